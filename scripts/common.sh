@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# What the scripts share. Source it from the top of the checkout.
+
+export WEFT_TOOLS="${WEFT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/weft}"
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env=WEFT_TOOLS "$@"; fi
+}
+
+# install_debian PACKAGE...
+install_debian() {
+    local package missing=()
+    for package in "$@"; do
+        dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    echo "installing ${missing[*]}" >&2
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_conda FOLDER SPEC...: conda-forge packages into $WEFT_TOOLS/FOLDER. Needs `scripts/setup test`.
+install_conda() {
+    local prefix="$WEFT_TOOLS/$1"
+    shift
+    [ -f "$prefix/.installed" ] && return
+    echo "installing $*" >&2
+    "$WEFT_TOOLS/venv/bin/python" scripts/conda_install.py "$prefix" "$@"
+    touch "$prefix/.installed"
+}

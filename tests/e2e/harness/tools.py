@@ -1,0 +1,31 @@
+"""Where things are: the checkout, weft itself, and what scripts/setup installed."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+BUILD = ROOT / "build"
+WEFT = Path(os.environ.get("WEFT", BUILD / "weft"))
+WORKLOADS = ROOT / "tests" / "workloads"
+TOOLS = Path(os.environ.get("WEFT_TOOLS", Path.home() / ".cache" / "weft"))
+
+JDK_VERSIONS = (8, 11, 17, 21, 25)
+
+
+def jdk_home(version):
+    if version == 17:
+        return next(Path("/usr/lib/jvm").glob("java-17-openjdk-*"))
+    return (TOOLS / f"jdk{version}" / "bin" / "java").resolve().parents[1]
+
+
+def jdk_tool(name, version=17):
+    return jdk_home(version) / "bin" / name
+
+
+def java(version=17):
+    return jdk_tool("java", version)
+
+
+def jar(artifact):
+    """A jar from Maven, such as "jfr-converter"."""
+    return next((TOOLS / "jars").glob(f"{artifact}-[0-9]*.jar"))
