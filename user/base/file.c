@@ -1,0 +1,88 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void file_close(int *fd)
+{
+    int saved_errno = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = saved_errno;
+}
+
+int file_read_all(int fd, size_t limit, struct buffer *into)
+{
+    for (size_t total = 0; total <= limit;) {
+        size_t step = total < 64 * KIB ? 4 * KIB : 64 * KIB;
+        ssize_t count = TEMP_FAILURE_RETRY(read(fd, buffer__room(into, step), step));
+        if (count <= 0)
+            return count < 0 ? -errno : 0;
+        into->size += count;
+        total += count;
+    }
+    return -EFBIG;
+}
+
+int file_read_at(int directory, const char *path, size_t limit, struct buffer *into)
+{
+    SCOPED_FD fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : file_read_all(fd, limit, into);
+}
+
+int file_write_all(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+        if (count < 0)
+            return -errno;
+        done += count;
+    }
+    return 0;
+}
+
+int file_read_exactly(int fd, void *into, size_t size, off_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(pread(fd, (char *)into + done, size - done, offset + (off_t)done));
+        if (count <= 0)
+            return count < 0 ? -errno : -ENODATA;
+        done += count;
+    }
+    return 0;
+}
+
+int file_open_in_root(int root, const char *path, int flags, mode_t mode)
+{
+    struct open_how how = {
+        .flags = flags | O_CLOEXEC,
+        .mode = mode,
+        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+    };
+    long fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
+    return fd < 0 ? -errno : (int)fd;
+}
+
+int file_reopen_regular(int path_fd)
+{
+    if (path_fd < 0)
+        return path_fd;
+    SCOPED_FD owned = path_fd;
+    struct stat status;
+    if (fstat(owned, &status) != 0)
+        return -errno;
+    if (!S_ISREG(status.st_mode))
+        return -EINVAL;
+
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", owned);
+    // O_NONBLOCK: a lease that the target holds on the file must not stall us.
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}

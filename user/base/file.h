@@ -1,0 +1,24 @@
+// Descriptors and small files. Functions return 0, or a descriptor, or a negative errno.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+// Closes a descriptor unless it is negative, and sets it to -1.
+void file_close(int *fd);
+#define SCOPED_FD __attribute__((cleanup(file_close))) int
+
+// Appends the rest of a file to `into`; -EFBIG if more than `limit` bytes remain.
+int file_read_all(int fd, size_t limit, struct buffer *into);
+// The same by name, for files whose path no target controls (/proc, /sys, the user's own).
+int file_read_at(int directory, const char *path, size_t limit, struct buffer *into);
+int file_write_all(int fd, const void *bytes, size_t size);
+// Exactly `size` bytes at `offset`; -ENODATA if the file ends first.
+int file_read_exactly(int fd, void *into, size_t size, off_t offset);
+
+// Opens `path` as if `root` were /, so that no symlink or .. leads out of it.
+int file_open_in_root(int root, const char *path, int flags, mode_t mode);
+// Opens for reading the file behind an O_PATH descriptor, which it closes, if that is a regular file: opening
+// whatever a target has planted could block on a FIFO or start a device. A negative `path_fd` is passed through.
+int file_reopen_regular(int path_fd);

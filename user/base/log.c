@@ -1,0 +1,73 @@
+#include "base/log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+#define ERASE_LINE "\r\033[K"
+
+static enum log_level threshold = LOG_LEVEL_INFO;
+static bool progress_shown; // guarded by stderr's lock
+
+void log_set_level(enum log_level level)
+{
+    threshold = level;
+}
+
+bool log_enabled(enum log_level level)
+{
+    return level <= threshold;
+}
+
+void log_line(enum log_level level, const char *format, ...)
+{
+    static const char *const prefixes[] = { "", "warning: ", "", "debug: " };
+    if (!log_enabled(level))
+        return;
+
+    int saved_errno = errno;
+    char raw[2048], shown[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof(raw), format, arguments);
+    va_end(arguments);
+
+    flockfile(stderr);
+    log_end_progress();
+    fprintf(stderr, "weft: %s%s\n", prefixes[level], text_printable(raw, shown, sizeof(shown)));
+    funlockfile(stderr);
+    errno = saved_errno;
+}
+
+void log_progress(const char *format, ...)
+{
+    struct winsize terminal;
+    if (!log_enabled(LOG_LEVEL_INFO) || ioctl(STDERR_FILENO, TIOCGWINSZ, &terminal) != 0)
+        return;
+
+    char raw[256], shown[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof(raw), format, arguments);
+    va_end(arguments);
+
+    // A line that wraps cannot be overwritten.
+    size_t room = terminal.ws_col > 0 && terminal.ws_col < sizeof(shown) ? terminal.ws_col : sizeof(shown);
+    flockfile(stderr);
+    fprintf(stderr, ERASE_LINE "%s", text_printable(raw, shown, room));
+    progress_shown = true;
+    funlockfile(stderr);
+}
+
+void log_end_progress(void)
+{
+    flockfile(stderr);
+    if (progress_shown)
+        fputs(ERASE_LINE, stderr);
+    progress_shown = false;
+    funlockfile(stderr);
+}

@@ -1,0 +1,163 @@
+#include "base/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+
+struct unit {
+    const char *names; // separated by spaces
+    uint64_t scale;
+};
+
+static const struct unit time_units[] = {
+    { "ns nsec", 1 },
+    { "us µs μs usec", MICROSECOND },
+    { "ms msec millis", MILLISECOND },
+    { "s sec secs second seconds", SECOND },
+    { "m min mins minute minutes", 60 * SECOND },
+    { "h hr hrs hour hours", 3600 * SECOND },
+    { "d day days", 86400 * SECOND },
+    { 0 },
+};
+
+static const struct unit size_units[] = {
+    { "b byte bytes", 1 },  { "k kb ki kib", KIB },        { "m mb mi mib", MIB },
+    { "g gb gi gib", GIB }, { "t tb ti tib", 1024 * GIB }, { 0 },
+};
+
+static const struct unit no_units[] = { { 0 } };
+
+static const char *skip_spaces(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
+
+static uint64_t scale_of(const struct unit *units, const char *name, size_t length)
+{
+    for (; units->names; units++) {
+        for (const char *known = units->names; *known; known = skip_spaces(known + strcspn(known, " "))) {
+            if (strcspn(known, " ") == length && strncasecmp(known, name, length) == 0)
+                return units->scale;
+        }
+    }
+    return 0;
+}
+
+// Adds up terms such as `1m` and `30s`. -EINVAL: not of that form. -ENODATA: needs a unit. -ERANGE: too large.
+static int parse_terms(const char *text, const struct unit *units, uint64_t bare_scale, uint64_t *total)
+{
+    long double sum = 0;
+    const char *first = skip_spaces(text), *cursor = first;
+    do {
+        char *end;
+        long double number = strtold(cursor, &end);
+        if (end == cursor || (size_t)(end - cursor) != strspn(cursor, "0123456789."))
+            return -EINVAL;
+
+        const char *name = skip_spaces(end);
+        size_t length = strcspn(name, "0123456789. \t\r\n");
+        bool bare = cursor == first && !*name;
+        uint64_t scale = bare ? bare_scale : scale_of(units, name, length);
+        if (!scale && !bare)
+            return -EINVAL;
+        if (!scale && number != 0)
+            return -ENODATA;
+        sum += number * (long double)scale;
+        cursor = skip_spaces(name + length);
+    } while (*cursor);
+
+    if (sum > 0x1p62L)
+        return -ERANGE;
+    *total = (uint64_t)(sum + 0.5L);
+    return 0;
+}
+
+int parse_time(const char *text, uint64_t bare_unit_ns, uint64_t *ns, struct error *error)
+{
+    switch (parse_terms(text, time_units, bare_unit_ns, ns)) {
+    case 0:
+        return 0;
+    case -ENODATA:
+        return error__set(error, EINVAL, "'%s' needs a unit; write it like %sms or %ss", text, text, text);
+    case -ERANGE:
+        return error__set(error, ERANGE, "'%s' is too long a time; the most is 100 years", text);
+    default:
+        return error__set(error, EINVAL, "'%s' is not a time; write it like 30s, 1m30s, 1.5h or 250ms", text);
+    }
+}
+
+int parse_size(const char *text, uint64_t *bytes, struct error *error)
+{
+    if (parse_terms(text, size_units, 1, bytes) != 0)
+        return error__set(error, EINVAL, "'%s' is not a size; write it like 4096, 512k or 1.5GiB", text);
+    return 0;
+}
+
+int parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count, struct error *error)
+{
+    if (strchr(text, '.') || parse_terms(text, no_units, 1, count) != 0 || *count < least || *count > most)
+        return error__set(error, EINVAL, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64, text, least, most);
+    return 0;
+}
+
+// Three digits at the most, and no ".0".
+static struct quantity scaled(uint64_t value, uint64_t scale, const char *unit)
+{
+    struct quantity result;
+    uint64_t tenths = (uint64_t)((double)value * 10 / (double)scale + 0.5);
+    if (tenths >= 1000 || tenths % 10 == 0)
+        snprintf(result.text, sizeof(result.text), "%" PRIu64 " %s", (tenths + 5) / 10, unit);
+    else
+        snprintf(result.text, sizeof(result.text), "%d.%d %s", (int)tenths / 10, (int)tenths % 10, unit);
+    return result;
+}
+
+struct quantity format_time(uint64_t ns)
+{
+    if (ns < MICROSECOND)
+        return scaled(ns, 1, "ns");
+    if (ns < MILLISECOND)
+        return scaled(ns, MICROSECOND, "µs");
+    if (ns < SECOND)
+        return scaled(ns, MILLISECOND, "ms");
+    if (ns < 60 * SECOND)
+        return scaled(ns, SECOND, "s");
+
+    struct quantity result;
+    unsigned minutes = ns / (60 * SECOND), seconds = ns / SECOND % 60;
+    if (minutes < 60)
+        snprintf(result.text, sizeof(result.text), "%um%02us", minutes, seconds);
+    else
+        snprintf(result.text, sizeof(result.text), "%uh%02um", minutes / 60, minutes % 60);
+    return result;
+}
+
+struct quantity format_size(uint64_t bytes)
+{
+    static const char *const names[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB" };
+    size_t step = 0;
+    while (step + 1 < COUNT_OF(names) && bytes >> (10 * (step + 1)))
+        step++;
+    return scaled(bytes, 1ULL << (10 * step), names[step]);
+}
+
+struct quantity format_count(uint64_t count)
+{
+    struct quantity result;
+    char digits[21], *out = result.text;
+    int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
+    for (int i = 0; i < length; i++) {
+        if (i > 0 && (length - i) % 3 == 0)
+            *out++ = ',';
+        *out++ = digits[i];
+    }
+    *out = '\0';
+    return result;
+}

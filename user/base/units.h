@@ -1,0 +1,23 @@
+// Times, sizes and counts, as people type them and as they like to read them.
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+// `30`, `30s`, `1.5m`, `1m30s`, `250 ms`, `2 hours`. A bare number is in `bare_unit_ns`; where that is 0, no unit is
+// the obvious one and a bare number other than 0 is refused.
+int parse_time(const char *text, uint64_t bare_unit_ns, uint64_t *ns, struct error *error);
+// `4096`, `512k`, `512KiB`, `1.5 GB`. Every multiple is a power of 1024, as in the JVM's own flags.
+int parse_size(const char *text, uint64_t *bytes, struct error *error);
+// A whole number from `least` to `most`.
+int parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count, struct error *error);
+
+// Returned by value, so that a call can stand in an argument list: printf("%s", format_size(n).text).
+struct quantity {
+    char text[32];
+};
+
+struct quantity format_time(uint64_t ns);     // 850 ns, 12.5 ms, 3.2 s, 4m05s
+struct quantity format_size(uint64_t bytes);  // 512 B, 1.5 MiB
+struct quantity format_count(uint64_t count); // 1,234,567

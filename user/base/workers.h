@@ -1,0 +1,27 @@
+// Threads for what is too slow for the one that owns the profile. Jobs start in the order of submission.
+// All functions are for the owning thread.
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+struct workers;
+
+// Threads are started as they are needed, with every signal blocked. `wake_fd` is an eventfd that is bumped
+// whenever a job has run, or -1.
+struct workers *workers__new(const char *name, size_t most_threads, size_t most_jobs, int wake_fd);
+// Waits for all jobs and calls their `done`.
+void workers__free(struct workers *workers);
+
+// `run` is called on a worker; then `done`, unless NULL, from workers__reap. False if the queue is full.
+bool workers__submit(struct workers *workers, void (*run)(void *), void (*done)(void *), void *argument);
+// Calls `done` for the jobs that have run, and returns how many.
+size_t workers__reap(struct workers *workers);
+// Reaps until no job is left.
+void workers__drain(struct workers *workers);
+// Jobs submitted and not yet reaped.
+size_t workers__pending(const struct workers *workers);
+
+// Starts a thread that takes no signals, since the main thread reads them from a signalfd. Returns 0 or -errno.
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
