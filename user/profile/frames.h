@@ -1,0 +1,30 @@
+// Frames that are not Java methods: native and kernel code, and markers.
+#pragma once
+
+#include "profile/profile.h"
+
+#define LIBRARY_KERNEL "vmlinux"
+#define LIBRARY_JVM "libjvm.so" // also stands for the code that the JVM generates for itself: stubs and adapters
+#define LIBRARY_MARKER "weft"
+#define LIBRARY_PROCESS "process" // of the outermost frame that names a process
+
+// Where a stack is incomplete, a marker says so and why.
+#define MARKER_TRUNCATED "[truncated]"
+#define MARKER_UNLOADED "[unloaded]"
+#define MARKER_EXITED "[exited]"
+#define MARKER_FROZEN "[frozen frames]"
+#define MARKER_BROKEN_PREFIX "[broken: "
+#define MARKER_BROKEN(reason) MARKER_BROKEN_PREFIX reason "]"
+
+// `kind` is FRAME_NATIVE, FRAME_CPP or FRAME_KERNEL.
+const struct frame *profile__native_frame(struct profile *profile, const char *library, const char *symbol,
+                                          enum frame_kind kind);
+const struct frame *profile__marker(struct profile *profile, const char *marker);
+
+static inline bool frame__is_java(const struct frame *frame)
+{
+    return frame->method->type->origin != TYPE_LIBRARY;
+}
+
+bool frame__is_in(const struct frame *frame, const char *library);
+bool frame__is_marker(const struct frame *frame);

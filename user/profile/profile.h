@@ -1,0 +1,129 @@
+// The one model in which every source meets: names, classes, methods, frames, stacks, threads and processes.
+//
+// Each is interned, so equal things are the same pointer, and each has an id that no other thing of the recording
+// ever gets. A pointer that was just returned stays good through the next profile__sweep; to keep one longer, hold
+// it. One thread owns a
+// profile.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct profile;
+
+// What every interned thing starts with.
+struct entry {
+    uint32_t id; // 1 to 2^31 - 1
+    uint32_t hash;
+    uint32_t holds;
+    uint32_t last_used; // in sweeps
+};
+
+struct symbol {
+    struct entry entry;
+    size_t length;
+    char text[]; // valid UTF-8, terminated
+};
+
+enum type_origin {
+    TYPE_APPLICATION, // a Java class of any loader but the bootstrap loader
+    TYPE_BOOTSTRAP,
+    TYPE_LIBRARY, // stands where a class would, for code that is not Java
+};
+
+// A Java class, named as the JVM does (java/lang/String, [B), or a library (libc.so.6, vmlinux).
+struct type {
+    struct entry entry;
+    const struct symbol *name;
+    enum type_origin origin;
+};
+
+struct method {
+    struct entry entry;
+    const struct type *type;
+    const struct symbol *name;
+    const struct symbol *descriptor;
+};
+
+// The numbers are async-profiler's, and are written as they are.
+enum frame_kind {
+    FRAME_INTERPRETED,
+    FRAME_COMPILED,
+    FRAME_INLINED,
+    FRAME_NATIVE, // C, a Java method that is declared native, a stub or a marker
+    FRAME_CPP,    // any demangled symbol
+    FRAME_KERNEL,
+    FRAME_C1,
+    FRAME_KIND_COUNT,
+};
+
+struct frame {
+    struct entry entry;
+    const struct method *method;
+    uint32_t line; // 0 if unknown
+    uint32_t bci;
+    enum frame_kind kind;
+};
+
+struct stack {
+    struct entry entry;
+    size_t depth;
+    const struct frame *frames[]; // innermost first
+};
+
+struct process_facts {
+    uint32_t pid;
+    uint64_t start_ns;         // when weft first knew of it; tells apart the holders of one pid
+    const struct symbol *name; // the main class, or the program
+    // The rest are NULL outside a container or pod.
+    const struct symbol *container_id, *container, *pod, *pod_namespace;
+};
+
+struct process {
+    struct entry entry;
+    struct process_facts facts;
+};
+
+struct thread_facts {
+    const struct process *process; // NULL only in recordings of other tools
+    uint32_t tid;                  // in weft's PID namespace
+    const struct symbol *os_name;
+    const struct symbol *java_name; // NULL if unknown, or not a Java thread
+    uint64_t java_id;
+};
+
+// A thread under one name. The first with its tid has that tid as its id, because some readers show the id.
+struct thread {
+    struct entry entry;
+    struct thread_facts facts;
+};
+
+// `first_id` is 0 for a new recording, or what profile__next_id gave when the recording was last written.
+struct profile *profile__new(uint32_t first_id);
+void profile__free(struct profile *profile);
+uint32_t profile__next_id(const struct profile *profile);
+
+#define SYMBOL_MOST_BYTES 4096 // longer names are cut
+
+// Takes any bytes: see text_clean.
+const struct symbol *profile__symbol(struct profile *profile, const char *bytes, size_t size);
+// The same for a C string. NULL gives NULL.
+const struct symbol *profile__text(struct profile *profile, const char *text);
+const struct type *profile__type(struct profile *profile, const struct symbol *name, enum type_origin origin);
+const struct method *profile__method(struct profile *profile, const struct type *type, const struct symbol *name,
+                                     const struct symbol *descriptor);
+const struct frame *profile__frame(struct profile *profile, const struct method *method, enum frame_kind kind,
+                                   uint32_t line, uint32_t bci);
+const struct stack *profile__stack(struct profile *profile, const struct frame *const *frames, size_t depth);
+const struct process *profile__process(struct profile *profile, const struct process_facts *facts);
+const struct thread *profile__thread(struct profile *profile, const struct thread_facts *facts);
+
+// Keeps any of the above, and all that it refers to, through sweeps. Both accept NULL.
+void profile_hold(const void *thing);
+void profile_release(const void *thing);
+
+// Evicts what is neither held nor was used since the sweep before. Call it between chunks.
+void profile__sweep(struct profile *profile);
+// How many things the profile has now.
+size_t profile__size(const struct profile *profile);
