@@ -1,0 +1,93 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+
+void usage_error(const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    log_error("%s", text);
+    exit(EXIT_USAGE);
+}
+
+uint64_t time_option(const char *option, const char *text, uint64_t bare_unit_ns)
+{
+    struct error error;
+    uint64_t ns;
+    if (parse_time(text, bare_unit_ns, &ns, &error) != 0)
+        usage_error("%s: %s", option, error.text);
+    return ns;
+}
+
+uint64_t size_option(const char *option, const char *text)
+{
+    struct error error;
+    uint64_t bytes;
+    if (parse_size(text, &bytes, &error) != 0)
+        usage_error("%s: %s", option, error.text);
+    return bytes;
+}
+
+uint64_t count_option(const char *option, const char *text, uint64_t least, uint64_t most)
+{
+    struct error error;
+    uint64_t count;
+    if (parse_count(text, least, most, &count, &error) != 0)
+        usage_error("%s: %s", option, error.text);
+    return count;
+}
+
+static const struct argp_option shared_options[] = {
+    { "verbose", 'v', NULL, 0, "Say what is being done", -2 },
+    { "quiet", 'q', NULL, 0, "Show only warnings and errors", -2 },
+    { "help", 'h', NULL, 0, "Show this help", -1 },
+    { 0 },
+};
+
+// The word that getopt has just refused.
+static const char *refused_word(const struct argp_state *state)
+{
+    // In a cluster such as -xv it has not moved on yet.
+    const char *before = state->argv[state->next - 1];
+    return before[0] == '-' || state->next == state->argc ? before : state->argv[state->next];
+}
+
+static error_t parse_shared(int key, char *value, struct argp_state *state)
+{
+    (void)value;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = state->input;
+        return 0;
+    case 'v':
+        log_set_level(LOG_LEVEL_DEBUG);
+        return 0;
+    case 'q':
+        log_set_level(LOG_LEVEL_WARNING);
+        return 0;
+    case 'h':
+        argp_help(state->root_argp, stdout, ARGP_HELP_STD_HELP, state->name);
+        exit(EXIT_SUCCESS);
+    case ARGP_KEY_ERROR:
+        usage_error("'%s' is not understood here, or lacks its value; see '%s --help'", refused_word(state),
+                    state->argv[0]);
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+void parse_arguments(const struct argp *parser, int argc, char **argv, void *input)
+{
+    const struct argp_child children[] = { { .argp = parser }, { 0 } };
+    const struct argp shared = { .options = shared_options, .parser = parse_shared, .children = children };
+    if (argp_parse(&shared, argc, argv, ARGP_IN_ORDER | ARGP_NO_HELP | ARGP_NO_ERRS, NULL, input) != 0)
+        usage_error("the arguments are not understood; see '%s --help'", argv[0]);
+}

@@ -1,0 +1,76 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "cli/commands.h"
+#include "version.h"
+
+#pragma weak record_main
+#pragma weak report_main
+#pragma weak diff_main
+#pragma weak doctor_main
+#pragma weak daemon_main
+#pragma weak dump_main
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    { "record", record_main, "record processes, or a command, into a JFR file" },
+    { "report", report_main, "turn recordings into text, a flame graph, collapsed stacks or pprof" },
+    { "diff", diff_main, "show what grew and shrank between two recordings" },
+    { "doctor", doctor_main, "say what works on this host and for a JVM, and what to do about the rest" },
+    { "daemon", daemon_main, "record the whole host, always, into a bounded repository" },
+    { "dump", dump_main, "cut a recording out of the daemon's repository" },
+};
+
+static void print_help(FILE *out)
+{
+    fputs("weft profiles Linux hosts that run JVMs: kernel, native and Java frames in one stack.\n\n"
+          "  weft record -p Bootstrap -d 30           30 s of a running JVM, by main class or pid\n"
+          "  weft record --all -- java -jar app.jar   a command, with every kind of event\n"
+          "  weft report weft.jfr -o weft.html        a flame graph\n\n"
+          "Commands:\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (commands[i].run)
+            fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+    }
+    fputs("\n'weft COMMAND --help' has the options of each; 'weft --version' names this build.\n", out);
+}
+
+static bool is_one_of(const char *word, const char *plain, const char *brief)
+{
+    return strcmp(word, brief) == 0 || strcmp(word + (strncmp(word, "--", 2) == 0 ? 2 : 0), plain) == 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (is_one_of(argv[1], "version", "-V")) {
+        puts("weft " WEFT_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (is_one_of(argv[1], "help", "-h")) {
+        if (argc == 2) {
+            print_help(stdout);
+            return EXIT_SUCCESS;
+        }
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
+
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (commands[i].run && strcmp(argv[1], commands[i].name) == 0) {
+            static char name[32];
+            snprintf(name, sizeof(name), "weft %s", commands[i].name);
+            argv[1] = name;
+            return commands[i].run(argc - 1, argv + 1);
+        }
+    }
+    usage_error("'%s' is not a command; see 'weft --help'", argv[1]);
+}

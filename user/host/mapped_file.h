@@ -1,0 +1,34 @@
+// A file that some process executes, opened when it was mapped, so that it can be read after it is deleted or
+// replaced. All processes that map it share one.
+#pragma once
+
+#include <stdint.h>
+
+struct mapped_files;
+
+struct file_identity {
+    uint64_t device, inode;
+};
+
+struct mapped_file {
+    char *path; // as the first process to map it saw it, without " (deleted)"
+    int fd;     // a regular file, or -1 if it was gone before weft could open it
+    // Whatever was learned from the file, freed with it.
+    void *contents;
+    void (*free_contents)(void *contents);
+};
+
+struct mapped_files *mapped_files__new(void);
+// Every file must have been released.
+void mapped_files__free(struct mapped_files *files);
+
+// Returns the file with one more hold, or NULL if it is not open.
+struct mapped_file *mapped_files__find(struct mapped_files *files, struct file_identity identity);
+// Takes over `fd`, and returns the file with one hold.
+struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_identity identity, const char *path,
+                                      int fd);
+// Closes the files that nobody has held since the trim before. Programs that run often thus stay loaded.
+void mapped_files__trim(struct mapped_files *files);
+
+void mapped_file__hold(struct mapped_file *file);
+void mapped_file__release(struct mapped_file *file);

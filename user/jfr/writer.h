@@ -1,0 +1,32 @@
+// Encodes events as JFR chunks in memory. Every chunk defines all that it refers to.
+#pragma once
+
+#include "base/buffer.h"
+#include "profile/event.h"
+
+#define JFR_HEADER_SIZE 68
+
+// What one flush adds to the open chunk. After its bytes and its header are in place, the chunk is valid.
+struct jfr_piece {
+    struct buffer bytes;             // to append; in a chunk's first piece they start with the header
+    uint8_t header[JFR_HEADER_SIZE]; // the chunk's header from now on, in state 0
+    bool starts_chunk, ends_chunk, ends_recording;
+    uint64_t chunk_start_ns, chunk_end_ns; // since 1970
+    uint32_t next_id;                      // above every id so far; set by whoever owns the profile
+};
+
+enum jfr_cut { JFR_FLUSH, JFR_END_CHUNK, JFR_END_RECORDING };
+
+struct jfr_writer;
+
+// `epoch_offset_ns` turns the times of events into nanoseconds since 1970.
+struct jfr_writer *jfr_writer__new(uint64_t start_ns, int64_t epoch_offset_ns);
+void jfr_writer__free(struct jfr_writer *writer);
+
+// What the event refers to must last until the next cut. The next chunk starts where this one ends.
+void jfr_writer__event(struct jfr_writer *writer, const struct event *event);
+struct jfr_piece *jfr_writer__cut(struct jfr_writer *writer, uint64_t now_ns, enum jfr_cut cut);
+// Bytes in the open chunk so far, with those not yet cut.
+size_t jfr_writer__chunk_size(const struct jfr_writer *writer);
+
+void jfr_piece__free(struct jfr_piece *piece);

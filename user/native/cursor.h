@@ -1,0 +1,41 @@
+// Where a walk stands: the registers of one frame, over the stack bytes of a snapshot.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "bpf/records.h"
+
+struct stack_bytes {
+    uint64_t address;
+    const uint8_t *bytes;
+    size_t size;
+};
+
+struct cursor {
+    uint64_t registers[REGISTER_COUNT];
+    uint64_t known; // a bit for each register whose value holds in this frame
+    // The pc is where the thread was interrupted, by the sample or by a signal, rather than a return address.
+    bool interrupted;
+};
+
+static inline bool stack_bytes__word(const struct stack_bytes *stack, uint64_t address, uint64_t *word)
+{
+    uint64_t offset = address - stack->address;
+    if (offset > stack->size || stack->size - offset < sizeof(*word))
+        return false;
+    memcpy(word, stack->bytes + offset, sizeof(*word));
+    return true;
+}
+
+static inline bool cursor__knows(const struct cursor *cursor, int number)
+{
+    return cursor->known >> number & 1;
+}
+
+static inline void cursor__set(struct cursor *cursor, int number, uint64_t value)
+{
+    cursor->registers[number] = value;
+    cursor->known |= 1ULL << number;
+}

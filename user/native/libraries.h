@@ -1,0 +1,39 @@
+// Names and unwind rules for native code. A file is loaded on a worker when it is first needed, and what is learned
+// of it serves every process that maps it.
+#pragma once
+
+#include "base/workers.h"
+#include "host/target.h"
+#include "native/rule.h"
+#include "profile/profile.h"
+
+struct libraries;
+
+// What is known of one address.
+struct native_site {
+    const struct frame *frame; // never NULL: `libfoo.so+0x1a2b` without a symbol. Not held for the caller
+    const struct rule *rule;   // NULL without call-frame information; lasts as long as the mapping's file
+    uint64_t function;         // the address at which the function starts, or 0 if that is unknown
+    bool lasting;              // false if the answer may change, as a perf map's does: then do not cache it
+};
+
+enum lookup { LOOKUP_FOUND, LOOKUP_ABSENT, LOOKUP_LOADING };
+
+// Free it after the workers have been drained and the mapped files freed.
+struct libraries *libraries__new(struct profile *profile, struct workers *loaders);
+void libraries__free(struct libraries *libraries);
+
+// `address` lies in `mapping`, and is the pc, or a return address less one. With LOOKUP_LOADING the site holds a
+// stopgap that is not `lasting`. LOOKUP_ABSENT is for anonymous memory that no perf map names.
+enum lookup libraries__site(struct libraries *libraries, const struct target_view *target,
+                            const struct mapping *mapping, uint64_t address, struct native_site *site);
+
+// Starts loading a mapping's file, ahead of the first sample in it.
+void libraries__preload(struct libraries *libraries, const struct target_view *target, const struct mapping *mapping);
+
+// Where a function or variable that the mapping's file exports lies in the target.
+enum lookup libraries__export(struct libraries *libraries, const struct target_view *target,
+                              const struct mapping *mapping, const char *name, uint64_t *address);
+
+// Drops what is kept for one target alone.
+void libraries__forget(struct libraries *libraries, const struct target_view *target);

@@ -1,0 +1,73 @@
+// One recording from start to stop: wires the sources to the profile, and the profile to a destination.
+// The thread that calls it owns the profile.
+#pragma once
+
+#include "base/array.h"
+#include "capture/sampling.h"
+#include "host/placement.h"
+#include "jfr/destination.h"
+#include "link/request.h"
+
+struct recorder_options {
+    struct sampling sampling;
+    struct agent_request agent; // for every JVM that is recorded, unless a selector says otherwise
+    uint32_t most_frames;
+    uint64_t chunk_ns;
+    uint64_t chunk_bytes; // a chunk also ends when it is this large
+    bool name_processes;  // give every stack an outermost frame that names its process
+
+    // For going on with an earlier recording; zero otherwise.
+    uint32_t first_id;
+    int64_t epoch_offset_ns;
+};
+
+// 99 Hz and nothing else.
+struct recorder_options recorder_defaults(void);
+
+// Decides which processes of the host are recorded. Asked about each one at the start, after each fork, exec and
+// move to another cgroup, and on recorder__reconsider.
+struct selector {
+    // `placement` and `agent` come filled in, and may be changed.
+    bool (*wants)(void *context, const struct target *target, struct placement *placement, struct agent_request *agent);
+    void *context;
+    bool wants_all; // BPF need not wait for its answer
+};
+
+struct loss_total {
+    char *reason;
+    uint64_t count;
+};
+
+// Totals since the start.
+struct tally {
+    uint64_t events[EVENT_KIND_COUNT]; // their counts added up; for EVENT_LIVE, those of the latest look
+    uint64_t stacks, whole_stacks;     // from BPF
+    ARRAY(struct loss_total) losses;
+    uint64_t bytes, chunks;
+    uint64_t agents_connected, agents_failed;
+    uint64_t processes;     // that were recorded
+    uint64_t processes_now; // of them, still running
+    uint64_t bpf_ns;        // time in the BPF programs, if the kernel keeps such statistics
+};
+
+struct recorder;
+
+// Loads BPF and checks every event, but samples nothing yet.
+int recorder__new(const struct recorder_options *options, struct recorder **recorder, struct error *error);
+void recorder__free(struct recorder *recorder);
+
+// Targets: any number of pids, or one selector, which is borrowed.
+int recorder__add(struct recorder *recorder, pid_t pid, bool with_children, struct error *error);
+void recorder__select(struct recorder *recorder, const struct selector *selector);
+// Asks the selector about every process again, because its answers have changed.
+void recorder__reconsider(struct recorder *recorder);
+
+// Takes over `destination`, even if it fails.
+int recorder__start(struct recorder *recorder, struct jfr_destination *destination, struct error *error);
+// Waits a few tens of milliseconds at the most, less if `wake_fd` (or -1) is readable, and does what is due.
+// Fails when the destination does.
+int recorder__step(struct recorder *recorder, int wake_fd, struct error *error);
+// Stops the sources, writes what is left and closes the destination.
+int recorder__finish(struct recorder *recorder, struct error *error);
+
+const struct tally *recorder__tally(struct recorder *recorder);

@@ -1,0 +1,56 @@
+// Turns the snapshots of one target into stacks: kernel, native and Java frames in their true order.
+#pragma once
+
+#include "base/workers.h"
+#include "bpf/records.h"
+#include "host/target.h"
+#include "profile/feed.h"
+
+// What the unwinders of a recording share: libraries, kernel symbols and scratch space.
+struct unwind_shared;
+
+struct unwind_options {
+    size_t most_frames;
+    bool skip_java; // the agent supplies Java frames: stop at the first, as for a JVM whose insides are unknown
+};
+
+// Free it after the loaders have been drained and the mapped files freed.
+struct unwind_shared *unwind_shared__new(struct profile *profile, struct workers *loaders,
+                                         struct unwind_options options);
+void unwind_shared__free(struct unwind_shared *shared);
+
+enum walk_outcome {
+    WALK_WHOLE,      // reached the thread's root with every frame named
+    WALK_INCOMPLETE, // a marker in the stack says why
+    WALK_AT_JAVA,    // whole as far as the first Java frame, where a marker stands for frames that it cannot read
+    WALK_PENDING,    // something that it needs is still loading; there is no stack yet
+};
+
+struct walk {
+    const struct snapshot *snapshot;
+    bool last_chance; // never answer WALK_PENDING
+
+    enum walk_outcome outcome;
+    const struct stack *stack;
+    uint64_t stack_end; // of a walk that reached its root: nothing at or above this address was needed. Else 0
+};
+
+struct unwinder;
+
+// Borrows all three. Cheap, since most processes on a host are never sampled.
+struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target, struct feed *feed);
+void unwinder__free(struct unwinder *unwinder);
+
+// Gets ready ahead of samples: if the target is a JVM, loads libjvm and reads its tables. Returns false while that
+// is under way, as during the JVM's start-up; call it again then, and whenever the target has mapped more.
+bool unwinder__prepare(struct unwinder *unwinder);
+
+// Walks a batch, oldest first. Costs one read of the target for the batch if all its pcs are known.
+void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count);
+
+// What BPF should copy with each snapshot, or NULL if nothing, or not yet. Once given, it does not change.
+const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder);
+// True while the JVM has lately been unloading classes or code, so that its samples should not wait.
+bool unwinder__in_haste(const struct unwinder *unwinder);
+// Forgets what no sample has used since the trim before. Call it between chunks.
+void unwinder__trim(struct unwinder *unwinder);
