@@ -1,0 +1,343 @@
+#include "host/cgroup.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define MOST_DEPTH 16
+
+struct cgroup_mount {
+    char *options; // which name the controllers; NULL for v2
+    char *root;    // the cgroup that is mounted, without a slash at the end
+    char *point;
+    char *origin; // the full path of our cgroup namespace's root, if this mount shows what is above it
+};
+
+struct cgroup_mounts {
+    ARRAY(struct cgroup_mount) all;
+};
+
+bool membership__next(char **text, struct membership *membership)
+{
+    for (char *line; (line = strsep(text, "\n"));) {
+        strsep(&line, ":");
+        membership->controllers = strsep(&line, ":");
+        membership->path = line;
+        if (line && line[0] == '/')
+            return true;
+    }
+    return false;
+}
+
+static bool list_has(const char *list, const char *word, size_t length)
+{
+    for (const char *at = list;; at++) {
+        const char *end = strchrnul(at, ',');
+        if ((size_t)(end - at) == length && memcmp(at, word, length) == 0)
+            return true;
+        if (!*(at = end))
+            return false;
+    }
+}
+
+static bool is_mount_of(const struct cgroup_mount *mount, const struct membership *membership)
+{
+    const char *controllers = membership->controllers;
+    if (!mount->options)
+        return !controllers[0];
+    return controllers[0] && list_has(mount->options, controllers, strcspn(controllers, ","));
+}
+
+// Skips each leading /.. and returns how many there were.
+static size_t skip_ascent(const char **path)
+{
+    size_t steps = 0;
+    for (; text_starts_with(*path, "/..") && ((*path)[3] == '/' || !(*path)[3]); *path += 3)
+        steps++;
+    return steps;
+}
+
+static bool lists_this_process(const char *procs_path)
+{
+    struct buffer procs = { 0 };
+    char line[16];
+    snprintf(line, sizeof(line), "\n%d\n", getpid());
+    buffer__append(&procs, "\n", 1);
+    bool found = file_read_at(AT_FDCWD, procs_path, 4 * MIB, &procs) == 0 && strstr(buffer__text(&procs), line);
+    buffer__free(&procs);
+    return found;
+}
+
+// The kernel tells only how far the mount's root is above our namespace's. The way down is found by looking for us.
+static char *find_origin(const struct cgroup_mount *mount, size_t depth, const char *own_path)
+{
+    const char *below = strcmp(own_path, "/") == 0 ? "" : own_path;
+    struct buffer pattern = { 0 };
+    buffer__printf(&pattern, "%s", mount->point);
+    for (size_t i = 0; i < depth; i++)
+        buffer__printf(&pattern, "/*");
+
+    char *origin = NULL;
+    glob_t folders = { 0 };
+    glob(buffer__text(&pattern), GLOB_ONLYDIR | GLOB_NOSORT, NULL, &folders);
+    for (size_t i = 0; i < folders.gl_pathc && !origin; i++) {
+        char *procs = mem_format("%s%s/cgroup.procs", folders.gl_pathv[i], below);
+        if (lists_this_process(procs))
+            origin = mem_string(folders.gl_pathv[i] + strlen(mount->point));
+        free(procs);
+    }
+    globfree(&folders);
+    buffer__free(&pattern);
+    return origin;
+}
+
+static void look_above_namespace(struct cgroup_mount *mount, const char *own_cgroups)
+{
+    const char *rest = mount->root;
+    size_t depth = skip_ascent(&rest);
+    if (depth == 0 || depth > MOST_DEPTH || rest[0])
+        return;
+
+    char *text = mem_string(own_cgroups), *unread = text;
+    for (struct membership own; !mount->origin && membership__next(&unread, &own);) {
+        if (is_mount_of(mount, &own))
+            mount->origin = find_origin(mount, depth, own.path);
+    }
+    if (mount->origin)
+        mount->root[0] = '\0';
+    free(text);
+}
+
+// mountinfo writes blanks and backslashes as \040.
+static char *unescaped(const char *field)
+{
+    char *text = mem_string(field), *out = text;
+    for (const char *at = field; *at; at++) {
+        if (at[0] == '\\' && strspn(at + 1, "01234567") >= 3) {
+            *out++ = (char)((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0'));
+            at += 3;
+        } else {
+            *out++ = *at;
+        }
+    }
+    *out = '\0';
+    return text;
+}
+
+// 36 27 0:32 ROOT POINT rw,relatime shared:1 - TYPE SOURCE OPTIONS
+static bool parse_mount(char *line, struct cgroup_mount *mount)
+{
+    char *tail = strstr(line, " - ");
+    if (!tail)
+        return false;
+    tail += strlen(" - ");
+    const char *type = strsep(&tail, " ");
+    strsep(&tail, " ");
+    for (int i = 0; i < 3; i++)
+        strsep(&line, " ");
+    const char *root = strsep(&line, " "), *point = strsep(&line, " ");
+    bool v1 = strcmp(type, "cgroup") == 0;
+    if (!tail || !point || !(v1 || strcmp(type, "cgroup2") == 0))
+        return false;
+    *mount = (struct cgroup_mount){
+        .options = v1 ? mem_string(tail) : NULL,
+        .root = unescaped(strcmp(root, "/") == 0 ? "" : root),
+        .point = unescaped(point),
+    };
+    return true;
+}
+
+struct cgroup_mounts *cgroup_mounts__new(const char *mountinfo, const char *own_cgroups)
+{
+    struct cgroup_mounts *mounts = mem_new(struct cgroup_mounts);
+    char *text = mem_string(mountinfo), *unread = text;
+    for (char *line; (line = strsep(&unread, "\n"));) {
+        struct cgroup_mount mount;
+        if (!parse_mount(line, &mount))
+            continue;
+        look_above_namespace(&mount, own_cgroups);
+        array__push(&mounts->all, mount);
+    }
+    free(text);
+    return mounts;
+}
+
+void cgroup_mounts__free(struct cgroup_mounts *mounts)
+{
+    if (!mounts)
+        return;
+    array__each (mount, &mounts->all) {
+        free(mount->options);
+        free(mount->root);
+        free(mount->point);
+        free(mount->origin);
+    }
+    array__free(&mounts->all);
+    free(mounts);
+}
+
+static struct cgroup_mounts *own_mounts;
+
+static void read_own_mounts(void)
+{
+    struct buffer mountinfo = { 0 }, cgroups = { 0 };
+    file_read_at(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, &mountinfo);
+    file_read_at(AT_FDCWD, "/proc/self/cgroup", MIB, &cgroups);
+    own_mounts = cgroup_mounts__new(buffer__text(&mountinfo), buffer__text(&cgroups));
+    buffer__free(&mountinfo);
+    buffer__free(&cgroups);
+}
+
+const struct cgroup_mounts *cgroup_mounts__own(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_own_mounts);
+    return own_mounts;
+}
+
+const char *cgroup_mounts__point(const struct cgroup_mounts *mounts, size_t index)
+{
+    return index < mounts->all.count ? mounts->all.items[index].point : NULL;
+}
+
+static const char *path_in(const struct cgroup_mount *mount, const char *path, char out[PATH_MAX])
+{
+    if (!mount->origin)
+        return path;
+    const char *end = strchr(mount->origin, '\0');
+    for (size_t steps = skip_ascent(&path); steps > 0 && end > mount->origin; steps--)
+        end = memrchr(mount->origin, '/', end - mount->origin);
+    snprintf(out, PATH_MAX, "%.*s%s", (int)(end - mount->origin), mount->origin, strcmp(path, "/") == 0 ? "" : path);
+    return out;
+}
+
+const char *cgroup_mounts__full_path(const struct cgroup_mounts *mounts, const struct membership *membership,
+                                     char out[PATH_MAX])
+{
+    for (size_t i = 0; i < mounts->all.count; i++) {
+        const struct cgroup_mount *mount = &mounts->all.items[i];
+        if (mount->origin && is_mount_of(mount, membership))
+            return path_in(mount, membership->path, out);
+    }
+    return membership->path;
+}
+
+bool cgroup_mounts__folder(const struct cgroup_mounts *mounts, const struct membership *membership, char out[PATH_MAX])
+{
+    const struct cgroup_mount *widest = NULL;
+    for (size_t i = 0; i < mounts->all.count; i++) {
+        const struct cgroup_mount *mount = &mounts->all.items[i];
+        if (!is_mount_of(mount, membership) || (widest && (widest->origin || !mount->origin)))
+            continue;
+        char full[PATH_MAX];
+        const char *rest = path_in(mount, membership->path, full);
+        if (!text_starts_with(rest, mount->root))
+            continue;
+        rest += strlen(mount->root);
+        if ((rest[0] && rest[0] != '/') || skip_ascent(&rest) > 0)
+            continue;
+        if (snprintf(out, PATH_MAX, "%s%s", mount->point, strcmp(rest, "/") == 0 ? "" : rest) < PATH_MAX)
+            widest = mount;
+    }
+    return widest != NULL;
+}
+
+// Limits seldom change, and finding the lowest takes a read for each ancestor.
+#define READS_PER_SURVEY 30
+// v1 writes "no limit" as the highest multiple of the page size.
+#define NO_LIMIT (1ULL << 62)
+
+struct cgroup_memory {
+    char *folder;
+    size_t binding_length; // of the part of `folder` that names the cgroup with the lowest limit
+    const char *used_file, *limit_file;
+    unsigned reads;
+};
+
+// False if there is no such file. "max" reads as 0.
+static bool read_number(const char *folder, size_t length, const char *name, uint64_t *number)
+{
+    char path[PATH_MAX + 32], text[32] = { 0 };
+    snprintf(path, sizeof(path), "%.*s/%s", (int)length, folder, name);
+    SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool found = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0;
+    *number = strtoull(text, NULL, 10);
+    if (*number >= NO_LIMIT)
+        *number = 0;
+    return found;
+}
+
+// On v2 a cgroup has no accounts of its own unless its parent enables them, so some levels may have no files.
+static bool survey(struct cgroup_memory *memory)
+{
+    uint64_t lowest = 0, limit;
+    memory->binding_length = 0;
+    const char *end = strchr(memory->folder, '\0');
+    for (int level = 0; end && level < MOST_DEPTH; level++) {
+        size_t length = end - memory->folder;
+        bool found = read_number(memory->folder, length, memory->limit_file, &limit);
+        if (!found && memory->binding_length)
+            break;
+        if (found && (!memory->binding_length || (limit && (!lowest || limit < lowest)))) {
+            memory->binding_length = length;
+            lowest = limit;
+        }
+        end = memrchr(memory->folder, '/', length);
+    }
+    return memory->binding_length > 0;
+}
+
+struct cgroup_memory *cgroup_memory__find(const struct cgroup_mounts *mounts, char *cgroups)
+{
+    struct membership chosen = { 0 };
+    for (struct membership line; membership__next(&cgroups, &line);) {
+        if (list_has(line.controllers, "memory", strlen("memory")) || (!line.controllers[0] && !chosen.path))
+            chosen = line;
+    }
+    char folder[PATH_MAX];
+    if (!chosen.path || !cgroup_mounts__folder(mounts, &chosen, folder))
+        return NULL;
+
+    struct cgroup_memory *memory = mem_new(struct cgroup_memory);
+    memory->folder = mem_string(folder);
+    memory->used_file = chosen.controllers[0] ? "memory.usage_in_bytes" : "memory.current";
+    memory->limit_file = chosen.controllers[0] ? "memory.limit_in_bytes" : "memory.max";
+    if (survey(memory))
+        return memory;
+    cgroup_memory__free(memory);
+    return NULL;
+}
+
+struct cgroup_memory *cgroup_memory__open(const struct target *target)
+{
+    struct buffer cgroups = { 0 };
+    target__read_proc(target, "cgroup", &cgroups);
+    struct cgroup_memory *memory = cgroup_memory__find(cgroup_mounts__own(), buffer__text(&cgroups));
+    buffer__free(&cgroups);
+    return memory;
+}
+
+void cgroup_memory__free(struct cgroup_memory *memory)
+{
+    if (memory)
+        free(memory->folder);
+    free(memory);
+}
+
+void cgroup_memory__read(struct cgroup_memory *memory, uint64_t *used, uint64_t *limit)
+{
+    *used = *limit = 0;
+    if (!memory)
+        return;
+    if (++memory->reads % READS_PER_SURVEY == 0)
+        survey(memory);
+    if (memory->binding_length) {
+        read_number(memory->folder, memory->binding_length, memory->used_file, used);
+        read_number(memory->folder, memory->binding_length, memory->limit_file, limit);
+    }
+}
