@@ -1,0 +1,27 @@
+// What can be learned of a JVM from outside, for `weft doctor`.
+#pragma once
+
+#include "native/libraries.h"
+
+enum jvm_state {
+    JVM_ABSENT,     // the target maps no libjvm.so
+    JVM_LOADING,    // libjvm.so is still being read: drain the loaders and ask again
+    JVM_STARTING,   // it has not yet run any Java
+    JVM_READABLE,   // weft can walk its Java frames
+    JVM_UNREADABLE, // it cannot, and `obstacle` says why
+};
+
+struct jvm_diagnosis {
+    enum jvm_state state;
+    char version[64];   // "17.0.15+6-Debian-1deb12u1", or on JDK 8 "1.8.0_472-b08"; empty if unknown
+    int release;        // 8, 17; 0 if unknown
+    char obstacle[256]; // reads well after "pid 4121: ", and has no remedy in it
+    bool debug_non_safepoints;
+};
+
+void jvm_diagnose(struct libraries *libraries, const struct target_view *target, struct jvm_diagnosis *diagnosis);
+
+// A -XX flag's value as text: "true", "false", a number or a string. Works on any HotSpot that has VMStructs, whether
+// or not its frames can be read. False if there is no such flag.
+bool jvm_read_flag(struct libraries *libraries, const struct target_view *target, const char *name, char *value,
+                   size_t capacity);
