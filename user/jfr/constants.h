@@ -1,0 +1,34 @@
+// The constant pools of the chunk that is being written. Each function returns the id of a thing, 0 for NULL, and
+// defines it, with all that it refers to, unless the chunk has it already.
+#pragma once
+
+#include "base/map.h"
+#include "jfr/schema.h"
+
+struct constants {
+    struct pending_pool {
+        struct buffer entries; // since the last checkpoint
+        uint64_t count;
+    } pools[JFR_POOLS_END];
+    struct map defined; // a type's id and a thing's -> 1
+    struct map links;   // the hash of a part of a root path -> its id
+    uint32_t last_link;
+    size_t pending_bytes;
+};
+
+// Root paths are not in the profile, so they get their ids here, from `first_link` on.
+void constants__init(struct constants *constants, uint32_t first_link);
+void constants__free(struct constants *constants);
+void constants__begin_chunk(struct constants *constants);
+
+uint64_t constants__symbol(struct constants *constants, const struct symbol *symbol);
+uint64_t constants__type(struct constants *constants, const struct type *type);
+uint64_t constants__stack(struct constants *constants, const struct stack *stack);
+uint64_t constants__process(struct constants *constants, const struct process *process);
+uint64_t constants__thread(struct constants *constants, const struct thread *thread);
+// The OldObject of an EVENT_LIVE, with the chain of its referrers.
+uint64_t constants__object(struct constants *constants, const struct event *event);
+uint64_t constants__root(struct constants *constants, const struct root_path *path);
+
+// Moves what was defined since the last call to `out`, as the pools of a checkpoint.
+void constants__put(struct constants *constants, struct buffer *out);

@@ -1,0 +1,58 @@
+// JFR's values and records, appended to a buffer.
+#pragma once
+
+#include <string.h>
+
+#include "base/buffer.h"
+#include "jfr/format.h"
+
+#define VARINT_MOST_BYTES 9
+
+// Seven bits a byte, but eight in the ninth.
+static inline size_t spell_varint(uint8_t *out, uint64_t value)
+{
+    size_t size = 0;
+    for (; value >= 0x80 && size < VARINT_MOST_BYTES - 1; value >>= 7)
+        out[size++] = (uint8_t)(value | 0x80);
+    out[size] = (uint8_t)value;
+    return size + 1;
+}
+
+static inline void put_varint(struct buffer *out, uint64_t value)
+{
+    size_t size = spell_varint(buffer__room(out, VARINT_MOST_BYTES), value);
+    out->size += size;
+}
+
+// Always as UTF-8, even if empty: the only form that every reader takes everywhere.
+static inline void put_string(struct buffer *out, const char *text, size_t length)
+{
+    put_varint(out, text ? JFR_TAG_UTF8 : JFR_TAG_NULL);
+    if (!text)
+        return;
+    put_varint(out, length);
+    buffer__append(out, text, length);
+}
+
+// Returns what end_record needs.
+static inline size_t begin_record(struct buffer *out, uint64_t type)
+{
+    size_t start = out->size;
+    put_varint(out, 0);
+    put_varint(out, type);
+    return start;
+}
+
+// A record starts with its size, which counts its own bytes. Most need only the one that was set aside.
+static inline void end_record(struct buffer *out, size_t start)
+{
+    size_t body = out->size - start - 1, width = 1;
+    while ((body + width) >> 7 * width)
+        width++;
+    if (width > 1) {
+        buffer__room(out, width);
+        memmove(out->bytes + start + width, out->bytes + start + 1, body);
+        out->size += width - 1;
+    }
+    spell_varint(out->bytes + start, body + width);
+}

@@ -1,0 +1,82 @@
+#include "jfr/output.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+
+static const char *remedy(int code)
+{
+    switch (code) {
+    case ENOENT:
+        return "create its folder, or choose another path with -o";
+    case EISDIR:
+        return "give -o the name of a file";
+    case ENOSPC:
+    case EDQUOT:
+        return "free some space, or choose another disk with -o";
+    case EFBIG:
+        return "raise the limit on file size (ulimit -f), or record less";
+    case EPIPE:
+        return "the program that was reading has ended";
+    default:
+        return "choose another path with -o";
+    }
+}
+
+int output__fail(const struct output *output, int status, struct error *error)
+{
+    return error__set(error, -status, "cannot write %s: %m; %s", output->name, remedy(-status));
+}
+
+// Reports need no privilege, so whoever typed `sudo weft record` must be able to read the result.
+static void give_to_sudo_user(int fd)
+{
+    const char *uid = getenv("SUDO_UID"), *gid = getenv("SUDO_GID");
+    if (uid && gid && geteuid() == 0 && fchown(fd, strtoul(uid, NULL, 10), strtoul(gid, NULL, 10)) != 0)
+        log_debug("the output stays root's: %m");
+}
+
+int output__open(struct output *output, const char *path, struct error *error)
+{
+    bool is_stdout = strcmp(path, "-") == 0;
+    *output = (struct output){ .name = mem_string(is_stdout ? "standard output" : path) };
+    if (is_stdout) {
+        output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    } else {
+        int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
+        output->fd = open(path, flags | O_EXCL, 0600);
+        output->is_unused = output->fd >= 0;
+        if (output->fd < 0 && errno == EEXIST)
+            output->fd = open(path, flags, 0600);
+    }
+
+    struct stat status;
+    if (output->fd < 0 || fstat(output->fd, &status) != 0) {
+        int result = output__fail(output, -errno, error);
+        output__close(output, &(struct error){ 0 });
+        return result;
+    }
+    output->is_file = !is_stdout && S_ISREG(status.st_mode);
+    if (output->is_unused)
+        give_to_sudo_user(output->fd);
+    return 0;
+}
+
+int output__begin(struct output *output, struct error *error)
+{
+    output->is_unused = false;
+    return output->is_file && ftruncate(output->fd, 0) != 0 ? output__fail(output, -errno, error) : 0;
+}
+
+int output__close(struct output *output, struct error *error)
+{
+    if (output->is_unused)
+        unlink(output->name);
+    int status = output->fd >= 0 && close(output->fd) != 0 ? output__fail(output, -errno, error) : 0;
+    free(output->name);
+    *output = (struct output){ .fd = -1 };
+    return status;
+}

@@ -1,0 +1,36 @@
+// Reads JFR chunk by chunk, by the file's own metadata: weft's recordings, the JDK's and async-profiler's.
+//
+//     while ((status = jfr_reader__next(reader, &chunk, error)) > 0)
+//         if (wanted(&chunk) && (status = jfr_reader__events(reader, sink, error)) < 0)
+//             break;
+//
+// Events come in the file's order, with times since 1970; to write them again, give the writer an epoch offset of 0.
+// A CPU sample that was written `count` times comes back as that many events. The reader keeps nothing of the profile
+// between two calls, so the caller may sweep it there.
+#pragma once
+
+#include "base/error.h"
+#include "profile/event.h"
+
+struct input;
+struct jfr_reader;
+
+struct jfr_chunk {
+    uint64_t start_ns, end_ns; // since 1970
+    uint64_t offset, size;
+    bool growing; // its writer had not finished it; it is read as far as its header says, and ends the input
+};
+
+// `fd` is borrowed: a file, read from its start, or a pipe; gzipped or not. `name` is for messages.
+int jfr_reader__open(int fd, const char *name, struct profile *profile, struct jfr_reader **reader,
+                     struct error *error);
+// The same for an input that is open already, and is borrowed.
+struct jfr_reader *jfr_reader__new(struct input *input, struct profile *profile);
+void jfr_reader__free(struct jfr_reader *reader);
+
+// Moves to the next chunk, which in a plain file costs only its header. 1 if there is one, 0 at the end, or -errno.
+int jfr_reader__next(struct jfr_reader *reader, struct jfr_chunk *chunk, struct error *error);
+// Hands that chunk's events to `sink`.
+int jfr_reader__events(struct jfr_reader *reader, struct event_sink sink, struct error *error);
+// What was left unread because the input is cut short, in words; NULL if nothing was. Ask at the end.
+const char *jfr_reader__warning(const struct jfr_reader *reader);

@@ -1,0 +1,141 @@
+// The types of a recording, in one table. The writer declares and encodes them from it; the reader matches a file's
+// own types against it by name.
+#pragma once
+
+#include "base/buffer.h"
+#include "profile/event.h"
+
+// Each is the type's id in the files that weft writes. None may be 76, which one reader takes for a chunk's magic.
+enum jfr_type_id {
+    JFR_UNKNOWN,
+
+    JFR_BOOLEAN = 4,
+    JFR_CHAR,
+    JFR_FLOAT,
+    JFR_DOUBLE,
+    JFR_BYTE,
+    JFR_SHORT,
+    JFR_INT,
+    JFR_LONG,
+    JFR_STRING,
+    JFR_STACK_FRAME,
+
+    JFR_THREAD,
+    JFR_THREAD_GROUP,
+    JFR_PROCESS,
+    JFR_CLASS,
+    JFR_CLASS_LOADER,
+    JFR_PACKAGE,
+    JFR_SYMBOL,
+    JFR_METHOD,
+    JFR_STACK_TRACE,
+    JFR_FRAME_TYPE,
+    JFR_THREAD_STATE,
+    JFR_OLD_OBJECT,
+    JFR_REFERENCE,
+    JFR_OLD_OBJECT_ARRAY,
+    JFR_OLD_OBJECT_FIELD,
+    JFR_GC_ROOT,
+    JFR_POOLS_END,
+
+    JFR_CONTENT_TYPE = 40,
+    JFR_LABEL,
+    JFR_CATEGORY,
+    JFR_TIMESTAMP,
+    JFR_TIMESPAN,
+    JFR_DATA_AMOUNT,
+    JFR_MEMORY_ADDRESS,
+
+    JFR_EXECUTION_SAMPLE = 100,
+    JFR_WALL_CLOCK_SAMPLE,
+    JFR_ALLOCATION_SAMPLE,
+    JFR_OLD_OBJECT_SAMPLE,
+    JFR_LIVE_OBJECT,
+    JFR_LIVE_SITE,
+    JFR_MONITOR_ENTER,
+    JFR_THREAD_PARK,
+    JFR_OFF_CPU,
+    JFR_PERF_SAMPLE,
+    JFR_GC_PAUSE,
+    JFR_MEMORY,
+    JFR_LOSS,
+    JFR_SETTING,
+    JFR_ACTIVE_SETTING,
+    JFR_WRITTEN_END,
+
+    // Only read: other tools write these.
+    JFR_CPU_TIME_SAMPLE = JFR_WRITTEN_END,
+    JFR_CPU_TIME_LOSS,
+    JFR_NATIVE_METHOD_SAMPLE,
+    JFR_ALLOCATION_IN_TLAB,
+    JFR_ALLOCATION_OUTSIDE_TLAB,
+    JFR_DATA_LOSS,
+    JFR_TYPE_COUNT,
+};
+
+enum jfr_sort { JFR_PRIMITIVE, JFR_INLINE, JFR_POOLED, JFR_ANNOTATION, JFR_EVENT };
+
+enum jfr_unit { UNIT_NONE, UNIT_TIME, UNIT_EPOCH_MS, UNIT_SPAN, UNIT_NANOSECONDS, UNIT_BYTES, UNIT_ADDRESS };
+
+// An event, and the values of its record that do not map straight onto one of its members.
+struct jfr_record {
+    struct event event;
+    uint64_t state;        // the id of a ThreadState
+    uint64_t object, root; // the ids of an OldObject and of its GC root
+    uint64_t object_age_ns;
+    uint32_t array_elements;
+    uint64_t timeout_ns, until;
+    uint64_t setting_owner; // the id of the event type that it is for
+    uint64_t appendix_size, appendix_type;
+};
+
+#define JFR_MOST_FIELDS 16
+
+struct jfr_field {
+    const char *name, *label;
+    enum jfr_type_id type;
+    enum jfr_unit unit;
+    uint16_t offset, size; // for an event: its place in a jfr_record
+    bool is_array;
+};
+
+struct jfr_type {
+    const char *name, *label;
+    enum jfr_sort sort;
+    enum event_kind kind;                         // of an event
+    bool is_simple;                               // readers show its one field in its place
+    struct jfr_field fields[JFR_MOST_FIELDS + 1]; // up to one without a name
+};
+
+// By id. Gaps have no name.
+extern const struct jfr_type jfr_types[JFR_TYPE_COUNT];
+
+// The order of the fields of the types that events refer to.
+enum { THREAD_OS_NAME, THREAD_OS_ID, THREAD_JAVA_NAME, THREAD_JAVA_ID, THREAD_GROUP, THREAD_PROCESS };
+enum {
+    PROCESS_PID,
+    PROCESS_SEEN,
+    PROCESS_NAME,
+    PROCESS_CONTAINER_ID,
+    PROCESS_CONTAINER,
+    PROCESS_POD,
+    PROCESS_NAMESPACE
+};
+enum { CLASS_LOADER, CLASS_NAME, CLASS_PACKAGE, CLASS_MODIFIERS };
+enum { LOADER_TYPE, LOADER_NAME };
+enum { METHOD_TYPE, METHOD_NAME, METHOD_DESCRIPTOR, METHOD_MODIFIERS, METHOD_HIDDEN };
+enum { TRACE_TRUNCATED, TRACE_FRAMES };
+enum { STACK_FRAME_METHOD, STACK_FRAME_LINE, STACK_FRAME_BCI, STACK_FRAME_TYPE };
+enum { OBJECT_ADDRESS, OBJECT_TYPE, OBJECT_DESCRIPTION, OBJECT_REFERRER };
+enum { REFERENCE_ARRAY, REFERENCE_FIELD, REFERENCE_OBJECT, REFERENCE_SKIP };
+enum { ARRAY_SIZE, ARRAY_INDEX };
+enum { ROOT_DESCRIPTION, ROOT_SYSTEM, ROOT_TYPE };
+
+extern const char *const jfr_frame_types[FRAME_KIND_COUNT];
+// By id: the states of a thread, each at its number plus one, after that of a CPU sample.
+#define JFR_STATE_OF_CPU_SAMPLE 0
+extern const char *const jfr_thread_states[1 + THREAD_STATE_COUNT];
+#define JFR_BOOTSTRAP_LOADER "bootstrap"
+
+// Appends the record that declares every type that weft writes.
+void jfr_schema__put_metadata(struct buffer *out, uint64_t ticks);

@@ -1,0 +1,226 @@
+// A chunk is its header and metadata, and then for each flush some events and a checkpoint with what they refer to.
+// Ticks are the nanoseconds of the events' own clock.
+#include "jfr/writer.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "jfr/constants.h"
+#include "jfr/encode.h"
+
+_Static_assert(sizeof(struct jfr_header) == JFR_HEADER_SIZE, "the header has no padding");
+
+struct jfr_writer {
+    int64_t epoch_offset_ns;
+    struct constants constants;
+    struct buffer piece;
+    // Of the open chunk.
+    uint64_t start_ns, end_ns;
+    uint64_t bytes_cut, last_checkpoint;
+};
+
+static void begin_chunk(struct jfr_writer *writer, uint64_t start_ns)
+{
+    writer->start_ns = start_ns;
+    writer->end_ns = start_ns + 1; // Mission Control drops a chunk that starts when an earlier one did
+    writer->bytes_cut = writer->last_checkpoint = 0;
+    buffer__append(&writer->piece, &(struct jfr_header){ 0 }, JFR_HEADER_SIZE);
+    jfr_schema__put_metadata(&writer->piece, start_ns);
+    constants__begin_chunk(&writer->constants);
+}
+
+struct jfr_writer *jfr_writer__new(uint64_t start_ns, int64_t epoch_offset_ns)
+{
+    struct jfr_writer *writer = mem_new(struct jfr_writer);
+    writer->epoch_offset_ns = epoch_offset_ns;
+    // A repository's next writer must not repeat this one's ids, so they start at a point that the time picks.
+    constants__init(&writer->constants, (start_ns + epoch_offset_ns) / MICROSECOND % INT32_MAX);
+    begin_chunk(writer, start_ns);
+    return writer;
+}
+
+void jfr_writer__free(struct jfr_writer *writer)
+{
+    if (!writer)
+        return;
+    constants__free(&writer->constants);
+    buffer__free(&writer->piece);
+    free(writer);
+}
+
+static uint64_t field_value(struct constants *constants, const struct jfr_field *field, const void *member)
+{
+    switch (field->type) {
+    case JFR_THREAD:
+        return constants__thread(constants, *(const struct thread *const *)member);
+    case JFR_STACK_TRACE:
+        return constants__stack(constants, *(const struct stack *const *)member);
+    case JFR_CLASS:
+        return constants__type(constants, *(const struct type *const *)member);
+    case JFR_SYMBOL:
+        return constants__symbol(constants, *(const struct symbol *const *)member);
+    case JFR_PROCESS:
+        return constants__process(constants, *(const struct process *const *)member);
+    case JFR_BOOLEAN:
+        return *(const bool *)member;
+    default:
+        return field->size == sizeof(uint32_t) ? *(const uint32_t *)member : *(const uint64_t *)member;
+    }
+}
+
+static void put_record(struct jfr_writer *writer, enum jfr_type_id type, const struct jfr_record *record)
+{
+    struct buffer *out = &writer->piece;
+    size_t start = begin_record(out, type);
+    for (const struct jfr_field *field = jfr_types[type].fields; field->name; field++) {
+        const void *member = (const char *)record + field->offset;
+        if (field->type == JFR_STRING) {
+            const struct symbol *symbol = *(const struct symbol *const *)member;
+            put_string(out, symbol ? symbol->text : NULL, symbol ? symbol->length : 0);
+        } else {
+            put_varint(out, field_value(&writer->constants, field, member));
+        }
+    }
+    end_record(out, start);
+}
+
+static void put_live_object(struct jfr_writer *writer, struct jfr_record *record)
+{
+    const struct event *event = &record->event;
+    record->object = constants__object(&writer->constants, event);
+    record->root = constants__root(&writer->constants, event->live.path);
+    record->object_age_ns = event->time_ns > event->live.allocated_ns ? event->time_ns - event->live.allocated_ns : 0;
+    record->array_elements = event->live.array_length < 0 ? JFR_NO_INT : (uint32_t)event->live.array_length;
+    put_record(writer, JFR_OLD_OBJECT_SAMPLE, record);
+    if (!event->live.last)
+        return;
+    // Its readers add up the sizes, and know of no weight.
+    record->event.live.size = event->weight;
+    put_record(writer, JFR_LIVE_OBJECT, record);
+}
+
+static void put_park(struct jfr_writer *writer, struct jfr_record *record)
+{
+    const struct event *event = &record->event;
+    uint8_t holder[VARINT_MOST_BYTES];
+    record->timeout_ns = event->lock.timeout_ns ? event->lock.timeout_ns : JFR_NO_LONG;
+    record->until = JFR_NO_LONG;
+    record->appendix_size = 2 + spell_varint(holder, event->lock.holder ? event->lock.holder->entry.id : 0);
+    record->appendix_type = JFR_RECORD_METADATA;
+    put_record(writer, JFR_THREAD_PARK, record);
+}
+
+// Says the CPU interval again, in the form in which the JDK's tools look for it.
+static void put_period(struct jfr_writer *writer, const struct event *setting)
+{
+    char value[64];
+    snprintf(value, sizeof(value), "%.32s ns", setting->setting.value->text);
+    struct buffer *out = &writer->piece;
+    size_t start = begin_record(out, JFR_ACTIVE_SETTING);
+    put_varint(out, setting->time_ns);
+    put_varint(out, JFR_EXECUTION_SAMPLE);
+    put_string(out, "period", strlen("period"));
+    put_string(out, value, strlen(value));
+    end_record(out, start);
+}
+
+void jfr_writer__event(struct jfr_writer *writer, const struct event *event)
+{
+    static const enum jfr_type_id types[EVENT_KIND_COUNT] = {
+        [EVENT_WALL] = JFR_WALL_CLOCK_SAMPLE,
+        [EVENT_ALLOCATION] = JFR_ALLOCATION_SAMPLE,
+        [EVENT_LIVE_SITE] = JFR_LIVE_SITE,
+        [EVENT_MONITOR] = JFR_MONITOR_ENTER,
+        [EVENT_OFF_CPU] = JFR_OFF_CPU,
+        [EVENT_PERF] = JFR_PERF_SAMPLE,
+        [EVENT_COLLECTION] = JFR_GC_PAUSE,
+        [EVENT_MEMORY] = JFR_MEMORY,
+        [EVENT_LOSS] = JFR_LOSS,
+        [EVENT_SETTING] = JFR_SETTING,
+    };
+    struct jfr_record record = { .event = *event, .state = 1 + event->state };
+
+    switch (event->kind) {
+    case EVENT_CPU:
+        record.state = JFR_STATE_OF_CPU_SAMPLE;
+        for (uint64_t i = 0; i < event->count; i++)
+            put_record(writer, JFR_EXECUTION_SAMPLE, &record);
+        break;
+    case EVENT_LIVE:
+        put_live_object(writer, &record);
+        break;
+    case EVENT_PARK:
+        put_park(writer, &record);
+        break;
+    default:
+        put_record(writer, types[event->kind], &record);
+        if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_CPU_INTERVAL) == 0)
+            put_period(writer, event);
+    }
+}
+
+static void put_checkpoint(struct jfr_writer *writer)
+{
+    struct buffer *out = &writer->piece;
+    uint64_t offset = writer->bytes_cut + out->size;
+    size_t start = begin_record(out, JFR_RECORD_CHECKPOINT);
+    put_varint(out, writer->end_ns);
+    put_varint(out, 0);
+    put_varint(out, writer->last_checkpoint ? writer->last_checkpoint - offset : 0);
+    put_varint(out, JFR_CHECKPOINT_FLUSH);
+    constants__put(&writer->constants, out);
+    end_record(out, start);
+    writer->last_checkpoint = offset;
+}
+
+struct jfr_piece *jfr_writer__cut(struct jfr_writer *writer, uint64_t now_ns, enum jfr_cut cut)
+{
+    if (now_ns > writer->end_ns)
+        writer->end_ns = now_ns;
+    put_checkpoint(writer);
+
+    struct jfr_piece *piece = mem_new(struct jfr_piece);
+    *piece = (struct jfr_piece){
+        .bytes = writer->piece,
+        .starts_chunk = writer->bytes_cut == 0,
+        .ends_chunk = cut != JFR_FLUSH,
+        .ends_recording = cut == JFR_END_RECORDING,
+        .chunk_start_ns = writer->start_ns + writer->epoch_offset_ns,
+        .chunk_end_ns = writer->end_ns + writer->epoch_offset_ns,
+    };
+    writer->bytes_cut += writer->piece.size;
+    writer->piece = (struct buffer){ 0 };
+
+    struct jfr_header header = {
+        .magic = JFR_MAGIC,
+        .major = htobe16(2),
+        .minor = htobe16(1),
+        .size = htobe64(writer->bytes_cut),
+        .last_checkpoint = htobe64(writer->last_checkpoint),
+        .metadata = htobe64(JFR_HEADER_SIZE),
+        .start_ns = htobe64(piece->chunk_start_ns),
+        .duration_ns = htobe64(writer->end_ns - writer->start_ns),
+        .start_ticks = htobe64(writer->start_ns),
+        .ticks_per_second = htobe64(SECOND),
+        .flags = JFR_FLAG_VARINTS | (piece->ends_recording ? JFR_FLAG_LAST_CHUNK : 0),
+    };
+    memcpy(piece->header, &header, sizeof(header));
+    if (piece->starts_chunk)
+        memcpy(piece->bytes.bytes, &header, sizeof(header));
+    if (piece->ends_chunk)
+        begin_chunk(writer, writer->end_ns);
+    return piece;
+}
+
+size_t jfr_writer__chunk_size(const struct jfr_writer *writer)
+{
+    return writer->bytes_cut + writer->piece.size + writer->constants.pending_bytes;
+}
+
+void jfr_piece__free(struct jfr_piece *piece)
+{
+    if (!piece)
+        return;
+    buffer__free(&piece->bytes);
+    free(piece);
+}
