@@ -1,0 +1,305 @@
+// libdw interprets call-frame information, but is shown one function at a time. Given a whole file it would keep all
+// of .eh_frame in memory (2 MB for each libjvm), load every debug section to get at .debug_frame, and allocate
+// gigabytes for an instruction that names a high register.
+#include "native/cfi_entry.h"
+
+#include <dwarf.h>
+#include <gelf.h>
+
+#include "native/machine.h"
+#include "native/reader.h"
+
+#define RECORD_MOST_BYTES (256 * KIB)
+#define REGISTER_NUMBER_MOST 255
+#define REMEMBERED_STATES_MOST 32
+#define EXPRESSION_MOST_BYTES 256
+#define PRIMARY_OPCODE_MASK 0xc0
+#define ENCODING_FORMAT_MASK 0x0f
+
+#define SECTION_NAMES "\0.eh_frame"
+
+struct image_head {
+    Elf64_Ehdr file;
+    Elf64_Shdr none, names, frames;
+    char name_bytes[16];
+};
+
+static const struct image_head image_head = {
+    .file = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
+              .e_type = ET_DYN,
+              .e_machine = MACHINE_ELF,
+              .e_version = EV_CURRENT,
+              .e_shoff = offsetof(struct image_head, none),
+              .e_ehsize = sizeof(Elf64_Ehdr),
+              .e_shentsize = sizeof(Elf64_Shdr),
+              .e_shnum = 3,
+              .e_shstrndx = 1 },
+    .names = { .sh_type = SHT_STRTAB,
+               .sh_offset = offsetof(struct image_head, name_bytes),
+               .sh_size = sizeof(SECTION_NAMES) },
+    .frames = { .sh_name = 1, .sh_type = SHT_PROGBITS, .sh_offset = sizeof(struct image_head) },
+    .name_bytes = SECTION_NAMES,
+};
+
+struct record_head {
+    uint32_t length; // of what follows it
+    uint32_t cie;    // in an FDE, where its CIE is; in a CIE, a mark
+};
+
+static bool read_head(const struct cfi_section *section, uint64_t position, struct record_head *head)
+{
+    return extent__read(&section->extent, position, head, sizeof(*head)) && head->length >= sizeof(head->cie) &&
+           head->length <= RECORD_MOST_BYTES;
+}
+
+static bool is_cie(const struct cfi_section *section, struct record_head head)
+{
+    return head.cie == (section->is_debug_frame ? UINT32_MAX : 0);
+}
+
+uint64_t cfi_section__next(const struct cfi_section *section, uint64_t position)
+{
+    struct record_head head;
+    return read_head(section, position, &head) ? position + sizeof(head.length) + head.length : 0;
+}
+
+static bool append_record(struct buffer *image, const struct cfi_section *section, uint64_t position,
+                          struct record_head head)
+{
+    size_t rest = head.length - sizeof(head.cie);
+    buffer__append(image, &head, sizeof(head));
+    bool read = extent__read(&section->extent, position + sizeof(head), buffer__room(image, rest), rest);
+    image->size += rest;
+    return read;
+}
+
+static uint64_t read_encoded(struct reader *reader, uint8_t encoding)
+{
+    switch (encoding & ENCODING_FORMAT_MASK) {
+    case DW_EH_PE_absptr:
+    case DW_EH_PE_udata8:
+    case DW_EH_PE_sdata8:
+        return reader__fixed(reader, 8);
+    case DW_EH_PE_udata4:
+        return reader__fixed(reader, 4);
+    case DW_EH_PE_sdata4:
+        return (int32_t)reader__fixed(reader, 4);
+    default:
+        reader->failed = true;
+        return 0;
+    }
+}
+
+static uint8_t address_encoding(const Dwarf_CIE *cie)
+{
+    if (cie->augmentation[0] != 'z')
+        return cie->augmentation[0] ? DW_EH_PE_omit : DW_EH_PE_absptr;
+
+    uint8_t encoding = DW_EH_PE_absptr;
+    struct reader data = { .next = cie->augmentation_data,
+                           .end = cie->augmentation_data + cie->augmentation_data_size };
+    for (const char *letter = cie->augmentation + 1; *letter; letter++) {
+        if (*letter == 'R')
+            encoding = reader__fixed(&data, 1);
+        else if (*letter == 'P')
+            read_encoded(&data, reader__fixed(&data, 1));
+        else if (*letter == 'L')
+            reader__skip(&data, 1);
+        else if (*letter != 'S')
+            return DW_EH_PE_omit;
+    }
+    return data.failed ? DW_EH_PE_omit : encoding;
+}
+
+// Each instruction's operands: a register, a number, a block, or so many bytes.
+static const char *operands_of(uint8_t opcode)
+{
+    static const char *const extended[DW_CFA_advance_loc] = {
+        [DW_CFA_nop] = "",
+        [DW_CFA_advance_loc1] = "1",
+        [DW_CFA_advance_loc2] = "2",
+        [DW_CFA_advance_loc4] = "4",
+        [DW_CFA_offset_extended] = "rn",
+        [DW_CFA_restore_extended] = "r",
+        [DW_CFA_undefined] = "r",
+        [DW_CFA_same_value] = "r",
+        [DW_CFA_register] = "rr",
+        [DW_CFA_remember_state] = "",
+        [DW_CFA_restore_state] = "",
+        [DW_CFA_def_cfa] = "rn",
+        [DW_CFA_def_cfa_register] = "r",
+        [DW_CFA_def_cfa_offset] = "n",
+        [DW_CFA_def_cfa_expression] = "b",
+        [DW_CFA_expression] = "rb",
+        [DW_CFA_offset_extended_sf] = "rn",
+        [DW_CFA_def_cfa_sf] = "rn",
+        [DW_CFA_def_cfa_offset_sf] = "n",
+        [DW_CFA_val_offset] = "rn",
+        [DW_CFA_val_offset_sf] = "rn",
+        [DW_CFA_val_expression] = "rb",
+        [DW_CFA_GNU_args_size] = "n",
+        [DW_CFA_GNU_negative_offset_extended] = "rn",
+    };
+    if (opcode & PRIMARY_OPCODE_MASK)
+        return (opcode & PRIMARY_OPCODE_MASK) == DW_CFA_offset ? "n" : "";
+    return extended[opcode];
+}
+
+// Whether libdw can run these instructions in bounded memory.
+static bool are_harmless(struct reader instructions)
+{
+    int remembered = 0;
+    while (instructions.next < instructions.end && !instructions.failed) {
+        uint8_t opcode = reader__fixed(&instructions, 1);
+        const char *operand = operands_of(opcode);
+        remembered += (opcode == DW_CFA_remember_state) - (opcode == DW_CFA_restore_state);
+        if (!operand || remembered < 0 || remembered > REMEMBERED_STATES_MOST)
+            return false;
+        for (; *operand; operand++) {
+            uint64_t value = *operand <= '9' ? (uint64_t)(*operand - '0') : reader__varying(&instructions);
+            if ((*operand == 'r' && value > REGISTER_NUMBER_MOST) || (*operand == 'b' && value > EXPRESSION_MOST_BYTES))
+                return false;
+            if (*operand <= '9' || *operand == 'b')
+                reader__skip(&instructions, value);
+        }
+    }
+    return !instructions.failed;
+}
+
+static bool parse(struct cfi_entry *entry)
+{
+    struct image_head *head = (struct image_head *)entry->image.bytes;
+    Elf_Data records = { .d_buf = head + 1, .d_size = head->frames.sh_size };
+    Dwarf_CFI_Entry first, second;
+    Dwarf_Off next;
+    if (dwarf_next_cfi(head->file.e_ident, &records, true, 0, &next, &first) != 0 ||
+        dwarf_next_cfi(head->file.e_ident, &records, true, next, &next, &second) != 0)
+        return false;
+
+    uint8_t encoding = address_encoding(&first.cie), relative_to = encoding & ~ENCODING_FORMAT_MASK;
+    if (relative_to != DW_EH_PE_absptr && relative_to != DW_EH_PE_pcrel)
+        return false;
+    struct reader fde = { .next = second.fde.start, .end = second.fde.end };
+    uint64_t here = head->frames.sh_addr + (fde.next - (const uint8_t *)records.d_buf);
+    entry->function.start = read_encoded(&fde, encoding) + (relative_to == DW_EH_PE_pcrel ? here : 0);
+    entry->function.size = read_encoded(&fde, encoding);
+    if (first.cie.augmentation[0] == 'z')
+        reader__skip(&fde, reader__varying(&fde));
+
+    struct reader cie = { .next = first.cie.initial_instructions, .end = first.cie.initial_instructions_end };
+    entry->harmless = first.cie.return_address_register == REGISTER_PC && are_harmless(cie) && are_harmless(fde);
+    return !fde.failed;
+}
+
+bool cfi_entry__read(struct cfi_entry *entry, const struct cfi_section *section, uint64_t position)
+{
+    struct record_head fde, cie;
+    if (!read_head(section, position, &fde) || is_cie(section, fde))
+        return false;
+    uint64_t cie_position = section->is_debug_frame ? fde.cie : position + sizeof(fde.length) - fde.cie;
+    if (!read_head(section, cie_position, &cie) || !is_cie(section, cie))
+        return false;
+
+    // The FDE keeps its address, for it locates its function from there.
+    size_t cie_size = sizeof(cie.length) + cie.length;
+    struct image_head head = image_head;
+    head.frames.sh_addr = section->extent.address + position - cie_size;
+    head.frames.sh_size = cie_size + sizeof(fde.length) + fde.length;
+    cie.cie = 0;
+    fde.cie = cie_size + sizeof(fde.length);
+
+    entry->image.size = 0;
+    buffer__append(&entry->image, &head, sizeof(head));
+    return append_record(&entry->image, section, cie_position, cie) &&
+           append_record(&entry->image, section, position, fde) && parse(entry);
+}
+
+static bool fits(uint64_t offset)
+{
+    return (int64_t)offset == (int32_t)offset;
+}
+
+static bool add_expression(struct rule_draft *draft, const Dwarf_Op *operations, size_t count, struct place *place)
+{
+    size_t first = draft->rule.operation_count;
+    if (count > RULE_OPERATIONS_MOST - first || !expression_compile(operations, count, draft->operations + first))
+        return false;
+    place->first_operation = first;
+    place->operation_count = count;
+    draft->rule.operation_count += count;
+    return true;
+}
+
+static bool draft_cfa(Dwarf_Frame *frame, struct rule_draft *draft)
+{
+    Dwarf_Op *operations;
+    size_t count;
+    if (dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
+        return false;
+    if (count == 1 && operations->atom == DW_OP_bregx) {
+        rule_draft__start(draft, (int)operations->number, (int32_t)operations->number2);
+        return operations->number < REGISTER_COUNT && fits(operations->number2);
+    }
+    rule_draft__start(draft, 0, 0);
+    return add_expression(draft, operations, count, &draft->rule.cfa);
+}
+
+static bool draft_register(Dwarf_Frame *frame, int number, struct rule_draft *draft)
+{
+    Dwarf_Op room[3], *operations;
+    size_t count;
+    if (dwarf_frame_register(frame, number, room, &operations, &count) != 0)
+        return false;
+    if (!count) {
+        // Unchanged or undefined. libdw's defaults are wrong for rbx, so the ABI decides for all but the pc.
+        if (number == REGISTER_PC && operations)
+            rule_draft__root(draft);
+        return number != REGISTER_PC || operations;
+    }
+
+    bool from_cfa = operations[0].atom == DW_OP_call_frame_cfa;
+    if (number == REGISTER_SP && count == 2 && from_cfa && operations[1].atom == DW_OP_stack_value)
+        return true;
+    struct place place = { .number = number };
+    if (count == 2 && from_cfa && operations[1].atom == DW_OP_plus_uconst && fits(operations[1].number))
+        place.offset = (int32_t)operations[1].number;
+    else if (!add_expression(draft, operations, count, &place))
+        return false;
+    rule_draft__save(draft, place);
+    return true;
+}
+
+static bool draft_frame(Dwarf_Frame *frame, struct rule_draft *draft)
+{
+    bool is_signal = false;
+    if (dwarf_frame_info(frame, NULL, NULL, &is_signal) < 0 || !draft_cfa(frame, draft))
+        return false;
+    draft->rule.flags = is_signal ? RULE_INTERRUPTS : 0;
+    for (int number = 0; number < REGISTER_COUNT && !(draft->rule.flags & RULE_ROOT); number++) {
+        if (draft_register(frame, number, draft))
+            continue;
+        if (number == REGISTER_PC || number == REGISTER_SP)
+            return false;
+        draft->rule.kept &= ~(1U << number);
+    }
+    return true;
+}
+
+bool cfi_entry__rule(const struct cfi_entry *entry, uint64_t address, struct rule_draft *draft)
+{
+    if (!entry->harmless)
+        return false;
+    Elf *elf = elf_memory((char *)entry->image.bytes, entry->image.size);
+    Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
+    Dwarf_Frame *frame = NULL;
+    bool drafted = cfi && dwarf_cfi_addrframe(cfi, address, &frame) == 0 && draft_frame(frame, draft);
+    free(frame);
+    dwarf_cfi_end(cfi);
+    elf_end(elf);
+    return drafted;
+}
+
+void cfi_entry__free(struct cfi_entry *entry)
+{
+    buffer__free(&entry->image);
+}

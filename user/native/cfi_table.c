@@ -1,0 +1,132 @@
+#include "native/cfi_table.h"
+
+#include <dwarf.h>
+
+#include "base/array.h"
+
+#define FUNCTIONS_MOST (2 * MIB)
+#define SCAN_MOST_BYTES (256 * MIB) // many FDEs can share one huge CIE
+
+struct row {
+    uint32_t start;    // from the base
+    uint32_t position; // of the FDE in its section
+};
+
+struct cfi_table {
+    struct cfi_section section;
+    uint64_t base;
+    ARRAY(struct row) rows;
+};
+
+// .eh_frame_hdr as every linker writes it. Pairs of a function and its FDE follow, counted from the header's start.
+struct linker_index {
+    uint8_t version, section_encoding, count_encoding, pair_encoding;
+    int32_t section;
+    uint32_t count;
+};
+
+static bool take_linker_index(struct cfi_table *table, const struct elf_file *file)
+{
+    struct extent stored = elf_file__segment_of_type(file, PT_GNU_EH_FRAME);
+    struct linker_index index;
+    if (!extent__read(&stored, 0, &index, sizeof(index)) || index.version != 1 ||
+        index.section_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) || index.count_encoding != DW_EH_PE_udata4 ||
+        index.pair_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || index.count > FUNCTIONS_MOST ||
+        index.count * sizeof(struct row) > stored.size)
+        return false;
+
+    struct row *rows = mem_zeroed(index.count + 1, sizeof(*rows));
+    if (!extent__read(&stored, sizeof(index), rows, index.count * sizeof(*rows))) {
+        free(rows);
+        return false;
+    }
+    uint64_t section = stored.address + offsetof(struct linker_index, section) + index.section;
+    for (size_t i = 0; i < index.count; i++) {
+        rows[i].start += stored.address - table->base;
+        rows[i].position += stored.address - section;
+    }
+    if (table->section.extent.address != section)
+        table->section.extent = elf_file__loaded_from(file, section);
+    table->rows.items = rows;
+    table->rows.count = table->rows.capacity = index.count;
+    return true;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    return COMPARE(((const struct row *)left)->start, ((const struct row *)right)->start);
+}
+
+static void scan(struct cfi_table *table)
+{
+    struct cfi_section loaded = table->section;
+    if (!(loaded.extent.copy = extent__load(&table->section.extent, SECTION_MOST_BYTES)))
+        return;
+
+    struct cfi_entry entry = { 0 };
+    uint64_t position = 0, scanned = 0;
+    do {
+        entry.image.size = 0;
+        // The linker leaves the entries of functions that it discarded, at address zero.
+        if (cfi_entry__read(&entry, &loaded, position) && entry.function.start && entry.function.size &&
+            entry.function.start - table->base <= UINT32_MAX)
+            array__push(&table->rows, (struct row){ entry.function.start - table->base, position });
+        scanned += entry.image.size;
+        position = cfi_section__next(&loaded, position);
+    } while (position && table->rows.count < FUNCTIONS_MOST && scanned < SCAN_MOST_BYTES);
+    cfi_entry__free(&entry);
+    extent__free(&loaded.extent);
+    if (table->rows.count)
+        qsort(table->rows.items, table->rows.count, sizeof(struct row), by_start);
+}
+
+static struct cfi_table *finish(struct cfi_table *table)
+{
+    if (!table->rows.count) {
+        cfi_table__free(table);
+        return NULL;
+    }
+    extent__make_ready(&table->section.extent, SECTION_MOST_BYTES);
+    return table;
+}
+
+struct cfi_table *cfi_table__from_eh_frame(const struct elf_file *file)
+{
+    struct cfi_table *table = mem_new(struct cfi_table);
+    table->base = file->base;
+    table->section.extent = elf_file__extent(file, elf_file__section_named(file, ".eh_frame"));
+    if (!take_linker_index(table, file))
+        scan(table);
+    return finish(table);
+}
+
+struct cfi_table *cfi_table__from_debug_frame(const struct elf_file *file, uint64_t base)
+{
+    struct cfi_table *table = mem_new(struct cfi_table);
+    table->base = base;
+    table->section.is_debug_frame = true;
+    table->section.extent = elf_file__contents(file, elf_file__section_named(file, ".debug_frame"));
+    scan(table);
+    return finish(table);
+}
+
+void cfi_table__free(struct cfi_table *table)
+{
+    if (!table)
+        return;
+    extent__free(&table->section.extent);
+    array__free(&table->rows);
+    free(table);
+}
+
+size_t cfi_table__bytes(const struct cfi_table *table)
+{
+    return table ? table->rows.capacity * sizeof(struct row) + extent__bytes(&table->section.extent) : 0;
+}
+
+bool cfi_table__find(const struct cfi_table *table, uint64_t address, struct cfi_entry *entry)
+{
+    size_t before = table ? COUNT_STARTING_BY(table->rows.items, table->rows.count, address - table->base) : 0;
+    return before && cfi_entry__read(entry, &table->section, table->rows.items[before - 1].position) &&
+           span__has(entry->function, address);
+}

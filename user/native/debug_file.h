@@ -1,0 +1,8 @@
+// Finds the separate file that has a program's symbols, in the places where GDB looks.
+#pragma once
+
+#include "native/elf_file.h"
+
+// `path` is the program's, in the folder `root`, which may be -1. Returns a descriptor, or -ENOENT. Warns, once, if
+// the only file that it finds belongs to another build.
+int debug_file_open(const struct elf_file *program, const char *path, int root);

@@ -1,0 +1,88 @@
+#include "native/exports.h"
+
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/array.h"
+#include "base/map.h"
+#include "native/elf_symbols.h"
+
+#define EXPORTS_MOST MIB
+
+struct row {
+    uint32_t hash;
+    uint32_t index;
+};
+
+struct exports {
+    struct extent entries, names;
+    ARRAY(struct row) rows;
+};
+
+static uint32_t hash_of(const char *name)
+{
+    return XXH3_64bits_withSeed(name, strnlen(name, NAME_MOST_BYTES), map_multiplier);
+}
+
+struct exports *exports__new(const struct elf_file *file)
+{
+    struct elf_symbols symbols;
+    elf_symbols__start(&symbols, file, SHT_DYNSYM);
+    char *names = extent__load(&symbols.names, SECTION_MOST_BYTES);
+    if (!names)
+        return NULL;
+
+    struct exports *exports = mem_new(struct exports);
+    for (const Elf64_Sym *symbol; exports->rows.count < EXPORTS_MOST && (symbol = elf_symbols__next(&symbols));) {
+        if (symbol->st_name < symbols.names.size && ELF64_ST_TYPE(symbol->st_info) != STT_TLS)
+            array__push(&exports->rows, (struct row){ hash_of(names + symbol->st_name), symbols.next - 1 });
+    }
+    free(names);
+    exports->entries = symbols.entries;
+    exports->names = symbols.names;
+    extent__make_ready(&exports->entries, SECTION_MOST_BYTES);
+    extent__make_ready(&exports->names, SECTION_MOST_BYTES);
+    return exports;
+}
+
+void exports__free(struct exports *exports)
+{
+    if (!exports)
+        return;
+    extent__free(&exports->entries);
+    extent__free(&exports->names);
+    array__free(&exports->rows);
+    free(exports);
+}
+
+size_t exports__bytes(const struct exports *exports)
+{
+    if (!exports)
+        return 0;
+    return exports->rows.capacity * sizeof(struct row) + extent__bytes(&exports->entries) +
+           extent__bytes(&exports->names);
+}
+
+bool exports__find(const struct exports *exports, const char *name, uint64_t *address)
+{
+    if (!exports)
+        return false;
+    uint32_t hash = hash_of(name);
+    for (size_t i = 0; i < exports->rows.count; i++) {
+        const struct row *row = &exports->rows.items[i];
+        Elf64_Sym symbol;
+        char found[NAME_MOST_BYTES];
+        if (row->hash != hash)
+            continue;
+        if (!extent__read(&exports->entries, row->index * sizeof(symbol), &symbol, sizeof(symbol)) ||
+            !extent__string(&exports->names, symbol.st_name, found, sizeof(found)))
+            return false;
+        if (strcmp(found, name) == 0) {
+            *address = symbol.st_value;
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,230 @@
+#include "native/kernel_symbols.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "native/bpf_programs.h"
+#include "native/kallsyms.h"
+#include "profile/frames.h"
+
+#define LIBRARY_BPF "bpf"
+#define UNKNOWN_CODE "[kernel]"
+#define CACHED_MOST 65536
+#define PROGRAMS_INTERVAL_NS (5 * MILLISECOND)
+#define MODULES_INTERVAL_NS SECOND
+#define RELOAD_INTERVAL_MOST_NS (600 * SECOND)
+
+// What a frame has to do with weft. It is kept in the low bits of the cached pointer.
+enum role { ROLE_ORDINARY, ROLE_OWN_PROGRAM, ROLE_MACHINERY, ROLE_INTERRUPT_ENTRY, ROLE_MASK = 3 };
+
+struct kernel_symbols {
+    struct profile *profile;
+    struct workers *loaders;
+    struct kallsyms *table;
+    struct bpf_programs programs;
+    struct map frames; // held, by address
+    uint64_t programs_checked_ns, modules_checked_ns, loaded_ns, reload_interval_ns;
+    bool working, met_unknown;
+
+    // The worker's while it works.
+    bool must_reload, reloaded;
+    uint64_t modules_hash;
+    struct kallsyms *fresh;
+    struct bpf_programs first_programs;
+};
+
+static void forget_frames(struct kernel_symbols *symbols)
+{
+    map__each (slot, &symbols->frames)
+        profile_release((const void *)(slot->number & ~(uint64_t)ROLE_MASK));
+    map__clear(&symbols->frames);
+}
+
+// Names and addresses, but not the counts of users between them, which change all the time.
+static uint64_t hash_of_modules(const char *modules)
+{
+    uint64_t hash = 0;
+    for (const char *word = modules; *word; word += strspn(word, " \n")) {
+        size_t length = strcspn(word, " \n");
+        if (word == modules || word[-1] == '\n' || text_starts_with(word, "0x"))
+            hash = XXH3_64bits_withSeed(word, length, hash);
+        word += length;
+    }
+    return hash;
+}
+
+static void load(void *argument)
+{
+    struct kernel_symbols *symbols = argument;
+    struct buffer modules = { 0 };
+    file_read_at(AT_FDCWD, "/proc/modules", 4 * MIB, &modules);
+    uint64_t hash = hash_of_modules(buffer__text(&modules));
+    symbols->reloaded = symbols->must_reload || hash != symbols->modules_hash;
+    symbols->modules_hash = hash;
+    if (symbols->reloaded) {
+        SCOPED_FD fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+        symbols->fresh = kallsyms__read(fd, buffer__text(&modules));
+    }
+    if (!symbols->loaded_ns)
+        bpf_programs__update(&symbols->first_programs);
+    buffer__free(&modules);
+}
+
+static void take_loaded(void *argument)
+{
+    struct kernel_symbols *symbols = argument;
+    symbols->working = false;
+    symbols->modules_checked_ns = clock_now_ns();
+    if (!symbols->reloaded)
+        return;
+    if (!symbols->loaded_ns) {
+        symbols->programs = symbols->first_programs;
+        if (!symbols->fresh)
+            log_warning("/proc/kallsyms hides its addresses, so kernel frames show as " UNKNOWN_CODE "; give weft "
+                        "CAP_SYSLOG, and set the sysctl kernel.kptr_restrict to 0 or 1");
+    }
+    if (symbols->fresh) {
+        kallsyms__free(symbols->table);
+        symbols->table = symbols->fresh;
+    }
+    symbols->loaded_ns = symbols->modules_checked_ns;
+    symbols->met_unknown = false;
+    forget_frames(symbols);
+}
+
+static void start_loading(struct kernel_symbols *symbols, bool must_reload)
+{
+    symbols->must_reload = must_reload;
+    symbols->working = workers__submit(symbols->loaders, load, take_loaded, symbols);
+}
+
+struct kernel_symbols *kernel_symbols__new(struct profile *profile, struct workers *loaders)
+{
+    struct kernel_symbols *symbols = mem_new(struct kernel_symbols);
+    symbols->profile = profile;
+    symbols->loaders = loaders;
+    start_loading(symbols, true);
+    return symbols;
+}
+
+void kernel_symbols__free(struct kernel_symbols *symbols)
+{
+    if (!symbols)
+        return;
+    forget_frames(symbols);
+    map__free(&symbols->frames);
+    kallsyms__free(symbols->table);
+    bpf_programs__free(&symbols->programs);
+    free(symbols);
+}
+
+bool kernel_symbols__loading(const struct kernel_symbols *symbols)
+{
+    return symbols->working && symbols->must_reload;
+}
+
+// Called for code outside the kernel proper, which may have changed. Reading all symbols again takes a tenth of a
+// second, so an address that stays unknown leads to it ever more seldom.
+static void keep_up(struct kernel_symbols *symbols)
+{
+    uint64_t now_ns = clock_now_ns();
+    if (symbols->table && now_ns - symbols->programs_checked_ns >= PROGRAMS_INTERVAL_NS) {
+        symbols->programs_checked_ns = now_ns;
+        if (bpf_programs__update(&symbols->programs))
+            forget_frames(symbols);
+    }
+    if (symbols->working)
+        return;
+    if (!symbols->loaded_ns) {
+        start_loading(symbols, true);
+    } else if (symbols->table && symbols->met_unknown && now_ns - symbols->loaded_ns >= symbols->reload_interval_ns) {
+        symbols->reload_interval_ns = MIN(2 * symbols->reload_interval_ns + SECOND, RELOAD_INTERVAL_MOST_NS);
+        start_loading(symbols, true);
+    } else if (symbols->table && now_ns - symbols->modules_checked_ns >= MODULES_INTERVAL_NS) {
+        start_loading(symbols, false);
+    }
+}
+
+static enum role role_of(const char *name)
+{
+    static const char *const machinery[] = {
+        "bpf_trace_run",         "__bpf_trace_",        "__traceiter_",         "__probestub_",     "bpf_trampoline_",
+        "__bpf_prog_enter",      "__bpf_prog_exit",     "bpf_get_stack",        "__bpf_get_stack",  "trace_call_bpf",
+        "perf_trace_",           "perf_tp_event",       "perf_swevent_",        "___perf_sw_event", "__perf_sw_event",
+        "__perf_event_overflow", "perf_event_overflow", "bpf_overflow_handler", "kprobe_perf_func", "kprobe_dispatcher",
+        "kprobe_ftrace_handler", "ftrace_trampoline",
+    };
+    static const char program[] = "bpf_prog_0123456789abcdef_";
+
+    if (text_starts_with(name, "bpf_prog_") && strlen(name) > strlen(program) &&
+        text_starts_with(name + strlen(program), "weft_"))
+        return ROLE_OWN_PROGRAM;
+    for (size_t i = 0; i < COUNT_OF(machinery); i++) {
+        if (text_starts_with(name, machinery[i]))
+            return ROLE_MACHINERY;
+    }
+    return text_starts_with(name, "asm_") ? ROLE_INTERRUPT_ENTRY : ROLE_ORDINARY;
+}
+
+static uint64_t look_up(struct kernel_symbols *symbols, uint64_t address)
+{
+    struct kernel_symbol symbol = { .module = LIBRARY_BPF };
+    if (!kallsyms__is_core(symbols->table, address)) {
+        if (bpf_programs__update(&symbols->programs))
+            forget_frames(symbols);
+        symbol.name = bpf_programs__find(&symbols->programs, address);
+    }
+    if (!symbol.name && !kallsyms__find(symbols->table, address, &symbol)) {
+        symbol = (struct kernel_symbol){ .name = UNKNOWN_CODE };
+        symbols->met_unknown = true;
+    }
+    const struct frame *frame = profile__native_frame(symbols->profile, symbol.module ? symbol.module : LIBRARY_KERNEL,
+                                                      symbol.name, FRAME_KERNEL);
+    if (symbols->frames.count >= CACHED_MOST)
+        forget_frames(symbols);
+    profile_hold(frame);
+    uint64_t entry = (uintptr_t)frame | role_of(symbol.name);
+    map__put_number(&symbols->frames, address, entry);
+    return entry;
+}
+
+size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth,
+                            const struct frame **frames)
+{
+    for (size_t i = 0; i < depth; i++) {
+        if (!kallsyms__is_core(symbols->table, addresses[i])) {
+            keep_up(symbols);
+            break;
+        }
+    }
+    if (!symbols->table) {
+        if (depth)
+            frames[0] = profile__native_frame(symbols->profile, LIBRARY_KERNEL, UNKNOWN_CODE, FRAME_KERNEL);
+        return depth > 0;
+    }
+
+    // What weft's program called goes with it, but an interrupt that came meanwhile stays.
+    size_t count = 0, settled = 0;
+    bool interrupted = true, dropping = true;
+    for (size_t i = 0; i < depth; i++) {
+        uint64_t address = addresses[i] - !interrupted, entry = map__number(&symbols->frames, address);
+        if (!entry)
+            entry = look_up(symbols, address);
+        enum role role = entry & ROLE_MASK;
+        if (role == ROLE_OWN_PROGRAM)
+            count = settled;
+        dropping = role == ROLE_OWN_PROGRAM || (dropping && role == ROLE_MACHINERY);
+        if (!dropping)
+            frames[count++] = (const struct frame *)(entry & ~(uint64_t)ROLE_MASK);
+        if ((interrupted = role == ROLE_INTERRUPT_ENTRY))
+            settled = count;
+    }
+    return count;
+}

@@ -1,0 +1,282 @@
+#include "native/libraries.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "native/library.h"
+#include "native/perf_map.h"
+#include "profile/frames.h"
+
+#define LIBRARY_VDSO "linux-vdso.so.1"
+#define LIBRARY_GENERATED "perf-map"
+#define TABLES_MOST_BYTES (256 * MIB)
+#define RELOAD_INTERVAL_NS (200 * MILLISECOND)
+
+struct libraries {
+    struct profile *profile;
+    struct workers *loaders;
+    struct mapped_file vdso;
+    struct map perf_maps; // by target
+    size_t table_bytes;
+    bool warned_of_size;
+};
+
+// Tells whether a file has been written to, as `cp` does to one that exists.
+struct version {
+    uint64_t size;
+    int64_t seconds, nanoseconds;
+};
+
+// What a mapped file's `contents` is.
+struct contents {
+    struct libraries *libraries;
+    struct mapped_file *file;
+    struct library *library; // NULL until it is loaded, and if that fails
+    struct rule_pool rules;  // outlives a reload
+    struct version version;
+    uint64_t loaded_ns;
+    bool loading;
+
+    // The worker's while it loads.
+    int root;
+    struct library *fresh;
+};
+
+static struct version version_of(int fd)
+{
+    struct statx status = { 0 };
+    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_MTIME, &status);
+    return (struct version){ status.stx_size, status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec };
+}
+
+static void unload(struct contents *contents)
+{
+    if (contents->library)
+        contents->libraries->table_bytes -= library__bytes(contents->library);
+    library__free(contents->library);
+    contents->library = NULL;
+}
+
+static void free_contents(void *argument)
+{
+    struct contents *contents = argument;
+    unload(contents);
+    rule_pool__free(&contents->rules);
+    free(contents);
+}
+
+static void load(void *argument)
+{
+    struct contents *contents = argument;
+    contents->fresh = library__load(contents->file->fd, contents->file->path, contents->root);
+}
+
+static void take_loaded(void *argument)
+{
+    struct contents *contents = argument;
+    struct libraries *libraries = contents->libraries;
+    struct mapped_file *file = contents->file;
+    file_close(&contents->root);
+    contents->loading = false;
+    contents->loaded_ns = clock_now_ns();
+    contents->library = contents->fresh;
+    size_t bytes = contents->library ? library__bytes(contents->library) : 0;
+    log_debug("%s: %s", file->path, bytes ? format_size(bytes).text : "not an ELF file for this CPU");
+
+    libraries->table_bytes += bytes;
+    if (libraries->table_bytes > TABLES_MOST_BYTES) {
+        if (!libraries->warned_of_size)
+            log_warning("%s gets no names or callers, and more files may not: native code's tables have reached %s",
+                        file->path, format_size(TABLES_MOST_BYTES).text);
+        libraries->warned_of_size = true;
+        unload(contents);
+    }
+    if (file != &libraries->vdso)
+        mapped_file__release(file);
+}
+
+static void start_loading(struct contents *contents, int root)
+{
+    unload(contents);
+    contents->root = fcntl(root, F_DUPFD_CLOEXEC, 0);
+    contents->loading = workers__submit(contents->libraries->loaders, load, take_loaded, contents);
+    if (!contents->loading)
+        file_close(&contents->root);
+    else if (contents->file != &contents->libraries->vdso)
+        mapped_file__hold(contents->file);
+}
+
+// Gives the file's contents as they are now, or says why not.
+static enum lookup consult(struct libraries *libraries, const struct target_view *target, struct mapped_file *file,
+                           struct contents **found)
+{
+    if (file->fd < 0)
+        return LOOKUP_ABSENT;
+    if (!file->contents) {
+        file->contents = mem_copy(&(struct contents){ .libraries = libraries, .file = file }, sizeof(struct contents));
+        file->free_contents = free_contents;
+    }
+    struct contents *contents = *found = file->contents;
+    if (contents->loading)
+        return LOOKUP_LOADING;
+
+    struct version version = version_of(file->fd);
+    if (contents->loaded_ns && memcmp(&version, &contents->version, sizeof(version)) == 0)
+        return contents->library ? LOOKUP_FOUND : LOOKUP_ABSENT;
+    if (!contents->loaded_ns || clock_now_ns() - contents->loaded_ns >= RELOAD_INTERVAL_NS) {
+        contents->version = version;
+        contents->loaded_ns = 0;
+        start_loading(contents, target->root);
+    }
+    return LOOKUP_LOADING;
+}
+
+// The kernel gives every 64-bit process the same vDSO, so weft's own serves for all, even those that have exited.
+static int copy_vdso(void)
+{
+    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    int fd = image ? memfd_create(LIBRARY_VDSO, MFD_CLOEXEC) : -1;
+    if (fd >= 0 && file_write_all(fd, image, image->e_shoff + image->e_shnum * sizeof(Elf64_Shdr)) != 0)
+        file_close(&fd);
+    return fd;
+}
+
+static struct mapped_file *file_of(struct libraries *libraries, const struct mapping *mapping)
+{
+    if (mapping->kind == MAPPING_VDSO)
+        return mapping->start > UINT32_MAX ? &libraries->vdso : NULL;
+    return mapping->kind == MAPPING_FILE ? mapping->file : NULL;
+}
+
+static enum lookup locate(struct libraries *libraries, const struct target_view *target, const struct mapping *mapping,
+                          struct contents **contents, uint64_t *bias)
+{
+    struct mapped_file *file = file_of(libraries, mapping);
+    enum lookup lookup = file ? consult(libraries, target, file, contents) : LOOKUP_ABSENT;
+    if (lookup != LOOKUP_FOUND)
+        return lookup;
+    return library__bias((*contents)->library, mapping->start, mapping->end - mapping->start, mapping->offset, bias)
+               ? LOOKUP_FOUND
+               : LOOKUP_ABSENT;
+}
+
+struct libraries *libraries__new(struct profile *profile, struct workers *loaders)
+{
+    struct libraries *libraries = mem_new(struct libraries);
+    libraries->profile = profile;
+    libraries->loaders = loaders;
+    libraries->vdso = (struct mapped_file){ .path = LIBRARY_VDSO, .fd = copy_vdso() };
+    return libraries;
+}
+
+void libraries__free(struct libraries *libraries)
+{
+    if (!libraries)
+        return;
+    map__each (slot, &libraries->perf_maps)
+        perf_map__free(slot->value);
+    map__free(&libraries->perf_maps);
+    if (libraries->vdso.contents)
+        free_contents(libraries->vdso.contents);
+    file_close(&libraries->vdso.fd);
+    free(libraries);
+}
+
+static const struct frame *unnamed_frame(struct libraries *libraries, const char *library, uint64_t address)
+{
+    char name[NAME_MAX + 32];
+    snprintf(name, sizeof(name), "%.*s+0x%" PRIx64, NAME_MAX, library, address);
+    return profile__native_frame(libraries->profile, library, name, FRAME_NATIVE);
+}
+
+static enum lookup generated_site(struct libraries *libraries, const struct target_view *target, uint64_t address,
+                                  struct native_site *site)
+{
+    struct perf_map *map = map__get(&libraries->perf_maps, (uintptr_t)target);
+    if (!map)
+        map__put(&libraries->perf_maps, (uintptr_t)target, map = perf_map__new(libraries->loaders));
+
+    struct span span;
+    const char *name = perf_map__find(map, target, address, &span);
+    *site = (struct native_site){
+        .frame = profile__native_frame(libraries->profile, LIBRARY_GENERATED, name ? name : "[generated code]",
+                                       FRAME_NATIVE),
+        .function = name ? span.start : 0,
+    };
+    if (name)
+        return LOOKUP_FOUND;
+    return perf_map__loading(map) ? LOOKUP_LOADING : LOOKUP_ABSENT;
+}
+
+enum lookup libraries__site(struct libraries *libraries, const struct target_view *target,
+                            const struct mapping *mapping, uint64_t address, struct native_site *site)
+{
+    const struct mapped_file *file = file_of(libraries, mapping);
+    if (!file)
+        return generated_site(libraries, target, address, site);
+
+    const char *library = text_base_name(file->path);
+    struct contents *contents = NULL;
+    uint64_t bias = 0;
+    enum lookup lookup = locate(libraries, target, mapping, &contents, &bias);
+    if (lookup != LOOKUP_FOUND) {
+        // Some runtimes generate code into a file that they map twice, so that no page is both written and run.
+        bool may_be_generated = lookup == LOOKUP_ABSENT && file->fd >= 0;
+        if (may_be_generated && (lookup = generated_site(libraries, target, address, site)) == LOOKUP_FOUND)
+            return lookup;
+        *site = (struct native_site){
+            .frame = unnamed_frame(libraries, library, address - mapping->start + mapping->offset),
+            .lasting = file->fd < 0,
+        };
+        return lookup == LOOKUP_LOADING ? LOOKUP_LOADING : LOOKUP_FOUND;
+    }
+
+    struct code_facts facts;
+    library__describe(contents->library, address - bias, &facts);
+    *site = (struct native_site){
+        .rule = facts.has_rule ? rule_pool__intern(&contents->rules, &facts.draft) : NULL,
+        .function = facts.function.size ? facts.function.start + bias : 0,
+        .lasting = true,
+    };
+    if (facts.name[0])
+        site->frame = profile__native_frame(libraries->profile, library, facts.name,
+                                            facts.was_mangled ? FRAME_CPP : FRAME_NATIVE);
+    else
+        site->frame = unnamed_frame(libraries, library, (site->function ? site->function : address) - bias);
+    return LOOKUP_FOUND;
+}
+
+void libraries__preload(struct libraries *libraries, const struct target_view *target, const struct mapping *mapping)
+{
+    struct contents *contents;
+    uint64_t bias;
+    locate(libraries, target, mapping, &contents, &bias);
+}
+
+enum lookup libraries__export(struct libraries *libraries, const struct target_view *target,
+                              const struct mapping *mapping, const char *name, uint64_t *address)
+{
+    struct contents *contents = NULL;
+    uint64_t bias = 0;
+    enum lookup lookup = locate(libraries, target, mapping, &contents, &bias);
+    if (lookup != LOOKUP_FOUND)
+        return lookup;
+    if (!library__export(contents->library, name, address))
+        return LOOKUP_ABSENT;
+    *address += bias;
+    return LOOKUP_FOUND;
+}
+
+void libraries__forget(struct libraries *libraries, const struct target_view *target)
+{
+    perf_map__free(map__remove(&libraries->perf_maps, (uintptr_t)target));
+}

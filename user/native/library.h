@@ -1,0 +1,28 @@
+// What one executable file says of its code. Addresses are as linked.
+#pragma once
+
+#include "native/elf_symbols.h"
+#include "native/rule_draft.h"
+#include "native/span.h"
+
+struct library;
+
+struct code_facts {
+    struct span function;       // empty if unknown
+    char name[NAME_MOST_BYTES]; // demangled; empty if unknown
+    bool was_mangled;
+    bool has_rule;
+    struct rule_draft draft;
+};
+
+// Slow, and safe on any thread. Borrows `fd`. `path` and `root` (or -1) lead to its debug file.
+// NULL if it is not an ELF file for this CPU.
+struct library *library__load(int fd, const char *path, int root);
+void library__free(struct library *library);
+size_t library__bytes(const struct library *library);
+
+// What to add to a linked address to get the one in a process that maps `size` bytes from `offset` at `start`.
+bool library__bias(const struct library *library, uint64_t start, uint64_t size, uint64_t offset, uint64_t *bias);
+// `address` is a pc, or a return address less one.
+void library__describe(struct library *library, uint64_t address, struct code_facts *facts);
+bool library__export(const struct library *library, const char *name, uint64_t *address);

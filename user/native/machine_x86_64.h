@@ -1,0 +1,15 @@
+// The System V ABI for x86-64.
+#pragma once
+
+#include <elf.h>
+
+#include "bpf/records.h"
+
+#define MACHINE_ELF EM_X86_64
+
+#define CALLEE_SAVED_REGISTERS                                                                          \
+    (1 << REGISTER_RBX | 1 << REGISTER_FP | 1 << REGISTER_R12 | 1 << REGISTER_R13 | 1 << REGISTER_R14 | \
+     1 << REGISTER_R15)
+
+#define REGISTER_RESULT REGISTER_RAX // of a system call
+#define CALL_PUSHES_BYTES 8

@@ -1,0 +1,220 @@
+#include "native/perf_map.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "native/extent.h"
+
+#define FILE_MOST_BYTES (32 * MIB)
+#define LINES_MOST (512 * KIB)
+#define NAME_MOST_BYTES 1024
+#define PRESENT_INTERVAL_NS (100 * MILLISECOND)
+#define ABSENT_INTERVAL_NS SECOND
+#define STAT_FIELDS_BEFORE_START 20 // counting from the end of the process's name
+
+struct line {
+    uint64_t start;
+    uint32_t size;
+    uint32_t name; // where it is in the text, so also which of two lines is the later
+};
+
+// Sorted, and without overlaps.
+struct lines {
+    ARRAY(struct line) lines;
+    struct buffer names;
+    uint64_t inode, consumed;
+};
+
+struct perf_map {
+    struct workers *loaders;
+    struct lines known;
+    uint64_t read_ns;
+    bool reading, freed, warned;
+
+    // The worker's while it reads. It also reads `known`.
+    int root;
+    pid_t pid, inner_pid;
+    bool present, changed, too_large;
+    struct lines fresh;
+
+    bool was_present;
+};
+
+static void free_lines(struct lines *lines)
+{
+    array__free(&lines->lines);
+    buffer__free(&lines->names);
+}
+
+// Anyone can write to /tmp, and pids come round again. A process that has gone cannot be asked.
+static bool is_from_process(const struct stat *file, pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%d", pid);
+    SCOPED_FD folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat process;
+    struct buffer text = { 0 };
+    bool plausible = true;
+    if (fstat(folder, &process) == 0 && file_read_at(folder, "stat", 4 * KIB, &text) == 0) {
+        const char *field = strrchr(buffer__text(&text), ')');
+        for (int i = 0; field && i < STAT_FIELDS_BEFORE_START; i++)
+            field = strchr(field + 1, ' ');
+        uint64_t started_ns = field ? strtoull(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)) : 0;
+        int64_t started_s =
+            (int64_t)((clock_read_ns(CLOCK_REALTIME) - clock_read_ns(CLOCK_BOOTTIME) + started_ns) / SECOND);
+        plausible = (file->st_uid == process.st_uid || file->st_uid == 0) && file->st_mtime >= started_s - 1;
+    }
+    buffer__free(&text);
+    return plausible;
+}
+
+// "START SIZE NAME", the numbers in hexadecimal.
+static void parse_line(char *text, struct lines *into)
+{
+    char *after_start, *name;
+    uint64_t start = strtoull(text, &after_start, 16), size = strtoull(after_start, &name, 16);
+    if (!isblank((unsigned char)*after_start) || !isblank((unsigned char)*name) || !size || size > UINT32_MAX ||
+        start + size < start)
+        return;
+    name += strspn(name, " \t");
+    size_t length = MIN(strcspn(name, "\r"), NAME_MOST_BYTES);
+    if (!length || into->lines.count >= LINES_MOST)
+        return;
+    array__push(&into->lines, (struct line){ .start = start, .size = size, .name = into->names.size });
+    name[length] = 0;
+    buffer__append(&into->names, name, length + 1);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    return COMPARE(((const struct line *)left)->start, ((const struct line *)right)->start);
+}
+
+// Code that was written over is gone as a whole, so of two lines that overlap only the later stays.
+static void drop_overwritten(struct lines *lines)
+{
+    struct line *items = lines->lines.items;
+    size_t kept = 0;
+    if (lines->lines.count)
+        qsort(items, lines->lines.count, sizeof(*items), by_start);
+    array__each (line, &lines->lines) {
+        bool overlaps = kept && line->start - items[kept - 1].start < items[kept - 1].size;
+        if (!overlaps)
+            items[kept++] = *line;
+        else if (line->name > items[kept - 1].name)
+            items[kept - 1] = *line;
+    }
+    lines->lines.count = kept;
+}
+
+static void read_file(void *argument)
+{
+    struct perf_map *map = argument;
+    char path[32];
+    snprintf(path, sizeof(path), "/tmp/perf-%d.map", map->inner_pid);
+    SCOPED_FD fd = file_reopen_regular(file_open_in_root(map->root, path, O_PATH | O_NOFOLLOW, 0));
+    struct stat status;
+    map->present = fd >= 0 && fstat(fd, &status) == 0 && is_from_process(&status, map->pid);
+    if (!map->present)
+        return;
+
+    uint64_t size = MIN((uint64_t)status.st_size, FILE_MOST_BYTES);
+    bool grown = status.st_ino == map->known.inode && size >= map->known.consumed;
+    uint64_t from = grown ? map->known.consumed : 0;
+    char *text = extent__load(&(struct extent){ .fd = fd, .offset = from, .size = size - from }, FILE_MOST_BYTES);
+    // The last line may be half written.
+    char *end = text ? memrchr(text, '\n', size - from) : NULL;
+    map->too_large = (uint64_t)status.st_size > FILE_MOST_BYTES || map->known.lines.count >= LINES_MOST;
+    if (end) {
+        map->fresh = (struct lines){ .inode = status.st_ino, .consumed = from + (end + 1 - text) };
+        if (grown && map->known.lines.count) {
+            map->fresh.lines.items = mem_copy(map->known.lines.items, map->known.lines.count * sizeof(struct line));
+            map->fresh.lines.count = map->fresh.lines.capacity = map->known.lines.count;
+            buffer__append(&map->fresh.names, map->known.names.bytes, map->known.names.size);
+        }
+        for (char *line = text, *line_end; line < end; line = line_end + 1) {
+            line_end = rawmemchr(line, '\n');
+            *line_end = 0;
+            parse_line(line, &map->fresh);
+        }
+        drop_overwritten(&map->fresh);
+        map->changed = true;
+    }
+    free(text);
+}
+
+static void take_result(void *argument)
+{
+    struct perf_map *map = argument;
+    file_close(&map->root);
+    if (map->changed) {
+        free_lines(&map->known);
+        map->known = map->fresh;
+    }
+    if (map->too_large && !map->warned)
+        log_warning("pid %d: /tmp/perf-%d.map is over %s or %s lines, and the rest of it is ignored", map->pid,
+                    map->inner_pid, format_size(FILE_MOST_BYTES).text, format_count(LINES_MOST).text);
+    map->warned |= map->too_large;
+    map->was_present = map->present;
+    map->reading = map->changed = false;
+    map->read_ns = clock_now_ns();
+    if (map->freed)
+        perf_map__free(map);
+}
+
+struct perf_map *perf_map__new(struct workers *loaders)
+{
+    struct perf_map *map = mem_new(struct perf_map);
+    map->loaders = loaders;
+    map->root = -1;
+    return map;
+}
+
+void perf_map__free(struct perf_map *map)
+{
+    if (!map)
+        return;
+    map->freed = true;
+    if (map->reading)
+        return;
+    free_lines(&map->known);
+    free(map);
+}
+
+static void refresh(struct perf_map *map, const struct target_view *target)
+{
+    uint64_t interval_ns = map->was_present ? PRESENT_INTERVAL_NS : ABSENT_INTERVAL_NS;
+    if (map->reading || (map->read_ns && clock_now_ns() - map->read_ns < interval_ns))
+        return;
+    if ((map->root = fcntl(target->root, F_DUPFD_CLOEXEC, 0)) < 0)
+        return;
+    map->pid = target->pid;
+    map->inner_pid = target->inner_pid;
+    map->reading = workers__submit(map->loaders, read_file, take_result, map);
+    if (!map->reading)
+        file_close(&map->root);
+}
+
+const char *perf_map__find(struct perf_map *map, const struct target_view *target, uint64_t address, struct span *span)
+{
+    refresh(map, target);
+    size_t before = COUNT_STARTING_BY(map->known.lines.items, map->known.lines.count, address);
+    if (!before)
+        return NULL;
+    const struct line *line = &map->known.lines.items[before - 1];
+    *span = (struct span){ line->start, line->size };
+    return span__has(*span, address) ? (const char *)map->known.names.bytes + line->name : NULL;
+}
+
+bool perf_map__loading(const struct perf_map *map)
+{
+    return map->reading && (map->was_present || !map->read_ns);
+}

@@ -1,0 +1,160 @@
+#include "native/rule.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/mem.h"
+#include "native/machine.h"
+#include "native/rule_draft.h"
+
+#define POOL_MOST_BYTES (2 * MIB)
+
+static const struct place *saved_of(const struct rule *rule)
+{
+    return (const struct place *)(rule + 1);
+}
+
+static enum step evaluate(const struct rule *rule, const struct place *place, const struct expression_scope *scope,
+                          struct expression_result *result)
+{
+    const struct operation *operations = (const struct operation *)(saved_of(rule) + rule->saved_count);
+    return expression_evaluate(operations + place->first_operation, place->operation_count, scope, result);
+}
+
+static enum step find_cfa(const struct rule *rule, struct expression_scope *scope)
+{
+    if (!rule->cfa.operation_count) {
+        scope->cfa = scope->cursor->registers[rule->cfa.number] + rule->cfa.offset;
+        return cursor__knows(scope->cursor, rule->cfa.number) ? STEP_CALLER : STEP_NO_REGISTER;
+    }
+    struct expression_result result = { 0 };
+    enum step step = evaluate(rule, &rule->cfa, scope, &result);
+    scope->cfa = result.number;
+    return step;
+}
+
+static enum step restore(const struct rule *rule, const struct place *place, const struct expression_scope *scope,
+                         uint64_t *value)
+{
+    uint64_t address = scope->cfa + place->offset;
+    if (place->operation_count) {
+        struct expression_result result = { 0 };
+        enum step step = evaluate(rule, place, scope, &result);
+        address = *value = result.number;
+        if (step != STEP_CALLER || result.is_value)
+            return step;
+    }
+    return stack_bytes__word(scope->stack, address, value) ? STEP_CALLER : STEP_OFF_STACK;
+}
+
+// A walk must move up the stack, or it could go round for ever.
+static bool moves_on(const struct rule *rule, const struct cursor *cursor, uint64_t caller_sp)
+{
+    if (rule->flags & (RULE_INTERRUPTS | RULE_OTHER_STACK) || !cursor__knows(cursor, REGISTER_SP))
+        return true;
+    // A function that was interrupted may have its return address in a register, as vfork does.
+    uint64_t sp = cursor->registers[REGISTER_SP];
+    return caller_sp > sp || (caller_sp == sp && cursor->interrupted);
+}
+
+static enum step check_flags(const struct rule *rule, const struct cursor *cursor)
+{
+    if (rule->flags & RULE_ROOT)
+        return STEP_ROOT;
+    if (rule->flags & RULE_OTHER_STACK && cursor->interrupted)
+        return STEP_OFF_STACK;
+    if (rule->flags & RULE_ROOT_IN_CHILD) {
+        if (!cursor__knows(cursor, REGISTER_RESULT))
+            return STEP_NO_REGISTER;
+        if (cursor->registers[REGISTER_RESULT] == 0)
+            return STEP_ROOT;
+    }
+    return STEP_CALLER;
+}
+
+enum step rule__step(const struct rule *rule, struct cursor *cursor, const struct stack_bytes *stack)
+{
+    enum step step = rule->flags ? check_flags(rule, cursor) : STEP_CALLER;
+    struct expression_scope scope = { .cursor = cursor, .stack = stack };
+    if (step != STEP_CALLER || (step = find_cfa(rule, &scope)) != STEP_CALLER)
+        return step;
+
+    // A register that is lost matters only if a later frame needs it.
+    uint64_t values[REGISTER_COUNT], restored = 1ULL << REGISTER_SP;
+    values[REGISTER_SP] = scope.cfa;
+    values[REGISTER_PC] = 0;
+    const struct place *saved = saved_of(rule);
+    for (size_t i = 0; i < rule->saved_count; i++) {
+        int number = saved[i].number;
+        step = restore(rule, &saved[i], &scope, &values[number]);
+        if (step == STEP_CALLER)
+            restored |= 1ULL << number;
+        else if (number == REGISTER_PC || number == REGISTER_SP)
+            return step;
+    }
+    // Zero is no sign of a root: it is also what a page that could not be copied holds.
+    if (!values[REGISTER_PC] || !moves_on(rule, cursor, values[REGISTER_SP]))
+        return STEP_BAD_RULE;
+
+    for (uint64_t left = restored; left; left &= left - 1)
+        cursor->registers[__builtin_ctzll(left)] = values[__builtin_ctzll(left)];
+    cursor->known = (cursor->known & rule->kept) | restored;
+    cursor->interrupted = rule->flags & RULE_INTERRUPTS;
+    return STEP_CALLER;
+}
+
+void rule_draft__start(struct rule_draft *draft, int cfa_register, int32_t cfa_offset)
+{
+    draft->rule =
+        (struct rule){ .kept = CALLEE_SAVED_REGISTERS, .cfa = { .number = cfa_register, .offset = cfa_offset } };
+}
+
+void rule_draft__start_called(struct rule_draft *draft, int cfa_register, int32_t cfa_offset)
+{
+    rule_draft__start(draft, cfa_register, cfa_offset);
+    rule_draft__save(draft, (struct place){ .number = REGISTER_PC, .offset = -CALL_PUSHES_BYTES });
+}
+
+void rule_draft__root(struct rule_draft *draft)
+{
+    draft->rule = (struct rule){ .flags = RULE_ROOT };
+}
+
+void rule_draft__save(struct rule_draft *draft, struct place place)
+{
+    draft->rule.kept &= ~(1U << place.number);
+    draft->saved[draft->rule.saved_count++] = place;
+}
+
+static size_t size_of(const struct rule *rule)
+{
+    return sizeof(*rule) + rule->saved_count * sizeof(struct place) + rule->operation_count * sizeof(struct operation);
+}
+
+const struct rule *rule_pool__intern(struct rule_pool *pool, const struct rule_draft *draft)
+{
+    struct rule_draft packed = *draft;
+    size_t size = size_of(&draft->rule), operations_size = draft->rule.operation_count * sizeof(struct operation);
+    memcpy((char *)&packed + size - operations_size, draft->operations, operations_size);
+
+    uint64_t key = XXH3_64bits_withSeed(&packed, size, map_multiplier);
+    struct rule *rule;
+    for (; (rule = map__get(&pool->by_hash, key)); key++) {
+        if (size_of(rule) == size && memcmp(rule, &packed, size) == 0)
+            return rule;
+    }
+    if (pool->bytes + size > POOL_MOST_BYTES)
+        return NULL;
+    pool->bytes += size;
+    rule = mem_copy(&packed, size);
+    map__put(&pool->by_hash, key, rule);
+    return rule;
+}
+
+void rule_pool__free(struct rule_pool *pool)
+{
+    map__each (slot, &pool->by_hash)
+        free(slot->value);
+    map__free(&pool->by_hash);
+    pool->bytes = 0;
+}

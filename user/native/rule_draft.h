@@ -1,0 +1,56 @@
+// How rules are made. Whatever knows how a frame is laid out fills in a draft, and gets back the one rule that says
+// the same: a library has thousands of sampled addresses and a few hundred layouts.
+#pragma once
+
+#include "base/map.h"
+#include "native/expression.h"
+
+enum rule_flag {
+    RULE_ROOT = 1 << 0,
+    RULE_INTERRUPTS = 1 << 1,    // the caller made no call: this is a signal frame
+    RULE_ROOT_IN_CHILD = 1 << 2, // just past the system call that starts a thread, where its result tells which this is
+    RULE_OTHER_STACK = 1 << 3,   // the caller may be on another stack, and only a call shows that the rule holds
+};
+
+// A value of the caller's: the CFA (its stack pointer before the call), or a register.
+struct place {
+    uint8_t number;
+    uint8_t first_operation, operation_count; // none, unless it takes an expression
+    uint8_t unused;
+    int32_t offset; // the CFA is register `number` plus this; register `number` is stored at the CFA plus this
+};
+
+struct rule {
+    uint32_t kept; // a bit for each register that still has the caller's value
+    uint8_t flags;
+    uint8_t saved_count, operation_count;
+    uint8_t unused;
+    struct place cfa;
+    // `saved_count` places follow, and then the operations.
+};
+
+#define RULE_OPERATIONS_MOST 128
+
+struct rule_draft {
+    struct rule rule;
+    struct place saved[REGISTER_COUNT];
+    struct operation operations[RULE_OPERATIONS_MOST];
+};
+
+// Starts a draft in which the CFA is a register plus an offset, and no callee-saved register has been touched.
+void rule_draft__start(struct rule_draft *draft, int cfa_register, int32_t cfa_offset);
+// The same, with the return address where a call leaves it.
+void rule_draft__start_called(struct rule_draft *draft, int cfa_register, int32_t cfa_offset);
+void rule_draft__root(struct rule_draft *draft);
+// At most once for each register.
+void rule_draft__save(struct rule_draft *draft, struct place place);
+
+// A zeroed pool is empty.
+struct rule_pool {
+    struct map by_hash;
+    size_t bytes;
+};
+
+// The pool owns the rule. NULL once it is full, which takes a file that was made to fill it.
+const struct rule *rule_pool__intern(struct rule_pool *pool, const struct rule_draft *draft);
+void rule_pool__free(struct rule_pool *pool);

@@ -1,0 +1,31 @@
+// The addresses of one function, as linked.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct span {
+    uint64_t start, size;
+};
+
+static inline bool span__has(struct span span, uint64_t address)
+{
+    return address - span.start < span.size;
+}
+
+// How many of a sorted array's items have a `start` of at most `position`. The last of them is the one to look at.
+#define COUNT_STARTING_BY(items, count, position)     \
+    ({                                                \
+        size_t low_ = 0, high_ = (count);             \
+        while (low_ < high_) {                        \
+            size_t middle_ = (low_ + high_) / 2;      \
+            if ((items)[middle_].start <= (position)) \
+                low_ = middle_ + 1;                   \
+            else                                      \
+                high_ = middle_;                      \
+        }                                             \
+        low_;                                         \
+    })
+
+#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
