@@ -25,7 +25,7 @@
 
 // `item` points to each element in turn.
 #define array__each(item, array) \
-    for (__typeof__((array)->items) item = (array)->items; item && item < (array)->items + (array)->count; item++)
+    for (__auto_type item = (array)->items; item && item < (array)->items + (array)->count; item++)
 
 static inline void *array_with_room(void *items, size_t *capacity, size_t needed, size_t item_size)
 {

@@ -6,8 +6,10 @@
 
 struct mapped_files;
 
+// The device is no part of it: each container sees the files of one image on a device of its own. The time of the
+// last change is, so that a file written anew in place is another file; nobody can choose that time.
 struct file_identity {
-    uint64_t device, inode;
+    uint64_t inode, size, changed_ns;
 };
 
 struct mapped_file {

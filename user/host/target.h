@@ -22,8 +22,11 @@ struct target;
 
 // Opens a running process and reads its mappings. NULL with errno set: ESRCH, EACCES, or ENOTDIR for a thread's id.
 struct target *target__open(pid_t pid, struct mapped_files *files);
-// Opens what there still is of a process that began by fork or exec; it may be gone already. Takes over `space`.
-struct target *target__begin(pid_t pid, struct address_space *space, struct mapped_files *files);
+// The same without the mappings, for a process that may not be worth them. target__rescan reads them.
+struct target *target__glance(pid_t pid, struct mapped_files *files);
+// These open what there still is of a process that may be gone already.
+struct target *target__fork(const struct target *parent, pid_t pid);
+struct target *target__exec(const struct target *before);
 void target__free(struct target *target);
 
 const struct target_view *target__view(const struct target *target);
@@ -37,10 +40,15 @@ void target__end(struct target *target, uint64_t time_ns);
 
 // Appends one of its /proc files, such as "status".
 int target__read_proc(const struct target *target, const char *name, struct buffer *into);
+// A number from its /proc status, such as "PPid"; the last, if the line has several. 0 if there is none.
+uint64_t target__status(const struct target *target, const char *field);
 // Turns a thread id of the target's own PID namespace into one of weft's; 0 if there is no such thread any more.
 pid_t target__outer_tid(struct target *target, pid_t inner_tid);
+// Keep that answer right for threads that come and go.
+void target__note_thread(struct target *target, pid_t tid);
+void target__forget_thread(struct target *target, pid_t tid);
 
 // The kernel's word that the target mapped `path`, or anonymous memory, for execution. Opens the file at once.
-void target__map(struct target *target, struct mapping mapping, struct file_identity identity, const char *path);
+void target__map(struct target *target, struct mapping mapping, uint64_t inode, const char *path);
 // Reads the mappings again, after the kernel's reports were lost.
 int target__rescan(struct target *target);

@@ -1,0 +1,103 @@
+#include "host/mapped_file.h"
+
+#include <uthash.h>
+
+#include "base/file.h"
+#include "base/mem.h"
+
+struct open_file {
+    struct mapped_file file;
+    struct file_identity identity;
+    unsigned holds;
+    bool used; // since the last trim
+    UT_hash_handle hh;
+};
+
+struct mapped_files {
+    struct open_file *by_identity;
+};
+
+static struct open_file *open_file_of(struct mapped_file *file)
+{
+    return CONTAINER_OF(file, struct open_file, file);
+}
+
+static void free_file(struct open_file *open)
+{
+    if (open->file.contents)
+        open->file.free_contents(open->file.contents);
+    file_close(&open->file.fd);
+    free(open->file.path);
+    free(open);
+}
+
+struct mapped_files *mapped_files__new(void)
+{
+    return mem_new(struct mapped_files);
+}
+
+static void close_unused(struct mapped_files *files, bool all)
+{
+    ARRAY(struct open_file *) kept = { 0 };
+    struct open_file *open = files->by_identity;
+    HASH_CLEAR(hh, files->by_identity);
+    for (struct open_file *next; open; open = next) {
+        next = open->hh.next;
+        if (all || (!open->holds && !open->used))
+            free_file(open);
+        else
+            array__push(&kept, open);
+    }
+    array__each (file, &kept) {
+        (*file)->used = (*file)->holds > 0;
+        HASH_ADD(hh, files->by_identity, identity, sizeof((*file)->identity), *file);
+    }
+    array__free(&kept);
+}
+
+void mapped_files__free(struct mapped_files *files)
+{
+    if (files)
+        close_unused(files, true);
+    free(files);
+}
+
+void mapped_files__trim(struct mapped_files *files)
+{
+    close_unused(files, false);
+}
+
+struct mapped_file *mapped_files__find(struct mapped_files *files, struct file_identity identity)
+{
+    struct open_file *open;
+    HASH_FIND(hh, files->by_identity, &identity, sizeof(identity), open);
+    if (!open)
+        return NULL;
+    mapped_file__hold(&open->file);
+    return &open->file;
+}
+
+struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_identity identity, const char *path,
+                                      int fd)
+{
+    struct open_file *open = mem_new(struct open_file);
+    open->file = (struct mapped_file){ .path = mem_string(path), .fd = fd };
+    open->identity = identity;
+    mapped_file__hold(&open->file);
+    // A file that could not be opened has no known identity, so nobody else may find it.
+    if (fd >= 0)
+        HASH_ADD(hh, files->by_identity, identity, sizeof(identity), open);
+    return &open->file;
+}
+
+void mapped_file__hold(struct mapped_file *file)
+{
+    open_file_of(file)->holds++;
+    open_file_of(file)->used = true;
+}
+
+void mapped_file__release(struct mapped_file *file)
+{
+    if (file && --open_file_of(file)->holds == 0 && file->fd < 0)
+        free_file(open_file_of(file));
+}

@@ -1,0 +1,243 @@
+#include "host/target.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/map.h"
+#include "host/mapping_source.h"
+#include "host/procfs.h"
+
+#define PROC_FILE_MOST (64 * MIB) // the maps of a JVM under ZGC can have hundreds of thousands of lines
+
+struct target {
+    struct target_view view;
+    int pidfd, proc;
+    struct mapped_files *files;
+    bool scanned;
+    bool nested; // in a PID namespace below weft's
+
+    struct map outer_tids; // by inner tid
+    struct map inner_tids; // by outer tid
+};
+
+static void read_memory(void *context, struct memory_range *ranges, size_t count)
+{
+    enum { AT_ONCE = 512 };
+    const struct target *target = context;
+    // After its end the pid may be another process's, or the memory another program's.
+    bool readable = !__atomic_load_n(&target->view.ended_ns, __ATOMIC_RELAXED) && target->pidfd >= 0;
+
+    size_t next = 0;
+    while (readable && next < count) {
+        struct iovec local[AT_ONCE], remote[AT_ONCE];
+        size_t batch = count - next < AT_ONCE ? count - next : AT_ONCE;
+        for (size_t i = 0; i < batch; i++) {
+            local[i] = (struct iovec){ ranges[next + i].into, ranges[next + i].size };
+            remote[i] = (struct iovec){ (void *)(uintptr_t)ranges[next + i].address, ranges[next + i].size };
+        }
+        ssize_t copied = process_vm_readv(target->view.pid, local, batch, remote, batch, 0);
+        if (copied < 0 && errno != EFAULT)
+            break;
+
+        // The kernel stops at the first range that it cannot read.
+        size_t left = copied < 0 ? 0 : copied, end = next + batch;
+        for (; next < end && ranges[next].size <= left; next++) {
+            left -= ranges[next].size;
+            ranges[next].ok = true;
+        }
+        if (next < end)
+            ranges[next++].ok = false;
+    }
+    for (; next < count; next++)
+        ranges[next].ok = false;
+}
+
+// Leaves errno at the cause if the pidfd is -1.
+static struct target *begin(pid_t pid, struct address_space *space, struct mapped_files *files)
+{
+    struct target *target = mem_new(struct target);
+    target->view = (struct target_view){
+        .pid = pid, .inner_pid = pid, .root = -1, .memory = { read_memory, target }, .space = space
+    };
+    target->files = files;
+    target->proc = -1;
+    target->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (target->pidfd < 0)
+        return target;
+
+    target->proc = procfs_open(pid);
+    // Only if it still lives is the folder known to be the same process's.
+    if (target->proc < 0 || !target__alive(target)) {
+        errno = target->proc < 0 && target->proc != -ENOENT ? -target->proc : ESRCH;
+        file_close(&target->proc);
+        file_close(&target->pidfd);
+        return target;
+    }
+    pid_t inner_pid = (pid_t)target__status(target, "NStgid");
+    if (inner_pid)
+        target->view.inner_pid = inner_pid;
+    target->nested = procfs_is_nested(target->proc);
+    target->view.root = openat(target->proc, "root", O_PATH | O_CLOEXEC);
+    return target;
+}
+
+struct target *target__glance(pid_t pid, struct mapped_files *files)
+{
+    struct target *target = begin(pid, address_space__new(), files);
+    if (target->pidfd >= 0)
+        return target;
+    // pidfd_open has had both answers for a thread that leads no process.
+    int cause = pid > 0 && (errno == EINVAL || errno == ENOENT) ? ENOTDIR : errno;
+    target__free(target);
+    errno = cause;
+    return NULL;
+}
+
+struct target *target__open(pid_t pid, struct mapped_files *files)
+{
+    struct target *target = target__glance(pid, files);
+    int failure = target ? target__rescan(target) : 0;
+    if (!failure)
+        return target;
+    target__free(target);
+    errno = -failure;
+    return NULL;
+}
+
+static struct target *descend(const struct target *from, pid_t pid, struct address_space *space)
+{
+    struct target *target = begin(pid, space, from->files);
+    target->scanned = true;
+    // Files are checked against what the kernel reported, so a root that is only likely does no harm.
+    if (target->view.root < 0 && from->view.root >= 0)
+        target->view.root = fcntl(from->view.root, F_DUPFD_CLOEXEC, 0);
+    return target;
+}
+
+struct target *target__fork(const struct target *parent, pid_t pid)
+{
+    return descend(parent, pid, address_space__copy(parent->view.space));
+}
+
+struct target *target__exec(const struct target *before)
+{
+    return descend(before, before->view.pid, address_space__new());
+}
+
+void target__free(struct target *target)
+{
+    if (!target)
+        return;
+    address_space__free(target->view.space);
+    file_close(&target->view.root);
+    file_close(&target->proc);
+    file_close(&target->pidfd);
+    map__free(&target->outer_tids);
+    map__free(&target->inner_tids);
+    free(target);
+}
+
+const struct target_view *target__view(const struct target *target)
+{
+    return &target->view;
+}
+
+int target__pidfd(const struct target *target)
+{
+    return target->pidfd;
+}
+
+int target__proc(const struct target *target)
+{
+    return target->proc;
+}
+
+bool target__alive(const struct target *target)
+{
+    return target->pidfd >= 0 && poll(&(struct pollfd){ .fd = target->pidfd, .events = POLLIN }, 1, 0) == 0;
+}
+
+void target__end(struct target *target, uint64_t time_ns)
+{
+    if (!target->view.ended_ns)
+        __atomic_store_n(&target->view.ended_ns, time_ns, __ATOMIC_RELAXED);
+}
+
+int target__read_proc(const struct target *target, const char *name, struct buffer *into)
+{
+    return target->proc < 0 ? -ESRCH : file_read_at(target->proc, name, PROC_FILE_MOST, into);
+}
+
+uint64_t target__status(const struct target *target, const char *field)
+{
+    return procfs_status(target->proc, "status", field);
+}
+
+void target__note_thread(struct target *target, pid_t tid)
+{
+    if (!target->nested || map__number(&target->inner_tids, tid))
+        return;
+    char path[40];
+    snprintf(path, sizeof(path), "task/%d/status", tid);
+    uint64_t inner = procfs_status(target->proc, path, "NSpid");
+    if (!inner)
+        return;
+    map__put_number(&target->inner_tids, tid, inner);
+    map__put_number(&target->outer_tids, inner, tid);
+}
+
+void target__forget_thread(struct target *target, pid_t tid)
+{
+    uint64_t inner = (uintptr_t)map__remove(&target->inner_tids, tid);
+    if (inner && map__number(&target->outer_tids, inner) == (uint64_t)tid)
+        map__remove(&target->outer_tids, inner);
+}
+
+pid_t target__outer_tid(struct target *target, pid_t inner_tid)
+{
+    if (!target->nested)
+        return inner_tid;
+    if (!map__number(&target->outer_tids, inner_tid)) {
+        pid_array tids = { 0 };
+        procfs_list(target->proc, "task", &tids);
+        array__each (tid, &tids)
+            target__note_thread(target, *tid);
+        array__free(&tids);
+    }
+    return (pid_t)map__number(&target->outer_tids, inner_tid);
+}
+
+void target__map(struct target *target, struct mapping mapping, uint64_t inode, const char *path)
+{
+    const struct mapping_source source = { .files = target->files, .proc = target->proc, .root = target->view.root };
+    mapping_source__complete(&source, &mapping, inode, path);
+    address_space__map(target->view.space, &mapping);
+    mapped_file__release(mapping.file);
+}
+
+int target__rescan(struct target *target)
+{
+    struct buffer maps = { 0 };
+    uint64_t since_ns = target->scanned ? clock_now_ns() : 0;
+    int failure = target__read_proc(target, "maps", &maps);
+    char *rest = buffer__text(&maps);
+    for (char *line; !failure && (line = strsep(&rest, "\n"));) {
+        struct maps_line parsed;
+        if (procfs_parse_mapping(line, &parsed) && parsed.executable) {
+            struct mapping mapping = {
+                .start = parsed.start, .end = parsed.end, .offset = parsed.offset, .since_ns = since_ns
+            };
+            target__map(target, mapping, parsed.inode, parsed.path);
+        }
+    }
+    target->scanned = true;
+    buffer__free(&maps);
+    return failure;
+}
