@@ -197,7 +197,8 @@ static void define_group(struct constants *constants, const struct process *proc
     const struct symbol *place = facts->pod ? facts->pod : facts->container;
     char *name = mem_format("%s%s%s (%u)", place ? place->text : "", place ? ": " : "",
                             facts->name ? facts->name->text : "", facts->pid);
-    define(constants, JFR_THREAD_GROUP, process->entry.id, VALUES(number(0), text(name)));
+    define(constants, JFR_THREAD_GROUP, process->entry.id,
+           VALUES([GROUP_NAME] = text(name), [GROUP_PROCESS] = number(process->entry.id)));
     free(name);
 }
 

@@ -21,7 +21,9 @@
 #define SAMPLED_THREAD PLAIN("sampledThread", "Thread", JFR_THREAD, event.thread)
 #define STACK PLAIN("stackTrace", "Stack Trace", JFR_STACK_TRACE, event.stack)
 #define STATE PLAIN("state", "Thread State", JFR_THREAD_STATE, state)
-#define PROCESS PLAIN("process", "Process", JFR_PROCESS, event.process)
+// By way of its thread group: given a field of a type that it does not know, Mission Control takes the events of each
+// chunk for a type of their own.
+#define PROCESS PLAIN("threadGroup", "Process", JFR_THREAD_GROUP, event.process)
 #define OBJECT_CLASS PLAIN("objectClass", "Object Class", JFR_CLASS, event.type)
 #define ALLOCATION_TIME TIME("allocationTime", "Allocation Time", event.live.allocated_ns)
 #define OWNER PLAIN("previousOwner", "Previous Owner", JFR_THREAD, event.lock.holder)
@@ -65,7 +67,8 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
     [JFR_THREAD] = POOLED("java.lang.Thread",
         PART("osName", JFR_STRING), PART("osThreadId", JFR_LONG), PART("javaName", JFR_STRING),
         PART("javaThreadId", JFR_LONG), PART("group", JFR_THREAD_GROUP), PART("process", JFR_PROCESS)),
-    [JFR_THREAD_GROUP] = POOLED("jdk.types.ThreadGroup", PART("parent", JFR_THREAD_GROUP), PART("name", JFR_STRING)),
+    [JFR_THREAD_GROUP] = POOLED("jdk.types.ThreadGroup",
+        PART("parent", JFR_THREAD_GROUP), PART("name", JFR_STRING), PART("process", JFR_PROCESS)),
     [JFR_PROCESS] = POOLED("weft.types.Process",
         PART("pid", JFR_LONG), { .name = "firstSeen", .type = JFR_LONG, .unit = UNIT_TIME }, PART("name", JFR_STRING),
         PART("containerId", JFR_STRING), PART("container", JFR_STRING), PART("pod", JFR_STRING),

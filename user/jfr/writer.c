@@ -59,7 +59,7 @@ static uint64_t field_value(struct constants *constants, const struct jfr_field 
         return constants__type(constants, *(const struct type *const *)member);
     case JFR_SYMBOL:
         return constants__symbol(constants, *(const struct symbol *const *)member);
-    case JFR_PROCESS:
+    case JFR_THREAD_GROUP:
         return constants__process(constants, *(const struct process *const *)member);
     case JFR_BOOLEAN:
         return *(const bool *)member;

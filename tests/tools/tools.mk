@@ -1,0 +1,4 @@
+# Programs that the end-to-end tests and the benchmarks build when they need them.
+
+$(BUILD)/tools/%: $(BUILD)/release/tests/tools/%.o $(BUILD)/release/libweft.a
+	$(call show,LINK) $(CC) $(LDFLAGS) -Wl,--as-needed $^ $(LIBRARIES) -o $@
