@@ -14,6 +14,7 @@ struct constants {
     struct map links;   // the hash of a part of a root path -> its id
     uint32_t last_link;
     size_t pending_bytes;
+    int64_t tick_shift; // added to every time
 };
 
 // Root paths are not in the profile, so they get their ids here, from `first_link` on.

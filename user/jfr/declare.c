@@ -122,7 +122,7 @@ static void put_tree(struct declaration *declaration)
     put_element(declaration, "region", 0, ATTRIBUTES({ "locale", "en_US" }, { "gmtOffset", "0" }));
 }
 
-void jfr_schema__put_metadata(struct buffer *out, uint64_t ticks)
+void jfr_schema__put_metadata(struct buffer *out)
 {
     struct declaration declaration = { 0 };
     put_tree(&declaration);
@@ -136,7 +136,7 @@ void jfr_schema__put_metadata(struct buffer *out, uint64_t ticks)
     buffer__append(&body, declaration.tree.bytes, declaration.tree.size);
 
     size_t start = begin_record(out, JFR_RECORD_METADATA);
-    put_varint(out, ticks);
+    put_varint(out, 0); // no reader uses its start or its duration
     put_varint(out, 0);
     // The JDK skips metadata whose id it has just seen, so the id must change with the schema.
     put_varint(out, XXH3_64bits(body.bytes, body.size) & INT32_MAX);

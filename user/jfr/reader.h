@@ -5,7 +5,8 @@
 //             break;
 //
 // Events come in the file's order, with times since 1970; to write them again, give the writer an epoch offset of 0.
-// A CPU sample that was written `count` times comes back as that many events. The reader keeps nothing of the profile
+// A CPU sample that was written `count` times comes back as that many events. Where another tool has two series of one
+// kind, the second has a name ("cpu-time", "native", "tlab"). The reader keeps nothing of the profile
 // between two calls, so the caller may sweep it there.
 #pragma once
 
@@ -18,7 +19,7 @@ struct jfr_reader;
 struct jfr_chunk {
     uint64_t start_ns, end_ns; // since 1970
     uint64_t offset, size;
-    bool growing; // its writer had not finished it; it is read as far as its header says, and ends the input
+    bool growing; // its writer had not finished it; it is read as far as its header says
 };
 
 // `fd` is borrowed: a file, read from its start, or a pipe; gzipped or not. `name` is for messages.

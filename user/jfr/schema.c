@@ -197,7 +197,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         START, THREAD, STACK, SPAN("samplingPeriod", NULL, event.weight)),
     [JFR_CPU_TIME_LOSS] = EVENT("jdk.CPUTimeSamplesLost", NULL, EVENT_LOSS,
         START, NUMBER("lostSamples", NULL, event.count)),
-    [JFR_NATIVE_METHOD_SAMPLE] = EVENT("jdk.NativeMethodSample", NULL, EVENT_PERF, START, SAMPLED_THREAD, STACK),
+    [JFR_NATIVE_METHOD_SAMPLE] = EVENT("jdk.NativeMethodSample", NULL, EVENT_WALL, START, SAMPLED_THREAD, STACK),
     [JFR_ALLOCATION_IN_TLAB] = EVENT("jdk.ObjectAllocationInNewTLAB", NULL, EVENT_ALLOCATION,
         START, THREAD, STACK, OBJECT_CLASS, BYTES("tlabSize", NULL, event.weight)),
     [JFR_ALLOCATION_OUTSIDE_TLAB] = EVENT("jdk.ObjectAllocationOutsideTLAB", NULL, EVENT_ALLOCATION,

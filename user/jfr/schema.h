@@ -139,4 +139,4 @@ extern const char *const jfr_thread_states[1 + THREAD_STATE_COUNT];
 #define JFR_BOOTSTRAP_LOADER "bootstrap"
 
 // Appends the record that declares every type that weft writes.
-void jfr_schema__put_metadata(struct buffer *out, uint64_t ticks);
+void jfr_schema__put_metadata(struct buffer *out);

@@ -25,7 +25,7 @@ static void begin_chunk(struct jfr_writer *writer, uint64_t start_ns)
     writer->end_ns = start_ns + 1; // Mission Control drops a chunk that starts when an earlier one did
     writer->bytes_cut = writer->last_checkpoint = 0;
     buffer__append(&writer->piece, &(struct jfr_header){ 0 }, JFR_HEADER_SIZE);
-    jfr_schema__put_metadata(&writer->piece, start_ns);
+    jfr_schema__put_metadata(&writer->piece);
     constants__begin_chunk(&writer->constants);
 }
 
@@ -37,6 +37,16 @@ struct jfr_writer *jfr_writer__new(uint64_t start_ns, int64_t epoch_offset_ns)
     constants__init(&writer->constants, (start_ns + epoch_offset_ns) / MICROSECOND % INT32_MAX);
     begin_chunk(writer, start_ns);
     return writer;
+}
+
+void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns)
+{
+    writer->constants.tick_shift = ns;
+}
+
+static uint64_t ticks(const struct jfr_writer *writer, uint64_t time_ns)
+{
+    return time_ns + writer->constants.tick_shift;
 }
 
 void jfr_writer__free(struct jfr_writer *writer)
@@ -77,6 +87,8 @@ static void put_record(struct jfr_writer *writer, enum jfr_type_id type, const s
         if (field->type == JFR_STRING) {
             const struct symbol *symbol = *(const struct symbol *const *)member;
             put_string(out, symbol ? symbol->text : NULL, symbol ? symbol->length : 0);
+        } else if (field->unit == UNIT_TIME) {
+            put_varint(out, ticks(writer, *(const uint64_t *)member));
         } else {
             put_varint(out, field_value(&writer->constants, field, member));
         }
@@ -117,7 +129,7 @@ static void put_period(struct jfr_writer *writer, const struct event *setting)
     snprintf(value, sizeof(value), "%.32s ns", setting->setting.value->text);
     struct buffer *out = &writer->piece;
     size_t start = begin_record(out, JFR_ACTIVE_SETTING);
-    put_varint(out, setting->time_ns);
+    put_varint(out, ticks(writer, setting->time_ns));
     put_varint(out, JFR_EXECUTION_SAMPLE);
     put_string(out, "period", strlen("period"));
     put_string(out, value, strlen(value));
@@ -164,7 +176,7 @@ static void put_checkpoint(struct jfr_writer *writer)
     struct buffer *out = &writer->piece;
     uint64_t offset = writer->bytes_cut + out->size;
     size_t start = begin_record(out, JFR_RECORD_CHECKPOINT);
-    put_varint(out, writer->end_ns);
+    put_varint(out, ticks(writer, writer->end_ns));
     put_varint(out, 0);
     put_varint(out, writer->last_checkpoint ? writer->last_checkpoint - offset : 0);
     put_varint(out, JFR_CHECKPOINT_FLUSH);
@@ -200,7 +212,7 @@ struct jfr_piece *jfr_writer__cut(struct jfr_writer *writer, uint64_t now_ns, en
         .metadata = htobe64(JFR_HEADER_SIZE),
         .start_ns = htobe64(piece->chunk_start_ns),
         .duration_ns = htobe64(writer->end_ns - writer->start_ns),
-        .start_ticks = htobe64(writer->start_ns),
+        .start_ticks = htobe64(ticks(writer, writer->start_ns)),
         .ticks_per_second = htobe64(SECOND),
         .flags = JFR_FLAG_VARINTS | (piece->ends_recording ? JFR_FLAG_LAST_CHUNK : 0),
     };

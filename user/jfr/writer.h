@@ -22,6 +22,9 @@ struct jfr_writer;
 // `epoch_offset_ns` turns the times of events into nanoseconds since 1970.
 struct jfr_writer *jfr_writer__new(uint64_t start_ns, int64_t epoch_offset_ns);
 void jfr_writer__free(struct jfr_writer *writer);
+// Adds `ns` to every tick, and changes no time. The JDK reads all chunks by the first one's clock, so a repository
+// keeps its ticks running across reboots. Call it before the first event.
+void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns);
 
 // What the event refers to must last until the next cut. The next chunk starts where this one ends.
 void jfr_writer__event(struct jfr_writer *writer, const struct event *event);

@@ -1,0 +1,27 @@
+// Bytes by offset, from a file or a pipe, gzipped or not. A plain file is read where asked. Anything else is read in
+// order, and kept in memory until it is released.
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/mem.h"
+
+#define INPUT_MOST_HELD GIB
+
+struct input;
+
+// `fd` is borrowed. `name` is for messages.
+int input__open(int fd, const char *name, struct input **input, struct error *error);
+void input__free(struct input *input);
+const char *input__name(const struct input *input);
+
+// These return how many of the `size` bytes at `offset` there are, or -errno.
+ssize_t input__measure(struct input *input, uint64_t offset, size_t size, struct error *error);
+ssize_t input__copy(struct input *input, uint64_t offset, size_t size, void *into, struct error *error);
+
+// Nothing before `offset` will be asked for again.
+void input__release(struct input *input, uint64_t offset);
+// Whether the end that was reached lies in the middle of compressed data.
+bool input__is_cut(const struct input *input);

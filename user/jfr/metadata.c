@@ -1,0 +1,250 @@
+#include "jfr/metadata.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+// The JDK declares some 300 types, with up to 30 fields and 2,500 strings.
+#define MOST_STRINGS 1000000
+#define MOST_TYPES 100000
+#define MOST_FIELDS 1000
+#define MOST_DEPTH 16
+
+struct element {
+    const char *tag, *name, *id, *class, *value;
+    bool is_pooled, is_array;
+};
+
+static const char *take_indexed(const struct metadata *metadata, struct jfr_cursor *cursor)
+{
+    uint64_t index = take_varint(cursor);
+    if (index < metadata->strings.count)
+        return metadata->strings.items[index];
+    cursor_fail(cursor);
+    return "";
+}
+
+static struct element take_element(const struct metadata *metadata, struct jfr_cursor *cursor)
+{
+    struct element element = { take_indexed(metadata, cursor), "", "", "", "", false, false };
+    for (size_t count = take_count(cursor); count; count--) {
+        const char *key = take_indexed(metadata, cursor), *value = take_indexed(metadata, cursor);
+        if (strcmp(key, "name") == 0)
+            element.name = value;
+        else if (strcmp(key, "id") == 0)
+            element.id = value;
+        else if (strcmp(key, "class") == 0)
+            element.class = value;
+        else if (strcmp(key, "value") == 0)
+            element.value = value;
+        else if (strcmp(key, "constantPool") == 0)
+            element.is_pooled = true;
+        else if (strcmp(key, "dimension") == 0)
+            element.is_array = strcmp(value, "0") != 0;
+    }
+    return element;
+}
+
+static struct layout *add_layout(struct metadata *metadata, const struct element *element)
+{
+    static const enum encoding encodings[] = { [JFR_BOOLEAN] = AS_BYTE,
+                                               [JFR_BYTE] = AS_BYTE,
+                                               [JFR_FLOAT] = AS_FLOAT,
+                                               [JFR_DOUBLE] = AS_DOUBLE,
+                                               [JFR_STRING] = AS_STRING };
+    uint64_t id = strtoull(element->id, NULL, 10);
+    if (map__get(&metadata->layouts, id) || metadata->layouts.count >= MOST_TYPES)
+        return NULL;
+    struct layout *layout = mem_new(struct layout);
+    *layout = (struct layout){ .name = element->name, .encoding = AS_STRUCT };
+    map__put(&metadata->layouts, id, layout);
+
+    for (int known = 0; known < JFR_TYPE_COUNT; known++) {
+        if (!jfr_types[known].name || metadata->by_known[known] || strcmp(jfr_types[known].name, layout->name) != 0)
+            continue;
+        layout->known = known;
+        metadata->by_known[known] = layout;
+        if (known <= JFR_STRING)
+            layout->encoding = encodings[known];
+    }
+    return layout;
+}
+
+// Only the annotations Timespan and Timestamp have such values.
+static void note_unit(struct layout_field *field, const char *value)
+{
+    static const struct {
+        const char *name;
+        uint64_t ns;
+    } units[] = {
+        { "NANOSECONDS", 1 },
+        { "MICROSECONDS", MICROSECOND },
+        { "MILLISECONDS", MILLISECOND },
+        { "SECONDS", SECOND },
+    };
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (text_starts_with(value, units[i].name))
+            field->unit_ns = units[i].ns;
+    }
+}
+
+static void take_tree(struct metadata *metadata, struct jfr_cursor *cursor, int depth, struct layout *layout,
+                      struct layout_field *field)
+{
+    struct element element = take_element(metadata, cursor);
+    bool fits = depth < MOST_DEPTH;
+    if (strcmp(element.tag, "class") == 0 && !layout) {
+        fits = fits && (layout = add_layout(metadata, &element));
+    } else if (strcmp(element.tag, "field") == 0 && layout && !field) {
+        fits = fits && layout->fields.count < MOST_FIELDS;
+        array__push(&layout->fields, (struct layout_field){ .name = element.name,
+                                                            .known = -1,
+                                                            .type_id = strtoull(element.class, NULL, 10),
+                                                            .is_array = element.is_array,
+                                                            .is_pooled = element.is_pooled });
+        field = &layout->fields.items[layout->fields.count - 1];
+    } else if (field) {
+        note_unit(field, element.value);
+    }
+    if (!fits)
+        cursor_fail(cursor);
+    for (size_t count = take_count(cursor); count && !cursor->failed; count--)
+        take_tree(metadata, cursor, depth + 1, layout, field);
+}
+
+// A name alone does not make a field the schema's: the reader will take its value for one of the schema's type.
+static bool can_serve(const struct layout_field *field, const struct jfr_field *wanted)
+{
+    if (field->is_array != wanted->is_array)
+        return false;
+    if (wanted->type == JFR_STRING) // the JDK keeps some texts in pools of their own
+        return field->is_pooled || field->encoding == AS_STRING;
+    if (wanted->type < JFR_STRING)
+        return !field->is_pooled && field->encoding <= AS_BYTE;
+    return field->type->known == wanted->type && field->is_pooled == (jfr_types[wanted->type].sort == JFR_POOLED);
+}
+
+static bool link_fields(const struct metadata *metadata, struct layout *layout)
+{
+    const struct jfr_field *wanted = jfr_types[layout->known].fields;
+    layout->is_all_varints = layout->fields.count > 0;
+    array__each (field, &layout->fields) {
+        if (!(field->type = map__get(&metadata->layouts, field->type_id)))
+            return false;
+        field->encoding = field->is_pooled ? AS_VARINT : field->type->encoding;
+        layout->is_all_varints &= field->encoding == AS_VARINT && !field->is_array;
+        for (int i = 0; wanted[i].name; i++) {
+            if (!layout->by_known[i] && strcmp(wanted[i].name, field->name) == 0 && can_serve(field, &wanted[i])) {
+                field->known = i;
+                layout->by_known[i] = field;
+            }
+        }
+    }
+    return true;
+}
+
+const char *metadata__parse(struct metadata *metadata, struct jfr_cursor *cursor)
+{
+    for (int i = 0; i < 3; i++) // start, duration and id
+        take_varint(cursor);
+    size_t count = take_count(cursor);
+    if (count > MOST_STRINGS)
+        return "its metadata has over a million strings";
+    for (; count; count--) {
+        char text[256];
+        uint8_t tag = take_byte(cursor);
+        if (tag == JFR_TAG_POOL || tag > JFR_TAG_LATIN1)
+            return "a string of its metadata has an unknown encoding";
+        text[tag == JFR_TAG_NULL ? 0 : take_text(cursor, tag, text, sizeof(text) - 1)] = '\0';
+        array__push(&metadata->strings, mem_string(text));
+    }
+
+    take_tree(metadata, cursor, 0, NULL, NULL);
+    if (cursor->failed)
+        return "its metadata is malformed";
+    map__each (slot, &metadata->layouts) {
+        if (!link_fields(metadata, slot->value))
+            return "its metadata gives a field a type that it does not declare";
+    }
+    return NULL;
+}
+
+void metadata__free(struct metadata *metadata)
+{
+    map__each (slot, &metadata->layouts) {
+        struct layout *layout = slot->value;
+        array__free(&layout->fields);
+        map__free(&layout->constants);
+        free(layout);
+    }
+    map__free(&metadata->layouts);
+    array__each (text, &metadata->strings)
+        free(*text);
+    array__free(&metadata->strings);
+    *metadata = (struct metadata){ 0 };
+}
+
+// Most of a recording can be stack frames, so this looks at eight bytes at a time where it can.
+static void skip_varints(struct jfr_cursor *cursor, uint64_t count)
+{
+    while (count && !cursor->failed) {
+        uint64_t word = UINT64_MAX;
+        if (count >= 8 && cursor_left(cursor) >= 8)
+            memcpy(&word, cursor->at, 8);
+        uint64_t last_bytes = ~le64toh(word) & 0x8080808080808080;
+        if (last_bytes) {
+            count -= (last_bytes >> 7) * 0x0101010101010101 >> 56;
+            cursor->at += 8 - __builtin_clzll(last_bytes) / 8;
+        } else {
+            take_varint(cursor);
+            count--;
+        }
+    }
+}
+
+static void skip_field(const struct layout_field *field, struct jfr_cursor *cursor, int depth);
+
+static void skip_value(const struct layout *type, enum encoding encoding, struct jfr_cursor *cursor, int depth)
+{
+    static const size_t sizes[] = { [AS_BYTE] = 1, [AS_FLOAT] = 4, [AS_DOUBLE] = 8 };
+    if (encoding == AS_VARINT)
+        take_varint(cursor);
+    else if (encoding == AS_STRING)
+        skip_string(cursor);
+    else if (encoding != AS_STRUCT)
+        skip_bytes(cursor, sizes[encoding]);
+    else if (depth > MOST_DEPTH || !type->fields.count) // so every value takes a byte, which bounds the work
+        cursor_fail(cursor);
+    else
+        for (size_t i = 0; i < type->fields.count && !cursor->failed; i++)
+            skip_field(&type->fields.items[i], cursor, depth + 1);
+}
+
+static void skip_field(const struct layout_field *field, struct jfr_cursor *cursor, int depth)
+{
+    size_t count = field->is_array ? take_count(cursor) : 1;
+    if (field->encoding == AS_STRUCT && field->type->is_all_varints)
+        skip_varints(cursor, count * field->type->fields.count);
+    else
+        for (; count && !cursor->failed; count--)
+            skip_value(field->type, field->encoding, cursor, depth);
+}
+
+void layout__skip(const struct layout *layout, struct jfr_cursor *cursor)
+{
+    skip_value(layout, layout->encoding, cursor, 0);
+}
+
+void layout__take(const struct layout *layout, struct jfr_cursor *cursor, union jfr_value *values)
+{
+    array__each (field, &layout->fields) {
+        union jfr_value value = { .at = cursor->at };
+        if (field->is_array || field->encoding > AS_BYTE)
+            skip_field(field, cursor, 0);
+        else
+            value.number = field->encoding == AS_VARINT ? take_varint(cursor) : take_byte(cursor);
+        if (field->known >= 0)
+            values[field->known] = value;
+    }
+}

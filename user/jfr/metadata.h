@@ -1,0 +1,48 @@
+// The types of a chunk that is being read, as its metadata record declares them, matched by name against the schema.
+#pragma once
+
+#include "base/map.h"
+#include "jfr/decode.h"
+#include "jfr/schema.h"
+
+enum encoding { AS_VARINT, AS_BYTE, AS_FLOAT, AS_DOUBLE, AS_STRING, AS_STRUCT };
+
+struct layout_field {
+    struct layout *type;
+    enum encoding encoding; // of one element
+    bool is_array, is_pooled;
+    int known;        // its index among the fields of the schema's type, or -1
+    uint64_t unit_ns; // of a time or a span; 0 for ticks
+    uint64_t type_id;
+    const char *name;
+};
+
+struct layout {
+    const char *name;
+    enum jfr_type_id known;
+    enum encoding encoding;
+    bool is_all_varints;
+    ARRAY(struct layout_field) fields;
+    const struct layout_field *by_known[JFR_MOST_FIELDS]; // NULL where the file lacks a field
+    struct map constants;                                 // see jfr/resolver.c
+};
+
+struct metadata {
+    struct map layouts;                      // by the file's id
+    struct layout *by_known[JFR_TYPE_COUNT]; // NULL where the file lacks a type
+    ARRAY(char *) strings;
+};
+
+// `cursor` is past the record's type. Returns what is wrong with it, or NULL. `metadata` is zeroed or freed.
+const char *metadata__parse(struct metadata *metadata, struct jfr_cursor *cursor);
+void metadata__free(struct metadata *metadata);
+
+// A number or an id; or, for a string or an array, where it starts.
+union jfr_value {
+    uint64_t number;
+    const uint8_t *at;
+};
+
+void layout__skip(const struct layout *layout, struct jfr_cursor *cursor);
+// Takes one value of the type. Sets `values`, in the schema's order, for the fields that the file has.
+void layout__take(const struct layout *layout, struct jfr_cursor *cursor, union jfr_value *values);

@@ -1,0 +1,348 @@
+// A layout's `constants` map an id to an odd number, twice the entry's offset in the checkpoints plus one, until the
+// entry is first needed; from then on to the thing that was made of it.
+#include "jfr/resolver.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "profile/frames.h"
+
+#define MOST_FRAMES 65536 // the JDK's recorder stops at 2,048
+#define MOST_STEPS 1024
+#define FRAME_CACHE_BITS 15
+
+// Spares most frames of a stack the look-ups of their method, their type and themselves.
+struct cached_frame {
+    uint64_t method, place, type;
+    const struct frame *frame;
+};
+
+// The fields of an entry. Those that the file lacks are zero.
+struct entry_values {
+    const struct layout *layout;
+    union jfr_value values[JFR_MOST_FIELDS];
+};
+
+void resolver__reset(struct resolver *resolver)
+{
+    metadata__free(&resolver->metadata);
+    resolver->checkpoints.size = 0;
+    free(resolver->frame_cache);
+    resolver->frame_cache = NULL;
+}
+
+void resolver__free(struct resolver *resolver)
+{
+    resolver__reset(resolver);
+    buffer__free(&resolver->checkpoints);
+    array__free(&resolver->frames);
+    array__free(&resolver->steps);
+}
+
+static bool is_text(const struct layout *type)
+{
+    return type->encoding == AS_STRING ||
+           (type->fields.count == 1 && type->fields.items->encoding == AS_STRING && !type->fields.items->is_array);
+}
+
+const char *resolver__index(struct resolver *resolver, struct jfr_cursor *cursor)
+{
+    for (int i = 0; i < 3; i++) // start, duration and the way to the checkpoint before
+        take_varint(cursor);
+    take_byte(cursor);
+    for (size_t pools = take_count(cursor); pools && !cursor->failed; pools--) {
+        struct layout *type = map__get(&resolver->metadata.layouts, take_varint(cursor));
+        if (!type)
+            return "a pool of constants has a type that the metadata does not declare";
+        bool wanted = type->known || is_text(type);
+        for (size_t count = take_count(cursor); count && !cursor->failed; count--) {
+            uint64_t id = take_varint(cursor);
+            if (wanted && !map__number(&type->constants, id)) // the first definition counts, as in the JDK
+                map__put_number(&type->constants, id, 2 * (cursor->at - resolver->checkpoints.bytes) + 1);
+            layout__skip(type, cursor);
+        }
+    }
+    return cursor->failed ? "a pool of constants does not fit its record" : NULL;
+}
+
+static int64_t ticks_to_ns(const struct resolver *resolver, int64_t ticks)
+{
+    if (resolver->ticks_per_second == SECOND)
+        return ticks;
+    double ns = (double)ticks * SECOND / (double)resolver->ticks_per_second;
+    return ns > -9e18 && ns < 9e18 ? (int64_t)ns : 0;
+}
+
+uint64_t resolver__span(const struct resolver *resolver, const struct layout_field *field, uint64_t value)
+{
+    if ((int64_t)value < 0) // not available
+        return 0;
+    return field->unit_ns ? value * field->unit_ns : (uint64_t)ticks_to_ns(resolver, (int64_t)value);
+}
+
+uint64_t resolver__time(const struct resolver *resolver, const struct layout_field *field, uint64_t value)
+{
+    if (field->unit_ns)
+        return value * field->unit_ns;
+    return resolver->start_ns + ticks_to_ns(resolver, (int64_t)(value - resolver->start_ticks));
+}
+
+static const uint8_t *end_of_checkpoints(const struct resolver *resolver)
+{
+    return resolver->checkpoints.bytes + resolver->checkpoints.size;
+}
+
+static struct jfr_cursor cursor_at(const struct resolver *resolver, uint64_t indexed)
+{
+    return (struct jfr_cursor){ .at = resolver->checkpoints.bytes + indexed / 2, .end = end_of_checkpoints(resolver) };
+}
+
+static const struct symbol *take_symbol(struct resolver *resolver, struct jfr_cursor cursor, bool may_refer)
+{
+    uint8_t tag = take_byte(&cursor);
+    struct layout *strings = resolver->metadata.by_known[JFR_STRING];
+    if (tag == JFR_TAG_POOL && may_refer)
+        return resolver__thing(resolver, strings, take_varint(&cursor));
+    if (tag == JFR_TAG_NULL || tag == JFR_TAG_POOL)
+        return NULL;
+    char text[2 * SYMBOL_MOST_BYTES];
+    return profile__symbol(resolver->profile, text, take_text(&cursor, tag, text, sizeof(text)));
+}
+
+const struct symbol *resolver__text(struct resolver *resolver, const struct layout_field *field, union jfr_value value,
+                                    const uint8_t *end)
+{
+    if (!field->is_pooled)
+        return take_symbol(resolver, (struct jfr_cursor){ .at = value.at, .end = end }, true);
+    bool is_other_thing =
+        field->type->known && !jfr_types[field->type->known].is_simple && field->type->known != JFR_STRING;
+    return is_other_thing ? NULL : resolver__thing(resolver, field->type, value.number);
+}
+
+static const struct symbol *text_in(struct resolver *resolver, const struct entry_values *entry, int index)
+{
+    const struct layout_field *field = entry->layout->by_known[index];
+    return field ? resolver__text(resolver, field, entry->values[index], end_of_checkpoints(resolver)) : NULL;
+}
+
+static const void *thing_in(struct resolver *resolver, const struct entry_values *entry, int index)
+{
+    const struct layout_field *field = entry->layout->by_known[index];
+    return field ? resolver__thing(resolver, field->type, entry->values[index].number) : NULL;
+}
+
+static const struct symbol *or_else(struct resolver *resolver, const struct symbol *symbol, const char *otherwise)
+{
+    return symbol ? symbol : profile__text(resolver->profile, otherwise);
+}
+
+// For the types of which no thing is made. False if there is no such entry.
+static bool look_up(struct resolver *resolver, enum jfr_type_id type, uint64_t id, struct entry_values *entry)
+{
+    *entry = (struct entry_values){ .layout = resolver->metadata.by_known[type] };
+    uint64_t indexed = entry->layout && id ? map__number(&entry->layout->constants, id) : 0;
+    if (!(indexed & 1))
+        return false;
+    struct jfr_cursor cursor = cursor_at(resolver, indexed);
+    layout__take(entry->layout, &cursor, entry->values);
+    return true;
+}
+
+static const struct type *make_type(struct resolver *resolver, const struct entry_values *entry)
+{
+    enum type_origin origin = resolver->is_weft ? TYPE_LIBRARY : TYPE_BOOTSTRAP;
+    struct entry_values loader;
+    if (look_up(resolver, JFR_CLASS_LOADER, entry->values[CLASS_LOADER].number, &loader)) {
+        const struct symbol *name = thing_in(resolver, &loader, LOADER_NAME);
+        origin = name && strcmp(name->text, JFR_BOOTSTRAP_LOADER) == 0 ? TYPE_BOOTSTRAP : TYPE_APPLICATION;
+    }
+    return profile__type(resolver->profile, or_else(resolver, thing_in(resolver, entry, CLASS_NAME), ""), origin);
+}
+
+static const struct method *make_method(struct resolver *resolver, const struct entry_values *entry)
+{
+    const struct type *type = thing_in(resolver, entry, METHOD_TYPE);
+    const struct symbol *descriptor = or_else(resolver, thing_in(resolver, entry, METHOD_DESCRIPTOR), "()V");
+    // No Java method has the descriptors that async-profiler gives to native and kernel code.
+    if (!type || strcmp(descriptor->text, "()L;") == 0 || strcmp(descriptor->text, "(Lk;)L;") == 0)
+        type = profile__type(resolver->profile, or_else(resolver, type ? type->name : NULL, ""), TYPE_LIBRARY);
+    return profile__method(resolver->profile, type,
+                           or_else(resolver, thing_in(resolver, entry, METHOD_NAME), "[unknown]"), descriptor);
+}
+
+static const struct frame *make_frame(struct resolver *resolver, const struct entry_values *entry)
+{
+    const struct method *method = thing_in(resolver, entry, STACK_FRAME_METHOD);
+    if (!method)
+        return profile__marker(resolver->profile, MARKER_BROKEN("undefined method"));
+    const struct symbol *description = thing_in(resolver, entry, STACK_FRAME_TYPE);
+    enum frame_kind kind = FRAME_COMPILED;
+    for (int i = 0; description && i < FRAME_KIND_COUNT; i++) {
+        if (strcmp(description->text, jfr_frame_types[i]) == 0)
+            kind = i;
+    }
+    int32_t line = (int32_t)entry->values[STACK_FRAME_LINE].number;
+    return profile__frame(resolver->profile, method, kind, line < 0 ? 0 : line, entry->values[STACK_FRAME_BCI].number);
+}
+
+static bool is_usual_frame(const struct layout *layout)
+{
+    bool usual = layout->is_all_varints && layout->fields.count == STACK_FRAME_TYPE + 1;
+    for (int i = 0; usual && i <= STACK_FRAME_TYPE; i++)
+        usual = layout->fields.items[i].known == i;
+    return usual;
+}
+
+static void take_frames(struct resolver *resolver, const struct layout *layout, struct jfr_cursor cursor, size_t depth)
+{
+    if (!resolver->frame_cache)
+        resolver->frame_cache = mem_zeroed(1 << FRAME_CACHE_BITS, sizeof(struct cached_frame));
+    struct entry_values entry = { .layout = layout };
+    union jfr_value *values = entry.values;
+    bool usual = is_usual_frame(layout);
+
+    for (size_t i = 0; i < depth; i++) {
+        if (usual) {
+            for (int field = 0; field <= STACK_FRAME_TYPE; field++)
+                values[field].number = take_varint(&cursor);
+        } else {
+            struct jfr_cursor rest = cursor; // so that `cursor` can stay in registers
+            layout__take(layout, &rest, values);
+            cursor = rest;
+        }
+        uint64_t method = values[STACK_FRAME_METHOD].number, type = values[STACK_FRAME_TYPE].number;
+        uint64_t place = values[STACK_FRAME_LINE].number << 32 | (uint32_t)values[STACK_FRAME_BCI].number;
+        uint64_t hash = (method * 0xd6e8feb86659fd93 + place * 8 + type) * 0x9e3779b97f4a7c15;
+        struct cached_frame *cached = &resolver->frame_cache[hash >> (64 - FRAME_CACHE_BITS)];
+        if (!cached->frame || cached->method != method || cached->place != place || cached->type != type)
+            *cached = (struct cached_frame){ method, place, type, make_frame(resolver, &entry) };
+        resolver->frames.items[i] = cached->frame;
+    }
+}
+
+static const struct stack *make_stack(struct resolver *resolver, const struct entry_values *entry)
+{
+    const struct layout_field *field = entry->layout->by_known[TRACE_FRAMES];
+    if (!field)
+        return NULL;
+    struct jfr_cursor cursor = { .at = entry->values[TRACE_FRAMES].at, .end = end_of_checkpoints(resolver) };
+    size_t depth = take_count(&cursor);
+    // weft's own stacks have the marker already.
+    bool truncated = depth > MOST_FRAMES || (entry->values[TRACE_TRUNCATED].number && !resolver->is_weft);
+    if (depth > MOST_FRAMES)
+        depth = MOST_FRAMES;
+
+    array__reserve(&resolver->frames, depth + 1);
+    take_frames(resolver, field->type, cursor, depth);
+    if (truncated)
+        resolver->frames.items[depth++] = profile__marker(resolver->profile, MARKER_TRUNCATED);
+    return profile__stack(resolver->profile, resolver->frames.items, depth);
+}
+
+static const struct process *make_process(struct resolver *resolver, const struct entry_values *entry)
+{
+    const struct layout_field *seen = entry->layout->by_known[PROCESS_SEEN];
+    struct process_facts facts = {
+        .pid = entry->values[PROCESS_PID].number,
+        .start_ns = seen ? resolver__time(resolver, seen, entry->values[PROCESS_SEEN].number) : 0,
+        .name = or_else(resolver, text_in(resolver, entry, PROCESS_NAME), ""),
+        .container_id = text_in(resolver, entry, PROCESS_CONTAINER_ID),
+        .container = text_in(resolver, entry, PROCESS_CONTAINER),
+        .pod = text_in(resolver, entry, PROCESS_POD),
+        .pod_namespace = text_in(resolver, entry, PROCESS_NAMESPACE),
+    };
+    return profile__process(resolver->profile, &facts);
+}
+
+static const struct thread *make_thread(struct resolver *resolver, const struct entry_values *entry)
+{
+    struct thread_facts facts = {
+        .process = thing_in(resolver, entry, THREAD_PROCESS),
+        .tid = entry->values[THREAD_OS_ID].number,
+        .os_name = or_else(resolver, text_in(resolver, entry, THREAD_OS_NAME), ""),
+        .java_name = text_in(resolver, entry, THREAD_JAVA_NAME),
+        .java_id = entry->values[THREAD_JAVA_ID].number,
+    };
+    return profile__thread(resolver->profile, &facts);
+}
+
+// No type refers to itself by way of these, so a file cannot make this recurse without end.
+static const void *make_thing(struct resolver *resolver, const struct layout *type, struct jfr_cursor cursor)
+{
+    if (!type->known || type->known == JFR_STRING || jfr_types[type->known].is_simple)
+        return is_text(type) ? take_symbol(resolver, cursor, type->known != JFR_STRING) : NULL;
+
+    struct entry_values entry = { .layout = type };
+    layout__take(type, &cursor, entry.values);
+    switch (type->known) {
+    case JFR_CLASS:
+        return make_type(resolver, &entry);
+    case JFR_METHOD:
+        return make_method(resolver, &entry);
+    case JFR_STACK_TRACE:
+        return make_stack(resolver, &entry);
+    case JFR_PROCESS:
+        return make_process(resolver, &entry);
+    case JFR_THREAD_GROUP:
+        return thing_in(resolver, &entry, GROUP_PROCESS);
+    case JFR_THREAD:
+        return make_thread(resolver, &entry);
+    default:
+        return NULL;
+    }
+}
+
+const void *resolver__thing(struct resolver *resolver, struct layout *type, uint64_t id)
+{
+    if (!type || !type->constants.slots)
+        return NULL;
+    struct map_slot *slot = map__slot(&type->constants, id);
+    if (!(slot->number & 1))
+        return slot->value;
+    const void *thing = make_thing(resolver, type, cursor_at(resolver, slot->number));
+    if (thing)
+        slot->value = (void *)thing;
+    return thing;
+}
+
+// Fills in how the next step refers to this one, and returns the id of that step's object.
+static uint64_t follow(struct resolver *resolver, uint64_t reference_id, struct reference *step)
+{
+    struct entry_values reference, detail;
+    if (!look_up(resolver, JFR_REFERENCE, reference_id, &reference))
+        return 0;
+    step->skipped = reference.values[REFERENCE_SKIP].number;
+    if (look_up(resolver, JFR_OLD_OBJECT_FIELD, reference.values[REFERENCE_FIELD].number, &detail))
+        step->field = text_in(resolver, &detail, 0);
+    if (look_up(resolver, JFR_OLD_OBJECT_ARRAY, reference.values[REFERENCE_ARRAY].number, &detail)) {
+        step->array_length = detail.values[ARRAY_SIZE].number;
+        step->array_index = detail.values[ARRAY_INDEX].number;
+    }
+    return reference.values[REFERENCE_OBJECT].number;
+}
+
+void resolver__object(struct resolver *resolver, uint64_t object, uint64_t root, struct event *event)
+{
+    struct entry_values entry;
+    resolver->steps.count = 0;
+    while (resolver->steps.count < MOST_STEPS && look_up(resolver, JFR_OLD_OBJECT, object, &entry)) {
+        struct reference step = { .object_id = entry.values[OBJECT_ADDRESS].number,
+                                  .type = thing_in(resolver, &entry, OBJECT_TYPE) };
+        object = follow(resolver, entry.values[OBJECT_REFERRER].number, &step);
+        array__push(&resolver->steps, step);
+    }
+    if (!resolver->steps.count)
+        return;
+    event->live.object_id = resolver->steps.items[0].object_id;
+    event->type = resolver->steps.items[0].type;
+
+    resolver->path = (struct root_path){ .steps = resolver->steps.items, .length = resolver->steps.count };
+    bool has_root = look_up(resolver, JFR_GC_ROOT, root, &entry);
+    if (has_root) {
+        resolver->path.root_system = text_in(resolver, &entry, ROOT_SYSTEM);
+        resolver->path.root_type = text_in(resolver, &entry, ROOT_TYPE);
+        resolver->path.root_description = text_in(resolver, &entry, ROOT_DESCRIPTION);
+    }
+    if (has_root || resolver->path.length > 1)
+        event->live.path = &resolver->path;
+}

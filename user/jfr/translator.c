@@ -1,0 +1,207 @@
+#include "jfr/translator.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+// async-profiler writes an interval of 0 for these.
+#define ASYNC_CPU_INTERVAL (10 * MILLISECOND)
+#define ASYNC_WALL_INTERVAL (50 * MILLISECOND)
+
+static void store(struct resolver *resolver, const struct jfr_field *wanted, const struct layout_field *field,
+                  union jfr_value value, const uint8_t *end, void *member)
+{
+    switch (wanted->type) {
+    case JFR_STRING:
+        *(const void **)member = resolver__text(resolver, field, value, end);
+        return;
+    case JFR_THREAD:
+    case JFR_THREAD_GROUP:
+    case JFR_STACK_TRACE:
+    case JFR_CLASS:
+    case JFR_SYMBOL:
+        *(const void **)member = resolver__thing(resolver, field->type, value.number);
+        return;
+    case JFR_BOOLEAN:
+        *(bool *)member = value.number;
+        return;
+    default:
+        break;
+    }
+    if (wanted->unit == UNIT_TIME)
+        value.number = resolver__time(resolver, field, value.number);
+    else if (wanted->unit == UNIT_SPAN || wanted->unit == UNIT_NANOSECONDS)
+        value.number = resolver__span(resolver, field, value.number);
+    if (wanted->size == sizeof(uint32_t))
+        *(uint32_t *)member = value.number;
+    else
+        *(uint64_t *)member = value.number;
+}
+
+static bool take_record(struct resolver *resolver, const struct layout *layout, struct jfr_cursor *cursor,
+                        struct jfr_record *record)
+{
+    union jfr_value values[JFR_MOST_FIELDS];
+    layout__take(layout, cursor, values);
+    if (cursor->failed)
+        return false;
+
+    const struct jfr_type *type = &jfr_types[layout->known];
+    // A copy of constant size is quicker than clearing, which compilers do with a string instruction.
+    static const struct jfr_record blank = { .event.count = 1, .array_elements = JFR_NO_INT };
+    *record = blank;
+    record->event.kind = type->kind;
+    for (int i = 0; type->fields[i].name; i++) {
+        if (layout->by_known[i])
+            store(resolver, &type->fields[i], layout->by_known[i], values[i], cursor->end,
+                  (char *)record + type->fields[i].offset);
+    }
+    return true;
+}
+
+static bool is_about(const struct translator *translator, const struct jfr_record *setting, enum jfr_type_id type)
+{
+    const struct layout *owner = map__get(&translator->resolver->metadata.layouts, setting->setting_owner);
+    return owner && owner->known == type;
+}
+
+bool translator__learn(struct translator *translator, const struct layout *layout, struct jfr_cursor *cursor)
+{
+    struct jfr_record record;
+    if (!take_record(translator->resolver, layout, cursor, &record))
+        return false;
+    const struct event *event = &record.event;
+    uint64_t ns;
+    if (!event->name || !event->setting.value ||
+        parse_time(event->setting.value->text, 1, &ns, &(struct error){ 0 }) != 0)
+        return true;
+
+    const char *name = event->name->text;
+    if (strcmp(name, SETTING_CPU_INTERVAL) == 0)
+        translator->cpu_interval_ns = ns;
+    else if (strcmp(name, SETTING_WALL_INTERVAL) == 0)
+        translator->wall_interval_ns = ns;
+    if (translator->resolver->is_weft)
+        return true;
+
+    if (strcmp(name, "period") == 0 && is_about(translator, &record, JFR_EXECUTION_SAMPLE)) {
+        translator->cpu_interval_ns = ns;
+    } else if (strcmp(name, "period") == 0 && is_about(translator, &record, JFR_NATIVE_METHOD_SAMPLE)) {
+        translator->native_interval_ns = ns;
+    } else if (strcmp(name, "interval") == 0) { // of async-profiler's main event, which may be the wall clock
+        translator->cpu_interval_ns = ns ? ns : ASYNC_CPU_INTERVAL;
+        translator->wall_interval_ns = ns ? ns : ASYNC_WALL_INTERVAL;
+    } else if (strcmp(name, "wall") == 0 && ns) {
+        translator->wall_interval_ns = ns;
+    }
+    return true;
+}
+
+// JFR_STATE_OF_CPU_SAMPLE, or a thread_state plus one.
+static size_t state_of(struct resolver *resolver, uint64_t id)
+{
+    if (resolver->is_weft)
+        return id < COUNT_OF(jfr_thread_states) ? id : 1 + THREAD_SLEEPING;
+    const struct symbol *name = resolver__thing(resolver, resolver->metadata.by_known[JFR_THREAD_STATE], id);
+    if (!name)
+        return JFR_STATE_OF_CPU_SAMPLE;
+    for (size_t state = 0; state < COUNT_OF(jfr_thread_states); state++) {
+        if (strcmp(name->text, jfr_thread_states[state]) == 0)
+            return state;
+    }
+    return 1 + THREAD_SLEEPING;
+}
+
+static void set_state(struct resolver *resolver, struct jfr_record *record)
+{
+    size_t state = state_of(resolver, record->state);
+    record->event.state = state == JFR_STATE_OF_CPU_SAMPLE ? THREAD_RUNNING : state - 1;
+}
+
+// Without batching, async-profiler writes wall-clock samples as CPU samples with a state. The JDK gives all a state.
+static bool is_wall_sample(struct resolver *resolver, const struct jfr_record *record)
+{
+    return !resolver->is_weft && resolver->metadata.by_known[JFR_LIVE_OBJECT] &&
+           state_of(resolver, record->state) != JFR_STATE_OF_CPU_SAMPLE;
+}
+
+static void complete_live(struct resolver *resolver, struct jfr_record *record)
+{
+    struct event *event = &record->event;
+    resolver__object(resolver, record->object, record->root, event);
+    event->live.array_length = (int32_t)record->array_elements < 0 ? -1 : (int32_t)record->array_elements;
+    if (!resolver->is_weft)
+        event->weight = event->live.size;
+}
+
+// Sets what the record's own fields do not say. False if the record only repeats another.
+static bool complete(struct translator *translator, enum jfr_type_id type, struct jfr_record *record)
+{
+    struct resolver *resolver = translator->resolver;
+    struct event *event = &record->event;
+    switch (type) {
+    case JFR_EXECUTION_SAMPLE:
+        event->weight = translator->cpu_interval_ns;
+        if (!is_wall_sample(resolver, record))
+            return true;
+        event->kind = EVENT_WALL;
+        __attribute__((fallthrough));
+    case JFR_WALL_CLOCK_SAMPLE:
+        event->count = (uint32_t)event->count;
+        event->weight = event->count * translator->wall_interval_ns;
+        __attribute__((fallthrough));
+    case JFR_OFF_CPU:
+        set_state(resolver, record);
+        return true;
+    case JFR_LIVE_OBJECT:
+    case JFR_OLD_OBJECT_SAMPLE:
+        complete_live(resolver, record);
+        return !resolver->is_weft || type == JFR_OLD_OBJECT_SAMPLE;
+    case JFR_THREAD_PARK:
+    case JFR_MONITOR_ENTER:
+        event->lock.timeout_ns = record->timeout_ns;
+        event->weight = event->duration_ns;
+        return true;
+    case JFR_CPU_TIME_SAMPLE:
+        event->name = profile__text(resolver->profile, "cpu-time");
+        return true;
+    case JFR_NATIVE_METHOD_SAMPLE:
+        event->name = profile__text(resolver->profile, "native");
+        event->weight = translator->native_interval_ns;
+        return true;
+    case JFR_ALLOCATION_IN_TLAB:
+    case JFR_ALLOCATION_OUTSIDE_TLAB:
+        // Beside allocation samples they would count each byte twice.
+        event->name = translator->has_allocation_samples ? profile__text(resolver->profile, "tlab") : NULL;
+        return true;
+    case JFR_CPU_TIME_LOSS:
+        event->name = profile__text(resolver->profile, "CPU-time samples dropped by the JDK's recorder");
+        return true;
+    case JFR_DATA_LOSS:
+        event->name = profile__text(resolver->profile, "bytes of events dropped by the JDK's recorder");
+        return true;
+    case JFR_SETTING:
+        return event->name && event->setting.value;
+    case JFR_PERF_SAMPLE:
+    case JFR_LOSS:
+        return event->name;
+    case JFR_ACTIVE_SETTING:
+        return false;
+    default:
+        return true;
+    }
+}
+
+bool translator__emit(struct translator *translator, const struct layout *layout, struct jfr_cursor *cursor,
+                      struct event_sink sink)
+{
+    struct jfr_record record;
+    if (!take_record(translator->resolver, layout, cursor, &record))
+        return false;
+    if (!record.event.process && record.event.thread)
+        record.event.process = record.event.thread->facts.process;
+    if (complete(translator, layout->known, &record))
+        sink.take(sink.context, &record.event);
+    return true;
+}

@@ -1,0 +1,17 @@
+// Turns records into events. This is where the dialects of weft, the JDK and async-profiler differ.
+#pragma once
+
+#include "jfr/resolver.h"
+
+struct translator {
+    struct resolver *resolver;
+    // From the settings, or 0. They hold until a later chunk changes them.
+    uint64_t cpu_interval_ns, wall_interval_ns, native_interval_ns;
+    bool has_allocation_samples; // so far
+};
+
+// Settings are needed before the samples that they weigh, wherever the chunk has them.
+// `cursor` is past a record's type in both. They return false if the record is too short for its fields.
+bool translator__learn(struct translator *translator, const struct layout *layout, struct jfr_cursor *cursor);
+bool translator__emit(struct translator *translator, const struct layout *layout, struct jfr_cursor *cursor,
+                      struct event_sink sink);
