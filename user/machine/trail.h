@@ -1,0 +1,49 @@
+// A walk under way: where it stands, and the frames that it has passed.
+#pragma once
+
+#include "machine/site.h"
+
+// Where a thread that has left Java left it. The JVM records this for its own walks.
+struct anchor {
+    uint64_t sp, pc, fp;
+};
+
+struct trail {
+    struct cursor cursor;
+    struct stack_bytes stack;
+    const struct frame **frames; // innermost first
+    size_t depth, most_depth;
+    bool unnamed; // a marker stands for some frames
+
+    struct anchor anchor; // the next one up the stack; its sp is 0 if there is none
+    size_t java_depth;    // as far as the thread's outermost Java frame, once that has been passed; else 0
+};
+
+// Counts frames past the limit without keeping them.
+static inline void trail__add(struct trail *trail, const struct frame *frame)
+{
+    if (trail->depth < trail->most_depth)
+        trail->frames[trail->depth] = frame;
+    trail->depth++;
+}
+
+static inline void trail__move(struct trail *trail, uint64_t pc, uint64_t sp, uint64_t fp, bool knows_fp)
+{
+    struct cursor *cursor = &trail->cursor;
+    cursor->registers[REGISTER_PC] = pc;
+    cursor->registers[REGISTER_SP] = sp;
+    cursor->registers[REGISTER_FP] = fp;
+    cursor->known = 1ULL << REGISTER_PC | 1ULL << REGISTER_SP | (uint64_t)knows_fp << REGISTER_FP;
+    cursor->interrupted = false;
+}
+
+// Steps over a frame that ends at `end`, in the caller's frame pointer and the return address.
+static inline bool trail__leave_frame(struct trail *trail, uint64_t end)
+{
+    uint64_t pc, fp;
+    if (!stack_bytes__word(&trail->stack, end - sizeof(pc), &pc) ||
+        !stack_bytes__word(&trail->stack, end - sizeof(pc) - sizeof(fp), &fp))
+        return false;
+    trail__move(trail, pc, end, fp, true);
+    return true;
+}

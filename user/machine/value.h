@@ -1,0 +1,58 @@
+// What a register will hold later, in terms of the registers and memory of now: "the word at sp + 8, plus 16".
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define VALUE_STEPS 3
+
+// A zeroed value is unknown. It has no padding, so equal values are equal bytes.
+struct value {
+    uint16_t base; // the register's number, plus 1
+    uint16_t step_count;
+    struct value_step {
+        int32_t add;
+        int32_t mask; // the sum is masked with this, as when a stack is aligned; or, for 0, is loaded from
+    } steps[VALUE_STEPS];
+    int32_t add;
+};
+
+// One way from a frame to its caller.
+struct route {
+    struct value pc, sp, fp;
+};
+
+static inline struct value value__of(int register_number)
+{
+    return (struct value){ .base = (uint16_t)(register_number + 1) };
+}
+
+static inline bool value__starts_from(const struct value *value, int register_number)
+{
+    return value->base == register_number + 1;
+}
+
+static inline bool value__equal(const struct value *one, const struct value *other)
+{
+    return one->base && memcmp(one, other, sizeof(*one)) == 0;
+}
+
+static inline struct value value__plus(struct value value, int64_t add)
+{
+    return value.base && !__builtin_add_overflow(value.add, add, &value.add) ? value : (struct value){ 0 };
+}
+
+static inline struct value value__masked(struct value value, int32_t mask)
+{
+    if (!value.base || value.step_count == VALUE_STEPS)
+        return (struct value){ 0 };
+    value.steps[value.step_count++] = (struct value_step){ value.add, mask };
+    value.add = 0;
+    return value;
+}
+
+static inline struct value value__loaded(struct value address)
+{
+    return value__masked(address, 0);
+}
