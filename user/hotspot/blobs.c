@@ -1,0 +1,290 @@
+#include "hotspot/blobs.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define WORD 8
+#define MOST_HEAPS 8
+#define MOST_HOPS 4096
+#define MOST_FRAME_WORDS (1 << 20)
+#define EARLY_BLOBS 2048
+#define FREE_SEGMENT 0xff
+#define TOP_TIER 4
+
+// No counter says when the sweeper of JDK 19 and before frees code, and a collection may free none. Code that was
+// running must then pass through several sweeps, or a collection, before other code can be compiled into its place.
+// So where no epoch proves it, code is believed for a sample that is this young...
+#define BELIEVABLE_AGE (2 * SECOND)
+// ...or this young, while the JVM is seen to replace code that it has only just run.
+#define BELIEVABLE_AGE_IN_CHURN (20 * MILLISECOND)
+#define ONLY_JUST (250 * MILLISECOND)
+#define CHURN_LASTS (5 * SECOND)
+
+struct heap {
+    uint64_t low, high, segment_map;
+    uint32_t shift;
+};
+
+struct blobs {
+    struct vm *vm;
+    struct heap heaps[MOST_HEAPS];
+    size_t heap_count;
+    struct map present; // by address
+    ARRAY(struct blob *) all;
+    uint64_t churn_ns;
+};
+
+static void add_heap(struct blobs *blobs, uint64_t address)
+{
+    const struct layout *layout = &blobs->vm->layout;
+    struct pages *pages = blobs->vm->pages;
+    blobs->heaps[blobs->heap_count++] = (struct heap){
+        .low = pages__word(pages, address + layout->heap_memory + layout->space_low),
+        .high = pages__word(pages, address + layout->heap_memory + layout->space_high),
+        .segment_map = pages__word(pages, address + layout->heap_segment_map + layout->space_low),
+        .shift = pages__int(pages, address + layout->heap_segment_shift) & 31,
+    };
+}
+
+struct blobs *blobs__new(struct vm *vm)
+{
+    struct blobs *blobs = mem_new(struct blobs);
+    blobs->vm = vm;
+    uint64_t heaps = pages__word(vm->pages, vm->layout.static_code_heaps);
+    if (vm->layout.one_code_heap) {
+        add_heap(blobs, heaps);
+        return blobs;
+    }
+    uint64_t items = pages__word(vm->pages, heaps + vm->layout.array_data);
+    for (int i = 0; i < MOST_HEAPS && i < pages__int(vm->pages, heaps + vm->layout.array_length); i++)
+        add_heap(blobs, pages__word(vm->pages, items + WORD * i));
+    return blobs;
+}
+
+void blobs__free(struct blobs *blobs)
+{
+    if (!blobs)
+        return;
+    array__each (blob, &blobs->all)
+        free(*blob);
+    array__free(&blobs->all);
+    map__free(&blobs->present);
+    free(blobs);
+}
+
+void blobs__trim(struct blobs *blobs)
+{
+    for (size_t i = blobs->all.count; i-- > 0;) {
+        struct blob *blob = blobs->all.items[i];
+        if (blob->used) {
+            blob->used = false;
+            continue;
+        }
+        if (map__get(&blobs->present, blob->address) == blob)
+            map__remove(&blobs->present, blob->address);
+        free(blob);
+        array__swap_remove(&blobs->all, i);
+    }
+}
+
+static const struct heap *heap_of(const struct blobs *blobs, uint64_t address)
+{
+    for (const struct heap *heap = blobs->heaps; heap < blobs->heaps + blobs->heap_count; heap++) {
+        if (address >= heap->low && address < heap->high)
+            return heap;
+    }
+    return NULL;
+}
+
+bool blobs__contain(const struct blobs *blobs, uint64_t address)
+{
+    return heap_of(blobs, address);
+}
+
+// Each segment has a byte that says how far back to look for the start of its block. 0 if it is in none.
+static uint64_t block_of(const struct blobs *blobs, uint64_t address)
+{
+    const struct heap *heap = heap_of(blobs, address);
+    uint64_t segment = heap ? (address - heap->low) >> heap->shift : 0;
+    for (int hops = 0; heap && hops < MOST_HOPS; hops++) {
+        uint8_t back;
+        if (!pages__read(blobs->vm->pages, heap->segment_map + segment, &back, 1) || back == FREE_SEGMENT ||
+            back > segment)
+            break;
+        if (back == 0)
+            return heap->low + (segment << heap->shift);
+        segment -= back;
+    }
+    return 0;
+}
+
+static enum blob_kind kind_of(const char *name)
+{
+    if (strcmp(name, "nmethod") == 0)
+        return BLOB_COMPILED;
+    if (strcmp(name, "native nmethod") == 0)
+        return BLOB_NATIVE_METHOD;
+    if (strcmp(name, "Interpreter") == 0)
+        return BLOB_INTERPRETER;
+    if (strstr(name, "adapters") || strcmp(name, "vtable chunks") == 0 || strcmp(name, "InlineCacheBuffer") == 0)
+        return BLOB_ADAPTER;
+    return strstr(name, "continuation") ? BLOB_CONTINUATION : BLOB_STUB;
+}
+
+static uint64_t at_offset(const struct vm *vm, uint64_t base, const struct blob *blob, int64_t field)
+{
+    return base + pages__int(vm->pages, blob->address + field);
+}
+
+static uint64_t at_pointer_or_offset(const struct vm *vm, uint64_t base, const struct blob *blob, int64_t field)
+{
+    return vm->layout.blob_pointers ? pages__word(vm->pages, blob->address + field) : at_offset(vm, base, blob, field);
+}
+
+static void read_method_parts(const struct vm *vm, struct blob *blob)
+{
+    const struct layout *layout = &vm->layout;
+    struct pages *pages = vm->pages;
+    uint64_t start = blob->address;
+    watch__add(&blob->watch, pages, layout->block_bytes + layout->nmethod_id, sizeof(int32_t));
+    blob->method = pages__word(pages, start + layout->nmethod_method);
+    blob->by_c1 = pages__number(pages, start + layout->nmethod_level, 1) < TOP_TIER;
+    blob->call_stubs = at_offset(vm, start, blob, layout->nmethod_stubs);
+    blob->handlers = at_offset(vm, start, blob, layout->nmethod_handlers);
+    blob->original_pc_offset = pages__int(pages, start + layout->nmethod_original_pc);
+    blob->deopt_handlers[0] = at_pointer_or_offset(vm, start, blob, layout->nmethod_deopt);
+    if (layout->nmethod_handle_deopt >= 0)
+        blob->deopt_handlers[1] = at_pointer_or_offset(vm, start, blob, layout->nmethod_handle_deopt);
+
+    // JDK 23 moved the debug information out of the code cache, and JDK 25 the table of methods.
+    bool outside = layout->nmethod_immutable_data >= 0;
+    uint64_t debug = outside ? pages__word(pages, start + layout->nmethod_immutable_data) : start;
+    blob->descs = at_offset(vm, debug, blob, layout->nmethod_descs);
+    blob->descs_end = at_offset(vm, debug, blob, layout->nmethod_descs_end);
+    blob->scopes = at_pointer_or_offset(vm, debug, blob, layout->nmethod_scopes);
+    if (layout->blob_mutable_data >= 0)
+        blob->metadata =
+            at_offset(vm, pages__word(pages, start + layout->blob_mutable_data), blob, layout->nmethod_metadata);
+    else if (outside)
+        blob->metadata = blob->code_end + pages__short(pages, start + layout->nmethod_metadata);
+    else
+        blob->metadata = at_offset(vm, start, blob, layout->nmethod_metadata);
+}
+
+static bool read_blob(const struct vm *vm, uint64_t block, struct blob *blob)
+{
+    const struct layout *layout = &vm->layout;
+    struct pages *pages = vm->pages;
+    *blob = (struct blob){ .address = block + layout->block_bytes, .watch.address = block };
+    if (!block || !watch__add(&blob->watch, pages, layout->block_used, 1))
+        return false;
+    uint64_t name = watch__add(&blob->watch, pages, layout->block_bytes + layout->blob_name, WORD);
+    uint64_t size = watch__add(&blob->watch, pages, layout->block_bytes + layout->blob_size, sizeof(int32_t));
+    blob->kind = kind_of(pages__string(pages, name, blob->name, sizeof(blob->name)));
+    blob->lasting = blob->kind == BLOB_INTERPRETER || text_starts_with(blob->name, "StubRoutines");
+    blob->code = at_pointer_or_offset(vm, blob->address, blob, layout->blob_code);
+    blob->code_end = at_offset(vm, blob->address, blob, layout->blob_data);
+
+    // A short since JDK 23; no prologue is long enough to need more.
+    int16_t complete = (int16_t)pages__short(pages, blob->address + layout->blob_frame_complete);
+    blob->frame_complete = blob->code + (complete > 0 ? complete : 0);
+    int32_t words = pages__int(pages, blob->address + layout->blob_frame_size);
+    blob->frame_bytes = words > 0 && words < MOST_FRAME_WORDS ? words * WORD : 0;
+    if (blob->kind == BLOB_COMPILED || blob->kind == BLOB_NATIVE_METHOD)
+        read_method_parts(vm, blob);
+    return blob->name[0] && blob->code > blob->address && blob->code < blob->code_end && size < INT32_MAX;
+}
+
+static bool same_blob(const struct blob *one, const struct blob *other)
+{
+    return !one->watch.changed && memcmp(one->watch.fields, other->watch.fields, sizeof(one->watch.fields)) == 0;
+}
+
+// For code that is there now, and that no earlier sample vouches for.
+static bool was_there(struct blobs *blobs, const struct blob *blob, const struct moment *moment)
+{
+    uint64_t now_ns = clock_now_ns();
+    bool churning = blobs->churn_ns && now_ns - blobs->churn_ns < CHURN_LASTS;
+    return blob->lasting || now_ns - moment->time_ns < (churning ? BELIEVABLE_AGE_IN_CHURN : BELIEVABLE_AGE) ||
+           same_epoch(history__now(&blobs->vm->history).code_epoch, moment->code_epoch);
+}
+
+static void note_loss(struct blobs *blobs, const struct blob *blob)
+{
+    uint64_t now_ns = clock_now_ns();
+    if (now_ns - blob->last.time_ns < ONLY_JUST)
+        blobs->churn_ns = blobs->vm->history.churn_ns = now_ns;
+}
+
+bool blobs__stood(struct blobs *blobs, struct blob *blob, const struct moment *moment)
+{
+    struct vm *vm = blobs->vm;
+    if (blob->lasting)
+        return true;
+    if (!watch__holds(&blob->watch, &vm->watchlist, &vm->history, true)) {
+        note_loss(blobs, blob);
+        return same_epoch(blob->proven.code_epoch, moment->code_epoch);
+    }
+    if (vm->history.gone)
+        return same_epoch(blob->proven.code_epoch, moment->code_epoch) ||
+               (int64_t)(moment->time_ns - blob->proven.time_ns) < (int64_t)BELIEVABLE_AGE;
+    if (moment->time_ns < blob->first.time_ns)
+        return was_there(blobs, blob, moment);
+
+    // Compile ids are never reused, so what was there before the sample and after it was there all along.
+    bool checked = blob->watch.checked == vm->watchlist.batch;
+    if (!checked && blob->last_batch != vm->watchlist.batch)
+        blob->proven = blob->last;
+    blob->last = *moment;
+    blob->last_batch = vm->watchlist.batch;
+    if (checked)
+        blob->proven = *moment;
+    return true;
+}
+
+enum finding blobs__find(struct blobs *blobs, uint64_t address, const struct moment *moment, struct blob **found)
+{
+    struct vm *vm = blobs->vm;
+    struct blob fresh;
+    if (!read_blob(vm, block_of(blobs, address), &fresh) || address < fresh.code || address >= fresh.code_end) {
+        bool unchanged = same_epoch(history__now(&vm->history).code_epoch, moment->code_epoch);
+        return unchanged && !vm->layout.has_sweeper ? FINDING_NOTHING : FINDING_UNPROVEN;
+    }
+
+    struct blob *blob = map__get(&blobs->present, fresh.address);
+    if (blob && same_blob(blob, &fresh)) {
+        blob->watch.checked = vm->watchlist.batch;
+        *found = blob;
+        return blobs__stood(blobs, blob, moment) ? FINDING_PROVEN : FINDING_UNPROVEN;
+    }
+    if (blob)
+        note_loss(blobs, blob);
+    if (!was_there(blobs, &fresh, moment))
+        return FINDING_UNPROVEN;
+
+    fresh.first = fresh.last = fresh.proven = *moment;
+    fresh.watch.checked = vm->watchlist.batch;
+    *found = mem_copy(&fresh, sizeof(fresh));
+    array__push(&blobs->all, *found);
+    map__put(&blobs->present, fresh.address, *found);
+    return FINDING_PROVEN;
+}
+
+uint64_t blobs__early_code(struct blobs *blobs, const char *name_part, uint64_t *code_end)
+{
+    struct blob blob;
+    for (const struct heap *heap = blobs->heaps; heap < blobs->heaps + blobs->heap_count; heap++) {
+        uint64_t block = heap->low;
+        for (int i = 0; i < EARLY_BLOBS && block < heap->high; i++) {
+            if (read_blob(blobs->vm, block, &blob) && strstr(blob.name, name_part)) {
+                *code_end = blob.code_end;
+                return blob.code;
+            }
+            // A block starts with its length in segments.
+            block += (uint64_t)(uint32_t)pages__int(blobs->vm->pages, block) << heap->shift;
+        }
+    }
+    return 0;
+}

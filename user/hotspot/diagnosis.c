@@ -1,0 +1,26 @@
+#include "hotspot/identify.h"
+
+void jvm_diagnose(struct libraries *libraries, const struct target_view *target, struct jvm_diagnosis *diagnosis)
+{
+    struct pages *pages = pages__new();
+    struct vmstructs structs = { 0 };
+    struct layout layout;
+    pages__begin(pages, &target->memory);
+    jvm_identify(libraries, target, pages, &structs, &layout, diagnosis);
+    vmstructs__free(&structs);
+    pages__free(pages);
+}
+
+bool jvm_read_flag(struct libraries *libraries, const struct target_view *target, const char *name, char *value,
+                   size_t capacity)
+{
+    const struct mapping *libjvm = address_space__library(target->space, LIBRARY_JVM);
+    struct pages *pages = pages__new();
+    struct vmstructs structs = { 0 };
+    pages__begin(pages, &target->memory);
+    bool found = libjvm && vmstructs__read(&structs, libraries, target, libjvm, pages) == LOOKUP_FOUND &&
+                 vmstructs__flag(&structs, pages, name, value, capacity);
+    vmstructs__free(&structs);
+    pages__free(pages);
+    return found;
+}

@@ -1,0 +1,47 @@
+// Tells whether the JVM can have freed a class or a piece of code between two moments.
+//
+// HotSpot reuses the addresses of both at once, and a sample is named later than it was taken. So BPF copies a few of
+// the JVM's counters with each sample. While the counter of unloaded classes stands still, none was unloaded. Without
+// PerfData the count of collections serves: a class that is on a stack can die only in a collection that starts later.
+#pragma once
+
+#include "bpf/records.h"
+#include "hotspot/layout.h"
+
+// Two moments with the same epoch have nothing freed between them. An epoch of 0 is unknown, and equals no other.
+struct moment {
+    uint64_t time_ns;
+    uint64_t class_epoch, code_epoch;
+};
+
+enum counter { COUNTER_COLLECTIONS, COUNTER_UNLOADED, COUNTER_COMPILED, COUNTER_COUNT };
+
+struct history {
+    const struct memory *memory;
+    bool started; // the JVM has made its counters; before that it frees nothing
+    bool has_sweeper, counts_collections;
+    uint64_t addresses[COUNTER_COUNT]; // up to the first 0
+    struct moment latest;              // that the collector itself has read
+    uint64_t class_epoch_since_ns, code_epoch_since_ns;
+    uint64_t churn_ns; // when classes were last seen to go
+    bool gone;         // the target's memory cannot be read any more
+};
+
+static inline bool same_epoch(uint64_t one, uint64_t other)
+{
+    return one && one == other;
+}
+
+void history__init(struct history *history, const struct memory *memory);
+// Looks for the counters, and returns false while the JVM is still starting.
+bool history__start(struct history *history, const struct layout *layout, const struct vmstructs *structs,
+                    struct pages *pages);
+
+// For a snapshot without the JVM's words, the counters must have been read since it was taken.
+struct moment history__of_sample(const struct history *history, const struct snapshot *snapshot);
+// Reads the counters. Whatever was read before this call is no newer than the result.
+struct moment history__now(struct history *history);
+
+// The same in two halves, for a read that has other ranges too. Returns how many ranges it filled in.
+size_t history__plan_read(const struct history *history, uint64_t values[COUNTER_COUNT], struct memory_range *ranges);
+struct moment history__take_read(struct history *history, const struct memory_range *ranges);

@@ -1,0 +1,65 @@
+#include "hotspot/identify.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+
+PRINTF_LIKE(2) static void refuse(struct jvm_diagnosis *diagnosis, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(diagnosis->obstacle, sizeof(diagnosis->obstacle), format, arguments);
+    va_end(arguments);
+    diagnosis->state = JVM_UNREADABLE;
+}
+
+// The JVM says of itself: "OpenJDK 64-Bit Server VM (25.472-b08) for linux-amd64 JRE (1.8.0_472-b08), built on ..."
+static void read_version(const char *description, struct jvm_diagnosis *diagnosis)
+{
+    const char *version = strstr(description, "JRE (");
+    if (!version)
+        return;
+    version += strlen("JRE (");
+    snprintf(diagnosis->version, sizeof(diagnosis->version), "%.*s", (int)strcspn(version, ")"), version);
+    bool old_style = strncmp(version, "1.", 2) == 0;
+    diagnosis->release = (int)strtol(version + (old_style ? 2 : 0), NULL, 10);
+}
+
+void jvm_identify(struct libraries *libraries, const struct target_view *target, struct pages *pages,
+                  struct vmstructs *structs, struct layout *layout, struct jvm_diagnosis *diagnosis)
+{
+    *diagnosis = (struct jvm_diagnosis){ .state = JVM_ABSENT };
+    const struct mapping *libjvm = address_space__library(target->space, LIBRARY_JVM);
+    if (!libjvm)
+        return;
+
+    uint64_t address;
+    enum lookup exported = libraries__export(libraries, target, libjvm, "gHotSpotVMStructs", &address);
+    diagnosis->state = exported == LOOKUP_LOADING ? JVM_LOADING : JVM_STARTING;
+    if (exported == LOOKUP_LOADING)
+        return;
+    enum lookup tables =
+        structs->entries.count ? LOOKUP_FOUND : vmstructs__read(structs, libraries, target, libjvm, pages);
+    if (tables == LOOKUP_ABSENT && libjvm->file->fd < 0)
+        refuse(diagnosis, "its libjvm.so could not be opened");
+    else if (tables == LOOKUP_ABSENT)
+        refuse(diagnosis, "its libjvm.so exports no VMStructs, the tables in which HotSpot describes its frames");
+    if (tables != LOOKUP_FOUND)
+        return;
+
+    char description[512];
+    address = pages__word(pages, vmstructs__find(structs, "Abstract_VM_Version::_s_internal_vm_info_string"));
+    read_version(pages__string(pages, address, description, sizeof(description)), diagnosis);
+    diagnosis->debug_non_safepoints = vmstructs__flag_is_on(structs, pages, "DebugNonSafepoints");
+
+    const char *missing = layout__read(layout, structs, diagnosis->release);
+    if (strstr(description, " Zero VM"))
+        refuse(diagnosis, "it runs HotSpot's Zero interpreter, whose VMStructs do not describe its frames");
+    else if (missing)
+        refuse(diagnosis, "its VMStructs are of a layout that weft does not know: they have no %s", missing);
+    else if (pages__int(pages, layout->static_thread_count) > 0)
+        diagnosis->state = JVM_READABLE;
+}

@@ -1,0 +1,45 @@
+// Names for Method pointers, each only if it provably stood there when the sample was taken.
+#pragma once
+
+#include "hotspot/vm.h"
+
+struct line_start {
+    uint32_t bci, line;
+};
+
+struct java_method {
+    const struct method *method; // held
+    uint64_t code;               // where its bytecodes start
+    uint32_t code_size;
+    bool is_native;
+
+    uint64_t class_address;
+    bool lasting;   // its class is never unloaded
+    bool archived;  // nor is it ever freed for redefinition
+    bool used;      // since the last trim
+    uint64_t epoch; // of a sample for which it was proven
+    struct watch watch;
+    ARRAY(struct line_start) lines;
+    struct map interpreted; // bci -> frame, held
+};
+
+struct methods;
+
+struct methods *methods__new(struct vm *vm);
+void methods__free(struct methods *methods);
+void methods__trim(struct methods *methods);
+
+enum method_use {
+    METHOD_FOR_SAMPLE, // may be on trust: see watch.h
+    METHOD_FOR_CACHE,  // checked before it is returned
+    METHOD_AFRESH,     // read again, because the cached one does not fit the frame
+};
+
+// The method is borrowed until the next call.
+enum finding methods__find(struct methods *methods, uint64_t address, const struct moment *moment, enum method_use use,
+                           struct java_method **method);
+
+const struct frame *methods__frame(const struct methods *methods, const struct java_method *method,
+                                   enum frame_kind kind, uint32_t bci);
+// The same for FRAME_INTERPRETED, remembered.
+const struct frame *methods__interpreted_frame(const struct methods *methods, struct java_method *method, uint32_t bci);

@@ -1,0 +1,145 @@
+#include "hotspot/routines.h"
+
+#include <string.h>
+
+#define WORD 8
+#define MOST_ROUTINES 4096
+#define MOST_STATIC_BYTES (8 * MIB)
+#define SEARCH_BATCH 512
+
+// A StubCodeDesc. JDK 8 has an index before the addresses.
+enum { DESC_NEXT, DESC_GROUP, DESC_NAME, DESC_START, DESC_WORDS = DESC_START + 3 };
+
+typedef ARRAY(struct routine) routine_list;
+
+struct routines {
+    struct vm *vm;
+    uint64_t first_static, last_static;
+    bool searched;
+    uint64_t list; // the variable that points to the newest StubCodeDesc
+    uint64_t newest;
+    routine_list stubs, codelets;
+};
+
+struct routines *routines__new(struct vm *vm, const struct vmstructs *structs)
+{
+    struct routines *routines = mem_new(struct routines);
+    *routines = (struct routines){ vm, structs->first_static, structs->last_static, .searched = false };
+    return routines;
+}
+
+void routines__free(struct routines *routines)
+{
+    if (!routines)
+        return;
+    array__free(&routines->stubs);
+    array__free(&routines->codelets);
+    free(routines);
+}
+
+static const uint64_t *addresses_of(const uint64_t desc[DESC_WORDS])
+{
+    return &desc[DESC_START + ((uint32_t)desc[DESC_START] < MOST_ROUTINES &&
+                               desc[DESC_START + 2] > desc[DESC_START + 1] &&
+                               desc[DESC_START + 2] - desc[DESC_START + 1] < MIB)];
+}
+
+static bool is_desc(const struct routines *routines, const uint64_t desc[DESC_WORDS])
+{
+    char group[16];
+    const uint64_t *addresses = addresses_of(desc);
+    if (!desc[DESC_NEXT] || addresses[1] <= addresses[0] || addresses[1] - addresses[0] >= MIB)
+        return false;
+    pages__string(routines->vm->pages, desc[DESC_GROUP], group, sizeof(group));
+    return strcmp(group, "StubRoutines") == 0 || strcmp(group, "MethodHandle") == 0;
+}
+
+// The JVM keeps a list of its stubs for its crash reports, but neither VMStructs nor a stripped libjvm says where.
+// So this looks through libjvm's variables for the one that points to such a record.
+static uint64_t search_for_list(const struct routines *routines)
+{
+    const struct memory *memory = routines->vm->history.memory;
+    uint64_t address = routines->first_static / WORD * WORD, end = routines->last_static;
+    while (address < end && end - address < MOST_STATIC_BYTES) {
+        uint64_t variables[SEARCH_BATCH], descs[SEARCH_BATCH][DESC_WORDS];
+        struct memory_range ranges[SEARCH_BATCH];
+        size_t count = 0;
+        for (; address < end && count < SEARCH_BATCH; address += WORD) {
+            uint64_t pointer = pages__word(routines->vm->pages, address);
+            bool from_malloc = pointer > UINT16_MAX && pointer >> 47 == 0 && pointer % WORD == 0 &&
+                               (pointer < routines->first_static - 2 * MOST_STATIC_BYTES || pointer > end);
+            if (!from_malloc)
+                continue;
+            variables[count] = address;
+            ranges[count] = (struct memory_range){ pointer, descs[count], sizeof(descs[count]), false };
+            count++;
+        }
+        memory->read(memory->context, ranges, count);
+        for (size_t i = 0; i < count; i++) {
+            if (ranges[i].ok && is_desc(routines, descs[i]))
+                return variables[i];
+        }
+    }
+    return 0;
+}
+
+static void add(routine_list *list, struct pages *pages, uint64_t start, uint64_t end, uint64_t name)
+{
+    struct routine routine = { .start = start, .end = end };
+    pages__string(pages, name, routine.name, sizeof(routine.name));
+    array__push(list, routine);
+}
+
+static const struct routine *find(const routine_list *list, uint64_t address)
+{
+    const struct routine *innermost = NULL;
+    array__each (routine, list) {
+        if (address >= routine->start && address < routine->end && (!innermost || routine->start > innermost->start))
+            innermost = routine;
+    }
+    return innermost;
+}
+
+const struct routine *routines__stub(struct routines *routines, uint64_t address)
+{
+    struct pages *pages = routines->vm->pages;
+    const struct routine *known = find(&routines->stubs, address);
+    if (known)
+        return known;
+    if (!routines->searched)
+        routines->list = search_for_list(routines);
+    routines->searched = true;
+
+    // The list grows, since the compiler's stubs are made when a compiler first runs.
+    uint64_t newest = pages__word(pages, routines->list), desc[DESC_WORDS];
+    if (!newest || newest == routines->newest)
+        return NULL;
+    routines->newest = newest;
+    routines->stubs.count = 0;
+    for (uint64_t next = newest;
+         routines->stubs.count < MOST_ROUTINES && pages__read(pages, next, desc, sizeof(desc));) {
+        const uint64_t *addresses = addresses_of(desc);
+        if (!addresses[1])
+            routines->newest = 0; // still being made
+        add(&routines->stubs, pages, addresses[0], addresses[1], desc[DESC_NAME]);
+        next = desc[DESC_NEXT];
+    }
+    return find(&routines->stubs, address);
+}
+
+const struct routine *routines__codelet(struct routines *routines, uint64_t address)
+{
+    const struct layout *layout = &routines->vm->layout;
+    struct pages *pages = routines->vm->pages;
+    if (routines->codelets.count == 0) {
+        uint64_t queue = pages__word(pages, layout->static_interpreter);
+        uint64_t start = pages__word(pages, queue + layout->queue_buffer);
+        uint64_t end = start + pages__int(pages, queue + layout->queue_end);
+        for (int32_t size; start < end && routines->codelets.count < MOST_ROUTINES; start += size) {
+            size = pages__int(pages, start + layout->codelet_size);
+            add(&routines->codelets, pages, start, start + size,
+                pages__word(pages, start + layout->codelet_description));
+        }
+    }
+    return find(&routines->codelets, address);
+}

@@ -1,0 +1,94 @@
+#include "hotspot/scopes.h"
+
+#include "hotspot/stream.h"
+#include "profile/frames.h"
+
+#define WORD 8
+#define MOST_INLINED 512
+#define MOST_EMPTY_DESCS 16
+
+static uint64_t desc_count(const struct vm *vm, const struct blob *blob)
+{
+    bool any = blob->kind == BLOB_COMPILED && blob->descs_end > blob->descs && vm->layout.desc_bytes > 0;
+    return any ? (blob->descs_end - blob->descs) / vm->layout.desc_bytes : 0;
+}
+
+static struct pc_desc desc_at(const struct vm *vm, const struct blob *blob, uint64_t index)
+{
+    uint64_t address = blob->descs + index * vm->layout.desc_bytes;
+    return (struct pc_desc){ blob->code + pages__int(vm->pages, address + vm->layout.desc_pc),
+                             pages__int(vm->pages, address + vm->layout.desc_scope) };
+}
+
+static uint64_t first_index_from(const struct vm *vm, const struct blob *blob, uint64_t pc)
+{
+    uint64_t low = 0, high = desc_count(vm, blob);
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (desc_at(vm, blob, middle).pc < pc)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct pc_desc first_with_scope(const struct vm *vm, const struct blob *blob, uint64_t index, int direction)
+{
+    for (int i = 0; i < MOST_EMPTY_DESCS && index < desc_count(vm, blob); i++, index += direction) {
+        struct pc_desc desc = desc_at(vm, blob, index);
+        if (desc.scope)
+            return desc;
+    }
+    return (struct pc_desc){ 0 };
+}
+
+struct pc_desc scopes__next(const struct vm *vm, const struct blob *blob, uint64_t pc)
+{
+    return first_with_scope(vm, blob, first_index_from(vm, blob, pc), 1);
+}
+
+struct pc_desc scopes__previous(const struct vm *vm, const struct blob *blob, uint64_t pc)
+{
+    return first_with_scope(vm, blob, first_index_from(vm, blob, pc) - 1, -1);
+}
+
+static bool add_frame(const struct vm *vm, struct methods *methods, uint64_t address, enum frame_kind kind,
+                      uint32_t bci, const struct moment *moment, struct site_draft *draft)
+{
+    struct java_method *method;
+    enum finding finding = methods__find(methods, address, moment, METHOD_FOR_CACHE, &method);
+    // The JVM clears the pointers of code whose class it has unloaded.
+    if (finding == FINDING_NOTHING && address)
+        return false;
+    if (finding == FINDING_PROVEN) {
+        array__push(&draft->frames, methods__frame(methods, method, kind, bci));
+    } else {
+        array__push(&draft->frames, profile__marker(vm->profile, vm->history.gone ? MARKER_EXITED : MARKER_UNLOADED));
+        draft->site.flags |= SITE_UNNAMED;
+    }
+    return true;
+}
+
+bool scopes__add_frames(const struct vm *vm, struct methods *methods, const struct blob *blob, uint32_t scope,
+                        const struct moment *moment, struct site_draft *draft)
+{
+    enum frame_kind outermost = blob->by_c1 ? FRAME_C1 : FRAME_COMPILED;
+    if (!scope)
+        return add_frame(vm, methods, blob->method, outermost, 0, moment, draft);
+
+    for (int depth = 0; scope; depth++) {
+        struct stream stream = stream__at(vm->pages, &vm->layout, blob->scopes + scope);
+        uint32_t caller = stream__number(&stream);
+        uint64_t index = stream__number(&stream);
+        uint32_t bci_plus_one = stream__number(&stream); // 0 on the way in, before the first bytecode
+        if (stream.failed || caller >= scope || index == 0 || depth == MOST_INLINED)
+            return false;
+        uint64_t method = pages__word(vm->pages, blob->metadata + WORD * (index - 1));
+        uint32_t bci = bci_plus_one && bci_plus_one <= UINT16_MAX ? bci_plus_one - 1 : 0;
+        if (!add_frame(vm, methods, method, caller ? FRAME_INLINED : outermost, bci, moment, draft))
+            return false;
+        scope = caller;
+    }
+    return true;
+}

@@ -1,0 +1,43 @@
+// HotSpot's compressed streams, which hold scopes and line tables.
+#pragma once
+
+#include "hotspot/layout.h"
+
+struct stream {
+    struct pages *pages;
+    uint64_t address;
+    uint32_t excluded; // byte values that a number never uses
+    bool failed;
+};
+
+static inline struct stream stream__at(struct pages *pages, const struct layout *layout, uint64_t address)
+{
+    // JDK-8292758 took the zero byte out of the encoding, and no field gives that away.
+    return (struct stream){ pages, address, layout->release >= 20, false };
+}
+
+static inline uint8_t stream__byte(struct stream *stream)
+{
+    uint8_t byte = 0;
+    stream->failed |= !pages__read(stream->pages, stream->address++, &byte, 1);
+    return byte;
+}
+
+// UNSIGNED5: up to five bytes, each worth 64 times the one before, and the first below 192 is the last.
+static inline uint32_t stream__number(struct stream *stream)
+{
+    uint32_t number = 0;
+    for (int i = 0; i < 5; i++) {
+        uint32_t byte = stream__byte(stream);
+        number += (byte - stream->excluded) << 6 * i;
+        if (byte < 192)
+            break;
+    }
+    return number;
+}
+
+static inline int32_t stream__signed(struct stream *stream)
+{
+    uint32_t zigzag = stream__number(stream);
+    return (int32_t)(zigzag >> 1 ^ -(zigzag & 1));
+}

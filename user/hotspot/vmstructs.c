@@ -1,0 +1,170 @@
+#include "hotspot/vmstructs.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/mem.h"
+
+#define MOST_ENTRIES 8192
+#define NAME_BYTES 128
+
+// What libjvm exports to say where its tables are and how their rows are laid out.
+enum export {
+    FIELDS,
+    FIELD_STRIDE,
+    FIELD_TYPE,
+    FIELD_NAME,
+    FIELD_IS_STATIC,
+    FIELD_OFFSET,
+    FIELD_ADDRESS,
+    TYPES,
+    TYPE_STRIDE,
+    TYPE_NAME,
+    TYPE_SIZE,
+    EXPORT_COUNT,
+};
+
+static const char *const export_names[EXPORT_COUNT] = {
+    [FIELDS] = "gHotSpotVMStructs",
+    [FIELD_STRIDE] = "gHotSpotVMStructEntryArrayStride",
+    [FIELD_TYPE] = "gHotSpotVMStructEntryTypeNameOffset",
+    [FIELD_NAME] = "gHotSpotVMStructEntryFieldNameOffset",
+    [FIELD_IS_STATIC] = "gHotSpotVMStructEntryIsStaticOffset",
+    [FIELD_OFFSET] = "gHotSpotVMStructEntryOffsetOffset",
+    [FIELD_ADDRESS] = "gHotSpotVMStructEntryAddressOffset",
+    [TYPES] = "gHotSpotVMTypes",
+    [TYPE_STRIDE] = "gHotSpotVMTypeEntryArrayStride",
+    [TYPE_NAME] = "gHotSpotVMTypeEntryTypeNameOffset",
+    [TYPE_SIZE] = "gHotSpotVMTypeEntrySizeOffset",
+};
+
+static uint64_t key_of(const char *name)
+{
+    return XXH3_64bits(name, strlen(name));
+}
+
+static void add(struct vmstructs *structs, const char *name, uint64_t value)
+{
+    if (value < INT64_MAX)
+        map__put_number(&structs->entries, key_of(name), value + 1);
+}
+
+int64_t vmstructs__find(const struct vmstructs *structs, const char *name)
+{
+    return (int64_t)map__number(&structs->entries, key_of(name)) - 1;
+}
+
+static char *string_at(struct pages *pages, uint64_t pointer_address, char name[NAME_BYTES])
+{
+    return pages__string(pages, pages__word(pages, pointer_address), name, NAME_BYTES);
+}
+
+static void read_fields(struct vmstructs *structs, struct pages *pages, const uint64_t *exports)
+{
+    char type[NAME_BYTES], field[NAME_BYTES], name[2 * NAME_BYTES + 2];
+    uint64_t row = exports[FIELDS];
+    for (int i = 0; i < MOST_ENTRIES && *string_at(pages, row + exports[FIELD_TYPE], type); i++) {
+        bool is_static = pages__int(pages, row + exports[FIELD_IS_STATIC]);
+        uint64_t value = pages__word(pages, row + exports[is_static ? FIELD_ADDRESS : FIELD_OFFSET]);
+        snprintf(name, sizeof(name), "%s::%s", type, string_at(pages, row + exports[FIELD_NAME], field));
+        add(structs, name, value);
+        if (is_static && value && (!structs->first_static || value < structs->first_static))
+            structs->first_static = value;
+        if (is_static && value > structs->last_static)
+            structs->last_static = value;
+        row += exports[FIELD_STRIDE];
+    }
+}
+
+enum lookup vmstructs__read(struct vmstructs *structs, struct libraries *libraries, const struct target_view *target,
+                            const struct mapping *libjvm, struct pages *pages)
+{
+    uint64_t exports[EXPORT_COUNT];
+    for (int i = 0; i < EXPORT_COUNT; i++) {
+        enum lookup lookup = libraries__export(libraries, target, libjvm, export_names[i], &exports[i]);
+        if (lookup != LOOKUP_FOUND)
+            return lookup;
+        exports[i] = pages__word(pages, exports[i]);
+    }
+
+    read_fields(structs, pages, exports);
+    char name[NAME_BYTES];
+    uint64_t row = exports[TYPES];
+    for (int i = 0; i < MOST_ENTRIES && *string_at(pages, row + exports[TYPE_NAME], name); i++) {
+        add(structs, name, pages__word(pages, row + exports[TYPE_SIZE]));
+        row += exports[TYPE_STRIDE];
+    }
+
+    // Relocations and constructors fill the tables in, and the heap is made only after both have run.
+    if (exports[TYPES] && pages__word(pages, vmstructs__find(structs, "Universe::_collectedHeap")))
+        return LOOKUP_FOUND;
+    bool unknown = structs->entries.count && vmstructs__find(structs, "Universe::_collectedHeap") < 0 &&
+                   pages__word(pages, vmstructs__find(structs, "Threads::_number_of_threads"));
+    if (unknown)
+        return LOOKUP_FOUND;
+    vmstructs__free(structs);
+    return LOOKUP_LOADING;
+}
+
+void vmstructs__free(struct vmstructs *structs)
+{
+    map__free(&structs->entries);
+    *structs = (struct vmstructs){ 0 };
+}
+
+static int64_t flag_member(const struct vmstructs *structs, const char *member)
+{
+    char name[NAME_BYTES];
+    snprintf(name, sizeof(name), "%s%s", vmstructs__find(structs, "JVMFlag") > 0 ? "JVMFlag" : "Flag", member);
+    return vmstructs__find(structs, name);
+}
+
+// A flag's type is a string up to JDK 15, and from then on an index into this list.
+static const char *const flag_types[] = { "bool",     "int",    "uint",   "intx",  "uintx",
+                                          "uint64_t", "size_t", "double", "ccstr", "ccstrlist" };
+
+static void format_flag(struct pages *pages, const char *type, uint64_t address, char *value, size_t capacity)
+{
+    double real = 0;
+    if (strcmp(type, "bool") == 0)
+        snprintf(value, capacity, "%s", pages__number(pages, address, 1) ? "true" : "false");
+    else if (strcmp(type, "int") == 0)
+        snprintf(value, capacity, "%" PRId32, pages__int(pages, address));
+    else if (strcmp(type, "uint") == 0)
+        snprintf(value, capacity, "%" PRIu32, (uint32_t)pages__int(pages, address));
+    else if (strcmp(type, "intx") == 0)
+        snprintf(value, capacity, "%" PRId64, (int64_t)pages__word(pages, address));
+    else if (strcmp(type, "double") == 0 && pages__read(pages, address, &real, sizeof(real)))
+        snprintf(value, capacity, "%g", real);
+    else if (strncmp(type, "ccstr", strlen("ccstr")) == 0)
+        pages__string(pages, pages__word(pages, address), value, capacity);
+    else
+        snprintf(value, capacity, "%" PRIu64, pages__word(pages, address));
+}
+
+bool vmstructs__flag(const struct vmstructs *structs, struct pages *pages, const char *name, char *value,
+                     size_t capacity)
+{
+    uint64_t row = pages__word(pages, flag_member(structs, "::flags"));
+    uint64_t count = pages__word(pages, flag_member(structs, "::numFlags"));
+    uint64_t stride = flag_member(structs, ""), name_at = flag_member(structs, "::_name");
+    char text[NAME_BYTES];
+    for (uint64_t i = 0; i < count && i < MOST_ENTRIES; i++, row += stride) {
+        if (strcmp(string_at(pages, row + name_at, text), name) != 0)
+            continue;
+        uint64_t type_at = row + flag_member(structs, "::_type");
+        uint32_t index = pages__int(pages, type_at);
+        const char *type = index < COUNT_OF(flag_types) ? flag_types[index] : string_at(pages, type_at, text);
+        format_flag(pages, type, pages__word(pages, row + flag_member(structs, "::_addr")), value, capacity);
+        return true;
+    }
+    return false;
+}
+
+bool vmstructs__flag_is_on(const struct vmstructs *structs, struct pages *pages, const char *name)
+{
+    char value[8];
+    return vmstructs__flag(structs, pages, name, value, sizeof(value)) && strcmp(value, "true") == 0;
+}

@@ -1,0 +1,83 @@
+#include "hotspot/watch.h"
+
+#include <assert.h>
+#include <string.h>
+
+#define MOST_SPAN 1024 // no object that is watched is half as large
+
+uint64_t watch__add(struct watch *watch, struct pages *pages, uint64_t offset, size_t size)
+{
+    assert(watch->field_count < WATCH_FIELDS);
+    uint64_t value = pages__number(pages, watch->address + offset, size);
+    if (offset <= MOST_SPAN - size) {
+        watch->fields[watch->field_count++] = (struct watched_field){ offset, size, value };
+        if (offset + size > watch->span)
+            watch->span = offset + size;
+    }
+    return value;
+}
+
+static bool judge(struct watch *watch, const struct watchlist *list, const struct memory_range *range, bool gone)
+{
+    watch->checked = list->batch;
+    // A JVM that has exited has taken its evidence with it; epochs decide what still holds.
+    if (!range->ok)
+        watch->changed |= !gone;
+    for (uint32_t i = 0; range->ok && i < watch->field_count; i++) {
+        const struct watched_field *field = &watch->fields[i];
+        watch->changed |= memcmp((const uint8_t *)range->into + field->offset, &field->value, field->size) != 0;
+    }
+    return !watch->changed;
+}
+
+bool watch__check(struct watch *watch, struct watchlist *list, struct history *history)
+{
+    uint8_t bytes[MOST_SPAN];
+    struct memory_range range = { .address = watch->address, .into = bytes, .size = watch->span };
+    history->memory->read(history->memory->context, &range, 1);
+    if (!range.ok)
+        history__now(history);
+    return judge(watch, list, &range, history->gone);
+}
+
+void watchlist__begin(struct watchlist *list)
+{
+    list->batch++;
+    list->trusting = true;
+    list->misled = false;
+    list->listed.count = 0;
+}
+
+bool watchlist__settle(struct watchlist *list, struct history *history)
+{
+    list->trusting = false;
+    if (list->listed.count == 0)
+        return true;
+
+    size_t total = 0;
+    array__each (watch, &list->listed)
+        total += (*watch)->span;
+    uint8_t *bytes = buffer__room(&list->bytes, total);
+    array__reserve(&list->ranges, list->listed.count + COUNTER_COUNT);
+    struct memory_range *range = list->ranges.items;
+    array__each (watch, &list->listed) {
+        *range++ = (struct memory_range){ .address = (*watch)->address, .into = bytes, .size = (*watch)->span };
+        bytes += (*watch)->span;
+    }
+    uint64_t counters[COUNTER_COUNT];
+    size_t count = list->listed.count + history__plan_read(history, counters, range);
+    history->memory->read(history->memory->context, list->ranges.items, count);
+    history__take_read(history, range);
+
+    bool all_hold = !history->gone && !list->misled;
+    for (size_t i = 0; i < list->listed.count; i++)
+        all_hold &= judge(list->listed.items[i], list, &list->ranges.items[i], history->gone);
+    return all_hold;
+}
+
+void watchlist__free(struct watchlist *list)
+{
+    array__free(&list->listed);
+    array__free(&list->ranges);
+    buffer__free(&list->bytes);
+}

@@ -1,0 +1,54 @@
+// Checks that what was cached of the JVM still stands. A batch of samples is walked on trust, and all that it relied
+// on is then checked in one read. In the rare case that something has changed, the batch is walked again.
+#pragma once
+
+#include "base/array.h"
+#include "base/buffer.h"
+#include "hotspot/history.h"
+
+#define WATCH_FIELDS 4
+
+// A few fields of one object, and the values that they had.
+struct watch {
+    uint64_t address;
+    uint32_t field_count, span;
+    struct watched_field {
+        uint32_t offset, size;
+        uint64_t value;
+    } fields[WATCH_FIELDS];
+    uint64_t listed, checked; // in which batch
+    bool changed;
+};
+
+struct watchlist {
+    uint64_t batch;
+    bool trusting;
+    bool misled; // something that was trusted has been found out already
+    ARRAY(struct watch *) listed;
+    ARRAY(struct memory_range) ranges;
+    struct buffer bytes;
+};
+
+// Adds a field with the value that it has now, and returns that.
+uint64_t watch__add(struct watch *watch, struct pages *pages, uint64_t offset, size_t size);
+// Reads the fields afresh.
+bool watch__check(struct watch *watch, struct watchlist *list, struct history *history);
+
+void watchlist__begin(struct watchlist *list);
+// Checks what was trusted, and trusts no more. False if any of it has changed.
+bool watchlist__settle(struct watchlist *list, struct history *history);
+void watchlist__free(struct watchlist *list);
+
+// A watch that is trusted must stay where it is until the list is settled.
+static inline bool watch__holds(struct watch *watch, struct watchlist *list, struct history *history, bool may_trust)
+{
+    if (watch->changed || watch->checked == list->batch)
+        return !watch->changed;
+    if (!may_trust || !list->trusting)
+        return watch__check(watch, list, history);
+    if (watch->listed != list->batch) {
+        watch->listed = list->batch;
+        array__push(&list->listed, watch);
+    }
+    return true;
+}

@@ -1,0 +1,210 @@
+#include "unwind/unwinder.h"
+
+#include "base/clock.h"
+#include "hotspot/identify.h"
+#include "native/kernel_symbols.h"
+#include "unwind/walk.h"
+
+#define HASTE_LASTS (2 * SECOND)
+
+struct unwind_shared {
+    struct profile *profile;
+    struct unwind_options options;
+    struct libraries *libraries;
+    struct kernel_symbols *kernel;
+    struct pages *pages;
+    struct flow *flow;
+    struct site_draft draft;
+    const struct frame **frames;
+};
+
+struct unwinder {
+    struct unwind_shared *shared;
+    struct feed *feed;
+    struct sites sites;
+    enum jvm_state state;
+    uint64_t changes_seen; // of the address space, plus 1, when it last had no JVM
+    struct vmstructs structs;
+};
+
+struct unwind_shared *unwind_shared__new(struct profile *profile, struct workers *loaders,
+                                         struct unwind_options options)
+{
+    struct unwind_shared *shared = mem_new(struct unwind_shared);
+    *shared = (struct unwind_shared){
+        .profile = profile,
+        .options = options,
+        .libraries = libraries__new(profile, loaders),
+        .kernel = kernel_symbols__new(profile, loaders),
+        .pages = pages__new(),
+        .flow = flow__new(),
+        // With room for a marker and for the frame that names the process.
+        .frames = (const struct frame **)mem_zeroed(KERNEL_FRAMES_MOST + options.most_frames + THREAD_START_FRAMES + 2,
+                                                    sizeof(struct frame *)),
+    };
+    return shared;
+}
+
+void unwind_shared__free(struct unwind_shared *shared)
+{
+    if (!shared)
+        return;
+    libraries__free(shared->libraries);
+    kernel_symbols__free(shared->kernel);
+    pages__free(shared->pages);
+    flow__free(shared->flow);
+    array__free(&shared->draft.frames);
+    free((void *)shared->frames);
+    free(shared);
+}
+
+struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target, struct feed *feed)
+{
+    struct unwinder *unwinder = mem_new(struct unwinder);
+    unwinder->shared = shared;
+    unwinder->feed = feed;
+    unwinder->sites.sources = (struct site_sources){
+        .target = target,
+        .libraries = shared->libraries,
+        .profile = shared->profile,
+        .pages = shared->pages,
+        .flow = shared->flow,
+        .draft = &shared->draft,
+    };
+    return unwinder;
+}
+
+void unwinder__free(struct unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    sites__free(&unwinder->sites);
+    jvm__free(unwinder->sites.sources.jvm);
+    vmstructs__free(&unwinder->structs);
+    libraries__forget(unwinder->shared->libraries, unwinder->sites.sources.target);
+    free(unwinder);
+}
+
+static void identify(struct unwinder *unwinder)
+{
+    struct unwind_shared *shared = unwinder->shared;
+    struct site_sources *sources = &unwinder->sites.sources;
+    const struct target_view *target = sources->target;
+    struct vm vm = { .profile = shared->profile, .pages = shared->pages, .flow = shared->flow };
+    struct jvm_diagnosis diagnosis;
+    jvm_identify(shared->libraries, target, shared->pages, &unwinder->structs, &vm.layout, &diagnosis);
+    unwinder->state = diagnosis.state;
+    unwinder->changes_seen = address_space__changes(target->space) + 1;
+    // A JVM that is still starting has run no Java, unless it did so and then exited before it could be read.
+    sources->awaiting = diagnosis.state == JVM_LOADING || (diagnosis.state == JVM_STARTING && target->ended_ns);
+    if (diagnosis.state != JVM_READABLE && diagnosis.state != JVM_UNREADABLE)
+        return;
+
+    if (diagnosis.version[0]) {
+        feed__set(unwinder->feed, "jvm", diagnosis.version);
+        feed__set(unwinder->feed, "DebugNonSafepoints", diagnosis.debug_non_safepoints ? "true" : "false");
+    }
+    if (diagnosis.state == JVM_UNREADABLE && !shared->options.skip_java)
+        log_warning(
+            "pid %d: %s; its stacks have native and kernel frames only. For Java frames, try --java-stacks=agent",
+            target->pid, diagnosis.obstacle);
+    vm.debug_non_safepoints = diagnosis.debug_non_safepoints;
+    sources->foreign = diagnosis.state == JVM_UNREADABLE || shared->options.skip_java;
+    if (!sources->foreign)
+        sources->jvm = jvm__new(vm, &target->memory, &unwinder->structs);
+    vmstructs__free(&unwinder->structs);
+    sites__forget_native(&unwinder->sites);
+}
+
+bool unwinder__prepare(struct unwinder *unwinder)
+{
+    const struct site_sources *sources = &unwinder->sites.sources;
+    pages__begin(sources->pages, &sources->target->memory);
+    bool settled =
+        unwinder->state == JVM_READABLE || unwinder->state == JVM_UNREADABLE ||
+        (unwinder->state == JVM_ABSENT && unwinder->changes_seen == address_space__changes(sources->target->space) + 1);
+    if (!settled)
+        identify(unwinder);
+    if (sources->jvm)
+        return jvm__start(sources->jvm);
+    return unwinder->state == JVM_ABSENT || unwinder->state == JVM_UNREADABLE;
+}
+
+static void walk_one(struct unwinder *unwinder, struct walk *walk)
+{
+    struct unwind_shared *shared = unwinder->shared;
+    const struct snapshot *snapshot = walk->snapshot;
+    const struct frame **frames = shared->frames;
+    walk->stack = NULL;
+    walk->stack_end = 0;
+    walk->outcome = WALK_PENDING;
+    if (snapshot->kernel_depth && !walk->last_chance && kernel_symbols__loading(shared->kernel))
+        return;
+
+    size_t kernel_depth = snapshot->kernel_depth < KERNEL_FRAMES_MOST ? snapshot->kernel_depth : KERNEL_FRAMES_MOST;
+    size_t depth =
+        kernel_symbols__name(shared->kernel, (const uint64_t *)snapshot__kernel(snapshot), kernel_depth, frames);
+    if (snapshot->flags & SNAPSHOT_IN_EXEC) {
+        frames[depth++] = profile__marker(shared->profile, MARKER_BROKEN("between programs"));
+        walk->outcome = WALK_INCOMPLETE;
+    } else if (snapshot->flags & SNAPSHOT_USER) {
+        depth += walk_user_stack(&unwinder->sites, walk, frames + depth, shared->options.most_frames);
+    } else if (depth == 0) {
+        frames[depth++] = profile__marker(shared->profile, MARKER_BROKEN("no stack"));
+        walk->outcome = WALK_INCOMPLETE;
+    } else {
+        walk->outcome = WALK_WHOLE;
+    }
+    if (walk->outcome != WALK_PENDING)
+        walk->stack = feed__stack(unwinder->feed, frames, depth);
+}
+
+static void walk_all(struct unwinder *unwinder, struct walk *walks, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        walk_one(unwinder, &walks[i]);
+}
+
+static bool all_have_words(const struct walk *walks, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if ((walks[i].snapshot->flags & (SNAPSHOT_USER | SNAPSHOT_JVM_WORDS)) == SNAPSHOT_USER)
+            return false;
+    }
+    return true;
+}
+
+void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
+{
+    unwinder__prepare(unwinder);
+    sites__begin(&unwinder->sites);
+    struct jvm *jvm = unwinder->sites.sources.jvm;
+    if (jvm && !all_have_words(walks, count))
+        history__now(&jvm->vm.history);
+    if (jvm)
+        watchlist__begin(&jvm->vm.watchlist);
+
+    walk_all(unwinder, walks, count);
+    if (jvm && !watchlist__settle(&jvm->vm.watchlist, &jvm->vm.history)) {
+        pages__begin(jvm->vm.pages, jvm->vm.history.memory);
+        walk_all(unwinder, walks, count);
+    }
+    sites__end(&unwinder->sites);
+}
+
+const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder)
+{
+    const struct jvm *jvm = unwinder->sites.sources.jvm;
+    return jvm && jvm->vm.history.started ? &jvm->probe : NULL;
+}
+
+bool unwinder__in_haste(const struct unwinder *unwinder)
+{
+    const struct jvm *jvm = unwinder->sites.sources.jvm;
+    return jvm && jvm->vm.history.churn_ns && clock_now_ns() - jvm->vm.history.churn_ns < HASTE_LASTS;
+}
+
+void unwinder__trim(struct unwinder *unwinder)
+{
+    sites__trim(&unwinder->sites);
+}

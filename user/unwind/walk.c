@@ -1,0 +1,280 @@
+// Most steps are certain: call-frame information, or a frame of known size. The others follow a route, and are
+// believed only once the caller that they lead to, and its caller too, have held up. Until then the walk can go back
+// and take the site's next route.
+#include "unwind/walk.h"
+
+#include "profile/frames.h"
+
+#define WORD 8
+#define STEPS_TO_CONFIRM 2
+#define MOST_STEPS_WITHOUT_FRAMES 64
+
+static const char *const markers[TROUBLE_COUNT] = {
+    [TROUBLE_OFF_STACK] = MARKER_BROKEN("frame outside the stack"),
+    [TROUBLE_UNLOADED] = MARKER_UNLOADED,
+    [TROUBLE_FOREIGN] = MARKER_BROKEN("Java frames not read"),
+    [TROUBLE_NO_CODE] = MARKER_BROKEN("no code at this address"),
+    [TROUBLE_NO_RULE] = MARKER_BROKEN("no unwind information"),
+    [TROUBLE_BAD_RULE] = MARKER_BROKEN("bad unwind information"),
+    [TROUBLE_NO_REGISTER] = MARKER_BROKEN("register not saved"),
+    [TROUBLE_NO_CALLER] = MARKER_BROKEN("caller not found"),
+    [TROUBLE_BAD_FRAME] = MARKER_BROKEN("frame being rebuilt"),
+    [TROUBLE_NO_CARRIER] = MARKER_BROKEN("carrier not found"),
+};
+
+struct walker {
+    struct sites *sites;
+    struct jvm *jvm;
+    const struct snapshot *snapshot;
+    bool last_chance;
+    struct moment moment;
+    struct trail trail;
+    uint16_t required; // flags that the next site must have, given how the walk came to it
+    bool in_syscall;
+    bool at_root;
+
+    // The last site that had routes, until the one taken is confirmed.
+    struct choice {
+        const struct site *site;
+        struct trail trail;
+        int next_route, steps_since;
+        enum trouble trouble;
+    } choice;
+};
+
+static bool evaluate(const struct walker *walker, const struct value *value, uint64_t *result)
+{
+    const struct trail *trail = &walker->trail;
+    if (!value->base || !cursor__knows(&trail->cursor, value->base - 1))
+        return false;
+    uint64_t word = trail->cursor.registers[value->base - 1];
+    for (const struct value_step *step = value->steps; step < value->steps + value->step_count; step++) {
+        word += step->add;
+        if (step->mask)
+            word &= (uint64_t)(int64_t)step->mask;
+        else if (!stack_bytes__word(&trail->stack, word, &word) &&
+                 !(walker->jvm && jvm__thread_word(walker->jvm, walker->snapshot, word, &word)))
+            return false;
+    }
+    *result = word + value->add;
+    return true;
+}
+
+static uint16_t required_of_caller(const struct site *site)
+{
+    return SITE_AFTER_CALL | (site->flags & SITE_JAVA ? SITE_CALLS_JAVA : 0);
+}
+
+static bool take_next_route(struct walker *walker)
+{
+    struct choice *choice = &walker->choice;
+    while (choice->site && choice->next_route < choice->site->route_count) {
+        const struct route *route = &choice->site->routes[choice->next_route++];
+        walker->trail = choice->trail;
+        const struct cursor *cursor = &walker->trail.cursor;
+        uint64_t pc, sp, fp = 0, own_sp = cursor->registers[REGISTER_SP];
+        // Only code that was interrupted can have taken its return address off the stack.
+        if (!evaluate(walker, &route->pc, &pc) || !evaluate(walker, &route->sp, &sp) ||
+            sp < own_sp + !cursor->interrupted || sp - walker->trail.stack.address > walker->trail.stack.size)
+            continue;
+        bool knows_fp = evaluate(walker, &route->fp, &fp);
+        trail__move(&walker->trail, pc, sp, fp, knows_fp);
+        walker->required = required_of_caller(choice->site);
+        choice->steps_since = 0;
+        return true;
+    }
+    return false;
+}
+
+static enum trouble step_by_routes(struct walker *walker, const struct site *site)
+{
+    const struct cursor *cursor = &walker->trail.cursor;
+    if (site->flags & SITE_MAYBE_ROOT && cursor__knows(cursor, REGISTER_FP) && !cursor->registers[REGISTER_FP] &&
+        !cursor->interrupted) {
+        walker->at_root = true;
+        return TROUBLE_NONE;
+    }
+    if (site->flags & SITE_ENTERING)
+        jvm__name_callee(walker->jvm, &walker->trail, &walker->moment);
+    walker->choice =
+        (struct choice){ site, walker->trail, .trouble = site->blob ? TROUBLE_NO_CALLER : TROUBLE_NO_RULE };
+    return take_next_route(walker) ? TROUBLE_NONE : walker->choice.trouble;
+}
+
+static enum trouble step_by_rule(struct walker *walker, const struct site *site)
+{
+    struct trail *trail = &walker->trail;
+    walker->required = 0;
+    switch (rule__step(site->rule, &trail->cursor, &trail->stack)) {
+    case STEP_CALLER:
+        walker->at_root = !trail->cursor.registers[REGISTER_PC] && !trail->cursor.interrupted;
+        return TROUBLE_NONE;
+    case STEP_ROOT:
+        walker->at_root = true;
+        return TROUBLE_NONE;
+    case STEP_OFF_STACK:
+        return TROUBLE_OFF_STACK;
+    case STEP_NO_REGISTER:
+        return TROUBLE_NO_REGISTER;
+    default:
+        return TROUBLE_BAD_RULE;
+    }
+}
+
+static bool fits(struct walker *walker, struct site *site)
+{
+    // Native code is asked only when it matters, since that takes a read.
+    if (walker->required & ~site->flags & SITE_AFTER_CALL && !site->blob &&
+        code_follows_call(walker->sites->sources.pages, walker->trail.cursor.registers[REGISTER_PC]))
+        site->flags |= SITE_AFTER_CALL;
+    return !(walker->required & ~site->flags);
+}
+
+static enum trouble step(struct walker *walker)
+{
+    struct trail *trail = &walker->trail;
+    struct site *site;
+    // A system call can be the last instruction of its function, so it is looked up as a call is.
+    bool interrupted = trail->cursor.interrupted && !walker->in_syscall;
+    walker->in_syscall = false;
+    enum trouble trouble = sites__find(walker->sites, trail->cursor.registers[REGISTER_PC], interrupted,
+                                       &walker->moment, walker->last_chance, &site);
+    if (trouble)
+        return trouble;
+    if (site->kind == SITE_FOREIGN)
+        return TROUBLE_FOREIGN;
+    if (!fits(walker, site))
+        return TROUBLE_NO_CALLER;
+
+    for (uint32_t i = 0; i < site->depth; i++)
+        trail__add(trail, site->frames[i]);
+    trail->unnamed |= (site->flags & SITE_UNNAMED) != 0;
+    if (!(site->flags & SITE_THREAD_START))
+        trail->java_depth = 0;
+
+    switch (site->kind) {
+    case SITE_RULE:
+        return step_by_rule(walker, site);
+    case SITE_ROUTES:
+        return step_by_routes(walker, site);
+    case SITE_FRAMED:
+        walker->required = required_of_caller(site);
+        return trail__leave_frame(trail, trail->cursor.registers[REGISTER_SP] + site->frame_bytes) ? TROUBLE_NONE
+                                                                                                   : TROUBLE_OFF_STACK;
+    default:
+        walker->required = site->kind == SITE_ENTRY ? 0 : required_of_caller(site);
+        return jvm__step(walker->jvm, site, trail, walker->snapshot, &walker->moment);
+    }
+}
+
+static bool has_exited(const struct walker *walker)
+{
+    const struct target_view *target = walker->sites->sources.target;
+    return target->ended_ns || (walker->jvm && walker->jvm->vm.history.gone);
+}
+
+static const char *marker_for(const struct walker *walker, enum trouble trouble)
+{
+    if (trouble == TROUBLE_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT)
+        return MARKER_TRUNCATED;
+    bool needed_memory = trouble == TROUBLE_UNLOADED || trouble == TROUBLE_NO_RULE ||
+                         (trouble == TROUBLE_FOREIGN && !walker->sites->sources.foreign);
+    if (needed_memory && has_exited(walker))
+        return MARKER_EXITED;
+    if (trouble != TROUBLE_FOREIGN && walker->snapshot->flags & SNAPSHOT_HOLES && !needed_memory)
+        return MARKER_BROKEN("stack not in memory");
+    return markers[trouble];
+}
+
+// Where native code cannot be unwound, the Java frames beyond it still can.
+static bool resume_at_anchor(struct trail *trail)
+{
+    struct anchor anchor = trail->anchor;
+    uint64_t return_address;
+    trail->anchor.sp = 0;
+    if (anchor.sp <= trail->cursor.registers[REGISTER_SP] ||
+        !stack_bytes__word(&trail->stack, anchor.sp - WORD, &return_address))
+        return false;
+    trail__move(trail, anchor.pc ? anchor.pc : return_address, anchor.sp, anchor.fp, anchor.fp);
+    trail->cursor.interrupted = true; // the pc is somewhere in the frame's code, not always just past a call
+    return true;
+}
+
+// Returns whether the walk goes on.
+static bool recover(struct walker *walker, enum trouble *trouble)
+{
+    struct trail *trail = &walker->trail;
+    struct choice *choice = &walker->choice;
+    if (choice->site) {
+        // These say more than that the route was wrong, and it may well have been right.
+        if (*trouble == TROUBLE_UNLOADED || (*trouble == TROUBLE_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT))
+            choice->trouble = *trouble;
+        if (take_next_route(walker))
+            return true;
+        *trail = choice->trail;
+        *trouble = choice->trouble;
+        choice->site = NULL;
+    }
+    trail__add(trail, profile__marker(walker->sites->sources.profile, marker_for(walker, *trouble)));
+    trail->unnamed = true;
+    walker->required = 0;
+    return walker->jvm && resume_at_anchor(trail);
+}
+
+static enum trouble run(struct walker *walker)
+{
+    struct trail *trail = &walker->trail;
+    size_t most_steps = 2 * trail->most_depth + MOST_STEPS_WITHOUT_FRAMES;
+    for (size_t steps = 0; !walker->at_root && trail->depth <= trail->most_depth && steps < most_steps; steps++) {
+        enum trouble trouble = step(walker);
+        if (trouble == TROUBLE_LOADING)
+            return trouble;
+        if (trouble == TROUBLE_FOREIGN)
+            walker->choice.site = NULL;
+        if (trouble && !recover(walker, &trouble))
+            return trouble;
+        if (!trouble && walker->choice.site && walker->choice.steps_since++ == STEPS_TO_CONFIRM)
+            walker->choice.site = NULL;
+    }
+    return TROUBLE_NONE;
+}
+
+size_t walk_user_stack(struct sites *sites, struct walk *walk, const struct frame **frames, size_t most_frames)
+{
+    const struct snapshot *snapshot = walk->snapshot;
+    struct jvm *jvm = sites->sources.jvm;
+    struct walker walker = {
+        .sites = sites,
+        .jvm = jvm,
+        .snapshot = snapshot,
+        .last_chance = walk->last_chance,
+.in_syscall = snapshot->flags & SNAPSHOT_IN_SYSCALL,
+        .moment = jvm ? history__of_sample(&jvm->vm.history, snapshot) : (struct moment){ .time_ns = snapshot->record.time_ns },
+        .trail = {
+            .cursor = { .known = (1ULL << REGISTER_COUNT) - 1, .interrupted = true },
+            .stack = { snapshot->stack_address, snapshot__stack(snapshot), snapshot->stack_size },
+            .frames = frames,
+            .most_depth = most_frames + THREAD_START_FRAMES,
+            .anchor = jvm__anchor(snapshot),
+        },
+    };
+    struct trail *trail = &walker.trail;
+    memcpy(trail->cursor.registers, snapshot->registers, sizeof(trail->cursor.registers));
+
+    enum trouble trouble = run(&walker);
+    walk->stack_end = walker.at_root ? trail->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
+    // How the JVM starts a thread is the same for all, and no Java stack trace shows it.
+    size_t depth = walker.at_root && trail->java_depth ? trail->java_depth : trail->depth;
+    if (trouble == TROUBLE_LOADING) {
+        walk->outcome = WALK_PENDING;
+    } else if (depth > most_frames || (!trouble && !walker.at_root)) {
+        depth = depth < most_frames ? depth : most_frames;
+        frames[depth++] = profile__marker(sites->sources.profile, MARKER_TRUNCATED);
+        walk->outcome = WALK_INCOMPLETE;
+    } else if (trouble == TROUBLE_FOREIGN && sites->sources.foreign) {
+        walk->outcome = WALK_AT_JAVA;
+    } else {
+        walk->outcome = trail->unnamed ? WALK_INCOMPLETE : WALK_WHOLE;
+    }
+    return depth;
+}
