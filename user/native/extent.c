@@ -61,14 +61,17 @@ static bool has_server(int fd)
     }
 }
 
+void extent__make_safe(struct extent *extent, size_t copy_limit)
+{
+    if (extent->size && !extent->copy && has_server(extent->fd) && !(extent->copy = extent__load(extent, copy_limit)))
+        extent->size = 0;
+}
+
 void extent__make_ready(struct extent *extent, size_t copy_limit)
 {
-    if (!extent->size || extent->copy)
-        return;
-    if (!has_server(extent->fd))
+    extent__make_safe(extent, copy_limit);
+    if (extent->size && !extent->copy)
         posix_fadvise(extent->fd, (off_t)extent->offset, MIN(extent->size, READ_AHEAD_MOST_BYTES), POSIX_FADV_WILLNEED);
-    else if (!(extent->copy = extent__load(extent, copy_limit)))
-        extent->size = 0;
 }
 
 void extent__free(struct extent *extent)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -19,15 +20,26 @@
 #define LIBRARY_VDSO "linux-vdso.so.1"
 #define LIBRARY_GENERATED "perf-map"
 #define TABLES_MOST_BYTES (256 * MIB)
+#define LOOKUP_SHARE 4 // one part in so many of the time may go to one target's look-ups, once its credit is spent
+#define LOOKUP_CREDIT_NS (8 * SECOND)
 #define RELOAD_INTERVAL_NS (200 * MILLISECOND)
 
 struct libraries {
     struct profile *profile;
     struct workers *loaders;
     struct mapped_file vdso;
-    struct map perf_maps; // by target
+    struct inference *inference;
+    struct map accounts; // by target
     size_t table_bytes;
     bool warned_of_size;
+};
+
+// What is kept for one target.
+struct account {
+    struct perf_map *perf_map; // or NULL
+    // A target can show a new address in every frame, each as dear as it likes, and must not starve the others.
+    // Every look-up pushes this moment out by a multiple of the time that it took.
+    uint64_t paid_up_ns;
 };
 
 // Tells whether a file has been written to, as `cp` does to one that exists.
@@ -169,11 +181,27 @@ static enum lookup locate(struct libraries *libraries, const struct target_view 
                : LOOKUP_ABSENT;
 }
 
+static struct account *account_of(struct libraries *libraries, const struct target_view *target)
+{
+    struct account *account = map__get(&libraries->accounts, (uintptr_t)target);
+    if (!account)
+        map__put(&libraries->accounts, (uintptr_t)target, account = mem_new(struct account));
+    return account;
+}
+
+static void free_account(struct account *account)
+{
+    if (account)
+        perf_map__free(account->perf_map);
+    free(account);
+}
+
 struct libraries *libraries__new(struct profile *profile, struct workers *loaders)
 {
     struct libraries *libraries = mem_new(struct libraries);
     libraries->profile = profile;
     libraries->loaders = loaders;
+    libraries->inference = inference__new();
     libraries->vdso = (struct mapped_file){ .path = LIBRARY_VDSO, .fd = copy_vdso() };
     return libraries;
 }
@@ -182,9 +210,10 @@ void libraries__free(struct libraries *libraries)
 {
     if (!libraries)
         return;
-    map__each (slot, &libraries->perf_maps)
-        perf_map__free(slot->value);
-    map__free(&libraries->perf_maps);
+    map__each (slot, &libraries->accounts)
+        free_account(slot->value);
+    map__free(&libraries->accounts);
+    inference__free(libraries->inference);
     if (libraries->vdso.contents)
         free_contents(libraries->vdso.contents);
     file_close(&libraries->vdso.fd);
@@ -201,9 +230,10 @@ static const struct frame *unnamed_frame(struct libraries *libraries, const char
 static enum lookup generated_site(struct libraries *libraries, const struct target_view *target, uint64_t address,
                                   struct native_site *site)
 {
-    struct perf_map *map = map__get(&libraries->perf_maps, (uintptr_t)target);
-    if (!map)
-        map__put(&libraries->perf_maps, (uintptr_t)target, map = perf_map__new(libraries->loaders));
+    struct account *account = account_of(libraries, target);
+    if (!account->perf_map)
+        account->perf_map = perf_map__new(libraries->loaders);
+    struct perf_map *map = account->perf_map;
 
     struct span span;
     const char *name = perf_map__find(map, target, address, &span);
@@ -217,6 +247,17 @@ static enum lookup generated_site(struct libraries *libraries, const struct targ
     return perf_map__loading(map) ? LOOKUP_LOADING : LOOKUP_ABSENT;
 }
 
+// Some of the vDSO's exports only jump to a body that has no symbol.
+static void name_vdso_body(const struct library *vdso, struct code_facts *facts)
+{
+    static const char *const exports[] = { "clock_gettime", "gettimeofday", "clock_getres", "getrandom" };
+    for (size_t i = 0; i < COUNT_OF(exports) && facts->function; i++) {
+        uint64_t address;
+        if (library__export(vdso, exports[i], &address) && library__jump_at(vdso, address) == facts->function)
+            snprintf(facts->name, sizeof(facts->name), "%s", exports[i]);
+    }
+}
+
 enum lookup libraries__site(struct libraries *libraries, const struct target_view *target,
                             const struct mapping *mapping, uint64_t address, struct native_site *site)
 {
@@ -227,7 +268,10 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
     const char *library = text_base_name(file->path);
     struct contents *contents = NULL;
     uint64_t bias = 0;
-    enum lookup lookup = locate(libraries, target, mapping, &contents, &bias);
+    struct account *account = account_of(libraries, target);
+    uint64_t start_ns = clock_now_ns();
+    bool has_credit = account->paid_up_ns < start_ns + LOOKUP_CREDIT_NS;
+    enum lookup lookup = has_credit ? locate(libraries, target, mapping, &contents, &bias) : LOOKUP_LOADING;
     if (lookup != LOOKUP_FOUND) {
         // Some runtimes generate code into a file that they map twice, so that no page is both written and run.
         bool may_be_generated = lookup == LOOKUP_ABSENT && file->fd >= 0;
@@ -241,10 +285,13 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
     }
 
     struct code_facts facts;
-    library__describe(contents->library, address - bias, &facts);
+    library__describe(contents->library, libraries->inference, address - bias, &facts);
+    account->paid_up_ns = MAX(account->paid_up_ns, start_ns) + LOOKUP_SHARE * MIN(clock_now_ns() - start_ns, SECOND);
+    if (file == &libraries->vdso && !facts.name[0])
+        name_vdso_body(contents->library, &facts);
     *site = (struct native_site){
         .rule = facts.has_rule ? rule_pool__intern(&contents->rules, &facts.draft) : NULL,
-        .function = facts.function.size ? facts.function.start + bias : 0,
+        .function = facts.function ? facts.function + bias : 0,
         .lasting = true,
     };
     if (facts.name[0])
@@ -278,5 +325,5 @@ enum lookup libraries__export(struct libraries *libraries, const struct target_v
 
 void libraries__forget(struct libraries *libraries, const struct target_view *target)
 {
-    perf_map__free(map__remove(&libraries->perf_maps, (uintptr_t)target));
+    free_account(map__remove(&libraries->accounts, (uintptr_t)target));
 }

@@ -1,18 +1,29 @@
 #include "native/library.h"
 
+#include <stdio.h>
+
 #include "base/file.h"
 #include "native/cfi_table.h"
 #include "native/debug_file.h"
 #include "native/demangle.h"
 #include "native/exports.h"
+#include "native/go_table.h"
+#include "native/idioms.h"
+#include "native/plt.h"
 #include "native/symbol_table.h"
 
+#define CODE_COPY_MOST_BYTES MIB // enough for musl
+#define PLT_SUFFIX "@plt"
+
 struct library {
-    struct extent code[CODE_SEGMENTS_MOST];
+    struct extent code[CODE_SEGMENTS_MOST], readable_code[CODE_SEGMENTS_MOST];
     size_t code_count;
+    uint64_t entry;
     int debug_fd;
     struct symbol_table *all_symbols, *dynamic_symbols;
     struct cfi_table *eh_frame, *debug_frame;
+    struct go_table *go;
+    struct plt *plt;
     struct exports *exports;
 };
 
@@ -43,11 +54,19 @@ struct library *library__load(int fd, const char *path, int root)
     struct library *library = mem_new(struct library);
     memcpy(library->code, file.code, sizeof(file.code));
     library->code_count = file.code_count;
+    for (size_t i = 0; i < file.code_count; i++) {
+        library->readable_code[i] = file.code[i];
+        extent__make_safe(&library->readable_code[i], CODE_COPY_MOST_BYTES);
+    }
+    library->entry = file.header.e_entry;
+    library->go = go_table__new(&file);
+    library->plt = plt__new(&file);
     library->all_symbols = symbol_table__new(&file, SHT_SYMTAB, &file);
     library->dynamic_symbols = symbol_table__new(&file, SHT_DYNSYM, &file);
     library->exports = exports__new(&file);
     library->eh_frame = cfi_table__from_eh_frame(&file);
-    library->debug_frame = cfi_table__from_debug_frame(&file, file.base);
+    if (!library->go)
+        library->debug_frame = cfi_table__from_debug_frame(&file, file.base);
     load_debug_file(library, &file, path, root);
     elf_file__close(&file);
     return library;
@@ -61,14 +80,21 @@ void library__free(struct library *library)
     symbol_table__free(library->dynamic_symbols);
     cfi_table__free(library->eh_frame);
     cfi_table__free(library->debug_frame);
+    go_table__free(library->go);
+    plt__free(library->plt);
     exports__free(library->exports);
+    for (size_t i = 0; i < library->code_count; i++)
+        extent__free(&library->readable_code[i]);
     file_close(&library->debug_fd);
     free(library);
 }
 
 size_t library__bytes(const struct library *library)
 {
-    return sizeof(*library) + symbol_table__bytes(library->all_symbols) +
+    size_t bytes = sizeof(*library);
+    for (size_t i = 0; i < library->code_count; i++)
+        bytes += extent__bytes(&library->readable_code[i]);
+    return bytes + go_table__bytes(library->go) + plt__bytes(library->plt) + symbol_table__bytes(library->all_symbols) +
            symbol_table__bytes(library->dynamic_symbols) + cfi_table__bytes(library->eh_frame) +
            cfi_table__bytes(library->debug_frame) + exports__bytes(library->exports);
 }
@@ -91,24 +117,93 @@ static bool find_symbol(const struct library *library, uint64_t address, struct 
            symbol_table__find(library->dynamic_symbols, address, span, name);
 }
 
-void library__describe(struct library *library, uint64_t address, struct code_facts *facts)
+static const struct extent *code_at(const struct library *library, uint64_t address)
 {
+    for (size_t i = 0; i < library->code_count; i++) {
+        if (extent__has(&library->readable_code[i], address))
+            return &library->readable_code[i];
+    }
+    return NULL;
+}
+
+static void set_name(struct code_facts *facts, const char *name, const char *suffix)
+{
+    size_t room = sizeof(facts->name) - strlen(suffix);
+    facts->was_mangled = demangle(name, facts->name, room);
+    if (!facts->was_mangled)
+        snprintf(facts->name, room, "%s", name);
+    memcpy(facts->name + strlen(facts->name), suffix, strlen(suffix) + 1);
+}
+
+// A symbol without a size names the function that starts at it, once something else has said where that ends.
+static bool find_label(const struct library *library, uint64_t function, char *name)
+{
+    struct span span;
+    return function && find_symbol(library, function, &span, name) && !span.size;
+}
+
+// Fills in the name, and the function if a symbol or a PLT entry says what that is.
+static void find_name(const struct library *library, uint64_t address, struct code_facts *facts)
+{
+    char name[NAME_MOST_BYTES];
+    struct span span;
+    struct plt_entry entry;
+    if (find_symbol(library, address, &span, name) && span.size) {
+        facts->function = span.start;
+        set_name(facts, name, "");
+    } else if (plt__find(library->plt, address, &entry, name)) {
+        facts->function = entry.span.start;
+        if (!entry.resolver || find_symbol(library, entry.resolver, &span, name))
+            set_name(facts, name, PLT_SUFFIX);
+    } else if (find_label(library, facts->function, name)) {
+        set_name(facts, name, "");
+    }
+}
+
+static void infer(const struct library *library, struct inference *inference, uint64_t address,
+                  struct code_facts *facts)
+{
+    // What the compiler split off a function is jumped to with the frame already made. Demangling hides which that is.
+    bool is_entered = !strstr(facts->name, ".cold") && !facts->was_mangled;
+    struct inference_question question = { .code = code_at(library, address),
+                                           .address = address,
+                                           .program_entry = library->entry,
+                                           .function = is_entered ? facts->function : 0 };
+    facts->has_rule = question.code && inference__rule(inference, &question, &facts->draft);
+    if (facts->function)
+        return;
+    facts->function = question.function;
+    char name[NAME_MOST_BYTES];
+    if (find_label(library, facts->function, name))
+        set_name(facts, name, "");
+}
+
+void library__describe(const struct library *library, struct inference *inference, uint64_t address,
+                       struct code_facts *facts)
+{
+    if (go_table__describe(library->go, address, facts))
+        return;
+
     struct cfi_entry entry = { 0 };
     bool has_entry =
         cfi_table__find(library->eh_frame, address, &entry) || cfi_table__find(library->debug_frame, address, &entry);
-    facts->function = has_entry ? entry.function : (struct span){ 0 };
+    facts->function = has_entry ? entry.function.start : 0;
     facts->has_rule = has_entry && cfi_entry__rule(&entry, address, &facts->draft);
     cfi_entry__free(&entry);
 
-    char name[NAME_MOST_BYTES];
-    struct span span;
-    if (find_symbol(library, address, &span, name) && span.size)
-        facts->function = span;
-    else if (!has_entry || !find_symbol(library, facts->function.start, &span, name) || span.size)
-        name[0] = 0;
-    facts->was_mangled = demangle(name, facts->name, sizeof(facts->name));
-    if (!facts->was_mangled)
-        memcpy(facts->name, name, strlen(name) + 1);
+    set_name(facts, "", "");
+    find_name(library, address, facts);
+    if (!has_entry)
+        infer(library, inference, address, facts);
+    // Its return address is its first byte, so the byte before has no symbol.
+    if (facts->has_rule && facts->draft.rule.flags & RULE_INTERRUPTS && !facts->name[0])
+        set_name(facts, "__restore_rt", "");
+}
+
+uint64_t library__jump_at(const struct library *library, uint64_t address)
+{
+    const struct extent *code = code_at(library, address);
+    return code ? idiom_jump_target(code, address) : 0;
 }
 
 bool library__export(const struct library *library, const char *name, uint64_t *address)

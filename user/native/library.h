@@ -2,13 +2,12 @@
 #pragma once
 
 #include "native/elf_symbols.h"
-#include "native/rule_draft.h"
-#include "native/span.h"
+#include "native/inference.h"
 
 struct library;
 
 struct code_facts {
-    struct span function;       // empty if unknown
+    uint64_t function;          // where it starts; 0 if unknown
     char name[NAME_MOST_BYTES]; // demangled; empty if unknown
     bool was_mangled;
     bool has_rule;
@@ -24,5 +23,8 @@ size_t library__bytes(const struct library *library);
 // What to add to a linked address to get the one in a process that maps `size` bytes from `offset` at `start`.
 bool library__bias(const struct library *library, uint64_t start, uint64_t size, uint64_t offset, uint64_t *bias);
 // `address` is a pc, or a return address less one.
-void library__describe(struct library *library, uint64_t address, struct code_facts *facts);
+void library__describe(const struct library *library, struct inference *inference, uint64_t address,
+                       struct code_facts *facts);
+// Where the code at `address` leads if it is nothing but a jump, or 0.
+uint64_t library__jump_at(const struct library *library, uint64_t address);
 bool library__export(const struct library *library, const char *name, uint64_t *address);

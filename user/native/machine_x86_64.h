@@ -13,3 +13,5 @@
 
 #define REGISTER_RESULT REGISTER_RAX // of a system call
 #define CALL_PUSHES_BYTES 8
+#define CALL_ALIGNMENT 16
+#define FRAME_RECORD_BYTES 16 // the return address and the frame pointer

@@ -1,0 +1,229 @@
+// Steps through real programs, from the loader's first instruction to the exit, and unwinds at every one. What the
+// callers must be is known without any table, by watching the calls and returns go by.
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/map.h"
+#include "native/machine.h"
+#include "native_kit.h"
+#include "unit.h"
+
+#define DEPTH_MOST 64
+#define CALL_MOST_BYTES 15
+#define STACK_BYTES (64 * KIB)
+#define ALWAYS_CHECKED_VISITS 3 // of one instruction; a loop teaches nothing more
+
+struct call {
+    uint64_t slot; // of the return address
+    struct cursor caller;
+};
+
+struct thread_state {
+    struct cursor last;
+    bool signalled;
+    size_t depth;
+    struct call calls[DEPTH_MOST];
+};
+
+struct run {
+    struct native_kit kit;
+    struct target *target;
+    struct map threads, sites, visits;
+    size_t checked, broken, wrong;
+    struct buffer names; // of all frames met, each between bars
+};
+
+static const struct native_site *site_at(struct run *run, uint64_t address)
+{
+    struct native_site *site = map__get(&run->sites, address);
+    if (site)
+        return site;
+    const struct target_view *view = target__view(run->target);
+    if (!address_space__find(view->space, address, UINT64_MAX - 1))
+        target__rescan(run->target);
+    const struct mapping *mapping = address_space__find(view->space, address, UINT64_MAX - 1);
+    map__put(&run->sites, address, site = mem_new(struct native_site));
+    if (mapping)
+        *site = native_kit__site(&run->kit, view, mapping, address);
+    buffer__printf(&run->names, "|%s|", native_site__name(*site));
+    return site;
+}
+
+// A callee-saved register may be lost, but never wrong.
+static bool agrees(const struct cursor *found, const struct cursor *truth)
+{
+    uint64_t compared = found->known & (CALLEE_SAVED_REGISTERS | 1 << REGISTER_SP | 1 << REGISTER_PC);
+    for (int number = 0; number < REGISTER_COUNT; number++) {
+        if (compared >> number & 1 && found->registers[number] != truth->registers[number])
+            return false;
+    }
+    return found->interrupted == truth->interrupted;
+}
+
+static void check(struct run *run, const struct thread_state *thread, struct cursor cursor)
+{
+    static uint8_t bytes[STACK_BYTES];
+    struct stack_bytes stack = { .address = cursor.registers[REGISTER_SP] - RED_ZONE_BYTES, .bytes = bytes };
+    uint64_t top = thread->depth ? thread->calls[0].slot : cursor.registers[REGISTER_SP];
+    stack.size = top + sizeof(uint64_t) - stack.address;
+    assert_in_range(stack.size, 0, sizeof(bytes));
+    if (!memory__read(&target__view(run->target)->memory, stack.address, bytes, stack.size))
+        return; // another thread has ended the process
+
+    run->checked++;
+    for (size_t depth = thread->depth;; depth--) {
+        uint64_t pc = cursor.registers[REGISTER_PC];
+        const struct native_site *site = site_at(run, pc - !cursor.interrupted);
+        enum step step = site->rule ? rule__step(site->rule, &cursor, &stack) : STEP_BAD_RULE;
+        if (step == STEP_ROOT && depth == 0)
+            return;
+        if (step == STEP_CALLER && depth > 0 && agrees(&cursor, &thread->calls[depth - 1].caller))
+            continue;
+        bool wrong = step == STEP_ROOT || step == STEP_CALLER;
+        *(wrong ? &run->wrong : &run->broken) += 1;
+        if (wrong)
+            print_message("wrong caller for %s+%#lx\n", native_site__name(*site), pc - site->function);
+        return;
+    }
+}
+
+static void note_call(struct thread_state *thread, uint64_t slot, struct cursor caller)
+{
+    assert_in_range(thread->depth, 0, DEPTH_MOST - 1);
+    thread->calls[thread->depth++] = (struct call){ slot, caller };
+}
+
+static void on_step(struct run *run, pid_t tid, struct thread_state *thread)
+{
+    struct user_regs_struct now;
+    if (ptrace(PTRACE_GETREGS, tid, 0, &now) != 0)
+        return;
+    struct cursor cursor = { .registers = { now.rax, now.rdx, now.rcx, now.rbx, now.rsi, now.rdi, now.rbp, now.rsp,
+                                            now.r8, now.r9, now.r10, now.r11, now.r12, now.r13, now.r14, now.r15,
+                                            now.rip },
+                             .known = (1 << REGISTER_COUNT) - 1,
+                             .interrupted = true };
+    uint64_t last_sp = thread->last.registers[REGISTER_SP], last_pc = thread->last.registers[REGISTER_PC];
+    while (thread->depth && thread->calls[thread->depth - 1].slot < now.rsp)
+        thread->depth--;
+
+    if (thread->signalled)
+        note_call(thread, last_sp - 1, thread->last);
+    if (thread->signalled || now.rsp == last_sp - CALL_PUSHES_BYTES) {
+        struct cursor caller = cursor;
+        caller.interrupted = false;
+        caller.registers[REGISTER_SP] += CALL_PUSHES_BYTES;
+        uint64_t pushed = caller.registers[REGISTER_PC] = ptrace(PTRACE_PEEKDATA, tid, now.rsp, 0);
+        if (thread->signalled || (pushed - last_pc - 1 < CALL_MOST_BYTES && pushed != now.rip))
+            note_call(thread, now.rsp, caller);
+    }
+    thread->signalled = false;
+    thread->last = cursor;
+
+    uint64_t visits = map__number(&run->visits, now.rip) + 1;
+    map__put_number(&run->visits, now.rip, visits);
+    if (visits <= ALWAYS_CHECKED_VISITS)
+        check(run, thread, cursor);
+}
+
+static void step_to_exit(struct run *run, pid_t pid)
+{
+    int status = W_STOPCODE(SIGTRAP);
+    for (pid_t tid = pid; tid != pid || WIFSTOPPED(status); tid = waitpid(-1, &status, __WALL)) {
+        assert_true(tid > 0);
+        if (!WIFSTOPPED(status))
+            continue;
+        struct thread_state *thread = map__get(&run->threads, tid);
+        if (!thread)
+            map__put(&run->threads, tid, thread = mem_new(struct thread_state));
+        on_step(run, tid, thread);
+        thread->signalled = WSTOPSIG(status) == SIGUSR1;
+        ptrace(PTRACE_SINGLESTEP, tid, 0, thread->signalled ? SIGUSR1 : 0);
+    }
+    assert_int_equal(status, 0);
+}
+
+static void free_values(struct map *map)
+{
+    map__each (slot, map)
+        free(slot->value);
+    map__free(map);
+}
+
+// `names` must all have been met.
+static void step_through(const char *variant, size_t broken_per_mille, const char *const *names)
+{
+    char path[256];
+    snprintf(path, sizeof(path), BUILD_DIR "/unit/native/steps-%s", variant);
+
+    pid_t pid = fork();
+    if (pid == 0) {
+        ptrace(PTRACE_TRACEME, 0, 0, 0);
+        execle(path, path, NULL, (char *[]){ NULL });
+        _exit(127);
+    }
+    int status;
+    assert_true(waitpid(pid, &status, 0) == pid && WIFSTOPPED(status));
+    ptrace(PTRACE_SETOPTIONS, pid, 0, PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL);
+
+    struct run run = { .kit = native_kit__new() };
+    assert_non_null(run.target = target__open(pid, run.kit.files));
+    step_to_exit(&run, pid);
+    print_message("%s: %zu stacks, %zu broken, %zu wrong\n", variant, run.checked, run.broken, run.wrong);
+    for (; *names; names++) {
+        if (!strstr(buffer__text(&run.names), *names))
+            fail_msg("no frame was named %s", *names);
+    }
+    assert_int_equal(run.wrong, 0);
+    assert_in_range(run.broken, 0, run.checked * broken_per_mille / 1000);
+
+    target__free(run.target);
+    native_kit__free(&run.kit);
+    free_values(&run.threads);
+    free_values(&run.sites);
+    map__free(&run.visits);
+    buffer__free(&run.names);
+}
+
+#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+TEST(position_independent_with_lazy_binding)
+{
+    step_through("pie", 1,
+                 NAMES("|_start|", "|realigns|", "|qsort@plt|", "|__cxa_finalize@plt|", "|__restore_rt|",
+                       "|clock_gettime|", "|malloc|"));
+}
+
+TEST(at_a_fixed_address_with_branch_tracking)
+{
+    step_through("fixed", 1, NAMES("|main|", "|qsort@plt|"));
+}
+
+TEST(static_without_the_linkers_index)
+{
+    step_through("static", 1, NAMES("|main|", "|strcmp@plt|", "|__restore_rt|"));
+}
+
+TEST(with_a_compressed_debug_frame_alone)
+{
+    step_through("debug-frame", 1, NAMES("|realigns|"));
+}
+
+TEST(on_musl)
+{
+    step_through("musl", 20, NAMES("|main|", "|pthread_cond_timedwait|", "|__restore_rt|"));
+}
+
+TEST(on_musl_static_and_stripped)
+{
+    step_through("musl-static", 20, NAMES("|steps-musl-static+0x"));
+}
+
+RUN_TESTS(cmocka_unit_test(position_independent_with_lazy_binding),
+          cmocka_unit_test(at_a_fixed_address_with_branch_tracking), cmocka_unit_test(static_without_the_linkers_index),
+          cmocka_unit_test(with_a_compressed_debug_frame_alone), cmocka_unit_test(on_musl),
+          cmocka_unit_test(on_musl_static_and_stripped))

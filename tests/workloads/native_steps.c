@@ -1,0 +1,70 @@
+// A little of everything that makes native frames hard, short enough to be stepped through one instruction at a time.
+#include <alloca.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SEPARATE __attribute__((noinline))
+
+static volatile size_t sink;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+SEPARATE static void sorts_and_formats(void)
+{
+    char(*texts)[16] = malloc(4 * sizeof(*texts));
+    for (int i = 0; texts && i < 4; i++)
+        snprintf(texts[i], sizeof(texts[i]), "%d %.2f", 7 - i, i / 3.0);
+    if (texts)
+        qsort(texts, 4, sizeof(*texts), by_text);
+    free(texts);
+}
+
+SEPARATE static void fills(char *bytes, size_t size)
+{
+    memset(bytes, 1, size);
+    sink += bytes[size - 1];
+}
+
+// GCC describes this frame with expressions.
+SEPARATE static void realigns(size_t size)
+{
+    _Alignas(64) char aligned[64];
+    fills(aligned, sizeof(aligned));
+    fills(alloca(size), size);
+}
+
+static void handles(int number)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    sink += number;
+}
+
+static void *waits(void *argument)
+{
+    pthread_mutex_lock(&lock);
+    pthread_cond_timedwait(&changed, &lock, &(struct timespec){ .tv_sec = time(NULL) - 1 });
+    pthread_mutex_unlock(&lock);
+    nanosleep(&(struct timespec){ .tv_nsec = 1 }, NULL);
+    return argument;
+}
+
+int main(void)
+{
+    sorts_and_formats();
+    realigns(100 + sink);
+    signal(SIGUSR1, handles);
+    raise(SIGUSR1);
+    pthread_t thread;
+    return pthread_create(&thread, NULL, waits, NULL) || pthread_join(thread, NULL);
+}

@@ -1,0 +1,160 @@
+// The layouts are those of pcHeader and _func in Go's runtime package.
+#include "native/go_table.h"
+
+#include "native/machine.h"
+#include "native/reader.h"
+#include "native/span.h"
+
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+#define FUNCTIONS_MOST (2 * MIB)
+#define FRAME_SIZES_MOST_BYTES (4 * KIB)
+#define MODULE_TEXT_POSITION 176 // moduledata.text
+#define TEXT_PADDING_MOST 64
+
+enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2 };
+
+struct header {
+    uint32_t magic;
+    uint8_t padding[2], instruction_unit, pointer_size;
+    uint64_t function_count, file_count, text;
+    uint64_t names, units, files, values, functions; // positions in the table
+};
+
+struct row {
+    uint32_t start;    // from the text
+    uint32_t position; // from the header's `functions`
+};
+
+struct function {
+    uint32_t start, name, arguments, defer_return, frame_sizes, files, lines, data_count, unit;
+    uint8_t rest[8]; // from 1.20 on the first line; then a kind, and the flags
+};
+
+struct go_table {
+    struct extent extent;
+    struct header header;
+    struct row *rows; // one more than there are functions: the last is where the code ends
+};
+
+// Where Go's code starts is in the header until 1.25, and then in the module's data. In a position-independent file
+// either may be left for the loader to fill in, and then it is known only if there is no other code.
+static uint64_t find_text(const struct go_table *table, const struct elf_file *file)
+{
+    uint64_t text = table->header.text;
+    struct extent module = elf_file__extent(file, elf_file__section_named(file, ".go.module"));
+    if (text || (extent__read(&module, MODULE_TEXT_POSITION, &text, sizeof(text)) && text))
+        return text;
+    GElf_Shdr code = elf_file__section_named(file, ".text");
+    return code.sh_size - table->rows[table->header.function_count].start <= TEXT_PADDING_MOST ? code.sh_addr : 0;
+}
+
+struct go_table *go_table__new(const struct elf_file *file)
+{
+    GElf_Shdr section = elf_file__section_named(file, ".gopclntab");
+    if (!section.sh_size)
+        section = elf_file__section_named(file, ".data.rel.ro.gopclntab");
+    struct go_table table = { .extent = elf_file__extent(file, section) };
+    struct header *header = &table.header;
+    if (!extent__read(&table.extent, 0, header, sizeof(*header)) ||
+        (header->magic != MAGIC_1_18 && header->magic != MAGIC_1_20) || header->function_count > FUNCTIONS_MOST)
+        return NULL;
+
+    table.rows = mem_zeroed(header->function_count + 1, sizeof(struct row));
+    size_t size = header->function_count * sizeof(struct row) + sizeof(table.rows->start);
+    if (!extent__read(&table.extent, header->functions, table.rows, size) ||
+        !(header->text = find_text(&table, file))) {
+        free(table.rows);
+        return NULL;
+    }
+    extent__make_ready(&table.extent, SECTION_MOST_BYTES);
+    return mem_copy(&table, sizeof(table));
+}
+
+void go_table__free(struct go_table *table)
+{
+    if (!table)
+        return;
+    extent__free(&table->extent);
+    free(table->rows);
+    free(table);
+}
+
+size_t go_table__bytes(const struct go_table *table)
+{
+    return table ? table->header.function_count * sizeof(struct row) + extent__bytes(&table->extent) : 0;
+}
+
+// How far the stack pointer is below its value on entry, or -1. The table has pairs of a change and a run of code.
+static int64_t frame_size(const struct go_table *table, const struct function *function, uint64_t into_function)
+{
+    uint8_t bytes[FRAME_SIZES_MOST_BYTES];
+    size_t count =
+        extent__read_some(&table->extent, table->header.values + function->frame_sizes, bytes, sizeof(bytes));
+    struct reader pairs = { .next = bytes, .end = bytes + count };
+    int64_t size = -1;
+    for (uint64_t reached = 0; function->frame_sizes;) {
+        uint32_t change = reader__varying(&pairs);
+        if (!change && reached)
+            break;
+        size += change & 1 ? -(int64_t)(change >> 1) - 1 : change >> 1;
+        reached += reader__varying(&pairs) * table->header.instruction_unit;
+        if (pairs.failed)
+            break;
+        if (into_function < reached)
+            return size < INT32_MAX - CALL_PUSHES_BYTES ? size : -1;
+    }
+    return -1;
+}
+
+static bool draft_rule(const char *name, uint8_t flags, int64_t size, struct rule_draft *draft)
+{
+    // Those two put a goroutine aside and start afresh on the scheduler's stack.
+    if (flags & FLAG_TOP_FRAME || strcmp(name, "runtime.mcall") == 0 || strcmp(name, "runtime.morestack") == 0) {
+        rule_draft__root(draft);
+        return true;
+    }
+    if (size < 0 || (flags & FLAG_WRITES_SP && !size))
+        return false;
+
+    // Every frame starts with the caller's frame pointer, and Go keeps no other register across a call.
+    bool switches_stacks = flags & FLAG_WRITES_SP;
+    if (switches_stacks)
+        rule_draft__start_called(draft, REGISTER_FP, FRAME_RECORD_BYTES);
+    else
+        rule_draft__start_called(draft, REGISTER_SP, (int32_t)size + CALL_PUSHES_BYTES);
+    draft->rule.kept = 1 << REGISTER_FP;
+    if (size)
+        rule_draft__save(draft, (struct place){ .number = REGISTER_FP, .offset = -FRAME_RECORD_BYTES });
+    if (switches_stacks)
+        draft->rule.flags = RULE_OTHER_STACK;
+    // A signal handler makes it look as if the code that it interrupted had called these.
+    else if (strcmp(name, "runtime.asyncPreempt") == 0 || strcmp(name, "runtime.sigpanic") == 0)
+        draft->rule.flags = RULE_INTERRUPTS;
+    return true;
+}
+
+bool go_table__describe(const struct go_table *table, uint64_t address, struct code_facts *facts)
+{
+    if (!table)
+        return false;
+    const struct header *header = &table->header;
+    size_t before = COUNT_STARTING_BY(table->rows, header->function_count + 1, address - header->text);
+    if (!before || before > header->function_count)
+        return false;
+
+    const struct row *row = &table->rows[before - 1];
+    struct function function = { 0 };
+    extent__read_some(&table->extent, header->functions + row->position, &function, sizeof(function));
+    if (function.start != row->start ||
+        !extent__string(&table->extent, header->names + function.name, facts->name, sizeof(facts->name)))
+        return false;
+    // A function without frame sizes is C, or padding, that Go's linker put among its own.
+    if (!function.frame_sizes)
+        return false;
+    facts->function = header->text + row->start;
+    facts->was_mangled = false;
+    facts->has_rule = draft_rule(facts->name, function.rest[header->magic == MAGIC_1_20 ? 5 : 1],
+                                 frame_size(table, &function, address - facts->function), &facts->draft);
+    return true;
+}

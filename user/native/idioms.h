@@ -1,0 +1,24 @@
+// What can be told of machine code by looking at it, rather than by following it. Addresses that are not found are 0.
+#pragma once
+
+#include "native/extent.h"
+#include "native/rule_draft.h"
+
+enum start_code {
+    START_NONE,
+    START_OF_PROGRAM, // ends at its first call
+    START_OF_LOADER,  // goes on to jump to the program
+};
+
+// Recognises where a signal handler returns to, and where a new thread begins.
+bool idiom_draft_rule(const struct extent *code, uint64_t address, struct rule_draft *draft);
+enum start_code idiom_start_code(const struct extent *code, uint64_t entry);
+// Whether an indirect jump surely leaves its function, unlike that of a switch. `previous` ran just before it.
+bool idiom_jumps_out(const struct extent *code, uint64_t previous, uint64_t jump);
+// Where the code leads if it is nothing but a direct jump.
+uint64_t idiom_jump_target(const struct extent *code, uint64_t address);
+
+// The instruction that starts at `address`, or the call whose last byte that is. `function` may be 0.
+uint64_t idiom_instruction_at(const struct extent *code, uint64_t function, uint64_t address);
+// The last address up to `address` that the code around it calls, or takes a pointer to.
+uint64_t idiom_nearest_callee(const struct extent *code, uint64_t address);

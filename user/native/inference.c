@@ -1,0 +1,274 @@
+// Compiled code has the same frame at an instruction however it got there, so any one way from there to a return, or
+// from the function's entry to there, shows the frame. The danger is a way that does not exist: past a call that never
+// returns lies other code, with another frame. So ways without calls are tried first, a call is passed only if a way
+// through its callee is found too, and the stack must turn out to have been aligned for it as the ABI asks.
+#include "native/inference.h"
+
+#include <sys/param.h>
+
+#include "base/mem.h"
+#include "machine/flow.h"
+#include "native/idioms.h"
+#include "native/machine.h"
+
+#define INSTRUCTIONS_MOST 8000 // for all the searches of one question
+#define CALLEE_DEPTH_MOST 5
+#define ENTRY_CODE_MOST_BYTES 256
+#define TO_RETURN 0
+
+enum ending { ENDING_NEVER = 1, ENDING_UNSEEN, ENDING_RETURNS };
+
+struct inference {
+    const struct extent *code;
+    struct memory memory;
+    struct pages *pages;
+    struct flow *flows[CALLEE_DEPTH_MOST + 1]; // made when first needed
+    struct map endings;                        // of callees
+    size_t instructions_left;
+};
+
+struct search {
+    struct inference *inference;
+    size_t depth;
+    uint64_t goal;
+    bool from_entry;
+    bool stops_at_calls;
+    struct rule_draft *draft; // or NULL
+
+    bool passes_calls;
+    struct value aligned_sp;    // at a call
+    uint64_t previous, current; // instructions
+    bool arrived, jumped_out;
+};
+
+static void read_code(void *context, struct memory_range *ranges, size_t count)
+{
+    const struct extent *code = ((struct inference *)context)->code;
+    for (struct memory_range *range = ranges; range < ranges + count; range++) {
+        size_t before = range->address < code->address ? MIN(code->address - range->address, range->size) : 0;
+        memset(range->into, 0, range->size);
+        range->ok = extent__read_some(code, range->address + before - code->address, (char *)range->into + before,
+                                      range->size - before);
+    }
+}
+
+struct inference *inference__new(void)
+{
+    struct inference *inference = mem_new(struct inference);
+    inference->memory = (struct memory){ .read = read_code, .context = inference };
+    inference->pages = pages__new();
+    return inference;
+}
+
+void inference__free(struct inference *inference)
+{
+    if (!inference)
+        return;
+    for (size_t i = 0; i < COUNT_OF(inference->flows); i++)
+        flow__free(inference->flows[i]);
+    pages__free(inference->pages);
+    map__free(&inference->endings);
+    free(inference);
+}
+
+static bool is_sum(struct value value, int number)
+{
+    return value__starts_from(&value, number) && !value.step_count;
+}
+
+static bool is_untouched(struct value value, int number)
+{
+    return is_sum(value, number) && !value.add;
+}
+
+static bool is_aligned(const struct search *search, struct value sp)
+{
+    if (search->from_entry)
+        return !is_sum(sp, REGISTER_SP) || (sp.add - (int64_t)CALL_PUSHES_BYTES) % CALL_ALIGNMENT == 0;
+    struct value aligned = search->aligned_sp;
+    return aligned.base != sp.base || aligned.step_count || sp.step_count ||
+           (sp.add - (int64_t)aligned.add) % CALL_ALIGNMENT == 0;
+}
+
+// How many bytes below where the stack pointer began a register's first value has been pushed, or 0.
+static int32_t pushed_at(const struct flow *flow, int number)
+{
+    for (int slot = 1; slot <= __builtin_popcount(CALLEE_SAVED_REGISTERS); slot++) {
+        int32_t below = slot * (int32_t)sizeof(uint64_t);
+        if (is_untouched(flow__load(flow, value__plus(value__of(REGISTER_SP), -below)), number))
+            return below;
+    }
+    return 0;
+}
+
+// What is in the registers at the return is the caller's, and the flow says where that is now.
+static bool draft_at_return(const struct search *search, const struct flow *flow, struct rule_draft *draft)
+{
+    struct value cfa = value__plus(flow__register(flow, REGISTER_SP), CALL_PUSHES_BYTES);
+    int base = is_sum(cfa, REGISTER_SP) ? REGISTER_SP : REGISTER_FP;
+    if (!is_sum(cfa, base) || cfa.add < CALL_PUSHES_BYTES || !is_aligned(search, cfa))
+        return false;
+    rule_draft__start_called(draft, base, cfa.add);
+    for (int number = 0; number < REGISTER_PC; number++) {
+        struct value value = flow__register(flow, number);
+        if (!(CALLEE_SAVED_REGISTERS >> number & 1) || is_untouched(value, number))
+            continue;
+        draft->rule.kept &= ~(1U << number);
+        // A prologue pushes by the stack pointer what the epilogue may load by the frame pointer.
+        bool saved_already = base == REGISTER_SP || !pushed_at(flow, number);
+        int32_t offset;
+        if (saved_already && value__starts_from(&value, base) && value.step_count == 1 && !value.steps[0].mask &&
+            !value.add && !__builtin_sub_overflow(value.steps[0].add, cfa.add, &offset))
+            rule_draft__save(draft, (struct place){ .number = number, .offset = offset });
+    }
+    return true;
+}
+
+// What was in the registers on entry is the caller's, and has been saved next to the return address if at all.
+static bool draft_from_entry(const struct flow *flow, struct rule_draft *draft)
+{
+    int base = is_sum(flow__register(flow, REGISTER_SP), REGISTER_SP) ? REGISTER_SP : REGISTER_FP;
+    struct value now = flow__register(flow, base);
+    if (!is_sum(now, REGISTER_SP) || now.add > 0 || now.add < INT32_MIN / 2)
+        return false;
+    rule_draft__start_called(draft, base, CALL_PUSHES_BYTES - now.add);
+    for (int number = 0; number < REGISTER_PC; number++) {
+        if (!(CALLEE_SAVED_REGISTERS >> number & 1))
+            continue;
+        // Once it is saved, other ways may have changed it even if this one has not.
+        int32_t below = pushed_at(flow, number);
+        bool untouched = is_untouched(flow__register(flow, number), number);
+        if (below && (!untouched || base == REGISTER_FP || below <= -now.add))
+            rule_draft__save(draft, (struct place){ .number = number, .offset = -below - CALL_PUSHES_BYTES });
+        else if (!untouched)
+            draft->rule.kept &= ~(1U << number);
+    }
+    return true;
+}
+
+static bool visit(void *context, const struct flow *flow, const struct flow_point *point)
+{
+    struct search *search = context;
+    if (!search->inference->instructions_left)
+        return true;
+    search->inference->instructions_left--;
+
+    if (search->goal != TO_RETURN) {
+        if (point->address == search->goal)
+            search->arrived = !search->draft || draft_from_entry(flow, search->draft);
+        return point->address == search->goal;
+    }
+    if (point->event == FLOW_INSTRUCTION) {
+        search->previous = search->current;
+        search->current = point->address;
+    }
+    bool jumps_out = point->event == FLOW_JUMP_INDIRECT &&
+                     (search->from_entry || idiom_jumps_out(search->inference->code, search->previous, point->address));
+    if (point->event != FLOW_RETURN && !jumps_out)
+        return false;
+    search->jumped_out = jumps_out;
+    search->arrived = search->from_entry ? is_untouched(flow__register(flow, REGISTER_SP), REGISTER_SP)
+                                         : draft_at_return(search, flow, search->draft);
+    return search->arrived;
+}
+
+static bool find_way(struct search *search, uint64_t start);
+
+static enum ending ending_of(struct inference *inference, uint64_t callee, size_t depth)
+{
+    if (!extent__has(inference->code, callee) || depth > CALLEE_DEPTH_MOST)
+        return ENDING_UNSEEN;
+    if (!map__number(&inference->endings, callee)) {
+        map__put_number(&inference->endings, callee, ENDING_UNSEEN); // while it calls itself
+        struct search search = { .inference = inference, .depth = depth, .from_entry = true };
+        enum ending ending = ENDING_NEVER;
+        if (find_way(&search, callee))
+            ending = search.jumped_out || search.aligned_sp.base ? ENDING_UNSEEN : ENDING_RETURNS;
+        map__put_number(&inference->endings, callee, ending);
+    }
+    return map__number(&inference->endings, callee);
+}
+
+static bool passes_call(void *context, const struct flow *flow, uint64_t callee)
+{
+    struct search *search = context;
+    enum ending ending = search->passes_calls ? ending_of(search->inference, callee, search->depth + 1) : ENDING_NEVER;
+    // A callee that can return may still not, given certain arguments, and only from an entry does that do no harm.
+    if (ending == ENDING_NEVER || (ending == ENDING_RETURNS && search->from_entry))
+        return ending == ENDING_RETURNS;
+    struct value sp = flow__register(flow, REGISTER_SP);
+    if (!search->aligned_sp.base)
+        search->aligned_sp = sp;
+    return is_aligned(search, sp);
+}
+
+static bool find_way(struct search *search, uint64_t start)
+{
+    struct inference *inference = search->inference;
+    struct flow **flow = &inference->flows[search->depth];
+    if (!*flow)
+        *flow = flow__new();
+    struct flow_search all_ways = { .start = start,
+                                    .low = inference->code->address,
+                                    .high = inference->code->address + inference->code->size,
+                                    .visit = visit,
+                                    .passes_call = passes_call,
+                                    .context = search };
+    for (int round = 0; round < (search->stops_at_calls ? 1 : 2) && !search->arrived; round++) {
+        search->passes_calls = round;
+        flow__search(*flow, inference->pages, &all_ways);
+    }
+    return search->arrived;
+}
+
+static bool leads_from_entry(struct inference *inference, uint64_t entry, uint64_t goal, struct rule_draft *draft)
+{
+    return entry &&
+           find_way(&(struct search){ .inference = inference, .goal = goal, .from_entry = true, .draft = draft },
+                    entry);
+}
+
+// Some linkers give a library the start of its code as an entry point, but that code is an ordinary function.
+static bool is_program_start(struct inference *inference, uint64_t entry, uint64_t pc)
+{
+    enum start_code kind = pc - entry < ENTRY_CODE_MOST_BYTES ? idiom_start_code(inference->code, entry) : START_NONE;
+    struct search search = { .inference = inference, .goal = pc, .stops_at_calls = kind == START_OF_PROGRAM };
+    return kind != START_NONE && find_way(&search, entry);
+}
+
+static bool disagree(const struct rule_draft *one, const struct rule_draft *other)
+{
+    return one->rule.cfa.number == other->rule.cfa.number && one->rule.cfa.offset != other->rule.cfa.offset;
+}
+
+bool inference__rule(struct inference *inference, struct inference_question *question, struct rule_draft *draft)
+{
+    const struct extent *code = inference->code = question->code;
+    if (idiom_draft_rule(code, question->address, draft))
+        return true;
+    uint64_t pc = idiom_instruction_at(code, question->function, question->address);
+    if (!pc)
+        return false;
+
+    pages__begin(inference->pages, &inference->memory);
+    map__clear(&inference->endings);
+    inference->instructions_left = INSTRUCTIONS_MOST;
+    if (is_program_start(inference, question->program_entry, pc)) {
+        question->function = question->program_entry;
+        rule_draft__root(draft);
+        return true;
+    }
+
+    struct rule_draft forward, backward;
+    bool returns = find_way(&(struct search){ .inference = inference, .draft = &forward }, pc);
+    uint64_t function = question->function ? question->function : idiom_nearest_callee(code, pc);
+    bool entered = leads_from_entry(inference, function, pc, &backward);
+    // A symbol is surer than a way to a return, and that is surer than a guess at where the function starts.
+    if (entered && (question->function || !returns || !disagree(&forward, &backward)))
+        question->function = function;
+    else
+        entered = false;
+    if (entered || returns)
+        *draft = entered ? backward : forward;
+    return entered || returns;
+}
