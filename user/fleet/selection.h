@@ -14,7 +14,7 @@ struct selection_options {
 struct selection;
 
 // Fails for an option that is malformed, or a cgroup that does not exist.
-int selection__new(const struct selection_options *options, struct selection **selection, struct error *error);
+int selection__new(const struct selection_options *options, struct selection **result, struct error *error);
 void selection__free(struct selection *selection);
 
 // Both are borrowed.

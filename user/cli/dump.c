@@ -1,0 +1,132 @@
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "fleet/chunks.h"
+#include "fleet/excerpt.h"
+
+enum { KEY_LAST = 256, KEY_UNTIL, KEY_POD, KEY_CONTAINER, KEY_REPOSITORY };
+
+static const struct argp_option options[] = {
+    { "last", KEY_LAST, "TIME", 0, "Only the last TIME (default: all that there is)", 0 },
+    { "until", KEY_UNTIL, "WHEN", 0, "End then, not now: '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z", 0 },
+    { "pod", KEY_POD, "NS/NAME", 0, "Only this pod; either name may have * and ?", 0 },
+    { "container", KEY_CONTAINER, "ID|NAME", 0, "Only this container", 0 },
+    { "repository", KEY_REPOSITORY, "DIR", 0, "The daemon's folder (default: " DEFAULT_REPOSITORY ")", 0 },
+    { "output", 'o', "FILE", 0, "Where to write; - is standard output (default: weft.jfr)", 0 },
+    { 0 },
+};
+
+struct dump_options {
+    struct excerpt_request request;
+    struct selection_options selection;
+    const char *output;
+};
+
+// A date and time in local time unless it names a zone, to the minute or finer. 0 if it is none.
+static uint64_t calendar_moment(const char *text)
+{
+    struct tm calendar = { .tm_isdst = -1 }, zone = { 0 };
+    const char *rest = strptime(text, "%F", &calendar), *longer;
+    if (!rest || !(rest = strptime(rest + (*rest == 'T'), " %H:%M", &calendar)))
+        return 0;
+    if ((longer = strptime(rest, ":%S", &calendar)))
+        rest = longer;
+    double fraction = *rest == '.' ? strtod(rest, (char **)&rest) : 0;
+    if (*rest && (!(longer = strptime(rest, " %z", &zone)) || *longer))
+        return 0;
+    time_t seconds = *rest ? timegm(&calendar) - zone.tm_gmtoff : mktime(&calendar);
+    return seconds > 0 && seconds < UINT32_MAX && fraction < 1 ? seconds * SECOND + (uint64_t)(fraction * SECOND) : 0;
+}
+
+static uint64_t moment_option(const char *text)
+{
+    uint64_t moment_ns = calendar_moment(text), now_ns = clock_read_ns(CLOCK_REALTIME), ago_ns;
+    if (moment_ns)
+        return moment_ns;
+    char length[64];
+    const char *ago = strstr(text, " ago");
+    snprintf(length, sizeof(length), "%.*s", (int)(ago && !ago[4] ? (size_t)(ago - text) : strlen(text)), text);
+    if (parse_time(length, 0, &ago_ns, &(struct error){ 0 }) != 0 || ago_ns >= now_ns)
+        usage_error("--until: '%s' is not a moment; write '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z", text);
+    return now_ns - ago_ns;
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+    struct dump_options *dump = state->input;
+    switch (key) {
+    case KEY_LAST:
+        if (!(dump->request.length_ns = time_option("--last", value, SECOND)))
+            usage_error("--last: 0 would select nothing; leave it out for all that there is");
+        return 0;
+    case KEY_UNTIL:
+        dump->request.until_ns = moment_option(value);
+        return 0;
+    case KEY_POD:
+        dump->selection.pod = value;
+        return 0;
+    case KEY_CONTAINER:
+        dump->selection.container = value;
+        return 0;
+    case KEY_REPOSITORY:
+        dump->request.repository = value;
+        return 0;
+    case 'o':
+        dump->output = value;
+        return 0;
+    case ARGP_KEY_ARG:
+        usage_error("'%s' is not an option; the output is named with -o, and the source with --repository", value);
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp parser = {
+    .options = options,
+    .parser = parse_option,
+    .doc = "Cut one recording out of the repository of weft daemon, which need not be running.\v"
+           "Examples:\n"
+           "  weft dump --last 10m -o host.jfr\n"
+           "  weft dump --last 10m --pod shop/cart -o cart.jfr\n"
+           "  weft dump --last 5m --until '2026-01-31 14:30' --container db -o db.jfr",
+};
+
+static int write_excerpt(const struct dump_options *dump, struct error *error)
+{
+    struct jfr_destination *destination;
+    int status = jfr_file__open(dump->output, &destination, error);
+    if (status < 0)
+        return status;
+    struct excerpt_summary summary;
+    status = excerpt_write(&dump->request, destination, &summary, error);
+    int closed = destination->close(destination, status < 0 ? &(struct error){ 0 } : error);
+    if (status < 0 || closed < 0)
+        return status < 0 ? status : closed;
+    log_info("wrote %s (%s): %s samples of %s process%s over %s",
+             strcmp(dump->output, "-") == 0 ? "standard output" : dump->output, format_size(summary.bytes).text,
+             format_count(summary.samples).text, format_count(summary.processes).text,
+             summary.processes == 1 ? "" : "es", format_time(summary.end_ns - summary.start_ns).text);
+    return 0;
+}
+
+int dump_main(int argc, char **argv)
+{
+    struct dump_options dump = { .request.repository = DEFAULT_REPOSITORY, .output = "weft.jfr" };
+    parse_arguments(&parser, argc, argv, &dump);
+    signal(SIGPIPE, SIG_IGN);
+
+    struct error error;
+    struct selection *selection;
+    if (selection__new(&dump.selection, &selection, &error) != 0)
+        usage_error("%s", error.text);
+    dump.request.selection = selection;
+    int status = write_excerpt(&dump, &error);
+    if (status < 0)
+        log_error("%s", error.text);
+    selection__free(selection);
+    return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,254 @@
+// The chunks are read twice. The first pass finds which are sound and have something, and when each process's
+// survivors were last listed; the second copies them through a profile of its own, which gives everything new ids.
+#include "fleet/excerpt.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/map.h"
+#include "base/units.h"
+#include "fleet/chunks.h"
+
+#define MOST_HINTS 8
+
+struct span {
+    uint64_t file_ns; // names the chunk
+    uint64_t start_ns, end_ns;
+};
+
+enum verdict { UNKNOWN, SELECTED, PASSED_OVER };
+
+struct excerpt {
+    const struct excerpt_request *request;
+    struct excerpt_summary *summary;
+    int folder;
+    uint64_t from_ns, until_ns;
+
+    struct profile *profile;
+    struct map verdicts;   // the address of each process of this chunk -> enum verdict
+    struct map last_looks; // process_key -> when its survivors were last listed, or 1
+    ARRAY(struct span) spans;
+    bool chunk_has_any;
+    ARRAY(char *) hints; // what could have been asked for
+
+    struct jfr_writer *writer;
+};
+
+// The same for one process in the runs of several daemons.
+static uint64_t process_key(const struct process *process)
+{
+    const struct symbol *name = process->facts.container_id ? process->facts.container_id : process->facts.name;
+    return name ? XXH3_64bits_withSeed(name->text, name->length, process->facts.pid) : process->facts.pid;
+}
+
+static void add_hint(struct excerpt *excerpt, const struct process_facts *facts)
+{
+    if (!facts->container || excerpt->hints.count > MOST_HINTS)
+        return;
+    char *hint = facts->pod && facts->pod_namespace
+                     ? mem_format("--pod %s/%s", facts->pod_namespace->text, facts->pod->text)
+                     : mem_format("--container %s", facts->container->text);
+    array__each (known, &excerpt->hints) {
+        if (strcmp(*known, hint) == 0) {
+            free(hint);
+            return;
+        }
+    }
+    array__push(&excerpt->hints, hint);
+}
+
+static bool is_selected(struct excerpt *excerpt, const struct process *process)
+{
+    enum verdict verdict = map__number(&excerpt->verdicts, (uintptr_t)process);
+    if (verdict == UNKNOWN) {
+        verdict = selection__has_process(excerpt->request->selection, &process->facts) ? SELECTED : PASSED_OVER;
+        map__put_number(&excerpt->verdicts, (uintptr_t)process, verdict);
+        if (verdict == PASSED_OVER)
+            add_hint(excerpt, &process->facts);
+    }
+    return verdict == SELECTED;
+}
+
+static bool is_wanted(struct excerpt *excerpt, const struct event *event)
+{
+    // A setting is written once, and holds for the rest of its chunk.
+    bool reaches_in = event->kind == EVENT_SETTING || event->time_ns + event->duration_ns >= excerpt->from_ns;
+    return reaches_in && event->time_ns <= excerpt->until_ns &&
+           (!event->process || is_selected(excerpt, event->process));
+}
+
+static void survey_event(void *context, const struct event *event)
+{
+    struct excerpt *excerpt = context;
+    if (!event->process || event->kind == EVENT_SETTING || !is_wanted(excerpt, event))
+        return;
+    excerpt->chunk_has_any = true;
+    uint64_t key = process_key(event->process), look_ns = event->kind == EVENT_LIVE ? event->time_ns : 1;
+    if (look_ns > map__number(&excerpt->last_looks, key))
+        map__put_number(&excerpt->last_looks, key, look_ns);
+}
+
+static void copy_event(void *context, const struct event *original)
+{
+    struct excerpt *excerpt = context;
+    if (!is_wanted(excerpt, original))
+        return;
+    struct event event = *original;
+    if (event.kind == EVENT_SETTING && event.time_ns < excerpt->from_ns)
+        event.time_ns = excerpt->from_ns;
+    if (event.kind == EVENT_LIVE)
+        event.live.last =
+            event.process && event.time_ns == map__number(&excerpt->last_looks, process_key(event.process));
+    if (event.stack && event.kind != EVENT_LIVE && event.kind != EVENT_LIVE_SITE)
+        excerpt->summary->samples += event.count;
+    jfr_writer__event(excerpt->writer, &event);
+}
+
+static int read_chunk(struct excerpt *excerpt, int fd, uint64_t file_ns, void (*take)(void *, const struct event *),
+                      struct error *error)
+{
+    profile__sweep(excerpt->profile);
+    map__clear(&excerpt->verdicts);
+    return chunk_read(fd, file_ns, excerpt->profile, (struct event_sink){ take, excerpt }, error);
+}
+
+static int open_chunk(const struct excerpt *excerpt, uint64_t file_ns, struct jfr_header *header, struct error *error)
+{
+    int fd = chunk_open(excerpt->folder, file_ns, O_RDONLY, header);
+    if (fd == -EBADMSG)
+        return error__set(error, EBADMSG, "%s is cut short or damaged", chunk_name(file_ns).text);
+    return fd >= 0 ? fd
+                   : error__set(error, -fd, "cannot read %s/%s: %m%s", excerpt->request->repository,
+                                chunk_name(file_ns).text, fd == -EACCES ? "; run as root" : "");
+}
+
+static int survey_chunk(struct excerpt *excerpt, uint64_t file_ns, struct error *error)
+{
+    struct jfr_header header;
+    SCOPED_FD fd = open_chunk(excerpt, file_ns, &header, error);
+    if (fd < 0 || chunk_end_ns(&header) < excerpt->from_ns)
+        return fd < 0 ? fd : 0;
+    excerpt->chunk_has_any = false;
+    int status = read_chunk(excerpt, fd, file_ns, survey_event, error);
+    if (status == 0 && excerpt->chunk_has_any) {
+        struct span span = { file_ns, file_ns > excerpt->from_ns ? file_ns : excerpt->from_ns, chunk_end_ns(&header) };
+        array__push(&excerpt->spans, span);
+    }
+    return status;
+}
+
+static int explain_emptiness(const struct excerpt *excerpt, uint64_t newest_ns, struct error *error)
+{
+    const char *path = excerpt->request->repository;
+    if (!newest_ns)
+        return error__set(error, ENODATA, "%s holds no recording; start weft daemon, or give its --repository", path);
+    if (newest_ns < excerpt->from_ns)
+        return error__set(error, ENODATA, "%s ends %s before that time begins; is weft daemon running?", path,
+                          format_time(excerpt->from_ns - newest_ns).text);
+
+    struct buffer hints = { 0 };
+    for (size_t i = 0; i < excerpt->hints.count; i++)
+        buffer__printf(&hints, "%s%s", i ? ", " : "; there is ", i < MOST_HINTS ? excerpt->hints.items[i] : "and more");
+    int status = error__set(error, ENODATA, "%s has nothing of %s in that time%s", path,
+                            selection__description(excerpt->request->selection), buffer__text(&hints));
+    buffer__free(&hints);
+    return status;
+}
+
+// The end of the newest sound chunk, or 0.
+static uint64_t newest_moment(const struct excerpt *excerpt, const chunk_starts *starts)
+{
+    for (size_t i = starts->count; i-- > 0;) {
+        struct jfr_header header;
+        SCOPED_FD fd = chunk_open(excerpt->folder, starts->items[i], O_RDONLY, &header);
+        if (fd >= 0)
+            return chunk_end_ns(&header);
+    }
+    return 0;
+}
+
+static int survey(struct excerpt *excerpt, const chunk_starts *starts, struct error *error)
+{
+    const struct excerpt_request *request = excerpt->request;
+    uint64_t newest_ns = newest_moment(excerpt, starts), now_ns = clock_read_ns(CLOCK_REALTIME);
+    // A repository's clock is ahead if the host's was set back.
+    uint64_t until_ns = request->until_ns ? request->until_ns : now_ns > newest_ns ? now_ns : newest_ns;
+    excerpt->from_ns = request->length_ns && request->length_ns < until_ns ? until_ns - request->length_ns : 0;
+    // Both passes must see the same, although the newest chunk grows meanwhile.
+    excerpt->until_ns = until_ns < newest_ns || !newest_ns ? until_ns : newest_ns;
+
+    for (size_t i = 0; i < starts->count && starts->items[i] < excerpt->until_ns; i++) {
+        int status = survey_chunk(excerpt, starts->items[i], error);
+        if (status == -EACCES)
+            return status;
+        // The daemon may evict a chunk at any time.
+        if (status < 0 && status != -ENOENT)
+            log_warning("%s; leaving it out", error->text);
+    }
+    return excerpt->spans.count ? 0 : explain_emptiness(excerpt, newest_ns, error);
+}
+
+static int copy_span(struct excerpt *excerpt, const struct span *span, bool is_last,
+                     struct jfr_destination *destination, struct error *error)
+{
+    struct jfr_header header;
+    SCOPED_FD fd = open_chunk(excerpt, span->file_ns, &header, error);
+    if (fd < 0)
+        return fd == -ENOENT && !is_last ? 0 : fd;
+
+    // A writer's chunks adjoin, so a gap takes a new one.
+    struct excerpt_summary *summary = excerpt->summary;
+    if (!excerpt->writer || span->start_ns > summary->end_ns) {
+        jfr_writer__free(excerpt->writer);
+        excerpt->writer = jfr_writer__new(span->start_ns, 0);
+    }
+    int status = read_chunk(excerpt, fd, span->file_ns, copy_event, error);
+    if (status < 0)
+        return status;
+
+    uint64_t end_ns = span->end_ns < excerpt->until_ns ? span->end_ns : excerpt->until_ns;
+    struct jfr_piece *piece = jfr_writer__cut(excerpt->writer, end_ns, is_last ? JFR_END_RECORDING : JFR_END_CHUNK);
+    summary->start_ns = summary->start_ns ? summary->start_ns : piece->chunk_start_ns;
+    summary->end_ns = piece->chunk_end_ns;
+    summary->bytes += piece->bytes.size;
+    status = destination->write(destination, piece, error);
+    jfr_piece__free(piece);
+    return status;
+}
+
+int excerpt_write(const struct excerpt_request *request, struct jfr_destination *destination,
+                  struct excerpt_summary *summary, struct error *error)
+{
+    *summary = (struct excerpt_summary){ 0 };
+    chunk_starts starts = { 0 };
+    SCOPED_FD folder = open(request->repository, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int status = folder < 0 ? -errno : chunks_list(folder, &starts);
+    if (status < 0)
+        return error__set(error, -status, "cannot read the repository %s: %m; %s", request->repository,
+                          status == -EACCES ? "run as root" : "start weft daemon, or give its --repository");
+
+    struct excerpt excerpt = { .request = request, .summary = summary, .folder = folder, .profile = profile__new(0) };
+    status = survey(&excerpt, &starts, error);
+    summary->processes = excerpt.last_looks.count;
+    // So that threads get their tids as ids.
+    profile__free(excerpt.profile);
+    excerpt.profile = profile__new(0);
+    for (size_t i = 0; i < excerpt.spans.count && status == 0; i++)
+        status = copy_span(&excerpt, &excerpt.spans.items[i], i + 1 == excerpt.spans.count, destination, error);
+
+    jfr_writer__free(excerpt.writer);
+    profile__free(excerpt.profile);
+    array__each (hint, &excerpt.hints)
+        free(*hint);
+    array__free(&excerpt.hints);
+    array__free(&excerpt.spans);
+    map__free(&excerpt.verdicts);
+    map__free(&excerpt.last_looks);
+    array__free(&starts);
+    return status;
+}

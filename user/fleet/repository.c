@@ -1,0 +1,357 @@
+#include "fleet/repository.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "fleet/bookmark.h"
+#include "fleet/chunks.h"
+
+// Readers look only at *.jfr, so a chunk gets its name once it is valid.
+#define UNNAMED_CHUNK "next.part"
+#define IDS_FILE "ids"
+// The file names an id well ahead of those in use, so that it is seldom written and can be synced each time.
+#define ID_LEASE (1U << 18)
+
+struct stored_chunk {
+    uint64_t start_ns, end_ns, bytes;
+};
+
+struct repository {
+    struct jfr_destination destination;
+    char *path;
+    int folder, ids;
+    struct repository_limits limits;
+
+    ARRAY(struct stored_chunk) finished; // oldest first
+    uint64_t finished_bytes;
+    int growing;              // -1 between chunks
+    struct jfr_header header; // of the newest chunk, as it is on disk; zeroed if there never was one
+    uint64_t leased_id;
+    bool starved;
+
+    struct repository_state state;
+    pthread_mutex_t lock; // of `published`
+    struct repository_state published;
+};
+
+static uint64_t growing_bytes(const struct repository *repository)
+{
+    return repository->growing >= 0 ? be64toh(repository->header.size) : 0;
+}
+
+static void publish(struct repository *repository)
+{
+    struct repository_state *state = &repository->state;
+    bool grows = repository->growing >= 0;
+    state->bytes = repository->finished_bytes + growing_bytes(repository);
+    state->chunks = repository->finished.count + grows;
+    state->oldest_ns = grows ? be64toh(repository->header.start_ns) : 0;
+    if (repository->finished.count)
+        state->oldest_ns = repository->finished.items[0].start_ns;
+    state->last_piece_ns = clock_now_ns();
+    pthread_mutex_lock(&repository->lock);
+    repository->published = *state;
+    pthread_mutex_unlock(&repository->lock);
+}
+
+static bool evict_oldest(struct repository *repository, enum eviction reason)
+{
+    if (repository->finished.count == 0)
+        return false;
+    struct stored_chunk *oldest = repository->finished.items;
+    unlinkat(repository->folder, chunk_name(oldest->start_ns).text, 0);
+    repository->finished_bytes -= oldest->bytes;
+    memmove(oldest, oldest + 1, --repository->finished.count * sizeof(*oldest));
+    repository->state.evictions[reason]++;
+    return true;
+}
+
+static bool is_disk_full(int status)
+{
+    return status == -ENOSPC || status == -EDQUOT;
+}
+
+static bool made_room_after(struct repository *repository, int status)
+{
+    return is_disk_full(status) && evict_oldest(repository, EVICTED_BY_FULL_DISK);
+}
+
+static int write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+    return lseek(fd, (off_t)offset, SEEK_SET) < 0 ? -errno : file_write_all(fd, bytes, size);
+}
+
+static int write_state(int fd, uint8_t state)
+{
+    return write_at(fd, &state, 1, offsetof(struct jfr_header, state));
+}
+
+// A flush appends before it changes the header, so whichever header is there describes a valid chunk.
+static void seal(struct repository *repository)
+{
+    const struct jfr_header *header = &repository->header;
+    struct stored_chunk chunk = { be64toh(header->start_ns), chunk_end_ns(header), be64toh(header->size) };
+    if (header->state != JFR_STATE_FINISHED && (ftruncate(repository->growing, (off_t)chunk.bytes) != 0 ||
+                                                write_state(repository->growing, JFR_STATE_FINISHED) != 0))
+        log_warning("%s/%s stays unfinished: %m", repository->path, chunk_name(chunk.start_ns).text);
+    file_close(&repository->growing);
+    array__push(&repository->finished, chunk);
+    repository->finished_bytes += chunk.bytes;
+    repository->state.finished_ns = chunk.start_ns;
+}
+
+static int lease_ids(struct repository *repository, uint32_t next_id)
+{
+    // The second test notices that the ids have wrapped around.
+    if (next_id < repository->leased_id && repository->leased_id - next_id <= ID_LEASE)
+        return 0;
+    uint64_t leased_id = (uint64_t)next_id + ID_LEASE;
+    int status = bookmark_write(repository->ids, (struct bookmark){ .place = leased_id });
+    if (status == 0 && fdatasync(repository->ids) != 0)
+        status = -errno;
+    if (status == 0)
+        repository->leased_id = leased_id;
+    return status;
+}
+
+static int begin_chunk(struct repository *repository, const struct jfr_piece *piece, const struct jfr_header *header)
+{
+    int folder = repository->folder;
+    int fd = openat(folder, UNNAMED_CHUNK, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -errno;
+    int status = file_write_all(fd, piece->bytes.bytes, piece->bytes.size);
+    if (status == 0)
+        status = write_at(fd, header, sizeof(*header), 0);
+    if (status == 0 && renameat(folder, UNNAMED_CHUNK, folder, chunk_name(piece->chunk_start_ns).text) != 0)
+        status = -errno;
+    if (status < 0) {
+        unlinkat(folder, UNNAMED_CHUNK, 0);
+        file_close(&fd);
+    }
+    repository->growing = fd;
+    return status;
+}
+
+// A reader trusts the header if the state is the same before and after it has read the rest.
+static int extend_chunk(struct repository *repository, const struct jfr_piece *piece, const struct jfr_header *header)
+{
+    int fd = repository->growing;
+    int status = write_at(fd, piece->bytes.bytes, piece->bytes.size, growing_bytes(repository));
+    if (status == 0)
+        status = write_state(fd, JFR_STATE_UPDATING);
+    if (status == 0)
+        status = write_at(fd, header, offsetof(struct jfr_header, state), 0);
+    return status == 0 ? write_state(fd, header->state) : status;
+}
+
+static int store(struct repository *repository, const struct jfr_piece *piece)
+{
+    struct jfr_header header;
+    memcpy(&header, piece->header, sizeof(header));
+    // With that flag a reader would stop here, although another daemon will go on.
+    header.flags &= ~JFR_FLAG_LAST_CHUNK;
+    header.state = piece->ends_chunk ? JFR_STATE_FINISHED : repository->header.state % (JFR_STATE_UPDATING - 1) + 1;
+
+    int status = lease_ids(repository, piece->next_id);
+    if (status == 0)
+        status = (repository->growing < 0 ? begin_chunk : extend_chunk)(repository, piece, &header);
+    if (status == 0)
+        repository->header = header;
+    return status;
+}
+
+static int store_within_limits(struct repository *repository, const struct jfr_piece *piece)
+{
+    while (repository->finished.count &&
+           repository->finished.items[0].end_ns + repository->limits.age_ns < piece->chunk_end_ns)
+        evict_oldest(repository, EVICTED_BY_AGE);
+
+    uint64_t needed = growing_bytes(repository) + piece->bytes.size;
+    if (needed > repository->limits.bytes)
+        return -EFBIG;
+    while (repository->finished_bytes + needed > repository->limits.bytes)
+        evict_oldest(repository, EVICTED_BY_SIZE);
+
+    int status;
+    do
+        status = store(repository, piece);
+    while (made_room_after(repository, status));
+    return status;
+}
+
+static int write_piece(struct jfr_destination *destination, const struct jfr_piece *piece, struct error *error)
+{
+    struct repository *repository = CONTAINER_OF(destination, struct repository, destination);
+    if (!piece->starts_chunk && repository->growing < 0)
+        return 0;
+    if (piece->starts_chunk && repository->growing >= 0)
+        seal(repository);
+
+    int status = store_within_limits(repository, piece);
+    if (repository->growing >= 0 && (status < 0 || piece->ends_chunk))
+        seal(repository);
+    publish(repository);
+
+    bool starved = is_disk_full(status) || status == -EFBIG;
+    if (starved && !repository->starved)
+        log_warning("%s has no room for the newest samples, which are dropped; %s", repository->path,
+                    status == -EFBIG ? "raise --max-size" : "free some space on its disk");
+    repository->starved = starved;
+    if (starved)
+        return JFR_CHUNK_LOST;
+    return status < 0 ? error__set(error, -status, "cannot write to the repository %s: %m", repository->path) : 0;
+}
+
+static int end_recording(struct jfr_destination *destination, struct error *error)
+{
+    (void)error;
+    struct repository *repository = CONTAINER_OF(destination, struct repository, destination);
+    if (repository->growing >= 0)
+        seal(repository);
+    publish(repository);
+    return 0;
+}
+
+static int take_folder(struct repository *repository, struct error *error)
+{
+    const char *path = repository->path;
+    struct stat status;
+    if ((mkdir(path, 0700) != 0 && errno != EEXIST) ||
+        (repository->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        fstat(repository->folder, &status) != 0)
+        return error__set(error, errno, "cannot use %s as the repository: %m; %s", path,
+                          errno == EACCES ? "run as root" : "choose another folder with --repository");
+    if (status.st_uid != geteuid() || status.st_mode & (S_IWGRP | S_IWOTH))
+        return error__set(error, EPERM,
+                          "other users can write to %s; give --repository a new folder, which weft will create", path);
+    if (flock(repository->folder, LOCK_EX | LOCK_NB) != 0)
+        return error__set(error, errno, "%s is in use by another weft daemon; stop it, or choose another --repository",
+                          path);
+    return 0;
+}
+
+static int adopt_chunks(struct repository *repository)
+{
+    unlinkat(repository->folder, UNNAMED_CHUNK, 0);
+    chunk_starts starts = { 0 };
+    int status = chunks_list(repository->folder, &starts);
+    for (size_t i = 0; i < starts.count && status == 0; i++) {
+        struct jfr_header header;
+        int fd = chunk_open(repository->folder, starts.items[i], O_RDWR, &header);
+        if (fd >= 0) {
+            repository->growing = fd;
+            repository->header = header;
+            seal(repository);
+        } else if (fd == -EBADMSG) {
+            // It would stop every reader of the folder.
+            struct chunk_name name = chunk_name(starts.items[i]);
+            log_warning("%s/%s is cut short or damaged, as after a power cut; removing it", repository->path,
+                        name.text);
+            unlinkat(repository->folder, name.text, 0);
+        } else {
+            status = fd;
+        }
+    }
+    array__free(&starts);
+    return status;
+}
+
+static int open_ids(struct repository *repository)
+{
+    do
+        repository->ids = bookmark_open(repository->folder, IDS_FILE);
+    while (made_room_after(repository, repository->ids));
+    if (repository->ids < 0)
+        return repository->ids;
+    repository->leased_id = bookmark_read(repository->ids).place;
+    // Someone has removed the file. Half way up is the best guess at ids that no chunk has.
+    if (!repository->leased_id && repository->finished.count)
+        repository->leased_id = INT32_MAX / 2;
+    return 0;
+}
+
+int repository__open(const char *path, struct repository_limits limits, struct repository **result, struct error *error)
+{
+    struct repository *repository = mem_new(struct repository);
+    *repository = (struct repository){
+        .destination = { .write = write_piece, .close = end_recording },
+        .path = mem_string(path),
+        .folder = -1,
+        .ids = -1,
+        .growing = -1,
+        .limits = limits,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    int status = take_folder(repository, error);
+    if (status == 0 && ((status = adopt_chunks(repository)) < 0 || (status = open_ids(repository)) < 0))
+        status = error__set(error, -status, "cannot open the repository %s: %m", path);
+    if (status < 0) {
+        repository__free(repository);
+        return status;
+    }
+    publish(repository);
+    *result = repository;
+    return 0;
+}
+
+void repository__free(struct repository *repository)
+{
+    if (!repository)
+        return;
+    file_close(&repository->growing);
+    file_close(&repository->ids);
+    file_close(&repository->folder);
+    array__free(&repository->finished);
+    free(repository->path);
+    free(repository);
+}
+
+struct jfr_destination *repository__destination(struct repository *repository)
+{
+    return &repository->destination;
+}
+
+struct continuation repository__continuation(const struct repository *repository, uint64_t now_ns,
+                                             int64_t epoch_offset_ns)
+{
+    const struct jfr_header *newest = &repository->header;
+    struct continuation next = {
+        .first_id = repository->leased_id < INT32_MAX ? (uint32_t)repository->leased_id : 1,
+        .epoch_offset_ns = epoch_offset_ns,
+    };
+    if (!newest->size)
+        return next;
+
+    // EventStream skips a chunk that starts before the last one ended.
+    int64_t ahead_ns = (int64_t)(chunk_end_ns(newest) - (now_ns + epoch_offset_ns));
+    if (ahead_ns > 0)
+        next.epoch_offset_ns += ahead_ns;
+    if (ahead_ns > (int64_t)SECOND)
+        log_warning("%s is %s ahead of this host's clock, and stays so; empty it to follow the clock again",
+                    repository->path, format_time(ahead_ns).text);
+    // The JDK dates the ticks of every chunk by the header of the first, and a reboot resets the host's.
+    next.tick_shift_ns = next.epoch_offset_ns - (int64_t)(be64toh(newest->start_ns) - be64toh(newest->start_ticks));
+    return next;
+}
+
+struct repository_state repository__state(struct repository *repository)
+{
+    pthread_mutex_lock(&repository->lock);
+    struct repository_state state = repository->published;
+    pthread_mutex_unlock(&repository->lock);
+    return state;
+}
+
+int repository__folder(const struct repository *repository)
+{
+    return repository->folder;
+}
