@@ -1,0 +1,90 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: weft
+spec:
+  template:
+    metadata:
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "7466"
+    spec:
+      serviceAccountName: weft
+      hostPID: true # weft records its own PID namespace and those below it
+      nodeSelector:
+        kubernetes.io/os: linux
+        kubernetes.io/arch: amd64
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: weft
+          image: weft
+          imagePullPolicy: IfNotPresent
+          args:
+            - daemon
+            - --node=$(NODE_NAME)
+            - --listen=:7466 # the pod's own addresses, for the probes and Prometheus
+            - --max-size=1GiB
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          ports:
+            - name: metrics
+              containerPort: 7466
+          startupProbe:
+            httpGet: { path: /healthz, port: metrics }
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            periodSeconds: 30
+            timeoutSeconds: 10
+          resources:
+            requests: { cpu: 50m, memory: 256Mi }
+            limits: { cpu: "1", memory: 1Gi } # `weft dump` counts against these too
+          securityContext:
+            runAsUser: 0 # Kubernetes gives added capabilities to no other user
+            readOnlyRootFilesystem: true
+            seccompProfile:
+              type: RuntimeDefault
+            appArmorProfile:
+              type: Unconfined # the runtimes' profiles forbid reading processes that have another
+            seLinuxOptions:
+              type: spc_t # likewise for SELinux
+            capabilities:
+              drop: [ALL]
+              add:
+                # Loading BPF, perf events (Debian's perf_event_paranoid=3 takes nothing less), /proc/PID/map_files,
+                # and entering a JVM's namespaces to attach.
+                - SYS_ADMIN
+                - SYS_PTRACE # reading other processes' memory, mappings and root folders
+                - SYSLOG # the addresses in /proc/kallsyms, which name kernel frames
+                - DAC_OVERRIDE # opening the libraries and the /proc files of other users
+                - IPC_LOCK # perf's buffers for each CPU, beyond RLIMIT_MEMLOCK
+                # The rest are for the agent alone. Remove them if no pod has the weft/events annotation.
+                - SETUID # HotSpot takes an attach only from its own user
+                - SETGID # and group
+                - KILL # the SIGQUIT that starts an attach
+          volumeMounts:
+            - { name: repository, mountPath: /var/lib/weft }
+            - { name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true }
+            - { name: pod-logs, mountPath: /var/log/pods, readOnly: true }
+            - { name: container-logs, mountPath: /var/log/containers, readOnly: true }
+      volumes:
+        # On the node, so that recordings outlive this pod.
+        - name: repository
+          hostPath: { path: /var/lib/weft, type: DirectoryOrCreate }
+        # Other pods' memory use and limits.
+        - name: cgroups
+          hostPath: { path: /sys/fs/cgroup, type: Directory }
+        # Their file names say which pod and container a cgroup is, also while the API server is away. No log is read.
+        - name: pod-logs
+          hostPath: { path: /var/log/pods, type: DirectoryOrCreate }
+        - name: container-logs
+          hostPath: { path: /var/log/containers, type: DirectoryOrCreate }

@@ -1,0 +1,47 @@
+# Two pods as locked down as pods come. Only `cart` asks for the agent.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: shop
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: { name: shop, namespace: shop }
+---
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: v1
+    kind: Pod
+    metadata:
+      name: cart
+      namespace: shop
+      annotations:
+        weft/events: alloc,live
+    spec: &java
+      serviceAccountName: shop
+      containers:
+        - name: app
+          image: localhost/cart:latest
+          imagePullPolicy: Never
+          args: [-Xmx64m, -XX:TieredStopAtLevel=1, -cp, /app, Cart]
+          resources:
+            limits: { memory: 256Mi }
+          securityContext:
+            runAsUser: 1000
+            runAsGroup: 1000
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+      volumes:
+        - { name: tmp, emptyDir: {} }
+  - apiVersion: v1
+    kind: Pod
+    metadata: { name: till, namespace: shop }
+    spec: *java
