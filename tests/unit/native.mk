@@ -1,6 +1,7 @@
 # The programs that the tests of user/native/ read and step through.
 
-STEPS := $(BUILD)/unit/native/steps
+SPECIMENS := $(BUILD)/unit/native
+STEPS := $(SPECIMENS)/steps
 STEPS_CC = gcc
 $(STEPS)-fixed: STEPS_FLAGS = -no-pie -fcf-protection -Wl,-z,ibtplt,-z,now
 $(STEPS)-static: STEPS_FLAGS = -static -Wl,--no-eh-frame-hdr
@@ -12,3 +13,12 @@ $(STEPS)-%: tests/workloads/native_steps.c
 	$(call show,CC) $(STEPS_CC) -O2 -g -fomit-frame-pointer -pthread $(STEPS_FLAGS) $< -o $@
 
 $(BUILD)/unit/test_native_steps: $(addprefix $(STEPS)-,pie fixed static debug-frame musl musl-static)
+
+# Each is also split into a stripped file and its debug file. The stem is the build id, or "none".
+$(SPECIMENS)/specimen-%.so: tests/workloads/native_specimen.c
+	$(call show,CC) gcc -O2 -g -shared -fPIC -fno-toplevel-reorder -Wl,--build-id=$* $< -o $@
+	@objcopy --only-keep-debug $@ $(@:.so=.debug)
+	@objcopy --strip-all --add-gnu-debuglink=$(@:.so=.debug) $@ $(@:.so=.stripped)
+
+SPECIMEN_FILES := $(patsubst %,$(SPECIMENS)/specimen-%.so,0xaa11 0xbb22 none)
+$(BUILD)/unit/test_native_files: $(SPECIMEN_FILES) $(STEPS)-fixed

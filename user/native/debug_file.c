@@ -77,15 +77,15 @@ PRINTF_LIKE(3) static void look_at(struct search *search, int root, const char *
     if (search->found >= 0 || root < 0 || length >= sizeof(path))
         return;
 
-    SCOPED_FD fd = file_reopen_regular(file_open_in_root(root, path, O_PATH, 0));
-    if (fd < 0 || is_same_file(fd, search->program->fd))
-        return;
-    if (matches(search, fd)) {
-        search->found = fd;
-        fd = -1;
-    } else {
+    int fd = file_reopen_regular(file_open_in_root(root, path, O_PATH, 0));
+    if (fd >= 0 && !is_same_file(fd, search->program->fd)) {
+        if (matches(search, fd)) {
+            search->found = fd;
+            return;
+        }
         memcpy(search->mismatch, path, length + 1);
     }
+    file_close(&fd);
 }
 
 int debug_file_open(const struct elf_file *program, const char *path, int root)

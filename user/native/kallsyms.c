@@ -1,7 +1,6 @@
 #include "native/kallsyms.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/text.h"
@@ -83,8 +82,8 @@ static void parse_line(struct kallsyms *symbols, char *line, const char *modules
         core->size = address - core->start;
 
     uint32_t module = 0;
-    if (rest && *rest++ == '[')
-        module = module_index(symbols, strsep(&rest, "]"), modules);
+    if (rest && *rest == '[')
+        module = module_index(symbols, strsep(&rest, "]") + 1, modules);
     struct row row = { .start = address, .name = add_text(symbols, name), .module = module };
     array__push(&symbols->rows, row);
 }
@@ -95,9 +94,9 @@ static int by_start(const void *left_row, const void *right_row)
     return left->start != right->start ? COMPARE(left->start, right->start) : COMPARE(right->name, left->name);
 }
 
-struct kallsyms *kallsyms__read(int fd, const char *modules)
+struct kallsyms *kallsyms__read(const char *path, const char *modules)
 {
-    FILE *file = fdopen(dup(fd), "r");
+    FILE *file = fopen(path, "re");
     if (!file)
         return NULL;
     struct kallsyms *symbols = mem_new(struct kallsyms);

@@ -10,9 +10,9 @@ struct kernel_symbol {
     const char *module; // NULL in the kernel proper
 };
 
-// Takes the text of /proc/kallsyms from `fd`, and that of /proc/modules, which says where each module ends.
+// Takes the path of /proc/kallsyms, and the text of /proc/modules, which says where each module ends.
 // Slow, and safe on any thread. NULL if it has no addresses, as when they are hidden.
-struct kallsyms *kallsyms__read(int fd, const char *modules);
+struct kallsyms *kallsyms__read(const char *path, const char *modules);
 // The others accept NULL.
 void kallsyms__free(struct kallsyms *symbols);
 

@@ -68,10 +68,8 @@ static void load(void *argument)
     uint64_t hash = hash_of_modules(buffer__text(&modules));
     symbols->reloaded = symbols->must_reload || hash != symbols->modules_hash;
     symbols->modules_hash = hash;
-    if (symbols->reloaded) {
-        SCOPED_FD fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-        symbols->fresh = kallsyms__read(fd, buffer__text(&modules));
-    }
+    if (symbols->reloaded)
+        symbols->fresh = kallsyms__read("/proc/kallsyms", buffer__text(&modules));
     if (!symbols->loaded_ns)
         bpf_programs__update(&symbols->first_programs);
     buffer__free(&modules);

@@ -19,7 +19,6 @@
 
 #define LIBRARY_VDSO "linux-vdso.so.1"
 #define LIBRARY_GENERATED "perf-map"
-#define TABLES_MOST_BYTES (256 * MIB)
 #define LOOKUP_SHARE 4 // one part in so many of the time may go to one target's look-ups, once its credit is spent
 #define LOOKUP_CREDIT_NS (8 * SECOND)
 #define RELOAD_INTERVAL_NS (200 * MILLISECOND)
@@ -30,8 +29,7 @@ struct libraries {
     struct mapped_file vdso;
     struct inference *inference;
     struct map accounts; // by target
-    size_t table_bytes;
-    bool warned_of_size;
+    struct allowance allowance;
 };
 
 // What is kept for one target.
@@ -73,7 +71,7 @@ static struct version version_of(int fd)
 static void unload(struct contents *contents)
 {
     if (contents->library)
-        contents->libraries->table_bytes -= library__bytes(contents->library);
+        allowance__give_back(&contents->libraries->allowance, library__bytes(contents->library));
     library__free(contents->library);
     contents->library = NULL;
 }
@@ -100,18 +98,12 @@ static void take_loaded(void *argument)
     file_close(&contents->root);
     contents->loading = false;
     contents->loaded_ns = clock_now_ns();
-    contents->library = contents->fresh;
-    size_t bytes = contents->library ? library__bytes(contents->library) : 0;
+    size_t bytes = contents->fresh ? library__bytes(contents->fresh) : 0;
     log_debug("%s: %s", file->path, bytes ? format_size(bytes).text : "not an ELF file for this CPU");
-
-    libraries->table_bytes += bytes;
-    if (libraries->table_bytes > TABLES_MOST_BYTES) {
-        if (!libraries->warned_of_size)
-            log_warning("%s gets no names or callers, and more files may not: native code's tables have reached %s",
-                        file->path, format_size(TABLES_MOST_BYTES).text);
-        libraries->warned_of_size = true;
-        unload(contents);
-    }
+    if (allowance__take(&libraries->allowance, bytes, file->path))
+        contents->library = contents->fresh;
+    else
+        library__free(contents->fresh);
     if (file != &libraries->vdso)
         mapped_file__release(file);
 }
@@ -232,7 +224,7 @@ static enum lookup generated_site(struct libraries *libraries, const struct targ
 {
     struct account *account = account_of(libraries, target);
     if (!account->perf_map)
-        account->perf_map = perf_map__new(libraries->loaders);
+        account->perf_map = perf_map__new(libraries->loaders, &libraries->allowance);
     struct perf_map *map = account->perf_map;
 
     struct span span;

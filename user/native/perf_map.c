@@ -3,18 +3,20 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "base/units.h"
+#include "host/procfs.h"
 #include "native/extent.h"
 
 #define FILE_MOST_BYTES (32 * MIB)
-#define LINES_MOST (512 * KIB)
+#define LINES_MOST MIB
+#define READING_SHARE 50 // one part in so many of a CPU may go to reading one file
 #define NAME_MOST_BYTES 1024
 #define PRESENT_INTERVAL_NS (100 * MILLISECOND)
 #define ABSENT_INTERVAL_NS SECOND
@@ -30,23 +32,29 @@ struct line {
 struct lines {
     ARRAY(struct line) lines;
     struct buffer names;
-    uint64_t inode, consumed;
+    uint64_t inode, begin, end; // the file, and the part of it that they came from
+    char tail[64];              // of that part
 };
 
 struct perf_map {
     struct workers *loaders;
+    struct allowance *allowance;
     struct lines known;
-    uint64_t read_ns;
-    bool reading, freed, warned;
+    uint64_t next_read_ns;
+    bool reading, freed, warned, worth_waiting;
 
     // The worker's while it reads. It also reads `known`.
     int root;
     pid_t pid, inner_pid;
-    bool present, changed, too_large;
+    bool present, changed;
+    uint64_t took_ns;
     struct lines fresh;
-
-    bool was_present;
 };
+
+static size_t bytes_of(const struct lines *lines)
+{
+    return lines->lines.capacity * sizeof(struct line) + lines->names.capacity;
+}
 
 static void free_lines(struct lines *lines)
 {
@@ -57,13 +65,11 @@ static void free_lines(struct lines *lines)
 // Anyone can write to /tmp, and pids come round again. A process that has gone cannot be asked.
 static bool is_from_process(const struct stat *file, pid_t pid)
 {
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/%d", pid);
-    SCOPED_FD folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    SCOPED_FD folder = procfs_open(pid);
     struct stat process;
     struct buffer text = { 0 };
     bool plausible = true;
-    if (fstat(folder, &process) == 0 && file_read_at(folder, "stat", 4 * KIB, &text) == 0) {
+    if (folder >= 0 && fstat(folder, &process) == 0 && file_read_at(folder, "stat", 4 * KIB, &text) == 0) {
         const char *field = strrchr(buffer__text(&text), ')');
         for (int i = 0; field && i < STAT_FIELDS_BEFORE_START; i++)
             field = strchr(field + 1, ' ');
@@ -115,40 +121,64 @@ static void drop_overwritten(struct lines *lines)
     lines->lines.count = kept;
 }
 
+static bool has_only_grown(const struct lines *known, const struct extent *file)
+{
+    char tail[sizeof(known->tail)];
+    size_t size = MIN(known->end, sizeof(tail));
+    return extent__read(file, known->end - size, tail, size) && memcmp(tail, known->tail, size) == 0;
+}
+
+static void copy_lines(struct lines *into, const struct lines *from)
+{
+    array__reserve(&into->lines, from->lines.count);
+    memcpy(into->lines.items, from->lines.items, from->lines.count * sizeof(struct line));
+    into->lines.count = from->lines.count;
+    buffer__append(&into->names, from->names.bytes, from->names.size);
+}
+
+// Of a file that is too large only the end is read, for the newest code is the likeliest to run.
+static void read_lines(struct perf_map *map, const struct extent *file, uint64_t inode)
+{
+    const struct lines *known = &map->known;
+    bool goes_on = inode == known->inode && file->size - known->begin <= FILE_MOST_BYTES && has_only_grown(known, file);
+    uint64_t begin = file->size > FILE_MOST_BYTES ? file->size - FILE_MOST_BYTES / 2 : 0;
+    uint64_t from = goes_on ? known->end : begin;
+    char *text =
+        extent__load(&(struct extent){ .fd = file->fd, .offset = from, .size = file->size - from }, FILE_MOST_BYTES);
+    // The last line may be half written.
+    char *end = text ? memrchr(text, '\n', file->size - from) : NULL;
+    if (end) {
+        struct lines *fresh = &map->fresh;
+        *fresh =
+            (struct lines){ .inode = inode, .begin = goes_on ? known->begin : begin, .end = from + (end + 1 - text) };
+        size_t tail_size = MIN(fresh->end, sizeof(fresh->tail));
+        extent__read(file, fresh->end - tail_size, fresh->tail, tail_size);
+        if (goes_on && known->lines.count)
+            copy_lines(fresh, known);
+        for (char *line = text, *line_end; line < end; line = line_end + 1) {
+            line_end = rawmemchr(line, '\n');
+            *line_end = 0;
+            if (goes_on || !begin || line != text)
+                parse_line(line, fresh);
+        }
+        drop_overwritten(fresh);
+        map->changed = true;
+    }
+    free(text);
+}
+
 static void read_file(void *argument)
 {
     struct perf_map *map = argument;
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     char path[32];
     snprintf(path, sizeof(path), "/tmp/perf-%d.map", map->inner_pid);
     SCOPED_FD fd = file_reopen_regular(file_open_in_root(map->root, path, O_PATH | O_NOFOLLOW, 0));
     struct stat status;
     map->present = fd >= 0 && fstat(fd, &status) == 0 && is_from_process(&status, map->pid);
-    if (!map->present)
-        return;
-
-    uint64_t size = MIN((uint64_t)status.st_size, FILE_MOST_BYTES);
-    bool grown = status.st_ino == map->known.inode && size >= map->known.consumed;
-    uint64_t from = grown ? map->known.consumed : 0;
-    char *text = extent__load(&(struct extent){ .fd = fd, .offset = from, .size = size - from }, FILE_MOST_BYTES);
-    // The last line may be half written.
-    char *end = text ? memrchr(text, '\n', size - from) : NULL;
-    map->too_large = (uint64_t)status.st_size > FILE_MOST_BYTES || map->known.lines.count >= LINES_MOST;
-    if (end) {
-        map->fresh = (struct lines){ .inode = status.st_ino, .consumed = from + (end + 1 - text) };
-        if (grown && map->known.lines.count) {
-            map->fresh.lines.items = mem_copy(map->known.lines.items, map->known.lines.count * sizeof(struct line));
-            map->fresh.lines.count = map->fresh.lines.capacity = map->known.lines.count;
-            buffer__append(&map->fresh.names, map->known.names.bytes, map->known.names.size);
-        }
-        for (char *line = text, *line_end; line < end; line = line_end + 1) {
-            line_end = rawmemchr(line, '\n');
-            *line_end = 0;
-            parse_line(line, &map->fresh);
-        }
-        drop_overwritten(&map->fresh);
-        map->changed = true;
-    }
-    free(text);
+    if (map->present)
+        read_lines(map, &(struct extent){ .fd = fd, .size = status.st_size }, status.st_ino);
+    map->took_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
 static void take_result(void *argument)
@@ -156,26 +186,29 @@ static void take_result(void *argument)
     struct perf_map *map = argument;
     file_close(&map->root);
     if (map->changed) {
+        allowance__give_back(map->allowance, bytes_of(&map->known));
         free_lines(&map->known);
         map->known = map->fresh;
+        if (!allowance__take(map->allowance, bytes_of(&map->known), "a perf map"))
+            free_lines(&map->known);
     }
-    if (map->too_large && !map->warned)
-        log_warning("pid %d: /tmp/perf-%d.map is over %s or %s lines, and the rest of it is ignored", map->pid,
+    if (!map->warned && (map->known.begin || map->known.lines.count >= LINES_MOST)) {
+        log_warning("pid %d: /tmp/perf-%d.map is over %s or %s lines, so some of its names are left out", map->pid,
                     map->inner_pid, format_size(FILE_MOST_BYTES).text, format_count(LINES_MOST).text);
-    map->warned |= map->too_large;
-    map->was_present = map->present;
+        map->warned = true;
+    }
+    map->worth_waiting = map->present;
     map->reading = map->changed = false;
-    map->read_ns = clock_now_ns();
+    map->next_read_ns =
+        clock_now_ns() + MAX(map->present ? PRESENT_INTERVAL_NS : ABSENT_INTERVAL_NS, READING_SHARE * map->took_ns);
     if (map->freed)
         perf_map__free(map);
 }
 
-struct perf_map *perf_map__new(struct workers *loaders)
+struct perf_map *perf_map__new(struct workers *loaders, struct allowance *allowance)
 {
-    struct perf_map *map = mem_new(struct perf_map);
-    map->loaders = loaders;
-    map->root = -1;
-    return map;
+    struct perf_map map = { .loaders = loaders, .allowance = allowance, .worth_waiting = true, .root = -1 };
+    return mem_copy(&map, sizeof(map));
 }
 
 void perf_map__free(struct perf_map *map)
@@ -185,14 +218,14 @@ void perf_map__free(struct perf_map *map)
     map->freed = true;
     if (map->reading)
         return;
+    allowance__give_back(map->allowance, bytes_of(&map->known));
     free_lines(&map->known);
     free(map);
 }
 
 static void refresh(struct perf_map *map, const struct target_view *target)
 {
-    uint64_t interval_ns = map->was_present ? PRESENT_INTERVAL_NS : ABSENT_INTERVAL_NS;
-    if (map->reading || (map->read_ns && clock_now_ns() - map->read_ns < interval_ns))
+    if (map->reading || clock_now_ns() < map->next_read_ns)
         return;
     if ((map->root = fcntl(target->root, F_DUPFD_CLOEXEC, 0)) < 0)
         return;
@@ -216,5 +249,5 @@ const char *perf_map__find(struct perf_map *map, const struct target_view *targe
 
 bool perf_map__loading(const struct perf_map *map)
 {
-    return map->reading && (map->was_present || !map->read_ns);
+    return map->reading && map->worth_waiting;
 }

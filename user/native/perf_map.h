@@ -3,11 +3,13 @@
 
 #include "base/workers.h"
 #include "host/target.h"
+#include "native/allowance.h"
 #include "native/span.h"
 
 struct perf_map;
 
-struct perf_map *perf_map__new(struct workers *loaders);
+// Borrows both.
+struct perf_map *perf_map__new(struct workers *loaders, struct allowance *allowance);
 // A read that is under way finishes first, unseen.
 void perf_map__free(struct perf_map *map);
 
