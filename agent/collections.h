@@ -1,0 +1,20 @@
+// Reports the garbage collector's pauses, and finds out which objects it has looked at.
+#pragma once
+
+#include "agent/jvm.h"
+#include "agent/wire.h"
+
+// With `live`, follows collections for the sake of tracked objects.
+void collections__start(JNIEnv *jni, bool live);
+void collections__stop(JNIEnv *jni);
+
+struct wire_progress collections__progress(void);
+
+// By the agent's thread, whenever it wakes: sweeps the tracked objects if a collection has looked at them.
+// Sweeps are spaced out unless `urgent`.
+void collections__follow(JNIEnv *jni, bool urgent);
+// Collects the whole heap, and sweeps.
+void collections__force(JNIEnv *jni);
+
+void JNICALL collections__on_start(jvmtiEnv *env);
+void JNICALL collections__on_finish(jvmtiEnv *env);

@@ -1,0 +1,186 @@
+// Each object that the walk passes is tagged with its node. A tag costs the JVM memory, so their number is bounded,
+// objects that lead nowhere get none, and they belong to an environment of their own, which takes them with it.
+#include "agent/heap_walk.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/channel.h"
+#include "agent/fields.h"
+#include "agent/tracked.h"
+#include "base/clock.h"
+
+#define BYTES_PER_NODE 80 // with the JVM's entry for the tag
+#define LEAST_BYTES (32 << 20)
+#define SHARE_OF_HEAP 20
+#define REFERENCES_PER_CLOCK_READ 1024
+
+struct class_traits {
+    bool leaf;     // its objects refer to nothing of interest
+    jint referent; // the field by which a java.lang.ref.Reference holds its object weakly, or -1
+};
+
+struct walker {
+    struct heap_walk *walk;
+    struct class_traits *traits;
+    uint32_t first_other, count, capacity; // of nodes
+    uint64_t deadline_ns, references;
+};
+
+static bool is_leaf(const char *signature)
+{
+    static const char *const leaves[] = { "Ljava/lang/String;", "Ljava/lang/Integer;", "Ljava/lang/Long;" };
+    for (size_t i = 0; i < sizeof(leaves) / sizeof(leaves[0]); i++)
+        if (strcmp(signature, leaves[i]) == 0)
+            return true;
+    return signature[0] == '[' && strlen(signature) == 2;
+}
+
+// Where `referent` is among the fields that Reference declares.
+static jint referent_place(JNIEnv *jni, jclass reference)
+{
+    jint first = fields__first(jni, reference, reference);
+    for (jint place = 0; first >= 0; place++) {
+        char *name = fields__name(jni, reference, first + place);
+        bool found = name && strcmp(name, "referent") == 0;
+        guard__free(name);
+        if (found || !name)
+            return found ? place : -1;
+    }
+    return -1;
+}
+
+static void tag_classes(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
+{
+    jclass reference = jvm__find_class(jni, "java/lang/ref/Reference");
+    jint place = reference ? referent_place(jni, reference) : -1;
+    for (uint32_t i = 0; i < walker->walk->class_count; i++) {
+        jclass class = walker->walk->classes[i];
+        char *signature;
+        walker->traits[i].referent = -1;
+        if (!guard__real(class) || !JVMTI_IN(tagger, SetTag, class, i + 1))
+            continue;
+        walker->traits[i].leaf = JVMTI_GET(signature, GetClassSignature, class, &signature, NULL) && is_leaf(signature);
+        guard__free(signature);
+        jint first = place >= 0 && JNI(IsAssignableFrom, class, reference) ? fields__first(jni, class, reference) : -1;
+        if (first >= 0)
+            walker->traits[i].referent = first + place;
+    }
+}
+
+static void tag_survivors(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni)
+{
+    for (uint32_t slot = 0; slot < tracked__slots(); slot++) {
+        const struct tracked_object *tracked = tracked__at(slot);
+        jobject object = tracked ? JNI(NewLocalRef, tracked->reference) : NULL;
+        if (!object)
+            continue;
+        if (!JNI(IsInstanceOf, object, java.class_class) &&
+            JVMTI_IN(tagger, SetTag, object, walk->class_count + slot + 1))
+            walk->outcome.wanted++;
+        JNI(DeleteLocalRef, object);
+    }
+}
+
+static bool is_weak(const struct walker *walker, jlong referrer_class_tag, jint field)
+{
+    return referrer_class_tag > 0 && referrer_class_tag <= walker->walk->class_count &&
+           walker->traits[referrer_class_tag - 1].referent == field;
+}
+
+static jint stop(struct walker *walker, enum wire_search_end end)
+{
+    walker->walk->outcome.end = end;
+    return JVMTI_VISIT_ABORT;
+}
+
+static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo *info, jlong class_tag,
+                          jlong referrer_class_tag, __attribute__((unused)) jlong size, jlong *tag, jlong *referrer_tag,
+                          jint length, void *context)
+{
+    struct walker *walker = context;
+    struct heap_walk *walk = walker->walk;
+    if (++walker->references % REFERENCES_PER_CLOCK_READ == 0 && clock_now_ns() > walker->deadline_ns)
+        return stop(walker, WIRE_SEARCH_OUT_OF_TIME);
+    if (kind == JVMTI_HEAP_REFERENCE_FIELD && is_weak(walker, referrer_class_tag, info->field.index))
+        return 0;
+    if ((uint64_t)*tag > walker->count || (referrer_tag && (uint64_t)*referrer_tag - 1 >= walker->count))
+        return 0;
+
+    bool class_known = class_tag > 0 && class_tag <= walk->class_count;
+    if (*tag == 0) {
+        if (class_known && walker->traits[class_tag - 1].leaf)
+            return 0;
+        if (walker->count == walker->capacity)
+            return stop(walker, WIRE_SEARCH_OUT_OF_MEMORY);
+        *tag = ++walker->count;
+    } else if (walk->nodes[*tag - 1].parent != NODE_UNREACHED) {
+        return JVMTI_VISIT_OBJECTS;
+    }
+
+    bool indexed = kind == JVMTI_HEAP_REFERENCE_FIELD || kind == JVMTI_HEAP_REFERENCE_STATIC_FIELD;
+    walk->nodes[*tag - 1] = (struct node){
+        .parent = referrer_tag ? *referrer_tag - 1 : NODE_ROOT,
+        .class = class_known ? class_tag - 1 : WIRE_NONE,
+        .index = indexed                                      ? info->field.index
+                 : kind == JVMTI_HEAP_REFERENCE_ARRAY_ELEMENT ? info->array.index
+                                                              : 0,
+        .length = length,
+        .kind = kind,
+    };
+    if (*tag > walk->class_count && *tag <= walker->first_other && ++walk->outcome.reached == walk->outcome.wanted)
+        return stop(walker, WIRE_SEARCH_COMPLETE);
+    return JVMTI_VISIT_OBJECTS;
+}
+
+static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uint64_t limit_ns)
+{
+    uint64_t bytes = channel->heap_committed / SHARE_OF_HEAP;
+    uint64_t others = (bytes > LEAST_BYTES ? bytes : LEAST_BYTES) / BYTES_PER_NODE;
+    struct walker walker = { .walk = walk, .first_other = walk->class_count + tracked__slots() };
+    walker.count = walker.first_other;
+    walker.capacity = walker.first_other + (others < INT32_MAX ? others : INT32_MAX);
+    walk->nodes = calloc(walker.capacity, sizeof(*walk->nodes));
+    walker.traits = calloc(walk->class_count, sizeof(*walker.traits));
+
+    bool walked = walk->nodes && walker.traits;
+    if (walked) {
+        for (uint32_t i = 0; i < walker.first_other; i++)
+            walk->nodes[i].parent = NODE_UNREACHED;
+        tag_classes(&walker, tagger, jni);
+        tag_survivors(walk, tagger, jni);
+        uint64_t start_ns = clock_now_ns();
+        walker.deadline_ns = start_ns + limit_ns;
+        walked =
+            walk->outcome.wanted == 0 || JVMTI_IN(tagger, FollowReferences, 0, NULL, NULL,
+                                                  &(jvmtiHeapCallbacks){ .heap_reference_callback = visit }, &walker);
+        walk->outcome.pause_ns = clock_now_ns() - start_ns;
+        walk->outcome.objects = walker.count - walker.first_other;
+    }
+    free(walker.traits);
+    return walked;
+}
+
+bool heap_walk__run(struct heap_walk *walk, JavaVM *vm, JNIEnv *jni, uint64_t limit_ns)
+{
+    jvmtiEnv *tagger = NULL;
+    if ((*vm)->GetEnv(vm, (void **)&tagger, JVMTI_VERSION_1_2) != JNI_OK || !guard__real(tagger))
+        return false;
+    jint count = 0;
+    bool walked = JVMTI_IN(tagger, AddCapabilities, CAPABILITY(can_tag_objects)) &&
+                  JVMTI_GET(walk->classes, GetLoadedClasses, &count, &walk->classes) && count > 0;
+    if (walked) {
+        JNI(EnsureLocalCapacity, count + 32);
+        jvm__threw(jni);
+        walk->class_count = count;
+        walked = walk_with(walk, tagger, jni, limit_ns);
+    }
+    JVMTI_ERROR_IN(tagger, DisposeEnvironment);
+    return walked;
+}
+
+void heap_walk__free(struct heap_walk *walk)
+{
+    guard__free(walk->classes);
+    free(walk->nodes);
+}

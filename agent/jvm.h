@@ -1,0 +1,48 @@
+// The JVM as the agent's other modules use it: cached ids, capabilities and events.
+#pragma once
+
+#include "agent/guard.h"
+
+#define JNI(function, ...) ((*jni)->function(jni, ##__VA_ARGS__))
+
+// All are of classes that are never unloaded. Those marked optional are NULL where the JVM lacks them.
+struct java_ids {
+    jclass object, thread, runtime, class_class;
+    jclass ownable;        // AbstractOwnableSynchronizer
+    jclass virtual_thread; // optional
+    jmethodID thread_id, thread_stack, thread_new;
+    jmethodID runtime_get, total_memory, free_memory, add_hook, remove_hook;
+    jfieldID thread_address, park_blocker, owner, redefinitions; // optional
+    jfieldID element_class, element_method, element_line;        // optional, of StackTraceElement
+    jfieldID element_module, element_loader;                     // optional
+};
+
+extern struct java_ids java;
+
+// Fills in `java`, once in the JVM's life. Only the agent's thread calls it, before any event is on, so the
+// application's threads never race to cache an id.
+bool jvm__cache_ids(JNIEnv *jni);
+
+// Clears a pending exception, and says whether there was one.
+bool jvm__threw(JNIEnv *jni);
+// A local reference, or NULL.
+jclass jvm__find_class(JNIEnv *jni, const char *name);
+// Thread.getId(), whatever a subclass makes of it. 0 on failure.
+uint64_t jvm__thread_id(JNIEnv *jni, jthread thread);
+// HotSpot's JavaThread for a platform thread; otherwise 0.
+uint64_t jvm__thread_address(JNIEnv *jni, jthread thread);
+
+#define CAPABILITY(name) (&(jvmtiCapabilities){ .name = 1 })
+
+// Turns an event on until jvm__go_quiet.
+bool jvm__listen(jvmtiEvent event);
+// Turns those events off.
+void jvm__go_quiet(void);
+
+struct class_name {
+    char *signature; // for guard__free
+    bool bootstrap;
+};
+
+// The signature is NULL if the JVM would not tell it.
+struct class_name jvm__class_name(JNIEnv *jni, jclass class);

@@ -1,0 +1,153 @@
+// Parks have no JVMTI event, so Unsafe.park is bound to a function here, once and for good. To learn the JVM's own
+// function, the agent has Unsafe register its natives again, and steps in as that one is bound.
+#include "agent/locks.h"
+
+#include <pthread.h>
+
+#include "agent/gate.h"
+#include "agent/hotspot.h"
+#include "agent/samples.h"
+#include "agent/threads.h"
+#include "base/clock.h"
+
+#define MONITOR_EVENTS CAPABILITY(can_generate_monitor_events)
+#define BIND_EVENTS CAPABILITY(can_generate_native_method_bind_events)
+
+typedef void JNICALL park_function(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong time);
+
+static jmethodID park_method;
+static park_function *_Atomic jvm_park;
+static _Atomic bool watching_parks;
+static _Atomic uint64_t started_ns;
+
+// Who held the monitor when this thread began to wait for it.
+static pthread_key_t holder_key;
+static bool has_key;
+
+static void send_wait(JNIEnv *jni, enum wire_type type, jthread thread, jobject object, uint64_t start_ns,
+                      struct wire_wait wait)
+{
+    jint hash = 0;
+    if (JVMTI(GetObjectHashCode, object, &hash))
+        wait.hash = hash;
+    threads__introduce(jni, thread);
+    jclass class = JNI(GetObjectClass, object);
+    struct sample sample = { .type = type, .class = jvm__class_name(jni, class) };
+    JNI(DeleteLocalRef, class);
+    sample.head.time_ns = start_ns;
+    sample.head.wait = wait;
+    sample__send(jni, &sample);
+}
+
+void JNICALL locks__on_contended(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread,
+                                 __attribute__((unused)) jobject object)
+{
+    if (!gate__enter())
+        return;
+    // JVMTI's storage follows a virtual thread to the carrier on which it gets the monitor.
+    JVMTI_ERROR_IN(jvmti, SetThreadLocalStorage, NULL, (void *)clock_now_ns());
+    if (has_key && guard__real(thread) && !JNI(ExceptionCheck))
+        pthread_setspecific(holder_key, (void *)hotspot__owner_of_pending_monitor(jvm__thread_address(jni, thread)));
+    gate__leave();
+}
+
+void JNICALL locks__on_entered(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object)
+{
+    if (!gate__enter())
+        return;
+    void *stored;
+    if (JVMTI_GET(stored, GetThreadLocalStorage, NULL, &stored)) {
+        JVMTI_ERROR_IN(jvmti, SetThreadLocalStorage, NULL, NULL);
+        uint64_t start_ns = (uintptr_t)stored;
+        struct wire_wait wait = { .duration_ns = clock_now_ns() - start_ns };
+        if (wait.duration_ns >= request.lock_ns && start_ns >= started_ns && guard__real(thread) &&
+            guard__real(object) && !JNI(ExceptionCheck)) {
+            if (has_key && jvm__thread_address(jni, thread))
+                wait.holder = (uintptr_t)pthread_getspecific(holder_key);
+            send_wait(jni, WIRE_MONITOR, thread, object, start_ns, wait);
+        }
+    }
+    gate__leave();
+}
+
+static uint64_t timeout_of(jboolean absolute, jlong time)
+{
+    if (!absolute || time <= 0)
+        return time > 0 ? time : 0;
+    uint64_t now_ms = clock_read_ns(CLOCK_REALTIME) / MILLISECOND;
+    uint64_t left_ms = (uint64_t)time > now_ms ? time - now_ms : 0;
+    return left_ms < INT64_MAX / MILLISECOND ? left_ms * MILLISECOND : INT64_MAX;
+}
+
+// Runs as a native method, so the JVM frees its local references. The thread is outside the gate while it is parked.
+static void JNICALL park(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong time)
+{
+    jthread thread = NULL;
+    jobject blocker = NULL, holder = NULL;
+    if (watching_parks && JVMTI_GET(thread, GetCurrentThread, &thread))
+        blocker = JNI(GetObjectField, thread, java.park_blocker);
+    if (!blocker) {
+        jvm_park(jni, unsafe, absolute, time);
+        return;
+    }
+    if (java.owner && JNI(IsInstanceOf, blocker, java.ownable))
+        holder = JNI(GetObjectField, blocker, java.owner);
+    struct wire_wait wait = { .timeout_ns = timeout_of(absolute, time) };
+    uint64_t start_ns = clock_now_ns();
+
+    jvm_park(jni, unsafe, absolute, time);
+
+    wait.duration_ns = clock_now_ns() - start_ns;
+    if (!gate__enter())
+        return;
+    if (watching_parks && wait.duration_ns >= request.lock_ns && start_ns >= started_ns && !JNI(ExceptionCheck)) {
+        wait.holder = holder ? jvm__thread_id(jni, holder) : 0;
+        send_wait(jni, WIRE_PARK, thread, blocker, start_ns, wait);
+    }
+    gate__leave();
+}
+
+void JNICALL locks__on_bind(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni,
+                            __attribute__((unused)) jthread thread, jmethodID method, void *address, void **new_address)
+{
+    if (method != park_method || !guard__real(address) || address == (void *)park)
+        return;
+    jvm_park = (park_function *)address;
+    *new_address = (void *)park;
+}
+
+static void rebind_park(JNIEnv *jni)
+{
+    jclass unsafe = jvm__find_class(jni, "jdk/internal/misc/Unsafe");
+    if (!unsafe)
+        unsafe = jvm__find_class(jni, "sun/misc/Unsafe");
+    jmethodID register_natives = unsafe ? JNI(GetStaticMethodID, unsafe, "registerNatives", "()V") : NULL;
+    park_method = register_natives ? JNI(GetMethodID, unsafe, "park", "(ZJ)V") : NULL;
+    if (jvm__threw(jni) || !park_method || !JVMTI(AddCapabilities, BIND_EVENTS))
+        return;
+    if (JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_NATIVE_METHOD_BIND, NULL)) {
+        JNI(CallStaticVoidMethod, unsafe, register_natives);
+        jvm__threw(jni);
+        JVMTI_ERROR_IN(jvmti, SetEventNotificationMode, JVMTI_DISABLE, JVMTI_EVENT_NATIVE_METHOD_BIND, NULL);
+    }
+    JVMTI_ERROR_IN(jvmti, RelinquishCapabilities, BIND_EVENTS);
+}
+
+uint32_t locks__start(JNIEnv *jni)
+{
+    started_ns = clock_now_ns();
+    if (!has_key)
+        has_key = pthread_key_create(&holder_key, NULL) == 0;
+    if (!jvm_park && java.park_blocker)
+        rebind_park(jni);
+    watching_parks = jvm_park != NULL;
+
+    bool monitors = JVMTI(AddCapabilities, MONITOR_EVENTS) && jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTERED) &&
+                    jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTER);
+    return (monitors ? WIRE_MONITORS : 0) | (watching_parks ? WIRE_PARKS : 0);
+}
+
+void locks__stop(void)
+{
+    watching_parks = false;
+}

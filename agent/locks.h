@@ -1,0 +1,13 @@
+// Waits for contended monitors, and parks that have a blocker.
+#pragma once
+
+#include "agent/jvm.h"
+
+// Returns which of WIRE_MONITORS and WIRE_PARKS work.
+uint32_t locks__start(JNIEnv *jni);
+void locks__stop(void);
+
+void JNICALL locks__on_contended(jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object);
+void JNICALL locks__on_entered(jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object);
+void JNICALL locks__on_bind(jvmtiEnv *env, JNIEnv *jni, jthread thread, jmethodID method, void *address,
+                            void **new_address);

@@ -1,0 +1,105 @@
+// The agent's entry points, and its one thread. Between sessions that thread is unknown to the JVM, and sleeps until
+// a collector rings.
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "agent/allocations.h"
+#include "agent/channel.h"
+#include "agent/collections.h"
+#include "agent/locks.h"
+#include "agent/session.h"
+#include "agent/threads.h"
+
+#define STACK_BYTES (1 << 20) // it runs Java code, and musl's default is 128 KB
+
+static JavaVM *the_vm;
+static bool has_thread;
+
+static void *serve(__attribute__((unused)) void *argument)
+{
+    prctl(PR_SET_NAME, "weft agent");
+    for (uint32_t served = 0; !session__jvm_is_exiting();) {
+        uint32_t bell = channel->doorbell, wanted = channel->wanted;
+        if (wanted == served || wanted == 0)
+            futex_wait(&channel->doorbell, bell, 0);
+        else
+            session__run(the_vm, served = wanted);
+    }
+    return NULL;
+}
+
+// The thread inherits a Java thread's signal mask, which is the one that it needs.
+static bool start_thread(void)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    if (has_thread || pthread_attr_init(&attributes) != 0)
+        return has_thread;
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    has_thread = pthread_create(&thread, &attributes, serve, NULL) == 0;
+    pthread_attr_destroy(&attributes);
+    return has_thread;
+}
+
+static void JNICALL on_init(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni,
+                            __attribute__((unused)) jthread thread)
+{
+    if (channel && start_thread())
+        session__await_start();
+}
+
+static bool join(JavaVM *vm)
+{
+    static const jvmtiEventCallbacks callbacks = {
+        .VMInit = on_init,
+        .VMDeath = session__on_death,
+        .ThreadStart = session__on_thread_start,
+        .ThreadEnd = threads__on_end,
+        .NativeMethodBind = locks__on_bind,
+        .MonitorContendedEnter = locks__on_contended,
+        .MonitorContendedEntered = locks__on_entered,
+        .GarbageCollectionStart = collections__on_start,
+        .GarbageCollectionFinish = collections__on_finish,
+        .SampledObjectAlloc = allocations__on_sample,
+    };
+    the_vm = vm;
+    if (!jvmti && ((*vm)->GetEnv(vm, (void **)&jvmti, JVMTI_VERSION_1_2) != JNI_OK || !guard__real(jvmti))) {
+        jvmti = NULL;
+        return false;
+    }
+    return JVMTI(SetEventCallbacks, &callbacks, sizeof(callbacks)) &&
+           JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_VM_DEATH, NULL);
+}
+
+// The option is inherited by JVMs that start long after the collector has gone. Those stay dormant.
+static bool is_wanted_now(const char *options, struct wire_request *wanted)
+{
+    int collector;
+    return options &&
+           sscanf(options, WIRE_START_FORMAT, &collector, &wanted->features, &wanted->allocation_interval,
+                  &wanted->live_objects, &wanted->most_frames, &wanted->lock_ns, &wanted->roots_ns) == 7 &&
+           collector > 0 && (kill(collector, 0) == 0 || errno == EPERM);
+}
+
+// Never fails, since the JVM would not start.
+JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, __attribute__((unused)) void *reserved)
+{
+    struct wire_request wanted;
+    if (!channel && join(vm) && JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_VM_INIT, NULL))
+        channel__open(is_wanted_now(options, &wanted) ? &wanted : NULL);
+    return JNI_OK;
+}
+
+JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM *vm, __attribute__((unused)) char *options,
+                                      __attribute__((unused)) void *reserved)
+{
+    if (!join(vm))
+        return WIRE_LOAD_TOO_EARLY;
+    if (!channel && !channel__open(NULL))
+        return WIRE_LOAD_NO_CHANNEL;
+    return start_thread() ? WIRE_LOADED : WIRE_LOAD_NO_THREAD;
+}

@@ -1,0 +1,193 @@
+#include "agent/methods.h"
+
+#include <stdlib.h>
+
+#include "agent/channel.h"
+
+#define WAYS 8 // a method may be in any slot of its set
+
+struct method {
+    jmethodID id; // only ever compared
+    jweak class;
+    jint redefinitions;
+    uint32_t checked; // in this epoch
+    uint32_t users;   // threads that are looking at `class` outside the lock
+};
+
+// What the collector is told.
+struct description {
+    struct class_name class;
+    char *name, *descriptor;
+    jvmtiLineNumberEntry *lines;
+    jint line_count;
+};
+
+static struct method *methods;
+static _Atomic uint32_t current_epoch;
+
+bool methods__start(void)
+{
+    // Without these, frames lack only their lines.
+    JVMTI_ERROR_IN(jvmti, AddCapabilities, CAPABILITY(can_get_line_numbers));
+    methods = calloc(WIRE_METHOD_SLOTS, sizeof(*methods));
+    return methods != NULL;
+}
+
+void methods__stop(JNIEnv *jni)
+{
+    for (size_t slot = 0; methods && slot < WIRE_METHOD_SLOTS; slot++)
+        if (methods[slot].class)
+            JNI(DeleteWeakGlobalRef, methods[slot].class);
+    free(methods);
+    methods = NULL;
+}
+
+void methods__doubt(void)
+{
+    current_epoch++;
+}
+
+uint32_t methods__epoch(void)
+{
+    return current_epoch;
+}
+
+static bool is_before(uint32_t epoch, uint32_t other)
+{
+    return (int32_t)(epoch - other) < 0;
+}
+
+static struct method *set_of(jmethodID id)
+{
+    return &methods[((uintptr_t)id * 0x9e3779b97f4a7c15ULL >> 40) % (WIRE_METHOD_SLOTS / WAYS) * WAYS];
+}
+
+static struct method *entry_of(jmethodID id)
+{
+    struct method *set = set_of(id);
+    for (struct method *method = set; id && method < set + WAYS; method++)
+        if (method->id == id)
+            return method;
+    return NULL;
+}
+
+uint16_t methods__find(jmethodID id, uint32_t epoch)
+{
+    const struct method *method = entry_of(id);
+    return method && !is_before(method->checked, epoch) ? method - methods : WIRE_FRAME_UNNAMED;
+}
+
+static jint redefinitions_of(JNIEnv *jni, jclass class)
+{
+    return java.redefinitions ? JNI(GetIntField, class, java.redefinitions) : 0;
+}
+
+// Whether the cache has the method as it now is. Never touches the id.
+static bool check(JNIEnv *jni, jmethodID id, uint32_t epoch)
+{
+    channel__lock();
+    struct method *method = entry_of(id);
+    bool doubtful = method && is_before(method->checked, epoch);
+    if (doubtful)
+        method->users++;
+    channel__unlock();
+    if (!doubtful)
+        return method != NULL;
+
+    jclass class = JNI(NewLocalRef, method->class);
+    bool good = class && redefinitions_of(jni, class) == method->redefinitions;
+    if (class)
+        JNI(DeleteLocalRef, class);
+
+    channel__lock();
+    method->users--;
+    if (!good)
+        method->id = NULL;
+    else if (is_before(method->checked, epoch))
+        method->checked = epoch;
+    channel__unlock();
+    return good;
+}
+
+// A free slot, or else the one that has gone unused longest.
+static struct method *victim_for(jmethodID id)
+{
+    struct method *set = set_of(id), *victim = NULL;
+    for (struct method *method = set; method < set + WAYS; method++) {
+        if (method->users > 0)
+            continue;
+        if (!method->id)
+            return method;
+        if (!victim || is_before(method->checked, victim->checked))
+            victim = method;
+    }
+    return victim;
+}
+
+static bool send(const struct method *method, const struct description *about)
+{
+    struct wire_method head = { .slot = method - methods, .line_count = about->line_count };
+    struct draft draft;
+    if (!draft__begin(&draft, WIRE_METHOD,
+                      sizeof(head) + head.line_count * sizeof(struct wire_line) + class_bytes(about->class) +
+                          text_bytes(about->name) + text_bytes(about->descriptor)))
+        return false;
+    draft__head(&draft, &head, sizeof(head));
+    for (uint32_t i = 0; i < head.line_count; i++) {
+        struct wire_line line = { .bci = about->lines[i].start_location, .line = about->lines[i].line_number };
+        draft__bytes(&draft, &line, sizeof(line));
+    }
+    draft__class(&draft, about->class);
+    draft__text(&draft, about->name);
+    draft__text(&draft, about->descriptor);
+    draft__commit(&draft);
+    return true;
+}
+
+// A method is in the cache only once its record is in the ring. Returns the weak reference that is left over.
+static jweak insert(struct method entry, const struct description *about)
+{
+    jweak spare = entry.class;
+    channel__lock();
+    struct method *victim = entry_of(entry.id) ? NULL : victim_for(entry.id);
+    if (victim && send(victim, about)) {
+        spare = victim->class;
+        *victim = entry;
+    }
+    channel__unlock();
+    return spare;
+}
+
+static bool describe(JNIEnv *jni, jmethodID id, jclass class, struct description *about)
+{
+    about->class = jvm__class_name(jni, class);
+    if (!about->class.signature || !JVMTI_GET(about->name, GetMethodName, id, &about->name, NULL, NULL) ||
+        !JVMTI_GET(about->descriptor, GetMethodName, id, NULL, &about->descriptor, NULL))
+        return false;
+    if (!JVMTI_GET(about->lines, GetLineNumberTable, id, &about->line_count, &about->lines) ||
+        (uint32_t)about->line_count > WIRE_LINES_MOST)
+        about->line_count = 0;
+    return true;
+}
+
+void methods__learn(JNIEnv *jni, jmethodID id, uint32_t epoch)
+{
+    jclass class;
+    if (!guard__real(id) || check(jni, id, epoch) || !JVMTI_GET(class, GetMethodDeclaringClass, id, &class))
+        return;
+
+    // The count is read before the lines, so that a redefinition in between is seen at the next check.
+    struct method entry = { .id = id, .redefinitions = redefinitions_of(jni, class), .checked = epoch };
+    struct description about = { 0 };
+    if (describe(jni, id, class, &about)) {
+        entry.class = JNI(NewWeakGlobalRef, class);
+        jweak spare = jvm__threw(jni) || !entry.class ? NULL : insert(entry, &about);
+        if (spare)
+            JNI(DeleteWeakGlobalRef, spare);
+    }
+    guard__free(about.class.signature);
+    guard__free(about.name);
+    guard__free(about.descriptor);
+    guard__free(about.lines);
+    JNI(DeleteLocalRef, class);
+}

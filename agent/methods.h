@@ -1,0 +1,21 @@
+// Names methods for the collector, which knows each by its slot in a cache of fixed size.
+//
+// A jmethodID is safe to give to JVMTI only while its class cannot be unloaded, so every id that comes here is of a
+// method on the calling thread's own stack. The cache holds each class weakly. An entry is trusted for one epoch, and
+// then checked again: its class may have been redefined, or unloaded and the id given to another method.
+#pragma once
+
+#include "agent/jvm.h"
+
+bool methods__start(void);
+void methods__stop(JNIEnv *jni);
+
+// Starts another epoch. Safe in any callback.
+void methods__doubt(void);
+// To be read after the stack was taken.
+uint32_t methods__epoch(void);
+
+// Under the channel's lock: the slot, or WIRE_FRAME_UNNAMED if the method has not been checked since `epoch` began.
+uint16_t methods__find(jmethodID id, uint32_t epoch);
+// Without the lock: checks the method's entry, or makes and sends one.
+void methods__learn(JNIEnv *jni, jmethodID id, uint32_t epoch);

@@ -1,0 +1,281 @@
+// When the JVM exits first, a last look that needs the garbage collector cannot wait for VMDeath, by which time the
+// concurrent collectors have stopped. So the session registers a shutdown hook, a thread with nothing to run, and
+// takes the look while that thread's start is being announced.
+#include "agent/session.h"
+
+#include "agent/allocations.h"
+#include "agent/channel.h"
+#include "agent/collections.h"
+#include "agent/gate.h"
+#include "agent/hotspot.h"
+#include "agent/java_stacks.h"
+#include "agent/locks.h"
+#include "agent/methods.h"
+#include "agent/roots.h"
+#include "agent/threads.h"
+#include "agent/tracked.h"
+#include "base/clock.h"
+
+#define TICK (250 * MILLISECOND)
+#define SILENT_TICKS 40 // counted, not timed, since the collector may have been frozen together with the JVM
+#define START_PATIENCE (2 * SECOND)
+#define DEATH_PATIENCE (500 * MILLISECOND)
+#define LAST_LOOK_PATIENCE (60 * SECOND)
+#define LOCAL_REFERENCES 32
+
+enum exit_stage { EXIT_NONE, EXIT_HOOKS, EXIT_DEATH };
+
+struct session {
+    JavaVM *vm;
+    JNIEnv *jni;
+    uint32_t number;
+    uint32_t granted;
+    jobject runtime; // local to the whole session
+    uint64_t heartbeat;
+    uint32_t silent_ticks;
+};
+
+static _Atomic uint32_t running; // a futex
+static _Atomic enum exit_stage exit_stage;
+static _Atomic jobject exit_hook;
+
+static void await_change(_Atomic uint32_t *word, uint32_t from, uint64_t patience_ns)
+{
+    uint64_t deadline_ns = clock_now_ns() + patience_ns;
+    for (uint64_t now_ns; *word == from && (now_ns = clock_now_ns()) < deadline_ns;)
+        futex_wait(word, from, deadline_ns - now_ns);
+}
+
+void session__await_start(void)
+{
+    if (channel->wanted)
+        await_change(&channel->session, 0, START_PATIENCE);
+}
+
+static void end_for_exit(enum exit_stage stage, uint64_t patience_ns)
+{
+    exit_stage = stage;
+    channel__ring();
+    await_change(&running, true, patience_ns);
+}
+
+void JNICALL session__on_thread_start(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread)
+{
+    if (!guard__real(thread) || !gate__enter())
+        return;
+    jobject hook = exit_hook;
+    bool is_hook = hook && JNI(IsSameObject, thread, hook);
+    uint64_t patience_ns = LAST_LOOK_PATIENCE + request.roots_ns;
+    threads__began(jni, thread);
+    gate__leave();
+    if (is_hook)
+        end_for_exit(EXIT_HOOKS, patience_ns);
+}
+
+void JNICALL session__on_death(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni)
+{
+    if (channel)
+        end_for_exit(EXIT_DEATH, DEATH_PATIENCE);
+}
+
+bool session__jvm_is_exiting(void)
+{
+    return exit_stage != EXIT_NONE;
+}
+
+static void add_exit_hook(const struct session *session)
+{
+    JNIEnv *jni = session->jni;
+    jstring name = JNI(NewStringUTF, "weft last look");
+    jobject hook = name ? JNI(NewObject, java.thread, java.thread_new, name) : NULL;
+    if (jvm__threw(jni) || !hook || !(exit_hook = JNI(NewGlobalRef, hook)))
+        return;
+    JNI(CallVoidMethod, session->runtime, java.add_hook, hook);
+    jvm__threw(jni);
+}
+
+static void remove_exit_hook(const struct session *session)
+{
+    JNIEnv *jni = session->jni;
+    jobject hook = atomic_exchange(&exit_hook, NULL);
+    if (!hook)
+        return;
+    if (exit_stage == EXIT_NONE)
+        JNI(CallBooleanMethod, session->runtime, java.remove_hook, hook);
+    jvm__threw(jni);
+    JNI(DeleteGlobalRef, hook);
+}
+
+static void measure_heap(const struct session *session)
+{
+    JNIEnv *jni = session->jni;
+    jlong total = JNI(CallLongMethod, session->runtime, java.total_memory);
+    jlong unused = jvm__threw(jni) ? -1 : JNI(CallLongMethod, session->runtime, java.free_memory);
+    if (jvm__threw(jni) || unused < 0 || unused > total)
+        return;
+    channel->heap_committed = total;
+    channel->heap_used = total - unused;
+}
+
+static uint32_t clamp(uint32_t value, uint32_t most)
+{
+    return value < 1 ? 1 : value > most ? most : value;
+}
+
+static void read_request(void)
+{
+    request = channel->request;
+    request.allocation_interval = clamp(request.allocation_interval, INT32_MAX);
+    request.live_objects = clamp(request.live_objects, WIRE_OBJECTS_MOST);
+    request.most_frames = clamp(request.most_frames, WIRE_FRAMES_MOST);
+}
+
+static enum wire_ending start(struct session *session)
+{
+    JNIEnv *jni = session->jni;
+    if (!jvm__cache_ids(jni))
+        return WIRE_UNFIT_JVM;
+    session->runtime = JNI(CallStaticObjectMethod, java.runtime, java.runtime_get);
+    if (jvm__threw(jni) || !session->runtime)
+        return WIRE_UNFIT_JVM;
+    if (!methods__start() || (request.features & WIRE_LIVE && !tracked__start(request.live_objects)))
+        return WIRE_NO_MEMORY;
+    if (!hotspot.stack_base)
+        hotspot__learn((const void *)(*session->vm)->GetEnv);
+    channel->stack_base_offset = hotspot.stack_base;
+    channel->stack_size_offset = hotspot.stack_size;
+    measure_heap(session);
+
+    // Events are turned on with the gate still closed, so that none comes before the first canary.
+    uint32_t sampled = request.features & (WIRE_ALLOCATIONS | WIRE_LIVE | WIRE_LIVE_GC);
+    if (sampled && allocations__start())
+        session->granted |= sampled;
+    collections__start(jni, session->granted & WIRE_LIVE);
+    if (request.features & (WIRE_MONITORS | WIRE_PARKS))
+        session->granted |= locks__start(jni);
+    if (request.features & WIRE_JAVA_STACKS && java_stacks__start())
+        session->granted |= WIRE_JAVA_STACKS;
+    if (session->granted & WIRE_LIVE && (request.features & WIRE_LIVE_GC || request.roots_ns))
+        add_exit_hook(session);
+    gate__open();
+    threads__start(jni);
+    return WIRE_RUNNING;
+}
+
+// A session that began with the JVM has had no collector yet, and so cannot miss its lock.
+static bool collector_lost(struct session *session)
+{
+    uint64_t heartbeat = channel->heartbeat;
+    session->silent_ticks = heartbeat == session->heartbeat ? session->silent_ticks + 1 : 0;
+    session->heartbeat = heartbeat;
+    return session->silent_ticks >= SILENT_TICKS || (heartbeat != 0 && !channel__held());
+}
+
+static enum wire_ending take_turn(struct session *session, bool tick)
+{
+    if (exit_stage != EXIT_NONE)
+        return WIRE_JVM_EXITING;
+    if (channel->stop == session->number)
+        return WIRE_STOPPED;
+    if (channel->wanted != session->number || (tick && collector_lost(session)))
+        return WIRE_COLLECTOR_LOST;
+    if (session->granted & WIRE_JAVA_STACKS)
+        java_stacks__answer(session->jni);
+    collections__follow(session->jni, false);
+    if (tick) {
+        methods__doubt(); // no event tells of a redefinition
+        measure_heap(session);
+        threads__review(session->jni);
+    }
+    return WIRE_RUNNING;
+}
+
+// This thread never returns to Java, so each turn has a frame of local references to itself.
+static enum wire_ending serve(struct session *session)
+{
+    JNIEnv *jni = session->jni;
+    for (uint64_t tick_ns = clock_now_ns() + TICK;;) {
+        uint32_t bell = channel->doorbell;
+        bool tick = clock_now_ns() >= tick_ns;
+        if (JNI(PushLocalFrame, LOCAL_REFERENCES) != JNI_OK)
+            return WIRE_NO_MEMORY;
+        enum wire_ending ending = take_turn(session, tick);
+        JNI(PopLocalFrame, NULL);
+        if (ending != WIRE_RUNNING)
+            return ending;
+
+        uint64_t now_ns = clock_now_ns();
+        if (tick)
+            tick_ns = now_ns + TICK;
+        if (now_ns < tick_ns)
+            futex_wait(&channel->doorbell, bell, tick_ns - now_ns);
+    }
+}
+
+static void take_last_look(const struct session *session)
+{
+    if (!(session->granted & WIRE_LIVE))
+        return;
+    bool may_pause = exit_stage != EXIT_DEATH;
+    if (may_pause && request.features & WIRE_LIVE_GC)
+        collections__force(session->jni);
+    else
+        collections__follow(session->jni, true);
+    gate__close();
+    measure_heap(session);
+    if (may_pause && request.roots_ns)
+        roots__send(session->vm, session->jni, request.roots_ns);
+}
+
+static void stop(const struct session *session)
+{
+    JNIEnv *jni = session->jni;
+    jvm__threw(jni);
+    locks__stop();
+    jvm__go_quiet();
+    gate__close();
+    allocations__stop();
+    remove_exit_hook(session);
+    threads__stop(jni);
+    collections__stop(jni);
+    tracked__stop(jni);
+    methods__stop(jni);
+}
+
+static void announce(const struct session *session, enum wire_ending ending)
+{
+    channel->granted = session->granted;
+    channel->ending = ending;
+    channel->session = session->number;
+    futex_wake(&channel->session);
+}
+
+void session__run(JavaVM *vm, uint32_t number)
+{
+    struct session session = { .vm = vm, .number = number };
+    JavaVMAttachArgs arguments = { .version = JNI_VERSION_1_6, .name = "weft agent" };
+    read_request();
+    channel__reset();
+    if ((*vm)->AttachCurrentThreadAsDaemon(vm, (void **)&session.jni, &arguments) != JNI_OK) {
+        announce(&session, WIRE_NO_MEMORY);
+        return;
+    }
+
+    running = true;
+    enum wire_ending ending = start(&session);
+    announce(&session, ending);
+    if (ending == WIRE_RUNNING)
+        ending = serve(&session);
+    if (ending == WIRE_STOPPED || ending == WIRE_JVM_EXITING)
+        take_last_look(&session);
+    // A JVM that is going down needs nothing back, and should not wait for it.
+    if (exit_stage == EXIT_DEATH) {
+        gate__close();
+    } else {
+        stop(&session);
+        (*vm)->DetachCurrentThread(vm);
+    }
+    channel->ending = ending;
+    running = false;
+    futex_wake(&running);
+}

@@ -1,0 +1,270 @@
+// A thread that starts or is sampled gives its own id. For the others JVMTI has none, but it has their CPU time, to the
+// nanosecond, and so has the kernel for every id. That works on any JVM, and reads none of its memory.
+#include "agent/threads.h"
+
+#include <dirent.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/channel.h"
+#include "agent/gate.h"
+#include "base/clock.h"
+
+#define REVIEW_INTERVAL (2 * SECOND)
+#define REVIEW_SPACING 1000 // times as long as a review takes
+#define SEARCH_SPACING 20   // the same, when a thread's stack is wanted
+#define TASKS_MOST 65536
+
+struct thread {
+    uint64_t java_id;
+    uint32_t tid; // 0 until it is known
+    uint32_t name_hash;
+    jweak reference;
+    uint64_t cpu_ns;
+};
+
+struct task {
+    uint32_t tid;
+    uint64_t before_ns, after_ns; // its CPU time, before and after JVMTI was asked for every thread's
+};
+
+// The agent's thread alone uses these.
+static struct {
+    struct thread *threads; // by java_id
+    size_t count;
+    uint64_t reviewed_ns, review_cost_ns;
+} known;
+
+// Holds, for each thread, the value of `stamp` when it last gave its name.
+static pthread_key_t introduced;
+static bool has_key;
+static _Atomic uintptr_t stamp;
+
+static uint32_t hash_of(const char *name)
+{
+    uint32_t hash = 2166136261U;
+    for (; *name; name++)
+        hash = (hash ^ (uint8_t)*name) * 16777619U;
+    return hash;
+}
+
+// Sends the name unless it still has the hash `*sent`.
+static void send_name(JNIEnv *jni, jthread thread, uint32_t tid, uint64_t java_id, uint32_t *sent)
+{
+    jvmtiThreadInfo info = { 0 };
+    if (!JVMTI_GET(info.name, GetThreadInfo, thread, &info))
+        return;
+    if (guard__real(info.thread_group))
+        JNI(DeleteLocalRef, info.thread_group);
+    if (guard__real(info.context_class_loader))
+        JNI(DeleteLocalRef, info.context_class_loader);
+
+    uint32_t hash = hash_of(info.name);
+    if (hash != *sent) {
+        struct wire_thread head = { .tid = tid, .java_id = java_id, .address = jvm__thread_address(jni, thread) };
+        if (channel__send(WIRE_THREAD, &head, sizeof(head), info.name))
+            *sent = hash;
+        else
+            channel__lose(WIRE_LOST_THREADS);
+    }
+    guard__free(info.name);
+}
+
+void threads__began(JNIEnv *jni, jthread thread)
+{
+    if (has_key)
+        pthread_setspecific(introduced, (void *)stamp);
+    send_name(jni, thread, current_tid(), jvm__thread_id(jni, thread), &(uint32_t){ 0 });
+}
+
+void threads__introduce(JNIEnv *jni, jthread thread)
+{
+    if (!has_key || pthread_getspecific(introduced) == (void *)stamp || !guard__real(thread))
+        return;
+    // A virtual thread must not lend its name to its carrier, nor one that is still being made its lack of an id.
+    if (java.virtual_thread && JNI(IsInstanceOf, thread, java.virtual_thread))
+        return;
+    if (jvm__thread_id(jni, thread))
+        threads__began(jni, thread);
+}
+
+void JNICALL threads__on_end(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni,
+                             __attribute__((unused)) jthread thread)
+{
+    if (!gate__enter())
+        return;
+    struct wire_thread head = { .tid = current_tid() };
+    if (!channel__send(WIRE_THREAD_END, &head, sizeof(head), NULL))
+        channel__lose(WIRE_LOST_THREADS);
+    gate__leave();
+}
+
+// 0 if the task has ended. The clock's number is made as the kernel's MAKE_THREAD_CPUCLOCK does.
+static uint64_t cpu_time_of(uint32_t tid)
+{
+    struct timespec time;
+    return clock_gettime((clockid_t)(~tid << 3 | 6), &time) == 0 ? time.tv_sec * SECOND + time.tv_nsec : 0;
+}
+
+static size_t list_tasks(struct task *tasks)
+{
+    size_t count = 0;
+    DIR *folder = opendir("/proc/self/task");
+    for (const struct dirent *entry; folder && count < TASKS_MOST && (entry = readdir(folder));) {
+        uint32_t tid = strtoul(entry->d_name, NULL, 10);
+        if (tid)
+            tasks[count++] = (struct task){ .tid = tid, .before_ns = cpu_time_of(tid) };
+    }
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+// The task that stood still at just this time, or else the only one that passed it. 0 if that is not certain.
+static uint32_t task_with(uint64_t cpu_ns, const struct task *tasks, size_t count)
+{
+    uint32_t still = 0, passing = 0, still_count = 0, passing_count = 0;
+    for (const struct task *task = tasks; task < tasks + count; task++) {
+        if (task->before_ns == cpu_ns && task->after_ns == cpu_ns) {
+            still = task->tid;
+            still_count++;
+        } else if (task->before_ns && task->before_ns <= cpu_ns && (cpu_ns <= task->after_ns || !task->after_ns)) {
+            passing = task->after_ns ? task->tid : 0;
+            passing_count++;
+        }
+    }
+    return still_count == 1 ? still : still_count == 0 && passing_count == 1 ? passing : 0;
+}
+
+static void find_tids(struct thread *threads, const jthread *handles, size_t count)
+{
+    struct task *tasks = malloc(TASKS_MOST * sizeof(*tasks));
+    if (!tasks)
+        return;
+    size_t task_count = list_tasks(tasks);
+    for (size_t i = 0; i < count; i++) {
+        jlong cpu_ns = 0;
+        bool told = !threads[i].tid && threads[i].java_id && JVMTI(GetThreadCpuTime, handles[i], &cpu_ns);
+        threads[i].cpu_ns = told && cpu_ns > 0 ? cpu_ns : 0;
+    }
+    for (size_t i = 0; i < task_count; i++)
+        tasks[i].after_ns = cpu_time_of(tasks[i].tid);
+    for (size_t i = 0; i < count; i++)
+        if (threads[i].cpu_ns)
+            threads[i].tid = task_with(threads[i].cpu_ns, tasks, task_count);
+    free(tasks);
+}
+
+static int by_java_id(const void *left, const void *right)
+{
+    uint64_t a = ((const struct thread *)left)->java_id, b = ((const struct thread *)right)->java_id;
+    return (a > b) - (a < b);
+}
+
+static void forget_all(JNIEnv *jni)
+{
+    for (size_t i = 0; i < known.count; i++)
+        if (known.threads[i].reference)
+            JNI(DeleteWeakGlobalRef, known.threads[i].reference);
+    free(known.threads);
+    known.threads = NULL;
+    known.count = 0;
+}
+
+// Moves what is known of a thread into its new entry.
+static void carry_over(JNIEnv *jni, struct thread *thread, jthread handle)
+{
+    thread->java_id = guard__real(handle) ? jvm__thread_id(jni, handle) : 0;
+    struct thread *old = known.count ? bsearch(thread, known.threads, known.count, sizeof(*old), by_java_id) : NULL;
+    if (old && thread->java_id) {
+        *thread = *old;
+        old->reference = NULL;
+    } else if (thread->java_id && request.features & WIRE_JAVA_STACKS) {
+        thread->reference = JNI(NewWeakGlobalRef, handle);
+        jvm__threw(jni);
+    }
+}
+
+static void take_census(JNIEnv *jni, const jthread *handles, size_t count)
+{
+    struct thread *threads = calloc(count, sizeof(*threads));
+    if (!threads)
+        return;
+    bool strangers = false;
+    for (size_t i = 0; i < count; i++) {
+        carry_over(jni, &threads[i], handles[i]);
+        strangers |= threads[i].java_id && !threads[i].tid;
+    }
+    if (strangers)
+        find_tids(threads, handles, count);
+    for (size_t i = 0; i < count; i++)
+        if (threads[i].tid && threads[i].java_id)
+            send_name(jni, handles[i], threads[i].tid, threads[i].java_id, &threads[i].name_hash);
+
+    forget_all(jni);
+    qsort(threads, count, sizeof(*threads), by_java_id);
+    known.threads = threads;
+    known.count = count;
+}
+
+static void review(JNIEnv *jni)
+{
+    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    jint count = 0;
+    jthread *handles;
+    if (JNI(PushLocalFrame, 16) == JNI_OK) {
+        if (JVMTI_GET(handles, GetAllThreads, &count, &handles) && count > 0) {
+            JNI(EnsureLocalCapacity, count + 16);
+            jvm__threw(jni);
+            take_census(jni, handles, count);
+        }
+        guard__free(handles);
+        JNI(PopLocalFrame, NULL);
+    }
+    jvm__threw(jni);
+    known.reviewed_ns = clock_now_ns();
+    known.review_cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+}
+
+void threads__review(JNIEnv *jni)
+{
+    uint64_t since_ns = clock_now_ns() - known.reviewed_ns;
+    if (since_ns < REVIEW_INTERVAL || since_ns < known.review_cost_ns * REVIEW_SPACING)
+        return;
+    stamp++;
+    review(jni);
+}
+
+static jthread look_up(JNIEnv *jni, uint32_t tid)
+{
+    for (size_t i = 0; i < known.count; i++)
+        if (known.threads[i].tid == tid && known.threads[i].reference)
+            return JNI(NewLocalRef, known.threads[i].reference);
+    return NULL;
+}
+
+jthread threads__find(JNIEnv *jni, uint32_t tid)
+{
+    jthread thread = look_up(jni, tid);
+    if (thread || clock_now_ns() - known.reviewed_ns < known.review_cost_ns * SEARCH_SPACING)
+        return thread;
+    review(jni);
+    return look_up(jni, tid);
+}
+
+void threads__start(JNIEnv *jni)
+{
+    if (!has_key)
+        has_key = pthread_key_create(&introduced, NULL) == 0;
+    stamp++;
+    JVMTI_ERROR_IN(jvmti, AddCapabilities, CAPABILITY(can_get_thread_cpu_time));
+    jvm__listen(JVMTI_EVENT_THREAD_START);
+    jvm__listen(JVMTI_EVENT_THREAD_END);
+    review(jni);
+}
+
+void threads__stop(JNIEnv *jni)
+{
+    forget_all(jni);
+}

@@ -1,0 +1,287 @@
+// HotSpot opens its attach socket when it gets SIGQUIT and finds a trigger file. In any other case that signal makes
+// it print a thread dump, or kills it. So the signal is allowed only when all that is checked here is certain.
+#include "link/candidate.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "host/procfs.h"
+#include "hotspot/diagnosis.h"
+#include "link/connection.h"
+#include "profile/frames.h"
+
+#define FIRST_RELEASE_TO_REOPEN_SOCKET 14 // JDK-8225690; some updates of 8 and 11 have it too
+#define PERF_DATA_MOST (2 * MIB)
+
+enum answer { UNKNOWN, NO, YES };
+
+struct jvm_facts {
+    int release; // 0 if unknown
+    enum answer attach_disabled, loading_enabled, signals_reduced;
+    bool dispatcher, listener, serving; // which of its threads run
+};
+
+bool attach_check__refuse(struct attach_check *check, enum attach_prospect prospect, const char *remedy,
+                          const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(check->finding, sizeof(check->finding), format, arguments);
+    va_end(arguments);
+    snprintf(check->remedy, sizeof(check->remedy), "%s", remedy);
+    check->prospect = prospect;
+    return false;
+}
+
+#define impossible(check, ...) attach_check__refuse(check, ATTACH_IMPOSSIBLE, __VA_ARGS__)
+
+// What follows "name:" in a status file; the process's own name has its newlines escaped there.
+static const char *status_line(struct buffer *status, const char *name)
+{
+    char key[32];
+    size_t length = snprintf(key, sizeof(key), "\n%s:", name);
+    const char *line = strstr(buffer__text(status), key);
+    return line ? line + length + strspn(line + length, " \t") : "";
+}
+
+static unsigned long effective_id(struct buffer *status, const char *name)
+{
+    return strtoul(strchrnul(status_line(status, name), '\t'), NULL, 10);
+}
+
+bool candidate__open(struct candidate *candidate, pid_t pid, struct attach_check *check)
+{
+    *candidate = (struct candidate){ .files = mapped_files__new() };
+    candidate->target = target__open(pid, candidate->files);
+    if (!candidate->target && errno == ESRCH)
+        return impossible(check, "", "it has ended");
+    if (!candidate->target)
+        return impossible(check, "run weft as root, or as the JVM's user", "weft cannot look into it: %m");
+
+    struct buffer status = { 0 };
+    int failure = target__read_proc(candidate->target, "status", &status);
+    candidate->identity = (struct identity){ effective_id(&status, "Uid"), effective_id(&status, "Gid") };
+    buffer__free(&status);
+    pid_t inner_pid = target__view(candidate->target)->inner_pid;
+    snprintf(candidate->socket_path, sizeof(candidate->socket_path), "/tmp/.java_pid%d", inner_pid);
+    snprintf(candidate->trigger_name, sizeof(candidate->trigger_name), ".attach_pid%d", inner_pid);
+    return !failure || impossible(check, "", "it has ended");
+}
+
+void candidate__close(struct candidate *candidate)
+{
+    target__free(candidate->target);
+    mapped_files__free(candidate->files);
+}
+
+static int open_inside(const struct candidate *candidate, const char *path, int flags)
+{
+    return file_open_in_root(target__view(candidate->target)->root, path, O_PATH | flags, 0);
+}
+
+int candidate__socket(const struct candidate *candidate)
+{
+    return open_inside(candidate, candidate->socket_path, O_NOFOLLOW);
+}
+
+static bool has_mount_flag(int fd, unsigned long flags)
+{
+    struct statvfs mount;
+    return fstatvfs(fd, &mount) != 0 || mount.f_flag & flags;
+}
+
+int candidate__library_folder(const struct candidate *candidate, size_t *next, const char **path)
+{
+    // A container with a read-only root and a noexec /tmp still has a /dev of its own, in memory.
+    static const char *const folders[] = { "/tmp", "/dev/shm", "/var/tmp", "/run", "/dev" };
+    while (*next < COUNT_OF(folders)) {
+        *path = folders[(*next)++];
+        int folder = open_inside(candidate, *path, O_DIRECTORY);
+        if (folder >= 0 && !has_mount_flag(folder, ST_RDONLY | ST_NOEXEC))
+            return folder;
+        file_close(&folder);
+    }
+    return -1;
+}
+
+static void survey_threads(const struct candidate *candidate, struct jvm_facts *facts)
+{
+    pid_array tids = { 0 };
+    struct buffer name = { 0 };
+    procfs_list(target__proc(candidate->target), "task", &tids);
+    array__each (tid, &tids) {
+        char path[40];
+        snprintf(path, sizeof(path), "task/%d/comm", *tid);
+        name.size = 0;
+        target__read_proc(candidate->target, path, &name);
+        facts->dispatcher |= text_starts_with(buffer__text(&name), "Signal Dispatch");
+        facts->listener |= text_starts_with(buffer__text(&name), "Attach Listener");
+        facts->serving |= text_starts_with(buffer__text(&name), "Service Thread");
+    }
+    buffer__free(&name);
+    array__free(&tids);
+}
+
+static enum answer read_flag(struct libraries *libraries, const struct target_view *view, const char *name)
+{
+    char value[8];
+    return !jvm_read_flag(libraries, view, name, value, sizeof(value)) ? UNKNOWN
+           : strcmp(value, "true") == 0                                ? YES
+                                                                       : NO;
+}
+
+// Flags come from the command line, the environment and files, so only the JVM's memory has the last word.
+// What `libraries` learns stays with the mapped files and must not outlive it, so it gets a target of its own.
+static void read_flags(pid_t pid, struct jvm_facts *facts)
+{
+    struct profile *profile = profile__new(0);
+    struct workers *loaders = workers__new("weft attach", 1, 8, -1);
+    struct libraries *libraries = libraries__new(profile, loaders);
+    struct mapped_files *files = mapped_files__new();
+    struct target *target = target__open(pid, files);
+    if (target) {
+        const struct target_view *view = target__view(target);
+        struct jvm_diagnosis diagnosis;
+        jvm_diagnose(libraries, view, &diagnosis);
+        workers__drain(loaders);
+        jvm_diagnose(libraries, view, &diagnosis);
+        facts->release = diagnosis.release;
+        facts->attach_disabled = read_flag(libraries, view, "DisableAttachMechanism");
+        facts->loading_enabled = read_flag(libraries, view, "EnableDynamicAgentLoading");
+        facts->signals_reduced = read_flag(libraries, view, "ReduceSignalUsage");
+    }
+    workers__free(loaders);
+    target__free(target);
+    mapped_files__free(files);
+    libraries__free(libraries);
+    profile__free(profile);
+}
+
+// Yama keeps a user out of the memory of their own JVM, but not out of its performance counters.
+static enum answer counters_say_disabled(const struct candidate *candidate)
+{
+    static const char counter[] = "sun.rt.jvmCapabilities";
+    enum { NAME_OFFSET = 20 }; // in an entry, after the 32-bit offset of its value
+    struct buffer maps = { 0 }, data = { 0 };
+    target__read_proc(candidate->target, "maps", &maps);
+    char *path = strstr(buffer__text(&maps), "/tmp/hsperfdata_");
+    SCOPED_FD fd = path ? file_reopen_regular(open_inside(candidate, strsep(&path, "\n"), 0)) : -1;
+
+    enum answer disabled = UNKNOWN;
+    if (fd >= 0 && file_read_all(fd, PERF_DATA_MOST, &data) == 0 && data.size > NAME_OFFSET) {
+        const uint8_t *name = memmem(data.bytes + NAME_OFFSET, data.size - NAME_OFFSET, counter, sizeof(counter));
+        uint32_t offset = UINT32_MAX;
+        if (name)
+            memcpy(&offset, name - sizeof(offset), sizeof(offset));
+        if (name && offset < data.size - (name - NAME_OFFSET - data.bytes))
+            disabled = (name - NAME_OFFSET)[offset] == '1' ? NO : YES;
+    }
+    buffer__free(&maps);
+    buffer__free(&data);
+    return disabled;
+}
+
+static bool status_allows(const struct candidate *candidate, bool to_signal, struct attach_check *check)
+{
+    struct buffer status = { 0 };
+    target__read_proc(candidate->target, "status", &status);
+    char state = *status_line(&status, "State");
+    bool catches = strtoull(status_line(&status, "SigCgt"), NULL, 16) & 1ULL << (SIGQUIT - 1);
+    buffer__free(&status);
+    if (state == 'T' || state == 't')
+        return impossible(check, "let it run, and record again", "it is stopped, and cannot answer");
+    if (to_signal && !catches)
+        return impossible(check, AGENTPATH_REMEDY, "it has no attach socket, and the signal to open one would kill it");
+    return true;
+}
+
+static bool may_signal(const struct candidate *candidate, const struct jvm_facts *facts, struct attach_check *check)
+{
+    SCOPED_FD tmp = open_inside(candidate, "/tmp", O_DIRECTORY);
+    if (tmp < 0 || has_mount_flag(tmp, ST_RDONLY))
+        return impossible(check, "give it a writable /tmp, or " AGENTPATH_REMEDY,
+                          "it has no writable /tmp for its attach socket");
+    if (facts->signals_reduced == YES || !facts->dispatcher)
+        return impossible(check, AGENTPATH_REMEDY, "its attach socket is gone, and with -Xrs it opens no other");
+    if (facts->listener && facts->release < FIRST_RELEASE_TO_REOPEN_SOCKET)
+        return impossible(check, "restart it, and keep /tmp cleaners away from .java_pid files",
+                          "its attach socket was deleted, and this JVM may not open another");
+    if (facts->attach_disabled == UNKNOWN)
+        return impossible(check, "run weft as root, or " AGENTPATH_REMEDY,
+                          "weft cannot read whether it allows attach, and asking could make it print a thread dump");
+    return true;
+}
+
+static bool agent_is_absent(const struct candidate *candidate, struct attach_check *check)
+{
+    SCOPED_FD channel = connection__find(target__proc(candidate->target), SIZE_MAX);
+    if (channel < 0)
+        return true;
+    if (connection__is_taken(channel))
+        return attach_check__refuse(check, ATTACH_BUSY, "end that recording first",
+                                    "another recording is using its agent");
+    return attach_check__refuse(check, ATTACH_NEEDLESS, "", "the agent is loaded");
+}
+
+static bool can_attach(const struct candidate *candidate, struct attach_check *check)
+{
+    const struct target_view *view = target__view(candidate->target);
+    struct jvm_facts facts = { 0 };
+    // The threads first: an agent from the command line is there before they are.
+    survey_threads(candidate, &facts);
+    if (!agent_is_absent(candidate, check))
+        return false;
+
+    size_t count;
+    const struct mapping *mappings = address_space__mappings(view->space, &count);
+    for (size_t i = 0; i < count; i++)
+        if (mappings[i].file && text_starts_with(text_base_name(mappings[i].file->path), "libj9vm"))
+            return impossible(check, AGENTPATH_REMEDY, "it is OpenJ9, and weft attaches only to HotSpot");
+    if (!address_space__library(view->space, LIBRARY_JVM))
+        return impossible(check, "", "it is not a JVM");
+    if (!facts.serving)
+        return attach_check__refuse(check, ATTACH_TOO_EARLY, "if it has started, " AGENTPATH_REMEDY,
+                                    "it is still starting, or is not a HotSpot JVM");
+    if (geteuid() != 0 && (geteuid() != candidate->identity.user || getegid() != candidate->identity.group))
+        return impossible(check, "run weft as root, or as that user and group", "it runs as user %u and group %u",
+                          candidate->identity.user, candidate->identity.group);
+
+    read_flags(view->pid, &facts);
+    if (facts.attach_disabled == UNKNOWN)
+        facts.attach_disabled = counters_say_disabled(candidate);
+    if (facts.attach_disabled == YES)
+        return impossible(check, AGENTPATH_REMEDY, "attach is disabled (-XX:+DisableAttachMechanism)");
+    if (facts.loading_enabled == NO)
+        return impossible(check, AGENTPATH_REMEDY, "it refuses agents at run time (-XX:-EnableDynamicAgentLoading)");
+
+    SCOPED_FD socket = candidate__socket(candidate);
+    if (socket < 0 && !may_signal(candidate, &facts, check))
+        return false;
+    const char *path;
+    SCOPED_FD folder = candidate__library_folder(candidate, &(size_t){ 0 }, &path);
+    if (folder < 0)
+        return impossible(check, AGENTPATH_REMEDY, "it has no writable folder from which code may be run");
+    return status_allows(candidate, socket < 0, check);
+}
+
+void candidate__check(const struct candidate *candidate, struct attach_check *check)
+{
+    if (can_attach(candidate, check))
+        *check = (struct attach_check){ .prospect = ATTACH_POSSIBLE, .finding = "the agent can be attached" };
+}
+
+void attach_check(pid_t pid, struct attach_check *check)
+{
+    struct candidate candidate;
+    if (candidate__open(&candidate, pid, check))
+        candidate__check(&candidate, check);
+    candidate__close(&candidate);
+}

@@ -1,0 +1,37 @@
+// A JVM as attach sees it. It is opened afresh and shares nothing with the recording, so that a worker can use it.
+#pragma once
+
+#include "host/target.h"
+#include "link/attach_check.h"
+
+#define AGENTPATH_REMEDY \
+    "start it with -agentpath:PREFIX/lib/weft/libweft-agent.so, from a volume if it is in a container"
+
+// As weft's user namespace sees them.
+struct identity {
+    uid_t user;
+    gid_t group;
+};
+
+struct candidate {
+    struct mapped_files *files;
+    struct target *target;
+    struct identity identity; // effective
+    char socket_path[32];     // in its root
+    char trigger_name[32];    // in its /tmp
+};
+
+// On failure, `check` says why.
+bool candidate__open(struct candidate *candidate, pid_t pid, struct attach_check *check);
+void candidate__close(struct candidate *candidate);
+
+void candidate__check(const struct candidate *candidate, struct attach_check *check);
+// An O_PATH descriptor of its attach socket, or -errno.
+int candidate__socket(const struct candidate *candidate);
+// An O_PATH descriptor of the next folder of its own from which it could load a library, or -1. `*next` starts at 0.
+int candidate__library_folder(const struct candidate *candidate, size_t *next, const char **path);
+
+// Sets the check, and returns false.
+PRINTF_LIKE(4)
+bool attach_check__refuse(struct attach_check *check, enum attach_prospect prospect, const char *remedy,
+                          const char *format, ...);

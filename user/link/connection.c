@@ -1,0 +1,173 @@
+#include "link/connection.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+static bool has_channel_name(int folder, const char *name)
+{
+    static const char expected[] = "/memfd:" WIRE_NAME " (deleted)";
+    char text[sizeof(expected)];
+    return readlinkat(folder, name, text, sizeof(text)) == sizeof(text) - 1 &&
+           memcmp(text, expected, sizeof(text) - 1) == 0;
+}
+
+// Anything can be given that name. Only a plain memfd is safe to open, and only a sealed one to map.
+static int open_channel(int folder, const char *name)
+{
+    SCOPED_FD path = openat(folder, name, O_PATH | O_CLOEXEC);
+    SCOPED_FD model = memfd_create("model", MFD_CLOEXEC);
+    struct statx found, plain;
+    if (statx(path, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &found) != 0 ||
+        statx(model, "", AT_EMPTY_PATH, 0, &plain) != 0 || found.stx_dev_major != plain.stx_dev_major ||
+        found.stx_dev_minor != plain.stx_dev_minor)
+        return -ENOENT;
+
+    char own[32];
+    snprintf(own, sizeof(own), "/proc/self/fd/%d", path);
+    int fd = open(own, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    int seals = fd < 0 ? -1 : fcntl(fd, F_GET_SEALS);
+    struct stat status;
+    if (seals >= 0 && seals & F_SEAL_SHRINK && fstat(fd, &status) == 0 && status.st_size == WIRE_CHANNEL_BYTES)
+        return fd;
+    file_close(&fd);
+    return -ENOENT;
+}
+
+int connection__find(int proc, size_t most)
+{
+    int fd = openat(proc, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder) {
+        file_close(&fd);
+        return -ENOENT;
+    }
+    int channel = -ENOENT;
+    for (const struct dirent *entry; channel < 0 && most-- > 0 && (entry = readdir(folder));)
+        if (has_channel_name(fd, entry->d_name))
+            channel = open_channel(fd, entry->d_name);
+    closedir(folder);
+    return channel;
+}
+
+bool connection__is_taken(int channel)
+{
+    struct flock probe = { .l_type = F_WRLCK };
+    return fcntl(channel, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
+}
+
+static uint32_t at_most(uint64_t value, uint32_t most)
+{
+    return value < 1 ? 1 : value < most ? value : most;
+}
+
+struct wire_request connection__request(const struct agent_request *request)
+{
+    return (struct wire_request){
+        .features = (request->allocations ? WIRE_ALLOCATIONS : 0) | (request->live ? WIRE_LIVE : 0) |
+                    (request->live && request->live_gc ? WIRE_LIVE_GC : 0) |
+                    (request->locks ? WIRE_MONITORS | WIRE_PARKS : 0) | (request->java_stacks ? WIRE_JAVA_STACKS : 0),
+        .allocation_interval = at_most(request->allocation_interval, INT32_MAX),
+        .live_objects = at_most(request->live_objects, WIRE_OBJECTS_MOST),
+        .most_frames = at_most(request->most_frames, WIRE_FRAMES_MOST),
+        .lock_ns = request->lock_ns,
+        .roots_ns = request->live ? request->live_roots_ns : 0,
+    };
+}
+
+int connection__open(struct connection *connection, int channel, uint32_t *holder)
+{
+    struct wire_header *header = mmap(NULL, WIRE_CHANNEL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, channel, 0);
+    if (header == MAP_FAILED) {
+        file_close(&channel);
+        return -errno;
+    }
+    int failure = header->magic != WIRE_MAGIC                                              ? -EAGAIN
+                  : fcntl(channel, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) != 0 ? -EBUSY
+                                                                                           : 0;
+    if (failure) {
+        *holder = header->collector_pid;
+        munmap(header, WIRE_CHANNEL_BYTES);
+        close(channel);
+        return failure;
+    }
+    header->collector_pid = getpid();
+    *connection = (struct connection){ .fd = channel, .header = header, .asked = header->asked };
+    return 0;
+}
+
+void connection__close(struct connection *connection)
+{
+    if (!connection->header)
+        return;
+    connection->header->wanted = 0;
+    connection__ring(connection);
+    fcntl(connection->fd, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK });
+    munmap(connection->header, WIRE_CHANNEL_BYTES);
+    file_close(&connection->fd);
+    connection->header = NULL;
+}
+
+void connection__begin(struct connection *connection, const struct agent_request *request)
+{
+    struct wire_header *header = connection->header;
+    struct wire_request wanted = connection__request(request);
+    bool unclaimed = header->heartbeat++ == 0 && header->wanted == 1;
+    if (unclaimed && memcmp(&header->request, &wanted, sizeof(wanted)) == 0) {
+        connection->session = 1;
+        return;
+    }
+    // The heartbeat only grows, so no session before has had this number.
+    connection->session = header->heartbeat % (UINT32_MAX - 2) + 2;
+    header->request = wanted;
+    header->live_limit = 0;
+    header->wanted = connection->session;
+    connection__ring(connection);
+}
+
+bool connection__has_begun(struct connection *connection)
+{
+    if (connection->header->session != connection->session)
+        return false;
+    connection->tail = connection->header->start & ~7ULL;
+    return true;
+}
+
+void connection__ring(struct connection *connection)
+{
+    connection->header->doorbell++;
+    syscall(SYS_futex, &connection->header->doorbell, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
+void connection__ask(struct connection *connection, struct wire_question question)
+{
+    connection->header->questions[connection->asked % WIRE_QUESTIONS] = question;
+    connection->header->asked = ++connection->asked;
+    connection__ring(connection);
+}
+
+int connection__read(struct connection *connection, void *into)
+{
+    uint64_t waiting = connection->header->head - connection->tail;
+    if (waiting == 0)
+        return 0;
+    size_t offset = connection->tail % WIRE_RING_BYTES;
+    const char *start = (const char *)connection->header + WIRE_HEADER_BYTES + offset;
+    uint32_t size = *(const volatile uint32_t *)start;
+    if (waiting > WIRE_RING_BYTES || size > waiting || size < sizeof(struct wire_record) || size % 8 != 0 ||
+        size > WIRE_RECORD_MOST_BYTES || size > WIRE_RING_BYTES - offset)
+        return -EBADMSG;
+    memcpy(into, start, size);
+    connection->tail += size;
+    atomic_store_explicit(&connection->header->tail, connection->tail, memory_order_release);
+    return (int)size;
+}

@@ -1,0 +1,36 @@
+// The collector's end of the memory that it shares with an agent. The JVM can change any of it at any moment.
+#pragma once
+
+#include <stddef.h>
+
+#include "agent/wire.h"
+#include "link/request.h"
+
+struct connection {
+    int fd;
+    struct wire_header *header; // NULL until it is open
+    uint32_t session;
+    uint64_t tail;
+    uint32_t asked;
+};
+
+// Looks for a channel among a process's first `most` descriptors. Returns it open, or -errno.
+int connection__find(int proc, size_t most);
+bool connection__is_taken(int channel);
+
+struct wire_request connection__request(const struct agent_request *request);
+
+// Takes over `channel`. -EAGAIN if the agent is not ready; -EBUSY, and that collector's pid, if another has it.
+int connection__open(struct connection *connection, int channel, uint32_t *holder);
+// The agent sees that its collector has gone.
+void connection__close(struct connection *connection);
+
+// Takes up the session that began with the JVM, if that is just what is wanted, and otherwise asks for a new one.
+void connection__begin(struct connection *connection, const struct agent_request *request);
+// Whether the agent has begun that session. From then on, records can be read.
+bool connection__has_begun(struct connection *connection);
+void connection__ring(struct connection *connection);
+void connection__ask(struct connection *connection, struct wire_question question);
+
+// Copies the next record, of WIRE_RECORD_MOST_BYTES at the most. Returns its size, 0 if there is none, or -EBADMSG.
+int connection__read(struct connection *connection, void *into);

@@ -1,0 +1,311 @@
+#include "link/decoder.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "link/method_slots.h"
+#include "profile/frames.h"
+
+#define OBJECT_BYTES_MOST (1ULL << 40)
+#define UNKNOWN_DESCRIPTOR "()L;" // as for native frames: readers need one that is well-formed
+
+struct decoder {
+    const struct peer *peer;
+    struct decoder_hooks hooks;
+    struct profile *profile;
+    struct method_slots *methods;
+    struct java_threads *threads;
+    struct survivors *survivors;
+    ARRAY(const struct frame *) frames;
+    uint64_t now_ns;
+};
+
+struct decoder *decoder__new(const struct peer *peer, struct decoder_hooks hooks)
+{
+    struct decoder *decoder = mem_new(struct decoder);
+    *decoder = (struct decoder){ .peer = peer, .hooks = hooks, .profile = feed__profile(peer->feed) };
+    decoder->methods = method_slots__new(decoder->profile);
+    decoder->threads = java_threads__new(peer);
+    decoder->survivors = survivors__new(peer);
+    return decoder;
+}
+
+void decoder__free(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    survivors__free(decoder->survivors);
+    java_threads__free(decoder->threads);
+    method_slots__free(decoder->methods);
+    array__free(&decoder->frames);
+    free(decoder);
+}
+
+struct survivors *decoder__survivors(const struct decoder *decoder)
+{
+    return decoder->survivors;
+}
+
+struct java_threads *decoder__threads(const struct decoder *decoder)
+{
+    return decoder->threads;
+}
+
+// On the recording's clock, and never in the future.
+static uint64_t own_time(const struct decoder *decoder, uint64_t time_ns)
+{
+    time_ns -= (uint64_t)decoder->peer->clock_offset_ns;
+    return time_ns < decoder->now_ns ? time_ns : decoder->now_ns;
+}
+
+static void set_span(const struct decoder *decoder, struct event *event, uint64_t time_ns, uint64_t duration_ns)
+{
+    event->time_ns = own_time(decoder, time_ns);
+    uint64_t most_ns = decoder->now_ns - event->time_ns;
+    event->duration_ns = duration_ns < most_ns ? duration_ns : most_ns;
+}
+
+static const struct type *or_unknown(const struct decoder *decoder, const struct type *type)
+{
+    return type ? type : profile__type(decoder->profile, profile__text(decoder->profile, "unknown"), TYPE_APPLICATION);
+}
+
+static bool take_thread(struct decoder *decoder, struct record_reader *reader, bool ended)
+{
+    struct wire_thread head;
+    record_reader__copy(reader, &head, sizeof(head));
+    const struct symbol *name = ended ? NULL : record_reader__text(reader);
+    if (reader->broken)
+        return false;
+    if (ended)
+        java_threads__end(decoder->threads, head.tid, decoder->now_ns);
+    else
+        java_threads__name(decoder->threads, head.tid, name, head.java_id, head.address);
+    return true;
+}
+
+static const struct stack *read_stack(struct decoder *decoder, struct record_reader *reader,
+                                      const struct wire_sample *head)
+{
+    reader->broken |= head->depth > WIRE_FRAMES_MOST;
+    const uint8_t *bytes = record_reader__skip(reader, head->depth, sizeof(struct wire_frame));
+    if (!bytes)
+        return NULL;
+    decoder->frames.count = 0;
+    array__reserve(&decoder->frames, head->depth + 2U);
+    const struct frame **frames = decoder->frames.items;
+    size_t depth = 0;
+    for (; depth < head->depth; depth++) {
+        struct wire_frame frame;
+        memcpy(&frame, bytes + depth * sizeof(frame), sizeof(frame));
+        frames[depth] = method_slots__frame(decoder->methods, frame);
+    }
+    if (head->truncated)
+        frames[depth++] = profile__marker(decoder->profile, MARKER_TRUNCATED);
+    else if (depth == 0)
+        frames[depth++] = profile__native_frame(decoder->profile, LIBRARY_JVM, "(no Java frames)", FRAME_NATIVE);
+    return feed__stack(decoder->peer->feed, frames, depth);
+}
+
+// The gaps between samples are exponential, so an object is sampled with probability 1 - exp(-size / interval).
+static uint64_t unbiased_weight(uint64_t size, uint64_t interval)
+{
+    return interval ? (uint64_t)((double)size / -expm1(-(double)size / (double)interval) + 0.5) : size;
+}
+
+static bool take_allocation(struct decoder *decoder, struct event *event, const struct wire_sample *head)
+{
+    const struct agent_request *request = &decoder->peer->request;
+    if (head->allocation.size == 0 || head->allocation.size > OBJECT_BYTES_MOST)
+        return false;
+    event->kind = EVENT_ALLOCATION;
+    event->time_ns = own_time(decoder, head->time_ns);
+    event->weight = unbiased_weight(head->allocation.size, request->allocation_interval);
+    if (request->live)
+        survivors__add(decoder->survivors, event, &head->allocation);
+    if (request->allocations)
+        feed__emit(decoder->peer->feed, event);
+    return true;
+}
+
+static bool take_sample(struct decoder *decoder, struct record_reader *reader)
+{
+    struct wire_sample head;
+    record_reader__copy(reader, &head, sizeof(head));
+    struct event event = { .stack = read_stack(decoder, reader, &head) };
+    event.type = or_unknown(decoder, record_reader__class(reader));
+    if (reader->broken)
+        return false;
+    event.thread = java_threads__get(decoder->threads, head.tid);
+    if (head.record.type == WIRE_ALLOCATION)
+        return take_allocation(decoder, &event, &head);
+
+    event.kind = head.record.type == WIRE_MONITOR ? EVENT_MONITOR : EVENT_PARK;
+    set_span(decoder, &event, head.time_ns, head.wait.duration_ns);
+    event.weight = event.duration_ns;
+    event.lock.holder = java_threads__holder(decoder->threads, head.wait.holder);
+    event.lock.id = (uint64_t)feed__process(decoder->peer->feed)->facts.pid << 32 | head.wait.hash;
+    event.lock.timeout_ns = head.wait.timeout_ns & INT64_MAX;
+    feed__emit(decoder->peer->feed, &event);
+    return true;
+}
+
+static bool take_pause(struct decoder *decoder, struct record_reader *reader)
+{
+    struct wire_pause head;
+    if (!record_reader__copy(reader, &head, sizeof(head)))
+        return false;
+    struct event event = { .kind = EVENT_COLLECTION, .collection.number = head.number };
+    set_span(decoder, &event, head.time_ns, head.duration_ns);
+    feed__emit(decoder->peer->feed, &event);
+    return true;
+}
+
+static bool take_deaths(struct decoder *decoder, struct record_reader *reader)
+{
+    struct wire_deaths head;
+    record_reader__copy(reader, &head, sizeof(head));
+    for (uint32_t i = 0, slot; i < head.count && record_reader__copy(reader, &slot, sizeof(slot)); i++)
+        survivors__bury(decoder->survivors, slot, own_time(decoder, head.time_ns));
+    return !reader->broken;
+}
+
+static bool take_swept(struct decoder *decoder, struct record_reader *reader)
+{
+    struct wire_swept head;
+    if (!record_reader__copy(reader, &head, sizeof(head)))
+        return false;
+    head.time_ns = own_time(decoder, head.time_ns);
+    survivors__swept(decoder->survivors, &head);
+    return true;
+}
+
+static const struct frame *read_named_frame(struct decoder *decoder, struct record_reader *reader)
+{
+    int32_t line;
+    record_reader__copy(reader, &line, sizeof(line));
+    const struct type *type = record_reader__dotted_class(reader);
+    const struct symbol *name = record_reader__text(reader);
+    if (!type || !name)
+        return profile__marker(decoder->profile, MARKER_UNNAMED);
+    const struct method *method =
+        profile__method(decoder->profile, type, name, profile__text(decoder->profile, UNKNOWN_DESCRIPTOR));
+    return profile__frame(decoder->profile, method, line == WIRE_LINE_NATIVE ? FRAME_NATIVE : FRAME_COMPILED,
+                          line > 0 ? line : 0, 0);
+}
+
+static bool take_java_stack(struct decoder *decoder, struct record_reader *reader)
+{
+    struct wire_java_stack head;
+    record_reader__copy(reader, &head, sizeof(head));
+    decoder->frames.count = 0;
+    while (decoder->frames.count < head.depth && !reader->broken) {
+        const struct frame *frame = read_named_frame(decoder, reader);
+        array__push(&decoder->frames, frame);
+    }
+    if (reader->broken || head.answer > WIRE_THREAD_UNKNOWN)
+        return false;
+    if (head.truncated)
+        array__push(&decoder->frames, profile__marker(decoder->profile, MARKER_TRUNCATED));
+    struct java_stack stack = { head.serial, head.depth ? head.answer : WIRE_THREAD_UNKNOWN, decoder->frames.items,
+                                decoder->frames.count };
+    decoder->hooks.on_java_stack(decoder->hooks.context, &stack);
+    return true;
+}
+
+// In the words of the JDK's own recorder, which its readers show.
+static const struct {
+    const char *system, *type;
+} roots[WIRE_ROOT_COUNT] = {
+    [WIRE_ROOT_STATIC] = { "Class Loader Data", "Static Field" },
+    [WIRE_ROOT_STACK] = { "Threads", "Stack Variable" },
+    [WIRE_ROOT_JNI_LOCAL] = { "Threads", "Local JNI Handle" },
+    [WIRE_ROOT_JNI_GLOBAL] = { "Global JNI Handles", "Global JNI Handle" },
+    [WIRE_ROOT_THREAD] = { "Threads", "Thread Object" },
+    [WIRE_ROOT_MONITOR] = { "Object Monitor", "Locked Monitor" },
+    [WIRE_ROOT_CLASS] = { "System Dictionary", "System Class" },
+    [WIRE_ROOT_OTHER] = { "Universe", "<unknown>" },
+};
+
+static bool take_path(struct decoder *decoder, struct record_reader *reader)
+{
+    struct wire_path head;
+    if (!record_reader__copy(reader, &head, sizeof(head)) || head.length > WIRE_PATH_MOST ||
+        head.root >= WIRE_ROOT_COUNT)
+        return false;
+    struct reference steps[WIRE_PATH_MOST];
+    for (uint32_t i = 0; i < head.length; i++) {
+        struct wire_step step;
+        record_reader__copy(reader, &step, sizeof(step));
+        steps[i] = (struct reference){ .object_id = step.object,
+                                       .array_index = step.array_index & INT32_MAX,
+                                       .array_length = step.array_length & INT32_MAX,
+                                       .skipped = step.skipped & INT32_MAX };
+        steps[i].type = or_unknown(decoder, record_reader__class(reader));
+        steps[i].field = record_reader__text(reader);
+    }
+    const struct type *holder = record_reader__class(reader);
+    if (reader->broken)
+        return false;
+
+    struct root_path path = { .steps = steps, .length = head.length };
+    path.root_system = profile__text(decoder->profile, roots[head.root].system);
+    path.root_type = profile__text(decoder->profile, roots[head.root].type);
+    if (holder && head.length >= 2 && steps[head.length - 2].field) {
+        char *text = mem_format("%s.%s", holder->name->text, steps[head.length - 2].field->text);
+        for (char *at = text; *at; at++)
+            *at = (char)(*at == '/' ? '.' : *at);
+        path.root_description = profile__text(decoder->profile, text);
+        free(text);
+    }
+    survivors__set_path(decoder->survivors, head.slot, &path);
+    return true;
+}
+
+static bool take_searched(struct decoder *decoder, struct record_reader *reader)
+{
+    struct wire_searched head;
+    if (!record_reader__copy(reader, &head, sizeof(head)) || head.end > WIRE_SEARCH_REFUSED)
+        return false;
+    decoder->hooks.on_searched(decoder->hooks.context, &head);
+    return true;
+}
+
+bool decoder__take(struct decoder *decoder, const void *bytes, size_t size, uint64_t now_ns)
+{
+    struct record_reader reader = { .profile = decoder->profile, .at = bytes, .end = (const uint8_t *)bytes + size };
+    struct record_reader ahead = reader;
+    struct wire_record record;
+    if (size > WIRE_RECORD_MOST_BYTES || !record_reader__copy(&ahead, &record, sizeof(record)))
+        return false;
+    decoder->now_ns = now_ns;
+
+    switch (record.type) {
+    case WIRE_PADDING:
+        return true;
+    case WIRE_METHOD:
+        return method_slots__define(decoder->methods, &reader);
+    case WIRE_THREAD:
+    case WIRE_THREAD_END:
+        return take_thread(decoder, &reader, record.type == WIRE_THREAD_END);
+    case WIRE_ALLOCATION:
+    case WIRE_MONITOR:
+    case WIRE_PARK:
+        return take_sample(decoder, &reader);
+    case WIRE_PAUSE:
+        return take_pause(decoder, &reader);
+    case WIRE_DEATHS:
+        return take_deaths(decoder, &reader);
+    case WIRE_SWEPT:
+        return take_swept(decoder, &reader);
+    case WIRE_JAVA_STACK:
+        return take_java_stack(decoder, &reader);
+    case WIRE_PATH:
+        return take_path(decoder, &reader);
+    case WIRE_SEARCHED:
+        return take_searched(decoder, &reader);
+    default:
+        return false;
+    }
+}

@@ -1,0 +1,230 @@
+// The agent's stack is of a later moment than the sample, so it is used only where it still fits:
+//
+// - It is joined to the sample's native and kernel frames if the thread has not left the call. The evidence is the
+//   thread's stack, from the first return into the JVM outwards, which is the same in the sample, before the agent is
+//   asked, and after it has answered.
+// - It replaces a sample that ran Java or the JVM's own code, if the thread is still running Java.
+//
+// Any other sample stays as it came, and is counted.
+#include "link/late_stacks.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "profile/frames.h"
+
+#define WAITING_MOST 4096
+#define PATIENCE SECOND
+
+// A stretch of the thread's stack, as it was in the sample.
+struct evidence {
+    uint64_t address, hash;
+    size_t size; // 0 if there is none
+};
+
+struct waiting {
+    struct event sample; // what it points to is held
+    uint32_t serial;
+    uint64_t asked_ns;
+    struct evidence evidence;
+    bool ran_java;
+};
+
+struct late_stacks {
+    struct feed *feed;
+    const struct target_view *target;
+    ARRAY(struct waiting) waiting;
+    uint32_t serials;
+    uint64_t moved_on, unanswered; // not yet reported
+    uint64_t reported_ns;
+    ARRAY(const struct frame *) frames;
+};
+
+struct late_stacks *late_stacks__new(struct feed *feed, const struct target_view *target)
+{
+    struct late_stacks *late = mem_new(struct late_stacks);
+    *late = (struct late_stacks){ .feed = feed, .target = target };
+    return late;
+}
+
+static void each_name(const struct event *sample, void (*visit)(const void *thing))
+{
+    visit(sample->thread);
+    visit(sample->stack);
+    visit(sample->name);
+    if (sample->kind == EVENT_OFF_CPU) {
+        visit(sample->wait.call);
+        visit(sample->wait.file);
+        visit(sample->wait.waker);
+    }
+}
+
+static bool is_jvm_library(const char *name)
+{
+    return strcmp(name, LIBRARY_JVM) == 0 || text_starts_with(name, "libj9");
+}
+
+static bool points_into_jvm(const struct late_stacks *late, const struct snapshot *snapshot, size_t offset)
+{
+    uint64_t word;
+    memcpy(&word, snapshot__stack(snapshot) + offset, sizeof(word));
+    const struct mapping *mapping = address_space__find(late->target->space, word, snapshot->record.time_ns);
+    return mapping && (mapping->kind == MAPPING_ANONYMOUS ||
+                       (mapping->file && is_jvm_library(text_base_name(mapping->file->path))));
+}
+
+static struct evidence evidence_in(const struct late_stacks *late, const struct snapshot *snapshot)
+{
+    if (snapshot->flags & (SNAPSHOT_CUT | SNAPSHOT_HOLES) || snapshot->stack_size < RED_ZONE_BYTES)
+        return (struct evidence){ 0 };
+    size_t start = RED_ZONE_BYTES, end = snapshot->stack_size & ~7U;
+    while (start < end && !points_into_jvm(late, snapshot, start))
+        start += 8;
+    while (start < end && !points_into_jvm(late, snapshot, end - 8))
+        end -= 8;
+    return (struct evidence){ snapshot->stack_address + start,
+                              XXH3_64bits(snapshot__stack(snapshot) + start, end - start), end - start };
+}
+
+static bool still_holds(const struct late_stacks *late, struct evidence evidence)
+{
+    if (evidence.size == 0)
+        return false;
+    void *bytes = mem_resize(NULL, evidence.size, 1);
+    bool same = memory__read(&late->target->memory, evidence.address, bytes, evidence.size) &&
+                XXH3_64bits(bytes, evidence.size) == evidence.hash;
+    explicit_bzero(bytes, evidence.size);
+    free(bytes);
+    return same;
+}
+
+// How many frames come before the marker that stands for the Java frames.
+static size_t native_depth(const struct stack *stack)
+{
+    size_t depth = stack->depth;
+    while (depth > 0 && !frame__is_marker(stack->frames[depth - 1]))
+        depth--;
+    return depth > 0 ? depth - 1 : 0;
+}
+
+static bool ran_java(const struct event *sample, const struct snapshot *snapshot)
+{
+    for (size_t i = 0, depth = native_depth(sample->stack); i < depth; i++) {
+        const struct frame *frame = sample->stack->frames[i];
+        if (frame->kind != FRAME_KERNEL && !is_jvm_library(frame->method->type->name->text))
+            return false;
+    }
+    return !(snapshot->flags & SNAPSHOT_IN_SYSCALL);
+}
+
+// A question that was put after the sample was taken serves it too.
+static uint32_t open_question(const struct late_stacks *late, const struct event *sample, uint64_t *asked_ns)
+{
+    for (size_t i = late->waiting.count; i-- > 0;) {
+        const struct waiting *other = &late->waiting.items[i];
+        if (other->sample.thread == sample->thread && other->asked_ns > sample->time_ns + sample->duration_ns) {
+            *asked_ns = other->asked_ns;
+            return other->serial;
+        }
+    }
+    return 0;
+}
+
+uint32_t late_stacks__add(struct late_stacks *late, const struct event *sample, const struct snapshot *snapshot)
+{
+    struct waiting waiting = { .sample = *sample, .ran_java = ran_java(sample, snapshot) };
+    if (native_depth(sample->stack) > 0)
+        waiting.evidence = evidence_in(late, snapshot);
+    if (!still_holds(late, waiting.evidence))
+        waiting.evidence.size = 0;
+    bool hopeless = !waiting.ran_java && waiting.evidence.size == 0;
+    if (hopeless || late->waiting.count >= WAITING_MOST) {
+        *(hopeless ? &late->moved_on : &late->unanswered) += 1;
+        feed__emit(late->feed, &waiting.sample);
+        return 0;
+    }
+
+    waiting.serial = open_question(late, sample, &waiting.asked_ns);
+    bool ask = waiting.serial == 0;
+    if (ask) {
+        waiting.serial = late->serials = late->serials % UINT32_MAX + 1;
+        waiting.asked_ns = clock_now_ns();
+    }
+    each_name(sample, profile_hold);
+    array__push(&late->waiting, waiting);
+    return ask ? waiting.serial : 0;
+}
+
+static const struct stack *join(struct late_stacks *late, const struct stack *native, size_t depth,
+                                const struct java_stack *java)
+{
+    late->frames.count = 0;
+    array__reserve(&late->frames, depth + java->depth + 2);
+    const struct frame **frames = late->frames.items;
+    for (size_t i = 0; i < depth + java->depth; i++)
+        frames[i] = i < depth ? native->frames[i] : java->frames[i - depth];
+    frames[depth + java->depth] = profile__marker(feed__profile(late->feed), MARKER_BIASED);
+    return feed__stack(late->feed, frames, depth + java->depth + 1);
+}
+
+// `java` is NULL if no answer has come.
+static void finish(struct late_stacks *late, const struct waiting *waiting, const struct java_stack *java)
+{
+    struct event event = waiting->sample;
+    if (!java || java->answer == WIRE_THREAD_UNKNOWN) {
+        late->unanswered++;
+    } else {
+        bool in_java = java->answer == WIRE_THREAD_RUNNABLE && java->frames[0]->kind != FRAME_NATIVE;
+        if (in_java && waiting->ran_java)
+            event.stack = join(late, event.stack, 0, java);
+        else if (!in_java && still_holds(late, waiting->evidence))
+            event.stack = join(late, event.stack, native_depth(event.stack), java);
+        else
+            late->moved_on++;
+    }
+    feed__emit(late->feed, &event);
+    each_name(&waiting->sample, profile_release);
+}
+
+// Finishes the samples that `java` answers, or without it those that were asked about before `before_ns`.
+static void finish_some(struct late_stacks *late, const struct java_stack *java, uint64_t before_ns)
+{
+    size_t kept = 0;
+    array__each (waiting, &late->waiting) {
+        if (java ? waiting->serial == java->serial : waiting->asked_ns < before_ns)
+            finish(late, waiting, java);
+        else
+            late->waiting.items[kept++] = *waiting;
+    }
+    late->waiting.count = kept;
+}
+
+void late_stacks__answer(struct late_stacks *late, const struct java_stack *stack)
+{
+    finish_some(late, stack, 0);
+}
+
+void late_stacks__expire(struct late_stacks *late, uint64_t now_ns)
+{
+    finish_some(late, NULL, now_ns - PATIENCE);
+    if (now_ns - late->reported_ns < SECOND)
+        return;
+    feed__lose(late->feed, "samples without Java frames: the thread had moved on when the agent looked",
+               late->moved_on);
+    feed__lose(late->feed, "samples without Java frames: the agent gave none in time", late->unanswered);
+    late->moved_on = late->unanswered = 0;
+    late->reported_ns = now_ns;
+}
+
+void late_stacks__free(struct late_stacks *late)
+{
+    if (!late)
+        return;
+    late_stacks__expire(late, UINT64_MAX);
+    array__free(&late->waiting);
+    array__free(&late->frames);
+    free(late);
+}

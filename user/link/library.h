@@ -1,0 +1,14 @@
+// The agent's library, which weft carries inside itself.
+#pragma once
+
+#include "base/error.h"
+
+#define LIBRARY_FILE_NAME "libweft-agent.so"
+
+// Creates `name`, which must not exist, readable by all. Leaves nothing on failure.
+int library__write(int folder, const char *name);
+
+// A copy that stays, for -agentpath: a JVM does not start if that file is missing, and may inherit the option long
+// after weft has gone. It is in /var/cache/weft for root, and in the user's cache folder otherwise. The caller frees
+// `*path`.
+int library__publish(char **path, struct error *error);

@@ -1,0 +1,387 @@
+#include "link/link.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "link/attach.h"
+#include "link/connection.h"
+#include "link/late_stacks.h"
+#include "link/notices.h"
+
+#define FIRST_DESCRIPTORS 64 // an agent that came with the JVM has one of these
+#define CONNECT_PATIENCE (60 * SECOND)
+#define BEGIN_PATIENCE (30 * SECOND)
+#define STOP_PATIENCE (10 * SECOND)
+#define FULL_COLLECTION_PATIENCE (60 * SECOND)
+#define HASTE (200 * MILLISECOND)
+
+// An agent may take only so much of the collector's thread, and add to the profile only so fast. What is beyond that
+// stays in the ring, where the agent drops it and counts.
+#define DRAIN_TIME (10 * MILLISECOND)
+#define LAST_DRAIN_TIME SECOND
+#define GROWTH_BYTES_AT_ONCE (128.0 * MIB)
+#define GROWTH_BYTES_PER_SECOND (4.0 * MIB)
+#define BYTES_PER_ENTRY 64
+
+// It outlives a link that is freed first.
+struct search {
+    struct link *link;
+    atomic_bool cancelled;
+    pid_t pid;
+    int pidfd, channel;
+    struct attach_check check;
+};
+
+struct link {
+    struct target *target;
+    struct workers *attachers;
+    struct peer peer;
+    enum link_state state;
+    uint64_t deadline_ns; // of the step under way
+    struct search *search;
+    uint64_t born_ns, next_search_ns;
+
+    struct connection connection;
+    bool begun; // the agent has begun the session
+    uint32_t granted;
+    struct decoder *decoder;
+    struct late_stacks *late;
+    void *record;
+    double growth_bytes;
+    uint64_t polled_ns, counted_ns, haste_until_ns, pause_started_ns;
+    uint64_t losses[WIRE_LOSS_COUNT];
+    uint64_t heap_used, heap_committed;
+};
+
+static pid_t outer_tid(void *target, pid_t inner_tid)
+{
+    return target__outer_tid(target, inner_tid);
+}
+
+// 0 on a kernel without time namespaces.
+static int64_t clock_offset_of(int proc, const char *path)
+{
+    struct buffer text = { 0 };
+    int64_t offset_ns = 0;
+    if (file_read_at(proc, path, 4 * KIB, &text) == 0) {
+        char *at = strchrnul(buffer__text(&text), ' '); // the first line is the monotonic clock's
+        uint64_t seconds = strtoll(at, &at, 10);
+        offset_ns = (int64_t)(seconds * SECOND + strtoull(at, NULL, 10));
+    }
+    buffer__free(&text);
+    return offset_ns;
+}
+
+static void disconnect(struct link *link, enum link_state state)
+{
+    if (link->search) {
+        link->search->link = NULL;
+        link->search->cancelled = true;
+        link->search = NULL;
+    }
+    connection__close(&link->connection);
+    late_stacks__free(link->late);
+    link->late = NULL;
+    link->begun = false;
+    link->state = state;
+}
+
+static void fail(struct link *link, const char *finding, const char *remedy)
+{
+    notice_no_agent(link->peer.feed, finding, remedy);
+    disconnect(link, LINK_FAILED);
+}
+
+static void begin_session(struct link *link)
+{
+    link->begun = false;
+    link->deadline_ns = clock_now_ns() + BEGIN_PATIENCE;
+    connection__begin(&link->connection, &link->peer.request);
+}
+
+static void connect_to(struct link *link, int channel)
+{
+    uint32_t holder = 0;
+    int failure = connection__open(&link->connection, channel, &holder);
+    if (!failure) {
+        link->peer.clock_offset_ns = clock_offset_of(target__proc(link->target), "timens_offsets") -
+                                     clock_offset_of(AT_FDCWD, "/proc/self/timens_offsets");
+        begin_session(link);
+    } else if (failure == -EBUSY) {
+        char finding[80];
+        snprintf(finding, sizeof(finding), "another recording, by pid %u, is using it", holder);
+        fail(link, finding, "end that one first");
+    } else if (failure != -EAGAIN) {
+        fail(link, "its channel cannot be mapped", "");
+    }
+}
+
+static void run_search(void *argument)
+{
+    struct search *search = argument;
+    search->channel = search->cancelled ? -1 : attach(search->pid, search->pidfd, &search->cancelled, &search->check);
+}
+
+static void end_search(void *argument)
+{
+    struct search *search = argument;
+    struct link *link = search->link;
+    if (link)
+        link->search = NULL;
+    if (link && !link->connection.header) {
+        // A JVM that is slow to start is asked less and less often.
+        uint64_t now_ns = clock_now_ns();
+        link->next_search_ns = now_ns + (now_ns - link->born_ns) / 4;
+        if (search->channel >= 0) {
+            connect_to(link, search->channel);
+            search->channel = -1;
+        } else if (search->check.prospect != ATTACH_TOO_EARLY || now_ns > link->deadline_ns) {
+            fail(link, search->check.finding, search->check.remedy);
+        }
+    }
+    file_close(&search->channel);
+    file_close(&search->pidfd);
+    free(search);
+}
+
+static void seek(struct link *link, uint64_t now_ns)
+{
+    int channel = connection__find(target__proc(link->target), FIRST_DESCRIPTORS);
+    if (channel >= 0)
+        connect_to(link, channel);
+    if (channel >= 0 || link->search || now_ns < link->next_search_ns)
+        return;
+
+    struct search *search = mem_new(struct search);
+    *search = (struct search){ .link = link, .pid = target__view(link->target)->pid, .channel = -1 };
+    search->pidfd = fcntl(target__pidfd(link->target), F_DUPFD_CLOEXEC, 0);
+    if (search->pidfd >= 0 && workers__submit(link->attachers, run_search, end_search, search)) {
+        link->search = search;
+    } else {
+        file_close(&search->pidfd);
+        free(search);
+    }
+}
+
+struct link *link__new(struct target *target, struct feed *feed, const struct agent_request *request,
+                       struct workers *attachers)
+{
+    struct link *link = mem_new(struct link);
+    link->target = target;
+    link->attachers = attachers;
+    link->peer = (struct peer){ .feed = feed,
+                                .request = *request,
+                                .memory = target__view(target)->memory,
+                                .outer_tid = outer_tid,
+                                .context = target };
+    link->peer.request.allocation_interval = connection__request(request).allocation_interval;
+    link->growth_bytes = GROWTH_BYTES_AT_ONCE;
+    link->born_ns = link->polled_ns = clock_now_ns();
+    link->deadline_ns = link->born_ns + CONNECT_PATIENCE;
+    seek(link, link->born_ns);
+    return link;
+}
+
+void link__free(struct link *link)
+{
+    if (!link)
+        return;
+    disconnect(link, LINK_STOPPED);
+    decoder__free(link->decoder);
+    free(link->record);
+    free(link);
+}
+
+static void on_java_stack(void *context, const struct java_stack *stack)
+{
+    struct link *link = context;
+    if (link->late)
+        late_stacks__answer(link->late, stack);
+}
+
+static void on_searched(void *context, const struct wire_searched *search)
+{
+    struct link *link = context;
+    // Once, and only if it was asked for.
+    if (link->peer.request.live_roots_ns && link->granted & WIRE_LIVE)
+        notice_searched(link->peer.feed, search);
+    link->granted &= ~WIRE_LIVE;
+}
+
+static void take_up_session(struct link *link)
+{
+    const struct wire_header *header = link->connection.header;
+    link->begun = true;
+    link->granted = header->granted;
+    link->peer.stack_base_offset = header->stack_base_offset;
+    link->peer.stack_size_offset = header->stack_size_offset;
+    memset(link->losses, 0, sizeof(link->losses));
+    if (link->decoder) {
+        feed__lose(link->peer.feed, "tracked objects forgotten: the collector stalled, and the agent let them go",
+                   survivors__census(decoder__survivors(link->decoder)).tracked);
+        decoder__free(link->decoder);
+    } else if (header->ending != WIRE_NO_MEMORY && header->ending != WIRE_UNFIT_JVM) {
+        notice_started(link->peer.feed, connection__request(&link->peer.request).features, link->granted,
+                       header->sampler_error);
+    }
+    link->decoder = decoder__new(&link->peer, (struct decoder_hooks){ on_java_stack, on_searched, link });
+    if (!link->record)
+        link->record = mem_resize(NULL, WIRE_RECORD_MOST_BYTES, 1);
+    if (link->granted & WIRE_JAVA_STACKS && !link->late)
+        link->late = late_stacks__new(link->peer.feed, target__view(link->target));
+    if (link->state == LINK_CONNECTING)
+        link->state = LINK_RUNNING;
+}
+
+// Returns 0 when the ring is empty, 1 if records are left, or -EBADMSG.
+static int drain(struct link *link, uint64_t time_ns)
+{
+    const struct profile *profile = feed__profile(link->peer.feed);
+    uint64_t start_ns = clock_now_ns();
+    link->growth_bytes += (double)(start_ns - link->polled_ns) / SECOND * GROWTH_BYTES_PER_SECOND;
+    if (link->growth_bytes > GROWTH_BYTES_AT_ONCE)
+        link->growth_bytes = GROWTH_BYTES_AT_ONCE;
+    link->polled_ns = start_ns;
+
+    for (uint64_t now_ns = start_ns; now_ns - start_ns < time_ns && link->growth_bytes > 0;) {
+        int size = connection__read(&link->connection, link->record);
+        if (size <= 0)
+            return size;
+        size_t entries = profile__size(profile);
+        now_ns = clock_now_ns();
+        if (!decoder__take(link->decoder, link->record, size, now_ns))
+            return -EBADMSG;
+        if (profile__size(profile) > entries)
+            link->growth_bytes -= 2.0 * size + (double)(profile__size(profile) - entries) * BYTES_PER_ENTRY;
+    }
+    return 1;
+}
+
+static void read_gauges(struct link *link, uint64_t now_ns, bool last)
+{
+    struct wire_header *header = link->connection.header;
+    link->heap_used = header->heap_used & INT64_MAX;
+    link->heap_committed = header->heap_committed & INT64_MAX;
+    uint64_t pause_started_ns = header->pause_started_ns;
+    if (pause_started_ns != link->pause_started_ns)
+        link->haste_until_ns = now_ns + HASTE;
+    link->pause_started_ns = pause_started_ns;
+
+    header->live_limit = survivors__tick(decoder__survivors(link->decoder), now_ns);
+    if (link->late)
+        late_stacks__expire(link->late, now_ns);
+    if (now_ns - link->counted_ns < SECOND && !last)
+        return;
+    link->counted_ns = now_ns;
+    java_threads__trim(decoder__threads(link->decoder), now_ns);
+    for (size_t loss = 0; loss < WIRE_LOSS_COUNT; loss++) {
+        uint64_t total = header->losses[loss];
+        notice_loss(link->peer.feed, loss, (total - link->losses[loss]) & UINT32_MAX);
+        link->losses[loss] = total;
+    }
+}
+
+static void end_session(struct link *link, enum wire_ending ending, bool target_gone)
+{
+    if (ending == WIRE_NO_MEMORY) {
+        fail(link, "the JVM had no memory for it", "");
+    } else if (ending == WIRE_UNFIT_JVM) {
+        fail(link, "the JVM lacks methods of Thread or Runtime that it needs", "");
+    } else if (ending == WIRE_COLLECTOR_LOST && link->state == LINK_RUNNING && !target_gone) {
+        begin_session(link);
+    } else {
+        notice_survivors(link->peer.feed, survivors__census(decoder__survivors(link->decoder)));
+        disconnect(link, LINK_STOPPED);
+    }
+}
+
+static void follow_session(struct link *link, uint64_t now_ns, bool target_gone)
+{
+    // Read first, so that all that the session wrote is in the ring.
+    enum wire_ending ending = link->connection.header->ending;
+    bool over = ending != WIRE_RUNNING || target_gone;
+    int left = drain(link, over ? LAST_DRAIN_TIME : DRAIN_TIME);
+    bool overdue = link->state == LINK_STOPPING && now_ns > link->deadline_ns;
+    read_gauges(link, now_ns, over || overdue);
+    if (left < 0) {
+        fail(link, "what it sent is malformed", "something in the JVM is writing over its memory");
+    } else if (over || overdue) {
+        if (!over)
+            log_warning("pid %d: the agent has not finished its last look in time", target__view(link->target)->pid);
+        end_session(link, ending, target_gone);
+    }
+}
+
+enum link_state link__poll(struct link *link, uint64_t now_ns)
+{
+    if (link->state == LINK_STOPPED || link->state == LINK_FAILED)
+        return link->state;
+    bool target_gone = target__view(link->target)->ended_ns || !target__alive(link->target);
+    if (!link->connection.header && !target_gone)
+        seek(link, now_ns);
+    if (link->connection.header) {
+        link->connection.header->heartbeat++;
+        if (!link->begun && connection__has_begun(&link->connection))
+            take_up_session(link);
+    }
+
+    if (link->begun)
+        follow_session(link, now_ns, target_gone);
+    else if (target_gone && link->state != LINK_FAILED)
+        fail(link, "the JVM ended before the agent had started", "");
+    else if (link->connection.header && now_ns > link->deadline_ns)
+        fail(link, "it is loaded, but does not answer", "the JVM may be stopped or frozen");
+    return link->state;
+}
+
+bool link__in_haste(const struct link *link)
+{
+    return link->begun && link->polled_ns < link->haste_until_ns;
+}
+
+void link__heap(const struct link *link, uint64_t *used, uint64_t *committed)
+{
+    *used = link->heap_used;
+    *committed = link->heap_committed;
+}
+
+void link__emit_survivors(struct link *link, uint64_t now_ns, bool last)
+{
+    if (link->decoder)
+        survivors__emit(decoder__survivors(link->decoder), now_ns, link->heap_used, last);
+}
+
+void link__stop(struct link *link)
+{
+    const struct agent_request *request = &link->peer.request;
+    if (link->state != LINK_CONNECTING && link->state != LINK_RUNNING)
+        return;
+    if (!link->connection.header) {
+        fail(link, "the recording ended before it was loaded", "record for longer");
+        return;
+    }
+    link->state = LINK_STOPPING;
+    link->deadline_ns = clock_now_ns() + STOP_PATIENCE;
+    if (request->live)
+        link->deadline_ns += (request->live_gc ? FULL_COLLECTION_PATIENCE : 0) + 2 * request->live_roots_ns;
+    link->connection.header->stop = link->connection.session;
+    connection__ring(&link->connection);
+}
+
+void link__complete_sample(struct link *link, const struct event *sample, const struct snapshot *snapshot)
+{
+    bool answering = link->begun && link->late && link->state == LINK_RUNNING && sample->thread && sample->stack;
+    uint32_t tid = answering ? java_threads__inner_tid(decoder__threads(link->decoder), sample->thread->facts.tid) : 0;
+    if (!tid) {
+        struct event unchanged = *sample;
+        feed__emit(link->peer.feed, &unchanged);
+        return;
+    }
+    uint32_t serial = late_stacks__add(link->late, sample, snapshot);
+    if (serial)
+        connection__ask(&link->connection, (struct wire_question){ .serial = serial, .tid = tid });
+}

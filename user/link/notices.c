@@ -1,0 +1,92 @@
+#include "link/notices.h"
+
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/units.h"
+
+#define SETTING_AGENT "agent"
+#define SETTING_ROOTS "root search"
+#define JVMTI_NOT_AVAILABLE 98
+
+static uint32_t pid_of(const struct feed *feed)
+{
+    return feed__process(feed)->facts.pid;
+}
+
+void notice_no_agent(struct feed *feed, const char *finding, const char *remedy)
+{
+    char *text = mem_format("no agent: %s%s%s", finding, *remedy ? "; " : "", remedy);
+    log_warning("pid %u: %s", pid_of(feed), text);
+    feed__set(feed, SETTING_AGENT, text);
+    free(text);
+}
+
+static void lack(struct feed *feed, struct buffer *setting, const char *text)
+{
+    log_warning("pid %u: %s", pid_of(feed), text);
+    buffer__printf(setting, "; %s", text);
+}
+
+void notice_started(struct feed *feed, uint32_t asked, uint32_t granted, uint32_t sampler_error)
+{
+    uint32_t missing = asked & ~granted;
+    struct buffer setting = { 0 };
+    buffer__printf(&setting, "running");
+    if (missing & (WIRE_ALLOCATIONS | WIRE_LIVE))
+        lack(feed, &setting,
+             sampler_error == 0 ? "no allocations or live objects: sampling them takes JDK 11 or later"
+             : sampler_error == JVMTI_NOT_AVAILABLE
+                 ? "no allocations or live objects: another agent holds the JVM's one allocation sampler; stop the "
+                   "other profiler and record again"
+                 : "no allocations or live objects: the JVM would not start its allocation sampler");
+    if (missing & WIRE_MONITORS)
+        lack(feed, &setting, "no monitor waits: the JVM would not report them");
+    if (missing & WIRE_PARKS)
+        lack(feed, &setting, "no parks: the JVM would not let Unsafe.park be rebound");
+    if (missing & WIRE_JAVA_STACKS)
+        lack(feed, &setting, "no Java stacks from the agent: the JVM's StackTraceElement is of an unknown kind");
+    feed__set(feed, SETTING_AGENT, buffer__text(&setting));
+    buffer__free(&setting);
+}
+
+void notice_searched(struct feed *feed, const struct wire_searched *search)
+{
+    static const char *const endings[] = {
+        [WIRE_SEARCH_COMPLETE] = "",
+        [WIRE_SEARCH_OUT_OF_TIME] = " before its time was up; --live-roots=TIME gives it more",
+        [WIRE_SEARCH_OUT_OF_MEMORY] = " before it had used all the memory that it may",
+        [WIRE_SEARCH_REFUSED] = ", since the JVM would not walk its heap",
+    };
+    char *text =
+        mem_format("paused the JVM for %s and reached %s of %s tracked objects%s", format_time(search->pause_ns).text,
+                   format_count(search->reached).text, format_count(search->wanted).text, endings[search->end]);
+    log_info("pid %u: the search for roots %s", pid_of(feed), text);
+    feed__set(feed, SETTING_ROOTS, text);
+    free(text);
+}
+
+void notice_survivors(struct feed *feed, struct survivor_census census)
+{
+    if (census.tracked > 0 && census.examined == 0)
+        log_warning("pid %u: no live objects to show, since no collection has looked at the %s that were tracked; "
+                    "record for longer, or add --live-gc",
+                    pid_of(feed), format_count(census.tracked).text);
+    else if (census.examined > 0 && !census.heap_collected)
+        log_info("pid %u: only young collections ran, so objects that died in the old generation count as live; "
+                 "--live-gc rules those out",
+                 pid_of(feed));
+}
+
+void notice_loss(struct feed *feed, enum wire_loss loss, uint64_t count)
+{
+    static const char *const reasons[WIRE_LOSS_COUNT] = {
+        [WIRE_LOST_ALLOCATIONS] = "allocation samples dropped: the agent's ring was full",
+        [WIRE_LOST_WAITS] = "lock waits dropped: the agent's ring was full",
+        [WIRE_LOST_PAUSES] = "collection pauses dropped: the agent's ring was full",
+        [WIRE_LOST_THREADS] = "thread names dropped: the agent's ring was full",
+        [WIRE_LOST_PATHS] = "paths to roots dropped: the agent's ring was full",
+        [WIRE_LOST_TO_THE_JVM] = "agent events dropped: the JVM answered with an error",
+    };
+    feed__lose(feed, reasons[loss], count);
+}

@@ -1,0 +1,12 @@
+// What a link tells the user, on the terminal and as settings of the process in the recording.
+#pragma once
+
+#include "link/survivors.h"
+
+void notice_no_agent(struct feed *feed, const char *finding, const char *remedy);
+// The session has begun, perhaps without some of what was asked.
+void notice_started(struct feed *feed, uint32_t asked, uint32_t granted, uint32_t sampler_error);
+void notice_searched(struct feed *feed, const struct wire_searched *search);
+// What the last look at live objects cannot show.
+void notice_survivors(struct feed *feed, struct survivor_census census);
+void notice_loss(struct feed *feed, enum wire_loss loss, uint64_t count);

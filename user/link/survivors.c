@@ -1,0 +1,365 @@
+#include "link/survivors.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/map.h"
+
+#define SITE_BYTES_BUDGET (32 * MIB) // beyond it the agent is asked to thin; at twice that, new sites are refused
+#define SITE_OVERHEAD 128
+#define LEADING_SITES 256 // are reported after collections; the others' deaths at the end of the chunk
+#define REPORT_INTERVAL SECOND
+#define PATHS_MOST 1024
+#define PATH_OBJECT (1ULL << 62)
+
+// Where objects of one class are allocated.
+struct site {
+    const struct stack *stack; // held
+    const struct type *type;   // held
+    uint32_t tracked;
+    uint64_t dead_samples, dead_lifetime_ns; // not yet reported
+    bool leading;                            // its last report was of survivors, so it owes one when it has none
+    // As of the last tally.
+    uint64_t samples;
+    double bytes, objects;
+};
+
+struct survivor {
+    struct site *site;           // NULL in an empty slot
+    const struct thread *thread; // held
+    struct root_path *path;
+    uint64_t id, allocated_ns, size, weight;
+    struct wire_progress progress;
+    int32_t array_length;
+    uint8_t rank, level;
+};
+
+struct survivors {
+    const struct peer *peer;
+    ARRAY(struct survivor) slots;
+    struct map sites;
+    size_t count, paths;
+    size_t site_bytes, occupied_bytes; // of all sites, and of those with objects
+    uint8_t level;
+    uint32_t limit;
+    uint64_t path_ids;
+    struct wire_swept swept;
+    bool news;
+    uint64_t reported_ns;
+};
+
+// Readers tell objects apart by id, across all the processes of a recording. Only the profile's thread comes here.
+static uint64_t last_id;
+
+struct survivors *survivors__new(const struct peer *peer)
+{
+    struct survivors *survivors = mem_new(struct survivors);
+    survivors->peer = peer;
+    survivors->path_ids = PATH_OBJECT | (++last_id << 32 & (PATH_OBJECT - 1));
+    return survivors;
+}
+
+static size_t bytes_of(const struct site *site)
+{
+    return SITE_OVERHEAD + site->stack->depth * sizeof(site->stack->frames[0]);
+}
+
+static void each_name(const struct root_path *path, void (*visit)(const void *thing))
+{
+    for (size_t i = 0; i < path->length; i++) {
+        visit(path->steps[i].type);
+        visit(path->steps[i].field);
+    }
+    visit(path->root_system);
+    visit(path->root_type);
+    visit(path->root_description);
+}
+
+static void drop(struct survivors *survivors, struct survivor *survivor)
+{
+    if (!survivor->site)
+        return;
+    if (--survivor->site->tracked == 0)
+        survivors->occupied_bytes -= bytes_of(survivor->site);
+    if (survivor->path) {
+        each_name(survivor->path, profile_release);
+        free((void *)survivor->path->steps);
+        free(survivor->path);
+        survivors->paths--;
+    }
+    profile_release(survivor->thread);
+    *survivor = (struct survivor){ 0 };
+    survivors->count--;
+}
+
+static void free_site(struct survivors *survivors, struct site *site)
+{
+    survivors->site_bytes -= bytes_of(site);
+    profile_release(site->stack);
+    profile_release(site->type);
+    free(site);
+}
+
+void survivors__free(struct survivors *survivors)
+{
+    if (!survivors)
+        return;
+    array__each (survivor, &survivors->slots)
+        drop(survivors, survivor);
+    map__each (slot, &survivors->sites)
+        free_site(survivors, slot->value);
+    array__free(&survivors->slots);
+    map__free(&survivors->sites);
+    free(survivors);
+}
+
+static void set_level(struct survivors *survivors, uint8_t level)
+{
+    if (level > survivors->level) {
+        array__each (survivor, &survivors->slots) {
+            if (survivor->rank < level)
+                drop(survivors, survivor);
+            else if (survivor->level < level)
+                survivor->level = level;
+        }
+    }
+    survivors->level = level;
+}
+
+static struct site *site_of(struct survivors *survivors, const struct event *event)
+{
+    uint64_t key = (uint64_t)event->stack->entry.id << 32 | event->type->entry.id;
+    struct site *site = map__get(&survivors->sites, key);
+    if (site || survivors->site_bytes > 2 * SITE_BYTES_BUDGET)
+        return site;
+    site = mem_new(struct site);
+    *site = (struct site){ .stack = event->stack, .type = event->type };
+    profile_hold(site->stack);
+    profile_hold(site->type);
+    survivors->site_bytes += bytes_of(site);
+    map__put(&survivors->sites, key, site);
+    return site;
+}
+
+void survivors__add(struct survivors *survivors, const struct event *event, const struct wire_allocation *wire)
+{
+    set_level(survivors, wire->level < WIRE_LEVEL_MOST ? wire->level : WIRE_LEVEL_MOST);
+    if (wire->slot >= survivors->peer->request.live_objects || wire->slot >= WIRE_OBJECTS_MOST)
+        return;
+    while (survivors->slots.count <= wire->slot)
+        array__push(&survivors->slots, (struct survivor){ 0 });
+    struct survivor *survivor = &survivors->slots.items[wire->slot];
+    drop(survivors, survivor);
+
+    struct site *site = site_of(survivors, event);
+    if (!site) {
+        feed__lose(survivors->peer->feed, "objects not tracked: too many different stacks at once", 1);
+        return;
+    }
+    if (site->tracked++ == 0)
+        survivors->occupied_bytes += bytes_of(site);
+    *survivor = (struct survivor){
+        .site = site,
+        .thread = event->thread,
+        .id = ++last_id,
+        .allocated_ns = event->time_ns,
+        .size = wire->size,
+        .weight = event->weight,
+        .progress = wire->progress,
+        .array_length = wire->array_length < 0 ? -1 : wire->array_length,
+        .rank = wire->rank,
+        .level = survivors->level,
+    };
+    profile_hold(survivor->thread);
+    survivors->count++;
+}
+
+static struct survivor *survivor_at(struct survivors *survivors, uint32_t slot)
+{
+    return slot < survivors->slots.count && survivors->slots.items[slot].site ? &survivors->slots.items[slot] : NULL;
+}
+
+void survivors__bury(struct survivors *survivors, uint32_t slot, uint64_t time_ns)
+{
+    struct survivor *survivor = survivor_at(survivors, slot);
+    if (!survivor)
+        return;
+    survivor->site->dead_samples++;
+    if (time_ns > survivor->allocated_ns)
+        survivor->site->dead_lifetime_ns += time_ns - survivor->allocated_ns;
+    drop(survivors, survivor);
+}
+
+void survivors__swept(struct survivors *survivors, const struct wire_swept *swept)
+{
+    survivors->swept = *swept;
+    survivors->news = true;
+}
+
+void survivors__set_path(struct survivors *survivors, uint32_t slot, const struct root_path *path)
+{
+    struct survivor *survivor = survivor_at(survivors, slot);
+    if (!survivor || survivor->path || path->length == 0 || survivors->paths >= PATHS_MOST)
+        return;
+    struct reference *steps = mem_copy(path->steps, path->length * sizeof(*steps));
+    for (size_t i = 0; i < path->length; i++)
+        steps[i].object_id = i == 0 ? survivor->id : survivors->path_ids | steps[i].object_id;
+    survivor->path = mem_copy(path, sizeof(*path));
+    survivor->path->steps = steps;
+    each_name(survivor->path, profile_hold);
+    survivors->paths++;
+}
+
+// 0 for an empty slot, and for an object that no collection has looked at.
+static uint32_t collections_survived(const struct survivors *survivors, const struct survivor *survivor)
+{
+    const struct wire_swept *swept = &survivors->swept;
+    bool humongous = swept->humongous_bytes && survivor->size >= swept->humongous_bytes;
+    if (!survivor->site ||
+        survivor->progress.pauses >= (humongous ? swept->wholly_examined_pauses : swept->examined_pauses))
+        return 0;
+    // The agent learns of a collection a moment after its end, so the count can be one ahead of the pauses.
+    uint32_t collections = swept->progress.collections - survivor->progress.collections;
+    uint32_t pauses = swept->progress.pauses - survivor->progress.pauses;
+    uint32_t survived = collections < pauses ? collections : pauses;
+    return survived > 0 ? survived : 1;
+}
+
+static double weight_of(const struct survivor *survivor)
+{
+    return ldexp((double)survivor->weight, survivor->level);
+}
+
+static uint64_t whole(double amount)
+{
+    return amount < 0x1p62 ? (uint64_t)(amount + 0.5) : 1ULL << 62;
+}
+
+static void emit_site(const struct survivors *survivors, struct site *site, uint64_t time_ns)
+{
+    struct event event = {
+        .kind = EVENT_LIVE_SITE,
+        .time_ns = time_ns,
+        .stack = site->stack,
+        .type = site->type,
+        .weight = whole(site->bytes),
+        .site = { site->samples, whole(site->objects), site->dead_samples, site->dead_lifetime_ns },
+    };
+    feed__emit(survivors->peer->feed, &event);
+    site->dead_samples = site->dead_lifetime_ns = 0;
+    site->leading = site->samples > 0;
+}
+
+static void tally(struct survivors *survivors)
+{
+    map__each (slot, &survivors->sites) {
+        struct site *site = slot->value;
+        site->samples = 0;
+        site->bytes = site->objects = 0;
+    }
+    array__each (survivor, &survivors->slots) {
+        if (collections_survived(survivors, survivor) == 0)
+            continue;
+        survivor->site->samples++;
+        survivor->site->bytes += weight_of(survivor);
+        survivor->site->objects += weight_of(survivor) / (double)survivor->size;
+    }
+}
+
+static int most_retained_first(const void *left, const void *right)
+{
+    double a = (*(struct site *const *)left)->bytes, b = (*(struct site *const *)right)->bytes;
+    return (a < b) - (a > b);
+}
+
+static bool is_needed(const struct map_slot *slot, void *survivors)
+{
+    struct site *site = slot->value;
+    if (site->tracked > 0 || site->dead_samples > 0 || site->leading)
+        return true;
+    free_site(survivors, site);
+    return false;
+}
+
+// All under the time of the sweep, as one look at the heap.
+static void report_sites(struct survivors *survivors, bool with_all_deaths)
+{
+    ARRAY(struct site *) sites = { 0 };
+    tally(survivors);
+    map__each (slot, &survivors->sites) {
+        struct site *site = slot->value;
+        if (site->samples > 0 || site->leading || (with_all_deaths && site->dead_samples > 0))
+            array__push(&sites, site);
+    }
+    if (sites.count > 0)
+        qsort((void *)sites.items, sites.count, sizeof(sites.items[0]), most_retained_first);
+    uint64_t time_ns = survivors->swept.time_ns ? survivors->swept.time_ns : clock_now_ns();
+    for (size_t i = 0; i < sites.count; i++) {
+        struct site *site = sites.items[i];
+        if (i < LEADING_SITES || site->samples == 0 || (with_all_deaths && site->dead_samples > 0))
+            emit_site(survivors, site, time_ns);
+    }
+    array__free(&sites);
+    map__filter(&survivors->sites, is_needed, survivors);
+    survivors->news = false;
+}
+
+uint32_t survivors__tick(struct survivors *survivors, uint64_t now_ns)
+{
+    if (survivors->occupied_bytes > SITE_BYTES_BUDGET && (!survivors->limit || survivors->count <= survivors->limit))
+        survivors->limit = survivors->count / 2 + 1;
+
+    bool crowded = survivors->site_bytes - survivors->occupied_bytes > SITE_BYTES_BUDGET / 2;
+    if (crowded || (survivors->news && now_ns - survivors->reported_ns >= REPORT_INTERVAL)) {
+        if (survivors->news)
+            report_sites(survivors, crowded);
+        else
+            map__filter(&survivors->sites, is_needed, survivors);
+        survivors->reported_ns = now_ns;
+        if (survivors->occupied_bytes < SITE_BYTES_BUDGET / 4)
+            survivors->limit = survivors->limit < WIRE_OBJECTS_MOST ? survivors->limit * 2 : 0;
+    }
+    return survivors->limit;
+}
+
+void survivors__emit(struct survivors *survivors, uint64_t now_ns, uint64_t heap_used, bool last)
+{
+    // A look of its own, which repeats the latest if there has been no collection since.
+    if (!survivors->news && survivors->swept.time_ns)
+        survivors->swept.time_ns = now_ns;
+    report_sites(survivors, true);
+
+    array__each (survivor, &survivors->slots) {
+        uint32_t collections = collections_survived(survivors, survivor);
+        if (collections == 0)
+            continue;
+        struct event event = {
+            .kind = EVENT_LIVE,
+            .time_ns = now_ns,
+            .thread = survivor->thread,
+            .stack = survivor->site->stack,
+            .type = survivor->site->type,
+            .weight = whole(weight_of(survivor)),
+            .live = { .object_id = survivor->id,
+                      .allocated_ns = survivor->allocated_ns,
+                      .size = survivor->size,
+                      .heap_used = heap_used,
+                      .collections = collections,
+                      .array_length = survivor->array_length,
+                      .last = last,
+                      .path = survivor->path },
+        };
+        feed__emit(survivors->peer->feed, &event);
+    }
+}
+
+struct survivor_census survivors__census(const struct survivors *survivors)
+{
+    struct survivor_census census = { .tracked = survivors->count };
+    census.heap_collected = survivors->swept.wholly_examined_pauses > 0;
+    array__each (survivor, &survivors->slots)
+        census.examined += collections_survived(survivors, survivor) > 0;
+    return census;
+}
