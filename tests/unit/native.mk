@@ -22,3 +22,10 @@ $(SPECIMENS)/specimen-%.so: tests/workloads/native_specimen.c
 
 SPECIMEN_FILES := $(patsubst %,$(SPECIMENS)/specimen-%.so,0xaa11 0xbb22 none)
 $(BUILD)/unit/test_native_files: $(SPECIMEN_FILES) $(STEPS)-fixed
+
+# Seeds are small, so that more changes hit something that is read.
+$(SPECIMENS)/seed-%.so: tests/workloads/native_%.c
+	$(call show,CC) gcc -Os -shared -fPIC -nostdlib -Wl,--build-id,-z,noseparate-code,-z,norelro,-z,max-page-size=64 $(SEED_FLAGS) $< -o $@
+$(SPECIMENS)/seed-steps.so: SEED_FLAGS = -g1 -gz -fno-asynchronous-unwind-tables
+
+$(BUILD)/fuzz/elf.seeds: $(patsubst %,$(SPECIMENS)/seed-%.so,specimen steps)

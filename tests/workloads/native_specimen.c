@@ -42,3 +42,13 @@ FUNCTION(returns_through_a_register, WITH_CFI(".cfi_def_cfa_offset 0\n.cfi_regis
 FUNCTION(_ZN5shape4areaEi, "ret");
 FUNCTION(_ZN5shape4areaEd, "ret");
 FUNCTION(_ZN5shape4drawEv, "ret");
+
+// A table as Go 1.20 writes it, for one function: the header, its name, its frame sizes, the index and its record.
+FUNCTION(go_code, ".Lgo_code: nop\nnop\nnop\nret");
+__asm__(".pushsection .gopclntab,\"a\"\n"
+        "0: .long 0xfffffff1\n.byte 0, 0, 1, 8\n.quad 1, 0, 0, 1f - 0b, 0, 0, 2f - 0b, 3f - 0b\n"
+        "1: .asciz \"main.work\"\n"
+        "2: .byte 0, 2, 1, 16, 2, 15, 1, 0\n"
+        "3: .long 0, 4f - 3b, 4\n"
+        "4: .long 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0\n"
+        ".popsection\n.pushsection .go.module,\"aw\"\n.zero 176\n.quad .Lgo_code\n.popsection");

@@ -32,7 +32,8 @@ static void take(const char *piece, size_t size, void *context)
 {
     struct output *output = context;
     size_t taken = MIN(size, output->most - output->length);
-    memcpy(output->text + output->length, piece, taken);
+    if (taken)
+        memcpy(output->text + output->length, piece, taken);
     output->length += taken;
     output->text[output->length] = 0;
     if (taken < size)

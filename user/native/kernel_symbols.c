@@ -16,6 +16,10 @@
 
 #define LIBRARY_BPF "bpf"
 #define UNKNOWN_CODE "[kernel]"
+#define KALLSYMS "/proc/kallsyms"
+#define HIDDEN                                                              \
+    KALLSYMS " hides its addresses, so kernel frames show as " UNKNOWN_CODE \
+             "; give weft CAP_SYSLOG, as root has, and set the sysctl kernel.kptr_restrict to 0 or 1"
 #define CACHED_MOST 65536
 #define PROGRAMS_INTERVAL_NS (5 * MILLISECOND)
 #define MODULES_INTERVAL_NS SECOND
@@ -39,6 +43,14 @@ struct kernel_symbols {
     struct kallsyms *fresh;
     struct bpf_programs first_programs;
 };
+
+int kernel_symbols_check(struct error *error)
+{
+    struct kallsyms *table = kallsyms__read(KALLSYMS, "");
+    int failure = table ? 0 : error__set(error, EPERM, HIDDEN);
+    kallsyms__free(table);
+    return failure;
+}
 
 static void forget_frames(struct kernel_symbols *symbols)
 {
@@ -69,7 +81,7 @@ static void load(void *argument)
     symbols->reloaded = symbols->must_reload || hash != symbols->modules_hash;
     symbols->modules_hash = hash;
     if (symbols->reloaded)
-        symbols->fresh = kallsyms__read("/proc/kallsyms", buffer__text(&modules));
+        symbols->fresh = kallsyms__read(KALLSYMS, buffer__text(&modules));
     if (!symbols->loaded_ns)
         bpf_programs__update(&symbols->first_programs);
     buffer__free(&modules);
@@ -85,8 +97,7 @@ static void take_loaded(void *argument)
     if (!symbols->loaded_ns) {
         symbols->programs = symbols->first_programs;
         if (!symbols->fresh)
-            log_warning("/proc/kallsyms hides its addresses, so kernel frames show as " UNKNOWN_CODE "; give weft "
-                        "CAP_SYSLOG, and set the sysctl kernel.kptr_restrict to 0 or 1");
+            log_warning(HIDDEN);
     }
     if (symbols->fresh) {
         kallsyms__free(symbols->table);

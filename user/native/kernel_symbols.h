@@ -1,10 +1,14 @@
 // Names for kernel addresses: the kernel itself, its modules and BPF programs.
 #pragma once
 
+#include "base/error.h"
 #include "base/workers.h"
 #include "profile/profile.h"
 
 struct kernel_symbols;
+
+// Fails if the kernel keeps its addresses from weft.
+int kernel_symbols_check(struct error *error);
 
 // Starts reading /proc/kallsyms on a worker. Free it after the workers have been drained.
 struct kernel_symbols *kernel_symbols__new(struct profile *profile, struct workers *loaders);

@@ -315,6 +315,15 @@ enum lookup libraries__export(struct libraries *libraries, const struct target_v
     return LOOKUP_FOUND;
 }
 
+enum lookup libraries__has_all_symbols(struct libraries *libraries, const struct target_view *target,
+                                       const struct mapping *mapping)
+{
+    struct contents *contents = NULL;
+    uint64_t bias;
+    enum lookup lookup = locate(libraries, target, mapping, &contents, &bias);
+    return lookup == LOOKUP_FOUND && !library__has_all_symbols(contents->library) ? LOOKUP_ABSENT : lookup;
+}
+
 void libraries__forget(struct libraries *libraries, const struct target_view *target)
 {
     free_account(map__remove(&libraries->accounts, (uintptr_t)target));

@@ -35,5 +35,9 @@ void libraries__preload(struct libraries *libraries, const struct target_view *t
 enum lookup libraries__export(struct libraries *libraries, const struct target_view *target,
                               const struct mapping *mapping, const char *name, uint64_t *address);
 
+// LOOKUP_FOUND if the mapping's file, or its debug file, names more functions than it exports.
+enum lookup libraries__has_all_symbols(struct libraries *libraries, const struct target_view *target,
+                                       const struct mapping *mapping);
+
 // Drops what is kept for one target alone.
 void libraries__forget(struct libraries *libraries, const struct target_view *target);

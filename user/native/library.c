@@ -99,6 +99,11 @@ size_t library__bytes(const struct library *library)
            cfi_table__bytes(library->debug_frame) + exports__bytes(library->exports);
 }
 
+bool library__has_all_symbols(const struct library *library)
+{
+    return library->all_symbols || library->go;
+}
+
 bool library__bias(const struct library *library, uint64_t start, uint64_t size, uint64_t offset, uint64_t *bias)
 {
     for (size_t i = 0; i < library->code_count; i++) {

@@ -19,6 +19,8 @@ struct code_facts {
 struct library *library__load(int fd, const char *path, int root);
 void library__free(struct library *library);
 size_t library__bytes(const struct library *library);
+// Whether it has symbols for more than its exports.
+bool library__has_all_symbols(const struct library *library);
 
 // What to add to a linked address to get the one in a process that maps `size` bytes from `offset` at `start`.
 bool library__bias(const struct library *library, uint64_t start, uint64_t size, uint64_t offset, uint64_t *bias);

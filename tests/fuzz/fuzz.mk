@@ -1,0 +1,30 @@
+# Each tests/fuzz/fuzz_NAME.c is a libFuzzer target. It starts from the files in tests/fuzz/seeds/NAME/, and from any
+# that a .mk file names as prerequisites of $(BUILD)/fuzz/NAME.seeds.
+#   make fuzz-quick          every target, for a fixed number of runs from a fixed seed
+#   make fuzz, fuzz-NAME     every target or one, for FUZZ_SECONDS; what it learns stays in $(BUILD)/fuzz/NAME.corpus
+
+FUZZ_SECONDS ?= 600
+FUZZ_RUNS ?= 1000
+FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_OPTIONS = -timeout=20 -malloc_limit_mb=512 -close_fd_mask=2 -artifact_prefix=$(BUILD)/fuzz/$*-
+
+# The sanitized build serves, so that nothing is compiled a third time.
+SANITIZERS += -fsanitize=fuzzer-no-link
+
+$(BUILD)/fuzz/fuzz_%: $(BUILD)/sanitized/tests/fuzz/fuzz_%.o $(BUILD)/unit/support.a $(BUILD)/sanitized/libweft.a
+	$(call show,LINK) $(CLANG) $(SANITIZERS) -fsanitize=fuzzer $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -lcmocka -o $@
+
+$(BUILD)/fuzz/%.seeds: always
+	@rm -rf $@; mkdir -p $@; for seed in $(filter-out always,$^) $(wildcard tests/fuzz/seeds/$*/*); do cp $$seed $@; done
+
+.PHONY: fuzz fuzz-quick $(FUZZ_NAMES:%=fuzz-%) $(FUZZ_NAMES:%=fuzz-quick-%)
+fuzz: $(FUZZ_NAMES:%=fuzz-%)
+fuzz-quick: $(FUZZ_NAMES:%=fuzz-quick-%)
+
+$(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/fuzz_% $(BUILD)/fuzz/%.seeds
+	mkdir -p $(BUILD)/fuzz/$*.corpus
+	$< $(FUZZ_OPTIONS) -max_total_time=$(FUZZ_SECONDS) $(BUILD)/fuzz/$*.corpus $(word 2,$^)
+
+$(FUZZ_NAMES:%=fuzz-quick-%): fuzz-quick-%: $(BUILD)/fuzz/fuzz_% $(BUILD)/fuzz/%.seeds
+	@$< $(FUZZ_OPTIONS) -seed=1 -runs=$(FUZZ_RUNS) $(word 2,$^) 2>$<.log || { tail -n 60 $<.log; exit 1; }
+	@echo "fuzz_$*: $$(tail -n 1 $<.log)"

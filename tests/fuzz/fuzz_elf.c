@@ -1,0 +1,49 @@
+// Any bytes as an executable file: its tables are loaded, and addresses all over its code are named and unwound.
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "native/library.h"
+#include "native/probe_point.h"
+
+#define ADDRESSES 48
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void ask_about_code(const struct library *library, struct extent code, struct stack_bytes stack)
+{
+    static struct inference *inference;
+    if (!inference)
+        inference = inference__new();
+    struct rule_pool rules = { 0 };
+    for (uint64_t i = 0; i < ADDRESSES; i++) {
+        // The code is towards the end of a segment that starts with the headers.
+        struct code_facts facts;
+        library__describe(library, inference, code.address + code.size - (i * 23 + stack.size) % (code.size / 2 + 1),
+                          &facts);
+        struct cursor cursor = { .known = (1 << REGISTER_COUNT) - 1, .interrupted = i & 1 };
+        if (facts.has_rule)
+            rule__step(rule_pool__intern(&rules, &facts.draft), &cursor, &stack);
+    }
+    rule_pool__free(&rules);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    SCOPED_FD fd = memfd_create("input", 0);
+    if (file_write_all(fd, data, size) != 0)
+        abort();
+
+    struct elf_file file;
+    struct library *library = elf_file__open(&file, fd) == 0 ? library__load(fd, "/input", -1) : NULL;
+    uint64_t address;
+    if (library) {
+        ask_about_code(library, file.code[0], (struct stack_bytes){ .bytes = data, .size = size });
+        library__export(library, "exported_work", &address);
+        library__bias(library, 0, size, 0, &address);
+    }
+    struct error error;
+    probe_point_find(fd, "/input", -1, "shape::draw", &address, &error);
+    library__free(library);
+    elf_file__close(&file);
+    return 0;
+}
