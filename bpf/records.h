@@ -25,8 +25,40 @@ struct jvm_words {
     __u64 globals[JVM_GLOBAL_WORDS];
 };
 
+enum target_flag {
+    TARGET_FOLLOW = 1 << 0,  // its children are targets too
+    TARGET_LEARNED = 1 << 1, // the rest of the entry holds for the program that `exec_count` names
+};
+
+// The value of the `targets` map, whose key is a pid.
+struct target_entry {
+    __u32 flags;
+    __u32 exec_count;
+    __u64 tls_gap; // how far below its TLS pointer a pthread's stack ends
+    struct jvm_probe probe;
+};
+
 enum record_type {
+    // A snapshot, whose weight is the number of samples or occurrences that it stands for.
     RECORD_CPU,
+    RECORD_WALL, // of a running thread
+    // A wait, with a snapshot behind it if it says so.
+    RECORD_WAIT_ENDED,
+    RECORD_WAIT_GOING,
+    // A record alone.
+    RECORD_CGROUP_CHANGED,
+    // A snapshot again: the first of the events that were asked for by name, and the rest in order.
+    RECORD_EVENT,
+};
+
+#define EVENTS_MOST 16
+
+// What BPF could not do, by reason.
+enum bpf_loss {
+    LOSS_RING_FULL,
+    LOSS_WAIT_END, // the collector's idea of who is asleep is wrong from then on
+    LOSS_TOO_MANY_TARGETS,
+    LOSS_COUNT,
 };
 
 // How every record starts. Ids are those of the collector's PID namespace.
@@ -48,6 +80,7 @@ enum snapshot_flag {
 };
 
 #define KERNEL_FRAMES_MOST 127
+#define STACK_BYTES_MOST (4 << 20) // the largest size class
 
 // One thread at one moment. Followed by `kernel_depth` addresses, innermost first, and then the stack's bytes.
 struct snapshot {
@@ -64,6 +97,62 @@ struct snapshot {
 };
 
 _Static_assert(sizeof(struct snapshot) == 184 + 8 * REGISTER_COUNT, "no padding, so both compilers agree");
+
+enum wait_state { WAIT_SLEEPING, WAIT_DISK, WAIT_PREEMPTED, WAIT_THROTTLED };
+
+enum wait_flag {
+    WAIT_SNAPSHOT = 1 << 0, // a snapshot follows
+    WAIT_SHOWN = 1 << 1,    // its snapshot came earlier, with RECORD_WAIT_GOING
+    WAIT_MISSED = 1 << 2,   // the thread resumed by a way that this kernel has no hook for
+};
+
+enum wait_file {
+    FILE_NONE,
+    FILE_PATH,
+    FILE_PATH_CUT, // its first folders are missing
+    FILE_UNLINKED, // in no folder: an eventfd, a memfd
+    FILE_SOCKET,
+    FILE_PIPE,
+};
+
+#define PATH_BYTES 256
+#define PATH_PART_BYTES 128
+
+// What a wait's system call has open.
+struct open_object {
+    __u32 kind; // enum wait_file
+    __u32 path_size;
+    __u64 inode;
+    union {
+        char path[PATH_BYTES + PATH_PART_BYTES]; // its parts, the last first, each ended by NUL
+        struct {
+            __u16 family, type;
+            __u16 local_port, remote_port;
+            __u8 local[16], remote[16];
+        } socket;
+    };
+};
+
+// How a wait went. The record's time is its end, or for RECORD_WAIT_GOING the moment of looking.
+struct wait_account {
+    __u64 since_ns;
+    __u64 ready_ns;   // when it could have run again; 0 if not yet, or unknown
+    __u64 weight_ns;  // what it stands for as an off-CPU event; 0 if it is not kept as one
+    __u32 wall_ticks; // wall-clock samples that fell into it
+    __u16 state;      // enum wait_state
+    __u16 flags;
+    __u32 waker_pid, waker_tid;
+    char waker_name[16]; // empty if an interrupt woke it, or nothing did
+};
+
+struct wait {
+    struct record record;
+    struct wait_account account;
+    __s64 system_call; // negative for none
+    struct open_object object;
+};
+
+_Static_assert(sizeof(struct wait) == 496, "no padding, so both compilers agree");
 
 #ifndef __bpf__
 static inline const __u64 *snapshot__kernel(const struct snapshot *snapshot)

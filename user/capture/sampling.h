@@ -17,7 +17,13 @@ struct sampling {
     bool allow_any_kernel; // even one that can hang on reading user memory from an interrupt
 };
 
+// Whether the scheduler's hooks are needed.
+static inline bool sampling__waits(const struct sampling *sampling)
+{
+    return sampling->wall_ns || sampling->off_cpu;
+}
+
 static inline bool sampling__any(const struct sampling *sampling)
 {
-    return sampling->cpu_hz || sampling->wall_ns || sampling->off_cpu || sampling->event_count;
+    return sampling->cpu_hz || sampling__waits(sampling) || sampling->event_count;
 }

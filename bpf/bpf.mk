@@ -1,0 +1,19 @@
+# The programs are linked into one object, and that into a skeleton header for user/capture.
+
+BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu17 -D__TARGET_ARCH_x86 -D__x86_64__ -I. \
+	-idirafter /usr/include/$(shell $(CC) -dumpmachine) -Wall -Wextra -Werror -Wno-unused-parameter
+BPF_OBJECTS := $(patsubst bpf/%.c,$(BUILD)/bpf/%.o,$(wildcard bpf/*.bpf.c))
+
+$(BUILD)/bpf/%.o: bpf/%.c
+	$(call show,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/generated/programs.skeleton.h: $(BPF_OBJECTS)
+	$(call show,SKELETON) $(BPFTOOL) gen object $(BUILD)/bpf/programs.o $^
+	@$(BPFTOOL) gen skeleton $(BUILD)/bpf/programs.o name programs >$@
+
+$(BUILD)/generated/system_calls.h:
+	$(call show,GENERATE) $(CC) -dM -E -include asm/unistd.h - </dev/null | \
+		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' >$@
+
+GENERATED += $(BUILD)/generated/programs.skeleton.h $(BUILD)/generated/system_calls.h

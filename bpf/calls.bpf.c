@@ -1,0 +1,139 @@
+// Says what a waiting thread's system call has open. Done here and not from /proc, because by the time that the
+// collector looked, the descriptor could be another file's.
+#include "waits.h"
+
+#define PATH_STEPS 24 // folders and mount points
+
+static __always_inline bool takes_descriptor(__s64 call)
+{
+    switch (call) {
+    case __NR_read:
+    case __NR_write:
+    case __NR_readv:
+    case __NR_writev:
+    case __NR_pread64:
+    case __NR_pwrite64:
+    case __NR_preadv:
+    case __NR_pwritev:
+    case __NR_preadv2:
+    case __NR_pwritev2:
+    case __NR_sendfile:
+    case __NR_splice:
+    case __NR_copy_file_range:
+    case __NR_fsync:
+    case __NR_fdatasync:
+    case __NR_syncfs:
+    case __NR_sync_file_range:
+    case __NR_fallocate:
+    case __NR_ftruncate:
+    case __NR_fstat:
+    case __NR_getdents64:
+    case __NR_flock:
+    case __NR_fcntl:
+    case __NR_ioctl:
+    case __NR_connect:
+    case __NR_accept:
+    case __NR_accept4:
+    case __NR_sendto:
+    case __NR_recvfrom:
+    case __NR_sendmsg:
+    case __NR_recvmsg:
+    case __NR_sendmmsg:
+    case __NR_recvmmsg:
+    case __NR_shutdown:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static __always_inline __s64 descriptor_of(const struct wait_plan *plan, __s64 call)
+{
+    return takes_descriptor(call) ? (int)system_call_argument(plan->plan.saved_registers, 0) : plan->polled;
+}
+
+static __always_inline struct file *file_of(struct task_struct *task, __u64 descriptor)
+{
+    struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    if (descriptor >= BPF_CORE_READ(table, max_fds))
+        return NULL;
+    return (struct file *)read_word((__u64)BPF_CORE_READ(table, fd) + descriptor * sizeof(__u64));
+}
+
+static __always_inline void describe_socket(struct open_object *object, struct socket *socket)
+{
+    struct sock *sock = BPF_CORE_READ(socket, sk);
+    object->kind = FILE_SOCKET;
+    object->socket.type = BPF_CORE_READ(socket, type);
+    object->socket.family = BPF_CORE_READ(sock, __sk_common.skc_family);
+    object->socket.local_port = BPF_CORE_READ(sock, __sk_common.skc_num);
+    object->socket.remote_port = __builtin_bswap16(BPF_CORE_READ(sock, __sk_common.skc_dport));
+    if (object->socket.family == AF_INET6 && bpf_core_field_exists(struct sock_common, skc_v6_daddr)) {
+        BPF_CORE_READ_INTO(&object->socket.local, sock, __sk_common.skc_v6_rcv_saddr);
+        BPF_CORE_READ_INTO(&object->socket.remote, sock, __sk_common.skc_v6_daddr);
+    } else {
+        BPF_CORE_READ_INTO((__be32 *)object->socket.local, sock, __sk_common.skc_rcv_saddr);
+        BPF_CORE_READ_INTO((__be32 *)object->socket.remote, sock, __sk_common.skc_daddr);
+    }
+}
+
+// The path as the task sees it.
+static __always_inline void describe_path(struct open_object *object, struct task_struct *task, struct file *file)
+{
+    const __u64 mount_offset = bpf_core_field_offset(struct mount, mnt);
+    struct dentry *root = BPF_CORE_READ(task, fs, root.dentry), *entry = BPF_CORE_READ(file, f_path.dentry);
+    struct mount *root_mount = (void *)BPF_CORE_READ(task, fs, root.mnt) - mount_offset;
+    struct mount *mount = (void *)BPF_CORE_READ(file, f_path.mnt) - mount_offset;
+    volatile __u32 *size = &object->path_size;
+
+    object->kind = FILE_PATH;
+    for (int step = 0; step < PATH_STEPS && *size < PATH_BYTES; step++) {
+        if (entry == root && mount == root_mount)
+            return;
+        if (entry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+            struct mount *above = BPF_CORE_READ(mount, mnt_parent);
+            if (above == mount)
+                return;
+            entry = BPF_CORE_READ(mount, mnt_mountpoint);
+            mount = above;
+            continue;
+        }
+        long length = bpf_probe_read_kernel_str(object->path + (*size & (PATH_BYTES - 1)), PATH_PART_BYTES,
+                                                BPF_CORE_READ(entry, d_name.name));
+        *size += length & ~(length >> 63);
+        struct dentry *parent = BPF_CORE_READ(entry, d_parent);
+        if (parent == entry) {
+            object->kind = FILE_UNLINKED;
+            return;
+        }
+        entry = parent;
+    }
+    object->kind = FILE_PATH_CUT;
+}
+
+__noinline int write_wait(struct wait *wait, const struct wait_plan *plan)
+{
+    if (!wait || !plan)
+        return 0;
+    wait->record = plan->plan.record;
+    wait->account = plan->account;
+    // A thread whose resuming was missed has moved on since.
+    bool in_call = (plan->plan.flags & SNAPSHOT_USER) && !(plan->account.flags & (WAIT_MISSED | WAIT_SHOWN));
+    wait->system_call = in_call ? system_call_number(plan->plan.saved_registers) : -1;
+    wait->object.kind = FILE_NONE;
+    wait->object.path_size = 0;
+
+    struct task_struct *task = (struct task_struct *)plan->plan.task;
+    struct file *file = off_cpu_enabled && in_call ? file_of(task, descriptor_of(plan, wait->system_call)) : NULL;
+    if (!file)
+        return 0;
+    wait->object.inode = BPF_CORE_READ(file, f_inode, i_ino);
+    __u32 format = BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT;
+    if (format == S_IFSOCK)
+        describe_socket(&wait->object, BPF_CORE_READ(file, private_data));
+    else if (format == S_IFIFO)
+        wait->object.kind = FILE_PIPE;
+    else
+        describe_path(&wait->object, task, file);
+    return 0;
+}

@@ -1,0 +1,77 @@
+// What the programs need to know of x86-64.
+#pragma once
+
+#include <asm/ptrace.h>
+#include <asm/unistd.h>
+
+#include "common.h"
+
+#define PAGE_BYTES 4096
+#define KERNEL_STACK_BYTES (4 * PAGE_BYTES)
+
+static __always_inline __u64 read_word(__u64 address)
+{
+    __u64 word;
+    bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+    return word;
+}
+
+// `saved` is the address of the registers that the task entered the kernel with.
+#define SAVED_REGISTER(saved, name) read_word((saved) + __builtin_offsetof(struct pt_regs, name))
+
+static __always_inline __u64 user_stack_pointer(__u64 saved)
+{
+    return SAVED_REGISTER(saved, rsp);
+}
+
+// Negative if an interrupt or a fault brought the task into the kernel.
+static __always_inline __s64 system_call_number(__u64 saved)
+{
+    return (__s64)SAVED_REGISTER(saved, orig_rax);
+}
+
+// The first or the second.
+static __always_inline __u64 system_call_argument(__u64 saved, const int index)
+{
+    return index == 0 ? SAVED_REGISTER(saved, rdi) : SAVED_REGISTER(saved, rsi);
+}
+
+static __always_inline bool is_poll(__s64 call)
+{
+    return call == __NR_poll || call == __NR_ppoll;
+}
+
+static __always_inline __u64 tls_pointer(struct task_struct *task)
+{
+    return BPF_CORE_READ(task, thread.fsbase);
+}
+
+static __always_inline bool interrupted_kernel(const struct pt_regs *interrupted)
+{
+    return (__s64)interrupted->rip < 0;
+}
+
+// Returns whether the task is in a system call.
+static __always_inline bool copy_registers(__u64 *to, __u64 saved)
+{
+    struct pt_regs from;
+    bpf_probe_read_kernel(&from, sizeof(from), (void *)saved);
+    to[REGISTER_RAX] = from.rax;
+    to[REGISTER_RDX] = from.rdx;
+    to[REGISTER_RCX] = from.rcx;
+    to[REGISTER_RBX] = from.rbx;
+    to[REGISTER_RSI] = from.rsi;
+    to[REGISTER_RDI] = from.rdi;
+    to[REGISTER_FP] = from.rbp;
+    to[REGISTER_SP] = from.rsp;
+    to[REGISTER_R8] = from.r8;
+    to[REGISTER_R9] = from.r9;
+    to[REGISTER_R10] = from.r10;
+    to[REGISTER_R11] = from.r11;
+    to[REGISTER_R12] = from.r12;
+    to[REGISTER_R13] = from.r13;
+    to[REGISTER_R14] = from.r14;
+    to[REGISTER_R15] = from.r15;
+    to[REGISTER_PC] = from.rip;
+    return (__s64)from.orig_rax >= 0;
+}

@@ -1,0 +1,96 @@
+// The parts of taking a snapshot that do not depend on its size.
+#include "plan.h"
+
+#define STACK_PLAUSIBLE_BYTES (256 << 20) // further than this from an end, the stack pointer is on another stack
+#define UNKNOWN_STACK_BYTES (32 << 10)    // for fibers, goroutines and signal stacks
+
+static __always_inline bool lies_below(__u64 pointer, __u64 end)
+{
+    return pointer <= end && end - pointer < STACK_PLAUSIBLE_BYTES;
+}
+
+// A pthread's stack ends below its TLS pointer, the first thread's where its arguments begin. 0 if unknown.
+static __always_inline __u64 stack_end(const struct plan *plan, struct mm_struct *memory, __u64 pointer)
+{
+    __u64 first_end = BPF_CORE_READ(memory, start_stack) + sizeof(__u64);
+    if (lies_below(pointer, first_end))
+        return first_end;
+    if (!lies_below(pointer, plan->tls))
+        return 0;
+    const struct target_entry *learned = learned_about(&plan->record);
+    __u64 gap = learned ? learned->tls_gap : 0;
+    return plan->tls - pointer > gap ? plan->tls - gap : plan->tls;
+}
+
+__noinline int plan_stack(struct plan *plan)
+{
+    if (!plan)
+        return 0;
+    struct task_struct *task = (struct task_struct *)plan->task;
+    struct mm_struct *memory = BPF_CORE_READ(task, mm);
+    if (!memory || (BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER)))
+        return 0;
+
+    plan->flags = SNAPSHOT_USER;
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+        plan->flags |= SNAPSHOT_IN_EXEC;
+    plan->tls = tls_pointer(task);
+
+    __u64 pointer = user_stack_pointer(plan->saved_registers);
+    __u64 end = stack_end(plan, memory, pointer);
+    plan->stack_address = pointer - RED_ZONE_BYTES;
+    __u64 size = end ? end - plan->stack_address : UNKNOWN_STACK_BYTES;
+    if (!end || size > stack_most)
+        plan->flags |= SNAPSHOT_CUT;
+    plan->stack_size = size < stack_most ? size : stack_most;
+    return 0;
+}
+
+// A ring's last quarter is for short snapshots, and the end of that for records that have none.
+__noinline int fit_plan(struct plan *plan, __u64 used)
+{
+    if (!plan || used > ring_size - ring_size / 16)
+        return 0;
+    if (used + plan->stack_size > ring_size - ring_size / 4 && plan->stack_size > SHORT_STACK_BYTES) {
+        plan->stack_size = SHORT_STACK_BYTES;
+        plan->flags |= SNAPSHOT_CUT;
+    }
+    plan->wake = wake_flag(used + plan->stack_size);
+
+    // At a thread's greatest depth the red zone can reach into a page that was never touched.
+    __u64 page = (plan->stack_address + RED_ZONE_BYTES) & ~(__u64)(PAGE_BYTES - 1);
+    __u8 byte;
+    if (plan->stack_size >= RED_ZONE_BYTES && page > plan->stack_address &&
+        bpf_probe_read_user(&byte, sizeof(byte), (void *)plan->stack_address)) {
+        plan->stack_size -= page - plan->stack_address;
+        plan->stack_address = page;
+    }
+    return 1;
+}
+
+__noinline int begin_snapshot(struct snapshot *snapshot, const struct plan *plan)
+{
+    if (!snapshot || !plan)
+        return 0;
+    struct task_struct *task = (struct task_struct *)plan->task;
+    snapshot->record = plan->record;
+    BPF_CORE_READ_INTO(&snapshot->thread_name, task, comm);
+    snapshot->weight = plan->weight;
+    snapshot->tls = plan->tls;
+    snapshot->stack_address = plan->stack_address;
+    snapshot->stack_size = plan->stack_size;
+    snapshot->flags = plan->flags;
+    if (copy_registers(snapshot->registers, plan->saved_registers) && (plan->flags & SNAPSHOT_USER))
+        snapshot->flags |= SNAPSHOT_IN_SYSCALL;
+    __builtin_memset(&snapshot->jvm, 0, sizeof(snapshot->jvm));
+    return 0;
+}
+
+__noinline int copy_jvm_words(struct snapshot *snapshot)
+{
+    const struct target_entry *learned = snapshot ? learned_about(&snapshot->record) : NULL;
+#define READ(to, size, from) bpf_probe_read_user(to, size, (void *)(from))
+    if (learned && has_probe(learned))
+        READ_JVM_WORDS(snapshot, &learned->probe, READ);
+    return 0;
+}

@@ -1,0 +1,108 @@
+// Samples that a perf event triggers: clock ticks, counters, tracepoints and probes. The attachment's cookie is the
+// type of the records to make.
+#include "snapshot.h"
+
+#define WINDOW_NS 100000000ULL
+#define KEPT_PER_WINDOW 100 // of one event on one CPU, before each further hundred halves the chance
+#define RARITY_MOST 24
+
+// Tracepoints and probes run their program on every hit, so for them the period is kept here.
+const volatile __u64 event_periods[EVENTS_MOST] = { 0 };
+
+struct flood {
+    __u64 window;
+    __u64 hits;
+    __u32 kept;
+    __u32 rarity; // one hit in 2^rarity is kept
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, EVENTS_MOST);
+    __type(key, __u32);
+    __type(value, struct flood);
+} floods SEC(".maps");
+
+static __always_inline bool one_in_two_to_the(__u32 power)
+{
+    return (bpf_get_prandom_u32() & ((1ULL << power) - 1)) == 0;
+}
+
+// Returns how many hits this one stands for, or 0 to pass it over. Each hit's chance is fixed before it is drawn and
+// its weight is the inverse, so totals are unbiased however the chance moves.
+static __always_inline __u64 weigh_event(__u32 index)
+{
+    struct flood *flood = bpf_map_lookup_elem(&floods, &index);
+    if (!flood)
+        return 0;
+    __u64 period = event_periods[index % EVENTS_MOST];
+    if (period > 1 && ++flood->hits % period != 0)
+        return 0;
+
+    __u64 window = bpf_ktime_get_ns() / WINDOW_NS;
+    if (window != flood->window) {
+        if (window != flood->window + 1)
+            flood->rarity = 0;
+        else if (flood->rarity > 0 && flood->kept < KEPT_PER_WINDOW / 2)
+            flood->rarity--;
+        flood->window = window;
+        flood->kept = 0;
+    }
+
+    __u32 rarity = flood->rarity + thinning;
+    if (!one_in_two_to_the(rarity))
+        return 0;
+    if (++flood->kept % KEPT_PER_WINDOW == 0 && flood->rarity < RARITY_MOST)
+        flood->rarity++;
+    return 1ULL << rarity;
+}
+
+// Starts a plan for the current task, and returns 0 if there is to be no sample.
+__noinline int plan_sample(struct plan *plan, __u32 type)
+{
+    __u64 task = bpf_get_current_task();
+    __u32 pid = process_id((struct task_struct *)task);
+    if (!plan || !is_target(pid))
+        return 0;
+
+    __u32 power = thinning;
+    if (type >= RECORD_EVENT)
+        plan->weight = weigh_event(type - RECORD_EVENT);
+    else
+        plan->weight = !power || one_in_two_to_the(power) ? 1ULL << power : 0;
+    if (!plan->weight)
+        return 0;
+    start_plan(plan, bpf_get_current_task_btf(), task, pid, type);
+    return 1;
+}
+
+static __always_inline void sample(void *context, bool in_kernel)
+{
+    struct plan plan = { .in_kernel = in_kernel };
+    if (plan_sample(&plan, bpf_get_attach_cookie(context)) && !take_snapshot(context, &plan))
+        lose(LOSS_RING_FULL);
+}
+
+// The context starts with the registers of what was interrupted.
+SEC("perf_event")
+int weft_tick(struct pt_regs *context)
+{
+    sample(context, interrupted_kernel(context));
+    return 0;
+}
+
+// Returning 0 would hide the hit from everyone else who watches the tracepoint.
+SEC("tracepoint")
+int weft_tracepoint(void *context)
+{
+    sample(context, true);
+    return 1;
+}
+
+// For user probes too.
+SEC("kprobe")
+int weft_probe(struct pt_regs *context)
+{
+    sample(context, interrupted_kernel(context));
+    return 0;
+}

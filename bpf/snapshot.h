@@ -1,0 +1,121 @@
+// Takes a snapshot: registers, kernel stack and the used part of the user stack, copied once, straight into the ring.
+//
+// A reservation's size must be a constant, so there is a case for each size class, about four to a doubling. The
+// verifier walks every case, which is why they hold little more than calls to the global functions of plan.h.
+// Nothing here is shared between programs, so sources that fire on one CPU at once cannot disturb each other.
+#pragma once
+
+#include "plan.h"
+
+#define HOLES_MOST 8 // a failed read costs more than a microsecond
+
+// One large read costs far less than many small ones, so this is only for a stack that has a hole in it. A read that
+// fails leaves zeros. The count lives in the ring, where the verifier does not follow it.
+static __always_inline void copy_by_pages(struct snapshot *snapshot, void *to, const __u32 room)
+{
+    volatile __u64 *holes = &snapshot->jvm.thread;
+    __u64 skew = snapshot->stack_address & (PAGE_BYTES - 1);
+    __u64 first = PAGE_BYTES - skew;
+    *holes = bpf_probe_read_user(to, at_most(first, PAGE_BYTES), (void *)snapshot->stack_address) != 0;
+    to += at_most(first, PAGE_BYTES);
+
+    __u32 done = 0;
+    for (; done < room; done += PAGE_BYTES) {
+        if (done + first >= *(volatile __u32 *)&snapshot->stack_size)
+            break;
+        if (*holes >= HOLES_MOST) {
+            snapshot->stack_size = done + first;
+            snapshot->flags |= SNAPSHOT_CUT;
+            break;
+        }
+        long failed = bpf_probe_read_user(to + done, PAGE_BYTES, (void *)snapshot->stack_address + first + done);
+        *holes += (__u64)failed >> 63;
+    }
+    *holes = 0;
+    snapshot->flags |= SNAPSHOT_HOLES;
+}
+
+enum attempt { ATTEMPT_DONE, ATTEMPT_NO_ROOM, ATTEMPT_HOLE };
+
+// A source that puts something before its snapshots defines these before it includes this file.
+#ifndef PREFIX_BYTES
+#define PREFIX_BYTES 0
+#define WRITE_PREFIX(record, plan) ((void)0)
+#endif
+
+static __always_inline enum attempt attempt(void *context, void *ring, const struct plan *plan, const __u32 room,
+                                            const bool by_pages)
+{
+    void *record = bpf_ringbuf_reserve(
+        ring, PREFIX_BYTES + sizeof(struct snapshot) + KERNEL_STACK_ROOM + room + (by_pages ? PAGE_BYTES : 0), 0);
+    if (!record)
+        return ATTEMPT_NO_ROOM;
+
+    struct snapshot *snapshot = record + PREFIX_BYTES;
+    begin_snapshot(snapshot, plan);
+    // The helper clears what it does not fill, so it gets no room when there is nothing to take.
+    __u64 kernel_room = at_most(*(volatile __u16 *)&plan->in_kernel * KERNEL_STACK_ROOM, KERNEL_STACK_ROOM);
+    void *stack = end_kernel_stack(snapshot, bpf_get_stack(context, snapshot + 1, kernel_room, 0));
+    if (by_pages) {
+        copy_by_pages(snapshot, stack, room);
+    } else if (bpf_probe_read_user(stack, at_most(snapshot->stack_size, room), (void *)snapshot->stack_address)) {
+        bpf_ringbuf_discard(record, plan->wake);
+        return ATTEMPT_HOLE;
+    }
+    copy_jvm_words(snapshot);
+    WRITE_PREFIX(record, plan);
+    bpf_ringbuf_submit(record, plan->wake);
+    return ATTEMPT_DONE;
+}
+
+// Classes above the limit are dead code, which the verifier skips.
+#define CLASS(below, room, by_pages)            \
+    if (stack_most > (below) && size <= (room)) \
+    return attempt(context, ring, plan, room, by_pages)
+#define DOUBLING(from)                                \
+    do {                                              \
+        CLASS(from, (from) * 5 / 4, false);           \
+        CLASS((from) * 5 / 4, (from) * 6 / 4, false); \
+        CLASS((from) * 6 / 4, (from) * 7 / 4, false); \
+        CLASS((from) * 7 / 4, (from) * 2, false);     \
+    } while (0)
+
+static __noinline enum attempt copy_whole(void *context, void *ring, const struct plan *plan)
+{
+    __u32 size = plan->stack_size;
+    CLASS(0, SHORT_STACK_BYTES, false);
+    CLASS(SHORT_STACK_BYTES, 4 << 10, false);
+    DOUBLING(4 << 10);
+    DOUBLING(8 << 10);
+    DOUBLING(16 << 10);
+    DOUBLING(32 << 10);
+    DOUBLING(64 << 10);
+    DOUBLING(128 << 10);
+    DOUBLING(256 << 10);
+    DOUBLING(512 << 10);
+    DOUBLING(1 << 20);
+    DOUBLING(2 << 20);
+    return ATTEMPT_NO_ROOM;
+}
+
+static __noinline enum attempt copy_around_holes(void *context, void *ring, const struct plan *plan)
+{
+    __u32 size = plan->stack_size;
+    CLASS(0, 32 << 10, true);
+    CLASS(32 << 10, 128 << 10, true);
+    CLASS(128 << 10, 512 << 10, true);
+    CLASS(512 << 10, STACK_BYTES_MOST, true);
+    return ATTEMPT_NO_ROOM;
+}
+
+// Snapshots the current task, and returns whether the ring had room.
+static __always_inline bool take_snapshot(void *context, struct plan *plan)
+{
+    void *ring = this_ring();
+    if (!ring || !fit_plan(plan, bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)))
+        return false;
+    enum attempt result = copy_whole(context, ring, plan);
+    if (result == ATTEMPT_HOLE)
+        result = copy_around_holes(context, ring, plan);
+    return result == ATTEMPT_DONE;
+}

@@ -1,0 +1,61 @@
+// Keeps the set of targets right as processes fork and move, and holds the settings.
+#include "common.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+const volatile __u32 stack_most = 1;
+const volatile __u32 ring_size = 1;
+const volatile __u32 cpus_per_ring = 1;
+const volatile __u64 off_cpu_ns = 0;
+const volatile bool off_cpu_enabled = false;
+const volatile __u64 wall_ns = 0;
+
+__u32 namespace_level = 0;
+__u64 namespace_address = 0;
+__u32 every_process = 0;
+__u32 thinning = 0;
+__u64 losses[LOSS_COUNT] = { 0 };
+
+// The collector runs this on itself.
+SEC("raw_tp")
+int weft_locate(void *context)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    namespace_level = BPF_CORE_READ(pid, level);
+    struct upid *upid = upid_at(pid, namespace_level);
+    namespace_address = (__u64)BPF_CORE_READ(upid, ns);
+    return 0;
+}
+
+// Done here, a child is sampled from its first instruction, and a reused pid inherits nothing.
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(weft_fork, struct task_struct *parent, struct task_struct *child)
+{
+    if (child->pid != child->tgid)
+        return 0;
+    __u32 parent_pid = process_id(parent), pid = process_id(child);
+    if (!pid)
+        return 0;
+
+    const struct target_entry *inherited = bpf_map_lookup_elem(&targets, &parent_pid);
+    const struct target_entry entry = { .flags = TARGET_FOLLOW };
+    if (!inherited || !(inherited->flags & TARGET_FOLLOW))
+        bpf_map_delete_elem(&targets, &pid);
+    else if (bpf_map_update_elem(&targets, &pid, &entry, BPF_ANY) != 0)
+        lose(LOSS_TOO_MANY_TARGETS);
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(weft_cgroup, struct cgroup *cgroup, const char *path, struct task_struct *task)
+{
+    __u32 pid = process_id(task);
+    void *ring = this_ring();
+    if (!pid || !ring)
+        return 0;
+    struct record record;
+    start_record(&record, task, pid, RECORD_CGROUP_CHANGED);
+    bpf_ringbuf_output(ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+    return 0;
+}

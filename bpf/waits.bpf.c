@@ -1,0 +1,185 @@
+// Why a thread is not running. The scheduler's hooks keep the accounts; the stack is copied only for a wait that is
+// kept, by the thread itself as it resumes. sleepers.bpf.c covers those that do not resume.
+#include "waits.h"
+
+#define PREFIX_BYTES sizeof(struct wait)
+#define WRITE_PREFIX(record, plan) write_wait(record, (const struct wait_plan *)(plan))
+#include "snapshot.h"
+
+#define THINNED_THRESHOLD_NS 10000 // the least that thinning starts from
+
+// A long wait stands for itself. Short ones are laid end to end, and one point is picked in each stretch as long as
+// the threshold; a wait stands for as many thresholds as it holds points. The points move through their stretches by
+// the golden ratio, so no rhythm of the application keeps step with them, and they spread better than random ones.
+static __always_inline __u64 weigh_wait(struct waiter *waiter, __u64 duration)
+{
+    __u32 power = thinning;
+    __u64 threshold = (power && off_cpu_ns < THINNED_THRESHOLD_NS ? THINNED_THRESHOLD_NS : off_cpu_ns) << power;
+    if (duration >= threshold)
+        return duration;
+
+    __u64 weight = 0;
+    waiter->progress += duration;
+    for (int i = 0; i < 2 && waiter->progress >= threshold * waiter->next_pick / ONE; i++) {
+        __u64 passed = threshold * waiter->next_pick / ONE;
+        __u64 here = pick_place(waiter->picks), next = pick_place(++waiter->picks);
+        waiter->progress -= passed;
+        waiter->next_pick = ONE + next - here;
+        weight += threshold;
+    }
+    return weight;
+}
+
+static __always_inline __u32 wall_ticks(__u64 since, __u64 until)
+{
+    __u32 power = thinning;
+    __u64 interval = wall_ns << power;
+    return (until / interval - since / interval) << power;
+}
+
+static __always_inline void end_wait(struct waiter *waiter, struct task_struct *task)
+{
+    __u64 since = __sync_lock_test_and_set(&waiter->since, 0);
+    if (!since)
+        return;
+    __u64 now = bpf_ktime_get_ns();
+    struct wait_account *account = &waiter->account;
+    __u64 duration = now - account->since_ns;
+    if (since & SINCE_SHOWN) {
+        account->flags = WAIT_SHOWN;
+    } else {
+        if (off_cpu_enabled)
+            account->weight_ns = weigh_wait(waiter, duration);
+        if (wall_ns)
+            account->wall_ticks = wall_ticks(account->since_ns, now);
+        if (!account->weight_ns && !account->wall_ticks)
+            return;
+    }
+
+    // The release that let it run added the whole time that its queue was held back.
+    __u64 queued = account->ready_ns ? now - account->ready_ns : 0;
+    if (queued > duration / 2 && throttled_time(task) - waiter->throttled_ns > queued / 2)
+        account->state = WAIT_THROTTLED;
+    waiter->ended_ns = now;
+    waiter->resuming = true;
+}
+
+static __always_inline bool plan_wait(struct wait_plan *plan, struct waiter *waiter)
+{
+    waiter->resuming = false;
+    __u64 task = bpf_get_current_task();
+    __u32 pid = process_id((struct task_struct *)task);
+    if (!is_target(pid))
+        return false;
+    start_plan(&plan->plan, bpf_get_current_task_btf(), task, pid, RECORD_WAIT_ENDED);
+    plan->plan.record.time_ns = waiter->ended_ns;
+    plan->plan.in_kernel = true;
+    plan->account = waiter->account;
+    __u64 polled = lone_poll(&plan->plan);
+    if (!polled || bpf_probe_read_user(&plan->polled, sizeof(plan->polled), (void *)polled))
+        plan->polled = -1;
+    return true;
+}
+
+// Without a stack the time is still accounted for.
+static __always_inline void send_bare(const struct wait_plan *plan)
+{
+    void *ring = this_ring();
+    struct wait *wait = ring ? bpf_ringbuf_reserve(ring, sizeof(*wait), 0) : NULL;
+    if (!wait) {
+        lose(plan->account.flags & WAIT_SHOWN ? LOSS_WAIT_END : LOSS_RING_FULL);
+        return;
+    }
+    write_wait(wait, plan);
+    bpf_ringbuf_submit(wait, wake_flag(bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)));
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(weft_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
+{
+    struct waiter *waiter = bpf_task_storage_get(&waiters, previous, NULL, 0);
+    if (waiter) {
+        struct wait_plan plan = { 0 };
+        if (waiter->resuming && plan_wait(&plan, waiter)) {
+            plan.account.flags |= WAIT_MISSED;
+            send_bare(&plan);
+        }
+        __u32 state = previous->__state;
+        if (!(state & TASK_DEAD))
+            waiter->since = begin_wait(waiter, previous, preempted ? WAIT_PREEMPTED : wait_state_of(state));
+    }
+    waiter = bpf_task_storage_get(&waiters, next, NULL, 0);
+    if (waiter)
+        end_wait(waiter, next);
+    return 0;
+}
+
+// An interrupt wakes threads on the time of whichever task it happened to stop. It runs on a stack of its own, unless
+// it stopped user code, and then the task is in no system call.
+static __always_inline bool current_task_acts(void *context, struct task_struct *task)
+{
+    if (address_of(context) - address_of(task->stack) >= KERNEL_STACK_BYTES || task->pid == 0)
+        return false;
+    return (task->flags & (PF_KTHREAD | PF_IO_WORKER)) ||
+           system_call_number(address_of((void *)bpf_task_pt_regs(task))) >= 0;
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(weft_waking, struct task_struct *woken)
+{
+    struct waiter *waiter = bpf_task_storage_get(&waiters, woken, NULL, 0);
+    if (!waiter || !waiter->since || waiter->account.ready_ns)
+        return 0;
+    waiter->account.ready_ns = bpf_ktime_get_ns();
+    waiter->throttled_ns = throttled_time(woken);
+
+    struct task_struct *waker = bpf_get_current_task_btf();
+    if (current_task_acts(ctx, waker)) {
+        waiter->account.waker_pid = process_id(waker);
+        waiter->account.waker_tid = thread_id(waker);
+        bpf_get_current_comm(waiter->account.waker_name, sizeof(waiter->account.waker_name));
+    }
+    return 0;
+}
+
+// The entry is made here because the scheduler's own hooks hold a lock under which nothing should be allocated.
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(weft_new_thread, struct task_struct *parent, struct task_struct *child)
+{
+    __u32 pid = process_id(parent);
+    const struct target_entry *entry = bpf_map_lookup_elem(&targets, &pid);
+    if (every_process ? process_id(child) : entry && (child->pid != child->tgid || (entry->flags & TARGET_FOLLOW)))
+        enrol(child);
+    return 0;
+}
+
+static __always_inline int resume(void *context)
+{
+    struct waiter *waiter = bpf_task_storage_get(&waiters, bpf_get_current_task_btf(), NULL, 0);
+    if (!waiter || !waiter->resuming)
+        return 0;
+    struct wait_plan plan = { 0 };
+    if (!plan_wait(&plan, waiter))
+        return 0;
+    if (!(plan.account.flags & WAIT_SHOWN)) {
+        plan.account.flags |= WAIT_SNAPSHOT;
+        if (take_snapshot(context, &plan.plan))
+            return 0;
+        plan.account.flags &= ~WAIT_SNAPSHOT;
+    }
+    send_bare(&plan);
+    return 0;
+}
+
+SEC("tp_btf/sched_exit_tp")
+int weft_resume(void *context)
+{
+    return resume(context);
+}
+
+// For kernels without that tracepoint. A thread that was preempted inside the kernel does not come back this way.
+SEC("fexit/schedule")
+int weft_scheduled(void *context)
+{
+    return resume(context);
+}

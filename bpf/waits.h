@@ -1,0 +1,95 @@
+// The accounts that the scheduler's hooks keep of each thread of a target.
+#pragma once
+
+#include "plan.h"
+
+#define SINCE_SHOWN 1ULL // in `since`: the collector has this wait's snapshot
+#define ONE (1ULL << 16)
+#define GOLDEN_FRACTION 40503 // of ONE
+
+struct waiter {
+    // When the thread left the CPU, or 0 while it has one. Whoever swaps it decides who takes the snapshot.
+    __u64 since;
+    __u64 throttled_ns; // its cgroups' total when it became ready
+    __u64 progress;     // nanoseconds of short waits since the last pick; see weigh_wait
+    __u64 next_pick;    // how far it is from there to the next, where ONE is the threshold
+    __u32 picks;
+    __u32 resuming; // `account` is of a wait that has ended and is yet to be sent
+    __u64 ended_ns;
+    struct wait_account account;
+};
+
+// Other threads have no entry, so for them a hook ends at its first look-up.
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct waiter);
+} waiters SEC(".maps") __weak;
+
+// A plan for a snapshot that follows a wait.
+struct wait_plan {
+    struct plan plan;
+    struct wait_account account;
+    int polled; // the descriptor, if the thread polls just one; else -1
+};
+
+// That is how Java's sockets wait. Returns the user address of the descriptor, or 0.
+static __always_inline __u64 lone_poll(const struct plan *plan)
+{
+    __u64 saved = plan->saved_registers;
+    bool polls_one = off_cpu_enabled && is_poll(system_call_number(saved)) && system_call_argument(saved, 1) == 1;
+    return polls_one ? system_call_argument(saved, 0) : 0;
+}
+
+// Writes a wait, with its system call and what that has open.
+int write_wait(struct wait *wait, const struct wait_plan *plan);
+
+// Where in its stretch of short waits a pick lies.
+static __always_inline __u64 pick_place(__u32 pick)
+{
+    return (__u64)pick * GOLDEN_FRACTION % ONE;
+}
+
+// Starts at a random place, or threads that wait little in all would never be picked, or always.
+static __always_inline struct waiter *enrol(struct task_struct *task)
+{
+    struct waiter *waiter = bpf_task_storage_get(&waiters, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (waiter) {
+        waiter->picks = bpf_get_prandom_u32();
+        waiter->next_pick = pick_place(waiter->picks);
+    }
+    return waiter;
+}
+
+#define CGROUP_LEVELS 8
+
+// How long the task's cgroups have been held back by their CPU limits, on all CPUs, as of the last release.
+static __always_inline __u64 throttled_time(struct task_struct *task)
+{
+    if (!bpf_core_field_exists(struct cfs_bandwidth, throttled_time))
+        return 0;
+    __u64 total = 0;
+    struct task_group *group = task->sched_task_group;
+    for (int i = 0; i < CGROUP_LEVELS && group; i++, group = group->parent)
+        total += group->cfs_bandwidth.throttled_time;
+    return total;
+}
+
+static __always_inline enum wait_state wait_state_of(__u32 task_state)
+{
+    if (task_state == 0 || task_state == TASK_WAKING)
+        return WAIT_PREEMPTED;
+    return (task_state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE ? WAIT_DISK : WAIT_SLEEPING;
+}
+
+static __always_inline __u64 begin_wait(struct waiter *waiter, struct task_struct *task, enum wait_state state)
+{
+    __u64 now = bpf_ktime_get_ns() & ~SINCE_SHOWN;
+    waiter->account = (struct wait_account){ .since_ns = now, .state = state };
+    if (state == WAIT_PREEMPTED) {
+        waiter->account.ready_ns = now;
+        waiter->throttled_ns = throttled_time(task);
+    }
+    return now;
+}

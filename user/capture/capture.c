@@ -1,0 +1,355 @@
+#include "capture/capture.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "capture/cpus.h"
+#include "capture/features.h"
+#include "capture/programs.h"
+#include "capture/uprobes.h"
+
+#define THINNING_MOST 10
+
+struct capture {
+    struct sampling sampling;
+    struct named_event *events;
+    struct programs *programs;
+    struct rings *rings;
+    struct cpus *cpus;
+    struct uprobes *uprobes;                   // NULL if there are none
+    ARRAY(struct bpf_link *) watches, sources; // the first last until the end, the second until the stop
+    int look;                                  // the iterator over sleepers, while it has not finished
+
+    arrival_array arrivals;
+    uint64_t losses_told[LOSS_COUNT];
+    uint64_t thinned_ns, crowded_ns; // when the thinning last rose, and when a ring was last well filled
+};
+
+static int check_host(const struct sampling *sampling, struct error *error)
+{
+    int failure = feature__check(FEATURE_PRIVILEGE, error);
+    if (!failure)
+        failure = feature__check(FEATURE_BTF, error);
+    if (!failure && !sampling->allow_any_kernel)
+        failure = feature__check(FEATURE_SAFE_KERNEL, error);
+    return failure;
+}
+
+static int find_tracepoint(struct named_event *event, struct error *error)
+{
+    SCOPED_FD tracefs = tracefs_open(error);
+    if (tracefs < 0)
+        return tracefs;
+    char *path = mem_format("events/%s/%s/id", event->place, event->symbol);
+    struct buffer id = { 0 };
+    int failure = file_read_at(tracefs, path, KIB, &id);
+    event->config = strtoull(buffer__text(&id), NULL, 10);
+    buffer__free(&id);
+    free(path);
+    if (failure)
+        return error__set(error, -failure, "this kernel has no tracepoint '%s'; 'perf list tracepoint' shows its own",
+                          event->name);
+    return 0;
+}
+
+static int read_events(struct capture *capture, struct error *error)
+{
+    if (capture->sampling.event_count > EVENTS_MOST)
+        return error__set(error, E2BIG, "%zu events are too many; the most is %d", capture->sampling.event_count,
+                          EVENTS_MOST);
+    capture->events = mem_zeroed(capture->sampling.event_count, sizeof(*capture->events));
+    int failure = 0;
+    for (size_t i = 0; i < capture->sampling.event_count && !failure; i++) {
+        struct named_event *event = &capture->events[i];
+        failure = named_event__parse(capture->sampling.events[i], event, error);
+        for (size_t j = 0; j < i && !failure; j++) {
+            if (strcmp(capture->events[j].name, event->name) == 0)
+                failure = error__set(error, EINVAL, "the event '%s' is given twice; give it once", event->name);
+        }
+        if (!failure && event->source == SOURCE_TRACEPOINT)
+            failure = find_tracepoint(event, error);
+        if (!failure && (event->source == SOURCE_KPROBE || event->source == SOURCE_UPROBE))
+            failure = feature__check(event->source == SOURCE_KPROBE ? FEATURE_KPROBES : FEATURE_UPROBES, error);
+    }
+    return failure;
+}
+
+static int add_clock(struct capture *capture, uint64_t interval_ns, uint32_t record_type, struct error *error)
+{
+    const struct perf_event_attr clock = { .type = PERF_TYPE_SOFTWARE,
+                                           .config = PERF_COUNT_SW_CPU_CLOCK,
+                                           .sample_period = interval_ns,
+                                           .exclude_idle = true };
+    return cpus__add_sampler(capture->cpus, &clock, "cpu-clock", record_type, error);
+}
+
+static int add_samplers(struct capture *capture, struct error *error)
+{
+    int failure = 0;
+    if (capture->sampling.cpu_hz)
+        failure = add_clock(capture, SECOND / capture->sampling.cpu_hz, RECORD_CPU, error);
+    if (!failure && capture->sampling.wall_ns)
+        failure = add_clock(capture, capture->sampling.wall_ns, RECORD_WALL, error);
+
+    for (size_t i = 0; i < capture->sampling.event_count && !failure; i++) {
+        const struct named_event *event = &capture->events[i];
+        if (event->source == SOURCE_COUNTER) {
+            const struct perf_event_attr counter = { .type = event->type,
+                                                     .config = event->config,
+                                                     .sample_period = event->period };
+            failure = cpus__add_sampler(capture->cpus, &counter, event->name, RECORD_EVENT + i, error);
+        } else if (event->source == SOURCE_UPROBE) {
+            if (!capture->uprobes)
+                capture->uprobes = uprobes__new(capture->programs->progs.weft_probe);
+            uprobes__add(capture->uprobes, event, RECORD_EVENT + i);
+        }
+    }
+    return failure;
+}
+
+static int attach_hook(const struct bpf_program *program, struct bpf_link **link, struct error *error)
+{
+    *link = bpf_program__autoload(program) ? bpf_program__attach(program) : NULL;
+    if (*link || !bpf_program__autoload(program))
+        return 0;
+    return error__set(error, errno, "cannot attach BPF to %s: %m; see 'weft doctor'",
+                      bpf_program__section_name(program));
+}
+
+static int watch(struct capture *capture, const struct bpf_program *program, struct error *error)
+{
+    struct bpf_link *link;
+    int failure = attach_hook(program, &link, error);
+    array__push(&capture->watches, link);
+    return failure;
+}
+
+int capture__new(const struct sampling *sampling, int poller, struct capture **result, struct error *error)
+{
+    struct capture *capture = mem_new(struct capture);
+    capture->sampling = *sampling;
+    capture->look = -1;
+
+    int failure = check_host(sampling, error);
+    if (!failure)
+        failure = read_events(capture, error);
+    if (!failure)
+        failure = programs_load(sampling, capture->events, poller, &capture->programs, &capture->rings, error);
+    if (!failure)
+        failure = cpus__new(poller, &capture->cpus, error);
+    if (!failure)
+        failure = add_samplers(capture, error);
+    if (!failure)
+        failure = watch(capture, capture->programs->progs.weft_fork, error);
+    if (failure) {
+        capture__free(capture);
+        return failure;
+    }
+    *result = capture;
+    return 0;
+}
+
+void capture__stop(struct capture *capture)
+{
+    if (capture->cpus)
+        cpus__stop(capture->cpus);
+    array__each (link, &capture->sources)
+        bpf_link__destroy(*link);
+    array__free(&capture->sources);
+    file_close(&capture->look);
+    uprobes__free(capture->uprobes);
+    capture->uprobes = NULL;
+}
+
+void capture__free(struct capture *capture)
+{
+    if (!capture)
+        return;
+    capture__stop(capture);
+    array__each (link, &capture->watches)
+        bpf_link__destroy(*link);
+    array__free(&capture->watches);
+    cpus__free(capture->cpus);
+    programs__destroy(capture->programs);
+    rings__free(capture->rings);
+    array__free(&capture->arrivals);
+    free(capture->events);
+    free(capture);
+}
+
+// A program on a tracepoint runs on every CPU, whichever one its perf event is for.
+static struct bpf_link *attach_tracepoint(struct capture *capture, const struct named_event *event, uint32_t type,
+                                          struct error *error)
+{
+    const struct perf_event_attr attributes = { .type = PERF_TYPE_TRACEPOINT, .config = event->config };
+    int fd = perf_open(&attributes, sched_getcpu(), event->name, error);
+    if (fd < 0)
+        return NULL;
+    LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = type);
+    struct bpf_link *link = bpf_program__attach_perf_event_opts(capture->programs->progs.weft_tracepoint, fd, &options);
+    if (!link) {
+        error__format(error, "cannot attach BPF to the tracepoint '%s': %m; choose another", event->name);
+        close(fd);
+    }
+    return link;
+}
+
+static struct bpf_link *attach_kprobe(struct capture *capture, const struct named_event *event, uint32_t type,
+                                      struct error *error)
+{
+    LIBBPF_OPTS(bpf_kprobe_opts, options, .bpf_cookie = type);
+    struct bpf_link *link =
+        bpf_program__attach_kprobe_opts(capture->programs->progs.weft_probe, event->symbol, &options);
+    if (!link)
+        error__format(error, "this kernel has no function '%s' that can be probed (%m); /proc/kallsyms has its names",
+                      event->symbol);
+    return link;
+}
+
+int capture__start(struct capture *capture, struct error *error)
+{
+    for (size_t i = 0; i < capture->sampling.event_count; i++) {
+        const struct named_event *event = &capture->events[i];
+        if (event->source != SOURCE_TRACEPOINT && event->source != SOURCE_KPROBE)
+            continue;
+        struct bpf_link *link = (event->source == SOURCE_KPROBE ? attach_kprobe : attach_tracepoint)(
+            capture, event, RECORD_EVENT + i, error);
+        if (!link)
+            return -EINVAL;
+        array__push(&capture->sources, link);
+    }
+
+    // Whatever takes a wait's snapshot is in place before any wait can end.
+    const struct bpf_program *hooks[] = {
+        capture->programs->progs.weft_resume,     capture->programs->progs.weft_scheduled,
+        capture->programs->progs.weft_switch,     capture->programs->progs.weft_waking,
+        capture->programs->progs.weft_new_thread,
+    };
+    for (size_t i = 0; i < COUNT_OF(hooks); i++) {
+        struct bpf_link *link;
+        int failure = attach_hook(hooks[i], &link, error);
+        if (failure)
+            return failure;
+        array__push(&capture->sources, link);
+    }
+    return cpus__start(capture->cpus, capture->programs->progs.weft_tick, error);
+}
+
+int capture__watch_host(struct capture *capture, bool every_process, struct error *error)
+{
+    capture->programs->bss->every_process = every_process;
+    return watch(capture, capture->programs->progs.weft_cgroup, error);
+}
+
+bool capture__set_target(struct capture *capture, pid_t pid, const struct target_entry *entry)
+{
+    return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.targets), &pid, entry, BPF_ANY) == 0;
+}
+
+void capture__remove_target(struct capture *capture, pid_t pid)
+{
+    bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.targets), &pid);
+    if (capture->uprobes)
+        uprobes__remove(capture->uprobes, pid);
+}
+
+int capture__place_probes(struct capture *capture, const struct target_view *target, struct error *error)
+{
+    return capture->uprobes ? uprobes__place(capture->uprobes, target, capture->programs->bss->every_process, error)
+                            : 0;
+}
+
+// Halves the rate while the collector is falling behind, and doubles it again after each calm second.
+static void adapt(struct capture *capture, size_t fullest)
+{
+    uint64_t now = clock_now_ns();
+    uint32_t size = capture->programs->rodata->ring_size, *thinning = &capture->programs->bss->thinning;
+    if (fullest > size / 8 * 5 && *thinning < THINNING_MOST && now - capture->thinned_ns > 50 * MILLISECOND) {
+        ++*thinning;
+        capture->thinned_ns = now;
+    }
+    if (fullest > size / 8 * 3) {
+        capture->crowded_ns = now;
+    } else if (*thinning > 0 && now - capture->crowded_ns > SECOND) {
+        --*thinning;
+        capture->crowded_ns = now;
+    }
+}
+
+static int by_time(const void *left, const void *right)
+{
+    const struct arrival *a = left, *b = right;
+    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+}
+
+// Whatever a record depends on, such as the mapping that it runs in, was reported before the record was timed. So
+// if `until_ns` has passed, nothing that is gathered can be ahead of its causes.
+const arrival_array *capture__gather(struct capture *capture, uint64_t until_ns)
+{
+    capture->arrivals.count = 0;
+    cpus__gather(capture->cpus, until_ns, &capture->arrivals);
+    adapt(capture, rings__gather(capture->rings, until_ns, &capture->arrivals));
+    if (capture->arrivals.count > 1)
+        qsort(capture->arrivals.items, capture->arrivals.count, sizeof(struct arrival), by_time);
+    return &capture->arrivals;
+}
+
+void capture__release(struct capture *capture)
+{
+    rings__release(capture->rings);
+}
+
+const struct named_event *capture__event(const struct capture *capture, uint32_t record_type)
+{
+    return &capture->events[record_type - RECORD_EVENT];
+}
+
+void capture__begin_look(struct capture *capture, pid_t pid, bool again)
+{
+    union bpf_iter_link_info scope = { .task.pid = pid };
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &scope, .link_info_len = sizeof(scope));
+    struct bpf_link *link = bpf_program__attach_iter(capture->programs->progs.weft_sleepers, pid ? &options : NULL);
+    file_close(&capture->look);
+    capture->look = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    capture->programs->bss->show_again = again;
+    bpf_link__destroy(link);
+}
+
+bool capture__continue_look(struct capture *capture)
+{
+    char nothing;
+    if (capture->look >= 0 && !(read(capture->look, &nothing, sizeof(nothing)) < 0 && errno == EAGAIN))
+        file_close(&capture->look);
+    return capture->look >= 0;
+}
+
+struct capture_health capture__tend(struct capture *capture)
+{
+    struct capture_health health = {
+        .thinning = capture->programs->bss->thinning,
+        .missed_changes = cpus__tend(capture->cpus),
+    };
+    for (int reason = 0; reason < LOSS_COUNT; reason++) {
+        uint64_t total = __atomic_load_n(&capture->programs->bss->losses[reason], __ATOMIC_RELAXED);
+        health.losses[reason] = total - capture->losses_told[reason];
+        capture->losses_told[reason] = total;
+    }
+    return health;
+}
+
+uint64_t capture__run_time_ns(const struct capture *capture)
+{
+    uint64_t total = 0;
+    struct bpf_program *program;
+    bpf_object__for_each_program (program, capture->programs->obj) {
+        struct bpf_prog_info facts = { 0 };
+        uint32_t size = sizeof(facts);
+        if (bpf_program__autoload(program) && bpf_obj_get_info_by_fd(bpf_program__fd(program), &facts, &size) == 0)
+            total += facts.run_time_ns;
+    }
+    return total;
+}

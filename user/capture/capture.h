@@ -1,0 +1,47 @@
+// The collector's side of BPF: loads the programs, attaches them, says who the targets are, and hands out what arrives.
+#pragma once
+
+#include "capture/arrival.h"
+#include "capture/event_name.h"
+#include "capture/sampling.h"
+#include "host/target.h"
+
+struct capture;
+
+// From here on changes to tasks arrive, and children are followed. Samples begin with capture__start.
+// The epoll instance `poller` is woken when a buffer is filling up; its events carry no data.
+int capture__new(const struct sampling *sampling, int poller, struct capture **capture, struct error *error);
+void capture__free(struct capture *capture);
+int capture__start(struct capture *capture, struct error *error);
+void capture__stop(struct capture *capture);
+
+// Reports moves between cgroups too. With `every_process`, a process is a target without an entry.
+int capture__watch_host(struct capture *capture, bool every_process, struct error *error);
+// False if there is no room for another.
+bool capture__set_target(struct capture *capture, pid_t pid, const struct target_entry *entry);
+void capture__remove_target(struct capture *capture, pid_t pid);
+// Call it whenever a target has mapped more.
+int capture__place_probes(struct capture *capture, const struct target_view *target, struct error *error);
+
+// All that has arrived up to `until_ns`, oldest first. It stays where it is until capture__release.
+const arrival_array *capture__gather(struct capture *capture, uint64_t until_ns);
+void capture__release(struct capture *capture);
+// The event behind a record's type, from RECORD_EVENT on.
+const struct named_event *capture__event(const struct capture *capture, uint32_t record_type);
+
+// Starts a look at the threads that are off the CPU: those of one process, or of all targets if `pid` is 0.
+// With `again`, those that were shown before are shown too.
+void capture__begin_look(struct capture *capture, pid_t pid, bool again);
+// Goes on with it as far as the ring has room. Returns whether any of it is left.
+bool capture__continue_look(struct capture *capture);
+
+struct capture_health {
+    uint64_t losses[LOSS_COUNT]; // since the last call
+    unsigned thinning;           // one sample in 2^thinning is being kept
+    bool missed_changes;
+};
+
+// Call it about once a second.
+struct capture_health capture__tend(struct capture *capture);
+// Time in the programs so far, if kernel.bpf_stats_enabled is set.
+uint64_t capture__run_time_ns(const struct capture *capture);

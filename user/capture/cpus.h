@@ -1,0 +1,22 @@
+// The perf events that each CPU needs one of: the side band, clocks and counters. Follows CPUs that come and go.
+#pragma once
+
+#include "capture/arrival.h"
+#include "capture/perf.h"
+
+struct bpf_program;
+struct cpus;
+
+// Opens each CPU's side band, so that no change after this call is missed.
+int cpus__new(int poller, struct cpus **cpus, struct error *error);
+void cpus__free(struct cpus *cpus);
+
+// Checks that the event can be had, and notes it for cpus__start. `name` is borrowed.
+int cpus__add_sampler(struct cpus *cpus, const struct perf_event_attr *attributes, const char *name,
+                      uint32_t record_type, struct error *error);
+int cpus__start(struct cpus *cpus, const struct bpf_program *program, struct error *error);
+void cpus__stop(struct cpus *cpus);
+
+// Takes in CPUs that have come online. Returns whether there were any; their changes so far were missed.
+bool cpus__tend(struct cpus *cpus);
+void cpus__gather(struct cpus *cpus, uint64_t until_ns, arrival_array *arrivals);

@@ -1,0 +1,218 @@
+#include "capture/features.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/mount.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "capture/perf.h"
+#include "host/procfs.h"
+
+#define VERSION(major, minor, patch) ((major) * 1000000L + (minor) * 1000L + (patch))
+
+static int check_privilege(struct error *error)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct data[2] = { 0 };
+    syscall(SYS_capget, &header, data);
+    uint64_t held = data[0].effective | (uint64_t)data[1].effective << 32;
+    uint64_t both = 1ULL << CAP_BPF | 1ULL << CAP_PERFMON;
+    if (held >> CAP_SYS_ADMIN & 1 || (held & both) == both)
+        return 0;
+    return error__set(error, EPERM,
+                      "sampling needs root, or CAP_BPF and CAP_PERFMON; run it with sudo "
+                      "('-F 0 --alloc --live' works on your own JVM without)");
+}
+
+static int check_btf(struct error *error)
+{
+    if (access("/sys/kernel/btf/vmlinux", R_OK) == 0)
+        return 0;
+    return error__set(error, errno,
+                      "/sys/kernel/btf/vmlinux: %m; weft needs the kernel's BTF: mount /sys, or boot a kernel built "
+                      "with CONFIG_DEBUG_INFO_BTF");
+}
+
+static long parse_version(const char *text)
+{
+    char *cursor;
+    long major = strtol(text, &cursor, 10);
+    long minor = *cursor == '.' ? strtol(cursor + 1, &cursor, 10) : 0;
+    long patch = *cursor == '.' ? strtol(cursor + 1, &cursor, 10) : 0;
+    return VERSION(major, minor, patch);
+}
+
+// No probe can find this fault without risking it, so here alone the version decides. Debian and Ubuntu leave the
+// patch level out of the release.
+bool kernel_can_hang(const char *release, const char *build, const char *signature)
+{
+    const char *debian = strstr(build, "Debian "), *ubuntu = strrchr(signature, ' ');
+    long version = parse_version(ubuntu ? ubuntu + 1 : debian ? debian + strlen("Debian ") : release);
+    return (version >= VERSION(5, 19, 0) && version < VERSION(6, 1, 36)) ||
+           (version >= VERSION(6, 2, 0) && version < VERSION(6, 3, 10));
+}
+
+static int check_safe_kernel(struct error *error)
+{
+    struct utsname system;
+    struct buffer signature = { 0 };
+    uname(&system);
+    file_read_at(AT_FDCWD, "/proc/version_signature", KIB, &signature);
+    bool hazard = kernel_can_hang(system.release, system.version, buffer__text(&signature));
+    buffer__free(&signature);
+    if (!hazard)
+        return 0;
+    return error__set(error, ENOTSUP,
+                      "kernel %s can hang when BPF reads user memory from an interrupt; upgrade to 6.1.36, 6.3.10 or "
+                      "later, or pass --any-kernel if yours has the fix",
+                      system.release);
+}
+
+struct helper {
+    enum bpf_func_id id;
+    const char *name;
+};
+
+static int check_helper(struct helper helper, const char *needed_for, const char *version, struct error *error)
+{
+    int found = libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, helper.id, NULL);
+    if (found == 1)
+        return 0;
+    return error__set(error, ENOTSUP, "this kernel lacks the BPF helper %s; %s needs Linux %s or later", helper.name,
+                      needed_for, version);
+}
+
+static int check_bpf(struct error *error)
+{
+    static const struct helper helpers[] = {
+        { BPF_FUNC_ringbuf_reserve, "bpf_ringbuf_reserve" },
+        { BPF_FUNC_probe_read_kernel, "bpf_probe_read_kernel (or lockdown forbids it)" },
+        { BPF_FUNC_get_current_task_btf, "bpf_get_current_task_btf" },
+        { BPF_FUNC_task_pt_regs, "bpf_task_pt_regs" },
+        { BPF_FUNC_get_attach_cookie, "bpf_get_attach_cookie" },
+    };
+    if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_PERF_EVENT, NULL) != 1)
+        return error__set(error, EPERM,
+                          "the kernel refuses BPF programs; run weft as the host's own root, outside user namespaces "
+                          "and seccomp filters, on a kernel with CONFIG_BPF_EVENTS");
+    int failure = 0;
+    for (size_t i = 0; i < COUNT_OF(helpers) && !failure; i++)
+        failure = check_helper(helpers[i], "sampling", "5.15", error);
+    return failure;
+}
+
+static int check_event(uint32_t type, uint64_t config, const char *name, struct error *error)
+{
+    struct perf_event_attr attributes = { .type = type, .config = config, .sample_period = 1 << 30 };
+    SCOPED_FD fd = perf_open(&attributes, sched_getcpu(), name, error);
+    return fd < 0 ? fd : 0;
+}
+
+static int check_perf(struct error *error)
+{
+    return check_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, "cpu-clock", error);
+}
+
+static int check_counters(struct error *error)
+{
+    return check_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, "cycles", error);
+}
+
+bool kernel_has_resume_tracepoint(void)
+{
+    return libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
+}
+
+// Loads, and does not attach, a tracing program that does nothing.
+static bool can_trace(const char *target, enum bpf_attach_type how, uint32_t flags)
+{
+    const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K }, { .code = BPF_JMP | BPF_EXIT } };
+    int id = libbpf_find_vmlinux_btf_id(target, how);
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = how, .attach_btf_id = id, .prog_flags = flags);
+    SCOPED_FD fd = id > 0 ? bpf_prog_load(BPF_PROG_TYPE_TRACING, "weft_try", "GPL", nothing, 2, &options) : -1;
+    return fd >= 0;
+}
+
+static int check_waits(struct error *error)
+{
+    if (!can_trace("task", BPF_TRACE_ITER, BPF_F_SLEEPABLE))
+        return error__set(error, ENOTSUP,
+                          "this kernel lacks sleepable BPF iterators; --offcpu and --wall need Linux 6.1 or later");
+    if (!kernel_has_resume_tracepoint() && !can_trace("schedule", BPF_TRACE_FEXIT, 0))
+        return error__set(error, ENOTSUP,
+                          "this kernel has neither the sched_exit_tp tracepoint nor fexit; --offcpu and --wall need "
+                          "Linux 6.15, or CONFIG_FUNCTION_TRACER");
+    return 0;
+}
+
+int tracefs_open(struct error *error)
+{
+    if (access("/sys/kernel/tracing/events", R_OK) == 0) {
+        int mounted = open("/sys/kernel/tracing", O_PATH | O_CLOEXEC);
+        return mounted >= 0 ? mounted : error__set(error, errno, "/sys/kernel/tracing: %m");
+    }
+    SCOPED_FD system = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
+    int root = system < 0 || syscall(SYS_fsconfig, system, FSCONFIG_CMD_CREATE, NULL, NULL, 0) != 0
+                   ? -1
+                   : (int)syscall(SYS_fsmount, system, FSMOUNT_CLOEXEC, 0);
+    if (root >= 0)
+        return root;
+    return error__set(error, errno,
+                      "tracefs cannot be opened: %m; tracepoints need it mounted at /sys/kernel/tracing, or "
+                      "CAP_SYS_ADMIN and a kernel with CONFIG_FTRACE");
+}
+
+static int check_tracepoints(struct error *error)
+{
+    SCOPED_FD root = tracefs_open(error);
+    return root < 0 ? root : 0;
+}
+
+static int check_uprobes(struct error *error)
+{
+    if (access("/sys/bus/event_source/devices/uprobe", F_OK) == 0)
+        return 0;
+    return error__set(error, ENOTSUP, "this kernel has no uprobes; they need CONFIG_UPROBE_EVENTS");
+}
+
+static int check_kprobes(struct error *error)
+{
+    if (access("/sys/bus/event_source/devices/kprobe", F_OK) == 0)
+        return 0;
+    return error__set(error, ENOTSUP,
+                      "this kernel has no kprobes (CONFIG_KPROBE_EVENTS); a tracepoint may serve instead");
+}
+
+static const struct {
+    const char *name;
+    int (*check)(struct error *error);
+} features[FEATURE_COUNT] = {
+    [FEATURE_PROC] = { "/proc", procfs_check },
+    [FEATURE_PRIVILEGE] = { "privilege", check_privilege },
+    [FEATURE_BTF] = { "kernel BTF", check_btf },
+    [FEATURE_SAFE_KERNEL] = { "safe reads from interrupts", check_safe_kernel },
+    [FEATURE_BPF] = { "BPF", check_bpf },
+    [FEATURE_PERF] = { "perf events", check_perf },
+    [FEATURE_WAITS] = { "off-CPU and wall clock", check_waits },
+    [FEATURE_COUNTERS] = { "hardware counters", check_counters },
+    [FEATURE_TRACEPOINTS] = { "tracepoints", check_tracepoints },
+    [FEATURE_UPROBES] = { "uprobes", check_uprobes },
+    [FEATURE_KPROBES] = { "kprobes", check_kprobes },
+};
+
+const char *feature__name(enum feature feature)
+{
+    return features[feature].name;
+}
+
+int feature__check(enum feature feature, struct error *error)
+{
+    return features[feature].check(error);
+}

@@ -1,0 +1,9 @@
+// Opens perf events that cover a whole CPU. BPF decides whose samples are kept.
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/error.h"
+
+// Opens it disabled. Returns a descriptor; -ENODEV for a CPU that is offline; or another -errno.
+int perf_open(const struct perf_event_attr *attributes, int cpu, const char *name, struct error *error);

@@ -1,0 +1,122 @@
+#include "capture/programs.h"
+
+#include <bpf/bpf.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "capture/features.h"
+
+#define CPUS_PER_RING 32
+#define TARGETS_MOST 16384
+
+__attribute__((format(printf, 2, 0))) static int forward_libbpf(enum libbpf_print_level level, const char *format,
+                                                                va_list arguments)
+{
+    // Verbatim, because a verifier's log is long and of many lines.
+    return level == LIBBPF_WARN && log_enabled(LOG_LEVEL_DEBUG) ? vfprintf(stderr, format, arguments) : 0;
+}
+
+static size_t power_of_two_from(size_t least)
+{
+    size_t power = 1;
+    while (power < least)
+        power *= 2;
+    return power;
+}
+
+// Room for a quarter of a second of ordinary stacks, and for a few of the largest.
+static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
+{
+    enum { USUAL_STACK = 16 << 10, WAITS_PER_SECOND = 1000, EVENTS_PER_SECOND = 1000 };
+    size_t least = 2 * (size_t)sampling->stack_bytes;
+    if (sampling->ring_bytes)
+        return power_of_two_from(sampling->ring_bytes > least ? sampling->ring_bytes : least);
+
+    size_t rate = sampling->cpu_hz + sampling->event_count * EVENTS_PER_SECOND;
+    if (sampling__waits(sampling))
+        rate += WAITS_PER_SECOND;
+    size_t bytes = cpus * rate * USUAL_STACK / 4;
+    if (bytes > 32 * MIB)
+        bytes = 32 * MIB;
+    least = sampling->stack_bytes > 512 * KIB ? 8 * (size_t)sampling->stack_bytes : 4 * MIB;
+    return power_of_two_from(bytes > least ? bytes : least);
+}
+
+static void choose_programs(struct programs *programs, const struct sampling *sampling,
+                            const struct named_event *events)
+{
+    bool sources[SOURCE_UPROBE + 1] = { [SOURCE_COUNTER] = sampling->cpu_hz || sampling->wall_ns };
+    for (size_t i = 0; i < sampling->event_count; i++) {
+        sources[events[i].source] = true;
+        programs->rodata->event_periods[i] = events[i].source == SOURCE_COUNTER ? 1 : events[i].period;
+    }
+    bpf_program__set_autoload(programs->progs.weft_tick, sources[SOURCE_COUNTER]);
+    bpf_program__set_autoload(programs->progs.weft_tracepoint, sources[SOURCE_TRACEPOINT]);
+    bpf_program__set_autoload(programs->progs.weft_probe, sources[SOURCE_KPROBE] || sources[SOURCE_UPROBE]);
+
+    bool waits = sampling__waits(sampling), by_tracepoint = waits && kernel_has_resume_tracepoint();
+    bpf_map__set_autocreate(programs->maps.waiters, waits);
+    bpf_program__set_autoload(programs->progs.weft_switch, waits);
+    bpf_program__set_autoload(programs->progs.weft_waking, waits && sampling->off_cpu);
+    bpf_program__set_autoload(programs->progs.weft_new_thread, waits);
+    bpf_program__set_autoload(programs->progs.weft_sleepers, waits);
+    bpf_program__set_autoload(programs->progs.weft_resume, by_tracepoint);
+    bpf_program__set_autoload(programs->progs.weft_scheduled, waits && !by_tracepoint);
+
+    programs->rodata->stack_most = sampling->stack_bytes;
+    programs->rodata->off_cpu_enabled = sampling->off_cpu;
+    programs->rodata->off_cpu_ns = sampling->off_cpu_ns;
+    programs->rodata->wall_ns = sampling->wall_ns;
+    // A wait that is shown is recorded whole, so it must be one that would have been kept anyway.
+    uint64_t least = sampling->off_cpu ? sampling->off_cpu_ns : 0;
+    programs->rodata->show_after_ns = least > 10 * MILLISECOND ? least : 10 * MILLISECOND;
+}
+
+// The slow checks are made only to explain a failure.
+static int explain(const struct sampling *sampling, int failure, struct error *error)
+{
+    struct error better;
+    int cause = feature__check(FEATURE_BPF, &better);
+    if (!cause && sampling__waits(sampling))
+        cause = feature__check(FEATURE_WAITS, &better);
+    if (cause)
+        *error = better;
+    return cause ? cause : failure;
+}
+
+static int load(struct programs *programs, const struct rings *rings, uint32_t ring_count, struct error *error)
+{
+    bpf_map__set_max_entries(programs->maps.targets, TARGETS_MOST);
+    bpf_map__set_max_entries(programs->maps.rings, ring_count);
+    int failure = bpf_map__set_inner_map_fd(programs->maps.rings, rings__fd(rings, 0));
+    if (!failure)
+        failure = programs__load(programs);
+    for (uint32_t i = 0; i < ring_count && !failure; i++)
+        failure = bpf_map_update_elem(bpf_map__fd(programs->maps.rings), &i, &(int){ rings__fd(rings, i) }, BPF_ANY);
+
+    LIBBPF_OPTS(bpf_test_run_opts, run);
+    if (!failure)
+        failure = bpf_prog_test_run_opts(bpf_program__fd(programs->progs.weft_locate), &run);
+    if (failure)
+        return error__set(error, -failure, "the kernel refuses weft's BPF programs: %m; -v shows its reasons");
+    return 0;
+}
+
+int programs_load(const struct sampling *sampling, const struct named_event *events, int poller,
+                  struct programs **programs, struct rings **rings, struct error *error)
+{
+    libbpf_set_print(forward_libbpf);
+    int cpus = libbpf_num_possible_cpus();
+    *programs = cpus > 0 ? programs__open() : NULL;
+    if (!*programs)
+        return error__set(error, errno, "cannot open weft's BPF programs: %m; is /sys mounted?");
+    choose_programs(*programs, sampling, events);
+
+    uint32_t ring_count = (cpus + CPUS_PER_RING - 1) / CPUS_PER_RING;
+    (*programs)->rodata->cpus_per_ring = (cpus + ring_count - 1) / ring_count;
+    (*programs)->rodata->ring_size = ring_bytes(sampling, (*programs)->rodata->cpus_per_ring);
+    int failure = rings__new(ring_count, (*programs)->rodata->ring_size, poller, rings, error);
+    if (!failure)
+        failure = load(*programs, *rings, ring_count, error);
+    return failure ? explain(sampling, failure, error) : 0;
+}

@@ -1,0 +1,185 @@
+#include "capture/side_band.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "capture/perf.h"
+
+// The bodies of perf's records. Each record ends with its time.
+union report {
+    struct perf_event_header header;
+    struct {
+        struct perf_event_header header;
+        uint32_t pid, parent_pid, tid, parent_tid;
+    } task;
+    struct {
+        struct perf_event_header header;
+        uint32_t pid, tid;
+        char name[16];
+    } comm;
+    struct {
+        struct perf_event_header header;
+        uint32_t pid, tid;
+        uint64_t start, size, offset;
+        uint32_t major, minor;
+        uint64_t inode, generation;
+        uint32_t protection, flags;
+        char path[PATH_MAX + 2 * sizeof(uint64_t)];
+    } map;
+};
+
+struct side_band {
+    int fd;
+    struct perf_event_mmap_page *control;
+    size_t mapped_bytes;
+    uint64_t enabled_ns;
+    ARRAY(struct change *) changes;
+};
+
+int side_band__new(int cpu, size_t pages, int poller, struct side_band **result, struct error *error)
+{
+    const struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_TIME,
+        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
+        .sample_id_all = true,
+        .mmap = true,
+        .mmap2 = true,
+        .comm = true,
+        .comm_exec = true,
+        .task = true,
+        .use_clockid = true,
+        .clockid = CLOCK_MONOTONIC,
+        .watermark = true,
+        .wakeup_watermark = pages * getpagesize() / 4,
+    };
+    int fd = perf_open(&attributes, cpu, "dummy", error);
+    if (fd < 0)
+        return fd;
+
+    struct side_band *band = mem_new(struct side_band);
+    band->fd = fd;
+    band->mapped_bytes = (pages + 1) * getpagesize();
+    void *mapped = mmap(NULL, band->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    band->control = mapped == MAP_FAILED ? NULL : mapped;
+    if (!band->control || epoll_ctl(poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) ||
+        ioctl(fd, PERF_EVENT_IOC_ENABLE, 0)) {
+        int failure = error__set(error, errno,
+                                 "cannot map perf's buffer for CPU %d: %m; give weft CAP_IPC_LOCK, or raise "
+                                 "kernel.perf_event_mlock_kb",
+                                 cpu);
+        side_band__free(band);
+        return failure;
+    }
+    *result = band;
+    return 0;
+}
+
+static void drop_changes(struct side_band *band)
+{
+    array__each (change, &band->changes)
+        free(*change);
+    band->changes.count = 0;
+}
+
+void side_band__free(struct side_band *band)
+{
+    if (!band)
+        return;
+    drop_changes(band);
+    array__free(&band->changes);
+    if (band->control)
+        munmap(band->control, band->mapped_bytes);
+    file_close(&band->fd);
+    free(band);
+}
+
+bool side_band__running(struct side_band *band)
+{
+    struct {
+        uint64_t count, enabled_ns;
+    } values;
+    if (read(band->fd, &values, sizeof(values)) != sizeof(values) || values.enabled_ns == band->enabled_ns)
+        return false;
+    band->enabled_ns = values.enabled_ns;
+    return true;
+}
+
+static void copy_out(const struct side_band *band, uint64_t position, void *into, size_t size)
+{
+    const char *data = (const char *)band->control + band->control->data_offset;
+    size_t offset = position & (band->control->data_size - 1), to_end = band->control->data_size - offset;
+    memcpy(into, data + offset, size < to_end ? size : to_end);
+    if (size > to_end)
+        memcpy((char *)into + to_end, data, size - to_end);
+}
+
+static struct change *new_change(const struct change *head, const char *text)
+{
+    struct change *change = mem_resize(NULL, sizeof(*head) + strlen(text) + 1, 1);
+    *change = *head;
+    memcpy(change->text, text, strlen(text) + 1);
+    return change;
+}
+
+// NULL for what is of no interest, such as tasks outside weft's PID namespace, which have no id.
+static struct change *translate(const union report *report)
+{
+    if (report->header.type == PERF_RECORD_LOST)
+        return new_change(&(struct change){ .kind = CHANGE_LOST }, "");
+    struct change head = { .pid = report->task.pid, .tid = report->comm.tid };
+    if ((int32_t)head.pid <= 0)
+        return NULL;
+
+    switch (report->header.type) {
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        head.kind = report->header.type == PERF_RECORD_FORK ? CHANGE_FORK : CHANGE_EXIT;
+        head.tid = report->task.tid;
+        head.parent_pid = report->task.parent_pid;
+        return new_change(&head, "");
+    case PERF_RECORD_COMM:
+        head.kind = CHANGE_EXEC;
+        return report->header.misc & PERF_RECORD_MISC_COMM_EXEC ? new_change(&head, report->comm.name) : NULL;
+    case PERF_RECORD_MMAP2:
+        head.kind = CHANGE_MAP;
+        head.start = report->map.start;
+        head.end = report->map.start + report->map.size;
+        head.offset = report->map.offset;
+        head.inode = report->map.inode;
+        return new_change(&head, report->map.path);
+    default:
+        return NULL;
+    }
+}
+
+void side_band__gather(struct side_band *band, uint64_t until_ns, arrival_array *arrivals)
+{
+    drop_changes(band);
+    uint64_t head = __atomic_load_n(&band->control->data_head, __ATOMIC_ACQUIRE), tail = band->control->data_tail;
+    while (tail < head) {
+        union report report;
+        uint64_t time_ns;
+        copy_out(band, tail, &report.header, sizeof(report.header));
+        size_t size = report.header.size;
+        copy_out(band, tail + size - sizeof(time_ns), &time_ns, sizeof(time_ns));
+        if (time_ns > until_ns)
+            break;
+        copy_out(band, tail, &report, size < sizeof(report) ? size : sizeof(report));
+        tail += size;
+
+        struct change *change = translate(&report);
+        if (change) {
+            array__push(&band->changes, change);
+            array__push(arrivals, (struct arrival){ .time_ns = time_ns, .change = change });
+        }
+    }
+    __atomic_store_n(&band->control->data_tail, tail, __ATOMIC_RELEASE);
+}

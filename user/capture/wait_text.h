@@ -1,0 +1,15 @@
+// What a wait was in, as text.
+#pragma once
+
+#include <stddef.h>
+
+#include "bpf/records.h"
+
+struct wait_text {
+    char text[2 * PATH_BYTES];
+};
+
+// "fsync". Empty for none.
+struct wait_text system_call_text(__s64 number);
+// "/var/db/shop.db", "tcp 127.0.0.1:8080 -> 127.0.0.1:51234", "pipe:[4711]". Empty for none.
+struct wait_text open_object__text(const struct open_object *object);
