@@ -166,6 +166,16 @@ TEST(debug_files_are_found_by_build_id_and_by_link)
     }
 }
 
+TEST(a_debug_file_may_be_packed_into_the_program)
+{
+    struct scene *scene = *state;
+    shell(scene,
+          "xz <${S}0xaa11.debug >packed && objcopy --add-section .gnu_debugdata=packed ${S}0xaa11.stripped lib/a.so");
+    assert_true(finds_debug_file(scene));
+    shell(scene, "head -c 40M /dev/zero | xz -0 >packed && objcopy --update-section .gnu_debugdata=packed lib/a.so");
+    assert_false(finds_debug_file(scene));
+}
+
 TEST(a_debug_file_of_another_build_is_ignored_with_one_warning)
 {
     struct scene *scene = *state;
@@ -340,7 +350,7 @@ TEST(probe_points_are_found_by_any_name)
 RUN_TESTS(IN_SCENE(a_symbol_names_only_what_it_covers), IN_SCENE(a_stripped_function_is_one_frame),
           IN_SCENE(debug_files_are_found_by_build_id_and_by_link),
           IN_SCENE(a_debug_file_of_another_build_is_ignored_with_one_warning),
-          IN_SCENE(without_a_build_id_the_checksum_decides),
+          IN_SCENE(a_debug_file_may_be_packed_into_the_program), IN_SCENE(without_a_build_id_the_checksum_decides),
           IN_SCENE(a_debug_link_leads_neither_out_of_the_root_nor_into_a_fifo),
           IN_SCENE(expressions_are_followed_but_not_for_ever), IN_SCENE(a_file_may_be_deleted_rewritten_or_truncated),
           IN_SCENE(a_huge_file_is_not_read_whole), IN_SCENE(a_perf_map_is_followed_as_it_grows),

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <lzma.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <zlib.h>
@@ -14,6 +16,8 @@
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define CHECKSUM_MOST_BYTES GIB
+#define EMBEDDED_MOST_BYTES (32 * MIB)
+#define DECODER_MOST_BYTES (80 * MIB) // what xz -9 needs
 
 struct search {
     const struct elf_file *program;
@@ -112,4 +116,24 @@ int debug_file_open(const struct elf_file *program, const char *path, int root)
         log_warning("%s does not match %s and is ignored; install the debug file of the same build", search.mismatch,
                     path);
     return search.found;
+}
+
+int debug_file_unpack(const struct elf_file *program, size_t *size)
+{
+    struct extent section = elf_file__extent(program, elf_file__section_named(program, ".gnu_debugdata"));
+    uint8_t *packed = extent__load(&section, EMBEDDED_MOST_BYTES);
+    if (!packed)
+        return -ENOENT;
+    uint8_t *bytes = mem_resize(NULL, EMBEDDED_MOST_BYTES, 1);
+    uint64_t limit = DECODER_MOST_BYTES;
+    size_t taken = 0, made = 0;
+    int fd = -ENOEXEC;
+    if (lzma_stream_buffer_decode(&limit, 0, NULL, packed, &taken, section.size, bytes, &made, EMBEDDED_MOST_BYTES) ==
+            LZMA_OK &&
+        file_write_all(fd = memfd_create("symbols", MFD_CLOEXEC), bytes, made) != 0)
+        file_close(&fd);
+    *size = made;
+    free(bytes);
+    free(packed);
+    return fd;
 }

@@ -20,6 +20,7 @@ struct library {
     size_t code_count;
     uint64_t entry;
     int debug_fd;
+    size_t unpacked_bytes;
     struct symbol_table *all_symbols, *dynamic_symbols;
     struct cfi_table *eh_frame, *debug_frame;
     struct go_table *go;
@@ -29,7 +30,9 @@ struct library {
 
 static void load_debug_file(struct library *library, const struct elf_file *program, const char *path, int root)
 {
-    if ((library->debug_fd = debug_file_open(program, path, root)) < 0)
+    if ((library->debug_fd = debug_file_open(program, path, root)) < 0 && !library->all_symbols)
+        library->debug_fd = debug_file_unpack(program, &library->unpacked_bytes);
+    if (library->debug_fd < 0)
         return;
     struct elf_file debug;
     if (elf_file__open(&debug, library->debug_fd) == 0) {
@@ -91,7 +94,7 @@ void library__free(struct library *library)
 
 size_t library__bytes(const struct library *library)
 {
-    size_t bytes = sizeof(*library);
+    size_t bytes = sizeof(*library) + library->unpacked_bytes;
     for (size_t i = 0; i < library->code_count; i++)
         bytes += extent__bytes(&library->readable_code[i]);
     return bytes + go_table__bytes(library->go) + plt__bytes(library->plt) + symbol_table__bytes(library->all_symbols) +
