@@ -1,0 +1,165 @@
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/doctor.h"
+#include "host/procfs.h"
+#include "host/program.h"
+#include "hotspot/diagnosis.h"
+#include "link/attach_check.h"
+#include "profile/frames.h"
+
+#define ACCESS "access"
+#define JAVA_FRAMES "Java frames"
+#define INLINING "inlined top frames"
+#define JVM_NAMES "names inside the JVM"
+#define AGENT "--alloc, --live and --lock"
+
+struct patient {
+    pid_t pid;
+    const struct target_view *view;
+    struct workers *loaders;
+    struct libraries *libraries;
+};
+
+static void report_unopened(pid_t pid, int cause)
+{
+    SCOPED_FD process = procfs_open(pid);
+    if (cause == ESRCH)
+        doctor_finding(VERDICT_NO, ACCESS, "there is no such process; give its pid as 'ps' shows it here");
+    else if (cause == ENOTDIR)
+        doctor_finding(VERDICT_NO, ACCESS, "that is a thread; give its process, %d",
+                       (int)procfs_status(process, "status", "Tgid"));
+    else
+        doctor_finding(VERDICT_NO, ACCESS, "%s; run weft as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+                       strerror(cause));
+}
+
+// Yama, for one, lets a user see the mappings of their own process but not its memory.
+static bool examine_access(const struct patient *patient)
+{
+    size_t count, unopened = 0;
+    const struct mapping *mappings = address_space__mappings(patient->view->space, &count);
+    const char *example = NULL;
+    bool readable = false;
+    for (size_t i = 0; i < count; i++) {
+        char byte;
+        readable = readable || memory__read(&patient->view->memory, mappings[i].start, &byte, sizeof(byte));
+        if (mappings[i].kind == MAPPING_FILE && mappings[i].file->fd < 0 && !unopened++)
+            example = mappings[i].file->path;
+    }
+    if (!count)
+        doctor_finding(VERDICT_NO, ACCESS, "it runs no program: it is a kernel thread, or has exited");
+    else if (!readable)
+        doctor_finding(VERDICT_NO, ACCESS, "its memory cannot be read; run weft as root, or with CAP_SYS_PTRACE");
+    else if (unopened)
+        doctor_finding(VERDICT_PARTLY, ACCESS,
+                       "%zu of its files cannot be opened, such as %s, so stacks end there; a file that was deleted "
+                       "or replaced takes root, or CAP_CHECKPOINT_RESTORE",
+                       unopened, example);
+    else
+        doctor_finding(VERDICT_YES, ACCESS, "%s", "");
+    return readable;
+}
+
+static void examine_libjvm(const struct patient *patient, const struct mapping *libjvm)
+{
+    if (libjvm->file->fd < 0)
+        return;
+    if (libraries__has_all_symbols(patient->libraries, patient->view, libjvm) == LOOKUP_FOUND) {
+        doctor_finding(VERDICT_YES, JVM_NAMES, "%s", "");
+        return;
+    }
+    doctor_finding(VERDICT_PARTLY, JVM_NAMES,
+                   "%s is stripped, so its own functions show as libjvm.so+0x1a2b, which does not affect Java frames; "
+                   "install the debug symbols of exactly this build",
+                   libjvm->file->path);
+}
+
+static void examine_inlining(const struct jvm_diagnosis *jvm)
+{
+    if (jvm->debug_non_safepoints)
+        doctor_finding(VERDICT_YES, INLINING, "%s", "");
+    else
+        doctor_finding(VERDICT_PARTLY, INLINING,
+                       "DebugNonSafepoints is off, so time in compiled code goes to the nearest safepoint's line and "
+                       "inlined method; start the JVM with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+}
+
+static bool examine_java(const struct patient *patient, const struct mapping *libjvm)
+{
+    struct jvm_diagnosis jvm;
+    do {
+        workers__drain(patient->loaders);
+        jvm_diagnose(patient->libraries, patient->view, &jvm);
+    } while (jvm.state == JVM_LOADING && workers__pending(patient->loaders));
+
+    if (jvm.state == JVM_READABLE) {
+        doctor_finding(VERDICT_YES, JAVA_FRAMES, "HotSpot %s", jvm.version);
+        examine_inlining(&jvm);
+    } else if (jvm.state == JVM_UNREADABLE) {
+        doctor_finding(VERDICT_NO, JAVA_FRAMES, "%s; %s", jvm.obstacle,
+                       libjvm->file->fd < 0 ? "run weft as root"
+                                            : "stacks still get their native and kernel frames, and Java frames take "
+                                              "HotSpot's usual server VM");
+    } else {
+        doctor_finding(VERDICT_UNKNOWN, JAVA_FRAMES,
+                       "it has loaded libjvm.so but has not started Java; ask again once it has");
+    }
+    examine_libjvm(patient, libjvm);
+    return jvm.state != JVM_UNREADABLE;
+}
+
+static void examine_agent(pid_t pid)
+{
+    static const enum verdict verdicts[] = {
+        [ATTACH_NEEDLESS] = VERDICT_YES,      [ATTACH_BUSY] = VERDICT_NO,       [ATTACH_POSSIBLE] = VERDICT_YES,
+        [ATTACH_TOO_EARLY] = VERDICT_UNKNOWN, [ATTACH_IMPOSSIBLE] = VERDICT_NO,
+    };
+    struct attach_check check;
+    attach_check(pid, &check);
+    doctor_finding(verdicts[check.prospect], AGENT, "%s%s%s", check.finding, check.remedy[0] ? "; " : "", check.remedy);
+}
+
+static const char *examine(struct patient *patient)
+{
+    bool readable = examine_access(patient);
+    const struct mapping *libjvm = address_space__library(patient->view->space, LIBRARY_JVM);
+    if (!libjvm) {
+        if (readable)
+            doctor_finding(VERDICT_NO, JAVA_FRAMES,
+                           "it has not loaded libjvm.so, so it is no JVM; it gets native and kernel frames");
+        return readable ? NULL : ACCESS;
+    }
+    if (!readable)
+        doctor_finding(VERDICT_UNKNOWN, JAVA_FRAMES, "cannot be tried without " ACCESS);
+    bool well = readable && examine_java(patient, libjvm);
+    examine_agent(patient->pid);
+    if (!readable)
+        return ACCESS;
+    return well ? NULL : JAVA_FRAMES;
+}
+
+const char *doctor_examine_process(pid_t pid)
+{
+    SCOPED_FD process = procfs_open(pid);
+    struct program_name name = program_name_of(process);
+    doctor_heading("pid %d%s%s", pid, name.text[0] ? ": " : "", name.text);
+
+    struct mapped_files *files = mapped_files__new();
+    struct target *target = target__open(pid, files);
+    if (!target) {
+        report_unopened(pid, errno);
+        mapped_files__free(files);
+        return ACCESS;
+    }
+    struct profile *profile = profile__new(0);
+    struct patient patient = { .pid = pid, .view = target__view(target), .loaders = workers__new("loader", 1, 1, -1) };
+    patient.libraries = libraries__new(profile, patient.loaders);
+    const char *obstacle = examine(&patient);
+
+    workers__free(patient.loaders);
+    target__free(target);
+    mapped_files__free(files);
+    libraries__free(patient.libraries);
+    profile__free(profile);
+    return obstacle;
+}
