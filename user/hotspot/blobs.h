@@ -44,7 +44,7 @@ void blobs__free(struct blobs *blobs);
 void blobs__trim(struct blobs *blobs);
 
 bool blobs__contain(const struct blobs *blobs, uint64_t address);
-enum finding blobs__find(struct blobs *blobs, uint64_t address, const struct moment *moment, struct blob **blob);
+enum finding blobs__find(struct blobs *blobs, uint64_t address, const struct moment *moment, struct blob **found);
 // Whether a blob that was found for one sample stood there for another too. May be on trust: see watch.h.
 bool blobs__stood(struct blobs *blobs, struct blob *blob, const struct moment *moment);
 // The code of the first blob whose name has this in it, among those that the JVM makes as it starts. 0 if none.

@@ -17,13 +17,14 @@ PRINTF_LIKE(2) static void refuse(struct jvm_diagnosis *diagnosis, const char *f
 }
 
 // The JVM says of itself: "OpenJDK 64-Bit Server VM (25.472-b08) for linux-amd64 JRE (1.8.0_472-b08), built on ..."
+// A vendor may put its own name and number in brackets before the last pair.
 static void read_version(const char *description, struct jvm_diagnosis *diagnosis)
 {
-    const char *version = strstr(description, "JRE (");
-    if (!version)
+    const char *end = strstr(description, "), built on");
+    const char *version = end ? memrchr(description, '(', end - description) : NULL;
+    if (!version++)
         return;
-    version += strlen("JRE (");
-    snprintf(diagnosis->version, sizeof(diagnosis->version), "%.*s", (int)strcspn(version, ")"), version);
+    snprintf(diagnosis->version, sizeof(diagnosis->version), "%.*s", (int)(end - version), version);
     bool old_style = strncmp(version, "1.", 2) == 0;
     diagnosis->release = (int)strtol(version + (old_style ? 2 : 0), NULL, 10);
 }

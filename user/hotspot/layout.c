@@ -13,7 +13,7 @@ static const struct member optional[] = { LAYOUT_OPTIONAL(DESCRIBE) };
 
 static bool fill(struct layout *layout, const struct vmstructs *structs, const struct member *member)
 {
-    int64_t *value = (int64_t *)(void *)((char *)layout + member->offset);
+    int64_t *value = (int64_t *)((char *)layout + member->offset);
     *value = -1;
     for (size_t i = 0; i < COUNT_OF(member->names) && member->names[i] && *value < 0; i++)
         *value = vmstructs__find(structs, member->names[i]);

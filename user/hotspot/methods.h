@@ -37,7 +37,7 @@ enum method_use {
 
 // The method is borrowed until the next call.
 enum finding methods__find(struct methods *methods, uint64_t address, const struct moment *moment, enum method_use use,
-                           struct java_method **method);
+                           struct java_method **found);
 
 const struct frame *methods__frame(const struct methods *methods, const struct java_method *method,
                                    enum frame_kind kind, uint32_t bci);

@@ -75,13 +75,21 @@ void sites__begin(struct sites *sites)
     sites->replaced_ns = replaced_ns;
     while (sites->by_pc.count > MOST_SITES)
         sites__trim(sites);
+    pages__begin(sites->sources.pages, &sites->sources.target->memory);
+    if (sites->sources.jvm)
+        watchlist__begin(&sites->sources.jvm->vm.watchlist);
 }
 
-void sites__end(struct sites *sites)
+bool sites__end(struct sites *sites)
 {
     array__each (site, &sites->passing)
         free_site(*site);
     sites->passing.count = 0;
+    struct vm *vm = sites->sources.jvm ? &sites->sources.jvm->vm : NULL;
+    if (!vm || !vm->watchlist.trusting || watchlist__settle(&vm->watchlist, &vm->history))
+        return true;
+    pages__begin(vm->pages, vm->history.memory);
+    return false;
 }
 
 void sites__free(struct sites *sites)

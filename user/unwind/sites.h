@@ -25,15 +25,15 @@ struct sites {
 };
 
 void sites__free(struct sites *sites);
-// Call these around each batch.
+// Call these around each batch. If the end is false, something cached had changed: walk the batch again and end again.
 void sites__begin(struct sites *sites);
-void sites__end(struct sites *sites);
+bool sites__end(struct sites *sites);
 void sites__trim(struct sites *sites);
 // Drops all that is known of code that is not the JVM's.
 void sites__forget_native(struct sites *sites);
 
 enum trouble sites__make(struct sites *sites, uint64_t key, const struct moment *moment, bool last_chance,
-                         struct site **site);
+                         struct site **found);
 
 #define SITE_KEY_INTERRUPTED (1ULL << 63)
 
@@ -44,8 +44,9 @@ static inline enum trouble sites__find(struct sites *sites, uint64_t pc, bool in
     if (pc & SITE_KEY_INTERRUPTED)
         return TROUBLE_NO_CODE;
     uint64_t key = pc | (interrupted ? SITE_KEY_INTERRUPTED : 0);
+    const struct jvm *jvm = sites->sources.jvm;
     struct site *site = map__get(&sites->by_pc, key);
-    bool good = site && (site->blob ? blobs__stood(sites->sources.jvm->code.blobs, site->blob, moment)
+    bool good = site && (site->blob ? jvm && blobs__stood(jvm->code.blobs, site->blob, moment)
                                     : moment->time_ns >= sites->replaced_ns && moment->time_ns < site->expires_ns);
     if (!good)
         return sites__make(sites, key, moment, last_chance, found);

@@ -159,12 +159,6 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
         walk->stack = feed__stack(unwinder->feed, frames, depth);
 }
 
-static void walk_all(struct unwinder *unwinder, struct walk *walks, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        walk_one(unwinder, &walks[i]);
-}
-
 static bool all_have_words(const struct walk *walks, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -181,15 +175,10 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
     struct jvm *jvm = unwinder->sites.sources.jvm;
     if (jvm && !all_have_words(walks, count))
         history__now(&jvm->vm.history);
-    if (jvm)
-        watchlist__begin(&jvm->vm.watchlist);
-
-    walk_all(unwinder, walks, count);
-    if (jvm && !watchlist__settle(&jvm->vm.watchlist, &jvm->vm.history)) {
-        pages__begin(jvm->vm.pages, jvm->vm.history.memory);
-        walk_all(unwinder, walks, count);
-    }
-    sites__end(&unwinder->sites);
+    do {
+        for (size_t i = 0; i < count; i++)
+            walk_one(unwinder, &walks[i]);
+    } while (!sites__end(&unwinder->sites));
 }
 
 const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder)

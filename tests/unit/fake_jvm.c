@@ -1,0 +1,346 @@
+#include "fake_jvm.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "profile/frames.h"
+
+#define WORD sizeof(uint64_t)
+#define MEMORY_BYTES MIB
+#define CODE_START (256 * KIB)
+#define SEGMENT_MAP (128 * KIB)
+#define SEGMENT_SHIFT 10 // a segment holds a whole blob
+#define STACK_BASE 0x7000000
+#define BYTECODES 16
+
+struct symbol_object {
+    uint16_t length;
+    char body[62];
+};
+
+struct method_object {
+    uint64_t constant;
+    uint16_t access;
+    struct constant_object {
+        uint64_t pool;
+        uint16_t flags, code_size, name, signature;
+    } constant_part;
+    uint8_t bytecodes[BYTECODES], lines[BYTECODES + 4];
+    struct pool_object {
+        uint64_t holder, length;
+    } pool;
+    uint64_t symbols[2];
+    struct class_object {
+        uint64_t name, loader;
+    } holder;
+    struct loader_object {
+        uint64_t object, next, serial;
+    } loader;
+    struct symbol_object name, signature, class_name;
+};
+
+struct blob_object {
+    uint64_t used;
+    struct blob_header {
+        uint64_t name, method;
+        int32_t size, frame_size, frame_complete, code, data;
+        int32_t id, level, stubs, handlers, original_pc, descs, descs_end, scopes, metadata, deopt;
+    } header;
+    uint8_t code[256];
+    struct desc_object {
+        int32_t pc, scope;
+    } descs[8];
+    uint8_t scopes[128];
+    uint64_t metadata[24];
+    char name[32];
+};
+
+struct globals {
+    uint64_t heap, entry_return, collections, unloaded;
+    struct heap_object {
+        uint64_t low, high, segment_map, shift;
+    } code_heap;
+    uint8_t launcher[16];
+    uint64_t interpreter;
+    struct queue_object {
+        uint64_t buffer, end;
+    } queue;
+    char codelet_name[32];
+};
+
+static uint64_t address_of(const void *pointer)
+{
+    return (uintptr_t)pointer;
+}
+
+static void read_memory(void *context, struct memory_range *ranges, size_t count)
+{
+    struct fake_jvm *jvm = context;
+    jvm->reads += count > 0;
+    for (struct memory_range *range = ranges; range < ranges + count; range++) {
+        uint64_t offset = range->address - address_of(jvm->memory);
+        range->ok = !jvm->exited && offset < MEMORY_BYTES && range->size <= MEMORY_BYTES - offset;
+        if (range->ok)
+            memcpy(range->into, jvm->memory + offset, range->size);
+    }
+}
+
+static struct layout layout_of(const struct globals *globals)
+{
+    struct layout layout;
+    memset(&layout, 0xff, sizeof(layout));
+#define AT(member, type, field) layout.member = offsetof(struct type, field)
+    AT(heap_memory, heap_object, low), AT(heap_segment_map, heap_object, segment_map);
+    AT(heap_segment_shift, heap_object, shift), AT(space_low, heap_object, low), AT(space_high, heap_object, high);
+    AT(block_used, blob_object, used), AT(block_bytes, blob_object, header);
+    AT(blob_name, blob_header, name), AT(blob_size, blob_header, size), AT(blob_frame_size, blob_header, frame_size);
+    AT(blob_frame_complete, blob_header, frame_complete), AT(blob_code, blob_header, code);
+    AT(blob_data, blob_header, data), AT(nmethod_method, blob_header, method), AT(nmethod_id, blob_header, id);
+    AT(nmethod_level, blob_header, level), AT(nmethod_stubs, blob_header, stubs);
+    AT(nmethod_handlers, blob_header, handlers), AT(nmethod_original_pc, blob_header, original_pc);
+    AT(nmethod_descs, blob_header, descs), AT(nmethod_descs_end, blob_header, descs_end);
+    AT(nmethod_scopes, blob_header, scopes), AT(nmethod_metadata, blob_header, metadata);
+    AT(nmethod_deopt, blob_header, deopt), AT(desc_pc, desc_object, pc), AT(desc_scope, desc_object, scope);
+    AT(method_const, method_object, constant), AT(method_access, method_object, access);
+    AT(const_pool, constant_object, pool), AT(const_flags, constant_object, flags);
+    AT(const_code_size, constant_object, code_size), AT(const_name, constant_object, name);
+    AT(const_signature, constant_object, signature), AT(pool_holder, pool_object, holder);
+    AT(pool_length, pool_object, length), AT(class_name, class_object, name), AT(class_loader, class_object, loader);
+    AT(loader_object, loader_object, object), AT(loader_next, loader_object, next);
+    AT(symbol_length, symbol_object, length), AT(symbol_body, symbol_object, body);
+    AT(queue_buffer, queue_object, buffer), AT(queue_end, queue_object, end);
+#undef AT
+    layout.codelet_size = 0;
+    layout.codelet_description = WORD;
+    layout.static_interpreter = (int64_t)address_of(&globals->interpreter);
+    layout.desc_bytes = sizeof(struct desc_object);
+    layout.const_bytes = sizeof(struct constant_object);
+    layout.pool_bytes = sizeof(struct pool_object);
+    layout.loader_bytes = sizeof(struct loader_object);
+    layout.wrapper_anchor = layout.anchor_sp = layout.anchor_pc = layout.anchor_fp = 0;
+    layout.static_code_heaps = (int64_t)address_of(&globals->heap);
+    layout.static_entry_return = (int64_t)address_of(&globals->entry_return);
+    layout.release = 17;
+    layout.one_code_heap = true;
+    layout.blob_pointers = layout.has_sweeper = layout.has_thread_array = false;
+    return layout;
+}
+
+struct fake_jvm *fake_jvm__new(void)
+{
+    struct fake_jvm *jvm = mem_new(struct fake_jvm);
+    jvm->memory = mmap(NULL, MEMORY_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    jvm->used = 4 * KIB;
+    memset(jvm->memory + SEGMENT_MAP, 0xff, MEMORY_BYTES >> SEGMENT_SHIFT);
+    uint64_t base = address_of(jvm->memory);
+    struct globals *globals = (struct globals *)jvm->memory;
+    *globals = (struct globals){
+        .heap = address_of(&globals->code_heap),
+        .entry_return = fake_jvm__blob(jvm, "call_stub", "ffd6 c9 c3", 0, 0, NULL) + 2, // call rsi; leave; ret
+        .code_heap = { base + CODE_START, base + MEMORY_BYTES, base + SEGMENT_MAP, SEGMENT_SHIFT },
+        .interpreter = address_of(&globals->queue),
+        .codelet_name = "invoke return entry points",
+        .launcher = { 0xff, 0xd0, 0xf4 }, // call rax; hlt
+    };
+    // One codelet: its size, its description, and code.
+    uint64_t *codelet =
+        (uint64_t *)fake_jvm__blob(jvm, "Interpreter", "1400000000000000 0000000000000000 909090f4", 0, 0, NULL);
+    codelet[1] = address_of(globals->codelet_name);
+    globals->queue = (struct queue_object){ address_of(codelet), codelet[0] };
+    jvm->interpreter = address_of(&codelet[2]);
+    jvm->unloaded = &globals->unloaded;
+    jvm->collections = &globals->collections;
+    jvm->registers = jvm->snapshot.head.registers;
+
+    jvm->profile = profile__new(0);
+    jvm->loaders = workers__new("loader", 1, 8, -1);
+    jvm->target = (struct target_view){ .root = -1, .memory = { read_memory, jvm }, .space = address_space__new() };
+    address_space__map(jvm->target.space,
+                       &(struct mapping){ base, base + 4 * KIB, 0, 0, MAPPING_FOREVER, MAPPING_ANONYMOUS, NULL });
+    struct site_sources *sources = &jvm->sites.sources;
+    *sources = (struct site_sources){ &jvm->target, libraries__new(jvm->profile, jvm->loaders),
+                                      jvm->profile, pages__new(),
+                                      flow__new(),  &jvm->draft,
+                                      .jvm = NULL };
+    pages__begin(sources->pages, &jvm->target.memory);
+    struct vm vm = { jvm->profile, sources->pages, sources->flow, layout_of(globals), .debug_non_safepoints = false };
+    sources->jvm = jvm__new(vm, &jvm->target.memory, &(struct vmstructs){ 0 });
+    struct history *history = &sources->jvm->vm.history;
+    history->started = history->counts_collections = true;
+    history->addresses[COUNTER_COLLECTIONS] = address_of(jvm->collections);
+    history->addresses[COUNTER_UNLOADED] = address_of(jvm->unloaded);
+    return jvm;
+}
+
+void fake_jvm__free(struct fake_jvm *jvm)
+{
+    struct site_sources *sources = &jvm->sites.sources;
+    workers__free(jvm->loaders);
+    sites__free(&jvm->sites);
+    jvm__free(sources->jvm);
+    libraries__forget(sources->libraries, &jvm->target);
+    libraries__free(sources->libraries);
+    pages__free(sources->pages);
+    flow__free(sources->flow);
+    array__free(&jvm->draft.frames);
+    address_space__free(jvm->target.space);
+    profile__free(jvm->profile);
+    munmap(jvm->memory, MEMORY_BYTES);
+    free(jvm);
+}
+
+static uint64_t set_symbol(struct symbol_object *symbol, const char *text, size_t length)
+{
+    symbol->length = length;
+    memcpy(symbol->body, text, length);
+    return address_of(symbol);
+}
+
+uint64_t fake_jvm__method(struct fake_jvm *jvm, const char *name)
+{
+    struct method_object *method = (struct method_object *)(jvm->memory + jvm->used);
+    jvm->used += sizeof(*method);
+    const char *dot = strrchr(name, '.');
+    method->constant = address_of(&method->constant_part);
+    method->constant_part = (struct constant_object){ address_of(&method->pool), 1, BYTECODES, 0, 1 };
+    memcpy(method->lines, (uint8_t[]){ 0xff, 0, 200, 0 }, 4); // bci + 0, line + 100 in zigzag and two bytes
+    memset(method->lines + 4, 1 << 3 | 1, BYTECODES - 1);
+    method->pool = (struct pool_object){ address_of(&method->holder), 2 };
+    method->symbols[0] = set_symbol(&method->name, dot + 1, strlen(dot + 1));
+    method->symbols[1] = set_symbol(&method->signature, "()V", 3);
+    method->holder =
+        (struct class_object){ set_symbol(&method->class_name, name, dot - name), address_of(&method->loader) };
+    method->loader = (struct loader_object){ 1, 1, jvm->used };
+    return address_of(method);
+}
+
+void fake_jvm__replace_class(struct fake_jvm *jvm, uint64_t address, const char *class_name)
+{
+    struct method_object *method = (struct method_object *)address;
+    ++*jvm->unloaded;
+    ++*jvm->collections;
+    method->loader.serial++;
+    set_symbol(&method->class_name, class_name, strlen(class_name));
+}
+
+uint64_t fake_jvm__blob(struct fake_jvm *jvm, const char *name, const char *hex, int frame_words, uint64_t method,
+                        const struct fake_scope *scopes)
+{
+    static int32_t compile_id;
+    struct blob_object *blob = (struct blob_object *)(jvm->memory + CODE_START + (jvm->code_used << SEGMENT_SHIFT));
+    jvm->memory[SEGMENT_MAP + jvm->code_used++] = 0;
+    *blob = (struct blob_object){ .used = 1 };
+    snprintf(blob->name, sizeof(blob->name), "%s", name);
+    int32_t size = 0;
+    for (; *(hex += strspn(hex, " ")); hex += 2)
+        blob->code[size++] = strtoul((char[]){ hex[0], hex[1], '\0' }, NULL, 16);
+
+    size_t count = 0, scope_bytes = 1, methods = 0;
+    for (; scopes && scopes[count].methods[0]; count++) {
+        uint8_t caller = 0;
+        for (size_t i = 0; i < COUNT_OF(scopes->methods) && scopes[count].methods[i]; i++) {
+            blob->metadata[methods++] = scopes[count].methods[i];
+            memcpy(blob->scopes + scope_bytes, (uint8_t[]){ caller, methods, i + 2 }, 3);
+            caller = scope_bytes;
+            scope_bytes += 3;
+        }
+        blob->descs[count] = (struct desc_object){ (int32_t)scopes[count].pc_offset, caller };
+    }
+
+#define FROM_HEADER(field) (int32_t)(offsetof(struct blob_object, field) - offsetof(struct blob_object, header))
+    int32_t end = FROM_HEADER(code) + size + 2; // the last byte but one stands for the deoptimisation handler
+    blob->header = (struct blob_header){
+        .name = address_of(blob->name),
+        .method = method,
+        .size = sizeof(*blob),
+        .frame_size = frame_words,
+        .code = FROM_HEADER(code),
+        .data = end,
+        .id = ++compile_id,
+        .level = 4,
+        .stubs = end,
+        .handlers = end,
+        .descs = FROM_HEADER(descs),
+        .descs_end = FROM_HEADER(descs) + count * sizeof(struct desc_object),
+        .scopes = FROM_HEADER(scopes),
+        .metadata = FROM_HEADER(metadata),
+        .deopt = end - 1,
+    };
+#undef FROM_HEADER
+    return address_of(blob->code);
+}
+
+void fake_jvm__free_blob(struct fake_jvm *jvm, uint64_t code)
+{
+    ((struct blob_object *)(code - offsetof(struct blob_object, code)))->used = 0;
+    jvm->memory[SEGMENT_MAP + --jvm->code_used] = 0xff;
+    ++*jvm->collections;
+}
+
+void fake_jvm__push(struct fake_jvm *jvm, uint64_t word)
+{
+    jvm->registers[REGISTER_SP] -= WORD;
+    jvm->snapshot.words[(jvm->registers[REGISTER_SP] - STACK_BASE) / WORD] = word;
+}
+
+static void enter(struct fake_jvm *jvm, const uint64_t *slots, size_t count)
+{
+    fake_jvm__push(jvm, jvm->registers[REGISTER_FP]);
+    jvm->registers[REGISTER_FP] = jvm->registers[REGISTER_SP];
+    for (size_t i = 0; i < count; i++)
+        fake_jvm__push(jvm, slots[i]);
+}
+
+void fake_jvm__start_thread(struct fake_jvm *jvm)
+{
+    const struct globals *globals = (const struct globals *)jvm->memory;
+    memset(&jvm->snapshot, 0, sizeof(jvm->snapshot));
+    jvm->snapshot.head = (struct snapshot){
+        .record.time_ns = clock_now_ns(),
+        .registers[REGISTER_SP] = STACK_BASE + sizeof(jvm->snapshot.words),
+        .stack_address = STACK_BASE,
+        .stack_size = sizeof(jvm->snapshot.words),
+        .flags = SNAPSHOT_USER | SNAPSHOT_JVM_WORDS,
+        .jvm.globals = { [COUNTER_COLLECTIONS] = *jvm->collections, [COUNTER_UNLOADED] = *jvm->unloaded },
+    };
+    fake_jvm__push(jvm, 0);
+    uint64_t wrapper = jvm->registers[REGISTER_SP];
+    fake_jvm__push(jvm, address_of(globals->launcher) + 2);
+    enter(jvm, (uint64_t[]){ 0, 0, 0, 0, 0, wrapper }, 6);
+    fake_jvm__push(jvm, globals->entry_return);
+}
+
+void fake_jvm__interpret(struct fake_jvm *jvm, uint64_t method, uint32_t bci)
+{
+    uint64_t bytecode = method + offsetof(struct method_object, bytecodes) + bci;
+    enter(jvm, (uint64_t[]){ jvm->registers[REGISTER_SP] + WORD, 0, method, 0, 0, 0, 0, bytecode }, 8);
+    fake_jvm__push(jvm, jvm->interpreter);
+}
+
+const char *fake_jvm__walk(struct fake_jvm *jvm, uint64_t pc)
+{
+    enum { MOST_FRAMES = 16 };
+    static char names[4096];
+    const struct frame *frames[MOST_FRAMES + THREAD_START_FRAMES + 1];
+    struct walk walk = { .snapshot = &jvm->snapshot.head, .last_chance = true };
+    jvm->registers[REGISTER_PC] = pc;
+
+    size_t depth = 0;
+    sites__begin(&jvm->sites);
+    do {
+        depth = walk_user_stack(&jvm->sites, &walk, frames, MOST_FRAMES);
+    } while (!sites__end(&jvm->sites));
+
+    size_t length = 0;
+    names[0] = '\0';
+    for (size_t i = walk.stack_end && depth <= MOST_FRAMES ? depth - 2 : depth; i-- > 0 && length < sizeof(names);) {
+        const struct method *method = frames[i]->method;
+        const char *gap = length ? " " : "";
+        length += frame__is_java(frames[i])
+                      ? snprintf(names + length, sizeof(names) - length, "%s%s.%s:%u", gap, method->type->name->text,
+                                 method->name->text, frames[i]->line)
+                      : snprintf(names + length, sizeof(names) - length, "%s%s", gap, method->name->text);
+    }
+    return names;
+}
