@@ -42,7 +42,9 @@ static __always_inline const struct target_entry *learned_about(const struct rec
 {
     __u32 pid = record->pid;
     const struct target_entry *entry = bpf_map_lookup_elem(&targets, &pid);
-    return entry && (entry->flags & TARGET_LEARNED) && entry->exec_count == record->exec_count ? entry : NULL;
+    if (!entry || !(entry->flags & TARGET_LEARNED))
+        return NULL;
+    return entry->exec_count == record->exec_count || entry->exec_count == EXEC_COUNT_PRESENT ? entry : NULL;
 }
 
 static __always_inline bool has_probe(const struct target_entry *entry)

@@ -3,6 +3,7 @@
 
 #ifndef __bpf__
 #include <linux/types.h>
+#include <stddef.h>
 #endif
 
 #include "registers_x86_64.h"
@@ -29,6 +30,10 @@ enum target_flag {
     TARGET_FOLLOW = 1 << 0,  // its children are targets too
     TARGET_LEARNED = 1 << 1, // the rest of the entry holds for the program that `exec_count` names
 };
+
+// For a JVM that has had no sample yet to tell its count. The words that a stale probe copies mean nothing, and the
+// collector, which learns of the exec, does not use them.
+#define EXEC_COUNT_PRESENT 0xffffffffU
 
 // The value of the `targets` map, whose key is a pid.
 struct target_entry {
@@ -155,6 +160,15 @@ struct wait {
 _Static_assert(sizeof(struct wait) == 496, "no padding, so both compilers agree");
 
 #ifndef __bpf__
+// The snapshot that a record is or carries, or NULL.
+static inline const struct snapshot *record__snapshot(const struct record *record)
+{
+    const struct wait *wait = (const struct wait *)record;
+    if (record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_GOING)
+        return wait->account.flags & WAIT_SNAPSHOT ? (const struct snapshot *)(wait + 1) : NULL;
+    return record->type == RECORD_CGROUP_CHANGED ? NULL : (const struct snapshot *)record;
+}
+
 static inline const __u64 *snapshot__kernel(const struct snapshot *snapshot)
 {
     return (const __u64 *)(snapshot + 1);

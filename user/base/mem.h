@@ -8,7 +8,7 @@
 #include "base/log.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)

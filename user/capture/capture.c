@@ -29,7 +29,7 @@ struct capture {
     uint64_t thinned_ns, crowded_ns; // when the thinning last rose, and when a ring was last well filled
 };
 
-static int check_host(const struct sampling *sampling, struct error *error)
+int capture_check_host(const struct sampling *sampling, struct error *error)
 {
     int failure = feature__check(FEATURE_PRIVILEGE, error);
     if (!failure)
@@ -134,9 +134,7 @@ int capture__new(const struct sampling *sampling, int poller, struct capture **r
     capture->sampling = *sampling;
     capture->look = -1;
 
-    int failure = check_host(sampling, error);
-    if (!failure)
-        failure = read_events(capture, error);
+    int failure = read_events(capture, error);
     if (!failure)
         failure = programs_load(sampling, capture->events, poller, &capture->programs, &capture->rings, error);
     if (!failure)

@@ -8,6 +8,9 @@
 
 struct capture;
 
+// The quick checks, to be made first: privilege, BTF, and a kernel that is safe.
+int capture_check_host(const struct sampling *sampling, struct error *error);
+
 // From here on changes to tasks arrive, and children are followed. Samples begin with capture__start.
 // The epoll instance `poller` is woken when a buffer is filling up; its events carry no data.
 int capture__new(const struct sampling *sampling, int poller, struct capture **capture, struct error *error);

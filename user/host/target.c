@@ -60,15 +60,26 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
         ranges[next].ok = false;
 }
 
-// Leaves errno at the cause if the pidfd is -1.
-static struct target *begin(pid_t pid, struct address_space *space, struct mapped_files *files)
+static struct target *unopened(pid_t pid, struct address_space *space, struct mapped_files *files)
 {
     struct target *target = mem_new(struct target);
     target->view = (struct target_view){
         .pid = pid, .inner_pid = pid, .root = -1, .memory = { read_memory, target }, .space = space
     };
     target->files = files;
-    target->proc = -1;
+    target->proc = target->pidfd = -1;
+    return target;
+}
+
+struct target *target__missed(pid_t pid, struct mapped_files *files)
+{
+    return unopened(pid, address_space__new(), files);
+}
+
+// Leaves errno at the cause if the pidfd is -1.
+static struct target *begin(pid_t pid, struct address_space *space, struct mapped_files *files)
+{
+    struct target *target = unopened(pid, space, files);
     target->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     if (target->pidfd < 0)
         return target;

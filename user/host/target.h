@@ -27,6 +27,8 @@ struct target *target__glance(pid_t pid, struct mapped_files *files);
 // These open what there still is of a process that may be gone already.
 struct target *target__fork(const struct target *parent, pid_t pid);
 struct target *target__exec(const struct target *before);
+// Stands for a process that was gone before anything was known of it.
+struct target *target__missed(pid_t pid, struct mapped_files *files);
 void target__free(struct target *target);
 
 const struct target_view *target__view(const struct target *target);

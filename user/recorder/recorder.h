@@ -19,6 +19,7 @@ struct recorder_options {
     // For going on with an earlier recording; zero otherwise.
     uint32_t first_id;
     int64_t epoch_offset_ns;
+    int64_t tick_shift_ns; // see jfr_writer__shift_ticks
 };
 
 // 99 Hz and nothing else.
@@ -40,7 +41,7 @@ struct loss_total {
 
 // Totals since the start.
 struct tally {
-    uint64_t events[EVENT_KIND_COUNT]; // their counts added up; for EVENT_LIVE, those of the latest look
+    uint64_t events[EVENT_KIND_COUNT]; // their counts added up; for EVENT_LIVE, those of each JVM's last look
     uint64_t stacks, whole_stacks;     // from BPF
     ARRAY(struct loss_total) losses;
     uint64_t bytes, chunks;
@@ -57,7 +58,9 @@ int recorder__new(const struct recorder_options *options, struct recorder **reco
 void recorder__free(struct recorder *recorder);
 
 // Targets: any number of pids, or one selector, which is borrowed.
-int recorder__add(struct recorder *recorder, pid_t pid, bool with_children, struct error *error);
+int recorder__add(struct recorder *recorder, pid_t pid, struct error *error);
+// A child of the caller's that is about to run a command. It is recorded from its exec on, with all its descendants.
+int recorder__add_command(struct recorder *recorder, pid_t pid, struct error *error);
 void recorder__select(struct recorder *recorder, const struct selector *selector);
 // Asks the selector about every process again, because its answers have changed.
 void recorder__reconsider(struct recorder *recorder);

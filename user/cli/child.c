@@ -1,0 +1,136 @@
+#include "cli/child.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "link/launch.h"
+
+struct child {
+    const char *program;
+    struct launch *launch;
+    pid_t pid;
+    int channel; // takes one byte to release it; gives an errno if the exec fails
+    bool reaped;
+    int status;
+};
+
+// The user behind sudo, or else weft's own.
+static bool find_user(uid_t *user, gid_t *group)
+{
+    const char *user_text = getenv("SUDO_UID"), *group_text = getenv("SUDO_GID");
+    uint64_t user_number, group_number;
+    struct error error;
+    bool behind_sudo = geteuid() == 0 && user_text && group_text &&
+                       parse_count(user_text, 1, UINT32_MAX - 1, &user_number, &error) == 0 &&
+                       parse_count(group_text, 0, UINT32_MAX - 1, &group_number, &error) == 0;
+    *user = behind_sudo ? user_number : geteuid();
+    *group = behind_sudo ? group_number : getegid();
+    return behind_sudo;
+}
+
+static int become(uid_t user, gid_t group)
+{
+    const struct passwd *account = getpwuid(user);
+    if ((account ? initgroups(account->pw_name, group) : setgroups(0, NULL)) != 0 || setgid(group) != 0 ||
+        setuid(user) != 0)
+        return -errno;
+    if (account) {
+        setenv("HOME", account->pw_dir, true);
+        setenv("USER", account->pw_name, true);
+        setenv("LOGNAME", account->pw_name, true);
+    }
+    return 0;
+}
+
+static _Noreturn void run(const struct child *child, int channel, bool behind_sudo, uid_t user, gid_t group)
+{
+    char go;
+    if (TEMP_FAILURE_RETRY(read(channel, &go, sizeof(go))) != sizeof(go))
+        _exit(1);
+    int failure = behind_sudo ? become(user, group) : 0;
+    if (!failure)
+        failure = launch__exec(child->launch);
+    file_write_all(channel, &failure, sizeof(failure));
+    _exit(127);
+}
+
+int child__new(char *const *command, const struct agent_request *agent, struct child **result, struct error *error)
+{
+    uid_t user;
+    gid_t group;
+    bool behind_sudo = find_user(&user, &group);
+    struct child *child = mem_new(struct child);
+    *child = (struct child){ .program = command[0], .channel = -1 };
+
+    int ends[2] = { -1, -1 };
+    int failure = launch__new(command, agent, user, group, &child->launch, error);
+    if (!failure && (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 || (child->pid = fork()) < 0))
+        failure = error__set(error, errno, "cannot start '%s': %m", command[0]);
+    if (!failure && child->pid == 0) {
+        close(ends[0]);
+        run(child, ends[1], behind_sudo, user, group);
+    }
+    child->channel = ends[0];
+    file_close(&ends[1]);
+    if (failure) {
+        child__free(child);
+        return failure;
+    }
+    *result = child;
+    return 0;
+}
+
+void child__free(struct child *child)
+{
+    if (!child)
+        return;
+    bool held_back = child->channel >= 0 && child->pid > 0;
+    file_close(&child->channel);
+    if (held_back)
+        waitpid(child->pid, NULL, 0);
+    launch__free(child->launch);
+    free(child);
+}
+
+pid_t child__pid(const struct child *child)
+{
+    return child->pid;
+}
+
+int child__release(struct child *child, struct error *error)
+{
+    int failure = 0;
+    send(child->channel, "", 1, MSG_NOSIGNAL);
+    if (TEMP_FAILURE_RETRY(read(child->channel, &failure, sizeof(failure))) != sizeof(failure)) {
+        file_close(&child->channel);
+        return 0;
+    }
+    return error__set(error, -failure, "cannot run '%s': %m; %s", child->program,
+                      failure == -ENOENT ? "check its name, and PATH, which sudo resets"
+                                         : "check that it is a program that this user may run");
+}
+
+bool child__exited(struct child *child, int *status)
+{
+    int raw;
+    if (!child->reaped && waitpid(child->pid, &raw, WNOHANG) == child->pid) {
+        child->reaped = true;
+        child->status = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
+    }
+    *status = child->status;
+    return child->reaped;
+}
+
+void child__signal(const struct child *child, int number)
+{
+    if (!child->reaped)
+        kill(child->pid, number);
+}

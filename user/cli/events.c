@@ -1,0 +1,229 @@
+#include "cli/events.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "bpf/records.h"
+#include "capture/event_name.h"
+#include "cli/commands.h"
+
+#define DEFAULT_WAIT_NS (10 * MILLISECOND)
+#define DEFAULT_WALL_NS (50 * MILLISECOND)
+#define DEFAULT_ROOTS_NS SECOND
+
+enum {
+    ALL = 0x1000,
+    ALLOC,
+    LIVE,
+    LIVE_OBJECTS,
+    LIVE_GC,
+    LIVE_ROOTS,
+    LOCK,
+    WALL,
+    OFF_CPU,
+    JAVA_STACKS,
+    DEPTH,
+    STACK_SIZE,
+    RING_SIZE,
+    CHUNK,
+    ANY_KERNEL,
+};
+
+static const struct argp_option options[] = {
+    { .doc = "Events:", .group = 10 },
+    { "frequency", 'F', "HZ", 0, "CPU samples a second on each CPU; 0 for none", 0 },
+    { "alloc", ALLOC, "SIZE", OPTION_ARG_OPTIONAL, "Allocations, one in each SIZE bytes (512k)", 0 },
+    { "live", LIVE, NULL, 0, "Sampled objects that stay alive, to find leaks", 0 },
+    { "lock", LOCK, "TIME", OPTION_ARG_OPTIONAL, "Waits for monitors, and parks, of at least TIME (10ms)", 0 },
+    { "wall", WALL, "TIME", OPTION_ARG_OPTIONAL, "Every thread, running or not, each TIME (50ms)", 0 },
+    { "offcpu", OFF_CPU, "TIME", OPTION_ARG_OPTIONAL, "Waits of at least TIME (10ms), and a sample of shorter ones",
+      0 },
+    { "all", ALL, NULL, 0, "CPU, --alloc, --live, --lock, --wall and --offcpu", 0 },
+    { "event", 'e', "EVENT[/PERIOD]", 0,
+      "A perf event: page-faults, cycles, syscalls:sys_enter_fsync, kprobe:SYMBOL, uprobe:LIB:SYMBOL; may be repeated",
+      0 },
+
+    { .doc = "Leaks (each implies --live):", .group = 11 },
+    { "live-gc", LIVE_GC, NULL, 0, "Ask the JVM for a collection before the last look", 0 },
+    { "live-roots", LIVE_ROOTS, "TIME", OPTION_ARG_OPTIONAL,
+      "At the end, find what holds the leading survivors; pauses the JVM for up to TIME (1s)", 0 },
+    { "live-objects", LIVE_OBJECTS, "N", 0, "Track at most N objects (65536)", 0 },
+
+    { .doc = "Seldom needed:", .group = 12 },
+    { "depth", DEPTH, "N", 0, "Keep at most N frames of a stack (2048)", 0 },
+    { "stack-size", STACK_SIZE, "SIZE", 0, "Copy at most SIZE of a stack (256 bytes a frame, from 512k to 4m)", 0 },
+    { "java-stacks", JAVA_STACKS, "bpf|agent", 0, "'agent' for a JVM whose frames weft cannot read; safepoint-biased",
+      0 },
+    { "chunk", CHUNK, "TIME", 0, "Start a new JFR chunk each TIME", 0 },
+    { "ring-size", RING_SIZE, "SIZE", 0, "Of each BPF ring (by the CPUs and the rate)", 0 },
+    { "any-kernel", ANY_KERNEL, NULL, 0, "Run on a kernel version that can hang unless it has the fix", 0 },
+    { 0 },
+};
+
+const char *optional_value(struct argp_state *state, const char *value)
+{
+    if (value)
+        return value;
+    const char *next = state->next < state->argc ? state->argv[state->next] : "";
+    // `--lock 7z a ...` starts a command.
+    struct error error;
+    uint64_t ignored;
+    if (parse_time(next, 1, &ignored, &error) != 0 && parse_size(next, &ignored, &error) != 0)
+        return NULL;
+    return state->argv[state->next++];
+}
+
+static uint64_t time_within(const char *option, const char *text, uint64_t bare_unit_ns, uint64_t least, uint64_t most)
+{
+    uint64_t ns = time_option(option, text, bare_unit_ns);
+    if (ns < least || ns > most)
+        usage_error("%s: '%s' is out of range; give %s to %s", option, text, least ? format_time(least).text : "0",
+                    format_time(most).text);
+    return ns;
+}
+
+static uint64_t size_within(const char *option, const char *text, uint64_t least, uint64_t most)
+{
+    uint64_t bytes = size_option(option, text);
+    if (bytes < least || bytes > most)
+        usage_error("%s: '%s' is out of range; give %s to %s", option, text, format_size(least).text,
+                    format_size(most).text);
+    return bytes;
+}
+
+static uint64_t optional_time(struct argp_state *state, const char *option, const char *value, uint64_t least,
+                              uint64_t otherwise)
+{
+    value = optional_value(state, value);
+    return value ? time_within(option, value, 0, least, 3600 * SECOND) : otherwise;
+}
+
+static uint32_t frequency(char *text)
+{
+    size_t length = strlen(text);
+    if (length > 2 && strcasecmp(text + length - 2, "hz") == 0)
+        text[length - 2] = '\0';
+    return count_option("-F", text, 0, 20000);
+}
+
+// perf takes a list with commas too. A C++ name has commas of its own, so a probe's name runs to the end.
+static void add_events(struct sampling *sampling, char *list)
+{
+    static const char *names[EVENTS_MOST];
+    while (list) {
+        const char *name =
+            strncmp(list, "uprobe:", 7) == 0 && !strstr(list, ",uprobe:") ? strsep(&list, "") : strsep(&list, ",");
+        struct named_event event;
+        struct error error;
+        if (named_event__parse(name, &event, &error) != 0)
+            usage_error("-e: %s", error.text);
+        if (sampling->event_count == EVENTS_MOST)
+            usage_error("-e: too many events; the most is %d", EVENTS_MOST);
+        names[sampling->event_count++] = name;
+    }
+    sampling->events = names;
+}
+
+static void add_all(struct recorder_options *chosen)
+{
+    if (!chosen->agent.locks)
+        chosen->agent.lock_ns = DEFAULT_WAIT_NS;
+    if (!chosen->sampling.off_cpu)
+        chosen->sampling.off_cpu_ns = DEFAULT_WAIT_NS;
+    if (!chosen->sampling.wall_ns)
+        chosen->sampling.wall_ns = DEFAULT_WALL_NS;
+    chosen->agent.allocations = chosen->agent.live = chosen->agent.locks = chosen->sampling.off_cpu = true;
+}
+
+static error_t parse_agent_option(int key, const char *value, struct argp_state *state, struct agent_request *agent)
+{
+    switch (key) {
+    case ALLOC:
+        agent->allocations = true;
+        if ((value = optional_value(state, value)))
+            agent->allocation_interval = size_within("--alloc", value, 1, GIB);
+        return 0;
+    case LOCK:
+        agent->locks = true;
+        agent->lock_ns = optional_time(state, "--lock", value, 0, DEFAULT_WAIT_NS);
+        return 0;
+    case JAVA_STACKS:
+        agent->java_stacks = strcasecmp(value, "agent") == 0;
+        if (!agent->java_stacks && strcasecmp(value, "bpf") != 0)
+            usage_error("--java-stacks: '%s' is neither 'bpf' nor 'agent'", value);
+        return 0;
+    case LIVE_OBJECTS:
+        agent->live_objects = count_option("--live-objects", value, 16, 1 << 20);
+        break;
+    case LIVE_GC:
+        agent->live_gc = true;
+        break;
+    case LIVE_ROOTS:
+        agent->live_roots_ns = optional_time(state, "--live-roots", value, MILLISECOND, DEFAULT_ROOTS_NS);
+        break;
+    case LIVE:
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    agent->live = true;
+    return 0;
+}
+
+static void complete(struct recorder_options *chosen, bool stack_size_given)
+{
+    enum { BYTES_PER_FRAME = 256 }; // an interpreted frame with its locals takes up to 200
+    uint64_t needed = (uint64_t)chosen->most_frames * BYTES_PER_FRAME;
+    if (!stack_size_given && needed > chosen->sampling.stack_bytes)
+        chosen->sampling.stack_bytes = needed < STACK_BYTES_MOST ? needed : STACK_BYTES_MOST;
+    chosen->agent.most_frames = chosen->most_frames;
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+    struct recorder_options *chosen = state->input;
+    struct sampling *sampling = &chosen->sampling;
+    switch (key) {
+    case 'F':
+        sampling->cpu_hz = frequency(value);
+        return 0;
+    case 'e':
+        add_events(sampling, value);
+        return 0;
+    case ALL:
+        add_all(chosen);
+        return 0;
+    case WALL:
+        sampling->wall_ns = optional_time(state, "--wall", value, 100 * MICROSECOND, DEFAULT_WALL_NS);
+        return 0;
+    case OFF_CPU:
+        sampling->off_cpu = true;
+        sampling->off_cpu_ns = optional_time(state, "--offcpu", value, 0, DEFAULT_WAIT_NS);
+        return 0;
+    case DEPTH:
+        chosen->most_frames = count_option("--depth", value, 8, 65536);
+        return 0;
+    case STACK_SIZE:
+        sampling->stack_bytes = size_within("--stack-size", value, 4 * KIB, STACK_BYTES_MOST);
+        state->hook = sampling;
+        return 0;
+    case RING_SIZE:
+        sampling->ring_bytes = size_within("--ring-size", value, 64 * KIB, GIB);
+        return 0;
+    case CHUNK:
+        chosen->chunk_ns = time_within("--chunk", value, SECOND, SECOND, 24 * 3600 * SECOND);
+        return 0;
+    case ANY_KERNEL:
+        sampling->allow_any_kernel = true;
+        return 0;
+    case ARGP_KEY_SUCCESS:
+        complete(chosen, state->hook != NULL);
+        return 0;
+    default:
+        return parse_agent_option(key, value, state, &chosen->agent);
+    }
+}
+
+const struct argp events_parser = { .options = options, .parser = parse_option };

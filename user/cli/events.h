@@ -1,0 +1,12 @@
+// The options that say what to record, shared by `record` and `daemon`.
+#pragma once
+
+#include <argp.h>
+
+#include "recorder/recorder.h"
+
+// An argp child. Its input is a struct recorder_options that holds the defaults.
+extern const struct argp events_parser;
+
+// For `--lock 5ms`: an option whose value is optional takes the next word if that is a time or a size.
+const char *optional_value(struct argp_state *state, const char *value);

@@ -1,0 +1,255 @@
+// `weft record`: one recording, from the command line to the closing summary.
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "cli/child.h"
+#include "cli/commands.h"
+#include "cli/record_options.h"
+#include "cli/summary.h"
+#include "host/procfs.h"
+#include "host/program.h"
+#include "report/render.h"
+
+#define PROGRESS_EVERY_NS (250 * MILLISECOND)
+
+struct run {
+    struct record_options options;
+    pid_array pids;
+    struct selection *selection;
+    struct child *child;
+    struct jfr_destination *destination; // until the recorder has it
+    int scratch;                         // the recording, when the output is a report of it
+    struct recorder *recorder;
+    int signals;
+    int owed_signal; // was meant for the command too, and has not reached it
+};
+
+static int find_processes(struct run *run, struct error *error)
+{
+    array__each (word, &run->options.processes) {
+        uint64_t number = 0;
+        pid_t pid;
+        int failure = strspn(*word, "0123456789") == strlen(*word) ? parse_count(*word, 1, INT32_MAX, &number, error)
+                                                                   : program_find(*word, &pid, error);
+        if (failure)
+            return failure;
+        array__push(&run->pids, number ? (pid_t)number : pid);
+    }
+    return 0;
+}
+
+static int open_output(struct run *run, struct error *error)
+{
+    const char *path = run->options.output;
+    if (!report_is_format(path))
+        return jfr_file__open(path, &run->destination, error);
+
+    int failure = report_check_output(path, error);
+    if (failure)
+        return failure;
+    const char *folder = getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
+    run->scratch = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (run->scratch < 0)
+        return error__set(error, errno, "%s: cannot keep the recording there: %m; set TMPDIR, or write a .jfr", folder);
+    char own_path[32];
+    snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", run->scratch);
+    return jfr_file__open(own_path, &run->destination, error);
+}
+
+static int catch_signals(struct run *run, struct error *error)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    // Under nohup it is ignored, but blocked it would arrive all the same.
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+        signal(SIGHUP, SIG_DFL);
+        sigaddset(&set, SIGHUP);
+    }
+    if (run->child)
+        sigaddset(&set, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    run->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return run->signals < 0 ? error__set(error, errno, "cannot watch for signals: %m") : 0;
+}
+
+// Returns whether one of them asks to stop.
+static bool read_signals(struct run *run)
+{
+    bool stop = false;
+    for (struct signalfd_siginfo news; read(run->signals, &news, sizeof(news)) == sizeof(news);) {
+        if (news.ssi_signo == SIGCHLD)
+            continue;
+        stop = true;
+        // What the terminal sends, the command has had already.
+        if (news.ssi_code != SI_KERNEL)
+            run->owed_signal = (int)news.ssi_signo;
+    }
+    return stop;
+}
+
+static int add_targets(struct run *run, struct error *error)
+{
+    if (run->selection) {
+        recorder__select(run->recorder, selection__selector(run->selection));
+        return 0;
+    }
+    int failure = run->child ? recorder__add_command(run->recorder, child__pid(run->child), error) : 0;
+    for (size_t i = 0; i < run->pids.count && !failure; i++)
+        failure = recorder__add(run->recorder, run->pids.items[i], error);
+    return failure;
+}
+
+// Everything that can be found wrong is found here, before the output is touched.
+static int prepare(struct run *run, struct error *error)
+{
+    const struct record_options *options = &run->options;
+    int failure = find_processes(run, error);
+    if (!failure && options->selects)
+        failure = selection__new(&options->selection, &run->selection, error);
+    if (!failure && options->command)
+        failure = child__new(options->command, &options->recorder.agent, &run->child, error);
+    if (!failure)
+        failure = catch_signals(run, error);
+    if (!failure)
+        failure = open_output(run, error);
+    if (!failure)
+        failure = recorder__new(&options->recorder, &run->recorder, error);
+    if (!failure)
+        failure = add_targets(run, error);
+    if (!failure) {
+        failure = recorder__start(run->recorder, run->destination, error);
+        run->destination = NULL;
+    }
+    return failure;
+}
+
+static void announce(const struct run *run)
+{
+    struct buffer what = { 0 };
+    if (run->selection)
+        buffer__printf(&what, "%s", selection__description(run->selection));
+    else if (run->child)
+        buffer__printf(&what, "%s (pid %d)", run->options.command[0], child__pid(run->child));
+    array__each (pid, &run->pids) {
+        SCOPED_FD process = procfs_open(*pid);
+        buffer__printf(&what, "%s%s (pid %d)", what.size ? ", " : "", program_name_of(process).text, *pid);
+    }
+    uint64_t limit_ns = run->options.duration_ns;
+    log_info("recording %s%s%s", buffer__text(&what), limit_ns ? " for " : "",
+             limit_ns ? format_time(limit_ns).text : "");
+    buffer__free(&what);
+}
+
+static bool targets_are_gone(struct run *run, bool *told)
+{
+    int status;
+    bool command_exited = run->child && child__exited(run->child, &status);
+    if (run->selection)
+        return command_exited;
+    uint64_t left = recorder__tally(run->recorder)->processes_now;
+    if (command_exited && left && !*told && (*told = true))
+        log_info("the command has exited, but not all its children; recording them until they do, or Ctrl-C");
+    return left == 0;
+}
+
+static int record(struct run *run, uint64_t start_ns, struct error *error)
+{
+    uint64_t limit_ns = run->options.duration_ns, progress_due_ns = 0;
+    bool told = false;
+    for (;;) {
+        int failure = recorder__step(run->recorder, run->signals, error);
+        uint64_t elapsed_ns = clock_now_ns() - start_ns;
+        if (failure || read_signals(run) || (limit_ns && elapsed_ns >= limit_ns) || targets_are_gone(run, &told))
+            return failure;
+        // A command has the terminal for its own output.
+        if (!run->child && elapsed_ns >= progress_due_ns) {
+            show_progress(recorder__tally(run->recorder), elapsed_ns, limit_ns);
+            progress_due_ns = elapsed_ns + PROGRESS_EVERY_NS;
+        }
+    }
+}
+
+static int record_and_finish(struct run *run)
+{
+    struct error error, later;
+    uint64_t start_ns = clock_now_ns();
+    int failure = record(run, start_ns, &error);
+    uint64_t elapsed_ns = clock_now_ns() - start_ns;
+
+    int finish_failure = recorder__finish(run->recorder, failure ? &later : &error);
+    failure = failure ? failure : finish_failure;
+    if (!failure && run->scratch >= 0)
+        failure = report_render(run->scratch, run->options.output, &error);
+    show_summary(recorder__tally(run->recorder), &run->options.recorder, elapsed_ns,
+                 failure ? NULL : run->options.output);
+    if (failure)
+        log_error("%s", error.text);
+    return failure;
+}
+
+// The recording's end is no reason to end the command. A signal that was sent to weft alone is.
+static int wait_for_command(struct run *run)
+{
+    int status;
+    if (!run->owed_signal && !child__exited(run->child, &status))
+        log_info("waiting for the command to exit");
+    while (!child__exited(run->child, &status)) {
+        if (run->owed_signal)
+            child__signal(run->child, run->owed_signal);
+        run->owed_signal = 0;
+        poll(&(struct pollfd){ .fd = run->signals, .events = POLLIN }, 1, -1);
+        read_signals(run);
+    }
+    return status;
+}
+
+static int run_to_end(struct run *run)
+{
+    struct error error;
+    if (prepare(run, &error) != 0) {
+        log_error("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    int failure = run->child ? child__release(run->child, &error) : 0;
+    if (failure) {
+        log_error("%s", error.text);
+        return failure == -ENOENT ? 127 : 126; // as a shell has it
+    }
+
+    announce(run);
+    failure = record_and_finish(run);
+    recorder__free(run->recorder);
+    run->recorder = NULL;
+    int status = run->child ? wait_for_command(run) : EXIT_SUCCESS;
+    return status == EXIT_SUCCESS && failure ? EXIT_FAILURE : status;
+}
+
+int record_main(int argc, char **argv)
+{
+    struct run run = { .options = record_options__parse(argc, argv), .scratch = -1, .signals = -1 };
+    int status = run_to_end(&run);
+
+    recorder__free(run.recorder);
+    if (run.destination)
+        run.destination->close(run.destination, &(struct error){ "" });
+    child__free(run.child);
+    selection__free(run.selection);
+    file_close(&run.scratch);
+    file_close(&run.signals);
+    array__free(&run.pids);
+    array__free(&run.options.processes);
+    return status;
+}

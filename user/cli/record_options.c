@@ -1,0 +1,117 @@
+#include "cli/record_options.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cli/commands.h"
+#include "cli/events.h"
+
+enum { CGROUP = 0x100, CONTAINER, POD };
+
+static const struct argp_option options[] = {
+    { .doc = "Targets:", .group = 1 },
+    { "pid", 'p', "PID|NAME[,...]", 0, "Running processes, by pid, main class, jar or program", 0 },
+    { "host", 'a', NULL, 0, "Every process in weft's PID namespace and below", 0 },
+    { "cgroup", CGROUP, "PATH", 0, "The processes in and below a cgroup", 0 },
+    { "container", CONTAINER, "ID|NAME", 0, "The processes of a container", 0 },
+    { "pod", POD, "NAMESPACE/NAME", 0, "The processes of a pod", 0 },
+    { .doc = "Recording:", .group = 2 },
+    { "duration", 'd', "TIME", 0, "Stop after TIME, such as 30 or 1m30s; else on Ctrl-C, or when the targets are gone",
+      0 },
+    { "output", 'o', "FILE", 0,
+      "weft.jfr by default; - is standard output. .html, .collapsed, .pb.gz and .txt give that report", 0 },
+    { 0 },
+};
+
+static const char documentation[] =
+    "Records Java, native and kernel stacks into one JFR file. Without options for events it samples the CPU at 99 "
+    "Hz, in chunks of 60 s.\n\n"
+    "  weft record -p 4121 -d 30\n"
+    "  weft record -p Bootstrap --alloc --live -o tomcat.jfr\n"
+    "  weft record --all -o app.html -- java -jar app.jar\n"
+    "  weft record -p 4121 --offcpu -e syscalls:sys_enter_fsync\n"
+    "  weft record -a -F 19 -d 1m\v"
+    "A COMMAND is followed into its children and runs as the user behind sudo; weft exits with its status.";
+
+static void add_processes(struct record_options *chosen, char *list)
+{
+    size_t before = chosen->processes.count;
+    // `-p "$(pgrep java)"` has newlines, and pidof spaces.
+    for (const char *word; (word = strsep(&list, ", \t\r\n"));) {
+        if (word[0])
+            array__push(&chosen->processes, word);
+    }
+    if (chosen->processes.count == before)
+        usage_error("-p is empty; give a pid or a main class");
+}
+
+static void check(const struct record_options *chosen)
+{
+    const struct recorder_options *recorder = &chosen->recorder;
+    if (!chosen->processes.count && !chosen->selects && !chosen->command)
+        usage_error("nothing to record; give -p PID, -a, or a command after --");
+    if (chosen->processes.count && chosen->selects)
+        usage_error("-p does not go with -a, --cgroup, --container or --pod; give one kind of target");
+    if (chosen->processes.count && chosen->command)
+        usage_error("'%s' would be a command, which does not go with -p; separate pids by commas, and limit the time "
+                    "with -d",
+                    chosen->command[0]);
+    if (!sampling__any(&recorder->sampling) && !agent_request__any(&recorder->agent))
+        usage_error("-F 0 leaves no event to record; add one such as --alloc or --offcpu");
+    if (!recorder->sampling.cpu_hz && !recorder->sampling.wall_ns && recorder->agent.java_stacks)
+        usage_error("--java-stacks=agent completes samples, and -F 0 takes none; give a rate");
+    if (strcmp(chosen->output, "-") == 0 && isatty(STDOUT_FILENO))
+        usage_error("-o - would write a binary recording to the terminal; redirect it, or name a file");
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+    struct record_options *chosen = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &chosen->recorder;
+        return 0;
+    case 'p':
+        add_processes(chosen, value);
+        return 0;
+    case 'd':
+        chosen->duration_ns = time_option("-d", value, SECOND);
+        if (!chosen->duration_ns)
+            usage_error("-d: a recording cannot last no time; leave -d out to record until Ctrl-C");
+        return 0;
+    case 'o':
+        chosen->output = value;
+        return 0;
+    case ARGP_KEY_ARG:
+        chosen->command = &state->argv[state->next - 1];
+        state->next = state->argc;
+        return 0;
+    case CGROUP:
+        chosen->selection.cgroup = value;
+        break;
+    case CONTAINER:
+        chosen->selection.container = value;
+        break;
+    case POD:
+        chosen->selection.pod = value;
+        break;
+    case 'a':
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    chosen->selects = true;
+    return 0;
+}
+
+struct record_options record_options__parse(int argc, char **argv)
+{
+    const struct argp_child children[] = { { .argp = &events_parser }, { 0 } };
+    const struct argp parser = { options, parse_option, "[-- COMMAND...]", documentation, .children = children };
+    struct record_options chosen = { .recorder = recorder_defaults(), .output = "weft.jfr" };
+    parse_arguments(&parser, argc, argv, &chosen);
+    check(&chosen);
+    chosen.recorder.name_processes = chosen.selects || chosen.processes.count > 1;
+    return chosen;
+}

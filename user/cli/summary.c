@@ -1,0 +1,121 @@
+#include "cli/summary.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "report/render.h"
+
+static const struct {
+    enum event_kind kind;
+    const char *one, *many;
+} nouns[] = {
+    { EVENT_CPU, "CPU sample", "CPU samples" },         { EVENT_WALL, "wall-clock sample", "wall-clock samples" },
+    { EVENT_OFF_CPU, "off-CPU wait", "off-CPU waits" }, { EVENT_PERF, "perf event", "perf events" },
+    { EVENT_ALLOCATION, "allocation", "allocations" },  { EVENT_LIVE, "live object", "live objects" },
+    { EVENT_MONITOR, "monitor wait", "monitor waits" }, { EVENT_PARK, "park", "parks" },
+};
+
+static bool was_asked_for(enum event_kind kind, const struct recorder_options *options)
+{
+    switch (kind) {
+    case EVENT_CPU:
+        return options->sampling.cpu_hz;
+    case EVENT_WALL:
+        return options->sampling.wall_ns;
+    case EVENT_OFF_CPU:
+        return options->sampling.off_cpu;
+    case EVENT_PERF:
+        return options->sampling.event_count;
+    case EVENT_ALLOCATION:
+        return options->agent.allocations;
+    case EVENT_LIVE:
+        return options->agent.live;
+    default:
+        return options->agent.locks;
+    }
+}
+
+// With `options`, also the kinds that were asked for and never came.
+static void list_events(struct buffer *text, const struct tally *tally, const struct recorder_options *options)
+{
+    for (size_t i = 0; i < COUNT_OF(nouns); i++) {
+        uint64_t count = tally->events[nouns[i].kind];
+        if (count || (options && was_asked_for(nouns[i].kind, options)))
+            buffer__printf(text, "%s%s %s", text->size ? ", " : "", format_count(count).text,
+                           count == 1 ? nouns[i].one : nouns[i].many);
+    }
+}
+
+// Rounded down, so that 100% means all.
+static double whole_percent(const struct tally *tally)
+{
+    uint64_t hundredths = tally->whole_stacks * 10000 / tally->stacks;
+    return (double)hundredths / 100;
+}
+
+void show_progress(const struct tally *tally, uint64_t elapsed_ns, uint64_t limit_ns)
+{
+    struct buffer events = { 0 };
+    list_events(&events, tally, NULL);
+    log_progress("%s%s%s  %s  %s  (Ctrl-C stops)",
+                 elapsed_ns < SECOND ? "0 s" : format_time(elapsed_ns / SECOND * SECOND).text, limit_ns ? " of " : "",
+                 limit_ns ? format_time(limit_ns).text : "", format_size(tally->bytes).text,
+                 events.size ? buffer__text(&events) : "no events yet");
+    buffer__free(&events);
+}
+
+// So that the hint can be pasted into a shell.
+static char *quoted(const char *path)
+{
+    if (!strpbrk(path, " \t\"'$&()*;<>?[\\]`{|}~!#"))
+        return mem_string(path);
+    struct buffer text = { 0 };
+    buffer__append(&text, "'", 1);
+    for (; *path; path++)
+        buffer__append(&text, *path == '\'' ? "'\\''" : path, *path == '\'' ? 4 : 1);
+    buffer__append(&text, "'", 1);
+    return buffer__text(&text);
+}
+
+static void show_output(const struct tally *tally, const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0) {
+        log_info("wrote %s to standard output", format_size(tally->bytes).text);
+        return;
+    }
+    bool is_report = report_is_format(path);
+    log_info("wrote %s (%s)", path,
+             format_size(is_report && stat(path, &status) == 0 ? (uint64_t)status.st_size : tally->bytes).text);
+    char *word = quoted(path);
+    if (!is_report)
+        log_info("next: weft report %s    or, for a flame graph: weft report %s -o weft.html", word, word);
+    else if (text_ends_with(path, ".html"))
+        log_info("next: open %s in a browser", word);
+    free(word);
+}
+
+void show_summary(const struct tally *tally, const struct recorder_options *options, uint64_t elapsed_ns,
+                  const char *path)
+{
+    struct buffer events = { 0 };
+    list_events(&events, tally, options);
+    log_info("%s of %s %s: %s", format_time(elapsed_ns).text, format_count(tally->processes).text,
+             tally->processes == 1 ? "process" : "processes", buffer__text(&events));
+    buffer__free(&events);
+
+    if (tally->stacks)
+        log_info("%.2f%% of %s stacks are whole%s", whole_percent(tally), format_count(tally->stacks).text,
+                 tally->whole_stacks < tally->stacks ? "; in the others a [marker] frame says why not" : "");
+    array__each (loss, &tally->losses)
+        log_warning("%s %s", format_count(loss->count).text, loss->reason);
+    if (tally->losses.count == 0)
+        log_info("nothing was lost");
+    if (agent_request__any(&options->agent) && !tally->agents_connected && !tally->agents_failed)
+        log_warning("the agent ran in no JVM, so there are no allocations, live objects or locks; they need one");
+    if (path)
+        show_output(tally, path);
+}

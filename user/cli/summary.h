@@ -1,0 +1,10 @@
+// What `weft record` says while it runs and when it is done.
+#pragma once
+
+#include "recorder/recorder.h"
+
+// `limit_ns` is 0 if there is none.
+void show_progress(const struct tally *tally, uint64_t elapsed_ns, uint64_t limit_ns);
+// `path` is the output as the user named it, or NULL if it could not be finished.
+void show_summary(const struct tally *tally, const struct recorder_options *options, uint64_t elapsed_ns,
+                  const char *path);

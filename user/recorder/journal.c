@@ -1,0 +1,221 @@
+#include "recorder/journal.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/workers.h"
+
+#define PIECES_MOST 8
+#define UNWRITTEN_MOST (32 * MIB)
+
+struct setting {
+    const char *name;
+    char *value;
+};
+
+struct journal {
+    struct profile *profile;
+    struct tally *tally;
+    struct jfr_writer *writer;
+    struct workers *output;
+    ARRAY(struct setting) settings;
+
+    uint64_t chunk_ns, chunk_bytes;
+    uint64_t chunk_start_ns;
+    size_t cut_bytes, queued_bytes; // of the open chunk that were cut; of any chunk that are with the worker
+    uint64_t dropped;
+    bool chunk_lost;
+
+    struct jfr_destination *destination; // while pieces are queued, the worker alone uses it
+    bool destination_failed;             // the worker's
+    int failure;
+    struct error error;
+};
+
+struct delivery {
+    struct journal *journal;
+    struct jfr_piece *piece;
+    size_t size;
+    int result;
+    struct error error;
+};
+
+struct journal *journal__new(struct profile *profile, const struct recorder_options *options, struct tally *tally)
+{
+    struct journal *journal = mem_new(struct journal);
+    *journal = (struct journal){
+        .profile = profile,
+        .tally = tally,
+        .output = workers__new("weft-output", 1, PIECES_MOST + 1, -1),
+        .chunk_ns = options->chunk_ns,
+        .chunk_bytes = options->chunk_bytes,
+        .chunk_start_ns = clock_now_ns(),
+    };
+    journal->writer = jfr_writer__new(journal->chunk_start_ns,
+                                      options->epoch_offset_ns ? options->epoch_offset_ns : clock_epoch_offset_ns());
+    jfr_writer__shift_ticks(journal->writer, options->tick_shift_ns);
+    return journal;
+}
+
+void journal__set_destination(struct journal *journal, struct jfr_destination *destination)
+{
+    journal->destination = destination;
+}
+
+int journal__failure(struct journal *journal, struct error *error)
+{
+    workers__reap(journal->output);
+    if (journal->failure)
+        *error = journal->error;
+    return journal->failure;
+}
+
+int journal__close(struct journal *journal, struct error *error)
+{
+    workers__drain(journal->output);
+    int failure = journal->destination ? journal->destination->close(journal->destination, error) : 0;
+    journal->destination = NULL;
+    return journal->failure ? journal__failure(journal, error) : failure;
+}
+
+void journal__free(struct journal *journal)
+{
+    if (!journal)
+        return;
+    journal__close(journal, &(struct error){ "" });
+    workers__free(journal->output);
+    jfr_writer__free(journal->writer);
+    array__each (setting, &journal->settings)
+        free(setting->value);
+    array__free(&journal->settings);
+    free(journal);
+}
+
+static void count_loss(struct tally *tally, const char *reason, uint64_t count)
+{
+    array__each (loss, &tally->losses) {
+        if (strcmp(loss->reason, reason) == 0) {
+            loss->count += count;
+            return;
+        }
+    }
+    array__push(&tally->losses, (struct loss_total){ mem_string(reason), count });
+}
+
+static void take_event(void *context, const struct event *event)
+{
+    struct journal *journal = context;
+    size_t unwritten = jfr_writer__chunk_size(journal->writer) - journal->cut_bytes + journal->queued_bytes;
+    bool bookkeeping = event->kind == EVENT_LOSS || event->kind == EVENT_SETTING;
+    if (unwritten > UNWRITTEN_MOST && journal->queued_bytes && !bookkeeping) {
+        journal->dropped += event->count;
+        return;
+    }
+    if (event->kind == EVENT_LOSS)
+        count_loss(journal->tally, event->name->text, event->count);
+    if (event->kind != EVENT_LIVE || event->live.last)
+        journal->tally->events[event->kind] += event->count;
+    jfr_writer__event(journal->writer, event);
+}
+
+struct event_sink journal__sink(struct journal *journal)
+{
+    return (struct event_sink){ take_event, journal };
+}
+
+void journal__lose(struct journal *journal, const char *reason, uint64_t count)
+{
+    if (count)
+        take_event(journal, &(struct event){ .kind = EVENT_LOSS,
+                                             .time_ns = clock_now_ns(),
+                                             .count = count,
+                                             .name = profile__text(journal->profile, reason) });
+}
+
+static void emit_setting(struct journal *journal, const struct setting *setting)
+{
+    take_event(journal, &(struct event){ .kind = EVENT_SETTING,
+                                         .time_ns = journal->chunk_start_ns,
+                                         .count = 1,
+                                         .name = profile__text(journal->profile, setting->name),
+                                         .setting.value = profile__text(journal->profile, setting->value) });
+}
+
+void journal__set(struct journal *journal, const char *name, const char *format, ...)
+{
+    char value[SYMBOL_MOST_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(value, sizeof(value), format, arguments);
+    va_end(arguments);
+    array__push(&journal->settings, (struct setting){ name, mem_string(value) });
+    emit_setting(journal, &journal->settings.items[journal->settings.count - 1]);
+}
+
+bool journal__ready(struct journal *journal)
+{
+    workers__reap(journal->output);
+    return workers__pending(journal->output) < PIECES_MOST;
+}
+
+bool journal__chunk_is_due(const struct journal *journal, uint64_t now_ns)
+{
+    return journal->chunk_lost || now_ns - journal->chunk_start_ns >= journal->chunk_ns ||
+           jfr_writer__chunk_size(journal->writer) >= journal->chunk_bytes;
+}
+
+static void deliver(void *argument)
+{
+    struct delivery *delivery = argument;
+    struct journal *journal = delivery->journal;
+    if (!journal->destination_failed)
+        delivery->result = journal->destination->write(journal->destination, delivery->piece, &delivery->error);
+    journal->destination_failed |= delivery->result < 0;
+}
+
+static void delivered(void *argument)
+{
+    struct delivery *delivery = argument;
+    struct journal *journal = delivery->journal;
+    journal->queued_bytes -= delivery->size;
+    if (delivery->result < 0) {
+        journal->failure = delivery->result;
+        journal->error = delivery->error;
+    } else if (delivery->result == JFR_CHUNK_LOST) {
+        journal->chunk_lost = true;
+    } else {
+        journal->tally->bytes += delivery->size;
+    }
+    jfr_piece__free(delivery->piece);
+    free(delivery);
+}
+
+void journal__cut(struct journal *journal, uint64_t now_ns, enum jfr_cut cut)
+{
+    journal__lose(journal, "events dropped: the output was too slow", journal->dropped);
+    journal->dropped = 0;
+
+    struct delivery *delivery = mem_new(struct delivery);
+    delivery->journal = journal;
+    delivery->piece = jfr_writer__cut(journal->writer, now_ns, cut);
+    delivery->piece->next_id = profile__next_id(journal->profile);
+    delivery->size = delivery->piece->bytes.size;
+    journal->queued_bytes += delivery->size;
+    journal->cut_bytes = jfr_writer__chunk_size(journal->writer);
+    if (!workers__submit(journal->output, deliver, delivered, delivery)) {
+        workers__drain(journal->output);
+        deliver(delivery);
+        delivered(delivery);
+    }
+
+    journal->tally->chunks += cut != JFR_FLUSH;
+    if (cut != JFR_END_CHUNK)
+        return;
+    journal->chunk_start_ns = now_ns;
+    array__each (setting, &journal->settings)
+        emit_setting(journal, setting);
+    journal__lose(journal, "chunks cut short: the destination could not take them", journal->chunk_lost);
+    journal->chunk_lost = false;
+}

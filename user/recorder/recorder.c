@@ -1,0 +1,351 @@
+#include "recorder/recorder.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "host/procfs.h"
+#include "recorder/census.h"
+#include "version.h"
+
+#define STEP_MS 25
+#define HASTY_STEP_MS 4
+#define FLUSH_NS SECOND
+#define READY_WITHIN_NS (300 * MILLISECOND) // a JVM's first samples are better with its probe in place
+#define ATTACHED_WITHIN_NS (10 * SECOND)    // so that all kinds of event cover the same time
+#define FINISH_WITHIN_NS (3 * SECOND)       // for files to load; agents have limits of their own
+
+struct recorder {
+    struct wiring wiring;
+    struct census *census;
+    const struct selector *selector;
+    int worker_wake;
+
+    enum attention attention;
+    uint64_t flush_due_ns;
+    bool looking, show_again;
+    uint64_t look_due_ns, look_cost_ns;
+    unsigned thinning;
+};
+
+struct recorder_options recorder_defaults(void)
+{
+    enum { FRAMES = 2048 };
+    return (struct recorder_options){
+        .sampling = { .cpu_hz = 99, .stack_bytes = 512 * KIB },
+        .agent = { .allocation_interval = DEFAULT_ALLOCATION_INTERVAL,
+                   .live_objects = DEFAULT_LIVE_OBJECTS,
+                   .most_frames = FRAMES },
+        .most_frames = FRAMES,
+        .chunk_ns = 60 * SECOND,
+        .chunk_bytes = 64 * MIB,
+    };
+}
+
+// Each process takes three descriptors, and each file that it maps one.
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static void record_settings(struct journal *journal, const struct recorder_options *options)
+{
+    const struct sampling *sampling = &options->sampling;
+    struct utsname system;
+    uname(&system);
+    journal__set(journal, "weft", "%s", WEFT_VERSION);
+    journal__set(journal, "kernel", "%s", system.release);
+    journal__set(journal, "depth", "%u", options->most_frames);
+    if (sampling->cpu_hz)
+        journal__set(journal, SETTING_CPU_INTERVAL, "%llu", SECOND / sampling->cpu_hz);
+    if (sampling->wall_ns)
+        journal__set(journal, SETTING_WALL_INTERVAL, "%" PRIu64, sampling->wall_ns);
+    if (sampling->off_cpu)
+        journal__set(journal, "off-CPU threshold", "%" PRIu64, sampling->off_cpu_ns);
+    if (options->agent.allocations || options->agent.live)
+        journal__set(journal, "allocation interval", "%" PRIu64, options->agent.allocation_interval);
+    if (options->agent.locks)
+        journal__set(journal, "lock threshold", "%" PRIu64, options->agent.lock_ns);
+}
+
+static int wire(struct recorder *recorder, struct error *error)
+{
+    struct wiring *wiring = &recorder->wiring;
+    wiring->poller = epoll_create1(EPOLL_CLOEXEC);
+    recorder->worker_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (epoll_ctl(wiring->poller, EPOLL_CTL_ADD, recorder->worker_wake,
+                  &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) != 0)
+        return error__set(error, EMFILE, "cannot set up polling: %m; raise the limit with ulimit -n");
+
+    wiring->profile = profile__new(wiring->options.first_id);
+    wiring->files = mapped_files__new();
+    wiring->loaders = workers__new("weft-loader", 2, 4096, recorder->worker_wake);
+    wiring->attachers = workers__new("weft-attach", 4, 1024, recorder->worker_wake);
+    if (sampling__any(&wiring->options.sampling)) {
+        // First, so that the kernel's symbols are read while its verifier works.
+        const struct unwind_options unwinding = { wiring->options.most_frames, wiring->options.agent.java_stacks };
+        int failure = capture_check_host(&wiring->options.sampling, error);
+        if (failure)
+            return failure;
+        wiring->unwind = unwind_shared__new(wiring->profile, wiring->loaders, unwinding);
+        failure = capture__new(&wiring->options.sampling, wiring->poller, &wiring->capture, error);
+        if (failure)
+            return failure;
+    }
+    wiring->journal = journal__new(wiring->profile, &wiring->options, &wiring->tally);
+    record_settings(wiring->journal, &wiring->options);
+    recorder->census = census__new(wiring);
+    return 0;
+}
+
+int recorder__new(const struct recorder_options *options, struct recorder **result, struct error *error)
+{
+    raise_descriptor_limit();
+    struct recorder *recorder = mem_new(struct recorder);
+    recorder->wiring.options = *options;
+    recorder->wiring.poller = recorder->worker_wake = -1;
+    int failure = procfs_check(error);
+    if (!failure)
+        failure = wire(recorder, error);
+    if (failure) {
+        recorder__free(recorder);
+        return failure;
+    }
+    *result = recorder;
+    return 0;
+}
+
+void recorder__free(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    struct wiring *wiring = &recorder->wiring;
+    capture__free(wiring->capture);
+    if (wiring->loaders)
+        workers__drain(wiring->loaders);
+    census__free(recorder->census);
+    workers__free(wiring->attachers);
+    workers__free(wiring->loaders);
+    mapped_files__free(wiring->files);
+    unwind_shared__free(wiring->unwind);
+    journal__free(wiring->journal);
+    profile__free(wiring->profile);
+    array__each (loss, &wiring->tally.losses)
+        free(loss->reason);
+    array__free(&wiring->tally.losses);
+    file_close(&wiring->poller);
+    file_close(&recorder->worker_wake);
+    free(recorder);
+}
+
+int recorder__add(struct recorder *recorder, pid_t pid, struct error *error)
+{
+    return census__add(recorder->census, pid, false, error);
+}
+
+int recorder__add_command(struct recorder *recorder, pid_t pid, struct error *error)
+{
+    return census__add(recorder->census, pid, true, error);
+}
+
+void recorder__select(struct recorder *recorder, const struct selector *selector)
+{
+    recorder->selector = selector;
+    census__select(recorder->census, selector);
+}
+
+void recorder__reconsider(struct recorder *recorder)
+{
+    census__scan(recorder->census);
+}
+
+const struct tally *recorder__tally(struct recorder *recorder)
+{
+    return &recorder->wiring.tally;
+}
+
+static void wait_for_news(struct recorder *recorder, int wake_fd, int most_ms)
+{
+    struct pollfd watched[] = { { .fd = recorder->wiring.poller, .events = POLLIN },
+                                { .fd = wake_fd, .events = POLLIN } };
+    if (poll(watched, COUNT_OF(watched), most_ms) <= 0 || !watched[0].revents)
+        return;
+    struct epoll_event events[256];
+    int count = epoll_wait(recorder->wiring.poller, events, COUNT_OF(events), 0);
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.u64)
+            census__note_exit(recorder->census, (pid_t)events[i].data.u64);
+    }
+}
+
+static void work(struct recorder *recorder, bool last, uint64_t now_ns)
+{
+    workers__reap(recorder->wiring.attachers);
+    enum retry retry = workers__reap(recorder->wiring.loaders) ? RETRY_NOW : RETRY_IF_DUE;
+    recorder->attention = census__work(recorder->census, last ? RETRY_LAST : retry, now_ns);
+}
+
+// Returns the time up to which everything has been taken in.
+static uint64_t drain(struct recorder *recorder)
+{
+    struct capture *capture = recorder->wiring.capture;
+    uint64_t now_ns = clock_now_ns();
+    if (capture) {
+        const arrival_array *arrivals = capture__gather(capture, now_ns);
+        array__each (arrival, arrivals)
+            census__take(recorder->census, arrival);
+    }
+    work(recorder, false, now_ns);
+    if (capture)
+        capture__release(capture);
+    return now_ns;
+}
+
+// A look costs a little for every thread. Where that is cheap it is done often, so that a process that ends soon has
+// its sleepers' stacks walked while it lives.
+static void look_at_sleepers(struct recorder *recorder, bool now)
+{
+    if (!sampling__waits(&recorder->wiring.options.sampling))
+        return;
+    uint64_t start_ns = clock_now_ns();
+    if (!recorder->looking) {
+        if (!census__take_news(recorder->census) && !now && start_ns < recorder->look_due_ns)
+            return;
+        capture__begin_look(recorder->wiring.capture, census__only_pid(recorder->census), recorder->show_again);
+        recorder->show_again = false;
+        recorder->look_cost_ns = 0;
+    }
+    recorder->looking = capture__continue_look(recorder->wiring.capture);
+    recorder->look_cost_ns += clock_now_ns() - start_ns;
+    recorder->look_due_ns = start_ns + 100 * MILLISECOND + 500 * recorder->look_cost_ns;
+}
+
+int recorder__start(struct recorder *recorder, struct jfr_destination *destination, struct error *error)
+{
+    struct capture *capture = recorder->wiring.capture;
+    journal__set_destination(recorder->wiring.journal, destination);
+    if (recorder->selector) {
+        int failure = capture ? capture__watch_host(capture, recorder->selector->wants_all, error) : 0;
+        if (failure)
+            return failure;
+        census__scan(recorder->census);
+    }
+
+    bool attaching = !recorder->selector && agent_request__any(&recorder->wiring.options.agent);
+    uint64_t deadline_ns = drain(recorder) + (attaching ? ATTACHED_WITHIN_NS : READY_WITHIN_NS);
+    while (census__is_busy(recorder->census) && drain(recorder) < deadline_ns)
+        wait_for_news(recorder, -1, census__is_busy(recorder->census) ? HASTY_STEP_MS : 0);
+
+    int failure = capture ? capture__start(capture, error) : 0;
+    if (!failure)
+        look_at_sleepers(recorder, true);
+    return failure;
+}
+
+static void check_health(struct recorder *recorder, uint64_t now_ns)
+{
+    static const char *const reasons[LOSS_COUNT] = {
+        [LOSS_RING_FULL] = "samples dropped: the BPF ring was full",
+        [LOSS_WAIT_END] = "ends of waits dropped: the BPF ring was full",
+        [LOSS_TOO_MANY_TARGETS] = LOSS_TEXT_TOO_MANY_TARGETS,
+    };
+    struct wiring *wiring = &recorder->wiring;
+    struct capture_health health = capture__tend(wiring->capture);
+    for (int reason = 0; reason < LOSS_COUNT; reason++)
+        journal__lose(wiring->journal, reasons[reason], health.losses[reason]);
+    if (health.missed_changes)
+        census__recover(recorder->census);
+    if (health.losses[LOSS_WAIT_END]) {
+        struct subject *subject;
+        for (size_t i = 0; (subject = census__subject(recorder->census, i)); i++)
+            subject__forget_sleepers(subject, now_ns);
+        recorder->show_again = true;
+    }
+
+    journal__lose(wiring->journal, "seconds at a lower rate, with greater weights: weft was overloaded",
+                  health.thinning > 0);
+    if (health.thinning > recorder->thinning) {
+        recorder->thinning = health.thinning;
+        log_warning("overloaded, so keeping one sample in %u for now; totals are weighted to stay right",
+                    1U << health.thinning);
+    }
+    wiring->tally.bpf_ns = capture__run_time_ns(wiring->capture);
+}
+
+static void flush(struct recorder *recorder, uint64_t now_ns)
+{
+    struct wiring *wiring = &recorder->wiring;
+    if (wiring->capture)
+        check_health(recorder, now_ns);
+    census__tend(recorder->census);
+
+    bool ready = journal__ready(wiring->journal);
+    bool end_of_chunk = ready && journal__chunk_is_due(wiring->journal, now_ns + FLUSH_NS / 4);
+    struct subject *subject;
+    for (size_t i = 0; (subject = census__subject(recorder->census, i)); i++)
+        subject__settle(subject, now_ns, end_of_chunk);
+    if (ready)
+        journal__cut(wiring->journal, now_ns, end_of_chunk ? JFR_END_CHUNK : JFR_FLUSH);
+    if (!end_of_chunk)
+        return;
+
+    for (size_t i = 0; (subject = census__subject(recorder->census, i)); i++)
+        subject__begin_chunk(subject, now_ns);
+    profile__sweep(wiring->profile);
+    mapped_files__trim(wiring->files);
+}
+
+int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)
+{
+    // The output is a recording from the first moment.
+    if (!recorder->flush_due_ns) {
+        recorder->flush_due_ns = clock_now_ns() + FLUSH_NS;
+        journal__cut(recorder->wiring.journal, clock_now_ns(), JFR_FLUSH);
+    }
+
+    wait_for_news(recorder, wake_fd,
+                  recorder->looking                        ? 0
+                  : recorder->attention == ATTENTION_HASTE ? HASTY_STEP_MS
+                                                           : STEP_MS);
+    bool flush_is_due = clock_now_ns() >= recorder->flush_due_ns;
+    look_at_sleepers(recorder, flush_is_due);
+    uint64_t now_ns = drain(recorder);
+    if (flush_is_due) {
+        flush(recorder, now_ns);
+        recorder->flush_due_ns += (now_ns - recorder->flush_due_ns) / FLUSH_NS * FLUSH_NS + FLUSH_NS;
+    }
+    return journal__failure(recorder->wiring.journal, error);
+}
+
+int recorder__finish(struct recorder *recorder, struct error *error)
+{
+    struct wiring *wiring = &recorder->wiring;
+    uint64_t end_ns, deadline_ns = clock_now_ns() + FINISH_WITHIN_NS;
+    do {
+        look_at_sleepers(recorder, true);
+        end_ns = drain(recorder);
+    } while (recorder->looking && end_ns < deadline_ns);
+
+    if (wiring->capture)
+        check_health(recorder, end_ns);
+    census__end_all(recorder->census, end_ns);
+    work(recorder, false, clock_now_ns());
+    if (wiring->capture)
+        capture__stop(wiring->capture);
+    while (census__is_busy(recorder->census)) {
+        wait_for_news(recorder, -1, HASTY_STEP_MS);
+        work(recorder, clock_now_ns() > deadline_ns, clock_now_ns());
+    }
+    journal__cut(wiring->journal, clock_now_ns(), JFR_END_RECORDING);
+    return journal__close(wiring->journal, error);
+}

@@ -1,0 +1,24 @@
+// What the parts of a recorder share. The recorder owns all of it.
+#pragma once
+
+#include "capture/capture.h"
+#include "recorder/journal.h"
+#include "unwind/unwinder.h"
+
+#define LOSS_TEXT_TOO_MANY_TARGETS "processes not sampled: there were too many at once"
+
+struct wiring {
+    struct recorder_options options;
+    struct tally tally;
+    struct profile *profile;
+    struct journal *journal;
+    struct mapped_files *files;
+    struct workers *loaders, *attachers;
+    int poller; // epoll; an event with data carries the pid of a target that has exited
+
+    // NULL when only the agent is asked for.
+    struct capture *capture;
+    struct unwind_shared *unwind;
+
+    size_t backlog_bytes; // of snapshots that wait for a file to load
+};
