@@ -60,17 +60,15 @@ spec:
             capabilities:
               drop: [ALL]
               add:
-                # Loading BPF, perf events (Debian's perf_event_paranoid=3 takes nothing less), /proc/PID/map_files,
-                # and entering a JVM's namespaces to attach.
+                # BPF, perf events (Debian's perf_event_paranoid=3 takes nothing less), and /proc/PID/map_files.
                 - SYS_ADMIN
                 - SYS_PTRACE # reading other processes' memory, mappings and root folders
                 - SYSLOG # the addresses in /proc/kallsyms, which name kernel frames
-                - DAC_OVERRIDE # opening the libraries and the /proc files of other users
+                - DAC_READ_SEARCH # reading the libraries and the /proc files of other users
                 - IPC_LOCK # perf's buffers for each CPU, beyond RLIMIT_MEMLOCK
                 # The rest are for the agent alone. Remove them if no pod has the weft/events annotation.
                 - SETUID # HotSpot takes an attach only from its own user
                 - SETGID # and group
-                - KILL # the SIGQUIT that starts an attach
           volumeMounts:
             - { name: repository, mountPath: /var/lib/weft }
             - { name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true }

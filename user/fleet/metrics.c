@@ -81,7 +81,6 @@ void metrics_put_recorder(struct buffer *out, const struct tally *tally)
 
     put_number(out, "weft_stacks_total", tally->stacks, "Stacks unwound.");
     put_number(out, "weft_whole_stacks_total", tally->whole_stacks, "Stacks unwound all the way to their root.");
-    put_number(out, "weft_live_objects", events[EVENT_LIVE], "Sampled objects that were alive at the latest look.");
     put_number(out, "weft_processes", tally->processes_now, "Processes being recorded.");
     put_number(out, "weft_processes_seen_total", tally->processes, "Processes recorded so far.");
     put_number(out, "weft_recorded_bytes_total", tally->bytes, "Bytes of JFR produced.");

@@ -1,0 +1,188 @@
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/daemon_options.h"
+#include "fleet/metrics.h"
+#include "fleet/status_server.h"
+
+#define REPORT_EVERY_NS (500 * MILLISECOND)
+// The repository gets a piece every second, which has then been through all of the recorder.
+#define STUCK_AFTER_NS (30 * SECOND)
+#define MOST_CLOCK_LAG_NS (2 * SECOND)
+#define CLOCK_WAS_SET 1
+
+struct daemon {
+    struct daemon_options options;
+    int signals;
+    struct selection *selection;
+    struct selector selector;
+    struct repository *repository;
+    // Each of these is NULL unless it was asked for.
+    struct status_server *server;
+    struct pusher *pusher;
+    struct pods *pods;
+    struct pod_watch *watch;
+};
+
+static bool wants(void *context, const struct target *target, struct placement *placement, struct agent_request *agent)
+{
+    const struct daemon *daemon = context;
+    const struct selector *selector = selection__selector(daemon->selection);
+    return (!daemon->pods || pods__want(daemon->pods, placement, agent)) &&
+           selector->wants(selector->context, target, placement, agent);
+}
+
+// What fails here is a mistake in the options.
+static int understand_options(struct daemon *daemon, struct error *error)
+{
+    const struct daemon_options *options = &daemon->options;
+    struct label_selector *labels = NULL;
+    int status = selection__new(&options->selection, &daemon->selection, error);
+    if (status == 0 && options->push.server.url)
+        status = pusher__new(&options->push, &daemon->pusher, error);
+    if (status == 0 && options->label_selector)
+        status = label_selector__new(options->label_selector, &labels, error);
+    if (status < 0)
+        return status;
+
+    bool wants_all = !labels && selection__selector(daemon->selection)->wants_all;
+    daemon->selector = (struct selector){ .wants = wants, .context = daemon, .wants_all = wants_all };
+    if (!options->watch.node)
+        return 0;
+    daemon->pods = pods__new(labels);
+    return pod_watch__start(&options->watch, daemon->pods, &daemon->watch, error);
+}
+
+static int start_services(struct daemon *daemon, struct error *error)
+{
+    const struct daemon_options *options = &daemon->options;
+    int status = repository__open(options->repository, options->limits, &daemon->repository, error);
+    if (status == 0 && options->listen && (status = status_server__start(options->listen, &daemon->server, error)) == 0)
+        log_info("serving http://%s/metrics and /healthz", status_server__address(daemon->server));
+    if (status == 0 && daemon->pusher)
+        status = pusher__start(daemon->pusher, daemon->repository, error);
+    return status;
+}
+
+static void report(struct daemon *daemon, struct recorder *recorder)
+{
+    struct buffer metrics = { 0 };
+    struct repository_state state = repository__state(daemon->repository);
+    metrics_put_process(&metrics);
+    metrics_put_recorder(&metrics, recorder__tally(recorder));
+    metrics_put_repository(&metrics, &state);
+    if (daemon->pusher) {
+        struct push_totals totals = pusher__totals(daemon->pusher);
+        metrics_put_push(&metrics, &totals);
+    }
+    if (daemon->pods)
+        metrics_put_pods(&metrics, daemon->pods);
+    status_server__publish(daemon->server, &metrics, state.last_piece_ns + STUCK_AFTER_NS);
+}
+
+// Returns 0 after a signal, or CLOCK_WAS_SET.
+static int keep_recording(struct daemon *daemon, struct recorder *recorder, struct error *error)
+{
+    struct pollfd signals = { .fd = daemon->signals, .events = POLLIN };
+    for (uint64_t report_ns = 0; poll(&signals, 1, 0) <= 0;) {
+        int status = recorder__step(recorder, daemon->signals, error);
+        if (status < 0)
+            return status;
+        if (clock_now_ns() < report_ns)
+            continue;
+        report_ns = clock_now_ns() + REPORT_EVERY_NS;
+        if (daemon->pods && pods__take_change(daemon->pods))
+            recorder__reconsider(recorder);
+        if (daemon->server)
+            report(daemon, recorder);
+
+        // After a suspend or a step by NTP, `weft dump --last` would look for the present in the wrong place.
+        int64_t lag_ns = clock_epoch_offset_ns() - daemon->options.recorder.epoch_offset_ns;
+        if (lag_ns > (int64_t)MOST_CLOCK_LAG_NS) {
+            log_info("the host's clock has jumped ahead by %s; following it", format_time(lag_ns).text);
+            return CLOCK_WAS_SET;
+        }
+    }
+    return 0;
+}
+
+static int record(struct daemon *daemon, struct error *error)
+{
+    struct recorder_options *options = &daemon->options.recorder;
+    struct continuation continuation =
+        repository__continuation(daemon->repository, clock_now_ns(), clock_epoch_offset_ns());
+    options->first_id = continuation.first_id;
+    options->epoch_offset_ns = continuation.epoch_offset_ns;
+    options->tick_shift_ns = continuation.tick_shift_ns;
+
+    struct recorder *recorder;
+    int status = recorder__new(options, &recorder, error);
+    if (status < 0)
+        return status;
+    recorder__select(recorder, &daemon->selector);
+    status = recorder__start(recorder, repository__destination(daemon->repository), error);
+    if (status == 0) {
+        log_info("recording %s into %s",
+                 daemon->options.label_selector ? "the selected pods" : selection__description(daemon->selection),
+                 daemon->options.repository);
+        status = keep_recording(daemon, recorder, error);
+        int finished = recorder__finish(recorder, status < 0 ? &(struct error){ 0 } : error);
+        status = status >= 0 && finished < 0 ? finished : status;
+    }
+    recorder__free(recorder);
+    return status;
+}
+
+static int run(struct daemon *daemon, struct error *error)
+{
+    int status = start_services(daemon, error);
+    if (status < 0)
+        return status;
+    do
+        status = record(daemon, error);
+    while (status == CLOCK_WAS_SET);
+    return status;
+}
+
+// Before any thread starts, so that all inherit the mask.
+static int open_signals(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+int daemon_main(int argc, char **argv)
+{
+    struct daemon daemon = { .signals = open_signals() };
+    daemon_options__parse(&daemon.options, argc, argv);
+
+    struct error error;
+    int exit_status = EXIT_SUCCESS;
+    if (understand_options(&daemon, &error) < 0)
+        exit_status = EXIT_USAGE;
+    else if (run(&daemon, &error) < 0)
+        exit_status = EXIT_FAILURE;
+    if (exit_status != EXIT_SUCCESS)
+        log_error("%s", error.text);
+
+    pusher__free(daemon.pusher);
+    pod_watch__free(daemon.watch);
+    pods__free(daemon.pods);
+    status_server__free(daemon.server);
+    repository__free(daemon.repository);
+    selection__free(daemon.selection);
+    array__free(&daemon.options.push.labels);
+    file_close(&daemon.signals);
+    return exit_status;
+}

@@ -1,0 +1,20 @@
+// The command line of `weft daemon`.
+#pragma once
+
+#include "fleet/pod_watch.h"
+#include "fleet/pusher.h"
+#include "fleet/selection.h"
+
+struct daemon_options {
+    struct recorder_options recorder;
+    struct selection_options selection;
+    const char *repository;
+    struct repository_limits limits;
+    const char *listen;             // or NULL
+    struct push_options push;       // unless it has no URL
+    struct pod_watch_options watch; // unless it has no node
+    const char *label_selector;     // or NULL
+};
+
+// Exits after a mistake, and after --help.
+void daemon_options__parse(struct daemon_options *options, int argc, char **argv);
