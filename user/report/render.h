@@ -1,11 +1,20 @@
-// A finished recording as a report, in one call: what `weft report RECORDING -o PATH` does without options.
+// From recordings to a written report.
 #pragma once
 
 #include "base/error.h"
+
+struct report_options;
 
 // True if `path` ends in .html, .collapsed, .pb.gz, .txt or another suffix of a report.
 bool report_is_format(const char *path);
 // Fails, with the cause and a remedy, if report_render could not write `path`. Leaves it as it is.
 int report_check_output(const char *path, struct error *error);
-// `jfr_fd` is borrowed, and read from its start.
+// What `weft report RECORDING -o PATH` does without options. `jfr_fd` is borrowed, and read from its start.
 int report_render(int jfr_fd, const char *path, struct error *error);
+
+// An enum report_format, or -1.
+int report_format_of_path(const char *path);
+int report_format_of_name(const char *name);
+// In a comparison, the first input is the one before. "-" is a standard stream.
+int report_run(struct report_options *options, char *const *inputs, int input_count, const char *path,
+               struct error *error);

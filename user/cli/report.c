@@ -1,0 +1,25 @@
+#include <unistd.h>
+
+#include "cli/report_options.h"
+
+static const char doc[] =
+    "Turns recordings into an answer. Needs no JVM and no privilege.\n\n"
+    "  weft report weft.jfr                         what matters, as text\n"
+    "  weft report weft.jfr -o weft.html            flame graphs in one page\n"
+    "  weft report weft.jfr -e live                 leak suspects\n"
+    "  weft report weft.jfr -e lock --idle          waits, idle threads too\n"
+    "  weft report weft.jfr -e alloc -o a.pb.gz     allocations for pprof\n"
+    "  weft report weft.jfr --to 10s -o a.collapsed the first ten seconds\n\n"
+    "FILE is a recording of weft, the JDK or async-profiler, or collapsed stacks. It may be gzipped, and - is standard "
+    "input. Several are added up.";
+
+int report_main(int argc, char **argv)
+{
+    struct report_request request;
+    report_request__parse(&request, "FILE...", doc, argc, argv);
+    if (!request.inputs.count && isatty(STDIN_FILENO))
+        usage_error("name a recording, as in 'weft report weft.jfr'");
+    if (!request.inputs.count)
+        array__push(&request.inputs, "-");
+    return report_request__run(&request);
+}

@@ -1,0 +1,60 @@
+// One line for each stack: `outer;inner 12`. A comparison has two numbers, as flamegraph.pl takes them.
+#include <string.h>
+
+#include "base/buffer.h"
+#include "report/formats.h"
+#include "report/ranking.h"
+
+#define BLOCK (64 * KIB)
+
+// The format has no way to quote its separators.
+static const struct symbol *without_separators(struct profile *profile, const struct symbol *name)
+{
+    char *text = mem_string(name->text);
+    for (char *at = text; *at; at++) {
+        if (*at == ';' || (unsigned char)*at < ' ' || *at == 0x7f)
+            *at = *at == ';' ? ':' : ' ';
+    }
+    name = profile__text(profile, text);
+    free(text);
+    return name;
+}
+
+void write_collapsed(FILE *out, struct report *report, const struct series *chosen)
+{
+    const struct report_options *options = report->options;
+    line_array lines =
+        series__lines(chosen, &report->naming,
+                      (struct line_options){
+                          .threads = options->threads, .idle = true, .details = true, .compare = options->compare });
+    uint64_t totals[2] = { 0 };
+    array__each (line, &lines) {
+        totals[0] += line->value[0];
+        totals[1] += line->value[1];
+    }
+
+    const struct symbol **names =
+        (const struct symbol **)mem_zeroed(profile__size(report->profile) + 1, sizeof(*names));
+    struct buffer text = { 0 };
+    array__each (line, &lines) {
+        for (size_t i = line->stack->depth; i--;) {
+            const struct frame *frame = line->stack->frames[i];
+            const struct symbol **name = &names[frame->entry.id];
+            if (!*name)
+                *name = without_separators(report->profile, naming__of(&report->naming, frame));
+            uint8_t *room = mempcpy(buffer__room(&text, (*name)->length + 1), (*name)->text, (*name)->length);
+            *room = i ? ';' : ' ';
+            text.size = room + 1 - text.bytes;
+        }
+        if (options->compare) // before is scaled to the total after
+            buffer__printf(&text, "%.0f ", percent(line->value[0], totals[0]) / 100 * (double)totals[1]);
+        buffer__printf(&text, "%llu\n", (unsigned long long)line->value[options->compare]);
+        if (text.size >= BLOCK || line == &lines.items[lines.count - 1]) {
+            fwrite(text.bytes, 1, text.size, out);
+            text.size = 0;
+        }
+    }
+    buffer__free(&text);
+    free((void *)names);
+    array__free(&lines);
+}

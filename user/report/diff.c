@@ -1,0 +1,136 @@
+// What grew and what shrank. Each side is measured in shares of its own total, so their lengths need not be equal.
+#include <math.h>
+
+#include "report/formats.h"
+#include "report/printer.h"
+#include "report/ranking.h"
+#include "report/wording.h"
+
+#define USUAL_TOP 10
+#define LEAST_CHANGE 0.05 // points
+
+struct comparison {
+    struct printer *printer;
+    const struct series *series;
+    uint64_t totals[2], samples[2], weights[2];
+    size_t top;
+    bool by_self;
+};
+
+static const uint64_t *values_of(const struct comparison *comparison, const struct method_total *method)
+{
+    return comparison->by_self ? method->self : method->total;
+}
+
+static double change(const struct comparison *comparison, const struct method_total *method)
+{
+    const uint64_t *values = values_of(comparison, method);
+    return percent(values[1], comparison->totals[1]) - percent(values[0], comparison->totals[0]);
+}
+
+static int by_change(const void *one, const void *other, void *comparison)
+{
+    double a = change(comparison, one), b = change(comparison, other);
+    return (a < b) - (a > b);
+}
+
+// Whether chance alone would often part two sets of samples this far: by less than two standard errors.
+static bool may_be_chance(const struct comparison *comparison, const struct method_total *method)
+{
+    double variance = 0;
+    for (int side = 0; side < 2; side++) {
+        double share = percent(values_of(comparison, method)[side], comparison->totals[side]) / 100;
+        variance += share * (1 - share) / (double)comparison->samples[side];
+    }
+    return fabs(change(comparison, method)) / 100 < 2 * sqrt(variance);
+}
+
+static void say_changes(struct comparison *comparison, const method_array *methods, int direction)
+{
+    for (size_t i = 0; i < methods->count && i < comparison->top; i++) {
+        const struct method_total *method = &methods->items[direction > 0 ? i : methods->count - 1 - i];
+        const uint64_t *values = values_of(comparison, method);
+        if (change(comparison, method) * direction < LEAST_CHANGE)
+            break;
+        if (i == 0) {
+            printer__line(comparison->printer, "%s", "");
+            printer__line(comparison->printer, "   change  before   after  %s, %s", direction > 0 ? "grew" : "shrank",
+                          comparison->by_self ? "by itself" : "with what it calls");
+        }
+        printer__line(comparison->printer, "  %+7.1f %6.1f%% %6.1f%%  %s%s", change(comparison, method),
+                      percent(values[0], comparison->totals[0]), percent(values[1], comparison->totals[1]),
+                      method->name->text,
+                      may_be_chance(comparison, method) ? "  (may be chance)"
+                      : !values[0]                      ? "  (new)"
+                      : !values[1]                      ? "  (gone)"
+                                                        : "");
+    }
+}
+
+static void say_title(const struct comparison *comparison, const struct report *report)
+{
+    const struct series *series = comparison->series;
+    const uint64_t *totals = comparison->totals;
+    printer__line(comparison->printer, "%s", "");
+    buffer__printf(&comparison->printer->line, "== %s: %s before, %s after", series->title,
+                   series__format(series, totals[0]).text, series__format(series, totals[1]).text);
+    double before_ns = (double)report->sides[0].recorded_ns, after_ns = (double)report->sides[1].recorded_ns;
+    if (comparison->weights[0] && before_ns && after_ns && series->kind != EVENT_LIVE)
+        buffer__printf(&comparison->printer->line, "; %+.1f%% a second",
+                       percent(comparison->weights[1], comparison->weights[0]) * before_ns / after_ns - 100);
+    printer__line(comparison->printer, "%s", "");
+}
+
+static void say_section(struct comparison *comparison, struct report *report)
+{
+    const struct report_options *options = report->options;
+    const struct series *series = comparison->series;
+    array__each (cell, &series->cells) {
+        if (cell->is_idle && !options->idle)
+            continue;
+        comparison->totals[cell->slot] += series__value(series, cell);
+        comparison->samples[cell->slot] += cell->count;
+        comparison->weights[cell->slot] += cell->weight;
+    }
+    say_title(comparison, report);
+    if (!comparison->totals[0] || !comparison->totals[1]) {
+        printer__line(comparison->printer, "  There is nothing to compare.");
+        return;
+    }
+
+    line_array lines = series__lines(
+        series, &report->naming,
+        (struct line_options){ .threads = options->threads, .idle = options->idle, .details = true, .compare = true });
+    method_array methods =
+        lines__methods(&lines, &report->naming, series->kind == EVENT_WALL || series->unit == UNIT_OF_TIME);
+    bool differs = false;
+    for (int pass = 0; pass < 2; pass++) {
+        comparison->by_self = pass == 0;
+        qsort_r(methods.items, methods.count, sizeof(*methods.items), by_change, comparison);
+        say_changes(comparison, &methods, 1);
+        say_changes(comparison, &methods, -1);
+        array__each (method, &methods)
+            differs |= fabs(change(comparison, method)) >= LEAST_CHANGE;
+    }
+    if (!differs)
+        printer__line(comparison->printer, "  No method's share changed.");
+    array__free(&methods);
+    array__free(&lines);
+}
+
+void write_diff_text(FILE *out, struct report *report, const struct series *chosen)
+{
+    struct printer printer = { .out = out };
+    for (int side = 0; side < 2; side++) {
+        buffer__printf(&printer.line, side ? "after:  " : "before: ");
+        word_side(&printer.line, &report->sides[side]);
+        printer__line(&printer, "%s", "");
+    }
+    printer__line(&printer, "A change is in points: a method's share of the total after, less its share before.");
+    size_t top = report->options->top ? report->options->top : USUAL_TOP;
+    array__each (series, &report->series) {
+        if (!report->options->kind || *series == chosen)
+            say_section(&(struct comparison){ .printer = &printer, .series = *series, .top = top }, report);
+    }
+    printer__free(&printer);
+}

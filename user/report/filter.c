@@ -1,0 +1,163 @@
+#include "report/filter.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { JUDGED = 1, WANTED = 2, INCLUDED = 2, EXCLUDED = 4 };
+
+int filter__add_pattern(struct filter *filter, bool include, const char *text, struct error *error)
+{
+    struct pattern *pattern = mem_new(struct pattern);
+    pattern->text = text;
+    int code = regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB);
+    if (code != 0) {
+        char cause[128];
+        regerror(code, &pattern->regex, cause, sizeof(cause));
+        free(pattern);
+        return error__set(error, EINVAL, "'%s' is no regular expression (%s); %s", text, cause,
+                          text[0] == '*' ? "it matches anywhere in a name, so leave out the leading *"
+                                         : "put a \\ before a bracket that stands for itself");
+    }
+    if (include)
+        array__push(&filter->includes, pattern);
+    else
+        array__push(&filter->excludes, pattern);
+    return 0;
+}
+
+static void free_patterns(struct pattern **patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        regfree(&patterns[i]->regex);
+        free(patterns[i]);
+    }
+    free((void *)patterns);
+}
+
+void filter__free(struct filter *filter)
+{
+    free_patterns(filter->includes.items, filter->includes.count);
+    free_patterns(filter->excludes.items, filter->excludes.count);
+    array__free(&filter->pids);
+    array__free(&filter->pods);
+    array__free(&filter->threads);
+    map__free(&filter->verdicts);
+}
+
+bool filter__is_empty(const struct filter *filter)
+{
+    return !filter->from.is_set && !filter->to.is_set && !filter->pids.count && !filter->pods.count &&
+           !filter->threads.count && !filter->states && !filter->least_duration_ns && !filter->includes.count &&
+           !filter->excludes.count;
+}
+
+bool filter__covers(const struct filter *filter, uint64_t origin_ns, uint64_t from_ns, uint64_t to_ns)
+{
+    return (!filter->from.is_set || to_ns >= moment__ns(filter->from, origin_ns)) &&
+           (!filter->to.is_set || from_ns <= moment__ns(filter->to, origin_ns));
+}
+
+static uint64_t recall(const struct filter *filter, const void *thing)
+{
+    return map__number(&filter->verdicts, (uintptr_t)thing);
+}
+
+static uint64_t remember(struct filter *filter, const void *thing, uint64_t verdict)
+{
+    map__put_number(&filter->verdicts, (uintptr_t)thing, verdict | JUDGED);
+    return verdict;
+}
+
+// A name that is pasted as it is matches itself, whatever characters it has.
+static bool is_named(const char *pattern, const char *name)
+{
+    return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
+}
+
+static bool judge_process(const struct filter *filter, const struct process_facts *facts)
+{
+    bool pid_fits = !filter->pids.count, pod_fits = !filter->pods.count;
+    array__each (pid, &filter->pids)
+        pid_fits |= *pid == facts->pid;
+    if (facts->pod) {
+        char *full_name = mem_format("%s/%s", facts->pod_namespace ? facts->pod_namespace->text : "", facts->pod->text);
+        array__each (pod, &filter->pods)
+            pod_fits |= is_named(*pod, strchr(*pod, '/') ? full_name : facts->pod->text);
+        free(full_name);
+    }
+    return pid_fits && pod_fits;
+}
+
+bool filter__wants_process(struct filter *filter, const struct process *process)
+{
+    if (!process || (!filter->pids.count && !filter->pods.count))
+        return !filter->pids.count && !filter->pods.count;
+    uint64_t verdict = recall(filter, process);
+    return (verdict ? verdict : remember(filter, process, judge_process(filter, &process->facts) * WANTED)) & WANTED;
+}
+
+static bool wants_thread(struct filter *filter, const struct thread *thread)
+{
+    uint64_t verdict = thread ? recall(filter, thread) : JUDGED;
+    if (verdict)
+        return verdict & WANTED;
+    char tid[16];
+    snprintf(tid, sizeof(tid), "%u", thread->facts.tid);
+    array__each (pattern, &filter->threads) {
+        if (strcmp(*pattern, tid) == 0 || is_named(*pattern, thread_name(thread)) ||
+            is_named(*pattern, thread->facts.os_name->text))
+            verdict = WANTED;
+    }
+    return remember(filter, thread, verdict);
+}
+
+static bool any_matches(struct pattern *const *patterns, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++) {
+        // Java's names are full of $, and people paste them.
+        if (strstr(name, patterns[i]->text) || regexec(&patterns[i]->regex, name, 0, NULL, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static uint64_t judge_name(struct filter *filter, const struct symbol *name)
+{
+    uint64_t verdict = recall(filter, name);
+    if (verdict)
+        return verdict;
+    return remember(filter, name,
+                    any_matches(filter->includes.items, filter->includes.count, name->text) * INCLUDED |
+                        any_matches(filter->excludes.items, filter->excludes.count, name->text) * EXCLUDED);
+}
+
+static bool wants_names(struct filter *filter, struct naming *naming, const struct event *event)
+{
+    const struct stack *stack = event->stack;
+    uint64_t verdict = stack ? recall(filter, stack) : JUDGED;
+    if (!verdict) {
+        for (size_t i = 0; i < stack->depth; i++)
+            verdict |= judge_name(filter, naming__of(naming, stack->frames[i]));
+        remember(filter, stack, verdict);
+    }
+    if (event->type) {
+        uint64_t known = recall(filter, event->type);
+        verdict |=
+            known ? known : remember(filter, event->type, judge_name(filter, type_name(naming->profile, event->type)));
+    }
+    return !(verdict & EXCLUDED) && (verdict & INCLUDED || !filter->includes.count);
+}
+
+bool filter__wants(struct filter *filter, struct naming *naming, const struct event *event)
+{
+    bool is_lock = event->kind == EVENT_MONITOR || event->kind == EVENT_PARK;
+    enum thread_state state = is_lock ? THREAD_SLEEPING : event->state;
+    if (filter->states && !(filter->states & 1U << state))
+        return false;
+    if ((is_lock || event->kind == EVENT_OFF_CPU) && event->duration_ns < filter->least_duration_ns)
+        return false;
+    return filter__wants_process(filter, event->process) &&
+           (!filter->threads.count || wants_thread(filter, event->thread)) &&
+           (filter->includes.count + filter->excludes.count == 0 || wants_names(filter, naming, event));
+}

@@ -1,0 +1,46 @@
+// Which events a report counts. A zeroed filter lets all pass.
+#pragma once
+
+#include <regex.h>
+
+#include "base/error.h"
+#include "base/map.h"
+#include "profile/event.h"
+#include "report/naming.h"
+
+// A moment as the user named it.
+struct moment {
+    bool is_set, is_absolute; // else it counts from the recording's start
+    uint64_t ns;
+};
+
+struct pattern {
+    const char *text;
+    regex_t regex;
+};
+
+// Within a list, any one match will do. The texts are borrowed.
+struct filter {
+    struct moment from, to;
+    ARRAY(uint32_t) pids;
+    ARRAY(const char *) pods, threads; // shell patterns; for a thread also its tid
+    unsigned states;                   // a bit for each thread_state
+    uint64_t least_duration_ns;
+    ARRAY(struct pattern *) includes, excludes;
+
+    struct map verdicts; // of the threads, processes, stacks and frames seen so far
+};
+
+int filter__add_pattern(struct filter *filter, bool include, const char *text, struct error *error);
+void filter__free(struct filter *filter);
+
+bool filter__is_empty(const struct filter *filter);
+bool filter__covers(const struct filter *filter, uint64_t origin_ns, uint64_t from_ns, uint64_t to_ns);
+bool filter__wants_process(struct filter *filter, const struct process *process);
+// All but the time.
+bool filter__wants(struct filter *filter, struct naming *naming, const struct event *event);
+
+static inline uint64_t moment__ns(struct moment moment, uint64_t origin_ns)
+{
+    return moment.is_absolute ? moment.ns : origin_ns + moment.ns;
+}

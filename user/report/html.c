@@ -1,0 +1,299 @@
+// One page that needs nothing else: the files of page/, and the report as JSON. page/profile.js describes that.
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/embed.h"
+#include "report/formats.h"
+#include "report/ranking.h"
+#include "report/wording.h"
+
+EMBED(page_html, "user/report/page/page.html");
+EMBED(page_css, "user/report/page/page.css");
+EMBED(format_js, "user/report/page/format.js");
+EMBED(profile_js, "user/report/page/profile.js");
+EMBED(flame_js, "user/report/page/flame.js");
+EMBED(timeline_js, "user/report/page/timeline.js");
+EMBED(tables_js, "user/report/page/tables.js");
+EMBED(page_js, "user/report/page/page.js");
+
+#define MOST_SUSPECTS 20
+#define MOST_WAIT_GROUPS 100
+
+// Things of the profile, numbered from 0 in the order in which the page first needs them.
+struct numbering {
+    struct map numbers;
+    ARRAY(const void *) things;
+};
+
+struct page {
+    FILE *out;
+    struct report *report;
+    struct naming naming;
+    struct buffer scratch;
+    struct numbering stacks, frames, names, threads, processes;
+};
+
+// -1 for NULL.
+static long number_of(struct numbering *numbering, const void *thing)
+{
+    uint64_t number = thing ? map__number(&numbering->numbers, (uintptr_t)thing) : 0;
+    if (thing && !number) {
+        array__push(&numbering->things, thing);
+        map__put_number(&numbering->numbers, (uintptr_t)thing, number = numbering->things.count);
+    }
+    return (long)number - 1;
+}
+
+static void free_numbering(struct numbering *numbering)
+{
+    map__free(&numbering->numbers);
+    array__free(&numbering->things);
+}
+
+// Without a <, nothing in it can end the script element or open a comment.
+static void put_string(struct page *page, const char *text)
+{
+    fputc_unlocked('"', page->out);
+    for (; *text; text++) {
+        if ((unsigned char)*text < ' ' || *text == '"' || *text == '\\' || *text == '<')
+            fprintf(page->out, "\\u%04x", *text);
+        else
+            fputc_unlocked(*text, page->out);
+    }
+    fputc_unlocked('"', page->out);
+}
+
+static void put_member(struct page *page, const char *key, const char *text)
+{
+    fprintf(page->out, "\"%s\":", key);
+    put_string(page, text);
+    fputc(',', page->out);
+}
+
+// Of what was worded into the scratch buffer.
+static void put_worded(struct page *page, const char *key)
+{
+    put_member(page, key, buffer__text(&page->scratch));
+    page->scratch.size = 0;
+}
+
+static const char *comma(size_t index)
+{
+    return index ? "," : "";
+}
+
+static void put_waits(struct page *page, const struct waits *waits)
+{
+    for (size_t i = 0; waits && i < MIN(waits->groups.count, MOST_WAIT_GROUPS); i++) {
+        const struct wait_group *group = waits->groups.items[i];
+        fprintf(page->out, "%s{", comma(i));
+        word_frame(&page->scratch, group->site);
+        put_worded(page, "site");
+        put_member(page, "reason", group->reason->method->name->text);
+        word_wait_details(&page->scratch, page->report, group);
+        put_worded(page, "details");
+        fprintf(page->out, "\"idle\":%d,\"total\":%lu,\"count\":%.0f,\"p50\":%lu,\"p99\":%lu,\"slowest\":%lu}",
+                group->is_idle, group->total_ns, group->count, wait_group__percentile(group, 0.5),
+                wait_group__percentile(group, 0.99), group->slowest.duration_ns);
+    }
+}
+
+static void put_series(struct page *page, const struct series *series)
+{
+    static const char *const units[] = {
+        [UNIT_SAMPLES] = "samples", [UNIT_OF_BYTES] = "bytes", [UNIT_OF_TIME] = "ns", [UNIT_EVENTS] = "events"
+    };
+    fputc('{', page->out);
+    put_member(page, "name", series->name);
+    put_member(page, "title", series->title);
+    put_member(page, "unit", units[series->unit]);
+    fputs("\"waits\":[", page->out);
+    put_waits(page, series->waits);
+    fputs("],\"cells\":[", page->out);
+    for (size_t i = 0; i < series->cells.count; i++) {
+        const struct cell *cell = &series->cells.items[i];
+        const struct stack *stack = cell__stack(cell, page->report->profile, (struct line_options){ .details = true });
+        fprintf(page->out, "%s%ld,%ld,%u,%lu", comma(i), number_of(&page->stacks, stack),
+                number_of(&page->threads, cell->thread), cell->slot * 2 + cell->is_idle, series__value(series, cell));
+    }
+    fputs("]}", page->out);
+}
+
+static void put_suspect(struct page *page, const struct leak_site *site)
+{
+    fputc('{', page->out);
+    put_member(page, "trend", trend_name(site->trend));
+    put_member(page, "type", type_name(page->report->profile, site->type)->text);
+    put_member(page, "path", site->path ? site->path->text : "");
+    word_growth(&page->scratch, site);
+    put_worded(page, "growth");
+    word_confidence(&page->scratch, site);
+    put_worded(page, "confidence");
+    word_age(&page->scratch, site);
+    put_worded(page, "age");
+    word_frame(&page->scratch, site->stack->frames[stack_call_site(site->stack)]);
+    put_worded(page, "site");
+    fprintf(page->out, "\"bytes\":%lu,\"process\":%ld,\"history\":[", site->bytes,
+            number_of(&page->processes, site->heap->process));
+    // It starts with the heap's, at nothing, and holds until the heap's ends.
+    uint64_t start_ns = page->report->slots_start_ns, bytes = 0;
+    if (!site->history.count || site->history.items[0].time_ns > site->heap->first_ns)
+        fprintf(page->out, "[%ld,0],", (long)(site->heap->first_ns - start_ns));
+    array__each (point, &site->history)
+        fprintf(page->out, "[%ld,%lu],", (long)(point->time_ns - start_ns), bytes = point->bytes);
+    fprintf(page->out, "[%ld,%lu]]}", (long)(site->heap->last_ns - start_ns), bytes);
+}
+
+static void put_leaks(struct page *page)
+{
+    const struct leaks *leaks = &page->report->leaks;
+    word_too_short(&page->scratch, leaks);
+    put_worded(page, "tooShort");
+    fputs("\"suspects\":[", page->out);
+    for (size_t i = 0; !page->report->options->compare && i < MIN(leaks->sites.count, MOST_SUSPECTS) &&
+                       leaks->sites.items[i]->samples;
+         i++) {
+        fputs(comma(i), page->out);
+        put_suspect(page, leaks->sites.items[i]);
+    }
+    fputs("],\n", page->out);
+}
+
+static void put_threads(struct page *page)
+{
+    fputs("\"threads\":[", page->out);
+    for (size_t i = 0; i < page->threads.things.count; i++) {
+        const struct thread *thread = page->threads.things.items[i];
+        fprintf(page->out, "%s{", comma(i));
+        put_member(page, "name", thread_name(thread));
+        fprintf(page->out, "\"frame\":%ld,\"process\":%ld}",
+                number_of(&page->frames, thread_frame(page->report->profile, thread)),
+                number_of(&page->processes, thread->facts.process));
+    }
+    fputs("],\n\"processes\":[", page->out);
+    for (size_t i = 0; i < page->processes.things.count; i++) {
+        const struct process *process = page->processes.things.items[i];
+        const struct process_facts *facts = &process->facts;
+        fprintf(page->out, "%s{", comma(i));
+        word_process(&page->scratch, process);
+        put_worded(page, "name");
+        if (facts->pod)
+            buffer__printf(&page->scratch, "%s/%s", facts->pod_namespace ? facts->pod_namespace->text : "",
+                           facts->pod->text);
+        put_worded(page, "pod");
+        fprintf(page->out, "\"pid\":%u}", facts->pid);
+    }
+    fputs("],\n", page->out);
+}
+
+static size_t shared_depth(const struct stack *a, const struct stack *b)
+{
+    size_t shared = 0;
+    while (shared < MIN(a->depth, b->depth) && a->frames[a->depth - 1 - shared] == b->frames[b->depth - 1 - shared])
+        shared++;
+    return shared;
+}
+
+static int by_outer_frames(const void *one, const void *other)
+{
+    const struct stack *a = *(const struct stack *const *)one, *b = *(const struct stack *const *)other;
+    size_t shared = shared_depth(a, b);
+    if (shared == a->depth || shared == b->depth)
+        return (a->depth > b->depth) - (a->depth < b->depth);
+    return a->frames[a->depth - 1 - shared]->entry.id < b->frames[b->depth - 1 - shared]->entry.id ? -1 : 1;
+}
+
+// Sorted, so that each has most of its frames in common with the one before.
+static void put_stacks(struct page *page)
+{
+    const struct stack **stacks = (const struct stack **)page->stacks.things.items;
+    size_t count = page->stacks.things.count;
+    if (count)
+        qsort((void *)stacks, count, sizeof(*stacks), by_outer_frames);
+    fputs("\"stacks\":[", page->out);
+    for (size_t i = 0; i < count; i++) {
+        size_t shared = i ? shared_depth(stacks[i - 1], stacks[i]) : 0;
+        fprintf(page->out, "%s%ld,%zu,%zu", comma(i), number_of(&page->stacks, stacks[i]), shared,
+                stacks[i]->depth - shared);
+        for (size_t depth = stacks[i]->depth - shared; depth--;)
+            fprintf(page->out, ",%ld", number_of(&page->frames, stacks[i]->frames[depth]));
+    }
+    fputs("],\n", page->out);
+}
+
+static void put_frames(struct page *page)
+{
+    fputs("\"frames\":[", page->out);
+    for (size_t i = 0; i < page->frames.things.count; i++) {
+        const struct frame *frame = page->frames.things.items[i];
+        enum shade shade = frame_shade(frame);
+        const struct symbol *library = shade >= SHADE_NATIVE && shade <= SHADE_JVM ? frame->method->type->name : NULL;
+        long name = number_of(&page->names, naming__of(&page->naming, frame));
+        fprintf(page->out, "%s%ld,%d,%u,%ld", comma(i), name, shade, frame->line, number_of(&page->names, library));
+    }
+    fputs("],\n\"names\":[", page->out);
+    for (size_t i = 0; i < page->names.things.count; i++) {
+        fputs(comma(i), page->out);
+        put_string(page, ((const struct symbol *)page->names.things.items[i])->text);
+    }
+    fputs("]", page->out);
+}
+
+static void put_data(struct page *page, const struct series *chosen)
+{
+    const struct report *report = page->report;
+    const struct report_options *options = report->options;
+    fputc('{', page->out);
+    for (int side = 0; side <= options->compare; side++) {
+        word_side(&page->scratch, &report->sides[side]);
+        put_worded(page, side ? "after" : "subject");
+    }
+    word_notes(&page->scratch, report);
+    put_worded(page, "notes");
+    put_member(page, "chosen", chosen->name);
+    bool has_times = !options->compare && report->slots_start_ns;
+    fprintf(page->out,
+            "\"options\":{\"threads\":%d,\"lines\":%d,\"idle\":%d},\"slots\":%u,\"slotNs\":%lu,\"firstSlotNs\":%lu,"
+            "\n\"series\":[",
+            options->threads, options->lines, options->idle, has_times ? report->slot_count : 0, report->slot_ns,
+            report->slots_start_ns - MIN(report->origin_ns, report->slots_start_ns));
+    for (size_t i = 0; i < report->series.count; i++) {
+        fputs(comma(i), page->out);
+        put_series(page, report->series.items[i]);
+    }
+    fputs("],\n", page->out);
+    put_leaks(page);
+    put_threads(page);
+    put_stacks(page);
+    put_frames(page);
+    fputc('}', page->out);
+}
+
+// Copies the template up to a placeholder, and returns what follows that.
+static const char *put_template(struct page *page, const char *template, const char *placeholder)
+{
+    const char *found = strstr(template, placeholder);
+    fwrite(template, 1, found - template, page->out);
+    return found + strlen(placeholder);
+}
+
+void write_html(FILE *out, struct report *report, const struct series *chosen)
+{
+    struct page page = { .out = out,
+                         .report = report,
+                         .naming = { .profile = report->profile, .stable = report->options->compare } };
+    const char *rest = put_template(&page, page_html, "/* STYLE */");
+    fputs(page_css, out);
+    rest = put_template(&page, rest, "/* DATA */");
+    put_data(&page, chosen);
+    rest = put_template(&page, rest, "/* SCRIPT */");
+    fprintf(out, "%s%s%s%s%s%s%s", format_js, profile_js, flame_js, timeline_js, tables_js, page_js, rest);
+
+    naming__free(&page.naming);
+    buffer__free(&page.scratch);
+    free_numbering(&page.stacks);
+    free_numbering(&page.frames);
+    free_numbering(&page.names);
+    free_numbering(&page.threads);
+    free_numbering(&page.processes);
+}

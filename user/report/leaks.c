@@ -1,0 +1,270 @@
+#include "report/leaks.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/buffer.h"
+#include "report/naming.h"
+
+#define MOST_POINTS 240
+
+static struct heap *heap_of(struct leaks *leaks, const struct process *process)
+{
+    // A process is described anew when its name or its pod becomes known.
+    uint64_t key = process ? process->facts.start_ns * 0x9e3779b97f4a7c15 + process->facts.pid : 0;
+    struct heap *heap = map__get(&leaks->by_process, key);
+    if (!heap) {
+        heap = mem_new(struct heap);
+        map__put(&leaks->by_process, key, heap);
+        array__push(&leaks->heaps, heap);
+    }
+    heap->process = process;
+    return heap;
+}
+
+// Without what changes while a site stays the same: how its methods are compiled, and the name of its process.
+static const struct stack *site_stack(struct leaks *leaks, const struct stack *stack)
+{
+    const struct stack *plain = map__get(&leaks->site_stacks, (uintptr_t)stack);
+    if (plain)
+        return plain;
+    size_t depth = stack->depth - (stack->depth > 1 && frame__is_in(stack->frames[stack->depth - 1], LIBRARY_PROCESS));
+    const struct frame **frames = (const struct frame **)mem_copy((const void *)stack->frames, depth * sizeof(*frames));
+    for (size_t i = 0; i < depth; i++) {
+        if (frame__is_java(frames[i]))
+            frames[i] =
+                profile__frame(leaks->profile, frames[i]->method, FRAME_COMPILED, frames[i]->line, frames[i]->bci);
+    }
+    map__put(&leaks->site_stacks, (uintptr_t)stack, plain = profile__stack(leaks->profile, frames, depth));
+    free((void *)frames);
+    return plain;
+}
+
+static struct leak_site *site_of(struct leaks *leaks, struct heap *heap, const struct stack *stack,
+                                 const struct type *type)
+{
+    stack = site_stack(leaks, stack);
+    uint64_t key = (uint64_t)stack->entry.id << 32 | (type ? type->entry.id : 0);
+    struct leak_site *site = map__get(&heap->sites, key);
+    if (!site) {
+        site = mem_new(struct leak_site);
+        *site = (struct leak_site){ .heap = heap, .stack = stack, .type = type };
+        map__put(&heap->sites, key, site);
+        array__push(&leaks->sites, site);
+    }
+    return site;
+}
+
+static void thin_history(struct leak_site *site)
+{
+    struct retained *points = site->history.items;
+    for (size_t i = 0; i < MOST_POINTS / 2; i++)
+        points[i] = points[2 * i];
+    site->history.count = MOST_POINTS / 2;
+    site->least_gap_ns = (points[MOST_POINTS / 2 - 1].time_ns - points[0].time_ns) / (MOST_POINTS / 2);
+}
+
+// Parts of a site that are reported under one time add up.
+static void add_point(struct leak_site *site, struct retained point)
+{
+    struct heap *heap = site->heap;
+    if (!heap->looks || point.time_ns > heap->last_ns) {
+        heap->first_ns = heap->looks++ ? heap->first_ns : point.time_ns;
+        heap->last_ns = point.time_ns;
+    }
+    if (site->history.count == MOST_POINTS && point.time_ns > site->history.items[MOST_POINTS - 1].time_ns)
+        thin_history(site);
+    struct retained *last = site->history.count ? &site->history.items[site->history.count - 1] : NULL;
+    if (last && point.time_ns == last->time_ns)
+        *last = (struct retained){ point.time_ns, last->bytes + point.bytes, last->samples + point.samples };
+    else if (last && point.time_ns < last->time_ns)
+        return;
+    else if (site->history.count > 1 && last->time_ns - last[-1].time_ns < site->least_gap_ns)
+        *last = point;
+    else
+        array__push(&site->history, point);
+}
+
+// Other tools record no sites, so their looks are all the history there is.
+static void end_look(struct heap *heap)
+{
+    if (heap->has_site_events || !heap->survivors.count)
+        return;
+    array__each (survivor, &heap->survivors)
+        add_point(survivor->site, (struct retained){ heap->look_ns, survivor->bytes, 1 });
+    map__each (slot, &heap->sites) {
+        struct leak_site *site = slot->value;
+        if (site->history.count && site->history.items[site->history.count - 1].samples)
+            add_point(site, (struct retained){ .time_ns = heap->look_ns });
+    }
+}
+
+static const struct symbol *describe_path(struct profile *profile, const struct root_path *path)
+{
+    struct buffer text = { 0 };
+    for (size_t i = 1; i < path->length; i++) {
+        const struct reference *held = &path->steps[i - 1];
+        buffer__printf(&text, "%s", i > 1 ? " <- " : "");
+        if (held->skipped)
+            buffer__printf(&text, "(%u more) <- ", held->skipped);
+        const struct symbol *holder = type_name(profile, path->steps[i].type);
+        if (held->field)
+            buffer__printf(&text, "%s.%s", holder->text, held->field->text);
+        else if (held->array_length)
+            buffer__printf(&text, "%s (%u of %u)", holder->text, held->array_index, held->array_length);
+        else
+            buffer__printf(&text, "%s", holder->text);
+    }
+    const struct symbol *root[] = { path->root_system, path->root_type, path->root_description };
+    buffer__printf(&text, "%sroot", text.size ? " <- " : "");
+    for (size_t i = 0, parts = 0; i < COUNT_OF(root); i++) {
+        if (root[i] && root[i]->length)
+            buffer__printf(&text, "%s%s", parts++ ? ", " : ": ", root[i]->text);
+    }
+    const struct symbol *symbol = profile__text(profile, buffer__text(&text));
+    buffer__free(&text);
+    return symbol;
+}
+
+static void add_survivor(struct leaks *leaks, struct heap *heap, const struct event *event, const struct stack *stack,
+                         uint64_t chunk)
+{
+    // async-profiler, whose objects have no id, gives each of a look a time of its own.
+    if (chunk != heap->look_chunk || (event->live.object_id && event->time_ns != heap->look_ns)) {
+        if (event->time_ns <= heap->look_ns)
+            return;
+        end_look(heap);
+        heap->survivors.count = 0;
+        heap->look_ns = event->time_ns;
+        heap->look_chunk = chunk;
+    }
+    struct survivor survivor = {
+        .site = site_of(leaks, heap, stack, event->type),
+        .stack = stack,
+        .thread = event->thread,
+        .bytes = event->weight,
+        .age_ns = event->time_ns - MIN(event->live.allocated_ns, event->time_ns),
+        .collections = event->live.collections,
+    };
+    // One path a site is shown, and describing all would fill the profile with text.
+    if (event->live.path && survivor.site->path_look_ns != heap->look_ns) {
+        survivor.site->path = describe_path(leaks->profile, event->live.path);
+        survivor.site->path_look_ns = heap->look_ns;
+    }
+    array__push(&heap->survivors, survivor);
+}
+
+void leaks__add(struct leaks *leaks, const struct event *event, const struct stack *stack, uint64_t chunk)
+{
+    struct heap *heap = heap_of(leaks, event->process);
+    if (event->kind == EVENT_LIVE) {
+        add_survivor(leaks, heap, event, stack, chunk);
+        return;
+    }
+    struct leak_site *site = site_of(leaks, heap, stack, event->type);
+    heap->has_site_events = true;
+    add_point(site, (struct retained){ event->time_ns, event->weight, event->site.samples });
+    site->dead_samples += event->site.dead_samples;
+    site->dead_lifetime_ns += event->site.dead_lifetime_ns;
+}
+
+// The least that a site retained from one time to another. Garbage that waits in the old generation for its
+// collection raises the peaks; only a leak raises the floor.
+static struct retained floor_of(const struct leak_site *site, uint64_t from_ns, uint64_t to_ns)
+{
+    struct retained least = { 0 };
+    array__each (point, &site->history) {
+        if (point->time_ns <= from_ns || (point->time_ns <= to_ns && point->bytes < least.bytes))
+            least = *point;
+    }
+    return least;
+}
+
+static void judge(struct leak_site *site)
+{
+    const struct heap *heap = site->heap;
+    uint64_t span = heap->last_ns - heap->first_ns;
+    // The floors from the start, the middle and the last tenth on: each is what no later collection took back.
+    struct retained early = floor_of(site, heap->first_ns, heap->last_ns);
+    struct retained middle = floor_of(site, heap->first_ns + span / 2, heap->last_ns);
+    struct retained late = floor_of(site, heap->last_ns - span / 10, heap->last_ns);
+    struct retained end = floor_of(site, heap->last_ns, heap->last_ns);
+    double growth = (double)late.bytes - (double)early.bytes, second_half = (double)late.bytes - (double)middle.bytes;
+    double gained = (double)late.samples - (double)early.samples;
+    if (span)
+        site->bytes_per_second = ((double)end.bytes - (double)early.bytes) * SECOND / (double)span;
+
+    if (heap->looks < LEAKS_LEAST_LOOKS || span < LEAKS_LEAST_SPAN)
+        site->trend = TREND_TOO_SHORT;
+    else if (growth <= 0 || second_half < growth / 5) // a cache that filled up has stopped by then
+        site->trend = TREND_STEADY;
+    else if (middle.bytes == early.bytes || gained < MAX(4, 2 * sqrt((double)early.samples + (double)middle.samples)))
+        site->trend = TREND_UNSURE;
+    else
+        site->trend = TREND_GROWING;
+}
+
+static int by_suspicion(const void *one, const void *other)
+{
+    const struct leak_site *a = *(struct leak_site *const *)one, *b = *(struct leak_site *const *)other;
+    if ((a->trend == TREND_GROWING) != (b->trend == TREND_GROWING))
+        return a->trend == TREND_GROWING ? -1 : 1;
+    if (a->trend == TREND_GROWING && a->bytes_per_second != b->bytes_per_second)
+        return a->bytes_per_second < b->bytes_per_second ? 1 : -1;
+    if (a->bytes != b->bytes)
+        return a->bytes < b->bytes ? 1 : -1;
+    return (a->samples < b->samples) - (a->samples > b->samples);
+}
+
+void leaks__judge(struct leaks *leaks)
+{
+    array__each (heap, &leaks->heaps) {
+        end_look(*heap);
+        array__each (survivor, &(*heap)->survivors) {
+            struct leak_site *site = survivor->site;
+            site->bytes += survivor->bytes;
+            site->samples++;
+            site->oldest_ns = MAX(site->oldest_ns, survivor->age_ns);
+            site->collections = MAX(site->collections, survivor->collections);
+        }
+    }
+    array__each (entry, &leaks->sites) {
+        struct leak_site *site = *entry;
+        // A recording that was killed, or a range of one, may end before a look.
+        if (site->history.count && !site->heap->survivors.count) {
+            site->bytes = site->history.items[site->history.count - 1].bytes;
+            site->samples = site->history.items[site->history.count - 1].samples;
+        }
+        judge(site);
+    }
+    if (leaks->sites.count)
+        qsort((void *)leaks->sites.items, leaks->sites.count, sizeof(*leaks->sites.items), by_suspicion);
+}
+
+void leaks__free(struct leaks *leaks)
+{
+    array__each (site, &leaks->sites) {
+        array__free(&(*site)->history);
+        free(*site);
+    }
+    array__each (heap, &leaks->heaps) {
+        array__free(&(*heap)->survivors);
+        map__free(&(*heap)->sites);
+        free(*heap);
+    }
+    array__free(&leaks->sites);
+    array__free(&leaks->heaps);
+    map__free(&leaks->by_process);
+    map__free(&leaks->site_stacks);
+    *leaks = (struct leaks){ .profile = leaks->profile };
+}
+
+const char *trend_name(enum trend trend)
+{
+    static const char *const names[] = { [TREND_GROWING] = "growing",
+                                         [TREND_UNSURE] = "unclear",
+                                         [TREND_TOO_SHORT] = "not judged",
+                                         [TREND_STEADY] = "steady" };
+    return names[trend];
+}

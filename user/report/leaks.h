@@ -1,0 +1,68 @@
+// Live objects by the site that allocated them: what each retains at the last look, and whether that grows.
+#pragma once
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/map.h"
+#include "profile/event.h"
+
+// With less than this, no site is called growing or steady.
+#define LEAKS_LEAST_LOOKS 3
+#define LEAKS_LEAST_SPAN (5 * SECOND)
+
+enum trend { TREND_GROWING, TREND_UNSURE, TREND_TOO_SHORT, TREND_STEADY };
+
+struct retained {
+    uint64_t time_ns, bytes, samples;
+};
+
+struct leak_site {
+    struct heap *heap;
+    const struct stack *stack;
+    const struct type *type;
+    ARRAY(struct retained) history; // each holds until the next
+    uint64_t least_gap_ns;          // between two of them, which widens to bound their number
+    uint64_t dead_samples, dead_lifetime_ns;
+
+    // At the last look.
+    uint64_t bytes, samples, oldest_ns;
+    uint32_t collections;
+    const struct symbol *path; // to a GC root, in words; or NULL. From the latest look that had one
+    uint64_t path_look_ns;
+
+    enum trend trend;
+    double bytes_per_second;
+};
+
+// The survivors of one process at one time.
+struct heap {
+    const struct process *process;
+    ARRAY(struct survivor) survivors;
+    uint64_t look_ns, look_chunk;
+    uint64_t first_ns, last_ns, looks; // of the sites' histories
+    bool has_site_events;
+    struct map sites;
+};
+
+struct survivor {
+    struct leak_site *site;
+    const struct stack *stack;
+    const struct thread *thread;
+    uint64_t bytes, age_ns;
+    uint32_t collections;
+};
+
+struct leaks {
+    struct profile *profile;
+    ARRAY(struct heap *) heaps;
+    struct map by_process, site_stacks;
+    ARRAY(struct leak_site *) sites;
+};
+
+// EVENT_LIVE or EVENT_LIVE_SITE. `stack` is the event's, or one that stands in for it.
+void leaks__add(struct leaks *leaks, const struct event *event, const struct stack *stack, uint64_t chunk);
+// Once, at the end. Leaves in `sites` the suspects first: what grows fastest, then what retains most.
+void leaks__judge(struct leaks *leaks);
+void leaks__free(struct leaks *leaks);
+
+const char *trend_name(enum trend trend);

@@ -1,0 +1,182 @@
+// A gzipped pprof profile. Messages of one type that follow each other read as one, with their lists joined, so each
+// sample, location and string is written as a Profile of its own, and none is kept.
+#include <string.h>
+#include <zlib.h>
+
+#include "base/buffer.h"
+#include "pprof.pb-c.h"
+#include "report/formats.h"
+
+#define BLOCK (64 * KIB)
+
+struct pprof {
+    FILE *out;
+    z_stream gzip;
+    struct buffer pending;
+    struct naming naming;
+    struct map strings, functions, locations; // -> index or id
+    ARRAY(uint64_t) stack;
+};
+
+static void compress_pending(struct pprof *pprof, int flush)
+{
+    pprof->gzip.next_in = pprof->pending.bytes;
+    pprof->gzip.avail_in = pprof->pending.size;
+    do {
+        uint8_t block[16 * KIB];
+        pprof->gzip.next_out = block;
+        pprof->gzip.avail_out = sizeof(block);
+        deflate(&pprof->gzip, flush);
+        fwrite(block, 1, sizeof(block) - pprof->gzip.avail_out, pprof->out);
+    } while (pprof->gzip.avail_out == 0);
+    pprof->pending.size = 0;
+}
+
+static void put(struct pprof *pprof, const Pprof__Profile *part)
+{
+    uint8_t *room = buffer__room(&pprof->pending, pprof__profile__get_packed_size(part));
+    pprof->pending.size += pprof__profile__pack(part, room);
+    if (pprof->pending.size >= BLOCK)
+        compress_pending(pprof, Z_NO_FLUSH);
+}
+
+#define MESSAGE(Type, type, ...) \
+    (&(Pprof__##Type){ .base = PROTOBUF_C_MESSAGE_INIT(&pprof__##type##__descriptor), __VA_ARGS__ })
+#define PUT_ONE(pprof, list, item) \
+    put(pprof, MESSAGE(Profile, profile, .n_##list = 1, .list = (__typeof__(item)[]){ item }))
+
+static int64_t string_of(struct pprof *pprof, const char *text)
+{
+    const struct symbol *symbol = profile__text(pprof->naming.profile, text);
+    if (!map__number(&pprof->strings, (uintptr_t)symbol)) {
+        map__put_number(&pprof->strings, (uintptr_t)symbol, pprof->strings.count + 1);
+        PUT_ONE(pprof, strings, (char *)symbol->text);
+    }
+    return (int64_t)map__number(&pprof->strings, (uintptr_t)symbol) - 1;
+}
+
+// A recording has no file names; that of a class nearly always follows from its name.
+static int64_t file_of(struct pprof *pprof, const struct frame *frame)
+{
+    const char *type = frame->method->type->name->text;
+    char *name = frame__is_java(frame) ? mem_format("%.*s.java", (int)strcspn(type, "$"), type) : mem_string(type);
+    int64_t index = string_of(pprof, name);
+    free(name);
+    return index;
+}
+
+static uint64_t location_of(struct pprof *pprof, const struct frame *frame)
+{
+    uint64_t id = map__number(&pprof->locations, (uintptr_t)frame);
+    if (id)
+        return id;
+    uint64_t function = map__number(&pprof->functions, (uintptr_t)frame->method);
+    if (!function) {
+        map__put_number(&pprof->functions, (uintptr_t)frame->method, function = pprof->functions.count + 1);
+        int64_t name = string_of(pprof, naming__of(&pprof->naming, frame)->text), file = file_of(pprof, frame);
+        PUT_ONE(pprof, functions, MESSAGE(Function, function, .id = function, .name = name, .file = file));
+    }
+    map__put_number(&pprof->locations, (uintptr_t)frame, id = pprof->locations.count + 1);
+    Pprof__Line *line = MESSAGE(Line, line, .function = function, .number = frame->line);
+    PUT_ONE(pprof, locations, MESSAGE(Location, location, .id = id, .mapping = 1, .n_lines = 1, .lines = &line));
+    return id;
+}
+
+struct labels {
+    Pprof__Label items[8], *list[8];
+    size_t count;
+};
+
+static void add_label(struct pprof *pprof, struct labels *labels, const char *key, const char *text)
+{
+    if (!text || !*text)
+        return;
+    int64_t key_index = string_of(pprof, key), text_index = string_of(pprof, text);
+    labels->items[labels->count] = *MESSAGE(Label, label, .key = key_index, .text = text_index);
+    labels->list[labels->count] = &labels->items[labels->count];
+    labels->count++;
+}
+
+static void add_labels(struct pprof *pprof, struct labels *labels, const struct thread *thread)
+{
+    add_label(pprof, labels, "thread", thread_name(thread));
+    if (!thread->facts.process)
+        return;
+    const struct process_facts *facts = &thread->facts.process->facts;
+    char pid[16];
+    snprintf(pid, sizeof(pid), "%u", facts->pid);
+    add_label(pprof, labels, "pid", pid);
+    add_label(pprof, labels, "process", facts->name->text);
+    add_label(pprof, labels, "container", facts->container ? facts->container->text : NULL);
+    add_label(pprof, labels, "pod", facts->pod ? facts->pod->text : NULL);
+    add_label(pprof, labels, "namespace", facts->pod_namespace ? facts->pod_namespace->text : NULL);
+}
+
+static void put_sample(struct pprof *pprof, const struct cell *cell, bool with_thread, size_t measures)
+{
+    const struct stack *stack =
+        cell__stack(cell, pprof->naming.profile, (struct line_options){ .threads = with_thread });
+    pprof->stack.count = 0;
+    for (size_t i = 0; i < stack->depth; i++) {
+        uint64_t location = location_of(pprof, stack->frames[i]);
+        array__push(&pprof->stack, location);
+    }
+    struct labels labels = { 0 };
+    if (cell->thread)
+        add_labels(pprof, &labels, cell->thread);
+    if (cell->detail)
+        add_label(pprof, &labels, "detail", cell->detail->method->name->text);
+    int64_t values[] = { (int64_t)cell->count, (int64_t)cell->weight };
+    PUT_ONE(pprof, samples,
+            MESSAGE(Sample, sample, .n_locations = pprof->stack.count, .locations = pprof->stack.items,
+                    .n_values = measures, .values = values, .n_labels = labels.count, .labels = labels.list));
+}
+
+static Pprof__Measure measure(struct pprof *pprof, const char *name, const char *unit)
+{
+    int64_t name_index = string_of(pprof, name), unit_index = string_of(pprof, unit);
+    return *MESSAGE(Measure, measure, .name = name_index, .unit = unit_index);
+}
+
+// Returns the number of measures: that of samples, and their weight if it is known.
+static size_t put_head(struct pprof *pprof, const struct report *report, const struct series *series)
+{
+    // As Go's profiles call them, which is what pprof's flags and the profiling services know.
+    const char *name = series->kind == EVENT_ALLOCATION ? "alloc_space"
+                       : series->kind == EVENT_LIVE     ? "inuse_space"
+                       : series->kind == EVENT_MONITOR  ? "delay"
+                                                        : series->name;
+    const char *unit = series->unit == UNIT_OF_BYTES ? "bytes" : series->unit == UNIT_EVENTS ? "count" : "nanoseconds";
+    string_of(pprof, "");
+    Pprof__Measure samples = measure(pprof, "samples", "count"), weight = measure(pprof, name, unit);
+    Pprof__Measure *measures[] = { &samples, &weight };
+    size_t count = series->weight ? 2 : 1;
+    put(pprof, MESSAGE(Profile, profile, .n_measures = count, .measures = measures,
+                       .default_measure = measures[count - 1]->name, .start_ns = (int64_t)report->sides[0].start_ns,
+                       .duration_ns = (int64_t)report->sides[0].recorded_ns, .period_measure = measures[count - 1],
+                       .period = series->unit == UNIT_SAMPLES && series->weight && series->count
+                                     ? (int64_t)(series->weight / series->count)
+                                     : 1));
+    // Says that there is nothing left to look up in an executable.
+    PUT_ONE(pprof, mappings, MESSAGE(Mapping, mapping, .id = 1, .has_functions = true));
+    return count;
+}
+
+void write_pprof(FILE *out, struct report *report, const struct series *chosen)
+{
+    struct pprof pprof = { .out = out, .naming.profile = report->profile };
+    if (deflateInit2(&pprof.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
+        abort();
+    size_t measures = put_head(&pprof, report, chosen);
+    array__each (cell, &chosen->cells)
+        put_sample(&pprof, cell, report->options->threads, measures);
+    compress_pending(&pprof, Z_FINISH);
+
+    deflateEnd(&pprof.gzip);
+    buffer__free(&pprof.pending);
+    naming__free(&pprof.naming);
+    map__free(&pprof.strings);
+    map__free(&pprof.functions);
+    map__free(&pprof.locations);
+    array__free(&pprof.stack);
+}

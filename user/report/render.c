@@ -1,0 +1,136 @@
+#include "report/render.h"
+
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "jfr/output.h"
+#include "report/formats.h"
+
+static const struct format {
+    const char *name;
+    const char *suffixes[3];
+    void (*write)(FILE *out, struct report *report, const struct series *chosen);
+} formats[FORMAT_COUNT] = {
+    [FORMAT_TEXT] = { "text", { ".txt" }, write_text },
+    [FORMAT_HTML] = { "html", { ".html", ".htm" }, write_html },
+    [FORMAT_COLLAPSED] = { "collapsed", { ".collapsed", ".folded" }, write_collapsed },
+    [FORMAT_PPROF] = { "pprof", { ".pb.gz", ".pprof" }, write_pprof },
+};
+
+int report_format_of_path(const char *path)
+{
+    for (int format = 0; format < FORMAT_COUNT; format++) {
+        for (const char *const *suffix = formats[format].suffixes; *suffix; suffix++) {
+            if (strlen(path) >= strlen(*suffix) && strcasecmp(path + strlen(path) - strlen(*suffix), *suffix) == 0)
+                return format;
+        }
+    }
+    return -1;
+}
+
+int report_format_of_name(const char *name)
+{
+    for (int format = 0; format < FORMAT_COUNT; format++) {
+        if (strcasecmp(name, formats[format].name) == 0)
+            return format;
+    }
+    return -1;
+}
+
+bool report_is_format(const char *path)
+{
+    return report_format_of_path(path) >= 0;
+}
+
+int report_check_output(const char *path, struct error *error)
+{
+    struct output output;
+    int status = output__open(&output, path, error);
+    return status < 0 ? status : output__close(&output, error);
+}
+
+struct stream {
+    int fd;
+    int status; // of the first write that failed, which stdio would forget
+};
+
+static ssize_t write_stream(void *cookie, const char *bytes, size_t size)
+{
+    struct stream *stream = cookie;
+    if (stream->status == 0)
+        stream->status = file_write_all(stream->fd, bytes, size);
+    return (ssize_t)size;
+}
+
+static int write_report(struct report *report, struct output *output, struct error *error)
+{
+    const struct report_options *options = report->options;
+    const struct series *chosen = NULL;
+    int status = report__choose(report, &chosen, error);
+    // Text can say that there are no samples, and why: it has the losses.
+    if (status < 0 && (options->format != FORMAT_TEXT || options->kind || options->compare || report->is_filtered))
+        return status;
+    if ((status = output__begin(output, error)) < 0)
+        return status;
+
+    struct stream stream = { .fd = output->fd };
+    FILE *out = fopencookie(&stream, "w", (cookie_io_functions_t){ .write = write_stream });
+    if (!out)
+        return output__fail(output, -errno, error);
+    (options->compare && options->format == FORMAT_TEXT ? write_diff_text : formats[options->format].write)(out, report,
+                                                                                                            chosen);
+    fclose(out);
+    if (stream.status < 0)
+        return output__fail(output, stream.status, error);
+
+    if (options->format >= FORMAT_COLLAPSED && !options->kind && report->series.count > 1) {
+        char *others = report__kinds(report, chosen);
+        log_info("wrote the %s events; there is also: %s (choose with -e)", chosen->name, others);
+        free(others);
+    }
+    return 0;
+}
+
+// Reads from `fd` if there are no inputs.
+static int run(struct report_options *options, char *const *inputs, int input_count, int fd, const char *path,
+               struct error *error)
+{
+    struct output output;
+    int status = output__open(&output, path, error);
+    if (status < 0)
+        return status;
+    if (options->format == FORMAT_PPROF && isatty(output.fd))
+        status = error__set(error, EINVAL, "%s is a terminal, and pprof is binary; give -o a file", output.name);
+
+    struct report *report = report__new(options);
+    if (status == 0 && !input_count)
+        status = report__read(report, fd, "the recording", error);
+    for (int i = 0; status == 0 && i < input_count; i++) {
+        if (options->compare && i == 1)
+            report__end_side(report);
+        status = report__read_path(report, inputs[i], error);
+    }
+    if (status == 0) {
+        report__end_side(report);
+        status = write_report(report, &output, error);
+    }
+    report__free(report);
+    int closed = output__close(&output, status < 0 ? &(struct error){ 0 } : error);
+    return status < 0 ? status : closed;
+}
+
+int report_run(struct report_options *options, char *const *inputs, int input_count, const char *path,
+               struct error *error)
+{
+    return run(options, inputs, input_count, -1, path, error);
+}
+
+int report_render(int jfr_fd, const char *path, struct error *error)
+{
+    struct report_options options = { .format = report_is_format(path) ? report_format_of_path(path) : FORMAT_TEXT };
+    int status = run(&options, NULL, 0, jfr_fd, path, error);
+    filter__free(&options.filter);
+    return status;
+}

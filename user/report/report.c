@@ -1,0 +1,327 @@
+#include "report/report.h"
+
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "base/buffer.h"
+#include "report/ranking.h"
+
+// The timeline starts this fine, and gets coarser as the recording gets longer or the cells too many.
+#define FIRST_SLOT (10 * MILLISECOND)
+#define MOST_SLOTS 400
+#define MOST_CELLS 1500000
+
+struct report *report__new(struct report_options *options)
+{
+    struct report *report = mem_new(struct report);
+    struct profile *profile = profile__new(1);
+    const struct frame *marker = profile__marker(profile, "[no stack]");
+    *report = (struct report){
+        .options = options,
+        .profile = profile,
+        .naming = { .profile = profile,
+                    .lines = options->lines,
+                    .annotate = options->annotate,
+                    .stable = options->compare },
+        .plain_naming.profile = profile,
+        .leaks.profile = profile,
+        .holders.profile = profile,
+        .slot_ns = FIRST_SLOT,
+        .no_stack = profile__stack(profile, &marker, 1),
+        .is_filtered = !filter__is_empty(&options->filter),
+    };
+    return report;
+}
+
+void report__free(struct report *report)
+{
+    if (!report)
+        return;
+    array__each (series, &report->series)
+        series__free(*series);
+    array__free(&report->series);
+    for (struct report_side *side = report->sides; side < report->sides + 2; side++) {
+        array__each (name, &side->names)
+            free(*name);
+        array__free(&side->names);
+    }
+    array__each (warning, &report->warnings)
+        free(*warning);
+    array__free(&report->warnings);
+    leaks__free(&report->leaks);
+    holders__free(&report->holders);
+    naming__free(&report->naming);
+    naming__free(&report->plain_naming);
+    map__free(&report->processes);
+    map__free(&report->losses);
+    map__free(&report->series_by_key);
+    map__free(&report->idle_stacks);
+    map__free(&report->details);
+    profile__free(report->profile);
+    free(report);
+}
+
+static struct series *series_of(struct report *report, enum event_kind kind, const struct symbol *name)
+{
+    kind = kind == EVENT_PARK ? EVENT_MONITOR : kind;
+    uint64_t key = (uint64_t)(name ? name->entry.id : 0) << 8 | kind;
+    struct series *series = map__get(&report->series_by_key, key);
+    if (series)
+        return series;
+
+    series = series__new(kind, name ? name->text : NULL);
+    map__put(&report->series_by_key, key, series);
+    array__push(&report->series, series);
+    return series;
+}
+
+static const struct frame *describe_detail(struct profile *profile, const struct event *event)
+{
+    char *text;
+    if (event->kind == EVENT_OFF_CPU)
+        text = mem_format("[%s%s%s%s%s]", state_name(event->state), event->wait.call ? " in " : "",
+                          event->wait.call ? event->wait.call->text : "", event->wait.file ? " " : "",
+                          event->wait.file ? event->wait.file->text : "");
+    else if (event->kind == EVENT_PARK)
+        text = event->type ? mem_format("[park] %s", type_name(profile, event->type)->text) : mem_string("[park]");
+    else
+        text =
+            mem_format("%s%s", event->kind == EVENT_MONITOR ? "[monitor] " : "", type_name(profile, event->type)->text);
+    const struct frame *frame = profile__native_frame(profile, LIBRARY_DETAIL, text, FRAME_NATIVE);
+    free(text);
+    return frame;
+}
+
+static uint64_t id_of(const void *thing)
+{
+    return thing ? ((const struct entry *)thing)->id : 0;
+}
+
+static const struct frame *detail_of(struct report *report, const struct event *event)
+{
+    bool is_wait = event->kind == EVENT_MONITOR || event->kind == EVENT_PARK || event->kind == EVENT_OFF_CPU;
+    if (is_wait ? !event->time_ns : !event->type) // collapsed text has neither
+        return NULL;
+    // Ids are dense, and memory ends long before 2^28 of them.
+    uint64_t key = event->kind == EVENT_OFF_CPU
+                       ? (id_of(event->wait.call) << 28 | id_of(event->wait.file)) << 4 | event->state
+                       : id_of(event->type);
+    key = key << 4 | event->kind;
+    const struct frame *detail = map__get(&report->details, key);
+    if (!detail)
+        map__put(&report->details, key, detail = describe_detail(report->profile, event));
+    return detail;
+}
+
+static bool is_idle(struct report *report, const struct event *event, const struct stack *stack)
+{
+    if (event->kind != EVENT_PARK && event->state != THREAD_SLEEPING)
+        return false;
+    uint64_t verdict = map__number(&report->idle_stacks, (uintptr_t)stack);
+    if (!verdict)
+        map__put_number(&report->idle_stacks, (uintptr_t)stack, verdict = 1 + stack_is_idle(stack));
+    return verdict - 1;
+}
+
+static void coarsen_slots(struct report *report)
+{
+    array__each (series, &report->series)
+        series__halve_slots(*series);
+    report->slot_ns *= 2;
+    report->slot_count = (report->slot_count + 1) / 2;
+}
+
+static uint32_t slot_of(struct report *report, const struct series *series, uint64_t time_ns)
+{
+    if (report->options->compare || report->options->format != FORMAT_HTML)
+        return report->side;
+    uint64_t offset = time_ns - MIN(report->slots_start_ns, time_ns);
+    while (offset / report->slot_ns >= MOST_SLOTS || (series->cells.count > MOST_CELLS && report->slot_count > 1))
+        coarsen_slots(report);
+    report->slot_count = MAX(report->slot_count, offset / report->slot_ns + 1);
+    return offset / report->slot_ns;
+}
+
+static bool has_tables(const struct report *report)
+{
+    return report->options->format <= FORMAT_HTML && !report->options->compare;
+}
+
+static void add_wait(struct report *report, struct series *series, const struct event *event, const struct cell *cell)
+{
+    if (!series->waits)
+        series->waits = mem_new(struct waits);
+    struct wait_group *group = waits__add(series->waits, event, cell->stack, cell->detail, cell->is_idle);
+    if (event->kind != EVENT_OFF_CPU && event->lock.holder)
+        holders__add_wait(&report->holders, event, group);
+}
+
+static const struct stack *stack_of(const struct report *report, const struct event *event)
+{
+    return event->stack && event->stack->depth ? event->stack : report->no_stack;
+}
+
+void report__add(struct report *report, const struct event *event)
+{
+    const struct stack *stack = stack_of(report, event);
+    const struct report_options *options = report->options;
+    struct series *series = series_of(report, event->kind, event->name);
+    bool keeps_threads = options->threads || options->format == FORMAT_HTML || options->format == FORMAT_PPROF;
+    struct cell cell = {
+        .stack = stack,
+        .detail = detail_of(report, event),
+        .thread = keeps_threads ? event->thread : NULL,
+        .slot = slot_of(report, series, event->time_ns),
+        .is_idle = is_idle(report, event, stack),
+        .count = event->count,
+        .weight = event->weight,
+    };
+    series__add(series, &cell);
+    if (!has_tables(report))
+        return;
+
+    if (event->thread && (!cell.is_idle || options->idle))
+        tally_add(&series->threads, event->thread, series->unit == UNIT_SAMPLES ? cell.count : cell.weight);
+    if (event->process)
+        tally_add(&report->processes, event->process, 1);
+    if (series->unit == UNIT_OF_TIME && cell.detail)
+        add_wait(report, series, event, &cell);
+}
+
+static void add_bookkeeping(struct report *report, const struct event *event)
+{
+    if (event->process && !filter__wants_process(&report->options->filter, event->process))
+        return;
+    if (event->kind == EVENT_LOSS) {
+        tally_add(&report->losses, event->name, event->count);
+    } else if (event->kind == EVENT_COLLECTION) {
+        report->pauses.count++;
+        report->pauses.total_ns += event->duration_ns;
+        report->pauses.longest_ns = MAX(report->pauses.longest_ns, event->duration_ns);
+    } else if (event->kind == EVENT_MEMORY) {
+        report->peak_rss = MAX(report->peak_rss, event->memory.rss);
+        report->peak_heap = MAX(report->peak_heap, event->memory.heap_used);
+    }
+}
+
+void report__take(void *context, const struct event *event)
+{
+    struct report *report = context;
+    struct filter *filter = &report->options->filter;
+    bool is_live = event->kind == EVENT_LIVE || event->kind == EVENT_LIVE_SITE;
+    // A holder matters even if the filters ask only for those who wait for it.
+    if (has_tables(report) && !is_live && event->kind != EVENT_ALLOCATION && event->kind != EVENT_PERF)
+        holders__observe(&report->holders, event);
+
+    bool in_time = !report->is_filtered ||
+                   filter__covers(filter, report->origin_ns, event->time_ns, event->time_ns + event->duration_ns);
+    if (event->kind >= EVENT_COLLECTION) {
+        if (in_time)
+            add_bookkeeping(report, event);
+        return;
+    }
+    if (report->is_filtered && !(in_time && filter__wants(filter, &report->plain_naming, event))) {
+        report->filtered_out++;
+        return;
+    }
+
+    if (is_live)
+        leaks__add(&report->leaks, event, stack_of(report, event), report->chunks);
+    else
+        report__add(report, event);
+}
+
+// Each survivor is placed at the time of its allocation.
+static void add_survivors(struct report *report)
+{
+    leaks__judge(&report->leaks);
+    array__each (heap, &report->leaks.heaps) {
+        array__each (survivor, &(*heap)->survivors) {
+            struct event event = { .kind = EVENT_LIVE,
+                                   .time_ns = (*heap)->look_ns - survivor->age_ns,
+                                   .process = (*heap)->process,
+                                   .thread = survivor->thread,
+                                   .count = 1,
+                                   .weight = survivor->bytes,
+                                   .type = survivor->site->type,
+                                   .stack = survivor->stack };
+            report__add(report, &event);
+        }
+    }
+    array__each (entry, &report->leaks.sites) {
+        const struct leak_site *site = *entry;
+        struct event event = { .kind = EVENT_LIVE,
+                               .time_ns = site->heap->last_ns,
+                               .process = site->heap->process,
+                               .count = site->samples,
+                               .weight = site->bytes,
+                               .type = site->type,
+                               .stack = site->stack };
+        if (!site->heap->survivors.count && site->samples)
+            report__add(report, &event);
+    }
+}
+
+static int by_kind(const void *one, const void *other)
+{
+    const struct series *a = *(struct series *const *)one, *b = *(struct series *const *)other;
+    bool a_is_second = a->name != series_kind_name(a->kind), b_is_second = b->name != series_kind_name(b->kind);
+    if (a_is_second != b_is_second)
+        return a_is_second - b_is_second;
+    return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->name, b->name);
+}
+
+void report__end_side(struct report *report)
+{
+    holders__join(&report->holders);
+    add_survivors(report);
+    if (report->options->compare && report->side == 0) {
+        leaks__free(&report->leaks);
+        report->side = 1;
+        report->origin_ns = 0;
+        return;
+    }
+    array__each (series, &report->series) {
+        if ((*series)->waits)
+            waits__sort((*series)->waits);
+        // The JDK's recorder gave no sizes for old objects before 21.
+        if (!(*series)->weight)
+            (*series)->unit = UNIT_SAMPLES;
+    }
+    if (report->series.count)
+        qsort((void *)report->series.items, report->series.count, sizeof(*report->series.items), by_kind);
+}
+
+char *report__kinds(const struct report *report, const struct series *except)
+{
+    struct buffer text = { 0 };
+    array__each (series, &report->series) {
+        if (*series != except)
+            buffer__printf(&text, "%s%s", text.size ? ", " : "", (*series)->name);
+    }
+    return buffer__text(&text);
+}
+
+int report__choose(const struct report *report, const struct series **result, struct error *error)
+{
+    const char *kind = report->options->kind;
+    array__each (series, &report->series) {
+        if (!kind || strcasecmp(kind, (*series)->name) == 0) {
+            *result = *series;
+            return 0;
+        }
+    }
+    if (!report->series.count && report->filtered_out)
+        return error__set(error, ENODATA, "none of the %s events passes the filters; loosen them",
+                          format_count(report->filtered_out).text);
+    if (!report->series.count)
+        return error__set(error, ENODATA, "%s has no samples%s", report->sides[0].names.items[0],
+                          report->is_filtered ? " that pass the filters; loosen them"
+                                              : "; record for longer, or while the target is busy");
+    char *kinds = report__kinds(report, NULL);
+    int status = error__set(error, ENODATA, "-e %s: there are no such events%s; choose among: %s", kind,
+                            report->is_filtered ? " that pass the filters" : "", kinds);
+    free(kinds);
+    return status;
+}

@@ -1,0 +1,73 @@
+// Recordings, filtered and added up, ready for any output.
+#pragma once
+
+#include "report/filter.h"
+#include "report/holders.h"
+#include "report/leaks.h"
+#include "report/series.h"
+
+enum report_format { FORMAT_TEXT, FORMAT_HTML, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_COUNT };
+
+struct report_options {
+    enum report_format format;
+    const char *kind; // or NULL
+    bool threads, lines, annotate, idle;
+    bool compare; // two sets of recordings, before and after
+    size_t top;   // rows of a table; 0 for the usual
+    struct filter filter;
+};
+
+// One set of recordings.
+struct report_side {
+    ARRAY(char *) names;
+    uint64_t start_ns, end_ns; // since 1970; 0 for collapsed text, which has no times
+    uint64_t recorded_ns;      // without the gaps between recordings
+};
+
+struct report {
+    struct report_options *options;
+    struct profile *profile;
+    struct naming naming; // as the options ask
+    struct report_side sides[2];
+    int side;
+
+    ARRAY(struct series *) series;
+    struct leaks leaks;
+    struct map processes; // -> its events
+    struct map losses;    // the symbol of a reason -> count
+    ARRAY(char *) warnings;
+    struct {
+        uint64_t count, total_ns, longest_ns;
+    } pauses;
+    uint64_t peak_rss, peak_heap;
+    uint64_t slots_start_ns, slot_ns; // of the page's timeline
+    uint32_t slot_count;
+
+    // While reading.
+    struct naming plain_naming;
+    struct holders holders;
+    struct map series_by_key, idle_stacks, details;
+    const struct stack *no_stack;
+    uint64_t origin_ns, chunks, filtered_out;
+    bool is_filtered;
+};
+
+// `options` is borrowed.
+struct report *report__new(struct report_options *options);
+void report__free(struct report *report);
+
+// Adds a JFR recording or collapsed text, gzipped or not. `fd` is borrowed.
+int report__read(struct report *report, int fd, const char *name, struct error *error);
+// "-" is standard input.
+int report__read_path(struct report *report, const char *path, struct error *error);
+// Call it after the last input, and in a comparison also after the last of those before.
+void report__end_side(struct report *report);
+
+// The series that -e names, or else CPU, or else the first. The error says what there is.
+int report__choose(const struct report *report, const struct series **series, struct error *error);
+// "cpu, alloc, live", leaving out one. The caller frees it.
+char *report__kinds(const struct report *report, const struct series *except);
+
+// For the readers of inputs: a sink for the events of a recording, and a way for a sample that needs no filtering.
+void report__take(void *report, const struct event *event);
+void report__add(struct report *report, const struct event *event);

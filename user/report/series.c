@@ -1,0 +1,198 @@
+#include "report/series.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "report/waits.h"
+
+static const struct series kinds[EVENT_KIND_COUNT] = {
+    [EVENT_CPU] = { .name = "cpu", .title = "CPU", .unit = UNIT_SAMPLES },
+    [EVENT_WALL] = { .name = "wall", .title = "Wall clock", .unit = UNIT_SAMPLES },
+    [EVENT_ALLOCATION] = { .name = "alloc", .title = "Allocations", .unit = UNIT_OF_BYTES },
+    [EVENT_LIVE] = { .name = "live", .title = "Live objects", .unit = UNIT_OF_BYTES },
+    [EVENT_MONITOR] = { .name = "lock", .title = "Locks", .unit = UNIT_OF_TIME },
+    [EVENT_OFF_CPU] = { .name = "offcpu", .title = "Off CPU", .unit = UNIT_OF_TIME },
+    [EVENT_PERF] = { .unit = UNIT_EVENTS },
+};
+
+const char *series_kind_name(enum event_kind kind)
+{
+    return kinds[kind].name;
+}
+
+struct series *series__new(enum event_kind kind, const char *name)
+{
+    struct series *series = mem_copy(&kinds[kind], sizeof(*series));
+    series->kind = kind;
+    if (name)
+        series->name = series->title = name;
+    return series;
+}
+
+static uint32_t *place_of(const struct series *series, const struct cell *cell)
+{
+    uint64_t hash = (uintptr_t)cell->stack * 31 + (uintptr_t)cell->thread;
+    hash = ((hash * 31 + (uintptr_t)cell->detail) * 1031 + cell->slot) * map_multiplier;
+    for (size_t at = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32;; at++) {
+        uint32_t *place = &series->index[at & (series->index_size - 1)];
+        if (!*place)
+            return place;
+        const struct cell *other = &series->cells.items[*place - 1];
+        if (other->stack == cell->stack && other->detail == cell->detail && other->thread == cell->thread &&
+            other->slot == cell->slot && other->is_idle == cell->is_idle)
+            return place;
+    }
+}
+
+static void put(struct series *series, const struct cell *cell)
+{
+    uint32_t *place = place_of(series, cell);
+    if (*place) {
+        series->cells.items[*place - 1].count += cell->count;
+        series->cells.items[*place - 1].weight += cell->weight;
+    } else {
+        array__push(&series->cells, *cell);
+        *place = series->cells.count;
+    }
+}
+
+// Puts every cell again, in place: none lands behind where it was.
+static void rebuild(struct series *series, int slot_shift)
+{
+    size_t count = series->cells.count;
+    for (series->index_size = 64; series->index_size < 3 * count;)
+        series->index_size *= 2;
+    free(series->index);
+    series->index = mem_zeroed(series->index_size, sizeof(*series->index));
+    series->cells.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct cell cell = series->cells.items[i];
+        cell.slot >>= slot_shift;
+        put(series, &cell);
+    }
+}
+
+void series__add(struct series *series, const struct cell *cell)
+{
+    if (2 * series->cells.count >= series->index_size)
+        rebuild(series, 0);
+    put(series, cell);
+    series->count += cell->count;
+    series->weight += cell->weight;
+}
+
+void series__halve_slots(struct series *series)
+{
+    rebuild(series, 1);
+}
+
+void series__free(struct series *series)
+{
+    array__free(&series->cells);
+    free(series->index);
+    map__free(&series->threads);
+    waits__free(series->waits);
+    free(series);
+}
+
+struct quantity series__format(const struct series *series, uint64_t value)
+{
+    if (series->unit == UNIT_OF_BYTES)
+        return format_size(value);
+    if (series->unit == UNIT_OF_TIME)
+        return format_time(value);
+    struct quantity quantity;
+    snprintf(quantity.text, sizeof(quantity.text), "%.22s %s%s", format_count(value).text,
+             series->unit == UNIT_SAMPLES ? "sample" : "event", value == 1 ? "" : "s");
+    return quantity;
+}
+
+const struct stack *cell__stack(const struct cell *cell, struct profile *profile, struct line_options options)
+{
+    const struct stack *stack = cell->stack;
+    bool with_detail = options.details && cell->detail, with_thread = options.threads && cell->thread;
+    if (!with_detail && !with_thread)
+        return stack;
+
+    const struct frame **frames = (const struct frame **)mem_zeroed(stack->depth + 2, sizeof(*frames));
+    frames[0] = cell->detail;
+    memcpy((void *)(frames + with_detail), (const void *)stack->frames, stack->depth * sizeof(*frames));
+    size_t depth = with_detail + stack->depth;
+    if (with_thread) { // inside its process
+        bool has_process = frame__is_in(frames[depth - 1], LIBRARY_PROCESS);
+        frames[depth] = frames[depth - 1];
+        frames[depth++ - has_process] = thread_frame(profile, cell->thread);
+    }
+    stack = profile__stack(profile, frames, depth);
+    free((void *)frames);
+    return stack;
+}
+
+static int compare_lines(const void *one, const void *other, void *naming)
+{
+    const struct stack *a = ((const struct line *)one)->stack, *b = ((const struct line *)other)->stack;
+    size_t i = a->depth, j = b->depth;
+    for (; i && j; i--, j--) {
+        if (a->frames[i - 1] == b->frames[j - 1])
+            continue;
+        const struct symbol *name = naming__of(naming, a->frames[i - 1]),
+                            *other_name = naming__of(naming, b->frames[j - 1]);
+        if (name != other_name)
+            return strcmp(name->text, other_name->text);
+    }
+    return (i > 0) - (j > 0);
+}
+
+line_array series__lines(const struct series *series, struct naming *naming, struct line_options options)
+{
+    line_array lines = { 0 };
+    array__reserve(&lines, 1);
+    array__each (cell, &series->cells) {
+        if ((cell->is_idle && !options.idle) || !series__value(series, cell))
+            continue;
+        struct line line = { .stack = cell__stack(cell, naming->profile, options) };
+        line.value[options.compare && cell->slot] = series__value(series, cell);
+        array__push(&lines, line);
+    }
+    qsort_r(lines.items, lines.count, sizeof(struct line), compare_lines, naming);
+
+    size_t kept = 0;
+    array__each (line, &lines) {
+        if (kept && compare_lines(&lines.items[kept - 1], line, naming) == 0) {
+            lines.items[kept - 1].value[0] += line->value[0];
+            lines.items[kept - 1].value[1] += line->value[1];
+        } else {
+            lines.items[kept++] = *line;
+        }
+    }
+    lines.count = kept;
+    return lines;
+}
+
+method_array lines__methods(const line_array *lines, struct naming *naming, bool at_call_site)
+{
+    method_array methods = { 0 };
+    struct map positions = { 0 };
+    array__reserve(&methods, 1);
+    array__each (line, lines) {
+        const struct stack *stack = line->stack;
+        size_t self =
+            at_call_site ? stack_call_site(stack) : stack->depth > 1 && frame_shade(stack->frames[0]) == SHADE_DETAIL;
+        for (size_t i = 0; i < stack->depth; i++) {
+            const struct symbol *name = naming__of(naming, stack->frames[i]);
+            size_t position = map__number(&positions, (uintptr_t)name);
+            if (!position) {
+                array__push(&methods, (struct method_total){ .name = name, .frame = stack->frames[i] });
+                map__put_number(&positions, (uintptr_t)name, position = methods.count);
+            }
+            struct method_total *method = &methods.items[position - 1];
+            for (int side = 0; side < 2; side++) {
+                method->self[side] += i == self ? line->value[side] : 0;
+                method->total[side] += method->last_line != line ? line->value[side] : 0; // recursion counts once
+            }
+            method->last_line = line;
+        }
+    }
+    map__free(&positions);
+    return methods;
+}

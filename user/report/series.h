@@ -1,0 +1,75 @@
+// The events of one kind, added up. Its size follows the number of distinct cells, not that of the events.
+#pragma once
+
+#include "base/map.h"
+#include "base/units.h"
+#include "profile/event.h"
+#include "report/naming.h"
+
+enum unit { UNIT_SAMPLES, UNIT_OF_BYTES, UNIT_OF_TIME, UNIT_EVENTS };
+
+struct cell {
+    const struct stack *stack;
+    const struct frame *detail;  // or NULL
+    const struct thread *thread; // NULL unless the output needs it
+    uint32_t slot;               // of time; in a comparison, 0 before and 1 after
+    bool is_idle;
+    uint64_t count, weight;
+};
+
+struct series {
+    const char *name; // as -e takes it
+    const char *title;
+    enum event_kind kind;
+    enum unit unit;
+    uint64_t count, weight;
+    ARRAY(struct cell) cells;
+    uint32_t *index; // a hash table of positions in `cells`, plus one
+    size_t index_size;
+    struct map threads; // thread -> its value, without idle cells
+    struct waits *waits;
+};
+
+// What -e calls a kind of event; NULL if it has no series of its own.
+const char *series_kind_name(enum event_kind kind);
+
+// `name` is borrowed; NULL for the kind's.
+struct series *series__new(enum event_kind kind, const char *name);
+void series__add(struct series *series, const struct cell *cell);
+// Merges each two slots of time into one.
+void series__halve_slots(struct series *series);
+void series__free(struct series *series);
+
+// What a cell counts for in a flame graph.
+static inline uint64_t series__value(const struct series *series, const struct cell *cell)
+{
+    return series->unit == UNIT_SAMPLES ? cell->count : cell->weight;
+}
+
+struct quantity series__format(const struct series *series, uint64_t value);
+
+// Stacks that read the same, merged. Each includes its cell's detail, and its thread if that was asked for.
+struct line {
+    const struct stack *stack;
+    uint64_t value[2]; // the second is for the slot 1 of a comparison
+};
+typedef ARRAY(struct line) line_array;
+
+struct line_options {
+    bool threads, idle, details, compare;
+};
+
+const struct stack *cell__stack(const struct cell *cell, struct profile *profile, struct line_options options);
+// Sorted by name, from the outermost frame on.
+line_array series__lines(const struct series *series, struct naming *naming, struct line_options options);
+
+struct method_total {
+    const struct symbol *name;
+    const struct frame *frame; // one of its frames
+    uint64_t self[2], total[2];
+    const struct line *last_line;
+};
+typedef ARRAY(struct method_total) method_array;
+
+// `self` goes to the innermost frame of code, or with `at_call_site` to the call site.
+method_array lines__methods(const line_array *lines, struct naming *naming, bool at_call_site);

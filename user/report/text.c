@@ -1,0 +1,336 @@
+// What matters in a recording, for a terminal: a section for each kind of event.
+#include <string.h>
+#include <sys/param.h>
+
+#include "report/formats.h"
+#include "report/printer.h"
+#include "report/ranking.h"
+#include "report/wording.h"
+
+#define USUAL_TOP 10
+// Of a stack, this many of the innermost frames of each stretch of one kind of code.
+#define JAVA_FRAMES 6
+#define OTHER_FRAMES 3
+#define ALL_FRAMES 14
+
+struct text {
+    struct printer printer;
+    struct report *report;
+    struct buffer scratch;
+    size_t top, few;
+
+    // Of the section.
+    const struct series *series;
+    uint64_t total; // without what is folded away
+};
+
+#define SAY(...) printer__line(&text->printer, __VA_ARGS__)
+#define LINE (&text->printer.line)
+
+enum code { CODE_JAVA, CODE_NATIVE, CODE_JVM, CODE_KERNEL, CODE_OTHER, CODE_COUNT };
+
+static enum code code_of(const struct frame *frame)
+{
+    enum shade shade = frame_shade(frame);
+    return shade <= SHADE_INTERPRETED ? CODE_JAVA
+           : shade <= SHADE_KERNEL    ? CODE_NATIVE + (shade - SHADE_NATIVE)
+                                      : CODE_OTHER;
+}
+
+static const char *code_suffix(const struct frame *frame)
+{
+    static const char *const suffixes[CODE_COUNT] = { "", "  [native]", "  [JVM]", "  [kernel]", "" };
+    return suffixes[code_of(frame)];
+}
+
+static void say_heading(struct text *text, const char *heading)
+{
+    SAY("%s", "");
+    SAY("  %s", heading);
+}
+
+static void say_title(struct text *text, uint64_t idle)
+{
+    const struct series *series = text->series;
+    uint64_t recorded_ns = text->report->sides[0].recorded_ns;
+    SAY("%s", "");
+    buffer__printf(LINE, "== %s: %s", series->title, series__format(series, text->total + idle).text);
+    if (series->unit == UNIT_SAMPLES && series->weight)
+        buffer__printf(LINE, ", %s", format_time(series->weight).text);
+    else if (series->unit != UNIT_SAMPLES && recorded_ns)
+        buffer__printf(LINE, " in %s %s%s", format_count(series->count).text,
+                       series->unit == UNIT_OF_TIME ? "recorded wait" : "sample", series->count == 1 ? "" : "s");
+    if (series->kind == EVENT_CPU && series->weight && recorded_ns)
+        buffer__printf(LINE, ", %.2f cores", (double)series->weight / (double)recorded_ns);
+    if (series->kind == EVENT_ALLOCATION && recorded_ns)
+        buffer__printf(LINE, ", %s/s",
+                       format_size((uint64_t)MIN((double)series->weight * SECOND / (double)recorded_ns, 1e18)).text);
+    SAY("%s", "");
+    if (idle)
+        SAY("  Idle threads are folded away: %s (--idle shows them). Shares are of the rest.",
+            series__format(series, idle).text);
+}
+
+// Such a stack is whole, but was taken a little after its sample.
+static bool is_only_biased(const struct frame *marker)
+{
+    return strcmp(marker->method->name->text, "[safepoint-biased]") == 0;
+}
+
+static void say_split(struct text *text, const line_array *lines)
+{
+    static const char *const names[CODE_COUNT] = { "Java", "native", "JVM", "kernel", "unknown" };
+    uint64_t split[CODE_COUNT] = { 0 }, incomplete = 0;
+    array__each (line, lines) {
+        const struct stack *stack = line->stack;
+        split[code_of(stack->frames[0])] += line->value[0];
+        size_t i = 0;
+        while (i < stack->depth && (!frame__is_marker(stack->frames[i]) || is_only_biased(stack->frames[i])))
+            i++;
+        incomplete += i < stack->depth ? line->value[0] : 0;
+    }
+    for (int code = 0; code < CODE_COUNT; code++) {
+        if (code != CODE_OTHER || split[code])
+            buffer__printf(LINE, "  %s %.1f%% ", names[code], percent(split[code], text->total));
+    }
+    LINE->size--;
+    if (incomplete)
+        buffer__printf(LINE, "   (incomplete stacks: %.1f%%)", percent(incomplete, text->total));
+    SAY("%s", "");
+}
+
+static int by_self(const void *one, const void *other)
+{
+    const struct method_total *a = one, *b = other;
+    if (a->self[0] != b->self[0])
+        return a->self[0] < b->self[0] ? 1 : -1;
+    return (a->total[0] < b->total[0]) - (a->total[0] > b->total[0]);
+}
+
+static void say_methods(struct text *text, const line_array *lines)
+{
+    // Every sleeping thread is in the scheduler, which says nothing.
+    bool at_call_site = text->series->kind == EVENT_WALL;
+    method_array methods = lines__methods(lines, &text->report->naming, at_call_site);
+    qsort(methods.items, methods.count, sizeof(*methods.items), by_self);
+    say_heading(text, at_call_site ? "   self   total  call site" : "   self   total  method");
+    for (const struct method_total *method = methods.items;
+         method < methods.items + MIN(methods.count, text->top) && method->self[0]; method++)
+        SAY("  %6.1f%% %6.1f%%  %s%s", percent(method->self[0], text->total), percent(method->total[0], text->total),
+            method->name->text, code_suffix(method->frame));
+    array__free(&methods);
+}
+
+static void word_thread(struct buffer *out, const void *thread)
+{
+    buffer__printf(out, "%s (%u)", thread_name(thread), ((const struct thread *)thread)->facts.tid);
+}
+
+static void word_owner(struct buffer *out, const void *process)
+{
+    word_process(out, process);
+}
+
+static void word_detail(struct buffer *out, const void *frame)
+{
+    word_frame(out, frame);
+}
+
+static void say_shares(struct text *text, const char *heading, const struct map *totals,
+                       void (*word)(struct buffer *, const void *))
+{
+    ranking ranked = rank(totals);
+    if (ranked.count)
+        say_heading(text, heading);
+    for (size_t i = 0; i < MIN(ranked.count, text->few); i++) {
+        buffer__printf(LINE, "  %6.1f%%  ", percent(ranked.items[i].total, text->total));
+        word(LINE, ranked.items[i].thing);
+        SAY("%s", "");
+    }
+    array__free(&ranked);
+}
+
+static void say_owners(struct text *text)
+{
+    struct map processes = { 0 }, classes = { 0 };
+    array__each (cell, &text->series->cells) {
+        if (cell->detail)
+            tally_add(&classes, cell->detail, series__value(text->series, cell));
+    }
+    map__each (slot, &text->series->threads) {
+        const struct process *process = ((const struct thread *)(uintptr_t)slot->key)->facts.process;
+        if (process)
+            tally_add(&processes, process, slot->number);
+    }
+    say_shares(text, "  share  class", &classes, word_detail);
+    if (processes.count > 1)
+        say_shares(text, "  share  process", &processes, word_owner);
+    if (text->series->threads.count > 1)
+        say_shares(text, "  share  thread", &text->series->threads, word_thread);
+    map__free(&processes);
+    map__free(&classes);
+}
+
+// The first frame ends the line that was begun. With `exact`, all frames have their line numbers.
+static void say_stack(struct text *text, const struct stack *stack, int indent, bool exact)
+{
+    size_t shown = 0, skipped = 0, in_stretch = 0, site = stack_call_site(stack);
+    for (size_t i = 0; i < stack->depth; i++) {
+        const struct frame *frame = stack->frames[i];
+        in_stretch = i && code_of(frame) == code_of(stack->frames[i - 1]) ? in_stretch + 1 : 0;
+        bool fits = shown < ALL_FRAMES && in_stretch < (code_of(frame) == CODE_JAVA ? JAVA_FRAMES : OTHER_FRAMES);
+        // Below the Java frames is only how the thread was started.
+        fits &= i <= site || frame__is_java(frame) || !frame__is_java(stack->frames[site]);
+        if (!fits && i != site && frame_shade(frame) != SHADE_OWNER) {
+            skipped++;
+            continue;
+        }
+        if (skipped)
+            SAY("%*s... %zu more", indent, "", skipped);
+        skipped = 0;
+        buffer__printf(LINE, "%*s", shown++ ? indent : 0, "");
+        if (exact)
+            word_frame(LINE, frame);
+        SAY("%s%s", exact ? "" : naming__of(&text->report->naming, frame)->text, code_suffix(frame));
+    }
+    if (skipped)
+        SAY("%*s... %zu more", indent, "", skipped);
+}
+
+static int by_value(const void *one, const void *other)
+{
+    const struct line *a = one, *b = other;
+    return (a->value[0] < b->value[0]) - (a->value[0] > b->value[0]);
+}
+
+static void say_stacks(struct text *text, line_array *lines)
+{
+    qsort(lines->items, lines->count, sizeof(*lines->items), by_value);
+    say_heading(text, "  share  stack, innermost first");
+    for (size_t i = 0; i < MIN(lines->count, MAX(text->few * 3 / 5, 1)); i++) {
+        buffer__printf(LINE, "  %6.1f%%  ", percent(lines->items[i].value[0], text->total));
+        say_stack(text, lines->items[i].stack, 11, false);
+    }
+}
+
+static void say_waits(struct text *text)
+{
+    size_t shown = 0;
+    array__each (entry, &text->series->waits->groups) {
+        const struct wait_group *group = *entry;
+        if ((group->is_idle && !text->report->options->idle) || shown == text->top)
+            continue;
+        if (!shown++)
+            say_heading(text, "    total    count       p50       p99   slowest  call site and reason");
+        buffer__printf(LINE, "  %9s %8s %9s %9s %9s  ", format_time(group->total_ns).text,
+                       format_count((uint64_t)MIN(group->count + 0.5, 1e18)).text,
+                       format_time(wait_group__percentile(group, 0.5)).text,
+                       format_time(wait_group__percentile(group, 0.99)).text,
+                       format_time(group->slowest.duration_ns).text);
+        word_frame(LINE, group->site);
+        SAY("  %s", group->reason->method->name->text);
+        word_wait_details(&text->scratch, text->report, group);
+        printer__lines(&text->printer, 14, &text->scratch);
+    }
+}
+
+static void say_suspect(struct text *text, const struct leak_site *site, size_t number)
+{
+    SAY("%s", "");
+    buffer__printf(LINE, "  %zu. %s: %s, %s retained (", number, trend_name(site->trend),
+                   type_name(text->report->profile, site->type)->text,
+                   site->bytes ? format_size(site->bytes).text : "an unknown size");
+    word_confidence(LINE, site);
+    buffer__printf(LINE, ")%s", site->heap->looks > 1 ? ", " : "");
+    word_growth(LINE, site);
+    SAY("%s", "");
+    if (text->report->leaks.heaps.count > 1 && site->heap->process) {
+        buffer__printf(LINE, "     in       ");
+        word_process(LINE, site->heap->process);
+        SAY("%s", "");
+    }
+    buffer__printf(LINE, "     age      ");
+    word_age(LINE, site);
+    SAY("%s", "");
+    if (site->path)
+        SAY("     held by  %s", site->path->text);
+    buffer__printf(LINE, "     made at  ");
+    say_stack(text, site->stack, 14, true);
+}
+
+static void say_suspects(struct text *text)
+{
+    const struct leaks *leaks = &text->report->leaks;
+    say_heading(text, "Leak suspects, by growth and then by what they retain");
+    word_too_short(&text->scratch, leaks);
+    printer__lines(&text->printer, 2, &text->scratch);
+    for (size_t i = 0; i < MIN(leaks->sites.count, text->few) && leaks->sites.items[i]->samples; i++)
+        say_suspect(text, leaks->sites.items[i], i + 1);
+}
+
+static void say_section(struct text *text, const struct series *series)
+{
+    const struct report_options *options = text->report->options;
+    uint64_t idle = 0;
+    text->series = series;
+    text->total = 0;
+    array__each (cell, &series->cells)
+        *(cell->is_idle && !options->idle ? &idle : &text->total) += series__value(series, cell);
+    say_title(text, idle);
+    if (!text->total)
+        return;
+    if (series->kind == EVENT_LIVE && text->report->leaks.sites.count) {
+        say_suspects(text);
+        return;
+    }
+
+    line_array lines = series__lines(series, &text->report->naming,
+                                     (struct line_options){ .threads = options->threads, .idle = options->idle });
+    if (series->waits) {
+        say_waits(text);
+    } else {
+        if (series->unit != UNIT_OF_BYTES)
+            say_split(text, &lines);
+        say_methods(text, &lines);
+        say_owners(text);
+    }
+    if (lines.count)
+        say_stacks(text, &lines);
+    array__free(&lines);
+}
+
+static void say_overview(struct text *text)
+{
+    const struct report *report = text->report;
+    word_side(LINE, &report->sides[0]);
+    ranking processes = rank(&report->processes);
+    struct map pids = { 0 };
+    array__each (process, &processes)
+        map__put_number(&pids, ((const struct process *)process->thing)->facts.pid, 1);
+    if (pids.count > 1) {
+        buffer__printf(LINE, ", %zu processes", pids.count);
+    } else if (pids.count) {
+        buffer__printf(LINE, ", ");
+        word_process(LINE, processes.items[0].thing);
+    }
+    SAY("%s", "");
+    map__free(&pids);
+    array__free(&processes);
+    word_notes(&text->scratch, report);
+    printer__lines(&text->printer, 0, &text->scratch);
+    if (!report->series.count)
+        SAY("There are no samples. Record for longer, or while the target is busy.");
+}
+
+void write_text(FILE *out, struct report *report, const struct series *chosen)
+{
+    size_t top = report->options->top ? report->options->top : USUAL_TOP;
+    struct text text = { .printer.out = out, .report = report, .top = top, .few = (top + 1) / 2 };
+    say_overview(&text);
+    array__each (series, &report->series) {
+        if (!report->options->kind || *series == chosen)
+            say_section(&text, *series);
+    }
+    printer__free(&text.printer);
+    buffer__free(&text.scratch);
+}

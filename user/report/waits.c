@@ -1,0 +1,121 @@
+#include "report/waits.h"
+
+#include <string.h>
+
+#include "report/naming.h"
+#include "report/ranking.h"
+
+#define PRECISION_BITS 6
+
+static uint32_t bucket_key(uint64_t ns)
+{
+    int shift = ns >> PRECISION_BITS ? 63 - __builtin_clzll(ns) - PRECISION_BITS : 0;
+    return ((uint32_t)shift << PRECISION_BITS) + (uint32_t)(ns >> shift);
+}
+
+static void add_duration(struct wait_group *group, uint64_t ns, double count)
+{
+    uint32_t key = bucket_key(ns);
+    size_t low = 0, high = group->durations.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (group->durations.items[middle].key < key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    array__reserve(&group->durations, 1);
+    struct duration_bucket *bucket = &group->durations.items[low];
+    if (low == group->durations.count || bucket->key != key) {
+        memmove(bucket + 1, bucket, (group->durations.count++ - low) * sizeof(*bucket));
+        *bucket = (struct duration_bucket){ .key = key };
+    }
+    bucket->count += count;
+    bucket->sum_ns += count * (double)ns;
+    group->count += count;
+}
+
+// One line of code is several frames as the JIT compiles it.
+static const struct frame *site_of(struct waits *waits, const struct stack *stack)
+{
+    const struct frame *site = map__get(&waits->sites, (uintptr_t)stack);
+    if (site)
+        return site;
+    site = stack->frames[stack_call_site(stack)];
+    uint64_t place = 1ULL << 63 | (uint64_t)site->method->entry.id << 32 | site->line; // no pointer is that high
+    if (map__get(&waits->sites, place))
+        site = map__get(&waits->sites, place);
+    map__put(&waits->sites, place, site);
+    map__put(&waits->sites, (uintptr_t)stack, site);
+    return site;
+}
+
+struct wait_group *waits__add(struct waits *waits, const struct event *event, const struct stack *stack,
+                              const struct frame *reason, bool is_idle)
+{
+    const struct frame *site = site_of(waits, stack);
+    uint64_t key = (uint64_t)site->entry.id << 32 | reason->entry.id << 1 | is_idle;
+    struct wait_group *group = map__get(&waits->by_key, key);
+    if (!group) {
+        group = mem_new(struct wait_group);
+        *group = (struct wait_group){ .site = site, .reason = reason, .is_idle = is_idle };
+        map__put(&waits->by_key, key, group);
+        array__push(&waits->groups, group);
+    }
+
+    double count = event->duration_ns && event->weight > event->duration_ns
+                       ? (double)event->weight / (double)event->duration_ns
+                       : 1;
+    add_duration(group, event->duration_ns, count);
+    group->total_ns += event->weight;
+    if (event->kind == EVENT_OFF_CPU)
+        group->queue_ns += event->wait.queue_ns * (uint64_t)(count < 1e18 ? count + 0.5 : 1);
+    if (event->duration_ns >= group->slowest.duration_ns) {
+        group->slowest = *event;
+        group->slowest.stack = stack;
+    }
+    const struct thread *other = event->kind == EVENT_OFF_CPU ? event->wait.waker : event->lock.holder;
+    if (other)
+        tally_add(&group->others, other, event->weight);
+    return group;
+}
+
+static int by_total(const void *one, const void *other)
+{
+    const struct wait_group *a = *(struct wait_group *const *)one, *b = *(struct wait_group *const *)other;
+    return (a->total_ns < b->total_ns) - (a->total_ns > b->total_ns);
+}
+
+void waits__sort(struct waits *waits)
+{
+    qsort((void *)waits->groups.items, waits->groups.count, sizeof(*waits->groups.items), by_total);
+}
+
+void waits__free(struct waits *waits)
+{
+    if (!waits)
+        return;
+    array__each (group, &waits->groups) {
+        array__free(&(*group)->durations);
+        map__free(&(*group)->others);
+        map__free(&(*group)->activity);
+        free(*group);
+    }
+    array__free(&waits->groups);
+    map__free(&waits->by_key);
+    map__free(&waits->sites);
+    free(waits);
+}
+
+uint64_t wait_group__percentile(const struct wait_group *group, double share)
+{
+    double seen = 0;
+    array__each (bucket, &group->durations) {
+        double mean = bucket->sum_ns / bucket->count;
+        if ((seen += bucket->count) >= share * group->count && mean < (double)group->slowest.duration_ns)
+            return (uint64_t)(mean + 0.5);
+        if (seen >= share * group->count)
+            break;
+    }
+    return group->slowest.duration_ns;
+}

@@ -1,0 +1,38 @@
+// Waits by call site and reason, with how long they took and, for a lock, what its holder was doing meanwhile.
+#pragma once
+
+#include "base/array.h"
+#include "base/map.h"
+#include "profile/event.h"
+
+struct duration_bucket {
+    uint32_t key;
+    double count, sum_ns;
+};
+
+struct wait_group {
+    const struct frame *site;
+    const struct frame *reason;
+    bool is_idle;
+    double count; // a sampled wait stands for several
+    uint64_t total_ns, queue_ns;
+    ARRAY(struct duration_bucket) durations; // in rising order
+    struct event slowest;
+    struct map others;   // the threads that held the lock, or ended the wait -> nanoseconds
+    struct map activity; // the holders' stacks, cut off at their call site -> nanoseconds
+};
+
+struct waits {
+    ARRAY(struct wait_group *) groups;
+    struct map by_key, sites;
+};
+
+// `stack` is the event's, or one that stands in for it.
+struct wait_group *waits__add(struct waits *waits, const struct event *event, const struct stack *stack,
+                              const struct frame *reason, bool is_idle);
+// The longest in total first.
+void waits__sort(struct waits *waits);
+void waits__free(struct waits *waits);
+
+// Exact if the durations near it are equal, and within 2% otherwise.
+uint64_t wait_group__percentile(const struct wait_group *group, double share);

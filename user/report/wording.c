@@ -1,0 +1,176 @@
+#include "report/wording.h"
+
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "report/ranking.h"
+
+// Lines part these phrases, so a name must not bring a line break of its own.
+static void word_name(struct buffer *out, const char *name)
+{
+    char printable[SYMBOL_MOST_BYTES];
+    buffer__printf(out, "%s", text_printable(name, printable, sizeof(printable)));
+}
+
+void word_frame(struct buffer *out, const struct frame *frame)
+{
+    if (frame__is_java(frame)) {
+        word_name(out, frame->method->type->name->text);
+        buffer__printf(out, ".");
+    }
+    word_name(out, frame->method->name->text);
+    if (frame->line)
+        buffer__printf(out, ":%u", frame->line);
+}
+
+void word_process(struct buffer *out, const struct process *process)
+{
+    const struct process_facts *facts = &process->facts;
+    if (facts->pod && facts->pod_namespace) {
+        word_name(out, facts->pod_namespace->text);
+        buffer__printf(out, "/");
+    }
+    if (facts->pod || facts->container) {
+        word_name(out, (facts->pod ? facts->pod : facts->container)->text);
+        buffer__printf(out, ": ");
+    }
+    word_name(out, facts->name->text);
+    buffer__printf(out, " (%u)", facts->pid);
+}
+
+void word_side(struct buffer *out, const struct report_side *side)
+{
+    word_name(out, side->names.items[0]);
+    if (side->names.count > 1)
+        buffer__printf(out, " and %zu more", side->names.count - 1);
+    if (!side->start_ns)
+        return;
+    time_t seconds = (time_t)(side->start_ns / SECOND);
+    char date[64];
+    strftime(date, sizeof(date), "%F %T %Z", localtime(&seconds));
+    buffer__printf(out, ": %s from %s", format_time(side->recorded_ns).text, date);
+}
+
+void word_notes(struct buffer *out, const struct report *report)
+{
+    if (report->pauses.count)
+        buffer__printf(out, "Collections: %s pause%s, %s in all, the longest %s\n",
+                       format_count(report->pauses.count).text, report->pauses.count == 1 ? "" : "s",
+                       format_time(report->pauses.total_ns).text, format_time(report->pauses.longest_ns).text);
+    if (report->peak_rss)
+        buffer__printf(out, "Memory of one process: at most %s resident%s%s\n", format_size(report->peak_rss).text,
+                       report->peak_heap ? ", heap in use " : "",
+                       report->peak_heap ? format_size(report->peak_heap).text : "");
+    ranking losses = rank(&report->losses);
+    array__each (loss, &losses) {
+        buffer__printf(out, "Lost: %s ", format_count(loss->total).text);
+        word_name(out, ((const struct symbol *)loss->thing)->text);
+        buffer__printf(out, "\n");
+    }
+    array__free(&losses);
+    array__each (warning, &report->warnings) {
+        buffer__printf(out, "Incomplete: ");
+        word_name(out, *warning);
+        buffer__printf(out, "\n");
+    }
+}
+
+void word_too_short(struct buffer *out, const struct leaks *leaks)
+{
+    const struct heap *best = NULL;
+    array__each (site, &leaks->sites) {
+        if ((*site)->trend != TREND_TOO_SHORT)
+            return;
+        if (!best || (*site)->heap->looks > best->looks)
+            best = (*site)->heap;
+    }
+    if (best)
+        buffer__printf(
+            out,
+            "The recording is too short to judge growth: it has %llu look%s at the heap over %s, and needs %d over %s. "
+            "Record for longer.",
+            (unsigned long long)best->looks, best->looks == 1 ? "" : "s",
+            format_time(best->last_ns - best->first_ns).text, LEAKS_LEAST_LOOKS, format_time(LEAKS_LEAST_SPAN).text);
+}
+
+void word_growth(struct buffer *out, const struct leak_site *site)
+{
+    if (site->heap->looks > 1)
+        buffer__printf(out, "%c%s/s", site->bytes_per_second < 0 ? '-' : '+',
+                       format_size((uint64_t)fmin(fabs(site->bytes_per_second), 1e18)).text);
+}
+
+void word_confidence(struct buffer *out, const struct leak_site *site)
+{
+    buffer__printf(out, "%s sample%s", format_count(site->samples).text, site->samples == 1 ? "" : "s");
+    if (site->samples)
+        buffer__printf(out, ", ±%.0f%%", 100 / sqrt((double)site->samples));
+}
+
+void word_age(struct buffer *out, const struct leak_site *site)
+{
+    if (site->oldest_ns)
+        buffer__printf(out, "the oldest is %s old", format_time(site->oldest_ns).text);
+    else
+        buffer__printf(out, "unknown");
+    if (site->collections)
+        buffer__printf(out, " and survived %u collection%s", site->collections, site->collections == 1 ? "" : "s");
+    if (site->dead_samples)
+        buffer__printf(out, "; %s died, at %s on average", format_count(site->dead_samples).text,
+                       format_time(site->dead_lifetime_ns / site->dead_samples).text);
+    else if (site->heap->has_site_events)
+        buffer__printf(out, "; none was seen to die");
+}
+
+static void word_others(struct buffer *out, const struct wait_group *group)
+{
+    ranking others = rank(&group->others);
+    for (size_t i = 0; i < others.count && i < 2; i++) {
+        buffer__printf(out, "%s", i ? ", " : group->slowest.kind == EVENT_OFF_CPU ? "woken by " : "held by ");
+        word_name(out, thread_name(others.items[i].thing));
+        buffer__printf(out, " (%.0f%%)", percent(others.items[i].total, group->total_ns));
+    }
+    if (others.count > 2)
+        buffer__printf(out, " and %zu more", others.count - 2);
+    if (others.count)
+        buffer__printf(out, "\n");
+    array__free(&others);
+}
+
+static void word_activity(struct buffer *out, const struct wait_group *group)
+{
+    ranking activity = rank(&group->activity);
+    uint64_t total = ranking__sum(&activity);
+    for (size_t i = 0; i < activity.count && i < 3 && percent(activity.items[i].total, total) >= 5; i++) {
+        const struct stack *doing = activity.items[i].thing;
+        buffer__printf(out, "the holder was in ");
+        word_frame(out, doing->frames[doing->depth - 1]);
+        if (doing->depth > 1) {
+            buffer__printf(out, " > ");
+            word_frame(out, doing->frames[0]);
+        }
+        buffer__printf(out, " (%.0f%%)\n", percent(activity.items[i].total, total));
+    }
+    if (!activity.count && group->others.count && group->slowest.kind != EVENT_OFF_CPU)
+        buffer__printf(out, "no sample shows the holder meanwhile; record with --wall to see it asleep too\n");
+    array__free(&activity);
+}
+
+void word_wait_details(struct buffer *out, const struct report *report, const struct wait_group *group)
+{
+    const struct event *slowest = &group->slowest;
+    buffer__printf(out, "slowest at %s",
+                   format_time(slowest->time_ns > report->origin_ns ? slowest->time_ns - report->origin_ns : 0).text);
+    if (slowest->thread) {
+        buffer__printf(out, " in ");
+        word_name(out, thread_name(slowest->thread));
+    }
+    if (percent(group->queue_ns, group->total_ns) >= 1)
+        buffer__printf(out, "; %.0f%% of the time was spent ready to run",
+                       fmin(percent(group->queue_ns, group->total_ns), 100));
+    buffer__printf(out, "\n");
+    word_others(out, group);
+    word_activity(out, group);
+}

@@ -1,0 +1,24 @@
+// Phrases that the text and the page share. Each is appended to a buffer, with names as they are.
+#pragma once
+
+#include "base/buffer.h"
+#include "report/report.h"
+
+// Java frames with their line.
+void word_frame(struct buffer *out, const struct frame *frame);
+void word_process(struct buffer *out, const struct process *process);
+// "a.jfr: 20 s from 2026-01-02 03:04:05 UTC"
+void word_side(struct buffer *out, const struct report_side *side);
+// Collections, memory, warnings and losses, a line each.
+void word_notes(struct buffer *out, const struct report *report);
+
+// Why no site can be judged; nothing if any can.
+void word_too_short(struct buffer *out, const struct leaks *leaks);
+// "+1.2 MiB/s"
+void word_growth(struct buffer *out, const struct leak_site *site);
+// "80 samples, ±11%"
+void word_confidence(struct buffer *out, const struct leak_site *site);
+void word_age(struct buffer *out, const struct leak_site *site);
+
+// Where the slowest wait was, who held the lock and what they did, or who ended the wait: a line each.
+void word_wait_details(struct buffer *out, const struct report *report, const struct wait_group *group);
