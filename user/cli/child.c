@@ -62,7 +62,8 @@ static _Noreturn void run(const struct child *child, int channel, bool behind_su
     _exit(127);
 }
 
-int child__new(char *const *command, const struct agent_request *agent, struct child **result, struct error *error)
+int child__new(char *const *command, const struct agent_request *agent, bool keep_stdout, struct child **result,
+               struct error *error)
 {
     uid_t user;
     gid_t group;
@@ -76,6 +77,8 @@ int child__new(char *const *command, const struct agent_request *agent, struct c
         failure = error__set(error, errno, "cannot start '%s': %m", command[0]);
     if (!failure && child->pid == 0) {
         close(ends[0]);
+        if (keep_stdout)
+            dup2(STDERR_FILENO, STDOUT_FILENO);
         run(child, ends[1], behind_sudo, user, group);
     }
     child->channel = ends[0];

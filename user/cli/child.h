@@ -10,7 +10,9 @@
 struct child;
 
 // Call it before weft has threads, blocks signals or changes its limits.
-int child__new(char *const *command, const struct agent_request *agent, struct child **child, struct error *error);
+// With `keep_stdout` the command's standard output goes to standard error, since the recording has the real one.
+int child__new(char *const *command, const struct agent_request *agent, bool keep_stdout, struct child **child,
+               struct error *error);
 // One that was never released ends without having run anything.
 void child__free(struct child *child);
 pid_t child__pid(const struct child *child);

@@ -120,7 +120,8 @@ static int prepare(struct run *run, struct error *error)
     if (!failure && options->selects)
         failure = selection__new(&options->selection, &run->selection, error);
     if (!failure && options->command)
-        failure = child__new(options->command, &options->recorder.agent, &run->child, error);
+        failure = child__new(options->command, &options->recorder.agent, strcmp(options->output, "-") == 0, &run->child,
+                             error);
     if (!failure)
         failure = catch_signals(run, error);
     if (!failure)

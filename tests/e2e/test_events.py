@@ -1,0 +1,88 @@
+"""-e: software events, counters, tracepoints and probes."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.recording import load
+from harness.running import weft
+from harness.waiting import record_waits, waits_program, weight_under
+
+
+def test_page_faults_are_laid_at_the_line_that_touches_memory(tmp_path):
+    profile, _ = record_waits(tmp_path, "touch", "-F", 0, "-e", "page-faults/10", argument=[20000])
+    samples = profile.events("weft.PerfSample")
+    assert {sample.event for sample in samples} == {"page-faults"}
+    assert weight_under(samples, "touch_pages") == pytest.approx(20000, rel=0.3)
+
+
+def test_a_tracepoint_is_counted_exactly_and_leaves_the_mounts_alone(tmp_path):
+    in_own_mounts = ["unshare", "--mount", "sh", "-c", 'cat /proc/mounts >before; "$@"; cmp before /proc/mounts', "-"]
+    command = ["--", waits_program(), "flood", 60]
+    flags = ["-F", 0, "-e", "syscalls:sys_enter_getppid"]
+    weft("record", *flags, *command, prefix=in_own_mounts, cwd=tmp_path, input="\n")
+    samples = load(tmp_path / "weft.jfr").events("weft.PerfSample")
+    assert len(samples) == weight_under(samples, "flood") == 60
+    assert not [frame for sample in samples for frame in sample.stack if "bpf" in frame.name or "weft" in frame.name]
+
+
+def test_a_flood_is_thinned_and_weighted(tmp_path):
+    profile, _ = record_waits(tmp_path, "flood", "-F", 0, "-e", "syscalls:sys_enter_getppid", argument=[5_000_000])
+    samples = profile.events("weft.PerfSample")
+    assert len(samples) < 50_000
+    assert weight_under(samples, "flood") == pytest.approx(5_000_000, rel=0.25)
+    assert not profile.losses
+
+
+@pytest.mark.parametrize("library", ["libc.so.6", "c", "/lib/x86_64-linux-gnu/libc.so.6"])
+def test_a_uprobe_with_a_period(tmp_path, library):
+    profile, _ = record_waits(tmp_path, "flood", "-F", 0, "-e", f"uprobe:{library}:getppid/10", argument=[500])
+    samples = profile.events("weft.PerfSample")
+    # Each CPU keeps its own count.
+    assert weight_under(samples, "flood") == pytest.approx(500, abs=10 * os.cpu_count())
+    assert {sample.names[-1] for sample in samples} == {"getppid"}
+
+
+def test_context_switches(tmp_path):
+    profile, _ = record_waits(tmp_path, "everything", "-F", 0, "-e", "context-switches")
+    assert weight_under(profile.events("weft.PerfSample"), "brief_wait") == pytest.approx(300, rel=0.25)
+
+
+def test_hardware_counters_work_or_are_said_to_be_missing(tmp_path):
+    probe = subprocess.run(["perf", "stat", "-e", "instructions", "true"], capture_output=True, text=True)
+    result = weft(
+        "record", "-F", 0, "-e", "instructions/1000003", waits_program(), "crowd", input="\n", cwd=tmp_path, status=None
+    )
+    if "not supported" in probe.stderr:
+        assert result.returncode == 1 and "no hardware counter that can sample 'instructions'" in result.stderr
+    else:
+        assert weight_under(load(tmp_path / "weft.jfr").events("weft.PerfSample"), "spin") > 10_000_000
+
+
+def test_kprobes_work_or_are_said_to_be_missing(tmp_path):
+    result = weft(
+        "record", "-F", 0, "-e", "kprobe:vfs_write", waits_program(), "none", input="\n", cwd=tmp_path, status=None
+    )
+    if Path("/sys/bus/event_source/devices/kprobe").exists():
+        assert "vfs_write" in {sample.names[-1] for sample in load(tmp_path / "weft.jfr").events("weft.PerfSample")}
+    else:
+        assert result.returncode == 1 and "this kernel has no kprobes" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("event", "message"),
+    [
+        ("syscalls:sys_enter_nothing", "this kernel has no tracepoint 'syscalls:sys_enter_nothing'"),
+        ("uprobe:libc.so.6:no_such_function", "no_such_function"),
+        ("page-fault", "'page-fault' is no event that weft knows"),
+        ("alloc", "here it is --alloc"),
+        ("cycles/often", "the period of 'cycles/often'"),
+        ("uprobe:malloc", "write it like uprobe:libc.so.6:malloc"),
+    ],
+)
+def test_an_event_that_cannot_be_had_is_refused_in_one_line(tmp_path, event, message):
+    result = weft("record", "-p", os.getpid(), "-e", event, cwd=tmp_path, status=None)
+    assert result.returncode in (1, 2) and message in result.stderr and result.stderr.count("\n") == 1
+    assert not list(tmp_path.iterdir())
