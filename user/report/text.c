@@ -181,7 +181,7 @@ static void say_stack(struct text *text, const struct stack *stack, int indent, 
         bool fits = shown < ALL_FRAMES && in_stretch < (code_of(frame) == CODE_JAVA ? JAVA_FRAMES : OTHER_FRAMES);
         // Below the Java frames is only how the thread was started.
         fits &= i <= site || frame__is_java(frame) || !frame__is_java(stack->frames[site]);
-        if (!fits && i != site && frame_shade(frame) != SHADE_OWNER) {
+        if (!fits && i != site && frame_shade(frame) < SHADE_OWNER) {
             skipped++;
             continue;
         }
@@ -289,7 +289,7 @@ static void say_section(struct text *text, const struct series *series)
     if (series->waits) {
         say_waits(text);
     } else {
-        if (series->unit != UNIT_OF_BYTES)
+        if (series->kind == EVENT_CPU || series->kind == EVENT_PERF)
             say_split(text, &lines);
         say_methods(text, &lines);
         say_owners(text);
