@@ -8,7 +8,7 @@
 #include "profile/frames.h"
 
 #define OBJECT_BYTES_MOST (1ULL << 40)
-#define UNKNOWN_DESCRIPTOR "()L;" // as for native frames: readers need one that is well-formed
+#define UNKNOWN_DESCRIPTOR "(L?;)L?;" // readers need one that is well-formed
 
 struct decoder {
     const struct peer *peer;

@@ -47,6 +47,7 @@ void notice_started(struct feed *feed, uint32_t asked, uint32_t granted, uint32_
     if (missing & WIRE_JAVA_STACKS)
         lack(feed, &setting, "no Java stacks from the agent: the JVM's StackTraceElement is of an unknown kind");
     feed__set(feed, SETTING_AGENT, buffer__text(&setting));
+    log_debug("pid %u: the agent is running", pid_of(feed));
     buffer__free(&setting);
 }
 

@@ -1,0 +1,93 @@
+"""A JVM that does what a test tells it, and recordings that need the agent."""
+
+import contextlib
+import subprocess
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+from harness.building import built, java_classes
+from harness.running import read_until, recording, started
+from harness.tools import BUILD, WORKLOADS, java
+
+AGENT = BUILD / "libweft-agent.so"
+AGENT_RUNS = "the agent is running"
+MB = 1 << 20
+QUIET = ("-XX:TieredStopAtLevel=1", "-Xshare:auto", "-XX:-UsePerfData", "-XX:ErrorFile=/tmp/weft-test-crash-%p.log")
+
+
+def puppet_classes():
+    return java_classes(*sorted(f"agent/{source.name}" for source in (WORKLOADS / "agent").glob("*.java")))
+
+
+def puppet_command(*flags, jdk=17, orders=()):
+    """With `orders`, the JVM carries them out and exits."""
+    return [java(jdk), *QUIET, "-Xmx1g", *flags, "-cp", puppet_classes(), "Puppet", *orders]
+
+
+def redefining_flag():
+    """Lets Churn redefine classes."""
+
+    def make(folder):
+        with zipfile.ZipFile(folder / "churn.jar", "w") as jar:
+            jar.writestr("META-INF/MANIFEST.MF", "Premain-Class: Churn\nCan-Redefine-Classes: true\n")
+
+    return f"-javaagent:{built('churn-agent', [], make) / 'churn.jar'}"
+
+
+class Puppet:
+    def __init__(self, process):
+        self.process = process
+        self.pid = process.pid
+        self.output = ""  # all but its answers
+
+    def __call__(self, method, *numbers):
+        """Runs a static method of tests/workloads/agent, and returns its result as text."""
+        print(method, *numbers, file=self.process.stdin, flush=True)
+        for line in self.process.stdout:
+            if line.startswith("= "):
+                return line[2:].strip()
+            self.output += line
+        raise AssertionError(f"the JVM died in {method}:\n{self.output}")
+
+    def finish(self):
+        """Lets it exit, and returns all else that it has printed."""
+        self.process.stdin.close()
+        self.output += self.process.stdout.read()
+        assert self.process.wait() == 0, self.output
+        return self.output
+
+    def has_agent(self):
+        return "libweft-agent.so" in Path(f"/proc/{self.pid}/maps").read_text()
+
+
+@contextlib.contextmanager
+def puppet_from(*command, **options):
+    with started(*command, ready="ready", stderr=subprocess.STDOUT, **options) as process:
+        yield Puppet(process)
+
+
+def puppet(*flags, jdk=17, prefix=(), **options):
+    return puppet_from(*prefix, *puppet_command(*flags, jdk=jdk), **options)
+
+
+@contextlib.contextmanager
+def agent_recording(jvm, path, *flags, until=AGENT_RUNS, prefix=()):
+    """Records without BPF, unless `flags` has -F. The block is entered when weft has said `until`."""
+    with recording("--verbose", "-F", 0, "-p", jvm.pid, "-o", path, *flags, prefix=prefix) as process:
+        while until not in process.log:
+            process.log += read_until(process.stderr, "\n")
+            assert until != AGENT_RUNS or "no agent" not in process.log, process.log
+        yield process
+
+
+def bytes_by_method(events):
+    """Weights by the innermost frame's name."""
+    totals = Counter()
+    for event in events:
+        totals[event.stack[0].name] += event.weight
+    return totals
+
+
+def last_look(recorded):
+    return [event for event in recorded.events("jdk.OldObjectSample") if event.last]

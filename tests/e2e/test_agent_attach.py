@@ -1,0 +1,282 @@
+"""How the agent gets into a JVM, and that trying does it no harm."""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.puppet import (
+    MB,
+    agent_recording,
+    bytes_by_method,
+    last_look,
+    puppet,
+    puppet_classes,
+    puppet_command,
+    puppet_from,
+)
+from harness.recording import load
+from harness.running import started, wait_for, weft
+from harness.tools import WEFT, java, jdk_home
+
+NOBODY = "setpriv", "--reuid=54321", "--regid=54322", "--clear-groups"
+
+
+def assert_records(jvm, path, **options):
+    began = time.time_ns()
+    with agent_recording(jvm, path, "--alloc=64k", **options):
+        jvm("Heap.garbage", 32)
+    samples = load(path).events("jdk.ObjectAllocationSample")
+    assert bytes_by_method(samples)["garbage"] > 16 * MB
+    assert len({event.startTime for event in samples}) > 100
+    assert all(began < event.startTime < time.time_ns() for event in samples)
+    return samples
+
+
+def refusal(jvm, tmp_path):
+    """Records, and returns why there was no agent. The JVM must be untouched, and CPU sampling go on."""
+    with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", "-F", 499, until="no agent") as collector:
+        jvm.process.send_signal(signal.SIGCONT)
+        jvm("Heap.garbage", 1000)
+    recorded = load(tmp_path / "r.jfr")
+    assert recorded.events("jdk.ExecutionSample") and recorded.settings["agent"] in collector.log
+    assert not jvm.has_agent() and jvm.finish() == ""
+    return recorded.settings["agent"]
+
+
+def socket_of(jvm):
+    return Path(f"/tmp/.java_pid{jvm.pid}")
+
+
+@pytest.mark.parametrize("jdk", [17, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (8, 11, 21, 25))])
+def test_disabled_attach_is_not_tried(tmp_path, jdk):
+    (tmp_path / "flags").write_text("+DisableAttachMechanism\n")  # where neither /proc nor counters show it
+    with puppet(f"-XX:Flags={tmp_path / 'flags'}", jdk=jdk) as jvm:
+        reason = refusal(jvm, tmp_path)
+    assert "attach is disabled" in reason and "-agentpath" in reason
+
+
+def test_a_jvm_that_refuses_agents_is_not_asked(tmp_path):
+    with puppet("-XX:-EnableDynamicAgentLoading", jdk=25) as jvm:
+        assert "EnableDynamicAgentLoading" in refusal(jvm, tmp_path)
+
+
+def test_xrs_is_attached_without_a_signal(tmp_path):
+    with puppet("-Xrs") as jvm:
+        assert_records(jvm, tmp_path / "r.jfr")
+        assert jvm.finish() == ""
+
+
+def test_xrs_without_its_socket_is_not_signalled(tmp_path):
+    with puppet("-Xrs") as jvm:
+        socket_of(jvm).unlink()
+        assert "-Xrs" in refusal(jvm, tmp_path)
+
+
+def test_a_deleted_socket_is_opened_again(tmp_path):
+    with puppet("-XX:+StartAttachListener") as jvm:
+        wait_for(socket_of(jvm).exists, "the socket")
+        socket_of(jvm).unlink()
+        assert_records(jvm, tmp_path / "r.jfr")
+        assert jvm.finish() == ""
+
+
+def test_an_old_jvm_is_not_asked_for_a_second_socket(tmp_path):
+    with puppet("-XX:+StartAttachListener", jdk=8) as jvm:
+        wait_for(socket_of(jvm).exists, "the socket")
+        socket_of(jvm).unlink()
+        assert "socket was deleted" in refusal(jvm, tmp_path)
+
+
+def test_a_stopped_jvm_is_not_signalled(tmp_path):
+    with puppet() as jvm:
+        jvm.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, jvm.pid, os.WSTOPPED)
+        assert "it is stopped" in refusal(jvm, tmp_path)
+
+
+def test_a_jvm_that_is_starting_is_waited_for(tmp_path):
+    gate = tmp_path / "paused"
+    command = puppet_command("-XX:+UnlockDiagnosticVMOptions", "-XX:+PauseAtStartup", f"-XX:PauseAtStartupFile={gate}")
+    with started(*command, stderr=subprocess.STDOUT) as process:
+        wait_for(gate.exists, "the JVM to pause")
+        with agent_recording(process, tmp_path / "r.jfr", "--alloc", until="weft: recording") as collector:
+            time.sleep(0.5)
+            gate.unlink()
+            assert any("the agent is running" in line for line in collector.stderr)
+        assert process.communicate()[0] == "ready\n" and process.returncode == 0
+
+
+def test_a_program_that_only_maps_libjvm_is_not_signalled(tmp_path):
+    script = f"import ctypes, sys; ctypes.CDLL('{jdk_home(17)}/lib/server/libjvm.so'); print('ready', flush=True); sys.stdin.read()"
+    with started("/usr/bin/python3", "-c", script, ready="ready") as process:
+        assert "no agent" in weft("record", "-F", 0, "--alloc", "-d", 1, "-p", process.pid, "-o", tmp_path / "r.jfr").stderr
+        assert process.poll() is None
+
+
+def test_recordings_that_attach_at_once_bring_no_thread_dump(tmp_path):
+    with puppet() as jvm, contextlib.ExitStack() as stack:
+        command = WEFT, "record", "--verbose", "-F", 0, "--alloc", "-p", jvm.pid, "-o"
+        rivals = [stack.enter_context(started(*command, tmp_path / f"{n}.jfr", stderr=subprocess.PIPE)) for n in range(3)]
+        outcomes = [next(line for line in rival.stderr if "agent" in line and "pid" in line) for rival in rivals]
+        assert sum("the agent is running" in line for line in outcomes) == 1, outcomes
+        assert sum("another recording" in line for line in outcomes) == 2, outcomes
+        assert jvm.finish() == ""
+
+
+# At start-up.
+
+
+def record_command(path, *command, flags=("--alloc=4k",), **options):
+    return weft("record", "-F", 0, *flags, "-o", path, "--", *command, **options)
+
+
+@pytest.mark.parametrize("jdk", [25, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 17, 21))])
+def test_a_command_is_seen_from_its_start_to_its_last_look(tmp_path, jdk):
+    command = puppet_command("-XX:+UnlockExperimentalVMOptions", "-XX:+UseZGC", jdk=jdk, orders=["Heap.serve 10"])
+    result = record_command(tmp_path / "r.jfr", *command, flags=("--alloc=32k", "--live", "--live-gc", "--live-roots"))
+    assert result.stdout == "= null\n" and "WARNING" not in result.stderr and "Picked up" not in result.stderr
+    recorded = load(tmp_path / "r.jfr")
+    assert bytes_by_method(recorded.events("jdk.ObjectAllocationSample"))["garbage"] > 0.8 * 630 * MB
+    assert any(event.root and event.root.description == "Heap.SESSIONS" for event in last_look(recorded))
+    assert bytes_by_method(last_look(recorded))["garbage"] < MB
+
+
+def test_a_wrapper_s_jvms_get_the_agent_and_start_after_weft_has_gone(tmp_path):
+    jvm = shlex.join(map(str, puppet_command("-XX:+PrintFlagsFinal", orders=["Heap.garbage 500"])))
+    script = f'printf %s "$JAVA_TOOL_OPTIONS" >{tmp_path}/options; {jvm}; {jvm}'
+    environment = {**os.environ, "JAVA_TOOL_OPTIONS": "-Dmine=1"}
+    result = record_command(tmp_path / "r.jfr", "sh", "-c", script, flags=["--alloc"], env=environment)
+    assert [line.split()[3] for line in result.stdout.splitlines() if " DebugNonSafepoints " in line] == ["true"] * 2
+    samples = load(tmp_path / "r.jfr").events("jdk.ObjectAllocationSample")
+    assert len({event.process.pid for event in samples}) == 2
+
+    options = (tmp_path / "options").read_text()
+    assert options.endswith(" -Dmine=1") and "-agentpath" in options
+    for later in [java(8)], [*NOBODY, java(17)], [java(17), "-zero"]:
+        subprocess.run([*later, "-version"], env={"JAVA_TOOL_OPTIONS": options}, check=True, capture_output=True)
+
+
+def test_the_user_s_choice_of_debug_information_stands(tmp_path):
+    environment = {**os.environ, "JAVA_TOOL_OPTIONS": "-XX:+UnlockDiagnosticVMOptions -XX:-DebugNonSafepoints"}
+    result = record_command(tmp_path / "r.jfr", java(), "-XX:+PrintFlagsFinal", "-version", env=environment)
+    assert [line.split()[3] for line in result.stdout.splitlines() if " DebugNonSafepoints " in line] == ["false"]
+
+
+# Other users and namespaces.
+
+
+@pytest.fixture
+def public():
+    """A folder that any user can use, with weft and the workload in it."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        folder = Path(name)
+        shutil.copytree(puppet_classes(), folder / "classes")
+        shutil.copy(WEFT, folder / "weft")
+        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+        folder.chmod(0o777)
+        yield folder
+
+
+def public_command(folder, *flags):
+    return [java(), "-XX:TieredStopAtLevel=1", *flags, "-cp", folder / "classes", "Puppet"]
+
+
+def test_a_user_records_their_own_jvm_without_privilege(public):
+    with puppet_from(*NOBODY, *public_command(public), cwd=public) as jvm:
+        command = public / "weft", "record", "--verbose", "-F", 0, "--alloc=64k", "-p", jvm.pid, "-o", public / "r.jfr"
+        with started(*NOBODY, *command, stderr=subprocess.PIPE) as collector:
+            assert "running" in next(line for line in collector.stderr if "agent" in line and "pid" in line)
+            jvm("Heap.garbage", 32)
+            jvm.finish()
+            assert collector.wait() == 0
+    assert bytes_by_method(load(public / "r.jfr").events("jdk.ObjectAllocationSample"))["garbage"] > 0
+
+
+def find_jvm(jvm):
+    """Points the puppet at the JVM, below whatever started it."""
+    while Path(f"/proc/{jvm.pid}/comm").read_text() != "java\n":
+        tasks = Path(f"/proc/{jvm.pid}/task").iterdir()
+        (jvm.pid,) = (int(child) for task in tasks for child in (task / "children").read_text().split())
+
+
+def files_in(jvm, *folders):
+    root = Path(f"/proc/{jvm.pid}/root")
+    found = {path.name for folder in folders for path in (root / folder).iterdir()}
+    return {name for name in found if not name.startswith(".java_pid")}  # the JVM's own, which it removes at exit
+
+
+def assert_records_inside(jvm, path):
+    find_jvm(jvm)
+    before = files_in(jvm, "tmp", "dev", "dev/shm")
+    samples = assert_records(jvm, path)
+    assert {event.thread.tid for event in samples} <= set(map(int, os.listdir(f"/proc/{jvm.pid}/task")))
+    assert files_in(jvm, "tmp", "dev", "dev/shm") == before
+    assert jvm.finish() == ""
+
+
+def test_every_namespace_at_once(public):
+    namespaces = "--mount", "--pid", "--net", "--ipc", "--uts", "--time", "--monotonic=100000", "--fork"
+    mounts = "mount -t tmpfs -o noexec tmpfs /tmp && mount -t tmpfs tmpfs /dev/shm"
+    inside = "sh", "-c", f'{mounts} && exec "$@"', "-", *public_command(public)
+    with puppet_from(*NOBODY, "unshare", "--map-root-user", *namespaces, "--mount-proc", *inside, cwd=public) as jvm:
+        assert_records_inside(jvm, public / "r.jfr")
+
+
+@contextlib.contextmanager
+def container(public, *, tmp, user_namespace=False):
+    """A JVM under runc, as user 1000 on a read-only root that has a JDK and libraries, and no shell."""
+    root = public / "root"
+    (root / "tmp").mkdir(parents=True)
+    for name in "lib", "lib64":
+        (root / name).symlink_to(f"usr/{name}")
+    shared = [Path("/usr/lib"), Path("/usr/lib64"), Path("/etc/java-17-openjdk"), public / "classes"]
+    for folder in *shared, Path("/proc"), Path("/dev"):
+        (root / folder.relative_to("/")).mkdir(parents=True)
+    memory = {"type": "tmpfs", "source": "tmpfs"}
+    mounts = [
+        {"destination": "/proc", "type": "proc", "source": "proc"},
+        {"destination": "/dev", **memory, "options": ["nosuid", "mode=755"]},
+        {"destination": "/dev/shm", **memory, "options": ["noexec", "mode=1777"]},
+        *([{"destination": "/tmp", **memory, "options": ["noexec", "mode=1777"]}] if tmp else []),
+        *({"destination": str(folder), "source": str(folder), "options": ["rbind", "ro"]} for folder in shared),
+    ]
+    linux = {"namespaces": [{"type": kind} for kind in ("mount", "pid", "network", "ipc", "uts")]}
+    if user_namespace:
+        linux["namespaces"].append({"type": "user"})
+        linux["uidMappings"] = linux["gidMappings"] = [{"containerID": 0, "hostID": 300000, "size": 65536}]
+    process = {
+        "args": list(map(str, public_command(public))),
+        "env": [f"LD_LIBRARY_PATH={jdk_home(17)}/lib"],
+        "cwd": "/",
+        "user": {"uid": 1000, "gid": 1000},
+    }
+    config = {"ociVersion": "1.0.2", "root": {"path": "root", "readonly": True}, "mounts": mounts}
+    (public / "config.json").write_text(json.dumps({**config, "process": process, "linux": linux}))
+    runc = "runc", "--root", public / "state"
+    try:
+        with puppet_from(*runc, "run", "--bundle", public, public.name) as jvm:
+            yield jvm
+    finally:
+        subprocess.run([*runc, "delete", "--force", public.name], capture_output=True)
+
+
+@pytest.mark.parametrize("user_namespace", [False, True])
+def test_a_locked_down_container(public, user_namespace):
+    with container(public, tmp=True, user_namespace=user_namespace) as jvm:
+        assert_records_inside(jvm, public / "r.jfr")
+
+
+def test_a_container_without_a_writable_tmp_is_told_of_agentpath(public):
+    with container(public, tmp=False) as jvm:
+        find_jvm(jvm)
+        reason = refusal(jvm, public)
+    assert "no writable /tmp" in reason and "-agentpath" in reason

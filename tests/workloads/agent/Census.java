@@ -1,0 +1,4 @@
+/** Needs census.c as an agent. */
+class Census {
+    static native int localReferences();
+}

@@ -1,0 +1,149 @@
+import java.lang.ref.WeakReference;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.atomic.AtomicLong;
+
+/** Allocates known amounts from known methods. Sizes include an array's 16-byte header. */
+class Heap {
+    static final int KB = 1024, MB = KB * KB;
+
+    static volatile Object sink;
+    static final List<Object> kept = new ArrayList<>();
+
+    static byte[] small() {
+        return new byte[128 - 16];
+    }
+
+    static byte[] medium(int size) {
+        return new byte[size - 16];
+    }
+
+    static byte[] huge(int size) {
+        return new byte[size - 16];
+    }
+
+    /** As many megabytes of each size, in turns. */
+    static void mix(int megabytes, int mediumSize, int hugeSize, int keep) {
+        for (long done = 0; done < (long) megabytes * MB; done += hugeSize) {
+            use(huge(hugeSize), keep);
+            for (int i = 0; i < hugeSize / mediumSize; i++) {
+                use(medium(mediumSize), keep);
+                for (int j = 0; j < mediumSize / 128; j++) use(small(), keep);
+            }
+        }
+    }
+
+    static void use(Object object, int keep) {
+        sink = object;
+        if (keep != 0) kept.add(object);
+    }
+
+    static void garbage(int megabytes) {
+        for (int i = 0; i < megabytes * 256; i++) sink = new byte[4 * KB - 16];
+    }
+
+    static void humongous(int count) {
+        for (int i = 0; i < count; i++) sink = new byte[2 * MB];
+        sink = null;
+    }
+
+    interface Tracked {
+        int BEFORE_ALL_FIELDS = 0; // interfaces' fields shift the numbers of the others
+    }
+
+    static class Base {
+        Object unused;
+    }
+
+    static class Session extends Base implements Tracked {
+        long id;
+        byte[] history;
+    }
+
+    static final Map<Integer, Session> SESSIONS = new HashMap<>();
+    static final List<WeakReference<byte[]>> decoys = new ArrayList<>();
+    static final Object[] cache = new Object[256];
+    static int cached;
+
+    static void leak() {
+        Session session = new Session();
+        session.history = new byte[64 * KB - 16];
+        decoys.add(new WeakReference<>(session.history));
+        SESSIONS.put(SESSIONS.size(), session);
+    }
+
+    static void fillCache() {
+        cache[cached++ % cache.length] = new byte[4 * KB - 16];
+    }
+
+    /** Each request leaks 64 KB, turns over the 1 MB cache, and makes a thousand times the leak in garbage. */
+    static void serve(int requests) {
+        for (int i = 0; i < requests; i++) {
+            leak();
+            for (int j = 0; j < cache.length; j++) fillCache();
+            garbage(63);
+        }
+    }
+
+    static class Link {
+        Link next;
+        byte[] load;
+    }
+
+    static Link chain;
+
+    static void chain(int length) {
+        chain = new Link();
+        chain.load = new byte[MB];
+        for (int i = 0; i < length; i++) {
+            Link link = new Link();
+            link.next = chain;
+            chain = link;
+        }
+    }
+
+    static void descend(int depth) {
+        if (depth > 0) descend(depth - 1);
+        else garbage(4);
+    }
+
+    static final AtomicLong turns = new AtomicLong();
+
+    /** Threads that allocate, contend and park until the JVM ends. */
+    static void bustle(int threads) {
+        List<Object> shared = Collections.synchronizedList(new ArrayList<>());
+        java.util.concurrent.Semaphore permits = new java.util.concurrent.Semaphore(2);
+        for (int i = 0; i < threads; i++) {
+            Puppet.start("a busy thread with a long name, " + i, () -> {
+                while (true) {
+                    permits.acquireUninterruptibly();
+                    synchronized (shared) {
+                        if (shared.size() > 100) shared.clear();
+                        shared.add(new byte[32 * KB]);
+                        Puppet.sleep(1);
+                    }
+                    permits.release();
+                    turns.incrementAndGet();
+                }
+            });
+        }
+    }
+
+    static void awaitTurns(int count) {
+        for (long goal = turns.get() + count; turns.get() < goal; ) Puppet.sleep(1);
+    }
+
+    static void brieflyOnThreads(int threads) throws InterruptedException {
+        for (int i = 0; i < threads; i++) Puppet.start("brief " + i, () -> garbage(4)).join();
+    }
+
+    static void onVirtualThreads(int threads) throws Exception {
+        for (int i = 0; i < threads; i++) {
+            Runnable task = () -> garbage(4);
+            ((Thread) Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, task)).join();
+        }
+    }
+}
