@@ -20,7 +20,7 @@ struct site {
     const struct type *type;   // held
     uint32_t tracked;
     uint64_t dead_samples, dead_lifetime_ns; // not yet reported
-    bool leading;                            // its last report was of survivors, so it owes one when it has none
+    double reported_bytes;                   // readers take this for true until the next report
     // As of the last tally.
     uint64_t samples;
     double bytes, objects;
@@ -249,7 +249,7 @@ static void emit_site(const struct survivors *survivors, struct site *site, uint
     };
     feed__emit(survivors->peer->feed, &event);
     site->dead_samples = site->dead_lifetime_ns = 0;
-    site->leading = site->samples > 0;
+    site->reported_bytes = site->bytes;
 }
 
 static void tally(struct survivors *survivors)
@@ -277,7 +277,7 @@ static int most_retained_first(const void *left, const void *right)
 static bool is_needed(const struct map_slot *slot, void *survivors)
 {
     struct site *site = slot->value;
-    if (site->tracked > 0 || site->dead_samples > 0 || site->leading)
+    if (site->tracked > 0 || site->dead_samples > 0 || site->reported_bytes > 0)
         return true;
     free_site(survivors, site);
     return false;
@@ -290,7 +290,7 @@ static void report_sites(struct survivors *survivors, bool with_all_deaths)
     tally(survivors);
     map__each (slot, &survivors->sites) {
         struct site *site = slot->value;
-        if (site->samples > 0 || site->leading || (with_all_deaths && site->dead_samples > 0))
+        if (site->samples > 0 || site->reported_bytes > 0 || (with_all_deaths && site->dead_samples > 0))
             array__push(&sites, site);
     }
     if (sites.count > 0)
@@ -298,7 +298,7 @@ static void report_sites(struct survivors *survivors, bool with_all_deaths)
     uint64_t time_ns = survivors->swept.time_ns ? survivors->swept.time_ns : clock_now_ns();
     for (size_t i = 0; i < sites.count; i++) {
         struct site *site = sites.items[i];
-        if (i < LEADING_SITES || site->samples == 0 || (with_all_deaths && site->dead_samples > 0))
+        if (i < LEADING_SITES || site->bytes < site->reported_bytes || (with_all_deaths && site->dead_samples > 0))
             emit_site(survivors, site, time_ns);
     }
     array__free(&sites);

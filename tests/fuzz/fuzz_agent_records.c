@@ -1,0 +1,35 @@
+// What an agent's ring may hold. For the fuzzer's sake a record here starts with one byte for its size and one for its
+// type, and a type that the wire lacks ends a chunk.
+#include <stdlib.h>
+
+#include "tests/unit/agent_kit.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static void end_chunk(struct agent_kit *kit, uint64_t now_ns)
+{
+    survivors__tick(decoder__survivors(kit->decoder), now_ns);
+    survivors__emit(decoder__survivors(kit->decoder), now_ns, 0, false);
+    java_threads__trim(decoder__threads(kit->decoder), now_ns);
+    profile__sweep(kit->profile);
+    kit->events.count = 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    struct agent_kit kit;
+    agent_kit__open(&kit, 1024, 64);
+    for (size_t at = 0; at + 2 <= size && at + 2 + bytes[at] <= size; at += 2 + bytes[at]) {
+        struct wire_record head = { .type = bytes[at + 1] % 16 };
+        struct buffer record = { 0 };
+        buffer__append(&record, &head, sizeof(head));
+        buffer__append(&record, bytes + at + 2, bytes[at]);
+        agent_kit__send(&kit, &record);
+        if (head.type > WIRE_SEARCHED)
+            end_chunk(&kit, 2 * KIT_NOW_NS);
+    }
+    end_chunk(&kit, 3 * KIT_NOW_NS);
+    if (agent_kit__close(&kit) != 0)
+        abort(); // something is still held
+    return 0;
+}
