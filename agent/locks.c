@@ -1,22 +1,16 @@
-// Parks have no JVMTI event, so Unsafe.park is bound to a function here, once and for good. To learn the JVM's own
-// function, the agent has Unsafe register its natives again, and steps in as that one is bound.
 #include "agent/locks.h"
 
 #include <pthread.h>
 
 #include "agent/gate.h"
 #include "agent/hotspot.h"
+#include "agent/rebind.h"
 #include "agent/samples.h"
 #include "agent/threads.h"
 #include "base/clock.h"
 
 #define MONITOR_EVENTS CAPABILITY(can_generate_monitor_events)
-#define BIND_EVENTS CAPABILITY(can_generate_native_method_bind_events)
 
-typedef void JNICALL park_function(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong time);
-
-static jmethodID park_method;
-static park_function *_Atomic jvm_park;
 static _Atomic bool watching_parks;
 static _Atomic uint64_t started_ns;
 
@@ -107,40 +101,12 @@ static void JNICALL park(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong t
     gate__leave();
 }
 
-void JNICALL locks__on_bind(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni,
-                            __attribute__((unused)) jthread thread, jmethodID method, void *address, void **new_address)
-{
-    if (method != park_method || !guard__real(address) || address == (void *)park)
-        return;
-    jvm_park = (park_function *)address;
-    *new_address = (void *)park;
-}
-
-static void rebind_park(JNIEnv *jni)
-{
-    jclass unsafe = jvm__find_class(jni, "jdk/internal/misc/Unsafe");
-    if (!unsafe)
-        unsafe = jvm__find_class(jni, "sun/misc/Unsafe");
-    jmethodID register_natives = unsafe ? JNI(GetStaticMethodID, unsafe, "registerNatives", "()V") : NULL;
-    park_method = register_natives ? JNI(GetMethodID, unsafe, "park", "(ZJ)V") : NULL;
-    if (jvm__threw(jni) || !park_method || !JVMTI(AddCapabilities, BIND_EVENTS))
-        return;
-    if (JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_NATIVE_METHOD_BIND, NULL)) {
-        JNI(CallStaticVoidMethod, unsafe, register_natives);
-        jvm__threw(jni);
-        JVMTI_ERROR_IN(jvmti, SetEventNotificationMode, JVMTI_DISABLE, JVMTI_EVENT_NATIVE_METHOD_BIND, NULL);
-    }
-    JVMTI_ERROR_IN(jvmti, RelinquishCapabilities, BIND_EVENTS);
-}
-
 uint32_t locks__start(JNIEnv *jni)
 {
     started_ns = clock_now_ns();
     if (!has_key)
         has_key = pthread_key_create(&holder_key, NULL) == 0;
-    if (!jvm_park && java.park_blocker)
-        rebind_park(jni);
-    watching_parks = jvm_park != NULL;
+    watching_parks = java.park_blocker && rebind_park(jni, park);
 
     bool monitors = JVMTI(AddCapabilities, MONITOR_EVENTS) && jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTERED) &&
                     jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTER);

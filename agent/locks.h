@@ -9,5 +9,3 @@ void locks__stop(void);
 
 void JNICALL locks__on_contended(jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object);
 void JNICALL locks__on_entered(jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object);
-void JNICALL locks__on_bind(jvmtiEnv *env, JNIEnv *jni, jthread thread, jmethodID method, void *address,
-                            void **new_address);

@@ -59,7 +59,6 @@ static bool join(JavaVM *vm)
         .VMDeath = session__on_death,
         .ThreadStart = session__on_thread_start,
         .ThreadEnd = threads__on_end,
-        .NativeMethodBind = locks__on_bind,
         .MonitorContendedEnter = locks__on_contended,
         .MonitorContendedEntered = locks__on_entered,
         .GarbageCollectionStart = collections__on_start,

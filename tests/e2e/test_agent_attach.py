@@ -118,14 +118,19 @@ def test_a_jvm_that_is_starting_is_waited_for(tmp_path):
 def test_a_program_that_only_maps_libjvm_is_not_signalled(tmp_path):
     script = f"import ctypes, sys; ctypes.CDLL('{jdk_home(17)}/lib/server/libjvm.so'); print('ready', flush=True); sys.stdin.read()"
     with started("/usr/bin/python3", "-c", script, ready="ready") as process:
-        assert "no agent" in weft("record", "-F", 0, "--alloc", "-d", 1, "-p", process.pid, "-o", tmp_path / "r.jfr").stderr
+        assert (
+            "no agent"
+            in weft("record", "-F", 0, "--alloc", "-d", 1, "-p", process.pid, "-o", tmp_path / "r.jfr").stderr
+        )
         assert process.poll() is None
 
 
 def test_recordings_that_attach_at_once_bring_no_thread_dump(tmp_path):
     with puppet() as jvm, contextlib.ExitStack() as stack:
         command = WEFT, "record", "--verbose", "-F", 0, "--alloc", "-p", jvm.pid, "-o"
-        rivals = [stack.enter_context(started(*command, tmp_path / f"{n}.jfr", stderr=subprocess.PIPE)) for n in range(3)]
+        rivals = [
+            stack.enter_context(started(*command, tmp_path / f"{n}.jfr", stderr=subprocess.PIPE)) for n in range(3)
+        ]
         outcomes = [next(line for line in rival.stderr if "agent" in line and "pid" in line) for rival in rivals]
         assert sum("the agent is running" in line for line in outcomes) == 1, outcomes
         assert sum("another recording" in line for line in outcomes) == 2, outcomes

@@ -60,7 +60,7 @@ def test_the_agent_s_loop_frees_its_local_references(tmp_path):
                 counts.append(int(jvm("Census.localReferences")))
         # Each round is about ten collections and as many turns of the loop.
         assert 0 < min(counts[-4:]) <= min(counts[:4]) + 8
-        assert "JNI" not in jvm.finish()
+        assert jvm.finish() == ""
 
 
 def agent_is_idle(jvm):
@@ -199,5 +199,7 @@ def test_one_file_serves_old_glibc_and_musl():
 
 
 def test_make_install_puts_the_agent_in_lib(tmp_path):
-    subprocess.run(["make", "-s", "install-agent", f"DESTDIR={tmp_path}", "PREFIX=/usr"], cwd=AGENT.parents[1], check=True)
+    subprocess.run(
+        ["make", "-s", "install-agent", f"DESTDIR={tmp_path}", "PREFIX=/usr"], cwd=AGENT.parents[1], check=True
+    )
     assert (tmp_path / "usr/lib/weft/libweft-agent.so").read_bytes() == AGENT.read_bytes()

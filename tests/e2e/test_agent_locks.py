@@ -18,7 +18,7 @@ def test_waits_have_their_class_and_holder(tmp_path, jdk):
         with agent_recording(jvm, tmp_path / "r.jfr", "--lock=10ms"):
             jvm("Contention.contend", 5, 30)
             jvm("Contention.timeOut", 40)
-        assert "JNI" not in jvm.finish()
+        assert jvm.finish() == ""
     recorded = assert_readers_agree(tmp_path / "r.jfr") if jdk == 17 else load(tmp_path / "r.jfr")
 
     monitors = waits(recorded, "jdk.JavaMonitorEnter", "enterLedger")
@@ -41,7 +41,13 @@ def test_waits_have_their_class_and_holder(tmp_path, jdk):
 
 def test_short_waits_are_left_out_and_nothing_stops_the_world(tmp_path):
     log = tmp_path / "safepoints.log"
-    with puppet(f"-Xlog:safepoint:file={log}", "-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=0", "-Xint", "-Xmn256m") as jvm:
+    with puppet(
+        f"-Xlog:safepoint:file={log}",
+        "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:GuaranteedSafepointInterval=0",
+        "-Xint",
+        "-Xmn256m",
+    ) as jvm:
         with agent_recording(jvm, tmp_path / "long.jfr", "--lock=1h"):
             jvm("Contention.contend", 3, 5)
         with agent_recording(jvm, tmp_path / "all.jfr", "--lock=1ms"):

@@ -31,7 +31,8 @@ static void on_java_stack(void *context, const struct java_stack *stack)
         keep_event(kit, &(struct event){ .stack = profile__stack(kit->profile, stack->frames, stack->depth) });
 }
 
-static void on_searched(__attribute__((unused)) void *context, __attribute__((unused)) const struct wire_searched *search)
+static void on_searched(__attribute__((unused)) void *context,
+                        __attribute__((unused)) const struct wire_searched *search)
 {
 }
 

@@ -52,7 +52,8 @@ static struct buffer with_stack(struct buffer record, struct wire_frame frame)
 
 static struct buffer allocation(struct wire_frame frame, struct wire_allocation facts)
 {
-    return with_stack(RECORD(WIRE_ALLOCATION, wire_sample, .time_ns = 5, .tid = 1, .depth = 1, .allocation = facts), frame);
+    return with_stack(RECORD(WIRE_ALLOCATION, wire_sample, .time_ns = 5, .tid = 1, .depth = 1, .allocation = facts),
+                      frame);
 }
 
 static void track(uint32_t slot, uint8_t rank, uint8_t level, uint32_t pauses, uint64_t size)
@@ -131,7 +132,8 @@ TEST(only_what_a_collection_has_looked_at_survives)
     track(1, 0, 0, 0, 5000);
     track(2, 0, 0, 3, 200);
     look(0);
-    send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 3, 3 }, .examined_pauses = 3, .humongous_bytes = 4096));
+    send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 3, 3 }, .examined_pauses = 3,
+                .humongous_bytes = 4096));
     assert_int_equal(look(1), 100);
     assert_int_equal(latest()->live.collections, 3);
 
@@ -184,7 +186,8 @@ TEST(deep_stacks_make_the_agent_track_fewer)
     for (uint32_t slot = 0; slot < OBJECTS; slot++) {
         if (slot == OBJECTS / 2)
             assert_int_equal(survivors__tick(decoder__survivors(kit.decoder), KIT_NOW_NS), 0);
-        struct buffer record = RECORD(WIRE_ALLOCATION, wire_sample, .depth = DEPTH, .allocation = { .size = 16, .slot = slot });
+        struct buffer record =
+            RECORD(WIRE_ALLOCATION, wire_sample, .depth = DEPTH, .allocation = { .size = 16, .slot = slot });
         buffer__append(&record, frames, (DEPTH - 1) * sizeof(*frames));
         send(with_stack(record, (struct wire_frame){ 0, slot }));
     }
@@ -195,7 +198,8 @@ TEST(deep_stacks_make_the_agent_track_fewer)
 
 static const struct thread *holder_for(uint64_t holder)
 {
-    send(with_stack(RECORD(WIRE_MONITOR, wire_sample, .tid = 13, .depth = 1, .wait.holder = holder), (struct wire_frame){ 0 }));
+    send(with_stack(RECORD(WIRE_MONITOR, wire_sample, .tid = 13, .depth = 1, .wait.holder = holder),
+                    (struct wire_frame){ 0 }));
     return latest()->lock.holder;
 }
 

@@ -1,6 +1,7 @@
 """A JVM that does what a test tells it, and recordings that need the agent."""
 
 import contextlib
+import re
 import subprocess
 import zipfile
 from collections import Counter
@@ -12,6 +13,7 @@ from harness.tools import BUILD, WORKLOADS, java
 
 AGENT = BUILD / "libweft-agent.so"
 AGENT_RUNS = "the agent is running"
+ATTACH_NOTICE = re.compile(r"WARNING: (A JVM TI agent has|If a serviceability tool|Dynamic loading of agents) .*\n")
 MB = 1 << 20
 QUIET = ("-XX:TieredStopAtLevel=1", "-Xshare:auto", "-XX:-UsePerfData", "-XX:ErrorFile=/tmp/weft-test-crash-%p.log")
 
@@ -51,11 +53,11 @@ class Puppet:
         raise AssertionError(f"the JVM died in {method}:\n{self.output}")
 
     def finish(self):
-        """Lets it exit, and returns all else that it has printed."""
+        """Lets it exit, and returns all else that it has printed, but for JEP 451's notice of an attached agent."""
         self.process.stdin.close()
         self.output += self.process.stdout.read()
         assert self.process.wait() == 0, self.output
-        return self.output
+        return ATTACH_NOTICE.sub("", self.output)
 
     def has_agent(self):
         return "libweft-agent.so" in Path(f"/proc/{self.pid}/maps").read_text()

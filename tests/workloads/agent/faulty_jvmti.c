@@ -32,15 +32,15 @@ static __thread char on_stack[IDS];
 static atomic_uint faults, reuses;
 
 // Returns from the wrapper, sometimes. `result` may be NULL.
-#define MAYBE_FAIL(result)                                   \
-    do {                                                     \
-        long dice = random();                                \
-        if (dice % FAULT_RATE != 0)                          \
-            break;                                           \
-        faults++;                                            \
-        int kind = (int)(dice / FAULT_RATE % 4);             \
-        if (kind < 3 && (result))                            \
-            *(void **)(result) = kind < 2 ? MINUS_ONE : NULL; \
+#define MAYBE_FAIL(result)                                          \
+    do {                                                            \
+        long dice = random();                                       \
+        if (dice % FAULT_RATE != 0)                                 \
+            break;                                                  \
+        faults++;                                                   \
+        int kind = (int)(dice / FAULT_RATE % 4);                    \
+        if (kind < 3 && (result))                                   \
+            *(void **)(result) = kind < 2 ? MINUS_ONE : NULL;       \
         return kind == 0 ? JVMTI_ERROR_INTERNAL : JVMTI_ERROR_NONE; \
     } while (0)
 
@@ -93,11 +93,11 @@ static jvmtiError JNICALL get_stack_trace(jvmtiEnv *env, jthread thread, jint st
     return error;
 }
 
-#define WRAPPER(function, result, parameters, ...)          \
+#define WRAPPER(function, result, parameters, ...)         \
     static jvmtiError JNICALL faulty_##function parameters \
-    {                                                       \
-        MAYBE_FAIL(result);                                 \
-        return real.function(env, __VA_ARGS__);             \
+    {                                                      \
+        MAYBE_FAIL(result);                                \
+        return real.function(env, __VA_ARGS__);            \
     }
 
 // clang-format off
