@@ -23,7 +23,6 @@ def in_order(names, *wanted):
     return all(name in rest for name in wanted)
 
 
-ADAPTER = "org/apache/catalina/connector/CoyoteAdapter.service"
 THROUGH_JNI_TWICE = (
     "java/lang/Thread.run",
     "Shop.serve",
@@ -116,11 +115,15 @@ def test_a_stack_with_a_hole_in_it_is_whole(tmp_path):
 
 def test_tomcat_from_thread_run_through_the_servlet_into_tcp(tmp_path):
     output = tmp_path / "tomcat.jfr"
-    with tomcat(tmp_path) as server, load_beside(server.url):
-        weft("record", "-p", server.pid, "--alloc=64k", "--live", "-F", 499, "-d", 6, "-o", output)
+    with (
+        tomcat(tmp_path, flags=["-Xmn8m"]) as server,
+        # A page too large for Tomcat's buffer is sent from within the servlet; wrk keeps no cookies, so sessions pile up.
+        load_beside(f"{server.examples}/websocket/drawboard.xhtml", connections=2),
+        load_beside(f"{server.examples}/servlets/servlet/SessionExample", connections=2),
+    ):
+        weft("record", "-p", server.pid, "--alloc=16k", "--live", "-F", 499, "-d", 6, "-o", output)
     profile = assert_readers_agree(output)
-    stacks = {sample.names for sample in profile.events("jdk.ExecutionSample")}
-    assert any(in_order(names, "java/lang/Thread.run", "RequestInfoExample.doGet") for names in stacks)
-    assert any(in_order(names, "java/lang/Thread.run", ADAPTER, "tcp_sendmsg") for names in stacks)
-    assert any("RequestInfoExample.doGet" in event.names for event in profile.events("jdk.ObjectAllocationSample"))
-    assert profile.events("jdk.OldObjectSample")
+    way = ("java/lang/Thread.run", "org/apache/catalina/servlets/DefaultServlet.doGet", "tcp_sendmsg")
+    assert any(in_order(sample.names, *way) for sample in profile.events("jdk.ExecutionSample"))
+    for kind in ("jdk.ObjectAllocationSample", "jdk.OldObjectSample"):
+        assert any(in_order(event.names, way[0], "SessionExample.doGet") for event in profile.events(kind))

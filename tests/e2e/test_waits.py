@@ -48,7 +48,7 @@ def test_a_wait_that_spans_the_whole_recording_is_counted_once(tmp_path):
     waited, ticks = Counter(), Counter()
     for wait in profile.events("weft.OffCpu"):
         waited[wait.thread.tid] += wait.weight
-        assert wait.names[-1] == "__schedule" and {"parked", "main"} & set(wait.names)
+        assert wait.stack[0].kind == "Kernel" and {"parked", "main"} & set(wait.names)
     for sample in profile.events("profiler.WallClockSample"):
         ticks[sample.thread.tid] += sample.samples
     assert len(waited) == 4

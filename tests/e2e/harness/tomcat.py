@@ -51,8 +51,9 @@ def tomcat(folder, jdk=17, flags=(), prefix=()):
         wait_for(lambda: "Server startup in" in log.read_text() or run.poll() is not None, "Tomcat", timeout=180)
         port = re.search(r"http-nio-127\.0\.0\.1-auto-1-(\d+)", log.read_text())
         assert port, log.read_text()
-        url = f"http://127.0.0.1:{port[1]}/examples/servlets/servlet/RequestInfoExample"
-        yield SimpleNamespace(pid=run.pid, process=run, url=url)
+        examples = f"http://127.0.0.1:{port[1]}/examples"
+        url = f"{examples}/servlets/servlet/RequestInfoExample"
+        yield SimpleNamespace(pid=run.pid, process=run, url=url, examples=examples)
 
 
 def _wrk(url, seconds, connections):
