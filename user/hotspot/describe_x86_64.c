@@ -4,7 +4,9 @@
 
 #define WORD 8
 
-// The interpreter's conventions.
+// The JVM's conventions.
+#define REGISTER_THREAD REGISTER_R15
+#define KEPT_BY_STUBS (1U << REGISTER_R13 | 1U << REGISTER_THREAD)
 #define REGISTER_CALLER_SP REGISTER_R13   // in a call to interpreted code, whose frame extends the caller's
 #define REGISTER_THROWING_PC REGISTER_RDX // on the way to an exception handler
 
@@ -55,7 +57,7 @@ static bool conclude(struct survey *survey, struct route route)
 // For code that leaves by a jump with its caller's frame on top of the stack, and the caller's pc in a register.
 static struct route resuming(const struct flow *flow, struct value pc)
 {
-    return (struct route){ pc, flow__register(flow, REGISTER_SP), flow__register(flow, REGISTER_FP) };
+    return (struct route){ .pc = pc, .sp = flow__register(flow, REGISTER_SP), .fp = flow__register(flow, REGISTER_FP) };
 }
 
 static struct route entering_interpreter(const struct flow *flow)
@@ -90,8 +92,11 @@ static bool visit_method(void *context, const struct flow *flow, const struct fl
         // The JVM itself walks the stack from any call that has a record, so the frame is whole there.
         return point->after_call && conclude(survey, whole);
     }
-    case FLOW_RETURN:
-        return conclude(survey, flow__returning(flow));
+    case FLOW_RETURN: {
+        // Continuation.doYield has a way out to the carrier, past all of its callers.
+        struct route route = flow__returning(flow);
+        return !value__starts_from(&route.sp, REGISTER_THREAD) && conclude(survey, route);
+    }
     case FLOW_JUMP_OUT: // to a stub that takes over the call: a cache miss, a safepoint on return, a rethrow
         guess(survey, flow__returning(flow));
         return false;
@@ -184,7 +189,56 @@ static bool visit_adapter(void *context, const struct flow *flow, const struct f
     // Only a compiled caller needs its sp, and it has been put in a register if the stack was changed on the way.
     if (strstr(survey->blob->name, "adapters"))
         conclude(survey, entering_interpreter(flow));
-    return conclude(survey, flow__returning(flow));
+    struct route route = flow__returning(flow);
+    conclude(survey, route);
+    route.sp = value__of(REGISTER_SP); // for an interpreted caller, where the adapter is yet to extend the stack
+    return conclude(survey, route);
+}
+
+// A stub that jumps to an exception handler has left the caller's frame on top of the stack.
+static void guess_at_throw(struct survey *survey, const struct flow *flow, const struct flow_point *point)
+{
+    // C1's stubs give up the throwing pc when they ask the JVM for the handler.
+    if (point->has_called || !strstr(survey->name, "handle_exception")) {
+        guess(survey, resuming(flow, flow__register(flow, REGISTER_THROWING_PC)));
+    } else {
+        struct route to_handler = resuming(flow, point->target);
+        to_handler.resumes = true;
+        guess(survey, to_handler);
+    }
+}
+
+// Deoptimisation has a whole frame whenever it calls the JVM. What it does beyond the next call cannot be followed.
+static bool visit_until_call(void *context, const struct flow *flow, const struct flow_point *point)
+{
+    struct survey *survey = context;
+    struct route route = flow__framed(flow, survey->blob->frame_bytes);
+    if (point->event == FLOW_INSTRUCTION && !point->after_call && route.sp.step_count == 0 && route.sp.base) {
+        survey->guess_count = 0;
+        guess(survey, route);
+    }
+    if (point->after_call && survey->guess_count)
+        conclude(survey, survey->guesses[0]);
+    return point->after_call || point->event != FLOW_INSTRUCTION;
+}
+
+static void plan_deoptimisation(struct survey *survey, bool interrupted)
+{
+    const struct layout *layout = &survey->reader->vm->layout;
+    survey->draft->site.flags |= SITE_REBUILDS;
+    if (interrupted)
+        search(survey, survey->blob->code, survey->blob->code_end, visit_until_call);
+    // The stack is aligned for the call, after its anchor has been set.
+    struct value foot =
+        value__loaded(value__plus(value__of(REGISTER_THREAD), layout->thread_anchor + layout->anchor_sp));
+    struct value sp = value__plus(foot, survey->blob->frame_bytes);
+    conclude(survey, (struct route){ .pc = value__loaded(value__plus(sp, -WORD)),
+                                     .sp = sp,
+                                     .fp = value__loaded(value__plus(sp, -2 * WORD)) });
+    if (interrupted)
+        return;
+    conclude(survey, route_framed(survey->blob->frame_bytes));
+    conclude(survey, route_by_frame_pointer());
 }
 
 static bool visit_stub(void *context, const struct flow *flow, const struct flow_point *point)
@@ -192,17 +246,18 @@ static bool visit_stub(void *context, const struct flow *flow, const struct flow
     struct survey *survey = context;
     if (point->event == FLOW_RETURN) {
         // Some stubs return to another place than they came from, so the other ways out stay as second choices.
-        bool sure = conclude(survey, flow__returning(flow));
+        struct route route = flow__returning(flow);
+        route.kept = flow__unchanged(flow) & KEPT_BY_STUBS;
+        bool sure = conclude(survey, route);
         for (size_t i = 0; sure && i < survey->guess_count; i++)
             conclude(survey, survey->guesses[i]);
         return sure;
     }
     if (point->event == FLOW_JUMP_OUT || point->event == FLOW_JUMP_INDIRECT) {
-        bool throwing =
-            point->event == FLOW_JUMP_INDIRECT && (strstr(survey->name, "xception") || strstr(survey->name, "throw"));
-        if (throwing)
-            guess(survey, resuming(flow, flow__register(flow, REGISTER_THROWING_PC)));
-        guess(survey, flow__returning(flow));
+        if (point->event == FLOW_JUMP_INDIRECT && (strstr(survey->name, "xception") || strstr(survey->name, "throw")))
+            guess_at_throw(survey, flow, point);
+        else
+            guess(survey, flow__returning(flow));
     }
     return false;
 }
@@ -248,16 +303,13 @@ static void describe_stub(struct survey *survey, bool interrupted)
     if (strcasestr(blob->name, "upcall"))
         site->flags |= SITE_CALLS_JAVA;
 
-    // A stub's own word on its frame holds wherever it has called the JVM, even if it then rebuilds the stack.
-    bool rebuilds = strstr(blob->name, "Deoptimization") || strstr(blob->name, "UncommonTrap");
-    if (rebuilds && !interrupted)
-        conclude(survey, route_framed(blob->frame_bytes));
-    else
-        search(survey, blob->code, blob->code_end, blob->kind == BLOB_ADAPTER ? visit_adapter : visit_stub);
+    if (strstr(blob->name, "Deoptimization") || strstr(blob->name, "UncommonTrap")) {
+        plan_deoptimisation(survey, interrupted);
+        return;
+    }
+    search(survey, blob->code, blob->code_end, blob->kind == BLOB_ADAPTER ? visit_adapter : visit_stub);
     if (blob->frame_bytes)
         conclude(survey, route_framed(blob->frame_bytes));
-    if (rebuilds)
-        conclude(survey, route_by_frame_pointer());
 }
 
 static bool visit_interpreter(void *context, const struct flow *flow, const struct flow_point *point)
@@ -282,18 +334,19 @@ static bool visit_until_pc(void *context, __attribute__((unused)) const struct f
     return point->address == *(const uint64_t *)context;
 }
 
-// Whether the interpreter has taken its frame down, with `leave; pop REGISTER; mov rsp, REGISTER`.
+// Whether the interpreter has taken its frame down, with a `leave` and, near it, `pop REGISTER; mov rsp, REGISTER`.
 static bool has_left_frame(const struct vm *vm, const struct routine *codelet, uint64_t pc)
 {
-    enum { LEAVE = 0xc9, REX_B = 0x41, POP = 0x58, REX_W = 0x48, MOV = 0x8b, TO_RSP = 0xe0, FARTHEST = 160 };
-    uint8_t bytes[FARTHEST + 8];
+    enum { LEAVE = 0xc9, POP = 0x58, REX_W = 0x48, MOV = 0x8b, TO_RSP = 0xe0, FARTHEST = 160, NEAR = 16 };
+    uint8_t bytes[FARTHEST + NEAR + 4];
     uint64_t from = pc - codelet->start > FARTHEST ? pc - FARTHEST : codelet->start;
     if (!pages__read(vm->pages, from, bytes, sizeof(bytes)))
         return false;
     for (size_t i = pc - from; i-- > 0;) {
-        const uint8_t *pop = &bytes[i + 1] + (bytes[i + 1] == REX_B);
-        if (bytes[i] == LEAVE && (pop[0] & ~7) == POP && (pop[1] & ~1) == REX_W && pop[2] == MOV &&
-            (pop[3] & ~7) == TO_RSP)
+        bool pops = false;
+        for (const uint8_t *pop = &bytes[i + 1]; bytes[i] == LEAVE && pop < &bytes[i + NEAR]; pop++)
+            pops |= (pop[0] & ~7) == POP && (pop[1] & ~1) == REX_W && pop[2] == MOV && (pop[3] & ~7) == TO_RSP;
+        if (pops)
             return flow__search(vm->flow, vm->pages,
                                 &(struct flow_search){ from + i + 1, from + i, pc + 1, visit_until_pc, &pc, NULL });
     }
@@ -315,7 +368,10 @@ static void describe_interpreter(struct survey *survey)
         strstr(codelet->name, "exception entry"))
         site->flags |= SITE_AFTER_CALL | SITE_CALLS_JAVA;
 
-    if (text_starts_with(codelet->name, "method entry")) {
+    if (strstr(codelet->name, "deoptimization entry"))
+        site->flags |= SITE_REBUILT;
+
+    if (strstr(codelet->name, "method entry")) {
         uint64_t prologue =
             find_code(vm, codelet->start, codelet->end, interpreter_prologue, sizeof(interpreter_prologue));
         uint64_t push_fp = prologue + 1, set_fp = prologue + 2;

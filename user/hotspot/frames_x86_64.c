@@ -62,6 +62,9 @@ static int64_t bytecode_index(const struct jvm *jvm, const struct java_method *m
         return (int64_t)live;
     if (saved - method->code <= method->code_size)
         return (int64_t)(saved - method->code);
+    // On the way into a loop's compiled code, JDK 8 saves that code's address instead.
+    if (jvm->vm.layout.release == 8 && blobs__contain(jvm->code.blobs, saved))
+        return 0;
     // JDK 8 keeps the index itself for the length of a collection, and some releases 0 for a native method.
     if ((jvm->vm.layout.release == 8 && saved < method->code_size) || (method->is_native && saved == 0))
         return (int64_t)saved;
@@ -103,7 +106,12 @@ static enum trouble step_interpreted(struct jvm *jvm, const struct site *site, s
 
     int bytecode_slot = jvm->vm.layout.release == 8 ? SLOT_BYTECODE_IN_8 : SLOT_BYTECODE;
     int64_t lowest_slot = -(int64_t)((fp - sp) / WORD);
-    if (site->flags & SITE_ENTERING && lowest_slot > bytecode_slot) {
+    if (site->flags & SITE_REBUILT && trail->rebuilding) {
+        // Its slots may still hold what an earlier frame left there.
+        const struct frame *last = trail->frames[trail->depth - 1];
+        if (!frame__is_marker(last))
+            add_marker(jvm, trail, MARKER_BROKEN("frame being rebuilt"));
+    } else if (site->flags & SITE_ENTERING && lowest_slot > bytecode_slot) {
         uint64_t method = cursor->registers[REGISTER_METHOD];
         if (lowest_slot > SLOT_CALLER_SP)
             caller_sp = cursor->registers[REGISTER_BYTECODE];

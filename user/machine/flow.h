@@ -22,6 +22,7 @@ struct flow_point {
     enum flow_event event;
     uint64_t address;
     bool after_call;  // `address` is the return address of a call on this path
+    bool has_called;  // the path has passed a call
     bool jumped_back; // the path has taken an unconditional jump to a lower address
     struct value target;
     uint32_t popped; // FLOW_RETURN: bytes that it drops besides the return address
@@ -46,6 +47,8 @@ bool flow__search(struct flow *flow, struct pages *pages, const struct flow_sear
 // For `visit`: the state at the point that it was given.
 struct value flow__register(const struct flow *flow, int number);
 struct value flow__load(const struct flow *flow, struct value address);
+// A bit for each register that has the value it had at the start.
+uint16_t flow__unchanged(const struct flow *flow);
 // The route if the code returned now, as it also does when it ends in a jump to another routine.
 struct route flow__returning(const struct flow *flow);
 // The route if the stack pointer were now at the foot of a frame of this size, which ends in fp and return address.

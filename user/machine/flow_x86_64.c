@@ -13,7 +13,7 @@
 
 struct path {
     uint64_t address;
-    bool jumped_back;
+    bool jumped_back, has_called;
     struct value registers[GENERAL_REGISTERS];
     size_t store_count;
     struct store {
@@ -55,6 +55,16 @@ struct value flow__register(const struct flow *flow, int number)
     return flow->path.registers[number];
 }
 
+uint16_t flow__unchanged(const struct flow *flow)
+{
+    uint16_t unchanged = 0;
+    for (int number = 0; number < GENERAL_REGISTERS; number++) {
+        struct value at_start = value__of(number);
+        unchanged |= value__equal(&flow->path.registers[number], &at_start) << number;
+    }
+    return unchanged;
+}
+
 static struct value load(const struct path *path, struct value address)
 {
     for (size_t i = 0; i < path->store_count; i++) {
@@ -70,14 +80,16 @@ struct value flow__load(const struct flow *flow, struct value address)
 }
 
 // The earliest stores are the ones that save the return address and fp, so they are the ones to keep.
+// Half of the room is for the stack alone.
 static void store(struct path *path, struct value address, struct value value)
 {
-    if (!value__starts_from(&address, REGISTER_SP) && !value__starts_from(&address, REGISTER_FP))
+    bool on_stack = address.base == path->registers[REGISTER_SP].base || value__starts_from(&address, REGISTER_FP);
+    if (!address.base)
         return;
     size_t i = 0;
     while (i < path->store_count && !value__equal(&path->stores[i].address, &address))
         i++;
-    if (i == MOST_STORES)
+    if (i == path->store_count && i >= (on_stack ? MOST_STORES : MOST_STORES / 2))
         return;
     path->stores[i] = (struct store){ address, value };
     path->store_count += i == path->store_count;
@@ -219,6 +231,7 @@ static void execute(struct path *path, const struct instruction *instruction)
     case ZYDIS_MNEMONIC_CALL:
         // Code does not use what a callee may have overwritten, and the JVM's own callees preserve more than C's.
         path->registers[REGISTER_RAX] = unknown;
+        path->has_called = true;
         break;
     default: {
         struct value value = result(path, instruction);
@@ -293,7 +306,7 @@ bool flow__search(struct flow *flow, struct pages *pages, const struct flow_sear
 {
     struct path *path = &flow->path;
     path->address = search->start;
-    path->jumped_back = false;
+    path->jumped_back = path->has_called = false;
     path->store_count = flow->branch_count = 0;
     for (int number = 0; number < GENERAL_REGISTERS; number++)
         path->registers[number] = value__of(number);
@@ -306,6 +319,7 @@ bool flow__search(struct flow *flow, struct pages *pages, const struct flow_sear
     for (int count = 0; count < MOST_INSTRUCTIONS; count++) {
         point.address = path->address;
         point.jumped_back = path->jumped_back;
+        point.has_called = path->has_called;
         if (search->visit(search->context, flow, &point))
             return true;
         advance(flow, pages, search, &point);

@@ -25,6 +25,8 @@ enum site_flag {
     SITE_MAYBE_ROOT = 1 << 4,   // is not seen to return, so a null frame pointer ends the stack
     SITE_UNNAMED = 1 << 5,      // has a marker among its frames
     SITE_THREAD_START = 1 << 6, // in a library that starts the JVM's threads
+    SITE_REBUILDS = 1 << 7,     // replaces a compiled frame with interpreted ones
+    SITE_REBUILT = 1 << 8,      // where such frames return to until they have been filled in
 };
 
 #define SITE_MOST_ROUTES 4

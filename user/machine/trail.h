@@ -13,7 +13,8 @@ struct trail {
     struct stack_bytes stack;
     const struct frame **frames; // innermost first
     size_t depth, most_depth;
-    bool unnamed; // a marker stands for some frames
+    bool unnamed;    // a marker stands for some frames
+    bool rebuilding; // the next frames may be ones that deoptimisation has yet to fill in
 
     struct anchor anchor; // the next one up the stack; its sp is 0 if there is none
     size_t java_depth;    // as far as the thread's outermost Java frame, once that has been passed; else 0

@@ -3,6 +3,8 @@
 // and take the site's next route.
 #include "unwind/walk.h"
 
+#include <inttypes.h>
+
 #include "profile/frames.h"
 
 #define WORD 8
@@ -78,8 +80,11 @@ static bool take_next_route(struct walker *walker)
             sp < own_sp + !cursor->interrupted || sp - walker->trail.stack.address > walker->trail.stack.size)
             continue;
         bool knows_fp = evaluate(walker, &route->fp, &fp);
+        uint64_t kept = cursor->known & route->kept;
         trail__move(&walker->trail, pc, sp, fp, knows_fp);
-        walker->required = required_of_caller(choice->site);
+        walker->trail.cursor.known |= kept;
+        walker->trail.cursor.interrupted = route->resumes;
+        walker->required = route->resumes ? SITE_JAVA : required_of_caller(choice->site);
         choice->steps_since = 0;
         return true;
     }
@@ -130,15 +135,25 @@ static bool fits(struct walker *walker, struct site *site)
     return !(walker->required & ~site->flags);
 }
 
+static enum trouble find_site(struct walker *walker, struct site **site)
+{
+    const struct cursor *cursor = &walker->trail.cursor;
+    uint64_t pc = cursor->registers[REGISTER_PC];
+    // A system call can be the last instruction of its function, so it is first looked up as a call is.
+    if (walker->in_syscall) {
+        walker->in_syscall = false;
+        if (!sites__find(walker->sites, pc, false, &walker->moment, walker->last_chance, site) &&
+            (*site)->kind == SITE_RULE)
+            return TROUBLE_NONE;
+    }
+    return sites__find(walker->sites, pc, cursor->interrupted, &walker->moment, walker->last_chance, site);
+}
+
 static enum trouble step(struct walker *walker)
 {
     struct trail *trail = &walker->trail;
     struct site *site;
-    // A system call can be the last instruction of its function, so it is looked up as a call is.
-    bool interrupted = trail->cursor.interrupted && !walker->in_syscall;
-    walker->in_syscall = false;
-    enum trouble trouble = sites__find(walker->sites, trail->cursor.registers[REGISTER_PC], interrupted,
-                                       &walker->moment, walker->last_chance, &site);
+    enum trouble trouble = find_site(walker, &site);
     if (trouble)
         return trouble;
     if (site->kind == SITE_FOREIGN)
@@ -149,6 +164,7 @@ static enum trouble step(struct walker *walker)
     for (uint32_t i = 0; i < site->depth; i++)
         trail__add(trail, site->frames[i]);
     trail->unnamed |= (site->flags & SITE_UNNAMED) != 0;
+    trail->rebuilding = site->flags & SITE_REBUILDS || (trail->rebuilding && site->flags & SITE_REBUILT);
     if (!(site->flags & SITE_THREAD_START))
         trail->java_depth = 0;
 
@@ -192,7 +208,7 @@ static bool resume_at_anchor(struct trail *trail)
     struct anchor anchor = trail->anchor;
     uint64_t return_address;
     trail->anchor.sp = 0;
-    if (anchor.sp <= trail->cursor.registers[REGISTER_SP] ||
+    if (anchor.sp <= trail->cursor.registers[REGISTER_SP] + WORD ||
         !stack_bytes__word(&trail->stack, anchor.sp - WORD, &return_address))
         return false;
     trail__move(trail, anchor.pc ? anchor.pc : return_address, anchor.sp, anchor.fp, anchor.fp);
@@ -215,7 +231,9 @@ static bool recover(struct walker *walker, enum trouble *trouble)
         *trouble = choice->trouble;
         choice->site = NULL;
     }
-    trail__add(trail, profile__marker(walker->sites->sources.profile, marker_for(walker, *trouble)));
+    const char *marker = marker_for(walker, *trouble);
+    log_debug("thread %u: %s at %#" PRIx64, walker->snapshot->record.tid, marker, trail->cursor.registers[REGISTER_PC]);
+    trail__add(trail, profile__marker(walker->sites->sources.profile, marker));
     trail->unnamed = true;
     walker->required = 0;
     return walker->jvm && resume_at_anchor(trail);
