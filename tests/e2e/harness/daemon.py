@@ -1,0 +1,74 @@
+"""`weft daemon` in a sandbox, and what it talks to on loopback."""
+
+import re
+import signal
+import subprocess
+import tempfile
+import urllib.request
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from harness.recording import load
+from harness.running import wait_for
+from harness.tools import WEFT
+
+
+def parse_metrics(text):
+    """Values by name, or by (name, value of the one label)."""
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    return {(each.name, *each.labels.values()) if each.labels else each.name: each.value for each in samples}
+
+
+class Daemon:
+    """Started, and sampling. Its repository is /var/lib/weft of the sandbox, unless an argument says otherwise."""
+
+    def __init__(self, host, folder, *arguments, **options):
+        self._host, self._folder = host, folder
+        with tempfile.NamedTemporaryFile(dir=folder, prefix="daemon-", suffix=".log", delete=False) as log:
+            self._log = Path(log.name)
+            self.process = host.start(WEFT, "daemon", "--listen", "0", *arguments, stderr=log, **options)
+        self.wait_for_log("weft: recording")
+        self.url = re.search(r"http://[\d.:]+(?=/metrics)", self.log)[0]
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_log(self, text):
+        wait_for(lambda: text in self.log or self.process.poll() is not None, repr(text))
+        assert text in self.log, self.log
+
+    def get(self, path):
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url + path, timeout=30) as answer:
+            return answer.read().decode()
+
+    def metric(self, name, *label):
+        return parse_metrics(self.get("/metrics")).get((name, *label) if label else name, 0)
+
+    def wait_for_more(self, amount, name, *label):
+        goal = wait_for(lambda: self.get("/metrics"), "metrics") and self.metric(name, *label) + amount
+        wait_for(lambda: self.metric(name, *label) >= goal, f"{name}{label} to reach {goal}:\n{self.log}", timeout=120)
+
+    def wait_for_samples(self, count, event="cpu"):
+        """Until that many more are in the repository."""
+        self.wait_for_more(count, "weft_samples_total", event)
+        self.wait_for_more(1, "weft_repository_bytes")
+
+    def dump(self, *arguments):
+        output = self._folder / "dump.jfr"
+        self._host.weft("dump", *arguments, "-o", output)
+        return load(output)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        assert self.process.wait(timeout=60) == 0, self.log
+
+
+def make_certificate(folder, name):
+    """A self-signed one for 127.0.0.1, and its key."""
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -addext subjectAltName=IP:127.0.0.1"
+    names = ["-subj", f"/CN={name}", "-out", certificate, "-keyout", key]
+    subprocess.run([*command.split(), *names], check=True, capture_output=True)
+    return certificate, key

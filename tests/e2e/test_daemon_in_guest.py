@@ -1,0 +1,59 @@
+"""What takes a machine of its own: reboots, a clock that is set, and systemd."""
+
+import datetime
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.building import java_classes
+from harness.recording import QUICK_JVM, READERS, load
+from harness.running import read_until, started, weft
+from harness.sandbox import busy, service
+from harness.tools import BUILD, ROOT, WEFT, java
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
+
+
+@pytest.fixture
+def shared():
+    """A folder that the guest can write to."""
+    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+        yield Path(folder)
+
+
+def in_guest(job, *arguments):
+    command = [ROOT / "scripts" / "guest", "--", ROOT / "tests" / "e2e" / "guest_jobs" / job, WEFT, *arguments]
+    subprocess.run(command, check=True)
+
+
+def test_the_repository_keeps_time_through_a_jump_of_the_clock_and_a_reboot(shared):
+    dates = {"first": "2020-01-01T00:00:00Z", "jumped": "2020-02-01T00:00:00Z", "rebooted": "2020-03-01T00:00:00Z"}
+    steps = [word for name, date in dates.items() for word in (date, busy(name))]
+    in_guest("one_boot", shared, *steps[:4])
+    in_guest("one_boot", shared, *steps[4:])
+
+    classes = java_classes(READERS / "FollowRepository.java", release=17)
+    with started(java(25), *QUICK_JVM, "-cp", classes, "FollowRepository", shared) as follower:
+        followed = [line.split("\t") for line in read_until(follower.stdout, "rebooted;main").splitlines()]
+    weft("dump", "--repository", shared, "-o", shared / "dump.jfr")
+    dumped = load(shared / "dump.jfr", 25).events("jdk.ExecutionSample")
+
+    for name, date in dates.items():
+        start = datetime.datetime.fromisoformat(date).timestamp()
+        for seconds in (
+            [int(time_ms) / 1000 for time_ms, _, functions in followed if f"{name};main" in functions],
+            [sample.startTime / 10**9 for sample in dumped if name in sample.names],
+        ):
+            assert start <= min(seconds) <= max(seconds) < start + 600, name
+
+
+@pytest.mark.skipif(not shutil.which("systemctl"), reason="the guest borrows this machine's systemd")
+def test_the_unit_records_a_confined_service(shared):
+    in_guest("under_systemd", shared / "dump.jfr", *service("Cart"))
+    recording = load(shared / "dump.jfr")
+    assert any({"Cart.readPrices", "vfs_read"} <= set(each.names) for each in recording.events("jdk.ExecutionSample"))
+    assert any("Cart.addItems" in each.names for each in recording.events("jdk.ObjectAllocationSample"))
+    assert 300 * 2**20 in {each.cgroupLimit for each in recording.events("weft.Memory")}

@@ -1,0 +1,141 @@
+"""`weft daemon --push`, against a server that parses the uploads as Pyroscope does."""
+
+import base64
+import json
+import os
+import subprocess
+from collections import Counter
+
+import pytest
+
+from harness.building import built
+from harness.daemon import Daemon, make_certificate
+from harness.running import started, wait_for
+from harness.sandbox import busy, sandbox, service
+from harness.tools import ROOT, TOOLS
+
+SOURCES = ROOT / "tests" / "e2e" / "pyroscope"
+
+
+def server_program():
+    def build(folder):
+        command = [TOOLS / "go" / "bin" / "go", "build", "-buildvcs=false", "-o", folder / "pyroscope"]
+        subprocess.run(command, cwd=SOURCES, env={**os.environ, "CGO_ENABLED": "0"}, check=True)
+
+    return built("pyroscope", sorted(SOURCES.iterdir()), build) / "pyroscope"
+
+
+class Pyroscope:
+    def __init__(self, folder):
+        self.mood, self.output = folder / "mood", folder / "uploads"
+        self.certificate, self.key = make_certificate(folder, "pyroscope")
+
+    @property
+    def url(self):
+        return wait_for(lambda: self._lines(), "the server")[0]
+
+    def _lines(self):
+        return self.output.read_text().split("\n")[:-1]
+
+    def uploads(self, service=None):
+        return [each for each in map(json.loads, self._lines()[1:]) if service in (None, each["service"])]
+
+    def totals(self, service):
+        return sum((Counter(upload["totals"]) for upload in self.uploads(service)), Counter())
+
+
+@pytest.fixture
+def server(tmp_path):
+    pyroscope = Pyroscope(tmp_path)
+    command = [server_program(), pyroscope.mood, pyroscope.certificate, pyroscope.key]
+    with pyroscope.output.open("w") as output, started(*command, stdout=output, stderr=subprocess.DEVNULL):
+        yield pyroscope
+
+
+@pytest.fixture
+def host():
+    with sandbox() as inside:
+        yield inside
+
+
+def pushing(host, tmp_path, server, *arguments):
+    trust = ("--push", server.url, "--push-ca", server.certificate)
+    return Daemon(host, tmp_path, "-F", 100, "--chunk", "1s", *trust, *arguments)
+
+
+def test_each_container_arrives_with_its_labels_and_its_totals(host, tmp_path, server):
+    credentials = tmp_path / "credentials"
+    credentials.write_bytes(b"\xef\xbb\xbf1234:pass word\r\n")
+    host.start(*service("Cart"), cgroup=host.pod("shop", "cart").cgroup, ready="ready")
+    host.start(busy("counting"), cgroup=host.pod("shop", "till", "counter").cgroup)
+    host.start(busy("housekeeping"))
+    options = ("--push-credentials", credentials, "--push-tenant", "team-1", "--push-label", "zone=a&b {c}")
+    daemon = pushing(host, tmp_path, server, "--alloc=64k", "--live", "--wall=30ms", *options)
+    daemon.wait_for_samples(100, "alloc")
+    wait_for(lambda: server.totals("shop.app")["memory:live"], "live objects")
+    credentials.write_text("rotated-token\n")
+    daemon.wait_for_more(8, "weft_push_uploads_total", "sent")
+    daemon.stop()
+
+    recording = daemon.dump()
+    for name, pod in (("shop.app", "cart"), ("shop.counter", "till"), ("host", None)):
+
+        def events(kind, pod=pod):
+            return [event for event in recording.events(kind) if event.process.pod == pod]
+
+        totals = server.totals(name)
+        assert totals["process_cpu:cpu"] == len(events("jdk.ExecutionSample")) * 10**7 > 0
+        assert totals["memory:alloc_sample_bytes"] == sum(each.weight for each in events("jdk.ObjectAllocationSample"))
+        assert totals["memory:live"] == len(events("jdk.OldObjectSample"))
+        wall_ns = sum(each.samples for each in events("profiler.WallClockSample")) * 30 * 10**6
+        assert 0 <= wall_ns - totals["wall:wall"] <= len(server.uploads(name)) * 31 * 10**6
+        assert wall_ns > 0
+
+    uploads = server.uploads("shop.app")
+    labels = {"namespace": "shop", "pod": "cart", "container": "app", "node": os.uname().nodename, "zone": "a&b _c_"}
+    assert all(upload["labels"] == labels and upload["tenant"] == "team-1" for upload in uploads)
+    functions = set().union(*(upload["functions"] for upload in uploads))
+    assert {"Cart.readPrices", "vmlinux.vfs_read", "process.Cart"} <= functions
+    assert not any("counting" in function for function in functions)
+    assert server.uploads()[0]["authorization"] == "Basic " + base64.b64encode(b"1234:pass word").decode()
+    assert server.uploads()[-1]["authorization"] == "Bearer rotated-token"
+
+
+def test_what_a_failing_server_missed_is_sent_once_even_by_the_next_daemon(host, tmp_path, server):
+    host.start(busy("steady"), cgroup=host.pod("shop", "cart").cgroup)
+    first = pushing(host, tmp_path, server)
+    wait_for(lambda: server.uploads("shop.app"), "an upload")
+    server.mood.write_text("503")
+    first.wait_for_log("answers 503: not in the mood")
+    server.mood.write_text("hang")
+    first.wait_for_samples(50)
+    assert first.get("/healthz") == "ok\n"
+    first.process.kill()
+    first.process.wait()
+
+    server.mood.write_text("429")
+    second = pushing(host, tmp_path, server)
+    second.wait_for_log("answers 429")
+    server.mood.unlink()
+    second.wait_for_log("pushing works again")
+    second.stop()
+    samples = second.dump("--pod", "shop/cart").events("jdk.ExecutionSample")
+    assert server.totals("shop.app")["process_cpu:cpu"] == len(samples) * 10**7
+
+
+def test_an_upload_that_is_rejected_does_not_hold_up_the_next(host, tmp_path, server):
+    host.start(busy("steady"))
+    server.mood.write_text("413")
+    daemon = pushing(host, tmp_path, server)
+    daemon.wait_for_more(2, "weft_push_uploads_total", "rejected")
+    assert daemon.metric("weft_push_uploads_total", "retried") == 0
+    assert daemon.log.count("dropping an upload of host") == 1
+
+
+def test_nothing_goes_to_a_server_whose_certificate_is_not_trusted(host, tmp_path, server):
+    host.start(busy("steady"))
+    daemon = Daemon(host, tmp_path, "-F", 100, "--chunk", "1s", "--max-age", "1s", "--push", server.url)
+    daemon.wait_for_log("certificate")
+    wait_for(lambda: daemon.metric("weft_push_dropped_chunks_total"), "a chunk to be evicted unsent")
+    daemon.stop()
+    assert not server.uploads()
