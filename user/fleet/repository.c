@@ -86,7 +86,9 @@ static bool made_room_after(struct repository *repository, int status)
 
 static int write_at(int fd, const void *bytes, size_t size, uint64_t offset)
 {
-    return lseek(fd, (off_t)offset, SEEK_SET) < 0 ? -errno : file_write_all(fd, bytes, size);
+    ssize_t written = pwrite(fd, bytes, size, (off_t)offset);
+    // Only a lack of room makes a write to a file fall short.
+    return written < 0 ? -errno : (size_t)written < size ? -ENOSPC : 0;
 }
 
 static int write_state(int fd, uint8_t state)
