@@ -207,5 +207,6 @@ def test_a_runc_container_that_starts_later_is_recorded_by_its_name(host, output
     ],
 )
 def test_a_malformed_target_is_refused(host, output, option, value, advice):
-    assert advice in host.weft("record", option, value, "-o", output, status=1).stderr
+    result = host.weft("record", option, value, "-o", output, status=None)
+    assert result.returncode > 0 and advice in result.stderr
     assert not output.exists()

@@ -189,9 +189,11 @@ int pusher__start(struct pusher *pusher, struct repository *repository, struct e
     if (pusher->bookmark_fd < 0)
         return error__set(error, -pusher->bookmark_fd, "cannot open '" BOOKMARK_FILE "' in the repository: %m");
     pusher->bookmark = bookmark_read(pusher->bookmark_fd);
-    // What was recorded before pushing was first asked for stays on the host.
-    if (!pusher->bookmark.place)
-        advance(pusher, repository__state(repository).finished_ns | 1, WHOLE_CHUNK);
+    // What was recorded before pushing was first asked for stays on the host. A bookmark past the newest chunk is
+    // left from chunks that someone has removed.
+    uint64_t finished_ns = repository__state(repository).finished_ns;
+    if (!pusher->bookmark.step || pusher->bookmark.place > finished_ns)
+        advance(pusher, finished_ns, WHOLE_CHUNK);
     pusher->done_ns = pusher->bookmark.place - (pusher->bookmark.step != WHOLE_CHUNK);
     return errand__start(pusher->errand, "push", keep_pushing, pusher, error);
 }

@@ -19,6 +19,7 @@
 #define IDS_FILE "ids"
 // The file names an id well ahead of those in use, so that it is seldom written and can be synced each time.
 #define ID_LEASE (1U << 18)
+#define WARN_EVERY_NS (600 * SECOND)
 
 struct stored_chunk {
     uint64_t start_ns, end_ns, bytes;
@@ -35,7 +36,7 @@ struct repository {
     int growing;              // -1 between chunks
     struct jfr_header header; // of the newest chunk, as it is on disk; zeroed if there never was one
     uint64_t leased_id;
-    bool starved;
+    uint64_t quiet_until_ns;
 
     struct repository_state state;
     pthread_mutex_t lock; // of `published`
@@ -204,10 +205,11 @@ static int write_piece(struct jfr_destination *destination, const struct jfr_pie
     publish(repository);
 
     bool starved = is_disk_full(status) || status == -EFBIG;
-    if (starved && !repository->starved)
+    if (starved && clock_now_ns() >= repository->quiet_until_ns) {
+        repository->quiet_until_ns = clock_now_ns() + WARN_EVERY_NS;
         log_warning("%s has no room for the newest samples, which are dropped; %s", repository->path,
                     status == -EFBIG ? "raise --max-size" : "free some space on its disk");
-    repository->starved = starved;
+    }
     if (starved)
         return JFR_CHUNK_LOST;
     return status < 0 ? error__set(error, -status, "cannot write to the repository %s: %m", repository->path) : 0;

@@ -23,11 +23,11 @@ def parse_metrics(text):
 class Daemon:
     """Started, and sampling. Its repository is /var/lib/weft of the sandbox, unless an argument says otherwise."""
 
-    def __init__(self, host, folder, *arguments, **options):
+    def __init__(self, host, folder, *arguments, prefix=(), **options):
         self._host, self._folder = host, folder
         with tempfile.NamedTemporaryFile(dir=folder, prefix="daemon-", suffix=".log", delete=False) as log:
             self._log = Path(log.name)
-            self.process = host.start(WEFT, "daemon", "--listen", "0", *arguments, stderr=log, **options)
+            self.process = host.start(*prefix, WEFT, "daemon", "--listen", "0", *arguments, stderr=log, **options)
         self.wait_for_log("weft: recording")
         self.url = re.search(r"http://[\d.:]+(?=/metrics)", self.log)[0]
 
