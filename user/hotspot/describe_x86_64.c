@@ -73,6 +73,22 @@ static void add_stub_frame(const struct survey *survey, const char *name)
                 profile__native_frame(survey->reader->vm->profile, LIBRARY_JVM, name, FRAME_NATIVE));
 }
 
+static bool visit_adapter(void *context, const struct flow *flow, const struct flow_point *point)
+{
+    struct survey *survey = context;
+    if (point->event == FLOW_JUMP_OUT || point->event == FLOW_RETURN)
+        guess(survey, flow__returning(flow));
+    if (point->event != FLOW_JUMP_INDIRECT)
+        return false;
+    // Only a compiled caller needs its sp, and it has been put in a register if the stack was changed on the way.
+    if (strstr(survey->blob->name, "adapters"))
+        conclude(survey, entering_interpreter(flow));
+    struct route route = flow__returning(flow);
+    conclude(survey, route);
+    route.sp = value__of(REGISTER_SP); // for an interpreted caller, where the adapter is yet to extend the stack
+    return conclude(survey, route);
+}
+
 static bool visit_method(void *context, const struct flow *flow, const struct flow_point *point)
 {
     struct survey *survey = context;
@@ -154,7 +170,7 @@ static bool describe_method(struct survey *survey, bool interrupted, const struc
         return conclude(survey, route_returning());
     }
     if (!blob->frame_bytes) {
-        conclude(survey, route_returning());
+search(survey, blob->code, blob->code_end, visit_adapter);
     } else if (!compiled || survey->pc < blob->handlers || blob->handlers < blob->code) {
         bool sure = search(survey, blob->code, blob->code_end, visit_method);
         struct route whole = route_framed(blob->frame_bytes);
@@ -177,22 +193,6 @@ static bool describe_method(struct survey *survey, bool interrupted, const struc
     draft->frames.items[0] = draft->frames.items[draft->frames.count - 1];
     draft->frames.count = 1;
     return true;
-}
-
-static bool visit_adapter(void *context, const struct flow *flow, const struct flow_point *point)
-{
-    struct survey *survey = context;
-    if (point->event == FLOW_JUMP_OUT || point->event == FLOW_RETURN)
-        guess(survey, flow__returning(flow));
-    if (point->event != FLOW_JUMP_INDIRECT)
-        return false;
-    // Only a compiled caller needs its sp, and it has been put in a register if the stack was changed on the way.
-    if (strstr(survey->blob->name, "adapters"))
-        conclude(survey, entering_interpreter(flow));
-    struct route route = flow__returning(flow);
-    conclude(survey, route);
-    route.sp = value__of(REGISTER_SP); // for an interpreted caller, where the adapter is yet to extend the stack
-    return conclude(survey, route);
 }
 
 // A stub that jumps to an exception handler has left the caller's frame on top of the stack.

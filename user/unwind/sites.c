@@ -124,7 +124,7 @@ static void plan_without_rule(const struct site_sources *sources, const struct m
         site_draft__add_route(draft, route_by_frame_pointer());
 }
 
-static bool starts_threads(const struct mapping *mapping)
+bool mapping__starts_threads(const struct mapping *mapping)
 {
     static const char *const libraries[] = { LIBRARY_JVM, "libjli.so", "libc.so", "libc-2", "libpthread", "ld-musl" };
     for (size_t i = 0; mapping->file && i < COUNT_OF(libraries); i++) {
@@ -172,7 +172,7 @@ static enum trouble describe_native(const struct site_sources *sources, uint64_t
     }
 
     array__push(&draft->frames, native.frame);
-    draft->site.flags |= starts_threads(mapping) ? SITE_THREAD_START : 0;
+    draft->site.flags |= mapping__starts_threads(mapping) ? SITE_THREAD_START : 0;
     draft->site.rule = native.rule;
     if (native.rule)
         draft->site.kind = SITE_RULE;

@@ -32,6 +32,9 @@ void sites__trim(struct sites *sites);
 // Drops all that is known of code that is not the JVM's.
 void sites__forget_native(struct sites *sites);
 
+// Whether it is of one of the libraries that are at the foot of every Java thread's stack.
+bool mapping__starts_threads(const struct mapping *mapping);
+
 enum trouble sites__make(struct sites *sites, uint64_t key, const struct moment *moment, bool last_chance,
                          struct site **found);
 

@@ -25,6 +25,7 @@ struct unwinder {
     enum jvm_state state;
     uint64_t changes_seen; // of the address space, plus 1, when it last had no JVM
     struct vmstructs structs;
+    bool has_libraries;
 };
 
 struct unwind_shared *unwind_shared__new(struct profile *profile, struct workers *loaders,
@@ -116,6 +117,22 @@ static void identify(struct unwinder *unwinder)
     sites__forget_native(&unwinder->sites);
 }
 
+// A sample that waits for a library may outlive its classes, so those that nearly every sample needs come first.
+static bool load_common_libraries(struct unwinder *unwinder)
+{
+    const struct target_view *target = unwinder->sites.sources.target;
+    size_t count;
+    const struct mapping *mappings = address_space__mappings(target->space, &count);
+    bool loaded = !kernel_symbols__loading(unwinder->shared->kernel);
+    for (const struct mapping *mapping = mappings; mapping < mappings + count; mapping++) {
+        struct native_site site;
+        if (mapping->kind == MAPPING_VDSO || mapping__starts_threads(mapping))
+            loaded &=
+                libraries__site(unwinder->shared->libraries, target, mapping, mapping->start, &site) != LOOKUP_LOADING;
+    }
+    return loaded;
+}
+
 bool unwinder__prepare(struct unwinder *unwinder)
 {
     const struct site_sources *sources = &unwinder->sites.sources;
@@ -125,9 +142,11 @@ bool unwinder__prepare(struct unwinder *unwinder)
         (unwinder->state == JVM_ABSENT && unwinder->changes_seen == address_space__changes(sources->target->space) + 1);
     if (!settled)
         identify(unwinder);
+    if (unwinder->state != JVM_ABSENT && !unwinder->has_libraries)
+        unwinder->has_libraries = load_common_libraries(unwinder);
     if (sources->jvm)
-        return jvm__start(sources->jvm);
-    return unwinder->state == JVM_ABSENT || unwinder->state == JVM_UNREADABLE;
+        return jvm__start(sources->jvm) && unwinder->has_libraries;
+    return unwinder->state == JVM_ABSENT || sources->foreign;
 }
 
 static void walk_one(struct unwinder *unwinder, struct walk *walk)
