@@ -177,9 +177,16 @@ int weft_resume(void *context)
     return resume(context);
 }
 
-// For kernels without that tracepoint. A thread that was preempted inside the kernel does not come back this way.
+// These two are for kernels without that tracepoint. Only a thread that a fully preemptible kernel stopped in kernel
+// code comes back by neither way.
 SEC("fexit/schedule")
 int weft_scheduled(void *context)
 {
     return resume(context);
+}
+
+SEC("fexit/__cond_resched")
+int BPF_PROG(weft_yielded, int did_yield)
+{
+    return did_yield ? resume(ctx) : 0;
 }

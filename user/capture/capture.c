@@ -223,9 +223,9 @@ int capture__start(struct capture *capture, struct error *error)
 
     // Whatever takes a wait's snapshot is in place before any wait can end.
     const struct bpf_program *hooks[] = {
-        capture->programs->progs.weft_resume,     capture->programs->progs.weft_scheduled,
-        capture->programs->progs.weft_switch,     capture->programs->progs.weft_waking,
-        capture->programs->progs.weft_new_thread,
+        capture->programs->progs.weft_resume,  capture->programs->progs.weft_scheduled,
+        capture->programs->progs.weft_yielded, capture->programs->progs.weft_switch,
+        capture->programs->progs.weft_waking,  capture->programs->progs.weft_new_thread,
     };
     for (size_t i = 0; i < COUNT_OF(hooks); i++) {
         struct bpf_link *link;

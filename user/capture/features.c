@@ -6,6 +6,7 @@
 #include <linux/capability.h>
 #include <linux/mount.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -16,6 +17,19 @@
 #include "host/procfs.h"
 
 #define VERSION(major, minor, patch) ((major) * 1000000L + (minor) * 1000L + (patch))
+
+__attribute__((format(printf, 2, 0))) static int forward_libbpf(enum libbpf_print_level level, const char *format,
+                                                                va_list arguments)
+{
+    // Verbatim, because a verifier's log is long and of many lines.
+    return level == LIBBPF_WARN && log_enabled(LOG_LEVEL_DEBUG) ? vfprintf(stderr, format, arguments) : 0;
+}
+
+// libbpf complains on stderr of whatever is probed for and missing.
+__attribute__((constructor)) static void quieten_libbpf(void)
+{
+    libbpf_set_print(forward_libbpf);
+}
 
 static int check_privilege(struct error *error)
 {

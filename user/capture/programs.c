@@ -1,20 +1,12 @@
 #include "capture/programs.h"
 
 #include <bpf/bpf.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "capture/features.h"
 
 #define CPUS_PER_RING 32
 #define TARGETS_MOST 16384
-
-__attribute__((format(printf, 2, 0))) static int forward_libbpf(enum libbpf_print_level level, const char *format,
-                                                                va_list arguments)
-{
-    // Verbatim, because a verifier's log is long and of many lines.
-    return level == LIBBPF_WARN && log_enabled(LOG_LEVEL_DEBUG) ? vfprintf(stderr, format, arguments) : 0;
-}
 
 static size_t power_of_two_from(size_t least)
 {
@@ -62,6 +54,9 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     bpf_program__set_autoload(programs->progs.weft_sleepers, waits);
     bpf_program__set_autoload(programs->progs.weft_resume, by_tracepoint);
     bpf_program__set_autoload(programs->progs.weft_scheduled, waits && !by_tracepoint);
+    bpf_program__set_autoload(programs->progs.weft_yielded,
+                              waits && !by_tracepoint &&
+                                  libbpf_find_vmlinux_btf_id("__cond_resched", BPF_TRACE_FEXIT) > 0);
 
     programs->rodata->stack_most = sampling->stack_bytes;
     programs->rodata->off_cpu_enabled = sampling->off_cpu;
@@ -105,7 +100,6 @@ static int load(struct programs *programs, const struct rings *rings, uint32_t r
 int programs_load(const struct sampling *sampling, const struct named_event *events, int poller,
                   struct programs **programs, struct rings **rings, struct error *error)
 {
-    libbpf_set_print(forward_libbpf);
     int cpus = libbpf_num_possible_cpus();
     *programs = cpus > 0 ? programs__open() : NULL;
     if (!*programs)

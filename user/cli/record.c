@@ -29,7 +29,8 @@ struct run {
     int scratch;                         // the recording, when the output is a report of it
     struct recorder *recorder;
     int signals;
-    int owed_signal; // was meant for the command too, and has not reached it
+    uint64_t steps_since_exit; // of the command
+    int owed_signal;           // was meant for the command too, and has not reached it
 };
 
 static int find_processes(struct run *run, struct error *error)
@@ -154,14 +155,15 @@ static void announce(const struct run *run)
     buffer__free(&what);
 }
 
-static bool targets_are_gone(struct run *run, bool *told)
+static bool targets_are_gone(struct run *run)
 {
     int status;
     bool command_exited = run->child && child__exited(run->child, &status);
     if (run->selection)
         return command_exited;
     uint64_t left = recorder__tally(run->recorder)->processes_now;
-    if (command_exited && left && !*told && (*told = true))
+    // The recorder may learn of an exit a step later, and a pipeline's last processes may still be on their way out.
+    if (command_exited && left && ++run->steps_since_exit == 20)
         log_info("the command has exited, but not all its children; recording them until they do, or Ctrl-C");
     return left == 0;
 }
@@ -169,11 +171,10 @@ static bool targets_are_gone(struct run *run, bool *told)
 static int record(struct run *run, uint64_t start_ns, struct error *error)
 {
     uint64_t limit_ns = run->options.duration_ns, progress_due_ns = 0;
-    bool told = false;
     for (;;) {
         int failure = recorder__step(run->recorder, run->signals, error);
         uint64_t elapsed_ns = clock_now_ns() - start_ns;
-        if (failure || read_signals(run) || (limit_ns && elapsed_ns >= limit_ns) || targets_are_gone(run, &told))
+        if (failure || read_signals(run) || (limit_ns && elapsed_ns >= limit_ns) || targets_are_gone(run))
             return failure;
         // A command has the terminal for its own output.
         if (!run->child && elapsed_ns >= progress_due_ns) {

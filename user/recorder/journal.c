@@ -25,7 +25,7 @@ struct journal {
     uint64_t chunk_ns, chunk_bytes;
     uint64_t chunk_start_ns;
     size_t cut_bytes, queued_bytes; // of the open chunk that were cut; of any chunk that are with the worker
-    uint64_t dropped;
+    uint64_t dropped, flushes_lost;
     bool chunk_lost;
 
     struct jfr_destination *destination; // while pieces are queued, the worker alone uses it
@@ -185,6 +185,7 @@ static void delivered(void *argument)
         journal->error = delivery->error;
     } else if (delivery->result == JFR_CHUNK_LOST) {
         journal->chunk_lost = true;
+        journal->flushes_lost++;
     } else {
         journal->tally->bytes += delivery->size;
     }
@@ -216,6 +217,7 @@ void journal__cut(struct journal *journal, uint64_t now_ns, enum jfr_cut cut)
     journal->chunk_start_ns = now_ns;
     array__each (setting, &journal->settings)
         emit_setting(journal, setting);
-    journal__lose(journal, "chunks cut short: the destination could not take them", journal->chunk_lost);
+    journal__lose(journal, "flushes dropped: the repository had no room", journal->flushes_lost);
+    journal->flushes_lost = 0;
     journal->chunk_lost = false;
 }

@@ -1,0 +1,87 @@
+"""weft and its peers behind one face: each is a context manager that profiles a running JVM, and yields a Run."""
+
+import contextlib
+import signal
+import subprocess
+import time
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.building import built, native
+from harness.running import read_until, recording, started
+from harness.tools import jar, jdk_tool
+
+
+@dataclass
+class Run:
+    output: Path | None = None
+    collector: int | None = None  # the pid of a process that does part of the work outside the JVM
+
+
+def cpu_ns(*pids):
+    """The CPU time of processes so far, with that of threads that have ended."""
+    return sum(time.clock_gettime_ns(~pid << 3 | 2) for pid in pids if pid)
+
+
+def jcmd(pid, *words):
+    subprocess.run([jdk_tool("jcmd"), "-J-Xshare:auto", str(pid), *map(str, words)], check=True, capture_output=True)
+
+
+def async_profiler_library():
+    def extract(folder):
+        with zipfile.ZipFile(jar("async-profiler")) as archive:
+            archive.extract("linux-x64/libasyncProfiler.so", folder)
+
+    return built("async-profiler", [jar("async-profiler")], extract) / "linux-x64" / "libasyncProfiler.so"
+
+
+@contextlib.contextmanager
+def nothing(pid, folder, hz):
+    yield Run()
+
+
+@contextlib.contextmanager
+def empty_program(pid, folder, hz):
+    with started(native("empty_sampler", "empty_sampler.c", flags=["-lbpf"]), hz, ready="sampling"):
+        yield Run()
+
+
+@contextlib.contextmanager
+def weft(pid, folder, hz, flags=()):
+    output = folder / "weft.jfr"
+    with recording("-p", pid, "-F", hz, *flags, "-o", output) as process:
+        yield Run(output, process.pid)
+
+
+@contextlib.contextmanager
+def async_profiler(pid, folder, hz, options=()):
+    output = folder / "async-profiler.jfr"
+    cpu = [f"event=cpu,interval={10**9 // hz}"] if hz else []
+    jcmd(
+        pid, "JVMTI.agent_load", async_profiler_library(), f'"{",".join(["start", *cpu, *options])},jfr,file={output}"'
+    )
+    yield Run(output)
+    jcmd(pid, "JVMTI.agent_load", async_profiler_library(), "stop")
+
+
+@contextlib.contextmanager
+def jdk_recorder(pid, folder, hz):
+    """With its CPU samples alone, at the nearest whole number of milliseconds."""
+    output = folder / "jdk.jfr"
+    settings = ["+jdk.ExecutionSample#enabled=true", f"+jdk.ExecutionSample#period={max(1, round(1000 / hz))}ms"]
+    jcmd(pid, "JFR.start", "name=bench", "settings=none", *settings)
+    yield Run(output)
+    jcmd(pid, "JFR.stop", "name=bench", f"filename={output}")
+
+
+@contextlib.contextmanager
+def perf(pid, folder, hz):
+    """Copies stacks, as it must for code without frame pointers, and neither unwinds nor names them."""
+    output = folder / "perf.data"
+    command = ["perf", "record", "-e", "cpu-clock", "-F", hz, "--call-graph=dwarf", "--no-buildid", "-p", pid]
+    with started(*command, "-o", output, "--delay=1", stderr=subprocess.PIPE) as process:
+        read_until(process.stderr, "Events enabled")
+        yield Run(output, process.pid)
+        process.send_signal(signal.SIGINT)
+        process.communicate()
