@@ -71,7 +71,8 @@ static uint64_t number_from(const char *command)
 {
     char line[64] = "";
     FILE *output = popen(command, "r");
-    assert_true(output && fgets(line, sizeof(line), output));
+    if (!output || !fgets(line, sizeof(line), output))
+        abort();
     pclose(output);
     return strtoull(line, NULL, 16);
 }
@@ -103,7 +104,8 @@ static bool finds_debug_file(struct scene *scene)
 {
     SCOPED_FD real = dup(STDERR_FILENO);
     SCOPED_FD log = openat(scene->target.root, "log", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    assert_true(real >= 0 && log >= 0);
+    if (real < 0 || log < 0)
+        abort();
     map_library(scene);
     dup2(log, STDERR_FILENO);
     bool named = strcmp(name_in(scene, "hidden_work", 1), "hidden_work") == 0;

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,7 +34,7 @@ struct run {
     struct native_kit kit;
     struct target *target;
     struct map threads, sites, visits;
-    size_t checked, broken, wrong;
+    size_t checked, broken, broken_waits, wrong;
     struct buffer names; // of all frames met, each between bars
 };
 
@@ -64,7 +65,8 @@ static bool agrees(const struct cursor *found, const struct cursor *truth)
     return found->interrupted == truth->interrupted;
 }
 
-static void check(struct run *run, const struct thread_state *thread, struct cursor cursor)
+// A thread that is in a system call is looked up by that instruction, as if it were a call.
+static void check(struct run *run, const struct thread_state *thread, struct cursor cursor, bool in_syscall)
 {
     static uint8_t bytes[STACK_BYTES];
     struct stack_bytes stack = { .address = cursor.registers[REGISTER_SP] - RED_ZONE_BYTES, .bytes = bytes };
@@ -77,7 +79,8 @@ static void check(struct run *run, const struct thread_state *thread, struct cur
     run->checked++;
     for (size_t depth = thread->depth;; depth--) {
         uint64_t pc = cursor.registers[REGISTER_PC];
-        const struct native_site *site = site_at(run, pc - !cursor.interrupted);
+        const struct native_site *site =
+            site_at(run, pc - (!cursor.interrupted || (in_syscall && depth == thread->depth)));
         enum step step = site->rule ? rule__step(site->rule, &cursor, &stack) : STEP_BAD_RULE;
         if (step == STEP_ROOT && depth == 0)
             return;
@@ -85,6 +88,10 @@ static void check(struct run *run, const struct thread_state *thread, struct cur
             continue;
         bool wrong = step == STEP_ROOT || step == STEP_CALLER;
         *(wrong ? &run->wrong : &run->broken) += 1;
+        if (in_syscall)
+            print_message("no stack in the system call before %s+%#lx\n", native_site__name(*site),
+                          pc - site->function);
+        run->broken_waits += in_syscall;
         if (wrong)
             print_message("wrong caller for %s+%#lx\n", native_site__name(*site), pc - site->function);
         return;
@@ -121,13 +128,16 @@ static void on_step(struct run *run, pid_t tid, struct thread_state *thread)
         if (thread->signalled || (pushed - last_pc - 1 < CALL_MOST_BYTES && pushed != now.rip))
             note_call(thread, now.rsp, caller);
     }
+    bool in_syscall = !thread->signalled && (int64_t)now.orig_rax >= 0 && now.orig_rax != SYS_execve;
     thread->signalled = false;
     thread->last = cursor;
 
     uint64_t visits = map__number(&run->visits, now.rip) + 1;
     map__put_number(&run->visits, now.rip, visits);
     if (visits <= ALWAYS_CHECKED_VISITS)
-        check(run, thread, cursor);
+        check(run, thread, cursor, false);
+    if (in_syscall)
+        check(run, thread, cursor, true);
 }
 
 static void step_to_exit(struct run *run, pid_t pid)
@@ -179,6 +189,7 @@ static void step_through(const char *variant, size_t broken_per_mille, const cha
             fail_msg("no frame was named %s", *names);
     }
     assert_int_equal(run.wrong, 0);
+    assert_int_equal(run.broken_waits, 0);
     assert_in_range(run.broken, 0, run.checked * broken_per_mille / 1000);
 
     target__free(run.target);

@@ -96,10 +96,11 @@ static bool examine_java(const struct patient *patient, const struct mapping *li
         doctor_finding(VERDICT_YES, JAVA_FRAMES, "HotSpot %s", jvm.version);
         examine_inlining(&jvm);
     } else if (jvm.state == JVM_UNREADABLE) {
-        doctor_finding(VERDICT_NO, JAVA_FRAMES, "%s; %s", jvm.obstacle,
-                       libjvm->file->fd < 0 ? "run weft as root"
-                                            : "stacks still get their native and kernel frames, and Java frames take "
-                                              "HotSpot's usual server VM");
+        doctor_finding(
+            VERDICT_NO, JAVA_FRAMES, "%s; %s", jvm.obstacle,
+            libjvm->file->fd < 0
+                ? "run weft as root"
+                : "stacks still get their native and kernel frames, and for Java frames try --java-stacks=agent");
     } else {
         doctor_finding(VERDICT_UNKNOWN, JAVA_FRAMES,
                        "it has loaded libjvm.so but has not started Java; ask again once it has");

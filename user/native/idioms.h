@@ -18,7 +18,7 @@ bool idiom_jumps_out(const struct extent *code, uint64_t previous, uint64_t jump
 // Where the code leads if it is nothing but a direct jump.
 uint64_t idiom_jump_target(const struct extent *code, uint64_t address);
 
-// The instruction that starts at `address`, or the call whose last byte that is. `function` may be 0.
+// The instruction that starts at `address`, or the call or system call whose last byte that is. `function` may be 0.
 uint64_t idiom_instruction_at(const struct extent *code, uint64_t function, uint64_t address);
 // The last address up to `address` that the code around it calls, or takes a pointer to.
 uint64_t idiom_nearest_callee(const struct extent *code, uint64_t address);

@@ -54,12 +54,12 @@ static bool draft_clone(const struct extent *code, uint64_t address, struct rule
     static const char glibc[] = "\x0f\x05\x48\x85\xc0\x7c" ANY "\x74" ANY "\xc3\x31\xed";
     const uint64_t musl_child = 6, musl_end = 21, glibc_return = 9;
 
-    uint64_t start = find_pattern(code, address - (musl_end - 1), address - 2, PATTERN(musl));
+    uint64_t start = find_pattern(code, address - (musl_end - 1), address - 1, PATTERN(musl));
     if (start && address - start >= musl_child) {
         rule_draft__root(draft);
         return true;
     }
-    if (!start && !find_pattern(code, address - (glibc_return - 1), address - 2, PATTERN(glibc)))
+    if (!start && !find_pattern(code, address - (glibc_return - 1), address - 1, PATTERN(glibc)))
         return false;
     rule_draft__start_called(draft, REGISTER_SP, CALL_PUSHES_BYTES);
     draft->rule.flags = RULE_ROOT_IN_CHILD;
@@ -152,7 +152,8 @@ uint64_t idiom_instruction_at(const struct extent *code, uint64_t function, uint
     start_sweep(&sweep, code, MAX(function, back_from(code, address, RUN_UP_BYTES)),
                 RUN_UP_BYTES + ZYDIS_MAX_INSTRUCTION_LENGTH);
     while (advance(&sweep) && sweep.address <= address) {
-        if (sweep.address == address || (sweep.next == address + 1 && sweep.mnemonic == ZYDIS_MNEMONIC_CALL))
+        bool is_call = sweep.mnemonic == ZYDIS_MNEMONIC_CALL || sweep.mnemonic == ZYDIS_MNEMONIC_SYSCALL;
+        if (sweep.address == address || (sweep.next == address + 1 && is_call))
             return sweep.address;
     }
     return 0;

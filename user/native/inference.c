@@ -127,7 +127,11 @@ static bool draft_at_return(const struct search *search, const struct flow *flow
 // What was in the registers on entry is the caller's, and has been saved next to the return address if at all.
 static bool draft_from_entry(const struct flow *flow, struct rule_draft *draft)
 {
-    int base = is_sum(flow__register(flow, REGISTER_SP), REGISTER_SP) ? REGISTER_SP : REGISTER_FP;
+    // Code with a frame pointer is free to push in a loop, as V8's interpreter does.
+    struct value frame = value__plus(value__of(REGISTER_SP), CALL_PUSHES_BYTES - FRAME_RECORD_BYTES);
+    struct value fp = flow__register(flow, REGISTER_FP);
+    int base = value__equal(&fp, &frame) || !is_sum(flow__register(flow, REGISTER_SP), REGISTER_SP) ? REGISTER_FP
+                                                                                                    : REGISTER_SP;
     struct value now = flow__register(flow, base);
     if (!is_sum(now, REGISTER_SP) || now.add > 0 || now.add < INT32_MIN / 2)
         return false;

@@ -219,10 +219,9 @@ static const struct frame *unnamed_frame(struct libraries *libraries, const char
     return profile__native_frame(libraries->profile, library, name, FRAME_NATIVE);
 }
 
-static enum lookup generated_site(struct libraries *libraries, const struct target_view *target, uint64_t address,
-                                  struct native_site *site)
+static enum lookup generated_site(struct libraries *libraries, struct account *account,
+                                  const struct target_view *target, uint64_t address, struct native_site *site)
 {
-    struct account *account = account_of(libraries, target);
     if (!account->perf_map)
         account->perf_map = perf_map__new(libraries->loaders, &libraries->allowance);
     struct perf_map *map = account->perf_map;
@@ -253,21 +252,21 @@ static void name_vdso_body(const struct library *vdso, struct code_facts *facts)
 enum lookup libraries__site(struct libraries *libraries, const struct target_view *target,
                             const struct mapping *mapping, uint64_t address, struct native_site *site)
 {
+    struct account *account = account_of(libraries, target);
     const struct mapped_file *file = file_of(libraries, mapping);
     if (!file)
-        return generated_site(libraries, target, address, site);
+        return generated_site(libraries, account, target, address, site);
 
     const char *library = text_base_name(file->path);
     struct contents *contents = NULL;
     uint64_t bias = 0;
-    struct account *account = account_of(libraries, target);
     uint64_t start_ns = clock_now_ns();
     bool has_credit = account->paid_up_ns < start_ns + LOOKUP_CREDIT_NS;
     enum lookup lookup = has_credit ? locate(libraries, target, mapping, &contents, &bias) : LOOKUP_LOADING;
     if (lookup != LOOKUP_FOUND) {
         // Some runtimes generate code into a file that they map twice, so that no page is both written and run.
         bool may_be_generated = lookup == LOOKUP_ABSENT && file->fd >= 0;
-        if (may_be_generated && (lookup = generated_site(libraries, target, address, site)) == LOOKUP_FOUND)
+        if (may_be_generated && (lookup = generated_site(libraries, account, target, address, site)) == LOOKUP_FOUND)
             return lookup;
         *site = (struct native_site){
             .frame = unnamed_frame(libraries, library, address - mapping->start + mapping->offset),
