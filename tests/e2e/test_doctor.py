@@ -11,7 +11,7 @@ import pytest
 
 from harness.building import java_classes
 from harness.running import started, weft
-from harness.tools import JDK_VERSIONS, WEFT, java
+from harness.tools import JDK_VERSIONS, ROOT, WEFT, java
 
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 AGENT = "--alloc, --live and --lock"
@@ -98,3 +98,12 @@ def test_without_privilege():
     assert of_own["Java frames"][0] == ("yes" if of_own["access"][0] == "yes" else "unknown")
     assert of_own[AGENT][0] == "yes"
     assert of_roots["access"][0] == "no" and "as root" in of_roots["access"][1] and "Java frames" not in of_roots
+
+
+def test_the_manual_quotes_messages_as_they_are():
+    source = "".join(path.read_text() for path in sorted((ROOT / "user").glob("*/*.[ch]")))
+    source = re.sub(r'"[\s\\]+"', "", source).replace('MARKER_BROKEN("', "[broken: ").replace('")', "]")
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "troubleshooting.md").read_text(), re.MULTILINE)
+    quoted = [text for row in rows for text in re.findall("`(.*?)`", row)]
+    assert len(quoted) > 50
+    assert [text for text in quoted if text not in source] == []
