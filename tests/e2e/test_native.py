@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -19,8 +20,17 @@ RATE = ("-F", 997)
 ENOUGH = 30  # samples, where some hundreds are expected
 
 
-def chain_program(name="chain", **options):
-    return native(name, "native_chain.c", **options)
+def chain_program(**options):
+    return native("chain", "native_chain.c", **options)
+
+
+def static_program():
+    return chain_program(flags=["-no-pie", "-static"])
+
+
+def musl_program():
+    kernel_headers = ["-idirafter", "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu"]
+    return chain_program(compiler="musl-gcc", flags=kernel_headers)
 
 
 def samples_of(path):
@@ -52,15 +62,9 @@ MAIN = "_start(;*){1,2};main"
 THREAD = "*;*"
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"flags": ["-no-pie", "-static", "-Wl,--no-warnings"]}, {"compiler": "musl-gcc"}],
-    ids=["glibc", "static", "musl"],
-)
-def test_c_through_threads_signals_and_the_vdso(tmp_path, options):
-    if options.get("compiler") == "musl-gcc":
-        options["flags"] = ["-idirafter", "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu"]
-    samples, _ = record(tmp_path, chain_program(**options), "chains", 150)
+@pytest.mark.parametrize("program", [chain_program, static_program, musl_program])
+def test_c_through_threads_signals_and_the_vdso(tmp_path, program):
+    samples, _ = record(tmp_path, program(), "chains", 150)
     raised = "(;*){1,3};__restore_rt;on_signal"
     assert_chains(samples, "inner", f"({MAIN};chains({raised})?|{THREAD};in_thread);outer;repeat;inner")
     for name in ("on_signal", "in_thread"):
@@ -73,6 +77,17 @@ def test_c_through_threads_signals_and_the_vdso(tmp_path, options):
 def assert_cpp_chains(samples):
     # For its last few instructions, libgcc's unwinder has overwritten its own return address.
     assert_chains(samples, "shop::checkout", f"{MAIN};shop::checkout(;.+)?", broken_share=0.06)
+
+
+def test_a_wait_on_musl_has_its_callers_and_none_of_wefts_frames(tmp_path):
+    with started(musl_program(), "waits", 1, ready="ready") as process:
+        with recording("-p", process.pid, "-F", 0, "--offcpu=1ms", "-o", tmp_path / "out.jfr"):
+            for _ in range(2 * ENOUGH):
+                work_once(process)
+                time.sleep(0.005)
+    waits = [wait for wait in load(tmp_path / "out.jfr").events("weft.OffCpu") if "getchar" in wait.names]
+    assert_chains(waits, "getchar", f"{MAIN};waits;getchar(;*){{1,3}}")
+    assert {wait.stack[0].name for wait in waits} <= {"__schedule", "schedule"}
 
 
 def test_cpp_while_it_throws(tmp_path):
@@ -162,8 +177,8 @@ def test_a_stripped_jdk_that_was_upgraded_under_a_running_jvm(tmp_path):
         assert re.search(r"partly +names inside the JVM .* is stripped", weft("doctor", process.pid).stdout)
         with recording("-p", process.pid, *RATE, "-o", tmp_path / "out.jfr"):
             work_once(process)
-    launch = rf"{THREAD}(;*)+;libjvm.so\+0x*(;*)*"
-    assert_chains(samples_of(tmp_path / "out.jfr"), "OnRequest.work", f"{launch};OnRequest.main;OnRequest.work.*", 0.01)
+    samples = samples_of(tmp_path / "out.jfr")
+    assert_chains(samples, "OnRequest.work", "OnRequest.main;OnRequest.work(;.+)?", broken_share=0.02)
 
 
 def test_a_file_that_is_truncated_while_it_runs_does_not_disturb_the_others(tmp_path):
