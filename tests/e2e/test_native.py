@@ -80,13 +80,15 @@ def assert_cpp_chains(samples):
 
 
 def test_a_wait_on_musl_has_its_callers_and_none_of_wefts_frames(tmp_path):
-    with started(musl_program(), "waits", 1, ready="ready") as process:
-        with recording("-p", process.pid, "-F", 0, "--offcpu=1ms", "-o", tmp_path / "out.jfr"):
-            for _ in range(2 * ENOUGH):
-                work_once(process)
-                time.sleep(0.005)
-    waits = [wait for wait in load(tmp_path / "out.jfr").events("weft.OffCpu") if "getchar" in wait.names]
-    assert_chains(waits, "getchar", f"{MAIN};waits;getchar(;*){{1,3}}")
+    with (
+        started(musl_program(), "waits", 1, ready="ready") as process,
+        recording("-p", process.pid, "-F", 0, "--offcpu=1ms", "-o", tmp_path / "out.jfr"),
+    ):
+        for _ in range(4 * ENOUGH):
+            work_once(process)
+            time.sleep(0.005)
+    waits = [wait for wait in load(tmp_path / "out.jfr").events("weft.OffCpu") if "ksys_read" in wait.names]
+    assert_chains(waits, "waits", f"{MAIN};waits(;*){{2,3}}")
     assert {wait.stack[0].name for wait in waits} <= {"__schedule", "schedule"}
 
 
@@ -214,6 +216,13 @@ def test_bpf_programs_loaded_later_are_named_unless_they_are_wefts(tmp_path):
     assert min(tops["bpf_prog:first"], tops["bpf_prog:second"]) >= ENOUGH, tops
     assert not [name for sample in samples for name in sample.names if "weft_" in name]
     assert sum("__sys_bpf" in sample.names for sample in samples) >= 0.8 * len(samples)
+
+
+def test_bpf_programs_are_not_guessed_at_without_the_right_to_list_them(tmp_path):
+    limited = ("setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin")
+    samples, _ = record(tmp_path, chain_program(), "bpf", 300, "first", prefix=limited)
+    assert sum("runs_program" in sample.names for sample in samples) >= ENOUGH
+    assert {frame.name for sample in samples for frame in sample.stack if frame.type == "bpf"} <= {"[bpf program]"}
 
 
 def test_hidden_kernel_symbols_get_one_warning(tmp_path):

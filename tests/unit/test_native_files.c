@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "native/elf_file.h"
@@ -63,6 +64,8 @@ static void map_library(struct scene *scene)
     assert_true(fd >= 0);
     scene->library = (struct mapping){ .start = LOADED_AT,
                                        .end = LOADED_AT + MIB,
+                                       .since_ns = clock_now_ns(),
+                                       .until_ns = MAPPING_FOREVER,
                                        .kind = MAPPING_FILE,
                                        .file = mapped_files__add(scene->kit.files, identity, "/lib/a.so", fd) };
 }
@@ -241,7 +244,11 @@ TEST(a_file_may_be_deleted_rewritten_or_truncated)
     shell(scene, "rm lib/a.so");
     struct native_site before = site_in(scene, "exported_work", 0);
     assert_string_equal(native_site__name(before), "exported_work");
-    shell(scene, "cp ${S}0xbb22.so same");
+    shell(scene, "sleep 0.05 && cp ${S}0xbb22.so same"); // a file's times are coarse
+    scene->library.until_ns = clock_now_ns();
+    assert_true(is_unnamed(name_in(scene, "exported_work", 0)));
+    scene->library.since_ns = scene->library.until_ns;
+    scene->library.until_ns = MAPPING_FOREVER;
     assert_string_equal(name_in(scene, "hidden_work", 0), "hidden_work");
     shell(scene, "truncate -s 100 same");
     assert_true(is_unnamed(name_in(scene, "exported_work", 0)));

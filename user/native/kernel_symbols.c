@@ -16,6 +16,7 @@
 
 #define LIBRARY_BPF "bpf"
 #define UNKNOWN_CODE "[kernel]"
+#define UNKNOWN_PROGRAM "[bpf program]"
 #define KALLSYMS "/proc/kallsyms"
 #define HIDDEN                                                              \
     KALLSYMS " hides its addresses, so kernel frames show as " UNKNOWN_CODE \
@@ -35,7 +36,7 @@ struct kernel_symbols {
     struct bpf_programs programs;
     struct map frames; // held, by address
     uint64_t programs_checked_ns, modules_checked_ns, loaded_ns, reload_interval_ns;
-    bool working, met_unknown;
+    bool working, met_unknown, warned;
 
     // The worker's while it works.
     bool must_reload, reloaded;
@@ -94,11 +95,8 @@ static void take_loaded(void *argument)
     symbols->modules_checked_ns = clock_now_ns();
     if (!symbols->reloaded)
         return;
-    if (!symbols->loaded_ns) {
+    if (!symbols->loaded_ns)
         symbols->programs = symbols->first_programs;
-        if (!symbols->fresh)
-            log_warning(HIDDEN);
-    }
     if (symbols->fresh) {
         kallsyms__free(symbols->table);
         symbols->table = symbols->fresh;
@@ -190,16 +188,21 @@ static uint64_t look_up(struct kernel_symbols *symbols, uint64_t address)
             forget_frames(symbols);
         symbol.name = bpf_programs__find(&symbols->programs, address);
     }
-    if (!symbol.name && !kallsyms__find(symbols->table, address, &symbol)) {
+    bool is_listed = symbol.name;
+    if (!is_listed && !kallsyms__find(symbols->table, address, &symbol)) {
         symbol = (struct kernel_symbol){ .name = UNKNOWN_CODE };
         symbols->met_unknown = true;
     }
+    // Programs lie back to back, so the one that kallsyms has before an address need not be the one that is there.
+    enum role role = role_of(symbol.name);
+    if (!is_listed && symbol.module && text_starts_with(symbol.name, "bpf_prog_"))
+        symbol.name = UNKNOWN_PROGRAM;
     const struct frame *frame = profile__native_frame(symbols->profile, symbol.module ? symbol.module : LIBRARY_KERNEL,
                                                       symbol.name, FRAME_KERNEL);
     if (symbols->frames.count >= CACHED_MOST)
         forget_frames(symbols);
     profile_hold(frame);
-    uint64_t entry = (uintptr_t)frame | role_of(symbol.name);
+    uint64_t entry = (uintptr_t)frame | role;
     map__put_number(&symbols->frames, address, entry);
     return entry;
 }
@@ -213,10 +216,12 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addr
             break;
         }
     }
-    if (!symbols->table) {
-        if (depth)
-            frames[0] = profile__native_frame(symbols->profile, LIBRARY_KERNEL, UNKNOWN_CODE, FRAME_KERNEL);
-        return depth > 0;
+    if (depth && !symbols->table) {
+        if (symbols->loaded_ns && !symbols->warned)
+            log_warning(HIDDEN);
+        symbols->warned = symbols->loaded_ns;
+        frames[0] = profile__native_frame(symbols->profile, LIBRARY_KERNEL, UNKNOWN_CODE, FRAME_KERNEL);
+        return 1;
     }
 
     // What weft's program called goes with it, but an interrupt that came meanwhile stays.

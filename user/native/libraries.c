@@ -21,11 +21,13 @@
 #define LIBRARY_GENERATED "perf-map"
 #define LOOKUP_SHARE 4 // one part in so many of the time may go to one target's look-ups, once its credit is spent
 #define LOOKUP_CREDIT_NS (8 * SECOND)
+#define SAMPLE_AGE_MOST_NS (2 * SECOND)
 #define RELOAD_INTERVAL_NS (200 * MILLISECOND)
 
 struct libraries {
     struct profile *profile;
     struct workers *loaders;
+    uint64_t started_ns;
     struct mapped_file vdso;
     struct inference *inference;
     struct map accounts; // by target
@@ -193,6 +195,7 @@ struct libraries *libraries__new(struct profile *profile, struct workers *loader
     struct libraries *libraries = mem_new(struct libraries);
     libraries->profile = profile;
     libraries->loaders = loaders;
+    libraries->started_ns = clock_now_ns();
     libraries->inference = inference__new();
     libraries->vdso = (struct mapped_file){ .path = LIBRARY_VDSO, .fd = copy_vdso() };
     return libraries;
@@ -238,6 +241,15 @@ static enum lookup generated_site(struct libraries *libraries, struct account *a
     return perf_map__loading(map) ? LOOKUP_LOADING : LOOKUP_ABSENT;
 }
 
+// Whether a sample in this mapping may have been taken before the file got its present contents. One that was taken
+// afterwards ran those, whenever the file was mapped.
+static bool may_predate(const struct contents *contents, const struct mapping *mapping, uint64_t now_ns)
+{
+    uint64_t written_ns = contents->version.seconds * SECOND + contents->version.nanoseconds - clock_epoch_offset_ns();
+    return mapping->kind == MAPPING_FILE && written_ns > MAX(mapping->since_ns, contents->libraries->started_ns) &&
+           written_ns <= now_ns && (mapping->until_ns != MAPPING_FOREVER || now_ns - written_ns < SAMPLE_AGE_MOST_NS);
+}
+
 // Some of the vDSO's exports only jump to a body that has no symbol.
 static void name_vdso_body(const struct library *vdso, struct code_facts *facts)
 {
@@ -263,7 +275,7 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
     uint64_t start_ns = clock_now_ns();
     bool has_credit = account->paid_up_ns < start_ns + LOOKUP_CREDIT_NS;
     enum lookup lookup = has_credit ? locate(libraries, target, mapping, &contents, &bias) : LOOKUP_LOADING;
-    if (lookup != LOOKUP_FOUND) {
+    if (lookup != LOOKUP_FOUND || may_predate(contents, mapping, start_ns)) {
         // Some runtimes generate code into a file that they map twice, so that no page is both written and run.
         bool may_be_generated = lookup == LOOKUP_ABSENT && file->fd >= 0;
         if (may_be_generated && (lookup = generated_site(libraries, account, target, address, site)) == LOOKUP_FOUND)
