@@ -116,7 +116,8 @@ def test_a_jvm_that_is_starting_is_waited_for(tmp_path):
 
 
 def test_a_program_that_only_maps_libjvm_is_not_signalled(tmp_path):
-    script = f"import ctypes, sys; ctypes.CDLL('{jdk_home(17)}/lib/server/libjvm.so'); print('ready', flush=True); sys.stdin.read()"
+    libjvm = jdk_home(17) / "lib/server/libjvm.so"
+    script = f"import ctypes, sys; ctypes.CDLL('{libjvm}'); print('ready', flush=True); sys.stdin.read()"
     with started("/usr/bin/python3", "-c", script, ready="ready") as process:
         assert (
             "no agent"
@@ -241,6 +242,7 @@ def container(public, *, tmp, user_namespace=False):
     """A JVM under runc, as user 1000 on a read-only root that has a JDK and libraries, and no shell."""
     root = public / "root"
     (root / "tmp").mkdir(parents=True)
+    (root / "tmp").chmod(0o1777)
     for name in "lib", "lib64":
         (root / name).symlink_to(f"usr/{name}")
     shared = [Path("/usr/lib"), Path("/usr/lib64"), Path("/etc/java-17-openjdk"), public / "classes"]

@@ -23,7 +23,7 @@ def own_arrays(recorded):
 @pytest.mark.parametrize("jdk", [17, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 21, 25))])
 def test_no_frame_has_another_class_s_name(tmp_path, jdk):
     with puppet(redefining_flag(), "-XX:+UseSerialGC", jdk=jdk) as jvm:
-        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=32k", "--live"):
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=8k", "--live"):
             jvm("Churn.pass", 1500, 25, 50)
         jvm.finish()
     samples = list(own_arrays(load(tmp_path / "r.jfr")))
@@ -33,7 +33,7 @@ def test_no_frame_has_another_class_s_name(tmp_path, jdk):
 
 def test_an_object_keeps_the_stack_of_a_class_unloaded_chunks_ago(tmp_path):
     path = tmp_path / "r.jfr"
-    with puppet() as jvm, agent_recording(jvm, path, "--alloc=16k", "--live", "--chunk=1s"):
+    with puppet() as jvm, agent_recording(jvm, path, "--alloc=1k", "--live", "--chunk=1s"):
         jvm("Churn.leaveOrphans", 100)
         wait_for(lambda: jvm("Churn.loadersAlive") == "0", "the loaders to go")
         wait_for(lambda: path.read_bytes().count(b"FLR\0") >= 5, "five chunks")
@@ -45,7 +45,7 @@ def test_an_object_keeps_the_stack_of_a_class_unloaded_chunks_ago(tmp_path):
 
 
 def test_lines_follow_a_redefinition(tmp_path):
-    with puppet(redefining_flag()) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=32k"):
+    with puppet(redefining_flag()) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=8k"):
         jvm("Churn.runStaying", 100)
         jvm("Churn.redefineStaying")
         jvm("Puppet.collect")
@@ -58,7 +58,7 @@ def test_lines_follow_a_redefinition(tmp_path):
 
 def test_a_faulty_jvmti_brings_neither_a_crash_nor_a_wrong_name(tmp_path):
     shim = native("libfaulty.so", "agent/faulty_jvmti.c")
-    flags = "--alloc=32k", "--live", "--live-gc", "--live-roots", "--lock=1ms"
+    flags = "--alloc=8k", "--live", "--live-gc", "--live-roots", "--lock=1ms"
     with puppet(f"-agentpath:{shim}={AGENT}", "-XX:+UseSerialGC") as jvm:
         jvm("Heap.bustle", 4)
         with agent_recording(jvm, tmp_path / "r.jfr", *flags):
@@ -91,7 +91,7 @@ def test_memory_levels_off_over_200000_classes(tmp_path, collector):
     flags = f"-XX:+Use{collector}GC", "-Xms128m", "-Xmx128m", "-XX:+AlwaysPreTouch", redefining_flag()
     sizes = []
     with puppet(*flags, jdk=25) as jvm:
-        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=128k", "--live", "--chunk=1s") as weft:
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=16k", "--live", "--chunk=1s") as weft:
             for _ in range(10):
                 jvm("Churn.pass", 20_000, 1000, 500)
                 time.sleep(0.5)

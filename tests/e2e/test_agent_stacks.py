@@ -23,7 +23,7 @@ def test_java_frames_are_joined_only_where_they_fit(tmp_path, flags):
             stacks[event.thread.name].append(event.stack)
 
     in_java = stacks["in Java"]
-    assert len(in_java) > 10 and {stack.names[-1] for stack in in_java} == {"Spin.inJava"}
+    assert len(in_java) > 10 and {stack.names[-1] for stack in in_java} <= {"Spin.inJava", "Spin.count"}
     assert {stack.names[1] for stack in in_java} == {"java/lang/Thread.run"} and in_java[0][0].line > 0
 
     joined = [stack for stack in stacks["in long calls"] if any(f.type.startswith("libz.") for f in stack)]

@@ -206,7 +206,10 @@ static bool status_allows(const struct candidate *candidate, bool to_signal, str
 static bool may_signal(const struct candidate *candidate, const struct jvm_facts *facts, struct attach_check *check)
 {
     SCOPED_FD tmp = open_inside(candidate, "/tmp", O_DIRECTORY);
-    if (tmp < 0 || has_mount_flag(tmp, ST_RDONLY))
+    struct stat status;
+    uid_t user = candidate->identity.user;
+    if (fstat(tmp, &status) != 0 || has_mount_flag(tmp, ST_RDONLY) ||
+        (user != 0 && user != status.st_uid && !(status.st_mode & (S_IWGRP | S_IWOTH))))
         return impossible(check, "give it a writable /tmp, or " AGENTPATH_REMEDY,
                           "it has no writable /tmp for its attach socket");
     if (facts->signals_reduced == YES || !facts->dispatcher)

@@ -18,6 +18,7 @@
 
 #define WAITING_MOST 4096
 #define PATIENCE SECOND
+#define CUT_EVIDENCE_BYTES (64 * KIB)
 
 // A stretch of the thread's stack, as it was in the sample.
 struct evidence {
@@ -78,9 +79,13 @@ static bool points_into_jvm(const struct late_stacks *late, const struct snapsho
 
 static struct evidence evidence_in(const struct late_stacks *late, const struct snapshot *snapshot)
 {
-    if (snapshot->flags & (SNAPSHOT_CUT | SNAPSHOT_HOLES) || snapshot->stack_size < RED_ZONE_BYTES)
+    // Zero's snapshots are all cut, by the stack that it sets aside for Java. But it has C frames for each Java call.
+    bool cut = snapshot->flags & SNAPSHOT_CUT;
+    if (snapshot->stack_size < (cut ? CUT_EVIDENCE_BYTES / 4 : RED_ZONE_BYTES))
         return (struct evidence){ 0 };
     size_t start = RED_ZONE_BYTES, end = snapshot->stack_size & ~7U;
+    if (cut && end > CUT_EVIDENCE_BYTES)
+        end = CUT_EVIDENCE_BYTES;
     while (start < end && !points_into_jvm(late, snapshot, start))
         start += 8;
     while (start < end && !points_into_jvm(late, snapshot, end - 8))

@@ -78,8 +78,8 @@ def agent_recording(jvm, path, *flags, until=AGENT_RUNS, prefix=()):
     """Records without BPF, unless `flags` has -F. The block is entered when weft has said `until`."""
     with recording("--verbose", "-F", 0, "-p", jvm.pid, "-o", path, *flags, prefix=prefix) as process:
         while until not in process.log:
+            assert "no agent" not in process.log, process.log
             process.log += read_until(process.stderr, "\n")
-            assert until != AGENT_RUNS or "no agent" not in process.log, process.log
         yield process
 
 

@@ -30,11 +30,11 @@ public class Churn {
 
         public Object call() {
             for (int i = 0; i < 4; i++) sink = own();
-            return new long[16 * 1024];
+            return new long[512];
         }
 
         static Object own() {
-            return new Passing000000[4096];
+            return new Passing000000[1024];
         }
     }
 

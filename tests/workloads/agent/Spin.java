@@ -4,8 +4,12 @@ import java.util.zip.Deflater;
 class Spin {
     static volatile long sink;
 
+    static void count() {
+        for (int i = 0; i < 1000; i++) sink++;
+    }
+
     static void inJava() {
-        while (true) sink++;
+        while (true) count(); // Zero reaches no safepoint in a loop without a call
     }
 
     static void deflate(byte[] input, byte[] output) {
