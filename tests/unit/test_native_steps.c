@@ -204,24 +204,24 @@ static void step_through(const char *variant, size_t broken_per_mille, const cha
 
 TEST(position_independent_with_lazy_binding)
 {
-    step_through("pie", 1,
+    step_through("pie", 0,
                  NAMES("|_start|", "|realigns|", "|qsort@plt|", "|__cxa_finalize@plt|", "|__restore_rt|",
                        "|clock_gettime|", "|malloc|"));
 }
 
 TEST(at_a_fixed_address_with_branch_tracking)
 {
-    step_through("fixed", 1, NAMES("|main|", "|qsort@plt|"));
+    step_through("fixed", 0, NAMES("|main|", "|qsort@plt|"));
 }
 
 TEST(static_without_the_linkers_index)
 {
-    step_through("static", 1, NAMES("|main|", "|strcmp@plt|", "|__restore_rt|"));
+    step_through("static", 0, NAMES("|main|", "|strcmp@plt|", "|__restore_rt|"));
 }
 
 TEST(with_a_compressed_debug_frame_alone)
 {
-    step_through("debug-frame", 1, NAMES("|realigns|"));
+    step_through("debug-frame", 0, NAMES("|realigns|"));
 }
 
 TEST(on_musl)

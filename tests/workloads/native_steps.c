@@ -43,6 +43,12 @@ SEPARATE static void realigns(size_t size)
     fills(alloca(size), size);
 }
 
+// As OpenSSL's assembly does: the frame is known by a scratch register that the callee leaves alone.
+void keeps_frame_in_rax(void);
+__asm__(".text\n.type keeps_frame_in_rax,@function\nkeeps_frame_in_rax: .cfi_startproc\n"
+        "mov %rsp, %rax\n.cfi_def_cfa_register rax\nand $-128, %rsp\ncall 1f\nmov %rax, %rsp\nret\n.cfi_endproc\n"
+        "1: .cfi_startproc\nret\n.cfi_endproc");
+
 static void handles(int number)
 {
     struct timespec now;
@@ -63,6 +69,7 @@ int main(void)
 {
     sorts_and_formats();
     realigns(100 + sink);
+    keeps_frame_in_rax();
     signal(SIGUSR1, handles);
     raise(SIGUSR1);
     pthread_t thread;

@@ -25,7 +25,10 @@ static enum step find_cfa(const struct rule *rule, struct expression_scope *scop
 {
     if (!rule->cfa.operation_count) {
         scope->cfa = scope->cursor->registers[rule->cfa.number] + rule->cfa.offset;
-        return cursor__knows(scope->cursor, rule->cfa.number) ? STEP_CALLER : STEP_NO_REGISTER;
+        // Assembly code, such as OpenSSL's AES-GCM, keeps it in a scratch register when it knows that its callees
+        // leave that alone. The cursor then still has the value.
+        bool known = cursor__knows(scope->cursor, rule->cfa.number) || SCRATCH_REGISTERS >> rule->cfa.number & 1;
+        return known ? STEP_CALLER : STEP_NO_REGISTER;
     }
     struct expression_result result = { 0 };
     enum step step = evaluate(rule, &rule->cfa, scope, &result);
