@@ -59,10 +59,13 @@ def async_profiler(pid, folder, hz, options=()):
     output = folder / "async-profiler.jfr"
     cpu = [f"event=cpu,interval={10**9 // hz}"] if hz else []
     jcmd(
-        pid, "JVMTI.agent_load", async_profiler_library(), f'"{",".join(["start", *cpu, *options])},jfr,file={output}"'
+        pid,
+        "JVMTI.agent_load",
+        async_profiler_library(),
+        f'"{",".join(["start", "quiet", *cpu, *options])},jfr,file={output}"',
     )
     yield Run(output)
-    jcmd(pid, "JVMTI.agent_load", async_profiler_library(), "stop")
+    jcmd(pid, "JVMTI.agent_load", async_profiler_library(), "stop,quiet")
 
 
 @contextlib.contextmanager

@@ -5,13 +5,6 @@
 #include "cli/commands.h"
 #include "version.h"
 
-#pragma weak record_main
-#pragma weak report_main
-#pragma weak diff_main
-#pragma weak doctor_main
-#pragma weak daemon_main
-#pragma weak dump_main
-
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
@@ -33,10 +26,8 @@ static void print_help(FILE *out)
           "  weft report weft.jfr -o weft.html        a flame graph\n\n"
           "Commands:\n",
           out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (commands[i].run)
-            fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
-    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
     fputs("\n'weft COMMAND --help' has the options of each; 'weft --version' names this build.\n", out);
 }
 
@@ -65,7 +56,7 @@ int main(int argc, char **argv)
     }
 
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (commands[i].run && strcmp(argv[1], commands[i].name) == 0) {
+        if (strcmp(argv[1], commands[i].name) == 0) {
             static char name[32];
             snprintf(name, sizeof(name), "weft %s", commands[i].name);
             argv[1] = name;

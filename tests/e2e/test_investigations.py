@@ -1,0 +1,49 @@
+"""Runs the commands of docs/investigations.md, and checks that they lead where the page says."""
+
+import re
+import shlex
+import tempfile
+
+from harness.building import java_classes
+from harness.running import started, weft
+from harness.tools import BUILD, ROOT, java
+from harness.waiting import cpu_limit
+
+SQLITE = ["/usr/share/java/sqlite-jdbc.jar", "/usr/share/java/slf4j-api.jar"]
+
+
+def service(name, *arguments):
+    classpath = ":".join(map(str, [java_classes(f"investigations/{name}.java"), *SQLITE]))
+    return started(java(), "-cp", classpath, name, *arguments, ready="ready")
+
+
+def follow(name, pid, folder):
+    """Returns what each `weft report` of that program's section printed."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "investigations.md").read_text(), re.DOTALL)
+    commands = [shlex.split(line) for block in blocks if f"{name.lower()}.jfr" in block for line in block.splitlines()]
+    outputs = [weft(*(pid if word == name else word for word in words[1:]), cwd=folder).stdout for words in commands]
+    return outputs[1:]
+
+
+def test_commits_that_stall_in_fsync(tmp_path):
+    # The usual temporary folder may be in memory.
+    with tempfile.TemporaryDirectory(dir=BUILD) as disk, service("Ledger", f"{disk}/ledger.db") as jvm:
+        waits, calls = follow("Ledger", jvm.pid, tmp_path)
+    assert re.search(rf"NativeDB\.step +\[disk in f(data)?sync {re.escape(disk)}/ledger\.db", waits)
+    assert "Ledger.book" in waits
+    assert "SQLiteConnection.commit" in calls and "Ledger.book:11" in calls
+
+
+def test_a_contended_lock_and_its_holder(tmp_path):
+    with service("Rates") as jvm:
+        (locks,) = follow("Rates", jvm.pid, tmp_path)
+    assert re.search(r"Rates\.lookUp:9 +\[park\] java\.util\.concurrent\.locks\.ReentrantLock", locks)
+    assert "held by refresher" in locks
+    assert "the holder was in Rates.download" in locks and "the holder was in Rates.recompute" in locks
+
+
+def test_a_jvm_that_is_throttled(tmp_path):
+    with cpu_limit(0.25) as members, service("Thumbnails") as jvm:
+        members.write_text(str(jvm.pid))
+        (waits,) = follow("Thumbnails", jvm.pid, tmp_path)
+    assert re.search(r"Thumbnails\.scale:\d+ +\[throttled\]", waits)
