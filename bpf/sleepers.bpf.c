@@ -13,6 +13,12 @@ static __always_inline __u64 switches(struct task_struct *task)
     return *(volatile unsigned long *)&task->nvcsw + *(volatile unsigned long *)&task->nivcsw;
 }
 
+// An int on older kernels and a byte on newer ones.
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
 static __always_inline bool is_throttled(struct task_struct *task)
 {
     if (!bpf_core_field_exists(struct cfs_bandwidth, throttled_cfs_rq))
@@ -56,7 +62,7 @@ static __always_inline void show(struct task_struct *task, struct waiter *waiter
 
     // The time is taken before the swap, so that this record sorts before that of the wait's end.
     wait->record.time_ns = snapshot->record.time_ns = bpf_ktime_get_ns();
-    if (!BPF_CORE_READ_BITFIELD(task, on_cpu) && switches(task) == look->switches &&
+    if (!is_on_cpu(task) && switches(task) == look->switches &&
         __sync_val_compare_and_swap(&waiter->since, look->since, look->since | SINCE_SHOWN) == look->since)
         bpf_ringbuf_submit(wait, BPF_RB_NO_WAKEUP);
     else
@@ -67,7 +73,7 @@ static __always_inline void show(struct task_struct *task, struct waiter *waiter
 static __always_inline void enrol_found(struct task_struct *task)
 {
     struct waiter *waiter = enrol(task);
-    if (waiter && !BPF_CORE_READ_BITFIELD(task, on_cpu) && !task->exit_state)
+    if (waiter && !is_on_cpu(task) && !task->exit_state)
         __sync_val_compare_and_swap(&waiter->since, 0, begin_wait(waiter, task, wait_state_of(task->__state)));
 }
 

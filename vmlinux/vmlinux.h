@@ -117,7 +117,7 @@ struct task_struct {
     unsigned int __state;
     void *stack;
     unsigned int flags;
-    int on_cpu; // a byte on newer kernels, so read as a bit field
+    int on_cpu;
     int exit_state;
     struct task_group *sched_task_group;
     struct mm_struct *mm;

@@ -15,14 +15,13 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import profilers  # noqa: E402
-from profilers import cpu_ns  # noqa: E402
-from tables import interleaved, less, show  # noqa: E402
-
 from harness.building import java_classes, native  # noqa: E402
 from harness.recording import jfr_tool  # noqa: E402
 from harness.running import recording, started  # noqa: E402
 from harness.tomcat import load_for, tomcat  # noqa: E402
 from harness.tools import java  # noqa: E402
+from profilers import cpu_ns  # noqa: E402
+from tables import interleaved, less, show  # noqa: E402
 
 NONE = {"none": profilers.nothing}
 RIVALS = {"weft": profilers.weft, "async-profiler": profilers.async_profiler}

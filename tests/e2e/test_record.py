@@ -117,7 +117,7 @@ def test_tomcat_from_thread_run_through_the_servlet_into_tcp(tmp_path):
     output = tmp_path / "tomcat.jfr"
     with (
         tomcat(tmp_path, flags=["-Xmn8m"]) as server,
-        # A page too large for Tomcat's buffer is sent from within the servlet; wrk keeps no cookies, so sessions pile up.
+        # A page too large for Tomcat's buffer is sent from within the servlet. Without cookies, sessions pile up.
         load_beside(f"{server.examples}/websocket/drawboard.xhtml", connections=2),
         load_beside(f"{server.examples}/servlets/servlet/SessionExample", connections=2),
     ):

@@ -77,7 +77,7 @@ TEST(a_path_that_leads_to_another_file_by_now_is_not_followed)
     char path[] = "/tmp/weft-test-XXXXXX";
     SCOPED_FD fd = mkstemp(path);
     struct stat status;
-    assert_int_equal(fstat(fd, &status), 0);
+    assert_int_equal(stat(path, &status), 0);
     struct mapped_files *files = mapped_files__new();
     struct target *target = target__open(getpid(), files);
     const struct address_space *space = target__view(target)->space;

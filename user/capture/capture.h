@@ -13,7 +13,7 @@ int capture_check_host(const struct sampling *sampling, struct error *error);
 
 // From here on changes to tasks arrive, and children are followed. Samples begin with capture__start.
 // The epoll instance `poller` is woken when a buffer is filling up; its events carry no data.
-int capture__new(const struct sampling *sampling, int poller, struct capture **capture, struct error *error);
+int capture__new(const struct sampling *sampling, int poller, struct capture **result, struct error *error);
 void capture__free(struct capture *capture);
 int capture__start(struct capture *capture, struct error *error);
 void capture__stop(struct capture *capture);

@@ -8,7 +8,7 @@ struct bpf_program;
 struct cpus;
 
 // Opens each CPU's side band, so that no change after this call is missed.
-int cpus__new(int poller, struct cpus **cpus, struct error *error);
+int cpus__new(int poller, struct cpus **result, struct error *error);
 void cpus__free(struct cpus *cpus);
 
 // Checks that the event can be had, and notes it for cpus__start. `name` is borrowed.

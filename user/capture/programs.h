@@ -5,6 +5,12 @@
 #include "capture/rings.h"
 #include "capture/sampling.h"
 
+// The analyzer takes functions of system headers to keep and free nothing, and so sees leaks in the generated code.
+#ifdef __clang_analyzer__
+#include <bpf/libbpf.h>
+void destroy_skeleton(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton destroy_skeleton
+#endif
 #include "programs.skeleton.h"
 
 // `events` are the sampling's, parsed. The caller frees both results, even after a failure.

@@ -9,7 +9,7 @@
 struct rings;
 
 // Registers them with the epoll instance `poller`.
-int rings__new(size_t count, size_t bytes, int poller, struct rings **rings, struct error *error);
+int rings__new(size_t count, size_t bytes, int poller, struct rings **result, struct error *error);
 void rings__free(struct rings *rings);
 int rings__fd(const struct rings *rings, size_t index);
 

@@ -9,7 +9,7 @@
 struct side_band;
 
 // Starts it, and registers it with the epoll instance `poller`. -ENODEV if the CPU is offline.
-int side_band__new(int cpu, size_t pages, int poller, struct side_band **band, struct error *error);
+int side_band__new(int cpu, size_t pages, int poller, struct side_band **result, struct error *error);
 void side_band__free(struct side_band *band);
 
 // Appends the changes up to `until_ns`. They last until the next call.

@@ -11,7 +11,7 @@ struct child;
 
 // Call it before weft has threads, blocks signals or changes its limits.
 // With `keep_stdout` the command's standard output goes to standard error, since the recording has the real one.
-int child__new(char *const *command, const struct agent_request *agent, bool keep_stdout, struct child **child,
+int child__new(char *const *command, const struct agent_request *agent, bool keep_stdout, struct child **result,
                struct error *error);
 // One that was never released ends without having run anything.
 void child__free(struct child *child);

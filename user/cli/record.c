@@ -37,7 +37,7 @@ static int find_processes(struct run *run, struct error *error)
 {
     array__each (word, &run->options.processes) {
         uint64_t number = 0;
-        pid_t pid;
+        pid_t pid = 0;
         int failure = strspn(*word, "0123456789") == strlen(*word) ? parse_count(*word, 1, INT32_MAX, &number, error)
                                                                    : program_find(*word, &pid, error);
         if (failure)
@@ -56,7 +56,9 @@ static int open_output(struct run *run, struct error *error)
     int failure = report_check_output(path, error);
     if (failure)
         return failure;
-    const char *folder = getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
+    const char *folder = getenv("TMPDIR");
+    if (!folder || !folder[0])
+        folder = "/tmp";
     run->scratch = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (run->scratch < 0)
         return error__set(error, errno, "%s: cannot keep the recording there: %m; set TMPDIR, or write a .jfr", folder);

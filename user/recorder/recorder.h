@@ -54,7 +54,7 @@ struct tally {
 struct recorder;
 
 // Loads BPF and checks every event, but samples nothing yet.
-int recorder__new(const struct recorder_options *options, struct recorder **recorder, struct error *error);
+int recorder__new(const struct recorder_options *options, struct recorder **result, struct error *error);
 void recorder__free(struct recorder *recorder);
 
 // Targets: any number of pids, or one selector, which is borrowed.
