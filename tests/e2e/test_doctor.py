@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.building import java_classes
+from harness.building import java_classes, native
 from harness.running import started, weft
 from harness.tools import JDK_VERSIONS, ROOT, WEFT, java
 
@@ -66,6 +66,13 @@ def test_a_jvm_whose_frames_cannot_be_read_is_not_blamed_for_its_version():
         verdict, said = doctor(process.pid, status=1)["Java frames"]
     assert verdict == "no" and "VMStructs" in said and "native and kernel frames" in said
     assert not re.search(r"version|upgrade|17", said)
+
+
+def test_a_libjvm_without_vmstructs_is_reported_as_that():
+    impostor = {**os.environ, "LD_PRELOAD": str(native("libjvm.so", "native_plugin.c"))}
+    with started("sh", "-c", "echo ready; read line", ready="ready", env=impostor) as process:
+        verdict, said = doctor(process.pid, status=1)["Java frames"]
+    assert verdict == "no" and "exports no VMStructs" in said
 
 
 def test_what_is_not_a_jvm(tmp_path):

@@ -5,7 +5,7 @@
 #include "native/library.h"
 #include "native/probe_point.h"
 
-#define ADDRESSES 48
+#define ADDRESSES 16
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -29,3 +29,8 @@ $(SPECIMENS)/seed-%.so: tests/workloads/native_%.c
 $(SPECIMENS)/seed-steps.so: SEED_FLAGS = -g1 -gz -fno-asynchronous-unwind-tables
 
 $(BUILD)/fuzz/elf.seeds: $(patsubst %,$(SPECIMENS)/seed-%.so,specimen steps)
+
+$(SPECIMENS)/section.%: $(SPECIMENS)/seed-specimen.so
+	$(call show,CUT) objcopy -O binary --only-section=.$* $< $@
+
+$(BUILD)/fuzz/frames.seeds: $(SPECIMENS)/section.eh_frame $(SPECIMENS)/section.text
