@@ -49,13 +49,27 @@ struct recorder_options recorder_defaults(void)
     };
 }
 
-// Each process takes three descriptors, and each file that it maps one.
-static void raise_descriptor_limit(void)
+// Each process takes three descriptors, and each file that it maps one. Running out shows as all sorts of other
+// failures, so what the start needs is checked here, and the rest each second.
+static int raise_descriptor_limit(const struct sampling *sampling, struct error *error)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
+    size_t per_cpu = sampling__any(sampling) ? 5 + 2 * sampling->event_count : 0;
+    size_t needed = 64 + per_cpu * sysconf(_SC_NPROCESSORS_ONLN);
+    if (limit.rlim_max >= needed)
+        return 0;
+    return error__set(error, EMFILE, "weft may open %zu files and needs at least %zu; raise the limit with ulimit -n",
+                      (size_t)limit.rlim_max, needed);
+}
+
+static bool is_short_of_descriptors(const struct recorder *recorder)
+{
+    enum { SPARE = 8 };
+    SCOPED_FD lowest_free = dup(recorder->worker_wake);
+    return lowest_free < 0 || lowest_free + SPARE > getdtablesize();
 }
 
 static void record_settings(struct journal *journal, const struct recorder_options *options)
@@ -110,11 +124,12 @@ static int wire(struct recorder *recorder, struct error *error)
 
 int recorder__new(const struct recorder_options *options, struct recorder **result, struct error *error)
 {
-    raise_descriptor_limit();
     struct recorder *recorder = mem_new(struct recorder);
     recorder->wiring.options = *options;
     recorder->wiring.poller = recorder->worker_wake = -1;
-    int failure = procfs_check(error);
+    int failure = raise_descriptor_limit(&options->sampling, error);
+    if (!failure)
+        failure = procfs_check(error);
     if (!failure)
         failure = wire(recorder, error);
     if (failure) {
@@ -287,6 +302,8 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
     struct wiring *wiring = &recorder->wiring;
     if (wiring->capture)
         check_health(recorder, now_ns);
+    journal__lose(wiring->journal, "seconds in which processes and files may have been missed; raise ulimit -n",
+                  is_short_of_descriptors(recorder));
     census__tend(recorder->census);
 
     bool ready = journal__ready(wiring->journal);
