@@ -33,6 +33,7 @@ struct recorder {
     bool looking, show_again;
     uint64_t look_due_ns, look_cost_ns;
     unsigned thinning;
+    bool ran_short; // of descriptors, since the last flush
 };
 
 struct recorder_options recorder_defaults(void)
@@ -50,7 +51,7 @@ struct recorder_options recorder_defaults(void)
 }
 
 // Each process takes three descriptors, and each file that it maps one. Running out shows as all sorts of other
-// failures, so what the start needs is checked here, and the rest each second.
+// failures, so what the start needs is checked here, and the rest as it goes.
 static int raise_descriptor_limit(const struct sampling *sampling, struct error *error)
 {
     struct rlimit limit;
@@ -217,8 +218,12 @@ static uint64_t drain(struct recorder *recorder)
     uint64_t now_ns = clock_now_ns();
     if (capture) {
         const arrival_array *arrivals = capture__gather(capture, now_ns);
-        array__each (arrival, arrivals)
+        bool opened_any = false;
+        array__each (arrival, arrivals) {
             census__take(recorder->census, arrival);
+            opened_any |= arrival->change != NULL;
+        }
+        recorder->ran_short |= opened_any && is_short_of_descriptors(recorder);
     }
     work(recorder, false, now_ns);
     if (capture)
@@ -278,6 +283,9 @@ static void check_health(struct recorder *recorder, uint64_t now_ns)
     struct capture_health health = capture__tend(wiring->capture);
     for (int reason = 0; reason < LOSS_COUNT; reason++)
         journal__lose(wiring->journal, reasons[reason], health.losses[reason]);
+    journal__lose(wiring->journal, "seconds in which processes and files may have been missed; raise ulimit -n",
+                  recorder->ran_short);
+    recorder->ran_short = false;
     if (health.missed_changes)
         census__recover(recorder->census);
     if (health.losses[LOSS_WAIT_END]) {
@@ -302,8 +310,6 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
     struct wiring *wiring = &recorder->wiring;
     if (wiring->capture)
         check_health(recorder, now_ns);
-    journal__lose(wiring->journal, "seconds in which processes and files may have been missed; raise ulimit -n",
-                  is_short_of_descriptors(recorder));
     census__tend(recorder->census);
 
     bool ready = journal__ready(wiring->journal);
