@@ -35,7 +35,7 @@ bool draft__begin(struct draft *draft, enum wire_type type, size_t size);
 void draft__commit(const struct draft *draft);
 
 // Adds a record's struct, which comes first, but for the wire_record that draft__begin has written.
-void draft__head(struct draft *draft, const void *head, size_t size);
+void draft__head(struct draft *draft, const void *bytes, size_t size);
 void draft__bytes(struct draft *draft, const void *bytes, size_t size);
 // NULL stands for an empty text.
 void draft__text(struct draft *draft, const char *text);
@@ -48,7 +48,7 @@ static inline size_t class_bytes(struct class_name name)
 }
 
 // Takes the lock, and sends a record's struct and then `text`, unless that is NULL.
-bool channel__send(enum wire_type type, const void *head, size_t size, const char *text);
+bool channel__send(enum wire_type type, const void *bytes, size_t size, const char *text);
 
 // Wakes the agent's thread. Safe in any callback.
 void channel__ring(void);

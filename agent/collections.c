@@ -178,8 +178,12 @@ void collections__force(JNIEnv *jni)
     if (!state.live)
         return;
     collections__follow(jni, false);
-    if (!JVMTI(ForceGarbageCollection))
+    if (JVMTI(ForceGarbageCollection)) {
+        check_canaries(jni);
+        state.wholly_examined_pauses = state.examined_pauses; // also where classes are never unloaded
+    } else {
         channel__lose(WIRE_LOST_TO_THE_JVM);
+    }
     collections__follow(jni, true);
 }
 

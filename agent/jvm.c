@@ -39,6 +39,7 @@ static jfieldID field(JNIEnv *jni, jclass class, const char *name, const char *d
 
 static void cache_fields(JNIEnv *jni)
 {
+    java.thread_id_field = field(jni, java.thread, "tid", "J");
     java.thread_address = field(jni, java.thread, "eetop", "J");
     java.park_blocker = field(jni, java.thread, "parkBlocker", "Ljava/lang/Object;");
     java.owner = field(jni, java.ownable, "exclusiveOwnerThread", "Ljava/lang/Thread;");
@@ -86,6 +87,8 @@ bool jvm__cache_ids(JNIEnv *jni)
 
 uint64_t jvm__thread_id(JNIEnv *jni, jthread thread)
 {
+    if (java.thread_id_field) // spares the application's threads a call into Java
+        return JNI(GetLongField, thread, java.thread_id_field);
     jlong id = JNI(CallNonvirtualLongMethod, thread, java.thread, java.thread_id);
     return jvm__threw(jni) ? 0 : id;
 }

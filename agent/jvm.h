@@ -12,9 +12,9 @@ struct java_ids {
     jclass virtual_thread; // optional
     jmethodID thread_id, thread_stack, thread_new;
     jmethodID runtime_get, total_memory, free_memory, add_hook, remove_hook;
-    jfieldID thread_address, park_blocker, owner, redefinitions; // optional
-    jfieldID element_class, element_method, element_line;        // optional, of StackTraceElement
-    jfieldID element_module, element_loader;                     // optional
+    jfieldID thread_id_field, thread_address, park_blocker, owner, redefinitions; // optional
+    jfieldID element_class, element_method, element_line;                         // optional, of StackTraceElement
+    jfieldID element_module, element_loader;                                      // optional
 };
 
 extern struct java_ids java;

@@ -121,20 +121,38 @@ static size_t list_tasks(struct task *tasks)
     return count;
 }
 
+static bool stood_still(const struct task *task)
+{
+    return task->before_ns == task->after_ns;
+}
+
+// Those that ran, and then the others by their time.
+static int by_motion_and_time(const void *left, const void *right)
+{
+    const struct task *a = left, *b = right;
+    if (stood_still(a) != stood_still(b))
+        return stood_still(a) - stood_still(b);
+    return (a->before_ns > b->before_ns) - (a->before_ns < b->before_ns);
+}
+
 // The task that stood still at just this time, or else the only one that passed it. 0 if that is not certain.
 static uint32_t task_with(uint64_t cpu_ns, const struct task *tasks, size_t count)
 {
-    uint32_t still = 0, passing = 0, still_count = 0, passing_count = 0;
-    for (const struct task *task = tasks; task < tasks + count; task++) {
-        if (task->before_ns == cpu_ns && task->after_ns == cpu_ns) {
-            still = task->tid;
-            still_count++;
-        } else if (task->before_ns && task->before_ns <= cpu_ns && (cpu_ns <= task->after_ns || !task->after_ns)) {
-            passing = task->after_ns ? task->tid : 0;
-            passing_count++;
+    const struct task key = { .before_ns = cpu_ns, .after_ns = cpu_ns }, *end = tasks + count;
+    const struct task *still = bsearch(&key, tasks, count, sizeof(key), by_motion_and_time);
+    if (still) {
+        bool twin = (still > tasks && by_motion_and_time(still - 1, still) == 0) ||
+                    (still + 1 < end && by_motion_and_time(still + 1, still) == 0);
+        return twin ? 0 : still->tid;
+    }
+    uint32_t tid = 0, passing = 0;
+    for (const struct task *task = tasks; task < end && !stood_still(task); task++) {
+        if (task->before_ns <= cpu_ns && (cpu_ns <= task->after_ns || !task->after_ns)) {
+            tid = task->after_ns ? task->tid : 0;
+            passing++;
         }
     }
-    return still_count == 1 ? still : still_count == 0 && passing_count == 1 ? passing : 0;
+    return passing == 1 ? tid : 0;
 }
 
 static void find_tids(struct thread *threads, const jthread *handles, size_t count)
@@ -150,6 +168,7 @@ static void find_tids(struct thread *threads, const jthread *handles, size_t cou
     }
     for (size_t i = 0; i < task_count; i++)
         tasks[i].after_ns = cpu_time_of(tasks[i].tid);
+    qsort(tasks, task_count, sizeof(*tasks), by_motion_and_time);
     for (size_t i = 0; i < count; i++)
         if (threads[i].cpu_ns)
             threads[i].tid = task_with(threads[i].cpu_ns, tasks, task_count);

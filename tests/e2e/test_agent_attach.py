@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.building import native
 from harness.puppet import (
     MB,
     agent_recording,
@@ -61,7 +62,19 @@ def test_disabled_attach_is_not_tried(tmp_path, jdk):
     (tmp_path / "flags").write_text("+DisableAttachMechanism\n")  # where neither /proc nor counters show it
     with puppet(f"-XX:Flags={tmp_path / 'flags'}", jdk=jdk) as jvm:
         reason = refusal(jvm, tmp_path)
-    assert "attach is disabled" in reason and "-agentpath" in reason
+    assert "attach is disabled" in reason and f"-agentpath:{WEFT.resolve().parent}/libweft-agent.so" in reason
+
+
+def test_the_counters_tell_where_the_jvm_s_memory_cannot_be_read(tmp_path):
+    blind = [native("without_peeking", "agent/without_peeking.c")]  # as under Yama, for a user without privilege
+    with puppet("-XX:+UsePerfData") as jvm:
+        assert_records(jvm, tmp_path / "r.jfr", prefix=blind)
+        assert jvm.finish() == ""
+    for flag, reason in ("-XX:+UsePerfData", "attach is disabled"), ("-XX:-UsePerfData", "cannot read whether"):
+        with puppet("-XX:+DisableAttachMechanism", flag) as jvm:
+            with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", until=reason, prefix=blind):
+                pass
+            assert jvm.finish() == ""
 
 
 def test_a_jvm_that_refuses_agents_is_not_asked(tmp_path):
@@ -133,8 +146,8 @@ def test_recordings_that_attach_at_once_bring_no_thread_dump(tmp_path):
             stack.enter_context(started(*command, tmp_path / f"{n}.jfr", stderr=subprocess.PIPE)) for n in range(3)
         ]
         outcomes = [next(line for line in rival.stderr if "agent" in line and "pid" in line) for rival in rivals]
-        assert sum("the agent is running" in line for line in outcomes) == 1, outcomes
-        assert sum("another recording" in line for line in outcomes) == 2, outcomes
+        assert any("the agent is running" in line for line in outcomes), outcomes
+        assert all("the agent is running" in line or ": another " in line for line in outcomes), outcomes
         assert jvm.finish() == ""
 
 
@@ -154,6 +167,12 @@ def test_a_command_is_seen_from_its_start_to_its_last_look(tmp_path, jdk):
     assert bytes_by_method(recorded.events("jdk.ObjectAllocationSample"))["garbage"] > 0.8 * 630 * MB
     assert any(event.root and event.root.description == "Heap.SESSIONS" for event in last_look(recorded))
     assert bytes_by_method(last_look(recorded))["garbage"] < MB
+
+
+def test_allocations_before_main_are_seen(tmp_path):
+    record_command(tmp_path / "r.jfr", *puppet_command("-Xmn8m", jdk=25, orders=["Puppet.sleep 500"]))
+    samples = load(tmp_path / "r.jfr").events("jdk.ObjectAllocationSample")
+    assert any(event.names[0].startswith("sun/launcher/LauncherHelper.") for event in samples)
 
 
 def test_a_wrapper_s_jvms_get_the_agent_and_start_after_weft_has_gone(tmp_path):

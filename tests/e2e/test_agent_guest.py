@@ -103,7 +103,7 @@ def test_a_second_recording_is_told_of_the_first(tmp_path):
         with agent_recording(jvm, tmp_path / "second.jfr", "--alloc", "-F", 99, until="no agent") as second:
             pass
         jvm("Heap.garbage", 32)
-    assert f"another recording, by pid {first.pid}" in second.log
+    assert f"another recording is using its agent (pid {first.pid})" in second.log
     assert bytes_by_method(load(tmp_path / "first.jfr").events("jdk.ObjectAllocationSample"))["garbage"] > 0
 
 

@@ -157,7 +157,7 @@ def test_roots_name_the_fields_that_hold_a_leak(tmp_path, jdk):
         ("java/util/HashMap$Node", "value"),
         ("[Ljava/util/HashMap$Node;", None),
         ("java/util/HashMap", "table"),
-        ("java/lang/Class", "SESSIONS"),
+        ("Heap", "SESSIONS"),
     ]
     assert leak.root.description == "Heap.SESSIONS"
 

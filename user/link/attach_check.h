@@ -16,7 +16,7 @@ struct attach_check {
     enum attach_prospect prospect;
     // Both read well after "pid 4121: ". The remedy is empty if there is nothing to do.
     char finding[256];
-    char remedy[256];
+    char remedy[512];
 };
 
 // Blocks for as long as it takes to read libjvm. Safe on any thread.

@@ -16,6 +16,7 @@
 #include "host/procfs.h"
 #include "hotspot/diagnosis.h"
 #include "link/connection.h"
+#include "link/library.h"
 #include "profile/frames.h"
 
 #define FIRST_RELEASE_TO_REOPEN_SOCKET 14 // JDK-8225690; some updates of 8 and 11 have it too
@@ -36,7 +37,10 @@ bool attach_check__refuse(struct attach_check *check, enum attach_prospect prosp
     va_start(arguments, format);
     vsnprintf(check->finding, sizeof(check->finding), format, arguments);
     va_end(arguments);
-    snprintf(check->remedy, sizeof(check->remedy), "%s", remedy);
+    char *path = text_ends_with(remedy, AGENTPATH_REMEDY) ? library__installed() : NULL;
+    snprintf(check->remedy, sizeof(check->remedy), "%s%s%s", remedy, path ? path : "",
+             path ? " (in a container, a copy of that file)" : "");
+    free(path);
     check->prospect = prospect;
     return false;
 }

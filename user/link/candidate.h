@@ -4,8 +4,8 @@
 #include "host/target.h"
 #include "link/attach_check.h"
 
-#define AGENTPATH_REMEDY \
-    "start it with -agentpath:PREFIX/lib/weft/libweft-agent.so, from a volume if it is in a container"
+// Ends a remedy. attach_check__refuse adds the library's path.
+#define AGENTPATH_REMEDY "start it with -agentpath:"
 
 // As weft's user namespace sees them.
 struct identity {

@@ -109,6 +109,9 @@ void connection__close(struct connection *connection)
 {
     if (!connection->header)
         return;
+    // The ring's pages count against the JVM.
+    if (connection->header->session == connection->session && connection->header->ending != WIRE_RUNNING)
+        fallocate(connection->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, WIRE_HEADER_BYTES, WIRE_RING_BYTES);
     connection->header->wanted = 0;
     connection__ring(connection);
     fcntl(connection->fd, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK });

@@ -111,7 +111,7 @@ static const struct stack *read_stack(struct decoder *decoder, struct record_rea
 // The gaps between samples are exponential, so an object is sampled with probability 1 - exp(-size / interval).
 static uint64_t unbiased_weight(uint64_t size, uint64_t interval)
 {
-    return interval ? (uint64_t)((double)size / -expm1(-(double)size / (double)interval) + 0.5) : size;
+    return interval ? (uint64_t)llround((double)size / -expm1(-(double)size / (double)interval)) : size;
 }
 
 static bool take_allocation(struct decoder *decoder, struct event *event, const struct wire_sample *head)
@@ -253,6 +253,7 @@ static bool take_path(struct decoder *decoder, struct record_reader *reader)
     path.root_system = profile__text(decoder->profile, roots[head.root].system);
     path.root_type = profile__text(decoder->profile, roots[head.root].type);
     if (holder && head.length >= 2 && steps[head.length - 2].field) {
+        steps[head.length - 1].type = holder; // which says more than java.lang.Class
         char *text = mem_format("%s.%s", holder->name->text, steps[head.length - 2].field->text);
         for (char *at = text; *at; at++)
             *at = (char)(*at == '/' ? '.' : *at);

@@ -1,6 +1,7 @@
 #include "link/library.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -12,6 +13,7 @@
 
 #include "base/embed.h"
 #include "base/file.h"
+#include "base/text.h"
 
 EMBED(agent_library, BUILD_DIR "/" LIBRARY_FILE_NAME);
 
@@ -26,6 +28,17 @@ int library__write(int folder, const char *name)
     if (failure)
         unlinkat(folder, name, 0);
     return failure;
+}
+
+char *library__installed(void)
+{
+    char *program = realpath("/proc/self/exe", NULL);
+    char *folder = program ? dirname(program) : NULL;
+    char *path = !folder                          ? mem_string(LIBRARY_FILE_NAME)
+                 : text_ends_with(folder, "/bin") ? mem_format("%s/lib/weft/" LIBRARY_FILE_NAME, dirname(folder))
+                                                  : mem_format("%s/" LIBRARY_FILE_NAME, folder);
+    free(program);
+    return path;
 }
 
 // Mapping it as the JVM will shows a noexec mount too.

@@ -113,7 +113,7 @@ static void connect_to(struct link *link, int channel)
         begin_session(link);
     } else if (failure == -EBUSY) {
         char finding[80];
-        snprintf(finding, sizeof(finding), "another recording, by pid %u, is using it", holder);
+        snprintf(finding, sizeof(finding), "another recording is using its agent (pid %u)", holder);
         fail(link, finding, "end that one first");
     } else if (failure != -EAGAIN) {
         fail(link, "its channel cannot be mapped", "");
@@ -331,7 +331,7 @@ enum link_state link__poll(struct link *link, uint64_t now_ns)
             take_up_session(link);
     }
 
-    if (link->begun)
+    if (link->connection.header && link->begun)
         follow_session(link, now_ns, target_gone);
     else if (target_gone && link->state != LINK_FAILED)
         fail(link, "the JVM ended before the agent had started", "");

@@ -234,7 +234,7 @@ static double weight_of(const struct survivor *survivor)
 
 static uint64_t whole(double amount)
 {
-    return amount < 0x1p62 ? (uint64_t)(amount + 0.5) : 1ULL << 62;
+    return amount < 0x1p62 ? (uint64_t)llround(amount) : 1ULL << 62;
 }
 
 static void emit_site(const struct survivors *survivors, struct site *site, uint64_t time_ns)

@@ -110,15 +110,6 @@ class Heap {
         else garbage(4);
     }
 
-    /** The thread's CPU nanoseconds for allocating so much with so many frames below this one. */
-    static long timed(int depth, int megabytes) {
-        if (depth > 0) return timed(depth - 1, megabytes);
-        java.lang.management.ThreadMXBean threads = java.lang.management.ManagementFactory.getThreadMXBean();
-        long start = threads.getCurrentThreadCpuTime();
-        for (int i = 0; i < megabytes * 4096; i++) sink = new byte[256 - 16];
-        return threads.getCurrentThreadCpuTime() - start;
-    }
-
     static final AtomicLong turns = new AtomicLong();
 
     /** Threads that allocate, contend and park until the JVM ends. */
