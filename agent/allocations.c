@@ -1,5 +1,7 @@
 #include "agent/allocations.h"
 
+#include <pthread.h>
+
 #include "agent/collections.h"
 #include "agent/gate.h"
 #include "agent/samples.h"
@@ -9,6 +11,8 @@
 
 #define SAMPLER CAPABILITY(can_generate_sampled_object_alloc_events)
 #define JVM_DEFAULT_INTERVAL (512 * 1024)
+#define PRIMING_STEP (16 << 10)
+#define PRIMING_MOST (16 << 20)
 
 struct allocation {
     struct sample sample;
@@ -16,6 +20,7 @@ struct allocation {
 };
 
 static bool holding;
+static _Atomic pthread_t priming; // until that thread is first sampled
 
 bool allocations__start(void)
 {
@@ -41,6 +46,18 @@ void allocations__stop(void)
         return;
     JVMTI_ERROR_IN(jvmti, SetHeapSamplingInterval, JVM_DEFAULT_INTERVAL);
     holding = !JVMTI(RelinquishCapabilities, SAMPLER);
+}
+
+void allocations__prime(JNIEnv *jni)
+{
+    priming = pthread_self();
+    for (int done = 0; priming && done < PRIMING_MOST; done += PRIMING_STEP) {
+        jbyteArray garbage = JNI(NewByteArray, PRIMING_STEP);
+        if (jvm__threw(jni) || !garbage)
+            break;
+        JNI(DeleteLocalRef, garbage);
+    }
+    priming = 0;
 }
 
 static void track(struct sample *sample, uint32_t site)
@@ -71,6 +88,10 @@ static void prepare_to_track(JNIEnv *jni, struct allocation *allocation, jobject
 void JNICALL allocations__on_sample(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object,
                                     jclass class, jlong size)
 {
+    if (priming && priming == pthread_self()) {
+        priming = 0;
+        return;
+    }
     if (!gate__enter())
         return;
     // An exception that is on its way is the application's, and rules out nearly all of JNI.

@@ -7,6 +7,9 @@
 bool allocations__start(void);
 // Gives the sampler back.
 void allocations__stop(void);
+// The sampler overlooks a thread until it has used up the buffer and the gap that it had when sampling began, which
+// for the main thread would be all of the application's first moments. This uses them up, with garbage.
+void allocations__prime(JNIEnv *jni);
 
 void JNICALL allocations__on_sample(jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object, jclass class,
                                     jlong size);

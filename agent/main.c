@@ -45,11 +45,10 @@ static bool start_thread(void)
     return has_thread;
 }
 
-static void JNICALL on_init(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni,
-                            __attribute__((unused)) jthread thread)
+static void JNICALL on_init(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, __attribute__((unused)) jthread thread)
 {
     if (channel && start_thread())
-        session__await_start();
+        session__await_start(jni);
 }
 
 static bool join(JavaVM *vm)

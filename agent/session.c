@@ -46,10 +46,12 @@ static void await_change(_Atomic uint32_t *word, uint32_t from, uint64_t patienc
         futex_wait(word, from, deadline_ns - now_ns);
 }
 
-void session__await_start(void)
+void session__await_start(JNIEnv *jni)
 {
     if (channel->wanted)
         await_change(&channel->session, 0, START_PATIENCE);
+    if (channel->session && channel->granted & (WIRE_ALLOCATIONS | WIRE_LIVE))
+        allocations__prime(jni);
 }
 
 static void end_for_exit(enum exit_stage stage, uint64_t patience_ns)

@@ -7,7 +7,7 @@
 void session__run(JavaVM *vm, uint32_t number);
 
 // Waits a moment for the session that is wanted to begin, so that the application's first allocations are seen.
-void session__await_start(void);
+void session__await_start(JNIEnv *jni);
 
 void JNICALL session__on_thread_start(jvmtiEnv *env, JNIEnv *jni, jthread thread);
 void JNICALL session__on_death(jvmtiEnv *env, JNIEnv *jni);

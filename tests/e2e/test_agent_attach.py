@@ -169,8 +169,9 @@ def test_a_command_is_seen_from_its_start_to_its_last_look(tmp_path, jdk):
     assert bytes_by_method(last_look(recorded))["garbage"] < MB
 
 
-def test_allocations_before_main_are_seen(tmp_path):
-    record_command(tmp_path / "r.jfr", *puppet_command("-Xmn8m", jdk=25, orders=["Puppet.sleep 500"]))
+@pytest.mark.parametrize("jdk", [17, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 21, 25))])
+def test_allocations_before_main_are_seen(tmp_path, jdk):
+    record_command(tmp_path / "r.jfr", *puppet_command(jdk=jdk, orders=["Puppet.sleep 500"]))
     samples = load(tmp_path / "r.jfr").events("jdk.ObjectAllocationSample")
     assert any(event.names[0].startswith("sun/launcher/LauncherHelper.") for event in samples)
 

@@ -34,6 +34,7 @@ def test_no_frame_has_another_class_s_name(tmp_path, jdk):
 def test_an_object_keeps_the_stack_of_a_class_unloaded_chunks_ago(tmp_path):
     path = tmp_path / "r.jfr"
     with puppet() as jvm, agent_recording(jvm, path, "--alloc=1k", "--live", "--chunk=1s"):
+        jvm("Heap.garbage", 32)  # until the sampler has caught up with the thread
         jvm("Churn.leaveOrphans", 100)
         wait_for(lambda: jvm("Churn.loadersAlive") == "0", "the loaders to go")
         wait_for(lambda: path.read_bytes().count(b"FLR\0") >= 5, "five chunks")
@@ -46,6 +47,7 @@ def test_an_object_keeps_the_stack_of_a_class_unloaded_chunks_ago(tmp_path):
 
 def test_lines_follow_a_redefinition(tmp_path):
     with puppet(redefining_flag()) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=8k"):
+        jvm("Heap.garbage", 32)
         jvm("Churn.runStaying", 100)
         jvm("Churn.redefineStaying")
         jvm("Puppet.collect")
