@@ -170,7 +170,7 @@ static bool describe_method(struct survey *survey, bool interrupted, const struc
         return conclude(survey, route_returning());
     }
     if (!blob->frame_bytes) {
-search(survey, blob->code, blob->code_end, visit_adapter);
+        search(survey, blob->code, blob->code_end, visit_adapter);
     } else if (!compiled || survey->pc < blob->handlers || blob->handlers < blob->code) {
         bool sure = search(survey, blob->code, blob->code_end, visit_method);
         struct route whole = route_framed(blob->frame_bytes);

@@ -42,6 +42,9 @@ bool history__start(struct history *history, const struct layout *layout, const 
     // These two run concurrent cycles without counting them.
     history->counts_collections = !vmstructs__flag_is_on(structs, pages, "UseShenandoahGC") &&
                                   !vmstructs__flag_is_on(structs, pages, "UseConcMarkSweepGC");
+    history->frees_in_full_collections =
+        history->counts_collections && (vmstructs__flag_is_on(structs, pages, "UseSerialGC") ||
+                                        vmstructs__flag_is_on(structs, pages, "UseParallelGC"));
     history->started = true;
     history__now(history);
     history->churn_ns = 0;
@@ -50,7 +53,9 @@ bool history__start(struct history *history, const struct layout *layout, const 
 
 static struct moment moment_of(const struct history *history, uint64_t time_ns, const uint64_t *values)
 {
-    uint64_t collections = history->counts_collections ? FIRST_EPOCH + (uint32_t)values[COUNTER_COLLECTIONS] : 0;
+    // The count of full collections is the field after the count of all, and so the upper half of its word.
+    uint32_t count = values[COUNTER_COLLECTIONS] >> (history->frees_in_full_collections ? 32 : 0);
+    uint64_t collections = history->counts_collections ? (uint64_t)FIRST_EPOCH + count : 0;
     // What matters about freed code is that other code takes its place, which takes a compilation.
     uint64_t compiled = history->addresses[COUNTER_COMPILED] ? FIRST_EPOCH + values[COUNTER_COMPILED] : 0;
     return (struct moment){

@@ -20,6 +20,7 @@ struct history {
     const struct memory *memory;
     bool started; // the JVM has made its counters; before that it frees nothing
     bool has_sweeper, counts_collections;
+    bool frees_in_full_collections;    // and in no others
     uint64_t addresses[COUNTER_COUNT]; // up to the first 0
     struct moment latest;              // that the collector itself has read
     uint64_t class_epoch_since_ns, code_epoch_since_ns;

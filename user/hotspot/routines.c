@@ -1,6 +1,6 @@
 #include "hotspot/routines.h"
 
-#include <string.h>
+#include "base/text.h"
 
 #define WORD 8
 #define MOST_ROUTINES 4096
@@ -51,7 +51,7 @@ static bool is_desc(const struct routines *routines, const uint64_t desc[DESC_WO
     if (!desc[DESC_NEXT] || addresses[1] <= addresses[0] || addresses[1] - addresses[0] >= MIB)
         return false;
     pages__string(routines->vm->pages, desc[DESC_GROUP], group, sizeof(group));
-    return strcmp(group, "StubRoutines") == 0 || strcmp(group, "MethodHandle") == 0;
+    return strcmp(group, "StubRoutines") == 0 || text_starts_with(group, "MethodHandle");
 }
 
 // The JVM keeps a list of its stubs for its crash reports, but neither VMStructs nor a stripped libjvm says where.
