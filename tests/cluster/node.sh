@@ -5,6 +5,7 @@ out=$PWD/build/cluster
 # Also the address of the `kubernetes` Service, so that pods reach the API server without kube-proxy.
 address=10.96.0.1
 export KUBECONFIG=/run/kubeconfig
+export GOGC=400 # the guest has more memory than time
 PATH="$PATH:$WEFT_TOOLS/kubernetes/bin:$WEFT_TOOLS/containerd/usr/bin"
 
 say() {
@@ -30,6 +31,10 @@ api() {
 # api_shows PATH REGEX
 api_shows() {
     api "$1?pretty=false" | grep -E "$2"
+}
+
+kubectl() {
+    command kubectl --request-timeout=10m "$@"
 }
 
 background() {

@@ -149,8 +149,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
         .parser = parse_option,
         .children = children,
         .doc = "Record the host, always, into a repository that 'weft dump' cuts recordings from. "
-               "CPU is sampled at 19 Hz unless -F says otherwise.\v"
-               "Examples:\n"
+               "CPU is sampled at 19 Hz unless -F says otherwise.\n\n"
                "  weft daemon --max-size 2GiB --alloc\n"
                "  weft daemon --push https://pyroscope.example --push-credentials FILE\n"
                "  weft daemon --node \"$NODE_NAME\" --selector 'team in (shop,search)'",

@@ -88,8 +88,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 static const struct argp parser = {
     .options = options,
     .parser = parse_option,
-    .doc = "Cut one recording out of the repository of weft daemon, which need not be running.\v"
-           "Examples:\n"
+    .doc = "Cut one recording out of the repository of weft daemon, which need not be running.\n\n"
            "  weft dump --last 10m -o host.jfr\n"
            "  weft dump --last 10m --pod shop/cart -o cart.jfr\n"
            "  weft dump --last 5m --until '2026-01-31 14:30' --container db -o db.jfr",
