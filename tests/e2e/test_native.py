@@ -89,7 +89,7 @@ def test_a_wait_on_musl_has_its_callers_and_none_of_wefts_frames(tmp_path):
             time.sleep(0.005)
     waits = [wait for wait in load(tmp_path / "out.jfr").events("weft.OffCpu") if "ksys_read" in wait.names]
     assert_chains(waits, "waits", f"{MAIN};waits(;*){{2,3}}")
-    assert {wait.stack[0].name for wait in waits} <= {"__schedule", "schedule"}
+    assert not {name for wait in waits for name in wait.names if re.search("bpf|weft|trace", name)}
 
 
 def test_cpp_while_it_throws(tmp_path):
@@ -117,7 +117,7 @@ def test_stripped_go(tmp_path, mode):
     folder = built("go", [source], lambda out: subprocess.run(command, cwd=out, env=environment, check=True), command)
     samples, _ = record(tmp_path, folder / "chain")
     goroutine = r"runtime.goexit;(main.main.gowrap1;)?main.checkout;main.\(.cart\).add"
-    assert_chains(samples, "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt.+)?")
+    assert_chains(samples, "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt.*)?")
     # The collector works on the thread's own stack, from where the goroutine's is out of reach.
     roots = Counter(user_names(sample).split(";")[0] for sample in samples)
     known = {"runtime.goexit", "runtime.mstart", "runtime.mcall", "runtime.morestack", "runtime.rt0_go", "[truncated]"}
@@ -223,6 +223,12 @@ def test_bpf_programs_are_not_guessed_at_without_the_right_to_list_them(tmp_path
     samples, _ = record(tmp_path, chain_program(), "bpf", 300, "first", prefix=limited)
     assert sum("runs_program" in sample.names for sample in samples) >= ENOUGH
     assert {frame.name for sample in samples for frame in sample.stack if frame.type == "bpf"} <= {"[bpf program]"}
+
+
+def test_a_tracepoint_ends_at_the_code_that_has_it(tmp_path):
+    weft("record", "-F", 0, "-e", "syscalls:sys_enter_read", "-o", tmp_path / "out.jfr", "--", "cat", __file__)
+    tops = {sample.stack[0].name for sample in load(tmp_path / "out.jfr").events("weft.PerfSample")}
+    assert tops == {"do_syscall_64"}
 
 
 def test_hidden_kernel_symbols_get_one_warning(tmp_path):

@@ -99,9 +99,9 @@ int doctor_main(int argc, char **argv)
         .parser = parse_option,
         .args_doc = "[PID|NAME]",
         .doc = "Says what works on this host and for one process, what does not, why, and what to do. It changes "
-               "nothing and sends no signal.\v"
+               "nothing and sends no signal.\n\n"
                "  weft doctor             the host alone\n"
-               "  weft doctor Bootstrap   and a JVM, by main class or pid\n\n"
+               "  weft doctor Bootstrap   and a JVM, by main class or pid\v"
                "The exit status is 1 if something stands in the way of a CPU profile with Java frames.",
     };
     pid_t pid = 0;

@@ -166,7 +166,7 @@ static enum role role_of(const char *name)
         "__bpf_prog_enter",      "__bpf_prog_exit",     "bpf_get_stack",        "__bpf_get_stack",  "trace_call_bpf",
         "perf_trace_",           "perf_tp_event",       "perf_swevent_",        "___perf_sw_event", "__perf_sw_event",
         "__perf_event_overflow", "perf_event_overflow", "bpf_overflow_handler", "kprobe_perf_func", "kprobe_dispatcher",
-        "kprobe_ftrace_handler", "ftrace_trampoline",
+        "kprobe_ftrace_handler", "ftrace_trampoline",   "perf_syscall_",        "trace_syscall_e",  "syscall_trace_e",
     };
     static const char program[] = "bpf_prog_0123456789abcdef_";
 
