@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -14,7 +15,7 @@ import pytest
 from harness.building import built, java_classes, native
 from harness.recording import load
 from harness.running import recording, started, wait_for, weft
-from harness.tools import BUILD, TOOLS, WORKLOADS, jdk_home
+from harness.tools import BUILD, ROOT, TOOLS, WEFT, WORKLOADS, jdk_home
 
 RATE = ("-F", 997)
 ENOUGH = 30  # samples, where some hundreds are expected
@@ -239,3 +240,18 @@ def test_hidden_kernel_symbols_get_one_warning(tmp_path):
     kernel = Counter(tuple(frame.name for frame in sample.stack if frame.kind == "Kernel") for sample in samples)
     assert kernel.keys() <= {(), ("[kernel]",)} and kernel["[kernel]",] >= ENOUGH
     assert_chains(samples, "runs_program", f"{MAIN};runs_bpf;repeat;runs_program(;*){{0,1}}")
+
+
+@pytest.mark.long
+def test_a_module_that_is_loaded_during_the_recording():
+    """The guest has its programs on 9p, so this also covers files that a server stands behind."""
+    job = """busybox insmod "$WEFT_TOOLS"/kernels/6.1/lib/modules/*/kernel/drivers/block/brd.ko rd_nr=1 rd_size=65536
+             timeout 8 sh -c 'while :; do dd if=/dev/zero of=/dev/ram0 bs=1M count=60 oflag=direct status=none; done'
+             exit 0"""
+    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+        command = [WEFT, "record", "-o", f"{folder}/out.jfr", "--", "sh", "-c", job]
+        subprocess.run([ROOT / "scripts" / "guest", "--", *command], check=True)
+        samples = samples_of(f"{folder}/out.jfr")
+    in_module = [sample for sample in samples if any(frame.type == "brd" for frame in sample.stack)]
+    assert sum("brd_submit_bio" in sample.names for sample in in_module) >= ENOUGH
+    assert_chains(in_module, "write", "*;__libc_start_main(;*)+;write")
