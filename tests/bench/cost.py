@@ -15,13 +15,13 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import profilers  # noqa: E402
-from harness.building import java_classes, native  # noqa: E402
+from harness.building import native  # noqa: E402
 from harness.recording import jfr_tool  # noqa: E402
 from harness.running import recording, started  # noqa: E402
 from harness.tomcat import load_for, tomcat  # noqa: E402
-from harness.tools import java  # noqa: E402
 from profilers import cpu_ns  # noqa: E402
 from tables import interleaved, less, show  # noqa: E402
+from workloads import ask, bench_jvm, write_sources  # noqa: E402
 
 NONE = {"none": profilers.nothing}
 RIVALS = {"weft": profilers.weft, "async-profiler": profilers.async_profiler}
@@ -34,19 +34,6 @@ def rivals(flags, options):
         "weft": partial(profilers.weft, flags=flags),
         "async-profiler": partial(profilers.async_profiler, options=options),
     }
-
-
-def ask(process, order=""):
-    print(order, file=process.stdin, flush=True)
-    return float(process.stdout.readline())
-
-
-def bench_jvm(*flags):
-    steady = ["-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch", "-XX:+UseSerialGC"]
-    exact = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]
-    unrolled = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Bench::descend"]
-    classes = java_classes("Bench.java")
-    return started(java(), *steady, *exact, *unrolled, *flags, "-cp", classes, "Bench", ready="ready")
 
 
 def count_of(event, path):
@@ -74,29 +61,17 @@ def pause(folder, rounds):
         show(interleaved(rounds, variants, measure))
 
 
-def write_sources(folder, count=40):
-    for index in range(count):
-        methods = "".join(
-            f"  Map<String, List<T>> m{n}(List<T> all) {{ return all.stream().filter(t -> t.hashCode() > {n})"
-            f'.collect(Collectors.groupingBy(t -> "k" + t + new C{(index + n) % count}<T>().m0(all).size())); }}\n'
-            for n in range(6)
-        )
-        (folder / f"C{index}.java").write_text(
-            f"import java.util.*;\nimport java.util.stream.*;\nclass C{index}<T> {{\n{methods}}}\n"
-        )
-
-
 def javac(folder, rounds):
     """The CPU time that the same compilations take with a profiler and without, over the samples that they give.
     The rate is high, so that the difference stands out from the noise."""
-    hz, times = 4999, 8
+    hz, times = 4999, 30
     write_sources(folder)
     with bench_jvm() as jvm:
-        ask(jvm, f"compile 0 200 {folder}")
+        ask(jvm, f"compile 0 400 {folder}")
 
         def measure(profiler):
             with profiler(jvm.pid, folder, hz) as run:
-                ask(jvm, f"compile 0 4 {folder}")
+                ask(jvm, f"compile 0 15 {folder}")
                 before = cpu_ns(run.collector)
                 working = ask(jvm, f"compile 0 {times} {folder}")
                 outside = cpu_ns(run.collector) - before
@@ -162,28 +137,20 @@ def allocation(folder, rounds):
     )
 
 
-def memory(folder, rounds):
-    """What a JVM that runs javac gains with allocations and live objects on, and the collector's own memory, with its
-    BPF maps and without the files that it maps."""
+def agent_memory(folder, rounds):
+    """What a JVM that runs javac gains with allocations and live objects on."""
     write_sources(folder)
 
     def measure(profiler):
         with bench_jvm("-XX:TieredStopAtLevel=1") as jvm:
-            ask(jvm, f"compile 0 10 {folder}")
+            ask(jvm, f"compile 0 20 {folder}")
             before = status_bytes(jvm.pid, "VmRSS")
-            with profiler(jvm.pid, folder, 99) as run:
-                ask(jvm, f"compile 0 20 {folder}")
-                figures = {"grown": status_bytes(jvm.pid, "VmRSS") - before}
-                if run.collector:
-                    lines = [line for path in Path(f"/proc/{run.collector}/fdinfo").iterdir() for line in path.open()]
-                    maps = sum(int(line.split()[1]) for line in lines if line.startswith("memlock:"))
-                    figures["collector's memory, MiB"] = (status_bytes(run.collector, "RssAnon", "VmPTE") + maps) / MIB
-                return figures
+            with profiler(jvm.pid, folder, 99):
+                ask(jvm, f"compile 0 40 {folder}")
+                return {"grown": status_bytes(jvm.pid, "VmRSS") - before}
 
-    results = interleaved(rounds, {**rivals(["--alloc", "--live"], ["alloc=512k", "live"]), **NONE}, measure)
-    added = less(results, "grown", per=MIB)
-    del results["grown"]
-    show({"memory added to the JVM, MiB": added, **results})
+    variants = {**rivals(["--alloc", "--live"], ["alloc=512k", "live"]), **NONE}
+    show({"memory added to the JVM, MiB": less(interleaved(min(rounds, 3), variants, measure), "grown", per=MIB)})
 
 
 def start(folder, rounds):
@@ -227,7 +194,7 @@ def switches(folder, rounds):
 
 
 MEASURES = {
-    measure.__name__: measure for measure in (pause, javac, server, allocation, memory, start, parked, switches)
+    measure.__name__: measure for measure in (pause, javac, server, allocation, agent_memory, start, parked, switches)
 }
 
 
