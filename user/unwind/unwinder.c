@@ -23,7 +23,8 @@ struct unwinder {
     struct feed *feed;
     struct sites sites;
     enum jvm_state state;
-    uint64_t changes_seen; // of the address space, plus 1, when it last had no JVM
+    uint64_t changes_seen; // of the address space, plus 1
+    uint64_t changed_ns, identified_ns;
     struct vmstructs structs;
     bool has_libraries;
 };
@@ -95,7 +96,7 @@ static void identify(struct unwinder *unwinder)
     struct jvm_diagnosis diagnosis;
     jvm_identify(shared->libraries, target, shared->pages, &unwinder->structs, &vm.layout, &diagnosis);
     unwinder->state = diagnosis.state;
-    unwinder->changes_seen = address_space__changes(target->space) + 1;
+
     // A JVM that is still starting has run no Java, unless it did so and then exited before it could be read.
     sources->awaiting = diagnosis.state == JVM_LOADING || (diagnosis.state == JVM_STARTING && target->ended_ns);
     if (diagnosis.state != JVM_READABLE && diagnosis.state != JVM_UNREADABLE)
@@ -115,6 +116,24 @@ static void identify(struct unwinder *unwinder)
         sources->jvm = jvm__new(vm, &target->memory, &unwinder->structs);
     vmstructs__free(&unwinder->structs);
     sites__forget_native(&unwinder->sites);
+}
+
+static bool is_time_to_identify(struct unwinder *unwinder)
+{
+    if (unwinder->state == JVM_READABLE || unwinder->state == JVM_UNREADABLE)
+        return false;
+    uint64_t now_ns = clock_now_ns(), changes = address_space__changes(unwinder->sites.sources.target->space) + 1;
+    bool changed = changes != unwinder->changes_seen;
+    if (changed)
+        unwinder->changed_ns = now_ns;
+    unwinder->changes_seen = changes;
+    // A program may load libjvm and never start it, so one that maps nothing more is asked ever more rarely.
+    bool due =
+        unwinder->state == JVM_STARTING && now_ns - unwinder->identified_ns >= (now_ns - unwinder->changed_ns) / 32;
+    if (!changed && !due && unwinder->state != JVM_LOADING)
+        return false;
+    unwinder->identified_ns = now_ns;
+    return true;
 }
 
 // A sample that waits for a library may outlive its classes, so those that nearly every sample needs come first.
@@ -137,10 +156,7 @@ bool unwinder__prepare(struct unwinder *unwinder)
 {
     const struct site_sources *sources = &unwinder->sites.sources;
     pages__begin(sources->pages, &sources->target->memory);
-    bool settled =
-        unwinder->state == JVM_READABLE || unwinder->state == JVM_UNREADABLE ||
-        (unwinder->state == JVM_ABSENT && unwinder->changes_seen == address_space__changes(sources->target->space) + 1);
-    if (!settled)
+    if (is_time_to_identify(unwinder))
         identify(unwinder);
     if (unwinder->state != JVM_ABSENT && !unwinder->has_libraries)
         unwinder->has_libraries = load_common_libraries(unwinder);
@@ -156,13 +172,11 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     const struct frame **frames = shared->frames;
     walk->stack = NULL;
     walk->stack_end = 0;
-    walk->outcome = WALK_PENDING;
-    if (snapshot->kernel_depth && !walk->last_chance && kernel_symbols__loading(shared->kernel))
-        return;
-
+    bool kernel_waits = snapshot->kernel_depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
     size_t kernel_depth = snapshot->kernel_depth < KERNEL_FRAMES_MOST ? snapshot->kernel_depth : KERNEL_FRAMES_MOST;
-    size_t depth =
-        kernel_symbols__name(shared->kernel, (const uint64_t *)snapshot__kernel(snapshot), kernel_depth, frames);
+    size_t depth = kernel_waits ? 0
+                                : kernel_symbols__name(shared->kernel, (const uint64_t *)snapshot__kernel(snapshot),
+                                                       kernel_depth, frames);
     if (snapshot->flags & SNAPSHOT_IN_EXEC) {
         frames[depth++] = profile__marker(shared->profile, MARKER_BROKEN("between programs"));
         walk->outcome = WALK_INCOMPLETE;
@@ -174,6 +188,8 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     } else {
         walk->outcome = WALK_WHOLE;
     }
+    if (kernel_waits)
+        walk->outcome = WALK_PENDING;
     if (walk->outcome != WALK_PENDING)
         walk->stack = feed__stack(unwinder->feed, frames, depth);
 }

@@ -20,7 +20,7 @@ static const char *const markers[TROUBLE_COUNT] = {
     [TROUBLE_BAD_RULE] = MARKER_BROKEN("bad unwind information"),
     [TROUBLE_NO_REGISTER] = MARKER_BROKEN("register not saved"),
     [TROUBLE_NO_CALLER] = MARKER_BROKEN("caller not found"),
-    [TROUBLE_BAD_FRAME] = MARKER_BROKEN("frame being rebuilt"),
+    [TROUBLE_BAD_FRAME] = MARKER_BROKEN("bad interpreted frame"),
     [TROUBLE_NO_CARRIER] = MARKER_BROKEN("carrier not found"),
 };
 
@@ -34,6 +34,7 @@ struct walker {
     uint16_t required; // flags that the next site must have, given how the walk came to it
     bool in_syscall;
     bool at_root;
+    bool pending;
 
     // The last site that had routes, until the one taken is confirmed.
     struct choice {
@@ -245,8 +246,15 @@ static enum trouble run(struct walker *walker)
     size_t most_steps = 2 * trail->most_depth + MOST_STEPS_WITHOUT_FRAMES;
     for (size_t steps = 0; !walker->at_root && trail->depth <= trail->most_depth && steps < most_steps; steps++) {
         enum trouble trouble = step(walker);
-        if (trouble == TROUBLE_LOADING)
-            return trouble;
+        if (trouble == TROUBLE_LOADING) {
+            // The sample will be walked again, but its Java frames are best learned while they are still there.
+            walker->pending = true;
+            walker->choice.site = NULL;
+            walker->required = 0;
+            if (!walker->jvm || !resume_at_anchor(trail))
+                return trouble;
+            continue;
+        }
         if (trouble == TROUBLE_FOREIGN)
             walker->choice.site = NULL;
         if (trouble && !recover(walker, &trouble))
@@ -283,7 +291,8 @@ size_t walk_user_stack(struct sites *sites, struct walk *walk, const struct fram
     walk->stack_end = walker.at_root ? trail->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
     // How the JVM starts a thread is the same for all, and no Java stack trace shows it.
     size_t depth = walker.at_root && trail->java_depth ? trail->java_depth : trail->depth;
-    if (trouble == TROUBLE_LOADING) {
+    if (walker.pending) {
+        walk->stack_end = 0;
         walk->outcome = WALK_PENDING;
     } else if (depth > most_frames || (!trouble && !walker.at_root)) {
         depth = depth < most_frames ? depth : most_frames;
