@@ -1,0 +1,85 @@
+"""How many of a Java thread's samples are whole, and how many show exactly the calls that were made.
+
+Prints a Markdown table by JDK and workload, for weft and for async-profiler. Each profiles a JVM of its own, started
+with the same options, from the moment that it is running.
+"""
+
+import argparse
+import socket
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+
+from harness import stacks
+from harness.recording import load
+from harness.tools import JDK_VERSIONS
+from profilers import async_profiler_library, jcmd
+
+FREQUENCY = 1000
+# The outermost Java frames of the threads that do the workloads' work.
+ROOTS = ("main", "run")
+
+
+def workload(name, jdk, folder):
+    if name == "chains":
+        return stacks.chains(jdk, *stacks.SCENARIOS)
+    return {"javac": stacks.javac, "tomcat": stacks.loaded_tomcat, "sqlite": stacks.sqlite}[name](jdk, folder)
+
+
+def with_weft(jvm, folder, seconds):
+    return stacks.sample(jvm, folder, seconds, frequency=FREQUENCY)
+
+
+def with_async_profiler(jvm, folder, seconds):
+    # JDK 8's jcmd cannot load an agent, but it opens the socket through which that is done.
+    def command(options):
+        with socket.socket(socket.AF_UNIX) as attach:
+            attach.connect(f"/tmp/.java_pid{jvm.pid}")
+            attach.sendall(f"1\0load\0{async_profiler_library()}\0true\0quiet,{options}\0".encode())
+            assert attach.makefile().read().split()[-1] == "0"
+
+    path = folder / "peer.jfr"
+    jcmd(jvm.pid, "VM.version")
+    command(f"start,event=cpu,interval={10**9 // FREQUENCY},jfr,file={path}")
+    time.sleep(seconds)
+    command("stop")
+    return load(path)
+
+
+def is_whole(stack):
+    """Starts at a thread's first Java method, or is native code of a thread outside Java, and has no gap."""
+    java_frames = [frame for frame in stack if frame.is_java]
+    gaps = stacks.markers(stack) or any(frame.name.startswith(("unknown", "break_")) for frame in stack)
+    return not gaps and (java_frames[-1].name in ROOTS if java_frames else "start_thread" in stack.names)
+
+
+def measure(name, jdk, profiler, seconds):
+    with tempfile.TemporaryDirectory() as folder, workload(name, jdk, Path(folder)) as jvm:
+        found = stacks.java_thread_stacks(profiler(jvm, Path(folder), seconds))
+    calls = stacks.Calls(jdk, [stacks.stack_classes()], found) if name == "chains" else None
+    good = stacks.share(found, lambda stack: is_whole(stack) and (not calls or calls.hold_in(stack)))
+    return f"{good:.2%} of {found.total():,}"
+
+
+def main():
+    names = ["javac", "tomcat", "sqlite", "chains"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jdk", type=int, nargs="+", default=JDK_VERSIONS, choices=JDK_VERSIONS)
+    parser.add_argument("--workload", nargs="+", default=names, choices=names)
+    parser.add_argument("--seconds", type=float, default=15)
+    arguments = parser.parse_args()
+
+    print("| workload | JDK | weft | async-profiler |\n|---|---|---|---|")
+    for name in arguments.workload:
+        for jdk in arguments.jdk:
+            if (name, jdk) == ("tomcat", 8):  # Tomcat 10 needs JDK 11
+                continue
+            cells = [measure(name, jdk, profiler, arguments.seconds) for profiler in (with_weft, with_async_profiler)]
+            print(f"| {name} | {jdk} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,178 @@
+"""Workloads whose stacks are hard to walk, and judges of a stack that owe nothing to weft."""
+
+import contextlib
+import re
+import subprocess
+import zipfile
+from collections import Counter
+from itertools import pairwise
+
+from harness.building import built, java_classes, native
+from harness.recording import load
+from harness.running import started, weft
+from harness.tomcat import load_beside, tomcat
+from harness.tools import TOOLS, WORKLOADS, java, jdk_home, jdk_tool
+
+SCENARIOS = ("calls", "loops", "dispatch", "adapters", "intrinsics", "handles", "exceptions", "heap", "jni")
+DIRECTIVES = (
+    "-XX:CompileCommand=quiet",
+    "-XX:CompileCommand=dontinline,*::apart*",
+    "-XX:CompileCommand=exclude,*::slow*",
+)
+SQLITE_JARS = ("/usr/share/java/sqlite-jdbc.jar", "/usr/share/java/slf4j-api.jar")
+
+
+def stack_classes():
+    return java_classes(*(f"stacks/{name}.java" for name in ("Chains", "ClassFiles", "Churn", "Compile")))
+
+
+def chains_library():
+    return native("libchains.so", "stacks/chains.c")
+
+
+def chains(jdk, *scenarios, flags=(), launcher=None):
+    native_access = ["--enable-native-access=ALL-UNNAMED"] if jdk >= 24 else []
+    options = [*DIRECTIVES, *native_access, "-Xmx256m", f"-Dlibrary={chains_library()}", *flags]
+    return started(launcher or java(jdk), *options, "-cp", stack_classes(), "Chains", *scenarios, ready="running")
+
+
+def churn(jdk, *arguments, flags=()):
+    return started(java(jdk), "-Xmx32m", *flags, "-cp", stack_classes(), "Churn", *arguments, ready="running")
+
+
+def modern_classes(jdk):
+    source = WORKLOADS / "stacks" / "Modern.java"
+    command = [jdk_tool("javac", jdk), "-g", "--enable-preview", "--release", str(jdk), source, "-d"]
+    return built("Modern", [source], lambda out: subprocess.run([*command, out], check=True), command)
+
+
+def modern(jdk, flags=()):
+    options = [*DIRECTIVES, "--enable-preview", "--enable-native-access=ALL-UNNAMED", *flags]
+    return started(java(jdk), *options, "-cp", modern_classes(jdk), "Modern", ready="running")
+
+
+def sqlite(jdk, folder, flags=()):
+    classpath = ":".join(map(str, [java_classes("stacks/Sqlite.java", classpath=SQLITE_JARS), *SQLITE_JARS]))
+    options = ["-Djava.library.path=/usr/lib/x86_64-linux-gnu/jni", *flags, "-cp", classpath]
+    return started(java(jdk), *options, "Sqlite", folder / "rows.db", ready="running", stderr=subprocess.DEVNULL)
+
+
+@contextlib.contextmanager
+def loaded_tomcat(jdk, folder):
+    with tomcat(folder, jdk) as server, load_beside(server.url):
+        yield server
+
+
+def javac_sources():
+    """Some 33,000 lines that every JDK compiles: the BCEL library in JDK 8's sources, under another package name."""
+
+    def extract(folder):
+        with zipfile.ZipFile(TOOLS / "jdk8" / "src.zip") as archive:
+            for name in archive.namelist():
+                if re.match(r"com/sun/org/apache/(bcel|regexp)/internal/.*\.java", name):
+                    path = folder / name.replace("com/sun/org/apache/", "")
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    source = archive.read(name).replace(b"com.sun.org.apache.", b"")
+                    path.write_bytes(source.replace(b"xalan.internal.utils", b"bcel.internal.util"))
+        (folder / "files").write_text("\n".join(f'"{path}"' for path in folder.rglob("*.java")))
+
+    return built("bcel-sources", [], extract) / "files"
+
+
+@contextlib.contextmanager
+def javac(jdk, folder, flags=()):
+    arguments = ["-nowarn", "-proc:none", "-encoding", "ISO-8859-1", "-d", folder, f"@{javac_sources()}"]
+    command = [java(jdk), *flags, "-cp", stack_classes(), "Compile", *arguments]
+    with started(*command, ready="running", stderr=subprocess.DEVNULL) as process:
+        print(file=process.stdin, flush=True)
+        yield process
+        assert process.poll() is None, "javac failed"
+
+
+def sample(process, folder, seconds, *options, frequency=2000):
+    """Records a running process, and returns the recording."""
+    path = folder / "stacks.jfr"
+    weft("record", "-p", process.pid, "-F", frequency, "-d", seconds, "-o", path, *options)
+    return load(path)
+
+
+def stacks_of(recording, thread=None):
+    events = recording.events("jdk.ExecutionSample")
+    return Counter(event.stack for event in events if thread in (None, event.thread.os_name))
+
+
+def java_thread_stacks(recording):
+    """Of the threads that spend most of their time under Java frames."""
+    events = recording.events("jdk.ExecutionSample")
+    balance = Counter()
+    for (tid, stack), count in Counter((event.thread.tid, event.stack) for event in events).items():
+        balance[tid] += count if any(frame.is_java for frame in stack) else -count
+    return Counter(event.stack for event in events if balance[event.thread.tid] > 0)
+
+
+def markers(stack):
+    return [frame.name for frame in stack if frame.type == "weft"]
+
+
+def share(stacks, test):
+    assert stacks, "there are no samples"
+    return sum(count for stack, count in stacks.items() if test(stack)) / stacks.total()
+
+
+def assert_share(stacks, test, least):
+    """One stack is forgiven on top, so that a few hundred samples can be held to a share of 99.9%."""
+    failures = Counter({stack: count for stack, count in stacks.items() if not test(stack)})
+    examples = [f"{count} x {' > '.join(stack.names[-12:])}" for stack, count in failures.most_common(8)]
+    assert stacks, "there are no samples"
+    assert failures.total() - 1 <= (1 - least) * stacks.total(), "\n".join([f"of {stacks.total()}:", *examples])
+
+
+class Calls:
+    """What the bytecode says of who calls whom, as javap prints it."""
+
+    def __init__(self, jdk, classpath, stacks):
+        # Hidden classes have no class file.
+        types = {frame.type for stack in stacks for frame in stack if frame.is_java}
+        types = sorted(name for name in types if not re.search(r"\.0x|\$\$Lambda|LambdaForm\$", name))
+        classpath = ":".join(map(str, [*classpath, jdk_home(8) / "lib" / "tools.jar"] if jdk == 8 else classpath))
+        command = [jdk_tool("javap", jdk), "-J-XX:TieredStopAtLevel=1", "-c", "-p", "-s", "-cp", classpath, *types]
+        self._parse(subprocess.run(command, capture_output=True, text=True, errors="replace").stdout)
+
+    def _parse(self, listing):
+        self.methods = {}
+        for line in listing.splitlines():
+            if match := re.match(r"(?:[a-z-]+ )*(?:class|interface) ([\w.$]+)", line):
+                holder = match[1]
+            elif re.match(r"  \S", line):
+                declared = re.search(r"([\w.$]+)\(", line)
+                name = "<clinit>" if not declared else "<init>" if declared[1] == holder else declared[1]
+            elif match := re.match(r"    descriptor: (.*)", line):
+                calls = self.methods[holder.replace(".", "/"), name, match[1]] = {}
+            elif match := re.match(r' +(\d+): invoke\w+ .*// (\w+) (?:#\d+:)?(?:(\S+)\.)?"?([^":]+)"?:', line):
+                by_handle = match[2] == "InvokeDynamic" or re.match(
+                    r"java/lang/invoke/(Method|Var)Handle$", match[3] or ""
+                )
+                calls[int(match[1])] = None if by_handle else match[4]
+
+    def allows(self, caller, callee):
+        calls = self.methods.get((caller.type, caller.name, caller.descriptor))
+        if calls is None:
+            return True
+        return caller.bci in calls and calls[caller.bci] in (None, callee.name)
+
+    def hold_in(self, stack):
+        """Each Java frame that has another on top of it stands at a call of that very method."""
+        return all(
+            self.allows(caller, callee) for callee, caller in pairwise(stack) if callee.is_java and caller.is_java
+        )
+
+
+def churn_verdict(stack):
+    """For a stack of Churn inside one of its classes: "right", "wrong" or "unloaded". Else None."""
+    names = stack.names
+    bits = [name == "Churn.one" for name in names if name in ("Churn.one", "Churn.zero")]
+    made = {frame.type for frame in stack if frame.type.startswith("Made") and frame.name != "<init>"}
+    if made and len(bits) == 12:
+        number = sum(bit << index for index, bit in enumerate(reversed(bits)))
+        return "right" if made == {f"Made{number:04}"} else "wrong"
+    return "unloaded" if "[unloaded]" in names else None

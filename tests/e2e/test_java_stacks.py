@@ -1,0 +1,249 @@
+"""Java stacks are whole, and show the very calls that were made."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness.building import built
+from harness.recording import load
+from harness.running import read_until, started, weft
+from harness.stacks import (
+    SCENARIOS,
+    Calls,
+    assert_share,
+    chains,
+    chains_library,
+    churn,
+    churn_verdict,
+    java_thread_stacks,
+    javac,
+    loaded_tomcat,
+    markers,
+    modern,
+    modern_classes,
+    sample,
+    share,
+    sqlite,
+    stack_classes,
+    stacks_of,
+)
+from harness.tools import JDK_VERSIONS, java, jdk_home, jdk_tool
+
+WHOLE = 0.999
+EXACT = 0.995
+
+
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
+def on_jdks(*by_default):
+    return pytest.mark.parametrize("jdk", [jdk if jdk in by_default else long(jdk) for jdk in JDK_VERSIONS])
+
+
+def is_whole(stack):
+    return not markers(stack)
+
+
+def assert_exact_chains(jdk, result, scenarios):
+    threads = {scenario: stacks_of(result, scenario) for scenario in scenarios}
+    calls = Calls(jdk, [stack_classes()], [stack for stacks in threads.values() for stack in stacks])
+    for stacks in threads.values():
+        assert_share(stacks, lambda s: s.names[0] == "Chains.run" and is_whole(s) and calls.hold_in(s), EXACT)
+    return threads
+
+
+@on_jdks(8, 11, 17, 21, 25)
+def test_known_chains_come_out_exactly(jdk, tmp_path):
+    with chains(jdk, *SCENARIOS) as jvm:
+        result = sample(jvm, tmp_path, 4, frequency=4000)
+    threads = assert_exact_chains(jdk, result, SCENARIOS)
+
+    assert re.match(rf"(1\.)?{jdk}\.", result.settings["jvm"])
+    assert result.settings["DebugNonSafepoints"] == "false"
+    order = (
+        r"Chains.callBack Java_Chains_callBack .*call_stub Chains.calledBack Chains.inlinedReader "
+        r"Chains.readZeros Java_Chains_readZeros \S*read .*vfs_read"
+    )
+    assert any(re.search(order, " ".join(stack.names)) for stack in threads["jni"])
+    assert_share(stacks_of(result), is_whole, EXACT)  # the JVM's own threads too
+
+
+@pytest.mark.parametrize(
+    "jdk, flags",
+    [
+        (25, "-XX:+UseZGC -XX:+UseCompactObjectHeaders"),
+        (17, "-Xint -XX:-UsePerfData"),
+        (21, "-XX:TieredStopAtLevel=1 -XX:+UseG1GC"),
+        *(long(jdk, f"-XX:+Use{name}GC") for jdk in JDK_VERSIONS for name in ("Serial", "Parallel", "G1")),
+        *(long(jdk, f"-XX:+Use{name}GC") for jdk in (17, 21, 25) for name in ("Z", "Shenandoah")),
+        *(long(jdk, flag) for jdk in (8, 11, 25) for flag in ("-Xint", "-XX:TieredStopAtLevel=1")),
+        *(long(jdk, "-XX:+PreserveFramePointer -XX:-TieredCompilation") for jdk in (8, 25)),
+    ],
+)
+def test_known_chains_under_other_options(jdk, flags, tmp_path):
+    with chains(jdk, *SCENARIOS, flags=flags.split()) as jvm:
+        assert_exact_chains(jdk, sample(jvm, tmp_path, 3, frequency=4000), SCENARIOS)
+
+
+@on_jdks(17)
+def test_safepoints_deoptimisation_and_redefinition(jdk, tmp_path):
+    scenarios = ("deopts", "safepoints", "calls", "loops")
+    with chains(jdk, *scenarios) as jvm:
+        assert_exact_chains(jdk, sample(jvm, tmp_path, 3, frequency=4000), ["deopts", "calls", "loops"])
+
+
+@on_jdks(25)
+def test_a_stack_is_what_jvmti_says(jdk, tmp_path):
+    with chains(jdk, "oracle") as jvm:
+        lines = read_until(jvm.stdout, "spinning").splitlines()[:-1]
+        stacks = stacks_of(sample(jvm, tmp_path, 0.5), "oracle")
+
+    # Up to JDK 14, JVMTI adds the identity hash to the name of a class that has no name of its own.
+    expected = [re.sub(r"/\d+;", ";", line, count=1) for line in lines]
+    for stack in stacks:
+        assert [f"L{f.type}; {f.name} {f.descriptor} {f.bci} {f.line}" for f in stack if f.is_java] == expected
+    assert {"Interpreted", "Inlined", "Native"} <= {frame.kind for stack in stacks for frame in stack}
+
+
+@on_jdks(21)
+def test_inlining_is_what_the_compiler_says(jdk, tmp_path):
+    log = tmp_path / "inlining"
+    with chains(jdk, *SCENARIOS, flags=[f"-agentpath:{chains_library()}={log}"]) as jvm:
+        stacks = stacks_of(sample(jvm, tmp_path, 2))
+    known = {re.sub(r"/\d+;", ";", line) for line in log.read_text().splitlines()}
+
+    def groups(stack):
+        group = []
+        for frame in stack:
+            if frame.kind == "Inlined" or group:
+                group.append(f"L{frame.type}; {frame.name} {frame.descriptor} {frame.bci}")
+            if frame.kind != "Inlined" and group:
+                yield "\t".join(group)
+                group = []
+
+    assert share(stacks, lambda stack: any(groups(stack))) > 0.1
+    assert_share(stacks, lambda stack: known.issuperset(groups(stack)), EXACT)
+
+
+@on_jdks(17)
+def test_a_stripped_libjvm_has_named_stubs_with_their_callers(jdk, tmp_path):
+    libjvm = next(jdk_home(jdk).glob("**/server/libjvm.so"))
+
+    def strip(folder):
+        removed = ["--strip-all", "-R", ".gnu_debuglink", "-R", ".note.gnu.build-id"]
+        subprocess.run(["objcopy", *removed, libjvm, folder / "libjvm.so"], check=True)
+
+    home = tmp_path / "jdk"
+    shutil.copytree(
+        jdk_home(jdk), home, ignore=shutil.ignore_patterns("jmods", "*.zip", "zero"), ignore_dangling_symlinks=True
+    )
+    shutil.copy(built("stripped-libjvm", [libjvm], strip) / "libjvm.so", home / libjvm.relative_to(jdk_home(jdk)))
+    with chains(jdk, "intrinsics", launcher=home / "bin" / "java") as jvm:
+        result = sample(jvm, tmp_path, 4)
+    shutil.rmtree(home)
+
+    stacks = assert_exact_chains(jdk, result, ["intrinsics"])["intrinsics"]
+    assert any(
+        re.search(r"Chains.apartIntrinsics .*CRC32.update\S* updateBytesCRC32$", " ".join(s.names)) for s in stacks
+    )
+    assert not any("JavaCalls" in name for stack in stacks_of(result) for name in stack.names)
+
+
+@on_jdks(25)
+def test_deep_stacks(jdk, tmp_path):
+    with chains(jdk, "deep", "slowdeep", "deeper") as jvm:
+        result = sample(jvm, tmp_path, 2, frequency=50)
+    for thread, method in (("deep", "Chains.apartDeep"), ("slowdeep", "Chains.slowDeep")):
+        assert_share(stacks_of(result, thread), lambda s, m=method: is_whole(s) and s.names.count(m) == 1901, 0.9)
+    assert_share(stacks_of(result, "deeper"), lambda stack: stack.names[0] == "[truncated]", 0.9)
+
+
+@pytest.mark.parametrize("jdk", [21, 25])
+def test_virtual_threads_and_foreign_functions(jdk, tmp_path):
+    with modern(jdk) as jvm:
+        result = sample(jvm, tmp_path, 3)
+    stacks = java_thread_stacks(result)
+    calls = Calls(jdk, [modern_classes(jdk)], stacks)
+    roots = ("Modern.main", "java/util/concurrent/ForkJoinWorkerThread.run")
+    assert_share(
+        stacks, lambda s: s.names[0] in roots and set(markers(s)) <= {"[frozen frames]"} and calls.hold_in(s), EXACT
+    )
+
+    texts = [" ".join(stack.names) for stack in stacks]
+    frozen = r"Continuation.run \S+Continuation.enterSpecial \[frozen frames\] .*Modern.apartDescend Modern.apartWork"
+    assert any(re.search(frozen, text) for text in texts)
+    assert any(
+        re.search(r"Modern.apartSort .* \S*qsort.* Modern.apartCompare Modern.apartWork", text) for text in texts
+    )
+
+
+@on_jdks(17)
+def test_javac_from_cold(jdk, tmp_path):
+    with javac(jdk, tmp_path) as jvm:
+        stacks = java_thread_stacks(sample(jvm, tmp_path, 5, frequency=1000))
+    assert_share(stacks, lambda stack: stack.names[0] == "Compile.main" and is_whole(stack), WHOLE)
+    assert_share(stacks, Calls(jdk, [stack_classes()], stacks).hold_in, WHOLE)
+
+
+@on_jdks(11)
+def test_sqlite_through_jdbc(jdk, tmp_path):
+    with sqlite(jdk, tmp_path) as jvm:
+        stacks = java_thread_stacks(sample(jvm, tmp_path, 3))
+    assert_share(stacks, lambda stack: stack.names[0] == "Sqlite.main" and is_whole(stack), WHOLE)
+    assert any(re.search(r"NativeDB.step .*sqlite3VdbeExec .*Sqlite\$1.xFunc", " ".join(s.names)) for s in stacks)
+
+
+@pytest.mark.parametrize("jdk", [long(jdk) for jdk in JDK_VERSIONS if jdk >= 11])
+def test_tomcat_under_load(jdk, tmp_path):
+    with loaded_tomcat(jdk, tmp_path) as server:
+        stacks = java_thread_stacks(sample(server, tmp_path, 10, frequency=1000))
+    assert_share(stacks, is_whole, WHOLE)
+
+
+def assert_rightly_named(stacks, least):
+    inside = type(stacks)({stack: count for stack, count in stacks.items() if churn_verdict(stack)})
+    assert [stack.names for stack in inside if churn_verdict(stack) == "wrong"] == []
+    assert len({frame.type for stack in inside for frame in stack if frame.type.startswith("Made")}) > 20
+    assert_share(inside, lambda stack: churn_verdict(stack) == "right", least)
+
+
+@pytest.mark.parametrize(
+    "jdk, flags",
+    [
+        (17, "-XX:+UseG1GC"),
+        (25, "-XX:+UseSerialGC -XX:-UsePerfData"),
+        *(long(jdk, f"-XX:+UseParallelGC -XX:{sign}UsePerfData") for jdk in JDK_VERSIONS for sign in "+-"),
+        *(long(jdk, f"-XX:+Use{name}GC") for jdk in (17, 21, 25) for name in ("Z", "Shenandoah")),
+    ],
+)
+def test_unloaded_classes_are_named_rightly_or_not_at_all(jdk, flags, tmp_path):
+    with churn(jdk, "unload", 10, flags=flags.split()) as jvm:
+        assert_rightly_named(java_thread_stacks(sample(jvm, tmp_path, 3, frequency=1000)), 0.95)
+
+
+@on_jdks(17)
+def test_a_code_cache_that_is_flushed_all_the_time(jdk, tmp_path):
+    flags = ["-XX:ReservedCodeCacheSize=2560k", "-XX:InitialCodeCacheSize=2560k", "-XX:TieredStopAtLevel=1", "-Xbatch"]
+    with churn(jdk, "keep", 4096, flags=flags) as jvm:
+        assert_rightly_named(java_thread_stacks(sample(jvm, tmp_path, 5, frequency=1000)), 0.95)
+
+
+def test_a_jvm_that_exits_at_once_has_named_frames(tmp_path):
+    path = tmp_path / "short.jfr"
+    weft("record", "-F", 1000, "-o", path, "--", jdk_tool("javap"), "-c", "-p", "java.lang.String")
+    result = load(path)
+    assert result.settings["DebugNonSafepoints"] == "true"
+    assert_share(java_thread_stacks(result), is_whole, 0.7)
+
+
+def test_zero_is_reported_as_what_it_is(tmp_path):
+    command = [java(17), "-zero", f"-Dlibrary={chains_library()}", "-cp", stack_classes(), "Chains", "jni"]
+    with started(*command, ready="running") as jvm:
+        log = weft("record", "-p", jvm.pid, "-d", 1, "-F", 500, "-o", tmp_path / "zero.jfr").stderr
+    assert len(re.findall(r"Zero interpreter.*--java-stacks=agent", log)) == 1
+    stacks = stacks_of(load(tmp_path / "zero.jfr"), "jni")
+    assert_share(stacks, lambda stack: stack.names[0] == "[broken: Java frames not read]", 0.99)
+    assert any("Java_Chains_readZeros" in stack.names and "vfs_read" in stack.names for stack in stacks)
