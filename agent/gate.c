@@ -9,9 +9,13 @@ struct wire_request request;
 static _Atomic bool is_open;
 static _Atomic uint32_t inside;
 static pthread_t keeper;
+static pthread_key_t tid_key;
+static bool has_key;
 
 void gate__open(void)
 {
+    if (!has_key)
+        has_key = pthread_key_create(&tid_key, NULL) == 0;
     keeper = pthread_self();
     is_open = true;
 }
@@ -41,5 +45,11 @@ void gate__leave(void)
 
 uint32_t current_tid(void)
 {
-    return syscall(SYS_gettid); // glibc has gettid only from 2.30
+    uintptr_t tid = has_key ? (uintptr_t)pthread_getspecific(tid_key) : 0;
+    if (tid)
+        return tid;
+    tid = syscall(SYS_gettid); // glibc has gettid only from 2.30
+    if (has_key)
+        pthread_setspecific(tid_key, (void *)tid);
+    return tid;
 }

@@ -18,4 +18,5 @@ void gate__close(void);
 bool gate__enter(void);
 void gate__leave(void);
 
+// Inside the gate.
 uint32_t current_tid(void);

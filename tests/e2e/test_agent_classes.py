@@ -100,6 +100,7 @@ def test_memory_levels_off_over_200000_classes(tmp_path, collector):
                 sizes.append((resident(jvm.pid), resident(weft.pid)))
         jvm.finish()
     print(collector, [(in_jvm // MB, in_weft // MB) for in_jvm, in_weft in sizes])
-    # HotSpot itself never frees a jmethodID's slot.
-    for series in zip(*sizes, strict=True):
-        assert min(series[-2:]) < max(series[:5]) + 12 * MB
+    in_jvm, in_weft = zip(*sizes, strict=True)
+    assert min(in_weft[-3:]) < max(in_weft[:5]) + 2 * MB
+    # HotSpot never frees the block of jmethodIDs of a loader that has been on a sampled stack. Nothing else may grow.
+    assert min(in_jvm[-2:]) - max(in_jvm[:5]) < 100_000 * 200
