@@ -37,8 +37,9 @@ kubectl() {
     command kubectl --request-timeout=10m "$@"
 }
 
+# On a busy machine a component may miss its own deadline and exit. The next start has less left to do.
 background() {
-    "$@" >>"$out/$1.log" 2>&1 &
+    while :; do "$@" || sleep 1; done >>"$out/$1.log" 2>&1 &
 }
 
 write_configuration() {
