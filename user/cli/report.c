@@ -9,7 +9,7 @@ static const char doc[] =
     "  weft report weft.jfr -e live                 leak suspects\n"
     "  weft report weft.jfr -e lock --idle          waits, idle threads too\n"
     "  weft report weft.jfr -e alloc -o a.pb.gz     allocations for pprof\n"
-    "  weft report weft.jfr --to 10s -o a.collapsed the first ten seconds\n\n"
+    "  weft report weft.jfr --to 10 -o a.collapsed  the first ten seconds\n\n"
     "FILE is a recording of weft, the JDK or async-profiler, or collapsed stacks. It may be gzipped, and - is standard "
     "input. Several are added up.";
 

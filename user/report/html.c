@@ -136,12 +136,12 @@ static void put_suspect(struct page *page, const struct leak_site *site)
     fprintf(page->out, "\"bytes\":%lu,\"process\":%ld,\"history\":[", site->bytes,
             number_of(&page->processes, site->heap->process));
     // It starts with the heap's, at nothing, and holds until the heap's ends.
-    uint64_t start_ns = page->report->slots_start_ns, bytes = 0;
+    uint64_t start_ns = page->report->slots_start_ns, ns = 0, bytes = 0;
     if (!site->history.count || site->history.items[0].time_ns > site->heap->first_ns)
         fprintf(page->out, "[%ld,0],", (long)(site->heap->first_ns - start_ns));
     array__each (point, &site->history)
-        fprintf(page->out, "[%ld,%lu],", (long)(point->time_ns - start_ns), bytes = point->bytes);
-    fprintf(page->out, "[%ld,%lu]]}", (long)(site->heap->last_ns - start_ns), bytes);
+        fprintf(page->out, "[%ld,%lu],", (long)((ns = point->time_ns) - start_ns), bytes = point->bytes);
+    fprintf(page->out, "[%ld,%lu]]}", (long)(MAX(site->heap->last_ns, ns) - start_ns), bytes);
 }
 
 static void put_leaks(struct page *page)
@@ -246,6 +246,7 @@ static void put_data(struct page *page, const struct series *chosen)
     fputc('{', page->out);
     for (int side = 0; side <= options->compare; side++) {
         word_side(&page->scratch, &report->sides[side]);
+        word_processes(&page->scratch, report);
         put_worded(page, side ? "after" : "subject");
     }
     word_notes(&page->scratch, report);

@@ -69,7 +69,10 @@ static void thin_history(struct leak_site *site)
 static void add_point(struct leak_site *site, struct retained point)
 {
     struct heap *heap = site->heap;
-    if (!heap->looks || point.time_ns > heap->last_ns) {
+    // A look with no collection since the one before shows nothing new, and would pass for a pause in the growth.
+    bool is_news = heap->was_collected || !heap->has_collections || !heap->has_site_events;
+    if (!heap->looks || (point.time_ns > heap->last_ns && is_news)) {
+        heap->was_collected = false;
         heap->first_ns = heap->looks++ ? heap->first_ns : point.time_ns;
         heap->last_ns = point.time_ns;
     }
@@ -167,6 +170,12 @@ void leaks__add(struct leaks *leaks, const struct event *event, const struct sta
     add_point(site, (struct retained){ event->time_ns, event->weight, event->site.samples });
     site->dead_samples += event->site.dead_samples;
     site->dead_lifetime_ns += event->site.dead_lifetime_ns;
+}
+
+void leaks__add_collection(struct leaks *leaks, const struct process *process)
+{
+    struct heap *heap = heap_of(leaks, process);
+    heap->has_collections = heap->was_collected = true;
 }
 
 // The least that a site retained from one time to another. Garbage that waits in the old generation for its

@@ -39,8 +39,8 @@ struct heap {
     const struct process *process;
     ARRAY(struct survivor) survivors;
     uint64_t look_ns, look_chunk;
-    uint64_t first_ns, last_ns, looks; // of the sites' histories
-    bool has_site_events;
+    uint64_t first_ns, last_ns, looks;                    // of the sites' histories
+    bool has_site_events, has_collections, was_collected; // the last since its latest look
     struct map sites;
 };
 
@@ -61,6 +61,7 @@ struct leaks {
 
 // EVENT_LIVE or EVENT_LIVE_SITE. `stack` is the event's, or one that stands in for it.
 void leaks__add(struct leaks *leaks, const struct event *event, const struct stack *stack, uint64_t chunk);
+void leaks__add_collection(struct leaks *leaks, const struct process *process);
 // Once, at the end. Leaves in `sites` the suspects first: what grows fastest, then what retains most.
 void leaks__judge(struct leaks *leaks);
 void leaks__free(struct leaks *leaks);

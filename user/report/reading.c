@@ -28,8 +28,7 @@ static void note_chunk(struct report *report, const struct jfr_chunk *chunk)
     uint64_t from = MAX(chunk->start_ns, filter->from.is_set ? moment__ns(filter->from, report->origin_ns) : 0);
     uint64_t to = MIN(chunk->end_ns, filter->to.is_set ? moment__ns(filter->to, report->origin_ns) : UINT64_MAX);
     struct report_side *side = &report->sides[report->side];
-    if (!report->slots_start_ns)
-        report->slots_start_ns = from;
+    report__start_timeline(report, from);
     side->start_ns = side->start_ns ? MIN(side->start_ns, from) : from;
     side->end_ns = MAX(side->end_ns, to);
     side->recorded_ns = MIN(side->recorded_ns + to - MIN(from, to), side->end_ns - MIN(side->start_ns, side->end_ns));

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "report/ranking.h"
 
 // The timeline starts this fine, and gets coarser as the recording gets longer or the cells too many.
@@ -118,6 +119,8 @@ static bool is_idle(struct report *report, const struct event *event, const stru
 {
     if (event->kind != EVENT_PARK && event->state != THREAD_SLEEPING)
         return false;
+    if (event->thread && text_starts_with(event->thread->facts.os_name->text, "weft ")) // the agent's own
+        return true;
     uint64_t verdict = map__number(&report->idle_stacks, (uintptr_t)stack);
     if (!verdict)
         map__put_number(&report->idle_stacks, (uintptr_t)stack, verdict = 1 + stack_is_idle(stack));
@@ -127,14 +130,35 @@ static bool is_idle(struct report *report, const struct event *event, const stru
 static void coarsen_slots(struct report *report)
 {
     array__each (series, &report->series)
-        series__halve_slots(*series);
+        series__move_slots(*series, 1, 0);
     report->slot_ns *= 2;
     report->slot_count = (report->slot_count + 1) / 2;
 }
 
+static bool has_timeline(const struct report *report)
+{
+    return report->options->format == FORMAT_HTML && !report->options->compare;
+}
+
+void report__start_timeline(struct report *report, uint64_t time_ns)
+{
+    if (!report->slots_start_ns || !has_timeline(report))
+        report->slots_start_ns = time_ns;
+    if (time_ns >= report->slots_start_ns)
+        return;
+    uint64_t lead_ns = report->slots_start_ns - time_ns;
+    while (lead_ns / report->slot_ns + report->slot_count >= MOST_SLOTS)
+        coarsen_slots(report);
+    uint32_t added = lead_ns / report->slot_ns + 1;
+    array__each (series, &report->series)
+        series__move_slots(*series, 0, added);
+    report->slot_count += added;
+    report->slots_start_ns -= MIN(added * report->slot_ns, report->slots_start_ns - 1);
+}
+
 static uint32_t slot_of(struct report *report, const struct series *series, uint64_t time_ns)
 {
-    if (report->options->compare || report->options->format != FORMAT_HTML)
+    if (!has_timeline(report))
         return report->side;
     uint64_t offset = time_ns - MIN(report->slots_start_ns, time_ns);
     while (offset / report->slot_ns >= MOST_SLOTS || (series->cells.count > MOST_CELLS && report->slot_count > 1))
@@ -196,6 +220,7 @@ static void add_bookkeeping(struct report *report, const struct event *event)
     if (event->kind == EVENT_LOSS) {
         tally_add(&report->losses, event->name, event->count);
     } else if (event->kind == EVENT_COLLECTION) {
+        leaks__add_collection(&report->leaks, event->process);
         report->pauses.count++;
         report->pauses.total_ns += event->duration_ns;
         report->pauses.longest_ns = MAX(report->pauses.longest_ns, event->duration_ns);

@@ -71,3 +71,5 @@ char *report__kinds(const struct report *report, const struct series *except);
 // For the readers of inputs: a sink for the events of a recording, and a way for a sample that needs no filtering.
 void report__take(void *report, const struct event *event);
 void report__add(struct report *report, const struct event *event);
+// Makes the timeline start no later than this: recordings may be named in any order.
+void report__start_timeline(struct report *report, uint64_t time_ns);

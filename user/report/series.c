@@ -57,7 +57,7 @@ static void put(struct series *series, const struct cell *cell)
 }
 
 // Puts every cell again, in place: none lands behind where it was.
-static void rebuild(struct series *series, int slot_shift)
+void series__move_slots(struct series *series, int shift, uint32_t added)
 {
     size_t count = series->cells.count;
     for (series->index_size = 64; series->index_size < 3 * count;)
@@ -67,7 +67,7 @@ static void rebuild(struct series *series, int slot_shift)
     series->cells.count = 0;
     for (size_t i = 0; i < count; i++) {
         struct cell cell = series->cells.items[i];
-        cell.slot >>= slot_shift;
+        cell.slot = (cell.slot >> shift) + added;
         put(series, &cell);
     }
 }
@@ -75,15 +75,10 @@ static void rebuild(struct series *series, int slot_shift)
 void series__add(struct series *series, const struct cell *cell)
 {
     if (2 * series->cells.count >= series->index_size)
-        rebuild(series, 0);
+        series__move_slots(series, 0, 0);
     put(series, cell);
     series->count += cell->count;
     series->weight += cell->weight;
-}
-
-void series__halve_slots(struct series *series)
-{
-    rebuild(series, 1);
 }
 
 void series__free(struct series *series)
@@ -180,10 +175,12 @@ method_array lines__methods(const line_array *lines, struct naming *naming, bool
             at_call_site ? stack_call_site(stack) : stack->depth > 1 && frame_shade(stack->frames[0]) == SHADE_DETAIL;
         for (size_t i = 0; i < stack->depth; i++) {
             const struct symbol *name = naming__of(naming, stack->frames[i]);
-            size_t position = map__number(&positions, (uintptr_t)name);
+            // libc and the kernel have names in common.
+            uintptr_t key = (uintptr_t)name + (stack->frames[i]->kind == FRAME_KERNEL);
+            size_t position = map__number(&positions, key);
             if (!position) {
                 array__push(&methods, (struct method_total){ .name = name, .frame = stack->frames[i] });
-                map__put_number(&positions, (uintptr_t)name, position = methods.count);
+                map__put_number(&positions, key, position = methods.count);
             }
             struct method_total *method = &methods.items[position - 1];
             for (int side = 0; side < 2; side++) {

@@ -36,8 +36,8 @@ const char *series_kind_name(enum event_kind kind);
 // `name` is borrowed; NULL for the kind's.
 struct series *series__new(enum event_kind kind, const char *name);
 void series__add(struct series *series, const struct cell *cell);
-// Merges each two slots of time into one.
-void series__halve_slots(struct series *series);
+// Each slot of time becomes (slot >> shift) + added.
+void series__move_slots(struct series *series, int shift, uint32_t added);
 void series__free(struct series *series);
 
 // What a cell counts for in a flame graph.

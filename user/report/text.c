@@ -191,7 +191,13 @@ static void say_stack(struct text *text, const struct stack *stack, int indent, 
         buffer__printf(LINE, "%*s", shown++ ? indent : 0, "");
         if (exact)
             word_frame(LINE, frame);
-        SAY("%s%s", exact ? "" : naming__of(&text->report->naming, frame)->text, code_suffix(frame));
+        buffer__printf(LINE, "%s%s", exact ? "" : naming__of(&text->report->naming, frame)->text, code_suffix(frame));
+        size_t times = 1;
+        for (; !exact && i + 1 < stack->depth && stack->frames[i + 1]->method == frame->method; i++)
+            times++;
+        if (times > 1)
+            buffer__printf(LINE, "  (%zu times)", times);
+        SAY("%s", "");
     }
     if (skipped)
         SAY("%*s... %zu more", indent, "", skipped);
@@ -303,19 +309,8 @@ static void say_overview(struct text *text)
 {
     const struct report *report = text->report;
     word_side(LINE, &report->sides[0]);
-    ranking processes = rank(&report->processes);
-    struct map pids = { 0 };
-    array__each (process, &processes)
-        map__put_number(&pids, ((const struct process *)process->thing)->facts.pid, 1);
-    if (pids.count > 1) {
-        buffer__printf(LINE, ", %zu processes", pids.count);
-    } else if (pids.count) {
-        buffer__printf(LINE, ", ");
-        word_process(LINE, processes.items[0].thing);
-    }
+    word_processes(LINE, report);
     SAY("%s", "");
-    map__free(&pids);
-    array__free(&processes);
     word_notes(&text->scratch, report);
     printer__lines(&text->printer, 0, &text->scratch);
     if (!report->series.count)

@@ -42,7 +42,7 @@ void word_process(struct buffer *out, const struct process *process)
 
 void word_side(struct buffer *out, const struct report_side *side)
 {
-    word_name(out, side->names.items[0]);
+    word_name(out, text_base_name(side->names.items[0]));
     if (side->names.count > 1)
         buffer__printf(out, " and %zu more", side->names.count - 1);
     if (!side->start_ns)
@@ -51,6 +51,22 @@ void word_side(struct buffer *out, const struct report_side *side)
     char date[64];
     strftime(date, sizeof(date), "%F %T %Z", localtime(&seconds));
     buffer__printf(out, ": %s from %s", format_time(side->recorded_ns).text, date);
+}
+
+void word_processes(struct buffer *out, const struct report *report)
+{
+    ranking processes = rank(&report->processes);
+    struct map pids = { 0 };
+    array__each (process, &processes)
+        map__put_number(&pids, ((const struct process *)process->thing)->facts.pid, 1);
+    if (pids.count > 1) {
+        buffer__printf(out, ", %zu processes", pids.count);
+    } else if (pids.count) {
+        buffer__printf(out, ", ");
+        word_process(out, processes.items[0].thing);
+    }
+    map__free(&pids);
+    array__free(&processes);
 }
 
 void word_notes(struct buffer *out, const struct report *report)
@@ -168,8 +184,7 @@ void word_wait_details(struct buffer *out, const struct report *report, const st
         word_name(out, thread_name(slowest->thread));
     }
     if (percent(group->queue_ns, group->total_ns) >= 1)
-        buffer__printf(out, "; %.0f%% of the time was spent ready to run",
-                       fmin(percent(group->queue_ns, group->total_ns), 100));
+        buffer__printf(out, "; %.0f%% of all in the run queue", fmin(percent(group->queue_ns, group->total_ns), 100));
     buffer__printf(out, "\n");
     word_others(out, group);
     word_activity(out, group);

@@ -9,6 +9,8 @@ void word_frame(struct buffer *out, const struct frame *frame);
 void word_process(struct buffer *out, const struct process *process);
 // "a.jfr: 20 s from 2026-01-02 03:04:05 UTC"
 void word_side(struct buffer *out, const struct report_side *side);
+// ", Main (4121)" or ", 3 processes"
+void word_processes(struct buffer *out, const struct report *report);
 // Collections, memory, warnings and losses, a line each.
 void word_notes(struct buffer *out, const struct report *report);
 

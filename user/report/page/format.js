@@ -61,6 +61,7 @@ function formatValue(value, unit) {
 const SHADES = ["Java", "Java, C1", "inlined", "interpreted", "native", "JVM", "kernel", "class or reason",
   "process or thread", "marker"];
 const LAST_JAVA_SHADE = 3;
+const KERNEL_SHADE = 6;
 const DETAIL_SHADE = 7;
 const OWNER_SHADE = 8;
 

@@ -91,6 +91,7 @@ class Page {
     const all = this.data.series;
     this.series = series;
     this.panel = 0;
+    $("timeline").title = series.name === "live" ? "When the surviving objects were allocated" : "";
     this.flame.zoomed = null;
     Page.tabs($("kinds"), all.map((each) => each.title), all.indexOf(series), (i) => this.choose(all[i]));
     $("idle").parentNode.hidden = !series.cells.some((value, at) => at % 4 === 2 && value & 1);

@@ -36,7 +36,9 @@ class Profile {
     if (this.labelSets[+withLines]) return this.labelSets[+withLines];
     const ofFrame = new Int32Array(this.data.frames.length / 4), texts = [], shades = [], numbers = new Map();
     for (let frame = 0; frame < ofFrame.length; frame++) {
-      const line = withLines ? this.line(frame) : 0, key = this.data.frames[4 * frame] + line * this.data.names.length;
+      // libc and the kernel have names in common.
+      const line = withLines ? this.line(frame) : 0, variant = this.shade(frame) === KERNEL_SHADE ? -1 : line;
+      const key = this.data.frames[4 * frame] + variant * this.data.names.length;
       if (!numbers.has(key)) {
         numbers.set(key, texts.length);
         texts.push(line ? `${this.name(frame)}:${line}` : this.name(frame));

@@ -39,7 +39,7 @@ function methodTable(tree, matches, order, onOrder, find) {
   });
   const body = firstRows(rows, (a, b) => sign * ascending(a, b)).map((row) => {
     const short = shortName(row.name, row.shade), prefix = row.name.slice(0, -short.length - 1);
-    const name = element("td", {}, swatch(`var(--shade${row.shade})`), short,
+    const name = element("td", {}, swatch(`var(--shade${row.shade <= LAST_JAVA_SHADE ? 0 : row.shade})`), short,
       element("span", { className: "faint" }, short === row.name ? "" : ` ${prefix}`));
     const cells = [element("td", {}, format(row.self)), element("td", {}, format(row.total)), name];
     return activates(element("tr", { title: row.name }, ...cells), () => find(row.name));

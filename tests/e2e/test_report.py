@@ -1,0 +1,293 @@
+"""weft report and weft diff, on recordings whose every event is known."""
+
+import gzip
+import json
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from harness.building import built
+from harness.recording import READERS
+from harness.running import weft
+from harness.scripted import EPOCH, INTERVALS, MS, SECOND, every_kind, line, scripted
+from harness.tools import TOOLS
+
+RUN = "java/lang/Thread.run;shop/Server.handle"
+WRITE = f"{RUN};shop/Journal.append;java/io/FileOutputStream.writeBytes;write;vfs_write"
+MAKE = f"{RUN};shop/Cart.add;shop/Cart.copy"
+COLLECT = "start_thread;G1::collect;clock_gettime"
+TOTAL = "[truncated];shop/Cart.total"
+CPU = {WRITE: 6, COLLECT: 2, TOTAL: 2}
+IDLE = "java/lang/Thread.run;java/util/concurrent/ThreadPoolExecutor.getTask;jdk/internal/misc/Unsafe.park"
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    lines = [*every_kind(), line("chunk", time=SECOND), *INTERVALS, *every_kind(SECOND)]
+    return scripted(tmp_path_factory.mktemp("report") / "weft.jfr", lines)
+
+
+def collapsed(*arguments, **options):
+    text = weft("report", "--format=collapsed", *arguments, text=False, **options).stdout.decode()
+    rows = [row.rsplit(" ", 1) for row in text.splitlines()]
+    assert len(rows) == len(dict(rows)), "a stack is listed twice"
+    return {stack: int(count) for stack, count in rows}
+
+
+def report(folder, lines, *arguments):
+    return weft("report", scripted(folder / "x.jfr", lines), *arguments).stdout
+
+
+def test_text_has_a_section_for_each_kind_and_the_losses(path):
+    text = weft("report", path).stdout
+    titles = ["CPU", "Wall clock", "Allocations", "Live objects", "Locks", "Off CPU", "page-faults"]
+    assert re.findall(r"^== (.*?):", text, re.MULTILINE) == titles
+    assert "Java 20.0%   native 20.0%   JVM 0.0%   kernel 60.0%   (incomplete stacks: 20.0%)" in text
+    assert "60.0%   60.0%  vfs_write  [kernel]" in text
+    assert "Lost: 10 samples dropped: the ring was full" in text
+    assert "held by  int[] (3 of 16) <- java.util.ArrayList.elementData <- shop.Cart.items <- root: Class" in text
+    assert "too short to judge" in text
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("", CPU),
+        ("-e wall", {WRITE: 8}),
+        ("-e alloc", {f"{MAKE};byte[]": 2**20}),
+        ("-e page-faults", {WRITE: 200}),
+        ("-e offcpu --min-duration 13ms", {f"{RUN};[preempted]": 30 * MS}),
+        ("-e offcpu --state sleeping,disk", {f"{WRITE};[sleeping in write /j.log]": 48 * MS}),
+        ("-e lock -I Gate", {f"{RUN};[park] shop.Gate": 40 * MS}),
+        ("--from 1s", {WRITE: 3, COLLECT: 1, TOTAL: 1}),
+        ("--from 75ms --to 1.075", {WRITE: 3, COLLECT: 1, TOTAL: 1}),
+        ("--from 2023-11-14T23:13:21+01:00 -X Cart -X G1", {WRITE: 3}),
+        ("-p 200,300", {COLLECT: 2}),
+        ("--pod prod/shop-* --threads", {f"[wörker 🧵] (201);{COLLECT}": 2}),
+        ("--pod shop-1", {COLLECT: 2}),
+        ("--thread wö*", {COLLECT: 2}),
+        ("--thread 101 -I shop.Cart --lines --annotate", {f"{TOTAL}:9_[j]": 2}),
+        ("-I ^vfs_|collect$ -X G1", {WRITE: 6}),
+    ],
+)
+def test_collapsed_stacks_and_filters(path, options, expected):
+    assert collapsed(path, *options.split()) == expected
+
+
+def test_an_export_says_what_else_there_is_and_flamegraph_pl_takes_it(path, tmp_path):
+    result = weft("report", path, "-o", tmp_path / "cpu.collapsed")
+    assert "there is also: wall, alloc, live, lock, offcpu, page-faults" in result.stderr
+    script = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
+    drawn = subprocess.run(["perl", script, tmp_path / "cpu.collapsed"], capture_output=True, text=True, check=True)
+    assert drawn.stderr == ""
+    assert "all (10 samples, 100%)" in drawn.stdout
+    assert "shop/Journal.append (6 samples, 60.00%)" in drawn.stdout
+
+
+def test_pprof_reads_the_profile(path):
+    sources = sorted((READERS / "pprof").iterdir())
+    build = [TOOLS / "go" / "bin" / "go", "build", "-buildvcs=false", "-o"]
+    reader = built(
+        "pprof", sources, lambda out: subprocess.run([*build, out / "read", "."], cwd=READERS / "pprof", check=True)
+    )
+
+    def read(kind):
+        profile = weft("report", path, "-e", kind, "--format=pprof", text=False).stdout
+        assert profile.startswith(b"\x1f\x8b")
+        return json.loads(subprocess.run([reader / "read"], input=profile, capture_output=True, check=True).stdout)
+
+    cpu = read("cpu")
+    assert (cpu["measures"], cpu["start"], cpu["period"]) == (["samples/count", "cpu/nanoseconds"], EPOCH, 10 * MS)
+    writing, collecting, _ = cpu["samples"]
+    assert writing["values"] == [6, 60 * MS]
+    assert writing["stack"][:4] == [
+        "vfs_write:0",
+        "write:0",
+        "java/io/FileOutputStream.writeBytes:0",
+        "shop/Journal.append:7",
+    ]
+    assert (collecting["labels"]["pod"], collecting["labels"]["thread"]) == (["shop-1"], ["wörker 🧵"])
+    alloc = read("alloc")
+    assert alloc["measures"][1] == "alloc_space/bytes"
+    assert (alloc["samples"][0]["values"], alloc["samples"][0]["labels"]["detail"]) == ([2, 2**20], ["byte[]"])
+
+
+def test_gzip_joined_files_and_standard_input(path, tmp_path):
+    # Its ids mean other things than the first one's.
+    other = scripted(tmp_path / "other.jfr", [line("cpu", "a/B.c;a/B.d", count=7)])
+    both, expected = path.read_bytes() + other.read_bytes(), {**CPU, "a/B.c;a/B.d": 7}
+    (tmp_path / "both.jfr.gz").write_bytes(gzip.compress(both))
+    assert collapsed(path, other) == expected
+    assert collapsed(tmp_path / "both.jfr.gz") == expected
+    assert collapsed("-", input=both) == expected
+    assert collapsed(input=gzip.compress(path.read_bytes()) + gzip.compress(other.read_bytes())) == expected
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data, compresslevel=0)])
+def test_a_file_cut_short_gives_what_is_whole(path, pack):
+    result = weft("report", "--format=collapsed", input=pack(path.read_bytes())[:-200], text=False)
+    assert f"{WRITE} 3".encode() in result.stdout
+    assert re.search(rb"standard input: offset \d+: the recording is cut short", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "offset 0: it is empty"),
+        (lambda data: data[:40], "offset 0: it ends within its first header"),
+        (lambda data: data[:4] + b"\0\0" + data[6:], "offset 4: this is not version 1 or 2"),
+        (lambda data: data[:68] + b"\0" + data[69:], "offset 68: the recording is damaged: a record has an impossible"),
+        (lambda data: gzip.compress(data) + data, "damaged gzip data"),
+        (lambda data: b"a;b 1\n<html>\n", "offset 6, line 2: neither a JFR recording nor collapsed stacks"),
+        (lambda data: b"a;b 1.5\n", "a whole number"),
+        (lambda data: "a;b 1\n".encode("utf-16"), "save it as UTF-8"),
+        (lambda data: b"a" * (17 << 20), "longer than 16 MiB"),
+    ],
+)
+def test_anything_else_gets_its_cause_and_leaves_the_output_alone(path, tmp_path, damage, message):
+    (tmp_path / "input").write_bytes(damage(path.read_bytes()))
+    (tmp_path / "old.html").write_text("precious")
+    for output in ("old.html", "new.html"):
+        result = weft("report", "input", "-o", output, cwd=tmp_path, status=1)
+        assert message in result.stderr
+        assert result.stderr.count("\n") == 1
+    assert (tmp_path / "old.html").read_text() == "precious"
+    assert not (tmp_path / "new.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ("-e cycles", 1, "choose among: cpu, wall, alloc"),
+        ("-p 999", 1, "passes the filters"),
+        ("-o out.svg", 2, "use .html, .collapsed, .pb.gz or .txt"),
+        ("-o /dev/full --format=html", 1, "No space left on device"),
+        ("-I *Cart*", 2, "leave out the leading *"),
+        ("--from 14:05", 2, "needs its date"),
+        ("--from 5 --to 2", 2, "later than --from"),
+        ("--state blocked", 2, "running, sleeping"),
+        ("missing.jfr", 1, "cannot read missing.jfr: No such file"),
+    ],
+)
+def test_mistakes_say_what_to_do(path, options, status, message):
+    assert message in weft("report", path, *options.split(), status=status).stderr
+
+
+def test_collapsed_text_as_people_save_it():
+    text = "\ufeffa/B.c;read 2\r\n\r\n# a note\r\n  a/B.c;read\t3  \r\na/B.c_[j];operator new(long);sys_x_[k] 4"
+    assert collapsed(input=text.encode()) == {"a/B.c;read": 5, "a/B.c;operator new(long);sys_x": 4}
+    assert "Java 0.0%   native 55.6%   JVM 0.0%   kernel 44.4%" in weft("report", input=text).stdout
+
+
+def test_names_cannot_break_a_format_or_a_terminal(tmp_path):
+    lines = [line("cpu", "lib.so!\x1b[2Jwipe\rall", thread="5:semi;colon")]
+    assert "\\x1b[2Jwipe" in report(tmp_path, lines)
+    assert collapsed(tmp_path / "x.jfr", "--threads") == {"[semi:colon] (5); [2Jwipe all": 1}
+
+
+def heap_history(sites, seconds=30):
+    """`sites` maps a method to the samples that it retains after each second's collection."""
+    lines = []
+    for second in range(1, seconds + 1):
+        lines.append(line("gc", time=second * SECOND - MS))
+        for name, samples in sites.items():
+            count = samples(second)
+            lines.append(
+                line("site", f"a/B.{name}", type="[B", time=second * SECOND, samples=count, weight=count << 19)
+            )
+    for name, samples in sites.items():
+        live = {"type": "[B", "time": seconds * SECOND, "weight": 1 << 19, "allocated": SECOND, "collections": seconds}
+        lines += [line("live", f"a/B.{name}", id=1 + i, **live) for i in range(samples(seconds))]
+    return lines
+
+
+def suspects(text):
+    return [(name, trend) for trend, name in re.findall(r"\d+\. ([a-z ]+):.*?made at  a/B\.(\w+)", text, re.DOTALL)]
+
+
+def test_leaks_rank_above_larger_sites_that_do_not_grow(tmp_path):
+    sites = {
+        "cache": lambda second: min(second * 50, 400),
+        "garbage": lambda second: (second - 1) % 10 * 20,  # promoted, and collected every ten seconds
+        "slow": lambda second: second,
+        "fast": lambda second: second * 4,
+        "rare": lambda second: second // 12,
+    }
+    text = report(tmp_path, heap_history(sites), "-e", "live")
+    found = suspects(text)
+    assert found[:3] == [("fast", "growing"), ("slow", "growing"), ("cache", "steady")]
+    assert [(name, trend != "growing") for name, trend in found[3:]] == [("garbage", True), ("rare", True)]
+    assert "byte[], 60 MiB retained (120 samples, ±9%), +2 MiB/s" in text
+    assert "the oldest is 29 s old and survived 30 collections" in text
+    assert "too short" not in text
+
+
+def test_growth_is_judged_only_between_collections(tmp_path):
+    leak = {"leak": lambda second: second * 10}
+    assert suspects(report(tmp_path, heap_history(leak, seconds=2))) == [("leak", "not judged")]
+    quiet_end = line("site", "a/B.leak", type="[B", time=60 * SECOND, samples=100, weight=100 << 19)
+    assert suspects(report(tmp_path, [*heap_history(leak, seconds=10), quiet_end])) == [("leak", "growing")]
+
+
+def test_live_objects_are_those_of_the_last_look(tmp_path):
+    looks = [line("live", "a/B.c", type="a/X", time=t * SECOND, weight=t, id=i) for t in (1, 2) for i in (1, 2, 3)]
+    recording = scripted(tmp_path / "x.jfr", [*looks[:3], line("chunk"), *looks[3:]])
+    assert collapsed(recording) == {"a/B.c;a.X": 6}
+    assert collapsed(recording, "--to", "1.5s") == {"a/B.c;a.X": 3}
+
+
+def test_waits_by_site_with_percentiles_and_the_holder(tmp_path):
+    lines = [line("park", IDLE, duration=500 * SECOND, thread="103:pool")]
+    for i in range(1, 101):
+        site = f"a/B.main;a/B.book:7:{i % 2};java/util/Hashtable.put"  # compiled or not, it is one site
+        lines.append(line("monitor", site, type="a/Ledger", time=i * SECOND, duration=i * 2 * MS, holder="102:auditor"))
+        holding = "a/B.audit:3;java/lang/Thread.sleep" if i % 4 == 0 else "a/B.audit:3;a/B.recount:9"
+        lines.append(line("cpu", holding, time=i * SECOND + MS, thread="102:auditor"))
+        lines.append(line("cpu", "a/B.elsewhere", time=i * SECOND + 500 * MS, thread="102:auditor"))
+    text = report(tmp_path, lines, "-e", "lock")
+    assert re.search(r"10\.1 s +100 +100 ms +198 ms +200 ms  a/B\.book:7  \[monitor\] a\.Ledger", text)
+    assert "held by auditor (100%)" in text
+    assert re.findall(r"the holder was in (.*) \(7\d%\)", text) == ["a/B.recount:9"]
+    assert re.findall(r"the holder was in (.*) \(2\d%\)", text) == ["a/B.audit:3 > java/lang/Thread.sleep"]
+    assert "elsewhere" not in text
+    assert "getTask" not in text
+    assert "Idle threads are folded away: 8m20s" in text
+    assert "getTask" in report(tmp_path, lines, "-e", "lock", "--idle")
+
+
+def test_diff_is_normalised_and_blind_to_generated_names(tmp_path):
+    def side(name, pid, generated, scale, parse):
+        owner = f"process!Main ({pid})"
+        lines = [line("cpu", f"{owner};{type}.run;a/B.serve", count=scale * 10, pid=pid) for type in generated]
+        lines.append(line("cpu", f"{owner};a/B.parse", count=scale * parse, pid=pid))
+        lines.append(line("cpu", f"{owner};a/B.render", count=scale * (60 - parse), pid=pid))
+        return scripted(tmp_path / name, lines)
+
+    old = [
+        "a/B$$Lambda$14/0x0000000800c0b000",
+        "a/B$$Lambda$3/1831932724",
+        "java/LambdaForm$MH/0x1f",
+        "jdk/proxy2/$Proxy12",
+    ]
+    new = ["a/B$$Lambda/0x00007f3a4c00a208", "a/B$$Lambda+0x7f00/9", "java/LambdaForm$MH/0x2e", "jdk/proxy3/$Proxy7"]
+    before, after = side("before.jfr", 1, old, 10, 10), side("after.jfr", 2, new, 30, 40)
+    changes = re.findall(r"^ +([+-][\d.]+) +\S+ +\S+  (.*)", weft("diff", before, after).stdout, re.MULTILINE)
+    assert set(changes) == {("+30.0", "a/B.parse"), ("-30.0", "a/B.render")}
+    assert "Main;a/B.parse 300 1200\n" in weft("diff", before, after, "--format=collapsed").stdout
+    assert "No method's share changed" in weft("diff", before, side("same.jfr", 3, new, 7, 10)).stdout
+    assert "(may be chance)" in weft("diff", side("few.jfr", 1, old, 1, 10), side("more.jfr", 1, old, 1, 12)).stdout
+
+
+@pytest.mark.parametrize("command", ["report", "diff"])
+def test_the_examples_of_the_help_work(path, tmp_path, command):
+    for name in ("weft.jfr", "before.jfr", "after.jfr"):
+        os.link(path, tmp_path / name)
+    examples = re.findall(r"^  weft (\S+(?: \S+)*)", weft(command, "--help").stdout, re.MULTILINE)
+    assert len(examples) >= 3
+    for example in examples:
+        words = shlex.split(example)
+        result = weft(*words, cwd=tmp_path)
+        assert (tmp_path / words[-1]).stat().st_size if "-o" in words else "== " in result.stdout
