@@ -103,5 +103,5 @@ def test_weft_finds_the_leak_and_the_lock_holder(tmp_path):
 
 
 def test_record_goes_straight_to_a_report(tmp_path):
-    weft("record", "-o", tmp_path / "out.collapsed", "--", *warehouse(17, seconds=0.5))
+    weft("record", "-o", tmp_path / "out.collapsed", "--", *warehouse(17))
     assert "Warehouse.main;" in (tmp_path / "out.collapsed").read_text()

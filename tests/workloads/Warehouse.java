@@ -15,24 +15,28 @@ import java.util.zip.DeflaterOutputStream;
 public class Warehouse {
     static final List<byte[]> receipts = new ArrayList<>();
     static final Object ledger = new Object();
+    static final int LEAST_ROUNDS = 20; // however busy the machine is
+    static volatile boolean open = true;
     static volatile long sink;
 
     public static void main(String[] arguments) throws Exception {
-        long end = System.nanoTime() + (long) (Double.parseDouble(arguments[0]) * 1e9);
+        long span = (long) (Double.parseDouble(arguments[0]) * 1e9);
         ExecutorService pool = Executors.newCachedThreadPool();
         Thread auditor = new Thread(() -> {
-            while (System.nanoTime() < end)
+            while (open)
                 audit();
         }, "auditör 🧾");
         auditor.start();
         try (OutputStream journal = new FileOutputStream("/dev/null")) {
-            while (System.nanoTime() < end) {
+            long end = System.nanoTime() + span;
+            for (int round = 0; round < LEAST_ROUNDS || System.nanoTime() < end; round++) {
                 pool.submit(() -> sink++);
                 for (int i = 0; i < 20; i++)
                     ship(journal, pickList());
                 book();
             }
         }
+        open = false;
         auditor.join();
         pool.shutdown();
     }

@@ -1,0 +1,26 @@
+// Any bytes as the input of `weft report`, through every output.
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "report/render.h"
+#include "report/report.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    SCOPED_FD fd = memfd_create("input", MFD_CLOEXEC);
+    if (file_write_all(fd, data, size) < 0)
+        abort();
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+
+    // The last byte of a chunk's header that no reader looks at chooses what to do.
+    unsigned choice = size > 66 ? data[66] : 0;
+    struct report_options options = { .format = choice % FORMAT_COUNT, .threads = choice & 4, .idle = choice & 8 };
+    options.compare = choice & 16 && options.format != FORMAT_PPROF;
+    report_run(&options, (char *[]){ path, path }, 1 + options.compare, "/dev/null", &(struct error){ 0 });
+    filter__free(&options.filter);
+    return 0;
+}
