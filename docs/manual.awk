@@ -30,9 +30,7 @@ function roff_quoted(text) {
 
 function option(line) {
     line = trimmed(line)
-    match(line, /^(-.(, )?)?(-+[^ ]+)?/)
-    if (substr(line, 1, 2) == "--")
-        RLENGTH = index(line, " ") - 1
+    match(line, /^(-., )?[^ ]+/)
     print ".TP\n.B \"" roff_quoted(substr(line, 1, RLENGTH)) "\"\n" roff(trimmed(substr(line, RLENGTH + 1)))
 }
 
@@ -58,11 +56,13 @@ function command(name,    help, line) {
 }
 
 BEGIN {
-    (weft " --version") | getline version
+    ask = weft " --version"
+    ask | getline version
     print ".TH WEFT 1 \"\" \"" version "\" \"User Commands\"\n.nh\n.ad l"
     print ".SH NAME\nweft \\- profile Linux hosts that run JVMs"
     print ".SH SYNOPSIS\n.B weft\n.I COMMAND\n.RI [ OPTION ...]\n.SH DESCRIPTION"
-    while ((weft " --help" | getline line) > 0) {
+    ask = weft " --help"
+    while ((ask | getline line) > 0) {
         if (line ~ /^  weft /) {
             example(line)
         } else if (line ~ /^  [a-z]/) {

@@ -232,6 +232,11 @@ def test_growth_is_judged_only_between_collections(tmp_path):
     assert suspects(report(tmp_path, [*heap_history(leak, seconds=10), quiet_end])) == [("leak", "growing")]
 
 
+def test_a_leak_shows_when_collections_get_rarer(tmp_path):
+    looks = [line("site", "a/B.leak", type="[B", time=t * SECOND, samples=t * 9, weight=t << 20) for t in (1, 2, 4, 12)]
+    assert suspects(report(tmp_path, looks)) == [("leak", "growing")]
+
+
 def test_live_objects_are_those_of_the_last_look(tmp_path):
     looks = [line("live", "a/B.c", type="a/X", time=t * SECOND, weight=t, id=i) for t in (1, 2) for i in (1, 2, 3)]
     recording = scripted(tmp_path / "x.jfr", [*looks[:3], line("chunk"), *looks[3:]])

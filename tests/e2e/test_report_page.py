@@ -171,6 +171,7 @@ def test_a_differential_graph(browser, tmp_path):
         assert methods(page)[0] == ["+50.0", "+50.0", "parse"]
 
 
+@pytest.mark.long
 def test_200000_distinct_frames_and_deep_stacks(browser, tmp_path):
     rows = [f"main;a/P{i % 40}.run;a/C{i % 5000}.call;a/L{i}.work 1\n" for i in range(200_000)]
     (tmp_path / "wide").write_text("".join(rows) + ";".join(f"deep{i}" for i in range(5000)) + " 50000\n")

@@ -112,7 +112,9 @@ static const struct symbol *describe_path(struct profile *profile, const struct 
         if (held->skipped)
             buffer__printf(&text, "(%u more) <- ", held->skipped);
         const struct symbol *holder = type_name(profile, path->steps[i].type);
-        if (held->field)
+        if (held->field && strcmp(holder->text, "java.lang.Class") == 0 && i + 1 == path->length)
+            buffer__printf(&text, "static field %s", held->field->text);
+        else if (held->field)
             buffer__printf(&text, "%s.%s", holder->text, held->field->text);
         else if (held->array_length)
             buffer__printf(&text, "%s (%u of %u)", holder->text, held->array_index, held->array_length);
@@ -197,18 +199,27 @@ static void judge(struct leak_site *site)
     // The floors from the start, the middle and the last tenth on: each is what no later collection took back.
     struct retained early = floor_of(site, heap->first_ns, heap->last_ns);
     struct retained middle = floor_of(site, heap->first_ns + span / 2, heap->last_ns);
-    struct retained late = floor_of(site, heap->last_ns - span / 10, heap->last_ns);
+    uint64_t late_ns = heap->last_ns;
+    array__each (point, &site->history) { // collections may be far apart, so the last tenth starts at its first look
+        if (point->time_ns >= heap->last_ns - span / 10)
+            late_ns = MIN(late_ns, point->time_ns);
+    }
+    struct retained late = floor_of(site, late_ns, heap->last_ns);
     struct retained end = floor_of(site, heap->last_ns, heap->last_ns);
     double growth = (double)late.bytes - (double)early.bytes, second_half = (double)late.bytes - (double)middle.bytes;
     double gained = (double)late.samples - (double)early.samples;
+    // A cache that has filled up gains far fewer samples in the second half, by more than chance would explain.
+    double slowed = 2 * (double)middle.samples - (double)early.samples - (double)late.samples;
+    bool has_stopped = second_half < growth / 5 && slowed > 3 * sqrt(fabs(gained));
     if (span)
         site->bytes_per_second = ((double)end.bytes - (double)early.bytes) * SECOND / (double)span;
 
     if (heap->looks < LEAKS_LEAST_LOOKS || span < LEAKS_LEAST_SPAN)
         site->trend = TREND_TOO_SHORT;
-    else if (growth <= 0 || second_half < growth / 5) // a cache that filled up has stopped by then
+    else if (growth <= 0 || has_stopped)
         site->trend = TREND_STEADY;
-    else if (middle.bytes == early.bytes || gained < MAX(4, 2 * sqrt((double)early.samples + (double)middle.samples)))
+    else if (middle.bytes == early.bytes || second_half <= 0 ||
+             gained < MAX(4, 2 * sqrt((double)early.samples + (double)middle.samples)))
         site->trend = TREND_UNSURE;
     else
         site->trend = TREND_GROWING;

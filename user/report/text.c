@@ -109,8 +109,8 @@ static int by_self(const void *one, const void *other)
 
 static void say_methods(struct text *text, const line_array *lines)
 {
-    // Every sleeping thread is in the scheduler, which says nothing.
-    bool at_call_site = text->series->kind == EVENT_WALL;
+    // Every sleeping thread is in the scheduler, and every hit of a tracepoint at that point, which says nothing.
+    bool at_call_site = text->series->kind == EVENT_WALL || text->series->kind == EVENT_PERF;
     method_array methods = lines__methods(lines, &text->report->naming, at_call_site);
     qsort(methods.items, methods.count, sizeof(*methods.items), by_self);
     say_heading(text, at_call_site ? "   self   total  call site" : "   self   total  method");
@@ -221,6 +221,8 @@ static void say_stacks(struct text *text, line_array *lines)
 
 static void say_waits(struct text *text)
 {
+    if (text->series->kind == EVENT_OFF_CPU)
+        SAY("  Short waits are sampled, so the counts below are estimates.");
     size_t shown = 0;
     array__each (entry, &text->series->waits->groups) {
         const struct wait_group *group = *entry;

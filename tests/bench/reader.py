@@ -1,0 +1,68 @@
+"""weft report beside async-profiler's converter, on recordings of 200 MB: reader.py [ROUNDS]
+
+Each is a real recording of javac at work, with CPU and allocation samples, repeated until it is that large, as a
+steady service would give. Both tools write the CPU samples as collapsed stacks, and must agree on their number.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness.running import weft
+from harness.tools import ROOT, WEFT, jar, java, jdk_tool
+from profilers import async_profiler_library
+from tables import interleaved, show
+
+SIZE = 200_000_000
+
+
+def record_javac(folder):
+    """Returns a recording by each profiler."""
+    sources = [ROOT / "tests" / "e2e" / "readers" / "DumpEvents.java", ROOT / "tests" / "workloads" / "Warehouse.java"]
+    javac = [jdk_tool("javac"), "-encoding", "UTF-8", "-d", folder, *sources]
+    theirs, ours = folder / "async.jfr", folder / "weft.jfr"
+    agent = f"-J-agentpath:{async_profiler_library()}=start,event=itimer,interval=1ms,alloc=64k,file={theirs}"
+    subprocess.run([*javac, agent], check=True, stdout=subprocess.DEVNULL)
+    weft("record", "-F", 999, "--alloc=64k", "-o", ours, "--", *javac)
+    return {"async-profiler": theirs, "weft": ours}
+
+
+def measure(command):
+    start = time.monotonic()
+    process = subprocess.Popen(command)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    seconds = time.monotonic() - start
+    return {"seconds": seconds, "CPU seconds": usage.ru_utime + usage.ru_stime, "peak MiB": usage.ru_maxrss / 1024}
+
+
+def samples_in(path):
+    with open(path, "rb") as lines:
+        return sum(int(line.rsplit(b" ", 1)[1]) for line in lines)
+
+
+def main(rounds):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        large, ours, theirs = folder / "large.jfr", folder / "ours.collapsed", folder / "theirs.collapsed"
+        for maker, path in record_javac(folder).items():
+            copies = SIZE // path.stat().st_size + 1
+            with open(large, "wb") as out:
+                for _ in range(copies):
+                    with open(path, "rb") as one:
+                        shutil.copyfileobj(one, out)
+            print(f"\n{large.stat().st_size / 1e6:.0f} MB: {copies} times a recording by {maker}", flush=True)
+            commands = {
+                "weft": [WEFT, "report", "-e", "cpu", large, "-o", ours],
+                "jfr-converter": [java(), "-jar", jar("jfr-converter"), "--cpu", large, theirs],
+            }
+            show(interleaved(rounds, commands, measure))
+            assert samples_in(ours) == samples_in(theirs)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 3)
