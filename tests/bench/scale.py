@@ -93,13 +93,18 @@ def processes(host, folder):
     """Each JVM in turn runs javac, so that the collector comes to know them all."""
     write_sources(folder, 2)
     jvms = []
+
+    def compile_in_each():
+        for jvm in jvms:
+            ask(jvm, f"compile 0 5 {folder}")
+
     for jvm_count, others in ((2, 98), (18, 882)):
         jvms += [bench_jvm("-XX:TieredStopAtLevel=1", start=host.start, heap="128m") for _ in range(jvm_count)]
         host.start(
             "bash", "-c", f"for ((i = 0; i < {others}; i++)); do sleep 600 & done; echo ready; wait", ready="ready"
         )
         with collector(host, folder, "-a", "-F", 99) as during:
-            figures = during(lambda: [ask(jvm, f"compile 0 5 {folder}") for jvm in jvms])
+            figures = during(compile_in_each)
             row(f"{len(jvms)} JVMs among {50 * len(jvms)} processes, `-a`", *figures)
 
 
