@@ -140,6 +140,17 @@ TEST(a_symbol_names_only_what_it_covers)
                      LOOKUP_ABSENT);
 }
 
+TEST(exports_do_not_wait_for_the_loaders)
+{
+    struct scene *scene = *state;
+    shell(scene, "cp ${S}0xaa11.stripped lib/a.so");
+    map_library(scene);
+    uint64_t address;
+    assert_int_equal(libraries__export(scene->kit.libraries, &scene->target, &scene->library, "outer", &address),
+                     LOOKUP_FOUND);
+    assert_int_equal(address, LOADED_AT + address_of("outer"));
+}
+
 TEST(a_stripped_function_is_one_frame)
 {
     struct scene *scene = *state;
@@ -356,8 +367,8 @@ TEST(probe_points_are_found_by_any_name)
 
 #define IN_SCENE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
-RUN_TESTS(IN_SCENE(a_symbol_names_only_what_it_covers), IN_SCENE(a_stripped_function_is_one_frame),
-          IN_SCENE(debug_files_are_found_by_build_id_and_by_link),
+RUN_TESTS(IN_SCENE(a_symbol_names_only_what_it_covers), IN_SCENE(exports_do_not_wait_for_the_loaders),
+          IN_SCENE(a_stripped_function_is_one_frame), IN_SCENE(debug_files_are_found_by_build_id_and_by_link),
           IN_SCENE(a_debug_file_of_another_build_is_ignored_with_one_warning),
           IN_SCENE(a_debug_file_may_be_packed_into_the_program), IN_SCENE(without_a_build_id_the_checksum_decides),
           IN_SCENE(a_debug_link_leads_neither_out_of_the_root_nor_into_a_fifo),

@@ -64,6 +64,8 @@ static void examine_libjvm(const struct patient *patient, const struct mapping *
 {
     if (libjvm->file->fd < 0)
         return;
+    libraries__preload(patient->libraries, patient->view, libjvm);
+    workers__drain(patient->loaders);
     if (libraries__has_all_symbols(patient->libraries, patient->view, libjvm) == LOOKUP_FOUND) {
         doctor_finding(VERDICT_YES, JVM_NAMES, "%s", "");
         return;

@@ -53,6 +53,7 @@ struct contents {
     struct libraries *libraries;
     struct mapped_file *file;
     struct library *library; // NULL until it is loaded, and if that fails
+    struct library *exports; // stands in while it loads, or NULL
     struct rule_pool rules;  // outlives a reload
     struct version version;
     uint64_t loaded_ns;
@@ -99,6 +100,8 @@ static void take_loaded(void *argument)
     struct mapped_file *file = contents->file;
     file_close(&contents->root);
     contents->loading = false;
+    library__free(contents->exports);
+    contents->exports = NULL;
     contents->loaded_ns = clock_now_ns();
     size_t bytes = contents->fresh ? library__bytes(contents->fresh) : 0;
     log_debug("%s: %s", file->path, bytes ? format_size(bytes).text : "not an ELF file for this CPU");
@@ -315,12 +318,20 @@ void libraries__preload(struct libraries *libraries, const struct target_view *t
 enum lookup libraries__export(struct libraries *libraries, const struct target_view *target,
                               const struct mapping *mapping, const char *name, uint64_t *address)
 {
+    struct mapped_file *file = file_of(libraries, mapping);
     struct contents *contents = NULL;
-    uint64_t bias = 0;
-    enum lookup lookup = locate(libraries, target, mapping, &contents, &bias);
-    if (lookup != LOOKUP_FOUND)
+    enum lookup lookup = file ? consult(libraries, target, file, &contents) : LOOKUP_ABSENT;
+    if (lookup == LOOKUP_ABSENT)
         return lookup;
-    if (!library__export(contents->library, name, address))
+    // A short-lived JVM must be asked for its tables before it is gone, however busy the loaders are.
+    if (contents->loading && !contents->exports)
+        contents->exports = library__load_exports(file->fd);
+    const struct library *library = lookup == LOOKUP_FOUND ? contents->library : contents->exports;
+    if (!library)
+        return LOOKUP_LOADING;
+    uint64_t bias;
+    if (!library__bias(library, mapping->start, mapping->end - mapping->start, mapping->offset, &bias) ||
+        !library__export(library, name, address))
         return LOOKUP_ABSENT;
     *address += bias;
     return LOOKUP_FOUND;

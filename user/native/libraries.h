@@ -31,7 +31,8 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
 // Starts loading a mapping's file, ahead of the first sample in it.
 void libraries__preload(struct libraries *libraries, const struct target_view *target, const struct mapping *mapping);
 
-// Where a function or variable that the mapping's file exports lies in the target.
+// Where a function or variable that the mapping's file exports lies in the target. Answers at once, unless the file
+// exports far more than any libjvm or the loaders' queue is full.
 enum lookup libraries__export(struct libraries *libraries, const struct target_view *target,
                               const struct mapping *mapping, const char *name, uint64_t *address);
 

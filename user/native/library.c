@@ -13,6 +13,7 @@
 #include "native/symbol_table.h"
 
 #define CODE_COPY_MOST_BYTES MIB // enough for musl
+#define QUICK_MOST_BYTES MIB
 #define PLT_SUFFIX "@plt"
 
 struct library {
@@ -47,6 +48,30 @@ static void load_debug_file(struct library *library, const struct elf_file *prog
     elf_file__close(&debug);
 }
 
+static struct library *with_exports(const struct elf_file *file)
+{
+    struct library *library = mem_new(struct library);
+    memcpy(library->code, file->code, sizeof(file->code));
+    library->code_count = file->code_count;
+    library->debug_fd = -1;
+    library->exports = exports__new(file);
+    return library;
+}
+
+struct library *library__load_exports(int fd)
+{
+    struct elf_file file;
+    struct library *library = NULL;
+    if (elf_file__open(&file, fd) == 0) {
+        GElf_Shdr symbols = elf_file__section_of_type(&file, SHT_DYNSYM);
+        if (symbols.sh_size <= QUICK_MOST_BYTES &&
+            elf_file__section_at(&file, symbols.sh_link).sh_size <= QUICK_MOST_BYTES)
+            library = with_exports(&file);
+    }
+    elf_file__close(&file);
+    return library;
+}
+
 struct library *library__load(int fd, const char *path, int root)
 {
     struct elf_file file;
@@ -54,9 +79,7 @@ struct library *library__load(int fd, const char *path, int root)
         elf_file__close(&file);
         return NULL;
     }
-    struct library *library = mem_new(struct library);
-    memcpy(library->code, file.code, sizeof(file.code));
-    library->code_count = file.code_count;
+    struct library *library = with_exports(&file);
     for (size_t i = 0; i < file.code_count; i++) {
         library->readable_code[i] = file.code[i];
         extent__make_safe(&library->readable_code[i], CODE_COPY_MOST_BYTES);
@@ -66,7 +89,6 @@ struct library *library__load(int fd, const char *path, int root)
     library->plt = plt__new(&file);
     library->all_symbols = symbol_table__new(&file, SHT_SYMTAB, &file);
     library->dynamic_symbols = symbol_table__new(&file, SHT_DYNSYM, &file);
-    library->exports = exports__new(&file);
     library->eh_frame = cfi_table__from_eh_frame(&file);
     if (!library->go)
         library->debug_frame = cfi_table__from_debug_frame(&file, file.base);

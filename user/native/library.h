@@ -17,6 +17,8 @@ struct code_facts {
 // Slow, and safe on any thread. Borrows `fd`. `path` and `root` (or -1) lead to its debug file.
 // NULL if it is not an ELF file for this CPU.
 struct library *library__load(int fd, const char *path, int root);
+// Quick, and good for library__bias and library__export alone. Also NULL if it exports too much to be quick.
+struct library *library__load_exports(int fd);
 void library__free(struct library *library);
 size_t library__bytes(const struct library *library);
 // Whether it has symbols for more than its exports.
