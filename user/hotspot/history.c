@@ -6,6 +6,7 @@
 
 #define MOST_COUNTERS 4096
 #define FIRST_EPOCH 1
+#define CHURN_LASTS (2 * SECOND)
 
 void history__init(struct history *history, const struct memory *memory)
 {
@@ -47,7 +48,9 @@ bool history__start(struct history *history, const struct layout *layout, const 
                                         vmstructs__flag_is_on(structs, pages, "UseParallelGC"));
     history->started = true;
     history__now(history);
-    history->churn_ns = 0;
+    // A JVM that has unloaded classes before may be doing so now.
+    if (history->latest.class_epoch == FIRST_EPOCH)
+        history->churn_ns = 0;
     return true;
 }
 
@@ -107,6 +110,11 @@ struct moment history__take_read(struct history *history, const struct memory_ra
     if (now.code_epoch != history->latest.code_epoch)
         history->code_epoch_since_ns = now.time_ns;
     return history->latest = now;
+}
+
+bool history__churning(const struct history *history)
+{
+    return history->churn_ns && clock_now_ns() - history->churn_ns < CHURN_LASTS;
 }
 
 struct moment history__now(struct history *history)

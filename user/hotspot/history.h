@@ -43,6 +43,9 @@ struct moment history__of_sample(const struct history *history, const struct sna
 // Reads the counters. Whatever was read before this call is no newer than the result.
 struct moment history__now(struct history *history);
 
-// The same in two halves, for a read that has other ranges too. Returns how many ranges it filled in.
+// Whether classes or code have lately been going.
+bool history__churning(const struct history *history);
+
+// history__now in two halves, for a read that has other ranges too. Returns how many ranges it filled in.
 size_t history__plan_read(const struct history *history, uint64_t values[COUNTER_COUNT], struct memory_range *ranges);
 struct moment history__take_read(struct history *history, const struct memory_range *ranges);

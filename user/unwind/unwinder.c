@@ -5,8 +5,6 @@
 #include "native/kernel_symbols.h"
 #include "unwind/walk.h"
 
-#define HASTE_LASTS (2 * SECOND)
-
 struct unwind_shared {
     struct profile *profile;
     struct unwind_options options;
@@ -225,7 +223,7 @@ const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder)
 bool unwinder__in_haste(const struct unwinder *unwinder)
 {
     const struct jvm *jvm = unwinder->sites.sources.jvm;
-    return jvm && jvm->vm.history.churn_ns && clock_now_ns() - jvm->vm.history.churn_ns < HASTE_LASTS;
+    return jvm && history__churning(&jvm->vm.history);
 }
 
 void unwinder__trim(struct unwinder *unwinder)

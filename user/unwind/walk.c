@@ -33,7 +33,7 @@ struct walker {
     struct trail trail;
     uint16_t required; // flags that the next site must have, given how the walk came to it
     bool in_syscall;
-    bool at_root;
+    bool at_root, at_java_root;
     bool pending;
 
     // The last site that had routes, until the one taken is confirmed.
@@ -76,9 +76,11 @@ static bool take_next_route(struct walker *walker)
         walker->trail = choice->trail;
         const struct cursor *cursor = &walker->trail.cursor;
         uint64_t pc, sp, fp = 0, own_sp = cursor->registers[REGISTER_SP];
-        // Only code that was interrupted can have taken its return address off the stack.
-        if (!evaluate(walker, &route->pc, &pc) || !evaluate(walker, &route->sp, &sp) ||
-            sp < own_sp + !cursor->interrupted || sp - walker->trail.stack.address > walker->trail.stack.size)
+        // Code that was interrupted may have taken its return address off the stack, and a method handle's last
+        // argument.
+        uint64_t least_sp = cursor->interrupted ? own_sp - WORD : own_sp + 1;
+        if (!evaluate(walker, &route->pc, &pc) || !evaluate(walker, &route->sp, &sp) || sp < least_sp ||
+            sp - walker->trail.stack.address > walker->trail.stack.size)
             continue;
         bool knows_fp = evaluate(walker, &route->fp, &fp);
         uint64_t kept = cursor->known & route->kept;
@@ -209,7 +211,9 @@ static bool resume_at_anchor(struct trail *trail)
     struct anchor anchor = trail->anchor;
     uint64_t return_address;
     trail->anchor.sp = 0;
-    if (anchor.sp <= trail->cursor.registers[REGISTER_SP] + WORD ||
+    bool is_failed_frame = anchor.fp && anchor.fp == trail->cursor.registers[REGISTER_FP] &&
+                           anchor.sp <= trail->cursor.registers[REGISTER_SP] + WORD;
+    if (is_failed_frame || anchor.sp <= trail->cursor.registers[REGISTER_SP] ||
         !stack_bytes__word(&trail->stack, anchor.sp - WORD, &return_address))
         return false;
     trail__move(trail, anchor.pc ? anchor.pc : return_address, anchor.sp, anchor.fp, anchor.fp);
@@ -240,14 +244,29 @@ static bool recover(struct walker *walker, enum trouble *trouble)
     return walker->jvm && resume_at_anchor(trail);
 }
 
+// While classes are going, a whole Java stack does not wait for the frames of its thread's start.
+static bool need_not_wait(const struct walker *walker)
+{
+    const struct trail *trail = &walker->trail;
+    if (!trail->java_depth || !walker->jvm || !history__churning(&walker->jvm->vm.history))
+        return false;
+    const struct mapping *mapping = address_space__find(walker->sites->sources.target->space,
+                                                        trail->cursor.registers[REGISTER_PC], walker->moment.time_ns);
+    return mapping && mapping__starts_threads(mapping);
+}
+
 static enum trouble run(struct walker *walker)
 {
     struct trail *trail = &walker->trail;
     size_t most_steps = 2 * trail->most_depth + MOST_STEPS_WITHOUT_FRAMES;
     for (size_t steps = 0; !walker->at_root && trail->depth <= trail->most_depth && steps < most_steps; steps++) {
         enum trouble trouble = step(walker);
-        if (trouble == TROUBLE_LOADING) {
-            // The sample will be walked again, but its Java frames are best learned while they are still there.
+        if (trouble == TROUBLE_LOADING && need_not_wait(walker)) {
+            walker->at_java_root = true;
+            break;
+        }
+        if (trouble == TROUBLE_LOADING) { // The sample will be walked again, but its Java frames are best learned while
+                                          // they are still there.
             walker->pending = true;
             walker->choice.site = NULL;
             walker->required = 0;
@@ -290,11 +309,12 @@ size_t walk_user_stack(struct sites *sites, struct walk *walk, const struct fram
     enum trouble trouble = run(&walker);
     walk->stack_end = walker.at_root ? trail->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
     // How the JVM starts a thread is the same for all, and no Java stack trace shows it.
-    size_t depth = walker.at_root && trail->java_depth ? trail->java_depth : trail->depth;
+    bool rooted = walker.at_root || walker.at_java_root;
+    size_t depth = rooted && trail->java_depth ? trail->java_depth : trail->depth;
     if (walker.pending) {
         walk->stack_end = 0;
         walk->outcome = WALK_PENDING;
-    } else if (depth > most_frames || (!trouble && !walker.at_root)) {
+    } else if (depth > most_frames || (!trouble && !rooted)) {
         depth = depth < most_frames ? depth : most_frames;
         frames[depth++] = profile__marker(sites->sources.profile, MARKER_TRUNCATED);
         walk->outcome = WALK_INCOMPLETE;
