@@ -1,11 +1,14 @@
 """How long the page takes to answer in Chromium with 200,000 distinct frames, beside a page of 2,000: page.py"""
 
+import sys
 import tempfile
 from pathlib import Path
 
-from harness.browser import chromium, opened
-from harness.running import weft
-from tables import interleaved, show
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+
+from harness.browser import chromium, opened  # noqa: E402
+from harness.running import weft  # noqa: E402
+from tables import interleaved, show  # noqa: E402
 
 ACTIONS = {
     "hover": "flame.dispatchEvent(new PointerEvent('pointermove', {clientX: 200, clientY: 220}))",

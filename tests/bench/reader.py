@@ -12,10 +12,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness.running import weft
-from harness.tools import ROOT, WEFT, jar, java, jdk_tool
-from profilers import async_profiler_library
-from tables import interleaved, show
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+
+from harness.running import weft  # noqa: E402
+from harness.tools import ROOT, WEFT, jar, java, jdk_tool  # noqa: E402
+from profilers import async_profiler_library  # noqa: E402
+from tables import interleaved, show  # noqa: E402
 
 SIZE = 200_000_000
 

@@ -177,7 +177,7 @@ def test_mistakes_say_what_to_do(path, options, status, message):
 
 
 def test_collapsed_text_as_people_save_it():
-    text = "\ufeffa/B.c;read 2\r\n\r\n# a note\r\n  a/B.c;read\t3  \r\na/B.c_[j];operator new(long);sys_x_[k] 4"
+    text = "\ufeffa/B.c;read 2\r\n\r\n# a note\r  a/B.c;read\t3  \r\na/B.c_[j];operator new(long);sys_x_[k] 4"
     assert collapsed(input=text.encode()) == {"a/B.c;read": 5, "a/B.c;operator new(long);sys_x": 4}
     assert "Java 0.0%   native 55.6%   JVM 0.0%   kernel 44.4%" in weft("report", input=text).stdout
 

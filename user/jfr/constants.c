@@ -141,7 +141,7 @@ static uint64_t define_class_name(struct constants *constants, const struct type
 
 uint64_t constants__type(struct constants *constants, const struct type *type)
 {
-    if (type && is_new(constants, JFR_CLASS, &type->entry))
+    if (type && type->name && is_new(constants, JFR_CLASS, &type->entry))
         define(constants, JFR_CLASS, type->entry.id,
                VALUES([CLASS_LOADER] = number(loader_id(type->origin)),
                       [CLASS_NAME] = number(define_class_name(constants, type)),

@@ -13,7 +13,7 @@
 struct input;
 
 // `fd` is borrowed. `name` is for messages.
-int input__open(int fd, const char *name, struct input **input, struct error *error);
+int input__open(int fd, const char *name, struct input **result, struct error *error);
 void input__free(struct input *input);
 const char *input__name(const struct input *input);
 

@@ -72,6 +72,11 @@ void jfr_reader__free(struct jfr_reader *reader)
     free(reader);
 }
 
+void jfr_reader__skip_stacks(struct jfr_reader *reader, unsigned kinds)
+{
+    reader->resolver.stackless_kinds = kinds;
+}
+
 const char *jfr_reader__warning(const struct jfr_reader *reader)
 {
     return reader->warning;

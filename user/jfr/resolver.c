@@ -105,6 +105,10 @@ static const struct symbol *take_symbol(struct resolver *resolver, struct jfr_cu
         return resolver__thing(resolver, strings, take_varint(&cursor));
     if (tag == JFR_TAG_NULL || tag == JFR_TAG_POOL)
         return NULL;
+    if (tag == JFR_TAG_UTF8) {
+        size_t size = take_count(&cursor);
+        return profile__symbol(resolver->profile, (const char *)cursor.at, size);
+    }
     char text[2 * SYMBOL_MOST_BYTES];
     return profile__symbol(resolver->profile, text, take_text(&cursor, tag, text, sizeof(text)));
 }

@@ -10,6 +10,7 @@ struct resolver {
     struct buffer checkpoints; // the chunk's, end to end
     uint64_t start_ns, start_ticks, ticks_per_second;
     bool is_weft;
+    unsigned stackless_kinds;
 
     struct cached_frame *frame_cache;
     ARRAY(const struct frame *) frames;

@@ -83,7 +83,7 @@ static void add_point(struct leak_site *site, struct retained point)
         *last = (struct retained){ point.time_ns, last->bytes + point.bytes, last->samples + point.samples };
     else if (last && point.time_ns < last->time_ns)
         return;
-    else if (site->history.count > 1 && last->time_ns - last[-1].time_ns < site->least_gap_ns)
+    else if (last && site->history.count > 1 && last->time_ns - last[-1].time_ns < site->least_gap_ns)
         *last = point;
     else
         array__push(&site->history, point);

@@ -35,6 +35,22 @@ static void note_chunk(struct report *report, const struct jfr_chunk *chunk)
     report->chunks++;
 }
 
+// Collapsed stacks and pprof have one kind of event; of the others it is enough to know that they are there.
+static unsigned unused_kinds(const struct report *report)
+{
+    const struct report_options *options = report->options;
+    const char *name = options->kind;
+    array__each (series, &report->series)
+        name = !name && (*series)->name == series_kind_name(EVENT_CPU) ? (*series)->name : name;
+    if (!name || options->format < FORMAT_COLLAPSED || options->filter.includes.count)
+        return 0;
+    for (enum event_kind kind = 0; kind < EVENT_PERF; kind++) {
+        if (series_kind_name(kind) && strcmp(name, series_kind_name(kind)) == 0)
+            return ~((kind == EVENT_LIVE || kind == EVENT_MONITOR ? 3U : 1U) << kind); // with sites, or parks
+    }
+    return 0;
+}
+
 static int read_jfr(struct report *report, struct input *input, struct error *error)
 {
     struct jfr_reader *reader = jfr_reader__new(input, report->profile);
@@ -47,6 +63,7 @@ static int read_jfr(struct report *report, struct input *input, struct error *er
         if (!filter__covers(&report->options->filter, report->origin_ns, chunk.start_ns - 2 * SECOND, chunk.end_ns))
             continue;
         note_chunk(report, &chunk);
+        jfr_reader__skip_stacks(reader, unused_kinds(report));
         if ((status = jfr_reader__events(reader, (struct event_sink){ report__take, report }, error)) < 0)
             break;
     }
@@ -174,6 +191,8 @@ static int read_lines(struct collapsed *text, struct input *input, struct buffer
             buffer__append(rest, "\n", 1);
 
         char *line = buffer__text(rest), *end = line + rest->size;
+        for (char *at = line; (at = memchr(at, '\r', end - at)) && at + 1 < end; at++)
+            *at = at[1] == '\n' ? *at : '\n'; // a carriage return alone ends a line too
         for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
             int status = read_line(text, line, newline - line, error);
             if (status < 0)

@@ -64,12 +64,12 @@ int report__read_path(struct report *report, const char *path, struct error *err
 void report__end_side(struct report *report);
 
 // The series that -e names, or else CPU, or else the first. The error says what there is.
-int report__choose(const struct report *report, const struct series **series, struct error *error);
+int report__choose(const struct report *report, const struct series **result, struct error *error);
 // "cpu, alloc, live", leaving out one. The caller frees it.
 char *report__kinds(const struct report *report, const struct series *except);
 
 // For the readers of inputs: a sink for the events of a recording, and a way for a sample that needs no filtering.
-void report__take(void *report, const struct event *event);
+void report__take(void *context, const struct event *event);
 void report__add(struct report *report, const struct event *event);
 // Makes the timeline start no later than this: recordings may be named in any order.
 void report__start_timeline(struct report *report, uint64_t time_ns);
