@@ -116,13 +116,21 @@ def test_a_stopped_jvm_is_not_signalled(tmp_path):
         assert "it is stopped" in refusal(jvm, tmp_path)
 
 
+@contextlib.contextmanager
+def trying_to_attach(process, path):
+    command = WEFT, "record", "--verbose", "-F", 0, "--alloc", "-p", process.pid, "-o", path
+    with started(*command, stderr=subprocess.PIPE) as collector:
+        wait_for(lambda: len(os.listdir(f"/proc/{collector.pid}/task")) > 1, "weft's workers")
+        time.sleep(0.5)  # for several attempts
+        yield collector
+
+
 def test_a_jvm_that_is_starting_is_waited_for(tmp_path):
     gate = tmp_path / "paused"
     command = puppet_command("-XX:+UnlockDiagnosticVMOptions", "-XX:+PauseAtStartup", f"-XX:PauseAtStartupFile={gate}")
     with started(*command, stderr=subprocess.STDOUT) as process:
         wait_for(gate.exists, "the JVM to pause")
-        with agent_recording(process, tmp_path / "r.jfr", "--alloc", until="weft: recording") as collector:
-            time.sleep(0.5)
+        with trying_to_attach(process, tmp_path / "r.jfr") as collector:
             gate.unlink()
             assert any("the agent is running" in line for line in collector.stderr)
         assert process.communicate()[0] == "ready\n" and process.returncode == 0
@@ -132,11 +140,10 @@ def test_a_program_that_only_maps_libjvm_is_not_signalled(tmp_path):
     libjvm = jdk_home(17) / "lib/server/libjvm.so"
     script = f"import ctypes, sys; ctypes.CDLL('{libjvm}'); print('ready', flush=True); sys.stdin.read()"
     with started("/usr/bin/python3", "-c", script, ready="ready") as process:
-        assert (
-            "no agent"
-            in weft("record", "-F", 0, "--alloc", "-d", 1, "-p", process.pid, "-o", tmp_path / "r.jfr").stderr
-        )
-        assert process.poll() is None
+        with trying_to_attach(process, tmp_path / "r.jfr") as collector:
+            process.communicate()
+            assert "no agent" in collector.stderr.read()
+        assert process.returncode == 0
 
 
 def test_recordings_that_attach_at_once_bring_no_thread_dump(tmp_path):

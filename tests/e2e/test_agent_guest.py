@@ -52,14 +52,14 @@ def test_cycles_leave_nothing_behind(tmp_path, jdk, cycles):
 def test_the_agent_s_loop_frees_its_local_references(tmp_path):
     census = native("libcensus.so", "agent/census.c")
     with puppet(f"-agentpath:{census}", "-XX:+UseSerialGC", "-Xmn8m", "-Xcheck:jni") as jvm:
-        jvm("Spin.start")
-        with agent_recording(jvm, tmp_path / "r.jfr", *EVERYTHING, "-F", 99, "--java-stacks=agent"):
+        jvm("Heap.bustle", 2)
+        with agent_recording(jvm, tmp_path / "r.jfr", *EVERYTHING, "-F", 999, "--java-stacks=agent"):
             counts = []
-            for _ in range(12):
-                jvm("Heap.garbage", 60)
+            for _ in range(10):
+                jvm("Heap.garbage", 30)
                 counts.append(int(jvm("Census.localReferences")))
-        # Each round is about ten collections and as many turns of the loop.
-        assert 0 < min(counts[-4:]) <= min(counts[:4]) + 8
+        # Each round is about five collections and as many turns of the loop.
+        assert 0 < min(counts[-4:]) <= min(counts[:4]) + 6
         assert jvm.finish() == ""
 
 

@@ -49,7 +49,7 @@ def test_a_slow_leak_ranks_first_and_grows(tmp_path):
         for _ in range(3):
             jvm("Heap.serve", 40)
             time.sleep(1)  # sites are reported once a second
-    recorded = assert_readers_agree(path)
+    recorded = load(path)
     assert recorded.chunks == 1
     retained = bytes_by_method(last_look(recorded))
     assert retained.most_common(1)[0][0] == "leak"
@@ -145,11 +145,11 @@ def chain_of(event):
 def test_roots_name_the_fields_that_hold_a_leak(tmp_path, jdk):
     path = tmp_path / "r.jfr"
     with puppet("-Xcheck:jni", jdk=jdk) as jvm:
-        with agent_recording(jvm, path, "--alloc=32k", "--live", "--live-gc", "--live-roots=30s") as weft:
+        with agent_recording(jvm, path, "--alloc=64k", "--live", "--live-gc", "--live-roots=30s") as weft:
             jvm("Heap.serve", 10)
             jvm("Heap.chain", 1000)
         assert jvm.finish() == ""
-    recorded = load(path)
+    recorded = assert_readers_agree(path)
     rooted = [event for event in last_look(recorded) if event.root]
     leak = next(e for e in rooted if e.stack[0].name == "leak" and e.object.type == "[B")
     assert [step[:2] for step in chain_of(leak)] == [
