@@ -283,8 +283,10 @@ static void describe_stub(struct survey *survey, bool interrupted)
     struct blob *blob = survey->blob;
     struct site *site = &survey->draft->site;
     bool shared = text_starts_with(blob->name, "StubRoutines") || text_starts_with(blob->name, "MethodHandles");
-    const struct routine *routine = shared ? routines__stub(reader->routines, survey->pc) : NULL;
-    survey->name = routine ? routine->name : blob->name;
+    // Every Java stack has this one, and should not have to wait for the names of the others.
+    bool is_entry = !interrupted && survey->pc == reader->entry_return;
+    const struct routine *routine = shared && !is_entry ? routines__stub(reader->routines, survey->pc) : NULL;
+    survey->name = routine ? routine->name : is_entry ? "call_stub" : blob->name;
 
     if (blob->kind == BLOB_CONTINUATION) {
         site->kind = SITE_FROZEN;
@@ -295,7 +297,7 @@ static void describe_stub(struct survey *survey, bool interrupted)
         return;
     }
     add_stub_frame(survey, survey->name);
-    if (!interrupted && survey->pc == reader->entry_return) {
+    if (is_entry) {
         site->kind = SITE_ENTRY;
         site->flags |= SITE_CALLS_JAVA;
         return;

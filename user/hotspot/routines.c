@@ -4,8 +4,9 @@
 
 #define WORD 8
 #define MOST_ROUTINES 4096
-#define MOST_STATIC_BYTES (8 * MIB)
-#define SEARCH_BATCH 512
+#define MOST_STATIC_BYTES (2 * MIB)
+#define LIBJVM_MOST_BYTES (32 * MIB)
+#define SEARCH_BATCH 128
 
 // A StubCodeDesc. JDK 8 has an index before the addresses.
 enum { DESC_NEXT, DESC_GROUP, DESC_NAME, DESC_START, DESC_WORDS = DESC_START + 3 };
@@ -59,15 +60,18 @@ static bool is_desc(const struct routines *routines, const uint64_t desc[DESC_WO
 static uint64_t search_for_list(const struct routines *routines)
 {
     const struct memory *memory = routines->vm->history.memory;
-    uint64_t address = routines->first_static / WORD * WORD, end = routines->last_static;
-    while (address < end && end - address < MOST_STATIC_BYTES) {
+    // From the top, where the zeroed variables are. Lower down are megabytes of tables.
+    uint64_t end = routines->last_static / WORD * WORD, address = end;
+    uint64_t lowest =
+        end - routines->first_static < MOST_STATIC_BYTES ? routines->first_static : end - MOST_STATIC_BYTES;
+    while (address > lowest && address >= WORD) {
         uint64_t variables[SEARCH_BATCH], descs[SEARCH_BATCH][DESC_WORDS];
         struct memory_range ranges[SEARCH_BATCH];
         size_t count = 0;
-        for (; address < end && count < SEARCH_BATCH; address += WORD) {
+        for (; address > lowest && address >= WORD && count < SEARCH_BATCH; address -= WORD) {
             uint64_t pointer = pages__word(routines->vm->pages, address);
             bool from_malloc = pointer > UINT16_MAX && pointer >> 47 == 0 && pointer % WORD == 0 &&
-                               (pointer < routines->first_static - 2 * MOST_STATIC_BYTES || pointer > end);
+                               (pointer < end - LIBJVM_MOST_BYTES || pointer > end);
             if (!from_malloc)
                 continue;
             variables[count] = address;
