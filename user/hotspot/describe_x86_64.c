@@ -226,7 +226,8 @@ static void plan_deoptimisation(struct survey *survey, bool interrupted)
 {
     const struct layout *layout = &survey->reader->vm->layout;
     survey->draft->site.flags |= SITE_REBUILDS;
-    if (interrupted)
+    bool at_call = !interrupted || code_follows_call(survey->reader->vm->pages, survey->pc); // as an anchor's pc is
+    if (!at_call)
         search(survey, survey->blob->code, survey->blob->code_end, visit_until_call);
     // The stack is aligned for the call, after its anchor has been set.
     struct value foot =
@@ -235,7 +236,7 @@ static void plan_deoptimisation(struct survey *survey, bool interrupted)
     conclude(survey, (struct route){ .pc = value__loaded(value__plus(sp, -WORD)),
                                      .sp = sp,
                                      .fp = value__loaded(value__plus(sp, -2 * WORD)) });
-    if (interrupted)
+    if (!at_call)
         return;
     conclude(survey, route_framed(survey->blob->frame_bytes));
     conclude(survey, route_by_frame_pointer());

@@ -26,6 +26,7 @@ struct jvm {
 enum trouble {
     TROUBLE_NONE,
     TROUBLE_LOADING,
+    TROUBLE_NOT_LOADED,
     TROUBLE_OFF_STACK,
     TROUBLE_UNLOADED,
     TROUBLE_FOREIGN,

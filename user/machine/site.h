@@ -27,6 +27,7 @@ enum site_flag {
     SITE_THREAD_START = 1 << 6, // in a library that starts the JVM's threads
     SITE_REBUILDS = 1 << 7,     // replaces a compiled frame with interpreted ones
     SITE_REBUILT = 1 << 8,      // where such frames return to until they have been filled in
+    SITE_NOT_LOADED = 1 << 9,   // its library was still being read when the sample could wait no longer
 };
 
 #define SITE_MOST_ROUTES 4

@@ -12,6 +12,7 @@
 #define MOST_STEPS_WITHOUT_FRAMES 64
 
 static const char *const markers[TROUBLE_COUNT] = {
+    [TROUBLE_NOT_LOADED] = MARKER_BROKEN("library not read in time"),
     [TROUBLE_OFF_STACK] = MARKER_BROKEN("frame outside the stack"),
     [TROUBLE_UNLOADED] = MARKER_UNLOADED,
     [TROUBLE_FOREIGN] = MARKER_BROKEN("Java frames not read"),
@@ -104,8 +105,8 @@ static enum trouble step_by_routes(struct walker *walker, const struct site *sit
     }
     if (site->flags & SITE_ENTERING)
         jvm__name_callee(walker->jvm, &walker->trail, &walker->moment);
-    walker->choice =
-        (struct choice){ site, walker->trail, .trouble = site->blob ? TROUBLE_NO_CALLER : TROUBLE_NO_RULE };
+    enum trouble native = site->flags & SITE_NOT_LOADED ? TROUBLE_NOT_LOADED : TROUBLE_NO_RULE;
+    walker->choice = (struct choice){ site, walker->trail, .trouble = site->blob ? TROUBLE_NO_CALLER : native };
     return take_next_route(walker) ? TROUBLE_NONE : walker->choice.trouble;
 }
 
