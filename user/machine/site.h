@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/array.h"
+#include "machine/cursor.h"
 #include "machine/value.h"
-#include "native/rule.h"
 #include "profile/profile.h"
 
 enum site_kind {
@@ -33,6 +33,7 @@ enum site_flag {
 #define SITE_MOST_ROUTES 4
 
 struct blob;
+struct rule;
 
 struct site {
     enum site_kind kind;
