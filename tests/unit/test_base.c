@@ -65,6 +65,9 @@ TEST(names_become_valid_utf8)
     assert_string_equal(out, "a😀z");
     text_clean("\xc0\x80|\xff|\xe2\x82", 7, out, sizeof(out));
     assert_string_equal(out, "�|�|�");
+    assert_true(text_is_ascii("java/lang/String.length", 23));
+    assert_false(text_is_ascii("java\0lang/String", 16) || text_is_ascii("java/lang/\0", 11));
+    assert_false(text_is_ascii("é/lang/String", 14) || text_is_ascii("java/lang/\x80", 11));
     assert_int_equal(text_clean("a€", 4, out, 4), 1);
 }
 

@@ -27,11 +27,16 @@ static void resize(struct map *map, size_t entries)
     *map = resized;
 }
 
+void map__reserve(struct map *map, size_t extra)
+{
+    if (!map->slots || 3 * (map->count + extra) > 2 * map->capacity)
+        resize(map, map->count + extra);
+}
+
 void map__put_number(struct map *map, uint64_t key, uint64_t number)
 {
     assert(number);
-    if (!map->slots || 3 * (map->count + 1) > 2 * map->capacity)
-        resize(map, map->count + 1);
+    map__reserve(map, 1);
     struct map_slot *slot = map__slot(map, key);
     map->count += !slot->number;
     *slot = (struct map_slot){ .key = key, .number = number };

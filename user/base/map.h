@@ -48,6 +48,8 @@ static inline uint64_t map__number(const struct map *map, uint64_t key)
     return map->slots ? map__slot(map, key)->number : 0;
 }
 
+// Makes room for `extra` more entries at once.
+void map__reserve(struct map *map, size_t extra);
 void map__put(struct map *map, uint64_t key, const void *value);
 void map__put_number(struct map *map, uint64_t key, uint64_t number);
 // Returns what was there, or NULL.

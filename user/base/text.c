@@ -81,6 +81,20 @@ static size_t transcode(const char *bytes, size_t size, char *out, size_t capaci
     return length;
 }
 
+bool text_is_ascii(const char *bytes, size_t size)
+{
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t high = 0; // taking one off a zero byte sets its high bit too
+    size_t i = 0;
+    for (uint64_t word; i + sizeof(word) <= size; i += sizeof(word)) {
+        memcpy(&word, bytes + i, sizeof(word));
+        high |= word | (word - ones);
+    }
+    for (; i < size; i++)
+        high |= (uint8_t)(bytes[i] | (bytes[i] - 1));
+    return !(high & ones << 7);
+}
+
 size_t text_clean(const char *bytes, size_t size, char *out, size_t capacity)
 {
     return transcode(bytes, size, out, capacity, encode);

@@ -9,7 +9,10 @@
 // is not text become U+FFFD. Stops at the last whole character that fits with its terminator.
 size_t text_clean(const char *bytes, size_t size, char *out, size_t capacity);
 
-// The same for a terminal: control characters, and those that reorder text, are spelled out as \x1b or \u202e.
+// Whether it is ASCII without a NUL, as nearly every name is, and so clean already.
+bool text_is_ascii(const char *bytes, size_t size);
+
+// As text_clean, for a terminal: control characters, and those that reorder text, are spelled out as \x1b or \u202e.
 // Returns `out`.
 char *text_printable(const char *text, char *out, size_t capacity);
 

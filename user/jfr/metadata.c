@@ -185,21 +185,31 @@ void metadata__free(struct metadata *metadata)
     *metadata = (struct metadata){ 0 };
 }
 
-// Most of a recording can be stack frames, so this looks at eight bytes at a time where it can.
+// Passes over whole numbers eight bytes at a time, and returns how many of `count` are left. Stops short of a number
+// of nine bytes, whose last byte is not marked as such.
+static uint64_t skip_short_varints(struct jfr_cursor *cursor, uint64_t count)
+{
+    const uint8_t *at = cursor->at;
+    unsigned begun = 0; // bytes of the number that `at` is in
+    for (; count >= 8 && cursor->end - at >= 8; at += 8) {
+        uint64_t word;
+        memcpy(&word, at, 8);
+        uint64_t last_bytes = ~le64toh(word) & 0x8080808080808080;
+        if (!last_bytes || begun + __builtin_ctzll(last_bytes) / 8 >= 8)
+            break;
+        count -= (last_bytes >> 7) * 0x0101010101010101 >> 56;
+        begun = __builtin_clzll(last_bytes) / 8;
+    }
+    cursor->at = at - begun;
+    return count;
+}
+
+// Most of a recording can be stack frames.
 static void skip_varints(struct jfr_cursor *cursor, uint64_t count)
 {
-    while (count && !cursor->failed) {
-        uint64_t word = UINT64_MAX;
-        if (count >= 8 && cursor_left(cursor) >= 8)
-            memcpy(&word, cursor->at, 8);
-        uint64_t last_bytes = ~le64toh(word) & 0x8080808080808080;
-        if (last_bytes) {
-            count -= (last_bytes >> 7) * 0x0101010101010101 >> 56;
-            cursor->at += 8 - __builtin_clzll(last_bytes) / 8;
-        } else {
-            take_varint(cursor);
-            count--;
-        }
+    while (!cursor->failed && (count = skip_short_varints(cursor, count))) {
+        take_varint(cursor);
+        count--;
     }
 }
 
@@ -233,7 +243,10 @@ static void skip_field(const struct layout_field *field, struct jfr_cursor *curs
 
 void layout__skip(const struct layout *layout, struct jfr_cursor *cursor)
 {
-    skip_value(layout, layout->encoding, cursor, 0);
+    if (layout->encoding == AS_STRUCT && layout->is_all_varints && layout->fields.count)
+        skip_varints(cursor, layout->fields.count);
+    else
+        skip_value(layout, layout->encoding, cursor, 0);
 }
 
 void layout__take(const struct layout *layout, struct jfr_cursor *cursor, union jfr_value *values)

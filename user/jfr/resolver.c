@@ -9,7 +9,8 @@
 
 #define MOST_FRAMES 65536 // the JDK's recorder stops at 2,048
 #define MOST_STEPS 1024
-#define FRAME_CACHE_BITS 15
+#define MOST_RESERVED 65536 // on the word of a pool's count
+#define FRAME_CACHE_BITS 13
 
 // Spares most frames of a stack the look-ups of their method, their type and themselves.
 struct cached_frame {
@@ -29,6 +30,7 @@ void resolver__reset(struct resolver *resolver)
     resolver->checkpoints.size = 0;
     free(resolver->frame_cache);
     resolver->frame_cache = NULL;
+    memset((void *)resolver->frame_types, 0, sizeof(resolver->frame_types));
 }
 
 void resolver__free(struct resolver *resolver)
@@ -55,7 +57,10 @@ const char *resolver__index(struct resolver *resolver, struct jfr_cursor *cursor
         if (!type)
             return "a pool of constants has a type that the metadata does not declare";
         bool wanted = type->known || is_text(type);
-        for (size_t count = take_count(cursor); count && !cursor->failed; count--) {
+        size_t count = take_count(cursor);
+        if (wanted)
+            map__reserve(&type->constants, count < MOST_RESERVED ? count : MOST_RESERVED);
+        for (; count && !cursor->failed; count--) {
             uint64_t id = take_varint(cursor);
             if (wanted && !map__number(&type->constants, id)) // the first definition counts, as in the JDK
                 map__put_number(&type->constants, id, 2 * (cursor->at - resolver->checkpoints.bytes) + 1);
@@ -174,17 +179,23 @@ static const struct method *make_method(struct resolver *resolver, const struct 
                            or_else(resolver, thing_in(resolver, entry, METHOD_NAME), "[unknown]"), descriptor);
 }
 
+static enum frame_kind kind_of(struct resolver *resolver, const struct symbol *description)
+{
+    for (int kind = 0; kind < FRAME_KIND_COUNT; kind++) {
+        if (!resolver->frame_types[kind])
+            resolver->frame_types[kind] = profile__text(resolver->profile, jfr_frame_types[kind]);
+        if (resolver->frame_types[kind] == description)
+            return kind;
+    }
+    return FRAME_COMPILED;
+}
+
 static const struct frame *make_frame(struct resolver *resolver, const struct entry_values *entry)
 {
     const struct method *method = thing_in(resolver, entry, STACK_FRAME_METHOD);
     if (!method)
         return profile__marker(resolver->profile, MARKER_BROKEN("undefined method"));
-    const struct symbol *description = thing_in(resolver, entry, STACK_FRAME_TYPE);
-    enum frame_kind kind = FRAME_COMPILED;
-    for (int i = 0; description && i < FRAME_KIND_COUNT; i++) {
-        if (strcmp(description->text, jfr_frame_types[i]) == 0)
-            kind = i;
-    }
+    enum frame_kind kind = kind_of(resolver, thing_in(resolver, entry, STACK_FRAME_TYPE));
     int32_t line = (int32_t)entry->values[STACK_FRAME_LINE].number;
     return profile__frame(resolver->profile, method, kind, line < 0 ? 0 : line, entry->values[STACK_FRAME_BCI].number);
 }

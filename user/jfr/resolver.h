@@ -13,6 +13,7 @@ struct resolver {
     unsigned stackless_kinds;
 
     struct cached_frame *frame_cache;
+    const struct symbol *frame_types[FRAME_KIND_COUNT];
     ARRAY(const struct frame *) frames;
     ARRAY(struct reference) steps;
     struct root_path path;

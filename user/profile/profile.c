@@ -165,6 +165,8 @@ static inline const void *intern(struct profile *profile, enum sort sort, struct
 
 const struct symbol *profile__symbol(struct profile *profile, const char *bytes, size_t size)
 {
+    if (size <= SYMBOL_MOST_BYTES && text_is_ascii(bytes, size))
+        return intern(profile, SYMBOLS, (struct key){ &size, sizeof(size), bytes, size });
     char text[SYMBOL_MOST_BYTES + 1];
     size_t length = text_clean(bytes, size, text, sizeof(text));
     return intern(profile, SYMBOLS, (struct key){ &length, sizeof(length), text, length });

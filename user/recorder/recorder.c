@@ -18,9 +18,9 @@
 #define STEP_MS 25
 #define HASTY_STEP_MS 4
 #define FLUSH_NS SECOND
-#define READY_WITHIN_NS (300 * MILLISECOND) // a JVM's first samples are better with its probe in place
-#define ATTACHED_WITHIN_NS (10 * SECOND)    // so that all kinds of event cover the same time
-#define FINISH_WITHIN_NS (3 * SECOND)       // for files to load; agents have limits of their own
+#define READY_WITHIN_NS (2 * SECOND)     // a JVM's first samples are better with its probe in place
+#define ATTACHED_WITHIN_NS (10 * SECOND) // so that all kinds of event cover the same time
+#define FINISH_WITHIN_NS (3 * SECOND)    // for files to load; agents have limits of their own
 
 struct recorder {
     struct wiring wiring;

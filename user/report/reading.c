@@ -1,6 +1,7 @@
 // Feeds a report from its inputs: JFR, or collapsed stacks, one `outer;inner COUNT` to a line.
 #include <ctype.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -238,6 +239,9 @@ static int read_collapsed(struct report *report, struct input *input, struct err
 
 int report__read(struct report *report, int fd, const char *name, struct error *error)
 {
+    // Each chunk's tables are freed and made anew, and their pages should not go back to the kernel in between.
+    mallopt(M_TRIM_THRESHOLD, 16 * MIB);
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
     struct input *input;
     int status = input__open(fd, name, &input, error);
     if (status < 0)
