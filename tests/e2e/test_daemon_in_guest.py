@@ -30,7 +30,7 @@ def in_guest(job, *arguments):
 
 
 def test_the_repository_keeps_time_through_a_jump_of_the_clock_and_a_reboot(shared):
-    dates = {"first": "2020-01-01T00:00:00Z", "jumped": "2020-02-01T00:00:00Z", "rebooted": "2020-03-01T00:00:00Z"}
+    dates = {"first": "2020-01-01T00:00:00Z", "jumped": "2020-01-01T05:00:00Z", "rebooted": "2020-01-01T10:00:00Z"}
     steps = [word for name, date in dates.items() for word in (date, busy(name))]
     in_guest("one_boot", shared, *steps[:4])
     in_guest("one_boot", shared, *steps[4:])
