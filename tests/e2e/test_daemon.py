@@ -107,7 +107,7 @@ def test_a_pod_that_ran_out_of_memory_is_there_up_to_its_last_second(host, tmp_p
     assert not (tmp_path / "door.jfr").exists()
 
 
-@pytest.mark.parametrize("bound", ["size", "disk_full"])
+@pytest.mark.parametrize("bound", [pytest.param("size", marks=pytest.mark.long), "disk_full"])
 def test_the_oldest_data_makes_room_for_the_newest(host, tmp_path, bound):
     room = 256 * 1024
     churn, newest = native("churn_host", "churn_host.c"), busy("newest")
@@ -127,6 +127,7 @@ def test_the_oldest_data_makes_room_for_the_newest(host, tmp_path, bound):
     assert len(samples_in(daemon.dump("--repository", folder), "newest")) > 20
 
 
+@pytest.mark.long
 def test_recording_resumes_when_a_disk_that_others_filled_has_room(host, tmp_path):
     host.start(busy("steady"))
     host.run("sh", "-c", "mkdir /var/lib/small && mount -t tmpfs -o size=256k small /var/lib/small")

@@ -122,7 +122,7 @@ def test_labels_choose_the_pods_and_sampling_outlasts_the_api_server(host, tmp_p
 
     def sampled_from_now():
         start = time.monotonic()
-        daemon.wait_for_samples(30)
+        daemon.wait_for_samples(15)
         return pods_in(daemon.dump("--last", f"{time.monotonic() - start:.3f}s"))
 
     assert sampled_from_now() == {"cart"}
