@@ -19,14 +19,15 @@ items:
       name: cart
       namespace: shop
       annotations:
-        weft/events: alloc,live
+        weft/events: alloc=64k,live
     spec: &java
       serviceAccountName: shop
       containers:
         - name: app
           image: localhost/cart:latest
           imagePullPolicy: Never
-          args: [-Xmx64m, -XX:TieredStopAtLevel=1, -cp, /app, Cart]
+          # Under emulation a round of the default length takes seconds.
+          args: [-Dprices=131072, -Xmx64m, -XX:TieredStopAtLevel=1, -cp, /app, Cart]
           resources:
             limits: { memory: 256Mi }
           securityContext:

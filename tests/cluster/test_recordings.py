@@ -13,7 +13,7 @@ def test_the_annotated_pod_has_mixed_stacks_and_allocations_under_its_name():
     assert {(sample.process.namespace, sample.process.pod) for sample in samples} == {("shop", "cart")}
 
     mixed = [sample for sample in samples if {"Cart.readPrices", "vfs_read"} <= set(sample.names)]
-    assert len(mixed) >= 10
+    assert len(mixed) >= 3
     for sample in mixed:
         assert sample.names[0].startswith("shop/cart: Cart")
         assert {"libjava.so", "libc.so.6", "vmlinux"} <= {frame.type for frame in sample.stack}

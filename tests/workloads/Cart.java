@@ -18,7 +18,7 @@ public final class Cart {
     }
 
     public static void main(String[] arguments) throws Exception {
-        byte[] prices = new byte[1 << 20];
+        byte[] prices = new byte[Integer.getInteger("prices", 1 << 20)];
         try (FileInputStream source = new FileInputStream("/dev/urandom")) {
             System.out.println("ready");
             for (;;) {
