@@ -232,6 +232,13 @@ def test_unloaded_classes_are_named_rightly_or_not_at_all(jdk, flags, tmp_path):
         assert_rightly_named(java_thread_stacks(sample(jvm, tmp_path, 3, frequency=1000)), 0.95)
 
 
+@on_jdks(21)
+def test_unloaded_classes_are_named_beside_the_agent_too(jdk, tmp_path):
+    with churn(jdk, "unload", 10, flags=["-XX:+UseG1GC"]) as jvm:
+        stacks = java_thread_stacks(sample(jvm, tmp_path, 3, "--lock", "--alloc", "--live", frequency=1000))
+    assert_rightly_named(stacks, 0.95)
+
+
 @on_jdks(17)
 def test_a_code_cache_that_is_flushed_all_the_time(jdk, tmp_path):
     flags = ["-XX:ReservedCodeCacheSize=2560k", "-XX:InitialCodeCacheSize=2560k", "-XX:TieredStopAtLevel=1", "-Xbatch"]

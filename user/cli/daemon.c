@@ -125,7 +125,7 @@ static int record(struct daemon *daemon, struct error *error)
     if (status < 0)
         return status;
     recorder__select(recorder, &daemon->selector);
-    status = recorder__start(recorder, repository__destination(daemon->repository), error);
+    status = recorder__start(recorder, repository__destination(daemon->repository), -1, error);
     if (status == 0) {
         log_info("recording %s into %s",
                  daemon->options.label_selector ? "the selected pods" : selection__description(daemon->selection),

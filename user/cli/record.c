@@ -134,7 +134,7 @@ static int prepare(struct run *run, struct error *error)
     if (!failure)
         failure = add_targets(run, error);
     if (!failure) {
-        failure = recorder__start(run->recorder, run->destination, error);
+        failure = recorder__start(run->recorder, run->destination, run->signals, error);
         run->destination = NULL;
     }
     return failure;

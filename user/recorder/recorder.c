@@ -190,18 +190,20 @@ const struct tally *recorder__tally(struct recorder *recorder)
     return &recorder->wiring.tally;
 }
 
-static void wait_for_news(struct recorder *recorder, int wake_fd, int most_ms)
+// Returns whether `wake_fd` is readable.
+static bool wait_for_news(struct recorder *recorder, int wake_fd, int most_ms)
 {
     struct pollfd watched[] = { { .fd = recorder->wiring.poller, .events = POLLIN },
                                 { .fd = wake_fd, .events = POLLIN } };
     if (poll(watched, COUNT_OF(watched), most_ms) <= 0 || !watched[0].revents)
-        return;
+        return watched[1].revents;
     struct epoll_event events[256];
     int count = epoll_wait(recorder->wiring.poller, events, COUNT_OF(events), 0);
     for (int i = 0; i < count; i++) {
         if (events[i].data.u64)
             census__note_exit(recorder->census, (pid_t)events[i].data.u64);
     }
+    return watched[1].revents;
 }
 
 static void work(struct recorder *recorder, bool last, uint64_t now_ns)
@@ -250,7 +252,7 @@ static void look_at_sleepers(struct recorder *recorder, bool now)
     recorder->look_due_ns = start_ns + 100 * MILLISECOND + 500 * recorder->look_cost_ns;
 }
 
-int recorder__start(struct recorder *recorder, struct jfr_destination *destination, struct error *error)
+int recorder__start(struct recorder *recorder, struct jfr_destination *destination, int wake_fd, struct error *error)
 {
     struct capture *capture = recorder->wiring.capture;
     journal__set_destination(recorder->wiring.journal, destination);
@@ -263,8 +265,10 @@ int recorder__start(struct recorder *recorder, struct jfr_destination *destinati
 
     bool attaching = !recorder->selector && agent_request__any(&recorder->wiring.options.agent);
     uint64_t deadline_ns = drain(recorder) + (attaching ? ATTACHED_WITHIN_NS : READY_WITHIN_NS);
-    while (census__is_busy(recorder->census) && drain(recorder) < deadline_ns)
-        wait_for_news(recorder, -1, census__is_busy(recorder->census) ? HASTY_STEP_MS : 0);
+    while (census__is_busy(recorder->census) && !wait_for_news(recorder, wake_fd, HASTY_STEP_MS)) {
+        if (drain(recorder) > deadline_ns)
+            break;
+    }
 
     int failure = capture ? capture__start(capture, error) : 0;
     if (!failure)

@@ -65,8 +65,8 @@ void recorder__select(struct recorder *recorder, const struct selector *selector
 // Asks the selector about every process again, because its answers have changed.
 void recorder__reconsider(struct recorder *recorder);
 
-// Takes over `destination`, even if it fails.
-int recorder__start(struct recorder *recorder, struct jfr_destination *destination, struct error *error);
+// Takes over `destination`, even if it fails. First waits a little for JVMs to be ready, unless `wake_fd` is readable.
+int recorder__start(struct recorder *recorder, struct jfr_destination *destination, int wake_fd, struct error *error);
 // Waits a few tens of milliseconds at the most, less if `wake_fd` (or -1) is readable, and does what is due.
 // Fails when the destination does.
 int recorder__step(struct recorder *recorder, int wake_fd, struct error *error);
