@@ -53,6 +53,7 @@ def pause(folder, rounds):
 
         def measure(profiler):
             with profiler(jvm.pid, folder, 1999):
+                ask(jvm, f"pause 100 {10**9 // 2}")  # each profiler's first samples fill its caches
                 return {
                     f"pause per sample, {depth} frames deep, µs": ask(jvm, f"pause {depth} {10**9 // 2}") / 1000
                     for depth in (100, 20, 1000)

@@ -1,7 +1,7 @@
 """weft report beside async-profiler's converter, on recordings of 200 MB: reader.py [ROUNDS]
 
-Each is a real recording of javac at work, with CPU and allocation samples, repeated until it is that large, as a
-steady service would give. Both tools write the CPU samples as collapsed stacks, and must agree on their number.
+Each is a real recording with CPU and allocation samples, repeated until it is that large. Those of javac are nearly
+all names and stacks, and that of a steady service mostly events. Both tools write the CPU samples as collapsed stacks, and must agree on their number.
 """
 
 import os
@@ -14,6 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
+from harness.building import java_classes, native  # noqa: E402
 from harness.running import weft  # noqa: E402
 from harness.tools import ROOT, WEFT, jar, java, jdk_tool  # noqa: E402
 from profilers import async_profiler_library  # noqa: E402
@@ -30,12 +31,19 @@ def record_javac(folder):
     agent = f"-J-agentpath:{async_profiler_library()}=start,event=itimer,interval=1ms,alloc=64k,file={theirs}"
     subprocess.run([*javac, agent], check=True, stdout=subprocess.DEVNULL)
     weft("record", "-F", 999, "--alloc=64k", "-o", ours, "--", *javac)
-    return {"async-profiler": theirs, "weft": ours}
+    return {"javac, by async-profiler": theirs, "javac, by weft": ours}
+
+
+def record_service(folder):
+    path = folder / "shop.jfr"
+    shop = [java(), "-cp", java_classes("demo/Shop.java"), "Shop", native("libshop.so", "demo/shop.c"), 10]
+    weft("record", "-F", 4999, "--alloc=4k", "-o", path, "--", *shop)
+    return {"a steady service, by weft": path}
 
 
 def measure(command):
     start = time.monotonic()
-    process = subprocess.Popen(command)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
     seconds = time.monotonic() - start
@@ -51,13 +59,13 @@ def main(rounds):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         large, ours, theirs = folder / "large.jfr", folder / "ours.collapsed", folder / "theirs.collapsed"
-        for maker, path in record_javac(folder).items():
+        for maker, path in (record_javac(folder) | record_service(folder)).items():
             copies = SIZE // path.stat().st_size + 1
             with open(large, "wb") as out:
                 for _ in range(copies):
                     with open(path, "rb") as one:
                         shutil.copyfileobj(one, out)
-            print(f"\n{large.stat().st_size / 1e6:.0f} MB: {copies} times a recording by {maker}", flush=True)
+            print(f"\n{large.stat().st_size / 1e6:.0f} MB: {copies} times a recording of {maker}", flush=True)
             commands = {
                 "weft": [WEFT, "report", "-e", "cpu", large, "-o", ours],
                 "jfr-converter": [java(), "-jar", jar("jfr-converter"), "--cpu", large, theirs],

@@ -3,10 +3,11 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness.building import built
+from harness.building import built, java_classes
 from harness.recording import load
 from harness.running import read_until, started, weft
 from harness.stacks import (
@@ -244,6 +245,15 @@ def test_a_code_cache_that_is_flushed_all_the_time(jdk, tmp_path):
     flags = ["-XX:ReservedCodeCacheSize=2560k", "-XX:InitialCodeCacheSize=2560k", "-XX:TieredStopAtLevel=1", "-Xbatch"]
     with churn(jdk, "keep", 4096, flags=flags) as jvm:
         assert_rightly_named(java_thread_stacks(sample(jvm, tmp_path, 5, frequency=1000)), 0.95)
+
+
+@pytest.mark.skipif("avx2" not in Path("/proc/cpuinfo").read_text(), reason="the intrinsic needs AVX2")
+def test_the_sha_512_intrinsic_keeps_its_callers(tmp_path):
+    with started(java(), "-Xbatch", "-cp", java_classes("Digests.java"), "Digests", ready="running") as jvm:
+        stacks = stacks_of(sample(jvm, tmp_path, 1))
+    inside = [stack.names for stack in stacks.elements() if stack[0].name.startswith("sha512_implCompress")]
+    assert len(inside) > 100
+    assert {names[:3] for names in inside} == {("Digests.main", "Digests.digest", "java/security/MessageDigest.digest")}
 
 
 def test_a_jvm_that_exits_at_once_has_named_frames(tmp_path):
