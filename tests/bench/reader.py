@@ -1,7 +1,8 @@
 """weft report beside async-profiler's converter, on recordings of 200 MB: reader.py [ROUNDS]
 
 Each is a real recording with CPU and allocation samples, repeated until it is that large. Those of javac are nearly
-all names and stacks, and that of a steady service mostly events. Both tools write the CPU samples as collapsed stacks, and must agree on their number.
+all names and stacks, and that of a steady service mostly events. Both tools write the CPU samples as collapsed stacks,
+and must agree on their number.
 """
 
 import os

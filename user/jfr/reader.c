@@ -72,9 +72,9 @@ void jfr_reader__free(struct jfr_reader *reader)
     free(reader);
 }
 
-void jfr_reader__skip_stacks(struct jfr_reader *reader, unsigned kinds)
+void jfr_reader__skim(struct jfr_reader *reader, unsigned kinds)
 {
-    reader->resolver.stackless_kinds = kinds;
+    reader->resolver.skimmed_kinds = kinds;
 }
 
 const char *jfr_reader__warning(const struct jfr_reader *reader)
@@ -343,6 +343,14 @@ static int read_settings(struct jfr_reader *reader, struct error *error)
     return 0;
 }
 
+// Those whose kind is told by their type alone. An execution sample may turn out to be of the wall clock.
+static bool one_is_enough(const struct jfr_reader *reader, const struct layout *layout)
+{
+    unsigned plain =
+        1U << EVENT_WALL | 1U << EVENT_ALLOCATION | 1U << EVENT_MONITOR | 1U << EVENT_PARK | 1U << EVENT_OFF_CPU;
+    return (reader->resolver.skimmed_kinds & plain) >> jfr_types[layout->known].kind & 1;
+}
+
 static int emit_events(struct jfr_reader *reader, struct event_sink sink, struct error *error)
 {
     uint64_t offset = reader->chunk.offset + sizeof(struct jfr_header);
@@ -357,6 +365,8 @@ static int emit_events(struct jfr_reader *reader, struct event_sink sink, struct
             break;
         if (!translator__emit(&reader->translator, layout, &cursor, sink))
             return damaged(reader, offset, TOO_SHORT, error);
+        if (record.type < SMALL_IDS && one_is_enough(reader, layout))
+            reader->events[record.type] = NULL;
     }
     return status;
 }

@@ -29,8 +29,9 @@ int jfr_reader__open(int fd, const char *name, struct profile *profile, struct j
 struct jfr_reader *jfr_reader__new(struct input *input, struct profile *profile);
 void jfr_reader__free(struct jfr_reader *reader);
 
-// From now on, events of these kinds (a bit for each) come without their stacks, which are most of the work.
-void jfr_reader__skip_stacks(struct jfr_reader *reader, unsigned kinds);
+// For kinds (a bit for each) of which it is enough to know that they are there. From now on their events come without
+// stacks, and may stop after the first of each chunk.
+void jfr_reader__skim(struct jfr_reader *reader, unsigned kinds);
 
 // Moves to the next chunk, which in a plain file costs only its header. 1 if there is one, 0 at the end, or -errno.
 int jfr_reader__next(struct jfr_reader *reader, struct jfr_chunk *chunk, struct error *error);

@@ -10,7 +10,7 @@ struct resolver {
     struct buffer checkpoints; // the chunk's, end to end
     uint64_t start_ns, start_ticks, ticks_per_second;
     bool is_weft;
-    unsigned stackless_kinds;
+    unsigned skimmed_kinds;
 
     struct cached_frame *frame_cache;
     const struct symbol *frame_types[FRAME_KIND_COUNT];

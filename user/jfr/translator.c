@@ -54,7 +54,7 @@ static bool take_record(struct resolver *resolver, const struct layout *layout, 
     record->event.kind = type->kind;
     // async-profiler's CPU samples may turn out to be of the wall clock.
     unsigned kinds = 1U << type->kind | (type->kind == EVENT_CPU) << EVENT_WALL;
-    bool skips_stack = (resolver->stackless_kinds & kinds) == kinds;
+    bool skips_stack = (resolver->skimmed_kinds & kinds) == kinds;
     for (int i = 0; type->fields[i].name; i++) {
         if (layout->by_known[i] && !(skips_stack && type->fields[i].type == JFR_STACK_TRACE))
             store(resolver, &type->fields[i], layout->by_known[i], values[i], cursor->end,

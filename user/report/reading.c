@@ -43,7 +43,7 @@ static unsigned unused_kinds(const struct report *report)
     const char *name = options->kind;
     array__each (series, &report->series)
         name = !name && (*series)->name == series_kind_name(EVENT_CPU) ? (*series)->name : name;
-    if (!name || options->format < FORMAT_COLLAPSED || options->filter.includes.count)
+    if (!name || options->format < FORMAT_COLLAPSED || report->is_filtered)
         return 0;
     for (enum event_kind kind = 0; kind < EVENT_PERF; kind++) {
         if (series_kind_name(kind) && strcmp(name, series_kind_name(kind)) == 0)
@@ -64,7 +64,7 @@ static int read_jfr(struct report *report, struct input *input, struct error *er
         if (!filter__covers(&report->options->filter, report->origin_ns, chunk.start_ns - 2 * SECOND, chunk.end_ns))
             continue;
         note_chunk(report, &chunk);
-        jfr_reader__skip_stacks(reader, unused_kinds(report));
+        jfr_reader__skim(reader, unused_kinds(report));
         if ((status = jfr_reader__events(reader, (struct event_sink){ report__take, report }, error)) < 0)
             break;
     }
