@@ -70,8 +70,8 @@ void notice_searched(struct feed *feed, const struct wire_searched *search)
 void notice_survivors(struct feed *feed, struct survivor_census census)
 {
     if (census.tracked > 0 && census.examined == 0)
-        log_warning("pid %u: no live objects to show, since no collection has looked at the %s that were tracked; "
-                    "record for longer, or add --live-gc",
+        log_warning("pid %u: no sampled object has survived a collection, and no collection has looked at the %s "
+                    "newest; record for longer, or add --live-gc",
                     pid_of(feed), format_count(census.tracked).text);
     else if (census.examined > 0 && !census.heap_collected)
         log_info("pid %u: only young collections ran, so objects that died in the old generation count as live; "
