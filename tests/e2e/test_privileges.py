@@ -21,7 +21,8 @@ def record_another_user(capabilities, folder):
     *jvm, classes, main_class = service("Cart")
     with sandbox() as host:
         host.run("cp", "-r", classes, "/var/lib/cart")
-        user = ("setpriv", "--reuid=1000", "--regid=1000", "--clear-groups")
+        # The checkout may lie in a folder that this user cannot enter.
+        user = ("env", "--chdir=/", "setpriv", "--reuid=1000", "--regid=1000", "--clear-groups")
         host.start(*user, *jvm, "/var/lib/cart", main_class, ready="ready")
         daemon = Daemon(host, folder, "-F", 199, "--alloc=64k", prefix=confined)
         daemon.wait_for_samples(60)
