@@ -30,12 +30,13 @@ def test_every_source_on_a_debian_kernel(kernel):
     )
     assert not any("[broken: preempted in the kernel]" in wait.names for wait in waits)
     assert any("reader" in sample.names for sample in descriptors.events("profiler.WallClockSample"))
-    tops = {(sample.event, sample.names[-1]) for sample in descriptors.events("weft.PerfSample")}
-    assert {
-        ("kprobe:vfs_write", "vfs_write"),
-        ("uprobe:libc:poll", "poll"),
-        ("syscalls:sys_enter_write", "write"),
-    } <= tops
+    samples = descriptors.events("weft.PerfSample")
+    tops = {(sample.event, sample.names[-1]) for sample in samples}
+    assert {("kprobe:vfs_write", "vfs_write"), ("uprobe:libc:poll", "poll")} <= tops
+    # Some kernels leave the system call's entry on a tracepoint's stack, and others nothing.
+    entries = {"write", "do_syscall_64", "entry_SYSCALL_64_after_hwframe"}
+    traced = {name for event, name in tops if event == "syscalls:sys_enter_write"}
+    assert traced and traced <= entries, traced
 
     end = max(event.startTime for event in hotplug.events("weft.Memory"))
     assert sum(sample.startTime > end - 2000 * MS for sample in hotplug.events("jdk.ExecutionSample")) > 20
