@@ -4,8 +4,21 @@
 PREFIX ?= /usr/local
 BUILD ?= build
 CLANG ?= clang-19
+# Where another CPU's libraries and headers are. scripts/cross sets it.
+SYSROOT ?=
 JDK ?= $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk-*) $(JAVA_HOME))
 CFLAGS ?= -O2 -g
+
+# A file whose name ends in a CPU's is built for that CPU only. The compiler says which this is.
+TRIPLET := $(shell $(CC) -dumpmachine)
+CPU := $(patsubst aarch64,arm64,$(firstword $(subst -, ,$(TRIPLET))))
+CPUS := x86_64 arm64
+$(if $(filter $(CPU),$(CPUS)),,$(error weft runs on x86-64 and arm64, and $(CC) builds for '$(TRIPLET)'))
+ifdef SYSROOT
+override CC += --sysroot=$(SYSROOT)
+CLANG_TARGET := --target=$(TRIPLET) --sysroot=$(SYSROOT)
+endif
+for_this_cpu = $(filter-out $(patsubst %,\%_%.c,$(filter-out $(CPU),$(CPUS))),$(1))
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 LANGUAGE := -std=gnu17 -D_GNU_SOURCE
@@ -28,7 +41,7 @@ MAKEFLAGS += --no-builtin-rules
 show = $(if $(V)$(findstring s,$(firstword -$(MAKEFLAGS))),,@echo '  $(1) $@';) mkdir -p $(@D);
 
 CLI_SOURCES := $(wildcard user/cli/*.c)
-LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard user/*/*.c))
+LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(call for_this_cpu,$(wildcard user/*/*.c)))
 # Both builds of a source file, for naming prerequisites that the compiler cannot see.
 objects_of = $(foreach flavour,release sanitized,$(patsubst %.c,$(BUILD)/$(flavour)/%.o,$(1)))
 
@@ -40,7 +53,7 @@ $(BUILD)/release/%.o: %.c | $(GENERATED)
 	$(call show,CC) $(CC) $(LANGUAGE) $(WARNINGS) $(INCLUDES) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/sanitized/%.o: %.c | $(GENERATED)
-	$(call show,CC) $(CLANG) $(LANGUAGE) $(WARNINGS) $(INCLUDES) $(SANITIZERS) -MMD -MP -c $< -o $@
+	$(call show,CC) $(CLANG) $(CLANG_TARGET) $(LANGUAGE) $(WARNINGS) $(INCLUDES) $(SANITIZERS) -MMD -MP -c $< -o $@
 
 $(BUILD)/%/libweft.a: $(addprefix $(BUILD)/%/,$(LIBRARY_SOURCES:.c=.o))
 	$(call show,AR) rm -f $@; $(AR) rcsT $@ $^

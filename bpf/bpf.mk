@@ -1,8 +1,10 @@
 # The programs are linked into one object, and that into a skeleton header for user/capture.
 
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
-BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu17 -D__TARGET_ARCH_x86 -D__x86_64__ -I. \
-	-idirafter /usr/include/$(shell $(CC) -dumpmachine) -Wall -Wextra -Werror -Wno-unused-parameter
+BPF_FOR_x86_64 := -D__TARGET_ARCH_x86 -D__x86_64__
+BPF_FOR_arm64 := -D__TARGET_ARCH_arm64 -D__aarch64__
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu17 $(BPF_FOR_$(CPU)) -I. $(SYSROOT:%=--sysroot=%) \
+	-idirafter $(SYSROOT)/usr/include/$(TRIPLET) -Wall -Wextra -Werror -Wno-unused-parameter
 BPF_OBJECTS := $(patsubst bpf/%.c,$(BUILD)/bpf/%.o,$(wildcard bpf/*.bpf.c))
 
 $(BUILD)/bpf/%.o: bpf/%.c

@@ -6,7 +6,11 @@
 #include <stddef.h>
 #endif
 
+#ifdef __aarch64__
+#include "registers_arm64.h"
+#else
 #include "registers_x86_64.h"
+#endif
 
 #define JVM_THREAD_WORDS 6
 #define JVM_GLOBAL_WORDS 6

@@ -1,7 +1,7 @@
 # Unit tests, and clang-tidy. Each tests/unit/test_*.c is a program; the other files there are shared by them.
 
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
-UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(call for_this_cpu,$(wildcard tests/unit/test_*.c)))
+UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(call for_this_cpu,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))))
 JDK_INCLUDES := -isystem $(JDK)/include -isystem $(JDK)/include/linux
 
 $(BUILD)/sanitized/tests/%.o: INCLUDES += $(JDK_INCLUDES)
@@ -16,11 +16,11 @@ $(BUILD)/unit/test_%: $(BUILD)/sanitized/tests/unit/test_%.o $(BUILD)/unit/suppo
 unit: $(UNIT_TESTS)
 	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
 
-TIDY_FLAGS = $(LANGUAGE) $(INCLUDES) $(JDK_INCLUDES)
+TIDY_FLAGS = $(CLANG_TARGET) $(LANGUAGE) $(INCLUDES) $(JDK_INCLUDES)
 $(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy | $(GENERATED)
 	$(call show,TIDY) clang-tidy-19 --quiet $< -- $(TIDY_FLAGS) 2>$@.log || { cat $@.log; exit 1; }
 	@$(CLANG) $(TIDY_FLAGS) -MM -MP -MT $@ $< -MF $@.d && touch $@
 
-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(shell find agent bpf user tests -name '*.c' 2>/dev/null))
+tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call for_this_cpu,$(shell find agent bpf user tests -name '*.c' 2>/dev/null)))

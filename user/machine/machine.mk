@@ -1,1 +1,1 @@
-LIBRARIES += -lZydis
+LIBRARIES += $(if $(filter x86_64,$(CPU)),-lZydis)
