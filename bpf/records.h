@@ -6,7 +6,12 @@
 #include <stddef.h>
 #endif
 
-#ifdef __aarch64__
+// A test of one CPU's code can run on the other by defining FOR_ARM64 itself.
+#if defined(__aarch64__) && !defined(FOR_ARM64)
+#define FOR_ARM64
+#endif
+
+#ifdef FOR_ARM64
 #include "registers_arm64.h"
 #else
 #include "registers_x86_64.h"

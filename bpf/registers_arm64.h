@@ -11,16 +11,5 @@ enum {
     REGISTER_COUNT,
 };
 
-#define RED_ZONE_BYTES 0
-
-#ifndef __bpf__
-// With pointer authentication a return address carries a signature in the bits that addresses do not use. Which those
-// are depends on how the kernel was built, and is the same for every process, so the CPU itself is asked to clear
-// them: this is XPACLRI, which a CPU without the feature passes over.
-static inline unsigned long without_signature(unsigned long address)
-{
-    register unsigned long link __asm__("x30") = address;
-    __asm__("hint #7" : "+r"(link));
-    return link;
-}
-#endif
+// The ABI has no red zone, but Go keeps its caller's frame pointer just below the stack pointer.
+#define RED_ZONE_BYTES 64

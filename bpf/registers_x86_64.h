@@ -23,11 +23,3 @@ enum {
 };
 
 #define RED_ZONE_BYTES 128 // what a leaf function may use below the stack pointer
-
-#ifndef __bpf__
-// Return addresses are not signed on this CPU.
-static inline unsigned long without_signature(unsigned long address)
-{
-    return address;
-}
-#endif

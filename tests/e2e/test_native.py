@@ -245,7 +245,7 @@ def test_hidden_kernel_symbols_get_one_warning(tmp_path):
 @pytest.mark.long
 def test_a_module_that_is_loaded_during_the_recording():
     """The guest has its programs on 9p, so this also covers files that a server stands behind."""
-    job = """busybox insmod "$WEFT_TOOLS"/kernels/6.1/lib/modules/*/kernel/drivers/block/brd.ko rd_nr=1 rd_size=65536
+    job = """busybox insmod "$WEFT_TOOLS"/amd64/linux-6.1/lib/modules/*/kernel/drivers/block/brd.ko rd_nr=1 rd_size=65536
              timeout 8 sh -c 'while :; do dd if=/dev/zero of=/dev/ram0 bs=1M count=60 oflag=direct status=none; done'
              exit 0"""
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
