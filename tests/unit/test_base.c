@@ -38,6 +38,38 @@ TEST(a_bare_number_is_refused_where_no_unit_is_obvious)
     assert_int_equal(ns, 0);
 }
 
+TEST(dates_are_local_unless_they_name_a_zone)
+{
+    static const struct {
+        const char *text;
+        uint64_t ms; // after 2026-03-01T00:00:00Z
+    } cases[] = {
+        { "2026-03-02", 23 * 3600000 },        { "2026-03-01Z", 0 },
+        { "2026-03-01 01:05", 300000 },        { " 2026-03-01T01:05:07\n", 307000 },
+        { "2026-03-01t00:05:07.25z", 307250 }, { "2026-03-01 01:05:07,250", 307250 },
+        { "2026-03-01 00:05:07 UTC", 307000 }, { "2026-03-01 01:05:07 CET", 307000 },
+        { "2026-03-01T05:35+05:30", 300000 },  { "2026-02-28 23:05:07 -0100", 307000 },
+    };
+    setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", true);
+    struct error error;
+    uint64_t ns, later_ns;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(parse_date(cases[i].text, &ns, &error), 0);
+        assert_int_equal(ns, 1772323200 * SECOND + cases[i].ms * MILLISECOND);
+    }
+
+    // The hour that comes twice.
+    assert_int_equal(parse_date("2026-10-25 02:30 CEST", &ns, &error), 0);
+    assert_int_equal(parse_date("2026-10-25 02:30 CET", &later_ns, &error), 0);
+    assert_int_equal(later_ns - ns, 3600 * SECOND);
+
+    static const char *const refused[] = { "2026-02-31",           "2026-03-01T", "2026-03-01 25:00", "2026-03-01 14",
+                                           "2026-03-01 14:05 PST", "1960-01-01",  "9999-01-01" };
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        assert_int_equal(parse_date(refused[i], &ns, &error), -EINVAL);
+    assert_int_equal(parse_date("90s", &ns, &error), -ENOMSG);
+}
+
 TEST(sizes_and_counts)
 {
     static const char *const half_megabyte[] = { "524288", "512k", "512K", "512 KiB", "512kb", "0.5m" };
@@ -126,6 +158,7 @@ TEST(workers_run_then_finish_and_have_a_bound)
 }
 
 RUN_TESTS(cmocka_unit_test(times_are_taken_as_people_type_them),
-          cmocka_unit_test(a_bare_number_is_refused_where_no_unit_is_obvious), cmocka_unit_test(sizes_and_counts),
+          cmocka_unit_test(a_bare_number_is_refused_where_no_unit_is_obvious),
+          cmocka_unit_test(dates_are_local_unless_they_name_a_zone), cmocka_unit_test(sizes_and_counts),
           cmocka_unit_test(names_become_valid_utf8), cmocka_unit_test(terminal_escapes_stay_text),
           cmocka_unit_test(a_map_agrees_with_an_array), cmocka_unit_test(workers_run_then_finish_and_have_a_bound))

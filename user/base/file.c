@@ -17,6 +17,13 @@ void file_close(int *fd)
     errno = saved_errno;
 }
 
+struct fd_path file_path_of(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}
+
 int file_read_all(int fd, size_t limit, struct buffer *into)
 {
     for (size_t total = 0; total <= limit;) {
@@ -80,9 +87,7 @@ int file_reopen_regular(int path_fd)
     if (!S_ISREG(status.st_mode))
         return -EINVAL;
 
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", owned);
     // O_NONBLOCK: a lease that the target holds on the file must not stall us.
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(file_path_of(owned).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return fd < 0 ? -errno : fd;
 }

@@ -9,6 +9,12 @@
 void file_close(int *fd);
 #define SCOPED_FD __attribute__((cleanup(file_close))) int
 
+// A name by which a descriptor's file can be opened again, for calls that take only names.
+struct fd_path {
+    char text[32];
+};
+struct fd_path file_path_of(int fd);
+
 // Appends the rest of a file to `into`; -EFBIG if more than `limit` bytes remain.
 int file_read_all(int fd, size_t limit, struct buffer *into);
 // The same by name, for files whose path no target controls (/proc, /sys, the user's own).

@@ -37,8 +37,9 @@ void log_line(enum log_level level, const char *format, ...)
     va_end(arguments);
 
     flockfile(stderr);
-    log_end_progress();
-    fprintf(stderr, "weft: %s%s\n", prefixes[level], text_printable(raw, shown, sizeof(shown)));
+    fprintf(stderr, "%sweft: %s%s\n", progress_shown ? ERASE_LINE : "", prefixes[level],
+            text_printable(raw, shown, sizeof(shown)));
+    progress_shown = false;
     funlockfile(stderr);
     errno = saved_errno;
 }
@@ -60,14 +61,5 @@ void log_progress(const char *format, ...)
     flockfile(stderr);
     fprintf(stderr, ERASE_LINE "%s", text_printable(raw, shown, room));
     progress_shown = true;
-    funlockfile(stderr);
-}
-
-void log_end_progress(void)
-{
-    flockfile(stderr);
-    if (progress_shown)
-        fputs(ERASE_LINE, stderr);
-    progress_shown = false;
     funlockfile(stderr);
 }

@@ -18,4 +18,3 @@ PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
 
 // Shows a line that the next one overwrites, if stderr is a terminal. Any other message erases it first.
 PRINTF_LIKE(1) void log_progress(const char *format, ...);
-void log_end_progress(void);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
@@ -104,6 +105,66 @@ int parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count
 {
     if (strchr(text, '.') || parse_terms(text, no_units, 1, count) != 0 || *count < least || *count > most)
         return error__set(error, EINVAL, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64, text, least, most);
+    return 0;
+}
+
+// Returns what follows the time of day, which may be missing.
+static const char *take_time_of_day(const char *text, struct tm *calendar, uint64_t *fraction_ns)
+{
+    const char *rest = strptime(text + (toupper((unsigned char)*text) == 'T'), " %H:%M", calendar);
+    if (!rest)
+        return text;
+    const char *after_seconds = strptime(rest, ":%S", calendar);
+    if (!after_seconds)
+        return rest;
+    rest = after_seconds;
+    if (*rest != '.' && *rest != ',') // log4j and `date -Ins` write a comma
+        return rest;
+    for (uint64_t scale = SECOND / 10; isdigit((unsigned char)*++rest); scale /= 10)
+        *fraction_ns += (*rest - '0') * scale;
+    return rest;
+}
+
+static bool is_last_word(const char *text, const char *word)
+{
+    return strncasecmp(text, word, strlen(word)) == 0 && !*skip_spaces(text + strlen(word));
+}
+
+// Negative if `zone` is none.
+static time_t seconds_in_zone(struct tm calendar, const char *zone)
+{
+    if (!*zone)
+        return mktime(&calendar);
+    if (is_last_word(zone, "UTC") || is_last_word(zone, "Z"))
+        return timegm(&calendar);
+    struct tm offset = { 0 };
+    const char *rest = strptime(zone, "%z", &offset);
+    if (rest && !*skip_spaces(rest))
+        return timegm(&calendar) - offset.tm_gmtoff;
+    // Reports print the local zone's name, and people paste that.
+    tzset();
+    calendar.tm_isdst = !is_last_word(zone, tzname[0]);
+    return is_last_word(zone, tzname[calendar.tm_isdst]) ? mktime(&calendar) : -1;
+}
+
+int parse_date(const char *text, uint64_t *ns, struct error *error)
+{
+    enum { LAST_YEAR = 2500 - 1900 }; // 64 bits of nanoseconds end a little later
+    struct tm calendar = { .tm_isdst = -1 };
+    const char *rest = strptime(text, " %Y-%m-%d", &calendar);
+    if (!rest)
+        return error__set(error, ENOMSG, "'%s' does not begin with a date such as 2026-03-01", text);
+    struct tm day = calendar;
+    timegm(&day); // moves 31 February into March
+
+    uint64_t fraction_ns = 0;
+    rest = take_time_of_day(rest, &calendar, &fraction_ns);
+    time_t seconds = seconds_in_zone(calendar, skip_spaces(rest));
+    if (seconds < 0 || calendar.tm_year > LAST_YEAR || day.tm_mday != calendar.tm_mday)
+        return error__set(error, EINVAL,
+                          "'%s' is not a real date and time; write it like '2026-03-01 14:05' or 2026-03-01T13:05:00Z",
+                          text);
+    *ns = seconds * SECOND + fraction_ns;
     return 0;
 }
 

@@ -1,4 +1,4 @@
-// Times, sizes and counts, as people type them and as they like to read them.
+// Times, dates, sizes and counts, as people type them and as they like to read them.
 #pragma once
 
 #include <stdint.h>
@@ -12,6 +12,9 @@ int parse_time(const char *text, uint64_t bare_unit_ns, uint64_t *ns, struct err
 int parse_size(const char *text, uint64_t *bytes, struct error *error);
 // A whole number from `least` to `most`.
 int parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count, struct error *error);
+// Nanoseconds since 1970, from `2026-03-01`, `2026-03-01 14:05` or `2026-03-01T14:05:00.250+01:00`. It is local time
+// unless a zone follows: an offset, Z, UTC, or the name of the local one. -ENOMSG if it does not begin with a date.
+int parse_date(const char *text, uint64_t *ns, struct error *error);
 
 // Returned by value, so that a call can stand in an argument list: printf("%s", format_size(n).text).
 struct quantity {

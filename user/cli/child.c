@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/units.h"
+#include "base/sudo.h"
 #include "link/launch.h"
 
 struct child {
@@ -21,20 +21,6 @@ struct child {
     bool reaped;
     int status;
 };
-
-// The user behind sudo, or else weft's own.
-static bool find_user(uid_t *user, gid_t *group)
-{
-    const char *user_text = getenv("SUDO_UID"), *group_text = getenv("SUDO_GID");
-    uint64_t user_number, group_number;
-    struct error error;
-    bool behind_sudo = geteuid() == 0 && user_text && group_text &&
-                       parse_count(user_text, 1, UINT32_MAX - 1, &user_number, &error) == 0 &&
-                       parse_count(group_text, 0, UINT32_MAX - 1, &group_number, &error) == 0;
-    *user = behind_sudo ? user_number : geteuid();
-    *group = behind_sudo ? group_number : getegid();
-    return behind_sudo;
-}
 
 static int become(uid_t user, gid_t group)
 {
@@ -65,9 +51,9 @@ static _Noreturn void run(const struct child *child, int channel, bool behind_su
 int child__new(char *const *command, const struct agent_request *agent, bool keep_stdout, struct child **result,
                struct error *error)
 {
-    uid_t user;
-    gid_t group;
-    bool behind_sudo = find_user(&user, &group);
+    uid_t user = geteuid();
+    gid_t group = getegid();
+    bool behind_sudo = sudo_find_user(&user, &group);
     struct child *child = mem_new(struct child);
     *child = (struct child){ .program = command[0], .channel = -1 };
 
@@ -117,8 +103,9 @@ int child__release(struct child *child, struct error *error)
         return 0;
     }
     return error__set(error, -failure, "cannot run '%s': %m; %s", child->program,
-                      failure == -ENOENT ? "check its name, and PATH, which sudo resets"
-                                         : "check that it is a program that this user may run");
+                      failure == -ENOENT
+                          ? "check its name, and PATH, which sudo resets; a running process is named with -p"
+                          : "check that it is a program that this user may run");
 }
 
 bool child__exited(struct child *child, int *status)

@@ -1,8 +1,8 @@
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "fleet/chunks.h"
@@ -26,31 +26,19 @@ struct dump_options {
     const char *output;
 };
 
-// A date and time in local time unless it names a zone, to the minute or finer. 0 if it is none.
-static uint64_t calendar_moment(const char *text)
+static uint64_t moment_option(char *text)
 {
-    struct tm calendar = { .tm_isdst = -1 }, zone = { 0 };
-    const char *rest = strptime(text, "%F", &calendar), *longer;
-    if (!rest || !(rest = strptime(rest + (*rest == 'T'), " %H:%M", &calendar)))
-        return 0;
-    if ((longer = strptime(rest, ":%S", &calendar)))
-        rest = longer;
-    double fraction = *rest == '.' ? strtod(rest, (char **)&rest) : 0;
-    if (*rest && (!(longer = strptime(rest, " %z", &zone)) || *longer))
-        return 0;
-    time_t seconds = *rest ? timegm(&calendar) - zone.tm_gmtoff : mktime(&calendar);
-    return seconds > 0 && seconds < UINT32_MAX && fraction < 1 ? seconds * SECOND + (uint64_t)(fraction * SECOND) : 0;
-}
+    struct error error;
+    uint64_t moment_ns, now_ns = clock_read_ns(CLOCK_REALTIME), ago_ns = 0;
+    int status = parse_date(text, &moment_ns, &error);
+    if (status == 0)
+        return moment_ns ? moment_ns : 1; // 0 would mean the present
+    if (status != -ENOMSG)
+        usage_error("--until: %s", error.text);
 
-static uint64_t moment_option(const char *text)
-{
-    uint64_t moment_ns = calendar_moment(text), now_ns = clock_read_ns(CLOCK_REALTIME), ago_ns;
-    if (moment_ns)
-        return moment_ns;
-    char length[64];
-    const char *ago = strstr(text, " ago");
-    snprintf(length, sizeof(length), "%.*s", (int)(ago && !ago[4] ? (size_t)(ago - text) : strlen(text)), text);
-    if (parse_time(length, 0, &ago_ns, &(struct error){ 0 }) != 0 || ago_ns >= now_ns)
+    if (text_ends_with(text, " ago"))
+        text[strlen(text) - strlen(" ago")] = '\0';
+    if (strcmp(text, "now") != 0 && (parse_time(text, 0, &ago_ns, &error) != 0 || ago_ns >= now_ns))
         usage_error("--until: '%s' is not a moment; write '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z", text);
     return now_ns - ago_ns;
 }

@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <strings.h>
-#include <time.h>
 
 #include "report/render.h"
 
@@ -53,26 +52,17 @@ static const struct argp_option options[] = {
 
 static struct moment moment_option(const char *option, const char *text)
 {
-    struct tm date = { .tm_isdst = -1 };
-    const char *rest = strptime(text, "%Y-%m-%d", &date);
-    if (!rest && strchr(text, ':'))
+    struct moment moment = { .is_set = true, .is_absolute = true };
+    struct error error;
+    int status = parse_date(text, &moment.ns, &error);
+    if (status == 0)
+        return moment;
+    if (status != -ENOMSG)
+        usage_error("%s: %s", option, error.text);
+    if (strchr(text, ':'))
         usage_error("%s: '%s' needs its date, as in 2026-03-01T14:05; or count from the start, as in 1m30s", option,
                     text);
-    if (!rest)
-        return (struct moment){ .is_set = true, .ns = time_option(option, text, SECOND) };
-
-    if (*rest == 'T' || *rest == ' ')
-        rest = strptime(rest + 1, "%H:%M", &date);
-    if (rest && *rest == ':')
-        rest = strptime(rest, ":%S", &date);
-    bool has_zone = rest && *rest;
-    if (has_zone)
-        rest = strcmp(rest, " UTC") == 0 ? "" : strptime(rest, "%z", &date);
-    long zone_seconds = date.tm_gmtoff;
-    time_t seconds = has_zone ? timegm(&date) - zone_seconds : mktime(&date);
-    if (!rest || *rest || seconds < 0 || date.tm_year > 600)
-        usage_error("%s: '%s' is not a time like 2026-03-01T14:05:00", option, text);
-    return (struct moment){ .is_set = true, .is_absolute = true, .ns = seconds * SECOND };
+    return (struct moment){ .is_set = true, .ns = time_option(option, text, SECOND) };
 }
 
 static unsigned state_option(const char *text)

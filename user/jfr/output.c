@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "base/sudo.h"
 
 static const char *remedy(int code)
 {
@@ -34,8 +35,9 @@ int output__fail(const struct output *output, int status, struct error *error)
 // Reports need no privilege, so whoever typed `sudo weft record` must be able to read the result.
 static void give_to_sudo_user(int fd)
 {
-    const char *uid = getenv("SUDO_UID"), *gid = getenv("SUDO_GID");
-    if (uid && gid && geteuid() == 0 && fchown(fd, strtoul(uid, NULL, 10), strtoul(gid, NULL, 10)) != 0)
+    uid_t user;
+    gid_t group;
+    if (sudo_find_user(&user, &group) && fchown(fd, user, group) != 0)
         log_debug("the output stays root's: %m");
 }
 
