@@ -34,6 +34,14 @@ static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
     return power_of_two_from(bytes > least ? bytes : least);
 }
 
+struct ring_layout programs_ring_layout(const struct sampling *sampling)
+{
+    int possible = libbpf_num_possible_cpus();
+    size_t cpus = possible > 0 ? possible : 1, count = (cpus + CPUS_PER_RING - 1) / CPUS_PER_RING;
+    size_t cpus_each = (cpus + count - 1) / count;
+    return (struct ring_layout){ count, cpus_each, ring_bytes(sampling, cpus_each) };
+}
+
 static void choose_programs(struct programs *programs, const struct sampling *sampling,
                             const struct named_event *events)
 {
@@ -106,11 +114,11 @@ int programs_load(const struct sampling *sampling, const struct named_event *eve
         return error__set(error, errno, "cannot open weft's BPF programs: %m; is /sys mounted?");
     choose_programs(*programs, sampling, events);
 
-    uint32_t ring_count = (cpus + CPUS_PER_RING - 1) / CPUS_PER_RING;
-    (*programs)->rodata->cpus_per_ring = (cpus + ring_count - 1) / ring_count;
-    (*programs)->rodata->ring_size = ring_bytes(sampling, (*programs)->rodata->cpus_per_ring);
-    int failure = rings__new(ring_count, (*programs)->rodata->ring_size, poller, rings, error);
+    struct ring_layout layout = programs_ring_layout(sampling);
+    (*programs)->rodata->cpus_per_ring = layout.cpus_each;
+    (*programs)->rodata->ring_size = layout.bytes;
+    int failure = rings__new(layout.count, layout.bytes, poller, rings, error);
     if (!failure)
-        failure = load(*programs, *rings, ring_count, error);
+        failure = load(*programs, *rings, layout.count, error);
     return failure ? explain(sampling, failure, error) : 0;
 }

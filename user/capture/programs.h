@@ -16,3 +16,9 @@ void destroy_skeleton(struct bpf_object_skeleton *skeleton);
 // `events` are the sampling's, parsed. The caller frees both results, even after a failure.
 int programs_load(const struct sampling *sampling, const struct named_event *events, int poller,
                   struct programs **programs, struct rings **rings, struct error *error);
+
+struct ring_layout {
+    size_t count, cpus_each, bytes;
+};
+
+struct ring_layout programs_ring_layout(const struct sampling *sampling);

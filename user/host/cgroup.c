@@ -341,3 +341,24 @@ void cgroup_memory__read(struct cgroup_memory *memory, uint64_t *used, uint64_t 
         read_number(memory->folder, memory->binding_length, memory->limit_file, limit);
     }
 }
+
+uint64_t cgroup_memory__pinned(const struct cgroup_memory *memory)
+{
+    static const char *const v1_keys[] = { "\ntotal_rss ", "\ntotal_shmem ", NULL };
+    static const char *const v2_keys[] = { "\nanon ", "\nshmem ", "\nkernel_stack ", "\npagetables ", "\nsock ", NULL };
+    if (!memory)
+        return 0;
+    const char *const *keys = strcmp(memory->limit_file, "memory.max") == 0 ? v2_keys : v1_keys;
+    char *path = mem_format("%.*s/memory.stat", (int)memory->binding_length, memory->folder);
+    struct buffer stat = { 0 };
+    buffer__append(&stat, "\n", 1);
+    file_read_at(AT_FDCWD, path, MIB, &stat);
+    uint64_t total = 0;
+    for (size_t i = 0; keys[i]; i++) {
+        const char *line = strstr(buffer__text(&stat), keys[i]);
+        total += line ? strtoull(line + strlen(keys[i]), NULL, 10) : 0;
+    }
+    buffer__free(&stat);
+    free(path);
+    return total;
+}

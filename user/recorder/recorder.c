@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "host/procfs.h"
 #include "recorder/census.h"
+#include "recorder/headroom.h"
 #include "version.h"
 
 #define STEP_MS 25
@@ -25,6 +26,7 @@
 struct recorder {
     struct wiring wiring;
     struct census *census;
+    struct headroom *headroom;
     const struct selector *selector;
     int worker_wake;
 
@@ -128,7 +130,10 @@ int recorder__new(const struct recorder_options *options, struct recorder **resu
     struct recorder *recorder = mem_new(struct recorder);
     recorder->wiring.options = *options;
     recorder->wiring.poller = recorder->worker_wake = -1;
+    recorder->headroom = headroom__new();
     int failure = raise_descriptor_limit(&options->sampling, error);
+    if (!failure)
+        failure = headroom__fit(recorder->headroom, &recorder->wiring.options.sampling, error);
     if (!failure)
         failure = procfs_check(error);
     if (!failure)
@@ -156,6 +161,7 @@ void recorder__free(struct recorder *recorder)
     unwind_shared__free(wiring->unwind);
     journal__free(wiring->journal);
     profile__free(wiring->profile);
+    headroom__free(recorder->headroom);
     array__each (loss, &wiring->tally.losses)
         free(loss->reason);
     array__free(&wiring->tally.losses);
@@ -351,7 +357,8 @@ int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)
         flush(recorder, now_ns);
         recorder->flush_due_ns += (now_ns - recorder->flush_due_ns) / FLUSH_NS * FLUSH_NS + FLUSH_NS;
     }
-    return journal__failure(recorder->wiring.journal, error);
+    int failure = journal__failure(recorder->wiring.journal, error);
+    return failure ? failure : headroom__check(recorder->headroom, now_ns, error);
 }
 
 int recorder__finish(struct recorder *recorder, struct error *error)
