@@ -13,7 +13,7 @@ enum flow_event {
     FLOW_RETURN,        // these end a path, and leave the state as it was before the instruction
     FLOW_JUMP_OUT,      //   a direct jump out of bounds
     FLOW_JUMP_INDIRECT, //   to `target`
-    FLOW_DEAD_END,      //   a trap, bytes that are no instruction, or a place that another path has been
+    FLOW_DEAD_END,      //   a trap, an instruction that is not understood, or where another path has been
 };
 
 struct flow;
@@ -48,7 +48,7 @@ bool flow__search(struct flow *flow, struct pages *pages, const struct flow_sear
 struct value flow__register(const struct flow *flow, int number);
 struct value flow__load(const struct flow *flow, struct value address);
 // A bit for each register that has the value it had at the start.
-uint16_t flow__unchanged(const struct flow *flow);
+uint32_t flow__unchanged(const struct flow *flow);
 // The route if the code returned now, as it also does when it ends in a jump to another routine.
 struct route flow__returning(const struct flow *flow);
 // The route if the stack pointer were now at the foot of a frame of this size, which ends in fp and return address.
@@ -57,6 +57,7 @@ struct route flow__framed(const struct flow *flow, int32_t frame_bytes);
 // The same two for the place where the thread stands, and the route along the frame pointer.
 struct route route_returning(void);
 struct route route_framed(int32_t frame_bytes);
+struct route route_framed_at(struct value foot, int32_t frame_bytes);
 struct route route_by_frame_pointer(void);
 
 // Whether the instruction that ends at `address` can be a call.

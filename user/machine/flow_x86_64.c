@@ -1,33 +1,8 @@
 #include <Zydis/Zydis.h>
 
-#include "base/map.h"
-#include "base/mem.h"
-#include "bpf/records.h"
-#include "machine/flow.h"
+#include "machine/path.h"
 
 #define WORD 8
-#define MOST_INSTRUCTIONS 20000 // unrolled ciphers and digests run to several thousand before they return
-#define MOST_STORES 48
-#define MOST_BRANCHES 48
-#define GENERAL_REGISTERS REGISTER_PC
-
-struct path {
-    uint64_t address;
-    bool jumped_back, has_called;
-    struct value registers[GENERAL_REGISTERS];
-    size_t store_count;
-    struct store {
-        struct value address, value;
-    } stores[MOST_STORES];
-};
-
-struct flow {
-    ZydisDecoder decoder;
-    struct path path;
-    struct path branches[MOST_BRANCHES]; // not taken yet
-    size_t branch_count;
-    struct map visited;
-};
 
 struct instruction {
     ZydisDecodedInstruction is;
@@ -36,100 +11,18 @@ struct instruction {
 
 static const struct value unknown;
 
-struct flow *flow__new(void)
-{
-    struct flow *flow = mem_new(struct flow);
-    ZydisDecoderInit(&flow->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    return flow;
-}
-
-void flow__free(struct flow *flow)
-{
-    if (flow)
-        map__free(&flow->visited);
-    free(flow);
-}
-
-struct value flow__register(const struct flow *flow, int number)
-{
-    return flow->path.registers[number];
-}
-
-uint16_t flow__unchanged(const struct flow *flow)
-{
-    uint16_t unchanged = 0;
-    for (int number = 0; number < GENERAL_REGISTERS; number++) {
-        struct value at_start = value__of(number);
-        unchanged |= value__equal(&flow->path.registers[number], &at_start) << number;
-    }
-    return unchanged;
-}
-
-static struct value load(const struct path *path, struct value address)
-{
-    for (size_t i = 0; i < path->store_count; i++) {
-        if (value__equal(&path->stores[i].address, &address))
-            return path->stores[i].value;
-    }
-    return value__loaded(address);
-}
-
-struct value flow__load(const struct flow *flow, struct value address)
-{
-    return load(&flow->path, address);
-}
-
-// The earliest stores are the ones that save the return address and fp, so they are the ones to keep.
-// Half of the room is for the stack alone.
-static void store(struct path *path, struct value address, struct value value)
-{
-    bool on_stack = address.base == path->registers[REGISTER_SP].base || value__starts_from(&address, REGISTER_FP);
-    if (!address.base)
-        return;
-    size_t i = 0;
-    while (i < path->store_count && !value__equal(&path->stores[i].address, &address))
-        i++;
-    if (i == path->store_count && i >= (on_stack ? MOST_STORES : MOST_STORES / 2))
-        return;
-    path->stores[i] = (struct store){ address, value };
-    path->store_count += i == path->store_count;
-}
-
-static struct route framed(const struct path *path, struct value foot, struct value fp, int32_t frame_bytes)
-{
-    struct value sp = value__plus(foot, frame_bytes);
-    return (struct route){
-        .pc = load(path, value__plus(sp, -WORD)),
-        .sp = sp,
-        .fp = frame_bytes > WORD ? load(path, value__plus(sp, -2 * WORD)) : fp,
-    };
-}
-
-struct route flow__framed(const struct flow *flow, int32_t frame_bytes)
-{
-    return framed(&flow->path, flow->path.registers[REGISTER_SP], flow->path.registers[REGISTER_FP], frame_bytes);
-}
-
 struct route flow__returning(const struct flow *flow)
 {
-    return flow__framed(flow, WORD);
-}
-
-static const struct path standing_still;
-
-struct route route_framed(int32_t frame_bytes)
-{
-    return framed(&standing_still, value__of(REGISTER_SP), value__of(REGISTER_FP), frame_bytes);
+    struct value sp = flow__register(flow, REGISTER_SP);
+    return (struct route){ .pc = flow__load(flow, sp),
+                           .sp = value__plus(sp, WORD),
+                           .fp = flow__register(flow, REGISTER_FP) };
 }
 
 struct route route_returning(void)
 {
-    return route_framed(WORD);
-}
-
-struct route route_by_frame_pointer(void)
-{
-    return framed(&standing_still, value__of(REGISTER_FP), unknown, 2 * WORD);
+    struct value sp = value__of(REGISTER_SP);
+    return (struct route){ .pc = value__loaded(sp), .sp = value__plus(sp, WORD), .fp = value__of(REGISTER_FP) };
 }
 
 // Of the general register that `name` is or is part of; -1 for any other.
@@ -157,7 +50,7 @@ static struct value read_operand(const struct path *path, const ZydisDecodedOper
     if (operand->size != 64)
         return unknown;
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-        return load(path, address_of(path, operand));
+        return path__load(path, address_of(path, operand));
     int number = operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? number_of(operand->reg.value) : -1;
     return number < 0 ? unknown : path->registers[number];
 }
@@ -168,18 +61,18 @@ static void write_operand(struct path *path, const ZydisDecodedOperand *operand,
     if (number >= 0)
         path->registers[number] = operand->size == 64 ? value : unknown;
     else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->size == 64)
-        store(path, address_of(path, operand), value);
+        path__store(path, address_of(path, operand), value);
 }
 
 static void push(struct path *path, struct value value)
 {
     path->registers[REGISTER_SP] = value__plus(path->registers[REGISTER_SP], -WORD);
-    store(path, path->registers[REGISTER_SP], value);
+    path__store(path, path->registers[REGISTER_SP], value);
 }
 
 static struct value pop(struct path *path)
 {
-    struct value value = load(path, path->registers[REGISTER_SP]);
+    struct value value = path__load(path, path->registers[REGISTER_SP]);
     path->registers[REGISTER_SP] = value__plus(path->registers[REGISTER_SP], WORD);
     return value;
 }
@@ -228,11 +121,6 @@ static void execute(struct path *path, const struct instruction *instruction)
         path->registers[REGISTER_SP] = path->registers[REGISTER_FP];
         path->registers[REGISTER_FP] = pop(path);
         break;
-    case ZYDIS_MNEMONIC_CALL:
-        // Code does not use what a callee may have overwritten, and the JVM's own callees preserve more than C's.
-        path->registers[REGISTER_RAX] = unknown;
-        path->has_called = true;
-        break;
     default: {
         struct value value = result(path, instruction);
         for (int i = 0; i < instruction->is.operand_count; i++) {
@@ -243,16 +131,13 @@ static void execute(struct path *path, const struct instruction *instruction)
     }
 }
 
-static void copy_path(struct path *into, const struct path *from)
+static bool decode(struct pages *pages, uint64_t address, struct instruction *instruction)
 {
-    memcpy(into, from, offsetof(struct path, stores) + from->store_count * sizeof(from->stores[0]));
-}
-
-static bool decode(struct flow *flow, struct pages *pages, struct instruction *instruction)
-{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
-    size_t size = pages__read_some(pages, flow->path.address, bytes, sizeof(bytes));
-    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&flow->decoder, bytes, size, &instruction->is, instruction->operands));
+    size_t size = pages__read_some(pages, address, bytes, sizeof(bytes));
+    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &instruction->is, instruction->operands));
 }
 
 static bool is_trap(ZydisMnemonic mnemonic)
@@ -260,79 +145,32 @@ static bool is_trap(ZydisMnemonic mnemonic)
     return mnemonic == ZYDIS_MNEMONIC_HLT || mnemonic == ZYDIS_MNEMONIC_INT3 || mnemonic == ZYDIS_MNEMONIC_UD2;
 }
 
-// Takes one instruction. Sets the point's event if the path ends there.
-static void advance(struct flow *flow, struct pages *pages, const struct flow_search *search, struct flow_point *point)
+struct turn path__take(struct path *path, struct pages *pages)
 {
-    struct path *path = &flow->path;
     struct instruction instruction;
-    if (path->address < search->low || path->address >= search->high || map__number(&flow->visited, path->address) ||
-        !decode(flow, pages, &instruction) || is_trap(instruction.is.mnemonic)) {
-        point->event = FLOW_DEAD_END;
-        return;
-    }
-    map__put_number(&flow->visited, path->address, 1);
+    if (!decode(pages, path->address, &instruction) || is_trap(instruction.is.mnemonic))
+        return (struct turn){ .kind = TURN_STOP };
 
     const ZydisDecodedOperand *operand = &instruction.operands[0];
     bool direct = instruction.is.operand_count_visible && operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
     uint64_t next = path->address + instruction.is.length;
     uint64_t target = direct ? next + operand->imm.value.u : 0;
-    bool within = direct && target >= search->low && target < search->high;
-
-    point->after_call = instruction.is.mnemonic == ZYDIS_MNEMONIC_CALL;
-    if (instruction.is.mnemonic == ZYDIS_MNEMONIC_RET) {
-        point->event = FLOW_RETURN;
-        point->popped = direct ? (uint16_t)operand->imm.value.u : 0;
-    } else if (point->after_call && search->passes_call && !search->passes_call(search->context, flow, target)) {
-        point->event = FLOW_DEAD_END;
-    } else if (instruction.is.mnemonic == ZYDIS_MNEMONIC_JMP && within) {
-        path->jumped_back |= target < path->address;
-        path->address = target;
-    } else if (instruction.is.mnemonic == ZYDIS_MNEMONIC_JMP) {
-        point->event = direct ? FLOW_JUMP_OUT : FLOW_JUMP_INDIRECT;
-        point->target = read_operand(path, operand);
-    } else if (instruction.is.meta.category == ZYDIS_CATEGORY_COND_BR) {
-        if (within && flow->branch_count < MOST_BRANCHES && !map__number(&flow->visited, target)) {
-            copy_path(&flow->branches[flow->branch_count], path);
-            flow->branches[flow->branch_count++].address = target;
-        }
-        path->address = next;
-    } else {
-        execute(path, &instruction);
-        path->address = next;
-    }
+    if (instruction.is.mnemonic == ZYDIS_MNEMONIC_RET)
+        return (struct turn){ .kind = TURN_RETURN, .popped = direct ? (uint16_t)operand->imm.value.u : 0 };
+    if (instruction.is.mnemonic == ZYDIS_MNEMONIC_CALL)
+        return (struct turn){ .kind = TURN_CALL, .next = next, .target = target };
+    if (instruction.is.mnemonic == ZYDIS_MNEMONIC_JMP)
+        return (struct turn){ .kind = TURN_JUMP, .target = target, .through = read_operand(path, operand) };
+    if (instruction.is.meta.category == ZYDIS_CATEGORY_COND_BR)
+        return (struct turn){ .kind = TURN_BRANCH, .next = next, .target = target };
+    execute(path, &instruction);
+    return (struct turn){ .kind = TURN_ON, .next = next };
 }
 
-bool flow__search(struct flow *flow, struct pages *pages, const struct flow_search *search)
+// Code does not use what a callee may have overwritten, and the JVM's own callees preserve more than C's.
+void path__pass_call(struct path *path)
 {
-    struct path *path = &flow->path;
-    path->address = search->start;
-    path->jumped_back = path->has_called = false;
-    path->store_count = flow->branch_count = 0;
-    for (int number = 0; number < GENERAL_REGISTERS; number++)
-        path->registers[number] = value__of(number);
-    // Most searches are short, and should not pay for clearing the table of a long one.
-    if (flow->visited.capacity > 512)
-        map__free(&flow->visited);
-    map__clear(&flow->visited);
-
-    struct flow_point point = { 0 };
-    for (int count = 0; count < MOST_INSTRUCTIONS; count++) {
-        point.address = path->address;
-        point.jumped_back = path->jumped_back;
-        point.has_called = path->has_called;
-        if (search->visit(search->context, flow, &point))
-            return true;
-        advance(flow, pages, search, &point);
-        if (point.event == FLOW_INSTRUCTION)
-            continue;
-        if (search->visit(search->context, flow, &point))
-            return true;
-        if (flow->branch_count == 0)
-            break;
-        copy_path(path, &flow->branches[--flow->branch_count]);
-        point = (struct flow_point){ 0 };
-    }
-    return false;
+    path->registers[REGISTER_RAX] = unknown;
 }
 
 bool code_follows_call(struct pages *pages, uint64_t address)

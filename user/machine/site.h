@@ -28,6 +28,7 @@ enum site_flag {
     SITE_REBUILDS = 1 << 7,     // replaces a compiled frame with interpreted ones
     SITE_REBUILT = 1 << 8,      // where such frames return to until they have been filled in
     SITE_NOT_LOADED = 1 << 9,   // its library was still being read when the sample could wait no longer
+    SITE_SUBFRAME = 1 << 10,    // the interpreter has pushed a frame record inside its frame, around a call
 };
 
 #define SITE_MOST_ROUTES 4

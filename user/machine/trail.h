@@ -1,6 +1,7 @@
 // A walk under way: where it stands, and the frames that it has passed.
 #pragma once
 
+#include "machine/cpu.h"
 #include "machine/site.h"
 
 // Where a thread that has left Java left it. The JVM records this for its own walks.
@@ -31,7 +32,7 @@ static inline void trail__add(struct trail *trail, const struct frame *frame)
 static inline void trail__move(struct trail *trail, uint64_t pc, uint64_t sp, uint64_t fp, bool knows_fp)
 {
     struct cursor *cursor = &trail->cursor;
-    cursor->registers[REGISTER_PC] = pc;
+    cursor->registers[REGISTER_PC] = code_address(pc);
     cursor->registers[REGISTER_SP] = sp;
     cursor->registers[REGISTER_FP] = fp;
     cursor->known = 1ULL << REGISTER_PC | 1ULL << REGISTER_SP | (uint64_t)knows_fp << REGISTER_FP;

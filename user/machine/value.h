@@ -21,8 +21,8 @@ struct value {
 // One way from a frame to its caller.
 struct route {
     struct value pc, sp, fp;
-    uint16_t kept;    // a bit for each other register that the caller will find as it is now
-    uint16_t resumes; // the pc is where the caller will go on, such as its exception handler, and no return address
+    uint32_t kept;    // a bit for each other register that the caller will find as it is now
+    uint32_t resumes; // the pc is where the caller will go on, such as its exception handler, and no return address
 };
 
 static inline struct value value__of(int register_number)

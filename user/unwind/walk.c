@@ -207,17 +207,19 @@ static const char *marker_for(const struct walker *walker, enum trouble trouble)
 }
 
 // Where native code cannot be unwound, the Java frames beyond it still can.
-static bool resume_at_anchor(struct trail *trail)
+static bool resume_at_anchor(const struct jvm *jvm, struct trail *trail)
 {
     struct anchor anchor = trail->anchor;
-    uint64_t return_address;
+    const uint64_t *registers = trail->cursor.registers;
     trail->anchor.sp = 0;
-    bool is_failed_frame = anchor.fp && anchor.fp == trail->cursor.registers[REGISTER_FP] &&
-                           anchor.sp <= trail->cursor.registers[REGISTER_SP] + WORD;
-    if (is_failed_frame || anchor.sp <= trail->cursor.registers[REGISTER_SP] ||
-        !stack_bytes__word(&trail->stack, anchor.sp - WORD, &return_address))
+    // Native code can have the anchor's fp too, and its sp where a call pushes nothing.
+    bool is_failed_frame = blobs__contain(jvm->code.blobs, registers[REGISTER_PC]) &&
+                           (anchor.sp == registers[REGISTER_SP] || (anchor.fp && anchor.fp == registers[REGISTER_FP]));
+    if (is_failed_frame || !anchor.sp || anchor.sp < registers[REGISTER_SP] ||
+        anchor.sp - trail->stack.address > trail->stack.size ||
+        (!anchor.pc && !stack_bytes__word(&trail->stack, anchor.sp - WORD, &anchor.pc)))
         return false;
-    trail__move(trail, anchor.pc ? anchor.pc : return_address, anchor.sp, anchor.fp, anchor.fp);
+    trail__move(trail, anchor.pc, anchor.sp, anchor.fp, anchor.fp);
     trail->cursor.interrupted = true; // the pc is somewhere in the frame's code, not always just past a call
     return true;
 }
@@ -242,7 +244,7 @@ static bool recover(struct walker *walker, enum trouble *trouble)
     trail__add(trail, profile__marker(walker->sites->sources.profile, marker));
     trail->unnamed = true;
     walker->required = 0;
-    return walker->jvm && resume_at_anchor(trail);
+    return walker->jvm && resume_at_anchor(walker->jvm, trail);
 }
 
 // While classes are going, a whole Java stack does not wait for the frames of its thread's start.
@@ -271,7 +273,7 @@ static enum trouble run(struct walker *walker)
             walker->pending = true;
             walker->choice.site = NULL;
             walker->required = 0;
-            if (!walker->jvm || !resume_at_anchor(trail))
+            if (!walker->jvm || !resume_at_anchor(walker->jvm, trail))
                 return trouble;
             continue;
         }

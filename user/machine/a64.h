@@ -1,0 +1,27 @@
+// Fields of arm64's instructions.
+#pragma once
+
+#include "machine/pages.h"
+
+#define A64_BYTES 4
+
+// 0, which is no instruction, if it cannot be read.
+static inline uint32_t a64_at(struct pages *pages, uint64_t address)
+{
+    return (uint32_t)pages__int(pages, address);
+}
+
+static inline bool a64_is(uint32_t code, uint32_t mask, uint32_t bits)
+{
+    return (code & mask) == bits;
+}
+
+static inline uint32_t a64_field(uint32_t code, int high, int low)
+{
+    return code << (31 - high) >> (31 - high + low);
+}
+
+static inline int64_t a64_signed(uint32_t code, int high, int low)
+{
+    return (int32_t)(code << (31 - high)) >> (31 - high + low);
+}
