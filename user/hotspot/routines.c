@@ -6,6 +6,7 @@
 #define MOST_ROUTINES 4096
 #define MOST_STATIC_BYTES (2 * MIB)
 #define LIBJVM_MOST_BYTES (32 * MIB)
+#define ADDRESS_BITS 48
 #define SEARCH_BATCH 128
 
 // A StubCodeDesc. JDK 8 has an index before the addresses.
@@ -70,7 +71,7 @@ static uint64_t search_for_list(const struct routines *routines)
         size_t count = 0;
         for (; address > lowest && address >= WORD && count < SEARCH_BATCH; address -= WORD) {
             uint64_t pointer = pages__word(routines->vm->pages, address);
-            bool from_malloc = pointer > UINT16_MAX && pointer >> 47 == 0 && pointer % WORD == 0 &&
+            bool from_malloc = pointer > UINT16_MAX && pointer >> ADDRESS_BITS == 0 && pointer % WORD == 0 &&
                                (pointer < end - LIBJVM_MOST_BYTES || pointer > end);
             if (!from_malloc)
                 continue;

@@ -1,22 +1,11 @@
 // The frames that only a JVM has: the interpreter's, the way in from native code, and a virtual thread's foot.
-#include "hotspot/jvm.h"
 #include "profile/frames.h"
+#include "hotspot/conventions.h"
+#include "hotspot/jvm.h"
 
 #define WORD 8
 #define MOST_NESTED_CONTINUATIONS 16
 #define CONTINUATION_BYTES 64 // JDK 21, which does not say
-
-// Words from the frame pointer. VMStructs has only some of them.
-enum {
-    SLOT_CALLER_SP = -1,
-    SLOT_METHOD = -3,
-    SLOT_CALL_WRAPPER = -6,
-    SLOT_BYTECODE_IN_8 = -7,
-    SLOT_BYTECODE = -8,
-};
-
-#define REGISTER_METHOD REGISTER_RBX
-#define REGISTER_BYTECODE REGISTER_R13 // and, until the frame is built, the caller's sp
 
 static bool slot(const struct trail *trail, int index, uint64_t *word)
 {
@@ -97,7 +86,9 @@ static enum trouble name_interpreted(struct jvm *jvm, struct trail *trail, const
 static enum trouble step_interpreted(struct jvm *jvm, const struct site *site, struct trail *trail,
                                      const struct moment *moment)
 {
-    const struct cursor *cursor = &trail->cursor;
+    struct cursor *cursor = &trail->cursor;
+    if (site->flags & SITE_SUBFRAME && !slot(trail, 0, &cursor->registers[REGISTER_FP]))
+        return TROUBLE_OFF_STACK;
     uint64_t fp = cursor->registers[REGISTER_FP], sp = cursor->registers[REGISTER_SP], caller_sp;
     if (!cursor__knows(cursor, REGISTER_FP) || fp < sp || fp % WORD)
         return TROUBLE_BAD_FRAME;
@@ -114,7 +105,7 @@ static enum trouble step_interpreted(struct jvm *jvm, const struct site *site, s
     } else if (site->flags & SITE_ENTERING && lowest_slot > bytecode_slot) {
         uint64_t method = cursor->registers[REGISTER_METHOD];
         if (lowest_slot > SLOT_CALLER_SP)
-            caller_sp = cursor->registers[REGISTER_BYTECODE];
+            caller_sp = cursor->registers[caller_sp_register(&jvm->vm.layout)];
         if (lowest_slot <= SLOT_METHOD)
             slot(trail, SLOT_METHOD, &method);
         name_at_start(jvm, trail, moment, method);
@@ -125,11 +116,12 @@ static enum trouble step_interpreted(struct jvm *jvm, const struct site *site, s
     }
 
     // The locals lie between this frame and the caller's, so its sp is not simply where this frame ends.
-    if (caller_sp <= fp)
+    if (caller_sp <= fp && !FRAMES_OVERLAP)
         return TROUBLE_BAD_FRAME;
     if (!trail__leave_frame(trail, fp + 2 * WORD))
         return TROUBLE_OFF_STACK;
-    trail->cursor.registers[REGISTER_SP] = caller_sp;
+    if (caller_sp > fp)
+        cursor->registers[REGISTER_SP] = caller_sp;
     return TROUBLE_NONE;
 }
 

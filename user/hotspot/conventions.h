@@ -1,0 +1,14 @@
+// Which registers and which slots of a frame HotSpot uses for what. VMStructs has only some of this.
+#pragma once
+
+#include "bpf/records.h"
+#include "hotspot/layout.h"
+
+// Slots are in words from the frame pointer.
+enum { SLOT_CALLER_SP = -1, SLOT_METHOD = -3, SLOT_BYTECODE_IN_8 = -7 };
+
+#ifdef FOR_ARM64
+#include "hotspot/conventions_arm64.h"
+#else
+#include "hotspot/conventions_x86_64.h"
+#endif

@@ -1,0 +1,32 @@
+// See conventions.h.
+#pragma once
+
+enum { SLOT_CALL_WRAPPER = -8, SLOT_BYTECODE = -9 };
+
+#define REGISTER_THREAD 28
+#define REGISTER_METHOD 12
+#define REGISTER_BYTECODE 22
+#define REGISTER_THROWING_PC 3 // on the way to an exception handler
+
+// An interpreted method keeps sp below the most that it can ever push, and an interpreted callee builds its frame in
+// what is unused of that. So the caller's sp can lie below the callee's frame.
+#define FRAMES_OVERLAP true
+
+// In a call to interpreted code, whose frame extends the caller's.
+static inline int caller_sp_register(const struct layout *layout)
+{
+    return layout->release >= 20 ? 19 : 13;
+}
+
+// A thread's TLS pointer is where glibc's record of it ends, and the size of that differs by release. It points to the
+// table of the thread's TLS blocks, of which the first follows close behind. 0 if there is no such place, as in musl.
+static inline uint64_t tls_pointer_of(struct pages *pages, uint64_t pthread)
+{
+    enum { ALIGNMENT = 16, FARTHEST = 4096, FIRST_ENTRY = 16, CLOSE = 256 };
+    for (uint64_t tls = pthread + ALIGNMENT; pthread && tls - pthread < FARTHEST; tls += ALIGNMENT) {
+        uint64_t table = pages__word(pages, tls);
+        if (table && table - pthread > FARTHEST && pages__word(pages, table + FIRST_ENTRY) - tls - ALIGNMENT < CLOSE)
+            return tls;
+    }
+    return 0;
+}

@@ -1,0 +1,22 @@
+// See conventions.h.
+#pragma once
+
+enum { SLOT_CALL_WRAPPER = -6, SLOT_BYTECODE = -8 };
+
+#define REGISTER_THREAD REGISTER_R15
+#define REGISTER_METHOD REGISTER_RBX
+#define REGISTER_BYTECODE REGISTER_R13
+#define REGISTER_THROWING_PC REGISTER_RDX // on the way to an exception handler
+
+#define FRAMES_OVERLAP false
+
+// In a call to interpreted code, whose frame extends the caller's.
+static inline int caller_sp_register(__attribute__((unused)) const struct layout *layout)
+{
+    return REGISTER_R13;
+}
+
+static inline uint64_t tls_pointer_of(__attribute__((unused)) struct pages *pages, uint64_t pthread)
+{
+    return pthread;
+}
