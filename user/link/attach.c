@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "link/candidate.h"
 #include "link/connection.h"
+#include "link/janitor.h"
 #include "link/library.h"
 
 #define PATIENCE_SECONDS 15 // for each step; a JVM in a long collection answers nothing
@@ -98,6 +99,20 @@ static int make_trigger(const struct attempt *attempt, int tmp, int cwd)
     return 1;
 }
 
+// Not before the JVM has handled the signal, which without the trigger would bring a thread dump.
+static void remove_trigger_later(int tmp, const void *context)
+{
+    const struct candidate *jvm = context;
+    for (int waited_ms = 0; waited_ms < PATIENCE_SECONDS * 1000; waited_ms += NAP_MS) {
+        struct stat status;
+        if (fstatat(tmp, strrchr(jvm->socket_path, '/') + 1, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+            unlinkat(tmp, jvm->trigger_name, 0);
+            return;
+        }
+        poll(NULL, 0, NAP_MS);
+    }
+}
+
 // As the JVM's user.
 static bool await_socket(const struct attempt *attempt, int cwd)
 {
@@ -105,6 +120,7 @@ static bool await_socket(const struct attempt *attempt, int cwd)
     uint64_t deadline_ns = clock_now_ns() + PATIENCE_SECONDS * SECOND;
     bool signalled = false, ready, alive = true;
     int made = 0;
+    struct janitor janitor = janitor__start(tmp, remove_trigger_later, &attempt->jvm);
     while (!(ready = has_socket(attempt)) && alive && made >= 0 && clock_now_ns() < deadline_ns) {
         if (made == 0) {
             made = make_trigger(attempt, tmp, cwd);
@@ -123,6 +139,7 @@ static bool await_socket(const struct attempt *attempt, int cwd)
     // A JVM that has yet to handle the signal must still find the trigger then.
     if (made > 0 && (ready || !alive || !signalled))
         unlinkat(tmp, attempt->jvm.trigger_name, 0);
+    janitor__dismiss(&janitor);
     return ready;
 }
 
@@ -199,6 +216,15 @@ static bool ask_to_load(const struct attempt *attempt, const char *path)
     return true;
 }
 
+static void remove_library(int folder, const void *name)
+{
+    SCOPED_FD own = openat(folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    if (own >= 0 && fstat(own, &status) == 0 && status.st_uid == geteuid())
+        unlinkat(own, LIBRARY_FILE_NAME, 0);
+    unlinkat(folder, name, AT_REMOVEDIR);
+}
+
 // The library is in a folder of its own, so that it has its usual name in stacks, and only while the JVM opens it.
 // Returns whether another folder is worth trying.
 static bool load_from(const struct attempt *attempt, int folder, const char *folder_path)
@@ -212,8 +238,13 @@ static bool load_from(const struct attempt *attempt, int folder, const char *fol
     snprintf(path, sizeof(path), "%s/%s/" LIBRARY_FILE_NAME, folder_path, name);
     struct identity writer =
         status.st_mode & S_IWOTH ? attempt->jvm.identity : (struct identity){ status.st_uid, status.st_gid };
-    if (!become(attempt, writer) || mkdirat(folder, name, 0700) != 0)
+    if (!become(attempt, writer))
         return true;
+    struct janitor janitor = janitor__start(folder, remove_library, name);
+    if (mkdirat(folder, name, 0700) != 0) {
+        janitor__dismiss(&janitor);
+        return true;
+    }
 
     SCOPED_FD own = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     // Whoever else can write there may have put another folder in its place.
@@ -224,6 +255,7 @@ static bool load_from(const struct attempt *attempt, int folder, const char *fol
     if (written)
         unlinkat(own, LIBRARY_FILE_NAME, 0);
     unlinkat(folder, name, AT_REMOVEDIR);
+    janitor__dismiss(&janitor);
     return go_on && attempt->check->prospect == ATTACH_IMPOSSIBLE;
 }
 
