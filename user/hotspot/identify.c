@@ -22,8 +22,9 @@ static void read_version(const char *description, struct jvm_diagnosis *diagnosi
 {
     const char *end = strstr(description, "), built on");
     const char *version = end ? memrchr(description, '(', end - description) : NULL;
-    if (!version++)
+    if (!version)
         return;
+    version++;
     snprintf(diagnosis->version, sizeof(diagnosis->version), "%.*s", (int)(end - version), version);
     bool old_style = strncmp(version, "1.", 2) == 0;
     diagnosis->release = (int)strtol(version + (old_style ? 2 : 0), NULL, 10);
