@@ -44,7 +44,7 @@ static int restore(int fd, const struct valid_state *state)
 }
 
 // Runs in a copy of a process with threads, so it makes system calls and nothing else.
-static _Noreturn void guard(int file, int channel)
+static _Noreturn void guard(const struct output *output, int channel)
 {
     setsid();
     prctl(PR_SET_NAME, "jfr-guard");
@@ -52,7 +52,7 @@ static _Noreturn void guard(int file, int channel)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     // Keep no BPF program loaded, and no pipe open.
-    dup2(file, 0);
+    dup2(output->fd, 0);
     dup2(channel, 1);
     close_range(2, ~0U, 0);
 
@@ -62,6 +62,9 @@ static _Noreturn void guard(int file, int channel)
         state = newer;
         begun = true;
     }
+    // An empty file is no recording.
+    if (output->is_unused && (!begun || state.size == 0))
+        unlink(output->name);
     _exit(begun && restore(0, &state) != 0);
 }
 
@@ -73,7 +76,7 @@ static int start_guard(struct jfr_file *file)
     // A fork without an exit signal: whoever waits for a recorded command never sees this child.
     long pid = syscall(SYS_clone, 0, 0, 0, 0, 0);
     if (pid == 0)
-        guard(file->output.fd, ends[1]);
+        guard(&file->output, ends[1]);
     int status = pid < 0 ? -errno : 0;
     close(ends[1]);
     file->guard = (pid_t)pid;
