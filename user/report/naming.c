@@ -203,7 +203,7 @@ static bool waits_for_work(const struct method *method)
 
 bool stack_is_idle(const struct stack *stack)
 {
-    bool in_java = false, in_jvm = false;
+    bool may_be_in_java = false, in_jvm = false;
     for (size_t i = 0; i < stack->depth; i++) {
         const struct frame *frame = stack->frames[i];
         if (frame__is_java(frame) && waits_for_work(frame->method))
@@ -211,9 +211,9 @@ bool stack_is_idle(const struct stack *stack)
         // A timer's task that sleeps has the timer's loop below it, too.
         if (frame__is_java(frame) && strcmp(frame->method->name->text, "run") == 0)
             return false;
-        in_java |= frame__is_java(frame);
+        may_be_in_java |= frame__is_java(frame) || frame__is_marker(frame); // which stands for frames that are missing
         // The JVM's own threads, and the launcher's, which waits for main to end.
         in_jvm |= frame__is_in(frame, LIBRARY_JVM) || frame__is_in(frame, "libjli.so");
     }
-    return in_jvm && !in_java;
+    return in_jvm && !may_be_in_java;
 }
