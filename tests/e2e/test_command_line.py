@@ -1,5 +1,6 @@
 """How `weft record` starts, stops, refuses and treats a command."""
 
+import fcntl
 import os
 import pty
 import shutil
@@ -37,6 +38,7 @@ OWN = str(os.getpid())
         ([], [], 2, "nothing to record"),
         ([], ["-p", OWN, "-o", "missing/out.jfr"], 1, "missing/out.jfr"),
         ([], ["--", "no-such-command"], 127, "cannot run 'no-such-command'"),
+        ([], [OWN], 127, "a running process is named with -p"),
         ([], ["--", "/etc/passwd"], 126, "cannot run '/etc/passwd'"),
     ],
 )
@@ -59,7 +61,8 @@ def test_a_threads_id_is_not_taken_for_a_process(tmp_path):
 def test_values_are_taken_as_people_type_them(tmp_path):
     flags = ["-F", "49Hz", "--offcpu", "5ms", "--wall= 20 ms", "--alloc", "1MiB", "--lock=1.5ms", "-d", "0.1"]
     with started("sleep", 60) as first, started("sleep", 60) as second:
-        log = weft("record", "-p", f"{first.pid}\n{second.pid}\n", *flags, cwd=tmp_path).stderr
+        log = weft("record", "-p", f"{first.pid}\n{second.pid}\n{first.pid}", *flags, cwd=tmp_path).stderr
+    assert log.count(f"(pid {first.pid})") == 1
     assert "of 2 processes" in log and "the agent ran in no JVM" in log
     profile = load(tmp_path / "weft.jfr")
     expected = {"cpu interval": 10**9 // 49, "off-CPU threshold": 5 * 10**6, "wall interval": 20 * 10**6}
@@ -113,6 +116,26 @@ def test_a_signal_leaves_a_finished_file_and_a_running_target(tmp_path, number):
         assert run.wait() == 0 and target.poll() is None
     assert load(output).events("jdk.ExecutionSample")
     assert output.read_bytes()[67] & 2, "it is marked as the last chunk"
+
+
+def test_another_signal_gives_up_on_a_pipe_that_nobody_reads():
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    with started(WEFT, "record", "-p", OWN, "-o", "-", stdout=writer, stderr=-1) as run:
+        read_until(run.stderr, "weft: recording")
+        wait_for(lambda: run.send_signal(signal.SIGINT) or run.poll() is not None, "weft to give up")
+    os.close(reader)
+    os.close(writer)
+    assert run.returncode == 128 + signal.SIGINT
+
+
+def test_messages_for_a_closed_stderr_stay_out_of_the_recording(tmp_path):
+    weft("record", "-v", "-p", OWN, "-d", "0.1", prefix=["sh", "-c", 'exec "$@" 2>&-', "-"], cwd=tmp_path)
+    assert load(tmp_path / "weft.jfr").settings and b"weft: " not in (tmp_path / "weft.jfr").read_bytes()
+
+
+def test_a_suffix_of_another_format_gets_a_warning(tmp_path):
+    assert "flame.svg will be a plain JFR" in weft("record", "-o", "flame.svg", "true", cwd=tmp_path).stderr
 
 
 def test_a_recording_goes_to_a_pipe_without_the_commands_output(tmp_path):

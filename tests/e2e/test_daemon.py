@@ -168,6 +168,17 @@ def test_metrics_agree_with_the_recording_and_nothing_else_is_served(host, tmp_p
     assert int(recording.settings["cpu interval"]) == pytest.approx(SECOND / 19, rel=0.001)
     assert len(samples_in(recording, "worker")) == pytest.approx(1.5 * 19, rel=0.6)
 
+    host.weft("dump", "-o", tmp_path / "host.collapsed")
+    counts = [int(line.rpartition(" ")[2]) for line in (tmp_path / "host.collapsed").read_text().splitlines()]
+    assert sum(counts) == len(recording.events("jdk.ExecutionSample"))
+    assert "after that time ends" in host.weft("dump", "--until", "1h ago", "-o", "-", status=1).stderr
+
+
+def test_a_hangup_stops_the_daemon_in_good_order(host, tmp_path):
+    daemon = Daemon(host, tmp_path)
+    daemon.process.send_signal(signal.SIGHUP)
+    assert daemon.process.wait() == 0
+
 
 @pytest.mark.long
 @pytest.mark.timeout(1200)
@@ -195,6 +206,7 @@ def test_memory_levels_off_under_churn(host, tmp_path):
     ("arguments", "status", "advice"),
     [
         (["daemon", "--max-size", "500"], 2, "the least is 256"),
+        (["daemon", "-F", "0"], 2, "leaves no event"),
         (["daemon", "--listen", "http://localhost"], 1, "HOST:PORT"),
         (["daemon", "--repository", "/var/lib"], 1, "other users can write"),
         (["daemon", "--selector", "app=cart"], 2, "need --node"),

@@ -12,9 +12,12 @@ from pathlib import Path
 
 import pytest
 
+from harness.building import java_classes
 from harness.daemon import Daemon, make_certificate
+from harness.recording import QUICK_JVM
 from harness.running import wait_for
 from harness.sandbox import busy, sandbox, service
+from harness.tools import java
 
 TOKEN = "service.account.token"
 
@@ -109,6 +112,15 @@ def test_the_agent_enters_only_pods_that_ask_for_it_and_for_as_long(host, tmp_pa
     wait_for(lambda: allocating() == {"till"}, "the agents to change places")
     api.put(cart, "cart", events="alloc=64k")
     wait_for(lambda: allocating() == {"cart", "till"}, "cart's agent to resume")
+
+
+def test_a_pod_that_asks_for_locks_gets_the_usual_threshold(host, tmp_path, api):
+    pod = host.pod("shop", "naps")
+    host.start(java(), *QUICK_JVM, "-cp", java_classes("Naps.java"), "Naps", cgroup=pod.cgroup, ready="ready")
+    api.put(pod, "naps", events="lock", announce=False)
+    daemon = Daemon(host, tmp_path, *api.arguments, env=api.environment)
+    daemon.wait_for_samples(10, "lock")
+    assert min(park.duration for park in daemon.dump().events("jdk.ThreadPark")) >= 10**7
 
 
 def test_labels_choose_the_pods_and_sampling_outlasts_the_api_server(host, tmp_path, api):

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import pty
 import re
 import shlex
 import subprocess
@@ -174,6 +175,26 @@ def test_anything_else_gets_its_cause_and_leaves_the_output_alone(path, tmp_path
 )
 def test_mistakes_say_what_to_do(path, options, status, message):
     assert message in weft("report", path, *options.split(), status=status).stderr
+
+
+def test_a_report_does_not_replace_its_input(tmp_path):
+    before = scripted(tmp_path / "x.jfr", every_kind()).read_bytes()
+    assert "overwrite the input" in weft("report", "x.jfr", "--format=text", "-o./x.jfr", status=2, cwd=tmp_path).stderr
+    assert (tmp_path / "x.jfr").read_bytes() == before
+
+
+def test_at_a_terminal_the_input_is_the_default_recording(path):
+    leader, follower = pty.openpty()
+    assert collapsed("-p", "200\n300\n", stdin=follower, cwd=path.parent) == {COLLECT: 2}
+    os.close(leader)
+    os.close(follower)
+
+
+def test_a_thread_whose_java_frames_are_missing_is_not_taken_for_idle(tmp_path):
+    unread = "weft![broken: Java frames not read];libjvm.so!JVM_Sleep"
+    lines = [line("wall", stack, state=1) for stack in (unread, "libc.so.6!start_thread;libjvm.so!VMThread::loop")]
+    text = report(tmp_path, lines)
+    assert "folded away: 1 sample" in text and "JVM_Sleep" in text and "VMThread" not in text
 
 
 def test_collapsed_text_as_people_save_it():

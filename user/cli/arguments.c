@@ -1,11 +1,11 @@
+#include "cli/arguments.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "base/units.h"
-#include "cli/commands.h"
 
 void usage_error(const char *format, ...)
 {

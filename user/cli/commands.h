@@ -1,27 +1,9 @@
 // Each command takes its own arguments, with "weft COMMAND" as the first, and returns the exit status.
 #pragma once
 
-#include <argp.h>
-#include <stdint.h>
-
-#include "base/error.h"
-
-#define EXIT_USAGE 2
-
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int daemon_main(int argc, char **argv);
 int dump_main(int argc, char **argv);
-
-// Runs argp with what all commands share: -v, -q, --help, and a single line for any mistake, after which it exits.
-// Arguments and options reach the parser in the order given.
-void parse_arguments(const struct argp *parser, int argc, char **argv, void *input);
-// For parsers: says what is wrong in one line and exits with EXIT_USAGE.
-_Noreturn PRINTF_LIKE(1) void usage_error(const char *format, ...);
-
-// An option's value, or a usage error that names the option. See base/units.h for the forms.
-uint64_t time_option(const char *option, const char *text, uint64_t bare_unit_ns);
-uint64_t size_option(const char *option, const char *text);
-uint64_t count_option(const char *option, const char *text, uint64_t least, uint64_t most);

@@ -1,12 +1,12 @@
 #include <poll.h>
-#include <signal.h>
-#include <sys/signalfd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/daemon_options.h"
+#include "cli/signals.h"
 #include "fleet/metrics.h"
 #include "fleet/status_server.h"
 
@@ -127,9 +127,10 @@ static int record(struct daemon *daemon, struct error *error)
     recorder__select(recorder, &daemon->selector);
     status = recorder__start(recorder, repository__destination(daemon->repository), -1, error);
     if (status == 0) {
-        log_info("recording %s into %s",
+        log_info("recording %s into %s, which keeps up to %s and %s",
                  daemon->options.label_selector ? "the selected pods" : selection__description(daemon->selection),
-                 daemon->options.repository);
+                 daemon->options.repository, format_size(daemon->options.limits.bytes).text,
+                 format_time(daemon->options.limits.age_ns).text);
         status = keep_recording(daemon, recorder, error);
         int finished = recorder__finish(recorder, status < 0 ? &(struct error){ 0 } : error);
         status = status >= 0 && finished < 0 ? finished : status;
@@ -149,29 +150,17 @@ static int run(struct daemon *daemon, struct error *error)
     return status;
 }
 
-// Before any thread starts, so that all inherit the mask.
-static int open_signals(void)
-{
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
 int daemon_main(int argc, char **argv)
 {
-    struct daemon daemon = { .signals = open_signals() };
-    daemon_options__parse(&daemon.options, argc, argv);
-
     struct error error;
+    struct daemon daemon = { 0 };
+    daemon_options__parse(&daemon.options, argc, argv);
+    daemon.signals = signals_watch(false, &error);
+
     int exit_status = EXIT_SUCCESS;
-    if (understand_options(&daemon, &error) < 0)
+    if (daemon.signals >= 0 && understand_options(&daemon, &error) < 0)
         exit_status = EXIT_USAGE;
-    else if (run(&daemon, &error) < 0)
+    else if (daemon.signals < 0 || run(&daemon, &error) < 0)
         exit_status = EXIT_FAILURE;
     if (exit_status != EXIT_SUCCESS)
         log_error("%s", error.text);

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "cli/commands.h"
+#include "cli/arguments.h"
 #include "cli/events.h"
 #include "fleet/chunks.h"
 
@@ -137,6 +137,8 @@ static void check_companions(const struct daemon_options *options)
         usage_error("the --push-* options need --push URL");
     if (!watch->node && (options->label_selector || watch->api_server || watch->service_account))
         usage_error("--selector, --api-server and --service-account need --node NAME");
+    if (!watch->node && !sampling__any(&options->recorder.sampling) && !agent_request__any(&options->recorder.agent))
+        usage_error("-F 0 leaves no event to record; add one such as --alloc or --offcpu");
     if (watch->node && (!watch->node[0] || watch->node[strspn(watch->node, "abcdefghijklmnopqrstuvwxyz0123456789-.")]))
         usage_error("--node: '%s' is not the name of a node; see 'kubectl get nodes'", watch->node);
 }

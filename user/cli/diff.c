@@ -1,3 +1,4 @@
+#include "cli/commands.h"
 #include "cli/report_options.h"
 
 static const char doc[] =

@@ -1,59 +1,29 @@
-#include "cli/doctor.h"
-
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/utsname.h>
 
-#include "base/text.h"
 #include "capture/features.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/doctor_process.h"
+#include "cli/findings.h"
 #include "host/program.h"
 #include "native/kernel_symbols.h"
 
-#define SUBJECT_COLUMNS 27
-
-__attribute__((format(printf, 1, 0))) static const char *printable(const char *format, va_list arguments)
-{
-    static char shown[4096];
-    char raw[2048];
-    vsnprintf(raw, sizeof(raw), format, arguments);
-    return text_printable(raw, shown, sizeof(shown));
-}
-
-void doctor_heading(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    puts(printable(format, arguments));
-    va_end(arguments);
-}
-
-void doctor_finding(enum verdict verdict, const char *subject, const char *format, ...)
-{
-    static const char *const words[] = { "yes", "partly", "no", "unknown" };
-    va_list arguments;
-    va_start(arguments, format);
-    const char *text = printable(format, arguments);
-    va_end(arguments);
-    if (*text)
-        printf("  %-7s  %-*s %s\n", words[verdict], SUBJECT_COLUMNS, subject, text);
-    else
-        printf("  %-7s  %s\n", words[verdict], subject);
-}
-
 static bool report(const char *subject, int failure, const struct error *error)
 {
-    doctor_finding(failure ? VERDICT_NO : VERDICT_YES, subject, "%s", failure ? error->text : "");
+    print_finding(failure ? VERDICT_NO : VERDICT_YES, subject, "%s", failure ? error->text : "");
     return !failure;
 }
 
-const char *doctor_examine_host(void)
+// Returns the first subject that stands in the way of a CPU profile, or NULL.
+static const char *examine_host(void)
 {
     struct utsname system;
     uname(&system);
-    doctor_heading("This host: Linux %s on %s", system.release, system.machine);
+    print_heading("This host: Linux %s on %s", system.release, system.machine);
 
     // A check that fails for want of an earlier one would blame the wrong thing.
     struct error error;
@@ -61,7 +31,7 @@ const char *doctor_examine_host(void)
     for (enum feature feature = 0; feature < FEATURE_COUNT; feature++) {
         const char *name = feature__name(feature);
         if (lacking && feature > FEATURE_SAFE_KERNEL) {
-            doctor_finding(VERDICT_UNKNOWN, name, "cannot be tried without %s", lacking);
+            print_finding(VERDICT_UNKNOWN, name, "cannot be tried without %s", lacking);
         } else if (!report(name, feature__check(feature, &error), &error) && feature <= FEATURE_PERF) {
             obstacle = obstacle ? obstacle : name;
             if (!lacking && feature != FEATURE_SAFE_KERNEL && feature != FEATURE_PROC)
@@ -107,7 +77,7 @@ int doctor_main(int argc, char **argv)
     pid_t pid = 0;
     parse_arguments(&parser, argc, argv, &pid);
 
-    const char *obstacle = doctor_examine_host();
+    const char *obstacle = examine_host();
     if (pid) {
         putchar('\n');
         const char *of_process = doctor_examine_process(pid);

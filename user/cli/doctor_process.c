@@ -1,6 +1,8 @@
+#include "cli/doctor_process.h"
+
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/doctor.h"
+#include "cli/findings.h"
 #include "host/procfs.h"
 #include "host/program.h"
 #include "hotspot/diagnosis.h"
@@ -24,13 +26,13 @@ static void report_unopened(pid_t pid, int cause)
 {
     SCOPED_FD process = procfs_open(pid);
     if (cause == ESRCH)
-        doctor_finding(VERDICT_NO, ACCESS, "there is no such process; give its pid as 'ps' shows it here");
+        print_finding(VERDICT_NO, ACCESS, "there is no such process; give its pid as 'ps' shows it here");
     else if (cause == ENOTDIR)
-        doctor_finding(VERDICT_NO, ACCESS, "that is a thread; give its process, %d",
-                       (int)procfs_status(process, "status", "Tgid"));
+        print_finding(VERDICT_NO, ACCESS, "that is a thread; give its process, %d",
+                      (int)procfs_status(process, "status", "Tgid"));
     else
-        doctor_finding(VERDICT_NO, ACCESS, "%s; run weft as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
-                       strerror(cause));
+        print_finding(VERDICT_NO, ACCESS, "%s; run weft as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+                      strerror(cause));
 }
 
 // Yama, for one, lets a user see the mappings of their own process but not its memory.
@@ -47,16 +49,16 @@ static bool examine_access(const struct patient *patient)
             example = mappings[i].file->path;
     }
     if (!count)
-        doctor_finding(VERDICT_NO, ACCESS, "it runs no program: it is a kernel thread, or has exited");
+        print_finding(VERDICT_NO, ACCESS, "it runs no program: it is a kernel thread, or has exited");
     else if (!readable)
-        doctor_finding(VERDICT_NO, ACCESS, "its memory cannot be read; run weft as root, or with CAP_SYS_PTRACE");
+        print_finding(VERDICT_NO, ACCESS, "its memory cannot be read; run weft as root, or with CAP_SYS_PTRACE");
     else if (unopened)
-        doctor_finding(VERDICT_PARTLY, ACCESS,
-                       "%zu of its files cannot be opened, such as %s, so stacks end there; a file that was deleted "
-                       "or replaced takes root, or CAP_CHECKPOINT_RESTORE",
-                       unopened, example);
+        print_finding(VERDICT_PARTLY, ACCESS,
+                      "%zu of its files cannot be opened, such as %s, so stacks end there; a file that was deleted "
+                      "or replaced takes root, or CAP_CHECKPOINT_RESTORE",
+                      unopened, example);
     else
-        doctor_finding(VERDICT_YES, ACCESS, "%s", "");
+        print_finding(VERDICT_YES, ACCESS, "%s", "");
     return readable;
 }
 
@@ -67,23 +69,23 @@ static void examine_libjvm(const struct patient *patient, const struct mapping *
     libraries__preload(patient->libraries, patient->view, libjvm);
     workers__drain(patient->loaders);
     if (libraries__has_all_symbols(patient->libraries, patient->view, libjvm) == LOOKUP_FOUND) {
-        doctor_finding(VERDICT_YES, JVM_NAMES, "%s", "");
+        print_finding(VERDICT_YES, JVM_NAMES, "%s", "");
         return;
     }
-    doctor_finding(VERDICT_PARTLY, JVM_NAMES,
-                   "%s is stripped, so its own functions show as libjvm.so+0x1a2b, which does not affect Java frames; "
-                   "install the debug symbols of exactly this build",
-                   libjvm->file->path);
+    print_finding(VERDICT_PARTLY, JVM_NAMES,
+                  "%s is stripped, so its own functions show as libjvm.so+0x1a2b, which does not affect Java frames; "
+                  "install the debug symbols of exactly this build",
+                  libjvm->file->path);
 }
 
 static void examine_inlining(const struct jvm_diagnosis *jvm)
 {
     if (jvm->debug_non_safepoints)
-        doctor_finding(VERDICT_YES, INLINING, "%s", "");
+        print_finding(VERDICT_YES, INLINING, "%s", "");
     else
-        doctor_finding(VERDICT_PARTLY, INLINING,
-                       "DebugNonSafepoints is off, so time in compiled code goes to the nearest safepoint's line and "
-                       "inlined method; start the JVM with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+        print_finding(VERDICT_PARTLY, INLINING,
+                      "DebugNonSafepoints is off, so time in compiled code goes to the nearest safepoint's line and "
+                      "inlined method; start the JVM with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
 }
 
 static bool examine_java(const struct patient *patient, const struct mapping *libjvm)
@@ -95,17 +97,17 @@ static bool examine_java(const struct patient *patient, const struct mapping *li
     } while (jvm.state == JVM_LOADING && workers__pending(patient->loaders));
 
     if (jvm.state == JVM_READABLE) {
-        doctor_finding(VERDICT_YES, JAVA_FRAMES, "HotSpot %s", jvm.version);
+        print_finding(VERDICT_YES, JAVA_FRAMES, "HotSpot %s", jvm.version);
         examine_inlining(&jvm);
     } else if (jvm.state == JVM_UNREADABLE) {
-        doctor_finding(
+        print_finding(
             VERDICT_NO, JAVA_FRAMES, "%s; %s", jvm.obstacle,
             libjvm->file->fd < 0
                 ? "run weft as root"
                 : "stacks still get their native and kernel frames, and for Java frames try --java-stacks=agent");
     } else {
-        doctor_finding(VERDICT_UNKNOWN, JAVA_FRAMES,
-                       "it has loaded libjvm.so but has not started Java; ask again once it has");
+        print_finding(VERDICT_UNKNOWN, JAVA_FRAMES,
+                      "it has loaded libjvm.so but has not started Java; ask again once it has");
     }
     examine_libjvm(patient, libjvm);
     return jvm.state != JVM_UNREADABLE;
@@ -119,7 +121,7 @@ static void examine_agent(pid_t pid)
     };
     struct attach_check check;
     attach_check(pid, &check);
-    doctor_finding(verdicts[check.prospect], AGENT, "%s%s%s", check.finding, check.remedy[0] ? "; " : "", check.remedy);
+    print_finding(verdicts[check.prospect], AGENT, "%s%s%s", check.finding, check.remedy[0] ? "; " : "", check.remedy);
 }
 
 static const char *examine(struct patient *patient)
@@ -128,12 +130,12 @@ static const char *examine(struct patient *patient)
     const struct mapping *libjvm = address_space__library(patient->view->space, LIBRARY_JVM);
     if (!libjvm) {
         if (readable)
-            doctor_finding(VERDICT_NO, JAVA_FRAMES,
-                           "it has not loaded libjvm.so, so it is no JVM; it gets native and kernel frames");
+            print_finding(VERDICT_NO, JAVA_FRAMES,
+                          "it has not loaded libjvm.so, so it is no JVM; it gets native and kernel frames");
         return readable ? NULL : ACCESS;
     }
     if (!readable)
-        doctor_finding(VERDICT_UNKNOWN, JAVA_FRAMES, "cannot be tried without " ACCESS);
+        print_finding(VERDICT_UNKNOWN, JAVA_FRAMES, "cannot be tried without " ACCESS);
     bool well = readable && examine_java(patient, libjvm);
     examine_agent(patient->pid);
     if (!readable)
@@ -145,7 +147,7 @@ const char *doctor_examine_process(pid_t pid)
 {
     SCOPED_FD process = procfs_open(pid);
     struct program_name name = program_name_of(process);
-    doctor_heading("pid %d%s%s", pid, name.text[0] ? ": " : "", name.text);
+    print_heading("pid %d%s%s", pid, name.text[0] ? ": " : "", name.text);
 
     struct mapped_files *files = mapped_files__new();
     struct target *target = target__open(pid, files);

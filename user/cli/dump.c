@@ -4,7 +4,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/outlet.h"
 #include "fleet/chunks.h"
 #include "fleet/excerpt.h"
 
@@ -16,7 +18,7 @@ static const struct argp_option options[] = {
     { "pod", KEY_POD, "NS/NAME", 0, "Only this pod; either name may have * and ?", 0 },
     { "container", KEY_CONTAINER, "ID|NAME", 0, "Only this container", 0 },
     { "repository", KEY_REPOSITORY, "DIR", 0, "The daemon's folder (default: " DEFAULT_REPOSITORY ")", 0 },
-    { "output", 'o', "FILE", 0, "Where to write; - is standard output (default: weft.jfr)", 0 },
+    { "output", 'o', "FILE", 0, OUTPUT_HELP, 0 },
     { 0 },
 };
 
@@ -82,38 +84,42 @@ static const struct argp parser = {
            "  weft dump --last 5m --until '2026-01-31 14:30' --container db -o db.jfr",
 };
 
-static int write_excerpt(const struct dump_options *dump, struct error *error)
+static int write_excerpt(const struct excerpt_request *request, struct outlet *outlet, struct error *error)
 {
-    struct jfr_destination *destination;
-    int status = jfr_file__open(dump->output, &destination, error);
+    struct jfr_destination *destination = outlet__take(outlet);
+    struct excerpt_summary summary;
+    int status = excerpt_write(request, destination, &summary, error);
+    int closed = destination->close(destination, status < 0 ? &(struct error){ 0 } : error);
+    if (status == 0)
+        status = closed < 0 ? closed : outlet__finish(outlet, error);
     if (status < 0)
         return status;
-    struct excerpt_summary summary;
-    status = excerpt_write(&dump->request, destination, &summary, error);
-    int closed = destination->close(destination, status < 0 ? &(struct error){ 0 } : error);
-    if (status < 0 || closed < 0)
-        return status < 0 ? status : closed;
-    log_info("wrote %s (%s): %s samples of %s process%s over %s",
-             strcmp(dump->output, "-") == 0 ? "standard output" : dump->output, format_size(summary.bytes).text,
-             format_count(summary.samples).text, format_count(summary.processes).text,
-             summary.processes == 1 ? "" : "es", format_time(summary.end_ns - summary.start_ns).text);
+    log_info("%s of %s process%s: %s sample%s", format_time(summary.end_ns - summary.start_ns).text,
+             format_count(summary.processes).text, summary.processes == 1 ? "" : "es",
+             format_count(summary.samples).text, summary.samples == 1 ? "" : "s");
+    outlet__announce(outlet, summary.bytes);
     return 0;
 }
 
 int dump_main(int argc, char **argv)
 {
-    struct dump_options dump = { .request.repository = DEFAULT_REPOSITORY, .output = "weft.jfr" };
+    struct dump_options dump = { .request.repository = DEFAULT_REPOSITORY, .output = DEFAULT_RECORDING };
     parse_arguments(&parser, argc, argv, &dump);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
 
     struct error error;
     struct selection *selection;
     if (selection__new(&dump.selection, &selection, &error) != 0)
         usage_error("%s", error.text);
     dump.request.selection = selection;
-    int status = write_excerpt(&dump, &error);
+    struct outlet outlet;
+    int status = outlet__open(&outlet, dump.output, &error);
+    if (status == 0)
+        status = write_excerpt(&dump.request, &outlet, &error);
     if (status < 0)
         log_error("%s", error.text);
+    outlet__close(&outlet);
     selection__free(selection);
     return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "bpf/records.h"
 #include "capture/event_name.h"
-#include "cli/commands.h"
+#include "cli/arguments.h"
 
 #define DEFAULT_WAIT_NS (10 * MILLISECOND)
 #define DEFAULT_WALL_NS (50 * MILLISECOND)
@@ -62,7 +62,8 @@ static const struct argp_option options[] = {
     { 0 },
 };
 
-const char *optional_value(struct argp_state *state, const char *value)
+// For `--lock 5ms`: an option whose value is optional takes the next word if that is a time or a size.
+static const char *optional_value(struct argp_state *state, const char *value)
 {
     if (value)
         return value;
@@ -128,8 +129,6 @@ static void add_events(struct sampling *sampling, char *list)
 
 static void add_all(struct recorder_options *chosen)
 {
-    if (!chosen->agent.locks)
-        chosen->agent.lock_ns = DEFAULT_WAIT_NS;
     if (!chosen->sampling.off_cpu)
         chosen->sampling.off_cpu_ns = DEFAULT_WAIT_NS;
     if (!chosen->sampling.wall_ns)
@@ -217,6 +216,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         return 0;
     case ANY_KERNEL:
         sampling->allow_any_kernel = true;
+        return 0;
+    case ARGP_KEY_INIT:
+        chosen->agent.lock_ns = DEFAULT_WAIT_NS; // also without --lock, since a pod's annotation can ask for locks
         return 0;
     case ARGP_KEY_SUCCESS:
         complete(chosen, state->hook != NULL);

@@ -7,6 +7,3 @@
 
 // An argp child. Its input is a struct recorder_options that holds the defaults.
 extern const struct argp events_parser;
-
-// For `--lock 5ms`: an option whose value is optional takes the next word if that is a time or a size.
-const char *optional_value(struct argp_state *state, const char *value);

@@ -1,7 +1,10 @@
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/mem.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "version.h"
 
@@ -36,8 +39,18 @@ static bool is_one_of(const char *word, const char *plain, const char *brief)
     return strcmp(word, brief) == 0 || strcmp(word + (strncmp(word, "--", 2) == 0 ? 2 : 0), plain) == 0;
 }
 
+// Otherwise a recording could be opened in the place of a closed stderr, and get the messages. Writes still fail.
+static void hold_standard_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+    }
+}
+
 int main(int argc, char **argv)
 {
+    hold_standard_streams();
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;

@@ -1,8 +1,6 @@
 // `weft record`: one recording, from the command line to the closing summary.
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -12,11 +10,12 @@
 #include "base/units.h"
 #include "cli/child.h"
 #include "cli/commands.h"
+#include "cli/outlet.h"
 #include "cli/record_options.h"
+#include "cli/signals.h"
 #include "cli/summary.h"
 #include "host/procfs.h"
 #include "host/program.h"
-#include "report/render.h"
 
 #define PROGRESS_EVERY_NS (250 * MILLISECOND)
 
@@ -25,12 +24,12 @@ struct run {
     pid_array pids;
     struct selection *selection;
     struct child *child;
-    struct jfr_destination *destination; // until the recorder has it
-    int scratch;                         // the recording, when the output is a report of it
+    struct outlet outlet;
     struct recorder *recorder;
     int signals;
     uint64_t steps_since_exit; // of the command
-    int owed_signal;           // was meant for the command too, and has not reached it
+    bool asked_to_stop;
+    int owed_signal; // was meant for the command too, and has not reached it
 };
 
 static int find_processes(struct run *run, struct error *error)
@@ -42,65 +41,26 @@ static int find_processes(struct run *run, struct error *error)
                                                                    : program_find(*word, &pid, error);
         if (failure)
             return failure;
-        array__push(&run->pids, number ? (pid_t)number : pid);
+        pid = number ? (pid_t)number : pid;
+        bool repeated = false;
+        array__each (earlier, &run->pids)
+            repeated |= *earlier == pid;
+        if (!repeated)
+            array__push(&run->pids, pid);
     }
     return 0;
 }
 
-static int open_output(struct run *run, struct error *error)
+static void read_signals(struct run *run)
 {
-    const char *path = run->options.output;
-    if (!report_is_format(path))
-        return jfr_file__open(path, &run->destination, error);
-
-    int failure = report_check_output(path, error);
-    if (failure)
-        return failure;
-    const char *folder = getenv("TMPDIR");
-    if (!folder || !folder[0])
-        folder = "/tmp";
-    run->scratch = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (run->scratch < 0)
-        return error__set(error, errno, "%s: cannot keep the recording there: %m; set TMPDIR, or write a .jfr", folder);
-    char own_path[32];
-    snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", run->scratch);
-    return jfr_file__open(own_path, &run->destination, error);
-}
-
-static int catch_signals(struct run *run, struct error *error)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGINT);
-    sigaddset(&set, SIGTERM);
-    // Under nohup it is ignored, but blocked it would arrive all the same.
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) {
-        signal(SIGHUP, SIG_DFL);
-        sigaddset(&set, SIGHUP);
-    }
-    if (run->child)
-        sigaddset(&set, SIGCHLD);
-    signal(SIGCHLD, SIG_DFL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    run->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    return run->signals < 0 ? error__set(error, errno, "cannot watch for signals: %m") : 0;
-}
-
-// Returns whether one of them asks to stop.
-static bool read_signals(struct run *run)
-{
-    bool stop = false;
     for (struct signalfd_siginfo news; read(run->signals, &news, sizeof(news)) == sizeof(news);) {
         if (news.ssi_signo == SIGCHLD)
             continue;
-        stop = true;
+        run->asked_to_stop = true;
         // What the terminal sends, the command has had already.
         if (news.ssi_code != SI_KERNEL)
             run->owed_signal = (int)news.ssi_signo;
     }
-    return stop;
 }
 
 static int add_targets(struct run *run, struct error *error)
@@ -125,18 +85,17 @@ static int prepare(struct run *run, struct error *error)
     if (!failure && options->command)
         failure = child__new(options->command, &options->recorder.agent, strcmp(options->output, "-") == 0, &run->child,
                              error);
+    // Before the signals are blocked, since opening a FIFO waits for its reader.
     if (!failure)
-        failure = catch_signals(run, error);
-    if (!failure)
-        failure = open_output(run, error);
+        failure = outlet__open(&run->outlet, options->output, error);
+    if (!failure && (run->signals = signals_watch(run->child, error)) < 0)
+        failure = run->signals;
     if (!failure)
         failure = recorder__new(&options->recorder, &run->recorder, error);
     if (!failure)
         failure = add_targets(run, error);
-    if (!failure) {
-        failure = recorder__start(run->recorder, run->destination, run->signals, error);
-        run->destination = NULL;
-    }
+    if (!failure)
+        failure = recorder__start(run->recorder, outlet__take(&run->outlet), run->signals, error);
     return failure;
 }
 
@@ -176,7 +135,8 @@ static int record(struct run *run, uint64_t start_ns, struct error *error)
     for (;;) {
         int failure = recorder__step(run->recorder, run->signals, error);
         uint64_t elapsed_ns = clock_now_ns() - start_ns;
-        if (failure || read_signals(run) || (limit_ns && elapsed_ns >= limit_ns) || targets_are_gone(run))
+        read_signals(run);
+        if (failure || run->asked_to_stop || (limit_ns && elapsed_ns >= limit_ns) || targets_are_gone(run))
             return failure;
         // A command has the terminal for its own output.
         if (!run->child && elapsed_ns >= progress_due_ns) {
@@ -193,14 +153,19 @@ static int record_and_finish(struct run *run)
     int failure = record(run, start_ns, &error);
     uint64_t elapsed_ns = clock_now_ns() - start_ns;
 
+    signals_begin_finishing(run->asked_to_stop);
     int finish_failure = recorder__finish(run->recorder, failure ? &later : &error);
     failure = failure ? failure : finish_failure;
-    if (!failure && run->scratch >= 0)
-        failure = report_render(run->scratch, run->options.output, &error);
-    show_summary(recorder__tally(run->recorder), &run->options.recorder, elapsed_ns,
-                 failure ? NULL : run->options.output);
+    if (!failure)
+        failure = outlet__finish(&run->outlet, &error);
+    signals_end_finishing();
+
+    const struct tally *tally = recorder__tally(run->recorder);
+    show_summary(tally, &run->options.recorder, elapsed_ns);
     if (failure)
         log_error("%s", error.text);
+    else
+        outlet__announce(&run->outlet, tally->bytes);
     return failure;
 }
 
@@ -243,15 +208,13 @@ static int run_to_end(struct run *run)
 
 int record_main(int argc, char **argv)
 {
-    struct run run = { .options = record_options__parse(argc, argv), .scratch = -1, .signals = -1 };
+    struct run run = { .options = record_options__parse(argc, argv), .outlet = OUTLET_CLOSED, .signals = -1 };
     int status = run_to_end(&run);
 
     recorder__free(run.recorder);
-    if (run.destination)
-        run.destination->close(run.destination, &(struct error){ "" });
+    outlet__close(&run.outlet);
     child__free(run.child);
     selection__free(run.selection);
-    file_close(&run.scratch);
     file_close(&run.signals);
     array__free(&run.pids);
     array__free(&run.options.processes);

@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/commands.h"
+#include "cli/arguments.h"
 #include "cli/events.h"
+#include "cli/outlet.h"
 
 enum { CGROUP = 0x100, CONTAINER, POD };
 
@@ -19,8 +20,7 @@ static const struct argp_option options[] = {
     { .doc = "Recording:", .group = 2 },
     { "duration", 'd', "TIME", 0, "Stop after TIME, such as 30 or 1m30s; else on Ctrl-C, or when the targets are gone",
       0 },
-    { "output", 'o', "FILE", 0,
-      "weft.jfr by default; - is standard output. .html, .collapsed, .pb.gz and .txt give that report", 0 },
+    { "output", 'o', "FILE", 0, OUTPUT_HELP, 0 },
     { 0 },
 };
 
@@ -37,8 +37,7 @@ static const char documentation[] =
 static void add_processes(struct record_options *chosen, char *list)
 {
     size_t before = chosen->processes.count;
-    // `-p "$(pgrep java)"` has newlines, and pidof spaces.
-    for (const char *word; (word = strsep(&list, ", \t\r\n"));) {
+    for (const char *word; (word = strsep(&list, PID_SEPARATORS));) {
         if (word[0])
             array__push(&chosen->processes, word);
     }
@@ -109,7 +108,7 @@ struct record_options record_options__parse(int argc, char **argv)
 {
     const struct argp_child children[] = { { .argp = &events_parser }, { 0 } };
     const struct argp parser = { options, parse_option, "[-- COMMAND...]", documentation, .children = children };
-    struct record_options chosen = { .recorder = recorder_defaults(), .output = "weft.jfr" };
+    struct record_options chosen = { .recorder = recorder_defaults(), .output = DEFAULT_RECORDING };
     parse_arguments(&parser, argc, argv, &chosen);
     check(&chosen);
     chosen.recorder.name_processes = chosen.selects || chosen.processes.count > 1;

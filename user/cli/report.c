@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "cli/commands.h"
 #include "cli/report_options.h"
 
 static const char doc[] =
@@ -11,15 +12,13 @@ static const char doc[] =
     "  weft report weft.jfr -e alloc -o a.pb.gz     allocations for pprof\n"
     "  weft report weft.jfr --to 10 -o a.collapsed  the first ten seconds\n\n"
     "FILE is a recording of weft, the JDK or async-profiler, or collapsed stacks. It may be gzipped, and - is standard "
-    "input. Several are added up.";
+    "input. Several are added up. With none it reads what is piped in, or else " DEFAULT_RECORDING ".";
 
 int report_main(int argc, char **argv)
 {
     struct report_request request;
-    report_request__parse(&request, "FILE...", doc, argc, argv);
-    if (!request.inputs.count && isatty(STDIN_FILENO))
-        usage_error("name a recording, as in 'weft report weft.jfr'");
+    report_request__parse(&request, "[FILE...]", doc, argc, argv);
     if (!request.inputs.count)
-        array__push(&request.inputs, "-");
+        array__push(&request.inputs, isatty(STDIN_FILENO) ? DEFAULT_RECORDING : "-");
     return report_request__run(&request);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "report/render.h"
 
@@ -85,8 +86,12 @@ static error_t parse_filter(int key, char *value, struct filter *filter)
         filter->to = moment_option("--to", value);
         return 0;
     case 'p':
-        for (char *word; (word = strsep(&value, ","));)
-            array__push(&filter->pids, count_option("--pid", word, 0, UINT32_MAX));
+        if (!value[strspn(value, PID_SEPARATORS)])
+            usage_error("--pid is empty; give a pid");
+        for (char *word; (word = strsep(&value, PID_SEPARATORS));) {
+            if (word[0])
+                array__push(&filter->pids, count_option("--pid", word, 0, UINT32_MAX));
+        }
         return 0;
     case KEY_POD:
         array__push(&filter->pods, value);
@@ -160,6 +165,14 @@ static enum report_format choose_format(const struct report_request *request)
     return format;
 }
 
+static void refuse_to_overwrite(const char *input, const char *output)
+{
+    struct stat in, out;
+    if (stat(input, &in) == 0 && stat(output, &out) == 0 && S_ISREG(in.st_mode) && in.st_dev == out.st_dev &&
+        in.st_ino == out.st_ino)
+        usage_error("-o %s would overwrite the input; choose another name", output);
+}
+
 void report_request__parse(struct report_request *request, const char *operands, const char *doc, int argc, char **argv)
 {
     *request = (struct report_request){ .output = "-" };
@@ -173,6 +186,8 @@ void report_request__parse(struct report_request *request, const char *operands,
 
 int report_request__run(struct report_request *request)
 {
+    array__each (input, &request->inputs)
+        refuse_to_overwrite(*input, request->output);
     struct error error;
     int status =
         report_run(&request->options, request->inputs.items, (int)request->inputs.count, request->output, &error);

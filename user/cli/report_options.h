@@ -1,7 +1,7 @@
 // The options that `weft report` and `weft diff` share.
 #pragma once
 
-#include "cli/commands.h"
+#include "cli/arguments.h"
 #include "report/report.h"
 
 struct report_request {

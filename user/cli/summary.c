@@ -1,12 +1,7 @@
 #include "cli/summary.h"
 
-#include <string.h>
-#include <sys/stat.h>
-
 #include "base/clock.h"
-#include "base/text.h"
 #include "base/units.h"
-#include "report/render.h"
 
 static const struct {
     enum event_kind kind;
@@ -67,39 +62,7 @@ void show_progress(const struct tally *tally, uint64_t elapsed_ns, uint64_t limi
     buffer__free(&events);
 }
 
-// So that the hint can be pasted into a shell.
-static char *quoted(const char *path)
-{
-    if (!strpbrk(path, " \t\"'$&()*;<>?[\\]`{|}~!#"))
-        return mem_string(path);
-    struct buffer text = { 0 };
-    buffer__append(&text, "'", 1);
-    for (; *path; path++)
-        buffer__append(&text, *path == '\'' ? "'\\''" : path, *path == '\'' ? 4 : 1);
-    buffer__append(&text, "'", 1);
-    return buffer__text(&text);
-}
-
-static void show_output(const struct tally *tally, const char *path)
-{
-    struct stat status;
-    if (strcmp(path, "-") == 0) {
-        log_info("wrote %s to standard output", format_size(tally->bytes).text);
-        return;
-    }
-    bool is_report = report_is_format(path);
-    log_info("wrote %s (%s)", path,
-             format_size(is_report && stat(path, &status) == 0 ? (uint64_t)status.st_size : tally->bytes).text);
-    char *word = quoted(path);
-    if (!is_report)
-        log_info("next: weft report %s    or, for a flame graph: weft report %s -o weft.html", word, word);
-    else if (text_ends_with(path, ".html"))
-        log_info("next: open %s in a browser", word);
-    free(word);
-}
-
-void show_summary(const struct tally *tally, const struct recorder_options *options, uint64_t elapsed_ns,
-                  const char *path)
+void show_summary(const struct tally *tally, const struct recorder_options *options, uint64_t elapsed_ns)
 {
     struct buffer events = { 0 };
     list_events(&events, tally, options);
@@ -108,7 +71,8 @@ void show_summary(const struct tally *tally, const struct recorder_options *opti
     buffer__free(&events);
 
     if (tally->stacks)
-        log_info("%.2f%% of %s stacks are whole%s", whole_percent(tally), format_count(tally->stacks).text,
+        log_info("%.2f%% of %s %s whole%s", whole_percent(tally), format_count(tally->stacks).text,
+                 tally->stacks == 1 ? "stack is" : "stacks are",
                  tally->whole_stacks < tally->stacks ? "; in the others a [marker] frame says why not" : "");
     array__each (loss, &tally->losses)
         log_warning("%s %s", format_count(loss->count).text, loss->reason);
@@ -116,6 +80,4 @@ void show_summary(const struct tally *tally, const struct recorder_options *opti
         log_info("nothing was lost");
     if (agent_request__any(&options->agent) && !tally->agents_connected && !tally->agents_failed)
         log_warning("the agent ran in no JVM, so there are no allocations, live objects or locks; they need one");
-    if (path)
-        show_output(tally, path);
 }

@@ -5,6 +5,4 @@
 
 // `limit_ns` is 0 if there is none.
 void show_progress(const struct tally *tally, uint64_t elapsed_ns, uint64_t limit_ns);
-// `path` is the output as the user named it, or NULL if it could not be finished.
-void show_summary(const struct tally *tally, const struct recorder_options *options, uint64_t elapsed_ns,
-                  const char *path);
+void show_summary(const struct tally *tally, const struct recorder_options *options, uint64_t elapsed_ns);

@@ -142,11 +142,16 @@ static int survey_chunk(struct excerpt *excerpt, uint64_t file_ns, struct error 
     return status;
 }
 
-static int explain_emptiness(const struct excerpt *excerpt, uint64_t newest_ns, struct error *error)
+static int explain_emptiness(const struct excerpt *excerpt, const chunk_starts *starts, uint64_t newest_ns,
+                             struct error *error)
 {
     const char *path = excerpt->request->repository;
     if (!newest_ns)
         return error__set(error, ENODATA, "%s holds no recording; start weft daemon, or give its --repository", path);
+    if (excerpt->until_ns < starts->items[0])
+        return error__set(error, ENODATA,
+                          "%s begins %s after that time ends; see the daemon's --max-size and --max-age", path,
+                          format_time(starts->items[0] - excerpt->until_ns).text);
     if (newest_ns < excerpt->from_ns)
         return error__set(error, ENODATA, "%s ends %s before that time begins; is weft daemon running?", path,
                           format_time(excerpt->from_ns - newest_ns).text);
@@ -190,7 +195,7 @@ static int survey(struct excerpt *excerpt, const chunk_starts *starts, struct er
         if (status < 0 && status != -ENOENT)
             log_warning("%s; leaving it out", error->text);
     }
-    return excerpt->spans.count ? 0 : explain_emptiness(excerpt, newest_ns, error);
+    return excerpt->spans.count ? 0 : explain_emptiness(excerpt, starts, newest_ns, error);
 }
 
 static int copy_span(struct excerpt *excerpt, const struct span *span, bool is_last,

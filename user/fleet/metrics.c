@@ -1,12 +1,12 @@
 #include "fleet/metrics.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "host/procfs.h"
 #include "version.h"
 
 struct family {
@@ -43,21 +43,13 @@ static void put_seconds(struct buffer *out, const char *name, uint64_t ns, const
     buffer__printf(out, "%s %.3f\n", name, (double)ns / SECOND);
 }
 
-static uint64_t resident_bytes(void)
-{
-    struct buffer statm = { 0 };
-    file_read_at(AT_FDCWD, "/proc/self/statm", 4 * KIB, &statm);
-    uint64_t pages = strtoull(strchrnul(buffer__text(&statm), ' '), NULL, 10);
-    buffer__free(&statm);
-    return pages * getpagesize();
-}
-
 void metrics_put_process(struct buffer *out)
 {
     struct family build = begin(out, "weft_build_info", "version", "Always 1.");
     put_labelled(&build, WEFT_VERSION, 1);
     put_seconds(out, "process_cpu_seconds_total", clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), "CPU time of the daemon.");
-    put_number(out, "process_resident_memory_bytes", resident_bytes(), "Resident memory of the daemon.");
+    SCOPED_FD process = procfs_open(getpid());
+    put_number(out, "process_resident_memory_bytes", procfs_resident(process), "Resident memory of the daemon.");
 }
 
 void metrics_put_recorder(struct buffer *out, const struct tally *tally)

@@ -1,0 +1,75 @@
+#include "cli/signals.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+static _Atomic uint64_t asked_ns;
+static atomic_int postponed;
+
+static sigset_t insistent_signals(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    return set;
+}
+
+int signals_watch(bool of_children, struct error *error)
+{
+    sigset_t set = insistent_signals();
+    // Under nohup it is ignored, but blocked it would arrive all the same.
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+        signal(SIGHUP, SIG_DFL);
+        sigaddset(&set, SIGHUP);
+    }
+    if (of_children)
+        sigaddset(&set, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return fd < 0 ? error__set(error, errno, "cannot watch for signals: %m") : fd;
+}
+
+static void on_signal_while_finishing(int number, siginfo_t *news, __attribute__((unused)) void *context)
+{
+    static const char notice[] = "weft: finishing the recording; another Ctrl-C gives that up\n";
+    int saved_errno = errno;
+    if (!asked_ns) {
+        asked_ns = clock_now_ns();
+        file_write_all(STDERR_FILENO, notice, sizeof(notice) - 1);
+    } else if (clock_now_ns() - asked_ns >= SECOND) {
+        _exit(128 + number);
+    }
+    // What the terminal sends, a command has had already.
+    if (news->si_code != SI_KERNEL)
+        postponed = number;
+    errno = saved_errno;
+}
+
+void signals_begin_finishing(bool asked)
+{
+    asked_ns = asked ? clock_now_ns() : 0;
+    sigset_t set = insistent_signals();
+    struct sigaction action = { .sa_sigaction = on_signal_while_finishing,
+                                .sa_mask = set,
+                                .sa_flags = SA_SIGINFO | SA_RESTART };
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+void signals_end_finishing(void)
+{
+    sigset_t set = insistent_signals();
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    if (postponed)
+        raise(postponed);
+}
