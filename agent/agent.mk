@@ -5,8 +5,10 @@
 AGENT := $(BUILD)/libweft-agent.so
 AGENT_OBJECTS := $(patsubst agent/%.c,$(BUILD)/agent/%.o,$(wildcard agent/*.c))
 AGENT_FLAGS = -O2 -g -fPIC -fvisibility=hidden -U_FORTIFY_SOURCE -isystem $(JDK)/include -isystem $(JDK)/include/linux
+# Else each atomic operation is a call into libgcc, which asks the C library what the CPU can do.
+AGENT_FLAGS += $(if $(filter arm64,$(CPU)),-mno-outline-atomics)
 
-$(BUILD)/agent/%.o: agent/%.c
+$(BUILD)/agent/%.o: agent/%.c agent/agent.mk
 	$(call show,CC) $(CC) $(LANGUAGE) $(WARNINGS) $(INCLUDES) $(HARDENING) $(AGENT_FLAGS) -MMD -MP -c $< -o $@
 
 # nodelete: its thread and its Unsafe.park outlive any attempt to unload it.
