@@ -3,6 +3,7 @@
 # unpacked into the tools folder, by an apt that has lists of its own. Source scripts/common.sh first.
 
 # What weft links or loads, on any CPU.
+# shellcheck disable=SC2034 # for those who source this
 library_packages=(
     libbpf-dev libc6-dev libcurl4-openssl-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev
     libmicrohttpd-dev libprotobuf-c-dev libxxhash-dev uthash-dev zlib1g-dev
