@@ -14,8 +14,8 @@ $(BUILD)/generated/programs.skeleton.h: $(BPF_OBJECTS)
 	$(call show,SKELETON) $(BPFTOOL) gen object $(BUILD)/bpf/programs.o $^
 	@$(BPFTOOL) gen skeleton $(BUILD)/bpf/programs.o name programs >$@
 
-$(BUILD)/generated/system_calls.h:
+$(BUILD)/generated/system_calls.h: bpf/bpf.mk
 	$(call show,GENERATE) $(CC) -dM -E -include asm/unistd.h - </dev/null | \
-		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' >$@
+		sed -n '/__NR_\(syscalls\|arch_specific_syscall\) /!s/^#define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' >$@
 
 GENERATED += $(BUILD)/generated/programs.skeleton.h $(BUILD)/generated/system_calls.h

@@ -119,6 +119,8 @@ __noinline int write_wait(struct wait *wait, const struct wait_plan *plan)
     wait->account = plan->account;
     // A thread whose resuming was missed has moved on since.
     bool in_call = (plan->plan.flags & SNAPSHOT_USER) && !(plan->account.flags & (WAIT_MISSED | WAIT_SHOWN));
+    // A 32-bit program numbers its system calls differently.
+    in_call = in_call && !runs_32_bit_code(plan->plan.saved_registers);
     wait->system_call = in_call ? system_call_number(plan->plan.saved_registers) : -1;
     wait->object.kind = FILE_NONE;
     wait->object.path_size = 0;

@@ -67,6 +67,13 @@ static __always_inline __u64 address_of(const void *pointer)
     return address;
 }
 
+static __always_inline __u64 read_word(__u64 address)
+{
+    __u64 word;
+    bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+    return word;
+}
+
 static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 {
     return (void *)pid + bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);

@@ -7,17 +7,15 @@
 #include "common.h"
 
 #define PAGE_BYTES 4096
-#define KERNEL_STACK_BYTES (4 * PAGE_BYTES)
-
-static __always_inline __u64 read_word(__u64 address)
-{
-    __u64 word;
-    bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
-    return word;
-}
+#define USER_32_CS 0x23
 
 // `saved` is the address of the registers that the task entered the kernel with.
 #define SAVED_REGISTER(saved, name) read_word((saved) + __builtin_offsetof(struct pt_regs, name))
+
+static __always_inline bool runs_32_bit_code(__u64 saved)
+{
+    return (__u16)SAVED_REGISTER(saved, cs) == USER_32_CS;
+}
 
 static __always_inline __u64 user_stack_pointer(__u64 saved)
 {
@@ -49,6 +47,11 @@ static __always_inline __u64 tls_pointer(struct task_struct *task)
 static __always_inline bool interrupted_kernel(const struct pt_regs *interrupted)
 {
     return (__s64)interrupted->rip < 0;
+}
+
+static __always_inline __u64 link_register(const struct pt_regs *interrupted)
+{
+    return 0;
 }
 
 // Returns whether the task is in a system call.

@@ -118,10 +118,10 @@ int BPF_PROG(weft_switch, bool preempted, struct task_struct *previous, struct t
 // it stopped user code, and then the task is in no system call.
 static __always_inline bool current_task_acts(void *context, struct task_struct *task)
 {
-    if (address_of(context) - address_of(task->stack) >= KERNEL_STACK_BYTES || task->pid == 0)
+    __u64 here = address_of(context), saved = address_of((void *)bpf_task_pt_regs(task)); // at the stack's top
+    if (here < address_of(task->stack) || here >= saved || task->pid == 0)
         return false;
-    return (task->flags & (PF_KTHREAD | PF_IO_WORKER)) ||
-           system_call_number(address_of((void *)bpf_task_pt_regs(task))) >= 0;
+    return (task->flags & (PF_KTHREAD | PF_IO_WORKER)) || system_call_number(saved) >= 0;
 }
 
 SEC("tp_btf/sched_waking")
@@ -189,4 +189,12 @@ SEC("fexit/__cond_resched")
 int BPF_PROG(weft_yielded, int did_yield)
 {
     return did_yield ? resume(ctx) : 0;
+}
+
+// And this is for kernels that have no fexit either, as on arm64 before 6.4. It goes on the first function that a
+// thread calls once it has the CPU, and so runs with the scheduler's lock held.
+SEC("?kprobe")
+int weft_switched(void *context)
+{
+    return resume(context);
 }

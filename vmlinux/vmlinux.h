@@ -25,7 +25,10 @@ struct mm_struct {
 };
 
 struct thread_struct {
-    unsigned long fsbase;
+    unsigned long fsbase; // x86-64
+    struct {
+        unsigned long tp_value;
+    } uw; // arm64
 };
 
 struct list_head {

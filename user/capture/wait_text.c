@@ -1,6 +1,7 @@
 #include "capture/wait_text.h"
 
 #include <arpa/inet.h>
+#include <asm/unistd.h>
 #include <stdio.h>
 #include <string.h>
 
