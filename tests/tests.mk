@@ -1,16 +1,19 @@
 # Unit tests, and clang-tidy. Each tests/unit/test_*.c is a program; the other files there are shared by them.
 
+# Debian has the sanitizers' libraries only for the CPU that clang runs on.
+UNIT_BUILD := $(BUILD)/$(if $(SYSROOT),release,sanitized)
+UNIT_LINK = $(if $(SYSROOT),$(CC),$(CLANG) $(SANITIZERS))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(call for_this_cpu,$(wildcard tests/unit/test_*.c)))
-UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(call for_this_cpu,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))))
+UNIT_SUPPORT := $(patsubst %.c,$(UNIT_BUILD)/%.o,$(call for_this_cpu,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))))
 JDK_INCLUDES := -isystem $(JDK)/include -isystem $(JDK)/include/linux
 
-$(BUILD)/sanitized/tests/%.o: INCLUDES += $(JDK_INCLUDES)
+$(UNIT_BUILD)/tests/%.o: INCLUDES += $(JDK_INCLUDES)
 
 $(BUILD)/unit/support.a: $(UNIT_SUPPORT)
 	$(call show,AR) rm -f $@; $(AR) rcs $@ $^
 
-$(BUILD)/unit/test_%: $(BUILD)/sanitized/tests/unit/test_%.o $(BUILD)/unit/support.a $(BUILD)/sanitized/libweft.a
-	$(call show,LINK) $(CLANG) $(SANITIZERS) $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -lcmocka -o $@
+$(BUILD)/unit/test_%: $(UNIT_BUILD)/tests/unit/test_%.o $(BUILD)/unit/support.a $(UNIT_BUILD)/libweft.a
+	$(call show,LINK) $(UNIT_LINK) $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -lcmocka -o $@
 
 .PHONY: unit tidy
 unit: $(UNIT_TESTS)

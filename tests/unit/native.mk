@@ -2,17 +2,24 @@
 
 SPECIMENS := $(BUILD)/unit/native
 STEPS := $(SPECIMENS)/steps
-STEPS_CC = gcc
-$(STEPS)-fixed: STEPS_FLAGS = -no-pie -fcf-protection -Wl,-z,ibtplt,-z,now
+STEPS_CC = $(CC)
+PROTECTED_x86_64 := -fcf-protection -Wl,-z,ibtplt
+PROTECTED_arm64 := -mbranch-protection=standard -Wl,-z,pac-plt
+$(STEPS)-fixed: STEPS_FLAGS = -no-pie $(PROTECTED_$(CPU)) -Wl,-z,now
+$(STEPS)-clang: STEPS_CC = $(CLANG) $(CLANG_TARGET) $(if $(filter arm64,$(CPU)),-mbranch-protection=pac-ret+leaf+b-key)
 $(STEPS)-static: STEPS_FLAGS = -static -Wl,--no-eh-frame-hdr
 $(STEPS)-debug-frame: STEPS_FLAGS = -static-pie -fno-asynchronous-unwind-tables -gz
-$(STEPS)-musl $(STEPS)-musl-static: STEPS_CC = musl-gcc
+$(STEPS)-musl $(STEPS)-musl-static: STEPS_CC = $(CC) -specs=$(SPECIMENS)/musl.specs
+$(STEPS)-musl $(STEPS)-musl-static: $(SPECIMENS)/musl.specs
 $(STEPS)-musl-static: STEPS_FLAGS = -static -s
+
+$(SPECIMENS)/musl.specs: $(SYSROOT)/usr/lib/$(TRIPLET:%-gnu=%-musl)/musl-gcc.specs
+	$(call show,GENERATE) sed 's|/usr/|$(SYSROOT)&|g' $< >$@
 
 $(STEPS)-%: tests/workloads/native_steps.c
 	$(call show,CC) $(STEPS_CC) -O2 -g -fomit-frame-pointer -pthread $(STEPS_FLAGS) $< -o $@
 
-$(BUILD)/unit/test_native_steps: $(addprefix $(STEPS)-,pie fixed static debug-frame musl musl-static)
+$(BUILD)/unit/test_native_steps: $(addprefix $(STEPS)-,pie fixed static debug-frame clang musl musl-static)
 
 # Each is also split into a stripped file and its debug file. The stem is the build id, or "none".
 $(SPECIMENS)/specimen-%.so: tests/workloads/native_specimen.c

@@ -2,32 +2,23 @@
 // callers must be is known without any table, by watching the calls and returns go by.
 #include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/map.h"
 #include "native/machine.h"
 #include "native_kit.h"
+#include "stepping.h"
 #include "unit.h"
 
-#define DEPTH_MOST 64
-#define CALL_MOST_BYTES 15
 #define STACK_BYTES (64 * KIB)
 #define ALWAYS_CHECKED_VISITS 3 // of one instruction; a loop teaches nothing more
 
-struct call {
-    uint64_t slot; // of the return address
-    struct cursor caller;
-};
-
 struct thread_state {
-    struct cursor last;
-    bool signalled;
-    size_t depth;
-    struct call calls[DEPTH_MOST];
+    struct stepping steps;
+    uint64_t top; // of its stack
 };
 
 struct run {
@@ -57,7 +48,7 @@ static const struct native_site *site_at(struct run *run, uint64_t address)
 // A callee-saved register may be lost, but never wrong.
 static bool agrees(const struct cursor *found, const struct cursor *truth)
 {
-    uint64_t compared = found->known & (CALLEE_SAVED_REGISTERS | 1 << REGISTER_SP | 1 << REGISTER_PC);
+    uint64_t compared = found->known & (CALLEE_SAVED_REGISTERS | 1ULL << REGISTER_SP | 1ULL << REGISTER_PC);
     for (int number = 0; number < REGISTER_COUNT; number++) {
         if (compared >> number & 1 && found->registers[number] != truth->registers[number])
             return false;
@@ -66,11 +57,11 @@ static bool agrees(const struct cursor *found, const struct cursor *truth)
 }
 
 // A thread that is in a system call is looked up by that instruction, as if it were a call.
-static void check(struct run *run, const struct thread_state *thread, struct cursor cursor, bool in_syscall)
+static void check(struct run *run, const struct stepping *thread, uint64_t top, bool in_syscall)
 {
+    struct cursor cursor = thread->now;
     static uint8_t bytes[STACK_BYTES];
     struct stack_bytes stack = { .address = cursor.registers[REGISTER_SP] - RED_ZONE_BYTES, .bytes = bytes };
-    uint64_t top = thread->depth ? thread->calls[0].slot : cursor.registers[REGISTER_SP];
     stack.size = top + sizeof(uint64_t) - stack.address;
     assert_in_range(stack.size, 0, sizeof(bytes));
     if (!memory__read(&target__view(run->target)->memory, stack.address, bytes, stack.size))
@@ -84,7 +75,7 @@ static void check(struct run *run, const struct thread_state *thread, struct cur
         enum step step = site->rule ? rule__step(site->rule, &cursor, &stack) : STEP_BAD_RULE;
         if (step == STEP_ROOT && depth == 0)
             return;
-        if (step == STEP_CALLER && depth > 0 && agrees(&cursor, &thread->calls[depth - 1].caller))
+        if (step == STEP_CALLER && depth > 0 && agrees(&cursor, &thread->callers[depth - 1]))
             continue;
         bool wrong = step == STEP_ROOT || step == STEP_CALLER;
         *(wrong ? &run->wrong : &run->broken) += 1;
@@ -98,46 +89,18 @@ static void check(struct run *run, const struct thread_state *thread, struct cur
     }
 }
 
-static void note_call(struct thread_state *thread, uint64_t slot, struct cursor caller)
-{
-    assert_in_range(thread->depth, 0, DEPTH_MOST - 1);
-    thread->calls[thread->depth++] = (struct call){ slot, caller };
-}
-
 static void on_step(struct run *run, pid_t tid, struct thread_state *thread)
 {
-    struct user_regs_struct now;
-    if (ptrace(PTRACE_GETREGS, tid, 0, &now) != 0)
+    if (!stepping__observe(&thread->steps, tid))
         return;
-    struct cursor cursor = { .registers = { now.rax, now.rdx, now.rcx, now.rbx, now.rsi, now.rdi, now.rbp, now.rsp,
-                                            now.r8, now.r9, now.r10, now.r11, now.r12, now.r13, now.r14, now.r15,
-                                            now.rip },
-                             .known = (1 << REGISTER_COUNT) - 1,
-                             .interrupted = true };
-    uint64_t last_sp = thread->last.registers[REGISTER_SP], last_pc = thread->last.registers[REGISTER_PC];
-    while (thread->depth && thread->calls[thread->depth - 1].slot < now.rsp)
-        thread->depth--;
-
-    if (thread->signalled)
-        note_call(thread, last_sp - 1, thread->last);
-    if (thread->signalled || now.rsp == last_sp - CALL_PUSHES_BYTES) {
-        struct cursor caller = cursor;
-        caller.interrupted = false;
-        caller.registers[REGISTER_SP] += CALL_PUSHES_BYTES;
-        uint64_t pushed = caller.registers[REGISTER_PC] = ptrace(PTRACE_PEEKDATA, tid, now.rsp, 0);
-        if (thread->signalled || (pushed - last_pc - 1 < CALL_MOST_BYTES && pushed != now.rip))
-            note_call(thread, now.rsp, caller);
-    }
-    bool in_syscall = !thread->signalled && (int64_t)now.orig_rax >= 0 && now.orig_rax != SYS_execve;
-    thread->signalled = false;
-    thread->last = cursor;
-
-    uint64_t visits = map__number(&run->visits, now.rip) + 1;
-    map__put_number(&run->visits, now.rip, visits);
+    const uint64_t *registers = thread->steps.now.registers;
+    thread->top = MAX(thread->top, registers[REGISTER_SP]);
+    uint64_t visits = map__number(&run->visits, registers[REGISTER_PC]) + 1;
+    map__put_number(&run->visits, registers[REGISTER_PC], visits);
     if (visits <= ALWAYS_CHECKED_VISITS)
-        check(run, thread, cursor, false);
-    if (in_syscall)
-        check(run, thread, cursor, true);
+        check(run, &thread->steps, thread->top, false);
+    if (thread->steps.in_syscall)
+        check(run, &thread->steps, thread->top, true);
 }
 
 static void step_to_exit(struct run *run, pid_t pid)
@@ -151,8 +114,8 @@ static void step_to_exit(struct run *run, pid_t pid)
         if (!thread)
             map__put(&run->threads, tid, thread = mem_new(struct thread_state));
         on_step(run, tid, thread);
-        thread->signalled = WSTOPSIG(status) == SIGUSR1;
-        ptrace(PTRACE_SINGLESTEP, tid, 0, thread->signalled ? SIGUSR1 : 0);
+        thread->steps.signalled = WSTOPSIG(status) == SIGUSR1;
+        ptrace(PTRACE_SINGLESTEP, tid, 0, thread->steps.signalled ? SIGUSR1 : 0);
     }
     assert_int_equal(status, 0);
 }
@@ -224,6 +187,12 @@ TEST(with_a_compressed_debug_frame_alone)
     step_through("debug-frame", 0, NAMES("|realigns|"));
 }
 
+// LLVM lays frames out in its own way.
+TEST(built_by_clang)
+{
+    step_through("clang", 0, NAMES("|realigns|"));
+}
+
 TEST(on_musl)
 {
     step_through("musl", 20, NAMES("|main|", "|pthread_cond_timedwait|", "|__restore_rt|"));
@@ -236,5 +205,5 @@ TEST(on_musl_static_and_stripped)
 
 RUN_TESTS(cmocka_unit_test(position_independent_with_lazy_binding),
           cmocka_unit_test(at_a_fixed_address_with_branch_tracking), cmocka_unit_test(static_without_the_linkers_index),
-          cmocka_unit_test(with_a_compressed_debug_frame_alone), cmocka_unit_test(on_musl),
-          cmocka_unit_test(on_musl_static_and_stripped))
+          cmocka_unit_test(with_a_compressed_debug_frame_alone), cmocka_unit_test(built_by_clang),
+          cmocka_unit_test(on_musl), cmocka_unit_test(on_musl_static_and_stripped))

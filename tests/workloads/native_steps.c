@@ -44,10 +44,20 @@ SEPARATE static void realigns(size_t size)
 }
 
 // As OpenSSL's assembly does: the frame is known by a scratch register that the callee leaves alone.
-void keeps_frame_in_rax(void);
-__asm__(".text\n.type keeps_frame_in_rax,@function\nkeeps_frame_in_rax: .cfi_startproc\n"
+void keeps_frame_in_scratch(void);
+#ifdef __aarch64__
+// The callee ends as LLVM 14's functions do, with nothing said of the epilogue.
+__asm__(".text\n.type keeps_frame_in_scratch,@function\nkeeps_frame_in_scratch: .cfi_startproc\n"
+        "str x30, [sp, -16]!\n.cfi_def_cfa_offset 16\n.cfi_offset x30, -16\nmov x9, sp\n.cfi_def_cfa_register x9\n"
+        "and sp, x9, -128\nbl 1f\nmov sp, x9\nldr x30, [sp], 16\nret\n.cfi_endproc\n"
+        "1: .cfi_startproc\nstp x29, x30, [sp, -32]!\n.cfi_def_cfa_offset 32\n.cfi_offset x29, -32\n"
+        ".cfi_offset x30, -24\nmov x29, sp\n.cfi_def_cfa_register x29\nldp x29, x30, [sp]\nadd sp, sp, 32\nret\n"
+        ".cfi_endproc");
+#else
+__asm__(".text\n.type keeps_frame_in_scratch,@function\nkeeps_frame_in_scratch: .cfi_startproc\n"
         "mov %rsp, %rax\n.cfi_def_cfa_register rax\nand $-128, %rsp\ncall 1f\nmov %rax, %rsp\nret\n.cfi_endproc\n"
         "1: .cfi_startproc\nret\n.cfi_endproc");
+#endif
 
 static void handles(int number)
 {
@@ -69,7 +79,7 @@ int main(void)
 {
     sorts_and_formats();
     realigns(100 + sink);
-    keeps_frame_in_rax();
+    keeps_frame_in_scratch();
     signal(SIGUSR1, handles);
     raise(SIGUSR1);
     pthread_t thread;

@@ -16,6 +16,8 @@
 #define PRIMARY_OPCODE_MASK 0xc0
 #define ENCODING_FORMAT_MASK 0x0f
 
+#define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
+
 #define SECTION_NAMES "\0.eh_frame"
 
 struct image_head {
@@ -105,7 +107,7 @@ static uint8_t address_encoding(const Dwarf_CIE *cie)
             read_encoded(&data, reader__fixed(&data, 1));
         else if (*letter == 'L')
             reader__skip(&data, 1);
-        else if (*letter != 'S')
+        else if (!strchr("SBG", *letter)) // a signal frame; arm64's second signing key, and its tagged stacks
             return DW_EH_PE_omit;
     }
     return data.failed ? DW_EH_PE_omit : encoding;
@@ -145,11 +147,15 @@ static const char *operands_of(uint8_t opcode)
     return extended[opcode];
 }
 
-// Whether libdw can run these instructions in bounded memory.
-static bool are_harmless(struct reader instructions)
+// Makes instructions that lie in the image fit for libdw. False if it could not run them in bounded memory.
+static bool make_harmless(struct reader instructions)
 {
     int remembered = 0;
     while (instructions.next < instructions.end && !instructions.failed) {
+        // These say whether the return address is signed. Any signature is taken off anyway, and libdw, depending on
+        // its version, refuses them or takes them for SPARC's.
+        if (*instructions.next == DW_CFA_AARCH64_negate_ra_state || *instructions.next == CFA_NEGATE_RA_STATE_WITH_PC)
+            *(uint8_t *)instructions.next = DW_CFA_nop;
         uint8_t opcode = reader__fixed(&instructions, 1);
         const char *operand = operands_of(opcode);
         remembered += (opcode == DW_CFA_remember_state) - (opcode == DW_CFA_restore_state);
@@ -187,7 +193,7 @@ static bool parse(struct cfi_entry *entry)
         reader__skip(&fde, reader__varying(&fde));
 
     struct reader cie = { .next = first.cie.initial_instructions, .end = first.cie.initial_instructions_end };
-    entry->harmless = first.cie.return_address_register == REGISTER_PC && are_harmless(cie) && are_harmless(fde);
+    entry->harmless = first.cie.return_address_register < REGISTER_COUNT && make_harmless(cie) && make_harmless(fde);
     return !fde.failed;
 }
 
@@ -219,17 +225,6 @@ static bool fits(uint64_t offset)
     return (int64_t)offset == (int32_t)offset;
 }
 
-static bool add_expression(struct rule_draft *draft, const Dwarf_Op *operations, size_t count, struct place *place)
-{
-    size_t first = draft->rule.operation_count;
-    if (count > RULE_OPERATIONS_MOST - first || !expression_compile(operations, count, draft->operations + first))
-        return false;
-    place->first_operation = first;
-    place->operation_count = count;
-    draft->rule.operation_count += count;
-    return true;
-}
-
 static bool draft_cfa(Dwarf_Frame *frame, struct rule_draft *draft)
 {
     Dwarf_Op *operations;
@@ -241,20 +236,24 @@ static bool draft_cfa(Dwarf_Frame *frame, struct rule_draft *draft)
         return operations->number < REGISTER_COUNT && fits(operations->number2);
     }
     rule_draft__start(draft, 0, 0);
-    return add_expression(draft, operations, count, &draft->rule.cfa);
+    return rule_draft__add_expression(draft, operations, count, &draft->rule.cfa);
 }
 
-static bool draft_register(Dwarf_Frame *frame, int number, struct rule_draft *draft)
+// `column` is what the information calls the caller's register `number`.
+static bool draft_register(Dwarf_Frame *frame, int number, int column, struct rule_draft *draft)
 {
     Dwarf_Op room[3], *operations;
     size_t count;
-    if (dwarf_frame_register(frame, number, room, &operations, &count) != 0)
+    if (dwarf_frame_register(frame, column, room, &operations, &count) != 0)
         return false;
     if (!count) {
         // Unchanged or undefined. libdw's defaults are wrong for rbx, so the ABI decides for all but the pc.
-        if (number == REGISTER_PC && operations)
-            rule_draft__root(draft);
-        return number != REGISTER_PC || operations;
+        if (number != REGISTER_PC)
+            return true;
+        if (!operations || column != REGISTER_RETURN)
+            return column != REGISTER_PC && rule_draft__return_by(draft, column);
+        rule_draft__root(draft);
+        return true;
     }
 
     bool from_cfa = operations[0].atom == DW_OP_call_frame_cfa;
@@ -263,7 +262,7 @@ static bool draft_register(Dwarf_Frame *frame, int number, struct rule_draft *dr
     struct place place = { .number = number };
     if (count == 2 && from_cfa && operations[1].atom == DW_OP_plus_uconst && fits(operations[1].number))
         place.offset = (int32_t)operations[1].number;
-    else if (!add_expression(draft, operations, count, &place))
+    else if (!rule_draft__add_expression(draft, operations, count, &place))
         return false;
     rule_draft__save(draft, place);
     return true;
@@ -272,11 +271,15 @@ static bool draft_register(Dwarf_Frame *frame, int number, struct rule_draft *dr
 static bool draft_frame(Dwarf_Frame *frame, struct rule_draft *draft)
 {
     bool is_signal = false;
-    if (dwarf_frame_info(frame, NULL, NULL, &is_signal) < 0 || !draft_cfa(frame, draft))
+    int return_column = dwarf_frame_info(frame, NULL, NULL, &is_signal);
+    if (return_column < 0 || !draft_cfa(frame, draft))
         return false;
     draft->rule.flags = is_signal ? RULE_INTERRUPTS : 0;
     for (int number = 0; number < REGISTER_COUNT && !(draft->rule.flags & RULE_ROOT); number++) {
-        if (draft_register(frame, number, draft))
+        // A call leaves nothing of the caller's in the link register.
+        if (number == return_column && number != REGISTER_PC)
+            continue;
+        if (draft_register(frame, number, number == REGISTER_PC ? return_column : number, draft))
             continue;
         if (number == REGISTER_PC || number == REGISTER_SP)
             return false;

@@ -1,7 +1,7 @@
 // The layouts are those of pcHeader and _func in Go's runtime package.
 #include "native/go_table.h"
 
-#include "native/machine.h"
+#include "native/idioms.h"
 #include "native/reader.h"
 #include "native/span.h"
 
@@ -102,7 +102,7 @@ static int64_t frame_size(const struct go_table *table, const struct function *f
         if (pairs.failed)
             break;
         if (into_function < reached)
-            return size < INT32_MAX - CALL_PUSHES_BYTES ? size : -1;
+            return size < INT32_MAX / 2 ? size : -1;
     }
     return -1;
 }
@@ -117,20 +117,11 @@ static bool draft_rule(const char *name, uint8_t flags, int64_t size, struct rul
     if (size < 0 || (flags & FLAG_WRITES_SP && !size))
         return false;
 
-    // Every frame starts with the caller's frame pointer, and Go keeps no other register across a call.
     bool switches_stacks = flags & FLAG_WRITES_SP;
-    if (switches_stacks)
-        rule_draft__start_called(draft, REGISTER_FP, FRAME_RECORD_BYTES);
-    else
-        rule_draft__start_called(draft, REGISTER_SP, (int32_t)size + CALL_PUSHES_BYTES);
-    draft->rule.kept = 1 << REGISTER_FP;
-    if (size)
-        rule_draft__save(draft, (struct place){ .number = REGISTER_FP, .offset = -FRAME_RECORD_BYTES });
-    if (switches_stacks)
-        draft->rule.flags = RULE_OTHER_STACK;
     // A signal handler makes it look as if the code that it interrupted had called these.
-    else if (strcmp(name, "runtime.asyncPreempt") == 0 || strcmp(name, "runtime.sigpanic") == 0)
-        draft->rule.flags = RULE_INTERRUPTS;
+    bool injected = strcmp(name, "runtime.asyncPreempt") == 0 || strcmp(name, "runtime.sigpanic") == 0;
+    idiom_draft_go_frame((int32_t)size, switches_stacks, injected, draft);
+    draft->rule.flags = switches_stacks ? RULE_OTHER_STACK : injected ? RULE_INTERRUPTS : 0;
     return true;
 }
 

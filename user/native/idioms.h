@@ -10,7 +10,9 @@ enum start_code {
     START_OF_LOADER,  // goes on to jump to the program
 };
 
-// Recognises where a signal handler returns to, and where a new thread begins.
+// Between them these recognise where a signal handler returns to, and where a new thread begins. The first is for
+// places where call-frame information is apt to be wrong, and the second for code that has none.
+bool idiom_overrules(const struct extent *code, uint64_t address, struct rule_draft *draft);
 bool idiom_draft_rule(const struct extent *code, uint64_t address, struct rule_draft *draft);
 enum start_code idiom_start_code(const struct extent *code, uint64_t entry);
 // Whether an indirect jump surely leaves its function, unlike that of a switch. `previous` ran just before it.
@@ -22,3 +24,6 @@ uint64_t idiom_jump_target(const struct extent *code, uint64_t address);
 uint64_t idiom_instruction_at(const struct extent *code, uint64_t function, uint64_t address);
 // The last address up to `address` that the code around it calls, or takes a pointer to.
 uint64_t idiom_nearest_callee(const struct extent *code, uint64_t address);
+
+// Go's frames. `size` is what its table says. An `injected` function was called by a signal handler.
+void idiom_draft_go_frame(int32_t size, bool by_frame_pointer, bool injected, struct rule_draft *draft);

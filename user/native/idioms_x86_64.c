@@ -66,6 +66,13 @@ static bool draft_clone(const struct extent *code, uint64_t address, struct rule
     return true;
 }
 
+// Compilers for this CPU describe every instruction.
+bool idiom_overrules(const struct extent *code __attribute__((unused)), uint64_t address __attribute__((unused)),
+                     struct rule_draft *draft __attribute__((unused)))
+{
+    return false;
+}
+
 bool idiom_draft_rule(const struct extent *code, uint64_t address, struct rule_draft *draft)
 {
     return draft_signal_return(code, address, draft) || draft_clone(code, address, draft);
@@ -170,4 +177,17 @@ uint64_t idiom_nearest_callee(const struct extent *code, uint64_t address)
             nearest = MAX(nearest, sweep.target);
     }
     return nearest;
+}
+
+// Every frame starts with the caller's frame pointer, and an injected call looks like any other.
+void idiom_draft_go_frame(int32_t size, bool by_frame_pointer, bool injected __attribute__((unused)),
+                          struct rule_draft *draft)
+{
+    if (by_frame_pointer)
+        rule_draft__start_called(draft, REGISTER_FP, FRAME_RECORD_BYTES);
+    else
+        rule_draft__start_called(draft, REGISTER_SP, size + CALL_PUSHES_BYTES);
+    draft->rule.kept = 1 << REGISTER_FP;
+    if (size)
+        rule_draft__save(draft, (struct place){ .number = REGISTER_FP, .offset = -FRAME_RECORD_BYTES });
 }

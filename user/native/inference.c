@@ -14,6 +14,7 @@
 #define INSTRUCTIONS_MOST 8000 // for all the searches of one question
 #define CALLEE_DEPTH_MOST 5
 #define ENTRY_CODE_MOST_BYTES 256
+#define SAVE_AREA_MOST_SLOTS 48
 #define TO_RETURN 0
 
 enum ending { ENDING_NEVER = 1, ENDING_UNSEEN, ENDING_RETURNS };
@@ -90,15 +91,42 @@ static bool is_aligned(const struct search *search, struct value sp)
            (sp.add - (int64_t)aligned.add) % CALL_ALIGNMENT == 0;
 }
 
-// How many bytes below where the stack pointer began a register's first value has been pushed, or 0.
-static int32_t pushed_at(const struct flow *flow, int number)
+// Where a register's first value is among so many slots from `lowest` up, counted down from where the stack pointer
+// began; or 0.
+static int32_t stored_among(const struct flow *flow, int number, struct value lowest, int slots)
 {
-    for (int slot = 1; slot <= __builtin_popcount(CALLEE_SAVED_REGISTERS); slot++) {
-        int32_t below = slot * (int32_t)sizeof(uint64_t);
-        if (is_untouched(flow__load(flow, value__plus(value__of(REGISTER_SP), -below)), number))
-            return below;
+    for (int slot = slots - 1; is_sum(lowest, REGISTER_SP) && slot >= 0; slot--) {
+        struct value address = value__plus(lowest, slot * (int64_t)sizeof(uint64_t));
+        if (address.add < 0 && address.add > INT32_MIN / 2 && is_untouched(flow__load(flow, address), number))
+            return -address.add;
     }
     return 0;
+}
+
+// How many bytes below where the stack pointer began a register's first value has been saved, or 0. Pushes put it at
+// the top of the frame. With a link register the frame is made first, and GCC saves at its foot, above any arguments.
+static int32_t pushed_at(const struct flow *flow, int number)
+{
+    const int slots = HAS_LINK_REGISTER ? SAVE_AREA_MOST_SLOTS : __builtin_popcount(CALLEE_SAVED_REGISTERS);
+    struct value top = value__plus(value__of(REGISTER_SP), -slots * (int64_t)sizeof(uint64_t));
+    int32_t below = stored_among(flow, number, top, slots);
+    if (!below && HAS_LINK_REGISTER)
+        below = stored_among(flow, number, flow__register(flow, REGISTER_FP), slots);
+    if (!below && HAS_LINK_REGISTER)
+        below = stored_among(flow, number, flow__register(flow, REGISTER_SP), slots);
+    return below;
+}
+
+// Saves `number` if the value is a word of the frame.
+static bool save_loaded(struct rule_draft *draft, int number, struct value value)
+{
+    const struct place *cfa = &draft->rule.cfa;
+    int32_t offset;
+    if (!value__starts_from(&value, cfa->number) || value.step_count != 1 || value.steps[0].mask || value.add ||
+        __builtin_sub_overflow(value.steps[0].add, cfa->offset, &offset))
+        return false;
+    rule_draft__save(draft, (struct place){ .number = number, .offset = offset });
+    return true;
 }
 
 // What is in the registers at the return is the caller's, and the flow says where that is now.
@@ -108,42 +136,56 @@ static bool draft_at_return(const struct search *search, const struct flow *flow
     int base = is_sum(cfa, REGISTER_SP) ? REGISTER_SP : REGISTER_FP;
     if (!is_sum(cfa, base) || cfa.add < CALL_PUSHES_BYTES || !is_aligned(search, cfa))
         return false;
-    rule_draft__start_called(draft, base, cfa.add);
+    if (!HAS_LINK_REGISTER || is_untouched(flow__register(flow, REGISTER_RETURN), REGISTER_RETURN)) {
+        rule_draft__start_called(draft, base, cfa.add);
+    } else {
+        rule_draft__start(draft, base, cfa.add);
+        if (!save_loaded(draft, REGISTER_PC, flow__register(flow, REGISTER_RETURN)))
+            return false;
+    }
     for (int number = 0; number < REGISTER_PC; number++) {
         struct value value = flow__register(flow, number);
         if (!(CALLEE_SAVED_REGISTERS >> number & 1) || is_untouched(value, number))
             continue;
         draft->rule.kept &= ~(1U << number);
         // A prologue pushes by the stack pointer what the epilogue may load by the frame pointer.
-        bool saved_already = base == REGISTER_SP || !pushed_at(flow, number);
-        int32_t offset;
-        if (saved_already && value__starts_from(&value, base) && value.step_count == 1 && !value.steps[0].mask &&
-            !value.add && !__builtin_sub_overflow(value.steps[0].add, cfa.add, &offset))
-            rule_draft__save(draft, (struct place){ .number = number, .offset = offset });
+        if (base == REGISTER_SP || !pushed_at(flow, number))
+            save_loaded(draft, number, value);
     }
     return true;
 }
 
-// What was in the registers on entry is the caller's, and has been saved next to the return address if at all.
+// Whether the frame pointer points to its first value, and that lies below the return address.
+static bool has_frame_record(const struct flow *flow)
+{
+    struct value fp = flow__register(flow, REGISTER_FP);
+    if (HAS_LINK_REGISTER)
+        return is_sum(fp, REGISTER_SP) && is_untouched(flow__load(flow, fp), REGISTER_FP);
+    return is_sum(fp, REGISTER_SP) && fp.add == CALL_PUSHES_BYTES - FRAME_RECORD_BYTES;
+}
+
+// What was in the registers on entry is the caller's, and has been saved in the frame if at all.
 static bool draft_from_entry(const struct flow *flow, struct rule_draft *draft)
 {
     // Code with a frame pointer is free to push in a loop, as V8's interpreter does.
-    struct value frame = value__plus(value__of(REGISTER_SP), CALL_PUSHES_BYTES - FRAME_RECORD_BYTES);
-    struct value fp = flow__register(flow, REGISTER_FP);
-    int base = value__equal(&fp, &frame) || !is_sum(flow__register(flow, REGISTER_SP), REGISTER_SP) ? REGISTER_FP
-                                                                                                    : REGISTER_SP;
-    struct value now = flow__register(flow, base);
+    bool framed = has_frame_record(flow) || !is_sum(flow__register(flow, REGISTER_SP), REGISTER_SP);
+    struct value now = flow__register(flow, framed ? REGISTER_FP : REGISTER_SP);
     if (!is_sum(now, REGISTER_SP) || now.add > 0 || now.add < INT32_MIN / 2)
         return false;
-    rule_draft__start_called(draft, base, CALL_PUSHES_BYTES - now.add);
+    (HAS_LINK_REGISTER ? rule_draft__start : rule_draft__start_called)(draft, framed ? REGISTER_FP : REGISTER_SP,
+                                                                       CALL_PUSHES_BYTES - now.add);
     for (int number = 0; number < REGISTER_PC; number++) {
-        if (!(CALLEE_SAVED_REGISTERS >> number & 1))
+        bool is_link = number == REGISTER_RETURN;
+        if (!is_link && !(CALLEE_SAVED_REGISTERS >> number & 1))
             continue;
         // Once it is saved, other ways may have changed it even if this one has not.
         int32_t below = pushed_at(flow, number);
         bool untouched = is_untouched(flow__register(flow, number), number);
-        if (below && (!untouched || base == REGISTER_FP || below <= -now.add))
-            rule_draft__save(draft, (struct place){ .number = number, .offset = -below - CALL_PUSHES_BYTES });
+        struct place place = { .number = is_link ? REGISTER_PC : number, .offset = -below - CALL_PUSHES_BYTES };
+        if (below && (!untouched || framed || below <= -now.add))
+            rule_draft__save(draft, place);
+        else if (is_link && !(untouched && rule_draft__return_by(draft, number)))
+            return false;
         else if (!untouched)
             draft->rule.kept &= ~(1U << number);
     }

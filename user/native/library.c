@@ -218,12 +218,14 @@ void library__describe(const struct library *library, struct inference *inferenc
     bool has_entry =
         cfi_table__find(library->eh_frame, address, &entry) || cfi_table__find(library->debug_frame, address, &entry);
     facts->function = has_entry ? entry.function.start : 0;
-    facts->has_rule = has_entry && cfi_entry__rule(&entry, address, &facts->draft);
+    const struct extent *code = code_at(library, address);
+    facts->has_rule = (code && idiom_overrules(code, address, &facts->draft)) ||
+                      (has_entry && cfi_entry__rule(&entry, address, &facts->draft));
     cfi_entry__free(&entry);
 
     set_name(facts, "", "");
     find_name(library, address, facts);
-    if (!has_entry)
+    if (!has_entry && !facts->has_rule)
         infer(library, inference, address, facts);
     // Its return address is its first byte, so the byte before has no symbol.
     if (facts->has_rule && facts->draft.rule.flags & RULE_INTERRUPTS && !facts->name[0])

@@ -1,9 +1,12 @@
 #include "native/rule.h"
 
+#include <dwarf.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/mem.h"
+#include "machine/cpu.h"
 #include "native/machine.h"
 #include "native/rule_draft.h"
 
@@ -60,6 +63,13 @@ static bool moves_on(const struct rule *rule, const struct cursor *cursor, uint6
     return caller_sp > sp || (caller_sp == sp && cursor->interrupted);
 }
 
+// musl starts a program by clearing the link register and jumping. Elsewhere than at the top of the stack a return
+// address of zero is no sign of a root: it is also what a page that could not be copied holds.
+static bool was_never_called(const struct stack_bytes *stack, uint64_t caller_sp)
+{
+    return HAS_LINK_REGISTER && stack->address + stack->size - caller_sp <= 2 * CALL_ALIGNMENT;
+}
+
 static enum step check_flags(const struct rule *rule, const struct cursor *cursor)
 {
     if (rule->flags & RULE_ROOT)
@@ -95,7 +105,9 @@ enum step rule__step(const struct rule *rule, struct cursor *cursor, const struc
         else if (number == REGISTER_PC || number == REGISTER_SP)
             return step;
     }
-    // Zero is no sign of a root: it is also what a page that could not be copied holds.
+    values[REGISTER_PC] = code_address(values[REGISTER_PC]);
+    if (!values[REGISTER_PC] && was_never_called(stack, values[REGISTER_SP]))
+        return STEP_ROOT;
     if (!values[REGISTER_PC] || !moves_on(rule, cursor, values[REGISTER_SP]))
         return STEP_BAD_RULE;
 
@@ -115,7 +127,30 @@ void rule_draft__start(struct rule_draft *draft, int cfa_register, int32_t cfa_o
 void rule_draft__start_called(struct rule_draft *draft, int cfa_register, int32_t cfa_offset)
 {
     rule_draft__start(draft, cfa_register, cfa_offset);
-    rule_draft__save(draft, (struct place){ .number = REGISTER_PC, .offset = -CALL_PUSHES_BYTES });
+    if (HAS_LINK_REGISTER)
+        rule_draft__return_by(draft, REGISTER_RETURN);
+    else
+        rule_draft__save(draft, (struct place){ .number = REGISTER_PC, .offset = -CALL_PUSHES_BYTES });
+}
+
+bool rule_draft__add_expression(struct rule_draft *draft, const Dwarf_Op *operations, size_t count, struct place *place)
+{
+    size_t first = draft->rule.operation_count;
+    if (count > RULE_OPERATIONS_MOST - first || !expression_compile(operations, count, draft->operations + first))
+        return false;
+    place->first_operation = first;
+    place->operation_count = count;
+    draft->rule.operation_count += count;
+    return true;
+}
+
+bool rule_draft__return_by(struct rule_draft *draft, int number)
+{
+    struct place place = { .number = REGISTER_PC };
+    if (!rule_draft__add_expression(draft, &(Dwarf_Op){ .atom = DW_OP_regx, .number = number }, 1, &place))
+        return false;
+    rule_draft__save(draft, place);
+    return true;
 }
 
 void rule_draft__root(struct rule_draft *draft)
@@ -125,7 +160,7 @@ void rule_draft__root(struct rule_draft *draft)
 
 void rule_draft__save(struct rule_draft *draft, struct place place)
 {
-    draft->rule.kept &= ~(1U << place.number);
+    draft->rule.kept &= ~(1ULL << place.number);
     draft->saved[draft->rule.saved_count++] = place;
 }
 

@@ -44,6 +44,10 @@ void rule_draft__start_called(struct rule_draft *draft, int cfa_register, int32_
 void rule_draft__root(struct rule_draft *draft);
 // At most once for each register.
 void rule_draft__save(struct rule_draft *draft, struct place place);
+// The return address is in that register. This and the next are false if the draft has no room.
+bool rule_draft__return_by(struct rule_draft *draft, int number);
+bool rule_draft__add_expression(struct rule_draft *draft, const Dwarf_Op *operations, size_t count,
+                                struct place *place);
 
 // A zeroed pool is empty.
 struct rule_pool {

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/array.h"
+#include "native/machine.h"
 
 #define FUNCTIONS_MOST (2 * MIB)
 #define LOOK_BACK_MOST 64 // symbols that may lie within a function, or share an address
@@ -26,6 +27,9 @@ static bool is_code(const Elf64_Sym *symbol, const struct elf_file *program)
 {
     int type = ELF64_ST_TYPE(symbol->st_info);
     if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE)
+        return false;
+    // Mapping symbols are known by their names, which have not been read. Little else looks like this.
+    if (HAS_MAPPING_SYMBOLS && type == STT_NOTYPE && ELF64_ST_BIND(symbol->st_info) == STB_LOCAL && !symbol->st_size)
         return false;
     for (size_t i = 0; i < program->code_count; i++) {
         if (extent__has(&program->code[i], symbol->st_value))

@@ -1,14 +1,14 @@
-// Whatever the linker, an entry jumps through a slot of the global offset table, and a relocation names that slot.
+// An entry jumps through a slot of the global offset table, and a relocation names that slot.
 #include "native/plt.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/array.h"
+#include "native/machine.h"
+#include "native/plt_code.h"
 
 #define SLOTS_MOST (256 * KIB)
 #define RELOCATIONS_MOST (4 * MIB)
-#define ENTRY_MOST_BYTES 16
 #define TABLE_MOST_BYTES (4 * MIB)
 
 static const char *const table_names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
@@ -22,7 +22,6 @@ struct slot {
 struct plt {
     uint64_t base;
     struct extent tables[COUNT_OF(table_names)], symbols, names;
-    size_t entry_sizes[COUNT_OF(table_names)];
     ARRAY(struct slot) slots;
 };
 
@@ -34,7 +33,7 @@ static void add_slots(struct plt *plt, struct extent relocations)
          position += size) {
         for (size_t i = 0; i < size / sizeof(block[0]) && plt->slots.count < SLOTS_MOST; i++) {
             uint32_t type = ELF64_R_TYPE(block[i].r_info);
-            if (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_IRELATIVE)
+            if (type == MACHINE_JUMP_SLOT || type == MACHINE_GLOB_DAT || type == MACHINE_IRELATIVE)
                 array__push(&plt->slots, (struct slot){ .start = block[i].r_offset - plt->base,
                                                         .symbol = ELF64_R_SYM(block[i].r_info),
                                                         .resolver = block[i].r_addend - plt->base });
@@ -45,15 +44,6 @@ static void add_slots(struct plt *plt, struct extent relocations)
 static int by_start(const void *left, const void *right)
 {
     return COMPARE(((const struct slot *)left)->start, ((const struct slot *)right)->start);
-}
-
-// Not every linker states the size. A short entry is the jump and two bytes of padding.
-static size_t entry_size(const struct extent *table)
-{
-    uint8_t first[8];
-    bool is_short = extent__read(table, 0, first, sizeof(first)) && memcmp(first, "\xff\x25", 2) == 0 &&
-                    memcmp(first + 6, "\x66\x90", 2) == 0;
-    return is_short ? sizeof(first) : ENTRY_MOST_BYTES;
 }
 
 struct plt *plt__new(const struct elf_file *file)
@@ -67,7 +57,6 @@ struct plt *plt__new(const struct elf_file *file)
 
     for (size_t i = 0; i < COUNT_OF(table_names); i++) {
         plt.tables[i] = elf_file__extent(file, elf_file__section_named(file, table_names[i]));
-        plt.entry_sizes[i] = entry_size(&plt.tables[i]);
         extent__make_ready(&plt.tables[i], TABLE_MOST_BYTES);
     }
     GElf_Shdr symbols = elf_file__section_of_type(file, SHT_DYNSYM);
@@ -101,20 +90,9 @@ size_t plt__bytes(const struct plt *plt)
     return bytes;
 }
 
-// An entry is [endbr64] [mov $index, %r11d] [bnd] jmp *slot(%rip).
-static const struct slot *slot_of(const struct plt *plt, const struct extent *table, struct span entry)
+static const struct slot *slot_at(const struct plt *plt, uint64_t address)
 {
-    uint8_t code[ENTRY_MOST_BYTES + 1] = { 0 };
-    extent__read_some(table, entry.start - table->address, code, entry.size);
-    size_t at = memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0;
-    at += memcmp(code + at, "\x41\xbb", 2) == 0 ? 6 : 0;
-    at += code[at] == 0xf2;
-    if (memcmp(code + at, "\xff\x25", 2) != 0)
-        return NULL;
-
-    int32_t distance;
-    memcpy(&distance, code + at + 2, sizeof(distance));
-    uint64_t position = entry.start + at + 2 + sizeof(distance) + distance - plt->base;
+    uint64_t position = address - plt->base;
     size_t before = COUNT_STARTING_BY(plt->slots.items, plt->slots.count, position);
     return before && plt->slots.items[before - 1].start == position ? &plt->slots.items[before - 1] : NULL;
 }
@@ -125,8 +103,7 @@ bool plt__find(const struct plt *plt, uint64_t address, struct plt_entry *entry,
         const struct extent *table = &plt->tables[i];
         if (!extent__has(table, address))
             continue;
-        entry->span = (struct span){ address - (address - table->address) % plt->entry_sizes[i], plt->entry_sizes[i] };
-        const struct slot *slot = slot_of(plt, table, entry->span);
+        const struct slot *slot = slot_at(plt, plt_slot_at(table, address, &entry->span));
         if (!slot)
             return false;
         entry->resolver = slot->symbol ? 0 : plt->base + slot->resolver;

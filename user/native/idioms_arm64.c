@@ -1,0 +1,199 @@
+#include "native/idioms.h"
+
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <sys/ucontext.h>
+
+#include "base/mem.h"
+#include "native/code_arm64.h"
+#include "native/machine.h"
+
+#define NEIGHBOURHOOD_BYTES (6 * KIB)
+#define SIGHT 8 // instructions either way
+#define WORD ((int32_t)sizeof(uint64_t))
+
+#define MOV_X8(number) (0xd2800008U | (number) << 5)
+#define CMP_X0_0 0xf100001fU
+#define CBZ_X0_OVER_NEXT 0xb4000040U
+#define MOV_FP_0 0xd280001dU
+#define MOV_X0_SP 0x910003e0U
+#define PUSH_X16_LR 0xa9bf7bf0U
+
+// The instructions around an address.
+struct view {
+    uint32_t words[2 * SIGHT + 1];
+};
+
+// Returns the one that has the address.
+static const uint32_t *look(struct view *view, const struct extent *code, uint64_t address)
+{
+    uint64_t here = instruction_start(address), before = MIN(SIGHT, (here - code->address) / INSTRUCTION_BYTES);
+    *view = (struct view){ 0 };
+    extent__read_some(code, here - code->address - before * INSTRUCTION_BYTES, view->words + SIGHT - before,
+                      (before + SIGHT + 1) * INSTRUCTION_BYTES);
+    return view->words + SIGHT;
+}
+
+static bool is_return(uint32_t word)
+{
+    return word == RET || (word & ~0x400U) == 0xd65f0bff; // or retaa, retab
+}
+
+static bool is_direct_call(uint32_t word)
+{
+    return word >> 26 == 0x25;
+}
+
+static bool is_call(uint32_t word)
+{
+    return is_direct_call(word) || (word & 0xfeff0000) == 0xd63f0000;
+}
+
+static uint64_t branch_target(uint64_t address, uint32_t word)
+{
+    return address + signed_field(word, 0, 26) * INSTRUCTION_BYTES;
+}
+
+// What `add sp, sp, number` adds, or 0 for another instruction.
+static int32_t stack_release(uint32_t word)
+{
+    return (word & 0xff8003ff) == 0x910003ff ? (int32_t)((word >> 10 & 0xfff) << (word >> 22 & 1 ? 12 : 0)) : 0;
+}
+
+// A signal handler returns to `mov x8, 139; svc 0`, with the signal's details on top of the stack and then the
+// registers that it interrupted. As a return address, the mov is looked up by the byte before it.
+static bool draft_signal_return(const uint32_t *here, uint64_t address, struct rule_draft *draft)
+{
+    const uint32_t *move = *here == SVC ? here - 1 : address % INSTRUCTION_BYTES ? here + 1 : here;
+    if (move[0] != MOV_X8(SYS_rt_sigreturn) || move[1] != SVC)
+        return false;
+    rule_draft__start(draft, REGISTER_SP, sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs));
+    draft->rule.flags = RULE_INTERRUPTS;
+    for (int number = 0; number < REGISTER_COUNT; number++)
+        rule_draft__save(draft, (struct place){ .number = number, .offset = number * WORD });
+    return true;
+}
+
+// The system call that makes a thread returns twice, and glibc's information holds only for the parent.
+//   glibc: svc 0; cmp x0, 0; b.eq child; b.lt error; ret
+//   musl:  svc 0; cbz x0, child; ret; child: ... blr x1; mov x8, 93; svc 0
+static bool draft_clone(const uint32_t *here, struct rule_draft *draft)
+{
+    for (const uint32_t *call = here; call > here - SIGHT; call--) {
+        if (*call != SVC || (call[-1] != MOV_X8(SYS_clone) && call[-1] != MOV_X8(SYS_clone3)))
+            continue;
+        bool glibc = call[1] == CMP_X0_0 && call[4] == RET, musl = call[1] == CBZ_X0_OVER_NEXT && call[2] == RET;
+        if (musl && here > call + 2 && here <= call + 6) {
+            rule_draft__root(draft);
+            return true;
+        }
+        if (here > call + 2 || !(glibc || musl))
+            return false;
+        rule_draft__start_called(draft, REGISTER_SP, 0);
+        draft->rule.flags = RULE_ROOT_IN_CHILD;
+        return true;
+    }
+    return false;
+}
+
+// Before version 15, LLVM's information says nothing of epilogues. It holds until the frame record has been loaded,
+// and all that can follow that is this.
+static bool draft_last_steps(const uint32_t *here, struct rule_draft *draft)
+{
+    int32_t released = 0;
+    const uint32_t *next = here;
+    for (; next < here + SIGHT && (is_hint(*next) || stack_release(*next)); next++)
+        released += stack_release(*next);
+    if (is_return(*next))
+        rule_draft__start_called(draft, REGISTER_SP, released);
+    return is_return(*next);
+}
+
+bool idiom_overrules(const struct extent *code, uint64_t address, struct rule_draft *draft)
+{
+    struct view view;
+    const uint32_t *here = look(&view, code, address);
+    return draft_signal_return(here, address, draft) || draft_clone(here, draft) || draft_last_steps(here, draft);
+}
+
+// The first entry of a PLT pushes two registers for the loader, and four instructions later jumps there.
+bool idiom_draft_rule(const struct extent *code, uint64_t address, struct rule_draft *draft)
+{
+    struct view view;
+    const uint32_t *here = look(&view, code, address);
+    for (const uint32_t *push = here - 4; push <= here; push++) {
+        if (*push == PUSH_X16_LR && push[4] == BR_X17) {
+            rule_draft__start_called(draft, REGISTER_SP, push < here ? 2 * WORD : 0);
+            return true;
+        }
+    }
+    return false;
+}
+
+// A program clears the frame pointer first, and glibc's loader passes on the stack pointer.
+enum start_code idiom_start_code(const struct extent *code, uint64_t entry)
+{
+    struct view view;
+    const uint32_t *first = look(&view, code, entry);
+    first += is_hint(*first);
+    if (*first == MOV_X0_SP || (*first == MOV_FP_0 && first[2] == MOV_X0_SP && is_direct_call(first[3])))
+        return START_OF_LOADER;
+    return *first == MOV_FP_0 ? START_OF_PROGRAM : START_NONE;
+}
+
+// A switch has just added an offset from its table. Else it goes by one of the registers that are set aside for the
+// way between functions, or follows the release of a frame.
+bool idiom_jumps_out(const struct extent *code, uint64_t previous, uint64_t jump)
+{
+    uint32_t before = instruction_at(code, previous), through = instruction_at(code, jump) >> 5 & 31;
+    bool adds_registers = before >> 24 == 0x8b;
+    bool pops = (before & 0xffc003e0) == 0xa8c003e0 || (before & 0xffe00fe0) == 0xf84007e0;
+    return !adds_registers && (through == 16 || through == 17 || pops || stack_release(before));
+}
+
+uint64_t idiom_jump_target(const struct extent *code, uint64_t address)
+{
+    address += instruction_at(code, address) == BTI_C ? INSTRUCTION_BYTES : 0;
+    uint32_t word = instruction_at(code, address);
+    return word >> 26 == 0x05 ? branch_target(address, word) : 0;
+}
+
+uint64_t idiom_instruction_at(const struct extent *code, uint64_t function __attribute__((unused)), uint64_t address)
+{
+    uint64_t start = instruction_start(address);
+    uint32_t word = instruction_at(code, start);
+    bool is_last_byte = address == start + INSTRUCTION_BYTES - 1;
+    return address == start || (is_last_byte && (is_call(word) || word == SVC)) ? start : 0;
+}
+
+uint64_t idiom_nearest_callee(const struct extent *code, uint64_t address)
+{
+    uint32_t words[2 * NEIGHBOURHOOD_BYTES / INSTRUCTION_BYTES];
+    uint64_t first = instruction_start(address - MIN(NEIGHBOURHOOD_BYTES, address - code->address)), nearest = 0;
+    size_t count = extent__read_some(code, first - code->address, words, sizeof(words)) / INSTRUCTION_BYTES;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t target = branch_target(first + i * INSTRUCTION_BYTES, words[i]);
+        if (is_direct_call(words[i]) && target >= first && target <= address)
+            nearest = MAX(nearest, target);
+    }
+    return nearest;
+}
+
+// The return address is at the foot of the frame, and the caller's frame pointer below it, where this one's points. To
+// inject a call, the signal handler first pushes the link register.
+void idiom_draft_go_frame(int32_t size, bool by_frame_pointer, bool injected, struct rule_draft *draft)
+{
+    int32_t whole = size + (injected ? 2 * WORD : 0);
+    if (!size)
+        rule_draft__start_called(draft, REGISTER_SP, whole);
+    else
+        rule_draft__start(draft, by_frame_pointer ? REGISTER_FP : REGISTER_SP, whole + (by_frame_pointer ? WORD : 0));
+    draft->rule.kept = 1 << REGISTER_FP;
+    if (injected)
+        rule_draft__save(draft, (struct place){ .number = REGISTER_LR, .offset = -2 * WORD });
+    if (size) {
+        rule_draft__save(draft, (struct place){ .number = REGISTER_PC, .offset = -whole });
+        rule_draft__save(draft, (struct place){ .number = REGISTER_FP, .offset = -whole - WORD });
+    }
+}
