@@ -56,6 +56,7 @@ int BPF_PROG(weft_cgroup, struct cgroup *cgroup, const char *path, struct task_s
         return 0;
     struct record record;
     start_record(&record, task, pid, RECORD_CGROUP_CHANGED);
-    bpf_ringbuf_output(ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+    if (bpf_ringbuf_output(ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP) != 0)
+        lose(LOSS_RING_FULL);
     return 0;
 }

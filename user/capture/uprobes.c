@@ -141,13 +141,11 @@ static int place_in_file(struct uprobes *uprobes, const struct uprobe *uprobe, i
     }
 
     struct point *point = &uprobes->points.items[index];
-    char own_path[32];
-    snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", fd);
     LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = uprobe->record_type);
     errno = EMFILE;
     struct bpf_link *link =
         uprobes->placed.count < PLACED_MOST
-            ? bpf_program__attach_uprobe_opts(uprobes->program, pid, own_path, point->offset, &options)
+            ? bpf_program__attach_uprobe_opts(uprobes->program, pid, file_path_of(fd).text, point->offset, &options)
             : NULL;
     if (link)
         array__push(&uprobes->placed, (struct placed){ index, pid, link });
