@@ -45,7 +45,7 @@ LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(call for_this_cpu,$(wildcard us
 # Both builds of a source file, for naming prerequisites that the compiler cannot see.
 objects_of = $(foreach flavour,release sanitized,$(patsubst %.c,$(BUILD)/$(flavour)/%.o,$(1)))
 
-include $(wildcard bpf/*.mk agent/*.mk user/*/*.mk docs/*.mk tests/*.mk tests/*/*.mk)
+include $(wildcard bpf/*.mk agent/*.mk user/*/*.mk deploy/*.mk docs/*.mk tests/*.mk tests/*/*.mk)
 
 all: $(BUILD)/weft
 
@@ -65,7 +65,8 @@ $(BUILD)/sanitized/weft: $(addprefix $(BUILD)/sanitized/,$(CLI_SOURCES:.c=.o) li
 	$(call show,LINK) $(CLANG) $(SANITIZERS) $^ $(LIBRARIES) -o $@
 
 VERSION := 0.1.0
-COMMIT := $(shell git describe --always --dirty --exclude='*' 2>/dev/null)
+# `git archive` writes the commit into .commit.
+COMMIT := $(shell grep -x '[0-9a-f]*' .commit || git describe --always --dirty --exclude='*' 2>/dev/null)
 $(BUILD)/generated/version.h: always
 	@mkdir -p $(@D); echo '#define WEFT_VERSION "$(VERSION)$(if $(COMMIT), ($(COMMIT)))"' >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi

@@ -26,4 +26,4 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy | $(GENERATED)
 	$(call show,TIDY) clang-tidy-19 --quiet $< -- $(TIDY_FLAGS) 2>$@.log || { cat $@.log; exit 1; }
 	@$(CLANG) $(TIDY_FLAGS) -MM -MP -MT $@ $< -MF $@.d && touch $@
 
-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call for_this_cpu,$(shell find agent bpf user tests -name '*.c' 2>/dev/null)))
+tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call for_this_cpu,$(shell find agent bpf deploy user tests -name '*.c' 2>/dev/null)))
