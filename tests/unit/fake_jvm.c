@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "hotspot/conventions.h"
 #include "profile/frames.h"
 
 #define WORD sizeof(uint64_t)
@@ -13,6 +14,18 @@
 #define SEGMENT_SHIFT 10 // a segment holds a whole blob
 #define STACK_BASE 0x7000000
 #define BYTECODES 16
+
+#ifdef FOR_ARM64
+#define CALL_STUB "80003fd6 bf030091 fd7bc1a8 c0035fd6" // blr x4; mov sp, fp; ldp fp, lr, [sp], #16; ret
+#define LAUNCHER 0x00, 0x00, 0x3f, 0xd6                 // blr x0
+#define CALL_BYTES 4
+#define DISPATCH "20011fd6" // br x9
+#else
+#define CALL_STUB "ffd6 c9 c3"    // call rsi; leave; ret
+#define LAUNCHER 0xff, 0xd0, 0xf4 // call rax; hlt
+#define CALL_BYTES 2
+#define DISPATCH "909090f4"
+#endif
 
 struct symbol_object {
     uint16_t length;
@@ -66,7 +79,6 @@ struct globals {
     struct queue_object {
         uint64_t buffer, end;
     } queue;
-    char codelet_name[32];
 };
 
 static uint64_t address_of(const void *pointer)
@@ -137,18 +149,12 @@ struct fake_jvm *fake_jvm__new(void)
     struct globals *globals = (struct globals *)jvm->memory;
     *globals = (struct globals){
         .heap = address_of(&globals->code_heap),
-        .entry_return = fake_jvm__blob(jvm, "call_stub", "ffd6 c9 c3", 0, 0, NULL) + 2, // call rsi; leave; ret
+        .entry_return = fake_jvm__blob(jvm, "call_stub", CALL_STUB, 0, 0, NULL) + CALL_BYTES,
         .code_heap = { base + CODE_START, base + MEMORY_BYTES, base + SEGMENT_MAP, SEGMENT_SHIFT },
         .interpreter = address_of(&globals->queue),
-        .codelet_name = "invoke return entry points",
-        .launcher = { 0xff, 0xd0, 0xf4 }, // call rax; hlt
+        .launcher = { LAUNCHER },
     };
-    // One codelet: its size, its description, and code.
-    uint64_t *codelet =
-        (uint64_t *)fake_jvm__blob(jvm, "Interpreter", "1400000000000000 0000000000000000 909090f4", 0, 0, NULL);
-    codelet[1] = address_of(globals->codelet_name);
-    globals->queue = (struct queue_object){ address_of(codelet), codelet[0] };
-    jvm->interpreter = address_of(&codelet[2]);
+    jvm->interpreter = fake_jvm__codelet(jvm, "invoke return entry points", DISPATCH);
     jvm->unloaded = &globals->unloaded;
     jvm->collections = &globals->collections;
     jvm->registers = jvm->snapshot.head.registers;
@@ -271,6 +277,27 @@ uint64_t fake_jvm__blob(struct fake_jvm *jvm, const char *name, const char *hex,
     return address_of(blob->code);
 }
 
+// A codelet is its size, its description, and code. Each reaches to the next.
+uint64_t fake_jvm__codelet(struct fake_jvm *jvm, const char *name, const char *hex)
+{
+    char whole[1024];
+    snprintf(whole, sizeof(whole), "%032d %s", 0, hex);
+    uint64_t *codelet = (uint64_t *)fake_jvm__blob(jvm, "Interpreter", whole, 0, 0, NULL);
+    struct blob_object *blob = (struct blob_object *)((char *)codelet - offsetof(struct blob_object, code));
+    snprintf((char *)blob->scopes, sizeof(blob->scopes), "%s", name);
+    codelet[0] = blob->header.data - blob->header.code;
+    codelet[1] = address_of(blob->scopes);
+
+    struct queue_object *queue = &((struct globals *)jvm->memory)->queue;
+    if (jvm->last_codelet)
+        jvm->last_codelet[0] = address_of(codelet) - address_of(jvm->last_codelet);
+    else
+        queue->buffer = address_of(codelet);
+    queue->end = address_of(codelet) + codelet[0] - queue->buffer;
+    jvm->last_codelet = codelet;
+    return address_of(&codelet[2]);
+}
+
 void fake_jvm__free_blob(struct fake_jvm *jvm, uint64_t code)
 {
     ((struct blob_object *)(code - offsetof(struct blob_object, code)))->used = 0;
@@ -284,12 +311,27 @@ void fake_jvm__push(struct fake_jvm *jvm, uint64_t word)
     jvm->snapshot.words[(jvm->registers[REGISTER_SP] - STACK_BASE) / WORD] = word;
 }
 
-static void enter(struct fake_jvm *jvm, const uint64_t *slots, size_t count)
+void fake_jvm__call(struct fake_jvm *jvm, uint64_t return_address)
 {
+#ifdef FOR_ARM64
+    jvm->registers[REGISTER_LR] = return_address;
+#else
+    fake_jvm__push(jvm, return_address);
+#endif
+}
+
+// Slot -1 is the caller's sp, and the lowest slot is `last`.
+static void enter(struct fake_jvm *jvm, uint64_t method, int lowest_slot, uint64_t last)
+{
+#ifdef FOR_ARM64
+    fake_jvm__push(jvm, jvm->registers[REGISTER_LR]);
+#endif
+    uint64_t caller_sp = jvm->registers[REGISTER_SP] + WORD;
     fake_jvm__push(jvm, jvm->registers[REGISTER_FP]);
     jvm->registers[REGISTER_FP] = jvm->registers[REGISTER_SP];
-    for (size_t i = 0; i < count; i++)
-        fake_jvm__push(jvm, slots[i]);
+    for (int slot = -1; slot > lowest_slot; slot--)
+        fake_jvm__push(jvm, slot == SLOT_CALLER_SP ? caller_sp : slot == SLOT_METHOD ? method : 0);
+    fake_jvm__push(jvm, last);
 }
 
 void fake_jvm__start_thread(struct fake_jvm *jvm)
@@ -306,16 +348,16 @@ void fake_jvm__start_thread(struct fake_jvm *jvm)
     };
     fake_jvm__push(jvm, 0);
     uint64_t wrapper = jvm->registers[REGISTER_SP];
-    fake_jvm__push(jvm, address_of(globals->launcher) + 2);
-    enter(jvm, (uint64_t[]){ 0, 0, 0, 0, 0, wrapper }, 6);
-    fake_jvm__push(jvm, globals->entry_return);
+    fake_jvm__call(jvm, address_of(globals->launcher) + CALL_BYTES);
+    enter(jvm, 0, SLOT_CALL_WRAPPER, wrapper);
+    fake_jvm__call(jvm, globals->entry_return);
 }
 
 void fake_jvm__interpret(struct fake_jvm *jvm, uint64_t method, uint32_t bci)
 {
     uint64_t bytecode = method + offsetof(struct method_object, bytecodes) + bci;
-    enter(jvm, (uint64_t[]){ jvm->registers[REGISTER_SP] + WORD, 0, method, 0, 0, 0, 0, bytecode }, 8);
-    fake_jvm__push(jvm, jvm->interpreter);
+    enter(jvm, method, SLOT_BYTECODE, bytecode);
+    fake_jvm__call(jvm, jvm->interpreter);
 }
 
 const char *fake_jvm__walk(struct fake_jvm *jvm, uint64_t pc)

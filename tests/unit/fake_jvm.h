@@ -16,7 +16,8 @@ struct fake_jvm {
     size_t reads;
     bool exited;
 
-    uint64_t interpreter;             // the address that its calls return to
+    uint64_t interpreter; // the address that its calls return to
+    uint64_t *last_codelet;
     uint64_t *unloaded, *collections; // the JVM's counters
 
     struct profile *profile;
@@ -43,13 +44,17 @@ void fake_jvm__replace_class(struct fake_jvm *jvm, uint64_t address, const char 
 // Returns where the code starts. `scopes` ends at one without methods, and may be NULL.
 uint64_t fake_jvm__blob(struct fake_jvm *jvm, const char *name, const char *hex, int frame_words, uint64_t method,
                         const struct fake_scope *scopes);
+// Adds a piece to the interpreter, before the first walk. Returns where its code starts.
+uint64_t fake_jvm__codelet(struct fake_jvm *jvm, const char *name, const char *hex);
 // Frees the blob that was made last, so that the next takes its address.
 void fake_jvm__free_blob(struct fake_jvm *jvm, uint64_t code);
 
 // Starts a stack, as far as the first call from native code into Java, at this moment of the JVM's history.
 void fake_jvm__start_thread(struct fake_jvm *jvm);
 void fake_jvm__push(struct fake_jvm *jvm, uint64_t word);
-// An interpreted frame that has pushed its return address for a call.
+// Leaves the return address where this CPU's call does.
+void fake_jvm__call(struct fake_jvm *jvm, uint64_t return_address);
+// An interpreted frame that has made a call.
 void fake_jvm__interpret(struct fake_jvm *jvm, uint64_t method, uint32_t bci);
 // The names of the frames above the thread's start, outermost first: "A.a:101 B.b:100".
 const char *fake_jvm__walk(struct fake_jvm *jvm, uint64_t pc);

@@ -6,7 +6,8 @@ enum { SLOT_CALL_WRAPPER = -8, SLOT_BYTECODE = -9 };
 #define REGISTER_THREAD 28
 #define REGISTER_METHOD 12
 #define REGISTER_BYTECODE 22
-#define REGISTER_THROWING_PC 3 // on the way to an exception handler
+#define REGISTER_THROWING_PC 3    // on the way to an exception handler
+#define KEPT_BY_STUBS 0x1ff80000U // that a caller may need: x19 to x28
 
 // An interpreted method keeps sp below the most that it can ever push, and an interpreted callee builds its frame in
 // what is unused of that. So the caller's sp can lie below the callee's frame.

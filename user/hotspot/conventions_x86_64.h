@@ -6,7 +6,8 @@ enum { SLOT_CALL_WRAPPER = -6, SLOT_BYTECODE = -8 };
 #define REGISTER_THREAD REGISTER_R15
 #define REGISTER_METHOD REGISTER_RBX
 #define REGISTER_BYTECODE REGISTER_R13
-#define REGISTER_THROWING_PC REGISTER_RDX // on the way to an exception handler
+#define REGISTER_THROWING_PC REGISTER_RDX                               // on the way to an exception handler
+#define KEPT_BY_STUBS (1U << REGISTER_BYTECODE | 1U << REGISTER_THREAD) // that a caller may need
 
 #define FRAMES_OVERLAP false
 

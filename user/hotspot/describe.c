@@ -211,7 +211,7 @@ static bool visit_stub(void *context, const struct flow *flow, const struct flow
     if (point->event == FLOW_RETURN) {
         // Some stubs return to another place than they came from, so the other ways out stay as second choices.
         struct route route = flow__returning(flow);
-        route.kept = flow__unchanged(flow) & (1U << REGISTER_BYTECODE | 1U << REGISTER_THREAD);
+        route.kept = flow__unchanged(flow) & KEPT_BY_STUBS;
         bool sure = survey__conclude(survey, route);
         for (size_t i = 0; sure && i < survey->guess_count; i++)
             survey__conclude(survey, survey->guesses[i]);

@@ -40,11 +40,13 @@ static bool conclude_for_any_caller(struct survey *survey, struct route route)
 static bool visit_interpreter(void *context, const struct flow *flow, const struct flow_point *point)
 {
     struct survey *survey = context;
-    if (point->address == survey->stop || (survey->stop && point->event == FLOW_JUMP_OUT))
+    if (point->address == survey->stop || point->event == FLOW_JUMP_OUT)
         return conclude_for_any_caller(survey, survey__entering_interpreter(survey, flow));
     if (point->event == FLOW_INSTRUCTION || point->event == FLOW_DEAD_END)
         return false;
-    return conclude_for_any_caller(survey, flow__returning(flow));
+    conclude_for_any_caller(survey, flow__returning(flow));
+    // An intrinsic that makes a call keeps it in another register.
+    return conclude_for_any_caller(survey, route_resuming(flow, point->target));
 }
 
 // The first instruction from `from` on that matches. 0 if there is none.
