@@ -55,12 +55,11 @@ static uint64_t define(struct constants *constants, enum jfr_type_id type, uint6
 }
 
 // True once a chunk.
-static bool is_new(struct constants *constants, enum jfr_type_id type, const struct entry *entry)
+static inline bool is_new(struct constants *constants, enum jfr_type_id type, const struct entry *entry)
 {
-    uint64_t key = (uint64_t)type << 32 | entry->id;
-    if (map__number(&constants->defined, key))
+    if (map__number(&constants->pools[type].defined, entry->id))
         return false;
-    map__put_number(&constants->defined, key, 1);
+    map__put_number(&constants->pools[type].defined, entry->id, 1);
     return true;
 }
 
@@ -69,12 +68,19 @@ void constants__init(struct constants *constants, uint32_t first_link)
     *constants = (struct constants){ .last_link = first_link };
 }
 
+static void forget_defined(struct constants *constants)
+{
+    for (size_t type = 0; type < JFR_POOLS_END; type++)
+        map__free(&constants->pools[type].defined);
+    map__free(&constants->packages);
+    map__free(&constants->links);
+}
+
 void constants__free(struct constants *constants)
 {
     for (size_t type = 0; type < JFR_POOLS_END; type++)
         buffer__free(&constants->pools[type].entries);
-    map__free(&constants->defined);
-    map__free(&constants->links);
+    forget_defined(constants);
 }
 
 static uint64_t loader_id(enum type_origin origin)
@@ -90,8 +96,7 @@ static void define_loader(struct constants *constants, enum type_origin origin, 
 
 void constants__begin_chunk(struct constants *constants)
 {
-    map__free(&constants->defined);
-    map__free(&constants->links);
+    forget_defined(constants);
     for (size_t id = 0; id < COUNT_OF(jfr_frame_types); id++)
         define(constants, JFR_FRAME_TYPE, id, VALUES(text(jfr_frame_types[id])));
     for (size_t id = 0; id < COUNT_OF(jfr_thread_states); id++)
@@ -126,6 +131,11 @@ static uint64_t define_package(struct constants *constants, const struct type *t
     }
     if (!length)
         return 0;
+    // It goes by the id of the first of its classes that the chunk has.
+    uint64_t hash = XXH3_64bits_withSeed(name, length, map_multiplier), id = map__number(&constants->packages, hash);
+    if (id)
+        return id;
+    map__put_number(&constants->packages, hash, type->entry.id);
     return define(constants, JFR_PACKAGE, type->entry.id, VALUES(number(define_name_part(constants, type, 0, length))));
 }
 
@@ -178,15 +188,19 @@ uint64_t constants__stack(struct constants *constants, const struct stack *stack
     define(constants, JFR_STACK_TRACE, stack->entry.id,
            VALUES([TRACE_TRUNCATED] = number(is_truncated(stack)), [TRACE_FRAMES] = number(stack->depth)));
     struct buffer *out = &constants->pools[JFR_STACK_TRACE].entries;
-    size_t before = out->size;
+    uint8_t *start = buffer__room(out, stack->depth * 4 * VARINT_MOST_BYTES), *next = start;
+    // Frames and methods lie all over the heap, so their cache misses are made to overlap.
+    for (size_t i = 0; i < stack->depth; i++)
+        __builtin_prefetch(stack->frames[i]->method);
     for (size_t i = 0; i < stack->depth; i++) {
         const struct frame *frame = stack->frames[i];
-        put_varint(out, method_id(constants, frame->method));
-        put_varint(out, frame->line);
-        put_varint(out, frame->bci);
-        put_varint(out, frame->kind);
+        next += spell_varint(next, method_id(constants, frame->method));
+        next += spell_varint(next, frame->line);
+        next += spell_varint(next, frame->bci);
+        next += spell_varint(next, frame->kind);
     }
-    constants->pending_bytes += out->size - before;
+    out->size += next - start;
+    constants->pending_bytes += next - start;
     return stack->entry.id;
 }
 

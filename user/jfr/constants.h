@@ -9,9 +9,10 @@ struct constants {
     struct pending_pool {
         struct buffer entries; // since the last checkpoint
         uint64_t count;
+        struct map defined; // the ids that the chunk has
     } pools[JFR_POOLS_END];
-    struct map defined; // a type's id and a thing's -> 1
-    struct map links;   // the hash of a part of a root path -> its id
+    struct map packages; // the hash of a name -> its id
+    struct map links;    // the hash of a part of a root path -> its id
     uint32_t last_link;
     size_t pending_bytes;
     int64_t tick_shift; // added to every time

@@ -1,6 +1,7 @@
 #include "profile/profile.h"
 
 #include <string.h>
+#include <sys/param.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -22,7 +23,7 @@ struct table {
 struct profile {
     struct table tables[SORT_COUNT];
     uint32_t sweeps;
-    uint32_t next_id, next_thread_id;
+    uint32_t next_id, next_method_id, next_thread_id;
     uint8_t *tids_used;    // a bit for each tid that has served as an id; NULL when none may
     struct map long_lived; // the ids that were in use when the counter last wrapped
 };
@@ -38,7 +39,7 @@ struct key {
 struct profile *profile__new(uint32_t first_id)
 {
     struct profile *profile = mem_new(struct profile);
-    profile->next_id = first_id ? first_id : 1;
+    profile->next_id = profile->next_method_id = first_id ? first_id : 1;
     profile->next_thread_id = first_id > TID_LIMIT ? first_id : TID_LIMIT;
     if (!first_id)
         profile->tids_used = mem_zeroed(TID_LIMIT / 8, 1);
@@ -61,7 +62,7 @@ void profile__free(struct profile *profile)
 
 uint32_t profile__next_id(const struct profile *profile)
 {
-    return profile->next_id > profile->next_thread_id ? profile->next_id : profile->next_thread_id;
+    return MAX(MAX(profile->next_id, profile->next_method_id), profile->next_thread_id);
 }
 
 size_t profile__size(const struct profile *profile)
@@ -93,8 +94,9 @@ static uint32_t take_id(struct profile *profile, uint32_t *counter, uint32_t res
 
 static uint32_t new_id(struct profile *profile, enum sort sort, const struct entry *entry)
 {
+    // A recording is mostly frames, each of which spells a method's id, so those are kept small.
     if (sort != THREADS)
-        return take_id(profile, &profile->next_id, 1);
+        return take_id(profile, sort == METHODS ? &profile->next_method_id : &profile->next_id, 1);
 
     uint32_t tid = ((const struct thread *)entry)->facts.tid;
     if (!profile->tids_used || tid == 0 || tid >= TID_LIMIT || profile->tids_used[tid / 8] & 1 << tid % 8)
@@ -144,11 +146,13 @@ static inline const void *intern(struct profile *profile, enum sort sort, struct
         index = (index + 1) & (table->capacity - 1);
 
     if (!entry) {
-        entry = mem_zeroed(1, sizeof(*entry) + key.head_size + key.tail_size + (sort == SYMBOLS));
-        memcpy(entry + 1, key.head, key.head_size);
+        entry = mem_resize(NULL, 1, sizeof(*entry) + key.head_size + key.tail_size + (sort == SYMBOLS));
+        *entry = (struct entry){ .hash = hash };
+        char *tail = mempcpy(entry + 1, key.head, key.head_size);
         if (key.tail_size)
-            memcpy((char *)(entry + 1) + key.head_size, key.tail, key.tail_size);
-        entry->hash = hash;
+            memcpy(tail, key.tail, key.tail_size);
+        if (sort == SYMBOLS)
+            tail[key.tail_size] = '\0';
         entry->id = new_id(profile, sort, entry);
         table->slots[index] = entry;
         table->count++;

@@ -1,9 +1,8 @@
 // The one model in which every source meets: names, classes, methods, frames, stacks, threads and processes.
 //
-// Each is interned, so equal things are the same pointer, and each has an id that no other thing of the recording
-// ever gets. A pointer that was just returned stays good through the next profile__sweep; to keep one longer, hold
-// it. One thread owns a
-// profile.
+// Each is interned, so equal things are the same pointer, and each has an id that no other thing of its kind ever
+// gets in the recording; a class does not share one with a name either. A pointer that was just returned stays good
+// through the next profile__sweep; to keep one longer, hold it. One thread owns a profile.
 #pragma once
 
 #include <stdbool.h>
