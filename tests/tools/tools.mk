@@ -2,3 +2,5 @@
 
 $(BUILD)/tools/%: $(BUILD)/release/tests/tools/%.o $(BUILD)/release/libweft.a
 	$(call show,LINK) $(CC) $(LDFLAGS) -Wl,--as-needed $^ $(LIBRARIES) -o $@
+
+$(BUILD)/tools/replay: LDFLAGS += -Wl,--wrap=capture__gather
