@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -35,10 +36,10 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
     // After its end the pid may be another process's, or the memory another program's.
     bool readable = !__atomic_load_n(&target->view.ended_ns, __ATOMIC_RELAXED) && target->pidfd >= 0;
 
-    size_t next = 0;
+    size_t next = 0, most = AT_ONCE;
     while (readable && next < count) {
         struct iovec local[AT_ONCE], remote[AT_ONCE];
-        size_t batch = count - next < AT_ONCE ? count - next : AT_ONCE;
+        size_t batch = count - next < most ? count - next : most;
         for (size_t i = 0; i < batch; i++) {
             local[i] = (struct iovec){ ranges[next + i].into, ranges[next + i].size };
             remote[i] = (struct iovec){ (void *)(uintptr_t)ranges[next + i].address, ranges[next + i].size };
@@ -53,6 +54,8 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
             left -= ranges[next].size;
             ranges[next].ok = true;
         }
+        // It takes in the whole list first, which is wasted where many fail.
+        most = next < end ? most / 4 + 1 : MIN(2 * most, AT_ONCE);
         if (next < end)
             ranges[next++].ok = false;
     }

@@ -84,9 +84,21 @@ static void on_late(int number)
         siglongjmp(timed_output->stop, STOP_LATE);
 }
 
+// Each back reference ends in an underscore, and can at most double the work.
+static bool has_few_references(const char *name)
+{
+    enum { FEW = 10 };
+    size_t count = 0;
+    for (; *name; name++)
+        count += *name == '_';
+    return count <= FEW;
+}
+
 // Its search for a parameter pack can take exponential time. It uses no heap, so it can be left at any moment.
 static bool demangle_cpp(const char *name, struct output *output)
 {
+    if (has_few_references(name)) // the timer costs more than most names do
+        return run(cplus_demangle_v3_callback, name, output, false);
     sigset_t alarm;
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGVTALRM);
