@@ -193,10 +193,18 @@ static void delivered(void *argument)
     free(delivery);
 }
 
+static void count_lost_flushes(struct journal *journal)
+{
+    journal__lose(journal, "flushes dropped: the repository had no room", journal->flushes_lost);
+    journal->flushes_lost = 0;
+}
+
 void journal__cut(struct journal *journal, uint64_t now_ns, enum jfr_cut cut)
 {
     journal__lose(journal, "events dropped: the output was too slow", journal->dropped);
     journal->dropped = 0;
+    if (cut == JFR_END_RECORDING)
+        count_lost_flushes(journal);
 
     struct delivery *delivery = mem_new(struct delivery);
     delivery->journal = journal;
@@ -211,13 +219,11 @@ void journal__cut(struct journal *journal, uint64_t now_ns, enum jfr_cut cut)
         delivered(delivery);
     }
 
-    journal->tally->chunks += cut != JFR_FLUSH;
     if (cut != JFR_END_CHUNK)
         return;
     journal->chunk_start_ns = now_ns;
     array__each (setting, &journal->settings)
         emit_setting(journal, setting);
-    journal__lose(journal, "flushes dropped: the repository had no room", journal->flushes_lost);
-    journal->flushes_lost = 0;
+    count_lost_flushes(journal);
     journal->chunk_lost = false;
 }

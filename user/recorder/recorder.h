@@ -44,7 +44,7 @@ struct tally {
     uint64_t events[EVENT_KIND_COUNT]; // their counts added up; for EVENT_LIVE, those of each JVM's last look
     uint64_t stacks, whole_stacks;     // from BPF
     ARRAY(struct loss_total) losses;
-    uint64_t bytes, chunks;
+    uint64_t bytes;
     uint64_t agents_connected, agents_failed;
     uint64_t processes;     // that were recorded
     uint64_t processes_now; // of them, still running

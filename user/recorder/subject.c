@@ -120,11 +120,6 @@ bool subject__is_jvm(const struct subject *subject)
     return subject->is_jvm;
 }
 
-bool subject__has_ended(const struct subject *subject)
-{
-    return subject->ended_ns;
-}
-
 static bool same_request(const struct agent_request *a, const struct agent_request *b)
 {
     return a->allocations == b->allocations && a->live == b->live && a->locks == b->locks &&

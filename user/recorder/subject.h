@@ -26,7 +26,6 @@ void subject__free(struct subject *subject);
 struct target *subject__target(const struct subject *subject);
 const struct terms *subject__terms(const struct subject *subject);
 bool subject__is_jvm(const struct subject *subject);
-bool subject__has_ended(const struct subject *subject);
 // For a selector's new answer.
 void subject__revise(struct subject *subject, const struct placement *placement, const struct agent_request *agent);
 
