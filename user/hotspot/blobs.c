@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 
 #define WORD 8
@@ -27,11 +26,16 @@ struct heap {
     uint32_t shift;
 };
 
+struct extent {
+    uint64_t end;
+    struct blob *blob;
+};
+
 struct blobs {
     struct vm *vm;
     struct heap heaps[MOST_HEAPS];
     size_t heap_count;
-    struct map present; // by address
+    ARRAY(struct extent) present; // in order, and none overlaps another
     ARRAY(struct blob *) all;
     uint64_t churn_ns;
 };
@@ -70,20 +74,25 @@ void blobs__free(struct blobs *blobs)
     array__each (blob, &blobs->all)
         free(*blob);
     array__free(&blobs->all);
-    map__free(&blobs->present);
+    array__free(&blobs->present);
     free(blobs);
 }
 
 void blobs__trim(struct blobs *blobs)
 {
+    size_t kept = 0;
+    array__each (extent, &blobs->present) {
+        if (extent->blob->used)
+            blobs->present.items[kept++] = *extent;
+    }
+    blobs->present.count = kept;
+
     for (size_t i = blobs->all.count; i-- > 0;) {
         struct blob *blob = blobs->all.items[i];
         if (blob->used) {
             blob->used = false;
             continue;
         }
-        if (map__get(&blobs->present, blob->address) == blob)
-            map__remove(&blobs->present, blob->address);
         free(blob);
         array__swap_remove(&blobs->all, i);
     }
@@ -199,7 +208,8 @@ static bool read_blob(const struct vm *vm, uint64_t block, struct blob *blob)
 
 static bool same_blob(const struct blob *one, const struct blob *other)
 {
-    return !one->watch.changed && memcmp(one->watch.fields, other->watch.fields, sizeof(one->watch.fields)) == 0;
+    return !one->watch.changed && one->address == other->address &&
+           memcmp(one->watch.fields, other->watch.fields, sizeof(one->watch.fields)) == 0;
 }
 
 // For code that is there now, and that no earlier sample vouches for.
@@ -214,15 +224,16 @@ static bool was_there(struct blobs *blobs, const struct blob *blob, const struct
 static void note_loss(struct blobs *blobs, const struct blob *blob)
 {
     uint64_t now_ns = clock_now_ns();
-    if (now_ns - blob->last.time_ns < ONLY_JUST)
+    if (now_ns - blob->ran_ns < ONLY_JUST)
         blobs->churn_ns = blobs->vm->history.churn_ns = now_ns;
 }
 
-bool blobs__stood(struct blobs *blobs, struct blob *blob, const struct moment *moment)
+bool blobs__look_again(struct blobs *blobs, struct blob *blob, const struct moment *moment)
 {
     struct vm *vm = blobs->vm;
-    if (blob->lasting)
-        return true;
+    // What was trusted in an earlier batch was checked at its end.
+    if (blob->last_batch != vm->watchlist.batch && !blob->watch.changed && !vm->history.gone)
+        blob->proven = blob->last;
     if (!watch__holds(&blob->watch, &vm->watchlist, &vm->history, true)) {
         note_loss(blobs, blob);
         return same_epoch(blob->proven.code_epoch, moment->code_epoch);
@@ -234,42 +245,87 @@ bool blobs__stood(struct blobs *blobs, struct blob *blob, const struct moment *m
         return was_there(blobs, blob, moment);
 
     // Compile ids are never reused, so what was there before the sample and after it was there all along.
-    bool checked = blob->watch.checked == vm->watchlist.batch;
-    if (!checked && blob->last_batch != vm->watchlist.batch)
-        blob->proven = blob->last;
     blob->last = *moment;
     blob->last_batch = vm->watchlist.batch;
-    if (checked)
+    blob->ran_ns = moment->time_ns;
+    if (blob->watch.checked == vm->watchlist.batch)
         blob->proven = *moment;
     return true;
+}
+
+// The place in `present` of the first blob that ends above the address.
+static size_t place_of(const struct blobs *blobs, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = blobs->present.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (blobs->present.items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct blob *known_at(const struct blobs *blobs, uint64_t address)
+{
+    size_t place = place_of(blobs, address);
+    struct blob *blob = place < blobs->present.count ? blobs->present.items[place].blob : NULL;
+    return blob && address >= blob->code ? blob : NULL;
+}
+
+static void replace_overlapped(struct blobs *blobs, struct blob *blob)
+{
+    size_t first = place_of(blobs, blob->address), end = first;
+    while (end < blobs->present.count && blobs->present.items[end].blob->address < blob->code_end)
+        end++;
+    size_t rest = blobs->present.count - end;
+    array__reserve(&blobs->present, 1);
+    memmove(&blobs->present.items[first + 1], &blobs->present.items[end], rest * sizeof(struct extent));
+    blobs->present.items[first] = (struct extent){ blob->code_end, blob };
+    blobs->present.count = first + 1 + rest;
 }
 
 enum finding blobs__find(struct blobs *blobs, uint64_t address, const struct moment *moment, struct blob **found)
 {
     struct vm *vm = blobs->vm;
-    struct blob fresh;
+    struct blob fresh, *known = *found = known_at(blobs, address);
+    if (known && (known->lasting || (vm->watchlist.caching_on_trust && !known->watch.changed)))
+        return blobs__stood(blobs, known, moment) ? FINDING_PROVEN : FINDING_UNPROVEN;
+
     if (!read_blob(vm, block_of(blobs, address), &fresh) || address < fresh.code || address >= fresh.code_end) {
         bool unchanged = same_epoch(history__now(&vm->history).code_epoch, moment->code_epoch);
         return unchanged && !vm->layout.has_sweeper ? FINDING_NOTHING : FINDING_UNPROVEN;
     }
-
-    struct blob *blob = map__get(&blobs->present, fresh.address);
-    if (blob && same_blob(blob, &fresh)) {
-        blob->watch.checked = vm->watchlist.batch;
-        *found = blob;
-        return blobs__stood(blobs, blob, moment) ? FINDING_PROVEN : FINDING_UNPROVEN;
+    if (known && same_blob(known, &fresh)) {
+        known->watch.checked = vm->watchlist.batch;
+        return blobs__stood(blobs, known, moment) ? FINDING_PROVEN : FINDING_UNPROVEN;
     }
-    if (blob)
-        note_loss(blobs, blob);
+    if (known) {
+        known->watch.changed = true;
+        note_loss(blobs, known);
+    }
     if (!was_there(blobs, &fresh, moment))
         return FINDING_UNPROVEN;
 
     fresh.first = fresh.last = fresh.proven = *moment;
+    fresh.ran_ns = moment->time_ns;
+    fresh.round = pages__round(vm->pages);
     fresh.watch.checked = vm->watchlist.batch;
     *found = mem_copy(&fresh, sizeof(fresh));
     array__push(&blobs->all, *found);
-    map__put(&blobs->present, fresh.address, *found);
+    replace_overlapped(blobs, *found);
     return FINDING_PROVEN;
+}
+
+bool blobs__confirm(struct blobs *blobs, struct blob *blob)
+{
+    struct vm *vm = blobs->vm;
+    if (!blob->lasting && vm->watchlist.caching_on_trust)
+        watchlist__add(&vm->watchlist, &blob->watch);
+    else if (!blob->lasting && !watch__check(&blob->watch, &vm->watchlist, &vm->history))
+        return false;
+    return !vm->history.gone;
 }
 
 uint64_t blobs__early_code(struct blobs *blobs, const char *name_part, uint64_t *code_end)

@@ -9,7 +9,8 @@
 bool survey__search(struct survey *survey, uint64_t low, uint64_t high, survey_visit *visit)
 {
     const struct vm *vm = survey->reader->vm;
-    if (flow__search(vm->flow, vm->pages, &(struct flow_search){ survey->pc, low, high, visit, survey, NULL }))
+    struct pages *pages = blob__pages(vm, survey->blob);
+    if (flow__search(vm->flow, pages, &(struct flow_search){ survey->pc, low, high, visit, survey, NULL }))
         return true;
     survey->draft->site.kind = SITE_ROUTES;
     for (size_t i = 0; i < survey->guess_count; i++)
@@ -79,7 +80,7 @@ static bool visit_adapter(void *context, const struct flow *flow, const struct f
 static bool visit_method(void *context, const struct flow *flow, const struct flow_point *point)
 {
     struct survey *survey = context;
-    struct route whole = flow__framed(flow, survey->blob->frame_bytes);
+    int32_t frame_bytes = survey->blob->frame_bytes;
     switch (point->event) {
     case FLOW_INSTRUCTION: {
         if (!survey->next.pc || point->address > survey->next.pc || point->address <= survey->searched_from) {
@@ -93,7 +94,7 @@ static bool visit_method(void *context, const struct flow *flow, const struct fl
             survey->jumped_back = point->jumped_back;
         }
         // The JVM itself walks the stack from any call that has a record, so the frame is whole there.
-        return point->after_call && survey__conclude(survey, whole);
+        return point->after_call && survey__conclude(survey, flow__framed(flow, frame_bytes));
     }
     case FLOW_RETURN: {
         // Continuation.doYield has a way out to the carrier, past all of its callers.
@@ -103,12 +104,14 @@ static bool visit_method(void *context, const struct flow *flow, const struct fl
     case FLOW_JUMP_OUT: // to a stub that takes over the call: a cache miss, a safepoint on return, a rethrow
         survey__guess(survey, flow__returning(flow));
         return false;
-    default: // a switch, or a loop that never ends
+    default: { // a switch, or a loop that never ends
+        struct route whole = flow__framed(flow, frame_bytes);
         if (point->address >= survey->blob->frame_complete && whole.sp.step_count == 0 && !survey->guessed_whole) {
             survey->guessed_whole = true;
             survey__guess(survey, whole);
         }
         return false;
+    }
     }
 }
 
@@ -133,6 +136,28 @@ static bool is_in_call_stub(const struct survey *survey)
         return false;
     uint64_t last_handler = MAX(blob->handlers, MAX(blob->deopt_handlers[0], blob->deopt_handlers[1]));
     return survey->pc < blob->handlers || (survey->pc > last_handler && !survey__is_reached_from(survey, last_handler));
+}
+
+// A call of a stub or of the JVM's own code can lack a record. The next one may be of another inlined method, which
+// would seem to have made the call, so only the frames that it shares with the record before are kept.
+static bool add_frames_around_call(struct survey *survey, uint32_t scope, const struct moment *moment)
+{
+    const struct vm *vm = survey->reader->vm;
+    struct site_draft *draft = survey->draft;
+    if (!scopes__add_frames(vm, survey->reader->methods, survey->blob, scope, moment, draft))
+        return false;
+    size_t depth = draft->frames.count, shared = 1;
+    uint32_t before = scopes__previous(vm, survey->blob, survey->pc).scope;
+    if (!scopes__add_frames(vm, survey->reader->methods, survey->blob, before, moment, draft))
+        return false;
+
+    const struct frame **frames = draft->frames.items, **end = frames + draft->frames.count;
+    while (shared < MIN(depth, draft->frames.count - depth) && frames[depth - shared] == *(end - shared) &&
+           frames[depth - shared - 1]->method == (*(end - shared - 1))->method)
+        shared++;
+    memmove((void *)frames, (const void *)(frames + depth - shared), shared * sizeof(*frames));
+    draft->frames.count = shared;
+    return true;
 }
 
 static bool describe_method(struct survey *survey, bool interrupted, const struct moment *moment)
@@ -180,6 +205,8 @@ static bool describe_method(struct survey *survey, bool interrupted, const struc
         }
         scope = choose_scope(survey);
     }
+    if (scope && !interrupted && !vm->debug_non_safepoints)
+        return add_frames_around_call(survey, scope, moment);
     if (scope || survey->pc < blob->frame_complete)
         return scopes__add_frames(vm, survey->reader->methods, blob, scope, moment, draft);
 
@@ -307,7 +334,7 @@ enum finding code_reader__describe(const struct code_reader *reader, uint64_t pc
         draft->site.flags |= SITE_AFTER_CALL;
 
     // It must not have been freed while it was being read.
-    if ((!blob->lasting && !watch__check(&blob->watch, &vm->watchlist, &vm->history)) || vm->history.gone)
+    if (!blobs__confirm(reader->blobs, blob))
         return FINDING_UNPROVEN;
     return sensible ? FINDING_PROVEN : FINDING_NOTHING;
 }

@@ -1,5 +1,6 @@
 #include "hotspot/jvm.h"
 
+#include "hotspot/conventions.h"
 #include "profile/frames.h"
 
 #define WORD 8
@@ -50,14 +51,15 @@ void jvm__free(struct jvm *jvm)
 }
 
 // HotSpot keeps each thread's object under a pthread key. The first keys' values lie at a fixed distance from the
-// thread's pthread_t, which is also its TLS pointer. Returns 0 if it is not to be found there.
+// thread's pthread_t, and so from its TLS pointer. Returns 0 if it is not to be found there.
 static int64_t slot_of(const struct vm *vm, uint64_t thread)
 {
     uint64_t os_thread = pages__word(vm->pages, thread + vm->layout.thread_os);
-    uint64_t tls = pages__word(vm->pages, os_thread + vm->layout.os_thread_pthread);
+    uint64_t pthread = pages__word(vm->pages, os_thread + vm->layout.os_thread_pthread);
+    uint64_t tls = tls_pointer_of(vm->pages, pthread);
     for (int64_t offset = WORD; thread && tls && offset < THREAD_BLOCK_BYTES; offset += WORD) {
-        if (pages__word(vm->pages, tls + offset) == thread)
-            return offset;
+        if (pages__word(vm->pages, pthread + offset) == thread)
+            return (int64_t)(pthread + offset - tls);
     }
     return 0;
 }

@@ -261,7 +261,8 @@ enum finding methods__find(struct methods *methods, uint64_t address, const stru
 
     // Its class was there. What the watch looks for is a version that redefinition has freed, which is the only
     // explanation for a change unless classes have been unloaded since.
-    if (!method->archived && !watch__holds(&method->watch, &vm->watchlist, &vm->history, use == METHOD_FOR_SAMPLE) &&
+    bool may_trust = use == METHOD_FOR_SAMPLE || vm->watchlist.caching_on_trust;
+    if (!method->archived && !watch__holds(&method->watch, &vm->watchlist, &vm->history, may_trust) &&
         (method->lasting || nothing_unloaded_since(vm, moment)))
         return load(methods, address, moment, found);
     method->used = true;

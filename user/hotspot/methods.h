@@ -31,7 +31,7 @@ void methods__trim(struct methods *methods);
 
 enum method_use {
     METHOD_FOR_SAMPLE, // may be on trust: see watch.h
-    METHOD_FOR_CACHE,  // checked before it is returned
+    METHOD_FOR_CACHE,  // on trust only while the watchlist allows that for caching
     METHOD_AFRESH,     // read again, because the cached one does not fit the frame
 };
 

@@ -6,6 +6,7 @@
 #define WORD 8
 #define MOST_INLINED 512
 #define MOST_EMPTY_DESCS 16
+#define FIRST_STRIDE 4
 
 static uint64_t desc_count(const struct vm *vm, const struct blob *blob)
 {
@@ -13,32 +14,40 @@ static uint64_t desc_count(const struct vm *vm, const struct blob *blob)
     return any ? (blob->descs_end - blob->descs) / vm->layout.desc_bytes : 0;
 }
 
-static struct pc_desc desc_at(const struct vm *vm, const struct blob *blob, uint64_t index)
+static int32_t desc_field(const struct vm *vm, struct pages *pages, const struct blob *blob, uint64_t index,
+                          int64_t field)
 {
-    uint64_t address = blob->descs + index * vm->layout.desc_bytes;
-    return (struct pc_desc){ blob->code + pages__int(vm->pages, address + vm->layout.desc_pc),
-                             pages__int(vm->pages, address + vm->layout.desc_scope) };
+    return pages__int(pages, blob->descs + index * vm->layout.desc_bytes + field);
 }
 
+// Records are spread evenly enough that the first guess is mostly in the right page, and the search stays near it.
 static uint64_t first_index_from(const struct vm *vm, const struct blob *blob, uint64_t pc)
 {
+    struct pages *pages = blob__pages(vm, blob);
     uint64_t low = 0, high = desc_count(vm, blob);
-    while (low < high) {
-        uint64_t middle = low + (high - low) / 2;
-        if (desc_at(vm, blob, middle).pc < pc)
-            low = middle + 1;
-        else
-            high = middle;
+    double way = (double)(pc - blob->code) / (double)(blob->code_end - blob->code);
+    uint64_t probe = way < 1 && high < UINT32_MAX ? (uint64_t)(way * (double)high) : high;
+    for (uint64_t stride = FIRST_STRIDE; low < high; stride += stride < high ? stride : 0) {
+        if (probe < low || probe >= high)
+            probe = low + (high - low) / 2;
+        if (blob->code + desc_field(vm, pages, blob, probe, vm->layout.desc_pc) < pc) {
+            low = probe + 1;
+            probe += stride;
+        } else {
+            high = probe;
+            probe -= stride;
+        }
     }
     return low;
 }
 
 static struct pc_desc first_with_scope(const struct vm *vm, const struct blob *blob, uint64_t index, int direction)
 {
+    struct pages *pages = blob__pages(vm, blob);
     for (int i = 0; i < MOST_EMPTY_DESCS && index < desc_count(vm, blob); i++, index += direction) {
-        struct pc_desc desc = desc_at(vm, blob, index);
-        if (desc.scope)
-            return desc;
+        uint32_t scope = desc_field(vm, pages, blob, index, vm->layout.desc_scope);
+        if (scope)
+            return (struct pc_desc){ blob->code + desc_field(vm, pages, blob, index, vm->layout.desc_pc), scope };
     }
     return (struct pc_desc){ 0 };
 }
@@ -78,13 +87,14 @@ bool scopes__add_frames(const struct vm *vm, struct methods *methods, const stru
         return add_frame(vm, methods, blob->method, outermost, 0, moment, draft);
 
     for (int depth = 0; scope; depth++) {
-        struct stream stream = stream__at(vm->pages, &vm->layout, blob->scopes + scope);
+        struct pages *pages = blob__pages(vm, blob);
+        struct stream stream = stream__at(pages, &vm->layout, blob->scopes + scope);
         uint32_t caller = stream__number(&stream);
         uint64_t index = stream__number(&stream);
         uint32_t bci_plus_one = stream__number(&stream); // 0 on the way in, before the first bytecode
         if (stream.failed || caller >= scope || index == 0 || depth == MOST_INLINED)
             return false;
-        uint64_t method = pages__word(vm->pages, blob->metadata + WORD * (index - 1));
+        uint64_t method = pages__word(pages, blob->metadata + WORD * (index - 1));
         uint32_t bci = bci_plus_one && bci_plus_one <= UINT16_MAX ? bci_plus_one - 1 : 0;
         if (!add_frame(vm, methods, method, caller ? FRAME_INLINED : outermost, bci, moment, draft))
             return false;

@@ -40,17 +40,19 @@ bool watch__check(struct watch *watch, struct watchlist *list, struct history *h
     return judge(watch, list, &range, history->gone);
 }
 
-void watchlist__begin(struct watchlist *list)
+void watchlist__begin(struct watchlist *list, const struct history *history)
 {
     list->batch++;
     list->trusting = true;
+    // While things are going, a second walk could come too late for what the first had read.
+    list->caching_on_trust = !history->gone && !history__churning(history);
     list->misled = false;
     list->listed.count = 0;
 }
 
 bool watchlist__settle(struct watchlist *list, struct history *history)
 {
-    list->trusting = false;
+    list->trusting = list->caching_on_trust = false;
     if (list->listed.count == 0)
         return true;
 

@@ -23,7 +23,8 @@ struct watch {
 struct watchlist {
     uint64_t batch;
     bool trusting;
-    bool misled; // something that was trusted has been found out already
+    bool caching_on_trust; // even what is being cached; whoever caches it drops it again if the list does not hold
+    bool misled;           // something that was trusted has been found out already
     ARRAY(struct watch *) listed;
     ARRAY(struct memory_range) ranges;
     struct buffer bytes;
@@ -34,21 +35,25 @@ uint64_t watch__add(struct watch *watch, struct pages *pages, uint64_t offset, s
 // Reads the fields afresh.
 bool watch__check(struct watch *watch, struct watchlist *list, struct history *history);
 
-void watchlist__begin(struct watchlist *list);
+void watchlist__begin(struct watchlist *list, const struct history *history);
 // Checks what was trusted, and trusts no more. False if any of it has changed.
 bool watchlist__settle(struct watchlist *list, struct history *history);
 void watchlist__free(struct watchlist *list);
 
-// A watch that is trusted must stay where it is until the list is settled.
+// The watch must stay where it is until the list is settled.
+static inline void watchlist__add(struct watchlist *list, struct watch *watch)
+{
+    if (watch->listed != list->batch)
+        array__push(&list->listed, watch);
+    watch->listed = list->batch;
+}
+
 static inline bool watch__holds(struct watch *watch, struct watchlist *list, struct history *history, bool may_trust)
 {
     if (watch->changed || watch->checked == list->batch)
         return !watch->changed;
     if (!may_trust || !list->trusting)
         return watch__check(watch, list, history);
-    if (watch->listed != list->batch) {
-        watch->listed = list->batch;
-        array__push(&list->listed, watch);
-    }
+    watchlist__add(list, watch);
     return true;
 }

@@ -1,6 +1,8 @@
 // Many small reads of a target for the price of a few: whole pages are fetched, and kept until the next pages__begin.
 #pragma once
 
+#include <string.h>
+
 #include "host/memory.h"
 
 struct pages;
@@ -11,6 +13,14 @@ void pages__free(struct pages *pages);
 // Forgets every page. What is read from now on is no older than this call. Borrows `memory`.
 void pages__begin(struct pages *pages, const struct memory *memory);
 
+// Tells this pages__begin from all others.
+uint64_t pages__round(const struct pages *pages);
+// For bytes that have not changed since that round: a larger cache of the same memory, whose pages may be as old.
+// It is borrowed until the next call.
+struct pages *pages__since(struct pages *pages, uint64_t round);
+
+// The rest of a page, good until the next read. Its size is 0 if it cannot be read.
+const uint8_t *pages__view(struct pages *pages, uint64_t address, size_t *size);
 // Returns how many bytes it could read before the first page that it could not.
 size_t pages__read_some(struct pages *pages, uint64_t address, void *into, size_t size);
 // Copies a C string, cut to fit. It is empty if it cannot be read.
@@ -18,7 +28,12 @@ char *pages__string(struct pages *pages, uint64_t address, char *into, size_t ca
 
 static inline bool pages__read(struct pages *pages, uint64_t address, void *into, size_t size)
 {
-    return pages__read_some(pages, address, into, size) == size;
+    size_t room = 0;
+    const uint8_t *bytes = size ? pages__view(pages, address, &room) : into;
+    if (room < size)
+        return pages__read_some(pages, address, into, size) == size;
+    memmove(into, bytes, size);
+    return true;
 }
 
 // An unsigned number of up to 8 bytes; 0 if it cannot be read.

@@ -76,8 +76,9 @@ void sites__begin(struct sites *sites)
     while (sites->by_pc.count > MOST_SITES)
         sites__trim(sites);
     pages__begin(sites->sources.pages, &sites->sources.target->memory);
+    sites->on_trust.count = 0;
     if (sites->sources.jvm)
-        watchlist__begin(&sites->sources.jvm->vm.watchlist);
+        watchlist__begin(&sites->sources.jvm->vm.watchlist, &sites->sources.jvm->vm.history);
 }
 
 bool sites__end(struct sites *sites)
@@ -88,6 +89,11 @@ bool sites__end(struct sites *sites)
     struct vm *vm = sites->sources.jvm ? &sites->sources.jvm->vm : NULL;
     if (!vm || !vm->watchlist.trusting || watchlist__settle(&vm->watchlist, &vm->history))
         return true;
+    array__each (key, &sites->on_trust) {
+        struct site *site = map__remove(&sites->by_pc, *key);
+        if (site)
+            free_site(site);
+    }
     pages__begin(vm->pages, vm->history.memory);
     return false;
 }
@@ -97,6 +103,7 @@ void sites__free(struct sites *sites)
     keep_only(sites, KEEP_NONE);
     map__free(&sites->by_pc);
     array__free(&sites->passing);
+    array__free(&sites->on_trust);
 }
 
 static bool visit_until_return(void *context, const struct flow *flow, const struct flow_point *point)
@@ -199,6 +206,8 @@ enum trouble sites__make(struct sites *sites, uint64_t key, const struct moment 
         if (finding != FINDING_PROVEN)
             return finding == FINDING_UNPROVEN ? TROUBLE_UNLOADED : TROUBLE_NO_CODE;
         keep = !(draft->site.flags & SITE_UNNAMED);
+        if (keep && sources->jvm->vm.watchlist.caching_on_trust)
+            array__push(&sites->on_trust, key);
     } else {
         enum trouble trouble = describe_native(sources, pc, interrupted, moment, last_chance);
         if (trouble)

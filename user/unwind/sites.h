@@ -21,6 +21,7 @@ struct sites {
     struct site_sources sources;
     struct map by_pc;
     ARRAY(struct site *) passing; // good until the end of the batch
+    ARRAY(uint64_t) on_trust;     // the keys of those that this batch has made of the JVM's code
     uint64_t replaced_ns;         // of the address space, when the native sites were last dropped
 };
 

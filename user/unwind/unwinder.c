@@ -192,13 +192,14 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
         walk->stack = feed__stack(unwinder->feed, frames, depth);
 }
 
-static bool all_have_words(const struct walk *walks, size_t count)
+// Whether a sample came without the JVM's counters, or shows that classes have gone since they were last read.
+static bool needs_counters(const struct history *history, const struct walk *walks, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if ((walks[i].snapshot->flags & (SNAPSHOT_USER | SNAPSHOT_JVM_WORDS)) == SNAPSHOT_USER)
-            return false;
+            return true;
     }
-    return true;
+    return history__of_sample(history, walks[count - 1].snapshot).class_epoch != history->latest.class_epoch;
 }
 
 void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
@@ -206,7 +207,7 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
     unwinder__prepare(unwinder);
     sites__begin(&unwinder->sites);
     struct jvm *jvm = unwinder->sites.sources.jvm;
-    if (jvm && !all_have_words(walks, count))
+    if (jvm && count && needs_counters(&jvm->vm.history, walks, count))
         history__now(&jvm->vm.history);
     do {
         for (size_t i = 0; i < count; i++)

@@ -45,7 +45,7 @@ void unwinder__free(struct unwinder *unwinder);
 // is under way, as during the JVM's start-up; call it again then, and whenever the target has mapped more.
 bool unwinder__prepare(struct unwinder *unwinder);
 
-// Walks a batch, oldest first. Costs one read of the target for the batch if all its pcs are known.
+// Walks a batch, oldest first. If all its pcs are known, that costs one read of the target at the most.
 void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count);
 
 // What BPF should copy with each snapshot, or NULL if nothing, or not yet. Once given, it does not change.

@@ -1,0 +1,88 @@
+// What is cached of a JVM's code saves reads, and never outlives the code.
+#include "base/clock.h"
+#include "fake_jvm.h"
+#include "unit.h"
+
+#define CACHE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+// call; call; call; add rsp, 0x10; pop rbp; ret
+#define CODE "e800000000 e800000000 e800000000 4883c410 5d c3"
+enum { FIRST = 5, SECOND_CALL = 10, THIRD = 15 };
+
+static struct fake_jvm *jvm;
+static uint64_t leaf;
+
+static int set_up(__attribute__((unused)) void **state)
+{
+    jvm = fake_jvm__new();
+    leaf = fake_jvm__blob(jvm, "stub", "c3", 0, 0, NULL);
+    return 0;
+}
+
+static int tear_down(__attribute__((unused)) void **state)
+{
+    fake_jvm__free(jvm);
+    return 0;
+}
+
+// Its first and third calls have records, from the two inlined methods.
+static uint64_t compile(const char *name, const char *first, const char *third)
+{
+    uint64_t method = fake_jvm__method(jvm, name), early = fake_jvm__method(jvm, first);
+    uint64_t late = strcmp(first, third) == 0 ? early : fake_jvm__method(jvm, third);
+    return fake_jvm__blob(jvm, "nmethod", CODE, 4, method,
+                          (struct fake_scope[]){ { FIRST, { method, early } }, { THIRD, { method, late } }, { 0 } });
+}
+
+static const char *walk_from(uint64_t return_address)
+{
+    fake_jvm__start_thread(jvm);
+    fake_jvm__push(jvm, jvm->registers[REGISTER_FP]);
+    fake_jvm__push(jvm, 0);
+    fake_jvm__push(jvm, 0);
+    fake_jvm__push(jvm, return_address);
+    return fake_jvm__walk(jvm, leaf);
+}
+
+TEST(known_code_costs_no_read_while_none_can_have_been_freed)
+{
+    uint64_t code = compile("A.outer", "A.first", "A.third");
+    walk_from(code + FIRST);
+    jvm->reads = 0;
+    assert_string_equal(walk_from(code + FIRST), "A.outer:101 A.first:102 stub");
+    assert_int_equal(jvm->reads, 0);
+    ++*jvm->collections;
+    walk_from(code + FIRST);
+    assert_int_equal(jvm->reads, 1);
+}
+
+TEST(a_new_pc_in_replaced_code_is_not_named_from_the_old_pages)
+{
+    uint64_t code = compile("A.outer", "A.first", "A.third");
+    walk_from(code + FIRST);
+    fake_jvm__free_blob(jvm, code);
+    assert_int_equal(compile("B.heir", "B.first", "B.third"), code);
+    assert_string_equal(walk_from(code + THIRD), "B.heir:101 B.third:102 stub");
+    assert_string_equal(walk_from(code + FIRST), "B.heir:101 B.first:102 stub");
+}
+
+TEST(that_holds_where_no_counter_has_moved)
+{
+    uint64_t code = compile("A.outer", "A.first", "A.third");
+    walk_from(code + FIRST);
+    fake_jvm__free_blob(jvm, code);
+    --*jvm->collections;
+    compile("B.heir", "B.first", "B.third");
+    assert_string_equal(walk_from(code + THIRD), "B.heir:101 B.third:102 stub");
+}
+
+TEST(a_call_without_a_record_gets_only_the_inlined_frames_that_are_around_it)
+{
+    assert_string_equal(walk_from(compile("A.outer", "A.first", "A.third") + SECOND_CALL), "A.outer:101 stub");
+    assert_string_equal(walk_from(compile("B.outer", "B.both", "B.both") + SECOND_CALL), "B.outer:101 B.both:102 stub");
+}
+
+RUN_TESTS(CACHE_TEST(known_code_costs_no_read_while_none_can_have_been_freed),
+          CACHE_TEST(a_new_pc_in_replaced_code_is_not_named_from_the_old_pages),
+          CACHE_TEST(that_holds_where_no_counter_has_moved),
+          CACHE_TEST(a_call_without_a_record_gets_only_the_inlined_frames_that_are_around_it))
