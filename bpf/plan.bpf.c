@@ -77,6 +77,7 @@ __noinline int begin_snapshot(struct snapshot *snapshot, const struct plan *plan
     BPF_CORE_READ_INTO(&snapshot->thread_name, task, comm);
     snapshot->weight = plan->weight;
     snapshot->tls = plan->tls;
+    snapshot->kernel_link = plan->kernel_link;
     snapshot->stack_address = plan->stack_address;
     snapshot->stack_size = plan->stack_size;
     snapshot->flags = plan->flags;

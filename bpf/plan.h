@@ -1,7 +1,7 @@
 // A snapshot is planned, and its fixed part written, by global functions that the verifier checks once.
 #pragma once
 
-#include "cpu_x86_64.h"
+#include "cpu.h"
 
 #define KERNEL_STACK_ROOM (KERNEL_FRAMES_MOST * sizeof(__u64))
 #define SHORT_STACK_BYTES 2048 // what a crowded ring still has room for
@@ -13,6 +13,7 @@ struct plan {
     __u64 weight;
     __u64 wake; // flags for the ring
     __u64 tls;
+    __u64 kernel_link;
     __u64 stack_address;
     __u32 stack_size;
     __u16 flags; // the snapshot's

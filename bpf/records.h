@@ -103,6 +103,7 @@ struct snapshot {
     __u64 weight;
     __u64 registers[REGISTER_COUNT]; // of user space
     __u64 tls;
+    __u64 kernel_link;   // the link register of the kernel code that was interrupted, or 0
     __u64 stack_address; // of the first byte copied: the stack pointer less the red zone
     __u32 stack_size;
     __u16 kernel_depth;
@@ -110,7 +111,7 @@ struct snapshot {
     struct jvm_words jvm;
 };
 
-_Static_assert(sizeof(struct snapshot) == 184 + 8 * REGISTER_COUNT, "no padding, so both compilers agree");
+_Static_assert(sizeof(struct snapshot) == 192 + 8 * REGISTER_COUNT, "no padding, so both compilers agree");
 
 enum wait_state { WAIT_SLEEPING, WAIT_DISK, WAIT_PREEMPTED, WAIT_THROTTLED };
 

@@ -76,9 +76,9 @@ __noinline int plan_sample(struct plan *plan, __u32 type)
     return 1;
 }
 
-static __always_inline void sample(void *context, bool in_kernel)
+static __always_inline void sample(void *context, bool in_kernel, __u64 link)
 {
-    struct plan plan = { .in_kernel = in_kernel };
+    struct plan plan = { .in_kernel = in_kernel, .kernel_link = link };
     if (plan_sample(&plan, bpf_get_attach_cookie(context)) && !take_snapshot(context, &plan))
         lose(LOSS_RING_FULL);
 }
@@ -87,7 +87,7 @@ static __always_inline void sample(void *context, bool in_kernel)
 SEC("perf_event")
 int weft_tick(struct pt_regs *context)
 {
-    sample(context, interrupted_kernel(context));
+    sample(context, interrupted_kernel(context), link_register(context));
     return 0;
 }
 
@@ -95,7 +95,7 @@ int weft_tick(struct pt_regs *context)
 SEC("tracepoint")
 int weft_tracepoint(void *context)
 {
-    sample(context, true);
+    sample(context, true, 0);
     return 1;
 }
 
@@ -103,6 +103,6 @@ int weft_tracepoint(void *context)
 SEC("kprobe")
 int weft_probe(struct pt_regs *context)
 {
-    sample(context, interrupted_kernel(context));
+    sample(context, interrupted_kernel(context), link_register(context));
     return 0;
 }

@@ -113,7 +113,10 @@ static int add_samplers(struct capture *capture, struct error *error)
 
 static int attach_hook(const struct bpf_program *program, struct bpf_link **link, struct error *error)
 {
-    *link = bpf_program__autoload(program) ? bpf_program__attach(program) : NULL;
+    bool is_kprobe = bpf_program__type(program) == BPF_PROG_TYPE_KPROBE;
+    *link = !bpf_program__autoload(program) ? NULL
+            : is_kprobe                     ? resume_kprobe_attach(program)
+                                            : bpf_program__attach(program);
     if (*link || !bpf_program__autoload(program))
         return 0;
     return error__set(error, errno, "cannot attach BPF to %s: %m; see 'weft doctor'",
@@ -223,9 +226,10 @@ int capture__start(struct capture *capture, struct error *error)
 
     // Whatever takes a wait's snapshot is in place before any wait can end.
     const struct bpf_program *hooks[] = {
-        capture->programs->progs.weft_resume,  capture->programs->progs.weft_scheduled,
-        capture->programs->progs.weft_yielded, capture->programs->progs.weft_switch,
-        capture->programs->progs.weft_waking,  capture->programs->progs.weft_new_thread,
+        capture->programs->progs.weft_resume,     capture->programs->progs.weft_scheduled,
+        capture->programs->progs.weft_yielded,    capture->programs->progs.weft_switched,
+        capture->programs->progs.weft_switch,     capture->programs->progs.weft_waking,
+        capture->programs->progs.weft_new_thread,
     };
     for (size_t i = 0; i < COUNT_OF(hooks); i++) {
         struct bpf_link *link;

@@ -1,6 +1,7 @@
 #include "capture/features.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -16,6 +17,7 @@
 #include "capture/perf.h"
 #include "host/procfs.h"
 
+#define KPROBE_SOURCE "/sys/bus/event_source/devices/kprobe"
 #define VERSION(major, minor, patch) ((major) * 1000000L + (minor) * 1000L + (patch))
 
 __attribute__((format(printf, 2, 0))) static int forward_libbpf(enum libbpf_print_level level, const char *format,
@@ -139,9 +141,24 @@ static int check_counters(struct error *error)
     return check_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, "cycles", error);
 }
 
-bool kernel_has_resume_tracepoint(void)
+// A fexit program loads even where it cannot be attached. For that ftrace must be able to call it directly.
+enum resume_hook kernel_resume_hook(void)
 {
-    return libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
+    struct btf *kernel = btf__load_vmlinux_btf();
+    enum resume_hook hook = RESUME_BY_KPROBE;
+    if (kernel && btf__find_by_name_kind(kernel, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0)
+        hook = RESUME_BY_TRACEPOINT;
+    else if (kernel && btf__find_by_name_kind(kernel, "register_ftrace_direct", BTF_KIND_FUNC) > 0)
+        hook = RESUME_BY_FEXIT;
+    btf__free(kernel);
+    return hook;
+}
+
+struct bpf_link *resume_kprobe_attach(const struct bpf_program *program)
+{
+    // GCC renames it.
+    struct bpf_link *link = bpf_program__attach_kprobe(program, false, "finish_task_switch.isra.0");
+    return link ? link : bpf_program__attach_kprobe(program, false, "finish_task_switch");
 }
 
 // Loads, and does not attach, a tracing program that does nothing.
@@ -159,10 +176,10 @@ static int check_waits(struct error *error)
     if (!can_trace("task", BPF_TRACE_ITER, BPF_F_SLEEPABLE))
         return error__set(error, ENOTSUP,
                           "this kernel lacks sleepable BPF iterators; --offcpu and --wall need Linux 6.1 or later");
-    if (!kernel_has_resume_tracepoint() && !can_trace("schedule", BPF_TRACE_FEXIT, 0))
+    if (kernel_resume_hook() == RESUME_BY_KPROBE && access(KPROBE_SOURCE, F_OK) != 0)
         return error__set(error, ENOTSUP,
-                          "this kernel has neither the sched_exit_tp tracepoint nor fexit; --offcpu and --wall need "
-                          "Linux 6.15, or CONFIG_FUNCTION_TRACER");
+                          "this kernel has no sched_exit_tp tracepoint, no fexit and no kprobes; --offcpu and --wall "
+                          "need Linux 6.15, CONFIG_FUNCTION_TRACER or CONFIG_KPROBE_EVENTS");
     return 0;
 }
 
@@ -198,7 +215,7 @@ static int check_uprobes(struct error *error)
 
 static int check_kprobes(struct error *error)
 {
-    if (access("/sys/bus/event_source/devices/kprobe", F_OK) == 0)
+    if (access(KPROBE_SOURCE, F_OK) == 0)
         return 0;
     return error__set(error, ENOTSUP,
                       "this kernel has no kprobes (CONFIG_KPROBE_EVENTS); a tracepoint may serve instead");

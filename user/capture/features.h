@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+struct bpf_program;
+
 enum feature {
     // CPU sampling needs these.
     FEATURE_PROC,
@@ -25,8 +27,12 @@ const char *feature__name(enum feature feature);
 // 0 if it works. Those after FEATURE_SAFE_KERNEL cannot be told without FEATURE_PRIVILEGE.
 int feature__check(enum feature feature, struct error *error);
 
-// Whether the kernel has the tracepoint for a thread that resumes. Without it, fexit on schedule() stands in.
-bool kernel_has_resume_tracepoint(void);
+// The best way that the kernel has of telling that a thread resumes.
+enum resume_hook { RESUME_BY_TRACEPOINT, RESUME_BY_FEXIT, RESUME_BY_KPROBE };
+enum resume_hook kernel_resume_hook(void);
+// NULL, with errno set, if it fails.
+struct bpf_link *resume_kprobe_attach(const struct bpf_program *program);
+
 // Whether reading user memory from an interrupt can hang the kernel. Takes `uname -r`, `uname -v`, and the contents
 // of /proc/version_signature or "".
 bool kernel_can_hang(const char *release, const char *build, const char *signature);

@@ -54,16 +54,18 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     bpf_program__set_autoload(programs->progs.weft_tracepoint, sources[SOURCE_TRACEPOINT]);
     bpf_program__set_autoload(programs->progs.weft_probe, sources[SOURCE_KPROBE] || sources[SOURCE_UPROBE]);
 
-    bool waits = sampling__waits(sampling), by_tracepoint = waits && kernel_has_resume_tracepoint();
+    bool waits = sampling__waits(sampling);
+    enum resume_hook hook = waits ? kernel_resume_hook() : RESUME_BY_TRACEPOINT;
     bpf_map__set_autocreate(programs->maps.waiters, waits);
     bpf_program__set_autoload(programs->progs.weft_switch, waits);
     bpf_program__set_autoload(programs->progs.weft_waking, waits && sampling->off_cpu);
     bpf_program__set_autoload(programs->progs.weft_new_thread, waits);
     bpf_program__set_autoload(programs->progs.weft_sleepers, waits);
-    bpf_program__set_autoload(programs->progs.weft_resume, by_tracepoint);
-    bpf_program__set_autoload(programs->progs.weft_scheduled, waits && !by_tracepoint);
+    bpf_program__set_autoload(programs->progs.weft_resume, waits && hook == RESUME_BY_TRACEPOINT);
+    bpf_program__set_autoload(programs->progs.weft_switched, hook == RESUME_BY_KPROBE);
+    bpf_program__set_autoload(programs->progs.weft_scheduled, hook == RESUME_BY_FEXIT);
     bpf_program__set_autoload(programs->progs.weft_yielded,
-                              waits && !by_tracepoint &&
+                              hook == RESUME_BY_FEXIT &&
                                   libbpf_find_vmlinux_btf_id("__cond_resched", BPF_TRACE_FEXIT) > 0);
 
     programs->rodata->stack_most = sampling->stack_bytes;

@@ -10,8 +10,10 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "machine/cpu.h"
 #include "native/bpf_programs.h"
 #include "native/kallsyms.h"
+#include "native/machine.h"
 #include "profile/frames.h"
 
 #define LIBRARY_BPF "bpf"
@@ -177,7 +179,7 @@ static enum role role_of(const char *name)
         if (text_starts_with(name, machinery[i]))
             return ROLE_MACHINERY;
     }
-    return text_starts_with(name, "asm_") ? ROLE_INTERRUPT_ENTRY : ROLE_ORDINARY;
+    return text_starts_with(name, INTERRUPT_ENTRY_PREFIX) ? ROLE_INTERRUPT_ENTRY : ROLE_ORDINARY;
 }
 
 static uint64_t look_up(struct kernel_symbols *symbols, uint64_t address)
@@ -207,7 +209,24 @@ static uint64_t look_up(struct kernel_symbols *symbols, uint64_t address)
     return entry;
 }
 
-size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth,
+static uint64_t entry_at(struct kernel_symbols *symbols, uint64_t address)
+{
+    uint64_t entry = map__number(&symbols->frames, address);
+    return entry ? entry : look_up(symbols, address);
+}
+
+// The kernel follows frame records, so it passes over the caller of a function that has made none, or none yet. Then
+// the link register has that caller. Otherwise it has the next address, or one in the function itself, or just data.
+static bool link_is_missing(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth, uint64_t link)
+{
+    if (!link || !depth || depth >= KERNEL_FRAMES_MOST || (depth > 1 && link == addresses[1]) ||
+        !(kallsyms__is_core(symbols->table, link) || bpf_programs__find(&symbols->programs, link)))
+        return false;
+    uint64_t caller = entry_at(symbols, link - 1);
+    return caller == entry_at(symbols, link) && caller != entry_at(symbols, addresses[0]);
+}
+
+size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth, uint64_t link,
                             const struct frame **frames)
 {
     for (size_t i = 0; i < depth; i++) {
@@ -224,13 +243,19 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addr
         return 1;
     }
 
+    uint64_t completed[KERNEL_FRAMES_MOST];
+    if (link_is_missing(symbols, addresses, depth, code_address(link))) {
+        completed[0] = addresses[0];
+        completed[1] = code_address(link);
+        memcpy(completed + 2, addresses + 1, (depth++ - 1) * sizeof(*addresses));
+        addresses = completed;
+    }
+
     // What weft's program called goes with it, but an interrupt that came meanwhile stays.
     size_t count = 0, settled = 0;
     bool interrupted = true, dropping = true;
     for (size_t i = 0; i < depth; i++) {
-        uint64_t address = addresses[i] - !interrupted, entry = map__number(&symbols->frames, address);
-        if (!entry)
-            entry = look_up(symbols, address);
+        uint64_t entry = entry_at(symbols, addresses[i] - !interrupted);
         enum role role = entry & ROLE_MASK;
         if (role == ROLE_OWN_PROGRAM)
             count = settled;

@@ -15,7 +15,8 @@ struct kernel_symbols *kernel_symbols__new(struct profile *profile, struct worke
 void kernel_symbols__free(struct kernel_symbols *symbols);
 bool kernel_symbols__loading(const struct kernel_symbols *symbols);
 
-// Names a kernel stack, innermost first, and returns how many frames it wrote: at most `depth`, for it leaves out
-// weft's own programs (named weft_*) and the tracing machinery that called them. Known addresses cost no allocation.
-size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth,
+// Names a kernel stack, innermost first, and returns how many frames it wrote. It leaves out weft's own programs (named
+// weft_*) and the tracing machinery that called them, and may add the caller that `link`, a snapshot's, shows, up to
+// KERNEL_FRAMES_MOST. Known addresses cost no allocation.
+size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth, uint64_t link,
                             const struct frame **frames);

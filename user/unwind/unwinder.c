@@ -174,7 +174,7 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     size_t kernel_depth = snapshot->kernel_depth < KERNEL_FRAMES_MOST ? snapshot->kernel_depth : KERNEL_FRAMES_MOST;
     size_t depth = kernel_waits ? 0
                                 : kernel_symbols__name(shared->kernel, (const uint64_t *)snapshot__kernel(snapshot),
-                                                       kernel_depth, frames);
+                                                       kernel_depth, snapshot->kernel_link, frames);
     if (snapshot->flags & SNAPSHOT_IN_EXEC) {
         frames[depth++] = profile__marker(shared->profile, MARKER_BROKEN("between programs"));
         walk->outcome = WALK_INCOMPLETE;
