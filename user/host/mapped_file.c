@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "base/mem.h"
 
+#define OPENED_PER_TRIM 1024 // so that files that come and go cannot use up the descriptors between two chunks
+
 struct open_file {
     struct mapped_file file;
     struct file_identity identity;
@@ -15,6 +17,7 @@ struct open_file {
 
 struct mapped_files {
     struct open_file *by_identity;
+    size_t opened; // since the last trim
 };
 
 static struct open_file *open_file_of(struct mapped_file *file)
@@ -65,6 +68,7 @@ void mapped_files__free(struct mapped_files *files)
 void mapped_files__trim(struct mapped_files *files)
 {
     close_unused(files, false);
+    files->opened = 0;
 }
 
 struct mapped_file *mapped_files__find(struct mapped_files *files, struct file_identity identity)
@@ -80,6 +84,8 @@ struct mapped_file *mapped_files__find(struct mapped_files *files, struct file_i
 struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_identity identity, const char *path,
                                       int fd)
 {
+    if (++files->opened == OPENED_PER_TRIM)
+        mapped_files__trim(files);
     struct open_file *open = mem_new(struct open_file);
     open->file = (struct mapped_file){ .path = mem_string(path), .fd = fd };
     open->identity = identity;

@@ -26,7 +26,7 @@ void mapped_files__free(struct mapped_files *files);
 
 // Returns the file with one more hold, or NULL if it is not open.
 struct mapped_file *mapped_files__find(struct mapped_files *files, struct file_identity identity);
-// Takes over `fd`, and returns the file with one hold.
+// Takes over `fd`, and returns the file with one hold. Now and then it trims.
 struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_identity identity, const char *path,
                                       int fd);
 // Closes the files that nobody has held since the trim before. Programs that run often thus stay loaded.

@@ -29,6 +29,7 @@ struct attempt {
     struct candidate jvm;
     struct identity own;
     int pidfd;
+    const atomic_bool *cancelled;
     struct attach_check *check;
 };
 
@@ -75,8 +76,10 @@ static int make_trigger(const struct attempt *attempt, int tmp, int cwd)
     struct stat status;
     if (is_fresh(cwd, name) || is_fresh(tmp, name))
         return 0;
-    // The JVM looks in its working folder first, and no further if there is one, whoever's it is.
-    if (fstatat(cwd, name, &status, 0) == 0 && status.st_uid != attempt->jvm.identity.user) {
+    // The JVM looks in its working folder first, and no further if there is one, whoever's it is. It would follow a
+    // link, which from here could lead out of its root.
+    if (fstatat(cwd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        (S_ISLNK(status.st_mode) || status.st_uid != attempt->jvm.identity.user)) {
         impossible(attempt->check, "remove that file", "a stale %s in its working folder is in the way", name);
         return -1;
     }
@@ -122,6 +125,8 @@ static bool await_socket(const struct attempt *attempt, int cwd)
     int made = 0;
     struct janitor janitor = janitor__start(tmp, remove_trigger_later, &attempt->jvm);
     while (!(ready = has_socket(attempt)) && alive && made >= 0 && clock_now_ns() < deadline_ns) {
+        if (!signalled && *attempt->cancelled)
+            break;
         if (made == 0) {
             made = make_trigger(attempt, tmp, cwd);
             if (made != 0)
@@ -183,7 +188,7 @@ static bool read_reply(int fd, char *reply)
 }
 
 // A refusal starts with -1 up to JDK 17, and with 0 later, like a success.
-static void explain(const struct attempt *attempt, char *reply)
+void attach_explain(char *reply, struct attach_check *check)
 {
     char *text = strchrnul(reply, '\n');
     text += *text != '\0';
@@ -194,12 +199,12 @@ static void explain(const struct attempt *attempt, char *reply)
 
     long result = strtol(text, NULL, 10);
     if (result == WIRE_LOAD_TOO_EARLY || strstr(text, "live phase"))
-        attach_check__refuse(attempt->check, ATTACH_TOO_EARLY, AGENTPATH_REMEDY, "it has not finished starting");
+        attach_check__refuse(check, ATTACH_TOO_EARLY, AGENTPATH_REMEDY, "it has not finished starting");
     else if (result == WIRE_LOAD_NO_CHANNEL || result == WIRE_LOAD_NO_THREAD)
-        impossible(attempt->check, "check its limits, and its seccomp filter", "the agent could not create its %s",
+        impossible(check, "check its limits, and its seccomp filter", "the agent could not create its %s",
                    result == WIRE_LOAD_NO_THREAD ? "thread" : "memfd");
     else
-        impossible(attempt->check, AGENTPATH_REMEDY, "it would not load the agent: %s", *text ? text : reply);
+        impossible(check, AGENTPATH_REMEDY, "it would not load the agent: %s", *text ? text : reply);
 }
 
 // Returns whether the JVM has answered at all.
@@ -212,7 +217,7 @@ static bool ask_to_load(const struct attempt *attempt, const char *path)
     int size = snprintf(text, sizeof(text), "1%cload%c%s%ctrue%c", 0, 0, path, 0, 0) + 1;
     if (send(fd, text, size, MSG_NOSIGNAL) != size || !read_reply(fd, text))
         return impossible(attempt->check, AGENTPATH_REMEDY, "it does not answer on its attach socket");
-    explain(attempt, text);
+    attach_explain(text, attempt->check);
     return true;
 }
 
@@ -271,7 +276,7 @@ static int load(const struct attempt *attempt)
     const char *path;
     int channel = find_channel(attempt); // another weft may have been quicker
     bool go_on = true;
-    for (size_t next = 0; channel < 0 && go_on;) {
+    for (size_t next = 0; channel < 0 && go_on && !*attempt->cancelled;) {
         SCOPED_FD folder = candidate__library_folder(&attempt->jvm, &next, &path);
         go_on = folder >= 0 && load_from(attempt, folder, path);
         channel = find_channel(attempt);
@@ -279,7 +284,7 @@ static int load(const struct attempt *attempt)
     return channel;
 }
 
-static int attach_to(const struct attempt *attempt, const atomic_bool *cancelled)
+static int attach_to(const struct attempt *attempt)
 {
     // The check allows the signal only where it has seen no socket, so one that goes in between gets none.
     bool listening = has_socket(attempt);
@@ -288,19 +293,21 @@ static int attach_to(const struct attempt *attempt, const atomic_bool *cancelled
         return -1;
     if (attempt->check->prospect == ATTACH_NEEDLESS || attempt->check->prospect == ATTACH_BUSY)
         return find_channel(attempt);
-    if (attempt->check->prospect != ATTACH_POSSIBLE || *cancelled)
+    if (attempt->check->prospect != ATTACH_POSSIBLE || *attempt->cancelled)
         return -1;
 
     SCOPED_FD cwd = openat(target__proc(attempt->jvm.target), "cwd", O_PATH | O_CLOEXEC);
     if (!listening && !(become_jvm(attempt) && await_socket(attempt, cwd)))
         return -1;
-    return *cancelled ? -1 : load(attempt);
+    return load(attempt);
 }
 
 int attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct attach_check *check)
 {
-    struct attempt attempt = { .own = { geteuid(), getegid() }, .pidfd = pidfd, .check = check };
-    int channel = candidate__open(&attempt.jvm, pid, check) ? attach_to(&attempt, cancelled) : -1;
+    struct attempt attempt = {
+        .own = { geteuid(), getegid() }, .pidfd = pidfd, .cancelled = cancelled, .check = check
+    };
+    int channel = candidate__open(&attempt.jvm, pid, check) ? attach_to(&attempt) : -1;
     become(&attempt, attempt.own);
     candidate__close(&attempt.jvm);
     return channel < 0 ? -1 : channel;

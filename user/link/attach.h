@@ -9,3 +9,6 @@
 // whether the agent was there or had to be loaded; otherwise -1, and `check` says why. Once `cancelled` is set it
 // begins nothing new.
 int attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct attach_check *check);
+
+// What the JVM's reply to the request to load means, given that no agent has come of it. Changes `reply`.
+void attach_explain(char *reply, struct attach_check *check);

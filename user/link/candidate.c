@@ -22,8 +22,6 @@
 #define FIRST_RELEASE_TO_REOPEN_SOCKET 14 // JDK-8225690; some updates of 8 and 11 have it too
 #define PERF_DATA_MOST (2 * MIB)
 
-enum answer { UNKNOWN, NO, YES };
-
 struct jvm_facts {
     int release; // 0 if unknown
     enum answer attach_disabled, loading_enabled, signals_reduced;
@@ -169,25 +167,30 @@ static void read_flags(pid_t pid, struct jvm_facts *facts)
     profile__free(profile);
 }
 
-// Yama keeps a user out of the memory of their own JVM, but not out of its performance counters.
-static enum answer counters_say_disabled(const struct candidate *candidate)
+enum answer counters_say_disabled(const uint8_t *counters, size_t size)
 {
     static const char counter[] = "sun.rt.jvmCapabilities";
     enum { NAME_OFFSET = 20 }; // in an entry, after the 32-bit offset of its value
+    const uint8_t *name =
+        size > NAME_OFFSET ? memmem(counters + NAME_OFFSET, size - NAME_OFFSET, counter, sizeof(counter)) : NULL;
+    if (!name)
+        return UNKNOWN;
+    uint32_t offset;
+    memcpy(&offset, name - sizeof(offset), sizeof(offset));
+    const uint8_t *entry = name - NAME_OFFSET;
+    return offset >= size - (entry - counters) ? UNKNOWN : entry[offset] == '1' ? NO : YES;
+}
+
+// Yama keeps a user out of the memory of their own JVM, but not out of its performance counters.
+static enum answer ask_counters(const struct candidate *candidate)
+{
     struct buffer maps = { 0 }, data = { 0 };
     target__read_proc(candidate->target, "maps", &maps);
     char *path = strstr(buffer__text(&maps), "/tmp/hsperfdata_");
     SCOPED_FD fd = path ? file_reopen_regular(open_inside(candidate, strsep(&path, "\n"), 0)) : -1;
-
-    enum answer disabled = UNKNOWN;
-    if (fd >= 0 && file_read_all(fd, PERF_DATA_MOST, &data) == 0 && data.size > NAME_OFFSET) {
-        const uint8_t *name = memmem(data.bytes + NAME_OFFSET, data.size - NAME_OFFSET, counter, sizeof(counter));
-        uint32_t offset = UINT32_MAX;
-        if (name)
-            memcpy(&offset, name - sizeof(offset), sizeof(offset));
-        if (name && offset < data.size - (name - NAME_OFFSET - data.bytes))
-            disabled = (name - NAME_OFFSET)[offset] == '1' ? NO : YES;
-    }
+    enum answer disabled = fd >= 0 && file_read_all(fd, PERF_DATA_MOST, &data) == 0
+                               ? counters_say_disabled(data.bytes, data.size)
+                               : UNKNOWN;
     buffer__free(&maps);
     buffer__free(&data);
     return disabled;
@@ -263,7 +266,7 @@ static bool can_attach(const struct candidate *candidate, struct attach_check *c
 
     read_flags(view->pid, &facts);
     if (facts.attach_disabled == UNKNOWN)
-        facts.attach_disabled = counters_say_disabled(candidate);
+        facts.attach_disabled = ask_counters(candidate);
     if (facts.attach_disabled == YES)
         return impossible(check, AGENTPATH_REMEDY, "attach is disabled (-XX:+DisableAttachMechanism)");
     if (facts.loading_enabled == NO)

@@ -31,6 +31,11 @@ int candidate__socket(const struct candidate *candidate);
 // An O_PATH descriptor of the next folder of its own from which it could load a library, or -1. `*next` starts at 0.
 int candidate__library_folder(const struct candidate *candidate, size_t *next, const char **path);
 
+enum answer { UNKNOWN, NO, YES };
+
+// Whether attach is disabled, from the contents of a JVM's hsperfdata file.
+enum answer counters_say_disabled(const uint8_t *counters, size_t size);
+
 // Sets the check, and returns false.
 PRINTF_LIKE(4)
 bool attach_check__refuse(struct attach_check *check, enum attach_prospect prospect, const char *remedy,

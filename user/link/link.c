@@ -47,6 +47,7 @@ struct link {
 
     struct connection connection;
     bool begun; // the agent has begun the session
+    bool restarted;
     uint32_t granted;
     struct decoder *decoder;
     struct late_stacks *late;
@@ -224,8 +225,11 @@ static void take_up_session(struct link *link)
         feed__lose(link->peer.feed, "tracked objects forgotten: the collector stalled, and the agent let them go",
                    survivors__census(decoder__survivors(link->decoder)).tracked);
         decoder__free(link->decoder);
-        log_warning("pid %d: weft was held up for so long that the agent gave up on it, and now starts afresh",
-                    target__view(link->target)->pid);
+        // Once, since an impostor can say so at every step.
+        log_line(link->restarted ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
+                 "pid %d: weft was held up for so long that the agent gave up on it, and now starts afresh",
+                 target__view(link->target)->pid);
+        link->restarted = true;
     } else if (header->ending != WIRE_NO_MEMORY && header->ending != WIRE_UNFIT_JVM) {
         notice_started(link->peer.feed, connection__request(&link->peer.request).features, link->granted,
                        header->sampler_error);
