@@ -1,0 +1,186 @@
+"""The main job from `make install`, the .deb and the tarball, all made from a clone of HEAD that is then deleted."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.building import built
+from harness.puppet import puppet, puppet_command
+from harness.recording import load
+from harness.running import read_until, started
+from harness.tools import ROOT
+
+pytestmark = pytest.mark.timeout(900)
+
+WORK = ["Heap.garbage 1024", "Puppet.sleep 100"]
+
+
+def run(*command, **options):
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    assert result.returncode == 0, f"{command} gave {result.returncode}:\n{result.stdout}{result.stderr}"
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def git_env(tmp_path_factory):
+    """The tests run as root, in a checkout that may be somebody else's."""
+    settings = tmp_path_factory.mktemp("git") / "config"
+    settings.write_text("[safe]\ndirectory = *\n")
+    return {**os.environ, "GIT_CONFIG_GLOBAL": str(settings)}
+
+
+@pytest.fixture(scope="module")
+def commit(git_env):
+    return run("git", "rev-parse", "HEAD", cwd=ROOT, env=git_env).strip()
+
+
+def from_a_clone(name, commit, git_env, make):
+    """Returns a folder with what `make(clone, folder)` has put there, and the packages."""
+
+    def fill(folder):
+        with tempfile.TemporaryDirectory() as clone:
+            run("git", "clone", f"file://{ROOT}", clone, env=git_env)
+            make(clone, folder)
+
+    return built(name, [], fill, commit)
+
+
+@pytest.fixture(scope="module")
+def products(commit, git_env):
+    def make(clone, folder):
+        run("make", "-j2", "install", f"DESTDIR={folder}", "PREFIX=/opt/weft", cwd=clone)
+        run("make", "dist", cwd=clone)
+        shutil.copytree(f"{clone}/build/dist", folder / "dist")
+
+    return from_a_clone("packages", commit, git_env, make)
+
+
+def only(folder, pattern):
+    (path,) = folder.glob(pattern)
+    return path
+
+
+def assert_names(commit, version):
+    assert commit.startswith(re.search(r"weft [\d.]+ \(([0-9a-f]{7,})\)", version)[1]), version
+
+
+def assert_main_job(folder, weft, commit):
+    """`weft` is a command that runs in `folder`."""
+    assert_names(commit, run(*weft, "--version"))
+    run(*weft, "record", "--all", "-F", 999, "--", *puppet_command(orders=WORK), cwd=folder)
+    assert_reports(folder, weft)
+
+
+def assert_reports(folder, weft):
+    recorded = load(folder / "weft.jfr")
+    for kind in "jdk.ExecutionSample", "jdk.ObjectAllocationSample":
+        assert any({"Puppet.main", "Heap.garbage"} <= set(event.names) for event in recorded.events(kind)), kind
+    assert "Heap.garbage" in run(*weft, "report", "weft.jfr", "-e", "alloc", cwd=folder)
+    run(*weft, "report", "weft.jfr", "-o", "weft.html", cwd=folder)
+    assert (folder / "weft.html").read_text().lower().startswith("<!doctype html>")
+
+
+def test_make_install(tmp_path, products, commit):
+    prefix = shutil.copytree(products / "opt/weft", tmp_path / "prefix")
+    assert_main_job(tmp_path, [prefix / "bin/weft"], commit)
+    assert "\nExecStart=/opt/weft/bin/weft daemon" in (prefix / "lib/systemd/system/weft.service").read_text()
+
+
+def test_an_export_knows_its_commit_even_inside_another_repository(tmp_path, commit, git_env):
+    run("git", "init", tmp_path)
+    run("sh", "-c", 'git archive HEAD | tar -x -C "$0"', tmp_path, cwd=ROOT, env=git_env)
+    run("make", "build/generated/version.h", cwd=tmp_path)
+    assert_names(commit, (tmp_path / "build/generated/version.h").read_text().replace('"', "weft "))
+
+
+# Whatever dpkg changes is gone with the namespace, and systemctl only notes what it is asked.
+THROWAWAY_SYSTEM = r"""
+    mount -t tmpfs run /run
+    for top in etc usr var; do
+        mkdir /run/$top /run/$top.work
+        mount -t overlay -o lowerdir=/$top,upperdir=/run/$top,workdir=/run/$top.work overlay /$top
+    done
+    mkdir -p /run/systemd/system
+    rm -f /usr/sbin/policy-rc.d /usr/bin/systemctl
+    printf '#!/bin/sh\necho "$@" >>/run/asked\n' >/usr/bin/systemctl && chmod +x /usr/bin/systemctl
+    echo ready && read -r _
+"""
+
+
+def test_the_deb(tmp_path, products, commit):
+    deb = only(products, "dist/weft_*.deb")
+    depends = run("dpkg-deb", "--field", deb, "Depends")
+    assert re.search(r"libbpf1 \(>= ", depends) and "libmicrohttpd12" in depends
+
+    with started("unshare", "--mount", "sh", "-ec", THROWAWAY_SYSTEM, ready="ready") as system:
+        inside = ["nsenter", f"--mount=/proc/{system.pid}/ns/mnt", f"--wd={tmp_path}"]
+
+        def dpkg(*arguments):
+            """Returns what it asked of systemd."""
+            run(*inside, "dpkg", "--no-triggers", *arguments)
+            return run(*inside, "sh", "-c", "cat /run/asked && rm /run/asked")
+
+        assert dpkg("--install", deb) == "--system daemon-reload\n"
+        assert "try-restart weft.service" in dpkg("--install", deb)
+        assert_main_job(tmp_path, [*inside, "/usr/bin/weft"], commit)
+        assert "ExecStart=/usr/bin/weft daemon" in run(*inside, "cat", "/usr/lib/systemd/system/weft.service")
+        assert run(*inside, "find", "/etc/systemd", "-name", "weft.service") == "", "the service was enabled"
+        assert {"/usr/share/man/man1/weft.1.gz", "/usr/share/bash-completion/completions/weft"} < set(
+            run(*inside, "dpkg", "--listfiles", "weft").splitlines()
+        )
+        assert "stop weft.service" in dpkg("--purge", "weft")
+        assert run(*inside, "find", "/run/etc", "/run/usr", "-type", "f") == "/run/usr/bin/systemctl\n"
+
+
+def unpacked(tarball, folder):
+    folder.mkdir(parents=True)
+    run("tar", "-xf", tarball, "--strip-components=1", "-C", folder)
+    return folder
+
+
+def test_the_tarball_on_a_host_without_any_library(tmp_path, products, commit):
+    """But for a C library that is of no use, as musl or an old glibc would be."""
+    root = tmp_path / "root"
+    unpacked(only(products, "dist/*.tar.gz"), root / "opt/weft 1")
+    for name in "proc", "sys", "lib":
+        (root / name).mkdir()
+    (root / "lib/libc.so.6").write_text("not this one")
+    (root / "weft").symlink_to("opt/weft 1/bin/weft")
+    script = 'mount --rbind /proc "$0/proc" && mount --rbind /sys "$0/sys" && exec chroot "$0" /weft "$@"'
+    weft = ["unshare", "--mount", "sh", "-c", script, root]
+
+    assert_names(commit, run(*weft, "--version"))
+    with puppet() as jvm, started(*weft, "record", "-p", jvm.pid, "--all", "-F", 999, stderr=-1) as collector:
+        read_until(collector.stderr, "weft: recording")
+        for order in WORK:
+            jvm(order)
+        jvm.finish()
+        assert collector.wait() == 0
+    assert_reports(root, weft)
+
+
+def test_the_tarball_leaves_a_command_s_environment_alone_and_has_its_notices(tmp_path, products):
+    top = unpacked(only(products, "dist/*.tar.gz"), tmp_path / "weft")
+    seen = run(top / "bin/weft", "record", "/usr/bin/env", cwd=tmp_path, env={"A": "b"}).splitlines()
+    assert [line for line in seen if not line.startswith("JAVA_TOOL_OPTIONS=")] == ["A=b"]
+
+    names = {path.name for path in (top / "lib/weft").glob("lib*.so.*")}
+    packages = {
+        listing.name.partition(":")[0]
+        for listing in Path("/var/lib/dpkg/info").glob("*:*.list")
+        if names & set(re.findall(r"^(?:/usr)?/lib/\w+-linux-gnu/([^/\n]+)$", listing.read_text(), re.MULTILINE))
+    }
+    assert {"libc6", "libcurl4"} < packages
+    for package in packages:
+        assert (top / f"share/doc/weft/third-party/{package}.copyright").stat().st_size
+
+
+@pytest.mark.long
+def test_lintian_finds_no_error(products):
+    run("bash", "-c", ". scripts/common.sh && install_debian lintian", cwd=ROOT)
+    run("lintian", "--allow-root", "--fail-on", "error", only(products, "dist/weft_*.deb"))
