@@ -1,5 +1,7 @@
 """Whatever goes wrong, there is a clear message or a counted loss, and what was recorded stays readable."""
 
+import contextlib
+import os
 import random
 import re
 import signal
@@ -9,52 +11,128 @@ from pathlib import Path
 
 import pytest
 
-from harness.building import java_classes
+from harness.building import native
+from harness.puppet import puppet
 from harness.recording import load
 from harness.running import read_until, recording, started, wait_for, weft
-from harness.tools import WEFT, java
+from harness.sandbox import joining, sandbox
+from harness.tools import BUILD, WEFT
 from harness.waiting import MS, waits_program
 
 BUSY = ["sh", "-c", "while :; do :; done"]
+MIB = 1 << 20
 
 
-def bpf_program_ids(pid):
-    texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir() if path.exists()]
-    return {number for text in texts for number in re.findall(r"^prog_id:\s+(\d+)", text, re.MULTILINE)}
+def bpf_objects(pid):
+    """Such as ("prog", "17"). The collector opens and closes descriptors as they are being listed."""
+    found = set()
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(OSError):
+            found.update(re.findall(r"^(prog|map|link)_id:\s+(\d+)", path.read_text(), re.MULTILINE))
+    return found
 
 
-def is_loaded(program_id):
-    return subprocess.run(["/usr/sbin/bpftool", "prog", "show", "id", program_id], capture_output=True).returncode == 0
+def is_loaded(kind, number):
+    return subprocess.run(["/usr/sbin/bpftool", kind, "show", "id", number], capture_output=True).returncode == 0
 
 
+def jvm_with_its_own_tmp():
+    """The working folder keeps the checkout within reach, should it lie below /tmp."""
+    script = """mount -t tmpfs tmp /tmp && mkdir -p "$PWD" && mount --no-canonicalize --bind . "$PWD" && exec "$@" """
+    return puppet(prefix=["unshare", "--mount", "sh", "-c", script, "-"], cwd=BUILD)
+
+
+def files_of_weft(jvm):
+    """HotSpot's own socket stays until it exits."""
+    return [name for name in os.listdir(f"/proc/{jvm.pid}/root/tmp") if name.startswith((".weft", ".attach_pid"))]
+
+
+@contextlib.contextmanager
+def leaving_nothing(jvm, output):
+    """A collector to be killed in the block. No process outlives it, and hence no perf event."""
+    with sandbox() as host:
+        cgroup = host.cgroup("collector")
+        command = (
+            *joining(cgroup),
+            WEFT,
+            "record",
+            "-p",
+            jvm.pid,
+            "--all",
+            "-F",
+            999,
+            "--alloc=64k",
+            "--chunk=1s",
+            "-o",
+            output,
+        )
+        with started(*command, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": output.parent}) as collector:
+            collector.objects = set()
+            yield collector
+            collector.wait()
+            wait_for(lambda: not (cgroup / "cgroup.procs").read_text(), "weft's processes to end")
+    wait_for(lambda: not any(is_loaded(*each) for each in collector.objects), "the BPF objects to go")
+    assert set(output.parent.iterdir()) <= {output}
+
+
+def assert_runs_on(jvm):
+    assert files_of_weft(jvm) == []
+    jvm("Heap.awaitTurns", 100)
+    assert jvm.finish() == ""
+
+
+@pytest.mark.parametrize("attempt", [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, 10))])
 @pytest.mark.parametrize("victim", ["jvm", "collector"])
-def test_kill_9_loses_two_seconds_at_most(tmp_path, victim):
+def test_kill_9_at_any_moment_loses_two_seconds_at_most(tmp_path, victim, attempt):
     output = tmp_path / "a.jfr"
-    with (
-        started(java(), "-cp", java_classes("investigations/Thumbnails.java"), "Thumbnails", ready="ready") as jvm,
-        started(WEFT, "record", "-p", jvm.pid, "--all", "--chunk=1s", "-o", output, stderr=-1) as collector,
-    ):
-        read_until(collector.stderr, "weft: recording")
-        programs = wait_for(lambda: attempt(bpf_program_ids, collector.pid), "the list of programs")
-        time.sleep(2 + random.random())
-        killed_at = time.time_ns()
-        (jvm if victim == "jvm" else collector).kill()
-        assert collector.wait() == (0 if victim == "jvm" else -signal.SIGKILL)
-        wait_for(lambda: not any(map(is_loaded, programs)), "the BPF programs to go")
+    with jvm_with_its_own_tmp() as jvm:
+        jvm("Heap.bustle", 4)
+        with leaving_nothing(jvm, output) as collector:
+            read_until(collector.stderr, "weft: recording")
+            wait_for(lambda: output.stat().st_size, "the first flush")
+            began_at = time.time_ns()
+            collector.objects = bpf_objects(collector.pid)
+            assert {kind for kind, _ in collector.objects} == {"prog", "map", "link"}
+            time.sleep(random.uniform(0, 4) if attempt else random.uniform(2, 3))
+            killed_at = time.time_ns()
+            (jvm.process if victim == "jvm" else collector).kill()
+            assert collector.wait() == (0 if victim == "jvm" else -signal.SIGKILL)
         if victim == "collector":
-            time.sleep(1)
-            assert jvm.poll() is None
-    samples = load(output).events("jdk.ExecutionSample")
-    assert max(sample.startTime for sample in samples if "Thumbnails.work" in sample.names) > killed_at - 2000 * MS
-    assert list(tmp_path.iterdir()) == [output]
+            assert_runs_on(jvm)
+    recorded = load(output)
+    for kind in "jdk.ExecutionSample", "profiler.WallClockSample", "weft.OffCpu", "jdk.ObjectAllocationSample":
+        times = [event.startTime for event in recorded.events(kind) if "Heap.lambda$bustle$0" in event.names]
+        assert max(times, default=began_at) > killed_at - 2000 * MS, kind
 
 
-def attempt(function, *arguments):
-    """The collector opens and closes descriptors as they are being listed."""
-    try:
-        return function(*arguments)
-    except FileNotFoundError:
-        return None
+@pytest.mark.parametrize("file", [".attach_pid", ".weft-"])
+def test_kill_9_during_the_attach_leaves_no_file(tmp_path, file):
+    """The JVM is held up by a cgroup's freezer, which weft cannot tell from a JVM that is slow to answer."""
+    with sandbox() as host, jvm_with_its_own_tmp() as jvm:
+        jvm("Heap.bustle", 1)
+        if file == ".weft-":
+            trigger = Path(f"/proc/{jvm.pid}/root/tmp/.attach_pid{jvm.pid}")
+            trigger.touch()
+            jvm.process.send_signal(signal.SIGQUIT)
+            wait_for(trigger.with_name(f".java_pid{jvm.pid}").exists, "the attach socket")
+            trigger.unlink()
+        freezer = host.cgroup("jvm")
+        (freezer / "cgroup.procs").write_text(str(jvm.pid))
+        (freezer / "cgroup.freeze").write_text("1")
+        wait_for(lambda: "frozen 1" in (freezer / "cgroup.events").read_text(), "the JVM to freeze")
+        with leaving_nothing(jvm, tmp_path / "a.jfr") as collector:
+            wait_for(lambda: any(name.startswith(file) for name in files_of_weft(jvm)), file)
+            wait_for(lambda: file == ".weft-" or has_pending_signal(jvm.pid), "the signal")
+            collector.objects = bpf_objects(collector.pid)
+            collector.kill()
+            collector.wait()
+            (freezer / "cgroup.freeze").write_text("0")
+        assert_runs_on(jvm)
+    assert not (tmp_path / "a.jfr").exists() or load(tmp_path / "a.jfr").chunks
+
+
+def has_pending_signal(pid):
+    return int(re.search(r"ShdPnd:\s+(\w+)", Path(f"/proc/{pid}/status").read_text())[1], 16) != 0
 
 
 def test_a_full_disk_ends_the_recording_and_leaves_it_readable(tmp_path):
@@ -116,3 +194,84 @@ def test_too_few_descriptors_are_refused_or_counted(tmp_path):
     log = weft("record", "sh", "-c", crowd, prefix=["prlimit", f"--nofile={needed}"], cwd=tmp_path).stderr
     assert "may have been missed; raise ulimit -n" in log
     assert load(tmp_path / "weft.jfr").losses
+
+
+def capped(host, mebibytes):
+    """Put before a command, runs it in a new cgroup with that much memory."""
+    cgroup = host.cgroup(f"{mebibytes}M", "memory")
+    limit = next(path for name in ("memory.max", "memory.limit_in_bytes") if (path := cgroup / name).exists())
+    limit.write_text(str(mebibytes * MIB))
+    return joining(cgroup)
+
+
+def test_a_tight_memory_limit_is_refused_or_met_with_smaller_rings(tmp_path):
+    output = tmp_path / "a.jfr"
+    with sandbox() as host, started(*BUSY) as target:
+        flags = ["record", "-p", target.pid, "--offcpu", "-F", 999, "-d", 1, "-o", output]
+        refusal = weft(*flags, prefix=capped(host, 16), status=1).stderr
+        needed = int(re.search(r"weft needs (\d+)[.\d]* MiB of memory.* of 16 MiB; raise that limit", refusal)[1])
+        assert not output.exists()
+        enough = capped(host, needed + 3)
+        assert "lower --ring-size" in weft(*flags, "--ring-size=64m", prefix=enough, status=1).stderr
+        assert "using rings of" in weft(*flags, prefix=enough).stderr
+    assert load(output).events("jdk.ExecutionSample")
+
+
+def test_weft_makes_way_for_a_target_that_grows_in_the_same_cgroup(tmp_path):
+    output = tmp_path / "a.jfr"
+    with sandbox() as host:
+        shared = capped(host, 96)
+        with (
+            started(*shared, native("swell", "swell.c"), ready="0") as target,
+            started(*shared, WEFT, "record", "-p", target.pid, "-F", 999, "-o", output, stderr=-1) as collector,
+        ):
+            read_until(collector.stderr, "weft: recording")
+            assert Path(f"/proc/{collector.pid}/oom_score_adj").read_text() == "1000\n"
+            for taken in range(1, 91):
+                # Near the limit weft gets a flush's time to notice, however busy this machine is.
+                size = output.stat().st_size
+                if taken % 3 == 0 and in_use(shared[-1]) > 84 * MIB:
+                    wait_for(lambda size=size: collector.poll() is not None or output.stat().st_size > size, "a flush")
+                print(file=target.stdin, flush=True)
+                assert target.stdout.readline() == f"{taken}\n"
+            assert collector.wait() == 1
+            assert "stopped early" in collector.stderr.read().splitlines()[-1]
+    assert load(output).events("jdk.ExecutionSample")
+
+
+def in_use(cgroup):
+    return int(
+        next(
+            path for name in ("memory.current", "memory.usage_in_bytes") if (path := cgroup / name).exists()
+        ).read_text()
+    )
+
+
+@pytest.mark.parametrize("mebibytes", [24, *(pytest.param(n, marks=pytest.mark.long) for n in range(16, 100, 6))])
+def test_a_limit_on_the_address_space_gets_a_message(tmp_path, mebibytes):
+    output = tmp_path / "a.jfr"
+    with started(*BUSY) as target:
+        flags = ["-p", target.pid, "--offcpu", "-d", 1, "-o", output]
+        result = weft("record", *flags, prefix=["prlimit", f"--as={mebibytes * MIB}"], status=None)
+    assert result.returncode == 0 or (result.returncode == 1 and "memory" in result.stderr.splitlines()[-1]), result
+    if "weft: recording" in result.stderr:
+        assert load(output).events("jdk.ExecutionSample") or result.returncode == 1
+
+
+def test_running_out_of_address_space_leaves_the_recording_readable(tmp_path):
+    output = tmp_path / "a.jfr"
+    churn = native("churn_host", "churn_host.c")
+    with started(WEFT, "record", "-F", 4999, "--depth=9999", "-o", output, churn, stderr=subprocess.PIPE) as collector:
+        read_until(collector.stderr, "weft: recording")
+        wait_for(lambda: output.stat().st_size > 20_000, "some samples")
+        subprocess.run(["prlimit", f"--pid={collector.pid}", f"--as={MIB}"], check=True)
+        assert collector.wait() == 1
+        os.killpg(collector.pid, signal.SIGKILL)
+        assert "out of memory; raise" in collector.stderr.read()
+    assert load(output).events("jdk.ExecutionSample")
+
+
+def test_a_command_does_not_inherit_weft_s_readiness_to_be_killed(tmp_path):
+    with sandbox() as host:
+        result = weft("record", "cat", "/proc/self/oom_score_adj", prefix=capped(host, 256), cwd=tmp_path)
+    assert result.stdout == Path("/proc/self/oom_score_adj").read_text()
