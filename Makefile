@@ -68,8 +68,8 @@ VERSION := 0.1.0
 # `git archive` writes the commit into .commit.
 COMMIT := $(shell grep -x '[0-9a-f]*' .commit || git describe --always --dirty --exclude='*' 2>/dev/null)
 $(BUILD)/generated/version.h: always
-	@mkdir -p $(@D); echo '#define WEFT_VERSION "$(VERSION)$(if $(COMMIT), ($(COMMIT)))"' >$@.new
-	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+	@mkdir -p $(@D); new=$@.$$$$; echo '#define WEFT_VERSION "$(VERSION)$(if $(COMMIT), ($(COMMIT)))"' >$$new; \
+		if cmp -s $$new $@; then rm $$new; else mv $$new $@; fi
 
 install: $(BUILD)/weft $(INSTALL_STEPS)
 	install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/weft"
