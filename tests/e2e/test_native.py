@@ -13,12 +13,12 @@ from pathlib import Path
 import pytest
 
 from harness.building import built, java_classes, native
+from harness.chains import ENOUGH, MAIN, THREAD, assert_chains, samples_of, user_names
 from harness.recording import load
 from harness.running import recording, started, wait_for, weft
 from harness.tools import BUILD, ROOT, TOOLS, WEFT, WORKLOADS, jdk_home
 
 RATE = ("-F", 997)
-ENOUGH = 30  # samples, where some hundreds are expected
 
 
 def chain_program(**options):
@@ -34,33 +34,9 @@ def musl_program():
     return chain_program(compiler="musl-gcc", flags=kernel_headers)
 
 
-def samples_of(path):
-    return load(path).events("jdk.ExecutionSample")
-
-
 def record(tmp_path, *command, prefix=()):
     result = weft("record", *RATE, "-o", tmp_path / "out.jfr", "--", *command, prefix=prefix)
     return samples_of(tmp_path / "out.jfr"), result
-
-
-def user_names(sample):
-    """Without the kernel's frames, the one for the process, and the suffixes of functions that GCC has specialised."""
-    frames = [frame for frame in reversed(sample.stack) if frame.kind != "Kernel" and frame.type != "process"]
-    return ";".join(re.sub(r"\.(constprop|isra)\.\d+$", "", frame.full_name) for frame in frames)
-
-
-def assert_chains(samples, through, pattern, broken_share=0):
-    """All stacks that have the frame `through` are as the pattern says; in it, * is any one frame."""
-    stacks = Counter(names for names in map(user_names, samples) if through in names.split(";"))
-    expression = re.compile(pattern.replace("*", "[^;[]+"))
-    assert stacks.total() >= ENOUGH, Counter(map(user_names, samples)).most_common(10)
-    others = Counter({names: count for names, count in stacks.items() if not expression.fullmatch(names)})
-    assert all(names.startswith("[broken") for names in others), others
-    assert others.total() <= broken_share * stacks.total(), others
-
-
-MAIN = "_start(;*){1,2};main"
-THREAD = "*;*"
 
 
 @pytest.mark.parametrize("program", [chain_program, static_program, musl_program])
@@ -245,7 +221,7 @@ def test_hidden_kernel_symbols_get_one_warning(tmp_path):
 @pytest.mark.long
 def test_a_module_that_is_loaded_during_the_recording():
     """The guest has its programs on 9p, so this also covers files that a server stands behind."""
-    job = """busybox insmod "$WEFT_TOOLS"/amd64/linux-6.1/lib/modules/*/kernel/drivers/block/brd.ko rd_nr=1 rd_size=65536
+    job = """busybox insmod "$WEFT_TOOLS"/amd64/linux-6.1/lib/modules/*/kernel/drivers/block/brd.ko rd_size=65536
              timeout 8 sh -c 'while :; do dd if=/dev/zero of=/dev/ram0 bs=1M count=60 oflag=direct status=none; done'
              exit 0"""
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:

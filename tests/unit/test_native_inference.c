@@ -6,6 +6,7 @@
 #include "native/cfi_table.h"
 #include "native/idioms.h"
 #include "native/inference.h"
+#include "native/machine.h"
 #include "unit.h"
 
 struct tally {
@@ -21,16 +22,19 @@ static const struct place *saved_place(const struct rule_draft *draft, int numbe
     return NULL;
 }
 
-// A register may be both unchanged and saved, and then either answer is right. So may either of rsp and rbp be.
+// A register may be both unchanged and saved, and then either answer is right. So may either of sp and fp be.
 static bool contradicts(const struct rule_draft *inferred, const struct rule_draft *truth)
 {
     if (inferred->rule.cfa.number == truth->rule.cfa.number && inferred->rule.cfa.offset != truth->rule.cfa.offset)
         return true;
     for (int number = 0; number < REGISTER_COUNT; number++) {
         const struct place *guess = saved_place(inferred, number), *place = saved_place(truth, number);
-        if (guess && place && guess->offset != place->offset)
+        if (guess && place && !guess->operation_count && !place->operation_count && guess->offset != place->offset)
             return true;
     }
+    // The link register's slot is no use before it has been saved.
+    if (!saved_place(inferred, REGISTER_PC)->operation_count && saved_place(truth, REGISTER_PC)->operation_count)
+        return true;
     return inferred->rule.cfa.number == REGISTER_FP && truth->rule.cfa.number != REGISTER_FP &&
            !saved_place(truth, REGISTER_FP);
 }
@@ -38,10 +42,13 @@ static bool contradicts(const struct rule_draft *inferred, const struct rule_dra
 // Padding is never run.
 static bool is_run(const struct extent *text, uint64_t function, uint64_t address)
 {
-    uint8_t bytes[2];
+    uint8_t bytes[4];
     uint64_t pc = idiom_instruction_at(text, function, address);
-    return pc && extent__read(text, pc - text->address, bytes, sizeof(bytes)) && bytes[0] != 0x90 && bytes[0] != 0x66 &&
-           memcmp(bytes, "\x0f\x1f", 2) != 0;
+    if (!pc || !extent__read(text, pc - text->address, bytes, sizeof(bytes)))
+        return false;
+    if (MACHINE_ELF == EM_AARCH64)
+        return memcmp(bytes, "\x1f\x20\x03\xd5", 4) != 0;
+    return bytes[0] != 0x90 && bytes[0] != 0x66 && memcmp(bytes, "\x0f\x1f", 2) != 0;
 }
 
 static struct tally compare(const char *path, size_t stride)
@@ -57,7 +64,7 @@ static struct tally compare(const char *path, size_t stride)
     for (uint64_t address = text.address; extent__has(&text, address); address += stride) {
         struct rule_draft truth, inferred;
         if (!cfi_table__find(table, address, &entry) || !is_run(&text, entry.function.start, address) ||
-            !cfi_entry__rule(&entry, address, &truth) || truth.rule.flags || truth.rule.operation_count)
+            !cfi_entry__rule(&entry, address, &truth) || truth.rule.flags || truth.rule.cfa.operation_count)
             continue;
         tally.asked++;
         struct inference_question question = { .code = &file.code[0], .address = address };
@@ -81,7 +88,7 @@ static struct tally compare(const char *path, size_t stride)
 
 TEST(agrees_with_the_compiler_on_sqlite)
 {
-    struct tally tally = compare("/usr/lib/x86_64-linux-gnu/libsqlite3.so.0", 163);
+    struct tally tally = compare("/usr/lib/" TRIPLET "/libsqlite3.so.0", 163);
     assert_in_range(tally.asked, 1000, SIZE_MAX);
     assert_in_range(tally.answered, tally.asked * 95 / 100, tally.asked);
     assert_in_range(tally.wrong, 0, tally.answered / 1000);

@@ -12,7 +12,7 @@
 #include "native/plt.h"
 #include "native/symbol_table.h"
 
-#define CODE_COPY_MOST_BYTES MIB // enough for musl
+#define CODE_COPY_MOST_BYTES (2 * MIB) // enough for a C library
 #define QUICK_MOST_BYTES MIB
 #define PLT_SUFFIX "@plt"
 
@@ -228,7 +228,10 @@ void library__describe(const struct library *library, struct inference *inferenc
     if (!has_entry && !facts->has_rule)
         infer(library, inference, address, facts);
     // Its return address is its first byte, so the byte before has no symbol.
-    if (facts->has_rule && facts->draft.rule.flags & RULE_INTERRUPTS && !facts->name[0])
+    bool is_signal_return = facts->has_rule && facts->draft.rule.flags & RULE_INTERRUPTS;
+    if (is_signal_return && !facts->name[0])
+        find_name(library, address + 1, facts);
+    if (is_signal_return && !facts->name[0])
         set_name(facts, "__restore_rt", "");
 }
 

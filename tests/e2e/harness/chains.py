@@ -1,0 +1,30 @@
+"""Checks native stacks against the chains of calls that a workload is known to make."""
+
+import re
+from collections import Counter
+
+from harness.recording import load
+
+ENOUGH = 30  # samples, where some hundreds are expected
+MAIN = "_start(;*){1,2};main"
+THREAD = "*;*"
+
+
+def samples_of(path):
+    return load(path).events("jdk.ExecutionSample")
+
+
+def user_names(sample):
+    """Without the kernel's frames, the one for the process, and the suffixes of functions that GCC has specialised."""
+    frames = [frame for frame in reversed(sample.stack) if frame.kind != "Kernel" and frame.type != "process"]
+    return ";".join(re.sub(r"\.(constprop|isra)\.\d+$", "", frame.full_name) for frame in frames)
+
+
+def assert_chains(samples, through, pattern, broken_share=0):
+    """All stacks that have the frame `through` are as the pattern says; in it, * is any one frame."""
+    stacks = Counter(names for names in map(user_names, samples) if through in names.split(";"))
+    expression = re.compile(pattern.replace("*", "[^;[]+"))
+    assert stacks.total() >= ENOUGH, Counter(map(user_names, samples)).most_common(10)
+    others = Counter({names: count for names, count in stacks.items() if not expression.fullmatch(names)})
+    assert all(names.startswith("[broken") for names in others), others
+    assert others.total() <= broken_share * stacks.total(), others

@@ -1,0 +1,149 @@
+"""weft for arm64, cross-built and run in a guest. Java stacks have a file of their own."""
+
+import os
+import re
+import subprocess
+from collections import Counter
+
+import pytest
+
+from harness.arm64 import SYSROOT, cross_build, cross_compile, run_in_guest
+from harness.building import built, native
+from harness.chains import ENOUGH, MAIN, THREAD, assert_chains, samples_of, user_names
+from harness.puppet import MB, bytes_by_method, last_look, puppet_classes
+from harness.recording import assert_readers_agree, load
+from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
+
+# 6.1 has no fexit on arm64. The second has pages of 16 KiB, and addresses of another width. The last signs nothing.
+GUESTS = {
+    "6.1": ("--kernel", "6.1"),
+    "6.12-16k": ("--kernel", "6.12-16k"),
+    "6.12-a72": ("--kernel", "6.12", "--cpu", "cortex-a72"),
+}
+
+
+def go_program():
+    source = WORKLOADS / "native_chain.go"
+    command = [TOOLS / "go" / "bin" / "go", "build", "-ldflags=-s -w", "-o", "chain", source]
+    environment = {**os.environ, "GOCACHE": str(BUILD / "go"), "CGO_ENABLED": "0", "GOARCH": "arm64"}
+    make = lambda out: subprocess.run(command, cwd=out, env=environment, check=True)  # noqa: E731
+    return built("go-arm64", [source], make, command) / "chain"
+
+
+def arm32_program():
+    flags = ["--target=armv7-linux-gnueabi", "--ld-path=/usr/bin/aarch64-linux-gnu-ld", "-nostdlib", "-static"]
+    return native("arm32", "arm32.S", flags=[*flags, "-Wno-unused-command-line-argument"], compiler="clang-19")
+
+
+@pytest.fixture(scope="module", params=GUESTS)
+def guest(request):
+    """One boot makes all the recordings. Returns their folder."""
+    cross_build("build/arm64/unit/native/musl.specs")
+    musl = [f"-specs={BUILD}/arm64/unit/native/musl.specs", "-idirafter", SYSROOT / "usr/include"]
+    musl += ["-idirafter", SYSROOT / "usr/include/aarch64-linux-gnu"]
+    cpp = cross_compile("cpp", "native_chain.cpp", compiler="clang++-19", flags=["--target=aarch64-linux-gnu"])
+    script = f"""
+        {cross_compile("signed", "signed_return.c")} >signed
+        record() {{ weft record -F 199 -o "$@"; }}
+        record glibc.jfr -- {cross_compile("chain", "native_chain.c")} chains 600
+        record musl.jfr -- {cross_compile("chain", "native_chain.c", flags=musl)} chains 600
+        record cpp.jfr -- {cpp} 1500
+        record go.jfr -- {go_program()}
+        record arm32.jfr --offcpu -- {arm32_program()}
+        echo | record waits.jfr --offcpu --wall -e kprobe:vfs_write -e syscalls:sys_enter_write -e uprobe:libc:poll \\
+            -- {cross_compile("waits", "waits.c")} descriptors >port
+
+        coproc java -Xmx400m -XX:+UseSerialGC -cp {puppet_classes()} Puppet
+        order() {{ echo "$1" >&${{COPROC[1]}}; read -r <&${{COPROC[0]}}; }}
+        read -r <&${{COPROC[0]}}
+        weft record -v -p $COPROC_PID -o jvm.jfr --alloc=64k --live --live-gc --lock=10ms --offcpu --wall 2>log &
+        until grep -q 'the agent is running' log; do kill -0 $!; sleep 1; done
+        order 'Heap.mix 32 65536 1048576 1'
+        order 'Heap.garbage 32'
+        order 'Contention.contend 5 200'
+        kill -INT $!
+        wait $!
+        order 'Heap.garbage 1'
+    """
+    return run_in_guest(script, *GUESTS[request.param]), request.param
+
+
+def test_return_addresses_are_signed_where_the_cpu_can(guest):
+    folder, name = guest
+    count = int((folder / "signed").read_text())
+    assert count == 0 if name.endswith("a72") else count >= 12
+
+
+@pytest.mark.parametrize("libc", ["glibc", "musl"])
+def test_c_through_threads_signals_and_the_vdso(guest, libc):
+    samples = samples_of(guest[0] / f"{libc}.jfr")
+    raised = "(;*){1,3};(__restore_rt|__kernel_rt_sigreturn);on_signal"
+    main = MAIN if libc == "glibc" else "*;main"  # musl jumps there, and leaves no frame on the way
+    assert_chains(samples, "inner", f"({main};chains({raised})?|{THREAD};in_thread);outer;repeat;inner")
+    for name in ("on_signal", "in_thread"):
+        assert_chains(samples, name, f".+;{name};outer;.+|.+;{name}(;outer)?")
+    assert_chains(samples, "reads_clock", f"{main};chains;repeat;reads_clock(;*){{0,4}}")
+    assert sum(frame.type == "linux-vdso.so.1" for sample in samples for frame in sample.stack) >= ENOUGH
+    assert not [name for sample in samples for name in sample.names if name.startswith("$")]
+    whole = sum("[" not in user_names(sample) for sample in samples)
+    print(f"{guest[1]}, {libc}: {whole} of {len(samples)} stacks are whole")
+    assert whole >= 0.97 * len(samples)
+
+
+def test_cpp_while_it_throws(guest):
+    samples = samples_of(guest[0] / "cpp.jfr")
+    assert_chains(samples, "shop::checkout", f"{MAIN};shop::checkout(;.+)?", broken_share=0.06)
+
+
+def test_stripped_go(guest):
+    goroutine = r"runtime.goexit;(main.main.gowrap1;)?main.checkout;main.\(.cart\).add"
+    assert_chains(samples_of(guest[0] / "go.jfr"), "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt.*)?")
+
+
+def test_a_32_bit_program_gets_a_marker_and_no_name_for_its_system_call(guest):
+    waits = [wait for wait in load(guest[0] / "arm32.jfr").events("weft.OffCpu") if "do_nanosleep" in wait.names]
+    assert waits and all(not wait.systemCall and user_names(wait).startswith("[") for wait in waits)
+
+
+def test_waits_have_their_call_file_and_waker(guest):
+    recorded = load(guest[0] / "waits.jfr")
+    port = (guest[0] / "port").read_text().split()[-1]
+    waits = [wait for wait in recorded.events("weft.OffCpu") if "reader" in wait.names]
+    by_call = {wait.systemCall: wait for wait in waits if wait.state == "STATE_SLEEPING"}
+    assert re.fullmatch(r"pipe:\[\d+\]", by_call["read"].file) and by_call["read"].waker.name == "writer"
+    assert {"pipe_read", "schedule"} <= set(by_call["read"].names)
+    assert by_call["ppoll"].file.startswith(f"tcp 127.0.0.1:{port} -> ")
+    assert not {name for wait in waits for name in wait.names if re.search(r"bpf|weft|trace|probe|\[", name)}
+    assert any("reader" in sample.names for sample in recorded.events("profiler.WallClockSample"))
+
+
+def test_probes_have_the_caller_that_only_the_link_register_knows(guest):
+    tops = Counter(
+        (sample.event, *sample.names[-2:]) for sample in load(guest[0] / "waits.jfr").events("weft.PerfSample")
+    )
+    assert {top[1:] for top in tops if top[0] == "kprobe:vfs_write"} == {("ksys_write", "vfs_write")}
+    assert {top[1:] for top in tops if top[0] == "uprobe:libc:poll"} == {("reader", "poll")}
+    assert {top[2] for top in tops if top[0] == "syscalls:sys_enter_write"} <= {"el0_svc_common.constprop.0", "write"}
+
+
+def test_the_agent_attaches_and_records_allocations_survivors_and_locks(guest):
+    recorded = assert_readers_agree(guest[0] / "jvm.jfr")
+    for events in recorded.events("jdk.ObjectAllocationSample"), last_look(recorded):
+        totals = bytes_by_method(events)
+        assert [totals[size] for size in ("small", "medium", "huge")] == [pytest.approx(32 * MB, rel=0.25)] * 3
+    assert bytes_by_method(last_look(recorded))["garbage"] < MB
+    for name, method in ("jdk.JavaMonitorEnter", "enterLedger"), ("jdk.ThreadPark", "takeLock"):
+        waits = [event for event in recorded.events(name) if f"Contention.{method}" in event.names]
+        assert [event.previousOwner.name for event in waits] == ["main"] * 5
+        for source in "weft.OffCpu", "profiler.WallClockSample":
+            names = {event.names for event in recorded.events(source) if f"Contention.{method}" in event.names}
+            assert names and all("java/lang/Thread.run" in stack for stack in names)
+
+
+@pytest.mark.parametrize("name", ["native_steps", "native_inference"])
+def test_unit(name):
+    program = f"build/arm64/unit/test_{name}"
+    cross_build(program)
+    subprocess.run(["scripts/guest", "--arch", "arm64", "--timeout", "1500", "--", program], cwd=ROOT, check=True)
