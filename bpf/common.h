@@ -1,7 +1,7 @@
 // What all the programs share: the collector's settings, the targets, and who a task is.
 //
-// Tasks are passed around as plain addresses and read with probes. That costs a few nanoseconds, and lets the
-// verifier check a global function once rather than at each of its calls.
+// A task here is one that the verifier knows, so its fields are plain loads; a probe costs tens of nanoseconds. Global
+// functions can take only its address, so what they need on every sample is loaded for them.
 #pragma once
 
 #include "vmlinux/vmlinux.h"
@@ -84,17 +84,17 @@ static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 static __always_inline __u32 thread_id(struct task_struct *task)
 {
     if (namespace_level == 0)
-        return BPF_CORE_READ(task, pid);
-    struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    struct upid *upid = upid_at(pid, namespace_level);
-    if (BPF_CORE_READ(pid, level) < namespace_level || (__u64)BPF_CORE_READ(upid, ns) != namespace_address)
+        return task->pid;
+    struct pid *pid = task->thread_pid;
+    struct upid *upid = upid_at((struct pid *)address_of(pid), namespace_level);
+    if (pid->level < namespace_level || (__u64)BPF_CORE_READ(upid, ns) != namespace_address)
         return 0;
     return BPF_CORE_READ(upid, nr);
 }
 
 static __always_inline __u32 process_id(struct task_struct *task)
 {
-    return namespace_level == 0 ? BPF_CORE_READ(task, tgid) : thread_id(BPF_CORE_READ(task, group_leader));
+    return namespace_level == 0 ? task->tgid : thread_id(task->group_leader);
 }
 
 static __always_inline bool is_target(__u32 pid)
@@ -106,10 +106,10 @@ static __always_inline void start_record(struct record *record, struct task_stru
 {
     *record = (struct record){
         .time_ns = bpf_ktime_get_ns(),
-        .process_start_ns = BPF_CORE_READ(task, group_leader, start_time),
+        .process_start_ns = task->group_leader->start_time,
         .pid = pid,
         .tid = thread_id(task),
-        .exec_count = BPF_CORE_READ(task, self_exec_id),
+        .exec_count = task->self_exec_id,
         .type = type,
     };
 }

@@ -50,7 +50,7 @@ static __always_inline bool is_poll(__s64 call)
 // A thread that sets the register itself, as a process's first does, has it here only once it has left the CPU.
 static __always_inline __u64 tls_pointer(struct task_struct *task)
 {
-    return BPF_CORE_READ(task, thread.uw.tp_value);
+    return task->thread.uw.tp_value;
 }
 
 static __always_inline bool interrupted_kernel(const struct pt_regs *interrupted)

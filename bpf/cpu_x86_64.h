@@ -41,7 +41,7 @@ static __always_inline bool is_poll(__s64 call)
 
 static __always_inline __u64 tls_pointer(struct task_struct *task)
 {
-    return BPF_CORE_READ(task, thread.fsbase);
+    return task->thread.fsbase;
 }
 
 static __always_inline bool interrupted_kernel(const struct pt_regs *interrupted)

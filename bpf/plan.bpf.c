@@ -10,9 +10,8 @@ static __always_inline bool lies_below(__u64 pointer, __u64 end)
 }
 
 // A pthread's stack ends below its TLS pointer, the first thread's where its arguments begin. 0 if unknown.
-static __always_inline __u64 stack_end(const struct plan *plan, struct mm_struct *memory, __u64 pointer)
+static __always_inline __u64 stack_end(const struct plan *plan, __u64 first_end, __u64 pointer)
 {
-    __u64 first_end = BPF_CORE_READ(memory, start_stack) + sizeof(__u64);
     if (lies_below(pointer, first_end))
         return first_end;
     if (!lies_below(pointer, plan->tls))
@@ -22,22 +21,17 @@ static __always_inline __u64 stack_end(const struct plan *plan, struct mm_struct
     return plan->tls - pointer > gap ? plan->tls - gap : plan->tls;
 }
 
-__noinline int plan_stack(struct plan *plan)
+__noinline int plan_stack(struct plan *plan, __u64 first_end)
 {
     if (!plan)
         return 0;
-    struct task_struct *task = (struct task_struct *)plan->task;
-    struct mm_struct *memory = BPF_CORE_READ(task, mm);
-    if (!memory || (BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER)))
-        return 0;
-
     plan->flags = SNAPSHOT_USER;
-    if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+    struct task_struct *task = (struct task_struct *)plan->task;
+    if (plan->in_kernel && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
         plan->flags |= SNAPSHOT_IN_EXEC;
-    plan->tls = tls_pointer(task);
 
     __u64 pointer = user_stack_pointer(plan->saved_registers);
-    __u64 end = stack_end(plan, memory, pointer);
+    __u64 end = stack_end(plan, first_end, pointer);
     plan->stack_address = pointer - RED_ZONE_BYTES;
     __u64 size = end ? end - plan->stack_address : UNKNOWN_STACK_BYTES;
     if (!end || size > stack_most)
@@ -72,9 +66,8 @@ __noinline int begin_snapshot(struct snapshot *snapshot, const struct plan *plan
 {
     if (!snapshot || !plan)
         return 0;
-    struct task_struct *task = (struct task_struct *)plan->task;
     snapshot->record = plan->record;
-    BPF_CORE_READ_INTO(&snapshot->thread_name, task, comm);
+    __builtin_memcpy(snapshot->thread_name, plan->thread_name, sizeof(plan->thread_name));
     snapshot->weight = plan->weight;
     snapshot->tls = plan->tls;
     snapshot->kernel_link = plan->kernel_link;

@@ -9,6 +9,7 @@
 // What is to be taken, worked out before the ring is touched.
 struct plan {
     struct record record;
+    char thread_name[16];
     __u64 task, saved_registers; // addresses
     __u64 weight;
     __u64 wake; // flags for the ring
@@ -20,8 +21,8 @@ struct plan {
     __u16 in_kernel;
 };
 
-// Fills in the rest of a plan that has its record, task and registers.
-int plan_stack(struct plan *plan);
+// Fills in the rest of the plan for a task that has a user stack. `first_end` is where the first thread's ends.
+int plan_stack(struct plan *plan, __u64 first_end);
 // Cuts the plan down to a ring that has `used` bytes in it. Returns 0 if no snapshot should go there.
 int fit_plan(struct plan *plan, __u64 used);
 // Writes a snapshot's fixed part, with `jvm` empty.
@@ -29,14 +30,18 @@ int begin_snapshot(struct snapshot *snapshot, const struct plan *plan);
 // Copies the current task's JVM words.
 int copy_jvm_words(struct snapshot *snapshot);
 
-// `task` is one that the verifier knows.
 static __always_inline void start_plan(struct plan *plan, struct task_struct *task, __u64 address, __u32 pid,
                                        __u32 type)
 {
-    start_record(&plan->record, (struct task_struct *)address, pid, type);
+    start_record(&plan->record, task, pid, type);
+    __builtin_memcpy(plan->thread_name, task->comm, sizeof(plan->thread_name));
     plan->task = address;
     plan->saved_registers = address_of((void *)bpf_task_pt_regs(task));
-    plan_stack(plan);
+    struct mm_struct *memory = task->mm;
+    if (!memory || (task->flags & (PF_KTHREAD | PF_IO_WORKER)))
+        return;
+    plan->tls = tls_pointer(task);
+    plan_stack(plan, memory->start_stack + sizeof(__u64));
 }
 
 static __always_inline const struct target_entry *learned_about(const struct record *record)
@@ -54,16 +59,18 @@ static __always_inline bool has_probe(const struct target_entry *entry)
 }
 
 // `read` is a macro that takes a destination, a size and a user address.
-#define READ_JVM_WORDS(snapshot, probe, read)                                                      \
-    do {                                                                                           \
-        struct jvm_words *words = &(snapshot)->jvm;                                                \
-        if ((probe)->thread_slot)                                                                  \
-            read(&words->thread, sizeof(__u64), (snapshot)->tls + (probe)->thread_slot);           \
-        for (int i = 0; i < JVM_THREAD_WORDS && words->thread && (probe)->thread_offsets[i]; i++)  \
-            read(&words->of_thread[i], sizeof(__u64), words->thread + (probe)->thread_offsets[i]); \
-        for (int i = 0; i < JVM_GLOBAL_WORDS && (probe)->global_addresses[i]; i++)                 \
-            read(&words->globals[i], sizeof(__u64), (probe)->global_addresses[i]);                 \
-        (snapshot)->flags |= SNAPSHOT_JVM_WORDS;                                                   \
+#define READ_JVM_WORDS(snapshot, probe, read)                                                                     \
+    do {                                                                                                          \
+        struct jvm_words *words = &(snapshot)->jvm;                                                               \
+        if ((probe)->thread_slot)                                                                                 \
+            read(&words->thread, sizeof(__u64), (snapshot)->tls + (probe)->thread_slot);                          \
+        if (words->thread)                                                                                        \
+            read(words->of_thread, JVM_ANCHOR_WORDS * sizeof(__u64), words->thread + (probe)->thread_offsets[0]); \
+        for (int i = JVM_ANCHOR_WORDS; i < JVM_THREAD_WORDS && words->thread && (probe)->thread_offsets[i]; i++)  \
+            read(&words->of_thread[i], sizeof(__u64), words->thread + (probe)->thread_offsets[i]);                \
+        for (int i = 0; i < JVM_GLOBAL_WORDS && (probe)->global_addresses[i]; i++)                                \
+            read(&words->globals[i], sizeof(__u64), (probe)->global_addresses[i]);                                \
+        (snapshot)->flags |= SNAPSHOT_JVM_WORDS;                                                                  \
     } while (0)
 
 // Tells the verifier a bound that holds anyway, in a way that the compiler cannot move.

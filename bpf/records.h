@@ -18,6 +18,7 @@
 #endif
 
 #define JVM_THREAD_WORDS 6
+#define JVM_ANCHOR_WORDS 3 // the first of them, which must lie side by side, since each read costs
 #define JVM_GLOBAL_WORDS 6
 
 // Some of a JVM's state is off the stack and will have changed by the time of the walk, so BPF copies it with each

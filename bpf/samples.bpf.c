@@ -60,8 +60,8 @@ static __always_inline __u64 weigh_event(__u32 index)
 // Starts a plan for the current task, and returns 0 if there is to be no sample.
 __noinline int plan_sample(struct plan *plan, __u32 type)
 {
-    __u64 task = bpf_get_current_task();
-    __u32 pid = process_id((struct task_struct *)task);
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 pid = process_id(task);
     if (!plan || !is_target(pid))
         return 0;
 
@@ -72,7 +72,7 @@ __noinline int plan_sample(struct plan *plan, __u32 type)
         plan->weight = !power || one_in_two_to_the(power) ? 1ULL << power : 0;
     if (!plan->weight)
         return 0;
-    start_plan(plan, bpf_get_current_task_btf(), task, pid, type);
+    start_plan(plan, task, bpf_get_current_task(), pid, type);
     return 1;
 }
 

@@ -115,6 +115,7 @@ int weft_sleepers(struct bpf_iter__task *context)
     if (!ring || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > ring_size / 4)
         return RETRY;
 
+    look.wait.plan.in_kernel = true;
     start_plan(&look.wait.plan, task, address_of(task), pid, RECORD_WAIT_GOING);
     look.wait.account = waiter->account;
     __u64 polled = lone_poll(&look.wait.plan);

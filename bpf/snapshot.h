@@ -53,9 +53,10 @@ static __always_inline enum attempt attempt(void *context, void *ring, const str
 
     struct snapshot *snapshot = record + PREFIX_BYTES;
     begin_snapshot(snapshot, plan);
-    // The helper clears what it does not fill, so it gets no room when there is nothing to take.
-    __u64 kernel_room = at_most(*(volatile __u16 *)&plan->in_kernel * KERNEL_STACK_ROOM, KERNEL_STACK_ROOM);
-    void *stack = end_kernel_stack(snapshot, bpf_get_stack(context, snapshot + 1, kernel_room, 0));
+    // The result goes by way of the ring, where the verifier does not follow it, so that both ways look alike to it.
+    volatile __u16 *taken = &snapshot->kernel_depth;
+    *taken = plan->in_kernel ? bpf_get_stack(context, snapshot + 1, KERNEL_STACK_ROOM, 0) : 0;
+    void *stack = end_kernel_stack(snapshot, (__s16)*taken);
     if (by_pages) {
         copy_by_pages(snapshot, stack, room);
     } else if (bpf_probe_read_user(stack, at_most(snapshot->stack_size, room), (void *)snapshot->stack_address)) {

@@ -67,13 +67,13 @@ static __always_inline void end_wait(struct waiter *waiter, struct task_struct *
 static __always_inline bool plan_wait(struct wait_plan *plan, struct waiter *waiter)
 {
     waiter->resuming = false;
-    __u64 task = bpf_get_current_task();
-    __u32 pid = process_id((struct task_struct *)task);
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 pid = process_id(task);
     if (!is_target(pid))
         return false;
-    start_plan(&plan->plan, bpf_get_current_task_btf(), task, pid, RECORD_WAIT_ENDED);
-    plan->plan.record.time_ns = waiter->ended_ns;
     plan->plan.in_kernel = true;
+    start_plan(&plan->plan, task, bpf_get_current_task(), pid, RECORD_WAIT_ENDED);
+    plan->plan.record.time_ns = waiter->ended_ns;
     plan->account = waiter->account;
     __u64 polled = lone_poll(&plan->plan);
     if (!polled || bpf_probe_read_user(&plan->polled, sizeof(plan->polled), (void *)polled))

@@ -92,7 +92,8 @@ bool jvm__start(struct jvm *jvm)
 
     for (int i = 0; i < COUNTER_COUNT; i++)
         jvm->probe.global_addresses[i] = vm->history.addresses[i];
-    jvm->probe.thread_slot = find_thread_slot(vm);
+    bool side_by_side = layout->anchor_pc == layout->anchor_sp + WORD && layout->anchor_fp == layout->anchor_pc + WORD;
+    jvm->probe.thread_slot = side_by_side ? find_thread_slot(vm) : 0;
     if (!jvm->probe.thread_slot)
         return true;
     int64_t continuation = code_reader__continuation_offset(&jvm->code);
