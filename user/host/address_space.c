@@ -47,12 +47,19 @@ struct address_space *address_space__copy(const struct address_space *parent)
     return space;
 }
 
+void address_space__clear(struct address_space *space, uint64_t time_ns)
+{
+    splice(&space->present, 0, space->present.count, NULL, 0);
+    splice(&space->ended, 0, space->ended.count, NULL, 0);
+    space->replaced_ns = time_ns;
+    space->changes++;
+}
+
 void address_space__free(struct address_space *space)
 {
     if (!space)
         return;
-    splice(&space->present, 0, space->present.count, NULL, 0);
-    splice(&space->ended, 0, space->ended.count, NULL, 0);
+    address_space__clear(space, 0);
     array__free(&space->present);
     array__free(&space->ended);
     free(space);

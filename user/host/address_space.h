@@ -28,6 +28,8 @@ void address_space__free(struct address_space *space);
 
 // Adds a mapping as of its `since_ns`, in place of whatever it overlaps. Holds its file.
 void address_space__map(struct address_space *space, const struct mapping *mapping);
+// Drops every mapping, as if all had been replaced at `time_ns`.
+void address_space__clear(struct address_space *space, uint64_t time_ns);
 // Drops the mappings that ended before `time_ns`.
 void address_space__forget(struct address_space *space, uint64_t time_ns);
 

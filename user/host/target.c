@@ -17,6 +17,7 @@
 #include "host/procfs.h"
 
 #define PROC_FILE_MOST (64 * MIB) // the maps of a JVM under ZGC can have hundreds of thousands of lines
+#define MAPPINGS_MOST 8192        // of code, and each may hold a file open
 
 struct target {
     struct target_view view;
@@ -229,7 +230,14 @@ pid_t target__outer_tid(struct target *target, pid_t inner_tid)
     return (pid_t)map__number(&target->outer_tids, inner_tid);
 }
 
-void target__map(struct target *target, struct mapping mapping, uint64_t inode, const char *path)
+static size_t mapping_count(const struct target *target)
+{
+    size_t count;
+    address_space__mappings(target->view.space, &count);
+    return count;
+}
+
+static void add_mapping(struct target *target, struct mapping mapping, uint64_t inode, const char *path)
 {
     const struct mapping_source source = { .files = target->files, .proc = target->proc, .root = target->view.root };
     mapping_source__complete(&source, &mapping, inode, path);
@@ -237,19 +245,32 @@ void target__map(struct target *target, struct mapping mapping, uint64_t inode, 
     mapped_file__release(mapping.file);
 }
 
+void target__map(struct target *target, struct mapping mapping, uint64_t inode, const char *path)
+{
+    if (mapping_count(target) >= MAPPINGS_MOST)
+        target__rescan(target);
+    add_mapping(target, mapping, inode, path);
+}
+
 int target__rescan(struct target *target)
 {
+    // The kernel reports no unmapping, so of a process that maps code at ever new addresses most is long gone.
+    if (mapping_count(target) >= MAPPINGS_MOST)
+        address_space__clear(target->view.space, clock_now_ns());
+
     struct buffer maps = { 0 };
     uint64_t since_ns = target->scanned ? clock_now_ns() : 0;
     int failure = target__read_proc(target, "maps", &maps);
     char *rest = buffer__text(&maps);
-    for (char *line; !failure && (line = strsep(&rest, "\n"));) {
+    size_t room = MAPPINGS_MOST / 2;
+    for (char *line; !failure && room > 0 && (line = strsep(&rest, "\n"));) {
         struct maps_line parsed;
         if (procfs_parse_mapping(line, &parsed) && parsed.executable) {
             struct mapping mapping = {
                 .start = parsed.start, .end = parsed.end, .offset = parsed.offset, .since_ns = since_ns
             };
-            target__map(target, mapping, parsed.inode, parsed.path);
+            add_mapping(target, mapping, parsed.inode, parsed.path);
+            room--;
         }
     }
     target->scanned = true;

@@ -207,6 +207,8 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
     unwinder__prepare(unwinder);
     sites__begin(&unwinder->sites);
     struct jvm *jvm = unwinder->sites.sources.jvm;
+    if (jvm)
+        vm__earn(&jvm->vm, count);
     if (jvm && count && needs_counters(&jvm->vm.history, walks, count))
         history__now(&jvm->vm.history);
     do {

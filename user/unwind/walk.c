@@ -23,6 +23,7 @@ static const char *const markers[TROUBLE_COUNT] = {
     [TROUBLE_NO_CALLER] = MARKER_BROKEN("caller not found"),
     [TROUBLE_BAD_FRAME] = MARKER_BROKEN("bad interpreted frame"),
     [TROUBLE_NO_CARRIER] = MARKER_BROKEN("carrier not found"),
+    [TROUBLE_TOO_COSTLY] = MARKER_BROKEN("too costly to read"),
 };
 
 struct walker {
