@@ -181,6 +181,11 @@ const struct symbol *profile__text(struct profile *profile, const char *text)
     return text ? profile__symbol(profile, text, strlen(text)) : NULL;
 }
 
+const struct symbol *profile__text_if_any(struct profile *profile, const char *text)
+{
+    return text[0] ? profile__text(profile, text) : NULL;
+}
+
 const struct type *profile__type(struct profile *profile, const struct symbol *name, enum type_origin origin)
 {
     BLANK(struct type, type);

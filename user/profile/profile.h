@@ -109,6 +109,8 @@ uint32_t profile__next_id(const struct profile *profile);
 const struct symbol *profile__symbol(struct profile *profile, const char *bytes, size_t size);
 // The same for a C string. NULL gives NULL.
 const struct symbol *profile__text(struct profile *profile, const char *text);
+// The same, but an empty one gives NULL too.
+const struct symbol *profile__text_if_any(struct profile *profile, const char *text);
 const struct type *profile__type(struct profile *profile, const struct symbol *name, enum type_origin origin);
 const struct method *profile__method(struct profile *profile, const struct type *type, const struct symbol *name,
                                      const struct symbol *descriptor);

@@ -4,7 +4,6 @@
 #include "base/map.h"
 #include "base/text.h"
 
-#define BACKLOG_MOST_BYTES (24 * MIB)
 #define BACKLOG_MOST_NS (5 * SECOND)
 #define RETRY_EVERY_NS (100 * MILLISECOND)
 #define TLS_GAP_MARGIN 256
@@ -108,7 +107,7 @@ static void learn_tls_gap(struct batch *batch, const struct walk *walk)
 
 static void walk_items(struct batch *batch, enum retry retry, uint64_t now_ns)
 {
-    bool crowded = batch->wiring->backlog_bytes > BACKLOG_MOST_BYTES;
+    bool crowded = batch->wiring->backlog_bytes > batch->wiring->backlog_most_bytes;
     bool again = retry != RETRY_IF_DUE || crowded || now_ns > batch->retried_ns + RETRY_EVERY_NS;
     if (again)
         batch->retried_ns = now_ns;

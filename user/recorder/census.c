@@ -8,21 +8,9 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "host/procfs.h"
+#include "recorder/roster.h"
 
-#define LINGER_NS (250 * MILLISECOND) // for the records of a subject that has ended
 #define RECOVER_EVERY_NS (250 * MILLISECOND)
-
-// A subject's place in its pid's history.
-struct member {
-    struct subject *subject;
-    pid_t pid;
-    uint64_t since_ns;
-    uint64_t adopted_ns; // when it was read from /proc, which shows all changes before that; else 0
-    uint64_t ended_ns;
-    struct member *earlier, *later;
-    size_t index; // in `all`
-    bool listed;  // in `listed`
-};
 
 struct census {
     struct wiring *wiring;
@@ -30,8 +18,7 @@ struct census {
     bool follows;                    // some subject's children are recorded
     struct placements *placements;
 
-    struct map latest; // by pid
-    ARRAY(struct member *) all, listed;
+    struct roster roster;
     bool has_news, must_recover;
     uint64_t recovered_ns, polled_ns;
     struct map passed_over; // the pids in /proc at the last poll
@@ -40,65 +27,19 @@ struct census {
 struct census *census__new(struct wiring *wiring)
 {
     struct census *census = mem_new(struct census);
-    census->wiring = wiring;
+    census->wiring = census->roster.wiring = wiring;
     census->placements = placements__new();
     return census;
-}
-
-static void remove_member(struct census *census, struct member *member)
-{
-    if (member->earlier)
-        member->earlier->later = member->later;
-    if (member->later)
-        member->later->earlier = member->earlier;
-    else if (member->earlier)
-        map__put(&census->latest, member->pid, member->earlier);
-    else
-        map__remove(&census->latest, member->pid);
-    census->all.items[census->all.count - 1]->index = member->index;
-    array__swap_remove(&census->all, member->index);
-    subject__free(member->subject);
-    free(member);
 }
 
 void census__free(struct census *census)
 {
     if (!census)
         return;
-    array__each (member, &census->all) {
-        subject__free((*member)->subject);
-        free(*member);
-    }
-    array__free(&census->all);
-    array__free(&census->listed);
-    map__free(&census->latest);
+    roster__free(&census->roster);
     map__free(&census->passed_over);
     placements__free(census->placements);
     free(census);
-}
-
-static void list(struct census *census, struct member *member)
-{
-    if (!member->listed)
-        array__push(&census->listed, member);
-    member->listed = true;
-}
-
-static void stop_recording(struct census *census, struct member *member, uint64_t time_ns)
-{
-    if (member->ended_ns)
-        return;
-    member->ended_ns = time_ns;
-    subject__end(member->subject, time_ns);
-    census->wiring->tally.processes_now--;
-    list(census, member);
-}
-
-// Its program is gone, by exit or exec.
-static void bury(struct census *census, struct member *member, uint64_t time_ns)
-{
-    target__end(subject__target(member->subject), time_ns);
-    stop_recording(census, member, time_ns);
 }
 
 static void drop_from_bpf(struct census *census, pid_t pid)
@@ -109,30 +50,16 @@ static void drop_from_bpf(struct census *census, pid_t pid)
 
 void census__note_exit(struct census *census, pid_t pid)
 {
-    struct member *member = map__get(&census->latest, pid);
+    struct member *member = roster__latest(&census->roster, pid);
     if (!member || target__alive(subject__target(member->subject)))
         return;
-    bury(census, member, clock_now_ns());
+    roster__bury(&census->roster, member, clock_now_ns());
     drop_from_bpf(census, pid);
 }
 
 static struct member *enter(struct census *census, struct target *target, const struct terms *terms, uint64_t since_ns)
 {
-    struct member *member = mem_new(struct member);
-    member->pid = target__view(target)->pid;
-    member->since_ns = since_ns;
-    member->earlier = map__get(&census->latest, member->pid);
-    if (member->earlier) {
-        member->earlier->later = member;
-        bury(census, member->earlier, since_ns ? since_ns : clock_now_ns());
-    }
-    member->subject = subject__new(census->wiring, target, terms);
-    member->index = census->all.count;
-    array__push(&census->all, member);
-    map__put(&census->latest, member->pid, member);
-    census->wiring->tally.processes_now++;
-    list(census, member);
-
+    struct member *member = roster__enter(&census->roster, target, terms, since_ns);
     struct epoll_event exit = { .events = EPOLLIN | EPOLLONESHOT, .data.u64 = member->pid };
     if (epoll_ctl(census->wiring->poller, EPOLL_CTL_ADD, target__pidfd(target), &exit) != 0)
         census__note_exit(census, member->pid);
@@ -191,7 +118,7 @@ static int describe_failure(pid_t pid, int cause, struct error *error)
 
 int census__add(struct census *census, pid_t pid, bool is_command, struct error *error)
 {
-    if (map__get(&census->latest, pid))
+    if (roster__latest(&census->roster, pid))
         return 0;
     struct target *target = target__glance(pid, census->wiring->files);
     if (!target)
@@ -212,15 +139,9 @@ void census__select(struct census *census, const struct selector *selector)
     census->selector = selector;
 }
 
-static struct member *living(const struct census *census, pid_t pid)
-{
-    struct member *member = map__get(&census->latest, pid);
-    return member && !member->ended_ns ? member : NULL;
-}
-
 static void consider(struct census *census, pid_t pid)
 {
-    struct member *member = living(census, pid);
+    struct member *member = roster__living(&census->roster, pid);
     if (member) {
         struct terms terms = *subject__terms(member->subject);
         struct target *target = subject__target(member->subject);
@@ -228,11 +149,11 @@ static void consider(struct census *census, pid_t pid)
         // Of one that is on its way out, /proc says nothing that can be relied on.
         if (!target__alive(target) || !procfs_resident(target__proc(target)))
             return;
-        list(census, member);
+        roster__list(&census->roster, member);
         if (wanted) {
             subject__revise(member->subject, &terms.placement, &terms.agent);
         } else {
-            stop_recording(census, member, clock_now_ns());
+            roster__stop(&census->roster, member, clock_now_ns());
             drop_from_bpf(census, pid);
         }
         return;
@@ -240,8 +161,8 @@ static void consider(struct census *census, pid_t pid)
 
     struct target *target = census->selector || census->follows ? target__glance(pid, census->wiring->files) : NULL;
     struct terms terms = usual_terms(census);
-    if (target && (census->selector || living(census, (pid_t)target__status(target, "PPid"))))
-        adopt(census, target, &terms, map__get(&census->latest, pid) ? clock_now_ns() : 0);
+    if (target && (census->selector || roster__living(&census->roster, (pid_t)target__status(target, "PPid"))))
+        adopt(census, target, &terms, roster__latest(&census->roster, pid) ? clock_now_ns() : 0);
     else
         target__free(target);
 }
@@ -276,23 +197,23 @@ void census__recover(struct census *census)
 
 static void read_mappings(struct census *census, bool of_jvms)
 {
-    array__each (member, &census->all) {
+    array__each (member, &census->roster.all) {
         if (!(*member)->ended_ns && (of_jvms || !subject__is_jvm((*member)->subject))) {
             target__rescan(subject__target((*member)->subject));
-            list(census, *member);
+            roster__list(&census->roster, *member);
         }
     }
 }
 
 static void take_fork(struct census *census, const struct change *fork, uint64_t time_ns)
 {
-    const struct member *parent = map__get(&census->latest, fork->parent_pid);
+    const struct member *parent = roster__latest(&census->roster, fork->parent_pid);
     bool inherits = parent && (subject__terms(parent->subject)->follow || census->selector) &&
                     (!parent->ended_ns || target__view(subject__target(parent->subject))->ended_ns);
     if (!inherits) {
-        struct member *holder = map__get(&census->latest, fork->pid);
+        struct member *holder = roster__latest(&census->roster, fork->pid);
         if (holder)
-            bury(census, holder, time_ns);
+            roster__bury(&census->roster, holder, time_ns);
         return;
     }
     struct terms terms = *subject__terms(parent->subject);
@@ -316,13 +237,13 @@ static void take_exec(struct census *census, struct member *before, const struct
         snprintf(terms.name.text, sizeof(terms.name.text), "%s", exec->text);
     enter(census, target, &terms, time_ns);
     // It may have been cloned straight into another cgroup.
-    if (census->selector && living(census, before->pid))
+    if (census->selector && roster__living(&census->roster, before->pid))
         consider(census, before->pid);
 }
 
 static void take_change(struct census *census, const struct change *change, uint64_t time_ns)
 {
-    struct member *member = map__get(&census->latest, change->pid);
+    struct member *member = roster__latest(&census->roster, change->pid);
     if (change->kind == CHANGE_LOST) {
         journal__lose(census->wiring->journal, "gaps in the kernel's reports of mappings; they were read again", 1);
         census__recover(census);
@@ -339,7 +260,7 @@ static void take_change(struct census *census, const struct change *change, uint
     } else if (change->kind == CHANGE_MAP) {
         const struct mapping mapping = { change->start, change->end, change->offset, .since_ns = time_ns };
         target__map(subject__target(member->subject), mapping, change->inode, change->text);
-        list(census, member);
+        roster__list(&census->roster, member);
     } else if (change->kind == CHANGE_FORK) {
         subject__thread_began(member->subject, change->tid);
     } else {
@@ -347,19 +268,11 @@ static void take_change(struct census *census, const struct change *change, uint
     }
 }
 
-static struct member *holder_at(const struct census *census, uint32_t pid, uint64_t time_ns)
-{
-    struct member *member = map__get(&census->latest, pid);
-    while (member && time_ns < member->since_ns)
-        member = member->earlier;
-    return member;
-}
-
 // BPF took it for a target, though no report said so: reports were lost, or it came from outside the PID namespace.
 static struct member *take_stranger(struct census *census, const struct record *record)
 {
     struct terms terms = usual_terms(census);
-    const struct member *before = map__get(&census->latest, record->pid);
+    const struct member *before = roster__latest(&census->roster, record->pid);
     if (before && record->time_ns < before->since_ns)
         return NULL;
     if (before && !census->selector)
@@ -376,7 +289,7 @@ static struct member *take_stranger(struct census *census, const struct record *
         snprintf(terms.name.text, sizeof(terms.name.text), "%s", snapshot ? snapshot->thread_name : "");
         enter(census, target__missed((pid_t)record->pid, census->wiring->files), &terms, record->time_ns);
     }
-    return map__get(&census->latest, record->pid);
+    return roster__latest(&census->roster, record->pid);
 }
 
 static const struct thread *waker_of(struct census *census, const struct record *record)
@@ -384,7 +297,7 @@ static const struct thread *waker_of(struct census *census, const struct record 
     const struct wait_account *account = &((const struct wait *)record)->account;
     if (record->type != RECORD_WAIT_ENDED || !account->waker_name[0])
         return NULL;
-    const struct member *member = holder_at(census, account->waker_pid, account->ready_ns);
+    const struct member *member = roster__holder_at(&census->roster, account->waker_pid, account->ready_ns);
     if (member)
         return subject__thread(member->subject, account->waker_tid, account->waker_name);
 
@@ -401,13 +314,13 @@ static void take_record(struct census *census, const struct record *record)
         consider(census, (pid_t)record->pid);
         return;
     }
-    struct member *member = holder_at(census, record->pid, record->time_ns);
+    struct member *member = roster__holder_at(&census->roster, record->pid, record->time_ns);
     if (!member || !subject__owns(member->subject, record))
         member = take_stranger(census, record);
     if (!member || !subject__owns(member->subject, record))
         return;
     subject__take(member->subject, record, waker_of(census, record));
-    list(census, member);
+    roster__list(&census->roster, member);
 }
 
 void census__take(struct census *census, const struct arrival *arrival)
@@ -437,30 +350,12 @@ static void catch_up(struct census *census, uint64_t now_ns)
 enum attention census__work(struct census *census, enum retry retry, uint64_t now_ns)
 {
     catch_up(census, now_ns);
-    enum attention most = ATTENTION_NONE;
-    size_t kept = 0;
-    array__each (entry, &census->listed) {
-        struct member *member = *entry;
-        enum attention attention = subject__work(member->subject, retry, now_ns);
-        most = attention > most ? attention : most;
-        if (attention == ATTENTION_NONE && member->ended_ns && now_ns > member->ended_ns + LINGER_NS)
-            remove_member(census, member);
-        else if (attention != ATTENTION_NONE || member->ended_ns)
-            census->listed.items[kept++] = member;
-        else
-            member->listed = false;
-    }
-    census->listed.count = kept;
-    return most;
+    return roster__work(&census->roster, retry, now_ns);
 }
 
 bool census__is_busy(const struct census *census)
 {
-    array__each (member, &census->listed) {
-        if (subject__is_busy((*member)->subject))
-            return true;
-    }
-    return false;
+    return roster__is_busy(&census->roster);
 }
 
 void census__tend(struct census *census)
@@ -474,18 +369,18 @@ void census__end_all(struct census *census, uint64_t time_ns)
 {
     census->selector = NULL;
     census->follows = false;
-    array__each (member, &census->all)
-        stop_recording(census, *member, time_ns);
+    array__each (member, &census->roster.all)
+        roster__stop(&census->roster, *member, time_ns);
 }
 
 struct subject *census__subject(const struct census *census, size_t index)
 {
-    return index < census->all.count ? census->all.items[index]->subject : NULL;
+    return index < census->roster.all.count ? census->roster.all.items[index]->subject : NULL;
 }
 
 pid_t census__only_pid(const struct census *census)
 {
-    return !census->selector && census->all.count == 1 ? census->all.items[0]->pid : 0;
+    return !census->selector && census->roster.all.count == 1 ? census->roster.all.items[0]->pid : 0;
 }
 
 bool census__take_news(struct census *census)

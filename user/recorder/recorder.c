@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
+#include "capture/programs.h"
 #include "host/procfs.h"
 #include "recorder/census.h"
 #include "recorder/headroom.h"
@@ -19,6 +21,7 @@
 #define STEP_MS 25
 #define HASTY_STEP_MS 4
 #define FLUSH_NS SECOND
+#define BACKLOG_LEAST_BYTES (24 * MIB)
 #define READY_WITHIN_NS (2 * SECOND)     // a JVM's first samples are better with its probe in place
 #define ATTACHED_WITHIN_NS (10 * SECOND) // so that all kinds of event cover the same time
 #define FINISH_WITHIN_NS (3 * SECOND)    // for files to load; agents have limits of their own
@@ -115,6 +118,8 @@ static int wire(struct recorder *recorder, struct error *error)
         if (failure)
             return failure;
         wiring->unwind = unwind_shared__new(wiring->profile, wiring->loaders, unwinding);
+        struct ring_layout rings = programs_ring_layout(&wiring->options.sampling);
+        wiring->backlog_most_bytes = MAX(BACKLOG_LEAST_BYTES, rings.count * rings.bytes);
         failure = capture__new(&wiring->options.sampling, wiring->poller, &wiring->capture, error);
         if (failure)
             return failure;

@@ -68,25 +68,20 @@ static enum thread_state state_of(const struct wait *wait)
     return states[wait->account.state];
 }
 
-static const struct symbol *symbol_or_null(struct profile *profile, struct wait_text text)
-{
-    return text.text[0] ? profile__text(profile, text.text) : NULL;
-}
-
 static struct event describe(struct sleepers *sleepers, const struct wait *wait, const struct thread *thread,
                              const struct stack *stack)
 {
     struct profile *profile = feed__profile(sleepers->feed);
     if (!stack) {
         bool missed = wait->account.flags & WAIT_MISSED;
-        const struct frame *frames[2] = { profile__marker(profile, missed ? MARKER_BROKEN("preempted in the kernel")
+        const struct frame *frames[2] = { profile__marker(profile, missed ? MARKER_BROKEN("resumed unseen")
                                                                           : MARKER_TRUNCATED) };
         stack = feed__stack(sleepers->feed, frames, 1);
     }
     struct event event = { .kind = EVENT_OFF_CPU, .thread = thread, .stack = stack, .state = state_of(wait) };
     if (sleepers->sampling->off_cpu) {
-        event.wait.call = symbol_or_null(profile, system_call_text(wait->system_call));
-        event.wait.file = symbol_or_null(profile, open_object__text(&wait->object));
+        event.wait.call = profile__text_if_any(profile, system_call_text(wait->system_call).text);
+        event.wait.file = profile__text_if_any(profile, open_object__text(&wait->object).text);
     }
     return event;
 }

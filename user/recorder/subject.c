@@ -39,11 +39,6 @@ struct subject {
     bool link_is_outdated; // it is to be stopped, and replaced if the agent is still wanted
 };
 
-static const struct symbol *symbol_or_null(struct profile *profile, const char *text)
-{
-    return text[0] ? profile__text(profile, text) : NULL;
-}
-
 static struct process_facts facts_of(const struct subject *subject)
 {
     struct profile *profile = subject->wiring->profile;
@@ -52,10 +47,10 @@ static struct process_facts facts_of(const struct subject *subject)
         .pid = target__view(subject->target)->pid,
         .start_ns = subject->terms.start_ns,
         .name = profile__text(profile, subject->terms.name.text),
-        .container_id = symbol_or_null(profile, placement->container_id),
-        .container = symbol_or_null(profile, placement->container),
-        .pod = symbol_or_null(profile, placement->pod),
-        .pod_namespace = symbol_or_null(profile, placement->pod_namespace),
+        .container_id = profile__text_if_any(profile, placement->container_id),
+        .container = profile__text_if_any(profile, placement->container),
+        .pod = profile__text_if_any(profile, placement->pod),
+        .pod_namespace = profile__text_if_any(profile, placement->pod_namespace),
     };
 }
 

@@ -20,5 +20,5 @@ struct wiring {
     struct capture *capture;
     struct unwind_shared *unwind;
 
-    size_t backlog_bytes; // of snapshots that wait for a file to load
+    size_t backlog_bytes, backlog_most_bytes; // of snapshots that wait for a file to load
 };

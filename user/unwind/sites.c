@@ -61,6 +61,7 @@ void sites__forget_native(struct sites *sites)
 void sites__trim(struct sites *sites)
 {
     keep_only(sites, KEEP_USED);
+    sites->troubles_logged = 0;
     if (sites->sources.jvm) {
         blobs__trim(sites->sources.jvm->code.blobs);
         methods__trim(sites->sources.jvm->code.methods);

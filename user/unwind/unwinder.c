@@ -5,6 +5,9 @@
 #include "native/kernel_symbols.h"
 #include "unwind/walk.h"
 
+#define WALKS_PER_TRIM 4000
+#define TRIM_WITHIN_NS (300 * SECOND)
+
 struct unwind_shared {
     struct profile *profile;
     struct unwind_options options;
@@ -25,6 +28,7 @@ struct unwinder {
     uint64_t changed_ns, identified_ns;
     struct vmstructs structs;
     bool has_libraries;
+    uint64_t trimmed_ns, walks_since_trim;
 };
 
 struct unwind_shared *unwind_shared__new(struct profile *profile, struct workers *loaders,
@@ -63,6 +67,7 @@ struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target
     struct unwinder *unwinder = mem_new(struct unwinder);
     unwinder->shared = shared;
     unwinder->feed = feed;
+    unwinder->trimmed_ns = clock_now_ns();
     unwinder->sites.sources = (struct site_sources){
         .target = target,
         .libraries = shared->libraries,
@@ -205,6 +210,7 @@ static bool needs_counters(const struct history *history, const struct walk *wal
 void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
 {
     unwinder__prepare(unwinder);
+    unwinder->walks_since_trim += count;
     sites__begin(&unwinder->sites);
     struct jvm *jvm = unwinder->sites.sources.jvm;
     if (jvm)
@@ -231,5 +237,11 @@ bool unwinder__in_haste(const struct unwinder *unwinder)
 
 void unwinder__trim(struct unwinder *unwinder)
 {
+    // At a low rate a chunk has too few samples to show what is still in use, and too few to take much room.
+    uint64_t now_ns = clock_now_ns();
+    if (unwinder->walks_since_trim < WALKS_PER_TRIM && now_ns - unwinder->trimmed_ns < TRIM_WITHIN_NS)
+        return;
+    unwinder->trimmed_ns = now_ns;
+    unwinder->walks_since_trim = 0;
     sites__trim(&unwinder->sites);
 }

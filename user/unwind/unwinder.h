@@ -52,5 +52,5 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
 const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder);
 // True while the JVM has lately been unloading classes or code, so that its samples should not wait.
 bool unwinder__in_haste(const struct unwinder *unwinder);
-// Forgets what no sample has used since the trim before. Call it between chunks.
+// Now and then forgets what no sample has used since it last did. Call it between chunks.
 void unwinder__trim(struct unwinder *unwinder);

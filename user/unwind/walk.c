@@ -10,6 +10,7 @@
 #define WORD 8
 #define STEPS_TO_CONFIRM 2
 #define MOST_STEPS_WITHOUT_FRAMES 64
+#define MOST_TROUBLES_LOGGED 200
 
 static const char *const markers[TROUBLE_COUNT] = {
     [TROUBLE_NOT_LOADED] = MARKER_BROKEN("library not read in time"),
@@ -241,7 +242,10 @@ static bool recover(struct walker *walker, enum trouble *trouble)
         choice->site = NULL;
     }
     const char *marker = marker_for(walker, *trouble);
-    log_debug("thread %u: %s at %#" PRIx64, walker->snapshot->record.tid, marker, trail->cursor.registers[REGISTER_PC]);
+    // Under -a the log's own writes are sampled, and could feed it for ever.
+    if (log_enabled(LOG_LEVEL_DEBUG) && walker->sites->troubles_logged++ < MOST_TROUBLES_LOGGED)
+        log_debug("thread %u: %s at %#" PRIx64, walker->snapshot->record.tid, marker,
+                  trail->cursor.registers[REGISTER_PC]);
     trail__add(trail, profile__marker(walker->sites->sources.profile, marker));
     trail->unnamed = true;
     walker->required = 0;
