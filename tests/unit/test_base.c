@@ -1,6 +1,9 @@
 #include "unit.h"
 
+#include <fcntl.h>
+
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/map.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -115,6 +118,14 @@ static bool is_even(const struct map_slot *slot, void *context)
     return slot->key % 2 == 0;
 }
 
+TEST(only_an_ordinary_file_is_reopened)
+{
+    SCOPED_FD own = file_reopen_regular(open("/proc/self/exe", O_PATH));
+    assert_true(own >= 0);
+    assert_int_equal(file_reopen_regular(open("/dev/null", O_PATH)), -EINVAL);
+    assert_int_equal(file_reopen_regular(open("/proc/self/status", O_PATH)), -EINVAL);
+}
+
 TEST(a_map_agrees_with_an_array)
 {
     enum { KEYS = 500 };
@@ -157,7 +168,7 @@ TEST(workers_run_then_finish_and_have_a_bound)
     assert_memory_equal(numbers, ((int[]){ 3, 5, 3 }), sizeof(numbers));
 }
 
-RUN_TESTS(cmocka_unit_test(times_are_taken_as_people_type_them),
+RUN_TESTS(cmocka_unit_test(only_an_ordinary_file_is_reopened), cmocka_unit_test(times_are_taken_as_people_type_them),
           cmocka_unit_test(a_bare_number_is_refused_where_no_unit_is_obvious),
           cmocka_unit_test(dates_are_local_unless_they_name_a_zone), cmocka_unit_test(sizes_and_counts),
           cmocka_unit_test(names_become_valid_utf8), cmocka_unit_test(terminal_escapes_stay_text),

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 void file_close(int *fd)
@@ -76,6 +78,21 @@ int file_open_in_root(int root, const char *path, int flags, mode_t mode)
     return fd < 0 ? -errno : (int)fd;
 }
 
+// Their files pass for regular ones, but opening or reading one can do something, as with /proc/kmsg.
+static bool is_kernel_interface(int fd)
+{
+    static const uint32_t kinds[] = { PROC_SUPER_MAGIC, SYSFS_MAGIC,   DEBUGFS_MAGIC,      TRACEFS_MAGIC,
+                                      SECURITYFS_MAGIC, SELINUX_MAGIC, CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC,
+                                      EFIVARFS_MAGIC,   BPF_FS_MAGIC };
+    struct statfs system = { 0 };
+    fstatfs(fd, &system);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if ((uint32_t)system.f_type == kinds[i])
+            return true;
+    }
+    return false;
+}
+
 int file_reopen_regular(int path_fd)
 {
     if (path_fd < 0)
@@ -84,7 +101,7 @@ int file_reopen_regular(int path_fd)
     struct stat status;
     if (fstat(owned, &status) != 0)
         return -errno;
-    if (!S_ISREG(status.st_mode))
+    if (!S_ISREG(status.st_mode) || is_kernel_interface(owned))
         return -EINVAL;
 
     // O_NONBLOCK: a lease that the target holds on the file must not stall us.

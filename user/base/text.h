@@ -16,6 +16,12 @@ bool text_is_ascii(const char *bytes, size_t size);
 // Returns `out`.
 char *text_printable(const char *text, char *out, size_t capacity);
 
+// Whether valid UTF-8 starts with one of U+0080 to U+009F, which take two bytes and which some terminals obey.
+static inline bool text_is_high_control(const char *text)
+{
+    return (unsigned char)text[0] == 0xc2 && (unsigned char)text[1] < 0xa0;
+}
+
 static inline bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "report/formats.h"
 #include "report/ranking.h"
 
@@ -14,6 +15,8 @@ static const struct symbol *without_separators(struct profile *profile, const st
     for (char *at = text; *at; at++) {
         if (*at == ';' || (unsigned char)*at < ' ' || *at == 0x7f)
             *at = *at == ';' ? ':' : ' ';
+        else if (text_is_high_control(at))
+            at[0] = at[1] = ' ';
     }
     name = profile__text(profile, text);
     free(text);

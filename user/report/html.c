@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/embed.h"
+#include "base/text.h"
 #include "report/formats.h"
 #include "report/ranking.h"
 #include "report/wording.h"
@@ -55,8 +56,10 @@ static void put_string(struct page *page, const char *text)
 {
     fputc_unlocked('"', page->out);
     for (; *text; text++) {
-        if ((unsigned char)*text < ' ' || *text == '"' || *text == '\\' || *text == '<')
+        if ((unsigned char)*text < ' ' || strchr("\"\\<\x7f", *text))
             fprintf(page->out, "\\u%04x", *text);
+        else if (text_is_high_control(text))
+            fprintf(page->out, "\\u%04x", (unsigned char)*++text);
         else
             fputc_unlocked(*text, page->out);
     }
