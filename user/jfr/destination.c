@@ -97,8 +97,6 @@ static int write_to_file(struct jfr_destination *destination, const struct jfr_p
     if (file->valid.size == 0) {
         if ((status = output__begin(&file->output, error)) < 0)
             return status;
-        if (fchmod(fd, 0600) != 0)
-            log_debug("%s keeps its permissions: %m", file->output.name);
         tell_guard(file);
     }
 

@@ -70,6 +70,8 @@ int output__open(struct output *output, const char *path, struct error *error)
 int output__begin(struct output *output, struct error *error)
 {
     output->is_unused = false;
+    if (output->is_file && fchmod(output->fd, 0600) != 0)
+        log_debug("%s keeps its permissions: %m", output->name);
     return output->is_file && ftruncate(output->fd, 0) != 0 ? output__fail(output, -errno, error) : 0;
 }
 
