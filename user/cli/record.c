@@ -146,6 +146,7 @@ static int record(struct run *run, uint64_t start_ns, struct error *error)
     }
 }
 
+// A recording that a failure has cut short is still worth having, so the output is finished in any case.
 static int record_and_finish(struct run *run)
 {
     struct error error, later;
@@ -154,19 +155,20 @@ static int record_and_finish(struct run *run)
     uint64_t elapsed_ns = clock_now_ns() - start_ns;
 
     signals_begin_finishing(run->asked_to_stop);
-    int finish_failure = recorder__finish(run->recorder, failure ? &later : &error);
-    failure = failure ? failure : finish_failure;
-    if (!failure)
-        failure = outlet__finish(&run->outlet, &error);
+    int unfinished = recorder__finish(run->recorder, failure ? &later : &error);
+    uint64_t bytes = recorder__tally(run->recorder)->bytes;
+    show_summary(recorder__tally(run->recorder), &run->options.recorder, elapsed_ns);
+    recorder__free(run->recorder); // a report needs the memory
+    run->recorder = NULL;
+    if (!unfinished)
+        unfinished = outlet__finish(&run->outlet, failure ? &later : &error);
     signals_end_finishing();
 
-    const struct tally *tally = recorder__tally(run->recorder);
-    show_summary(tally, &run->options.recorder, elapsed_ns);
-    if (failure)
+    if (!unfinished)
+        outlet__announce(&run->outlet, bytes);
+    if (failure || unfinished)
         log_error("%s", error.text);
-    else
-        outlet__announce(&run->outlet, tally->bytes);
-    return failure;
+    return failure ? failure : unfinished;
 }
 
 // The recording's end is no reason to end the command. A signal that was sent to weft alone is.
@@ -200,8 +202,6 @@ static int run_to_end(struct run *run)
 
     announce(run);
     failure = record_and_finish(run);
-    recorder__free(run->recorder);
-    run->recorder = NULL;
     int status = run->child ? wait_for_command(run) : EXIT_SUCCESS;
     return status == EXIT_SUCCESS && failure ? EXIT_FAILURE : status;
 }
