@@ -81,5 +81,8 @@ BEGIN {
         command(commands[i])
     print ".SH \"EXIT STATUS\"\n0 on success, 1 on failure, and 2 if the arguments are not understood."
     print "With a COMMAND,\n.B weft record\nexits with that command's status."
+    print ".SH FILES\n.TP\n.I /var/lib/weft\nThe daemon's repository."
+    print ".TP\n.I /etc/default/weft\nThe options of the systemd unit, weft.service."
+    print ".TP\n.IR /var/cache/weft \", \" ~/.cache/weft\nThe agent, for the JVMs that a recorded COMMAND starts."
     print ".SH \"SEE ALSO\"\n.BR jfr (1),\n.BR perf (1)"
 }

@@ -1,4 +1,4 @@
-"""The installed man page and bash completion have all that --help has."""
+"""The man page and bash completion have all that --help has, and the docs no link or option that does not exist."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from harness.running import weft
 from harness.tools import ROOT, WEFT
 
 COMMANDS = ["record", "report", "diff", "doctor", "daemon", "dump"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +67,24 @@ def test_completion_of_commands_values_and_files(share, tmp_path):
     assert complete(share, "weft record --java-stacks ") == ["agent", "bpf"]
     assert str(os.getpid()) in complete(share, "weft record -p ")
     assert complete(share, "weft record --alloc --liv") == ["--live", "--live-gc", "--live-objects", "--live-roots"]
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_resolves_and_the_readme_leads_to_every_page():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{page.name}: {path}#{anchor}"
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_examples_of_the_docs_use_options_that_exist():
+    options = {command: re.findall(r"(?<= )--?[\w-]+", help_of(command)) for command in COMMANDS}
+    for page in PAGES:
+        for command, rest in re.findall(rf"\bweft ({'|'.join(COMMANDS)})( [^`#|\n]*)", page.read_text()):
+            used = re.findall(r"(?<= )--?[a-zA-Z][\w-]*", rest.partition(" -- ")[0])
+            assert set(used) <= set(options[command]), f"{page.name}: weft {command}{rest}"
