@@ -89,6 +89,7 @@ static void report(struct daemon *daemon, struct recorder *recorder)
 static int keep_recording(struct daemon *daemon, struct recorder *recorder, struct error *error)
 {
     struct pollfd signals = { .fd = daemon->signals, .events = POLLIN };
+    int64_t told_lag_ns = 0;
     for (uint64_t report_ns = 0; poll(&signals, 1, 0) <= 0;) {
         int status = recorder__step(recorder, daemon->signals, error);
         if (status < 0)
@@ -106,6 +107,12 @@ static int keep_recording(struct daemon *daemon, struct recorder *recorder, stru
         if (lag_ns > (int64_t)MOST_CLOCK_LAG_NS) {
             log_info("the host's clock has jumped ahead by %s; following it", format_time(lag_ns).text);
             return CLOCK_WAS_SET;
+        }
+        if (told_lag_ns - lag_ns > (int64_t)MOST_CLOCK_LAG_NS) {
+            log_warning("the host's clock has been set back, and the repository's is %s ahead of it; it stays so until "
+                        "the host's catches up or the repository is emptied",
+                        format_time(-lag_ns).text);
+            told_lag_ns = lag_ns;
         }
     }
     return 0;

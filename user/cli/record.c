@@ -129,12 +129,24 @@ static bool targets_are_gone(struct run *run)
     return left == 0;
 }
 
+// A suspend looks like a step ahead.
+static void mention_clock_step(int64_t *epoch_offset_ns)
+{
+    int64_t step_ns = clock_epoch_offset_ns() - *epoch_offset_ns;
+    *epoch_offset_ns += step_ns;
+    if (llabs(step_ns) > (int64_t)SECOND)
+        log_warning("the host's clock has jumped %s by %s; the recording's times run on without that jump",
+                    step_ns > 0 ? "ahead" : "back", format_time(llabs(step_ns)).text);
+}
+
 static int record(struct run *run, uint64_t start_ns, struct error *error)
 {
     uint64_t limit_ns = run->options.duration_ns, progress_due_ns = 0;
+    int64_t epoch_offset_ns = clock_epoch_offset_ns();
     for (;;) {
         int failure = recorder__step(run->recorder, run->signals, error);
         uint64_t elapsed_ns = clock_now_ns() - start_ns;
+        mention_clock_step(&epoch_offset_ns);
         read_signals(run);
         if (failure || run->asked_to_stop || (limit_ns && elapsed_ns >= limit_ns) || targets_are_gone(run))
             return failure;
