@@ -2,11 +2,15 @@
 
 #include <math.h>
 #include <string.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "base/array.h"
+#include "base/map.h"
 #include "link/method_slots.h"
 #include "profile/frames.h"
 
+#define RECENT_STACKS 512
 #define OBJECT_BYTES_MOST (1ULL << 40)
 #define UNKNOWN_DESCRIPTOR "(L?;)L?;" // readers need one that is well-formed
 
@@ -19,6 +23,13 @@ struct decoder {
     struct survivors *survivors;
     ARRAY(const struct frame *) frames;
     uint64_t now_ns;
+
+    // Most allocations come from a few stacks, which are known again by their bytes while no slot changes hands.
+    uint32_t methods_defined;
+    struct recent_stack {
+        uint64_t hash;
+        const struct stack *stack; // held
+    } recent[RECENT_STACKS];
 };
 
 struct decoder *decoder__new(const struct peer *peer, struct decoder_hooks hooks)
@@ -39,6 +50,8 @@ void decoder__free(struct decoder *decoder)
     java_threads__free(decoder->threads);
     method_slots__free(decoder->methods);
     array__free(&decoder->frames);
+    for (size_t i = 0; i < RECENT_STACKS; i++)
+        profile_release(decoder->recent[i].stack);
     free(decoder);
 }
 
@@ -85,13 +98,8 @@ static bool take_thread(struct decoder *decoder, struct record_reader *reader, b
     return true;
 }
 
-static const struct stack *read_stack(struct decoder *decoder, struct record_reader *reader,
-                                      const struct wire_sample *head)
+static const struct stack *name_frames(struct decoder *decoder, const uint8_t *bytes, const struct wire_sample *head)
 {
-    reader->broken |= head->depth > WIRE_FRAMES_MOST;
-    const uint8_t *bytes = record_reader__skip(reader, head->depth, sizeof(struct wire_frame));
-    if (!bytes)
-        return NULL;
     decoder->frames.count = 0;
     array__reserve(&decoder->frames, head->depth + 2U);
     const struct frame **frames = decoder->frames.items;
@@ -106,6 +114,26 @@ static const struct stack *read_stack(struct decoder *decoder, struct record_rea
     else if (depth == 0)
         frames[depth++] = profile__native_frame(decoder->profile, LIBRARY_JVM, "(no Java frames)", FRAME_NATIVE);
     return feed__stack(decoder->peer->feed, frames, depth);
+}
+
+static const struct stack *read_stack(struct decoder *decoder, struct record_reader *reader,
+                                      const struct wire_sample *head)
+{
+    reader->broken |= head->depth > WIRE_FRAMES_MOST;
+    const uint8_t *bytes = record_reader__skip(reader, head->depth, sizeof(struct wire_frame));
+    if (!bytes)
+        return NULL;
+    // The process has a frame in the stack, and can be renamed.
+    uint64_t setting = (uint64_t)decoder->methods_defined << 32 | feed__process(decoder->peer->feed)->entry.id << 1 |
+                       (head->truncated != 0);
+    uint64_t hash = XXH3_64bits_withSeed(bytes, head->depth * sizeof(struct wire_frame), setting * map_multiplier);
+    struct recent_stack *recent = &decoder->recent[hash % RECENT_STACKS];
+    if (!recent->stack || recent->hash != hash) {
+        profile_release(recent->stack);
+        *recent = (struct recent_stack){ hash, name_frames(decoder, bytes, head) };
+        profile_hold(recent->stack);
+    }
+    return recent->stack;
 }
 
 // The gaps between samples are exponential, so an object is sampled with probability 1 - exp(-size / interval).
@@ -286,6 +314,7 @@ bool decoder__take(struct decoder *decoder, const void *bytes, size_t size, uint
     case WIRE_PADDING:
         return true;
     case WIRE_METHOD:
+        decoder->methods_defined++;
         return method_slots__define(decoder->methods, &reader);
     case WIRE_THREAD:
     case WIRE_THREAD_END:
