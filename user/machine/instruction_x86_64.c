@@ -1,5 +1,5 @@
 // Zydis takes far longer over an instruction than following it does. But code is the same few thousand forms over and
-// over, with other numbers, so each thread remembers the forms that it has seen.
+// over, with other numbers, so the forms that have been seen are remembered.
 #include "machine/instruction_x86_64.h"
 
 #include <Zydis/Zydis.h>
@@ -19,7 +19,7 @@ struct form {
     struct instruction instruction;
 };
 
-static _Thread_local struct form forms[1 << FORM_BITS];
+static struct form forms[1 << FORM_BITS];
 
 // Of the general register that `name` is or is part of; -1 for any other.
 static int number_of(ZydisRegister name)

@@ -43,4 +43,5 @@ struct instruction {
 };
 
 // False if the bytes do not start with an instruction. It is much faster if it is given INSTRUCTION_MOST_BYTES.
+// Only for the thread that walks stacks.
 bool instruction__decode(struct instruction *instruction, const uint8_t *bytes, size_t size);

@@ -132,7 +132,7 @@ static inline bool has_key(const struct entry *entry, const struct key *key)
            (!key->tail_size || memcmp(bytes + key->head_size, key->tail, key->tail_size) == 0);
 }
 
-static inline const void *intern(struct profile *profile, enum sort sort, struct key key)
+__attribute__((always_inline)) static inline const void *intern(struct profile *profile, enum sort sort, struct key key)
 {
     struct table *table = &profile->tables[sort];
     if (2 * table->count >= table->capacity)

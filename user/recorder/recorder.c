@@ -355,13 +355,17 @@ int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)
                   recorder->looking                        ? 0
                   : recorder->attention == ATTENTION_HASTE ? HASTY_STEP_MS
                                                            : STEP_MS);
-    bool flush_is_due = clock_now_ns() >= recorder->flush_due_ns;
+    uint64_t woken_ns = clock_now_ns();
+    bool flush_is_due = woken_ns >= recorder->flush_due_ns;
     look_at_sleepers(recorder, flush_is_due);
     uint64_t now_ns = drain(recorder);
     if (flush_is_due) {
         flush(recorder, now_ns);
         recorder->flush_due_ns += (now_ns - recorder->flush_due_ns) / FLUSH_NS * FLUSH_NS + FLUSH_NS;
     }
+    if (clock_now_ns() - woken_ns > 2 * STEP_MS * MILLISECOND)
+        log_debug("a step took %s%s", format_time(clock_now_ns() - woken_ns).text,
+                  flush_is_due ? ", with a flush" : "");
     int failure = journal__failure(recorder->wiring.journal, error);
     return failure ? failure : headroom__check(recorder->headroom, now_ns, error);
 }
