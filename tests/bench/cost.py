@@ -5,11 +5,13 @@ Needs root and an otherwise idle machine. Every figure counts BPF, the agent and
 
 import argparse
 import contextlib
+import select
 import statistics
 import sys
 import tempfile
 import time
 from functools import partial
+from operator import add
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
@@ -17,9 +19,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 import profilers  # noqa: E402
 from harness.building import native  # noqa: E402
 from harness.recording import jfr_tool  # noqa: E402
-from harness.running import recording, started  # noqa: E402
+from harness.running import read_until, recording, started  # noqa: E402
+from harness.scripted import tool  # noqa: E402
 from harness.tomcat import load_for, tomcat  # noqa: E402
-from profilers import cpu_ns  # noqa: E402
+from profilers import cpu_ns, reaped_cpu_ns  # noqa: E402
 from tables import interleaved, less, show  # noqa: E402
 from workloads import ask, bench_jvm, write_sources  # noqa: E402
 
@@ -63,37 +66,65 @@ def pause(folder, rounds):
 
 
 def javac(folder, rounds):
-    """The CPU time that the same compilations take with a profiler and without, over the samples that they give.
-    The rate is high, so that the difference stands out from the noise."""
-    hz, times = 4999, 30
+    """The CPU time that the same compilations take with a profiler and without, over the samples that they give. To
+    that comes all that is spent on naming and writing them, from the first sample until the file is finished: in a
+    collector, or in the JVM as the profiler stops. The rate is high, so that the difference stands out."""
+    hz, times = 4999, 150
     write_sources(folder)
     with bench_jvm() as jvm:
-        ask(jvm, f"compile 0 400 {folder}")
+        ask(jvm, f"compile 0 1000 {folder}")
 
         def measure(profiler):
             with profiler(jvm.pid, folder, hz) as run:
-                ask(jvm, f"compile 0 15 {folder}")
-                before = cpu_ns(run.collector)
+                started_up = cpu_ns(run.collector)
                 working = ask(jvm, f"compile 0 {times} {folder}")
-                outside = cpu_ns(run.collector) - before
-            figures = {"all": working + outside, "samples": working * hz / 1e9}
-            if run.collector:
-                figures["collector's CPU per sample, µs"] = outside / figures["samples"] / 1000
+                jvm_before, reaped_before = cpu_ns(jvm.pid), reaped_cpu_ns()
+            writing = reaped_cpu_ns() - reaped_before - started_up if run.collector else cpu_ns(jvm.pid) - jvm_before
+            figures = {"working": working, "samples": working * hz / 1e9}
+            written = figures["samples"]
             if run.output and run.output.suffix == ".jfr":
-                figures["file size per sample, bytes"] = run.output.stat().st_size / count_of(
-                    "jdk.ExecutionSample", run.output
-                )
-            return figures
+                written = count_of("jdk.ExecutionSample", run.output)  # with those of the JVM's own threads
+                figures["file size per sample, bytes"] = run.output.stat().st_size / written
+            return {**figures, "writing": writing / written / 1000 if run.output else 0}
 
         variants = {**RIVALS, "empty BPF program": profilers.empty_program, "perf record": profilers.perf, **NONE}
         results = interleaved(rounds, variants, measure)
-    samples = results.pop("samples")
-    added = less(results, "all")
-    del results["all"]
-    per_sample = {
-        name: [ns / count / 1000 for ns, count in zip(added[name], samples[name], strict=True)] for name in added
-    }
-    show({"all CPU per sample on warm javac, µs": per_sample, **results})
+    added, samples, writing = less(results, "working"), results["samples"], results["writing"]
+    inside = {name: [ns / n / 1000 for ns, n in zip(added[name], samples[name], strict=True)] for name in added}
+    show(
+        {
+            "all CPU per sample on warm javac, µs": {
+                name: list(map(add, inside[name], writing[name])) for name in inside
+            },
+            "of that, in the sampled thread": inside,
+            "in the collector, or as the profiler stops": {name: writing[name] for name in inside},
+            "file size per sample, bytes": results["file size per sample, bytes"],
+        }
+    )
+
+
+def replay(folder, rounds):
+    """A collector that knows nothing of the JVM takes javac's samples as 512 busy CPUs would give them in a second."""
+    cpus, hz, steps_a_second = 512, 99, 40
+    write_sources(folder)
+    with bench_jvm() as jvm:
+        ask(jvm, f"compile 0 1000 {folder}")
+        with started(tool("replay"), jvm.pid, cpus * hz, folder / "replay.jfr") as player:
+            while not select.select([player.stdout], [], [], 0)[0]:
+                ask(jvm, f"compile 0 5 {folder}")
+            read_until(player.stdout, "ready")
+
+            def measure(per_step):
+                print(per_step, file=player.stdin, flush=True)
+                ns, longest_ns, whole = map(float, player.stdout.readline().split())
+                return {
+                    "replay: collector's CPU per sample, µs": ns / 1000,
+                    "busy CPUs at 99 Hz that one core keeps up with": 1e9 / ns / hz,
+                    "longest step, ms": longest_ns / 1e6,
+                    "stacks in a million that are not whole": (1 - whole) * 1e6,
+                }
+
+            show(interleaved(rounds, {"weft": cpus * hz // steps_a_second}, measure))
 
 
 def server(folder, rounds):
@@ -155,7 +186,7 @@ def agent_memory(folder, rounds):
 
 
 def start(folder, rounds):
-    """From the command's start until it says that it samples."""
+    """From the command's start until it says that it samples, in a JVM that no profiler has been in."""
 
     def measure(profiler):
         with bench_jvm() as jvm:
@@ -163,7 +194,8 @@ def start(folder, rounds):
             with profiler(jvm.pid, folder, 99):
                 return {"start to sampling, ms": (time.monotonic() - began) * 1000}
 
-    show(interleaved(rounds, {"weft": profilers.weft, "perf record": profilers.perf}, measure))
+    profilers.async_profiler_library()
+    show(interleaved(rounds, {**RIVALS, "perf record": profilers.perf}, measure))
 
 
 def parked(folder, rounds):
@@ -195,7 +227,8 @@ def switches(folder, rounds):
 
 
 MEASURES = {
-    measure.__name__: measure for measure in (pause, javac, server, allocation, agent_memory, start, parked, switches)
+    measure.__name__: measure
+    for measure in (pause, javac, replay, server, allocation, agent_memory, start, parked, switches)
 }
 
 

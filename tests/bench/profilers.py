@@ -1,6 +1,8 @@
 """weft and its peers behind one face: each is a context manager that profiles a running JVM, and yields a Run."""
 
 import contextlib
+import functools
+import resource
 import signal
 import subprocess
 import time
@@ -10,7 +12,7 @@ from pathlib import Path
 
 from harness.building import built, native
 from harness.running import read_until, recording, started
-from harness.tools import jar, jdk_tool
+from harness.tools import jar
 
 
 @dataclass
@@ -24,10 +26,18 @@ def cpu_ns(*pids):
     return sum(time.clock_gettime_ns(~pid << 3 | 2) for pid in pids if pid)
 
 
-def jcmd(pid, *words):
-    subprocess.run([jdk_tool("jcmd"), "-J-Xshare:auto", str(pid), *map(str, words)], check=True, capture_output=True)
+def reaped_cpu_ns():
+    """The CPU time of all the children that have been waited for."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (usage.ru_utime + usage.ru_stime) * 1e9
 
 
+def attach(pid, *words):
+    """jattach is what async-profiler's own launcher, asprof, has inside it."""
+    subprocess.run(["jattach", str(pid), *map(str, words)], check=True, capture_output=True)
+
+
+@functools.cache
 def async_profiler_library():
     def extract(folder):
         with zipfile.ZipFile(jar("async-profiler")) as archive:
@@ -58,14 +68,10 @@ def weft(pid, folder, hz, flags=()):
 def async_profiler(pid, folder, hz, options=()):
     output = folder / "async-profiler.jfr"
     cpu = [f"event=cpu,interval={10**9 // hz}"] if hz else []
-    jcmd(
-        pid,
-        "JVMTI.agent_load",
-        async_profiler_library(),
-        f'"{",".join(["start", "quiet", *cpu, *options])},jfr,file={output}"',
-    )
+    load = ("load", async_profiler_library(), "true")
+    attach(pid, *load, ",".join(["start", "quiet", *cpu, *options, "jfr", f"file={output}"]))
     yield Run(output)
-    jcmd(pid, "JVMTI.agent_load", async_profiler_library(), "stop,quiet")
+    attach(pid, *load, "stop,quiet")
 
 
 @contextlib.contextmanager
@@ -73,9 +79,9 @@ def jdk_recorder(pid, folder, hz):
     """With its CPU samples alone, at the nearest whole number of milliseconds."""
     output = folder / "jdk.jfr"
     settings = ["+jdk.ExecutionSample#enabled=true", f"+jdk.ExecutionSample#period={max(1, round(1000 / hz))}ms"]
-    jcmd(pid, "JFR.start", "name=bench", "settings=none", *settings)
+    attach(pid, "jcmd", " ".join(["JFR.start name=bench settings=none", *settings]))
     yield Run(output)
-    jcmd(pid, "JFR.stop", "name=bench", f"filename={output}")
+    attach(pid, "jcmd", f"JFR.stop name=bench filename={output}")
 
 
 @contextlib.contextmanager

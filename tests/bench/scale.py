@@ -6,6 +6,8 @@ Whatever records the whole host does so in a PID namespace of its own.
 
 import contextlib
 import os
+import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -13,6 +15,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
+from harness.building import built  # noqa: E402
+from harness.recording import load  # noqa: E402
 from harness.sandbox import joining, sandbox  # noqa: E402
 from harness.tools import WEFT  # noqa: E402
 from profilers import cpu_ns  # noqa: E402
@@ -109,19 +113,70 @@ def processes(host, folder):
 
 
 def daemon(host, folder):
-    """Every CPU is kept busy by Java, 100 frames deep."""
-    jvms = [bench_jvm(start=host.start) for _ in range(os.cpu_count())]
-    for jvm in jvms:
-        print(f"pause 100 {25 * 10**9}", file=jvm.stdin, flush=True)
-    process = host.start(WEFT, "daemon", "--repository", folder / "repository", "--listen=127.0.0.1:0")
-    time.sleep(4)
-    before, began = cpu_ns(process.pid), time.monotonic_ns()
-    time.sleep(20)
-    share = (cpu_ns(process.pid) - before) / (time.monotonic_ns() - began)
-    print(f"| the daemon, 19 Hz, {len(jvms)} busy CPUs | {share:.2%} | | |", flush=True)
+    """Every CPU is kept busy by Java: in a steady loop 100 frames deep, and then by javac, which is measured in the
+    daemon's first minute and in its third."""
+    write_sources(folder)
+    for title, order, parts in (
+        ("a steady loop", f"pause 100 {10**12}", [20]),
+        ("javac", f"compile 0 100000 {folder}", [60] * 3),
+    ):
+        jvms = [bench_jvm(start=host.start) for _ in range(os.cpu_count())]
+        for jvm in jvms:
+            print(f"compile 0 {400 * ('javac' in title)} {folder}\n{order}", file=jvm.stdin, flush=True)
+        for jvm in jvms:
+            jvm.stdout.readline()
+        process = host.start(WEFT, "daemon", "--repository", folder / title, "--listen=127.0.0.1:0")
+        time.sleep(2)
+        for number, seconds in enumerate(parts, 1):
+            before = cpu_ns(process.pid)
+            time.sleep(seconds)
+            if number in (1, len(parts)):
+                share = (cpu_ns(process.pid) - before) / 1e9 / seconds
+                print(
+                    f"| the daemon, 19 Hz, {len(jvms)} CPUs busy with {title}, part {number} | {share:.2%} | | |",
+                    flush=True,
+                )
+        for each in (process, *jvms):
+            each.kill()
 
 
-MEASURES = {measure.__name__: measure for measure in (depth, threads, stacks, duration, processes, daemon)}
+def many_symbols(count=1_000_000):
+    """A program that spins for a second, and has a symbol table like a browser's."""
+
+    def make(out):
+        functions = "".join(f".type f{n:040}, %function\nf{n:040}: ret\n.size f{n:040}, 1\n" for n in range(count))
+        (out / "functions.s").write_text(f'.text\n{functions}.section .note.GNU-stack,"",%progbits\n')
+        (out / "main.c").write_text("#include <time.h>\nint main(void) { while (clock() < CLOCKS_PER_SEC / 4); }\n")
+        subprocess.run(["gcc", "main.c", "functions.s", "-o", "many_symbols"], cwd=out, check=True)
+
+    return built("many_symbols", [], make, count) / "many_symbols"
+
+
+def slow_steps(host, folder):
+    """One thread gives as many samples as 100 CPUs would, into a ring with no more time to spare than a large host's.
+    Meanwhile weft meets a large symbol table, a JVM that never answers an attach, and an output that takes nothing."""
+    hz, large = 9999, many_symbols()
+    busy, deaf = bench_jvm(start=host.start), bench_jvm(start=host.start)
+    os.mkfifo(folder / "never")
+    host.start("jattach", deaf.inner_pid, "load", folder / "never", "true")  # keeps its attach listener waiting
+    os.mkfifo(folder / "pipe")
+    with open(folder / "slow.jfr", "wb") as copy:
+        reader = host.start("cat", folder / "pipe", stdout=copy)
+    with host.recording("-a", "-F", hz, "--alloc", "--ring-size=16m", "--chunk=1s", "-o", folder / "pipe") as weft:
+        os.kill(reader.pid, signal.SIGSTOP)
+        before = cpu_ns(busy.pid)
+        print(f"pause 100 {6 * 10**9}", file=busy.stdin, flush=True)
+        time.sleep(2)
+        host.run(large)
+        busy.stdout.readline()
+        ran_ns = cpu_ns(busy.pid) - before
+        os.kill(reader.pid, signal.SIGCONT)
+    samples = load(folder / "slow.jfr").events("jdk.ExecutionSample")
+    own = sum("Bench.pause" in sample.names for sample in samples)
+    print(f"\n{weft.log}{own:,} samples of the busy thread, which ran for {ran_ns * hz / 1e9:,.0f} intervals")
+
+
+MEASURES = {measure.__name__: measure for measure in (depth, threads, stacks, duration, processes, daemon, slow_steps)}
 
 if __name__ == "__main__":
     print("| | of a core | per sample | memory |\n|---|---|---|---|")

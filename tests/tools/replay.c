@@ -4,17 +4,20 @@
 //
 // Keeps that many real samples of the process in memory, and prints "ready". Then for each number that it reads, a new
 // recorder that knows nothing of the process takes them all, that many to a step, and writes the file. The answer is
-// the CPU nanoseconds per sample and the share of whole stacks. The process must stay alive, and should be idle.
+// the CPU nanoseconds per sample and of the longest step, and the share of whole stacks. The process must stay alive,
+// and should be idle.
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "capture/capture.h"
 #include "recorder/recorder.h"
 
-#define KEEPING_HZ 4999
+#define KEEPING_HZ 9999
 #define BLOCK_BYTES (64 << 20)
 
 static ARRAY(struct record *) kept;
@@ -79,10 +82,10 @@ static struct recorder *start(pid_t pid, uint32_t hz, const char *path)
     return recorder;
 }
 
-static uint64_t cpu_ns(void)
+static uint64_t cpu_ns(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
@@ -103,15 +106,19 @@ int main(int count, char **words)
 
     for (char line[32]; fflush(stdout) == 0 && fgets(line, sizeof(line), stdin);) {
         recorder = start(pid, 99, words[3]);
-        uint64_t began_ns = cpu_ns();
+        uint64_t began_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID), longest_ns = 0;
         per_step = strtoul(line, NULL, 10);
-        for (fed = 0; per_step && fed < kept.count;)
+        for (fed = 0; per_step && fed < kept.count;) {
+            uint64_t step_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID);
             check(recorder__step(recorder, no_waiting, &error));
+            step_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID) - step_ns;
+            longest_ns = MAX(longest_ns, step_ns);
+        }
         per_step = 0;
         check(recorder__finish(recorder, &error));
         const struct tally *tally = recorder__tally(recorder);
-        printf("%.0f %.5f\n", (double)(cpu_ns() - began_ns) / (double)tally->stacks,
-               (double)tally->whole_stacks / (double)tally->stacks);
+        printf("%" PRIu64 " %" PRIu64 " %.5f\n", (cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - began_ns) / tally->stacks,
+               longest_ns, (double)tally->whole_stacks / (double)tally->stacks);
         recorder__free(recorder);
     }
     return 0;
