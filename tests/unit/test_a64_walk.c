@@ -137,14 +137,31 @@ TEST(a_stub_that_saves_vectors_keeps_its_callers)
                        "e007bfad"  // stp q0, q1, [sp, #-32]!
                        "e80f1ffc"  // str d8, [sp, #-16]!
                        "3e00679e"  // fmov d30, x1
+                       "e8018092"  // mov x8, #-16
+                       "e07f884c"  // st1 {v0.2d}, [sp], x8
+                       "e17f884c"  // st1 {v1.2d}, [sp], x8
+                       "e80f42fc"  // ldr d8, [sp, #32]!
                        "e80741fc"  // ldr d8, [sp], #16
                        "e0afdf4c"  // ld1 {v0.2d, v1.2d}, [sp], #32
                        "fd7bc1a8"  // ldp fp, lr, [sp], #16
                        "be0b7d1e"  // fmul d30, d29, d29
                        "c0035fd6"; // ret
-    static const struct place places[] = { { 0, false }, { 2, true }, { 6, true },  { 8, true }, { 8, true },
-                                           { 6, true },  { 2, true }, { 0, false }, { 0, false } };
+    static const struct place places[] = { { 0, false }, { 2, true },  { 6, true },  { 8, true }, { 8, true },
+                                           { 8, true },  { 10, true }, { 12, true }, { 8, true }, { 6, true },
+                                           { 2, true },  { 0, false }, { 0, false } };
     assert_everywhere(fake_jvm__blob(jvm, "cipher", code, 0, 0, NULL), places, COUNT_OF(places), CALLERS "cipher");
+}
+
+TEST(a_jump_into_an_unrolled_loop_is_no_way_out)
+{
+    const char *code = "88000010"  // adr x8, #16
+                       "080909cb"  // sub x8, x8, x9, lsl #2
+                       "00011fd6"  // br x8
+                       "1f0000f9"  // str xzr, [x0]
+                       "fd7bc1a8"  // ldp fp, lr, [sp], #16
+                       "c0035fd6"; // ret
+    static const struct place places[] = { { 2, true }, { 2, true }, { 2, true }, { 2, true } };
+    assert_everywhere(fake_jvm__blob(jvm, "fill", code, 0, 0, NULL), places, COUNT_OF(places), CALLERS "fill");
 }
 
 TEST(what_overwrites_lr_or_is_not_understood_gives_a_marker)
@@ -242,6 +259,12 @@ TEST(the_interpreter_keeps_its_frame_around_a_barrier_and_its_callers_on_the_way
 
     call_from_outer();
     jvm->registers[20] = jvm->registers[REGISTER_SP];
+    push_frame_record();
+    spoil_lr();
+    jvm->registers[REGISTER_FP] = jvm->registers[REGISTER_SP];
+    assert_string_equal(fake_jvm__walk(jvm, codelet + 28), CALLERS "Interpreter");
+    call_from_outer();
+    jvm->registers[20] = jvm->registers[REGISTER_SP];
     push_stale(4);
     assert_string_equal(fake_jvm__walk(jvm, codelet + 32), CALLERS "Interpreter");
     // An interpreted caller's sp lies below the frame.
@@ -278,7 +301,7 @@ TEST(random_code_does_no_harm)
 
 RUN_TESTS(WALK_TEST(every_instruction_of_a_compiled_method_has_the_same_callers),
           WALK_TEST(a_frame_whose_size_is_built_in_a_register_is_followed),
-          WALK_TEST(a_stub_that_saves_vectors_keeps_its_callers),
+          WALK_TEST(a_stub_that_saves_vectors_keeps_its_callers), WALK_TEST(a_jump_into_an_unrolled_loop_is_no_way_out),
           WALK_TEST(what_overwrites_lr_or_is_not_understood_gives_a_marker),
           WALK_TEST(an_adapter_keeps_its_callers_while_it_extends_the_stack),
           WALK_TEST(the_interpreter_names_a_method_while_it_builds_the_frame),

@@ -96,13 +96,13 @@ void survey__find_unframed(struct survey *survey, const struct routine *codelet)
     uint64_t left = 0;
     int entered = 0;
     uint32_t previous = 0;
-    for (uint64_t address = codelet->start; address < survey->pc && address - codelet->start < MOST_CODELET_BYTES;
+    for (uint64_t address = codelet->start; address <= survey->pc && address - codelet->start < MOST_CODELET_BYTES;
          address += A64_BYTES) {
         uint32_t code = a64_at(pages, address);
         bool leaves = previous == MOV_SP_FP && code == POP_FRAME_RECORD;
         if (leaves && !entered)
-            left = address + A64_BYTES;
-        else
+            left = address; // the slots are below sp already
+        else if (address < survey->pc)
             entered += (code == MOV_FP_SP) - leaves;
         previous = code;
     }

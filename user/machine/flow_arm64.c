@@ -6,6 +6,7 @@
 #define WORD 8
 #define ZERO_OR_SP 31 // which of the two depends on the instruction
 #define MOST_CONSTANT_PARTS 4
+#define LONGEST_RUN 10
 
 static const struct value unknown;
 
@@ -62,6 +63,12 @@ static uint64_t wide_mask(uint32_t code)
     return rotation ? run >> rotation | run << (64 - rotation) : run;
 }
 
+// Of adr, in bytes, and of adrp, in pages.
+static int64_t relative_part(uint32_t code)
+{
+    return a64_signed(code, 23, 5) * 4 + a64_field(code, 30, 29);
+}
+
 // The number that the instructions just before `address` build in a register, as they do for a large frame or a far
 // jump. 0 if they do not. Looking back works wherever among them the thread stands.
 static uint64_t constant_before(struct pages *pages, uint64_t address, uint32_t number)
@@ -84,13 +91,34 @@ static uint64_t constant_before(struct pages *pages, uint64_t address, uint32_t 
         }
         if (a64_is(code, 0x7f800000, 0x52800000)) // movz
             first = piece;
+        else if (a64_is(code, 0xff800000, 0x92800000)) // movn
+            first = ~piece;
         else if (a64_is(code, 0xffc003e0, 0xb24003e0) && wide_mask(code)) // orr with the zero register
             first = wide_mask(code);
         else if (a64_is(code, 0x9f000000, 0x90000000)) // adrp
-            first = (address & ~0xfffULL) + (a64_signed(code, 23, 5) * 4 + a64_field(code, 30, 29)) * 4096;
+            first = (address & ~0xfffULL) + relative_part(code) * 4096;
         else
             return 0;
         return ((first & open) | inserted) + added;
+    }
+    return 0;
+}
+
+// Unrolled loops are entered by `adr; sub; br`, all through one register. The stack is the same wherever that lands, so
+// the label that it counts from stands for every place. 0 for any other jump.
+static uint64_t label_before(struct pages *pages, uint64_t address, uint32_t number)
+{
+    bool moved = false;
+    for (int i = 0; i < MOST_CONSTANT_PARTS; i++) {
+        address -= A64_BYTES;
+        uint32_t code = a64_at(pages, address);
+        if (rd(code) != number)
+            continue;
+        if (moved && a64_is(code, 0x9f000000, 0x10000000))
+            return address + relative_part(code);
+        if (!a64_is(code, 0xbf000000, 0x8b000000) || rn(code) != number)
+            return 0;
+        moved = true;
     }
     return 0;
 }
@@ -205,12 +233,27 @@ static struct access single_access(uint32_t code)
                             .moves_after = can_move && mode == 1 };
 }
 
-// ld1 to ld4 and their stores. The JVM saves whole vector registers so; a base that moves in any other way is lost.
-static struct access structure_access(uint32_t code)
+static bool is_structure_access(uint32_t code)
 {
+    return a64_is(code, 0xbe000000, 0x0c000000);
+}
+
+// ld1 to ld4 and their stores. The JVM saves its vector registers with a run of them, which move sp by a register that
+// it has set just before.
+static struct access structure_access(struct pages *pages, uint64_t address, uint32_t code)
+{
+    if (bit(code, 23) && rm(code) != ZERO_OR_SP) {
+        for (int i = 0; i < LONGEST_RUN && rn(code) == ZERO_OR_SP; i++, address -= A64_BYTES) {
+            uint32_t before = a64_at(pages, address - A64_BYTES);
+            if (!is_structure_access(before) && !a64_is(before, 0xffc003ff, 0xd10003ff)) // sub sp, sp
+                break;
+        }
+        int64_t step = (int64_t)constant_before(pages, address, rm(code));
+        return (struct access){ .offset = step, .indexed = !step, .moves_after = true };
+    }
     static const uint8_t register_counts[16] = { [0] = 4, [2] = 4, [4] = 3, [6] = 3, [7] = 1, [8] = 2, [10] = 2 };
     return (struct access){ .offset = register_counts[a64_field(code, 15, 12)] * (bit(code, 30) ? 16L : 8L),
-                            .indexed = bit(code, 24) || rm(code) != ZERO_OR_SP,
+                            .indexed = bit(code, 24), // of single lanes, whose sizes do not matter to any stack
                             .moves_after = bit(code, 23) };
 }
 
@@ -227,7 +270,7 @@ static void take_exclusive(struct path *path, uint32_t code)
     }
 }
 
-static bool take_load_or_store(struct path *path, uint32_t code)
+static bool take_load_or_store(struct path *path, struct pages *pages, uint32_t code)
 {
     if (a64_is(code, 0x38000000, 0x28000000)) {
         transfer(path, rn(code), pair_access(code));
@@ -235,8 +278,8 @@ static bool take_load_or_store(struct path *path, uint32_t code)
         set(path, rd(code), unknown);
     } else if (a64_is(code, 0x38000000, 0x38000000) && !a64_is(code, 0x01200400, 0x00200400)) { // but for ldraa
         transfer(path, rn(code), single_access(code));
-    } else if (a64_is(code, 0xbe000000, 0x0c000000)) {
-        transfer(path, rn(code), structure_access(code));
+    } else if (is_structure_access(code)) {
+        transfer(path, rn(code), structure_access(pages, path->address, code));
     } else if (a64_is(code, 0x3f000000, 0x08000000)) {
         take_exclusive(path, code);
     } else if (a64_is(code, 0x3b000000, 0x18000000)) { // of a literal
@@ -269,11 +312,14 @@ static struct turn take_control(struct path *path, struct pages *pages, uint32_t
     }
     if (a64_is(code, 0x7e000000, 0x36000000)) // tbz, tbnz
         return (struct turn){ .kind = TURN_BRANCH, .next = next, .target = here + a64_signed(code, 18, 5) * A64_BYTES };
-    if (is_call(code) || a64_is(code, 0xfefff000, 0xd61f0000)) // br
-        return (struct turn){ .kind = is_call(code) ? TURN_CALL : TURN_JUMP,
-                              .next = next,
-                              .target = constant_before(pages, here, rn(code)),
+    if (is_call(code))
+        return (struct turn){ .kind = TURN_CALL, .next = next, .target = constant_before(pages, here, rn(code)) };
+    if (a64_is(code, 0xfefff000, 0xd61f0000)) { // br
+        uint64_t target = constant_before(pages, here, rn(code));
+        return (struct turn){ .kind = TURN_JUMP,
+                              .target = target ? target : label_before(pages, here, rn(code)),
                               .through = get(path, rn(code)) };
+    }
     if (a64_is(code, 0xfffff000, 0xd65f0000)) { // ret, retaa, retab
         if (!bit(code, 11))
             path->registers[REGISTER_LR] = get(path, rn(code));
@@ -303,7 +349,7 @@ struct turn path__take(struct path *path, struct pages *pages)
         set(path, floating_point_gives_integer(code) ? rd(code) : ZERO_OR_SP, unknown);
     else if (a64_is(code, 0x1e000000, 0x04000000))
         take_scalable(path, code);
-    else if (!a64_is(code, 0x0a000000, 0x08000000) || !take_load_or_store(path, code))
+    else if (!a64_is(code, 0x0a000000, 0x08000000) || !take_load_or_store(path, pages, code))
         return (struct turn){ .kind = TURN_STOP };
     return (struct turn){ .kind = TURN_ON, .next = path->address + A64_BYTES };
 }
