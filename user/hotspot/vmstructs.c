@@ -47,7 +47,7 @@ static uint64_t key_of(const char *name)
 
 static void add(struct vmstructs *structs, const char *name, uint64_t value)
 {
-    if (value < INT64_MAX)
+    if (value < VMSTRUCTS_VALUE_LIMIT)
         map__put_number(&structs->entries, key_of(name), value + 1);
 }
 

@@ -5,6 +5,8 @@
 #include "hotspot/diagnosis.h"
 #include "machine/pages.h"
 
+#define VMSTRUCTS_VALUE_LIMIT (1ULL << 57) // above any address, and low enough for sums of offsets not to overflow
+
 struct vmstructs {
     struct map entries;                 // by the hash of a name
     uint64_t first_static, last_static; // between them lie nearly all of libjvm's variables

@@ -7,9 +7,10 @@
 #include "profile/profile.h"
 
 enum site_kind {
+    // First, so that a site of which nothing could be learned has no routes, and ends the walk.
+    SITE_ROUTES,      // the caller is at the end of the first of `routes` that holds up
     SITE_RULE,        // native code with call-frame information
     SITE_FRAMED,      // a whole frame of `frame_bytes`
-    SITE_ROUTES,      // the caller is at the end of the first of `routes` that holds up
     SITE_INTERPRETER, // the frame says which method it is
     SITE_ENTRY,       // where Java returns to the native code that called it
     SITE_DEOPTIMISED, // stands for a pc that is kept in the frame
