@@ -24,6 +24,7 @@ struct walker {
     struct heap_walk *walk;
     struct class_traits *traits;
     uint32_t first_other, count, capacity; // of nodes
+    uint32_t settled;                      // tracked objects whose holder is final
     uint64_t deadline_ns, references;
 };
 
@@ -94,6 +95,22 @@ static jint stop(struct walker *walker, enum wire_search_end end)
     return JVMTI_VISIT_ABORT;
 }
 
+// The JVM reports all roots before it follows any, and follows these last. So until the walk goes on from such an
+// object, a static field that also leads to it can become its holder, and no path can come to run in a circle.
+static bool is_passing(jvmtiHeapReferenceKind kind)
+{
+    return kind == JVMTI_HEAP_REFERENCE_STACK_LOCAL || kind == JVMTI_HEAP_REFERENCE_JNI_LOCAL ||
+           kind == JVMTI_HEAP_REFERENCE_JNI_GLOBAL;
+}
+
+// Returns whether that was the last of the tracked objects.
+static bool settle(struct walker *walker, jlong tag)
+{
+    struct heap_walk *walk = walker->walk;
+    walk->nodes[tag - 1].passing = false;
+    return tag > walk->class_count && tag <= walker->first_other && ++walker->settled == walk->outcome.wanted;
+}
+
 static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo *info, jlong class_tag,
                           jlong referrer_class_tag, __attribute__((unused)) jlong size, jlong *tag, jlong *referrer_tag,
                           jint length, void *context)
@@ -106,6 +123,8 @@ static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceI
         return 0;
     if ((uint64_t)*tag > walker->count || (referrer_tag && (uint64_t)*referrer_tag - 1 >= walker->count))
         return 0;
+    if (referrer_tag && walk->nodes[*referrer_tag - 1].passing && settle(walker, *referrer_tag))
+        return stop(walker, WIRE_SEARCH_COMPLETE);
 
     bool class_known = class_tag > 0 && class_tag <= walk->class_count;
     if (*tag == 0) {
@@ -114,7 +133,8 @@ static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceI
         if (walker->count == walker->capacity)
             return stop(walker, WIRE_SEARCH_OUT_OF_MEMORY);
         *tag = ++walker->count;
-    } else if (walk->nodes[*tag - 1].parent != NODE_UNREACHED) {
+    } else if (walk->nodes[*tag - 1].parent != NODE_UNREACHED &&
+               !(walk->nodes[*tag - 1].passing && !is_passing(kind))) {
         return JVMTI_VISIT_OBJECTS;
     }
 
@@ -127,8 +147,9 @@ static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceI
                                                               : 0,
         .length = length,
         .kind = kind,
+        .passing = true,
     };
-    if (*tag > walk->class_count && *tag <= walker->first_other && ++walk->outcome.reached == walk->outcome.wanted)
+    if (!is_passing(kind) && settle(walker, *tag))
         return stop(walker, WIRE_SEARCH_COMPLETE);
     return JVMTI_VISIT_OBJECTS;
 }
@@ -156,6 +177,8 @@ static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uin
                                                   &(jvmtiHeapCallbacks){ .heap_reference_callback = visit }, &walker);
         walk->outcome.pause_ns = clock_now_ns() - start_ns;
         walk->outcome.objects = walker.count - walker.first_other;
+        for (uint32_t i = walk->class_count; i < walker.first_other; i++)
+            walk->outcome.reached += walk->nodes[i].parent != NODE_UNREACHED;
     }
     free(walker.traits);
     return walked;

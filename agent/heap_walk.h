@@ -1,4 +1,4 @@
-// One walk of the heap from its roots, which notes how each object was first reached. The JVM stands still for it.
+// One walk of the heap from its roots, which notes how each object was reached. The JVM stands still for it.
 #pragma once
 
 #include "agent/jvm.h"
@@ -14,6 +14,7 @@ struct node {
     int32_t index;   // of the field or element, in the parent
     int32_t length;  // if it is an array
     uint8_t kind;    // of the reference: a jvmtiHeapReferenceKind
+    bool passing;    // a stack or JNI holds it, and another holder may yet take that root's place
 };
 
 struct heap_walk {

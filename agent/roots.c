@@ -122,7 +122,7 @@ static void send_steps(struct wire_path head, const struct step *steps, struct c
     channel__unlock();
 }
 
-// Every node was reached after its parent, so the loops end.
+// No node gets a parent once it has children, so the loops end.
 static void send_path(const struct heap_walk *walk, JNIEnv *jni, uint32_t slot)
 {
     uint32_t at = walk->class_count + slot, last = at, length = 1;

@@ -148,18 +148,20 @@ def test_roots_name_the_fields_that_hold_a_leak(tmp_path, jdk):
         with agent_recording(jvm, path, "--alloc=64k", "--live", "--live-gc", "--live-roots=30s") as weft:
             jvm("Heap.serve", 10)
             jvm("Heap.chain", 1000)
+            jvm("Heap.borrow")
         assert jvm.finish() == ""
     recorded = assert_readers_agree(path)
     rooted = [event for event in last_look(recorded) if event.root]
-    leak = next(e for e in rooted if e.stack[0].name == "leak" and e.object.type == "[B")
-    assert [step[:2] for step in chain_of(leak)] == [
+    leaked = [e for e in rooted if e.stack[0].name == "leak" and e.object.type == "[B"]
+    assert [step[:2] for step in chain_of(leaked[0])] == [
         ("Heap$Session", "history"),
         ("java/util/HashMap$Node", "value"),
         ("[Ljava/util/HashMap$Node;", None),
         ("java/util/HashMap", "table"),
         ("Heap", "SESSIONS"),
     ]
-    assert leak.root.description == "Heap.SESSIONS"
+    assert {e.root.description for e in leaked} == {"Heap.SESSIONS"}
+    assert {e.root.type for e in rooted if e.stack[0].name == "scratch"} == {"Stack Variable"}
 
     far = chain_of(next(e for e in rooted if e.stack[0].name == "chain" and e.object.type == "[B"))
     assert len(far) < 64 and len(far) + sum(step[2] for step in far) == 1002 and far[-1][1] == "chain"

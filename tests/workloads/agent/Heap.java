@@ -88,6 +88,23 @@ class Heap {
         }
     }
 
+    static byte[] scratch() {
+        return new byte[MB];
+    }
+
+    /** A thread has the sessions in a local variable, and an array that nothing else holds, until the JVM ends. */
+    static void borrow() throws InterruptedException {
+        java.util.concurrent.CountDownLatch holding = new java.util.concurrent.CountDownLatch(1);
+        Puppet.start("borrower", () -> {
+            Map<Integer, Session> sessions = SESSIONS;
+            byte[] history = sessions.get(0).history, own = scratch();
+            holding.countDown();
+            Puppet.sleep(Long.MAX_VALUE);
+            sink = new Object[] {sessions, history, own};
+        });
+        holding.await();
+    }
+
     static class Link {
         Link next;
         byte[] load;
