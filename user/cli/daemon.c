@@ -109,9 +109,10 @@ static int keep_recording(struct daemon *daemon, struct recorder *recorder, stru
             return CLOCK_WAS_SET;
         }
         if (told_lag_ns - lag_ns > (int64_t)MOST_CLOCK_LAG_NS) {
-            log_warning("the host's clock has been set back, and the repository's is %s ahead of it; it stays so until "
-                        "the host's catches up or the repository is emptied",
-                        format_time(-lag_ns).text);
+            log_warning(
+                "the host's clock has been set back, and the repository's is %s ahead of it; to follow the host's "
+                "again, empty the repository and restart the daemon",
+                format_time(-lag_ns).text);
             told_lag_ns = lag_ns;
         }
     }
