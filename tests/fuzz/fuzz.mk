@@ -5,14 +5,18 @@
 
 FUZZ_SECONDS ?= 600
 FUZZ_RUNS ?= 1000
-FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_OPTIONS = -timeout=20 -malloc_limit_mb=512 -close_fd_mask=2 -artifact_prefix=$(BUILD)/fuzz/$*-
+FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)) walk_a64
+FUZZ_OPTIONS = -timeout=20 -len_control=0 -malloc_limit_mb=512 -close_fd_mask=2 -artifact_prefix=$(BUILD)/fuzz/$*-
 
 # The sanitized build serves, so that nothing is compiled a third time.
 SANITIZERS += -fsanitize=fuzzer-no-link
 
 $(BUILD)/fuzz/fuzz_%: $(BUILD)/sanitized/tests/fuzz/fuzz_%.o $(BUILD)/unit/support.a $(BUILD)/sanitized/libweft.a
 	$(call show,LINK) $(CLANG) $(SANITIZERS) -fsanitize=fuzzer $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -lcmocka -o $@
+
+$(BUILD)/fuzz/libjvm.so: tests/workloads/hostile/libjvm.c | $(GENERATED)
+	$(call show,CC) $(CC) $(LANGUAGE) $(WARNINGS) $(INCLUDES) $(CFLAGS) -MMD -MP -shared -fPIC $< -o $@
+$(BUILD)/fuzz/fuzz_vmstructs: $(BUILD)/fuzz/libjvm.so
 
 $(BUILD)/fuzz/%.seeds: always
 	@rm -rf $@; mkdir -p $@; for seed in $(filter-out always,$^) $(wildcard tests/fuzz/seeds/$*/*); do cp $$seed $@; done

@@ -1,0 +1,229 @@
+// The small parsers. The input's first line names one, and the rest is its text; a NUL parts that where it takes two.
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "capture/event_name.h"
+#include "capture/features.h"
+#include "fleet/bookmark.h"
+#include "fleet/chunks.h"
+#include "fleet/pods.h"
+#include "host/cgroup.h"
+#include "host/container.h"
+#include "host/procfs.h"
+#include "host/program.h"
+#include "input.h"
+#include "link/attach.h"
+#include "link/candidate.h"
+#include "tests/unit/scratch.h"
+
+#define ID "334dfc8dcbd4bc18f574dcf0a50fd63878a0d115b00af4e2019725636d497af8"
+#define require(condition) ((condition) ? (void)0 : abort())
+
+struct text {
+    char *first, *second; // each in an allocation of its own, so that a read past its end is seen
+    const uint8_t *bytes;
+    size_t size;
+};
+
+static const char *root;
+static struct error error;
+
+static void maps(struct text text)
+{
+    struct maps_line line;
+    if (procfs_parse_mapping(text.first, &line))
+        require(text_ends_with(text.first, line.path));
+}
+
+static void status(struct text text)
+{
+    scratch_write("status", text.first);
+    scratch_write("statm", text.first);
+    SCOPED_FD folder = open(root, O_PATH);
+    procfs_status(folder, "status", "NSpid");
+    procfs_resident(folder);
+}
+
+static void arguments(struct text text)
+{
+    const char *main_class = program_java_main((const char *)text.bytes, text.size);
+    if (main_class && main_class[0])
+        require(program_is_called(main_class, main_class));
+    program_is_called(text.first, text.second);
+}
+
+static void find_folders(const struct cgroup_mounts *mounts, char *cgroups)
+{
+    char path[PATH_MAX];
+    for (struct membership line; membership__next(&cgroups, &line);) {
+        cgroup_mounts__full_path(mounts, &line, path);
+        cgroup_mounts__folder(mounts, &line, path);
+    }
+}
+
+// A root of /.., spelled in any way, would start a search of this machine's folders. `cgroup` has one that is safe.
+static void mountinfo(struct text text)
+{
+    if (strchr(text.first, '.') || strstr(text.first, "56"))
+        return;
+    struct cgroup_mounts *mounts = cgroup_mounts__new(text.first, text.second);
+    find_folders(mounts, text.second);
+    cgroup_mounts__free(mounts);
+}
+
+static void cgroup(struct text text)
+{
+    static struct cgroup_mounts *mounts;
+    if (!mounts) {
+        char lines[256];
+        snprintf(lines, sizeof(lines), "%d\n", getpid());
+        scratch_write("cg/a/b/cgroup.procs", lines);
+        scratch_write("cg/a/memory.max", "4096\n");
+        snprintf(lines, sizeof(lines),
+                 "1 1 0:1 /../.. %s/cg rw - cgroup2 cgroup2 rw\n1 1 0:2 /a %s/cg rw - cgroup x memory", root, root);
+        mounts = cgroup_mounts__new(lines, "0::/\n");
+    }
+    char *copy = mem_string(text.first);
+    uint64_t used, limit;
+    struct cgroup_memory *memory = cgroup_memory__find(mounts, copy);
+    cgroup_memory__read(memory, &used, &limit);
+    cgroup_memory__free(memory);
+    free(copy);
+
+    struct placement placement;
+    struct placements *placements = placements__new_at(root, mounts);
+    placements__find_in(placements, text.first, &placement);
+    // These go into paths.
+    require(!strpbrk(placement.container_id, "/.") && !strpbrk(placement.pod_uid, "/."));
+    placements__refresh(placements);
+    placements__free(placements);
+}
+
+static void container(struct text text)
+{
+    static const char *const files[] = { "run/containerd/io.containerd.runtime.v2.task/k8s.io/" ID "/config.json",
+                                         "var/lib/docker/containers/" ID "/config.v2.json",
+                                         "var/lib/containers/storage/overlay-containers/containers.json" };
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        scratch_write(files[i], text.first);
+    const char *link = scratch_path("var/log/containers/a_b_c-" ID ".log");
+    unlink(link);
+    symlink(text.second, link);
+    container_find_names(root, &(struct placement){ .container_id = ID, .pod_uid = "1" });
+}
+
+static void quantity(struct text text)
+{
+    uint64_t number, again;
+    if (parse_count(text.first, 1, 1000000, &number, &error) == 0)
+        require(number >= 1 && number <= 1000000);
+    // What weft prints, it takes.
+    if (parse_time(text.first, 1000, &number, &error) == 0 && number < 1ULL << 62)
+        require(parse_time(format_time(number).text, 0, &again, &error) == 0);
+    if (parse_size(text.first, &number, &error) == 0 && number < 1ULL << 48)
+        require(parse_size(format_size(number).text, &again, &error) == 0);
+}
+
+static void event(struct text text)
+{
+    struct named_event event;
+    // A tracepoint's name becomes a path in tracefs.
+    if (named_event__parse(text.first, &event, &error) == 0)
+        require(event.period &&
+                (event.source != SOURCE_TRACEPOINT || (!strchr(event.name, '/') && event.name[0] != '.')));
+}
+
+static void kernel(struct text text)
+{
+    kernel_can_hang(text.first, text.second, "");
+    kernel_can_hang(text.first, "", text.second);
+}
+
+static void pod(struct text text)
+{
+    struct label_selector *selector = NULL;
+    label_selector__new(text.second, &selector, &error);
+    struct pods *pods = pods__new(selector);
+    json_t *list = json_pack("[o?]", json_loads(text.first, 0, NULL));
+    pods__replace_all(pods, list);
+    pods__update(pods, json_array_get(list, 0));
+    struct agent_request agent = { .allocation_interval = MIB };
+    pods__want(pods, &(struct placement){ .pod_uid = "1" }, &agent);
+    require(agent.allocation_interval >= 64 * KIB);
+    pods__remove(pods, json_array_get(list, 0));
+    require(pods__count(pods) == 0);
+    json_decref(list);
+    pods__free(pods);
+}
+
+static void repository(struct text text)
+{
+    SCOPED_FD folder = open(scratch_path("repository/"), O_RDONLY);
+    SCOPED_FD fd = memfd_create("bookmark", 0);
+    file_write_all(fd, text.second, strlen(text.second));
+    struct bookmark first = bookmark_read(fd);
+    require(bookmark_write(fd, first) == 0);
+    struct bookmark second = bookmark_read(fd);
+    require(first.place == second.place && first.step == second.step);
+
+    if (folder < 0 || strchr(text.first, '/') || symlinkat("nothing", folder, text.first) != 0)
+        return;
+    chunk_starts starts = { 0 };
+    require(chunks_list(folder, &starts) == 0 && starts.count <= 1);
+    array__free(&starts);
+    unlinkat(folder, text.first, 0);
+}
+
+static void attach_reply(struct text text)
+{
+    struct attach_check check;
+    attach_explain(text.first, &check);
+    require(check.prospect == ATTACH_IMPOSSIBLE || check.prospect == ATTACH_TOO_EARLY);
+}
+
+static void counters(struct text text)
+{
+    counters_say_disabled(text.bytes, text.size);
+}
+
+static void name(struct text text)
+{
+    char clean[64], again[64], printable[64];
+    size_t length = text_clean((const char *)text.bytes, text.size, clean, sizeof(clean));
+    require(text_clean(clean, length, again, sizeof(again)) == length && strcmp(clean, again) == 0);
+    for (const uint8_t *at = (uint8_t *)text_printable(text.first, printable, sizeof(printable)); *at; at++)
+        require(*at >= ' ' && *at != 0x7f && !(at[0] == 0xc2 && at[1] < 0xa0));
+}
+
+#define PARSER(name) { #name "\n", name }
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct {
+        const char *line;
+        void (*parse)(struct text);
+    } parsers[] = { PARSER(maps),      PARSER(status),     PARSER(arguments),    PARSER(mountinfo), PARSER(cgroup),
+                    PARSER(container), PARSER(quantity),   PARSER(event),        PARSER(kernel),    PARSER(pod),
+                    PARSER(name),      PARSER(repository), PARSER(attach_reply), PARSER(counters) };
+    if (!root)
+        root = scratch_new();
+    for (size_t i = 0; i < COUNT_OF(parsers); i++) {
+        size_t skipped = strlen(parsers[i].line);
+        if (size < skipped || memcmp(data, parsers[i].line, skipped) != 0)
+            continue;
+        struct text text = { .bytes = data + skipped, .size = size - skipped };
+        text.first = strndup((const char *)text.bytes, text.size);
+        size_t second = MIN(strlen(text.first) + 1, text.size);
+        text.second = strndup((const char *)text.bytes + second, text.size - second);
+        parsers[i].parse(text);
+        free(text.first);
+        free(text.second);
+        return 0;
+    }
+    return -1;
+}

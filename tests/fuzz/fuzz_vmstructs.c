@@ -1,0 +1,137 @@
+// A JVM that is read from its exported tables on, as a real one is. The input is a list of changes to the mock's
+// tables and objects, and of samples in between.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "hotspot/diagnosis.h"
+#include "input.h"
+#include "profile/frames.h"
+#include "tests/unit/native_kit.h"
+#include "tests/workloads/hostile/libjvm.h"
+#include "unwind/unwinder.h"
+
+#define STACK_WORDS 16
+#define STEPS_MOST 48
+
+static struct mock_jvm *mock, sound;
+static uint64_t sound_exports[COUNT_OF(sound.exports)];
+static struct native_kit kit;
+static struct unwind_shared *shared;
+static const struct target_view *target;
+
+static void ignore(__attribute__((unused)) void *context, __attribute__((unused)) const struct event *event)
+{
+}
+
+static uint64_t take_word(struct fuzz_input *input)
+{
+    switch (take(input, 1) % 5) {
+    case 0:
+        return (uintptr_t)mock->code + take(input, 1) % MOCK_CODE_BYTES;
+    case 1:
+        return (uintptr_t)mock->world.objects + take(input, 2) % COUNT_OF(mock->world.objects) * 8;
+    case 2:
+        return (int8_t)take(input, 1);
+    case 3:
+        return take(input, 2);
+    default:
+        return take(input, 8);
+    }
+}
+
+static const struct stack *sample(struct unwinder *unwinder, struct fuzz_input *input)
+{
+    struct {
+        struct snapshot head;
+        uint64_t words[STACK_WORDS];
+    } snapshot = { .head = { .record.time_ns = clock_now_ns(),
+                             .flags = SNAPSHOT_USER | (take(input, 1) & SNAPSHOT_JVM_WORDS),
+                             .stack_size = sizeof(snapshot.words) } };
+    snapshot.head.registers[REGISTER_PC] = take_word(input);
+    for (size_t i = 0, count = take(input, 1) % STACK_WORDS; i < count; i++)
+        snapshot.words[i] = take_word(input);
+    struct walk walk = { .snapshot = &snapshot.head, .last_chance = true };
+    unwinder__walk(unwinder, &walk, 1);
+    if (!walk.stack || walk.stack->depth == 0)
+        abort();
+    return walk.stack;
+}
+
+static void step(struct unwinder *unwinder, struct fuzz_input *input)
+{
+    char value[16];
+    struct mock_field *field = &mock->world.fields[take(input, 1) % COUNT_OF(mock->world.fields)];
+    size_t index = take(input, 2);
+    switch (take(input, 1) % 10) {
+    case 0:
+        *(field->is_static ? &field->address : &field->offset) = take_word(input);
+        break;
+    case 1:
+        mock->world.types[index % COUNT_OF(mock->world.types)].size = take_word(input);
+        break;
+    case 2:
+        *mock->exports[index % COUNT_OF(mock->exports)] = take_word(input);
+        break;
+    case 3:
+        ((uint64_t *)&mock->world)[index % (sizeof(mock->world) / 8)] = take_word(input);
+        break;
+    case 4:
+        ((uint64_t *)mock->blob)[index % 96] = take_word(input); // and its code and records, which follow
+        break;
+    case 5:
+        take_bytes(input, mock->code, index % MOCK_CODE_BYTES);
+        break;
+    case 6:
+        ++*(index % 2 ? mock->compile_id : mock->unloaded_classes);
+        break;
+    case 7:
+        jvm_read_flag(kit.libraries, target, "UseSerialGC", value, sizeof(value));
+        break;
+    case 8:
+        unwinder__trim(unwinder);
+        break;
+    default:
+        sample(unwinder, input);
+    }
+}
+
+// Returns whether the last sample is in a Java method.
+static bool run(struct fuzz_input input)
+{
+    *mock = sound;
+    for (size_t i = 0; i < COUNT_OF(sound_exports); i++)
+        *mock->exports[i] = sound_exports[i];
+    struct process_facts facts = { .name = profile__text(kit.profile, "Main") };
+    struct feed *feed = feed__new(kit.profile, &facts, false, (struct event_sink){ ignore, NULL });
+    struct unwinder *unwinder = unwinder__new(shared, target, feed);
+    for (int i = 0; i < STEPS_MOST && input.left; i++)
+        step(unwinder, &input);
+    bool in_java = frame__is_java(sample(unwinder, &input)->frames[0]);
+    workers__drain(kit.loaders);
+    unwinder__free(unwinder);
+    feed__free(feed);
+    profile__sweep(kit.profile);
+    return in_java;
+}
+
+static void set_up(void)
+{
+    __typeof__(mock_jvm__build) *build = dlsym(dlopen(BUILD_DIR "/fuzz/libjvm.so", RTLD_NOW), "mock_jvm__build");
+    sound = *(mock = build("Main", 2));
+    for (size_t i = 0; i < COUNT_OF(sound_exports); i++)
+        sound_exports[i] = *mock->exports[i];
+    kit = native_kit__new();
+    shared = unwind_shared__new(kit.profile, kit.loaders, (struct unwind_options){ .most_frames = 16 });
+    target = target__view(target__open(getpid(), kit.files));
+    if (!run((struct fuzz_input){ (const uint8_t *)"", 0 }))
+        abort(); // weft no longer believes the mock, so nothing would be reached
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!mock)
+        set_up();
+    run((struct fuzz_input){ data, size });
+    return 0;
+}

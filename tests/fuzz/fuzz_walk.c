@@ -1,0 +1,198 @@
+// The walk over any stack, registers and code, in a JVM whose methods, blobs and layout may be damaged. The input is a
+// list of steps. Most words are made from addresses that exist, since the walk would stop at once at any other.
+// It is built a second time, as walk_a64, with the walk of arm64's code.
+#include "base/clock.h"
+#include "input.h"
+#include "tests/unit/fake_jvm.h"
+
+#define METHODS 4
+#define BLOBS_MOST 12
+#define CODE_MOST_BYTES 96
+#define STEPS_MOST 96
+#define BLOB_BYTES 760 // from the start of its segment
+
+// Those that weft tells apart.
+static const char *const blob_names[] = {
+    "nmethod",          "native nmethod",     "I2C/C2I adapters", "vtable chunks", "continuation stubs",
+    "StubRoutines (1)", "DeoptimizationBlob", "handle_exception", "throw_error",   "upcall_stub",
+};
+static const char *const codelet_names[] = { "method entry point", "return entry points", "deoptimization entry",
+                                             "exception entry", "iadd" };
+
+struct scene {
+    struct fake_jvm *jvm;
+    struct fuzz_input input;
+    uint64_t methods[METHODS];
+    uint64_t code[BLOBS_MOST];
+    size_t blobs;
+};
+
+static uint64_t take_method(struct scene *scene)
+{
+    return scene->methods[take(&scene->input, 1) % METHODS];
+}
+
+static uint64_t take_pc(struct scene *scene)
+{
+    uint64_t code = scene->code[take(&scene->input, 1) % scene->blobs];
+    return code + take(&scene->input, 1) % CODE_MOST_BYTES;
+}
+
+static uint64_t take_word(struct scene *scene)
+{
+    struct fuzz_input *input = &scene->input;
+    switch (take(input, 1) % 8) {
+    case 0:
+    case 1:
+        return take_pc(scene);
+    case 2:
+        return scene->jvm->registers[REGISTER_SP] + (int8_t)take(input, 1) * 8;
+    case 3:
+        return take_method(scene);
+    case 4:
+        return (uintptr_t)scene->jvm->memory + take(input, 2) % scene->jvm->used;
+    case 5:
+        return scene->jvm->interpreter;
+    case 6:
+        return (int8_t)take(input, 1);
+    default:
+        return take(input, 8);
+    }
+}
+
+static const char *blank_code(void)
+{
+    static char hex[2 * CODE_MOST_BYTES + 1];
+    return memset(hex, '0', 2 * CODE_MOST_BYTES);
+}
+
+static void take_code(struct scene *scene, uint64_t code)
+{
+    take_bytes(&scene->input, (void *)code, take(&scene->input, 1) % CODE_MOST_BYTES);
+    scene->code[scene->blobs++] = code;
+}
+
+static void add_blob(struct scene *scene)
+{
+    struct fuzz_input *input = &scene->input;
+    struct fake_scope scopes[4] = { 0 };
+    for (size_t i = 0, count = take(input, 1) % COUNT_OF(scopes); i < count; i++) {
+        scopes[i].pc_offset = take(input, 1) % CODE_MOST_BYTES;
+        for (size_t j = 0; j <= i; j++)
+            scopes[i].methods[j] = take_method(scene);
+    }
+    const char *name = blob_names[take(input, 1) % COUNT_OF(blob_names)];
+    int frame_words = (int)take(input, 1) % 8;
+    take_code(scene, fake_jvm__blob(scene->jvm, name, blank_code(), frame_words, scene->methods[0], scopes));
+}
+
+static void add_codelet(struct scene *scene)
+{
+    const char *name = codelet_names[take(&scene->input, 1) % COUNT_OF(codelet_names)];
+    take_code(scene, fake_jvm__codelet(scene->jvm, name, blank_code()));
+}
+
+static void overwrite(struct scene *scene, uint64_t address)
+{
+    uint64_t word = take_word(scene);
+    memcpy((void *)address, &word, 1 << take(&scene->input, 1) % 4);
+}
+
+static void change_the_jvm(struct scene *scene)
+{
+    struct fake_jvm *jvm = scene->jvm;
+    struct fuzz_input *input = &scene->input;
+    struct layout *layout = &jvm->sites.sources.jvm->vm.layout;
+    size_t index = take(input, 2);
+    switch (take(input, 1) % 9) {
+    case 0:
+        overwrite(scene, scene->methods[0] + index % (scene->methods[METHODS - 1] - scene->methods[0]));
+        break;
+    case 1:
+        overwrite(scene, scene->code[index % scene->blobs] / KIB * KIB + take(input, 2) % BLOB_BYTES);
+        break;
+    case 2:
+        ((int64_t *)layout)[index % (offsetof(struct layout, release) / 8)] =
+            (int64_t)(take_word(scene) % VMSTRUCTS_VALUE_LIMIT);
+        break;
+    case 3:
+        layout->release = (int)index % 32;
+        layout->has_sweeper = index & 32;
+        break;
+    case 4:
+        fake_jvm__replace_class(jvm, scene->methods[index % METHODS], index & 8 ? "Heir+0x1f" : "Heir");
+        break;
+    case 5:
+        if (scene->blobs > 2)
+            fake_jvm__free_blob(jvm, scene->code[--scene->blobs]);
+        break;
+    case 6:
+        sites__trim(&jvm->sites);
+        break;
+    case 7:
+        jvm->exited = true;
+        break;
+    default:
+        jvm->snapshot.head.record.time_ns -= index * MILLISECOND;
+    }
+}
+
+static void step(struct scene *scene)
+{
+    struct fake_jvm *jvm = scene->jvm;
+    struct snapshot *snapshot = &jvm->snapshot.head;
+    struct fuzz_input *input = &scene->input;
+    bool has_room = jvm->registers[REGISTER_SP] - snapshot->stack_address > 32 * 8;
+    size_t index = take(input, 1);
+    switch (index % 12) {
+    case 0:
+    case 1:
+        if (has_room)
+            (index % 12 ? fake_jvm__call : fake_jvm__push)(jvm, take_word(scene));
+        break;
+    case 2:
+        if (has_room)
+            fake_jvm__interpret(jvm, take_method(scene), index / 12);
+        break;
+    case 3:
+        index = take(input, 1) % REGISTER_COUNT;
+        jvm->registers[index == REGISTER_SP ? REGISTER_FP : index] = take_word(scene);
+        break;
+    case 4:
+        jvm->snapshot.words[FAKE_STACK_WORDS - 1 - take(input, 1)] = take_word(scene);
+        break;
+    case 5:
+        snapshot->jvm.of_thread[index / 12 % JVM_THREAD_WORDS] = take_word(scene);
+        break;
+    case 6:
+        snapshot->flags = take(input, 1);
+        break;
+    case 7:
+        if (scene->blobs < BLOBS_MOST)
+            add_blob(scene);
+        break;
+    case 8:
+        change_the_jvm(scene);
+        break;
+    case 9:
+        fake_jvm__start_thread(jvm);
+        break;
+    default:
+        fake_jvm__walk(jvm, take_word(scene));
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct scene scene = { .jvm = fake_jvm__new(), .input = { data, size } };
+    for (int i = 0; i < METHODS; i++)
+        scene.methods[i] = fake_jvm__method(scene.jvm, (char[]){ 'A' + i, '.', 'm', '\0' });
+    add_codelet(&scene);
+    add_blob(&scene);
+    fake_jvm__start_thread(scene.jvm);
+    for (int i = 0; i < STEPS_MOST && scene.input.left; i++)
+        step(&scene);
+    fake_jvm__walk(scene.jvm, scene.code[scene.blobs - 1]);
+    fake_jvm__free(scene.jvm);
+    return 0;
+}
