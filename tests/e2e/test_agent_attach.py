@@ -4,31 +4,27 @@ import contextlib
 import json
 import os
 import shlex
-import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
 from harness.building import native
+from harness.public import NOBODY, public_command, public_folder
 from harness.puppet import (
     MB,
     agent_recording,
     bytes_by_method,
     last_look,
     puppet,
-    puppet_classes,
     puppet_command,
     puppet_from,
 )
 from harness.recording import load
 from harness.running import started, wait_for, weft
 from harness.tools import WEFT, java, jdk_home
-
-NOBODY = "setpriv", "--reuid=54321", "--regid=54322", "--clear-groups"
 
 
 def assert_records(jvm, path, **options):
@@ -209,29 +205,8 @@ def test_the_user_s_choice_of_debug_information_stands(tmp_path):
 
 @pytest.fixture
 def public():
-    """A folder that any user can use, with weft and the workload in it."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        folder = Path(name)
-        shutil.copytree(puppet_classes(), folder / "classes")
-        shutil.copy(WEFT, folder / "weft")
-        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
-        folder.chmod(0o777)
+    with public_folder() as folder:
         yield folder
-
-
-def public_command(folder, *flags):
-    return [java(), "-XX:TieredStopAtLevel=1", *flags, "-cp", folder / "classes", "Puppet"]
-
-
-def test_a_user_records_their_own_jvm_without_privilege(public):
-    with puppet_from(*NOBODY, *public_command(public), cwd=public) as jvm:
-        command = public / "weft", "record", "--verbose", "-F", 0, "--alloc=64k", "-p", jvm.pid, "-o", public / "r.jfr"
-        with started(*NOBODY, *command, stderr=subprocess.PIPE) as collector:
-            assert "running" in next(line for line in collector.stderr if "agent" in line and "pid" in line)
-            jvm("Heap.garbage", 32)
-            jvm.finish()
-            assert collector.wait() == 0
-    assert bytes_by_method(load(public / "r.jfr").events("jdk.ObjectAllocationSample"))["garbage"] > 0
 
 
 def find_jvm(jvm):

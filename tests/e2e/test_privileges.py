@@ -1,12 +1,153 @@
-"""The capabilities that deploy/ gives the daemon are enough, and the same for Kubernetes and systemd."""
+"""What each feature needs, as docs/security.md says, and who can read what weft writes."""
 
 import re
+import signal
+import stat
+import subprocess
+from pathlib import Path
 
+import pytest
 import yaml
 
 from harness.daemon import Daemon
-from harness.sandbox import sandbox, service
+from harness.public import NOBODY, public_command, public_folder
+from harness.puppet import AGENT_RUNS, bytes_by_method, last_look, puppet_from
+from harness.recording import load
+from harness.running import read_until, started, weft
+from harness.sandbox import busy, sandbox, service
 from harness.tools import ROOT
+
+OPEN_UMASK = "sh", "-c", 'umask 0 && exec "$@"', "-"
+AGENT_ONLY = "-F", "0", "--alloc", "--live"
+
+
+@pytest.fixture
+def public():
+    with public_folder() as folder:
+        yield folder
+
+
+def owner_and_mode(path):
+    return path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)
+
+
+def assert_has_garbage_and_survivors(path):
+    recorded = load(path)
+    assert bytes_by_method(recorded.events("jdk.ObjectAllocationSample"))["garbage"] > 0
+    assert bytes_by_method(last_look(recorded))["huge"] > 0
+    assert owner_and_mode(path) == (54321, 0o600)
+
+
+ORDERS = "Heap.garbage 32", "Heap.mix 16 16384 4194304 1", "Puppet.collect"
+
+
+def test_a_user_records_their_running_jvm_without_privilege(public):
+    with puppet_from(*NOBODY, *public_command(public), cwd=public) as jvm:
+        command = *NOBODY, *OPEN_UMASK, public / "weft", "record", "--verbose", *AGENT_ONLY, "-p", jvm.pid
+        with started(*command, stderr=subprocess.PIPE, cwd=public) as collector:
+            read_until(collector.stderr, AGENT_RUNS)
+            for order in ORDERS:
+                jvm(order)
+            jvm.finish()
+            assert collector.wait() == 0
+    assert_has_garbage_and_survivors(public / "weft.jfr")
+
+
+def test_a_user_records_a_command_without_privilege(public):
+    user = *NOBODY, "env", f"XDG_CACHE_HOME={public}/cache", *OPEN_UMASK
+    command = *user, public / "weft", "record", *AGENT_ONLY, "--", *public_command(public), *ORDERS
+    subprocess.run(command, cwd=public, check=True, stdout=subprocess.DEVNULL)
+    assert_has_garbage_and_survivors(public / "weft.jfr")
+    # Whoever could change the library could run code in the user's JVMs.
+    kept = [public / "cache", *(public / "cache").rglob("*")]
+    assert len(kept) == 4 and not any(path.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH) for path in kept)
+
+
+@pytest.mark.parametrize("there_before", [False, True])
+def test_recordings_reports_and_the_repository_are_private_whatever_the_umask(tmp_path, there_before):
+    names = "r.jfr", "direct.html", "dump.jfr", "r.html", "r.collapsed", "r.pb.gz", "r.txt", "diff.txt"
+    recorded, direct, dump, *reports, diff = outputs = [tmp_path / name for name in names]
+    with sandbox() as host:
+        repository = host.root / "var/lib/weft"
+        for path in outputs if there_before else ():
+            path.touch()
+            path.chmod(0o666)
+        if there_before:
+            repository.mkdir(0o755)
+        daemon = Daemon(host, tmp_path, prefix=OPEN_UMASK)
+        for path in recorded, direct:
+            host.weft("record", "-o", path, "--", busy("work"), 100, umask=0)
+        daemon.stop()
+        host.weft("dump", "-o", dump, umask=0)
+        assert {owner_and_mode(path) for path in repository.iterdir()} == {(0, 0o600)}
+        assert there_before or owner_and_mode(repository) == (0, 0o700)
+    for path in reports:
+        weft("report", recorded, "-o", path, umask=0)
+    weft("diff", recorded, dump, "-o", diff, umask=0)
+    assert {path.name: owner_and_mode(path) for path in outputs} == dict.fromkeys(names, (0, 0o600))
+
+
+def sampled(event, name):
+    return lambda recorded: any(name in each.names for each in recorded.events(event))
+
+
+SAMPLING = {"BPF", "PERFMON"}
+JAVA_FRAMES = sampled("jdk.ExecutionSample", "Heap.garbage")
+# Each is weft's user, the JVM's, the capabilities, the flags, and what shows that it works.
+NEEDS = {
+    "cpu": (54321, 54321, SAMPLING, (), JAVA_FRAMES),
+    "waits": (54321, 54321, SAMPLING, ("--wall", "--offcpu"), sampled("weft.OffCpu", "Puppet.main")),
+    "counter": (54321, 54321, SAMPLING, ("-e", "page-faults"), sampled("weft.PerfSample", "Heap.garbage")),
+    "kernel names": (54321, 54321, SAMPLING | {"SYSLOG"}, ("--offcpu",), sampled("weft.OffCpu", "schedule")),
+    "tracepoint": (0, 0, {"SYS_ADMIN"}, ("-e", "syscalls:sys_enter_write"), sampled("weft.PerfSample", "Puppet.main")),
+    "uprobe": (
+        54321,
+        54321,
+        {"SYS_ADMIN"},
+        ("-e", "uprobe:libc.so.6:write"),
+        sampled("weft.PerfSample", "Puppet.main"),
+    ),
+    "another user": (54321, 1000, SAMPLING | {"SYS_PTRACE"}, (), JAVA_FRAMES),
+    "another user's agent": (
+        0,
+        1000,
+        {"SYS_PTRACE", "DAC_READ_SEARCH", "SETUID", "SETGID"},
+        AGENT_ONLY,
+        sampled("jdk.ObjectAllocationSample", "Heap.garbage"),
+    ),
+}
+
+
+def with_only(user, capabilities):
+    only = ",".join(["-all", *(f"+{name.lower()}" for name in capabilities)])
+    sets = (f"--{which}={only}" for which in ("bounding-set", "inh-caps", "ambient-caps"))
+    return "setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", *sets
+
+
+def works(public, user, owner, capabilities, flags, shows):
+    folder = public / "-".join(["with", *sorted(capabilities)])
+    folder.mkdir()
+    folder.chmod(0o777)
+    with puppet_from(*with_only(owner, ()), *public_command(public), cwd=public) as jvm:
+        command = *with_only(user, capabilities), public / "weft", "record", "-p", jvm.pid, *flags
+        with started(*command, stderr=subprocess.PIPE, cwd=folder) as collector:
+            if not any("weft: recording" in line for line in collector.stderr):
+                return False
+            jvm("Heap.garbage", 2048)
+            jvm("Heap.garbage", 1)
+            collector.send_signal(signal.SIGINT)
+            assert collector.wait() == 0
+    return shows(load(folder / "weft.jfr"))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("feature", NEEDS)
+def test_a_feature_needs_its_capabilities_and_no_others(public, feature):
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) != 2:
+        pytest.skip("what perf events and kallsyms need depends on perf_event_paranoid")
+    user, owner, needed, flags, shows = NEEDS[feature]
+    assert works(public, user, owner, needed, flags, shows)
+    assert [name for name in needed if works(public, user, owner, needed - {name}, flags, shows)] == []
 
 
 def daemonset_capabilities():
@@ -16,8 +157,7 @@ def daemonset_capabilities():
 
 
 def record_another_user(capabilities, folder):
-    only = ",".join(["-all", *(f"+{name.lower()}" for name in capabilities)])
-    confined = ("prlimit", "--memlock=65536", "setpriv", f"--bounding-set={only}", "--inh-caps=-all", "--no-new-privs")
+    confined = "prlimit", "--memlock=65536", *with_only(0, capabilities), "--no-new-privs"
     *jvm, classes, main_class = service("Cart")
     with sandbox() as host:
         host.run("cp", "-r", classes, "/var/lib/cart")
