@@ -58,7 +58,7 @@ int child__new(char *const *command, const struct agent_request *agent, bool kee
     *child = (struct child){ .program = command[0], .channel = -1 };
 
     int ends[2] = { -1, -1 };
-    int failure = launch__new(command, agent, user, group, &child->launch, error);
+    int failure = launch__new(command, agent, &child->launch, error);
     if (!failure && (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 || (child->pid = fork()) < 0))
         failure = error__set(error, errno, "cannot start '%s': %m", command[0]);
     if (!failure && child->pid == 0) {

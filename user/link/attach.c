@@ -153,7 +153,7 @@ static int dial(const struct attempt *attempt)
 {
     SCOPED_FD path = candidate__socket(&attempt->jvm);
     struct sockaddr_un address = { .sun_family = AF_UNIX };
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", path);
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", file_path_of(path).text);
     struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
     struct ucred peer = { 0 };
 

@@ -32,9 +32,7 @@ static int open_channel(int folder, const char *name)
         found.stx_dev_minor != plain.stx_dev_minor)
         return -ENOENT;
 
-    char own[32];
-    snprintf(own, sizeof(own), "/proc/self/fd/%d", path);
-    int fd = open(own, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(file_path_of(path).text, O_RDWR | O_CLOEXEC | O_NONBLOCK);
     int seals = fd < 0 ? -1 : fcntl(fd, F_GET_SEALS);
     struct stat status;
     if (seals >= 0 && seals & F_SEAL_SHRINK && fstat(fd, &status) == 0 && status.st_size == WIRE_CHANNEL_BYTES)

@@ -62,9 +62,7 @@ static void move_to_environment(struct launch *launch)
     buffer__free(&options);
 }
 
-// The library is readable by any user whom root can become, so the ids make no difference.
-int launch__new(char *const *command, const struct agent_request *request, __attribute__((unused)) uid_t user,
-                __attribute__((unused)) gid_t group, struct launch **result, struct error *error)
+int launch__new(char *const *command, const struct agent_request *request, struct launch **result, struct error *error)
 {
     if (!command[0])
         return error__set(error, EINVAL, "there is no command after --");

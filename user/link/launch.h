@@ -8,9 +8,7 @@
 
 struct launch;
 
-// `user` and `group` are those that the command will run as.
-int launch__new(char *const *command, const struct agent_request *request, uid_t user, gid_t group,
-                struct launch **result, struct error *error);
+int launch__new(char *const *command, const struct agent_request *request, struct launch **result, struct error *error);
 // In the child, after its ids are set: replaces it with the command. Returns only on failure, with -errno.
 int launch__exec(const struct launch *launch);
 // Never takes away what a JVM of the command may still need in order to start.
