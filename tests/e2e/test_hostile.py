@@ -39,7 +39,7 @@ def test_garbage_and_cyclic_vmstructs(scene):
 def test_a_jvm_whose_every_frame_is_dear_gets_only_its_share(scene):
     costly = scene.impostor("costly")
     with scene.recording():
-        pass
+        wait_for(lambda: b"too costly" in scene.output.read_bytes(), "its credit to run out")
     assert "[broken: too costly to read]" in scene.frames_of(costly)
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from harness.building import native
 from harness.recording import load
-from harness.running import read_until, wait_for
+from harness.running import read_until, wait_for, weft
 from harness.sandbox import busy, sandbox
 from harness.tools import ROOT, WEFT
 
 HZ = 499
-BYSTANDER_MS = 200
+BYSTANDER_SAMPLES = 20
 MOST_MEMORY_KB = 512 << 10
 OUTSIDE = "/var/lib/outside"
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -33,7 +33,7 @@ def impostor_program():
 class Scene:
     def __init__(self, host, folder):
         self.host, self.output, self._log = host, folder / "out.jfr", folder / "weft.log"
-        self._impostors = []
+        self._impostors, self._size_seen = [], 0
         self.outside = host.root / OUTSIDE[1:]
         (self.outside / "room").mkdir(parents=True)
         (self.outside / "door").symlink_to("room")
@@ -71,6 +71,15 @@ class Scene:
             (door / "proof").touch()
             assert events.read(4096) and door.lstat().st_atime
 
+    def _has_seen_the_bystander(self):
+        assert self.weft.poll() is None, self.log
+        if (size := self.output.stat().st_size) == self._size_seen:
+            return False
+        self._size_seen = size
+        stacks = weft("report", "-e", "cpu", "--format=collapsed", self.output, status=None).stdout
+        counts = re.findall(r";_start;.*;bystander\b.* (\d+)$", stacks, re.MULTILINE)
+        return sum(map(int, counts)) >= BYSTANDER_SAMPLES
+
     @contextlib.contextmanager
     def recording(self, *flags):
         """Enters the block once the impostors are well into their acts. Afterwards `.recorded` is the recording."""
@@ -86,8 +95,8 @@ class Scene:
             for process in self._impostors:
                 read_until(process.stdout, "done")
             yield
-            self.host.run(bystander, BYSTANDER_MS)
-            assert self.weft.poll() is None, self.log
+            self.host.start(bystander)
+            wait_for(self._has_seen_the_bystander, "whole stacks of the bystander")
             peak_kb = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.weft.pid}/status").read_text())[1])
             self.weft.send_signal(signal.SIGINT)
             assert self.weft.wait(timeout=60) == 0, self.log
@@ -97,7 +106,7 @@ class Scene:
         self.recorded = load(self.output)
         stacks = [event.names for event in self.recorded.events("jdk.ExecutionSample")]
         whole = [names for names in stacks if {"_start", "bystander"} <= set(names)]
-        assert len(whole) >= HZ * BYSTANDER_MS / 1000 / 4, (self.recorded.losses, self.log)
+        assert len(whole) >= BYSTANDER_SAMPLES, (self.recorded.losses, self.log)
 
     def frames_of(self, process):
         """The names of the innermost frames of its samples."""
