@@ -2,31 +2,23 @@
 
 import datetime
 import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from harness.building import java_classes
+from harness.guest import in_guest, shared_folder
 from harness.recording import QUICK_JVM, READERS, load
 from harness.running import read_until, started, weft
 from harness.sandbox import busy, service
-from harness.tools import BUILD, ROOT, WEFT, java
+from harness.tools import java
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
 
 @pytest.fixture
 def shared():
-    """A folder that the guest can write to."""
-    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        yield Path(folder)
-
-
-def in_guest(job, *arguments):
-    command = [ROOT / "scripts" / "guest", "--", ROOT / "tests" / "e2e" / "guest_jobs" / job, WEFT, *arguments]
-    subprocess.run(command, check=True)
+    with shared_folder() as folder:
+        yield folder
 
 
 def test_the_repository_keeps_time_through_a_jump_of_the_clock_and_a_reboot(shared):

@@ -168,16 +168,32 @@ def test_samples_that_a_stopped_collector_misses_are_counted(tmp_path):
     assert taken * 1000 * MS / hz == pytest.approx(int(truth["cpu"]) + int(truth["spinner"]), rel=0.1)
 
 
+def starve(collector, target):
+    """Stops the collector while the target uses 0.3 s of CPU, and then lets it take a step or two."""
+
+    def ticks():
+        return sum(map(int, Path(f"/proc/{target.pid}/stat").read_text().split()[13:15]))
+
+    def naps():
+        return int(
+            re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", Path(f"/proc/{collector.pid}/status").read_text())[1]
+        )
+
+    collector.send_signal(signal.SIGSTOP)
+    enough_ticks = ticks() + 30
+    wait_for(lambda: target.poll() is not None or ticks() >= enough_ticks, "the target to run")
+    enough_naps = naps() + 2
+    collector.send_signal(signal.SIGCONT)
+    wait_for(lambda: target.poll() is not None or naps() >= enough_naps, "the collector to run")
+
+
 def test_an_overloaded_collector_lowers_its_rate_and_keeps_the_totals(tmp_path):
     output, hz = tmp_path / "a.jfr", 4999
     with started(waits_program(), "mixed", ready="ready") as target:
         with recording("-p", target.pid, "-F", hz, "--ring-size=2m", "-o", output) as collector:
             print(file=target.stdin, flush=True)
             while target.poll() is None:
-                collector.send_signal(signal.SIGSTOP)
-                time.sleep(0.2)
-                collector.send_signal(signal.SIGCONT)
-                time.sleep(0.02)
+                starve(collector, target)
         truth = dict(map(str.split, target.stdout))
     assert "overloaded" in collector.log
     profile = load(output)

@@ -1,44 +1,96 @@
-"""Debian's own kernels, in QEMU: fexit in place of the resume tracepoint, kprobes, two rings, and CPU hotplug."""
+"""Debian's own kernels, in QEMU. They have kprobes, fexit in place of the resume tracepoint, and threads to be seen."""
 
-import subprocess
-import tempfile
-from pathlib import Path
+import datetime
+import re
+from collections import Counter
 
 import pytest
 
+from harness.guest import in_guest, shared_folder
+from harness.puppet import puppet_command
 from harness.recording import load
-from harness.tools import BUILD, ROOT
+from harness.stacks import assert_share, markers
 from harness.waiting import MS, waits_program
 
+pytestmark = pytest.mark.timeout(900)
+long = pytest.mark.long
 
-@pytest.mark.long
-@pytest.mark.timeout(900)
-@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
-def test_every_source_on_a_debian_kernel(kernel):
-    with tempfile.TemporaryDirectory(dir=BUILD) as name:
-        job = ["tests/e2e/guest_jobs/sources", name, waits_program()]
-        subprocess.run(
-            ["scripts/guest", "--kernel", kernel, "--cpus", "18,maxcpus=33", "--", *job], cwd=ROOT, check=True
+SMALL_JVM = ("-XX:+UseSerialGC", "-Xmx128m")
+
+
+def has(events, *names):
+    return any(set(names) <= set(event.names) for event in events)
+
+
+@pytest.mark.parametrize("kernel", ["6.1", pytest.param("6.12", marks=long)])
+def test_every_event_of_the_whole_host(kernel):
+    with shared_folder() as folder:
+        in_guest(
+            "every_event", folder, waits_program(), *puppet_command(*SMALL_JVM), kernel=kernel, options=["--steady"]
         )
-        descriptors, hotplug, host = (load(Path(name) / f"{each}.jfr") for each in ("descriptors", "hotplug", "host"))
+        host = load(folder / "host.jfr")
+    assert host.settings["kernel"].startswith(f"{kernel}.")
+
+    cpu, waits = host.events("jdk.ExecutionSample"), host.events("weft.OffCpu")
+    assert has(cpu, "Puppet.main", "Heap.garbage")
+    assert has(waits, "Puppet.main", "Puppet.sleep", "schedule")
+    assert has(host.events("profiler.WallClockSample"), "Puppet.main", "Puppet.sleep")
+    reads = [wait for wait in waits if wait.systemCall == "read" and "reader" in wait.names]
+    assert any(wait.waker and wait.waker.name == "writer" for wait in reads)
+    assert has(waits, "kthread", "worker_thread")
+
+    assert_share(Counter(event.stack for event in cpu + waits), lambda stack: not markers(stack), 0.9)
+
+    probed = host.events("weft.PerfSample")
+    assert has(probed, "Puppet.obey", "java/io/FileOutputStream.writeBytes", "vfs_write", "pipe_write")
+    assert {sample.names[-1] for sample in probed if sample.event == "kprobe:pipe_write"} == {"pipe_write"}
+    assert has([sample for sample in probed if sample.event == "syscalls:sys_enter_listen"], "main", "listen")
+
+    assert has(host.events("jdk.ObjectAllocationSample"), "Puppet.main", "Heap.garbage")
+    assert has(host.events("jdk.OldObjectSample"), "Heap.mix")
+    assert has(host.events("jdk.JavaMonitorEnter"), "Contention.enterLedger")
+    assert has(host.events("jdk.ThreadPark"), "Contention.takeLock")
+
+
+@long
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+def test_two_rings_a_uprobe_and_a_cpu_that_goes_offline(kernel):
+    with shared_folder() as folder:
+        in_guest("many_cpus", folder, waits_program(), kernel=kernel, options=["--cpus", "18,maxcpus=33"])
+        descriptors, hotplug = (load(folder / f"{name}.jfr") for name in ("descriptors", "hotplug"))
 
     waits = descriptors.events("weft.OffCpu")
-    assert any(
-        wait.systemCall == "read" and "reader" in wait.names and wait.waker.name == "writer"
-        for wait in waits
-        if wait.waker
-    )
-    assert not any("[broken: preempted in the kernel]" in wait.names for wait in waits)
-    assert any("reader" in sample.names for sample in descriptors.events("profiler.WallClockSample"))
-    samples = descriptors.events("weft.PerfSample")
-    tops = {(sample.event, sample.names[-1]) for sample in samples}
-    assert {("kprobe:vfs_write", "vfs_write"), ("uprobe:libc:poll", "poll")} <= tops
-    # Some kernels leave the system call's entry on a tracepoint's stack, and others nothing.
-    entries = {"write", "do_syscall_64", "entry_SYSCALL_64_after_hwframe"}
-    traced = {name for event, name in tops if event == "syscalls:sys_enter_write"}
-    assert traced and traced <= entries, traced
+    assert has(waits, "reader") and not has(waits, "[broken: preempted in the kernel]")
+    assert has(descriptors.events("profiler.WallClockSample"), "reader")
+    assert {sample.names[-1] for sample in descriptors.events("weft.PerfSample")} == {"poll"}
 
     end = max(event.startTime for event in hotplug.events("weft.Memory"))
     assert sum(sample.startTime > end - 2000 * MS for sample in hotplug.events("jdk.ExecutionSample")) > 20
 
-    assert any({"kthread", "worker_thread"} <= set(wait.names) for wait in host.events("weft.OffCpu"))
+
+@long
+def test_a_recording_keeps_its_own_time_when_the_clock_is_set():
+    with shared_folder() as folder:
+        in_guest("stepped_clock", folder, *puppet_command(*SMALL_JVM), options=["--steady"])
+        recorded = load(folder / "a.jfr")
+
+    start = datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC).timestamp() * 1000 * MS
+    for kind in "jdk.ExecutionSample", "jdk.ObjectAllocationSample":
+        times = [start]
+        for method in "Heap.mix", "Heap.garbage", "Heap.humongous":
+            period = [event.startTime for event in recorded.events(kind) if method in event.names]
+            times += [min(period), max(period)]
+        times.append(start + 900_000 * MS)
+        assert times == sorted(times), kind
+
+
+@long
+def test_5_10_is_told_what_it_lacks_and_still_has_the_agent():
+    with shared_folder() as folder:
+        in_guest("old_kernel", folder, *puppet_command(*SMALL_JVM, orders=["Heap.garbage 64"]), kernel="5.10")
+        said = {log.stem: log.read_text() for log in folder.glob("*.log")}
+        assert [path.name for path in folder.glob("*.jfr")] == ["agent.jfr"]
+        assert has(load(folder / "agent.jfr").events("jdk.ObjectAllocationSample"), "Heap.garbage")
+    for use in "doctor", "cpu", "waits", "daemon":
+        assert re.search(r"lacks the BPF helper bpf_\w+;.* Linux 5\.15 or later", said[use]), use
+        assert said[use].endswith("status 1\n")
