@@ -60,7 +60,7 @@ def test_two_rings_a_uprobe_and_a_cpu_that_goes_offline(kernel):
         descriptors, hotplug = (load(folder / f"{name}.jfr") for name in ("descriptors", "hotplug"))
 
     waits = descriptors.events("weft.OffCpu")
-    assert has(waits, "reader") and not has(waits, "[broken: preempted in the kernel]")
+    assert has(waits, "reader") and not has(waits, "[broken: resumed unseen]")
     assert has(descriptors.events("profiler.WallClockSample"), "reader")
     assert {sample.names[-1] for sample in descriptors.events("weft.PerfSample")} == {"poll"}
 

@@ -2,6 +2,7 @@
 
 Each has a PID namespace of its own, with a JVM that stays. Every figure comes from /proc or from HotSpot's thread dump,
 and has levelled off if its median over the last third of the run is hardly above that over the middle third.
+The JVM's memory cannot, and is held to what HotSpot is known to keep of each class loader.
 """
 
 import argparse
@@ -41,6 +42,8 @@ SLACK = {
     "JVM: JNI global references": 2,
     "JVM: JNI weak references": 100,
 }
+# HotSpot never frees the jmethodIDs of a class loader that was on a sampled stack. Soak.java drops this many at most.
+LOADERS_PER_SECOND, BYTES_PER_LOADER = 121, 200
 # The agent keeps six classes between recordings, and the JVM makes a few references of its own as it warms up.
 REFERENCES_KEPT = 16
 
@@ -132,15 +135,20 @@ class Bed:
         self.references_after = self.references()
 
 
-def growing(bed):
+def growing(bed, seconds):
     """Prints each figure's three medians, and returns the names of those that have not levelled off."""
     third, names = len(bed.looks) // 3, []
     print(f"{bed.name:<32}{'first third':>13}{'middle':>10}{'last':>10}")
     for name, slack in SLACK.items():
         values = [look[name] for look in bed.looks]
         first, middle, last = (statistics.median_low(values[i * third : (i + 1) * third]) for i in range(3))
-        grows = last > middle * (1 + GROWTH) + slack
-        print(f"  {name:<30}{first:>13,}{middle:>10,}{last:>10,}{'  GROWS' if grows else ''}")
+        most, verdict = middle * (1 + GROWTH) + slack, ""
+        if name == "JVM: resident KiB" and last > most:
+            loaders = LOADERS_PER_SECOND * seconds / 3
+            most = middle + slack + loaders * BYTES_PER_LOADER / 1024
+            verdict = f"  {(last - middle) * 1024 / loaders:.0f} bytes for each class loader"
+        grows = last > most
+        print(f"  {name:<30}{first:>13,}{middle:>10,}{last:>10,}{verdict}{'  GROWS' if grows else ''}")
         names += [name] * grows
     print(f"  JNI references (global, weak): {bed.references_before} before, {bed.references_after} afterwards")
     return names
@@ -190,9 +198,9 @@ def main():
 
     faults = []
     for bed in beds:
-        faults += [f"{bed.name}: {name} did not level off" for name in growing(bed)]
+        faults += [f"{bed.name}: {name} did not level off" for name in growing(bed, seconds)]
         faults += [f"{bed.name}: {name} stopped coming" for name in silent(bed)]
-    print("\n".join(faults) or "all levelled off")
+    print("\n".join(faults) or "passed")
     return bool(faults)
 
 
