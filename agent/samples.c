@@ -57,12 +57,23 @@ static bool send(JNIEnv *jni, struct sample *sample, const jvmtiFrameInfo *frame
     }
 }
 
+// Negative on failure. A thread that is ending can still wait for its own monitor, and then has no frames.
+static jint read_frames(jvmtiFrameInfo *frames, jint most)
+{
+    jint depth = -1;
+    jvmtiError error = JVMTI_ERROR_IN(jvmti, GetStackTrace, NULL, 0, most, frames, &depth);
+    if (error == JVMTI_ERROR_THREAD_NOT_ALIVE)
+        return 0;
+    return error == JVMTI_ERROR_NONE && depth <= most ? depth : -1;
+}
+
 void sample__send(JNIEnv *jni, struct sample *sample)
 {
     // Not on the stack, of which the application's thread may have little left. One more frame shows a cut.
-    jint most = (jint)request.most_frames, depth = -1;
+    jint most = (jint)request.most_frames;
     jvmtiFrameInfo *frames = malloc((most + 1) * sizeof(*frames));
-    if (!frames || !JVMTI(GetStackTrace, NULL, 0, most + 1, frames, &depth) || depth < 0 || depth > most + 1) {
+    jint depth = frames ? read_frames(frames, most + 1) : -1;
+    if (depth < 0) {
         channel__lose(WIRE_LOST_TO_THE_JVM);
     } else {
         sample->head.tid = current_tid();

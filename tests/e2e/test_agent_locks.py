@@ -18,6 +18,7 @@ def test_waits_have_their_class_and_holder(tmp_path, jdk):
         with agent_recording(jvm, tmp_path / "r.jfr", "--lock=10ms"):
             jvm("Contention.contend", 5, 30)
             jvm("Contention.timeOut", 40)
+            jvm("Contention.delayEnd", 30)
         assert jvm.finish() == ""
     recorded = assert_readers_agree(tmp_path / "r.jfr") if jdk == 17 else load(tmp_path / "r.jfr")
 
@@ -34,6 +35,8 @@ def test_waits_have_their_class_and_holder(tmp_path, jdk):
     assert holders == ["main"] * 5 if jdk in (11, 17, 21) else set(holders) <= {"main", None}
     assert jdk == 8 or "main" in holders
     assert [event.previousOwner.name for event in parks] == ["main"] * 5
+
+    assert not recorded.losses
 
     (latch,) = waits(recorded, "jdk.ThreadPark", "timeOut")  # the other park has no blocker
     assert latch.parkedClass.endswith("CountDownLatch$Sync") and 0 < latch.timeout <= 40 * MS

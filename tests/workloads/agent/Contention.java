@@ -42,6 +42,17 @@ class Contention {
         }
     }
 
+    /** To end, a thread takes its own monitor, by which time it has no Java frames. */
+    static void delayEnd(int milliseconds) throws InterruptedException {
+        Thread ending = new Thread(() -> {}, "ending");
+        synchronized (ending) {
+            ending.start();
+            while (ending.getState() == Thread.State.RUNNABLE) Puppet.sleep(1);
+            Puppet.sleep(milliseconds);
+        }
+        ending.join();
+    }
+
     static void timeOut(int milliseconds) throws InterruptedException {
         new CountDownLatch(1).await(milliseconds, TimeUnit.MILLISECONDS);
         LockSupport.parkNanos(milliseconds * 1_000_000L);
