@@ -153,12 +153,12 @@ int BPF_PROG(weft_new_thread, struct task_struct *parent, struct task_struct *ch
     return 0;
 }
 
-static __always_inline int resume(void *context)
+static __always_inline int resume(void *context, __u64 link)
 {
     struct waiter *waiter = bpf_task_storage_get(&waiters, bpf_get_current_task_btf(), NULL, 0);
     if (!waiter || !waiter->resuming)
         return 0;
-    struct wait_plan plan = { 0 };
+    struct wait_plan plan = { .plan.kernel_link = link };
     if (!plan_wait(&plan, waiter))
         return 0;
     if (!(plan.account.flags & WAIT_SHOWN)) {
@@ -174,7 +174,7 @@ static __always_inline int resume(void *context)
 SEC("tp_btf/sched_exit_tp")
 int weft_resume(void *context)
 {
-    return resume(context);
+    return resume(context, 0);
 }
 
 // These two are for kernels without that tracepoint. Only a thread that a fully preemptible kernel stopped in kernel
@@ -182,19 +182,19 @@ int weft_resume(void *context)
 SEC("fexit/schedule")
 int weft_scheduled(void *context)
 {
-    return resume(context);
+    return resume(context, 0);
 }
 
 SEC("fexit/__cond_resched")
 int BPF_PROG(weft_yielded, int did_yield)
 {
-    return did_yield ? resume(ctx) : 0;
+    return did_yield ? resume(ctx, 0) : 0;
 }
 
 // And this is for kernels that have no fexit either, as on arm64 before 6.4. It goes on the first function that a
 // thread calls once it has the CPU, and so runs with the scheduler's lock held.
 SEC("?kprobe")
-int weft_switched(void *context)
+int weft_switched(struct pt_regs *context)
 {
-    return resume(context);
+    return resume(context, link_register(context));
 }

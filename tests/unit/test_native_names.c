@@ -99,5 +99,18 @@ TEST(kernel_symbols_end_where_their_module_does)
     assert_null(kallsyms_of("0000000000000000 T _stext\n0000000000000000 T schedule\n", ""));
 }
 
-RUN_TESTS(cmocka_unit_test(names_lose_their_parameters_and_hashes), cmocka_unit_test(hostile_names_come_to_an_end),
+TEST(the_kernels_code_has_an_end_even_where_none_is_listed)
+{
+    struct kallsyms *symbols = kallsyms_of("ffff800008010000 T _stext\n"
+                                           "ffff800008b00000 T schedule\n"
+                                           "ffff800009600000 T __init_begin\n"
+                                           "ffff800009600000 T _sinittext\n",
+                                           "");
+    assert_true(kallsyms__is_core(symbols, 0xffff800008b00010));
+    assert_false(kallsyms__is_core(symbols, 0xffff800009000000));
+    kallsyms__free(symbols);
+}
+
+RUN_TESTS(cmocka_unit_test(the_kernels_code_has_an_end_even_where_none_is_listed),
+          cmocka_unit_test(names_lose_their_parameters_and_hashes), cmocka_unit_test(hostile_names_come_to_an_end),
           cmocka_unit_test(kernel_symbols_end_where_their_module_does))

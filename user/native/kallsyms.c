@@ -62,12 +62,22 @@ static uint32_t module_index(struct kallsyms *symbols, const char *name, const c
     return last + 1;
 }
 
+static uint64_t last_code_below(const struct kallsyms *symbols, uint64_t address)
+{
+    size_t count = symbols->rows.count;
+    while (count > 0 && symbols->rows.items[count - 1].start >= address)
+        count--;
+    return count ? symbols->rows.items[count - 1].start : address;
+}
+
 // A line is "ADDRESS TYPE NAME", and perhaps "\t[MODULE]".
 static void parse_line(struct kallsyms *symbols, char *line, const char *modules)
 {
     char *rest;
     uint64_t address = strtoull(line, &rest, 16);
-    if (!address || rest[0] != ' ' || !rest[1] || !strchr("tTwW", rest[1]) || rest[2] != ' ')
+    if (!address || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
+        return;
+    if (!strchr("tTwW", rest[1]) && strcmp(rest + 3, "_etext\n") != 0)
         return;
     rest += 3;
     char *name = strsep(&rest, "\t\n");
@@ -80,6 +90,9 @@ static void parse_line(struct kallsyms *symbols, char *line, const char *modules
         core->start = address;
     else if (strcmp(name, "_etext") == 0)
         core->size = address - core->start;
+    // On arm64 that mark is data, and seldom listed. The next code after it is what ran only at boot.
+    else if (strcmp(name, "_sinittext") == 0 && !core->size)
+        core->size = last_code_below(symbols, address) + LOOSE_CODE_MOST_BYTES - core->start;
 
     uint32_t module = 0;
     if (rest && *rest == '[')
