@@ -46,6 +46,9 @@ bool stepping__observe(struct stepping *thread, pid_t tid)
     memcpy(cursor.registers, &now, sizeof(cursor.registers));
 
     uint64_t last_pc = thread->now.registers[REGISTER_PC], next = last_pc + INSTRUCTION_BYTES;
+    // musl's loader drops its frames when it jumps to the program.
+    while (thread->depth && thread->callers[thread->depth - 1].registers[REGISTER_SP] < now.sp)
+        thread->depth--;
     if (thread->depth && is_back_at(&thread->callers[thread->depth - 1], &now))
         thread->depth--;
     assert_in_range(thread->depth, 0, STEPPING_DEPTH_MOST - 2);

@@ -268,6 +268,19 @@ static bool draft_register(Dwarf_Frame *frame, int number, int column, struct ru
     return true;
 }
 
+// On arm64 glibc's resolver forgets that the PLT has pushed two words, and so has its return address in its caller's
+// frame, where none can be.
+static void take_in_return_address(struct rule_draft *draft)
+{
+    struct rule *rule = &draft->rule;
+    const struct place *pc = &draft->saved[rule->saved_count - 1];
+    if (pc->operation_count || pc->offset != FRAME_RECORD_BYTES / 2 || rule->operation_count)
+        return;
+    rule->cfa.offset = (int32_t)((int64_t)rule->cfa.offset + FRAME_RECORD_BYTES);
+    for (struct place *place = draft->saved; place <= pc; place++)
+        place->offset = (int32_t)((int64_t)place->offset - FRAME_RECORD_BYTES);
+}
+
 static bool draft_frame(Dwarf_Frame *frame, struct rule_draft *draft)
 {
     bool is_signal = false;
@@ -285,6 +298,8 @@ static bool draft_frame(Dwarf_Frame *frame, struct rule_draft *draft)
             return false;
         draft->rule.kept &= ~(1U << number);
     }
+    if (HAS_LINK_REGISTER && !draft->rule.flags)
+        take_in_return_address(draft);
     return true;
 }
 

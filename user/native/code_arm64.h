@@ -9,6 +9,7 @@
 #define BTI_C 0xd503245fU
 #define RET 0xd65f03c0U
 #define SVC 0xd4000001U
+#define BR_X16 0xd61f0200U
 #define BR_X17 0xd61f0220U
 
 // Outside the extent it is 0, which is no instruction.

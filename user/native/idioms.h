@@ -22,7 +22,7 @@ uint64_t idiom_jump_target(const struct extent *code, uint64_t address);
 
 // The instruction that starts at `address`, or the call or system call whose last byte that is. `function` may be 0.
 uint64_t idiom_instruction_at(const struct extent *code, uint64_t function, uint64_t address);
-// The last address up to `address` that the code around it calls, or takes a pointer to.
+// The last address up to `address` that the code around it shows to be a function's, as by calling it.
 uint64_t idiom_nearest_callee(const struct extent *code, uint64_t address);
 
 // Go's frames. `size` is what its table says. An `injected` function was called by a signal handler.

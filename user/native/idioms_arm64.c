@@ -18,7 +18,10 @@
 #define CBZ_X0_OVER_NEXT 0xb4000040U
 #define MOV_FP_0 0xd280001dU
 #define MOV_X0_SP 0x910003e0U
+#define MOV_LR_0 0xd280001eU
 #define PUSH_X16_LR 0xa9bf7bf0U
+#define POP_X17_LR 0xa8c17bf1U
+#define PUSH_RESOLVER_FRAME 0xa9b327e8U
 
 // The instructions around an address.
 struct view {
@@ -110,11 +113,27 @@ static bool draft_last_steps(const uint32_t *here, struct rule_draft *draft)
     return is_return(*next);
 }
 
+// glibc's information starts an instruction late in _start and in the loader's resolver, and leaves out the latter's
+// end.
+static bool draft_glibc_edges(const uint32_t *here, struct rule_draft *draft)
+{
+    if (is_hint(*here) && here[1] == MOV_FP_0 && here[2] == MOV_LR_0)
+        rule_draft__root(draft);
+    else if (is_hint(*here) && here[1] == PUSH_RESOLVER_FRAME)
+        rule_draft__start_called(draft, REGISTER_SP, 2 * WORD);
+    else if (*here == BR_X16 && here[-1] == POP_X17_LR)
+        rule_draft__start_called(draft, REGISTER_SP, 0);
+    else
+        return false;
+    return true;
+}
+
 bool idiom_overrules(const struct extent *code, uint64_t address, struct rule_draft *draft)
 {
     struct view view;
     const uint32_t *here = look(&view, code, address);
-    return draft_signal_return(here, address, draft) || draft_clone(here, draft) || draft_last_steps(here, draft);
+    return draft_signal_return(here, address, draft) || draft_clone(here, draft) || draft_last_steps(here, draft) ||
+           draft_glibc_edges(here, draft);
 }
 
 // The first entry of a PLT pushes two registers for the loader, and four instructions later jumps there.
@@ -167,15 +186,46 @@ uint64_t idiom_instruction_at(const struct extent *code, uint64_t function __att
     return address == start || (is_last_byte && (is_call(word) || word == SVC)) ? start : 0;
 }
 
+// str or stp of general registers to an offset from sp, which it may move.
+static bool saves_link_register(uint32_t word)
+{
+    bool is_pair = (word & 0xff4003e0) == 0xa90003e0, is_single = (word & 0xfec003e0) == 0xf80003e0;
+    return ((is_pair || is_single) && (word & 31) == REGISTER_LR) || (is_pair && (word >> 10 & 31) == REGISTER_LR);
+}
+
+// sub sp, sp, number or register; or a store that moves sp down first.
+static bool makes_frame(uint32_t word)
+{
+    return (word & 0xff8003ff) == 0xd10003ff || (word & 0xffe003ff) == 0xcb2003ff ||
+           (word & 0x3be003e0) == 0x29a003e0 || (word & 0x3bf00fe0) == 0x38100fe0;
+}
+
+// What the last function ends with, or its padding.
+static bool can_end_function(uint32_t word)
+{
+    return !word || word == NOP || is_return(word) || is_call(word) || word >> 26 == 0x05 ||
+           (word & 0xfffffc1f) == 0xd61f0000 || (word & 0xffe0001f) == 0xd4200000;
+}
+
+// Besides the targets of calls, a function that makes any gives itself away by its prologue.
 uint64_t idiom_nearest_callee(const struct extent *code, uint64_t address)
 {
     uint32_t words[2 * NEIGHBOURHOOD_BYTES / INSTRUCTION_BYTES];
     uint64_t first = instruction_start(address - MIN(NEIGHBOURHOOD_BYTES, address - code->address)), nearest = 0;
     size_t count = extent__read_some(code, first - code->address, words, sizeof(words)) / INSTRUCTION_BYTES;
+    uint64_t run = 0; // where the instructions start that lead straight to this one
+    bool has_frame = false;
     for (size_t i = 0; i < count; i++) {
-        uint64_t target = branch_target(first + i * INSTRUCTION_BYTES, words[i]);
+        uint64_t here = first + i * INSTRUCTION_BYTES, target = branch_target(here, words[i]);
         if (is_direct_call(words[i]) && target >= first && target <= address)
             nearest = MAX(nearest, target);
+        has_frame |= makes_frame(words[i]);
+        if (has_frame && saves_link_register(words[i]) && run <= address)
+            nearest = MAX(nearest, run);
+        if (can_end_function(words[i])) {
+            run = here + INSTRUCTION_BYTES;
+            has_frame = false;
+        }
     }
     return nearest;
 }

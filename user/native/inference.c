@@ -182,7 +182,9 @@ static bool draft_from_entry(const struct flow *flow, struct rule_draft *draft)
         int32_t below = pushed_at(flow, number);
         bool untouched = is_untouched(flow__register(flow, number), number);
         struct place place = { .number = is_link ? REGISTER_PC : number, .offset = -below - CALL_PUSHES_BYTES };
-        if (below && (!untouched || framed || below <= -now.add))
+        if (below && untouched && HAS_LINK_REGISTER && !is_link && number != REGISTER_FP)
+            draft->rule.kept &= ~(1U << number); // or they may not have saved it
+        else if (below && (!untouched || framed || below <= -now.add))
             rule_draft__save(draft, place);
         else if (is_link && !(untouched && rule_draft__return_by(draft, number)))
             return false;
@@ -267,11 +269,13 @@ static bool find_way(struct search *search, uint64_t start)
     return search->arrived;
 }
 
-static bool leads_from_entry(struct inference *inference, uint64_t entry, uint64_t goal, struct rule_draft *draft)
+static bool leads_from_entry(struct inference *inference, uint64_t entry, uint64_t goal, struct rule_draft *draft,
+                             bool *by_calls)
 {
-    return entry &&
-           find_way(&(struct search){ .inference = inference, .goal = goal, .from_entry = true, .draft = draft },
-                    entry);
+    struct search search = { .inference = inference, .goal = goal, .from_entry = true, .draft = draft };
+    bool leads = entry && find_way(&search, entry);
+    *by_calls = search.passes_calls;
+    return leads;
 }
 
 // Some linkers give a library the start of its code as an entry point, but that code is an ordinary function.
@@ -282,9 +286,20 @@ static bool is_program_start(struct inference *inference, uint64_t entry, uint64
     return kind != START_NONE && find_way(&search, entry);
 }
 
+// Counted from the CFA; 0 if it is in a register.
+static int32_t return_slot(const struct rule_draft *draft)
+{
+    for (const struct place *place = draft->saved; place < draft->saved + draft->rule.saved_count; place++) {
+        if (place->number == REGISTER_PC)
+            return place->offset;
+    }
+    return 0;
+}
+
 static bool disagree(const struct rule_draft *one, const struct rule_draft *other)
 {
-    return one->rule.cfa.number == other->rule.cfa.number && one->rule.cfa.offset != other->rule.cfa.offset;
+    return (one->rule.cfa.number == other->rule.cfa.number && one->rule.cfa.offset != other->rule.cfa.offset) ||
+           (return_slot(one) && return_slot(other) && return_slot(one) != return_slot(other));
 }
 
 bool inference__rule(struct inference *inference, struct inference_question *question, struct rule_draft *draft)
@@ -308,11 +323,17 @@ bool inference__rule(struct inference *inference, struct inference_question *que
     struct rule_draft forward, backward;
     bool returns = find_way(&(struct search){ .inference = inference, .draft = &forward }, pc);
     uint64_t function = question->function ? question->function : idiom_nearest_callee(code, pc);
-    bool entered = leads_from_entry(inference, function, pc, &backward);
+    bool by_calls, entered = leads_from_entry(inference, function, pc, &backward, &by_calls);
+    bool agree = entered && returns && !disagree(&forward, &backward);
+    // With a link register the stack is always aligned, so nothing shows that a way has run on into a leaf.
+    bool may_be_leaf = returns ? !return_slot(&forward) : pc == question->address;
     // A symbol is surer than a way to a return, and that is surer than a guess at where the function starts.
-    if (entered && (question->function || !returns || !disagree(&forward, &backward)))
+    if (!question->function && ((returns && !agree) || (HAS_LINK_REGISTER && by_calls && may_be_leaf)))
+        entered = false;
+    if (entered)
         question->function = function;
-    else
+    // There, too, a register may be saved on some ways only. Those that lead on are the ones to tell.
+    if (HAS_LINK_REGISTER && agree)
         entered = false;
     if (entered || returns)
         *draft = entered ? backward : forward;
