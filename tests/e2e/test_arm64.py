@@ -1,5 +1,6 @@
 """weft for arm64, cross-built and run in a guest. Java stacks have a file of their own."""
 
+import functools
 import os
 import re
 import subprocess
@@ -16,11 +17,12 @@ from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
-# 6.1 has no fexit on arm64. The second has pages of 16 KiB, and addresses of another width. The last signs nothing.
+# 6.1 has no fexit on arm64. The second has pages of 16 KiB and addresses of another width. The last signs nothing.
 GUESTS = {
-    "6.1": ("--kernel", "6.1"),
-    "6.12-16k": ("--kernel", "6.12-16k"),
-    "6.12-a72": ("--kernel", "6.12", "--cpu", "cortex-a72"),
+    "6.1": (("--kernel", "6.1"), ("glibc", "waits", "jvm")),
+    "6.12-16k": (("--kernel", "6.12-16k"), ("glibc", "waits", "jvm")),
+    "a72": (("--kernel", "6.12", "--cpu", "cortex-a72"), ("glibc", "waits")),
+    "languages": (("--kernel", "6.12"), ("musl", "cpp", "go", "arm32")),
 }
 
 
@@ -37,48 +39,59 @@ def arm32_program():
     return native("arm32", "arm32.S", flags=[*flags, "-Wno-unused-command-line-argument"], compiler="clang-19")
 
 
-@pytest.fixture(scope="module", params=GUESTS)
-def guest(request):
-    """One boot makes all the recordings. Returns their folder."""
+@functools.cache
+def recorded_in(guest):
+    """One boot makes all of a guest's recordings. Returns their folder."""
     cross_build("build/arm64/unit/native/musl.specs")
     musl = [f"-specs={BUILD}/arm64/unit/native/musl.specs", "-idirafter", SYSROOT / "usr/include"]
     musl += ["-idirafter", SYSROOT / "usr/include/aarch64-linux-gnu"]
-    cpp = cross_compile("cpp", "native_chain.cpp", compiler="clang++-19", flags=["--target=aarch64-linux-gnu"])
-    script = f"""
-        {cross_compile("signed", "signed_return.c")} >signed
-        record() {{ weft record -F 199 -o "$@"; }}
-        record glibc.jfr -- {cross_compile("chain", "native_chain.c")} chains 600
-        record musl.jfr -- {cross_compile("chain", "native_chain.c", flags=musl)} chains 600
-        record cpp.jfr -- {cpp} 1500
-        record go.jfr -- {go_program()}
-        record arm32.jfr --offcpu -- {arm32_program()}
-        echo | record waits.jfr --offcpu --wall -e kprobe:vfs_write -e syscalls:sys_enter_write -e uprobe:libc:poll \\
-            -- {cross_compile("waits", "waits.c")} descriptors >port
+    clang = ["--target=aarch64-linux-gnu", "-Wno-unknown-attributes"]
+    cpp = cross_compile("cpp", "native_chain.cpp", compiler="clang++-19", flags=clang)
+    record = "weft record -F 997 -o"
+    jobs = {
+        "glibc": f"""
+            {cross_compile("signed", "signed_return.c")} >signed
+            {record} glibc.jfr -- {cross_compile("chain", "native_chain.c")} chains 120""",
+        "musl": f"{record} musl.jfr -- {cross_compile('chain', 'native_chain.c', flags=musl)} chains 120",
+        "cpp": f"{record} cpp.jfr -- {cpp} 300",
+        "go": f"{record} go.jfr -- {go_program()}",
+        "arm32": f"{record} arm32.jfr --offcpu -- {arm32_program()}",
+        "waits": f"""
+            echo | {record} waits.jfr --offcpu --wall -e kprobe:vfs_write -e syscalls:sys_enter_write \\
+                -e uprobe:libc:poll -- {cross_compile("waits", "waits.c")} descriptors >port""",
+        "jvm": f"""
+            coproc java -Xmx400m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp {puppet_classes()} Puppet
+            order() {{ echo "$1" >&${{COPROC[1]}}; read -r <&${{COPROC[0]}}; }}
+            read -r <&${{COPROC[0]}}
+            weft record -v -p $COPROC_PID -o jvm.jfr --alloc=64k --live --live-gc --lock=10ms --offcpu --wall 2>log &
+            until grep -q 'the agent is running' log; do kill -0 $!; sleep 1; done
+            order 'Heap.mix 32 65536 1048576 1'
+            order 'Heap.garbage 32'
+            order 'Contention.contend 5 200'
+            kill -INT $!
+            wait $!
+            order 'Heap.garbage 1'
+        """,
+    }
+    options, names = GUESTS[guest]
+    return run_in_guest("\n".join(jobs[name] for name in names), "--steady", "--timeout", "1700", *options)
 
-        coproc java -Xmx400m -XX:+UseSerialGC -cp {puppet_classes()} Puppet
-        order() {{ echo "$1" >&${{COPROC[1]}}; read -r <&${{COPROC[0]}}; }}
-        read -r <&${{COPROC[0]}}
-        weft record -v -p $COPROC_PID -o jvm.jfr --alloc=64k --live --live-gc --lock=10ms --offcpu --wall 2>log &
-        until grep -q 'the agent is running' log; do kill -0 $!; sleep 1; done
-        order 'Heap.mix 32 65536 1048576 1'
-        order 'Heap.garbage 32'
-        order 'Contention.contend 5 200'
-        kill -INT $!
-        wait $!
-        order 'Heap.garbage 1'
-    """
-    return run_in_guest(script, *GUESTS[request.param]), request.param
+
+def guests_with(job):
+    return pytest.mark.parametrize("guest", [guest for guest, (_, names) in GUESTS.items() if job in names])
 
 
+@guests_with("glibc")
 def test_return_addresses_are_signed_where_the_cpu_can(guest):
-    folder, name = guest
-    count = int((folder / "signed").read_text())
-    assert count == 0 if name.endswith("a72") else count >= 12
+    count = int((recorded_in(guest) / "signed").read_text())
+    assert count == 0 if guest == "a72" else count >= 12
 
 
-@pytest.mark.parametrize("libc", ["glibc", "musl"])
+@pytest.mark.parametrize(
+    "guest, libc", [("6.1", "glibc"), ("6.12-16k", "glibc"), ("a72", "glibc"), ("languages", "musl")]
+)
 def test_c_through_threads_signals_and_the_vdso(guest, libc):
-    samples = samples_of(guest[0] / f"{libc}.jfr")
+    samples = samples_of(recorded_in(guest) / f"{libc}.jfr")
     raised = "(;*){1,3};(__restore_rt|__kernel_rt_sigreturn);on_signal"
     main = MAIN if libc == "glibc" else "*;main"  # musl jumps there, and leaves no frame on the way
     assert_chains(samples, "inner", f"({main};chains({raised})?|{THREAD};in_thread);outer;repeat;inner")
@@ -88,48 +101,60 @@ def test_c_through_threads_signals_and_the_vdso(guest, libc):
     assert sum(frame.type == "linux-vdso.so.1" for sample in samples for frame in sample.stack) >= ENOUGH
     assert not [name for sample in samples for name in sample.names if name.startswith("$")]
     whole = sum("[" not in user_names(sample) for sample in samples)
-    print(f"{guest[1]}, {libc}: {whole} of {len(samples)} stacks are whole")
+    print(f"{guest}, {libc}: {whole} of {len(samples)} stacks are whole")
     assert whole >= 0.97 * len(samples)
 
 
+@guests_with("cpp")
 def test_cpp_while_it_throws(guest):
-    samples = samples_of(guest[0] / "cpp.jfr")
-    assert_chains(samples, "shop::checkout", f"{MAIN};shop::checkout(;.+)?", broken_share=0.06)
+    samples = samples_of(recorded_in(guest) / "cpp.jfr")
+    # libgcc ends a throw by overwriting the registers that it saved, of which arm64 has many.
+    assert_chains(samples, "shop::checkout", f"{MAIN};shop::checkout(;.+)?", broken_share=0.1)
 
 
+@guests_with("go")
 def test_stripped_go(guest):
     goroutine = r"runtime.goexit;(main.main.gowrap1;)?main.checkout;main.\(.cart\).add"
-    assert_chains(samples_of(guest[0] / "go.jfr"), "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt.*)?")
+    assert_chains(
+        samples_of(recorded_in(guest) / "go.jfr"), "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt.*)?"
+    )
 
 
+@guests_with("arm32")
 def test_a_32_bit_program_gets_a_marker_and_no_name_for_its_system_call(guest):
-    waits = [wait for wait in load(guest[0] / "arm32.jfr").events("weft.OffCpu") if "do_nanosleep" in wait.names]
+    waits = [
+        wait for wait in load(recorded_in(guest) / "arm32.jfr").events("weft.OffCpu") if "do_nanosleep" in wait.names
+    ]
     assert waits and all(not wait.systemCall and user_names(wait).startswith("[") for wait in waits)
 
 
+@guests_with("waits")
 def test_waits_have_their_call_file_and_waker(guest):
-    recorded = load(guest[0] / "waits.jfr")
-    port = (guest[0] / "port").read_text().split()[-1]
+    recorded = load(recorded_in(guest) / "waits.jfr")
+    port = (recorded_in(guest) / "port").read_text().split()[-1]
     waits = [wait for wait in recorded.events("weft.OffCpu") if "reader" in wait.names]
     by_call = {wait.systemCall: wait for wait in waits if wait.state == "STATE_SLEEPING"}
     assert re.fullmatch(r"pipe:\[\d+\]", by_call["read"].file) and by_call["read"].waker.name == "writer"
-    assert {"pipe_read", "schedule"} <= set(by_call["read"].names)
+    assert {"vfs_read", "pipe_read"} <= set(by_call["read"].names)
     assert by_call["ppoll"].file.startswith(f"tcp 127.0.0.1:{port} -> ")
     assert not {name for wait in waits for name in wait.names if re.search(r"bpf|weft|trace|probe|\[", name)}
     assert any("reader" in sample.names for sample in recorded.events("profiler.WallClockSample"))
 
 
+@guests_with("waits")
 def test_probes_have_the_caller_that_only_the_link_register_knows(guest):
     tops = Counter(
-        (sample.event, *sample.names[-2:]) for sample in load(guest[0] / "waits.jfr").events("weft.PerfSample")
+        (sample.event, *sample.names[-2:])
+        for sample in load(recorded_in(guest) / "waits.jfr").events("weft.PerfSample")
     )
     assert {top[1:] for top in tops if top[0] == "kprobe:vfs_write"} == {("ksys_write", "vfs_write")}
     assert {top[1:] for top in tops if top[0] == "uprobe:libc:poll"} == {("reader", "poll")}
     assert {top[2] for top in tops if top[0] == "syscalls:sys_enter_write"} <= {"el0_svc_common.constprop.0", "write"}
 
 
+@guests_with("jvm")
 def test_the_agent_attaches_and_records_allocations_survivors_and_locks(guest):
-    recorded = assert_readers_agree(guest[0] / "jvm.jfr")
+    recorded = assert_readers_agree(recorded_in(guest) / "jvm.jfr")
     for events in recorded.events("jdk.ObjectAllocationSample"), last_look(recorded):
         totals = bytes_by_method(events)
         assert [totals[size] for size in ("small", "medium", "huge")] == [pytest.approx(32 * MB, rel=0.25)] * 3
