@@ -82,8 +82,14 @@ static bool take_next_route(struct walker *walker)
         // Code that was interrupted may have taken its return address off the stack, and a method handle's last
         // argument.
         uint64_t least_sp = cursor->interrupted ? own_sp - WORD : own_sp + 1;
-        if (!evaluate(walker, &route->pc, &pc) || !evaluate(walker, &route->sp, &sp) || sp < least_sp ||
-            sp - walker->trail.stack.address > walker->trail.stack.size)
+        if (!evaluate(walker, &route->sp, &sp) || sp < least_sp)
+            continue;
+        if (sp - walker->trail.stack.address > walker->trail.stack.size) {
+            if (walker->snapshot->flags & SNAPSHOT_CUT)
+                choice->trouble = TROUBLE_OFF_STACK;
+            continue;
+        }
+        if (!evaluate(walker, &route->pc, &pc))
             continue;
         bool knows_fp = evaluate(walker, &route->fp, &fp);
         uint64_t kept = cursor->known & route->kept;
