@@ -311,7 +311,7 @@ enum finding blobs__find(struct blobs *blobs, uint64_t address, const struct mom
     fresh.first = fresh.last = fresh.proven = *moment;
     fresh.ran_ns = moment->time_ns;
     fresh.round = pages__round(vm->pages);
-    fresh.watch.checked = vm->watchlist.batch;
+    fresh.batch = fresh.watch.checked = vm->watchlist.batch;
     *found = mem_copy(&fresh, sizeof(fresh));
     array__push(&blobs->all, *found);
     replace_overlapped(blobs, *found);

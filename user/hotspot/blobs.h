@@ -36,9 +36,9 @@ struct blob {
     int32_t original_pc_offset;
 
     struct watch watch;
-    uint64_t round;      // of the pages that it was first read from
-    struct moment first; // the earliest sample that it was proven for
-    struct moment last;  // the latest that it was trusted for, in `last_batch`
+    uint64_t batch, round; // in which it was first read: the watchlist's, and that of the pages
+    struct moment first;   // the earliest sample that it was proven for
+    struct moment last;    // the latest that it was trusted for, in `last_batch`
     uint64_t last_batch;
 };
 

@@ -283,6 +283,18 @@ enum finding methods__find(struct methods *methods, uint64_t address, const stru
     return FINDING_PROVEN;
 }
 
+enum finding methods__find_for_code(struct methods *methods, uint64_t address, const struct moment *moment,
+                                    uint64_t code_batch, struct java_method **found)
+{
+    // What was at the address while the code pointed to it is the code's own method, whatever has become of it since.
+    struct java_method *method = *found = map__get(&methods->by_address, address);
+    if (!method || method->watch.changed || method->watch.checked < code_batch ||
+        !(method->lasting || same_epoch(method->epoch, moment->class_epoch)))
+        return methods__find(methods, address, moment, METHOD_FOR_CACHE, found);
+    method->used = true;
+    return FINDING_PROVEN;
+}
+
 // The table is in no order. The line is that of the last start at or before `bci`, as in the JVM's own traces.
 static uint32_t line_of(const struct java_method *method, uint32_t bci)
 {

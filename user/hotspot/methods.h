@@ -39,6 +39,10 @@ enum method_use {
 enum finding methods__find(struct methods *methods, uint64_t address, const struct moment *moment, enum method_use use,
                            struct java_method **found);
 
+// The same, to be cached, for a method of compiled code that was first seen in that batch.
+enum finding methods__find_for_code(struct methods *methods, uint64_t address, const struct moment *moment,
+                                    uint64_t code_batch, struct java_method **found);
+
 const struct frame *methods__frame(const struct methods *methods, const struct java_method *method,
                                    enum frame_kind kind, uint32_t bci);
 // The same for FRAME_INTERPRETED, remembered.

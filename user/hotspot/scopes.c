@@ -62,11 +62,11 @@ struct pc_desc scopes__previous(const struct vm *vm, const struct blob *blob, ui
     return first_with_scope(vm, blob, first_index_from(vm, blob, pc) - 1, -1);
 }
 
-static bool add_frame(const struct vm *vm, struct methods *methods, uint64_t address, enum frame_kind kind,
-                      uint32_t bci, const struct moment *moment, struct site_draft *draft)
+static bool add_frame(const struct vm *vm, struct methods *methods, const struct blob *blob, uint64_t address,
+                      enum frame_kind kind, uint32_t bci, const struct moment *moment, struct site_draft *draft)
 {
     struct java_method *method;
-    enum finding finding = methods__find(methods, address, moment, METHOD_FOR_CACHE, &method);
+    enum finding finding = methods__find_for_code(methods, address, moment, blob->batch, &method);
     // The JVM clears the pointers of code whose class it has unloaded.
     if (finding == FINDING_NOTHING && address)
         return false;
@@ -84,7 +84,7 @@ bool scopes__add_frames(const struct vm *vm, struct methods *methods, const stru
 {
     enum frame_kind outermost = blob->by_c1 ? FRAME_C1 : FRAME_COMPILED;
     if (!scope)
-        return add_frame(vm, methods, blob->method, outermost, 0, moment, draft);
+        return add_frame(vm, methods, blob, blob->method, outermost, 0, moment, draft);
 
     for (int depth = 0; scope; depth++) {
         struct pages *pages = blob__pages(vm, blob);
@@ -96,7 +96,7 @@ bool scopes__add_frames(const struct vm *vm, struct methods *methods, const stru
             return false;
         uint64_t method = pages__word(pages, blob->metadata + WORD * (index - 1));
         uint32_t bci = bci_plus_one && bci_plus_one <= UINT16_MAX ? bci_plus_one - 1 : 0;
-        if (!add_frame(vm, methods, method, caller ? FRAME_INLINED : outermost, bci, moment, draft))
+        if (!add_frame(vm, methods, blob, method, caller ? FRAME_INLINED : outermost, bci, moment, draft))
             return false;
         scope = caller;
     }
