@@ -4,9 +4,9 @@
 
 #include "base/mem.h"
 
-#define PAGE_BYTES 4096
-#define SLOTS 128
-#define KEPT_SLOTS 2048
+#define PAGE_BYTES 2048 // half of the smallest real one: a miss costs less, and a cache holds more places
+#define SLOTS 256
+#define KEPT_SLOTS 4096
 
 struct pages {
     const struct memory *memory;
