@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import select
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -85,11 +86,16 @@ def javac(folder, rounds):
             if run.output and run.output.suffix == ".jfr":
                 written = count_of("jdk.ExecutionSample", run.output)  # with those of the JVM's own threads
                 figures["file size per sample, bytes"] = run.output.stat().st_size / written
+            if profiler is profilers.async_profiler:
+                with run.output.open("rb") as theirs:
+                    ours = subprocess.run([tool("rewrite")], stdin=theirs, capture_output=True, check=True).stdout
+                figures["rewritten"] = len(ours) / written
             return {**figures, "writing": writing / written / 1000 if run.output else 0}
 
         variants = {**RIVALS, "empty BPF program": profilers.empty_program, "perf record": profilers.perf, **NONE}
         results = interleaved(rounds, variants, measure)
     added, samples, writing = less(results, "working"), results["samples"], results["writing"]
+    sizes = results["file size per sample, bytes"]
     inside = {name: [ns / n / 1000 for ns, n in zip(added[name], samples[name], strict=True)] for name in added}
     show(
         {
@@ -98,7 +104,8 @@ def javac(folder, rounds):
             },
             "of that, in the sampled thread": inside,
             "in the collector, or as the profiler stops": {name: writing[name] for name in inside},
-            "file size per sample, bytes": results["file size per sample, bytes"],
+            "file size per sample, bytes": sizes,
+            "the same for async-profiler's samples": {**sizes, "weft": results["rewritten"]["async-profiler"]},
         }
     )
 

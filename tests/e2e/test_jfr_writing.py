@@ -69,6 +69,19 @@ def test_jfr_view(path, view, expected):
     assert expected in jfr_tool("view", view, path, jdk=25)
 
 
+def test_a_common_method_stays_one_method_when_it_gets_a_shorter_id(tmp_path):
+    samples = [line("cpu", f"shop/Server.handle:20;shop/Cart.total:{n + 1}", time=n * MS) for n in range(300)]
+    later = line("cpu", "shop/Server.handle:20;shop/Cart.total:7", time=400 * MS)
+    path = scripted(tmp_path / "common.jfr", [*samples, line("chunk"), *INTERVALS, later])
+    assert_readers_agree(path)
+    chunks = assert_chunks_stand_alone(path, tmp_path)
+    stacks = [sample.names for chunk in chunks for sample in chunk.events("jdk.ExecutionSample")]
+    assert stacks == [("shop/Server.handle", "shop/Cart.total")] * 301
+    for jdk in (21, 25):
+        rows = [row.split() for row in jfr_tool("view", "hot-methods", path, jdk=jdk).splitlines() if "Cart" in row]
+        assert rows == [["shop.Cart.total()", "301", "100.00%"]]
+
+
 def test_the_converter_tells_cpu_from_wall_samples(path, tmp_path):
     stacks = convert(path, tmp_path / "cpu.collapsed", "--cpu").read_text().splitlines()
     assert sorted(int(stack.split()[-1]) for stack in stacks) == [2, 2, 6]

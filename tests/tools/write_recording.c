@@ -176,6 +176,7 @@ static int cut(struct jfr_writer *writer, struct jfr_destination *destination, u
 static int write_script(struct jfr_destination *destination, struct error *error)
 {
     struct jfr_writer *writer = jfr_writer__new(START, EPOCH_OFFSET);
+    jfr_writer__lend_short_ids(writer);
     char *line = NULL;
     size_t capacity = 0;
     uint64_t latest = 0;

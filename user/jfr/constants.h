@@ -9,11 +9,13 @@ struct constants {
     struct pending_pool {
         struct buffer entries; // since the last checkpoint
         uint64_t count;
-        struct map defined; // the ids that the chunk has
+        struct map defined; // the ids that the chunk has; for a method, how often
     } pools[JFR_POOLS_END];
     struct map packages; // the hash of a name -> its id
     struct map links;    // the hash of a part of a root path -> its id
     uint32_t last_link;
+    struct map short_ids; // a method's id -> the one-byte id that it has besides, for good
+    size_t short_ids_left;
     size_t pending_bytes;
     int64_t tick_shift; // added to every time
 };

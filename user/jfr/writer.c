@@ -44,6 +44,11 @@ void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns)
     writer->constants.tick_shift = ns;
 }
 
+void jfr_writer__lend_short_ids(struct jfr_writer *writer)
+{
+    writer->constants.short_ids_left = SPARE_METHOD_IDS;
+}
+
 static uint64_t ticks(const struct jfr_writer *writer, uint64_t time_ns)
 {
     return time_ns + writer->constants.tick_shift;

@@ -23,9 +23,9 @@ struct table {
 struct profile {
     struct table tables[SORT_COUNT];
     uint32_t sweeps;
-    uint32_t next_id, next_method_id, next_thread_id;
-    uint8_t *tids_used;    // a bit for each tid that has served as an id; NULL when none may
-    struct map long_lived; // the ids that were in use when the counter last wrapped
+    uint32_t next_ids[SORT_COUNT]; // small ids take fewer bytes, so each sort counts its own
+    uint8_t *tids_used;            // a bit for each tid that has served as an id; NULL when none may
+    struct map long_lived;         // the ids that were in use when the counter last wrapped
 };
 
 // Things are compared as the bytes behind their entry, in two parts so that a stack's frames need not be copied.
@@ -36,11 +36,16 @@ struct key {
     size_t tail_size;
 };
 
+static uint32_t lowest_id(enum sort sort)
+{
+    return sort == THREADS ? TID_LIMIT : sort == METHODS ? SPARE_METHOD_IDS + 1 : 1;
+}
+
 struct profile *profile__new(uint32_t first_id)
 {
     struct profile *profile = mem_new(struct profile);
-    profile->next_id = profile->next_method_id = first_id ? first_id : 1;
-    profile->next_thread_id = first_id > TID_LIMIT ? first_id : TID_LIMIT;
+    for (int sort = 0; sort < SORT_COUNT; sort++)
+        profile->next_ids[sort] = MAX(first_id, lowest_id(sort));
     if (!first_id)
         profile->tids_used = mem_zeroed(TID_LIMIT / 8, 1);
     return profile;
@@ -62,7 +67,10 @@ void profile__free(struct profile *profile)
 
 uint32_t profile__next_id(const struct profile *profile)
 {
-    return MAX(MAX(profile->next_id, profile->next_method_id), profile->next_thread_id);
+    uint32_t highest = 0;
+    for (int sort = 0; sort < SORT_COUNT; sort++)
+        highest = MAX(highest, profile->next_ids[sort]);
+    return highest;
 }
 
 size_t profile__size(const struct profile *profile)
@@ -75,11 +83,12 @@ size_t profile__size(const struct profile *profile)
 
 // A daemon runs out of ids after weeks. By then the early ones are long gone from its repository, except for
 // things that are still alive, so counting starts again and steps over those.
-static uint32_t take_id(struct profile *profile, uint32_t *counter, uint32_t restart)
+static uint32_t take_id(struct profile *profile, enum sort sort)
 {
+    uint32_t *counter = &profile->next_ids[sort == TYPES ? SYMBOLS : sort];
     do {
         if (*counter > LAST_ID) {
-            *counter = restart;
+            *counter = lowest_id(sort);
             map__clear(&profile->long_lived);
             for (struct table *table = profile->tables; table < profile->tables + SORT_COUNT; table++) {
                 for (size_t i = 0; i < table->capacity; i++) {
@@ -94,13 +103,12 @@ static uint32_t take_id(struct profile *profile, uint32_t *counter, uint32_t res
 
 static uint32_t new_id(struct profile *profile, enum sort sort, const struct entry *entry)
 {
-    // A recording is mostly frames, each of which spells a method's id, so those are kept small.
     if (sort != THREADS)
-        return take_id(profile, sort == METHODS ? &profile->next_method_id : &profile->next_id, 1);
+        return take_id(profile, sort);
 
     uint32_t tid = ((const struct thread *)entry)->facts.tid;
     if (!profile->tids_used || tid == 0 || tid >= TID_LIMIT || profile->tids_used[tid / 8] & 1 << tid % 8)
-        return take_id(profile, &profile->next_thread_id, TID_LIMIT);
+        return take_id(profile, sort);
     profile->tids_used[tid / 8] |= 1 << tid % 8;
     return tid;
 }

@@ -56,6 +56,8 @@ struct journal *journal__new(struct profile *profile, const struct recorder_opti
     journal->writer = jfr_writer__new(journal->chunk_start_ns,
                                       options->epoch_offset_ns ? options->epoch_offset_ns : clock_epoch_offset_ns());
     jfr_writer__shift_ticks(journal->writer, options->tick_shift_ns);
+    if (!options->first_id)
+        jfr_writer__lend_short_ids(journal->writer);
     return journal;
 }
 
