@@ -13,7 +13,7 @@ spec:
       hostPID: true # weft records its own PID namespace and those below it
       nodeSelector:
         kubernetes.io/os: linux
-        kubernetes.io/arch: amd64
+        kubernetes.io/arch: amd64 # or arm64: the image is for the CPU that built it
       tolerations:
         - operator: Exists
       containers:

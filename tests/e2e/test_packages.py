@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -9,13 +10,16 @@ from pathlib import Path
 
 import pytest
 
+from harness.arm64 import cross_build, run_in_guest
 from harness.building import built
+from harness.guest import shared_folder
 from harness.puppet import puppet, puppet_command
 from harness.recording import load
 from harness.running import read_until, started
-from harness.tools import ROOT
+from harness.sandbox import sandbox
+from harness.tools import BUILD, ROOT
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.timeout(900), pytest.mark.skipif(not (ROOT / ".git").exists(), reason="nothing to clone")]
 
 WORK = ["Heap.garbage 1024", "Puppet.sleep 100"]
 
@@ -76,10 +80,14 @@ def assert_main_job(folder, weft, commit):
     assert_reports(folder, weft)
 
 
-def assert_reports(folder, weft):
-    recorded = load(folder / "weft.jfr")
+def assert_has_the_work(path):
+    recorded = load(path)
     for kind in "jdk.ExecutionSample", "jdk.ObjectAllocationSample":
         assert any({"Puppet.main", "Heap.garbage"} <= set(event.names) for event in recorded.events(kind)), kind
+
+
+def assert_reports(folder, weft):
+    assert_has_the_work(folder / "weft.jfr")
     assert "Heap.garbage" in run(*weft, "report", "weft.jfr", "-e", "alloc", cwd=folder)
     run(*weft, "report", "weft.jfr", "-o", "weft.html", cwd=folder)
     assert (folder / "weft.html").read_text().lower().startswith("<!doctype html>")
@@ -164,6 +172,16 @@ def test_the_tarball_on_a_host_without_any_library(tmp_path, products, commit):
     assert_reports(root, weft)
 
 
+def test_the_tarball_s_daemon_finds_the_libraries_that_it_loads_late(tmp_path, products):
+    top = unpacked(only(products, "dist/*.tar.gz"), tmp_path / "weft")
+    with sandbox() as host:
+        daemon = host.start(top / "bin/weft", "daemon", "--listen", "0", stderr=subprocess.PIPE)
+        assert "weft: serving" in read_until(daemon.stderr, "weft: recording")
+        assert Path(f"/proc/{daemon.pid}/comm").read_text() == "weft\n"
+        files = set(re.findall(r"/.*\.so.*", Path(f"/proc/{daemon.pid}/maps").read_text()))
+    assert {f"{top}/lib/weft/{name}" for name in ("libc.so.6", "libmicrohttpd.so.12", "libgnutls.so.30")} < files
+
+
 def test_the_tarball_leaves_a_command_s_environment_alone_and_has_its_notices(tmp_path, products):
     top = unpacked(only(products, "dist/*.tar.gz"), tmp_path / "weft")
     seen = run(top / "bin/weft", "record", "/usr/bin/env", cwd=tmp_path, env={"A": "b"}).splitlines()
@@ -184,3 +202,25 @@ def test_the_tarball_leaves_a_command_s_environment_alone_and_has_its_notices(tm
 def test_lintian_finds_no_error(products):
     run("bash", "-c", ". scripts/common.sh && install_debian lintian", cwd=ROOT)
     run("lintian", "--allow-root", "--fail-on", "error", only(products, "dist/weft_*.deb"))
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+def test_both_packages_for_arm64():
+    cross_build("dist")
+    dist = BUILD / "arm64/dist"
+    assert "libbpf1" in run("dpkg-deb", "--field", only(dist, "*_arm64.deb"), "Depends")
+    with shared_folder() as shared:
+        run("dpkg-deb", "--extract", only(dist, "*_arm64.deb"), shared / "deb")
+        unpacked(only(dist, "*-aarch64.tar.gz"), shared / "tarball")
+        jvm = shlex.join(["java", *map(str, puppet_command("-XX:+UseSerialGC", orders=["Heap.garbage 128"])[1:])])
+        script = f"""
+            {shared}/deb/usr/bin/weft record -o deb.jfr -F 499 --alloc -- {jvm}
+            {shared}/tarball/bin/weft record -o tarball.jfr -F 499 --alloc -- {jvm}
+            {shared}/deb/usr/bin/weft report tarball.jfr >deb.txt
+            {shared}/tarball/bin/weft report deb.jfr >tarball.txt
+        """
+        folder = run_in_guest(script, "--steady", "--timeout", "3000")
+    for name in "deb", "tarball":
+        assert_has_the_work(folder / f"{name}.jfr")
+        assert "Heap.garbage" in (folder / f"{name}.txt").read_text()
