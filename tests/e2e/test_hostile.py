@@ -4,8 +4,10 @@ what lies outside their roots, prints no control character, and has whole stacks
 import os
 import random
 import re
+import shutil
 import struct
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -120,6 +122,23 @@ def test_malformed_huge_and_truncated_elf_files(scene):
     assert all(any(re.match(r"inner_work|lib.so\+0x", name) for name in scene.frames_of(liar)) for liar in liars)
 
 
+@pytest.mark.long
+def test_hundreds_of_files_that_are_slow_to_load_do_not_keep_the_others_waiting(scene):
+    def write_huge(path):
+        shutil.copy(library(), path)
+        os.truncate(path, 1 << 28)
+
+    def write_without_build_id(path):
+        """So that only the checksum of the whole debug file can tell that it does not match."""
+        changes = "--remove-section=.note.gnu.build-id", f"--add-gnu-debuglink={library()}"
+        subprocess.run(["objcopy", *changes, library(), path], check=True)
+
+    scene.impostor("copies", "/lib.so", files={"lib.so": write_without_build_id, library().name: write_huge})
+    with scene.recording():
+        scene.wait_for_log("does not match")
+    assert scene.log.count("does not match") < 200  # of the 400 that it had run before the bystander started
+
+
 def traps(scene, decoy):
     """Ways to plant something at a path. `decoy` makes what a link leads to, if it is followed out of the root."""
 
@@ -147,9 +166,7 @@ def test_links_and_fifos_at_the_perf_map_and_at_debug_files(scene, tmp_path):
     def write_map(path):
         path.write_text(perf_map)
 
-    def write_debug(path):
-        path.write_bytes(debug.read_bytes())
-
+    write_debug = partial(shutil.copy, debug)
     generators, mappers = [], []
     for plant_map, plant_debug in zip(
         (write_map, *traps(scene, write_map)), (write_debug, *traps(scene, write_debug)), strict=True
@@ -158,7 +175,7 @@ def test_links_and_fifos_at_the_perf_map_and_at_debug_files(scene, tmp_path):
         perf_map = f"{process.said.split()[0]} 100 from_the_map\n"
         plant_map(process.root / f"tmp/perf-{process.inner_pid}.map")
 
-        mappers.append(process := scene.impostor("maps", "/lib.so", files={"lib.so": write_copy(stripped)}))
+        mappers.append(process := scene.impostor("maps", "/lib.so", files={"lib.so": partial(shutil.copy, stripped)}))
         for place in "usr/lib/debug/.build-id/c0/ffee5eed.debug", f"{process.root_path[1:]}/lib.debug":
             (process.root / place).parent.mkdir(parents=True)
             plant_debug(process.root / place)
@@ -169,10 +186,6 @@ def test_links_and_fifos_at_the_perf_map_and_at_debug_files(scene, tmp_path):
     assert ["from_the_map" in scene.frames_of(process) for process in generators] == only_the_first
     assert ["inner_work" in scene.frames_of(process) for process in mappers] == only_the_first
     assert all("[generated code]" in scene.frames_of(process) for process in generators[1:])
-
-
-def write_copy(source):
-    return lambda path: path.write_bytes(source.read_bytes())
 
 
 def test_links_and_fifos_at_the_attach_socket_and_its_trigger(scene):

@@ -122,6 +122,7 @@ static void quantity(struct text text)
     uint64_t number, again;
     if (parse_count(text.first, 1, 1000000, &number, &error) == 0)
         require(number >= 1 && number <= 1000000);
+    parse_date(text.first, &number, &error);
     // What weft prints, it takes.
     if (parse_time(text.first, 1000, &number, &error) == 0 && number < 1ULL << 62)
         require(parse_time(format_time(number).text, 0, &again, &error) == 0);

@@ -14,6 +14,8 @@
 #define STACK_WORDS 16
 #define STEPS_MOST 48
 
+static const char *const blob_names[] = { "StubRoutines", "Interpreter", "native nmethod", "continuation" };
+
 static struct mock_jvm *mock, sound;
 static uint64_t sound_exports[COUNT_OF(sound.exports)];
 static struct native_kit kit;
@@ -63,7 +65,7 @@ static void step(struct unwinder *unwinder, struct fuzz_input *input)
     char value[16];
     struct mock_field *field = &mock->world.fields[take(input, 1) % COUNT_OF(mock->world.fields)];
     size_t index = take(input, 2);
-    switch (take(input, 1) % 10) {
+    switch (take(input, 1) % 11) {
     case 0:
         *(field->is_static ? &field->address : &field->offset) = take_word(input);
         break;
@@ -90,6 +92,9 @@ static void step(struct unwinder *unwinder, struct fuzz_input *input)
         break;
     case 8:
         unwinder__trim(unwinder);
+        break;
+    case 9:
+        stpcpy(mock->blob_name, blob_names[index % COUNT_OF(blob_names)]);
         break;
     default:
         sample(unwinder, input);

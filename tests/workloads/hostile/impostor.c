@@ -12,6 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -167,6 +168,19 @@ static void map_file(void)
 {
     must((file = open(argument, O_RDWR)) >= 0, argument);
     code = (uint8_t *)map(2 * CODE_IN_FILE, ANY_ACCESS, MAP_PRIVATE, file) + CODE_IN_FILE;
+}
+
+static void run_in_copies(void)
+{
+    int original = open(argument, O_RDONLY);
+    for (int i = 0; i < 10; i++) {
+        int copy = memfd_create("copy", 0);
+        must(sendfile(copy, original, &(off_t){ 0 }, 1 << 20) > 0, argument);
+        code = (uint8_t *)map(2 * CODE_IN_FILE, ANY_ACCESS, MAP_PRIVATE, copy) + CODE_IN_FILE;
+        close(copy);
+        run_code();
+    }
+    close(original);
 }
 
 static void truncate_file(void)
@@ -346,6 +360,7 @@ static const struct act {
     { "costly", make_costly, recompile },
     { "withholds", withhold_method, NULL },
     { "maps", map_file, NULL },
+    { "copies", NULL, run_in_copies },
     { "truncates", map_file, truncate_file },
     { "generates", generate_code, NULL },
     { "churns", NULL, map_and_unmap },

@@ -87,6 +87,7 @@ static void declare_all(void)
 {
     LAYOUT_REQUIRED(DECLARE)
     LAYOUT_OPTIONAL(DECLARE)
+    DECLARE(static_stubs, "StubCodeDesc::_list") // HotSpot does not declare it, and weft searches for it
     DECLARE(static_version, "Abstract_VM_Version::_s_internal_vm_info_string")
     DECLARE(static_flags, "JVMFlag::flags")
     DECLARE(static_flag_count, "JVMFlag::numFlags")
@@ -201,7 +202,7 @@ static void add_code(int inlined)
     }
     SET(desc, "PcDesc::_scope_decode_offset", scope);
 
-    SET(blob, "CodeBlob::_name", text("nmethod", 7));
+    SET(blob, "CodeBlob::_name", mock.blob_name = strcpy(allocate(32), "nmethod"));
     SET(blob, "CodeBlob::_size", end - blob);
     SET(blob, "CodeBlob::_frame_size", 2);
     SET(blob, "CodeBlob::_code_begin", mock.code);
@@ -214,6 +215,12 @@ static void add_code(int inlined)
     SET(blob, "CompiledMethod::_scopes_data_begin", scopes);
     SET(blob, "nmethod::_metadata_offset", (char *)&pointers[1] - blob);
     mock.compile_id = mock_jvm__field(blob, "nmethod::_compile_id");
+}
+
+static void add_stub(void)
+{
+    const void *stub[] = { "and no more", "StubRoutines", "a stub", mock.code, mock.code + MOCK_CODE_BYTES, NULL };
+    SET(NULL, "StubCodeDesc::_list", memcpy(allocate(sizeof(stub)), stub, sizeof(stub)));
 }
 
 struct mock_jvm *mock_jvm__build(const char *class_name, int inlined)
@@ -229,6 +236,7 @@ struct mock_jvm *mock_jvm__build(const char *class_name, int inlined)
     add_thread();
     add_method(class_name);
     add_code(inlined);
+    add_stub();
     export_tables();
     return &mock;
 }
