@@ -79,10 +79,13 @@ def javac_sources():
     return built("bcel-sources", [], extract) / "files"
 
 
+def javac_arguments(folder):
+    return ["-nowarn", "-proc:none", "-encoding", "ISO-8859-1", "-d", folder, f"@{javac_sources()}"]
+
+
 @contextlib.contextmanager
 def javac(jdk, folder, flags=()):
-    arguments = ["-nowarn", "-proc:none", "-encoding", "ISO-8859-1", "-d", folder, f"@{javac_sources()}"]
-    command = [java(jdk), *flags, "-cp", stack_classes(), "Compile", *arguments]
+    command = [java(jdk), *flags, "-cp", stack_classes(), "Compile", *javac_arguments(folder)]
     with started(*command, ready="running", stderr=subprocess.DEVNULL) as process:
         print(file=process.stdin, flush=True)
         yield process
@@ -130,16 +133,24 @@ def assert_share(stacks, test, least):
 class Calls:
     """What the bytecode says of who calls whom, as javap prints it."""
 
-    def __init__(self, jdk, classpath, stacks):
+    def __init__(self, jdk, classpath, stacks, home=None):
+        """`home` is that of the JDK that ran, if it is another build than this machine's of that release."""
         # Hidden classes have no class file.
         types = {frame.type for stack in stacks for frame in stack if frame.is_java}
         types = sorted(name for name in types if not re.search(r"\.0x|\$\$Lambda|LambdaForm\$", name))
-        classpath = ":".join(map(str, [*classpath, jdk_home(8) / "lib" / "tools.jar"] if jdk == 8 else classpath))
-        command = [jdk_tool("javap", jdk), "-J-XX:TieredStopAtLevel=1", "-c", "-p", "-s", "-cp", classpath, *types]
-        self._parse(subprocess.run(command, capture_output=True, text=True, errors="replace").stdout)
+        if jdk == 8:
+            classpath = [*classpath, (home or jdk_home(8)) / "lib" / "tools.jar"]
+        places = [["-cp", ":".join(map(str, classpath))]]
+        if home and jdk == 8:
+            places[0] += ["-bootclasspath", f"{home}/jre/lib/rt.jar:{home}/jre/lib/jce.jar"]
+        elif home:
+            places += [["--system", home, "--module", module] for module in ("java.base", "jdk.compiler")]
+        self.methods = {}
+        for place in places:
+            command = [jdk_tool("javap", jdk), "-J-XX:TieredStopAtLevel=1", "-c", "-p", "-s", *place, *types]
+            self._parse(subprocess.run(command, capture_output=True, text=True, errors="replace").stdout)
 
     def _parse(self, listing):
-        self.methods = {}
         for line in listing.splitlines():
             if match := re.match(r"(?:[a-z-]+ )*(?:class|interface) ([\w.$]+)", line):
                 holder = match[1]
@@ -159,6 +170,10 @@ class Calls:
         if calls is None:
             return True
         return caller.bci in calls and calls[caller.bci] in (None, callee.name)
+
+    def stands_at_call(self, frame):
+        calls = self.methods.get((frame.type, frame.name, frame.descriptor))
+        return calls is None or frame.bci in calls
 
     def hold_in(self, stack):
         """Each Java frame that has another on top of it stands at a call of that very method."""
