@@ -96,14 +96,17 @@ static bool visit_method(void *context, const struct flow *flow, const struct fl
         // The JVM itself walks the stack from any call that has a record, so the frame is whole there.
         return point->after_call && survey__conclude(survey, flow__framed(flow, frame_bytes));
     }
-    case FLOW_RETURN: {
-        // Continuation.doYield has a way out to the carrier, past all of its callers.
+    case FLOW_RETURN:
+    case FLOW_JUMP_OUT: { // to a stub that takes over the call: a cache miss, a safepoint on return, a rethrow
+        // Continuation.doYield has ways out to the carrier, past all of its callers.
         struct route route = flow__returning(flow);
-        return !value__starts_from(&route.sp, REGISTER_THREAD) && survey__conclude(survey, route);
-    }
-    case FLOW_JUMP_OUT: // to a stub that takes over the call: a cache miss, a safepoint on return, a rethrow
-        survey__guess(survey, flow__returning(flow));
+        if (value__starts_from(&route.sp, REGISTER_THREAD))
+            return false;
+        if (point->event == FLOW_RETURN)
+            return survey__conclude(survey, route);
+        survey__guess(survey, route);
         return false;
+    }
     default: { // a switch, or a loop that never ends
         struct route whole = flow__framed(flow, frame_bytes);
         if (point->address >= survey->blob->frame_complete && whole.sp.step_count == 0 && !survey->guessed_whole) {
@@ -160,6 +163,20 @@ static bool add_frames_around_call(struct survey *survey, uint32_t scope, const 
     return true;
 }
 
+// Whether Continuation.doYield has left its callers behind, in the heap.
+static bool has_yielded(const struct survey *survey)
+{
+    enum { FARTHEST = 256 };
+    const struct vm *vm = survey->reader->vm;
+    uint64_t start = survey->blob->code;
+    for (uint64_t load = start; vm->layout.release >= 19 && load < survey->pc && survey->pc - start < FARTHEST;
+         load++) {
+        if (code_loads_sp_from_thread(vm->pages, load) >= 0)
+            return survey__is_reached_from(survey, load);
+    }
+    return false;
+}
+
 static bool describe_method(struct survey *survey, bool interrupted, const struct moment *moment)
 {
     const struct vm *vm = survey->reader->vm;
@@ -205,6 +222,12 @@ static bool describe_method(struct survey *survey, bool interrupted, const struc
         }
         scope = choose_scope(survey);
     }
+    if (!compiled && has_yielded(survey)) {
+        bool sensible = scopes__add_frames(vm, survey->reader->methods, blob, 0, moment, draft);
+        array__push(&draft->frames, profile__marker(vm->profile, MARKER_FROZEN));
+        site->flags |= SITE_UNNAMED;
+        return sensible;
+    }
     if (scope && !interrupted && !vm->debug_non_safepoints)
         return add_frames_around_call(survey, scope, moment);
     if (scope || survey->pc < blob->frame_complete)
@@ -219,11 +242,16 @@ static bool describe_method(struct survey *survey, bool interrupted, const struc
     return true;
 }
 
+// C1's stubs give up the throwing pc when they ask the JVM for the handler.
+static bool is_bound_for_handler(const struct survey *survey, const struct flow_point *point)
+{
+    return !point->has_called && strstr(survey->name, "handle_exception");
+}
+
 // A stub that jumps to an exception handler has left the caller's frame on top of the stack.
 static void guess_at_throw(struct survey *survey, const struct flow *flow, const struct flow_point *point)
 {
-    // C1's stubs give up the throwing pc when they ask the JVM for the handler.
-    if (point->has_called || !strstr(survey->name, "handle_exception")) {
+    if (!is_bound_for_handler(survey, point)) {
         survey__guess(survey, route_resuming(flow, flow__register(flow, REGISTER_THROWING_PC)));
     } else {
         struct route to_handler = route_resuming(flow, point->target);
@@ -239,9 +267,13 @@ static bool visit_stub(void *context, const struct flow *flow, const struct flow
         // Some stubs return to another place than they came from, so the other ways out stay as second choices.
         struct route route = flow__returning(flow);
         route.kept = flow__unchanged(flow) & KEPT_BY_STUBS;
+        route.resumes = is_bound_for_handler(survey, point);
         bool sure = survey__conclude(survey, route);
         for (size_t i = 0; sure && i < survey->guess_count; i++)
             survey__conclude(survey, survey->guesses[i]);
+        route.resumes = true; // just past a loop's poll, which is no call
+        if (sure && strstr(survey->name, "Safepoint"))
+            survey__conclude(survey, route);
         return sure;
     }
     if (point->event == FLOW_JUMP_OUT || point->event == FLOW_JUMP_INDIRECT) {
