@@ -101,7 +101,7 @@ def test_kill_9_at_any_moment_loses_two_seconds_at_most(tmp_path, victim, attemp
             assert_runs_on(jvm)
     recorded = load(output)
     for kind in "jdk.ExecutionSample", "profiler.WallClockSample", "weft.OffCpu", "jdk.ObjectAllocationSample":
-        times = [event.startTime for event in recorded.events(kind) if "Heap.lambda$bustle$0" in event.names]
+        times = [event.startTime for event in recorded.events(kind) if event.thread.name.startswith("a busy")]
         assert max(times, default=began_at) > killed_at - 2000 * MS, kind
 
 
