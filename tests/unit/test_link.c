@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -196,6 +197,21 @@ TEST(deep_stacks_make_the_agent_track_fewer)
     finish();
 }
 
+TEST(survivors_cannot_keep_names_without_end)
+{
+    enum { OBJECTS = 20000 };
+    agent_kit__open(&kit, 1, OBJECTS);
+    char name[WIRE_NAME_MOST] = { 0 };
+    memset(name, 'x', sizeof(name) - 1);
+    for (uint32_t slot = 0; slot < OBJECTS; slot++) {
+        name[snprintf(name, 16, "%u", slot)] = 'x';
+        send(method(0, name, name));
+        track(slot, 0, 0, 0, 16);
+    }
+    assert_in_range(survivors__census(decoder__survivors(kit.decoder)).tracked, 15000, 128 * MIB / (2 * sizeof(name)));
+    finish();
+}
+
 static const struct thread *holder_for(uint64_t holder)
 {
     send(with_stack(RECORD(WIRE_MONITOR, wire_sample, .tid = 13, .depth = 1, .wait.holder = holder),
@@ -304,7 +320,8 @@ TEST(the_ring_s_framing_is_checked)
     assert_false(connection__is_taken(fd));
 }
 
-RUN_TESTS(cmocka_unit_test(frames_have_their_lines_and_follow_their_slot),
+RUN_TESTS(cmocka_unit_test(survivors_cannot_keep_names_without_end),
+          cmocka_unit_test(frames_have_their_lines_and_follow_their_slot),
           cmocka_unit_test(a_weight_is_the_size_over_the_chance_of_being_sampled),
           cmocka_unit_test(only_what_a_collection_has_looked_at_survives),
           cmocka_unit_test(thinning_raises_weights_and_spares_the_later_objects),

@@ -23,8 +23,6 @@
 #define NAP_MS 5
 #define REPLY_MOST 4096
 
-#define impossible(check, ...) attach_check__refuse(check, ATTACH_IMPOSSIBLE, __VA_ARGS__)
-
 struct attempt {
     struct candidate jvm;
     struct identity own;

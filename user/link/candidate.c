@@ -43,8 +43,6 @@ bool attach_check__refuse(struct attach_check *check, enum attach_prospect prosp
     return false;
 }
 
-#define impossible(check, ...) attach_check__refuse(check, ATTACH_IMPOSSIBLE, __VA_ARGS__)
-
 // What follows "name:" in a status file; the process's own name has its newlines escaped there.
 static const char *status_line(struct buffer *status, const char *name)
 {

@@ -40,3 +40,4 @@ enum answer counters_say_disabled(const uint8_t *counters, size_t size);
 PRINTF_LIKE(4)
 bool attach_check__refuse(struct attach_check *check, enum attach_prospect prospect, const char *remedy,
                           const char *format, ...);
+#define impossible(check, ...) attach_check__refuse(check, ATTACH_IMPOSSIBLE, __VA_ARGS__)

@@ -9,9 +9,11 @@
 
 #define SITE_BYTES_BUDGET (32 * MIB) // beyond it the agent is asked to thin; at twice that, new sites are refused
 #define SITE_OVERHEAD 128
+#define NAME_BYTES_MOST (128 * MIB) // of the frames and classes that sites keep from being evicted
+#define NAME_OVERHEAD 192
 #define LEADING_SITES 256 // are reported after collections; the others' deaths at the end of the chunk
 #define REPORT_INTERVAL SECOND
-#define PATHS_MOST 1024
+#define PATHS_MOST 128 // as many as the agent sends
 #define PATH_OBJECT (1ULL << 62)
 
 // Where objects of one class are allocated.
@@ -42,6 +44,8 @@ struct survivors {
     struct map sites;
     size_t count, paths;
     size_t site_bytes, occupied_bytes; // of all sites, and of those with objects
+    struct map name_uses;              // by frame or class
+    size_t name_bytes;
     uint8_t level;
     uint32_t limit;
     uint64_t path_ids;
@@ -64,6 +68,28 @@ struct survivors *survivors__new(const struct peer *peer)
 static size_t bytes_of(const struct site *site)
 {
     return SITE_OVERHEAD + site->stack->depth * sizeof(site->stack->frames[0]);
+}
+
+static void count_name(struct survivors *survivors, const void *name, size_t bytes, int change)
+{
+    uint64_t before = map__number(&survivors->name_uses, (uintptr_t)name), after = before + change;
+    if (after)
+        map__put_number(&survivors->name_uses, (uintptr_t)name, after);
+    else
+        map__remove(&survivors->name_uses, (uintptr_t)name);
+    if (!before || !after)
+        survivors->name_bytes += change * (NAME_OVERHEAD + bytes);
+}
+
+// Honest stacks share most of their frames. An impostor's can each have thousands of long names of their own.
+static void count_names(struct survivors *survivors, const struct site *site, int change)
+{
+    count_name(survivors, site->type, site->type->name->length, change);
+    for (size_t i = 0; i < site->stack->depth; i++) {
+        const struct method *method = site->stack->frames[i]->method;
+        count_name(survivors, site->stack->frames[i],
+                   method->type->name->length + method->name->length + method->descriptor->length, change);
+    }
 }
 
 static void each_name(const struct root_path *path, void (*visit)(const void *thing))
@@ -97,6 +123,7 @@ static void drop(struct survivors *survivors, struct survivor *survivor)
 static void free_site(struct survivors *survivors, struct site *site)
 {
     survivors->site_bytes -= bytes_of(site);
+    count_names(survivors, site, -1);
     profile_release(site->stack);
     profile_release(site->type);
     free(site);
@@ -112,6 +139,7 @@ void survivors__free(struct survivors *survivors)
         free_site(survivors, slot->value);
     array__free(&survivors->slots);
     map__free(&survivors->sites);
+    map__free(&survivors->name_uses);
     free(survivors);
 }
 
@@ -132,13 +160,14 @@ static struct site *site_of(struct survivors *survivors, const struct event *eve
 {
     uint64_t key = (uint64_t)event->stack->entry.id << 32 | event->type->entry.id;
     struct site *site = map__get(&survivors->sites, key);
-    if (site || survivors->site_bytes > 2 * SITE_BYTES_BUDGET)
+    if (site || survivors->site_bytes > 2 * SITE_BYTES_BUDGET || survivors->name_bytes > NAME_BYTES_MOST)
         return site;
     site = mem_new(struct site);
     *site = (struct site){ .stack = event->stack, .type = event->type };
     profile_hold(site->stack);
     profile_hold(site->type);
     survivors->site_bytes += bytes_of(site);
+    count_names(survivors, site, 1);
     map__put(&survivors->sites, key, site);
     return site;
 }
