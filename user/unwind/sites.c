@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "native/machine.h"
 #include "profile/frames.h"
 
 #define MOST_SITES (1 << 19)
@@ -128,7 +129,8 @@ static void plan_without_rule(const struct site_sources *sources, const struct m
     // For a file, its library has tried that already.
     if (mapping->kind != MAPPING_ANONYMOUS || !flow__search(sources->flow, sources->pages, &search))
         draft->site.flags |= SITE_MAYBE_ROOT;
-    if (!interrupted)
+    // arm64's compilers put the frame record anywhere in the frame, and code that makes none leaves its caller's.
+    if (!interrupted && (!HAS_LINK_REGISTER || mapping->kind == MAPPING_ANONYMOUS))
         site_draft__add_route(draft, route_by_frame_pointer());
 }
 
