@@ -251,16 +251,15 @@ static enum finding load(struct methods *methods, uint64_t address, const struct
     return FINDING_PROVEN;
 }
 
-// For a site, the reading of its code is charged as a whole.
+// For a site this is charged a second time, with the reading of its code; that errs on the safe side.
 static enum finding load_on_credit(struct methods *methods, uint64_t address, const struct moment *moment,
-                                   enum method_use use, struct java_method **found)
+                                   struct java_method **found)
 {
     uint64_t start_ns = clock_now_ns();
     if (!vm__has_credit(methods->vm, start_ns))
         return FINDING_UNPROVEN;
     enum finding finding = load(methods, address, moment, found);
-    if (use != METHOD_FOR_CACHE)
-        vm__charge(methods->vm, start_ns);
+    vm__charge(methods->vm, start_ns);
     return finding;
 }
 
@@ -270,14 +269,14 @@ enum finding methods__find(struct methods *methods, uint64_t address, const stru
     struct vm *vm = methods->vm;
     struct java_method *method = map__get(&methods->by_address, address);
     if (!method || use == METHOD_AFRESH || !(method->lasting || same_epoch(method->epoch, moment->class_epoch)))
-        return load_on_credit(methods, address, moment, use, found);
+        return load_on_credit(methods, address, moment, found);
 
     // Its class was there. What the watch looks for is a version that redefinition has freed, which is the only
     // explanation for a change unless classes have been unloaded since.
     bool may_trust = use == METHOD_FOR_SAMPLE || vm->watchlist.caching_on_trust;
     if (!method->archived && !watch__holds(&method->watch, &vm->watchlist, &vm->history, may_trust) &&
         (method->lasting || nothing_unloaded_since(vm, moment)))
-        return load_on_credit(methods, address, moment, use, found);
+        return load_on_credit(methods, address, moment, found);
     method->used = true;
     *found = method;
     return FINDING_PROVEN;
