@@ -25,7 +25,7 @@ struct decoder {
     uint64_t now_ns;
 
     // Most allocations come from a few stacks, which are known again by their bytes while no slot changes hands.
-    uint32_t methods_defined;
+    bool has_recent;
     struct recent_stack {
         uint64_t hash;
         const struct stack *stack; // held
@@ -42,6 +42,15 @@ struct decoder *decoder__new(const struct peer *peer, struct decoder_hooks hooks
     return decoder;
 }
 
+static void forget_recent(struct decoder *decoder)
+{
+    for (size_t i = 0; decoder->has_recent && i < RECENT_STACKS; i++) {
+        profile_release(decoder->recent[i].stack);
+        decoder->recent[i].stack = NULL;
+    }
+    decoder->has_recent = false;
+}
+
 void decoder__free(struct decoder *decoder)
 {
     if (!decoder)
@@ -50,8 +59,7 @@ void decoder__free(struct decoder *decoder)
     java_threads__free(decoder->threads);
     method_slots__free(decoder->methods);
     array__free(&decoder->frames);
-    for (size_t i = 0; i < RECENT_STACKS; i++)
-        profile_release(decoder->recent[i].stack);
+    forget_recent(decoder);
     free(decoder);
 }
 
@@ -124,14 +132,14 @@ static const struct stack *read_stack(struct decoder *decoder, struct record_rea
     if (!bytes)
         return NULL;
     // The process has a frame in the stack, and can be renamed.
-    uint64_t setting = (uint64_t)decoder->methods_defined << 32 | feed__process(decoder->peer->feed)->entry.id << 1 |
-                       (head->truncated != 0);
+    uint64_t setting = (uint64_t)feed__process(decoder->peer->feed)->entry.id << 1 | (head->truncated != 0);
     uint64_t hash = XXH3_64bits_withSeed(bytes, head->depth * sizeof(struct wire_frame), setting * map_multiplier);
     struct recent_stack *recent = &decoder->recent[hash % RECENT_STACKS];
     if (!recent->stack || recent->hash != hash) {
         profile_release(recent->stack);
         *recent = (struct recent_stack){ hash, name_frames(decoder, bytes, head) };
         profile_hold(recent->stack);
+        decoder->has_recent = true;
     }
     return recent->stack;
 }
@@ -314,7 +322,7 @@ bool decoder__take(struct decoder *decoder, const void *bytes, size_t size, uint
     case WIRE_PADDING:
         return true;
     case WIRE_METHOD:
-        decoder->methods_defined++;
+        forget_recent(decoder);
         return method_slots__define(decoder->methods, &reader);
     case WIRE_THREAD:
     case WIRE_THREAD_END:
