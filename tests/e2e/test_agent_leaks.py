@@ -40,7 +40,8 @@ def test_a_full_table_is_thinned_without_bias(tmp_path):
 
 
 def growth_of(sites, method):
-    return [event.weight for event in sites if event.stack[0].name == method]
+    """Of its arrays. Now and then a small object of the same method is sampled too, which is another site."""
+    return [event.weight for event in sites if event.stack[0].name == method and event.objectClass == "[B"]
 
 
 def test_a_slow_leak_ranks_first_and_grows(tmp_path):
