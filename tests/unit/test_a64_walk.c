@@ -13,6 +13,7 @@
 #define CALLER_SP 13    // in JDK 17
 #define CALLERS "Main.main:103 A.outer:101 A.inner:102 "
 #define OUTER_RETURN 12
+#define OUTER_HANDLER 24
 
 static struct fake_jvm *jvm;
 static uint64_t main_method, leaf, outer_code;
@@ -26,6 +27,9 @@ static int set_up(__attribute__((unused)) void **state)
     const char *code = "ff8300d1"  // sub sp, sp, #32
                        "fd7b01a9"  // stp fp, lr, [sp, #16]
                        "00400094"  // bl #0x10000
+                       "fd7b41a9"  // ldp fp, lr, [sp, #16]
+                       "ff830091"  // add sp, sp, #32
+                       "c0035fd6"  // ret
                        "fd7b41a9"  // ldp fp, lr, [sp, #16]
                        "ff830091"  // add sp, sp, #32
                        "c0035fd6"; // ret
@@ -273,6 +277,50 @@ TEST(the_interpreter_keeps_its_frame_around_a_barrier_and_its_callers_on_the_way
     assert_string_equal(fake_jvm__walk(jvm, codelet + 32), "Main.main:103 Interpreter");
 }
 
+TEST(a_stub_that_returns_to_a_handler_has_the_thrower_for_its_caller)
+{
+    const char *code = "fd7bbfa9"  // stp fp, lr, [sp, #-16]!
+                       "fd030091"  // mov fp, sp
+                       "a30700f9"  // str x3, [fp, #8]
+                       "00013fd6"  // blr x8
+                       "a00700f9"  // str x0, [fp, #8]
+                       "bf030091"  // mov sp, fp
+                       "fd7bc1a8"  // ldp fp, lr, [sp], #16
+                       "c0035fd6"; // ret
+    uint64_t stub = fake_jvm__blob(jvm, "handle_exception", code, 2, 0, NULL);
+    call_from_outer();
+    jvm->registers[REGISTER_THROWING_PC] = outer_code + OUTER_RETURN;
+    spoil_lr();
+    assert_string_equal(fake_jvm__walk(jvm, stub), CALLERS "handle_exception");
+    jvm->registers[REGISTER_LR] = outer_code + OUTER_HANDLER; // which follows no call
+    assert_string_equal(fake_jvm__walk(jvm, stub + 28), "Main.main:103 A.outer:101 handle_exception");
+}
+
+TEST(a_yield_has_its_callers_until_a_marker_takes_their_place)
+{
+    const char *code = "800000b5"  // cbnz x0, #16
+                       "880740f9"  // ldr x8, [x28, #8]
+                       "1f010091"  // mov sp, x8
+                       "fd030091"  // mov fp, sp
+                       "bf030091"  // mov sp, fp
+                       "fd7bc1a8"  // ldp fp, lr, [sp], #16
+                       "480000b4"  // cbz x8, #8
+                       "00400014"  // b #0x10000
+                       "c0035fd6"; // ret
+    uint64_t yield = fake_jvm__blob(jvm, "native nmethod", code, 2, leaf, NULL);
+    struct jvm *reader = jvm->sites.sources.jvm;
+    reader->vm.layout.release = 19;
+    reader->probe.thread_offsets[0] = 8;
+    call_from_outer();
+    uint64_t carrier = jvm->registers[REGISTER_SP] + 16; // so main stands for the carrier
+    jvm->snapshot.head.jvm.thread = jvm->registers[REGISTER_THREAD] = 0x1000;
+    jvm->snapshot.head.jvm.of_thread[0] = jvm->registers[8] = carrier;
+    push_frame_record();
+    jvm->registers[REGISTER_FP] = jvm->registers[REGISTER_SP];
+    assert_string_equal(fake_jvm__walk(jvm, yield), CALLERS "B.leaf:100");
+    assert_string_equal(fake_jvm__walk(jvm, yield + 8), "Main.main:103 [frozen frames] B.leaf:100");
+}
+
 TEST(a_leaf_that_cannot_be_unwound_goes_on_from_an_anchor_at_its_own_sp)
 {
     call_from_outer();
@@ -306,5 +354,7 @@ RUN_TESTS(WALK_TEST(every_instruction_of_a_compiled_method_has_the_same_callers)
           WALK_TEST(an_adapter_keeps_its_callers_while_it_extends_the_stack),
           WALK_TEST(the_interpreter_names_a_method_while_it_builds_the_frame),
           WALK_TEST(the_interpreter_keeps_its_frame_around_a_barrier_and_its_callers_on_the_way_out),
+          WALK_TEST(a_stub_that_returns_to_a_handler_has_the_thrower_for_its_caller),
+          WALK_TEST(a_yield_has_its_callers_until_a_marker_takes_their_place),
           WALK_TEST(a_leaf_that_cannot_be_unwound_goes_on_from_an_anchor_at_its_own_sp),
           WALK_TEST(random_code_does_no_harm))

@@ -263,6 +263,11 @@ static void guess_at_throw(struct survey *survey, const struct flow *flow, const
 static bool visit_stub(void *context, const struct flow *flow, const struct flow_point *point)
 {
     struct survey *survey = context;
+    if (point->after_call && !survey->guessed_whole && survey->blob->frame_bytes &&
+        strstr(survey->name, "handle_exception")) {
+        survey->guessed_whole = true; // its frame is, at this call; where it will return to is not known yet
+        survey__guess(survey, flow__framed(flow, survey->blob->frame_bytes));
+    }
     if (point->event == FLOW_RETURN) {
         // Some stubs return to another place than they came from, so the other ways out stay as second choices.
         struct route route = flow__returning(flow);

@@ -19,6 +19,7 @@ DIRECTIVES = (
     "-XX:CompileCommand=dontinline,*::apart*",
     "-XX:CompileCommand=exclude,*::slow*",
 )
+MODULES = ("java.base", "jdk.compiler", "jdk.crypto.cryptoki", "jdk.crypto.ec")  # that the workloads run
 SQLITE_JARS = ("/usr/share/java/sqlite-jdbc.jar", "/usr/share/java/slf4j-api.jar")
 
 
@@ -142,9 +143,9 @@ class Calls:
             classpath = [*classpath, (home or jdk_home(8)) / "lib" / "tools.jar"]
         places = [["-cp", ":".join(map(str, classpath))]]
         if home and jdk == 8:
-            places[0] += ["-bootclasspath", f"{home}/jre/lib/rt.jar:{home}/jre/lib/jce.jar"]
-        elif home:
-            places += [["--system", home, "--module", module] for module in ("java.base", "jdk.compiler")]
+            places[0] += ["-bootclasspath", ":".join(map(str, home.glob("jre/lib/**/*.jar")))]
+        elif home:  # what is read later replaces what this machine's build has
+            places += [["--system", home, "--module", module] for module in MODULES]
         self.methods = {}
         for place in places:
             command = [jdk_tool("javap", jdk), "-J-XX:TieredStopAtLevel=1", "-c", "-p", "-s", *place, *types]
