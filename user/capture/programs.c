@@ -1,6 +1,7 @@
 #include "capture/programs.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 
 #include "base/clock.h"
 #include "capture/features.h"
@@ -80,6 +81,14 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
 // The slow checks are made only to explain a failure.
 static int explain(const struct sampling *sampling, int failure, struct error *error)
 {
+    // Without the memory for them, the checks would find every feature missing.
+    if (failure == -ENOMEM)
+        return failure;
+    struct btf *types = btf__load_vmlinux_btf();
+    if (!types)
+        return error__set(error, ENOMEM, "cannot load the kernel's BTF, most likely for lack of memory; see ulimit -v");
+    btf__free(types);
+
     struct error better;
     int cause = feature__check(FEATURE_BPF, &better);
     if (!cause && sampling__waits(sampling))
