@@ -11,7 +11,7 @@
 #include "native/idioms.h"
 #include "native/machine.h"
 
-#define INSTRUCTIONS_MOST 8000 // for all the searches of one question
+#define INSTRUCTIONS_MOST 8000 // for each direction of one question
 #define CALLEE_DEPTH_MOST 5
 #define ENTRY_CODE_MOST_BYTES 256
 #define SAVE_AREA_MOST_SLOTS 48
@@ -117,6 +117,17 @@ static int32_t pushed_at(const struct flow *flow, int number)
     return below;
 }
 
+// Whether the way has stored a register's first value, in a frame that it made or in one that was there already.
+static bool has_stored(const struct flow *flow, int number)
+{
+    for (int slot = 0; HAS_LINK_REGISTER && slot < SAVE_AREA_MOST_SLOTS; slot++) {
+        if (is_untouched(flow__load(flow, value__plus(value__of(REGISTER_SP), slot * (int64_t)sizeof(uint64_t))),
+                         number))
+            return true;
+    }
+    return pushed_at(flow, number);
+}
+
 // Saves `number` if the value is a word of the frame.
 static bool save_loaded(struct rule_draft *draft, int number, struct value value)
 {
@@ -149,7 +160,7 @@ static bool draft_at_return(const struct search *search, const struct flow *flow
             continue;
         draft->rule.kept &= ~(1U << number);
         // A prologue pushes by the stack pointer what the epilogue may load by the frame pointer.
-        if (base == REGISTER_SP || !pushed_at(flow, number))
+        if (base == REGISTER_SP || !has_stored(flow, number))
             save_loaded(draft, number, value);
     }
     return true;
@@ -224,7 +235,7 @@ static bool find_way(struct search *search, uint64_t start);
 
 static enum ending ending_of(struct inference *inference, uint64_t callee, size_t depth)
 {
-    if (!extent__has(inference->code, callee) || depth > CALLEE_DEPTH_MOST)
+    if (!callee || !extent__has(inference->code, callee) || depth > CALLEE_DEPTH_MOST)
         return ENDING_UNSEEN;
     if (!map__number(&inference->endings, callee)) {
         map__put_number(&inference->endings, callee, ENDING_UNSEEN); // while it calls itself
@@ -302,6 +313,12 @@ static bool disagree(const struct rule_draft *one, const struct rule_draft *othe
            (return_slot(one) && return_slot(other) && return_slot(one) != return_slot(other));
 }
 
+static void renew_allowance(struct inference *inference)
+{
+    map__clear(&inference->endings);
+    inference->instructions_left = INSTRUCTIONS_MOST;
+}
+
 bool inference__rule(struct inference *inference, struct inference_question *question, struct rule_draft *draft)
 {
     const struct extent *code = inference->code = question->code;
@@ -312,8 +329,7 @@ bool inference__rule(struct inference *inference, struct inference_question *que
         return false;
 
     pages__begin(inference->pages, &inference->memory);
-    map__clear(&inference->endings);
-    inference->instructions_left = INSTRUCTIONS_MOST;
+    renew_allowance(inference);
     if (is_program_start(inference, question->program_entry, pc)) {
         question->function = question->program_entry;
         rule_draft__root(draft);
@@ -323,6 +339,9 @@ bool inference__rule(struct inference *inference, struct inference_question *que
     struct rule_draft forward, backward;
     bool returns = find_way(&(struct search){ .inference = inference, .draft = &forward }, pc);
     uint64_t function = question->function ? question->function : idiom_nearest_callee(code, pc);
+    // In a function that never returns, that search may have used it all up.
+    if (!inference->instructions_left)
+        renew_allowance(inference);
     bool by_calls, entered = leads_from_entry(inference, function, pc, &backward, &by_calls);
     bool agree = entered && returns && !disagree(&forward, &backward);
     // With a link register the stack is always aligned, so nothing shows that a way has run on into a leaf.
