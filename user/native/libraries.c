@@ -21,6 +21,7 @@
 #define LIBRARY_GENERATED "perf-map"
 #define LOOKUP_SHARE 4 // one part in so many of the time may go to one target's look-ups, once its credit is spent
 #define LOOKUP_CREDIT_NS (8 * SECOND)
+#define LOADS_MOST 8 // for one target's samples at once, since each can take seconds and the queue is shared
 #define SAMPLE_AGE_MOST_NS (2 * SECOND)
 #define RELOAD_INTERVAL_NS (200 * MILLISECOND)
 
@@ -40,6 +41,7 @@ struct account {
     // A target can show a new address in every frame, each as dear as it likes, and must not starve the others.
     // Every look-up pushes this moment out by a multiple of the time that it took.
     uint64_t paid_up_ns;
+    unsigned loads;
 };
 
 // Tells whether a file has been written to, as `cp` does to one that exists.
@@ -58,11 +60,20 @@ struct contents {
     struct version version;
     uint64_t loaded_ns;
     bool loading;
+    const struct target_view *asker; // only as the key of its account, which may have gone
 
     // The worker's while it loads.
     int root;
     struct library *fresh;
 };
+
+static struct account *account_of(struct libraries *libraries, const struct target_view *target)
+{
+    struct account *account = map__get(&libraries->accounts, (uintptr_t)target);
+    if (!account)
+        map__put(&libraries->accounts, (uintptr_t)target, account = mem_new(struct account));
+    return account;
+}
 
 static struct version version_of(int fd)
 {
@@ -100,6 +111,9 @@ static void take_loaded(void *argument)
     struct mapped_file *file = contents->file;
     file_close(&contents->root);
     contents->loading = false;
+    struct account *account = map__get(&libraries->accounts, (uintptr_t)contents->asker);
+    if (account && account->loads)
+        account->loads--;
     library__free(contents->exports);
     contents->exports = NULL;
     contents->loaded_ns = clock_now_ns();
@@ -113,11 +127,16 @@ static void take_loaded(void *argument)
         mapped_file__release(file);
 }
 
-static void start_loading(struct contents *contents, int root)
+static void start_loading(struct contents *contents, const struct target_view *target)
 {
     unload(contents);
-    contents->root = fcntl(root, F_DUPFD_CLOEXEC, 0);
+    struct account *account = account_of(contents->libraries, target);
+    if (account->loads >= LOADS_MOST)
+        return;
+    contents->asker = target;
+    contents->root = fcntl(target->root, F_DUPFD_CLOEXEC, 0);
     contents->loading = workers__submit(contents->libraries->loaders, load, take_loaded, contents);
+    account->loads += contents->loading;
     if (!contents->loading)
         file_close(&contents->root);
     else if (contents->file != &contents->libraries->vdso)
@@ -144,7 +163,7 @@ static enum lookup consult(struct libraries *libraries, const struct target_view
     if (!contents->loaded_ns || clock_now_ns() - contents->loaded_ns >= RELOAD_INTERVAL_NS) {
         contents->version = version;
         contents->loaded_ns = 0;
-        start_loading(contents, target->root);
+        start_loading(contents, target);
     }
     return LOOKUP_LOADING;
 }
@@ -176,14 +195,6 @@ static enum lookup locate(struct libraries *libraries, const struct target_view 
     return library__bias((*contents)->library, mapping->start, mapping->end - mapping->start, mapping->offset, bias)
                ? LOOKUP_FOUND
                : LOOKUP_ABSENT;
-}
-
-static struct account *account_of(struct libraries *libraries, const struct target_view *target)
-{
-    struct account *account = map__get(&libraries->accounts, (uintptr_t)target);
-    if (!account)
-        map__put(&libraries->accounts, (uintptr_t)target, account = mem_new(struct account));
-    return account;
 }
 
 static void free_account(struct account *account)
