@@ -171,4 +171,6 @@ def test_the_agent_attaches_and_records_allocations_survivors_and_locks(guest):
 def test_unit(name):
     program = f"build/arm64/unit/test_{name}"
     cross_build(program)
-    subprocess.run(["scripts/guest", "--arch", "arm64", "--timeout", "1500", "--", program], cwd=ROOT, check=True)
+    # On a real clock, steps are so slow that the time changes whenever the vDSO is reading it.
+    guest = ["scripts/guest", "--arch", "arm64", "--steady", "--timeout", "1700"]
+    subprocess.run([*guest, "--", program], cwd=ROOT, check=True)

@@ -46,13 +46,15 @@ SEPARATE static void realigns(size_t size)
 // As OpenSSL's assembly does: the frame is known by a scratch register that the callee leaves alone.
 void keeps_frame_in_scratch(void);
 #ifdef __aarch64__
-// The callee ends as LLVM 14's functions do, with nothing said of the epilogue.
+// The callee ends as LLVM 14's functions do, with nothing said of the epilogue. One instruction has been moved out,
+// as linkers do for the Cortex-A53.
 __asm__(".text\n.type keeps_frame_in_scratch,@function\nkeeps_frame_in_scratch: .cfi_startproc\n"
         "str x30, [sp, -16]!\n.cfi_def_cfa_offset 16\n.cfi_offset x30, -16\nmov x9, sp\n.cfi_def_cfa_register x9\n"
-        "and sp, x9, -128\nbl 1f\nmov sp, x9\nldr x30, [sp], 16\nret\n.cfi_endproc\n"
+        "and sp, x9, -128\nb 2f\n3: bl 1f\nmov sp, x9\nldr x30, [sp], 16\nret\n.cfi_endproc\n"
         "1: .cfi_startproc\nstp x29, x30, [sp, -32]!\n.cfi_def_cfa_offset 32\n.cfi_offset x29, -32\n"
         ".cfi_offset x30, -24\nmov x29, sp\n.cfi_def_cfa_register x29\nldp x29, x30, [sp]\nadd sp, sp, 32\nret\n"
-        ".cfi_endproc");
+        ".cfi_endproc\n"
+        ".type e843419_veneer,@function\ne843419_veneer: 2: ldr x10, [sp]\nb 3b\n.size e843419_veneer, 8");
 #else
 __asm__(".text\n.type keeps_frame_in_scratch,@function\nkeeps_frame_in_scratch: .cfi_startproc\n"
         "mov %rsp, %rax\n.cfi_def_cfa_register rax\nand $-128, %rsp\ncall 1f\nmov %rax, %rsp\nret\n.cfi_endproc\n"

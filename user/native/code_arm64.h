@@ -1,9 +1,10 @@
 // Reading arm64 instructions from a file, and the few that native/ knows by sight.
 #pragma once
 
+#include "machine/a64.h"
 #include "native/extent.h"
 
-#define INSTRUCTION_BYTES 4UL
+#define INSTRUCTION_BYTES ((uint64_t)A64_BYTES)
 
 #define NOP 0xd503201fU
 #define BTI_C 0xd503245fU
@@ -28,16 +29,4 @@ static inline uint64_t instruction_start(uint64_t address)
 static inline bool is_hint(uint32_t word)
 {
     return (word & 0xfffff01f) == NOP;
-}
-
-static inline int64_t signed_field(uint32_t word, int lowest, int width)
-{
-    int64_t field = word >> lowest & ((1U << width) - 1);
-    return field - (field >> (width - 1) << width);
-}
-
-// The number in an adr or an adrp.
-static inline int64_t adr_distance(uint32_t word)
-{
-    return signed_field(word, 5, 19) * 4 + (word >> 29 & 3);
 }

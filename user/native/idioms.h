@@ -19,6 +19,8 @@ enum start_code idiom_start_code(const struct extent *code, uint64_t entry);
 bool idiom_jumps_out(const struct extent *code, uint64_t previous, uint64_t jump);
 // Where the code leads if it is nothing but a direct jump.
 uint64_t idiom_jump_target(const struct extent *code, uint64_t address);
+// Where an instruction belongs that the linker has put outside its function.
+uint64_t idiom_moved_from(const struct extent *code, uint64_t address);
 
 // The instruction that starts at `address`, or the call or system call whose last byte that is. `function` may be 0.
 uint64_t idiom_instruction_at(const struct extent *code, uint64_t function, uint64_t address);

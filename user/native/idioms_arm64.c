@@ -50,12 +50,12 @@ static bool is_direct_call(uint32_t word)
 
 static bool is_call(uint32_t word)
 {
-    return is_direct_call(word) || (word & 0xfeff0000) == 0xd63f0000;
+    return is_direct_call(word) || a64_is(word, 0xfefff000, 0xd63f0000);
 }
 
 static uint64_t branch_target(uint64_t address, uint32_t word)
 {
-    return address + signed_field(word, 0, 26) * INSTRUCTION_BYTES;
+    return address + a64_signed(word, 25, 0) * INSTRUCTION_BYTES;
 }
 
 // What `add sp, sp, number` adds, or 0 for another instruction.
@@ -176,6 +176,19 @@ uint64_t idiom_jump_target(const struct extent *code, uint64_t address)
     address += instruction_at(code, address) == BTI_C ? INSTRUCTION_BYTES : 0;
     uint32_t word = instruction_at(code, address);
     return word >> 26 == 0x05 ? branch_target(address, word) : 0;
+}
+
+// To avoid faults of the Cortex-A53, linkers move single instructions out: a jump takes the place of one, and another
+// jump after it leads back.
+uint64_t idiom_moved_from(const struct extent *code, uint64_t address)
+{
+    for (uint64_t back = address; address % INSTRUCTION_BYTES == 0 && back <= address + INSTRUCTION_BYTES;
+         back += INSTRUCTION_BYTES) {
+        uint64_t next = idiom_jump_target(code, back), place = next - INSTRUCTION_BYTES;
+        if (next && idiom_jump_target(code, place) == back - INSTRUCTION_BYTES)
+            return back == address ? next : place;
+    }
+    return 0;
 }
 
 uint64_t idiom_instruction_at(const struct extent *code, uint64_t function __attribute__((unused)), uint64_t address)

@@ -148,6 +148,11 @@ uint64_t idiom_jump_target(const struct extent *code, uint64_t address)
     return 0;
 }
 
+uint64_t idiom_moved_from(const struct extent *code __attribute__((unused)), uint64_t address __attribute__((unused)))
+{
+    return 0;
+}
+
 static uint64_t back_from(const struct extent *code, uint64_t address, uint64_t distance)
 {
     return address - MIN(distance, address - code->address);

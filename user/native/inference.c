@@ -193,13 +193,13 @@ static bool draft_from_entry(const struct flow *flow, struct rule_draft *draft)
         int32_t below = pushed_at(flow, number);
         bool untouched = is_untouched(flow__register(flow, number), number);
         struct place place = { .number = is_link ? REGISTER_PC : number, .offset = -below - CALL_PUSHES_BYTES };
-        if (below && untouched && HAS_LINK_REGISTER && !is_link && number != REGISTER_FP)
-            draft->rule.kept &= ~(1U << number); // or they may not have saved it
-        else if (below && (!untouched || framed || below <= -now.add))
+        // On arm64 they may also not have saved it.
+        bool unsure = below && untouched && HAS_LINK_REGISTER && !is_link && number != REGISTER_FP;
+        if (below && !unsure && (!untouched || framed || below <= -now.add))
             rule_draft__save(draft, place);
         else if (is_link && !(untouched && rule_draft__return_by(draft, number)))
             return false;
-        else if (!untouched)
+        else if (!untouched || unsure)
             draft->rule.kept &= ~(1U << number);
     }
     return true;

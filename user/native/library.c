@@ -208,6 +208,11 @@ static void infer(const struct library *library, struct inference *inference, ui
         set_name(facts, name, "");
 }
 
+static bool find_entry(const struct library *library, uint64_t address, struct cfi_entry *entry)
+{
+    return cfi_table__find(library->eh_frame, address, entry) || cfi_table__find(library->debug_frame, address, entry);
+}
+
 void library__describe(const struct library *library, struct inference *inference, uint64_t address,
                        struct code_facts *facts)
 {
@@ -215,10 +220,14 @@ void library__describe(const struct library *library, struct inference *inferenc
         return;
 
     struct cfi_entry entry = { 0 };
-    bool has_entry =
-        cfi_table__find(library->eh_frame, address, &entry) || cfi_table__find(library->debug_frame, address, &entry);
-    facts->function = has_entry ? entry.function.start : 0;
     const struct extent *code = code_at(library, address);
+    bool has_entry = find_entry(library, address, &entry);
+    uint64_t home = !has_entry && code ? idiom_moved_from(code, address) : 0;
+    if (home && extent__has(code, home)) {
+        address = home;
+        has_entry = find_entry(library, address, &entry);
+    }
+    facts->function = has_entry ? entry.function.start : 0;
     facts->has_rule = (code && idiom_overrules(code, address, &facts->draft)) ||
                       (has_entry && cfi_entry__rule(&entry, address, &facts->draft));
     cfi_entry__free(&entry);
