@@ -116,7 +116,7 @@ def test_cpp_while_it_throws(guest):
 def test_stripped_go(guest):
     goroutine = r"runtime.goexit;(main.main.gowrap1;)?main.checkout;main.\(.cart\).add"
     assert_chains(
-        samples_of(recorded_in(guest) / "go.jfr"), "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt.*)?"
+        samples_of(recorded_in(guest) / "go.jfr"), "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt(.+)?)?"
     )
 
 

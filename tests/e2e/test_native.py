@@ -94,7 +94,7 @@ def test_stripped_go(tmp_path, mode):
     folder = built("go", [source], lambda out: subprocess.run(command, cwd=out, env=environment, check=True), command)
     samples, _ = record(tmp_path, folder / "chain")
     goroutine = r"runtime.goexit;(main.main.gowrap1;)?main.checkout;main.\(.cart\).add"
-    assert_chains(samples, "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt.*)?")
+    assert_chains(samples, "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt(.+)?)?")
     # The collector works on the thread's own stack, from where the goroutine's is out of reach.
     roots = Counter(user_names(sample).split(";")[0] for sample in samples)
     known = {"runtime.goexit", "runtime.mstart", "runtime.mcall", "runtime.morestack", "runtime.rt0_go", "[truncated]"}
