@@ -56,12 +56,18 @@ static int check_btf(struct error *error)
                       "with CONFIG_DEBUG_INFO_BTF");
 }
 
+static long version_part(const char *text, char **rest)
+{
+    unsigned long part = strtoul(text, rest, 10);
+    return part < 999 ? (long)part : 999;
+}
+
 static long parse_version(const char *text)
 {
     char *cursor;
-    long major = strtol(text, &cursor, 10);
-    long minor = *cursor == '.' ? strtol(cursor + 1, &cursor, 10) : 0;
-    long patch = *cursor == '.' ? strtol(cursor + 1, &cursor, 10) : 0;
+    long major = version_part(text, &cursor);
+    long minor = *cursor == '.' ? version_part(cursor + 1, &cursor) : 0;
+    long patch = *cursor == '.' ? version_part(cursor + 1, &cursor) : 0;
     return VERSION(major, minor, patch);
 }
 
