@@ -123,7 +123,9 @@ def test_stripped_go(guest):
 @guests_with("arm32")
 def test_a_32_bit_program_gets_a_marker_and_no_name_for_its_system_call(guest):
     waits = [
-        wait for wait in load(recorded_in(guest) / "arm32.jfr").events("weft.OffCpu") if "hrtimer_nanosleep" in wait.names
+        wait
+        for wait in load(recorded_in(guest) / "arm32.jfr").events("weft.OffCpu")
+        if "hrtimer_nanosleep" in wait.names
     ]
     assert waits and all(not wait.systemCall and user_names(wait).startswith("[") for wait in waits)
 

@@ -29,7 +29,7 @@
 #define RELOAD_INTERVAL_MOST_NS (600 * SECOND)
 
 // What a frame has to do with weft. It is kept in the low bits of the cached pointer.
-enum role { ROLE_ORDINARY, ROLE_OWN_PROGRAM, ROLE_MACHINERY, ROLE_INTERRUPT_ENTRY, ROLE_MASK = 3 };
+enum role { ROLE_ORDINARY, ROLE_OWN_PROGRAM, ROLE_MACHINERY, ROLE_INTERRUPT_ENTRY, ROLE_UNKNOWN, ROLE_MASK = 7 };
 
 struct kernel_symbols {
     struct profile *profile;
@@ -179,6 +179,8 @@ static enum role role_of(const char *name)
         if (text_starts_with(name, machinery[i]))
             return ROLE_MACHINERY;
     }
+    if (strcmp(name, UNKNOWN_CODE) == 0)
+        return ROLE_UNKNOWN;
     return text_starts_with(name, INTERRUPT_ENTRY_PREFIX) ? ROLE_INTERRUPT_ENTRY : ROLE_ORDINARY;
 }
 
@@ -253,13 +255,16 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addr
 
     // What weft's program called goes with it, but an interrupt that came meanwhile stays.
     size_t count = 0, settled = 0;
-    bool interrupted = true, dropping = true;
+    bool interrupted = true, dropping = true, after_own = false;
     for (size_t i = 0; i < depth; i++) {
         uint64_t entry = entry_at(symbols, addresses[i] - !interrupted);
         enum role role = entry & ROLE_MASK;
         if (role == ROLE_OWN_PROGRAM)
             count = settled;
-        dropping = role == ROLE_OWN_PROGRAM || (dropping && role == ROLE_MACHINERY);
+        // The trampoline that calls the program is newer than the symbols.
+        dropping =
+            role == ROLE_OWN_PROGRAM || (dropping && role == ROLE_MACHINERY) || (after_own && role == ROLE_UNKNOWN);
+        after_own = role == ROLE_OWN_PROGRAM;
         if (!dropping)
             frames[count++] = (const struct frame *)(entry & ~(uint64_t)ROLE_MASK);
         if ((interrupted = role == ROLE_INTERRUPT_ENTRY))
