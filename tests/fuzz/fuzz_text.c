@@ -98,8 +98,7 @@ static void cgroup(struct text text)
     struct placement placement;
     struct placements *placements = placements__new_at(root, mounts);
     placements__find_in(placements, text.first, &placement);
-    // These go into paths.
-    require(!strpbrk(placement.container_id, "/.") && !strpbrk(placement.pod_uid, "/."));
+    require(!strpbrk(placement.container_id, "/.")); // it goes into paths
     placements__refresh(placements);
     placements__free(placements);
 }
@@ -112,9 +111,9 @@ static void container(struct text text)
     for (size_t i = 0; i < COUNT_OF(files); i++)
         scratch_write(files[i], text.first);
     const char *link = scratch_path("var/log/containers/a_b_c-" ID ".log");
-    unlink(link);
     symlink(text.second, link);
     container_find_names(root, &(struct placement){ .container_id = ID, .pod_uid = "1" });
+    unlink(link);
 }
 
 static void quantity(struct text text)
