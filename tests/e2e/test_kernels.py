@@ -60,7 +60,9 @@ def test_two_rings_a_uprobe_and_a_cpu_that_goes_offline(kernel):
         descriptors, hotplug = (load(folder / f"{name}.jfr") for name in ("descriptors", "hotplug"))
 
     waits = descriptors.events("weft.OffCpu")
-    assert has(waits, "reader") and not has(waits, "[broken: resumed unseen]")
+    assert has(waits, "reader")
+    # fexit misses some ways of being preempted in the kernel, and no sleep.
+    assert {wait.state for wait in waits if "[broken: resumed unseen]" in wait.names} <= {"STATE_PREEMPTED"}
     assert has(descriptors.events("profiler.WallClockSample"), "reader")
     assert {sample.names[-1] for sample in descriptors.events("weft.PerfSample")} == {"poll"}
 
