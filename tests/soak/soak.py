@@ -58,6 +58,8 @@ EVENTS = {
     "jdk.JavaMonitorEnter",
     "jdk.ThreadPark",
 }
+# glibc then writes to all that it hands out, so a table of a fixed size that fills slowly does not look like a leak.
+TOUCHING_ALL = ("env", "MALLOC_PERTURB_=165")
 # Pids repeat between namespaces, and with them the names of attach sockets.
 PRIVATE_TMP = ("unshare", "--mount", "sh", "-c", 'cd /var/lib/soak && mount -t tmpfs tmp /tmp && exec "$@"', "-")
 
@@ -81,7 +83,8 @@ class Bed:
         where = ["-a", "-o", self.output] if command == "record" else ["--listen", "0"]
         log = self.folder / "weft.log"
         with open(log, "w") as stderr:
-            self.collector = self.host.start(WEFT, command, *where, *OPTIONS, "--chunk", chunk_seconds, stderr=stderr)
+            weft = [*TOUCHING_ALL, WEFT, command, *where, *OPTIONS, "--chunk", chunk_seconds]
+            self.collector = self.host.start(*weft, stderr=stderr)
         wait_for(lambda: "weft: recording" in log.read_text() or self.collector.poll() is not None, "weft to start")
 
     def _start_workloads(self, jdk):
