@@ -80,8 +80,8 @@ static bool take_next_route(struct walker *walker)
         const struct cursor *cursor = &walker->trail.cursor;
         uint64_t pc, sp, fp = 0, own_sp = cursor->registers[REGISTER_SP];
         // Code that was interrupted may have taken its return address off the stack, and a method handle's last
-        // argument.
-        uint64_t least_sp = cursor->interrupted ? own_sp - WORD : own_sp + 1;
+        // argument. Code that keeps it in a register across a call needs no stack at all.
+        uint64_t least_sp = cursor->interrupted ? own_sp - WORD : own_sp + (route->pc.step_count > 0);
         if (!evaluate(walker, &route->sp, &sp) || sp < least_sp)
             continue;
         if (sp - walker->trail.stack.address > walker->trail.stack.size) {
