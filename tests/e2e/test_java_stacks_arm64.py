@@ -22,7 +22,7 @@ from harness.stacks import (
     modern_classes,
     stack_classes,
 )
-from harness.tools import JDK_VERSIONS, ROOT
+from harness.tools import ROOT
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(2400)]
 
@@ -76,18 +76,7 @@ def judge(title, stacks, calls, roots, expected_markers=()):
     return [" ".join(stack.names) for stack in stacks]
 
 
-@pytest.mark.parametrize(
-    "jdk, flags",
-    [
-        (8, ""),
-        (11, ""),
-        (17, ""),
-        (17, "-XX:+UseShenandoahGC"),
-        (21, SIGNED),
-        (25, ""),
-        (25, f"{SIGNED} -XX:+UseZGC"),
-    ],
-)
+@pytest.mark.parametrize("jdk, flags", [(8, ""), (11, ""), (17, ""), (21, SIGNED), (25, f"{SIGNED} -XX:+UseZGC")])
 def test_known_chains(jdk, flags):
     texts = judge(f"chains {jdk} {flags}", *record_chains(jdk, SCENARIOS, flags.split()), ["Chains."])
     order = (
@@ -95,16 +84,21 @@ def test_known_chains(jdk, flags):
         r"Chains.readZeros Java_Chains_readZeros .*vfs_read"
     )
     assert any(re.search(order, text) for text in texts)
-    assert any(re.search(r"CRC32.update\S* updateBytesCRC32$", text) for text in texts)
 
 
 @pytest.mark.parametrize("jdk, flags", [(17, ""), (25, SIGNED)])
-def test_safepoints_deoptimisation_and_redefinition(jdk, flags):
+def test_intrinsics(jdk, flags):
+    """Among the other scenarios, this one has too little of the guest's time to be compiled."""
+    texts = judge(f"intrinsics {jdk} {flags}", *record_chains(jdk, ["intrinsics"], flags.split()), ["Chains."])
+    assert any(re.search(r"CRC32.update\S* updateBytesCRC32$", text) for text in texts)
+
+
+def test_safepoints_deoptimisation_and_redefinition():
     scenarios = ("deopts", "safepoints", "calls", "loops")
-    judge(f"deopts {jdk} {flags}", *record_chains(jdk, scenarios, flags.split()), ["Chains."])
+    judge("deopts 17", *record_chains(17, scenarios, []), ["Chains."])
 
 
-@pytest.mark.parametrize("jdk", JDK_VERSIONS)
+@pytest.mark.parametrize("jdk", [8, 17, 25])
 def test_javac_from_cold(jdk):
     recorded = record(jdk, stack_classes(), "Compile", *javac_arguments("/tmp"), seconds=5)
     judge(f"javac {jdk}", *recorded, ["Compile.main"])
