@@ -18,6 +18,7 @@
 #define CBZ_X0_OVER_NEXT 0xb4000040U
 #define MOV_FP_0 0xd280001dU
 #define MOV_X0_SP 0x910003e0U
+#define MOV_X4_0 0xd2800004U
 #define MOV_LR_0 0xd280001eU
 #define PUSH_X16_LR 0xa9bf7bf0U
 #define POP_X17_LR 0xa8c17bf1U
@@ -113,6 +114,13 @@ static bool draft_last_steps(const uint32_t *here, struct rule_draft *draft)
     return is_return(*next);
 }
 
+// A static program's _start ends in `mov x4, 0; bl __libc_start_main; bl abort`, and a stub that jumps to main.
+static bool is_main_stub(const uint32_t *first)
+{
+    return first[-3] == MOV_X4_0 && is_direct_call(first[-2]) && is_direct_call(first[-1]) && is_hint(first[0]) &&
+           first[1] >> 26 == 0x05;
+}
+
 // glibc's information starts an instruction late in _start and in the loader's resolver, and leaves out the latter's
 // end.
 static bool draft_glibc_edges(const uint32_t *here, struct rule_draft *draft)
@@ -121,7 +129,7 @@ static bool draft_glibc_edges(const uint32_t *here, struct rule_draft *draft)
         rule_draft__root(draft);
     else if (is_hint(*here) && here[1] == PUSH_RESOLVER_FRAME)
         rule_draft__start_called(draft, REGISTER_SP, 2 * WORD);
-    else if (*here == BR_X16 && here[-1] == POP_X17_LR)
+    else if ((*here == BR_X16 && here[-1] == POP_X17_LR) || is_main_stub(here) || is_main_stub(here - 1))
         rule_draft__start_called(draft, REGISTER_SP, 0);
     else
         return false;
