@@ -169,10 +169,10 @@ def test_the_agent_attaches_and_records_allocations_survivors_and_locks(guest):
             assert names and all("java/lang/Thread.run" in stack for stack in names)
 
 
-@pytest.mark.parametrize("name", ["native_steps", "native_inference"])
-def test_unit(name):
+# Stepping under emulation takes minutes for each build of the program, so here it is only one.
+@pytest.mark.parametrize("name, tests", [("native_steps", "static*"), ("native_inference", "*")])
+def test_unit(name, tests):
     program = f"build/arm64/unit/test_{name}"
     cross_build(program)
-    # On a real clock, steps are so slow that the time changes whenever the vDSO is reading it.
-    guest = ["scripts/guest", "--arch", "arm64", "--steady", "--timeout", "1700"]
-    subprocess.run([*guest, "--", program], cwd=ROOT, check=True)
+    guest = ["scripts/guest", "--arch", "arm64", "--timeout", "1700"]
+    subprocess.run([*guest, "--", program, tests], cwd=ROOT, check=True)

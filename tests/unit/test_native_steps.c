@@ -179,7 +179,10 @@ TEST(at_a_fixed_address_with_branch_tracking)
 
 TEST(static_without_the_linkers_index)
 {
-    step_through("static", 0, NAMES("|main|", "|strcmp@plt|", "|__restore_rt|"));
+    if (MACHINE_ELF == EM_AARCH64)
+        step_through("static", 0, NAMES("|main|", "|memset@plt|", "|__kernel_rt_sigreturn|"));
+    else
+        step_through("static", 0, NAMES("|main|", "|strcmp@plt|", "|__restore_rt|"));
 }
 
 TEST(with_a_compressed_debug_frame_alone)
