@@ -66,9 +66,9 @@ static void declare(bool is_static, const char *const *names)
             mock.world.fields[field_count++] = (struct mock_field){
                 .type = text(*name, colons - 1 - *name),
                 .name = colons + 1,
-                .is_static = is_static,
+                .is_static = is_static && name == names,
                 .offset = name == names ? members % (OBJECT_BYTES / 8) * 8 : ABSENT,
-                .address = name == names ? (uintptr_t)allocate(8) : ABSENT,
+                .address = (uintptr_t)allocate(8),
             };
         }
     }
