@@ -21,7 +21,7 @@ endif
 for_this_cpu = $(filter-out $(patsubst %,\%_%.c,$(filter-out $(CPU),$(CPUS))),$(1))
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
-LANGUAGE := -std=gnu17 -D_GNU_SOURCE
+LANGUAGE := -std=gnu17 -D_GNU_SOURCE -DXXH_INLINE_ALL
 INCLUDES := -Iuser -I. -I$(BUILD)/generated -DBUILD_DIR='"$(BUILD)"'
 HARDENING := -fstack-protector-strong -fstack-clash-protection
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

@@ -62,7 +62,6 @@ static const struct stack *sample(struct unwinder *unwinder, struct fuzz_input *
 
 static void step(struct unwinder *unwinder, struct fuzz_input *input)
 {
-    char value[16];
     struct mock_field *field = &mock->world.fields[take(input, 1) % COUNT_OF(mock->world.fields)];
     size_t index = take(input, 2);
     switch (take(input, 1) % 11) {
@@ -88,7 +87,7 @@ static void step(struct unwinder *unwinder, struct fuzz_input *input)
         ++*(index % 2 ? mock->compile_id : mock->unloaded_classes);
         break;
     case 7:
-        jvm_read_flag(kit.libraries, target, "UseSerialGC", value, sizeof(value));
+        jvm_read_flag(kit.libraries, target, "UseSerialGC", &(bool){ false });
         break;
     case 8:
         unwinder__trim(unwinder);

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <stdio.h>
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/clock.h"

@@ -1,7 +1,6 @@
 #include "host/placement.h"
 
 #include <stdio.h>
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/map.h"

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 
-#define WORD 8
 #define MOST_HEAPS 8
 #define MOST_HOPS 4096
 #define MOST_FRAME_WORDS (1 << 20)

@@ -1,7 +1,5 @@
 #include "hotspot/survey.h"
 
-#define WORD 8
-
 static const uint8_t interpreter_prologue[] = { 0x50, 0x55, 0x48, 0x8b, 0xec, 0x41, 0x55 }; // push rax; enter; push r13
 
 // Deoptimisation has a whole frame whenever it calls the JVM. What it does beyond the next call cannot be followed.

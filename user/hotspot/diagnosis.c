@@ -11,15 +11,14 @@ void jvm_diagnose(struct libraries *libraries, const struct target_view *target,
     pages__free(pages);
 }
 
-bool jvm_read_flag(struct libraries *libraries, const struct target_view *target, const char *name, char *value,
-                   size_t capacity)
+bool jvm_read_flag(struct libraries *libraries, const struct target_view *target, const char *name, bool *is_on)
 {
     const struct mapping *libjvm = address_space__library(target->space, LIBRARY_JVM);
     struct pages *pages = pages__new();
     struct vmstructs structs = { 0 };
     pages__begin(pages, &target->memory);
     bool found = libjvm && vmstructs__read(&structs, libraries, target, libjvm, pages) == LOOKUP_FOUND &&
-                 vmstructs__flag(&structs, pages, name, value, capacity);
+                 vmstructs__flag(&structs, pages, name, is_on);
     vmstructs__free(&structs);
     pages__free(pages);
     return found;

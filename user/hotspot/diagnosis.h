@@ -21,7 +21,6 @@ struct jvm_diagnosis {
 
 void jvm_diagnose(struct libraries *libraries, const struct target_view *target, struct jvm_diagnosis *diagnosis);
 
-// A -XX flag's value as text: "true", "false", a number or a string. Works on any HotSpot that has VMStructs, whether
-// or not its frames can be read. False if there is no such flag.
-bool jvm_read_flag(struct libraries *libraries, const struct target_view *target, const char *name, char *value,
-                   size_t capacity);
+// A boolean -XX flag. Works on any HotSpot that has VMStructs, whether or not its frames can be read. False if there is
+// no such flag.
+bool jvm_read_flag(struct libraries *libraries, const struct target_view *target, const char *name, bool *is_on);

@@ -3,7 +3,6 @@
 #include "hotspot/conventions.h"
 #include "hotspot/jvm.h"
 
-#define WORD 8
 #define MOST_NESTED_CONTINUATIONS 16
 #define CONTINUATION_BYTES 64 // JDK 21, which does not say
 

@@ -3,7 +3,6 @@
 #include "hotspot/conventions.h"
 #include "profile/frames.h"
 
-#define WORD 8
 #define THREAD_BLOCK_BYTES 4096 // the C library's own record of a thread, and what follows it
 #define THREADS_TO_TRY 8
 

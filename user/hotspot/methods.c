@@ -1,12 +1,10 @@
 #include "hotspot/methods.h"
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/clock.h"
 #include "hotspot/stream.h"
 
-#define WORD 8
 #define ACCESS_NATIVE 0x100
 #define HAS_LINE_TABLE 0x1
 #define MOST_LINES 65536

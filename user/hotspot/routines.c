@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 
-#define WORD 8
 #define MOST_ROUTINES 4096
 #define MOST_STATIC_BYTES (2 * MIB)
 #define LIBJVM_MOST_BYTES (32 * MIB)

@@ -3,7 +3,6 @@
 #include "hotspot/stream.h"
 #include "profile/frames.h"
 
-#define WORD 8
 #define MOST_INLINED 512
 #define MOST_EMPTY_DESCS 16
 #define FIRST_STRIDE 4

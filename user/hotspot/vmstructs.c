@@ -1,8 +1,6 @@
 #include "hotspot/vmstructs.h"
 
-#include <inttypes.h>
 #include <stdio.h>
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/mem.h"
@@ -121,50 +119,23 @@ static int64_t flag_member(const struct vmstructs *structs, const char *member)
     return vmstructs__find(structs, name);
 }
 
-// A flag's type is a string up to JDK 15, and from then on an index into this list.
-static const char *const flag_types[] = { "bool",     "int",    "uint",   "intx",  "uintx",
-                                          "uint64_t", "size_t", "double", "ccstr", "ccstrlist" };
-
-static void format_flag(struct pages *pages, const char *type, uint64_t address, char *value, size_t capacity)
-{
-    double real = 0;
-    if (strcmp(type, "bool") == 0)
-        snprintf(value, capacity, "%s", pages__number(pages, address, 1) ? "true" : "false");
-    else if (strcmp(type, "int") == 0)
-        snprintf(value, capacity, "%" PRId32, pages__int(pages, address));
-    else if (strcmp(type, "uint") == 0)
-        snprintf(value, capacity, "%" PRIu32, (uint32_t)pages__int(pages, address));
-    else if (strcmp(type, "intx") == 0)
-        snprintf(value, capacity, "%" PRId64, (int64_t)pages__word(pages, address));
-    else if (strcmp(type, "double") == 0 && pages__read(pages, address, &real, sizeof(real)))
-        snprintf(value, capacity, "%g", real);
-    else if (strncmp(type, "ccstr", strlen("ccstr")) == 0)
-        pages__string(pages, pages__word(pages, address), value, capacity);
-    else
-        snprintf(value, capacity, "%" PRIu64, pages__word(pages, address));
-}
-
-bool vmstructs__flag(const struct vmstructs *structs, struct pages *pages, const char *name, char *value,
-                     size_t capacity)
+bool vmstructs__flag(const struct vmstructs *structs, struct pages *pages, const char *name, bool *is_on)
 {
     uint64_t row = pages__word(pages, flag_member(structs, "::flags"));
     uint64_t count = pages__word(pages, flag_member(structs, "::numFlags"));
     uint64_t stride = flag_member(structs, ""), name_at = flag_member(structs, "::_name");
     char text[NAME_BYTES];
     for (uint64_t i = 0; i < count && i < MOST_ENTRIES; i++, row += stride) {
-        if (strcmp(string_at(pages, row + name_at, text), name) != 0)
-            continue;
-        uint64_t type_at = row + flag_member(structs, "::_type");
-        uint32_t index = pages__int(pages, type_at);
-        const char *type = index < COUNT_OF(flag_types) ? flag_types[index] : string_at(pages, type_at, text);
-        format_flag(pages, type, pages__word(pages, row + flag_member(structs, "::_addr")), value, capacity);
-        return true;
+        if (strcmp(string_at(pages, row + name_at, text), name) == 0) {
+            *is_on = pages__number(pages, pages__word(pages, row + flag_member(structs, "::_addr")), 1);
+            return true;
+        }
     }
     return false;
 }
 
 bool vmstructs__flag_is_on(const struct vmstructs *structs, struct pages *pages, const char *name)
 {
-    char value[8];
-    return vmstructs__flag(structs, pages, name, value, sizeof(value)) && strcmp(value, "true") == 0;
+    bool is_on;
+    return vmstructs__flag(structs, pages, name, &is_on) && is_on;
 }

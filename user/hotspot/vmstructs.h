@@ -21,6 +21,5 @@ void vmstructs__free(struct vmstructs *structs);
 int64_t vmstructs__find(const struct vmstructs *structs, const char *name);
 
 // As for jvm_read_flag.
-bool vmstructs__flag(const struct vmstructs *structs, struct pages *pages, const char *name, char *value,
-                     size_t capacity);
+bool vmstructs__flag(const struct vmstructs *structs, struct pages *pages, const char *name, bool *is_on);
 bool vmstructs__flag_is_on(const struct vmstructs *structs, struct pages *pages, const char *name);

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <stdio.h>
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "jfr/encode.h"

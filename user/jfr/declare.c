@@ -1,6 +1,5 @@
 // Turns the schema into a metadata record: a table of strings, then a tree of elements that refer to them.
 #include <stdio.h>
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "jfr/encode.h"

@@ -132,10 +132,8 @@ static void survey_threads(const struct candidate *candidate, struct jvm_facts *
 
 static enum answer read_flag(struct libraries *libraries, const struct target_view *view, const char *name)
 {
-    char value[8];
-    return !jvm_read_flag(libraries, view, name, value, sizeof(value)) ? UNKNOWN
-           : strcmp(value, "true") == 0                                ? YES
-                                                                       : NO;
+    bool is_on;
+    return !jvm_read_flag(libraries, view, name, &is_on) ? UNKNOWN : is_on ? YES : NO;
 }
 
 // Flags come from the command line, the environment and files, so only the JVM's memory has the last word.

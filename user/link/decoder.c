@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <string.h>
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/array.h"

@@ -8,7 +8,6 @@
 // Any other sample stays as it came, and is counted.
 #include "link/late_stacks.h"
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/array.h"

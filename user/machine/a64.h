@@ -25,3 +25,13 @@ static inline int64_t a64_signed(uint32_t code, int high, int low)
 {
     return (int32_t)(code << (31 - high)) >> (31 - high + low);
 }
+
+static inline bool a64_is_direct_call(uint32_t code)
+{
+    return a64_is(code, 0xfc000000, 0x94000000); // bl
+}
+
+static inline bool a64_is_call(uint32_t code)
+{
+    return a64_is_direct_call(code) || a64_is(code, 0xfefff000, 0xd63f0000); // or blr, signed or not
+}

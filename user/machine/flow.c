@@ -4,7 +4,6 @@
 #include "base/mem.h"
 #include "machine/path.h"
 
-#define WORD 8
 #define MOST_INSTRUCTIONS 20000 // unrolled ciphers and digests run to several thousand before they return
 #define MOST_BRANCHES 48
 

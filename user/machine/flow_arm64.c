@@ -3,7 +3,6 @@
 #include "machine/a64.h"
 #include "machine/path.h"
 
-#define WORD 8
 #define ZERO_OR_SP 31 // which of the two depends on the instruction
 #define MOST_CONSTANT_PARTS 4
 #define LONGEST_RUN 10
@@ -292,16 +291,11 @@ static bool take_load_or_store(struct path *path, struct pages *pages, uint32_t 
     return true;
 }
 
-static bool is_call(uint32_t code)
-{
-    return a64_is(code, 0xfc000000, 0x94000000) || a64_is(code, 0xfefff000, 0xd63f0000); // bl; blr, signed or not
-}
-
 static struct turn take_control(struct path *path, struct pages *pages, uint32_t code)
 {
     uint64_t here = path->address, next = here + A64_BYTES;
     if (a64_is(code, 0x7c000000, 0x14000000))
-        return (struct turn){ .kind = is_call(code) ? TURN_CALL : TURN_JUMP,
+        return (struct turn){ .kind = a64_is_call(code) ? TURN_CALL : TURN_JUMP,
                               .next = next,
                               .target = here + a64_signed(code, 25, 0) * A64_BYTES };
     if (a64_is(code, 0xff000000, 0x54000000) || a64_is(code, 0x7e000000, 0x34000000)) { // b.cond; cbz, cbnz
@@ -312,7 +306,7 @@ static struct turn take_control(struct path *path, struct pages *pages, uint32_t
     }
     if (a64_is(code, 0x7e000000, 0x36000000)) // tbz, tbnz
         return (struct turn){ .kind = TURN_BRANCH, .next = next, .target = here + a64_signed(code, 18, 5) * A64_BYTES };
-    if (is_call(code))
+    if (a64_is_call(code))
         return (struct turn){ .kind = TURN_CALL, .next = next, .target = constant_before(pages, here, rn(code)) };
     if (a64_is(code, 0xfefff000, 0xd61f0000)) { // br
         uint64_t target = constant_before(pages, here, rn(code));
@@ -362,5 +356,5 @@ void path__pass_call(struct path *path)
 
 bool code_follows_call(struct pages *pages, uint64_t address)
 {
-    return address % A64_BYTES == 0 && is_call(a64_at(pages, address - A64_BYTES));
+    return address % A64_BYTES == 0 && a64_is_call(a64_at(pages, address - A64_BYTES));
 }

@@ -1,8 +1,6 @@
 #include "machine/instruction_x86_64.h"
 #include "machine/path.h"
 
-#define WORD 8
-
 static const struct value unknown;
 
 struct route flow__returning(const struct flow *flow)

@@ -5,6 +5,8 @@
 
 #include "host/memory.h"
 
+#define WORD 8 // bytes of a target's pointers and stack slots
+
 struct pages;
 
 struct pages *pages__new(void);

@@ -11,7 +11,6 @@
 
 #define NEIGHBOURHOOD_BYTES (6 * KIB)
 #define SIGHT 8 // instructions either way
-#define WORD ((int32_t)sizeof(uint64_t))
 
 #define MOV_X8(number) (0xd2800008U | (number) << 5)
 #define CMP_X0_0 0xf100001fU
@@ -42,16 +41,6 @@ static const uint32_t *look(struct view *view, const struct extent *code, uint64
 static bool is_return(uint32_t word)
 {
     return word == RET || (word & ~0x400U) == 0xd65f0bff; // or retaa, retab
-}
-
-static bool is_direct_call(uint32_t word)
-{
-    return word >> 26 == 0x25;
-}
-
-static bool is_call(uint32_t word)
-{
-    return is_direct_call(word) || a64_is(word, 0xfefff000, 0xd63f0000);
 }
 
 static uint64_t branch_target(uint64_t address, uint32_t word)
@@ -117,8 +106,8 @@ static bool draft_last_steps(const uint32_t *here, struct rule_draft *draft)
 // A static program's _start ends in `mov x4, 0; bl __libc_start_main; bl abort`, and a stub that jumps to main.
 static bool is_main_stub(const uint32_t *first)
 {
-    return first[-3] == MOV_X4_0 && is_direct_call(first[-2]) && is_direct_call(first[-1]) && is_hint(first[0]) &&
-           first[1] >> 26 == 0x05;
+    return first[-3] == MOV_X4_0 && a64_is_direct_call(first[-2]) && a64_is_direct_call(first[-1]) &&
+           is_hint(first[0]) && first[1] >> 26 == 0x05;
 }
 
 // glibc's information starts an instruction late in _start and in the loader's resolver, and leaves out the latter's
@@ -164,7 +153,7 @@ enum start_code idiom_start_code(const struct extent *code, uint64_t entry)
     struct view view;
     const uint32_t *first = look(&view, code, entry);
     first += is_hint(*first);
-    if (*first == MOV_X0_SP || (*first == MOV_FP_0 && first[2] == MOV_X0_SP && is_direct_call(first[3])))
+    if (*first == MOV_X0_SP || (*first == MOV_FP_0 && first[2] == MOV_X0_SP && a64_is_direct_call(first[3])))
         return START_OF_LOADER;
     return *first == MOV_FP_0 ? START_OF_PROGRAM : START_NONE;
 }
@@ -204,7 +193,7 @@ uint64_t idiom_instruction_at(const struct extent *code, uint64_t function __att
     uint64_t start = instruction_start(address);
     uint32_t word = instruction_at(code, start);
     bool is_last_byte = address == start + INSTRUCTION_BYTES - 1;
-    return address == start || (is_last_byte && (is_call(word) || word == SVC)) ? start : 0;
+    return address == start || (is_last_byte && (a64_is_call(word) || word == SVC)) ? start : 0;
 }
 
 // str or stp of general registers to an offset from sp, which it may move.
@@ -224,7 +213,7 @@ static bool makes_frame(uint32_t word)
 // What the last function ends with, or its padding.
 static bool can_end_function(uint32_t word)
 {
-    return !word || word == NOP || is_return(word) || is_call(word) || word >> 26 == 0x05 ||
+    return !word || word == NOP || is_return(word) || a64_is_call(word) || word >> 26 == 0x05 ||
            (word & 0xfffffc1f) == 0xd61f0000 || (word & 0xffe0001f) == 0xd4200000;
 }
 
@@ -238,7 +227,7 @@ uint64_t idiom_nearest_callee(const struct extent *code, uint64_t address)
     bool has_frame = false;
     for (size_t i = 0; i < count; i++) {
         uint64_t here = first + i * INSTRUCTION_BYTES, target = branch_target(here, words[i]);
-        if (is_direct_call(words[i]) && target >= first && target <= address)
+        if (a64_is_direct_call(words[i]) && target >= first && target <= address)
             nearest = MAX(nearest, target);
         has_frame |= makes_frame(words[i]);
         if (has_frame && saves_link_register(words[i]) && run <= address)

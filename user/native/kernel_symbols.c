@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/param.h>
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/clock.h"

@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/mem.h"

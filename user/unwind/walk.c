@@ -7,7 +7,6 @@
 
 #include "profile/frames.h"
 
-#define WORD 8
 #define STEPS_TO_CONFIRM 2
 #define MOST_STEPS_WITHOUT_FRAMES 64
 #define MOST_TROUBLES_LOGGED 200
