@@ -29,7 +29,7 @@ static void keep(const struct snapshot *snapshot)
 {
     static uint8_t *next, *end;
     size_t size = (snapshot__size(snapshot) + 7) & ~7UL;
-    if (size > (size_t)(end - next)) {
+    if (!next || size > (size_t)(end - next)) {
         next = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (next == MAP_FAILED || madvise(next, BLOCK_BYTES, MADV_DONTFORK) != 0)
             abort();

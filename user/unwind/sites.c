@@ -187,10 +187,10 @@ static enum trouble describe_native(const struct site_sources *sources, uint64_t
     draft->site.rule = native.rule;
     if (native.rule)
         draft->site.kind = SITE_RULE;
-    else if (mapping->until_ns == MAPPING_FOREVER)
+    else if (mapping->until_ns == MAPPING_FOREVER && lookup != LOOKUP_LOADING)
         plan_without_rule(sources, mapping, pc, interrupted);
     else
-        draft->site.kind = SITE_ROUTES; // none: other code is there now
+        draft->site.kind = SITE_ROUTES; // none: other code is there now, or nothing is known of this yet
     return TROUBLE_NONE;
 }
 
