@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 from functools import partial
-from operator import add
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
@@ -23,6 +22,7 @@ from harness.recording import jfr_tool  # noqa: E402
 from harness.running import read_until, recording, started  # noqa: E402
 from harness.scripted import tool  # noqa: E402
 from harness.tomcat import load_for, tomcat  # noqa: E402
+from pausing import switch  # noqa: E402
 from profilers import cpu_ns, reaped_cpu_ns  # noqa: E402
 from tables import interleaved, less, show  # noqa: E402
 from workloads import ask, bench_jvm, write_sources  # noqa: E402
@@ -50,64 +50,63 @@ def status_bytes(pid, *fields):
 
 
 def pause(folder, rounds):
-    """A thread spins on the clock and takes the median gap. At 1,999 Hz, samples far outnumber the kernel's ticks."""
+    """A thread spins on the clock and takes the median gap. At 1,999 Hz, samples far outnumber the kernel's ticks.
+    A virtual machine's speed comes and goes within seconds, so the turns are short and many."""
     variants = {**RIVALS, "empty BPF program": profilers.empty_program, "perf record": profilers.perf}
     with bench_jvm() as jvm:
         ask(jvm, f"pause 100 {10**9}")
 
         def measure(profiler):
             with profiler(jvm.pid, folder, 1999):
-                ask(jvm, f"pause 100 {10**9 // 2}")  # each profiler's first samples fill its caches
+                ask(jvm, f"pause 100 {10**9 // 5}")  # each profiler's first samples fill its caches
                 return {
-                    f"pause per sample, {depth} frames deep, µs": ask(jvm, f"pause {depth} {10**9 // 2}") / 1000
+                    f"pause per sample, {depth} frames deep, µs": ask(jvm, f"pause {depth} {10**9 // 10}") / 1000
                     for depth in (100, 20, 1000)
                 }
 
-        show(interleaved(rounds, variants, measure))
+        show(interleaved(5 * rounds, variants, measure))
 
 
 def javac(folder, rounds):
-    """The CPU time that the same compilations take with a profiler and without, over the samples that they give. To
-    that comes all that is spent on naming and writing them, from the first sample until the file is finished: in a
-    collector, or in the JVM as the profiler stops. The rate is high, so that the difference stands out."""
-    hz, times = 4999, 150
+    """A thread compiles the same sources again and again, with sampling on for every other two turns, since the
+    machine's speed varies by more than a profiler costs. To the thread's added CPU time comes all that is spent on
+    naming and writing, from the first sample until the file is finished: in a collector, or in the JVM as the profiler
+    stops. The rate is high, so that the difference stands out."""
+    hz, turns = 4999, 200
     write_sources(folder)
     with bench_jvm() as jvm:
-        ask(jvm, f"compile 0 1000 {folder}")
+        ask(jvm, f"compile 0 600 {folder}")
 
         def measure(profiler):
+            spent = {False: 0, True: 0}
             with profiler(jvm.pid, folder, hz) as run:
                 started_up = cpu_ns(run.collector)
-                working = ask(jvm, f"compile 0 {times} {folder}")
+                ask(jvm, f"compile 0 1 {folder}")
+                with switch(run.collector or jvm.pid) as turn:
+                    for on in [False, True, True, False] * (turns // 4):
+                        turn(on)
+                        spent[on] += ask(jvm, f"compile 0 1 {folder}")
                 jvm_before, reaped_before = cpu_ns(jvm.pid), reaped_cpu_ns()
             writing = reaped_cpu_ns() - reaped_before - started_up if run.collector else cpu_ns(jvm.pid) - jvm_before
-            figures = {"working": working, "samples": working * hz / 1e9}
-            written = figures["samples"]
+            samples = written = spent[True] * hz / 1e9
+            sizes = {}
             if run.output and run.output.suffix == ".jfr":
                 written = count_of("jdk.ExecutionSample", run.output)  # with those of the JVM's own threads
-                figures["file size per sample, bytes"] = run.output.stat().st_size / written
+                sizes = {"samples": written, "file size per sample, bytes": run.output.stat().st_size / written}
             if profiler is profilers.async_profiler:
                 with run.output.open("rb") as theirs:
                     ours = subprocess.run([tool("rewrite")], stdin=theirs, capture_output=True, check=True).stdout
-                figures["rewritten"] = len(ours) / written
-            return {**figures, "writing": writing / written / 1000 if run.output else 0}
+                sizes["the same samples as weft writes them, of that size"] = len(ours) / run.output.stat().st_size
+            inside, outside = (spent[True] - spent[False]) / samples / 1000, writing / written / 1000 * bool(run.output)
+            return {
+                "all CPU per sample on warm javac, µs": inside + outside,
+                "of that, in the sampled thread": inside,
+                "in the collector, or as the profiler stops": outside,
+                **sizes,
+            }
 
-        variants = {**RIVALS, "empty BPF program": profilers.empty_program, "perf record": profilers.perf, **NONE}
-        results = interleaved(rounds, variants, measure)
-    added, samples, writing = less(results, "working"), results["samples"], results["writing"]
-    sizes = results["file size per sample, bytes"]
-    inside = {name: [ns / n / 1000 for ns, n in zip(added[name], samples[name], strict=True)] for name in added}
-    show(
-        {
-            "all CPU per sample on warm javac, µs": {
-                name: list(map(add, inside[name], writing[name])) for name in inside
-            },
-            "of that, in the sampled thread": inside,
-            "in the collector, or as the profiler stops": {name: writing[name] for name in inside},
-            "file size per sample, bytes": sizes,
-            "the same for async-profiler's samples": {**sizes, "weft": results["rewritten"]["async-profiler"]},
-        }
-    )
+        variants = {**RIVALS, "empty BPF program": profilers.empty_program, "perf record": profilers.perf}
+        show(interleaved(rounds, variants, measure))
 
 
 def replay(folder, rounds):
@@ -156,13 +155,13 @@ def server(folder, rounds):
 
 def allocation(folder, rounds):
     """The added CPU time of a thread that only allocates, 50 frames deep, and of the collector, over the samples."""
-    interval, amount = 16 << 10, 2 << 30
+    interval, amount = 16 << 10, 1 << 30
     variants = {**rivals([f"--alloc={interval}", "--live"], [f"alloc={interval}", "live"]), **NONE}
 
     def measure(profiler):
         # A JVM each, since only one agent at a time can sample allocations.
         with bench_jvm() as jvm, profiler(jvm.pid, folder, 0) as run:
-            ask(jvm, f"allocate 50 {amount // 2}")
+            ask(jvm, f"allocate 50 {amount // 4}")
             before = cpu_ns(jvm.pid, run.collector)
             ask(jvm, f"allocate 50 {amount}")
             return {"cpu": cpu_ns(jvm.pid, run.collector) - before}
@@ -170,7 +169,7 @@ def allocation(folder, rounds):
     show(
         {
             "CPU per allocation sample, µs": less(
-                interleaved(rounds, variants, measure), "cpu", per=amount / interval * 1000
+                interleaved(3 * rounds, variants, measure), "cpu", per=amount / interval * 1000
             )
         }
     )

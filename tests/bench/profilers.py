@@ -53,8 +53,8 @@ def nothing(pid, folder, hz):
 
 @contextlib.contextmanager
 def empty_program(pid, folder, hz):
-    with started(native("empty_sampler", "empty_sampler.c", flags=["-lbpf"]), hz, ready="sampling"):
-        yield Run()
+    with started(native("empty_sampler", "empty_sampler.c", flags=["-lbpf"]), hz, ready="sampling") as process:
+        yield Run(collector=process.pid)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,6 @@
 #include "hotspot/conventions.h"
 #include "profile/frames.h"
 
-#define WORD sizeof(uint64_t)
 #define MEMORY_BYTES MIB
 #define CODE_START (256 * KIB)
 #define SEGMENT_MAP (128 * KIB)

@@ -1,5 +1,6 @@
 // What is cached of a JVM's code saves reads, and never outlives the code.
-#include "base/clock.h"
+#include <fcntl.h>
+
 #include "fake_jvm.h"
 #include "unit.h"
 
@@ -82,7 +83,31 @@ TEST(a_call_without_a_record_gets_only_the_inlined_frames_that_are_around_it)
     assert_string_equal(walk_from(compile("B.outer", "B.both", "B.both") + SECOND_CALL), "B.outer:101 B.both:102 stub");
 }
 
-RUN_TESTS(CACHE_TEST(known_code_costs_no_read_while_none_can_have_been_freed),
+TEST(a_library_that_is_still_being_read_is_not_left_by_the_frame_pointer)
+{
+    // It has a call, so that it can be returned to, and keeps no frame pointer of its own.
+    static const uint8_t code[] = { 0xe8, 0, 0, 0, 0, 0xc3 };
+    uint64_t start = (uint64_t)memcpy(jvm->memory + jvm->used, code, sizeof(code));
+    jvm->used += sizeof(uint64_t);
+    struct mapped_files *files = mapped_files__new();
+    struct mapped_file *file =
+        mapped_files__add(files, (struct file_identity){ 0 }, "/slow.so", open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+    address_space__map(jvm->target.space,
+                       &(struct mapping){ start, start + sizeof(code), 0, 0, MAPPING_FOREVER, MAPPING_FILE, file });
+
+    fake_jvm__start_thread(jvm);
+    fake_jvm__interpret(jvm, fake_jvm__method(jvm, "Main.skipped"), 3);
+    fake_jvm__push(jvm, start + 5);
+    assert_string_equal(fake_jvm__walk(jvm, leaf), "[broken: library not read in time] slow.so+0x4 stub");
+
+    workers__drain(jvm->loaders);
+    address_space__clear(jvm->target.space, 0);
+    mapped_file__release(file);
+    mapped_files__free(files);
+}
+
+RUN_TESTS(CACHE_TEST(a_library_that_is_still_being_read_is_not_left_by_the_frame_pointer),
+          CACHE_TEST(known_code_costs_no_read_while_none_can_have_been_freed),
           CACHE_TEST(a_new_pc_in_replaced_code_is_not_named_from_the_old_pages),
           CACHE_TEST(that_holds_where_no_counter_has_moved),
           CACHE_TEST(a_call_without_a_record_gets_only_the_inlined_frames_that_are_around_it))

@@ -20,6 +20,7 @@
 
 #define STEP_MS 25
 #define HASTY_STEP_MS 4
+#define LONGEST_STEP_MS 100
 #define FLUSH_NS SECOND
 #define BACKLOG_LEAST_BYTES (24 * MIB)
 #define READY_WITHIN_NS (2 * SECOND)     // a JVM's first samples are better with its probe in place
@@ -343,6 +344,21 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
     mapped_files__trim(wiring->files);
 }
 
+// A sample that waits may outlive its code or its process. At a low rate waking costs more than the samples do, and a
+// longer step puts no more of them at risk than the usual one does at 99 Hz.
+static int step_ms(const struct recorder *recorder)
+{
+    const struct sampling *sampling = &recorder->wiring.options.sampling;
+    if (recorder->looking)
+        return 0;
+    if (recorder->attention == ATTENTION_HASTE)
+        return HASTY_STEP_MS;
+    if (recorder->attention != ATTENTION_NONE || !sampling->cpu_hz || sampling__waits(sampling) ||
+        sampling->event_count)
+        return STEP_MS;
+    return (int)MIN(MAX(STEP_MS * 99 / sampling->cpu_hz, STEP_MS), LONGEST_STEP_MS);
+}
+
 int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)
 {
     // The output is a recording from the first moment.
@@ -351,10 +367,7 @@ int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)
         journal__cut(recorder->wiring.journal, clock_now_ns(), JFR_FLUSH);
     }
 
-    wait_for_news(recorder, wake_fd,
-                  recorder->looking                        ? 0
-                  : recorder->attention == ATTENTION_HASTE ? HASTY_STEP_MS
-                                                           : STEP_MS);
+    wait_for_news(recorder, wake_fd, step_ms(recorder));
     uint64_t woken_ns = clock_now_ns();
     bool flush_is_due = woken_ns >= recorder->flush_due_ns;
     look_at_sleepers(recorder, flush_is_due);

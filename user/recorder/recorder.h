@@ -67,7 +67,7 @@ void recorder__reconsider(struct recorder *recorder);
 
 // Takes over `destination`, even if it fails. First waits a little for JVMs to be ready, unless `wake_fd` is readable.
 int recorder__start(struct recorder *recorder, struct jfr_destination *destination, int wake_fd, struct error *error);
-// Waits a few tens of milliseconds at the most, less if `wake_fd` (or -1) is readable, and does what is due.
+// Waits a tenth of a second at the most, less if `wake_fd` (or -1) is readable, and does what is due.
 // Fails when the destination does.
 int recorder__step(struct recorder *recorder, int wake_fd, struct error *error);
 // Stops the sources, writes what is left and closes the destination.
