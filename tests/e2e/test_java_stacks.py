@@ -48,6 +48,11 @@ def is_whole(stack):
     return not markers(stack)
 
 
+def is_known(stack):
+    """Whole, but for frames that deoptimisation has yet to fill in."""
+    return set(markers(stack)) <= {"[broken: frame being rebuilt]"}
+
+
 def is_rooted(stack, *roots):
     """At one of these, or in a thread that the JVM runs in Java for its own housekeeping."""
     return stack.names[0] in roots or stack.names[0].startswith(("java/lang/ref/", "jdk/internal/misc/InnocuousThread"))
@@ -57,7 +62,9 @@ def assert_exact_chains(jdk, result, scenarios):
     threads = {scenario: stacks_of(result, scenario) for scenario in scenarios}
     calls = Calls(jdk, [stack_classes()], [stack for stacks in threads.values() for stack in stacks])
     for stacks in threads.values():
-        assert_share(stacks, lambda s: s.names[0] == "Chains.run" and is_whole(s) and calls.hold_in(s), EXACT)
+        # A thread with a small share of the CPU spends up to 1% of it deoptimising, too close to EXACT to be in it.
+        assert_share(stacks, lambda s: s.names[0] == "Chains.run" and is_known(s) and calls.hold_in(s), EXACT)
+        assert_share(stacks, is_whole, 0.98)
     return threads
 
 
@@ -191,8 +198,7 @@ def test_javac_from_cold(jdk, tmp_path):
     with javac(jdk, tmp_path) as jvm:
         stacks = java_thread_stacks(sample(jvm, tmp_path, 4, frequency=3000))
     # A cold JVM spends a few samples in 10,000 deoptimising, which leaves chance too much room below WHOLE.
-    rebuilding = {"[broken: frame being rebuilt]"}
-    assert_share(stacks, lambda s: is_rooted(s, "Compile.main") and rebuilding.issuperset(markers(s)), WHOLE)
+    assert_share(stacks, lambda s: is_rooted(s, "Compile.main") and is_known(s), WHOLE)
     assert_share(stacks, is_whole, EXACT)
     assert_share(stacks, Calls(jdk, [stack_classes()], stacks).hold_in, WHOLE)
 

@@ -115,7 +115,8 @@ def java_thread_stacks(recording):
 
 
 def markers(stack):
-    return [frame.name for frame in stack if frame.type == "weft"]
+    """Their library has the same name as weft's executable."""
+    return [frame.name for frame in stack if frame.type == "weft" and frame.name.startswith("[")]
 
 
 def share(stacks, test):
