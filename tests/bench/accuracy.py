@@ -5,7 +5,6 @@ with the same options, from the moment that it is running.
 """
 
 import argparse
-import socket
 import sys
 import tempfile
 import time
@@ -16,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from harness import stacks
 from harness.recording import load
 from harness.tools import JDK_VERSIONS
-from profilers import async_profiler_library, jcmd
+from profilers import async_profiler_library, attach
 
 FREQUENCY = 1000
 # The outermost Java frames of the threads that do the workloads' work.
@@ -34,15 +33,10 @@ def with_weft(jvm, folder, seconds):
 
 
 def with_async_profiler(jvm, folder, seconds):
-    # JDK 8's jcmd cannot load an agent, but it opens the socket through which that is done.
     def command(options):
-        with socket.socket(socket.AF_UNIX) as attach:
-            attach.connect(f"/tmp/.java_pid{jvm.pid}")
-            attach.sendall(f"1\0load\0{async_profiler_library()}\0true\0quiet,{options}\0".encode())
-            assert attach.makefile().read().split()[-1] == "0"
+        attach(jvm.pid, "load", async_profiler_library(), "true", f"quiet,{options}")
 
     path = folder / "peer.jfr"
-    jcmd(jvm.pid, "VM.version")
     command(f"start,event=cpu,interval={10**9 // FREQUENCY},jfr,file={path}")
     time.sleep(seconds)
     command("stop")
