@@ -79,7 +79,8 @@ static bool is_wanted_now(const char *options, struct wire_request *wanted)
     int collector;
     return options &&
            sscanf(options, WIRE_START_FORMAT, &collector, &wanted->features, &wanted->allocation_interval,
-                  &wanted->live_objects, &wanted->most_frames, &wanted->lock_ns, &wanted->roots_ns) == 7 &&
+                  &wanted->live_objects, &wanted->most_frames, &wanted->lock_ns, &wanted->roots_ns,
+                  &wanted->id_bytes) == 8 &&
            collector > 0 && (kill(collector, 0) == 0 || errno == EPERM);
 }
 

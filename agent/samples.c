@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "agent/gate.h"
+#include "agent/kept_ids.h"
 #include "agent/methods.h"
 
 // Learning one method can evict another of the same stack, so a second round is of use; a third only if the JVM
@@ -64,7 +65,10 @@ static jint read_frames(jvmtiFrameInfo *frames, jint most)
     jvmtiError error = JVMTI_ERROR_IN(jvmti, GetStackTrace, NULL, 0, most, frames, &depth);
     if (error == JVMTI_ERROR_THREAD_NOT_ALIVE)
         return 0;
-    return error == JVMTI_ERROR_NONE && depth <= most ? depth : -1;
+    if (error != JVMTI_ERROR_NONE || depth > most)
+        return -1;
+    kept_ids__note(frames, depth);
+    return depth;
 }
 
 void sample__send(JNIEnv *jni, struct sample *sample)
@@ -72,15 +76,18 @@ void sample__send(JNIEnv *jni, struct sample *sample)
     // Not on the stack, of which the application's thread may have little left. One more frame shows a cut.
     jint most = (jint)request.most_frames;
     jvmtiFrameInfo *frames = malloc((most + 1) * sizeof(*frames));
-    jint depth = frames ? read_frames(frames, most + 1) : -1;
+    bool withheld = kept_ids__exceed(request.id_bytes);
+    jint depth = !frames ? -1 : withheld ? 0 : read_frames(frames, most + 1);
     if (depth < 0) {
         channel__lose(WIRE_LOST_TO_THE_JVM);
     } else {
         sample->head.tid = current_tid();
-        sample->head.truncated = depth > most;
+        sample->head.cut = withheld ? WIRE_CUT_FOR_IDS : depth > most ? WIRE_CUT_AT_DEPTH : WIRE_WHOLE;
         sample->head.depth = depth > most ? most : depth;
         if (!send(jni, sample, frames))
             channel__lose(sample->type == WIRE_ALLOCATION ? WIRE_LOST_ALLOCATIONS : WIRE_LOST_WAITS);
+        else if (withheld)
+            channel__lose(WIRE_LOST_STACKS);
     }
     free(frames);
     guard__free(sample->class.signature);

@@ -9,6 +9,7 @@
 #include "agent/gate.h"
 #include "agent/hotspot.h"
 #include "agent/java_stacks.h"
+#include "agent/kept_ids.h"
 #include "agent/locks.h"
 #include "agent/methods.h"
 #include "agent/roots.h"
@@ -142,6 +143,7 @@ static enum wire_ending start(struct session *session)
         return WIRE_UNFIT_JVM;
     if (!methods__start() || (request.features & WIRE_LIVE && !tracked__start(request.live_objects)))
         return WIRE_NO_MEMORY;
+    kept_ids__start();
     if (!hotspot.stack_base)
         hotspot__learn((const void *)(*session->vm)->GetEnv);
     channel->stack_base_offset = hotspot.stack_base;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "agent/channel.h"
+#include "agent/scatter.h"
 #include "base/clock.h"
 
 #define BATCH 256 // slots that a sweep looks at between two turns of the lock
@@ -40,11 +41,8 @@ void tracked__stop(JNIEnv *jni)
 
 uint8_t tracked__draw_rank(void)
 {
-    // SplitMix64.
-    uint64_t bits = random_state += 0x9e3779b97f4a7c15ULL;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ULL;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebULL;
-    return __builtin_ctzll((bits ^ bits >> 31) | 1ULL << (WIRE_LEVEL_MOST - 1));
+    uint64_t bits = scatter(random_state += 0x9e3779b97f4a7c15ULL);
+    return __builtin_ctzll(bits | 1ULL << (WIRE_LEVEL_MOST - 1));
 }
 
 bool tracked__admits(uint8_t rank)

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 // The number changes with any change to this file. A collector overlooks other agents, and loads its own.
-#define WIRE_NAME "weft-agent-1"
+#define WIRE_NAME "weft-agent-2"
 #define WIRE_MAGIC 0x74666577U
 
 #define WIRE_RING_BYTES (2U << 20)
@@ -46,10 +46,11 @@ struct wire_request {
     uint32_t most_frames;
     uint64_t lock_ns;
     uint64_t roots_ns;
+    uint64_t id_bytes; // take no stacks once the JVM keeps this much for their jmethodIDs
 };
 
 // The agent's option for starting a session with the JVM: the collector's pid, then the fields above.
-#define WIRE_START_FORMAT "start=%d:%u:%u:%u:%u:%lu:%lu"
+#define WIRE_START_FORMAT "start=%d:%u:%u:%u:%u:%lu:%lu:%lu"
 
 enum wire_ending {
     WIRE_RUNNING,
@@ -67,6 +68,7 @@ enum wire_loss {
     WIRE_LOST_THREADS,
     WIRE_LOST_PATHS,
     WIRE_LOST_TO_THE_JVM, // it answered with an error, or had no memory
+    WIRE_LOST_STACKS,     // to the request's id_bytes
     WIRE_LOSS_COUNT,
 };
 
@@ -178,12 +180,14 @@ struct wire_wait {
     uint32_t hash;
 };
 
+enum wire_cut { WIRE_WHOLE, WIRE_CUT_AT_DEPTH, WIRE_CUT_FOR_IDS };
+
 // WIRE_ALLOCATION, WIRE_MONITOR and WIRE_PARK. Then: frames, innermost first, and the object's class.
 struct wire_sample {
     struct wire_record record;
     uint64_t time_ns;
     uint32_t tid;
-    uint16_t depth, truncated;
+    uint16_t depth, cut;
     union {
         struct wire_allocation allocation;
         struct wire_wait wait;

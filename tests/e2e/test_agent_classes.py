@@ -86,6 +86,32 @@ def resident(pid):
     return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
+@pytest.mark.parametrize("jdk", [17, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 21, 25))])
+def test_stacks_end_when_the_jvm_keeps_too_many_method_ids(tmp_path, jdk):
+    def record(*flags, loaders):
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=4k", "--live", *flags) as weft:
+            jvm("Heap.garbage", 32)
+            for _ in range(loaders // 1000):
+                jvm("Churn.pass", 1000, 1000, 0)
+        recorded = load(tmp_path / "r.jfr")
+        return [(name, stack.names[-1]) for name, stack in own_arrays(recorded)], recorded.losses, weft.log
+
+    marker = "[broken: too many method ids]"
+    with puppet("-XX:+UseSerialGC", jdk=jdk) as jvm:
+        tops, losses, log = record("--method-ids=1m", loaders=12_000)
+        named = {name for name, top in tops if top == f"{name}.own"}
+        # The JVM keeps 112 bytes for each, and the agent errs on the safe side.
+        assert MB / 224 < len(named) < 1.1 * MB / 112
+        assert {top for name, top in tops if name > max(named)} == {marker}
+        assert losses["agent events without a stack: the JVM keeps too many method ids"] >= 12_000 - len(named)
+        assert log.count("raise --method-ids") == 1
+
+        # The ids outlast the recording, and so does their count.
+        assert {top for _, top in record("--method-ids=1m", loaders=1000)[0]} == {marker}
+        tops, _, log = record(loaders=1000)
+        assert tops and all(top == f"{name}.own" for name, top in tops) and "--method-ids" not in log
+
+
 @pytest.mark.long
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("collector", ["G1", "Serial", "Parallel", "Z", "Shenandoah"])

@@ -1,8 +1,11 @@
 """Runs `weft record -a` and `weft daemon` with all events under class, thread and process churn.
 
-Each has a PID namespace of its own, with a JVM that stays. Every figure comes from /proc or from HotSpot's thread dump,
-and has levelled off if its median over the last third of the run is hardly above that over the middle third.
-The JVM's memory cannot, and is held to what HotSpot is known to keep of each class loader.
+Each has a PID namespace of its own. Every figure comes from /proc or from HotSpot's thread dump, and has levelled off if
+its median over the last third of the run is hardly above that over the middle third.
+
+HotSpot keeps the jmethodIDs of dropped class loaders, until they reach --method-ids. The hasty JVM gets there early,
+and must level off. The steady one stays below, so that the agent takes its stacks to the end; it may outgrow a twin that
+is not recorded by those ids alone.
 """
 
 import argparse
@@ -37,13 +40,15 @@ SLACK = {
     "collector: mappings": 8,
     "collector: descriptors": 4,
     "collector: threads": 0,
-    "JVM: resident KiB": 1024,
-    "JVM: descriptors": 0,
-    "JVM: JNI global references": 2,
-    "JVM: JNI weak references": 100,
+    "hasty JVM: resident KiB": 1024,
+    "steady JVM: descriptors": 0,
+    "steady JVM: JNI global references": 2,
+    "steady JVM: JNI weak references": 100,
 }
-# HotSpot never frees the jmethodIDs of a class loader that was on a sampled stack. Soak.java drops this many at most.
-LOADERS_PER_SECOND, BYTES_PER_LOADER = 121, 200
+STEADY, TWIN = "steady JVM: resident KiB", "its twin: resident KiB"
+# What the steady JVM drops at most, what HotSpot keeps of each, and by how much two JVMs differ by chance.
+LOADERS_PER_SECOND, BYTES_PER_LOADER, CHANCE_KIB = 121, 112, 3072
+NO_STACK = "[broken: too many method ids]"
 # The agent keeps six classes between recordings, and the JVM makes a few references of its own as it warms up.
 REFERENCES_KEPT = 16
 
@@ -77,7 +82,7 @@ class Bed:
         self.folder.mkdir(parents=True)
         self.output = self.folder / "soak.jfr"
         self.host = stack.enter_context(sandbox())
-        self._start_workloads(jdk)
+        self._start_workloads(stack, jdk)
         self.references_before = self.references()
 
         where = ["-a", "-o", self.output] if command == "record" else ["--listen", "0"]
@@ -87,19 +92,22 @@ class Bed:
             self.collector = self.host.start(*weft, stderr=stderr)
         wait_for(lambda: "weft: recording" in log.read_text() or self.collector.poll() is not None, "weft to start")
 
-    def _start_workloads(self, jdk):
-        files = self.host.root / "var/lib/soak"
+    def _start_workloads(self, stack, jdk):
+        files, elsewhere = self.host.root / "var/lib/soak", stack.enter_context(sandbox())
         borrowed = (f"agent/{name}.java" for name in ("Churn", "Contention", "Heap", "Puppet"))
         shutil.copytree(java_classes("Soak.java", *borrowed), files)
         for file in native("churn_host", "churn_host.c"), Path(__file__).with_name("churn"):
             shutil.copy(file, files)
         shutil.copy(redefining_flag().partition(":")[2], files / "churn.jar")
+        shutil.copytree(files, elsewhere.root / "var/lib/soak")
 
         # With the heap touched from the start, what the JVM gains is native memory.
-        steady = [java(jdk), "-javaagent:churn.jar", "-Xms96m", "-Xmx96m", "-XX:+AlwaysPreTouch", "Soak"]
+        staying = [*PRIVATE_TMP, java(jdk), "-javaagent:churn.jar", "-Xms96m", "-Xmx96m", "-XX:+AlwaysPreTouch"]
         passing = [java(jdk), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "Soak", 20]
         with open(self.folder / "workloads.log", "w") as stderr:
-            self.jvm = self.host.start(*PRIVATE_TMP, *steady, ready="ready", stderr=stderr)
+            self.jvm = self.host.start(*staying, "Soak", ready="ready", stderr=stderr)
+            self.twin = elsewhere.start(*staying, "Soak", ready="ready", stderr=stderr)
+            self.hasty = self.host.start(*staying, "-Dloaders=80", "-Dnames=2000", "Soak", ready="ready", stderr=stderr)
             self.churn = self.host.start(*PRIVATE_TMP, "./churn", "./churn_host", *passing, stderr=stderr)
 
     def references(self):
@@ -108,7 +116,7 @@ class Bed:
         return tuple(map(int, re.search(r"JNI global refs: (\d+), weak refs: (\d+)", dump).groups()))
 
     def look(self):
-        for name in "collector", "jvm", "churn":
+        for name in "collector", "jvm", "twin", "hasty", "churn":
             status = getattr(self, name).poll()
             assert status is None, f"{self.name}: the {name} ended with {status}; see {self.folder}"
         collector, jvm = self.collector.pid, self.jvm.pid
@@ -118,13 +126,15 @@ class Bed:
             Path(f"/proc/{collector}/maps").read_text().count("\n"),
             len(os.listdir(f"/proc/{collector}/fd")),
             status_of(collector, "Threads"),
-            status_of(jvm, "VmRSS"),
+            status_of(self.hasty.pid, "VmRSS"),
             len(os.listdir(f"/proc/{jvm}/fd")),
             *self.references(),
+            status_of(jvm, "VmRSS"),
+            status_of(self.twin.pid, "VmRSS"),
         ]
-        self.looks.append(dict(zip(SLACK, figures, strict=True)))
+        self.looks.append(dict(zip([*SLACK, STEADY, TWIN], figures, strict=True)))
         with open(self.folder / "looks.csv", "w") as file:
-            csv.writer(file).writerows([SLACK, *(look.values() for look in self.looks)])
+            csv.writer(file).writerows([self.looks[0], *(look.values() for look in self.looks)])
 
     def stop(self):
         self.collector.send_signal(signal.SIGTERM)
@@ -140,19 +150,21 @@ class Bed:
 
 def growing(bed, seconds):
     """Prints each figure's three medians, and returns the names of those that have not levelled off."""
-    third, names = len(bed.looks) // 3, []
-    print(f"{bed.name:<32}{'first third':>13}{'middle':>10}{'last':>10}")
-    for name, slack in SLACK.items():
+    third, medians = len(bed.looks) // 3, {}
+    print(f"{bed.name:<38}{'first third':>13}{'middle':>10}{'last':>10}")
+    for name in bed.looks[0]:
         values = [look[name] for look in bed.looks]
         first, middle, last = (statistics.median_low(values[i * third : (i + 1) * third]) for i in range(3))
-        most, verdict = middle * (1 + GROWTH) + slack, ""
-        if name == "JVM: resident KiB" and last > most:
-            loaders = LOADERS_PER_SECOND * seconds / 3
-            most = middle + slack + loaders * BYTES_PER_LOADER / 1024
-            verdict = f"  {(last - middle) * 1024 / loaders:.0f} bytes for each class loader"
-        grows = last > most
-        print(f"  {name:<30}{first:>13,}{middle:>10,}{last:>10,}{verdict}{'  GROWS' if grows else ''}")
-        names += [name] * grows
+        print(f"  {name:<36}{first:>13,}{middle:>10,}{last:>10,}")
+        medians[name] = middle, last
+    names = [name for name, slack in SLACK.items() if medians[name][1] > medians[name][0] * (1 + GROWTH) + slack]
+
+    loaders = LOADERS_PER_SECOND * seconds / 3
+    recorded, alone = (medians[name][1] - medians[name][0] for name in (STEADY, TWIN))
+    print(
+        f"  bytes gained for each loader: {recorded * 1024 / loaders:.0f}, and {alone * 1024 / loaders:.0f} in the twin"
+    )
+    names += [STEADY] * (recorded - alone > loaders * BYTES_PER_LOADER / 1024 + CHANCE_KIB)
     print(f"  JNI references (global, weak): {bed.references_before} before, {bed.references_after} afterwards")
     return names
 
@@ -171,11 +183,12 @@ def silent(bed):
     print(f"  the JDK read {samples:,} samples in {len(chunks)} chunks, {bed.output.stat().st_size >> 20} MiB")
     for reason, count in losses.items():
         print(f"  lost: {count:,} {reason}")
-    return [
-        name
-        for name in sorted(EVENTS)
-        if not any(event.process and event.process.pid == bed.jvm.inner_pid for event in late.events(name))
-    ]
+
+    def still_coming(name, jvm):
+        events = (event for event in late.events(name) if event.process and event.process.pid == jvm.inner_pid)
+        return any(jvm is bed.hasty or NO_STACK not in event.names for event in events)
+
+    return [name for name in sorted(EVENTS) if not (still_coming(name, bed.jvm) and still_coming(name, bed.hasty))]
 
 
 def main():

@@ -3,6 +3,9 @@ import java.util.concurrent.locks.LockSupport;
 /** Classes, threads, locks and survivors that come and go at a steady pace, for ever or for a number of rounds. */
 public class Soak {
     static final long ROUND_NANOS = 100_000_000;
+    static final int LOADERS_PER_ROUND = Integer.getInteger("loaders", 12);
+    /** HotSpot keeps every name that an array class has had. */
+    static final int NAMES = Integer.getInteger("names", 1_000_000);
     static final Object[] survivors = new Object[2000];
 
     public static void main(String[] arguments) throws Exception {
@@ -12,7 +15,8 @@ public class Soak {
             long end = System.nanoTime() + ROUND_NANOS;
             int slot = round % survivors.length;
             Puppet.start("worker-" + round, () -> survivors[slot] = new byte[8192]);
-            Churn.pass(12, Integer.MAX_VALUE, round % 50 == 0 ? 12 : 0);
+            Churn.pass(LOADERS_PER_ROUND, Integer.MAX_VALUE, round % 50 == 0 ? LOADERS_PER_ROUND : 0);
+            Churn.defined %= NAMES;
             Contention.contend(1, 12);
             if (round % 10 == 0) getCompiled();
             if (round % 50 == 0) System.gc();

@@ -24,6 +24,7 @@ enum {
     WALL,
     OFF_CPU,
     JAVA_STACKS,
+    METHOD_IDS,
     DEPTH,
     STACK_SIZE,
     RING_SIZE,
@@ -56,6 +57,8 @@ static const struct argp_option options[] = {
     { "stack-size", STACK_SIZE, "SIZE", 0, "Copy at most SIZE of a stack (256 bytes a frame, from 512k to 4m)", 0 },
     { "java-stacks", JAVA_STACKS, "bpf|agent", 0, "'agent' for a JVM whose frames weft cannot read; safepoint-biased",
       0 },
+    { "method-ids", METHOD_IDS, "SIZE", 0,
+      "The agent takes no more stacks once a JVM keeps SIZE of jmethodIDs for them (32m)", 0 },
     { "chunk", CHUNK, "TIME", 0, "Start a new JFR chunk each TIME", 0 },
     { "ring-size", RING_SIZE, "SIZE", 0, "Of each BPF ring (by the CPUs and the rate)", 0 },
     { "any-kernel", ANY_KERNEL, NULL, 0, "Run on a kernel version that can hang unless it has the fix", 0 },
@@ -152,6 +155,9 @@ static error_t parse_agent_option(int key, const char *value, struct argp_state 
         agent->java_stacks = strcasecmp(value, "agent") == 0;
         if (!agent->java_stacks && strcasecmp(value, "bpf") != 0)
             usage_error("--java-stacks: '%s' is neither 'bpf' nor 'agent'", value);
+        return 0;
+    case METHOD_IDS:
+        agent->method_id_bytes = size_within("--method-ids", value, MIB, 64 * GIB);
         return 0;
     case LIVE_OBJECTS:
         agent->live_objects = count_option("--live-objects", value, 16, 1 << 20);

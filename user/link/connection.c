@@ -79,6 +79,7 @@ struct wire_request connection__request(const struct agent_request *request)
         .most_frames = at_most(request->most_frames, WIRE_FRAMES_MOST),
         .lock_ns = request->lock_ns,
         .roots_ns = request->live ? request->live_roots_ns : 0,
+        .id_bytes = request->method_id_bytes,
     };
 }
 

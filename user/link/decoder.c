@@ -116,7 +116,9 @@ static const struct stack *name_frames(struct decoder *decoder, const uint8_t *b
         memcpy(&frame, bytes + depth * sizeof(frame), sizeof(frame));
         frames[depth] = method_slots__frame(decoder->methods, frame);
     }
-    if (head->truncated)
+    if (head->cut == WIRE_CUT_FOR_IDS)
+        frames[depth++] = profile__marker(decoder->profile, MARKER_BROKEN("too many method ids"));
+    else if (head->cut != WIRE_WHOLE)
         frames[depth++] = profile__marker(decoder->profile, MARKER_TRUNCATED);
     else if (depth == 0)
         frames[depth++] = profile__native_frame(decoder->profile, LIBRARY_JVM, "(no Java frames)", FRAME_NATIVE);
@@ -131,7 +133,7 @@ static const struct stack *read_stack(struct decoder *decoder, struct record_rea
     if (!bytes)
         return NULL;
     // The process has a frame in the stack, and can be renamed.
-    uint64_t setting = (uint64_t)feed__process(decoder->peer->feed)->entry.id << 1 | (head->truncated != 0);
+    uint64_t setting = (uint64_t)feed__process(decoder->peer->feed)->entry.id << 16 | head->cut;
     uint64_t hash = XXH3_64bits_withSeed(bytes, head->depth * sizeof(struct wire_frame), setting * map_multiplier);
     struct recent_stack *recent = &decoder->recent[hash % RECENT_STACKS];
     if (!recent->stack || recent->hash != hash) {

@@ -36,7 +36,7 @@ static void add_agent(struct launch *launch, const struct agent_request *request
     struct wire_request wire = connection__request(request);
     array__push(&launch->arguments,
                 mem_format("-agentpath:%s=" WIRE_START_FORMAT, path, getpid(), wire.features, wire.allocation_interval,
-                           wire.live_objects, wire.most_frames, wire.lock_ns, wire.roots_ns));
+                           wire.live_objects, wire.most_frames, wire.lock_ns, wire.roots_ns, wire.id_bytes));
     free(path);
 }
 

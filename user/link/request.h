@@ -6,6 +6,7 @@
 
 #define DEFAULT_ALLOCATION_INTERVAL (512ULL * 1024)
 #define DEFAULT_LIVE_OBJECTS 65536
+#define DEFAULT_METHOD_ID_BYTES (32ULL << 20)
 
 struct agent_request {
     bool allocations;
@@ -18,6 +19,7 @@ struct agent_request {
     uint64_t lock_ns; // the least wait to record
     bool java_stacks;
     uint32_t most_frames;
+    uint64_t method_id_bytes; // the most that the JVM may come to keep for the agent's stacks
 };
 
 static inline bool agent_request__any(const struct agent_request *request)

@@ -1,0 +1,47 @@
+// Up to JDK 25 an id is the address of a slot. HotSpot allocates eight at a time for a class loader, and does not free
+// them when the loader goes. So no address ever comes back, and the different 64-byte spans that ids fall into are at
+// least as many as those blocks. HyperLogLog counts the spans to within 3%, in 1 KiB, and never one twice.
+#include "agent/kept_ids.h"
+
+#include <stdatomic.h>
+
+#include "agent/scatter.h"
+
+#define FIRST_JDK_THAT_FREES 26
+#define SPAN_BITS 6
+#define BLOCK_BYTES 112 // the slots and their list node, with malloc's overhead
+
+#define REGISTER_BITS 10
+#define REGISTERS (1U << REGISTER_BITS)
+#define RANK_MOST 32
+#define BIAS 0.72 // of the estimator, for this many registers
+
+static bool kept;
+static _Atomic uint8_t ranks[REGISTERS];
+static _Atomic uint64_t harmonic_sum = (uint64_t)REGISTERS << RANK_MOST; // of 2^(RANK_MOST - rank)
+
+void kept_ids__start(void)
+{
+    jint version = 0;
+    kept = !JVMTI(GetVersionNumber, &version) ||
+           (version & JVMTI_VERSION_MASK_MAJOR) >> JVMTI_VERSION_SHIFT_MAJOR < FIRST_JDK_THAT_FREES;
+}
+
+void kept_ids__note(const jvmtiFrameInfo *frames, jint count)
+{
+    for (jint i = 0; kept && i < count; i++) {
+        uint64_t hash = scatter((uintptr_t)frames[i].method >> SPAN_BITS);
+        _Atomic uint8_t *highest = &ranks[hash >> (64 - REGISTER_BITS)];
+        uint8_t rank = 1 + __builtin_ctzll(hash | 1ULL << (RANK_MOST - 1)), before = *highest;
+        while (rank > before && !atomic_compare_exchange_weak(highest, &before, rank))
+            continue;
+        if (rank > before)
+            harmonic_sum -= (1ULL << (RANK_MOST - before)) - (1ULL << (RANK_MOST - rank));
+    }
+}
+
+bool kept_ids__exceed(uint64_t bytes)
+{
+    double spans = BIAS * REGISTERS * REGISTERS * (double)(1ULL << RANK_MOST) / (double)harmonic_sum;
+    return spans * BLOCK_BYTES > (double)bytes;
+}
