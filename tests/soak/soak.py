@@ -1,11 +1,11 @@
 """Runs `weft record -a` and `weft daemon` with all events under class, thread and process churn.
 
-Each has a PID namespace of its own. Every figure comes from /proc or from HotSpot's thread dump, and has levelled off if
-its median over the last third of the run is hardly above that over the middle third.
+Each has a PID namespace of its own. Every figure comes from /proc or from HotSpot's thread dump, and has levelled off
+if its median over the last third of the run is hardly above that over the middle third.
 
 HotSpot keeps the jmethodIDs of dropped class loaders, until they reach --method-ids. The hasty JVM gets there early,
-and must level off. The steady one stays below, so that the agent takes its stacks to the end; it may outgrow a twin that
-is not recorded by those ids alone.
+and must level off. The steady one stays below, so that the agent takes its stacks to the end; only by those ids may it
+outgrow a twin that is not recorded.
 """
 
 import argparse
