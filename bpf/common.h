@@ -52,7 +52,7 @@ static __always_inline void *this_ring(void)
     return bpf_map_lookup_elem(&rings, &index);
 }
 
-// The collector comes by itself every few tens of milliseconds. Waking it costs the target an interrupt, so that is
+// The collector comes by itself at least ten times a second. Waking it costs the target an interrupt, so that is
 // done only for a ring that is filling up.
 static __always_inline __u64 wake_flag(__u64 used)
 {

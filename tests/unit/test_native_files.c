@@ -225,8 +225,9 @@ static enum step step_in(struct scene *scene, const char *symbol, struct cursor 
     static const uint64_t words[] = { 0x1111, 0x2222 };
     struct stack_bytes stack = { .address = 0x8000, .bytes = (const uint8_t *)words, .size = sizeof(words) };
     *cursor = (struct cursor){ .interrupted = true };
-    cursor__set(cursor, REGISTER_SP, stack.address);
-    cursor__set(cursor, REGISTER_RDI, 0x3333);
+    cursor->registers[REGISTER_SP] = stack.address;
+    cursor->registers[REGISTER_RDI] = 0x3333;
+    cursor->known |= 1ULL << REGISTER_SP | 1ULL << REGISTER_RDI;
     const struct rule *rule = site_in(scene, symbol, 0).rule;
     return rule ? rule__step(rule, cursor, &stack) : STEP_BAD_RULE;
 }

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #define MOST_DEPTH 16
 
@@ -313,10 +314,10 @@ struct cgroup_memory *cgroup_memory__find(const struct cgroup_mounts *mounts, ch
     return NULL;
 }
 
-struct cgroup_memory *cgroup_memory__open(const struct target *target)
+struct cgroup_memory *cgroup_memory__open(int process)
 {
     struct buffer cgroups = { 0 };
-    target__read_proc(target, "cgroup", &cgroups);
+    file_read_at(process, "cgroup", MIB, &cgroups);
     struct cgroup_memory *memory = cgroup_memory__find(cgroup_mounts__own(), buffer__text(&cgroups));
     buffer__free(&cgroups);
     return memory;

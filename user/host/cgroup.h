@@ -2,8 +2,9 @@
 #pragma once
 
 #include <limits.h>
-
-#include "host/target.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 // One line of /proc/PID/cgroup.
 struct membership {
@@ -31,12 +32,13 @@ const char *cgroup_mounts__full_path(const struct cgroup_mounts *mounts, const s
 // False if no mount shows the cgroup.
 bool cgroup_mounts__folder(const struct cgroup_mounts *mounts, const struct membership *membership, char out[PATH_MAX]);
 
-// The memory accounts that bind a target: those of its own cgroup, or of the ancestor with the lowest limit.
+// The memory accounts that bind a process: those of its own cgroup, or of the ancestor with the lowest limit.
 // Holds no descriptor.
 struct cgroup_memory;
 
-// NULL if the target has no memory controller that weft can see. The other functions accept NULL.
-struct cgroup_memory *cgroup_memory__open(const struct target *target);
+// From a process's /proc folder. NULL if it has no memory controller that weft can see. The other functions accept
+// NULL.
+struct cgroup_memory *cgroup_memory__open(int process);
 // The same from the contents of /proc/PID/cgroup, which it changes.
 struct cgroup_memory *cgroup_memory__find(const struct cgroup_mounts *mounts, char *cgroups);
 void cgroup_memory__free(struct cgroup_memory *memory);

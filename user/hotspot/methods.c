@@ -254,10 +254,10 @@ static enum finding load_on_credit(struct methods *methods, uint64_t address, co
                                    struct java_method **found)
 {
     uint64_t start_ns = clock_now_ns();
-    if (!vm__has_credit(methods->vm, start_ns))
+    if (!credit__is_left(&methods->vm->credit, start_ns))
         return FINDING_UNPROVEN;
     enum finding finding = load(methods, address, moment, found);
-    vm__charge(methods->vm, start_ns);
+    credit__charge(&methods->vm->credit, start_ns);
     return finding;
 }
 

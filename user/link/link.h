@@ -23,8 +23,8 @@ struct link *link__new(struct target *target, struct feed *feed, const struct ag
 // May be called in any state. An agent that is still running is told to stop.
 void link__free(struct link *link);
 
-// Moves the connection on, shows the agent that the collector lives, and drains its ring. Call it every few tens of
-// milliseconds, and once more after the target has ended.
+// Moves the connection on, shows the agent that the collector lives, and drains its ring. Call it at least ten
+// times a second, and once more after the target has ended.
 enum link_state link__poll(struct link *link, uint64_t now_ns);
 // Whether a garbage collection has begun lately, after which classes and code may vanish.
 bool link__in_haste(const struct link *link);

@@ -33,9 +33,3 @@ static inline bool cursor__knows(const struct cursor *cursor, int number)
 {
     return cursor->known >> number & 1;
 }
-
-static inline void cursor__set(struct cursor *cursor, int number, uint64_t value)
-{
-    cursor->registers[number] = value;
-    cursor->known |= 1ULL << number;
-}

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/credit.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -19,8 +20,6 @@
 
 #define LIBRARY_VDSO "linux-vdso.so.1"
 #define LIBRARY_GENERATED "perf-map"
-#define LOOKUP_SHARE 4 // one part in so many of the time may go to one target's look-ups, once its credit is spent
-#define LOOKUP_CREDIT_NS (8 * SECOND)
 #define LOADS_MOST 8 // for one target's samples at once, since each can take seconds and the queue is shared
 #define SAMPLE_AGE_MOST_NS (2 * SECOND)
 #define RELOAD_INTERVAL_NS (200 * MILLISECOND)
@@ -38,9 +37,7 @@ struct libraries {
 // What is kept for one target.
 struct account {
     struct perf_map *perf_map; // or NULL
-    // A target can show a new address in every frame, each as dear as it likes, and must not starve the others.
-    // Every look-up pushes this moment out by a multiple of the time that it took.
-    uint64_t paid_up_ns;
+    struct credit credit;      // it can show a new address in every frame, each as dear as it likes
     unsigned loads;
 };
 
@@ -287,7 +284,7 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
     struct contents *contents = NULL;
     uint64_t bias = 0;
     uint64_t start_ns = clock_now_ns();
-    bool has_credit = account->paid_up_ns < start_ns + LOOKUP_CREDIT_NS;
+    bool has_credit = credit__is_left(&account->credit, start_ns);
     enum lookup lookup = has_credit ? locate(libraries, target, mapping, &contents, &bias) : LOOKUP_LOADING;
     if (lookup != LOOKUP_FOUND || may_predate(contents, mapping, start_ns)) {
         // Some runtimes generate code into a file that they map twice, so that no page is both written and run.
@@ -303,7 +300,7 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
 
     struct code_facts facts;
     library__describe(contents->library, libraries->inference, address - bias, &facts);
-    account->paid_up_ns = MAX(account->paid_up_ns, start_ns) + LOOKUP_SHARE * MIN(clock_now_ns() - start_ns, SECOND);
+    credit__charge(&account->credit, start_ns);
     if (file == &libraries->vdso && !facts.name[0])
         name_vdso_body(contents->library, &facts);
     *site = (struct native_site){

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/mem.h"
 #include "profile/frames.h"
+#include "profile/process_name.h"
 
 struct feed {
     struct profile *profile;
@@ -21,15 +22,11 @@ struct feed {
 
 static const struct frame *process_frame(struct profile *profile, const struct process_facts *facts)
 {
-    char name[512];
-    if (facts->pod && facts->pod_namespace)
-        snprintf(name, sizeof(name), "%s/%s: %s (%u)", facts->pod_namespace->text, facts->pod->text, facts->name->text,
-                 facts->pid);
-    else if (facts->container)
-        snprintf(name, sizeof(name), "%s: %s (%u)", facts->container->text, facts->name->text, facts->pid);
-    else
-        snprintf(name, sizeof(name), "%s (%u)", facts->name->text, facts->pid);
-    return profile__native_frame(profile, LIBRARY_PROCESS, name, FRAME_NATIVE);
+    struct buffer name = { 0 };
+    process_name__whole(&name, facts);
+    const struct frame *frame = profile__native_frame(profile, LIBRARY_PROCESS, buffer__text(&name), FRAME_NATIVE);
+    buffer__free(&name);
+    return frame;
 }
 
 void feed__describe(struct feed *feed, const struct process_facts *facts)

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "capture/programs.h"
 #include "host/cgroup.h"
+#include "host/procfs.h"
 
 // The verifier's work, the kernel's types and its symbols, which are all in memory at once during the start.
 #define SAMPLING_BYTES (28 * MIB)
@@ -24,10 +25,8 @@ struct headroom {
 struct headroom *headroom__new(void)
 {
     struct headroom *headroom = mem_new(struct headroom);
-    struct buffer cgroups = { 0 };
-    file_read_at(AT_FDCWD, "/proc/self/cgroup", MIB, &cgroups);
-    headroom->cgroup = cgroup_memory__find(cgroup_mounts__own(), buffer__text(&cgroups));
-    buffer__free(&cgroups);
+    SCOPED_FD self = procfs_open(getpid());
+    headroom->cgroup = cgroup_memory__open(self);
     return headroom;
 }
 

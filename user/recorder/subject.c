@@ -282,7 +282,7 @@ static void emit_memory(struct subject *subject, uint64_t now_ns)
     if (!event.memory.rss)
         return;
     if (!subject->cgroup)
-        subject->cgroup = cgroup_memory__open(subject->target);
+        subject->cgroup = cgroup_memory__open(target__proc(subject->target));
     cgroup_memory__read(subject->cgroup, &event.memory.cgroup_used, &event.memory.cgroup_limit);
     if (subject->link)
         link__heap(subject->link, &event.memory.heap_used, &event.memory.heap_committed);

@@ -1,4 +1,5 @@
 #include "report/filter.h"
+#include "profile/process_name.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -81,10 +82,11 @@ static bool judge_process(const struct filter *filter, const struct process_fact
     array__each (pid, &filter->pids)
         pid_fits |= *pid == facts->pid;
     if (facts->pod) {
-        char *full_name = mem_format("%s/%s", facts->pod_namespace ? facts->pod_namespace->text : "", facts->pod->text);
+        struct buffer full_name = { 0 };
+        process_name__pod(&full_name, facts);
         array__each (pod, &filter->pods)
-            pod_fits |= is_named(*pod, strchr(*pod, '/') ? full_name : facts->pod->text);
-        free(full_name);
+            pod_fits |= is_named(*pod, strchr(*pod, '/') ? buffer__text(&full_name) : facts->pod->text);
+        buffer__free(&full_name);
     }
     return pid_fits && pod_fits;
 }

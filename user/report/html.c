@@ -4,6 +4,7 @@
 
 #include "base/embed.h"
 #include "base/text.h"
+#include "profile/process_name.h"
 #include "report/formats.h"
 #include "report/ranking.h"
 #include "report/wording.h"
@@ -180,9 +181,7 @@ static void put_threads(struct page *page)
         fprintf(page->out, "%s{", comma(i));
         word_process(&page->scratch, process);
         put_worded(page, "name");
-        if (facts->pod)
-            buffer__printf(&page->scratch, "%s/%s", facts->pod_namespace ? facts->pod_namespace->text : "",
-                           facts->pod->text);
+        process_name__pod(&page->scratch, facts);
         put_worded(page, "pod");
         fprintf(page->out, "\"pid\":%u}", facts->pid);
     }

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/text.h"
+#include "profile/process_name.h"
 #include "report/ranking.h"
 
 // Lines part these phrases, so a name must not bring a line break of its own.
@@ -27,17 +28,10 @@ void word_frame(struct buffer *out, const struct frame *frame)
 
 void word_process(struct buffer *out, const struct process *process)
 {
-    const struct process_facts *facts = &process->facts;
-    if (facts->pod && facts->pod_namespace) {
-        word_name(out, facts->pod_namespace->text);
-        buffer__printf(out, "/");
-    }
-    if (facts->pod || facts->container) {
-        word_name(out, (facts->pod ? facts->pod : facts->container)->text);
-        buffer__printf(out, ": ");
-    }
-    word_name(out, facts->name->text);
-    buffer__printf(out, " (%u)", facts->pid);
+    struct buffer name = { 0 };
+    process_name__whole(&name, &process->facts);
+    word_name(out, buffer__text(&name));
+    buffer__free(&name);
 }
 
 void word_side(struct buffer *out, const struct report_side *side)

@@ -206,10 +206,10 @@ enum trouble sites__make(struct sites *sites, uint64_t key, const struct moment 
 
     if (sources->jvm && blobs__contain(sources->jvm->code.blobs, pc)) {
         uint64_t start_ns = clock_now_ns();
-        if (!vm__has_credit(&sources->jvm->vm, start_ns))
+        if (!credit__is_left(&sources->jvm->vm.credit, start_ns))
             return TROUBLE_TOO_COSTLY;
         enum finding finding = code_reader__describe(&sources->jvm->code, pc, interrupted, moment, draft);
-        vm__charge(&sources->jvm->vm, start_ns);
+        credit__charge(&sources->jvm->vm.credit, start_ns);
         if (finding != FINDING_PROVEN)
             return finding == FINDING_UNPROVEN ? TROUBLE_UNLOADED : TROUBLE_NO_CODE;
         keep = !(draft->site.flags & SITE_UNNAMED);

@@ -213,8 +213,9 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
     unwinder->walks_since_trim += count;
     sites__begin(&unwinder->sites);
     struct jvm *jvm = unwinder->sites.sources.jvm;
+    // Several times what an honest sample takes, so that a JVM on hundreds of CPUs does not run out.
     if (jvm)
-        vm__earn(&jvm->vm, count);
+        credit__earn(&jvm->vm.credit, count * 100 * MICROSECOND);
     if (jvm && count && needs_counters(&jvm->vm.history, walks, count))
         history__now(&jvm->vm.history);
     do {

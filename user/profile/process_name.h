@@ -1,0 +1,10 @@
+// What a process is called wherever people see one. The parts are a target's own word, so any bytes.
+#pragma once
+
+#include "base/buffer.h"
+#include "profile/profile.h"
+
+// Appends "NAMESPACE/POD", as --pod takes it; nothing outside a pod.
+void process_name__pod(struct buffer *out, const struct process_facts *facts);
+// Appends "shop/cart-7d9: Cart (4242)". Outside a pod the container's name comes first, if there is one.
+void process_name__whole(struct buffer *out, const struct process_facts *facts);
