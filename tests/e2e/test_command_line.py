@@ -11,8 +11,8 @@ import threading
 import pytest
 
 from harness.recording import load
-from harness.running import read_until, started, wait_for, weft
-from harness.tools import ROOT, WEFT
+from harness.running import read_until, recording, started, wait_for, weft
+from harness.tools import ROOT, WEFT, java
 
 BUSY = ["sh", "-c", "while :; do :; done"]
 WITHOUT_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "-"]
@@ -36,6 +36,7 @@ OWN = str(os.getpid())
         ([], ["-p", OWN, "-F", "0"], 2, "leaves no event"),
         ([], ["-p", OWN, "30"], 2, "limit the time with -d"),
         ([], [], 2, "nothing to record"),
+        ([], ["--pod", "a/a", "--pod", "b/b"], 2, "--pod takes one value"),
         ([], ["-p", OWN, "-o", "missing/out.jfr"], 1, "missing/out.jfr"),
         ([], ["--", "no-such-command"], 127, "cannot run 'no-such-command'"),
         ([], [OWN], 127, "a running process is named with -p"),
@@ -132,6 +133,38 @@ def test_another_signal_gives_up_on_a_pipe_that_nobody_reads():
 def test_messages_for_a_closed_stderr_stay_out_of_the_recording(tmp_path):
     weft("record", "-v", "-p", OWN, "-d", "0.1", prefix=["sh", "-c", 'exec "$@" 2>&-', "-"], cwd=tmp_path)
     assert load(tmp_path / "weft.jfr").settings and b"weft: " not in (tmp_path / "weft.jfr").read_bytes()
+
+
+def test_a_file_that_is_being_recorded_is_not_written_twice(tmp_path):
+    output = tmp_path / "weft.jfr"
+    with started(*BUSY) as target, recording("-p", target.pid, "-o", output):
+        assert "another weft is writing" in weft("record", "-p", target.pid, "-o", output, status=1).stderr
+    assert load(output).settings["cpu interval"]
+
+
+def test_the_recording_is_kept_when_its_report_cannot_be_written(tmp_path):
+    script = 'mkdir disk && mount -t tmpfs -o size=8k none disk && TMPDIR=$PWD exec "$@"'
+    with started(*BUSY) as target:
+        flags = ["-p", target.pid, "-d", 1, "-o", "disk/a.html"]
+        log = weft("record", *flags, prefix=["unshare", "--mount", "sh", "-c", script, "-"], cwd=tmp_path, status=1)
+    (kept,) = tmp_path.glob("*.jfr")
+    assert f"kept as {kept}" in log.stderr and load(kept).events("jdk.ExecutionSample")
+
+
+def test_a_command_without_samples_keeps_its_status(tmp_path):
+    assert "has no samples" in weft("record", "-F", 0, "--lock", "-o", tmp_path / "a.html", "--", "true").stderr
+
+
+def test_a_request_for_a_thread_dump_ends_no_recording(tmp_path):
+    command = ["sh", "-c", "trap 'exit 7' QUIT; echo ready; while :; do :; done"]
+    with started(WEFT, "record", "-o", tmp_path / "a.jfr", "--", *command, ready="ready") as collector:
+        os.killpg(collector.pid, signal.SIGQUIT)
+        assert collector.wait() == 7
+
+
+def test_the_agent_of_a_short_jvm_is_counted(tmp_path):
+    for _ in range(3):
+        assert "no JVM" not in weft("record", "--alloc", "--", java(), "-version", cwd=tmp_path).stderr
 
 
 def test_a_suffix_of_another_format_gets_a_warning(tmp_path):

@@ -174,6 +174,22 @@ def test_metrics_agree_with_the_recording_and_nothing_else_is_served(host, tmp_p
     assert "after that time ends" in host.weft("dump", "--until", "1h ago", "-o", "-", status=1).stderr
 
 
+def test_a_dump_has_a_wait_that_goes_on_and_no_more_of_it_than_fits(host, tmp_path):
+    daemon = Daemon(host, tmp_path, "--offcpu")
+    host.start("sleep", 600)
+
+    def waits(*limits):
+        return [wait for wait in daemon.dump(*limits).events("weft.OffCpu") if wait.process.name == "sleep"]
+
+    daemon.wait_for_samples(1, "offcpu")
+    start = wait_for(lambda: [wait for wait in waits() if wait.duration > 2 * SECOND], "the wait", timeout=30)[
+        0
+    ].startTime
+    until = datetime.datetime.fromtimestamp(start / SECOND + 1.5, datetime.UTC)
+    (part,) = waits("--last", "1s", "--until", until.isoformat())
+    assert part.duration == part.weight == SECOND and part.unfinished
+
+
 def test_a_hangup_stops_the_daemon_in_good_order(host, tmp_path):
     daemon = Daemon(host, tmp_path)
     daemon.process.send_signal(signal.SIGHUP)
@@ -207,7 +223,9 @@ def test_memory_levels_off_under_churn(host, tmp_path):
     [
         (["daemon", "--max-size", "500"], 2, "the least is 256"),
         (["daemon", "-F", "0"], 2, "leaves no event"),
-        (["daemon", "--listen", "http://localhost"], 1, "HOST:PORT"),
+        (["daemon", "--listen", "http://localhost"], 2, "HOST:PORT"),
+        (["daemon", "--cgroup", "/not-yet.service"], 1, "there is no cgroup"),
+        (["dump", "--container", "a", "--container", "b"], 2, "takes one value"),
         (["daemon", "--repository", "/var/lib"], 1, "other users can write"),
         (["daemon", "--selector", "app=cart"], 2, "need --node"),
         (["daemon", "--push-label", "a=b"], 2, "need --push"),

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from harness.building import built
-from harness.daemon import Daemon, make_certificate
+from harness.daemon import Daemon, make_certificate, parse_metrics
 from harness.running import started, wait_for
 from harness.sandbox import busy, sandbox, service
 from harness.tools import ROOT, TOOLS
@@ -136,6 +136,9 @@ def test_nothing_goes_to_a_server_whose_certificate_is_not_trusted(host, tmp_pat
     host.start(busy("steady"))
     daemon = Daemon(host, tmp_path, "-F", 100, "--chunk", "1s", "--max-age", "1s", "--push", server.url)
     daemon.wait_for_log("certificate")
-    wait_for(lambda: daemon.metric("weft_push_dropped_chunks_total"), "a chunk to be evicted unsent")
+    daemon.wait_for_more(6, "weft_repository_evictions_total", "age")
+    metrics = parse_metrics(daemon.get("/metrics"))
+    # The one that is still being tried is not given up yet.
+    assert 0 <= metrics["weft_repository_evictions_total", "age"] - metrics["weft_push_dropped_chunks_total"] <= 1
     daemon.stop()
     assert not server.uploads()

@@ -72,6 +72,10 @@ def test_text_has_a_section_for_each_kind_and_the_losses(path):
         ("--thread wö*", {COLLECT: 2}),
         ("--thread 101 -I shop.Cart --lines --annotate", {f"{TOTAL}:9_[j]": 2}),
         ("-I ^vfs_|collect$ -X G1", {WRITE: 6}),
+        ("-I [truncated]", {TOTAL: 2}),
+        ("-X [truncated] -X [Gg]1", {WRITE: 6}),
+        ("-e alloc -I byte[]", {f"{MAKE};byte[]": 2**20}),
+        ("-e lock -I [monitor]", {f"{MAKE};[monitor] shop.Cart": 60 * MS}),
     ],
 )
 def test_collapsed_stacks_and_filters(path, options, expected):
@@ -209,6 +213,40 @@ def test_names_cannot_break_a_format_or_a_terminal(tmp_path):
     assert collapsed(tmp_path / "x.jfr", "--threads") == {"[semi:colon] (5); [2Jwipe all": 1}
 
 
+def test_a_range_has_only_its_part_of_a_wait(tmp_path):
+    long = {"time": SECOND, "duration": 10 * SECOND}
+    lines = [line(kind, "a/B.c", **long) for kind in ("offcpu", "park")] + [line("wall", "a/B.c", count=200, **long)]
+    path = scripted(tmp_path / "x.jfr", [*lines, line("cpu", "a/B.d", time=12 * SECOND)])
+
+    def total(kind, *limits):
+        return sum(collapsed(path, "-e", kind, "--min-duration=5s", *limits).values())
+
+    for kind, whole in ("offcpu", 10 * SECOND), ("lock", 10 * SECOND), ("wall", 200):
+        assert total(kind, "--from=4", "--to=5") == whole // 10
+        assert total(kind, "--to=3.333") + total(kind, "--from=3.333") == whole
+
+
+def test_a_wait_that_spans_chunks_is_one(tmp_path):
+    lines = []
+    for start in 0, 2, 4:
+        lines += [line("offcpu", "a/B.c", time=start * SECOND, duration=2 * SECOND, unfinished=start < 4)]
+        lines += [line("chunk", time=(start + 2) * SECOND)]
+    lines += [line("offcpu", "a/B.c", time=6 * SECOND, duration=SECOND, unfinished=True)]
+    assert re.search(r" 7 s +2 +1 s +6 s +6 s +a.B.c", report(tmp_path, lines))
+    assert sum(collapsed(tmp_path / "x.jfr", "-e", "offcpu", "--min-duration=5s").values()) == 6 * SECOND
+
+
+def test_no_file_and_no_pipe_mean_weft_jfr(path):
+    assert "== CPU" in weft("report", cwd=path.parent, stdin=subprocess.DEVNULL).stdout
+
+
+def test_a_comparison_with_nothing_is_not_exported(path, tmp_path):
+    other = scripted(tmp_path / "x.jfr", [line("cpu", "a/B.c")])
+    assert (
+        "x.jfr has no alloc events" in weft("diff", path, other, "-e", "alloc", "--format=collapsed", status=1).stderr
+    )
+
+
 def heap_history(sites, seconds=30):
     """`sites` maps a method to the samples that it retains after each second's collection."""
     lines = []
@@ -244,6 +282,7 @@ def test_leaks_rank_above_larger_sites_that_do_not_grow(tmp_path):
     assert "byte[], 60 MiB retained (120 samples, ±9%), +2 MiB/s" in text
     assert "the oldest is 29 s old and survived 30 collections" in text
     assert "too short" not in text
+    assert "leave out --thread" in weft("report", tmp_path / "x.jfr", "-e", "live", "--thread", "main").stdout
 
 
 def test_growth_is_judged_only_between_collections(tmp_path):

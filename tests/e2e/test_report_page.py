@@ -1,5 +1,7 @@
 """The page, as a user works it in Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -112,6 +114,17 @@ def test_the_table_the_filters_and_the_timeline(browser, shop):
         expect(status).to_contain_text("15 samples from 1.48 s to 5")
         page.click("#timeline")
         expect(status).to_have_text("100 samples")
+
+
+def test_a_selection_has_its_part_of_a_long_wait(browser, tmp_path):
+    lines = [line("wall", "a/Main.run:1", count=1000, time=0, duration=10 * SECOND)]
+    with opened(browser, page_of(tmp_path, [*lines, line("gc", time=10 * SECOND)])) as page:
+        box = page.locator("#timeline").bounding_box()
+        page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 10)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 0.75 * box["width"], box["y"] + 10)
+        page.mouse.up()
+        expect(page.locator("#status")).to_contain_text(re.compile(r"^25\d samples from"))
 
 
 def test_keys_and_themes(browser, shop):

@@ -20,3 +20,11 @@ bool sudo_find_user(uid_t *user, gid_t *group)
     *group = group_id;
     return true;
 }
+
+void sudo_hand_over(int fd)
+{
+    uid_t user;
+    gid_t group;
+    if (sudo_find_user(&user, &group) && fchown(fd, user, group) != 0)
+        log_debug("the output stays root's: %m");
+}

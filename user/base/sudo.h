@@ -6,3 +6,5 @@
 
 // False, leaving both as they are, unless weft is root on behalf of another user.
 bool sudo_find_user(uid_t *user, gid_t *group);
+// Reports need no privilege, so whoever typed `sudo weft record` must be able to read a new file.
+void sudo_hand_over(int fd);

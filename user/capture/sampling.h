@@ -10,6 +10,7 @@ struct sampling {
     uint64_t wall_ns; // the interval; 0 for none
     bool off_cpu;
     uint64_t off_cpu_ns;       // waits of this length or more are all recorded
+    uint64_t off_cpu_part_ns;  // a wait that goes on is written in parts this long; 0 for as long as the chunk
     const char *const *events; // perf's names, each with an optional /PERIOD
     size_t event_count;
     uint32_t stack_bytes;  // the most to copy of one stack

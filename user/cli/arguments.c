@@ -18,6 +18,13 @@ void usage_error(const char *format, ...)
     exit(EXIT_USAGE);
 }
 
+void single_option(const char *option, const char **chosen, const char *text)
+{
+    if (*chosen && strcmp(*chosen, text) != 0)
+        usage_error("%s takes one value here, and was given '%s' and '%s'; choose one", option, *chosen, text);
+    *chosen = text;
+}
+
 uint64_t time_option(const char *option, const char *text, uint64_t bare_unit_ns)
 {
     struct error error;

@@ -17,6 +17,8 @@ void parse_arguments(const struct argp *parser, int argc, char **argv, void *inp
 // For parsers: says what is wrong in one line and exits with EXIT_USAGE.
 _Noreturn PRINTF_LIKE(1) void usage_error(const char *format, ...);
 
+// For an option that chooses one thing, where a second would look as if it were added. Sets `*chosen`.
+void single_option(const char *option, const char **chosen, const char *text);
 // An option's value, or a usage error that names the option. See base/units.h for the forms.
 uint64_t time_option(const char *option, const char *text, uint64_t bare_unit_ns);
 uint64_t size_option(const char *option, const char *text);

@@ -43,6 +43,8 @@ static int understand_options(struct daemon *daemon, struct error *error)
     const struct daemon_options *options = &daemon->options;
     struct label_selector *labels = NULL;
     int status = selection__new(&options->selection, &daemon->selection, error);
+    if (status == 0 && options->listen)
+        status = status_server_check(options->listen, error);
     if (status == 0 && options->push.server.url)
         status = pusher__new(&options->push, &daemon->pusher, error);
     if (status == 0 && options->label_selector)
@@ -165,9 +167,11 @@ int daemon_main(int argc, char **argv)
     daemon_options__parse(&daemon.options, argc, argv);
     daemon.signals = signals_watch(false, &error);
 
+    // systemd starts the daemon again unless it exits with EXIT_USAGE, and a missing cgroup or file may yet come.
+    int mistake = daemon.signals >= 0 ? understand_options(&daemon, &error) : 0;
     int exit_status = EXIT_SUCCESS;
-    if (daemon.signals >= 0 && understand_options(&daemon, &error) < 0)
-        exit_status = EXIT_USAGE;
+    if (mistake)
+        exit_status = mistake == -ENOENT ? EXIT_FAILURE : EXIT_USAGE;
     else if (daemon.signals < 0 || run(&daemon, &error) < 0)
         exit_status = EXIT_FAILURE;
     if (exit_status != EXIT_SUCCESS)

@@ -66,22 +66,12 @@ static const char **text_option(struct daemon_options *options, int key)
         return &options->repository;
     case KEY_LISTEN:
         return &options->listen;
-    case KEY_CGROUP:
-        return &options->selection.cgroup;
-    case KEY_CONTAINER:
-        return &options->selection.container;
-    case KEY_POD:
-        return &options->selection.pod;
     case KEY_NODE:
         return &options->watch.node;
-    case 'l':
-        return &options->label_selector;
     case KEY_API_SERVER:
         return &options->watch.api_server;
     case KEY_SERVICE_ACCOUNT:
         return &options->watch.service_account;
-    case KEY_PUSH:
-        return &options->push.server.url;
     case KEY_PUSH_CREDENTIALS:
         return &options->push.server.credentials_file;
     case KEY_PUSH_CA:
@@ -106,6 +96,21 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         state->child_inputs[0] = &options->recorder;
         return 0;
     case 'a':
+        return 0;
+    case KEY_CGROUP:
+        single_option("--cgroup", &options->selection.cgroup, value);
+        return 0;
+    case KEY_CONTAINER:
+        single_option("--container", &options->selection.container, value);
+        return 0;
+    case KEY_POD:
+        single_option("--pod", &options->selection.pod, value);
+        return 0;
+    case 'l':
+        single_option("--selector", &options->label_selector, value);
+        return 0;
+    case KEY_PUSH:
+        single_option("--push", &options->push.server.url, value);
         return 0;
     case KEY_MAX_SIZE:
         options->limits.bytes = size_option("--max-size", value);
@@ -163,6 +168,8 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
         .listen = DEFAULT_LISTEN,
     };
     options->recorder.sampling.cpu_hz = DEFAULT_HZ;
+    // A thread that hangs is a reason to take a dump.
+    options->recorder.sampling.off_cpu_part_ns = 3 * SECOND;
     parse_arguments(&parser, argc, argv, options);
     check_companions(options);
 

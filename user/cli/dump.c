@@ -57,10 +57,10 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         dump->request.until_ns = moment_option(value);
         return 0;
     case KEY_POD:
-        dump->selection.pod = value;
+        single_option("--pod", &dump->selection.pod, value);
         return 0;
     case KEY_CONTAINER:
-        dump->selection.container = value;
+        single_option("--container", &dump->selection.container, value);
         return 0;
     case KEY_REPOSITORY:
         dump->request.repository = value;

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "base/sudo.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "report/render.h"
@@ -18,6 +20,12 @@ static void warn_of_foreign_suffix(const char *path)
     }
 }
 
+static const char *scratch_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && folder[0] ? folder : "/tmp";
+}
+
 int outlet__open(struct outlet *outlet, const char *path, struct error *error)
 {
     *outlet = OUTLET_CLOSED;
@@ -30,9 +38,7 @@ int outlet__open(struct outlet *outlet, const char *path, struct error *error)
     int failure = report_check_output(path, error);
     if (failure)
         return failure;
-    const char *folder = getenv("TMPDIR");
-    if (!folder || !folder[0])
-        folder = "/tmp";
+    const char *folder = scratch_folder();
     outlet->scratch = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (outlet->scratch < 0)
         return error__set(error, errno, "%s: cannot keep the recording there: %m; set TMPDIR, or write a .jfr", folder);
@@ -46,9 +52,24 @@ struct jfr_destination *outlet__take(struct outlet *outlet)
     return destination;
 }
 
+// What was recorded may never happen again.
+static void keep_scratch(int scratch)
+{
+    char *path = mem_format("%s/weft-%d.jfr", scratch_folder(), getpid());
+    sudo_hand_over(scratch);
+    if (linkat(AT_FDCWD, file_path_of(scratch).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0)
+        log_warning("the report has failed, so the recording is kept as %s", path);
+    else
+        log_warning("the report has failed, and the recording cannot be kept as %s: %m", path);
+    free(path);
+}
+
 int outlet__finish(const struct outlet *outlet, struct error *error)
 {
-    return outlet->scratch >= 0 ? report_render(outlet->scratch, outlet->path, error) : 0;
+    int failure = outlet->scratch >= 0 ? report_render(outlet->scratch, outlet->path, error) : 0;
+    if (failure && failure != -ENODATA)
+        keep_scratch(outlet->scratch);
+    return failure;
 }
 
 // So that the hint can be pasted into a shell.

@@ -178,6 +178,11 @@ static int record_and_finish(struct run *run)
 
     if (!unfinished)
         outlet__announce(&run->outlet, bytes);
+    // A command that was over before its first sample has not failed.
+    if (!failure && unfinished == -ENODATA && run->child) {
+        log_warning("%s", error.text);
+        return 0;
+    }
     if (failure || unfinished)
         log_error("%s", error.text);
     return failure ? failure : unfinished;

@@ -87,13 +87,13 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         state->next = state->argc;
         return 0;
     case CGROUP:
-        chosen->selection.cgroup = value;
+        single_option("--cgroup", &chosen->selection.cgroup, value);
         break;
     case CONTAINER:
-        chosen->selection.container = value;
+        single_option("--container", &chosen->selection.container, value);
         break;
     case POD:
-        chosen->selection.pod = value;
+        single_option("--pod", &chosen->selection.pod, value);
         break;
     case 'a':
         break;

@@ -1,3 +1,4 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -14,11 +15,18 @@ static const char doc[] =
     "FILE is a recording of weft, the JDK or async-profiler, or collapsed stacks. It may be gzipped, and - is standard "
     "input. Several are added up. With none it reads what is piped in, or else " DEFAULT_RECORDING ".";
 
+// Neither a terminal nor /dev/null.
+static bool is_anything_piped_in(void)
+{
+    struct stat input;
+    return fstat(STDIN_FILENO, &input) == 0 && !S_ISCHR(input.st_mode);
+}
+
 int report_main(int argc, char **argv)
 {
     struct report_request request;
     report_request__parse(&request, "[FILE...]", doc, argc, argv);
     if (!request.inputs.count)
-        array__push(&request.inputs, isatty(STDIN_FILENO) ? DEFAULT_RECORDING : "-");
+        array__push(&request.inputs, is_anything_piped_in() ? "-" : DEFAULT_RECORDING);
     return report_request__run(&request);
 }

@@ -130,7 +130,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         request->format = value;
         return 0;
     case 'e':
-        request->options.kind = value;
+        single_option("-e", &request->options.kind, value);
         return 0;
     case KEY_THREADS:
         request->options.threads = true;

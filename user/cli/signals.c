@@ -28,8 +28,10 @@ int signals_watch(bool of_children, struct error *error)
         signal(SIGHUP, SIG_DFL);
         sigaddset(&set, SIGHUP);
     }
-    if (of_children)
+    if (of_children) {
         sigaddset(&set, SIGCHLD);
+        signal(SIGQUIT, SIG_IGN); // Ctrl-\ asks a JVM for a thread dump
+    }
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

@@ -73,18 +73,21 @@ static bool is_selected(struct excerpt *excerpt, const struct process *process)
     return verdict == SELECTED;
 }
 
-static bool is_wanted(struct excerpt *excerpt, const struct event *event)
+// Cuts it down to the excerpt's time.
+static bool is_wanted(struct excerpt *excerpt, struct event *event)
 {
     // A setting is written once, and holds for the rest of its chunk.
-    bool reaches_in = event->kind == EVENT_SETTING || event->time_ns + event->duration_ns >= excerpt->from_ns;
-    return reaches_in && event->time_ns <= excerpt->until_ns &&
+    if (event->kind == EVENT_SETTING && event->time_ns < excerpt->from_ns)
+        event->time_ns = excerpt->from_ns;
+    return event__clip(event, excerpt->from_ns, excerpt->until_ns) &&
            (!event->process || is_selected(excerpt, event->process));
 }
 
 static void survey_event(void *context, const struct event *event)
 {
     struct excerpt *excerpt = context;
-    if (!event->process || event->kind == EVENT_SETTING || !is_wanted(excerpt, event))
+    struct event part = *event;
+    if (!event->process || event->kind == EVENT_SETTING || !is_wanted(excerpt, &part))
         return;
     excerpt->chunk_has_any = true;
     uint64_t key = process_key(event->process), look_ns = event->kind == EVENT_LIVE ? event->time_ns : 1;
@@ -95,11 +98,9 @@ static void survey_event(void *context, const struct event *event)
 static void copy_event(void *context, const struct event *original)
 {
     struct excerpt *excerpt = context;
-    if (!is_wanted(excerpt, original))
-        return;
     struct event event = *original;
-    if (event.kind == EVENT_SETTING && event.time_ns < excerpt->from_ns)
-        event.time_ns = excerpt->from_ns;
+    if (!is_wanted(excerpt, &event))
+        return;
     if (event.kind == EVENT_LIVE)
         event.live.last =
             event.process && event.time_ns == map__number(&excerpt->last_looks, process_key(event.process));

@@ -147,7 +147,9 @@ static int push_chunk(struct pusher *pusher, uint64_t start_ns)
     struct uploads uploads;
     struct error error;
     int status = uploads__split(&uploads, repository__folder(pusher->repository), start_ns, &error);
-    if (status < 0 && status != -ENOENT)
+    bool was_evicted = status == -ENOENT; // which the repository has counted
+    repository__note_read(pusher->repository, start_ns);
+    if (status < 0 && !was_evicted)
         log_warning("%s; it is not pushed", error.text);
 
     size_t next = start_ns == pusher->bookmark.place ? pusher->bookmark.step : 0;
@@ -157,7 +159,7 @@ static int push_chunk(struct pusher *pusher, uint64_t start_ns)
     uploads__free(&uploads);
     if (status == -ECANCELED)
         return status;
-    pusher->dropped += status < 0;
+    pusher->dropped += status < 0 && !was_evicted;
     advance(pusher, start_ns, WHOLE_CHUNK);
     return 0;
 }
@@ -195,6 +197,7 @@ int pusher__start(struct pusher *pusher, struct repository *repository, struct e
     if (!pusher->bookmark.step || pusher->bookmark.place > finished_ns)
         advance(pusher, finished_ns, WHOLE_CHUNK);
     pusher->done_ns = pusher->bookmark.place - (pusher->bookmark.step != WHOLE_CHUNK);
+    repository__note_read(repository, pusher->done_ns);
     return errand__start(pusher->errand, "push", keep_pushing, pusher, error);
 }
 
@@ -224,7 +227,7 @@ struct push_totals pusher__totals(const struct pusher *pusher)
         .sent = pusher->sent,
         .retried = pusher->retried,
         .rejected = pusher->rejected,
-        .dropped = pusher->dropped,
+        .dropped = pusher->dropped + repository__state(pusher->repository).evicted_unread,
         .done_ns = pusher->done_ns,
     };
 }

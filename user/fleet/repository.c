@@ -20,6 +20,7 @@
 // The file names an id well ahead of those in use, so that it is seldom written and can be synced each time.
 #define ID_LEASE (1U << 18)
 #define WARN_EVERY_NS (600 * SECOND)
+#define READ_ONLY_REMEDY "choose another with --repository, or under systemd add it to the unit's ReadWritePaths"
 
 struct stored_chunk {
     uint64_t start_ns, end_ns, bytes;
@@ -37,6 +38,7 @@ struct repository {
     struct jfr_header header; // of the newest chunk, as it is on disk; zeroed if there never was one
     uint64_t leased_id;
     uint64_t quiet_until_ns;
+    _Atomic uint64_t read_ns;
 
     struct repository_state state;
     pthread_mutex_t lock; // of `published`
@@ -70,6 +72,7 @@ static bool evict_oldest(struct repository *repository, enum eviction reason)
     struct stored_chunk *oldest = repository->finished.items;
     unlinkat(repository->folder, chunk_name(oldest->start_ns).text, 0);
     repository->finished_bytes -= oldest->bytes;
+    repository->state.evicted_unread += oldest->start_ns > repository->read_ns;
     memmove(oldest, oldest + 1, --repository->finished.count * sizeof(*oldest));
     repository->state.evictions[reason]++;
     return true;
@@ -233,7 +236,9 @@ static int take_folder(struct repository *repository, struct error *error)
         (repository->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
         fstat(repository->folder, &status) != 0)
         return error__set(error, errno, "cannot use %s as the repository: %m; %s", path,
-                          errno == EACCES ? "run as root" : "choose another folder with --repository");
+                          errno == EACCES  ? "run as root"
+                          : errno == EROFS ? READ_ONLY_REMEDY
+                                           : "choose another folder with --repository");
     if (status.st_uid != geteuid() || status.st_mode & (S_IWGRP | S_IWOTH))
         return error__set(error, EPERM,
                           "other users can write to %s; give --repository a new folder, which weft will create", path);
@@ -297,7 +302,8 @@ int repository__open(const char *path, struct repository_limits limits, struct r
     };
     int status = take_folder(repository, error);
     if (status == 0 && ((status = adopt_chunks(repository)) < 0 || (status = open_ids(repository)) < 0))
-        status = error__set(error, -status, "cannot open the repository %s: %m", path);
+        status = error__set(error, -status, "cannot open the repository %s: %m%s", path,
+                            status == -EROFS ? "; " READ_ONLY_REMEDY : "");
     if (status < 0) {
         repository__free(repository);
         return status;
@@ -353,6 +359,11 @@ struct repository_state repository__state(struct repository *repository)
     struct repository_state state = repository->published;
     pthread_mutex_unlock(&repository->lock);
     return state;
+}
+
+void repository__note_read(struct repository *repository, uint64_t start_ns)
+{
+    repository->read_ns = start_ns;
 }
 
 int repository__folder(const struct repository *repository)

@@ -23,7 +23,8 @@ struct repository_state {
     uint64_t oldest_ns;   // since 1970; 0 if there is no chunk
     uint64_t finished_ns; // the start of the newest chunk that was finished
     uint64_t evictions[EVICTION_COUNT];
-    uint64_t last_piece_ns; // when one last arrived, by base/clock.h
+    uint64_t evicted_unread; // later than the last that repository__note_read was told of
+    uint64_t last_piece_ns;  // when one last arrived, by base/clock.h
 };
 
 struct repository;
@@ -39,6 +40,7 @@ struct jfr_destination *repository__destination(struct repository *repository);
 struct continuation repository__continuation(const struct repository *repository, uint64_t now_ns,
                                              int64_t epoch_offset_ns);
 
-// Both are safe on any thread. The descriptor is borrowed.
+// These are safe on any thread. The descriptor is borrowed.
+void repository__note_read(struct repository *repository, uint64_t start_ns);
 struct repository_state repository__state(struct repository *repository);
 int repository__folder(const struct repository *repository);

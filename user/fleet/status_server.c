@@ -76,12 +76,18 @@ static int listen_on(const char *host, const char *port, const char *address, st
     return fd;
 }
 
+int status_server_check(const char *address, struct error *error)
+{
+    const char *colon = strrchr(address, ':');
+    uint64_t number;
+    if (strchr(address, '/') || parse_count(colon ? colon + 1 : address, 0, UINT16_MAX, &number, error) != 0)
+        return error__set(error, EINVAL, "--listen: '%s' is not HOST:PORT, :PORT, PORT or none", address);
+    return 0;
+}
+
 static int open_socket(const char *address, struct error *error)
 {
     const char *colon = strrchr(address, ':'), *port = colon ? colon + 1 : address;
-    uint64_t number;
-    if (strchr(address, '/') || parse_count(port, 0, UINT16_MAX, &number, error) != 0)
-        return error__set(error, EINVAL, "--listen: '%s' is not HOST:PORT, :PORT, PORT or none", address);
     if (!colon)
         return listen_on("127.0.0.1", port, address, error);
     if (colon == address) {

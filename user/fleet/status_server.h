@@ -9,6 +9,8 @@
 struct status_server;
 
 // `address` is HOST:PORT, [IPV6]:PORT, PORT for loopback, or :PORT for every address. Port 0 takes a free one.
+int status_server_check(const char *address, struct error *error);
+// The address has passed that check.
 int status_server__start(const char *address, struct status_server **result, struct error *error);
 void status_server__free(struct status_server *server);
 // As it was bound, such as 127.0.0.1:7466. Borrowed.

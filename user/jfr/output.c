@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,15 +33,6 @@ int output__fail(const struct output *output, int status, struct error *error)
     return error__set(error, -status, "cannot write %s: %m; %s", output->name, remedy(-status));
 }
 
-// Reports need no privilege, so whoever typed `sudo weft record` must be able to read the result.
-static void give_to_sudo_user(int fd)
-{
-    uid_t user;
-    gid_t group;
-    if (sudo_find_user(&user, &group) && fchown(fd, user, group) != 0)
-        log_debug("the output stays root's: %m");
-}
-
 int output__open(struct output *output, const char *path, struct error *error)
 {
     bool is_stdout = strcmp(path, "-") == 0;
@@ -62,8 +54,13 @@ int output__open(struct output *output, const char *path, struct error *error)
         return result;
     }
     output->is_file = !is_stdout && S_ISREG(status.st_mode);
+    if (output->is_file && flock(output->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        output->is_unused = false;
+        output__close(output, &(struct error){ 0 });
+        return error__set(error, EBUSY, "another weft is writing %s; choose another path with -o", path);
+    }
     if (output->is_unused)
-        give_to_sudo_user(output->fd);
+        sudo_hand_over(output->fd);
     return 0;
 }
 

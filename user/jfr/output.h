@@ -14,6 +14,7 @@ struct output {
 };
 
 // "-" is standard output. A new file is private, and belongs to the user behind sudo if there is one.
+// A file that another weft has open is refused.
 int output__open(struct output *output, const char *path, struct error *error);
 // Empties it.
 int output__begin(struct output *output, struct error *error);

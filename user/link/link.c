@@ -46,7 +46,8 @@ struct link {
     uint64_t born_ns, next_search_ns;
 
     struct connection connection;
-    bool begun; // the agent has begun the session
+    bool begun;   // the agent has begun the session
+    bool has_run; // this session, or an earlier one
     bool restarted;
     bool told_of_stacks;
     uint32_t granted;
@@ -217,7 +218,7 @@ static void on_searched(void *context, const struct wire_searched *search)
 static void take_up_session(struct link *link)
 {
     const struct wire_header *header = link->connection.header;
-    link->begun = true;
+    link->begun = link->has_run = true;
     link->granted = header->granted;
     link->peer.stack_base_offset = header->stack_base_offset;
     link->peer.stack_size_offset = header->stack_size_offset;
@@ -347,6 +348,11 @@ enum link_state link__poll(struct link *link, uint64_t now_ns)
     else if (link->connection.header && now_ns > link->deadline_ns)
         fail(link, "it is loaded, but does not answer", "the JVM may be stopped or frozen");
     return link->state;
+}
+
+bool link__has_run(const struct link *link)
+{
+    return link->has_run;
 }
 
 bool link__in_haste(const struct link *link)

@@ -26,6 +26,8 @@ void link__free(struct link *link);
 // Moves the connection on, shows the agent that the collector lives, and drains its ring. Call it at least ten
 // times a second, and once more after the target has ended.
 enum link_state link__poll(struct link *link, uint64_t now_ns);
+// Whether the agent ever began to record. A short JVM can be over within one poll.
+bool link__has_run(const struct link *link);
 // Whether a garbage collection has begun lately, after which classes and code may vanish.
 bool link__in_haste(const struct link *link);
 // Bytes of Java heap as last heard, or 0.

@@ -98,6 +98,21 @@ struct event {
     };
 };
 
+static inline uint64_t event__end_ns(const struct event *event)
+{
+    return event->time_ns + event->duration_ns < event->time_ns ? UINT64_MAX : event->time_ns + event->duration_ns;
+}
+
+// Whether what it counts came about evenly over its duration, as a wait's time does.
+static inline bool event__is_spread(const struct event *event)
+{
+    return event->duration_ns && (event->kind == EVENT_WALL || event->kind == EVENT_MONITOR ||
+                                  event->kind == EVENT_PARK || event->kind == EVENT_OFF_CPU);
+}
+
+// Cuts a spread event down to its part between two times. False if none of the event lies there.
+bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns);
+
 // Settings that readers rely on. The values are decimal nanoseconds.
 #define SETTING_CPU_INTERVAL "cpu interval"
 #define SETTING_WALL_INTERVAL "wall interval"

@@ -1,5 +1,7 @@
 #include "recorder/sleepers.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/mem.h"
@@ -7,6 +9,7 @@
 #include "profile/frames.h"
 
 #define WALL_EVENTS_PER_SECOND 500 // for threads that have not moved; more of them are settled less often
+#define PARTS_PER_SECOND 100       // likewise, of off-CPU waits that go on
 
 struct sleeper {
     struct event event; // as an off-CPU event, but for its times. Holds its thread, stack, call and file
@@ -180,6 +183,8 @@ void sleepers__settle(struct sleepers *sleepers, uint64_t now_ns, bool end_of_ch
     if (!end_of_chunk && now_ns < sleepers->wall_settled_ns + pause_ns)
         return;
     sleepers->wall_settled_ns = now_ns;
+    uint64_t part_ns = sleepers->sampling->off_cpu_part_ns;
+    uint64_t least_part_ns = sleepers->by_tid.count * SECOND / PARTS_PER_SECOND;
     map__each (slot, &sleepers->by_tid) {
         struct sleeper *sleeper = slot->value;
         // It may have got its Java name since.
@@ -190,7 +195,7 @@ void sleepers__settle(struct sleepers *sleepers, uint64_t now_ns, bool end_of_ch
 
         settle_wall(sleepers, sleeper, now_ns);
         bool ready = sleeper->event.state == THREAD_PREEMPTED || sleeper->event.state == THREAD_THROTTLED;
-        if (end_of_chunk)
+        if (end_of_chunk || (part_ns && now_ns >= sleeper->off_cpu_settled_ns + MAX(part_ns, least_part_ns)))
             settle_off_cpu(sleepers, sleeper, now_ns, ready ? sleeper->since_ns : 0);
     }
 }

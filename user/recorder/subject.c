@@ -232,11 +232,10 @@ static void poll_link(struct subject *subject, uint64_t now_ns)
     bool ending = subject->link_is_outdated || subject->ended_ns;
     if (ending && (subject->link_state == LINK_CONNECTING || subject->link_state == LINK_RUNNING))
         link__stop(subject->link);
+    bool had_run = link__has_run(subject->link);
     enum link_state state = link__poll(subject->link, now_ns);
-    if (state != subject->link_state) {
-        tally->agents_connected += state == LINK_RUNNING;
-        tally->agents_failed += state == LINK_FAILED;
-    }
+    tally->agents_connected += link__has_run(subject->link) && !had_run;
+    tally->agents_failed += state == LINK_FAILED && subject->link_state != LINK_FAILED;
     subject->link_state = state;
 
     if (ending && (state == LINK_STOPPED || state == LINK_FAILED)) {

@@ -1,17 +1,26 @@
 #include "report/filter.h"
-#include "profile/process_name.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "profile/process_name.h"
+
 enum { JUDGED = 1, WANTED = 2, INCLUDED = 2, EXCLUDED = 4 };
+
+// Names such as [truncated], [park] Gate, [broken: and byte[] would be taken for sets of characters.
+static bool has_plain_brackets(const char *text)
+{
+    const char *closing = strchr(text, ']');
+    return strstr(text, "[]") || (text[0] == '[' && (!closing || !closing[1] || closing[1] == ' '));
+}
 
 int filter__add_pattern(struct filter *filter, bool include, const char *text, struct error *error)
 {
     struct pattern *pattern = mem_new(struct pattern);
     pattern->text = text;
-    int code = regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB);
+    pattern->is_plain = has_plain_brackets(text);
+    int code = pattern->is_plain ? 0 : regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB);
     if (code != 0) {
         char cause[128];
         regerror(code, &pattern->regex, cause, sizeof(cause));
@@ -30,7 +39,8 @@ int filter__add_pattern(struct filter *filter, bool include, const char *text, s
 static void free_patterns(struct pattern **patterns, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        regfree(&patterns[i]->regex);
+        if (!patterns[i]->is_plain)
+            regfree(&patterns[i]->regex);
         free(patterns[i]);
     }
     free((void *)patterns);
@@ -53,10 +63,15 @@ bool filter__is_empty(const struct filter *filter)
            !filter->excludes.count;
 }
 
-bool filter__covers(const struct filter *filter, uint64_t origin_ns, uint64_t from_ns, uint64_t to_ns)
+static uint64_t moment_ns(struct moment moment, uint64_t origin_ns)
 {
-    return (!filter->from.is_set || to_ns >= moment__ns(filter->from, origin_ns)) &&
-           (!filter->to.is_set || from_ns <= moment__ns(filter->to, origin_ns));
+    return moment.is_absolute ? moment.ns : origin_ns + moment.ns;
+}
+
+struct period filter__period(const struct filter *filter, uint64_t origin_ns)
+{
+    return (struct period){ filter->from.is_set ? moment_ns(filter->from, origin_ns) : 0,
+                            filter->to.is_set ? moment_ns(filter->to, origin_ns) : UINT64_MAX };
 }
 
 static uint64_t recall(const struct filter *filter, const void *thing)
@@ -118,7 +133,8 @@ static bool any_matches(struct pattern *const *patterns, size_t count, const cha
 {
     for (size_t i = 0; i < count; i++) {
         // Java's names are full of $, and people paste them.
-        if (strstr(name, patterns[i]->text) || regexec(&patterns[i]->regex, name, 0, NULL, 0) == 0)
+        if (strstr(name, patterns[i]->text) ||
+            (!patterns[i]->is_plain && regexec(&patterns[i]->regex, name, 0, NULL, 0) == 0))
             return true;
     }
     return false;
@@ -134,7 +150,8 @@ static uint64_t judge_name(struct filter *filter, const struct symbol *name)
                         any_matches(filter->excludes.items, filter->excludes.count, name->text) * EXCLUDED);
 }
 
-static bool wants_names(struct filter *filter, struct naming *naming, const struct event *event)
+static bool wants_names(struct filter *filter, struct naming *naming, const struct event *event,
+                        const struct frame *detail)
 {
     const struct stack *stack = event->stack;
     uint64_t verdict = stack ? recall(filter, stack) : JUDGED;
@@ -148,10 +165,12 @@ static bool wants_names(struct filter *filter, struct naming *naming, const stru
         verdict |=
             known ? known : remember(filter, event->type, judge_name(filter, type_name(naming->profile, event->type)));
     }
+    if (detail)
+        verdict |= judge_name(filter, detail->method->name);
     return !(verdict & EXCLUDED) && (verdict & INCLUDED || !filter->includes.count);
 }
 
-bool filter__wants(struct filter *filter, struct naming *naming, const struct event *event)
+bool filter__wants(struct filter *filter, struct naming *naming, const struct event *event, const struct frame *detail)
 {
     bool is_lock = event->kind == EVENT_MONITOR || event->kind == EVENT_PARK;
     enum thread_state state = is_lock ? THREAD_SLEEPING : event->state;
@@ -161,5 +180,5 @@ bool filter__wants(struct filter *filter, struct naming *naming, const struct ev
         return false;
     return filter__wants_process(filter, event->process) &&
            (!filter->threads.count || wants_thread(filter, event->thread)) &&
-           (filter->includes.count + filter->excludes.count == 0 || wants_names(filter, naming, event));
+           (filter->includes.count + filter->excludes.count == 0 || wants_names(filter, naming, event, detail));
 }

@@ -14,8 +14,13 @@ struct moment {
     uint64_t ns;
 };
 
+struct period {
+    uint64_t from_ns, to_ns;
+};
+
 struct pattern {
     const char *text;
+    bool is_plain; // and `regex` unused
     regex_t regex;
 };
 
@@ -35,12 +40,7 @@ int filter__add_pattern(struct filter *filter, bool include, const char *text, s
 void filter__free(struct filter *filter);
 
 bool filter__is_empty(const struct filter *filter);
-bool filter__covers(const struct filter *filter, uint64_t origin_ns, uint64_t from_ns, uint64_t to_ns);
+struct period filter__period(const struct filter *filter, uint64_t origin_ns);
 bool filter__wants_process(struct filter *filter, const struct process *process);
-// All but the time.
-bool filter__wants(struct filter *filter, struct naming *naming, const struct event *event);
-
-static inline uint64_t moment__ns(struct moment moment, uint64_t origin_ns)
-{
-    return moment.is_absolute ? moment.ns : origin_ns + moment.ns;
-}
+// All but the time. `detail` is the frame that the report adds to the event's stack, or NULL.
+bool filter__wants(struct filter *filter, struct naming *naming, const struct event *event, const struct frame *detail);

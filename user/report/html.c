@@ -117,8 +117,9 @@ static void put_series(struct page *page, const struct series *series)
     for (size_t i = 0; i < series->cells.count; i++) {
         const struct cell *cell = &series->cells.items[i];
         const struct stack *stack = cell__stack(cell, page->report->profile, (struct line_options){ .details = true });
-        fprintf(page->out, "%s%ld,%ld,%u,%lu", comma(i), number_of(&page->stacks, stack),
-                number_of(&page->threads, cell->thread), cell->slot * 2 + cell->is_idle, series__value(series, cell));
+        fprintf(page->out, "%s%ld,%ld,%d,%lu,%d", comma(i), number_of(&page->stacks, stack),
+                number_of(&page->threads, cell->thread), cell->slot * 2 + cell->is_idle, series__value(series, cell),
+                cell->last_slot - cell->slot);
     }
     fputs("]}", page->out);
 }
@@ -151,7 +152,7 @@ static void put_suspect(struct page *page, const struct leak_site *site)
 static void put_leaks(struct page *page)
 {
     const struct leaks *leaks = &page->report->leaks;
-    word_too_short(&page->scratch, leaks);
+    word_too_short(&page->scratch, page->report);
     put_worded(page, "tooShort");
     fputs("\"suspects\":[", page->out);
     for (size_t i = 0; !page->report->options->compare && i < MIN(leaks->sites.count, MOST_SUSPECTS) &&

@@ -25,9 +25,7 @@ static void warn(struct report *report, char *text)
 
 static void note_chunk(struct report *report, const struct jfr_chunk *chunk)
 {
-    const struct filter *filter = &report->options->filter;
-    uint64_t from = MAX(chunk->start_ns, filter->from.is_set ? moment__ns(filter->from, report->origin_ns) : 0);
-    uint64_t to = MIN(chunk->end_ns, filter->to.is_set ? moment__ns(filter->to, report->origin_ns) : UINT64_MAX);
+    uint64_t from = MAX(chunk->start_ns, report->period.from_ns), to = MIN(chunk->end_ns, report->period.to_ns);
     struct report_side *side = &report->sides[report->side];
     report__start_timeline(report, from);
     side->start_ns = side->start_ns ? MIN(side->start_ns, from) : from;
@@ -60,8 +58,10 @@ static int read_jfr(struct report *report, struct input *input, struct error *er
     while ((status = jfr_reader__next(reader, &chunk, error)) > 0) {
         if (!report->origin_ns)
             report->origin_ns = chunk.start_ns;
+        report->period = filter__period(&report->options->filter, report->origin_ns);
         // An event may be written a little after it happened, into the next chunk.
-        if (!filter__covers(&report->options->filter, report->origin_ns, chunk.start_ns - 2 * SECOND, chunk.end_ns))
+        if (chunk.end_ns < report->period.from_ns ||
+            chunk.start_ns - MIN(2 * SECOND, chunk.start_ns) > report->period.to_ns)
             continue;
         note_chunk(report, &chunk);
         jfr_reader__skim(reader, unused_kinds(report));
@@ -137,7 +137,7 @@ static void add_stack(struct collapsed *text, char *names, uint64_t count)
     event.stack = profile__stack(profile, text->frames.items, text->frames.count);
     event.count = count;
     event.weight = event.kind == EVENT_CPU || event.kind == EVENT_WALL ? 0 : count;
-    if (filter__wants(&text->report->options->filter, &text->report->plain_naming, &event))
+    if (filter__wants(&text->report->options->filter, &text->report->plain_naming, &event, NULL))
         report__add(text->report, &event);
     else
         text->report->filtered_out++;

@@ -64,11 +64,25 @@ static ssize_t write_stream(void *cookie, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
+// Before is scaled to the total after, which takes both.
+static int check_sides(const struct report *report, const struct series *chosen, struct error *error)
+{
+    bool has_any[2] = { false };
+    array__each (cell, &chosen->cells)
+        has_any[cell->slot] |= series__value(chosen, cell) > 0;
+    if (has_any[0] && has_any[1])
+        return 0;
+    return error__set(error, ENODATA, "%s has no %s events, so there is nothing to compare",
+                      report->sides[has_any[0]].names.items[0], chosen->name);
+}
+
 static int write_report(struct report *report, struct output *output, struct error *error)
 {
     const struct report_options *options = report->options;
     const struct series *chosen = NULL;
     int status = report__choose(report, &chosen, error);
+    if (status == 0 && options->compare && options->format == FORMAT_COLLAPSED)
+        status = check_sides(report, chosen, error);
     // Text can say that there are no samples, and why: it has the losses.
     if (status < 0 && (options->format != FORMAT_TEXT || options->kind || options->compare || report->is_filtered))
         return status;

@@ -13,6 +13,8 @@
 #define MOST_SLOTS 400
 #define MOST_CELLS 1500000
 
+static void take_whole(void *context, const struct event *event);
+
 struct report *report__new(struct report_options *options)
 {
     struct report *report = mem_new(struct report);
@@ -28,6 +30,7 @@ struct report *report__new(struct report_options *options)
         .plain_naming.profile = profile,
         .leaks.profile = profile,
         .holders.profile = profile,
+        .long_waits.whole = { take_whole, report },
         .slot_ns = FIRST_SLOT,
         .no_stack = profile__stack(profile, &marker, 1),
         .is_filtered = !filter__is_empty(&options->filter),
@@ -52,6 +55,7 @@ void report__free(struct report *report)
     array__free(&report->warnings);
     leaks__free(&report->leaks);
     holders__free(&report->holders);
+    long_waits__free(&report->long_waits);
     naming__free(&report->naming);
     naming__free(&report->plain_naming);
     map__free(&report->processes);
@@ -59,6 +63,7 @@ void report__free(struct report *report)
     map__free(&report->series_by_key);
     map__free(&report->idle_stacks);
     map__free(&report->details);
+    map__free(&report->shown_threads);
     profile__free(report->profile);
     free(report);
 }
@@ -156,15 +161,23 @@ void report__start_timeline(struct report *report, uint64_t time_ns)
     report->slots_start_ns -= MIN(added * report->slot_ns, report->slots_start_ns - 1);
 }
 
-static uint32_t slot_of(struct report *report, const struct series *series, uint64_t time_ns)
+static void place_in_time(struct report *report, const struct series *series, const struct event *event,
+                          struct cell *cell)
 {
-    if (!has_timeline(report))
-        return report->side;
-    uint64_t offset = time_ns - MIN(report->slots_start_ns, time_ns);
-    while (offset / report->slot_ns >= MOST_SLOTS || (series->cells.count > MOST_CELLS && report->slot_count > 1))
+    if (!has_timeline(report)) {
+        cell->slot = cell->last_slot = report->side;
+        return;
+    }
+    uint64_t start_ns = event->time_ns, last_ns = start_ns;
+    if (event__is_spread(event))
+        last_ns = MAX(MIN(event__end_ns(event) - 1, report->sides[0].end_ns), start_ns);
+    start_ns -= MIN(report->slots_start_ns, start_ns);
+    last_ns -= MIN(report->slots_start_ns, last_ns);
+    while (last_ns / report->slot_ns >= MOST_SLOTS || (series->cells.count > MOST_CELLS && report->slot_count > 1))
         coarsen_slots(report);
-    report->slot_count = MAX(report->slot_count, offset / report->slot_ns + 1);
-    return offset / report->slot_ns;
+    cell->slot = start_ns / report->slot_ns;
+    cell->last_slot = last_ns / report->slot_ns;
+    report->slot_count = MAX(report->slot_count, cell->last_slot + 1U);
 }
 
 static bool has_tables(const struct report *report)
@@ -181,6 +194,22 @@ static void add_wait(struct report *report, struct series *series, const struct 
         holders__add_wait(&report->holders, event, group);
 }
 
+// A thread that got its Java name or its kernel's name late is several in the profile, which look the same.
+static const struct thread *as_shown(struct report *report, const struct thread *thread)
+{
+    if (!thread || !thread->facts.tid)
+        return thread;
+    const struct thread *first = map__get(&report->shown_threads, (uintptr_t)thread);
+    if (first)
+        return first;
+    const struct frame *looks = thread_frame(report->profile, thread);
+    uint64_t key = 1ULL << 63 | id_of(thread->facts.process) << 32 | looks->entry.id; // no pointer is that high
+    if (!(first = map__get(&report->shown_threads, key)))
+        map__put(&report->shown_threads, key, first = thread);
+    map__put(&report->shown_threads, (uintptr_t)thread, first);
+    return first;
+}
+
 static const struct stack *stack_of(const struct report *report, const struct event *event)
 {
     return event->stack && event->stack->depth ? event->stack : report->no_stack;
@@ -195,18 +224,19 @@ void report__add(struct report *report, const struct event *event)
     struct cell cell = {
         .stack = stack,
         .detail = detail_of(report, event),
-        .thread = keeps_threads ? event->thread : NULL,
-        .slot = slot_of(report, series, event->time_ns),
+        .thread = keeps_threads ? as_shown(report, event->thread) : NULL,
         .is_idle = is_idle(report, event, stack),
         .count = event->count,
         .weight = event->weight,
     };
+    place_in_time(report, series, event, &cell);
     series__add(series, &cell);
     if (!has_tables(report))
         return;
 
     if (event->thread && (!cell.is_idle || options->idle))
-        tally_add(&series->threads, event->thread, series->unit == UNIT_SAMPLES ? cell.count : cell.weight);
+        tally_add(&series->threads, as_shown(report, event->thread),
+                  series->unit == UNIT_SAMPLES ? cell.count : cell.weight);
     if (event->process)
         tally_add(&report->processes, event->process, 1);
     if (series->unit == UNIT_OF_TIME && cell.detail)
@@ -230,31 +260,44 @@ static void add_bookkeeping(struct report *report, const struct event *event)
     }
 }
 
-void report__take(void *context, const struct event *event)
+static bool is_live(const struct event *event)
+{
+    return event->kind == EVENT_LIVE || event->kind == EVENT_LIVE_SITE;
+}
+
+static void take_whole(void *context, const struct event *event)
 {
     struct report *report = context;
-    struct filter *filter = &report->options->filter;
-    bool is_live = event->kind == EVENT_LIVE || event->kind == EVENT_LIVE_SITE;
-    // A holder matters even if the filters ask only for those who wait for it.
-    if (has_tables(report) && !is_live && event->kind != EVENT_ALLOCATION && event->kind != EVENT_PERF)
-        holders__observe(&report->holders, event);
-
-    bool in_time = !report->is_filtered ||
-                   filter__covers(filter, report->origin_ns, event->time_ns, event->time_ns + event->duration_ns);
-    if (event->kind >= EVENT_COLLECTION) {
-        if (in_time)
-            add_bookkeeping(report, event);
-        return;
-    }
-    if (report->is_filtered && !(in_time && filter__wants(filter, &report->plain_naming, event))) {
-        report->filtered_out++;
-        return;
+    struct event part;
+    if (report->is_filtered) {
+        part = *event;
+        bool passes = event__clip(&part, report->period.from_ns, report->period.to_ns) &&
+                      (event->kind >= EVENT_COLLECTION ||
+                       filter__wants(&report->options->filter, &report->plain_naming, event, detail_of(report, event)));
+        report->filtered_out += !passes && event->kind < EVENT_COLLECTION;
+        if (!passes)
+            return;
+        event = &part;
     }
 
-    if (is_live)
+    if (event->kind >= EVENT_COLLECTION)
+        add_bookkeeping(report, event);
+    else if (is_live(event))
         leaks__add(&report->leaks, event, stack_of(report, event), report->chunks);
     else
         report__add(report, event);
+}
+
+void report__take(void *context, const struct event *event)
+{
+    struct report *report = context;
+    // A holder matters even if the filters ask only for those who wait for it.
+    if (has_tables(report) && !is_live(event) && event->kind != EVENT_ALLOCATION && event->kind != EVENT_PERF)
+        holders__observe(&report->holders, event);
+    if (event->kind == EVENT_OFF_CPU)
+        long_waits__take(&report->long_waits, event);
+    else
+        take_whole(report, event);
 }
 
 // Each survivor is placed at the time of its allocation.
@@ -299,6 +342,7 @@ static int by_kind(const void *one, const void *other)
 
 void report__end_side(struct report *report)
 {
+    long_waits__flush(&report->long_waits);
     holders__join(&report->holders);
     add_survivors(report);
     if (report->options->compare && report->side == 0) {

@@ -4,6 +4,7 @@
 #include "report/filter.h"
 #include "report/holders.h"
 #include "report/leaks.h"
+#include "report/long_waits.h"
 #include "report/series.h"
 
 enum report_format { FORMAT_TEXT, FORMAT_HTML, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_COUNT };
@@ -46,7 +47,9 @@ struct report {
     // While reading.
     struct naming plain_naming;
     struct holders holders;
-    struct map series_by_key, idle_stacks, details;
+    struct long_waits long_waits;
+    struct period period; // that the filter leaves
+    struct map series_by_key, idle_stacks, details, shown_threads;
     const struct stack *no_stack;
     uint64_t origin_ns, chunks, filtered_out;
     bool is_filtered;

@@ -32,14 +32,15 @@ struct series *series__new(enum event_kind kind, const char *name)
 static uint32_t *place_of(const struct series *series, const struct cell *cell)
 {
     uint64_t hash = (uintptr_t)cell->stack * 31 + (uintptr_t)cell->thread;
-    hash = ((hash * 31 + (uintptr_t)cell->detail) * 1031 + cell->slot) * map_multiplier;
+    hash = ((hash * 31 + (uintptr_t)cell->detail) * 1031 + ((uint64_t)cell->last_slot << 16 | cell->slot)) *
+           map_multiplier;
     for (size_t at = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32;; at++) {
         uint32_t *place = &series->index[at & (series->index_size - 1)];
         if (!*place)
             return place;
         const struct cell *other = &series->cells.items[*place - 1];
         if (other->stack == cell->stack && other->detail == cell->detail && other->thread == cell->thread &&
-            other->slot == cell->slot && other->is_idle == cell->is_idle)
+            other->slot == cell->slot && other->last_slot == cell->last_slot && other->is_idle == cell->is_idle)
             return place;
     }
 }
@@ -68,6 +69,7 @@ void series__move_slots(struct series *series, int shift, uint32_t added)
     for (size_t i = 0; i < count; i++) {
         struct cell cell = series->cells.items[i];
         cell.slot = (cell.slot >> shift) + added;
+        cell.last_slot = (cell.last_slot >> shift) + added;
         put(series, &cell);
     }
 }

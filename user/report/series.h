@@ -12,7 +12,7 @@ struct cell {
     const struct stack *stack;
     const struct frame *detail;  // or NULL
     const struct thread *thread; // NULL unless the output needs it
-    uint32_t slot;               // of time; in a comparison, 0 before and 1 after
+    uint16_t slot, last_slot;    // of time, over which it is spread; in a comparison, 0 before and 1 after
     bool is_idle;
     uint64_t count, weight;
 };

@@ -270,7 +270,7 @@ static void say_suspects(struct text *text)
 {
     const struct leaks *leaks = &text->report->leaks;
     say_heading(text, "Leak suspects, by growth and then by what they retain");
-    word_too_short(&text->scratch, leaks);
+    word_too_short(&text->scratch, text->report);
     printer__lines(&text->printer, 2, &text->scratch);
     for (size_t i = 0; i < MIN(leaks->sites.count, text->few) && leaks->sites.items[i]->samples; i++)
         say_suspect(text, leaks->sites.items[i], i + 1);

@@ -87,16 +87,18 @@ void word_notes(struct buffer *out, const struct report *report)
     }
 }
 
-void word_too_short(struct buffer *out, const struct leaks *leaks)
+void word_too_short(struct buffer *out, const struct report *report)
 {
     const struct heap *best = NULL;
-    array__each (site, &leaks->sites) {
+    array__each (site, &report->leaks.sites) {
         if ((*site)->trend != TREND_TOO_SHORT)
             return;
         if (!best || (*site)->heap->looks > best->looks)
             best = (*site)->heap;
     }
-    if (best)
+    if (best && report->options->filter.threads.count)
+        buffer__printf(out, "Growth is recorded for sites, not for threads; leave out --thread to have it judged.");
+    else if (best)
         buffer__printf(
             out,
             "The recording is too short to judge growth: it has %llu look%s at the heap over %s, and needs %d over %s. "

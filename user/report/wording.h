@@ -15,7 +15,7 @@ void word_processes(struct buffer *out, const struct report *report);
 void word_notes(struct buffer *out, const struct report *report);
 
 // Why no site can be judged; nothing if any can.
-void word_too_short(struct buffer *out, const struct leaks *leaks);
+void word_too_short(struct buffer *out, const struct report *report);
 // "+1.2 MiB/s"
 void word_growth(struct buffer *out, const struct leak_site *site);
 // "80 samples, ±11%"

@@ -94,7 +94,7 @@ class Page {
     $("timeline").title = series.name === "live" ? "When the surviving objects were allocated" : "";
     this.flame.zoomed = null;
     Page.tabs($("kinds"), all.map((each) => each.title), all.indexOf(series), (i) => this.choose(all[i]));
-    $("idle").parentNode.hidden = !series.cells.some((value, at) => at % 4 === 2 && value & 1);
+    $("idle").parentNode.hidden = !series.cells.some((value, at) => at % CELL === 2 && value & 1);
     this.fillChoices();
     this.update();
   }
@@ -107,7 +107,7 @@ class Page {
   // Each list offers what the lists before it leave, the busiest first.
   fillChoices() {
     const weights = new Float64Array(this.data.threads.length), cells = this.series.cells;
-    for (let at = 0; at < cells.length; at += 4) if (cells[at + 1] >= 0) weights[cells[at + 1]] += cells[at + 3];
+    for (let at = 0; at < cells.length; at += CELL) if (cells[at + 1] >= 0) weights[cells[at + 1]] += cells[at + 3];
     let threads = this.data.threads.map((thread, i) => ({ ...this.facetsOf(thread), weight: weights[i] }));
     for (const [id, everything] of Object.entries({ pod: "All pods", process: "All processes", thread: "All threads" })) {
       const sums = new Map(), chosen = $(id).value;
