@@ -26,6 +26,7 @@ struct walker {
     uint32_t first_other, count, capacity; // of nodes
     uint32_t settled;                      // tracked objects whose holder is final
     uint64_t deadline_ns, references;
+    jlong own_thread_id;
 };
 
 static bool is_leaf(const char *signature)
@@ -119,6 +120,9 @@ static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceI
     struct heap_walk *walk = walker->walk;
     if (++walker->references % REFERENCES_PER_CLOCK_READ == 0 && clock_now_ns() > walker->deadline_ns)
         return stop(walker, WIRE_SEARCH_OUT_OF_TIME);
+    // The agent has a reference to every class just now, and would seem to be what holds each loader.
+    if (kind == JVMTI_HEAP_REFERENCE_JNI_LOCAL && info->jni_local.thread_id == walker->own_thread_id)
+        return 0;
     if (kind == JVMTI_HEAP_REFERENCE_FIELD && is_weak(walker, referrer_class_tag, info->field.index))
         return 0;
     if ((uint64_t)*tag > walker->count || (referrer_tag && (uint64_t)*referrer_tag - 1 >= walker->count))
@@ -159,6 +163,8 @@ static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uin
     uint64_t bytes = channel->heap_committed / SHARE_OF_HEAP;
     uint64_t others = (bytes > LEAST_BYTES ? bytes : LEAST_BYTES) / BYTES_PER_NODE;
     struct walker walker = { .walk = walk, .first_other = walk->class_count + tracked__slots() };
+    jthread own;
+    walker.own_thread_id = JVMTI_GET(own, GetCurrentThread, &own) ? (jlong)jvm__thread_id(jni, own) : -1;
     walker.count = walker.first_other;
     walker.capacity = walker.first_other + (others < INT32_MAX ? others : INT32_MAX);
     walk->nodes = calloc(walker.capacity, sizeof(*walk->nodes));

@@ -5,6 +5,7 @@
 #include "agent/gate.h"
 #include "agent/kept_ids.h"
 #include "agent/methods.h"
+#include "agent/scatter.h"
 
 // Learning one method can evict another of the same stack, so a second round is of use; a third only if the JVM
 // refuses.
@@ -26,7 +27,7 @@ static enum attempt attempt(struct sample *sample, const jvmtiFrameInfo *frames,
                       sizeof(sample->head) + depth * sizeof(struct wire_frame) + class_bytes(sample->class)))
         return NO_ROOM;
 
-    uint32_t site = 0;
+    uint32_t site = sample->on_sending ? scatter_text(sample->class.signature) : 0;
     struct wire_frame *out = (struct wire_frame *)(draft.start + sizeof(sample->head));
     for (size_t i = 0; i < depth; i++) {
         uint16_t slot = methods__find(frames[i].method, epoch);

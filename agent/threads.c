@@ -9,6 +9,7 @@
 
 #include "agent/channel.h"
 #include "agent/gate.h"
+#include "agent/scatter.h"
 #include "base/clock.h"
 
 #define REVIEW_INTERVAL (2 * SECOND)
@@ -41,14 +42,6 @@ static pthread_key_t introduced;
 static bool has_key;
 static _Atomic uintptr_t stamp;
 
-static uint32_t hash_of(const char *name)
-{
-    uint32_t hash = 2166136261U;
-    for (; *name; name++)
-        hash = (hash ^ (uint8_t)*name) * 16777619U;
-    return hash;
-}
-
 // Sends the name unless it still has the hash `*sent`.
 static void send_name(JNIEnv *jni, jthread thread, uint32_t tid, uint64_t java_id, uint32_t *sent)
 {
@@ -60,7 +53,7 @@ static void send_name(JNIEnv *jni, jthread thread, uint32_t tid, uint64_t java_i
     if (guard__real(info.context_class_loader))
         JNI(DeleteLocalRef, info.context_class_loader);
 
-    uint32_t hash = hash_of(info.name);
+    uint32_t hash = scatter_text(info.name);
     if (hash != *sent) {
         struct wire_thread head = { .tid = tid, .java_id = java_id, .address = jvm__thread_address(jni, thread) };
         if (channel__send(WIRE_THREAD, &head, sizeof(head), info.name))

@@ -12,9 +12,11 @@ static __always_inline bool lies_below(__u64 pointer, __u64 end)
 // A pthread's stack ends below its TLS pointer, the first thread's where its arguments begin. 0 if unknown.
 static __always_inline __u64 stack_end(const struct plan *plan, __u64 first_end, __u64 pointer)
 {
-    if (lies_below(pointer, first_end))
+    // Without address randomisation, the first pthreads lie close below the first thread.
+    bool below_tls = lies_below(pointer, plan->tls);
+    if (lies_below(pointer, first_end) && !(below_tls && plan->tls < first_end))
         return first_end;
-    if (!lies_below(pointer, plan->tls))
+    if (!below_tls)
         return 0;
     const struct target_entry *learned = learned_about(&plan->record);
     __u64 gap = learned ? learned->tls_gap : 0;

@@ -124,6 +124,7 @@ int weft_sleepers(struct bpf_iter__task *context)
     if (!complete_look(&look))
         return 0;
 
+    // With a class for each doubling, none takes more than half of the ring.
     __u32 size = look.wait.plan.stack_size;
 #define CLASS(below, room)                      \
     if (stack_most > (below) && size <= (room)) \
@@ -132,9 +133,13 @@ int weft_sleepers(struct bpf_iter__task *context)
     CLASS(0, 8 << 10);
     else CLASS(8 << 10, 16 << 10);
     else CLASS(16 << 10, 32 << 10);
-    else CLASS(32 << 10, 128 << 10);
-    else CLASS(128 << 10, 512 << 10);
-    else CLASS(512 << 10, STACK_BYTES_MOST);
+    else CLASS(32 << 10, 64 << 10);
+    else CLASS(64 << 10, 128 << 10);
+    else CLASS(128 << 10, 256 << 10);
+    else CLASS(256 << 10, 512 << 10);
+    else CLASS(512 << 10, 1 << 20);
+    else CLASS(1 << 20, 2 << 20);
+    else CLASS(2 << 20, STACK_BYTES_MOST);
     // clang-format on
     return 0;
 }

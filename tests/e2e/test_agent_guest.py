@@ -1,5 +1,6 @@
 """The agent as a guest: what it leaves behind, and how it takes a collector that stalls, dies or comes twice."""
 
+import contextlib
 import os
 import re
 import signal
@@ -9,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from harness.building import native
-from harness.puppet import AGENT, AGENT_RUNS, agent_recording, bytes_by_method, puppet
+from harness.puppet import AGENT, AGENT_RUNS, agent_recording, bytes_by_method, puppet, puppet_command
 from harness.recording import load
-from harness.running import read_until, started, wait_for
+from harness.running import read_until, started, wait_for, weft
 from harness.tools import WEFT, jdk_tool
 
 EVERYTHING = "--alloc=64k", "--live", "--lock=1ms"
@@ -105,6 +106,22 @@ def test_a_second_recording_is_told_of_the_first(tmp_path):
         jvm("Heap.garbage", 32)
     assert f"another recording is using its agent (pid {first.pid})" in second.log
     assert bytes_by_method(load(tmp_path / "first.jfr").events("jdk.ObjectAllocationSample"))["garbage"] > 0
+
+
+def test_a_second_recording_takes_over_when_the_first_has_ended(tmp_path):
+    with puppet() as jvm, contextlib.ExitStack() as first:
+        first.enter_context(agent_recording(jvm, tmp_path / "first.jfr", "--alloc"))
+        with agent_recording(jvm, tmp_path / "second.jfr", "--alloc=64k", until="no agent") as second:
+            first.close()
+            second.log += read_until(second.stderr, "the agent is running now")
+            jvm("Heap.garbage", 32)
+    assert second.log.count("no agent") == 1
+    assert bytes_by_method(load(tmp_path / "second.jfr").events("jdk.ObjectAllocationSample"))["garbage"] > 0
+
+
+def test_a_jvm_s_child_is_not_taken_for_a_jvm(tmp_path):
+    jvm = puppet_command("-Djdk.lang.Process.launchMechanism=FORK", orders=["Puppet.spawn 300"])
+    assert "no agent" not in weft("record", "--alloc", "-o", tmp_path / "r.jfr", "--", *jvm).stderr
 
 
 def test_another_agent_s_sampler_is_left_alone(tmp_path):

@@ -150,6 +150,8 @@ def test_roots_name_the_fields_that_hold_a_leak(tmp_path, jdk):
             jvm("Heap.serve", 10)
             jvm("Heap.chain", 1000)
             jvm("Heap.borrow")
+            jvm("Heap.hoard")
+            jvm("Heap.keepArrays")
         assert jvm.finish() == ""
     recorded = assert_readers_agree(path)
     rooted = [event for event in last_look(recorded) if event.root]
@@ -163,6 +165,8 @@ def test_roots_name_the_fields_that_hold_a_leak(tmp_path, jdk):
     ]
     assert {e.root.description for e in leaked} == {"Heap.SESSIONS"}
     assert {e.root.type for e in rooted if e.stack[0].name == "scratch"} == {"Stack Variable"}
+    assert {e.root.type for e in rooted if e.stack[0].type == "Heap$Hoard"} == {"Stack Variable"}
+    assert {e.object.type for e in rooted if "Heap.keepArrays" in e.names} >= {"[F", "[I"}
 
     far = chain_of(next(e for e in rooted if e.stack[0].name == "chain" and e.object.type == "[B"))
     assert len(far) < 64 and len(far) + sum(step[2] for step in far) == 1002 and far[-1][1] == "chain"

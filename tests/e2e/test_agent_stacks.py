@@ -36,3 +36,12 @@ def test_java_frames_are_joined_only_where_they_fit(tmp_path, flags):
             assert "Spin.compressing" in stack.names
         if any("getLength" in frame.name for frame in stack):
             assert "Spin.asking" in stack.names
+
+
+def test_a_long_wait_gets_its_java_frames(tmp_path):
+    with puppet() as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--wall", "--offcpu", "--java-stacks=agent"):
+        jvm("Puppet.sleep", 3000)
+    recorded = load(tmp_path / "r.jfr")
+    (wait,) = (wait for wait in recorded.events("weft.OffCpu") if "Puppet.sleep" in wait.names)
+    assert wait.duration > 2.9e9 and wait.names[0] == BIASED and "JVM_Sleep" in wait.names
+    assert sum(each.samples for each in recorded.events("profiler.WallClockSample") if each.stack == wait.stack) > 30

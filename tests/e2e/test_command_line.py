@@ -26,6 +26,7 @@ OWN = str(os.getpid())
         (WITHOUT_CAPABILITIES, ["-p", OWN], 1, "run it with sudo"),
         (WITHOUT_BTF, ["-p", OWN], 1, "CONFIG_DEBUG_INFO_BTF"),
         (["unshare", "--pid", "--fork"], ["-p", "1"], 1, "another PID namespace"),
+        (["unshare", "--time", "--monotonic=100", "--fork"], ["-p", OWN], 1, "time namespace"),
         ([], ["-p", "4194304"], 1, "pid 4194304: no such process"),
         ([], ["-p", "NoSuchMainClass"], 1, "no process has the main class"),
         ([], ["-p", OWN, "--alocc"], 2, "'--alocc' is not understood"),

@@ -1,6 +1,7 @@
 """`weft record` with -a, --cgroup, --container and --pod."""
 
 import json
+import os
 import secrets
 import subprocess
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.puppet import Puppet, puppet_command
 from harness.recording import load
 from harness.running import started, wait_for
 from harness.sandbox import OWN_PID_NAMESPACE, busy, cgroup_mount, joining, sandbox, service
@@ -133,6 +135,52 @@ def test_a_cgroup_is_whatever_is_in_it_or_below_it_at_the_time(host, output, con
     assert not work["neighbour"]
     samples = load(output).events("jdk.ExecutionSample")
     assert min(sample.startTime for sample in samples if "moved" in sample.names) > moved_ns - 10**8
+
+
+def test_a_sleeper_that_leaves_a_cgroup_and_returns_is_recorded_while_it_is_there(host, output):
+    inside, outside = host.cgroup("in"), host.cgroup("out")
+    sleeper, moves = host.start("sleep", 600, cgroup=inside), []
+    with host.recording("--cgroup", inside, "-F", 0, "--offcpu", "-o", output):
+        for cgroup in outside, inside:
+            time.sleep(1)
+            (cgroup / "cgroup.procs").write_text(str(sleeper.pid))
+            moves.append(time.time_ns())
+        time.sleep(1.5)
+    first, second = (wait for wait in load(output).events("weft.OffCpu") if wait.duration > 10**9 / 2)
+    assert first.startTime + first.duration < sum(moves) / 2 < second.startTime
+
+
+def test_a_uprobe_stays_within_the_pid_namespace(host, output):
+    def code_of(pid):
+        (line,) = (
+            line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "r-xp" in line and "probed" in line
+        )
+        start, end = (int(address, 16) for address in line.split()[0].split("-"))
+        with open(f"/proc/{pid}/mem", "rb") as memory:
+            return os.pread(memory.fileno(), end - start, start)
+
+    program = busy("probed")
+    insider = host.start(program, ready="ready")
+    with started(program, ready="ready") as outsider:
+        untouched = code_of(outsider.pid)
+        with host.recording("-a", "-F", 0, "-e", f"uprobe:{program}:probed", "-o", output):
+            wait_for(lambda: code_of(insider.pid) != untouched, "the probe")
+            assert code_of(outsider.pid) == untouched
+
+
+@pytest.mark.long
+def test_thread_ids_that_repeat_are_told_apart_without_bpf(host, output):
+    def run_threads():
+        host.run("sh", "-c", "echo 1000 >/proc/sys/kernel/ns_last_pid")
+        jvm("Heap.linger", 4)
+
+    jvm = Puppet(host.start("unshare", "--pid", "--fork", *puppet_command("-XX:+UseSerialGC"), ready="ready"))
+    with host.recording("-p", "Puppet", "-F", 0, "--alloc=64k", "-o", output):
+        run_threads()
+        time.sleep(4)
+        run_threads()
+    threads = {event.thread for event in load(output).events(ALLOCATION) if event.thread.name == "lingering"}
+    assert len(threads) >= 8 and all(thread.tid for thread in threads)
 
 
 @pytest.mark.parametrize("by", ["pod", "id"])

@@ -231,3 +231,23 @@ def test_a_module_that_is_loaded_during_the_recording():
     in_module = [sample for sample in samples if any(frame.type == "brd" for frame in sample.stack)]
     assert sum("brd_submit_bio" in sample.names for sample in in_module) >= ENOUGH
     assert_chains(in_module, "write", "*;__libc_start_main(;*)+;write")
+
+
+def test_two_reproducible_images_do_not_share_their_symbols(tmp_path):
+    """Their programs have the same inode, size and time."""
+    names = "alpha", "bravo"
+    for name in names:
+        (tmp_path / name).mkdir()
+        shutil.copy(native(name, "busy.c", flags=[f"-DWORK={name}", "-g0"]), tmp_path / name / "program")
+        squash = ["mksquashfs", name, f"{name}.img", "-quiet", "-no-progress", "-all-time", "1"]
+        subprocess.run(squash, cwd=tmp_path, check=True)
+    assert len({(tmp_path / name / "program").stat().st_size for name in names}) == 1
+    from_image = ["unshare", "--mount", "sh", "-c", 'mount -o loop,ro "$0.img" "$0" && exec "$0/program"']
+    with (
+        started(*from_image, tmp_path / "alpha", ready="ready") as alpha,
+        started(*from_image, tmp_path / "bravo", ready="ready") as bravo,
+    ):
+        weft("record", "-p", f"{alpha.pid},{bravo.pid}", *RATE, "-d", 1, "-o", tmp_path / "a.jfr")
+    samples = load(tmp_path / "a.jfr").events("jdk.ExecutionSample")
+    found = {(sample.process.pid, name) for sample in samples for name in names if name in sample.names}
+    assert found == {(alpha.pid, "alpha"), (bravo.pid, "bravo")}

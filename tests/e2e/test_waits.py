@@ -3,11 +3,13 @@
 import re
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+from harness.building import native
 from harness.recording import assert_readers_agree, load
-from harness.running import recording, started, weft
+from harness.running import recording, started, wait_for, weft
 from harness.tools import BUILD
 from harness.waiting import MS, cpu_limit, record_waits, waits_program, weight_under
 
@@ -138,3 +140,23 @@ def test_sources_that_fire_together_keep_their_own_stacks(tmp_path):
         assert len(profile.events(kind)) > 100
         whole = [event.names[0] == "_start" for event in profile.events(kind) if event.stack[-1].kind != "Kernel"]
         assert sum(whole) >= 0.995 * len(whole), kind
+
+
+@pytest.mark.parametrize(
+    ("prefix", "arguments", "flags"),
+    [
+        pytest.param(["setarch", "--addr-no-randomize"], [8], [], id="no address randomisation"),
+        pytest.param([], [600], ["--stack-size=1m", "--ring-size=2m"], id="a stack of half the ring"),
+        pytest.param([], [8, "leave"], [], id="no first thread"),
+    ],
+)
+def test_every_sleeper_has_its_whole_stack(tmp_path, prefix, arguments, flags):
+    with started(*prefix, native("nappers", "nappers.c"), *arguments, ready="ready") as target:
+        if "leave" in arguments:
+            wait_for(lambda: not Path(f"/proc/{target.pid}/maps").read_text(), "the first thread to end")
+        weft("record", "-p", target.pid, "--offcpu", "-d", 3, *flags, "-o", tmp_path / "a.jfr")
+    recorded = load(tmp_path / "a.jfr")
+    naps = [wait for wait in recorded.events("weft.OffCpu") if "nap" in wait.names]
+    assert len({wait.thread.tid for wait in naps}) == 3
+    spins = [sample for sample in recorded.events("jdk.ExecutionSample") if "spin" in sample.names]
+    assert spins and all("start_thread" in event.names for event in naps + spins)

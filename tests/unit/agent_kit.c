@@ -8,6 +8,10 @@ static void keep_event(void *context, const struct event *event)
     array__push(&kit->events, *event);
 }
 
+static void forget_tid(__attribute__((unused)) void *context, __attribute__((unused)) pid_t tid)
+{
+}
+
 static pid_t outer_tid(__attribute__((unused)) void *context, pid_t inner_tid)
 {
     return inner_tid == 13 ? 0 : inner_tid + KIT_TID_SHIFT;
@@ -47,6 +51,7 @@ void agent_kit__open(struct agent_kit *kit, uint64_t interval, uint32_t live_obj
         .stack_base_offset = 16,
         .stack_size_offset = 24,
         .outer_tid = outer_tid,
+        .forget_tid = forget_tid,
     };
     kit->decoder = decoder__new(&kit->peer, (struct decoder_hooks){ on_java_stack, on_searched, kit });
 }

@@ -11,6 +11,7 @@
 #include "capture/features.h"
 #include "capture/programs.h"
 #include "capture/uprobes.h"
+#include "host/procfs.h"
 
 #define THINNING_MOST 10
 
@@ -36,6 +37,10 @@ int capture_check_host(const struct sampling *sampling, struct error *error)
         failure = feature__check(FEATURE_BTF, error);
     if (!failure && !sampling->allow_any_kernel)
         failure = feature__check(FEATURE_SAFE_KERNEL, error);
+    if (!failure && procfs_own_clock_offset_ns() != 0)
+        return error__set(
+            error, ENOTSUP,
+            "weft is in a time namespace, whose clock is not that of the kernel's samples; run it in the host's");
     return failure;
 }
 
@@ -261,8 +266,9 @@ void capture__remove_target(struct capture *capture, pid_t pid)
 
 int capture__place_probes(struct capture *capture, const struct target_view *target, struct error *error)
 {
-    return capture->uprobes ? uprobes__place(capture->uprobes, target, capture->programs->bss->every_process, error)
-                            : 0;
+    // From within a PID namespace, a probe for every process would reach those outside it too.
+    bool everywhere = capture->programs->bss->every_process && capture->programs->bss->namespace_level == 0;
+    return capture->uprobes ? uprobes__place(capture->uprobes, target, everywhere, error) : 0;
 }
 
 // Halves the rate while the collector is falling behind, and doubles it again after each calm second.
@@ -310,7 +316,7 @@ const struct named_event *capture__event(const struct capture *capture, uint32_t
     return &capture->events[record_type - RECORD_EVENT];
 }
 
-void capture__begin_look(struct capture *capture, pid_t pid, bool again)
+bool capture__begin_look(struct capture *capture, pid_t pid, bool again)
 {
     union bpf_iter_link_info scope = { .task.pid = pid };
     LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &scope, .link_info_len = sizeof(scope));
@@ -319,6 +325,7 @@ void capture__begin_look(struct capture *capture, pid_t pid, bool again)
     capture->look = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
     capture->programs->bss->show_again = again;
     bpf_link__destroy(link);
+    return capture->look >= 0;
 }
 
 bool capture__continue_look(struct capture *capture)

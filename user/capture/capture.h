@@ -33,8 +33,8 @@ void capture__release(struct capture *capture);
 const struct named_event *capture__event(const struct capture *capture, uint32_t record_type);
 
 // Starts a look at the threads that are off the CPU: those of one process, or of all targets if `pid` is 0.
-// With `again`, those that were shown before are shown too.
-void capture__begin_look(struct capture *capture, pid_t pid, bool again);
+// With `again`, those that were shown before are shown too. False if it cannot be started.
+bool capture__begin_look(struct capture *capture, pid_t pid, bool again);
 // Goes on with it as far as the ring has room. Returns whether any of it is left.
 bool capture__continue_look(struct capture *capture);
 

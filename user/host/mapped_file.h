@@ -6,10 +6,11 @@
 
 struct mapped_files;
 
-// The device is no part of it: each container sees the files of one image on a device of its own. The time of the
-// last change is, so that a file written anew in place is another file; nobody can choose that time.
+// Each container sees the files of one image on a device of its own, so what tells files apart is the time of the last
+// change, which also makes a file that was written anew in place another. But images such as squashfs have that time
+// in whole seconds, and set alike for all when they are built reproducibly. Only then does the device count.
 struct file_identity {
-    uint64_t inode, size, changed_ns;
+    uint64_t inode, size, changed_ns, device;
 };
 
 struct mapped_file {

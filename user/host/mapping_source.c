@@ -78,7 +78,8 @@ void mapping_source__complete(const struct mapping_source *source, struct mappin
     struct file_identity identity = { 0 };
     int fd = locate(source, mapping, inode, path, &status);
     if (fd >= 0) {
-        identity = (struct file_identity){ status.st_ino, status.st_size, nanoseconds(status.st_ctim) };
+        identity = (struct file_identity){ status.st_ino, status.st_size, nanoseconds(status.st_ctim),
+                                           status.st_ctim.tv_nsec ? 0 : status.st_dev };
         mapping->file = mapped_files__find(source->files, identity);
     }
     if (mapping->file) {

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -73,6 +74,25 @@ uint64_t procfs_resident(int process)
 }
 
 // 7f1c2a000000-7f1c2a1d5000 r-xp 00026000 fe:00 1234      /usr/lib/libc.so.6
+int64_t procfs_clock_offset_ns(int process)
+{
+    struct buffer text = { 0 };
+    int64_t offset_ns = 0;
+    if (file_read_at(process, "timens_offsets", 4 * KIB, &text) == 0) {
+        char *at = strchrnul(buffer__text(&text), ' '); // the first line is the monotonic clock's
+        uint64_t seconds = strtoll(at, &at, 10);
+        offset_ns = (int64_t)(seconds * SECOND + strtoull(at, NULL, 10));
+    }
+    buffer__free(&text);
+    return offset_ns;
+}
+
+int64_t procfs_own_clock_offset_ns(void)
+{
+    SCOPED_FD self = procfs_open(getpid());
+    return procfs_clock_offset_ns(self);
+}
+
 bool procfs_parse_mapping(const char *line, struct maps_line *parsed)
 {
     char *cursor;

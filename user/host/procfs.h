@@ -22,6 +22,9 @@ uint64_t procfs_status(int directory, const char *path, const char *field);
 bool procfs_is_nested(int process);
 // Bytes in memory; 0 if unknown.
 uint64_t procfs_resident(int process);
+// How far its time namespace's monotonic clock is ahead of the host's; 0 on a kernel without those.
+int64_t procfs_clock_offset_ns(int process);
+int64_t procfs_own_clock_offset_ns(void);
 
 struct maps_line {
     uint64_t start, end, offset, inode;

@@ -18,6 +18,7 @@
 
 #define PROC_FILE_MOST (64 * MIB) // the maps of a JVM under ZGC can have hundreds of thousands of lines
 #define MAPPINGS_MOST 8192        // of code, and each may hold a file open
+#define ENDED_THREADS_MOST 65536
 
 struct target {
     struct target_view view;
@@ -80,6 +81,24 @@ struct target *target__missed(pid_t pid, struct mapped_files *files)
     return unopened(pid, address_space__new(), files);
 }
 
+// Once the first thread has ended, its folder shows no mappings and no root. Another thread's does.
+static void go_by_living_thread(struct target *target)
+{
+    pid_array tids = { 0 };
+    procfs_list(target->proc, "task", &tids);
+    for (size_t i = 1; i < tids.count && target->view.root < 0; i++) {
+        int folder = procfs_open(tids.items[i]);
+        if (procfs_status(folder, "status", "Tgid") == (uint64_t)target->view.pid &&
+            (target->view.root = openat(folder, "root", O_PATH | O_CLOEXEC)) >= 0) {
+            file_close(&target->proc);
+            target->proc = folder;
+        } else {
+            file_close(&folder);
+        }
+    }
+    array__free(&tids);
+}
+
 // Leaves errno at the cause if the pidfd is -1.
 static struct target *begin(pid_t pid, struct address_space *space, struct mapped_files *files)
 {
@@ -101,6 +120,8 @@ static struct target *begin(pid_t pid, struct address_space *space, struct mappe
         target->view.inner_pid = inner_pid;
     target->nested = procfs_is_nested(target->proc);
     target->view.root = openat(target->proc, "root", O_PATH | O_CLOEXEC);
+    if (target->view.root < 0 && errno == ENOENT)
+        go_by_living_thread(target);
     return target;
 }
 
@@ -223,6 +244,11 @@ pid_t target__outer_tid(struct target *target, pid_t inner_tid)
     if (!map__number(&target->outer_tids, inner_tid)) {
         pid_array tids = { 0 };
         procfs_list(target->proc, "task", &tids);
+        // Without the kernel's reports nothing tells of a native thread's end.
+        if (target->inner_tids.count > tids.count + ENDED_THREADS_MOST) {
+            map__clear(&target->inner_tids);
+            map__clear(&target->outer_tids);
+        }
         array__each (tid, &tids)
             target__note_thread(target, *tid);
         array__free(&tids);

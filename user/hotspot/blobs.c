@@ -18,7 +18,7 @@
 // ...or this young, while the JVM is seen to replace code that it has only just run.
 #define BELIEVABLE_AGE_IN_CHURN (20 * MILLISECOND)
 #define ONLY_JUST (250 * MILLISECOND)
-#define CHURN_LASTS (5 * SECOND)
+#define CODE_CHURN_LASTS (5 * SECOND)
 
 struct heap {
     uint64_t low, high, segment_map;
@@ -215,7 +215,7 @@ static bool same_blob(const struct blob *one, const struct blob *other)
 static bool was_there(struct blobs *blobs, const struct blob *blob, const struct moment *moment)
 {
     uint64_t now_ns = clock_now_ns();
-    bool churning = blobs->churn_ns && now_ns - blobs->churn_ns < CHURN_LASTS;
+    bool churning = blobs->churn_ns && now_ns - blobs->churn_ns < CODE_CHURN_LASTS;
     return blob->lasting || now_ns - moment->time_ns < (churning ? BELIEVABLE_AGE_IN_CHURN : BELIEVABLE_AGE) ||
            same_epoch(history__now(&blobs->vm->history).code_epoch, moment->code_epoch);
 }

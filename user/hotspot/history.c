@@ -6,7 +6,7 @@
 
 #define MOST_COUNTERS 4096
 #define FIRST_EPOCH 1
-#define CHURN_LASTS (2 * SECOND)
+#define CLASS_CHURN_LASTS (2 * SECOND)
 
 void history__init(struct history *history, const struct memory *memory)
 {
@@ -114,7 +114,7 @@ struct moment history__take_read(struct history *history, const struct memory_ra
 
 bool history__churning(const struct history *history)
 {
-    return history->churn_ns && clock_now_ns() - history->churn_ns < CHURN_LASTS;
+    return history->churn_ns && clock_now_ns() - history->churn_ns < CLASS_CHURN_LASTS;
 }
 
 struct moment history__now(struct history *history)

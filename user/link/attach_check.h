@@ -14,6 +14,7 @@ enum attach_prospect {
 
 struct attach_check {
     enum attach_prospect prospect;
+    bool may_pass; // it is impossible only for now
     // Both read well after "pid 4121: ". The remedy is empty if there is nothing to do.
     char finding[256];
     char remedy[512];

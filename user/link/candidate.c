@@ -199,8 +199,9 @@ static bool status_allows(const struct candidate *candidate, bool to_signal, str
     char state = *status_line(&status, "State");
     bool catches = strtoull(status_line(&status, "SigCgt"), NULL, 16) & 1ULL << (SIGQUIT - 1);
     buffer__free(&status);
-    if (state == 'T' || state == 't')
-        return impossible(check, "let it run, and record again", "it is stopped, and cannot answer");
+    check->may_pass = state == 'T' || state == 't';
+    if (check->may_pass)
+        return impossible(check, "let it run", "it is stopped, and cannot answer");
     if (to_signal && !catches)
         return impossible(check, AGENTPATH_REMEDY, "it has no attach socket, and the signal to open one would kill it");
     return true;

@@ -124,8 +124,10 @@ static bool stays(const struct map_slot *slot, void *context)
     // Unless the id is another thread's by now.
     const struct thread_facts *facts = &thread->thread->facts;
     const struct thread *now = facts->tid ? feed__thread(threads->peer->feed, facts->tid, NULL) : NULL;
-    if (now && (now->facts.java_id == facts->java_id || now->facts.os_name->length == 0))
+    if (now && (now->facts.java_id == facts->java_id || now->facts.os_name->length == 0)) {
         feed__end_thread(threads->peer->feed, facts->tid);
+        threads->peer->forget_tid(threads->peer->context, (pid_t)facts->tid);
+    }
     discard(threads, thread);
     return false;
 }

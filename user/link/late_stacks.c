@@ -27,6 +27,7 @@ struct evidence {
 
 struct waiting {
     struct event sample; // what it points to is held
+    struct event_sink sink;
     uint32_t serial;
     uint64_t asked_ns;
     struct evidence evidence;
@@ -55,11 +56,6 @@ static void each_name(const struct event *sample, void (*visit)(const void *thin
     visit(sample->thread);
     visit(sample->stack);
     visit(sample->name);
-    if (sample->kind == EVENT_OFF_CPU) {
-        visit(sample->wait.call);
-        visit(sample->wait.file);
-        visit(sample->wait.waker);
-    }
 }
 
 static bool is_jvm_library(const char *name)
@@ -137,9 +133,10 @@ static uint32_t open_question(const struct late_stacks *late, const struct event
     return 0;
 }
 
-uint32_t late_stacks__add(struct late_stacks *late, const struct event *sample, const struct snapshot *snapshot)
+uint32_t late_stacks__add(struct late_stacks *late, const struct event *sample, const struct snapshot *snapshot,
+                          struct event_sink sink)
 {
-    struct waiting waiting = { .sample = *sample, .ran_java = ran_java(sample, snapshot) };
+    struct waiting waiting = { .sample = *sample, .sink = sink, .ran_java = ran_java(sample, snapshot) };
     if (native_depth(sample->stack) > 0)
         waiting.evidence = evidence_in(late, snapshot);
     if (!still_holds(late, waiting.evidence))
@@ -147,7 +144,7 @@ uint32_t late_stacks__add(struct late_stacks *late, const struct event *sample, 
     bool hopeless = !waiting.ran_java && waiting.evidence.size == 0;
     if (hopeless || late->waiting.count >= WAITING_MOST) {
         *(hopeless ? &late->moved_on : &late->unanswered) += 1;
-        feed__emit(late->feed, &waiting.sample);
+        sink.take(sink.context, sample);
         return 0;
     }
 
@@ -189,7 +186,7 @@ static void finish(struct late_stacks *late, const struct waiting *waiting, cons
         else
             late->moved_on++;
     }
-    feed__emit(late->feed, &event);
+    waiting->sink.take(waiting->sink.context, &event);
     each_name(&waiting->sample, profile_release);
 }
 

@@ -11,11 +11,12 @@ struct late_stacks;
 
 // Borrows both.
 struct late_stacks *late_stacks__new(struct feed *feed, const struct target_view *target);
-// Emits the samples that still wait, as they are.
+// Passes on the samples that still wait, as they are.
 void late_stacks__free(struct late_stacks *late);
 
-// Takes over a sample. Returns the serial of the question to put to the agent, or 0 if none is needed.
-uint32_t late_stacks__add(struct late_stacks *late, const struct event *sample, const struct snapshot *snapshot);
+// Takes over a sample for `sink`. Returns the serial of the question to put to the agent, or 0 if none is needed.
+uint32_t late_stacks__add(struct late_stacks *late, const struct event *sample, const struct snapshot *snapshot,
+                          struct event_sink sink);
 void late_stacks__answer(struct late_stacks *late, const struct java_stack *stack);
-// Emits, as they are, the samples that have waited too long.
+// Passes on, as they are, the samples that have waited too long.
 void late_stacks__expire(struct late_stacks *late, uint64_t now_ns);

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "host/procfs.h"
 #include "link/attach.h"
 #include "link/connection.h"
 #include "link/late_stacks.h"
@@ -17,6 +19,8 @@
 #define BEGIN_PATIENCE (30 * SECOND)
 #define STOP_PATIENCE (10 * SECOND)
 #define FULL_COLLECTION_PATIENCE (60 * SECOND)
+#define FIRST_RETRY (2 * SECOND)
+#define SLOWEST_RETRY (60 * SECOND)
 #define HASTE (200 * MILLISECOND)
 
 // An agent may take only so much of the collector's thread, and add to the profile only so fast. What is beyond that
@@ -44,6 +48,7 @@ struct link {
     uint64_t deadline_ns; // of the step under way
     struct search *search;
     uint64_t born_ns, next_search_ns;
+    uint64_t retry_ns, retry_gap_ns; // after a failure that may pass; else 0
 
     struct connection connection;
     bool begun;   // the agent has begun the session
@@ -65,18 +70,9 @@ static pid_t outer_tid(void *target, pid_t inner_tid)
     return target__outer_tid(target, inner_tid);
 }
 
-// 0 on a kernel without time namespaces.
-static int64_t clock_offset_of(int proc, const char *path)
+static void forget_tid(void *target, pid_t tid)
 {
-    struct buffer text = { 0 };
-    int64_t offset_ns = 0;
-    if (file_read_at(proc, path, 4 * KIB, &text) == 0) {
-        char *at = strchrnul(buffer__text(&text), ' '); // the first line is the monotonic clock's
-        uint64_t seconds = strtoll(at, &at, 10);
-        offset_ns = (int64_t)(seconds * SECOND + strtoull(at, NULL, 10));
-    }
-    buffer__free(&text);
-    return offset_ns;
+    target__forget_thread(target, tid);
 }
 
 static void disconnect(struct link *link, enum link_state state)
@@ -99,6 +95,16 @@ static void fail(struct link *link, const char *finding, const char *remedy)
     disconnect(link, LINK_FAILED);
 }
 
+// Only for failures in which the JVM has got no signal, so that trying again does it no harm.
+static void fail_for_now(struct link *link, const char *finding, const char *remedy)
+{
+    if (!link->retry_gap_ns)
+        notice_no_agent(link->peer.feed, finding, remedy);
+    disconnect(link, LINK_FAILED);
+    link->retry_gap_ns = MIN(MAX(2 * link->retry_gap_ns, FIRST_RETRY), SLOWEST_RETRY);
+    link->retry_ns = clock_now_ns() + link->retry_gap_ns;
+}
+
 static void begin_session(struct link *link)
 {
     link->begun = false;
@@ -111,13 +117,12 @@ static void connect_to(struct link *link, int channel)
     uint32_t holder = 0;
     int failure = connection__open(&link->connection, channel, &holder);
     if (!failure) {
-        link->peer.clock_offset_ns = clock_offset_of(target__proc(link->target), "timens_offsets") -
-                                     clock_offset_of(AT_FDCWD, "/proc/self/timens_offsets");
+        link->peer.clock_offset_ns = procfs_clock_offset_ns(target__proc(link->target)) - procfs_own_clock_offset_ns();
         begin_session(link);
     } else if (failure == -EBUSY) {
         char finding[80];
         snprintf(finding, sizeof(finding), "another recording is using its agent (pid %u)", holder);
-        fail(link, finding, "end that one first");
+        fail_for_now(link, finding, "it is taken over when that one has ended");
     } else if (failure != -EAGAIN) {
         fail(link, "its channel cannot be mapped", "");
     }
@@ -142,6 +147,8 @@ static void end_search(void *argument)
         if (search->channel >= 0) {
             connect_to(link, search->channel);
             search->channel = -1;
+        } else if (search->check.may_pass) {
+            fail_for_now(link, search->check.finding, search->check.remedy);
         } else if (search->check.prospect != ATTACH_TOO_EARLY || now_ns > link->deadline_ns) {
             fail(link, search->check.finding, search->check.remedy);
         }
@@ -180,6 +187,7 @@ struct link *link__new(struct target *target, struct feed *feed, const struct ag
                                 .request = *request,
                                 .memory = target__view(target)->memory,
                                 .outer_tid = outer_tid,
+                                .forget_tid = forget_tid,
                                 .context = target };
     link->peer.request.allocation_interval = connection__request(request).allocation_interval;
     link->growth_bytes = GROWTH_BYTES_AT_ONCE;
@@ -219,6 +227,9 @@ static void take_up_session(struct link *link)
 {
     const struct wire_header *header = link->connection.header;
     link->begun = link->has_run = true;
+    if (link->retry_gap_ns)
+        log_info("pid %d: the agent is running now", target__view(link->target)->pid);
+    link->retry_gap_ns = 0;
     link->granted = header->granted;
     link->peer.stack_base_offset = header->stack_base_offset;
     link->peer.stack_size_offset = header->stack_size_offset;
@@ -324,12 +335,19 @@ static void follow_session(struct link *link, uint64_t now_ns, bool target_gone)
     } else if (over || overdue) {
         if (!over)
             log_warning("pid %d: the agent has not finished its last look in time", target__view(link->target)->pid);
+        feed__lose(link->peer.feed, "agents whose last events there was no time to read", left > 0);
         end_session(link, ending, target_gone);
     }
 }
 
 enum link_state link__poll(struct link *link, uint64_t now_ns)
 {
+    if (link->retry_ns && now_ns >= link->retry_ns && target__alive(link->target)) {
+        link->retry_ns = link->next_search_ns = 0;
+        link->state = LINK_CONNECTING;
+        link->born_ns = now_ns;
+        link->deadline_ns = now_ns + CONNECT_PATIENCE;
+    }
     if (link->state == LINK_STOPPED || link->state == LINK_FAILED)
         return link->state;
     bool target_gone = target__view(link->target)->ended_ns || !target__alive(link->target);
@@ -346,7 +364,7 @@ enum link_state link__poll(struct link *link, uint64_t now_ns)
     else if (target_gone && link->state != LINK_FAILED)
         fail(link, "the JVM ended before the agent had started", "");
     else if (link->connection.header && now_ns > link->deadline_ns)
-        fail(link, "it is loaded, but does not answer", "the JVM may be stopped or frozen");
+        fail_for_now(link, "it is loaded, but does not answer", "the JVM may be stopped or frozen");
     return link->state;
 }
 
@@ -375,6 +393,9 @@ void link__emit_survivors(struct link *link, uint64_t now_ns, bool last)
 void link__stop(struct link *link)
 {
     const struct agent_request *request = &link->peer.request;
+    link->retry_ns = 0;
+    if (link->retry_gap_ns && link->state == LINK_CONNECTING)
+        disconnect(link, LINK_FAILED);
     if (link->state != LINK_CONNECTING && link->state != LINK_RUNNING)
         return;
     if (!link->connection.header) {
@@ -389,16 +410,16 @@ void link__stop(struct link *link)
     connection__ring(&link->connection);
 }
 
-void link__complete_sample(struct link *link, const struct event *sample, const struct snapshot *snapshot)
+void link__complete_sample(struct link *link, const struct event *sample, const struct snapshot *snapshot,
+                           struct event_sink sink)
 {
     bool answering = link->begun && link->late && link->state == LINK_RUNNING && sample->thread && sample->stack;
     uint32_t tid = answering ? java_threads__inner_tid(decoder__threads(link->decoder), sample->thread->facts.tid) : 0;
     if (!tid) {
-        struct event unchanged = *sample;
-        feed__emit(link->peer.feed, &unchanged);
+        sink.take(sink.context, sample);
         return;
     }
-    uint32_t serial = late_stacks__add(link->late, sample, snapshot);
+    uint32_t serial = late_stacks__add(link->late, sample, snapshot, sink);
     if (serial)
         connection__ask(&link->connection, (struct wire_question){ .serial = serial, .tid = tid });
 }

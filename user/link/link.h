@@ -14,7 +14,8 @@ enum link_state {
     LINK_RUNNING,
     LINK_STOPPING,
     LINK_STOPPED,
-    LINK_FAILED, // it has said why, once, as a warning and as the process's setting "agent"
+    // It has said why, once, as a warning and as the process's setting "agent". If the cause may pass, it tries again.
+    LINK_FAILED,
 };
 
 // Borrows `target`, which has libjvm mapped, `feed` and `attachers`. Nothing here blocks: attach runs on a worker.
@@ -39,6 +40,7 @@ void link__emit_survivors(struct link *link, uint64_t now_ns, bool last);
 // no longer LINK_STOPPING, which has a time limit.
 void link__stop(struct link *link);
 
-// For `java_stacks`: takes over a sample whose stack ends at the first Java frame, and emits it now or later, with
-// the Java frames if the agent can give them.
-void link__complete_sample(struct link *link, const struct event *sample, const struct snapshot *snapshot);
+// For `java_stacks`: takes over a sample whose stack ends at the first Java frame, and gives it to `sink` now or
+// later, with the Java frames if the agent can give them.
+void link__complete_sample(struct link *link, const struct event *sample, const struct snapshot *snapshot,
+                           struct event_sink sink);

@@ -16,5 +16,6 @@ struct peer {
 
     // 0 if the thread is gone.
     pid_t (*outer_tid)(void *context, pid_t inner_tid);
+    void (*forget_tid)(void *context, pid_t tid); // of a thread that has ended
     void *context;
 };

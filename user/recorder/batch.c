@@ -158,21 +158,42 @@ static struct event sample_event(const struct batch *batch, const struct item *i
     return event;
 }
 
+static void emit_completed(void *feed, const struct event *sample)
+{
+    struct event event = *sample;
+    feed__emit(feed, &event);
+}
+
+static void complete_wait(struct batch *batch, const struct item *item, struct link *link)
+{
+    uint64_t since_ns = wait_of(item->record)->account.since_ns;
+    struct event wait = { .kind = EVENT_OFF_CPU,
+                          .time_ns = since_ns,
+                          .duration_ns = item->record->time_ns - since_ns,
+                          .thread = item->thread,
+                          .stack = item->stack };
+    link__complete_sample(link, &wait, record__snapshot(item->record),
+                          (struct event_sink){ sleepers__restack, batch->sleepers });
+}
+
 static void emit(struct batch *batch, const struct item *item, struct link *link)
 {
     const struct wait *wait = wait_of(item->record);
-    bool for_agent = link && !wait && item->outcome == WALK_AT_JAVA;
+    bool for_agent = link && item->outcome == WALK_AT_JAVA && (!wait || wait->record.type == RECORD_WAIT_GOING);
     if (!for_agent && !(wait && wait->account.flags & WAIT_SHOWN)) {
         batch->wiring->tally.stacks++;
         batch->wiring->tally.whole_stacks += item->stack && item->outcome == WALK_WHOLE;
     }
     if (wait) {
         sleepers__take(batch->sleepers, wait, item->thread, item->waker, item->stack);
+        if (for_agent)
+            complete_wait(batch, item, link);
         return;
     }
     struct event event = sample_event(batch, item);
     if (for_agent)
-        link__complete_sample(link, &event, record__snapshot(item->record));
+        link__complete_sample(link, &event, record__snapshot(item->record),
+                              (struct event_sink){ emit_completed, batch->feed });
     else
         feed__emit(batch->feed, &event);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/map.h"
@@ -19,9 +20,10 @@ struct census {
     struct placements *placements;
 
     struct roster roster;
-    bool has_news, must_recover;
+    bool has_news, has_returners, must_recover;
     uint64_t recovered_ns, polled_ns;
     struct map passed_over; // the pids in /proc at the last poll
+    struct map let_go;      // the pids of living processes that ceased to be wanted
 };
 
 struct census *census__new(struct wiring *wiring)
@@ -38,6 +40,7 @@ void census__free(struct census *census)
         return;
     roster__free(&census->roster);
     map__free(&census->passed_over);
+    map__free(&census->let_go);
     placements__free(census->placements);
     free(census);
 }
@@ -98,6 +101,7 @@ static int adopt(struct census *census, struct target *target, struct terms *ter
         return failure;
     }
     terms->name = program_name_of(target__proc(target));
+    census->has_returners |= map__remove(&census->let_go, target__view(target)->pid) != NULL;
     enter(census, target, terms, since_ns)->adopted_ns = adopted_ns;
     census->wiring->tally.processes++;
     census->has_news = true;
@@ -139,6 +143,11 @@ void census__select(struct census *census, const struct selector *selector)
     census->selector = selector;
 }
 
+static bool still_runs(const struct map_slot *process, __attribute__((unused)) void *context)
+{
+    return getpgid((pid_t)process->key) >= 0;
+}
+
 static void consider(struct census *census, pid_t pid)
 {
     struct member *member = roster__living(&census->roster, pid);
@@ -155,6 +164,8 @@ static void consider(struct census *census, pid_t pid)
         } else {
             roster__stop(&census->roster, member, clock_now_ns());
             drop_from_bpf(census, pid);
+            map__filter(&census->let_go, still_runs, NULL);
+            map__put_number(&census->let_go, pid, 1);
         }
         return;
     }
@@ -220,6 +231,7 @@ static void take_fork(struct census *census, const struct change *fork, uint64_t
     terms.start_ns = time_ns;
     terms.name_in_stacks = true;
     terms.asked_for = false;
+    terms.is_lone_fork = true;
     enter(census, target__fork(subject__target(parent->subject), (pid_t)fork->pid), &terms, time_ns);
     census->wiring->tally.processes++;
 }
@@ -228,7 +240,7 @@ static void take_exec(struct census *census, struct member *before, const struct
 {
     struct target *target = target__exec(subject__target(before->subject));
     struct terms terms = *subject__terms(before->subject);
-    terms.before_command = false;
+    terms.before_command = terms.is_lone_fork = false;
     // /proc has the longer name, unless the process has gone on to yet another program.
     terms.name = program_name_of(target__proc(target));
     if (strcmp(exec->text, "java") != 0 && strncmp(terms.name.text, exec->text, strlen(exec->text)) != 0)
@@ -262,6 +274,8 @@ static void take_change(struct census *census, const struct change *change, uint
         target__map(subject__target(member->subject), mapping, change->inode, change->text);
         roster__list(&census->roster, member);
     } else if (change->kind == CHANGE_FORK) {
+        if (subject__terms(member->subject)->is_lone_fork)
+            roster__list(&census->roster, member);
         subject__thread_began(member->subject, change->tid);
     } else {
         subject__thread_ended(member->subject, change->tid, time_ns);
@@ -277,7 +291,7 @@ static struct member *take_stranger(struct census *census, const struct record *
         return NULL;
     if (before && !census->selector)
         terms = *subject__terms(before->subject);
-    terms.before_command = false;
+    terms.before_command = terms.is_lone_fork = false;
 
     struct target *target = target__glance((pid_t)record->pid, census->wiring->files);
     if (target && adopt(census, target, &terms, record->time_ns) != 0) {
@@ -387,5 +401,12 @@ bool census__take_news(struct census *census)
 {
     bool had = census->has_news;
     census->has_news = false;
+    return had;
+}
+
+bool census__take_returners(struct census *census)
+{
+    bool had = census->has_returners;
+    census->has_returners = false;
     return had;
 }

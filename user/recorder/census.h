@@ -33,3 +33,5 @@ struct subject *census__subject(const struct census *census, size_t index);
 pid_t census__only_pid(const struct census *census);
 // Whether a process was taken in from /proc since the last call. Its threads are unknown to BPF.
 bool census__take_news(struct census *census);
+// Whether one of those had been recorded before. BPF takes its sleepers to be known still.
+bool census__take_returners(struct census *census);

@@ -256,8 +256,12 @@ static void look_at_sleepers(struct recorder *recorder, bool now)
     if (!recorder->looking) {
         if (!census__take_news(recorder->census) && !now && start_ns < recorder->look_due_ns)
             return;
-        capture__begin_look(recorder->wiring.capture, census__only_pid(recorder->census), recorder->show_again);
-        recorder->show_again = false;
+        recorder->show_again |= census__take_returners(recorder->census);
+        bool begun =
+            capture__begin_look(recorder->wiring.capture, census__only_pid(recorder->census), recorder->show_again);
+        journal__lose(recorder->wiring.journal,
+                      "looks at sleeping threads that failed; raise ulimit -n, or free some memory", !begun);
+        recorder->show_again &= !begun;
         recorder->look_cost_ns = 0;
     }
     recorder->looking = capture__continue_look(recorder->wiring.capture);

@@ -24,10 +24,10 @@ struct sleepers {
     uint64_t reset_ns, wall_settled_ns;
 };
 
-struct sleepers *sleepers__new(const struct sampling *sampling, struct feed *feed)
+struct sleepers *sleepers__new(const struct sampling *sampling, struct feed *feed, uint64_t start_ns)
 {
     struct sleepers *sleepers = mem_new(struct sleepers);
-    *sleepers = (struct sleepers){ .sampling = sampling, .feed = feed };
+    *sleepers = (struct sleepers){ .sampling = sampling, .feed = feed, .reset_ns = start_ns };
     return sleepers;
 }
 
@@ -175,6 +175,17 @@ void sleepers__take(struct sleepers *sleepers, const struct wait *wait, const st
     emit_wall(sleepers, &event, account->since_ns, end_ns, account->wall_ticks);
     if (account->weight_ns)
         emit_off_cpu(sleepers, event, account->since_ns, end_ns, account->ready_ns, account->weight_ns);
+}
+
+void sleepers__restack(void *context, const struct event *wait)
+{
+    struct sleepers *sleepers = context;
+    struct sleeper *sleeper = wait->thread ? map__get(&sleepers->by_tid, wait->thread->facts.tid) : NULL;
+    if (!sleeper || sleeper->since_ns != wait->time_ns || !wait->stack)
+        return;
+    profile_hold(wait->stack);
+    profile_release(sleeper->event.stack);
+    sleeper->event.stack = wait->stack;
 }
 
 void sleepers__settle(struct sleepers *sleepers, uint64_t now_ns, bool end_of_chunk)

@@ -77,7 +77,7 @@ struct subject *subject__new(struct wiring *wiring, struct target *target, const
         return subject;
 
     subject->unwinder = unwinder__new(wiring->unwind, target__view(target), subject->feed);
-    subject->sleepers = sleepers__new(&wiring->options.sampling, subject->feed);
+    subject->sleepers = sleepers__new(&wiring->options.sampling, subject->feed, terms->start_ns);
     subject->batch = batch__new(wiring, subject->feed, subject->unwinder, subject->sleepers);
     subject->entry.flags = terms->follow ? TARGET_FOLLOW : 0;
     if (terms->needs_entry && target__pidfd(target) >= 0)
@@ -149,6 +149,7 @@ bool subject__owns(struct subject *subject, const struct record *record)
 
 void subject__take(struct subject *subject, const struct record *record, const struct thread *waker)
 {
+    subject->terms.is_lone_fork &= record->tid == record->pid; // the report of its thread may have been lost
     if (!subject->terms.before_command)
         batch__add(subject->batch, record, waker);
 }
@@ -166,6 +167,7 @@ static void forget_thread(struct subject *subject, uint32_t tid)
 
 void subject__thread_began(struct subject *subject, uint32_t tid)
 {
+    subject->terms.is_lone_fork = false;
     if (map__remove(&subject->exited_threads, tid))
         forget_thread(subject, tid);
     if (subject->link)
@@ -219,10 +221,16 @@ static void teach_bpf(struct subject *subject)
     }
 }
 
+static bool wants_link(const struct subject *subject)
+{
+    return subject->is_jvm && !subject->terms.is_lone_fork && !subject->ended_ns &&
+           agent_request__any(&subject->terms.agent);
+}
+
 static void poll_link(struct subject *subject, uint64_t now_ns)
 {
     struct tally *tally = &subject->wiring->tally;
-    if (!subject->link && subject->is_jvm && !subject->ended_ns && agent_request__any(&subject->terms.agent)) {
+    if (!subject->link && wants_link(subject)) {
         subject->link = link__new(subject->target, subject->feed, &subject->terms.agent, subject->wiring->attachers);
         subject->link_state = LINK_CONNECTING;
     }
@@ -230,7 +238,7 @@ static void poll_link(struct subject *subject, uint64_t now_ns)
         return;
 
     bool ending = subject->link_is_outdated || subject->ended_ns;
-    if (ending && (subject->link_state == LINK_CONNECTING || subject->link_state == LINK_RUNNING))
+    if (ending)
         link__stop(subject->link);
     bool had_run = link__has_run(subject->link);
     enum link_state state = link__poll(subject->link, now_ns);
@@ -263,8 +271,7 @@ enum attention subject__work(struct subject *subject, enum retry retry, uint64_t
     if (!subject->ended_ns && ((subject->unwinder && unwinder__in_haste(subject->unwinder)) ||
                                (subject->unwinder && subject->link && link__in_haste(subject->link))))
         return ATTENTION_HASTE;
-    bool wants_link = subject->is_jvm && !subject->ended_ns && agent_request__any(&subject->terms.agent);
-    return subject__is_busy(subject) || wants_link ? ATTENTION_SOON : ATTENTION_NONE;
+    return subject__is_busy(subject) || wants_link(subject) ? ATTENTION_SOON : ATTENTION_NONE;
 }
 
 bool subject__is_busy(const struct subject *subject)

@@ -14,6 +14,7 @@ struct terms {
     bool name_in_stacks; // they get an outermost frame that names it
     bool asked_for;      // the user named this very process
     bool before_command; // it is still weft's own child
+    bool is_lone_fork;   // it has started no thread since, so a libjvm that it has is only its parent's
     bool needs_entry;    // BPF samples it only with an entry in its map
 };
 

@@ -105,6 +105,40 @@ class Heap {
         holding.await();
     }
 
+    /** One after another, each long enough to be seen. */
+    static void linger(int threads) throws InterruptedException {
+        for (int i = 0; i < threads; i++) {
+            Puppet.start("lingering", () -> {
+                garbage(8);
+                Puppet.sleep(300);
+            }).join();
+        }
+    }
+
+    static class Hoard extends Churn.Loader {
+        byte[] load = new byte[4 * MB];
+    }
+
+    /** Only a local variable holds a loader that has defined a class. */
+    static void hoard() throws Exception {
+        Hoard[] passed = {new Hoard()};
+        passed[0].define(Churn.bytesOf(1));
+        java.util.concurrent.CountDownLatch holding = new java.util.concurrent.CountDownLatch(1);
+        Puppet.start("hoarder", () -> {
+            Hoard own = passed[0];
+            passed[0] = null;
+            holding.countDown();
+            Puppet.sleep(Long.MAX_VALUE);
+            sink = own;
+        });
+        holding.await();
+    }
+
+    /** Two classes from one stack. */
+    static void keepArrays() {
+        for (int i = 0; i < 40; i++) kept.add(java.lang.reflect.Array.newInstance(i < 20 ? float.class : int.class, MB / 4));
+    }
+
     static class Link {
         Link next;
         byte[] load;

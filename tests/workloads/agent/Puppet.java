@@ -24,6 +24,10 @@ public class Puppet {
         System.gc();
     }
 
+    static void spawn(int times) throws Exception {
+        for (int i = 0; i < times; i++) new ProcessBuilder("true").start().waitFor();
+    }
+
     static void halt() {
         Runtime.getRuntime().halt(0);
     }
