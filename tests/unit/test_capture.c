@@ -56,7 +56,7 @@ TEST(a_wait_is_counted_once_even_if_its_account_is_reset)
     struct process_facts facts = { .pid = 1, .name = profile__text(profile, "app") };
     struct feed *feed = feed__new(profile, &facts, false, (struct event_sink){ add_up, totals });
     const struct sampling sampling = { .off_cpu = true, .wall_ns = 50 * MILLISECOND };
-    struct sleepers *sleepers = sleepers__new(&sampling, feed);
+    struct sleepers *sleepers = sleepers__new(&sampling, feed, 0);
     const struct thread *thread = feed__thread(feed, 2, "worker");
 
     struct wait wait = { .record = { .time_ns = 2 * SECOND, .tid = 2, .type = RECORD_WAIT_GOING },

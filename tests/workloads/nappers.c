@@ -16,7 +16,7 @@ static __attribute__((noinline)) void *nap(void *unused)
     for (size_t at = 0; at < sizeof(ballast); at += 1024)
         ballast[at] = 1;
     pthread_barrier_wait(&all_there);
-    while (ballast[0])
+    for (ballast[0] = 1; ballast[0];)
         pause();
     return unused;
 }
