@@ -1,11 +1,14 @@
 #include "hotspot/routines.h"
 
+#include <ctype.h>
+
 #include "base/text.h"
 
 #define MOST_ROUTINES 4096
 #define MOST_STATIC_BYTES (2 * MIB)
 #define LIBJVM_MOST_BYTES (32 * MIB)
 #define ADDRESS_BITS 48
+#define MOST_ODD_STUBS 8
 #define SEARCH_BATCH 128
 
 // A StubCodeDesc. JDK 8 has an index before the addresses.
@@ -45,14 +48,22 @@ static const uint64_t *addresses_of(const uint64_t desc[DESC_WORDS])
                                desc[DESC_START + 2] - desc[DESC_START + 1] < MIB)];
 }
 
-static bool is_desc(const struct routines *routines, const uint64_t desc[DESC_WORDS])
+// The newest stubs may be of any group, such as VM_Version_Ext on JDK 11, but one of the usual groups soon follows.
+static bool heads_list(const struct routines *routines, uint64_t desc[DESC_WORDS])
 {
-    char group[16];
-    const uint64_t *addresses = addresses_of(desc);
-    if (!desc[DESC_NEXT] || addresses[1] <= addresses[0] || addresses[1] - addresses[0] >= MIB)
-        return false;
-    pages__string(routines->vm->pages, desc[DESC_GROUP], group, sizeof(group));
-    return strcmp(group, "StubRoutines") == 0 || text_starts_with(group, "MethodHandle");
+    for (int i = 0; i < MOST_ODD_STUBS; i++) {
+        char group[16];
+        const uint64_t *addresses = addresses_of(desc);
+        if (!desc[DESC_NEXT] || addresses[1] <= addresses[0] || addresses[1] - addresses[0] >= MIB)
+            return false;
+        pages__string(routines->vm->pages, desc[DESC_GROUP], group, sizeof(group));
+        if (strcmp(group, "StubRoutines") == 0 || text_starts_with(group, "MethodHandle"))
+            return true;
+        if (!isalpha((unsigned char)group[0]) ||
+            !pages__read(routines->vm->pages, desc[DESC_NEXT], desc, DESC_WORDS * sizeof(*desc)))
+            return false;
+    }
+    return false;
 }
 
 // The JVM keeps a list of its stubs for its crash reports, but neither VMStructs nor a stripped libjvm says where.
@@ -80,7 +91,7 @@ static uint64_t search_for_list(const struct routines *routines)
         }
         memory->read(memory->context, ranges, count);
         for (size_t i = 0; i < count; i++) {
-            if (ranges[i].ok && is_desc(routines, descs[i]))
+            if (ranges[i].ok && heads_list(routines, descs[i]))
                 return variables[i];
         }
     }
