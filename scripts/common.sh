@@ -7,6 +7,16 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env=WEFT_TOOLS "$@"; fi
 }
 
+# test_as_root COMMAND...: as root itself, since under sudo weft would run a recorded command as the user. What that
+# leaves in the checkout and the tools folder then goes back to the user.
+test_as_root() {
+    local status=0
+    as_root env -u SUDO_UID -u SUDO_GID PYTHONDONTWRITEBYTECODE=1 \
+        GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0="$PWD" "$@" || status=$?
+    [ "$(id -u)" = 0 ] || as_root chown --recursive --no-dereference --from=0 "$(id -u):$(id -g)" build "$WEFT_TOOLS"
+    return $status
+}
+
 # install_debian PACKAGE...
 install_debian() {
     local package missing=()

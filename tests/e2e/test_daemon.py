@@ -222,6 +222,8 @@ def test_memory_levels_off_under_churn(host, tmp_path):
     ("arguments", "status", "advice"),
     [
         (["daemon", "--max-size", "500"], 2, "the least is 256"),
+        (["daemon", "--max-age", "1M"], 2, "could be months"),
+        (["daemon", "--push", "http://127.0.0.1:1", "--push-label", "a=b,c=d"], 2, "repeat the option"),
         (["daemon", "-F", "0"], 2, "leaves no event"),
         (["daemon", "--listen", "http://localhost"], 2, "HOST:PORT"),
         (["daemon", "--cgroup", "/not-yet.service"], 1, "there is no cgroup"),

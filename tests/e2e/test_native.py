@@ -196,6 +196,8 @@ def test_bpf_programs_loaded_later_are_named_unless_they_are_wefts(tmp_path):
 
 
 def test_bpf_programs_are_not_guessed_at_without_the_right_to_list_them(tmp_path):
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("perf events need CAP_SYS_ADMIN here")
     limited = ("setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin")
     samples, _ = record(tmp_path, chain_program(), "bpf", 300, "first", prefix=limited)
     assert sum("runs_program" in sample.names for sample in samples) >= ENOUGH
@@ -205,7 +207,8 @@ def test_bpf_programs_are_not_guessed_at_without_the_right_to_list_them(tmp_path
 def test_a_tracepoint_ends_at_the_code_that_has_it(tmp_path):
     weft("record", "-F", 0, "-e", "syscalls:sys_enter_read", "-o", tmp_path / "out.jfr", "--", "cat", __file__)
     tops = {sample.stack[0].name for sample in load(tmp_path / "out.jfr").events("weft.PerfSample")}
-    assert tops == {"do_syscall_64"}
+    # Older kernels give this tracepoint the registers of user space.
+    assert tops in ({"do_syscall_64"}, {"read"})
 
 
 def test_hidden_kernel_symbols_get_one_warning(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from harness.daemon import Daemon
+from harness.guest import in_guest
 from harness.public import NOBODY, public_command, public_folder
 from harness.puppet import AGENT_RUNS, bytes_by_method, last_look, puppet_from
 from harness.recording import load
@@ -179,3 +180,17 @@ def test_the_daemonsets_capabilities_are_enough_for_another_users_jvm(tmp_path):
 
 def test_the_unit_has_the_daemonsets_capabilities():
     assert set(re.findall(r"CAP_(\w+)", (ROOT / "deploy/weft.service").read_text())) == daemonset_capabilities()
+
+
+def test_another_user_s_file_is_not_written_since_it_would_stay_open_to_all(public):
+    theirs = public / "theirs.jfr"
+    theirs.touch()
+    theirs.chmod(0o666)
+    command = [*NOBODY, public / "weft", "record", "-F", "0", "--lock", "-o", theirs, "--", "true"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1 and "cannot be made private" in result.stderr and not theirs.read_bytes()
+
+
+@pytest.mark.long
+def test_sudo_can_write_again_what_it_has_handed_over():
+    in_guest("twice_under_sudo")

@@ -234,6 +234,22 @@ def test_a_wait_that_spans_chunks_is_one(tmp_path):
     lines += [line("offcpu", "a/B.c", time=6 * SECOND, duration=SECOND, unfinished=True)]
     assert re.search(r" 7 s +2 +1 s +6 s +6 s +a.B.c", report(tmp_path, lines))
     assert sum(collapsed(tmp_path / "x.jfr", "-e", "offcpu", "--min-duration=5s").values()) == 6 * SECOND
+    for limits in ("--from=0.5", "--to=1.5"), ("--from=4.5", "--to=5.5"):
+        assert sum(collapsed(tmp_path / "x.jfr", "-e", "offcpu", "--min-duration=5s", *limits).values()) == SECOND
+
+
+def test_a_range_has_a_lock_wait_that_ends_chunks_later(tmp_path):
+    lines = [line("chunk", time=second * SECOND) for second in (4, 8)]
+    lines += [line("monitor", "a/B.c", type="a/L", time=0, duration=9 * SECOND)]
+    assert (
+        sum(collapsed(scripted(tmp_path / "x.jfr", lines), "-e", "lock", "--from=1", "--to=3").values()) == 2 * SECOND
+    )
+
+
+def test_dev_stdout_is_appended_to_where_the_shell_appends(path, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    weft("report", path, "--format=text", "-o", "/dev/stdout", prefix=["sh", "-c", '"$@" >>log', "-"], cwd=tmp_path)
+    assert re.match(r"earlier\n.*== CPU", (tmp_path / "log").read_text(), re.DOTALL)
 
 
 def test_no_file_and_no_pipe_mean_weft_jfr(path):
@@ -283,6 +299,26 @@ def test_leaks_rank_above_larger_sites_that_do_not_grow(tmp_path):
     assert "the oldest is 29 s old and survived 30 collections" in text
     assert "too short" not in text
     assert "leave out --thread" in weft("report", tmp_path / "x.jfr", "-e", "live", "--thread", "main").stdout
+
+
+def test_what_was_freed_after_an_earlier_look_is_not_retained(tmp_path):
+    def look(second, name, thread):
+        facts = {"type": "[B", "time": second * SECOND, "weight": 1 << 19}
+        return [
+            line("site", f"a/B.{name}", samples=1, **facts),
+            line("live", f"a/B.{name}", id=1, thread=thread, **facts),
+        ]
+
+    freed = [
+        *look(1, "batch", "7:batch"),
+        line("chunk", time=SECOND),
+        line("site", "a/B.batch", type="[B", time=2 * SECOND, samples=0, weight=0),
+    ]
+    assert "retained" not in report(tmp_path, freed)
+    path = scripted(tmp_path / "x.jfr", [*freed, *look(2, "other", "8:other")])
+    assert collapsed(path, "-e", "live") == {"a/B.other;byte[]": 1 << 19}
+    for only in ("-I", "batch"), ("--thread", "batch"):
+        assert "pass" in weft("report", path, "-e", "live", *only, status=1).stderr
 
 
 def test_growth_is_judged_only_between_collections(tmp_path):

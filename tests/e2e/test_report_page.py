@@ -69,7 +69,12 @@ def test_hover_zoom_search_and_views(browser, shop):
         expect(status).to_have_text("tcp_sendmsg: 30.0%, 30 samples")
         page.keyboard.press("Escape")
 
-        for text, matched in [("cart|pay", "Matched: 100.0%, 100 samples"), ("add$", "70.0%"), ("(", "Not a regular")]:
+        for text, matched in [
+            ("cart|pay", "Matched: 100.0%, 100 samples"),
+            ("add$", "70.0%"),
+            ("(", "Not a regular"),
+            ("[truncated]", "Matched: 0"),
+        ]:
             page.fill("#search", text)
             expect(page.locator("#matched")).to_contain_text(matched)
         assert point(page, 0.3, 2) != java

@@ -83,6 +83,9 @@ TEST(in_a_pod_only_the_annotation_calls_for_the_agent)
     assert_true(wants(pods, UID, &agent) && agent.allocations && !agent.live && agent.locks);
     assert_int_equal(agent.allocation_interval, 64 * KIB);
     assert_int_equal(agent.lock_ns, 5 * MILLISECOND);
+
+    tell(pods, "cart", EVENTS_ANNOTATION, "alloc=false,lock=off");
+    assert_true(wants(pods, UID, &agent) && !agent_request__any(&agent));
     pods__free(pods);
 }
 

@@ -82,6 +82,9 @@ static int parse_terms(const char *text, const struct unit *units, uint64_t bare
 
 int parse_time(const char *text, uint64_t bare_unit_ns, uint64_t *ns, struct error *error)
 {
+    const char *unit = text + strspn(text, "0123456789. ");
+    if (unit > text && unit[0] == 'M' && !*skip_spaces(unit + 1))
+        return error__set(error, EINVAL, "'%s' could be months; write minutes like 5m, and a month as 30d", text);
     switch (parse_terms(text, time_units, bare_unit_ns, ns)) {
     case 0:
         return 0;

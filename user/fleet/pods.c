@@ -76,15 +76,15 @@ static int take_event(char *word, struct agent_request *agent, struct error *err
 {
     const char *name = strsep(&word, "="), *value = word;
     if (strcmp(name, "alloc") == 0) {
-        agent->allocations = true;
         int status = value ? parse_size(value, &agent->allocation_interval, error) : 0;
+        agent->allocations |= status == 0;
         if (value && agent->allocation_interval < LEAST_ALLOCATION_INTERVAL)
             agent->allocation_interval = status == 0 ? LEAST_ALLOCATION_INTERVAL : 0;
         return status;
     }
     if (strcmp(name, "lock") == 0) {
-        agent->locks = true;
         int status = value ? parse_time(value, 0, &agent->lock_ns, error) : 0;
+        agent->locks |= status == 0;
         if (value && agent->lock_ns < LEAST_LOCK_NS)
             agent->lock_ns = status == 0 ? LEAST_LOCK_NS : 0;
         return status;

@@ -43,6 +43,8 @@ static int add_label(struct pusher *pusher, const char *label, struct error *err
     if (!length || strchr("0123456789", label[0]) || label[length] != '=' || !label[length + 1])
         return error__set(error, EINVAL, "--push-label: '%s' is not KEY=VALUE with a key of letters, digits and _",
                           label);
+    if (strchr(label, ','))
+        return error__set(error, EINVAL, "--push-label: '%s' has a comma; repeat the option for each label", label);
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         if (text_starts_with(label, own[i]))
             return error__set(error, EINVAL, "--push-label: the key of '%s' is taken; choose another", label);

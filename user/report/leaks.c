@@ -9,10 +9,15 @@
 
 #define MOST_POINTS 240
 
+// A process is described anew when its name or its pod becomes known.
+static uint64_t key_of(const struct process *process)
+{
+    return process ? process->facts.start_ns * 0x9e3779b97f4a7c15 + process->facts.pid : 0;
+}
+
 static struct heap *heap_of(struct leaks *leaks, const struct process *process)
 {
-    // A process is described anew when its name or its pod becomes known.
-    uint64_t key = process ? process->facts.start_ns * 0x9e3779b97f4a7c15 + process->facts.pid : 0;
+    uint64_t key = key_of(process);
     struct heap *heap = map__get(&leaks->by_process, key);
     if (!heap) {
         heap = mem_new(struct heap);
@@ -132,18 +137,26 @@ static const struct symbol *describe_path(struct profile *profile, const struct 
     return symbol;
 }
 
+// Begins a new look if the object is of one. False if it is of an earlier look.
+static bool join_look(struct heap *heap, const struct event *event, uint64_t chunk)
+{
+    // async-profiler, whose objects have no id, gives each of a look a time of its own.
+    if (chunk == heap->look_chunk && (!event->live.object_id || event->time_ns == heap->look_ns))
+        return true;
+    if (event->time_ns <= heap->look_ns)
+        return false;
+    end_look(heap);
+    heap->survivors.count = 0;
+    heap->look_ns = event->time_ns;
+    heap->look_chunk = chunk;
+    return true;
+}
+
 static void add_survivor(struct leaks *leaks, struct heap *heap, const struct event *event, const struct stack *stack,
                          uint64_t chunk)
 {
-    // async-profiler, whose objects have no id, gives each of a look a time of its own.
-    if (chunk != heap->look_chunk || (event->live.object_id && event->time_ns != heap->look_ns)) {
-        if (event->time_ns <= heap->look_ns)
-            return;
-        end_look(heap);
-        heap->survivors.count = 0;
-        heap->look_ns = event->time_ns;
-        heap->look_chunk = chunk;
-    }
+    if (!join_look(heap, event, chunk))
+        return;
     struct survivor survivor = {
         .site = site_of(leaks, heap, stack, event->type),
         .stack = stack,
@@ -172,6 +185,13 @@ void leaks__add(struct leaks *leaks, const struct event *event, const struct sta
     add_point(site, (struct retained){ event->time_ns, event->weight, event->site.samples });
     site->dead_samples += event->site.dead_samples;
     site->dead_lifetime_ns += event->site.dead_lifetime_ns;
+}
+
+void leaks__pass_over(struct leaks *leaks, const struct event *object, uint64_t chunk)
+{
+    struct heap *heap = map__get(&leaks->by_process, key_of(object->process));
+    if (heap)
+        join_look(heap, object, chunk);
 }
 
 void leaks__add_collection(struct leaks *leaks, const struct process *process)
@@ -237,10 +257,24 @@ static int by_suspicion(const void *one, const void *other)
     return (a->samples < b->samples) - (a->samples > b->samples);
 }
 
-void leaks__judge(struct leaks *leaks)
+// A look that finds nothing has no event, but the sites tell that they have emptied.
+static void drop_the_dead(struct heap *heap)
+{
+    size_t kept = 0;
+    array__each (survivor, &heap->survivors) {
+        const struct leak_site *site = survivor->site;
+        const struct retained *last = site->history.count ? &site->history.items[site->history.count - 1] : NULL;
+        if (!last || last->samples || last->time_ns <= heap->look_ns)
+            heap->survivors.items[kept++] = *survivor;
+    }
+    heap->survivors.count = kept;
+}
+
+void leaks__judge(struct leaks *leaks, bool of_all_threads)
 {
     array__each (heap, &leaks->heaps) {
         end_look(*heap);
+        drop_the_dead(*heap);
         array__each (survivor, &(*heap)->survivors) {
             struct leak_site *site = survivor->site;
             site->bytes += survivor->bytes;
@@ -252,11 +286,13 @@ void leaks__judge(struct leaks *leaks)
     array__each (entry, &leaks->sites) {
         struct leak_site *site = *entry;
         // A recording that was killed, or a range of one, may end before a look.
-        if (site->history.count && !site->heap->survivors.count) {
+        if (site->history.count && site->heap->has_site_events && !site->heap->survivors.count) {
             site->bytes = site->history.items[site->history.count - 1].bytes;
             site->samples = site->history.items[site->history.count - 1].samples;
         }
         judge(site);
+        if (!of_all_threads)
+            site->trend = TREND_TOO_SHORT;
     }
     if (leaks->sites.count)
         qsort((void *)leaks->sites.items, leaks->sites.count, sizeof(*leaks->sites.items), by_suspicion);

@@ -61,9 +61,12 @@ struct leaks {
 
 // EVENT_LIVE or EVENT_LIVE_SITE. `stack` is the event's, or one that stands in for it.
 void leaks__add(struct leaks *leaks, const struct event *event, const struct stack *stack, uint64_t chunk);
+// For a live object that the filters leave out. It still shows that there was a look.
+void leaks__pass_over(struct leaks *leaks, const struct event *object, uint64_t chunk);
 void leaks__add_collection(struct leaks *leaks, const struct process *process);
 // Once, at the end. Leaves in `sites` the suspects first: what grows fastest, then what retains most.
-void leaks__judge(struct leaks *leaks);
+// Sites have a history only for all threads together.
+void leaks__judge(struct leaks *leaks, bool of_all_threads);
 void leaks__free(struct leaks *leaks);
 
 const char *trend_name(enum trend trend);

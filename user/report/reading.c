@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -50,22 +51,47 @@ static unsigned unused_kinds(const struct report *report)
     return 0;
 }
 
+#define WAIT_KINDS (1U << EVENT_MONITOR | 1U << EVENT_PARK | 1U << EVENT_OFF_CPU)
+
+static void take_wait(void *report, const struct event *event)
+{
+    if (WAIT_KINDS & 1U << event->kind)
+        report__take(report, event);
+}
+
+// A wait for a lock is written when it ends, however late. And only all its parts tell how long an off-CPU wait was.
+static bool may_have_waits(const struct report *report, const struct jfr_chunk *outside)
+{
+    const struct report_options *options = report->options;
+    bool wants_locks = !options->kind || strcasecmp(options->kind, series_kind_name(EVENT_MONITOR)) == 0;
+    return options->filter.least_duration_ns || (wants_locks && outside->start_ns > report->period.to_ns);
+}
+
+static int read_chunk(struct report *report, struct jfr_reader *reader, const struct jfr_chunk *chunk,
+                      struct error *error)
+{
+    if (!report->origin_ns)
+        report->origin_ns = chunk->start_ns;
+    report->period = filter__period(&report->options->filter, report->origin_ns);
+    // An event may be written a little after it happened, into the next chunk.
+    if (chunk->end_ns >= report->period.from_ns &&
+        chunk->start_ns - MIN(2 * SECOND, chunk->start_ns) <= report->period.to_ns) {
+        note_chunk(report, chunk);
+        jfr_reader__skim(reader, unused_kinds(report));
+        return jfr_reader__events(reader, (struct event_sink){ report__take, report }, error);
+    }
+    jfr_reader__skim(reader, ~WAIT_KINDS);
+    return may_have_waits(report, chunk) ? jfr_reader__events(reader, (struct event_sink){ take_wait, report }, error)
+                                         : 0;
+}
+
 static int read_jfr(struct report *report, struct input *input, struct error *error)
 {
     struct jfr_reader *reader = jfr_reader__new(input, report->profile);
     struct jfr_chunk chunk;
     int status;
     while ((status = jfr_reader__next(reader, &chunk, error)) > 0) {
-        if (!report->origin_ns)
-            report->origin_ns = chunk.start_ns;
-        report->period = filter__period(&report->options->filter, report->origin_ns);
-        // An event may be written a little after it happened, into the next chunk.
-        if (chunk.end_ns < report->period.from_ns ||
-            chunk.start_ns - MIN(2 * SECOND, chunk.start_ns) > report->period.to_ns)
-            continue;
-        note_chunk(report, &chunk);
-        jfr_reader__skim(reader, unused_kinds(report));
-        if ((status = jfr_reader__events(reader, (struct event_sink){ report__take, report }, error)) < 0)
+        if ((status = read_chunk(report, reader, &chunk, error)) < 0)
             break;
     }
     if (status == 0 && jfr_reader__warning(reader))

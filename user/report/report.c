@@ -271,12 +271,15 @@ static void take_whole(void *context, const struct event *event)
     struct event part;
     if (report->is_filtered) {
         part = *event;
-        bool passes = event__clip(&part, report->period.from_ns, report->period.to_ns) &&
-                      (event->kind >= EVENT_COLLECTION ||
-                       filter__wants(&report->options->filter, &report->plain_naming, event, detail_of(report, event)));
-        report->filtered_out += !passes && event->kind < EVENT_COLLECTION;
-        if (!passes)
+        bool is_sample = event->kind < EVENT_COLLECTION;
+        bool in_time = event__clip(&part, report->period.from_ns, report->period.to_ns);
+        if (!in_time || (is_sample && !filter__wants(&report->options->filter, &report->plain_naming, event,
+                                                     detail_of(report, event)))) {
+            report->filtered_out += is_sample;
+            if (in_time && event->kind == EVENT_LIVE)
+                leaks__pass_over(&report->leaks, event, report->chunks);
             return;
+        }
         event = &part;
     }
 
@@ -303,7 +306,7 @@ void report__take(void *context, const struct event *event)
 // Each survivor is placed at the time of its allocation.
 static void add_survivors(struct report *report)
 {
-    leaks__judge(&report->leaks);
+    leaks__judge(&report->leaks, !report->options->filter.threads.count);
     array__each (heap, &report->leaks.heaps) {
         array__each (survivor, &(*heap)->survivors) {
             struct event event = { .kind = EVENT_LIVE,

@@ -156,7 +156,9 @@ class Page {
     const text = $("search").value;
     let pattern = null;
     try {
-      pattern = new RegExp(text, text === text.toLowerCase() ? "i" : "");
+      // [truncated] and byte[] would be taken for sets of characters.
+      const isPlain = /\[\]|^\[[^\]]*(\]$|\] )/.test(text);
+      pattern = new RegExp(isPlain ? text.replace(/\W/g, "\\$&") : text, text === text.toLowerCase() ? "i" : "");
     } catch {
       // It may be half typed.
     }
