@@ -136,11 +136,12 @@ def test_messages_for_a_closed_stderr_stay_out_of_the_recording(tmp_path):
     assert load(tmp_path / "weft.jfr").settings and b"weft: " not in (tmp_path / "weft.jfr").read_bytes()
 
 
-def test_a_file_that_is_being_recorded_is_not_written_twice(tmp_path):
-    output = tmp_path / "weft.jfr"
+@pytest.mark.parametrize("name", ["weft.jfr", "weft.txt"])
+def test_a_file_that_is_being_recorded_is_not_written_twice(tmp_path, name):
+    output = tmp_path / name
     with started(*BUSY) as target, recording("-p", target.pid, "-o", output):
         assert "another weft is writing" in weft("record", "-p", target.pid, "-o", output, status=1).stderr
-    assert load(output).settings["cpu interval"]
+    assert load(output).settings["cpu interval"] if output.suffix == ".jfr" else "the recording" in output.read_text()
 
 
 def test_the_recording_is_kept_when_its_report_cannot_be_written(tmp_path):

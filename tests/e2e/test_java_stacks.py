@@ -3,13 +3,15 @@
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from harness.building import built, java_classes
+from harness.building import built, java_classes, native
+from harness.puppet import redefining_flag
 from harness.recording import load
-from harness.running import read_until, started, weft
+from harness.running import read_until, recording, started, wait_for, weft
 from harness.stacks import (
     SCENARIOS,
     Calls,
@@ -260,6 +262,37 @@ def test_the_sha_512_intrinsic_keeps_its_callers(tmp_path):
     inside = [stack.names for stack in stacks.elements() if stack[0].name.startswith("sha512_implCompress")]
     assert len(inside) > 100
     assert {names[:3] for names in inside} == {("Digests.main", "Digests.digest", "java/security/MessageDigest.digest")}
+
+
+@on_jdks(25)
+def test_a_redefinition_that_only_moves_lines(jdk, tmp_path):
+    jvm = [java(jdk), "-Xint", redefining_flag("Shifted"), "-cp", java_classes("stacks/Shifted.java"), "Shifted"]
+    weft("record", "-F", 999, "-o", tmp_path / "a.jfr", "--", *jvm)
+    samples = [
+        each for each in load(tmp_path / "a.jfr").events("jdk.ExecutionSample") if each.thread.name.startswith("line")
+    ]
+    seen = {(each.thread.name, frame.line) for each in samples for frame in each.stack if frame.name == "spin"}
+    assert seen == {(f"line {line}", line) for line in range(100, 116, 2)}
+
+
+@pytest.mark.parametrize("when", ["before", "meanwhile"])
+def test_a_jvm_whose_first_thread_has_ended(tmp_path, when):
+    server = jdk_home(17) / "lib" / "server"
+    embedder = native("embedder", "embedder.c", flags=[f"-L{server}", "-ljvm", f"-Wl,-rpath,{server}"])
+
+    def end_first_thread():
+        print(file=jvm.stdin, flush=True)
+        wait_for(lambda: not Path(f"/proc/{jvm.pid}/maps").read_text(), "the first thread to end")
+
+    with started(embedder, "Digests", f"-Djava.class.path={java_classes('Digests.java')}", ready="running") as jvm:
+        if when == "before":
+            end_first_thread()
+        with recording("-p", jvm.pid, "-F", 999, "--alloc", "-o", tmp_path / "a.jfr") as collector:
+            if when == "meanwhile":
+                end_first_thread()
+            time.sleep(1)
+    assert "no agent" not in collector.log
+    assert_share(java_thread_stacks(load(tmp_path / "a.jfr")), is_known, 0.95)
 
 
 def test_a_jvm_that_exits_at_once_has_named_frames(tmp_path):

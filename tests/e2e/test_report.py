@@ -252,6 +252,11 @@ def test_dev_stdout_is_appended_to_where_the_shell_appends(path, tmp_path):
     assert re.match(r"earlier\n.*== CPU", (tmp_path / "log").read_text(), re.DOTALL)
 
 
+@pytest.mark.parametrize("pattern", ["[truncated]|[unloaded]", "byte[]|Cart"])
+def test_names_with_brackets_are_not_misread_among_alternatives(path, pattern):
+    assert "repeat the option" in weft("report", path, "-X", pattern, status=2).stderr
+
+
 def test_no_file_and_no_pipe_mean_weft_jfr(path):
     assert "== CPU" in weft("report", cwd=path.parent, stdin=subprocess.DEVNULL).stdout
 

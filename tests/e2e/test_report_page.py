@@ -73,7 +73,7 @@ def test_hover_zoom_search_and_views(browser, shop):
             ("cart|pay", "Matched: 100.0%, 100 samples"),
             ("add$", "70.0%"),
             ("(", "Not a regular"),
-            ("[truncated]", "Matched: 0"),
+            ("[truncated]|tcp", "Matched: 30.0%"),
         ]:
             page.fill("#search", text)
             expect(page.locator("#matched")).to_contain_text(matched)

@@ -35,7 +35,7 @@ int outlet__open(struct outlet *outlet, const char *path, struct error *error)
         return jfr_file__open(path, &outlet->destination, error);
     }
 
-    int failure = report_check_output(path, error);
+    int failure = output__open(&outlet->report, path, error);
     if (failure)
         return failure;
     const char *folder = scratch_folder();
@@ -64,9 +64,9 @@ static void keep_scratch(int scratch)
     free(path);
 }
 
-int outlet__finish(const struct outlet *outlet, struct error *error)
+int outlet__finish(struct outlet *outlet, struct error *error)
 {
-    int failure = outlet->scratch >= 0 ? report_render(outlet->scratch, outlet->path, error) : 0;
+    int failure = outlet->scratch >= 0 ? report_render(outlet->scratch, outlet->path, &outlet->report, error) : 0;
     if (failure && failure != -ENODATA)
         keep_scratch(outlet->scratch);
     return failure;
@@ -108,6 +108,7 @@ void outlet__close(struct outlet *outlet)
 {
     if (outlet->destination)
         outlet->destination->close(outlet->destination, &(struct error){ 0 });
+    output__close(&outlet->report, &(struct error){ 0 });
     file_close(&outlet->scratch);
     *outlet = OUTLET_CLOSED;
 }

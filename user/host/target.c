@@ -23,6 +23,7 @@
 struct target {
     struct target_view view;
     int pidfd, proc;
+    _Atomic pid_t living_tid; // through which memory is read once the first thread has ended; else 0
     struct mapped_files *files;
     bool scanned;
     bool nested; // in a PID namespace below weft's
@@ -31,10 +32,34 @@ struct target {
     struct map inner_tids; // by outer tid
 };
 
+// Checked before each read, since a thread's id is soon another process's. 0 if there is no other thread.
+static pid_t living_thread(struct target *target)
+{
+    char path[48];
+    snprintf(path, sizeof(path), "/proc/%d/task/%d", target->view.pid, target->living_tid);
+    if (!target__alive(target))
+        return 0;
+    if (access(path, F_OK) == 0)
+        return target->living_tid;
+    pid_array tids = { 0 };
+    *strrchr(path, '/') = '\0';
+    procfs_list(AT_FDCWD, path, &tids);
+    pid_t tid = target->living_tid = tids.count > 1 ? tids.items[1] : 0;
+    array__free(&tids);
+    return tid;
+}
+
+static ssize_t read_vectors(struct target *target, const struct iovec *local, const struct iovec *remote, size_t count)
+{
+    ssize_t copied = process_vm_readv(target->view.pid, local, count, remote, count, 0);
+    return copied < 0 && errno == ESRCH ? process_vm_readv(living_thread(target), local, count, remote, count, 0)
+                                        : copied;
+}
+
 static void read_memory(void *context, struct memory_range *ranges, size_t count)
 {
     enum { AT_ONCE = 512 };
-    const struct target *target = context;
+    struct target *target = context;
     // After its end the pid may be another process's, or the memory another program's.
     bool readable = !__atomic_load_n(&target->view.ended_ns, __ATOMIC_RELAXED) && target->pidfd >= 0;
 
@@ -46,7 +71,7 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
             local[i] = (struct iovec){ ranges[next + i].into, ranges[next + i].size };
             remote[i] = (struct iovec){ (void *)(uintptr_t)ranges[next + i].address, ranges[next + i].size };
         }
-        ssize_t copied = process_vm_readv(target->view.pid, local, batch, remote, batch, 0);
+        ssize_t copied = read_vectors(target, local, remote, batch);
         if (copied < 0 && errno != EFAULT)
             break;
 

@@ -190,6 +190,15 @@ static void read_lines(const struct vm *vm, struct java_method *method)
         start.line += byte == 0xff ? (uint32_t)stream__signed(&stream) : byte & 7U;
         array__push(&method->lines, start);
     }
+
+    // A later version of the method often gets the very same addresses, and may differ in its lines alone.
+    uint64_t table = method->code + method->code_size;
+    struct watch *watch = &method->watch;
+    if (stream.address - watch->address > WATCH_SPAN_MOST) {
+        watch = &method->far_lines;
+        watch->address = table;
+    }
+    watch__add_stretch(watch, vm->pages, table - watch->address, stream.address - table);
 }
 
 // Notes that the class is there now, and returns whether it was there before `time_ns` too.
@@ -216,6 +225,18 @@ static bool nothing_unloaded_since(struct vm *vm, const struct moment *moment)
     return same_epoch(history__now(&vm->history).class_epoch, moment->class_epoch);
 }
 
+static bool reads_the_same(const struct java_method *a, const struct java_method *b)
+{
+    return a->method == b->method && a->watch.stretch_hash == b->watch.stretch_hash &&
+           a->far_lines.stretch_hash == b->far_lines.stretch_hash;
+}
+
+static bool is_unchanged(struct vm *vm, struct java_method *method, bool may_trust)
+{
+    return watch__holds(&method->watch, &vm->watchlist, &vm->history, may_trust) &&
+           (!method->far_lines.span || watch__holds(&method->far_lines, &vm->watchlist, &vm->history, may_trust));
+}
+
 static enum finding load(struct methods *methods, uint64_t address, const struct moment *moment,
                          struct java_method **found)
 {
@@ -237,13 +258,13 @@ static enum finding load(struct methods *methods, uint64_t address, const struct
     struct java_method *method = map__get(&methods->by_address, address);
     if (!method)
         map__put(&methods->by_address, address, method = mem_new(struct java_method));
-    if (method->watch.listed == vm->watchlist.batch && method->method != fresh->method)
+    if (method->watch.listed == vm->watchlist.batch && !reads_the_same(method, fresh))
         vm->watchlist.misled = true;
     clear_method(method);
     *method = *fresh;
     profile_hold(method->method);
     method->epoch = moment->class_epoch;
-    method->watch.checked = vm->watchlist.batch;
+    method->watch.checked = method->far_lines.checked = vm->watchlist.batch;
     method->used = true;
     *found = method;
     return FINDING_PROVEN;
@@ -272,7 +293,7 @@ enum finding methods__find(struct methods *methods, uint64_t address, const stru
     // Its class was there. What the watch looks for is a version that redefinition has freed, which is the only
     // explanation for a change unless classes have been unloaded since.
     bool may_trust = use == METHOD_FOR_SAMPLE || vm->watchlist.caching_on_trust;
-    if (!method->archived && !watch__holds(&method->watch, &vm->watchlist, &vm->history, may_trust) &&
+    if (!method->archived && !is_unchanged(vm, method, may_trust) &&
         (method->lasting || nothing_unloaded_since(vm, moment)))
         return load_on_credit(methods, address, moment, found);
     method->used = true;
@@ -285,7 +306,7 @@ enum finding methods__find_for_code(struct methods *methods, uint64_t address, c
 {
     // What was at the address while the code pointed to it is the code's own method, whatever has become of it since.
     struct java_method *method = *found = map__get(&methods->by_address, address);
-    if (!method || method->watch.changed || method->watch.checked < code_batch ||
+    if (!method || method->watch.changed || method->far_lines.changed || method->watch.checked < code_batch ||
         !(method->lasting || same_epoch(method->epoch, moment->class_epoch)))
         return methods__find(methods, address, moment, METHOD_FOR_CACHE, found);
     method->used = true;

@@ -2,19 +2,31 @@
 
 #include <assert.h>
 #include <string.h>
-
-#define MOST_SPAN 1024 // no object that is watched is half as large
+#include <sys/param.h>
+#include <xxhash.h>
 
 uint64_t watch__add(struct watch *watch, struct pages *pages, uint64_t offset, size_t size)
 {
     assert(watch->field_count < WATCH_FIELDS);
     uint64_t value = pages__number(pages, watch->address + offset, size);
-    if (offset <= MOST_SPAN - size) {
+    if (offset <= WATCH_SPAN_MOST - size) {
         watch->fields[watch->field_count++] = (struct watched_field){ offset, size, value };
         if (offset + size > watch->span)
             watch->span = offset + size;
     }
     return value;
+}
+
+void watch__add_stretch(struct watch *watch, struct pages *pages, uint64_t offset, uint64_t size)
+{
+    uint8_t bytes[WATCH_SPAN_MOST];
+    size = offset < WATCH_SPAN_MOST ? MIN(size, WATCH_SPAN_MOST - offset) : 0;
+    if (!size || !pages__read(pages, watch->address + offset, bytes, size))
+        return;
+    watch->stretch_offset = offset;
+    watch->stretch_size = size;
+    watch->stretch_hash = XXH3_64bits(bytes, size);
+    watch->span = MAX(watch->span, offset + size);
 }
 
 static bool judge(struct watch *watch, const struct watchlist *list, const struct memory_range *range, bool gone)
@@ -27,12 +39,15 @@ static bool judge(struct watch *watch, const struct watchlist *list, const struc
         const struct watched_field *field = &watch->fields[i];
         watch->changed |= memcmp((const uint8_t *)range->into + field->offset, &field->value, field->size) != 0;
     }
+    if (range->ok && watch->stretch_size)
+        watch->changed |= XXH3_64bits((const uint8_t *)range->into + watch->stretch_offset, watch->stretch_size) !=
+                          watch->stretch_hash;
     return !watch->changed;
 }
 
 bool watch__check(struct watch *watch, struct watchlist *list, struct history *history)
 {
-    uint8_t bytes[MOST_SPAN];
+    uint8_t bytes[WATCH_SPAN_MOST];
     struct memory_range range = { .address = watch->address, .into = bytes, .size = watch->span };
     history->memory->read(history->memory->context, &range, 1);
     if (!range.ok)

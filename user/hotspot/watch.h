@@ -7,6 +7,7 @@
 #include "hotspot/history.h"
 
 #define WATCH_FIELDS 4
+#define WATCH_SPAN_MOST 1024
 
 // A few fields of one object, and the values that they had.
 struct watch {
@@ -16,6 +17,8 @@ struct watch {
         uint32_t offset, size;
         uint64_t value;
     } fields[WATCH_FIELDS];
+    uint32_t stretch_offset, stretch_size; // of bytes that are watched by their hash
+    uint64_t stretch_hash;
     uint64_t listed, checked; // in which batch
     bool changed;
 };
@@ -32,6 +35,8 @@ struct watchlist {
 
 // Adds a field with the value that it has now, and returns that.
 uint64_t watch__add(struct watch *watch, struct pages *pages, uint64_t offset, size_t size);
+// Sets the stretch, as far as it lies within the most that a watch can span.
+void watch__add_stretch(struct watch *watch, struct pages *pages, uint64_t offset, uint64_t size);
 // Reads the fields afresh.
 bool watch__check(struct watch *watch, struct watchlist *list, struct history *history);
 

@@ -36,6 +36,7 @@ struct subject {
 
     struct link *link;
     enum link_state link_state;
+    bool link_has_failed;  // ever; it may be trying again
     bool link_is_outdated; // it is to be stopped, and replaced if the agent is still wanted
 };
 
@@ -233,6 +234,7 @@ static void poll_link(struct subject *subject, uint64_t now_ns)
     if (!subject->link && wants_link(subject)) {
         subject->link = link__new(subject->target, subject->feed, &subject->terms.agent, subject->wiring->attachers);
         subject->link_state = LINK_CONNECTING;
+        subject->link_has_failed = false;
     }
     if (!subject->link)
         return;
@@ -243,7 +245,8 @@ static void poll_link(struct subject *subject, uint64_t now_ns)
     bool had_run = link__has_run(subject->link);
     enum link_state state = link__poll(subject->link, now_ns);
     tally->agents_connected += link__has_run(subject->link) && !had_run;
-    tally->agents_failed += state == LINK_FAILED && subject->link_state != LINK_FAILED;
+    tally->agents_failed += state == LINK_FAILED && !subject->link_has_failed;
+    subject->link_has_failed |= state == LINK_FAILED;
     subject->link_state = state;
 
     if (ending && (state == LINK_STOPPED || state == LINK_FAILED)) {

@@ -15,8 +15,21 @@ static bool has_plain_brackets(const char *text)
     return strstr(text, "[]") || (text[0] == '[' && (!closing || !closing[1] || closing[1] == ' '));
 }
 
+static bool has_plain_alternative(const char *text)
+{
+    bool found = false;
+    char *copy = mem_string(text), *unread = copy;
+    while (unread && !found)
+        found = has_plain_brackets(strsep(&unread, "|"));
+    free(copy);
+    return found;
+}
+
 int filter__add_pattern(struct filter *filter, bool include, const char *text, struct error *error)
 {
+    if (strchr(text, '|') && has_plain_alternative(text))
+        return error__set(error, EINVAL, "'%s' mixes | with a name that has brackets; repeat the option for each",
+                          text);
     struct pattern *pattern = mem_new(struct pattern);
     pattern->text = text;
     pattern->is_plain = has_plain_brackets(text);

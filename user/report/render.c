@@ -44,13 +44,6 @@ bool report_is_format(const char *path)
     return report_format_of_path(path) >= 0;
 }
 
-int report_check_output(const char *path, struct error *error)
-{
-    struct output output;
-    int status = output__open(&output, path, error);
-    return status < 0 ? status : output__close(&output, error);
-}
-
 struct stream {
     int fd;
     int status; // of the first write that failed, which stdio would forget
@@ -107,16 +100,13 @@ static int write_report(struct report *report, struct output *output, struct err
     return 0;
 }
 
-// Reads from `fd` if there are no inputs.
-static int run(struct report_options *options, char *const *inputs, int input_count, int fd, const char *path,
+// Reads from `fd` if there are no inputs. Closes the output.
+static int run(struct report_options *options, char *const *inputs, int input_count, int fd, struct output *output,
                struct error *error)
 {
-    struct output output;
-    int status = output__open(&output, path, error);
-    if (status < 0)
-        return status;
-    if (options->format == FORMAT_PPROF && isatty(output.fd))
-        status = error__set(error, EINVAL, "%s is a terminal, and pprof is binary; give -o a file", output.name);
+    int status = 0;
+    if (options->format == FORMAT_PPROF && isatty(output->fd))
+        status = error__set(error, EINVAL, "%s is a terminal, and pprof is binary; give -o a file", output->name);
 
     struct report *report = report__new(options);
     if (status == 0 && !input_count)
@@ -128,23 +118,25 @@ static int run(struct report_options *options, char *const *inputs, int input_co
     }
     if (status == 0) {
         report__end_side(report);
-        status = write_report(report, &output, error);
+        status = write_report(report, output, error);
     }
     report__free(report);
-    int closed = output__close(&output, status < 0 ? &(struct error){ 0 } : error);
+    int closed = output__close(output, status < 0 ? &(struct error){ 0 } : error);
     return status < 0 ? status : closed;
 }
 
 int report_run(struct report_options *options, char *const *inputs, int input_count, const char *path,
                struct error *error)
 {
-    return run(options, inputs, input_count, -1, path, error);
+    struct output output;
+    int status = output__open(&output, path, error);
+    return status < 0 ? status : run(options, inputs, input_count, -1, &output, error);
 }
 
-int report_render(int jfr_fd, const char *path, struct error *error)
+int report_render(int jfr_fd, const char *path, struct output *output, struct error *error)
 {
     struct report_options options = { .format = report_is_format(path) ? report_format_of_path(path) : FORMAT_TEXT };
-    int status = run(&options, NULL, 0, jfr_fd, path, error);
+    int status = run(&options, NULL, 0, jfr_fd, output, error);
     filter__free(&options.filter);
     return status;
 }

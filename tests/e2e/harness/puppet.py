@@ -27,14 +27,14 @@ def puppet_command(*flags, jdk=17, orders=()):
     return [java(jdk), *QUIET, "-Xmx1g", *flags, "-cp", puppet_classes(), "Puppet", *orders]
 
 
-def redefining_flag():
-    """Lets Churn redefine classes."""
+def redefining_flag(agent="Churn"):
+    """Lets that class redefine others."""
 
     def make(folder):
         with zipfile.ZipFile(folder / "churn.jar", "w") as jar:
-            jar.writestr("META-INF/MANIFEST.MF", "Premain-Class: Churn\nCan-Redefine-Classes: true\n")
+            jar.writestr("META-INF/MANIFEST.MF", f"Premain-Class: {agent}\nCan-Redefine-Classes: true\n")
 
-    return f"-javaagent:{built('churn-agent', [], make) / 'churn.jar'}"
+    return f"-javaagent:{built('churn-agent', [], make, agent) / 'churn.jar'}"
 
 
 class Puppet:

@@ -157,8 +157,8 @@ class Page {
     let pattern = null;
     try {
       // [truncated] and byte[] would be taken for sets of characters.
-      const isPlain = /\[\]|^\[[^\]]*(\]$|\] )/.test(text);
-      pattern = new RegExp(isPlain ? text.replace(/\W/g, "\\$&") : text, text === text.toLowerCase() ? "i" : "");
+      const escape = (part) => (/\[\]|^\[[^\]]*(\]$|\] )/.test(part) ? part.replace(/\W/g, "\\$&") : part);
+      pattern = new RegExp(text.split("|").map(escape).join("|"), text === text.toLowerCase() ? "i" : "");
     } catch {
       // It may be half typed.
     }
