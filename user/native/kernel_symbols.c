@@ -230,6 +230,7 @@ static bool link_is_missing(struct kernel_symbols *symbols, const uint64_t *addr
 size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth, uint64_t link,
                             const struct frame **frames)
 {
+    bool is_first_reading = !symbols->reload_interval_ns;
     for (size_t i = 0; i < depth; i++) {
         if (!kallsyms__is_core(symbols->table, addresses[i])) {
             keep_up(symbols);
@@ -252,22 +253,26 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addr
         addresses = completed;
     }
 
-    // What weft's program called goes with it, but an interrupt that came meanwhile stays.
+    // What weft's program called goes with it, but an interrupt that came meanwhile stays. The symbols may first have
+    // been read before its trampoline was made. That calls the program, and a thread that sleeps has it on top.
     size_t count = 0, settled = 0;
-    bool interrupted = true, dropping = true, after_own = false;
+    bool interrupted = true, dropping = true;
+    bool may_be_trampoline = is_first_reading && depth > 1 && kallsyms__is_core(symbols->table, addresses[1]);
     for (size_t i = 0; i < depth; i++) {
         uint64_t entry = entry_at(symbols, addresses[i] - !interrupted);
         enum role role = entry & ROLE_MASK;
         if (role == ROLE_OWN_PROGRAM)
             count = settled;
-        // The trampoline that calls the program is newer than the symbols.
-        dropping =
-            role == ROLE_OWN_PROGRAM || (dropping && role == ROLE_MACHINERY) || (after_own && role == ROLE_UNKNOWN);
-        after_own = role == ROLE_OWN_PROGRAM;
+        dropping = role == ROLE_OWN_PROGRAM || (dropping && role == ROLE_MACHINERY) ||
+                   (may_be_trampoline && role == ROLE_UNKNOWN);
+        may_be_trampoline = role == ROLE_OWN_PROGRAM;
         if (!dropping)
             frames[count++] = (const struct frame *)(entry & ~(uint64_t)ROLE_MASK);
         if ((interrupted = role == ROLE_INTERRUPT_ENTRY))
             settled = count;
     }
+    // So that the next stack waits for the names.
+    if (symbols->met_unknown && is_first_reading)
+        keep_up(symbols);
     return count;
 }
