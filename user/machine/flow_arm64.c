@@ -6,6 +6,7 @@
 #define ZERO_OR_SP 31 // which of the two depends on the instruction
 #define MOST_CONSTANT_PARTS 4
 #define LONGEST_RUN 10
+#define LONGEST_EPILOGUE 24
 
 static const struct value unknown;
 
@@ -103,6 +104,27 @@ static uint64_t constant_before(struct pages *pages, uint64_t address, uint32_t 
     return 0;
 }
 
+// Whether an instruction goes on to the next and surely leaves a register alone.
+static bool spares(uint32_t code, uint32_t number)
+{
+    if (a64_is(code, 0x1c000000, 0x14000000))
+        return false;
+    if (!a64_is(code, 0x0a000000, 0x08000000))
+        return rd(code) != number;
+    // Of loads and stores, only pairs and single registers at an offset.
+    bool is_pair = a64_is(code, 0x38000000, 0x28000000), is_vector = bit(code, 26);
+    return (is_pair || a64_is(code, 0x3b000000, 0x39000000)) && rn(code) != number &&
+           (is_vector || (rd(code) != number && (!is_pair || a64_field(code, 14, 10) != number)));
+}
+
+// GCC puts the size of a large frame into a register, restores what it saved, and only then releases the frame.
+static uint64_t frame_size_before(struct pages *pages, uint64_t address, uint32_t number)
+{
+    for (int i = 0; i < LONGEST_EPILOGUE && spares(a64_at(pages, address - A64_BYTES), number); i++)
+        address -= A64_BYTES;
+    return constant_before(pages, address, number);
+}
+
 // Unrolled loops are entered by `adr; sub; br`, all through one register. The stack is the same wherever that lands, so
 // the label that it counts from stands for every place. 0 for any other jump.
 static uint64_t label_before(struct pages *pages, uint64_t address, uint32_t number)
@@ -146,7 +168,8 @@ static void take_with_registers(struct path *path, struct pages *pages, uint32_t
         set(path, rd(code), get(path, rm(code)));
     } else if (a64_is(code, 0x3fe00000, 0x0b200000)) { // add and sub with an extension, which can name sp
         bool plain = a64_is(code, 0x80007c00, 0x80006000);
-        uint64_t amount = plain ? constant_before(pages, path->address, rm(code)) : 0;
+        bool moves_sp = rd(code) == ZERO_OR_SP && rn(code) == ZERO_OR_SP;
+        uint64_t amount = plain ? (moves_sp ? frame_size_before : constant_before)(pages, path->address, rm(code)) : 0;
         path->registers[rd(code)] =
             amount && amount <= INT32_MAX
                 ? value__plus(path->registers[rn(code)], bit(code, 30) ? -(int64_t)amount : (int64_t)amount)
