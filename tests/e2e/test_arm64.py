@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import shlex
 import subprocess
 from collections import Counter
 
@@ -11,7 +12,7 @@ import pytest
 from harness.arm64 import SYSROOT, cross_build, cross_compile, run_in_guest
 from harness.building import built, native
 from harness.chains import ENOUGH, MAIN, THREAD, assert_chains, samples_of, user_names
-from harness.puppet import MB, bytes_by_method, last_look, puppet_classes
+from harness.puppet import MB, bytes_by_method, last_look, puppet_classes, redefining_flag
 from harness.recording import assert_readers_agree, load
 from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS
 
@@ -23,6 +24,7 @@ GUESTS = {
     "6.12-16k": (("--kernel", "6.12-16k"), ("glibc", "waits", "jvm")),
     "a72": (("--kernel", "6.12", "--cpu", "cortex-a72"), ("glibc", "waits")),
     "languages": (("--kernel", "6.12"), ("musl", "cpp", "go", "arm32")),
+    "unloading": (("--kernel", "6.1"), ("unloading",)),
 }
 
 
@@ -37,6 +39,21 @@ def go_program():
 def arm32_program():
     flags = ["--target=armv7-linux-gnueabi", "--ld-path=/usr/bin/aarch64-linux-gnu-ld", "-nostdlib", "-static"]
     return native("arm32", "arm32.S", flags=[*flags, "-Wno-unused-command-line-argument"], compiler="clang-19")
+
+
+def puppet_job(options, orders, flag=""):
+    """The answers go into a file of that name. The JVM must still answer once weft has gone."""
+    return f"""
+        coproc java -Xmx400m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 {flag} -cp {puppet_classes()} Puppet
+        order() {{ echo "$1" >&${{COPROC[1]}}; read -r <&${{COPROC[0]}}; echo "$1 $REPLY" >>answers; }}
+        read -r <&${{COPROC[0]}}
+        weft record -v -p $COPROC_PID {options} 2>log &
+        until grep -q 'the agent is running' log; do kill -0 $!; sleep 1; done
+        for order in {shlex.join(orders)}; do order "$order"; done
+        kill -INT $!
+        wait $!
+        order 'Heap.garbage 1'
+    """
 
 
 @functools.cache
@@ -59,19 +76,15 @@ def recorded_in(guest):
         "waits": f"""
             echo | {record} waits.jfr --offcpu --wall -e kprobe:vfs_write -e syscalls:sys_enter_write \\
                 -e uprobe:libc:poll -- {cross_compile("waits", "waits.c")} descriptors >port""",
-        "jvm": f"""
-            coproc java -Xmx400m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp {puppet_classes()} Puppet
-            order() {{ echo "$1" >&${{COPROC[1]}}; read -r <&${{COPROC[0]}}; }}
-            read -r <&${{COPROC[0]}}
-            weft record -v -p $COPROC_PID -o jvm.jfr --alloc=64k --live --live-gc --lock=10ms --offcpu --wall 2>log &
-            until grep -q 'the agent is running' log; do kill -0 $!; sleep 1; done
-            order 'Heap.mix 32 65536 1048576 1'
-            order 'Heap.garbage 32'
-            order 'Contention.contend 5 200'
-            kill -INT $!
-            wait $!
-            order 'Heap.garbage 1'
-        """,
+        "jvm": puppet_job(
+            "-o jvm.jfr --alloc=64k --live --live-gc --lock=10ms --offcpu --wall",
+            ["Heap.mix 32 65536 1048576 1", "Heap.garbage 32", "Contention.contend 5 200"],
+        ),
+        "unloading": puppet_job(
+            "-o unloading.jfr -F 997 --alloc=8k --live",
+            ["Heap.garbage 8", "Churn.leaveOrphans 100", "Churn.pass 600 25 50", "Churn.loadersAlive"],
+            redefining_flag(),
+        ),
     }
     options, names = GUESTS[guest]
     return run_in_guest("\n".join(jobs[name] for name in names), "--steady", "--timeout", "1700", *options)
@@ -109,7 +122,7 @@ def test_c_through_threads_signals_and_the_vdso(guest, libc):
 def test_cpp_while_it_throws(guest):
     samples = samples_of(recorded_in(guest) / "cpp.jfr")
     # libgcc ends a throw by overwriting the registers that it saved, of which arm64 has many.
-    assert_chains(samples, "shop::checkout", f"{MAIN};shop::checkout(;.+)?", broken_share=0.1)
+    assert_chains(samples, "shop::checkout", f"{MAIN};shop::checkout(;.+)?", broken_share=0.05)
 
 
 @guests_with("go")
@@ -169,10 +182,33 @@ def test_the_agent_attaches_and_records_allocations_survivors_and_locks(guest):
             assert names and all("java/lang/Thread.run" in stack for stack in names)
 
 
-# Stepping under emulation takes minutes for each build of the program, so here it is only one.
-@pytest.mark.parametrize("name, tests", [("native_steps", "static*"), ("native_inference", "*")])
+@guests_with("unloading")
+def test_classes_keep_their_names_while_they_are_unloaded(guest):
+    assert "Churn.loadersAlive = 0" in (recorded_in(guest) / "answers").read_text().splitlines()
+    recorded = assert_readers_agree(recorded_in(guest) / "unloading.jfr")
+    arrays = [
+        (found[1], event.names[-2:])
+        for event in recorded.events("jdk.ObjectAllocationSample")
+        if (found := re.fullmatch(r"\[L(Churn\$Passing\d+);", event.objectClass))
+    ]
+    classes = {name for name, _ in arrays}
+    assert len(classes) > 400
+    assert all(top == (f"{name}.call", f"{name}.own") for name, top in arrays)
+    orphans = {event.names[-1] for event in last_look(recorded) if "Churn.leaveOrphans" in event.names}
+    named = [name for name in orphans if re.fullmatch(r"Churn\$Passing\d+\.call", name)]
+    print(f"{len(arrays)} allocations in {len(classes)} classes; {len(named)} gone classes have live objects")
+    assert len(named) > 20 and not [name for name in orphans if name.startswith("[")]
+
+
+# Stepping under emulation takes minutes for each build of the program, so here it is only some.
+@pytest.mark.parametrize(
+    "name, tests",
+    [*(("native_steps", tests) for tests in ("static*", "built_by_llvm_14", "on_musl")), ("native_inference", "*")],
+)
 def test_unit(name, tests):
+    subprocess.run(["bash", "-ec", ". scripts/common.sh; install_debian clang-14"], cwd=ROOT, check=True)
     program = f"build/arm64/unit/test_{name}"
     cross_build(program)
-    guest = ["scripts/guest", "--arch", "arm64", "--timeout", "1700"]
+    # The kernel would save and load the long vectors at every step.
+    guest = ["scripts/guest", "--arch", "arm64", "--cpu", "max,pauth-impdef=on,sve=off,sme=off", "--timeout", "1700"]
     subprocess.run([*guest, "--", program, tests], cwd=ROOT, check=True)

@@ -4,7 +4,8 @@ SPECIMENS := $(BUILD)/unit/native
 STEPS := $(SPECIMENS)/steps
 STEPS_CC = $(CC)
 PROTECTED_x86_64 := -fcf-protection -Wl,-z,ibtplt
-PROTECTED_arm64 := -mbranch-protection=standard -Wl,-z,pac-plt
+# Not -z pac-plt: glibc does not sign what such a PLT checks, so the program would crash.
+PROTECTED_arm64 := -mbranch-protection=standard
 $(STEPS)-fixed: STEPS_FLAGS = -no-pie $(PROTECTED_$(CPU)) -Wl,-z,now
 $(STEPS)-clang: STEPS_CC = $(CLANG) $(CLANG_TARGET) $(if $(filter arm64,$(CPU)),-mbranch-protection=pac-ret+leaf+b-key)
 $(STEPS)-static: STEPS_FLAGS = -static -Wl,--no-eh-frame-hdr
@@ -16,10 +17,20 @@ $(STEPS)-musl-static: STEPS_FLAGS = -static -s
 $(SPECIMENS)/musl.specs: $(SYSROOT)/usr/lib/$(TRIPLET:%-gnu=%-musl)/musl-gcc.specs
 	$(call show,GENERATE) sed 's|/usr/|$(SYSROOT)&|g' $< >$@
 
-$(STEPS)-%: tests/workloads/native_steps.c
-	$(call show,CC) $(STEPS_CC) -O2 -g -fomit-frame-pointer -pthread $(STEPS_FLAGS) $< -o $@
+$(STEPS)-%: tests/workloads/native_steps.c tests/workloads/native_shapes.c
+	$(call show,CC) $(STEPS_CC) -O2 -g -fomit-frame-pointer -pthread $(STEPS_FLAGS) $(filter %.c,$^) -o $@
 
 $(BUILD)/unit/test_native_steps: $(addprefix $(STEPS)-,pie fixed static debug-frame clang musl musl-static)
+
+LLVM14_plain := -O2 -fomit-frame-pointer
+LLVM14_framed := -O2 -fno-omit-frame-pointer -mbranch-protection=standard
+LLVM14_small := -Oz -fomit-frame-pointer
+LLVM14_unoptimised := -O0
+$(STEPS)-llvm14-%: tests/workloads/native_shapes.c
+	$(call show,CC) clang-14 $(CLANG_TARGET) $(LLVM14_$*) -funwind-tables -ffreestanding -nostdlib -static $< -o $@
+ifeq ($(CPU),arm64)
+$(BUILD)/unit/test_native_steps: $(addprefix $(STEPS)-llvm14-,plain framed small unoptimised)
+endif
 
 # Each is also split into a stripped file and its debug file. The stem is the build id, or "none".
 $(SPECIMENS)/specimen-%.so: tests/workloads/native_specimen.c

@@ -31,9 +31,16 @@ static void help_exclusive(struct stepping *thread, pid_t tid, struct user_regs_
     }
 }
 
-static bool is_back_at(const struct cursor *caller, const struct user_regs_struct *now)
+// Such a callee may move the stack pointer for good: LLVM makes functions out of parts of prologues and epilogues.
+static bool is_in_leaf_of(const struct cursor *caller, const struct user_regs_struct *now)
 {
-    return caller->registers[REGISTER_PC] == now->pc && caller->registers[REGISTER_SP] == now->sp;
+    return !caller->interrupted && caller->registers[REGISTER_PC] == now->regs[REGISTER_LR];
+}
+
+static bool is_back_at(const struct cursor *caller, const struct user_regs_struct *now, pid_t tid, uint64_t last_pc)
+{
+    return caller->registers[REGISTER_PC] == now->pc &&
+           (caller->registers[REGISTER_SP] == now->sp || (uint32_t)peek(tid, last_pc) == RET);
 }
 
 bool stepping__observe(struct stepping *thread, pid_t tid)
@@ -47,9 +54,10 @@ bool stepping__observe(struct stepping *thread, pid_t tid)
 
     uint64_t last_pc = thread->now.registers[REGISTER_PC], next = last_pc + INSTRUCTION_BYTES;
     // musl's loader drops its frames when it jumps to the program.
-    while (thread->depth && thread->callers[thread->depth - 1].registers[REGISTER_SP] < now.sp)
+    while (thread->depth && thread->callers[thread->depth - 1].registers[REGISTER_SP] < now.sp &&
+           !is_in_leaf_of(&thread->callers[thread->depth - 1], &now))
         thread->depth--;
-    if (thread->depth && is_back_at(&thread->callers[thread->depth - 1], &now))
+    if (thread->depth && is_back_at(&thread->callers[thread->depth - 1], &now, tid, last_pc))
         thread->depth--;
     assert_in_range(thread->depth, 0, STEPPING_DEPTH_MOST - 2);
     if (thread->signalled)

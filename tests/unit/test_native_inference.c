@@ -13,30 +13,22 @@ struct tally {
     size_t asked, answered, wrong;
 };
 
-static const struct place *saved_place(const struct rule_draft *draft, int number)
-{
-    for (size_t i = 0; i < draft->rule.saved_count; i++) {
-        if (draft->saved[i].number == number)
-            return &draft->saved[i];
-    }
-    return NULL;
-}
-
 // A register may be both unchanged and saved, and then either answer is right. So may either of sp and fp be.
 static bool contradicts(const struct rule_draft *inferred, const struct rule_draft *truth)
 {
     if (inferred->rule.cfa.number == truth->rule.cfa.number && inferred->rule.cfa.offset != truth->rule.cfa.offset)
         return true;
     for (int number = 0; number < REGISTER_COUNT; number++) {
-        const struct place *guess = saved_place(inferred, number), *place = saved_place(truth, number);
+        const struct place *guess = rule_draft__place(inferred, number), *place = rule_draft__place(truth, number);
         if (guess && place && !guess->operation_count && !place->operation_count && guess->offset != place->offset)
             return true;
     }
     // The link register's slot is no use before it has been saved.
-    if (!saved_place(inferred, REGISTER_PC)->operation_count && saved_place(truth, REGISTER_PC)->operation_count)
+    if (!rule_draft__place(inferred, REGISTER_PC)->operation_count &&
+        rule_draft__place(truth, REGISTER_PC)->operation_count)
         return true;
     return inferred->rule.cfa.number == REGISTER_FP && truth->rule.cfa.number != REGISTER_FP &&
-           !saved_place(truth, REGISTER_FP);
+           !rule_draft__place(truth, REGISTER_FP);
 }
 
 // Padding is never run.

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/map.h"
+#include "base/text.h"
 #include "native/machine.h"
 #include "native_kit.h"
 #include "stepping.h"
@@ -45,10 +46,12 @@ static const struct native_site *site_at(struct run *run, uint64_t address)
     return site;
 }
 
-// A callee-saved register may be lost, but never wrong.
-static bool agrees(const struct cursor *found, const struct cursor *truth)
+// A callee-saved register may be lost, but never wrong. What LLVM has moved out of a function, though, works on that
+// function's registers and frame, which the step to the next caller checks.
+static bool agrees(const struct cursor *found, const struct cursor *truth, const char *callee)
 {
-    uint64_t compared = found->known & (CALLEE_SAVED_REGISTERS | 1ULL << REGISTER_SP | 1ULL << REGISTER_PC);
+    uint64_t saved = text_starts_with(callee, "OUTLINED_FUNCTION_") ? 0 : CALLEE_SAVED_REGISTERS | 1ULL << REGISTER_SP;
+    uint64_t compared = found->known & (saved | 1ULL << REGISTER_PC);
     for (int number = 0; number < REGISTER_COUNT; number++) {
         if (compared >> number & 1 && found->registers[number] != truth->registers[number])
             return false;
@@ -75,7 +78,7 @@ static void check(struct run *run, const struct stepping *thread, uint64_t top, 
         enum step step = site->rule ? rule__step(site->rule, &cursor, &stack) : STEP_BAD_RULE;
         if (step == STEP_ROOT && depth == 0)
             return;
-        if (step == STEP_CALLER && depth > 0 && agrees(&cursor, &thread->callers[depth - 1]))
+        if (step == STEP_CALLER && depth > 0 && agrees(&cursor, &thread->callers[depth - 1], native_site__name(*site)))
             continue;
         bool wrong = step == STEP_ROOT || step == STEP_CALLER;
         *(wrong ? &run->wrong : &run->broken) += 1;
@@ -110,6 +113,8 @@ static void step_to_exit(struct run *run, pid_t pid)
         assert_true(tid > 0);
         if (!WIFSTOPPED(status))
             continue;
+        // A fault would be stepped into for ever.
+        assert_true(WSTOPSIG(status) == SIGTRAP || WSTOPSIG(status) == SIGSTOP || WSTOPSIG(status) == SIGUSR1);
         struct thread_state *thread = map__get(&run->threads, tid);
         if (!thread)
             map__put(&run->threads, tid, thread = mem_new(struct thread_state));
@@ -164,11 +169,12 @@ static void step_through(const char *variant, size_t broken_per_mille, const cha
 }
 
 #define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define GLIBC_SIGNAL_FRAME (MACHINE_ELF == EM_AARCH64 ? "|__kernel_rt_sigreturn|" : "|__restore_rt|")
 
 TEST(position_independent_with_lazy_binding)
 {
     step_through("pie", 0,
-                 NAMES("|_start|", "|realigns|", "|qsort@plt|", "|__cxa_finalize@plt|", "|__restore_rt|",
+                 NAMES("|_start|", "|realigns|", "|qsort@plt|", "|__cxa_finalize@plt|", GLIBC_SIGNAL_FRAME,
                        "|clock_gettime|", "|malloc|"));
 }
 
@@ -179,10 +185,8 @@ TEST(at_a_fixed_address_with_branch_tracking)
 
 TEST(static_without_the_linkers_index)
 {
-    if (MACHINE_ELF == EM_AARCH64)
-        step_through("static", 0, NAMES("|main|", "|memset@plt|", "|__kernel_rt_sigreturn|"));
-    else
-        step_through("static", 0, NAMES("|main|", "|strcmp@plt|", "|__restore_rt|"));
+    const char *resolved = MACHINE_ELF == EM_AARCH64 ? "|memset@plt|" : "|strcmp@plt|";
+    step_through("static", 0, NAMES("|main|", resolved, GLIBC_SIGNAL_FRAME));
 }
 
 TEST(with_a_compressed_debug_frame_alone)
@@ -194,6 +198,18 @@ TEST(with_a_compressed_debug_frame_alone)
 TEST(built_by_clang)
 {
     step_through("clang", 0, NAMES("|realigns|"));
+}
+
+// On arm64 its information is right only at calls.
+TEST(built_by_llvm_14)
+{
+    if (!CFI_MAY_BE_COARSE)
+        skip();
+    step_through("llvm14-plain", 0, NAMES("|makes_frame_late|"));
+    step_through("llvm14-framed", 0, NAMES("|makes_frame_late|"));
+    step_through("llvm14-unoptimised", 0, NAMES("|makes_frame_late|"));
+    // Here 39 lie below a caller that has its return address in a scratch register.
+    step_through("llvm14-small", 40, NAMES("|OUTLINED_FUNCTION_0|"));
 }
 
 TEST(on_musl)
@@ -209,4 +225,4 @@ TEST(on_musl_static_and_stripped)
 RUN_TESTS(cmocka_unit_test(position_independent_with_lazy_binding),
           cmocka_unit_test(at_a_fixed_address_with_branch_tracking), cmocka_unit_test(static_without_the_linkers_index),
           cmocka_unit_test(with_a_compressed_debug_frame_alone), cmocka_unit_test(built_by_clang),
-          cmocka_unit_test(on_musl), cmocka_unit_test(on_musl_static_and_stripped))
+          cmocka_unit_test(built_by_llvm_14), cmocka_unit_test(on_musl), cmocka_unit_test(on_musl_static_and_stripped))

@@ -77,8 +77,11 @@ static void *waits(void *argument)
     return argument;
 }
 
+void runs_shapes(void);
+
 int main(void)
 {
+    runs_shapes();
     sorts_and_formats();
     realigns(100 + sink);
     keeps_frame_in_scratch();

@@ -26,6 +26,11 @@ void flow__free(struct flow *flow)
     free(flow);
 }
 
+uint64_t flow__address(const struct flow *flow)
+{
+    return flow->path.address;
+}
+
 struct value flow__register(const struct flow *flow, int number)
 {
     return flow->path.registers[number];
@@ -53,6 +58,16 @@ struct value path__load(const struct path *path, struct value address)
 struct value flow__load(const struct flow *flow, struct value address)
 {
     return path__load(&flow->path, address);
+}
+
+bool flow__has_pushed(const struct flow *flow, int number)
+{
+    struct value at_start = value__of(number);
+    for (const struct store *store = flow->path.stores; store < flow->path.stores + flow->path.store_count; store++) {
+        if (value__starts_from(&store->address, REGISTER_SP) && value__equal(&store->value, &at_start))
+            return true;
+    }
+    return false;
 }
 
 // The earliest stores are the ones that save the return address and fp, so they are the ones to keep.
@@ -106,6 +121,22 @@ static void copy_path(struct path *into, const struct path *from)
     memcpy(into, from, offsetof(struct path, stores) + from->store_count * sizeof(from->stores[0]));
 }
 
+static bool pass_call(struct flow *flow, struct pages *pages, const struct flow_search *search, struct turn call)
+{
+    enum flow_passage passage =
+        search->passes_call ? search->passes_call(search->context, flow, call.target) : FLOW_PASSES;
+    if (passage == FLOW_STOPS)
+        return false;
+    struct path *path = &flow->path;
+    path__pass_call(path);
+    path->address = call.target;
+    for (struct turn turn; passage == FLOW_TAKES_IN && (turn = path__take(path, pages)).kind == TURN_ON;)
+        path->address = turn.next;
+    path->has_called = true;
+    path->address = call.next;
+    return true;
+}
+
 // Takes one instruction. Sets the point's event if the path ends there.
 static void advance(struct flow *flow, struct pages *pages, const struct flow_search *search, struct flow_point *point)
 {
@@ -134,12 +165,8 @@ static void advance(struct flow *flow, struct pages *pages, const struct flow_se
             flow->branches[flow->branch_count++].address = turn.target;
         }
         path->address = turn.next;
-    } else if (search->passes_call && !search->passes_call(search->context, flow, turn.target)) {
+    } else if (!pass_call(flow, pages, search, turn)) {
         point->event = FLOW_DEAD_END;
-    } else {
-        path__pass_call(path);
-        path->has_called = true;
-        path->address = turn.next;
     }
 }
 

@@ -16,6 +16,12 @@ enum flow_event {
     FLOW_DEAD_END,      //   a trap, an instruction that is not understood, or where another path has been
 };
 
+enum flow_passage {
+    FLOW_STOPS,
+    FLOW_PASSES,
+    FLOW_TAKES_IN, // passes, and the callee's instructions up to its first branch count as the path's
+};
+
 struct flow;
 
 struct flow_point {
@@ -34,8 +40,8 @@ struct flow_search {
     // Returns true to end the search.
     bool (*visit)(void *context, const struct flow *flow, const struct flow_point *point);
     void *context;
-    // If set, is asked whether a call returns; a path ends at one that does not. `callee` is 0 for an indirect call.
-    bool (*passes_call)(void *context, const struct flow *flow, uint64_t callee);
+    // If set, is asked what to do at each call. `callee` is 0 for an indirect call.
+    enum flow_passage (*passes_call)(void *context, const struct flow *flow, uint64_t callee);
 };
 
 struct flow *flow__new(void);
@@ -45,8 +51,11 @@ void flow__free(struct flow *flow);
 bool flow__search(struct flow *flow, struct pages *pages, const struct flow_search *search);
 
 // For `visit`: the state at the point that it was given.
+uint64_t flow__address(const struct flow *flow);
 struct value flow__register(const struct flow *flow, int number);
 struct value flow__load(const struct flow *flow, struct value address);
+// Whether the path has put the value that a register had at the start at an offset from the stack pointer.
+bool flow__has_pushed(const struct flow *flow, int number);
 // A bit for each register that has the value it had at the start.
 uint32_t flow__unchanged(const struct flow *flow);
 // The route if the code returned now, as it also does when it ends in a jump to another routine.

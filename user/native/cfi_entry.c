@@ -172,6 +172,27 @@ static bool make_harmless(struct reader instructions)
     return !instructions.failed;
 }
 
+// For instructions that are harmless.
+static void count_steps(struct cfi_entry *entry, struct reader instructions, uint64_t unit)
+{
+    for (uint64_t address = entry->function.start; instructions.next < instructions.end;) {
+        uint8_t opcode = reader__fixed(&instructions, 1);
+        const char *operand = operands_of(opcode);
+        if ((opcode & PRIMARY_OPCODE_MASK) == DW_CFA_advance_loc) {
+            address += (opcode & ~PRIMARY_OPCODE_MASK) * unit;
+        } else if (*operand && *operand <= '9') {
+            address += reader__fixed(&instructions, *operand - '0') * unit;
+        } else if (opcode != DW_CFA_nop) {
+            entry->step_count += !entry->step_count || address != entry->last_step;
+            entry->last_step = address;
+            for (; *operand; operand++) {
+                uint64_t value = reader__varying(&instructions);
+                reader__skip(&instructions, *operand == 'b' ? value : 0);
+            }
+        }
+    }
+}
+
 static bool parse(struct cfi_entry *entry)
 {
     struct image_head *head = (struct image_head *)entry->image.bytes;
@@ -194,6 +215,10 @@ static bool parse(struct cfi_entry *entry)
 
     struct reader cie = { .next = first.cie.initial_instructions, .end = first.cie.initial_instructions_end };
     entry->harmless = first.cie.return_address_register < REGISTER_COUNT && make_harmless(cie) && make_harmless(fde);
+    entry->step_count = 0;
+    entry->last_step = entry->function.start;
+    if (CFI_MAY_BE_COARSE && entry->harmless && !fde.failed)
+        count_steps(entry, fde, first.cie.code_alignment_factor);
     return !fde.failed;
 }
 

@@ -14,6 +14,8 @@ struct cfi_section {
 // Zero it before the first read; it can be read into again.
 struct cfi_entry {
     struct span function;
+    size_t step_count;  // at how many addresses its rules change
+    uint64_t last_step; // or the function's start
 
     struct buffer image; // an ELF file whose .eh_frame has these two records alone
     bool harmless;

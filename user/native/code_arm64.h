@@ -30,3 +30,22 @@ static inline bool is_hint(uint32_t word)
 {
     return (word & 0xfffff01f) == NOP;
 }
+
+// sub sp, sp, number or register; or a store that moves sp down first.
+static inline bool makes_frame(uint32_t word)
+{
+    return (word & 0xff8003ff) == 0xd10003ff || (word & 0xffe003ff) == 0xcb2003ff ||
+           (word & 0x3be003e0) == 0x29a003e0 || (word & 0x3bf00fe0) == 0x38100fe0;
+}
+
+// What `add sp, sp, number` adds, or 0 for another instruction.
+static inline int32_t stack_release(uint32_t word)
+{
+    return (word & 0xff8003ff) == 0x910003ff ? (int32_t)((word >> 10 & 0xfff) << (word >> 22 & 1 ? 12 : 0)) : 0;
+}
+
+// A load that moves sp up afterwards.
+static inline bool pops(uint32_t word)
+{
+    return (word & 0x3be003e0) == 0x28c003e0 || (word & 0x3b700fe0) == 0x384007e0;
+}

@@ -48,12 +48,6 @@ static uint64_t branch_target(uint64_t address, uint32_t word)
     return address + a64_signed(word, 25, 0) * INSTRUCTION_BYTES;
 }
 
-// What `add sp, sp, number` adds, or 0 for another instruction.
-static int32_t stack_release(uint32_t word)
-{
-    return (word & 0xff8003ff) == 0x910003ff ? (int32_t)((word >> 10 & 0xfff) << (word >> 22 & 1 ? 12 : 0)) : 0;
-}
-
 // A signal handler returns to `mov x8, 139; svc 0`, with the signal's details on top of the stack and then the
 // registers that it interrupted. As a return address, the mov is looked up by the byte before it.
 static bool draft_signal_return(const uint32_t *here, uint64_t address, struct rule_draft *draft)
@@ -164,8 +158,7 @@ bool idiom_jumps_out(const struct extent *code, uint64_t previous, uint64_t jump
 {
     uint32_t before = instruction_at(code, previous), through = instruction_at(code, jump) >> 5 & 31;
     bool adds_registers = before >> 24 == 0x8b;
-    bool pops = (before & 0xffc003e0) == 0xa8c003e0 || (before & 0xffe00fe0) == 0xf84007e0;
-    return !adds_registers && (through == 16 || through == 17 || pops || stack_release(before));
+    return !adds_registers && (through == 16 || through == 17 || pops(before) || stack_release(before));
 }
 
 uint64_t idiom_jump_target(const struct extent *code, uint64_t address)
@@ -201,13 +194,6 @@ static bool saves_link_register(uint32_t word)
 {
     bool is_pair = (word & 0xff4003e0) == 0xa90003e0, is_single = (word & 0xfec003e0) == 0xf80003e0;
     return ((is_pair || is_single) && (word & 31) == REGISTER_LR) || (is_pair && (word >> 10 & 31) == REGISTER_LR);
-}
-
-// sub sp, sp, number or register; or a store that moves sp down first.
-static bool makes_frame(uint32_t word)
-{
-    return (word & 0xff8003ff) == 0xd10003ff || (word & 0xffe003ff) == 0xcb2003ff ||
-           (word & 0x3be003e0) == 0x29a003e0 || (word & 0x3bf00fe0) == 0x38100fe0;
 }
 
 // What the last function ends with, or its padding.

@@ -128,18 +128,6 @@ static bool has_stored(const struct flow *flow, int number)
     return pushed_at(flow, number);
 }
 
-// Saves `number` if the value is a word of the frame.
-static bool save_loaded(struct rule_draft *draft, int number, struct value value)
-{
-    const struct place *cfa = &draft->rule.cfa;
-    int32_t offset;
-    if (!value__starts_from(&value, cfa->number) || value.step_count != 1 || value.steps[0].mask || value.add ||
-        __builtin_sub_overflow(value.steps[0].add, cfa->offset, &offset))
-        return false;
-    rule_draft__save(draft, (struct place){ .number = number, .offset = offset });
-    return true;
-}
-
 // What is in the registers at the return is the caller's, and the flow says where that is now.
 static bool draft_at_return(const struct search *search, const struct flow *flow, struct rule_draft *draft)
 {
@@ -151,7 +139,7 @@ static bool draft_at_return(const struct search *search, const struct flow *flow
         rule_draft__start_called(draft, base, cfa.add);
     } else {
         rule_draft__start(draft, base, cfa.add);
-        if (!save_loaded(draft, REGISTER_PC, flow__register(flow, REGISTER_RETURN)))
+        if (!rule_draft__save_loaded(draft, REGISTER_PC, flow__register(flow, REGISTER_RETURN)))
             return false;
     }
     for (int number = 0; number < REGISTER_PC; number++) {
@@ -161,7 +149,7 @@ static bool draft_at_return(const struct search *search, const struct flow *flow
         draft->rule.kept &= ~(1U << number);
         // A prologue pushes by the stack pointer what the epilogue may load by the frame pointer.
         if (base == REGISTER_SP || !has_stored(flow, number))
-            save_loaded(draft, number, value);
+            rule_draft__save_loaded(draft, number, value);
     }
     return true;
 }
@@ -248,25 +236,29 @@ static enum ending ending_of(struct inference *inference, uint64_t callee, size_
     return map__number(&inference->endings, callee);
 }
 
-static bool passes_call(void *context, const struct flow *flow, uint64_t callee)
+static enum flow_passage passes_call(void *context, const struct flow *flow, uint64_t callee)
 {
     struct search *search = context;
     enum ending ending = search->passes_calls ? ending_of(search->inference, callee, search->depth + 1) : ENDING_NEVER;
     // A callee that can return may still not, given certain arguments, and only from an entry does that do no harm.
     if (ending == ENDING_NEVER || (ending == ENDING_RETURNS && search->from_entry))
-        return ending == ENDING_RETURNS;
+        return ending == ENDING_RETURNS ? FLOW_PASSES : FLOW_STOPS;
     struct value sp = flow__register(flow, REGISTER_SP);
     if (!search->aligned_sp.base)
         search->aligned_sp = sp;
-    return is_aligned(search, sp);
+    return is_aligned(search, sp) ? FLOW_PASSES : FLOW_STOPS;
+}
+
+static struct flow *flow_at(struct inference *inference, size_t depth)
+{
+    if (!inference->flows[depth])
+        inference->flows[depth] = flow__new();
+    return inference->flows[depth];
 }
 
 static bool find_way(struct search *search, uint64_t start)
 {
     struct inference *inference = search->inference;
-    struct flow **flow = &inference->flows[search->depth];
-    if (!*flow)
-        *flow = flow__new();
     struct flow_search all_ways = { .start = start,
                                     .low = inference->code->address,
                                     .high = inference->code->address + inference->code->size,
@@ -275,7 +267,7 @@ static bool find_way(struct search *search, uint64_t start)
                                     .context = search };
     for (int round = 0; round < (search->stops_at_calls ? 1 : 2) && !search->arrived; round++) {
         search->passes_calls = round;
-        flow__search(*flow, inference->pages, &all_ways);
+        flow__search(flow_at(inference, search->depth), inference->pages, &all_ways);
     }
     return search->arrived;
 }
@@ -300,11 +292,8 @@ static bool is_program_start(struct inference *inference, uint64_t entry, uint64
 // Counted from the CFA; 0 if it is in a register.
 static int32_t return_slot(const struct rule_draft *draft)
 {
-    for (const struct place *place = draft->saved; place < draft->saved + draft->rule.saved_count; place++) {
-        if (place->number == REGISTER_PC)
-            return place->offset;
-    }
-    return 0;
+    const struct place *place = rule_draft__place(draft, REGISTER_PC);
+    return place ? place->offset : 0;
 }
 
 static bool disagree(const struct rule_draft *one, const struct rule_draft *other)
@@ -357,4 +346,13 @@ bool inference__rule(struct inference *inference, struct inference_question *que
     if (entered || returns)
         *draft = entered ? backward : forward;
     return entered || returns;
+}
+
+bool inference__refine(struct inference *inference, struct coarse_function *function, uint64_t address,
+                       struct rule_draft *draft)
+{
+    inference->code = function->code;
+    pages__begin(inference->pages, &inference->memory);
+    function->pages = inference->pages;
+    return coarse_function__rule(function, flow_at(inference, 0), address, draft);
 }

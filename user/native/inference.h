@@ -1,8 +1,7 @@
 // Rules for code that has no call-frame information, as nearly all of musl has none, read off its instructions.
 #pragma once
 
-#include "native/extent.h"
-#include "native/rule_draft.h"
+#include "native/coarse.h"
 
 // Scratch space, for one thread.
 struct inference;
@@ -19,3 +18,6 @@ void inference__free(struct inference *inference);
 
 // False where the code does not settle it. Takes a few milliseconds at most.
 bool inference__rule(struct inference *inference, struct inference_question *question, struct rule_draft *draft);
+// The same for code whose information is right only at calls. Sets the function's pages.
+bool inference__refine(struct inference *inference, struct coarse_function *function, uint64_t address,
+                       struct rule_draft *draft);

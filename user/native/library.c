@@ -9,6 +9,7 @@
 #include "native/exports.h"
 #include "native/go_table.h"
 #include "native/idioms.h"
+#include "native/machine.h"
 #include "native/plt.h"
 #include "native/symbol_table.h"
 
@@ -193,8 +194,9 @@ static void find_name(const struct library *library, uint64_t address, struct co
 static void infer(const struct library *library, struct inference *inference, uint64_t address,
                   struct code_facts *facts)
 {
-    // What the compiler split off a function is jumped to with the frame already made. Demangling hides which that is.
-    bool is_entered = !strstr(facts->name, ".cold") && !facts->was_mangled;
+    // What the compiler split off a function runs in a frame that is already made. Demangling hides which that is.
+    bool is_entered =
+        !strstr(facts->name, ".cold") && !strstr(facts->name, "OUTLINED_FUNCTION_") && !facts->was_mangled;
     struct inference_question question = { .code = code_at(library, address),
                                            .address = address,
                                            .program_entry = library->entry,
@@ -213,6 +215,27 @@ static bool find_entry(const struct library *library, uint64_t address, struct c
     return cfi_table__find(library->eh_frame, address, entry) || cfi_table__find(library->debug_frame, address, entry);
 }
 
+// Whether it says no more than where the frame is, and what is saved in it.
+static bool is_plain(const struct rule_draft *draft)
+{
+    const struct place *pc = rule_draft__place(draft, REGISTER_PC);
+    bool by_link = pc && pc->operation_count == 1 && draft->operations[pc->first_operation].number == REGISTER_RETURN;
+    int base = draft->rule.cfa.number;
+    return !draft->rule.flags && draft->rule.operation_count == by_link && !rule_draft__place(draft, REGISTER_SP) &&
+           (base == REGISTER_SP || base == REGISTER_FP);
+}
+
+static bool draft_by_entry(const struct cfi_entry *entry, const struct extent *code, struct inference *inference,
+                           uint64_t address, struct rule_draft *draft)
+{
+    if (CFI_MAY_BE_COARSE && code && entry->step_count <= 1) {
+        struct coarse_function function = { .code = code, .span = entry->function, .prologue_end = entry->last_step };
+        if (cfi_entry__rule(entry, entry->last_step, &function.framed) && is_plain(&function.framed))
+            return inference__refine(inference, &function, address, draft);
+    }
+    return cfi_entry__rule(entry, address, draft);
+}
+
 void library__describe(const struct library *library, struct inference *inference, uint64_t address,
                        struct code_facts *facts)
 {
@@ -229,7 +252,7 @@ void library__describe(const struct library *library, struct inference *inferenc
     }
     facts->function = has_entry ? entry.function.start : 0;
     facts->has_rule = (code && idiom_overrules(code, address, &facts->draft)) ||
-                      (has_entry && cfi_entry__rule(&entry, address, &facts->draft));
+                      (has_entry && draft_by_entry(&entry, code, inference, address, &facts->draft));
     cfi_entry__free(&entry);
 
     set_name(facts, "", "");

@@ -11,6 +11,7 @@
 #define MACHINE_IRELATIVE R_AARCH64_IRELATIVE
 // $x and $d, which say where code and data start, and are no names.
 #define HAS_MAPPING_SYMBOLS true
+#define CFI_MAY_BE_COARSE true // see coarse.h
 
 #define CALLEE_SAVED_REGISTERS ((1U << (REGISTER_FP + 1)) - (1U << REGISTER_X19))
 

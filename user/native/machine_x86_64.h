@@ -10,6 +10,7 @@
 #define MACHINE_GLOB_DAT R_X86_64_GLOB_DAT
 #define MACHINE_IRELATIVE R_X86_64_IRELATIVE
 #define HAS_MAPPING_SYMBOLS false
+#define CFI_MAY_BE_COARSE false
 
 #define CALLEE_SAVED_REGISTERS                                                                          \
     (1 << REGISTER_RBX | 1 << REGISTER_FP | 1 << REGISTER_R12 | 1 << REGISTER_R13 | 1 << REGISTER_R14 | \

@@ -163,6 +163,26 @@ void rule_draft__save(struct rule_draft *draft, struct place place)
     draft->saved[draft->rule.saved_count++] = place;
 }
 
+bool rule_draft__save_loaded(struct rule_draft *draft, int number, struct value value)
+{
+    const struct place *cfa = &draft->rule.cfa;
+    int32_t offset;
+    if (!value__starts_from(&value, cfa->number) || value.step_count != 1 || value.steps[0].mask || value.add ||
+        __builtin_sub_overflow(value.steps[0].add, cfa->offset, &offset))
+        return false;
+    rule_draft__save(draft, (struct place){ .number = number, .offset = offset });
+    return true;
+}
+
+const struct place *rule_draft__place(const struct rule_draft *draft, int number)
+{
+    for (const struct place *place = draft->saved; place < draft->saved + draft->rule.saved_count; place++) {
+        if (place->number == number)
+            return place;
+    }
+    return NULL;
+}
+
 static size_t size_of(const struct rule *rule)
 {
     return sizeof(*rule) + rule->saved_count * sizeof(struct place) + rule->operation_count * sizeof(struct operation);

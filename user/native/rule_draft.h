@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "machine/value.h"
 #include "native/expression.h"
 
 enum rule_flag {
@@ -44,6 +45,10 @@ void rule_draft__start_called(struct rule_draft *draft, int cfa_register, int32_
 void rule_draft__root(struct rule_draft *draft);
 // At most once for each register.
 void rule_draft__save(struct rule_draft *draft, struct place place);
+// The same if the value is a word of the frame; else false.
+bool rule_draft__save_loaded(struct rule_draft *draft, int number, struct value value);
+// NULL unless it has been saved.
+const struct place *rule_draft__place(const struct rule_draft *draft, int number);
 // The return address is in that register. This and the next are false if the draft has no room.
 bool rule_draft__return_by(struct rule_draft *draft, int number);
 bool rule_draft__add_expression(struct rule_draft *draft, const Dwarf_Op *operations, size_t count,
