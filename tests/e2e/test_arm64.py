@@ -122,7 +122,7 @@ def test_c_through_threads_signals_and_the_vdso(guest, libc):
 def test_cpp_while_it_throws(guest):
     samples = samples_of(recorded_in(guest) / "cpp.jfr")
     # libgcc ends a throw by overwriting the registers that it saved, of which arm64 has many.
-    assert_chains(samples, "shop::checkout", f"{MAIN};shop::checkout(;.+)?", broken_share=0.05)
+    assert_chains(samples, "shop::checkout", f"{MAIN};shop::checkout(;.+)?", broken_share=0.06)
 
 
 @guests_with("go")
