@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def test_the_agent_s_loop_frees_its_local_references(tmp_path):
                 jvm("Heap.garbage", 30)
                 counts.append(int(jvm("Census.localReferences")))
         # Each round is about five collections and as many turns of the loop.
-        assert 0 < min(counts[-4:]) <= min(counts[:4]) + 6
+        assert 0 < statistics.median(counts[-5:]) <= statistics.median(counts[:5]) + 6
         assert jvm.finish() == ""
 
 

@@ -246,8 +246,10 @@ def test_weft_makes_way_for_a_target_that_grows_in_the_same_cgroup(tmp_path):
             for taken in range(1, 91):
                 # Near the limit weft gets a flush's time to notice, however busy this machine is.
                 size = output.stat().st_size
-                if taken % 3 == 0 and in_use(shared[-1]) > 84 * MIB:
+                if in_use(shared[-1]) > 88 * MIB:
                     wait_for(lambda size=size: collector.poll() is not None or output.stat().st_size > size, "a flush")
+                if collector.poll() is not None:
+                    wait_for(lambda: in_use(shared[-1]) < 93 * MIB, "the kernel to free the rings")
                 print(file=target.stdin, flush=True)
                 assert target.stdout.readline() == f"{taken}\n"
             assert collector.wait() == 1

@@ -17,6 +17,7 @@
 
 #define WAITING_MOST 4096
 #define PATIENCE SECOND
+#define UNESCAPED "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define CUT_EVIDENCE_BYTES (64 * KIB)
 
 // A stretch of the thread's stack, as it was in the sample.
@@ -171,6 +172,19 @@ static const struct stack *join(struct late_stacks *late, const struct stack *na
     return feed__stack(late->feed, frames, depth + java->depth + 1);
 }
 
+// A thread that goes round a loop can be in one native call at both looks at its stack, and in another in between.
+// A JNI function has its method's name in its own, as far as that needs no escape.
+static bool is_another_call(const struct stack *native, const struct java_stack *java)
+{
+    const char *method = java->frames[0]->method->name->text;
+    for (size_t i = native_depth(native); i-- > 0;) {
+        const char *function = native->frames[i]->method->name->text;
+        if (text_starts_with(function, "Java_"))
+            return !memmem(function, strlen(function), method, strspn(method, UNESCAPED));
+    }
+    return false;
+}
+
 // `java` is NULL if no answer has come.
 static void finish(struct late_stacks *late, const struct waiting *waiting, const struct java_stack *java)
 {
@@ -181,7 +195,7 @@ static void finish(struct late_stacks *late, const struct waiting *waiting, cons
         bool in_java = java->answer == WIRE_THREAD_RUNNABLE && java->frames[0]->kind != FRAME_NATIVE;
         if (in_java && waiting->ran_java)
             event.stack = join(late, event.stack, 0, java);
-        else if (!in_java && still_holds(late, waiting->evidence))
+        else if (!in_java && !is_another_call(event.stack, java) && still_holds(late, waiting->evidence))
             event.stack = join(late, event.stack, native_depth(event.stack), java);
         else
             late->moved_on++;

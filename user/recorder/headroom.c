@@ -12,13 +12,14 @@
 
 // The verifier's work, the kernel's types and its symbols, which are all in memory at once during the start.
 #define SAMPLING_BYTES (28 * MIB)
+#define PROGRAM_BYTES (3 * MIB) // what the kernel keeps for the programs, their maps and the side band
 #define FINISHING_BYTES (6 * MIB)
 #define GROWTH_PER_SECOND (512 * MIB) // about as fast as a loader reads symbols
 
 struct headroom {
     struct cgroup_memory *cgroup;
     uint64_t limit;
-    uint64_t ring_bytes; // charged to the cgroup, but missing from its statistics
+    uint64_t kernel_bytes; // charged to the cgroup, but missing from its statistics
     uint64_t due_ns;
 };
 
@@ -44,7 +45,7 @@ static uint64_t spare_bytes(struct headroom *headroom)
     if (!headroom->limit)
         return UINT64_MAX;
     if (used + GROWTH_PER_SECOND > headroom->limit)
-        used = cgroup_memory__pinned(headroom->cgroup) + headroom->ring_bytes;
+        used = cgroup_memory__pinned(headroom->cgroup) + headroom->kernel_bytes;
     return used < headroom->limit ? headroom->limit - used : 0;
 }
 
@@ -78,8 +79,9 @@ int headroom__fit(struct headroom *headroom, struct sampling *sampling, struct e
     uint64_t spare = spare_bytes(headroom), needed = 2 * FINISHING_BYTES;
     bool given = sampling->ring_bytes;
     if (sampling__any(sampling)) {
-        headroom->ring_bytes = fit_rings(sampling, spare);
-        needed = SAMPLING_BYTES + headroom->ring_bytes;
+        uint64_t ring_bytes = fit_rings(sampling, spare);
+        headroom->kernel_bytes = ring_bytes + PROGRAM_BYTES;
+        needed = SAMPLING_BYTES + ring_bytes;
     }
     if (needed > spare)
         return error__set(error, ENOMEM,
