@@ -253,11 +253,10 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addr
         addresses = completed;
     }
 
-    // What weft's program called goes with it, but an interrupt that came meanwhile stays. The symbols may first have
-    // been read before its trampoline was made. That calls the program, and a thread that sleeps has it on top.
+    // What weft's program called goes with it, but an interrupt that came meanwhile stays. The trampoline that calls
+    // the program may be newer than the symbols.
     size_t count = 0, settled = 0;
-    bool interrupted = true, dropping = true;
-    bool may_be_trampoline = is_first_reading && depth > 1 && kallsyms__is_core(symbols->table, addresses[1]);
+    bool interrupted = true, dropping = true, may_be_trampoline = false;
     for (size_t i = 0; i < depth; i++) {
         uint64_t entry = entry_at(symbols, addresses[i] - !interrupted);
         enum role role = entry & ROLE_MASK;
@@ -271,7 +270,7 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addr
         if ((interrupted = role == ROLE_INTERRUPT_ENTRY))
             settled = count;
     }
-    // So that the next stack waits for the names.
+    // So that this very stack can wait for the names: on arm64 a sleeper has the trampoline on top, by itself.
     if (symbols->met_unknown && is_first_reading)
         keep_up(symbols);
     return count;

@@ -180,6 +180,8 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     size_t depth = kernel_waits ? 0
                                 : kernel_symbols__name(shared->kernel, (const uint64_t *)snapshot__kernel(snapshot),
                                                        kernel_depth, snapshot->kernel_link, frames);
+    // Naming may have shown that the symbols are out of date.
+    kernel_waits |= depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
     if (snapshot->flags & SNAPSHOT_IN_EXEC) {
         frames[depth++] = profile__marker(shared->profile, MARKER_BROKEN("between programs"));
         walk->outcome = WALK_INCOMPLETE;
