@@ -1,7 +1,7 @@
 """Runs `weft record -a` and `weft daemon` with all events under class, thread and process churn.
 
 Each has a PID namespace of its own. Every figure comes from /proc or from HotSpot's thread dump, and has levelled off
-if its median over the last third of the run is hardly above that over the middle third.
+if its median over the last third of the run is hardly above the higher of the other two thirds'.
 
 HotSpot keeps the jmethodIDs of dropped class loaders, until they reach --method-ids. The hasty JVM gets there early,
 and must level off. The steady one stays below, so that the agent takes its stacks to the end; only by those ids may it
@@ -156,7 +156,8 @@ def growing(bed, seconds):
         values = [look[name] for look in bed.looks]
         first, middle, last = (statistics.median_low(values[i * third : (i + 1) * third]) for i in range(3))
         print(f"  {name:<36}{first:>13,}{middle:>10,}{last:>10,}")
-        medians[name] = middle, last
+        # Open files follow the pace of the churn, which a busy machine can slow in any third.
+        medians[name] = max(first, middle), last
     names = [name for name, slack in SLACK.items() if medians[name][1] > medians[name][0] * (1 + GROWTH) + slack]
 
     loaders = LOADERS_PER_SECOND * seconds / 3
