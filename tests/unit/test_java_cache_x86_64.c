@@ -67,6 +67,26 @@ TEST(a_new_pc_in_replaced_code_is_not_named_from_the_old_pages)
     assert_string_equal(walk_from(code + FIRST), "B.heir:101 B.first:102 stub");
 }
 
+TEST(freed_code_leaves_no_name_for_the_next_method_at_its_method_s_address)
+{
+    uint64_t outer = fake_jvm__method(jvm, "A.outer"), late = fake_jvm__method(jvm, "A.work");
+    uint64_t code = fake_jvm__blob(jvm, "nmethod", CODE, 4, outer,
+                                   (struct fake_scope[]){ { FIRST, { outer } }, { THIRD, { outer, late } }, { 0 } });
+    walk_from(code + FIRST);
+    // The class goes, though its bytes stay. The old code is still trusted at the start of the next walk.
+    fake_jvm__free_blob(jvm, code);
+    ++*jvm->unloaded;
+    compile("B.heir", "B.first", "B.third");
+    assert_string_equal(walk_from(code + THIRD), "B.heir:101 B.third:102 stub");
+
+    // A class is loaded there, which moves no counter.
+    fake_jvm__replace_class(jvm, late, "Newcomer");
+    --*jvm->unloaded;
+    fake_jvm__start_thread(jvm);
+    fake_jvm__interpret(jvm, late, 5);
+    assert_string_equal(fake_jvm__walk(jvm, leaf), "Newcomer.work:105 stub");
+}
+
 TEST(that_holds_where_no_counter_has_moved)
 {
     uint64_t code = compile("A.outer", "A.first", "A.third");
@@ -109,5 +129,6 @@ TEST(a_library_that_is_still_being_read_is_not_left_by_the_frame_pointer)
 RUN_TESTS(CACHE_TEST(a_library_that_is_still_being_read_is_not_left_by_the_frame_pointer),
           CACHE_TEST(known_code_costs_no_read_while_none_can_have_been_freed),
           CACHE_TEST(a_new_pc_in_replaced_code_is_not_named_from_the_old_pages),
+          CACHE_TEST(freed_code_leaves_no_name_for_the_next_method_at_its_method_s_address),
           CACHE_TEST(that_holds_where_no_counter_has_moved),
           CACHE_TEST(a_call_without_a_record_gets_only_the_inlined_frames_that_are_around_it))

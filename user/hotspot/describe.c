@@ -371,8 +371,10 @@ enum finding code_reader__describe(const struct code_reader *reader, uint64_t pc
         draft->site.flags |= SITE_AFTER_CALL;
 
     // It must not have been freed while it was being read.
-    if (!blobs__confirm(reader->blobs, blob))
+    if (!blobs__confirm(reader->blobs, blob)) {
+        methods__doubt_code(reader->methods);
         return FINDING_UNPROVEN;
+    }
     return sensible ? FINDING_PROVEN : FINDING_NOTHING;
 }
 

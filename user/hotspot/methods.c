@@ -20,8 +20,10 @@ struct sighting {
 struct methods {
     struct vm *vm;
     uint64_t archive_low, archive_high;
-    struct map by_address; // Method* -> java_method
-    struct map sightings;  // Klass* -> sighting
+    struct map by_address;         // Method* -> java_method
+    struct map sightings;          // Klass* -> sighting
+    ARRAY(uint64_t) read_for_code; // Method*, in the batch that follows
+    uint64_t code_batch;
 };
 
 // A method as it is in the JVM now.
@@ -92,6 +94,7 @@ void methods__free(struct methods *methods)
     map__filter(&methods->sightings, keep_sighting, NULL);
     map__free(&methods->by_address);
     map__free(&methods->sightings);
+    array__free(&methods->read_for_code);
     free(methods);
 }
 
@@ -301,6 +304,28 @@ enum finding methods__find(struct methods *methods, uint64_t address, const stru
     return FINDING_PROVEN;
 }
 
+static enum finding find_anew_for_code(struct methods *methods, uint64_t address, const struct moment *moment,
+                                       struct java_method **found)
+{
+    if (methods->code_batch != methods->vm->watchlist.batch)
+        methods->read_for_code.count = 0;
+    methods->code_batch = methods->vm->watchlist.batch;
+    const struct java_method *known = map__get(&methods->by_address, address);
+    if (!known || known->watch.changed || !(known->lasting || same_epoch(known->epoch, moment->class_epoch)))
+        array__push(&methods->read_for_code, address);
+    return methods__find(methods, address, moment, METHOD_FOR_CACHE, found);
+}
+
+void methods__doubt_code(struct methods *methods)
+{
+    array__each (address, &methods->read_for_code) {
+        struct java_method *method = map__get(&methods->by_address, *address);
+        if (method && methods->code_batch == methods->vm->watchlist.batch)
+            method->epoch = 0;
+    }
+    methods->read_for_code.count = 0;
+}
+
 enum finding methods__find_for_code(struct methods *methods, uint64_t address, const struct moment *moment,
                                     uint64_t code_batch, struct java_method **found)
 {
@@ -308,7 +333,7 @@ enum finding methods__find_for_code(struct methods *methods, uint64_t address, c
     struct java_method *method = *found = map__get(&methods->by_address, address);
     if (!method || method->watch.changed || method->far_lines.changed || method->watch.checked < code_batch ||
         !(method->lasting || same_epoch(method->epoch, moment->class_epoch)))
-        return methods__find(methods, address, moment, METHOD_FOR_CACHE, found);
+        return find_anew_for_code(methods, address, moment, found);
     method->used = true;
     return FINDING_PROVEN;
 }

@@ -43,6 +43,9 @@ enum finding methods__find(struct methods *methods, uint64_t address, const stru
 // The same, to be cached, for a method of compiled code that was first seen in that batch.
 enum finding methods__find_for_code(struct methods *methods, uint64_t address, const struct moment *moment,
                                     uint64_t code_batch, struct java_method **found);
+// For when some code of this batch turns out to have been freed. It pointed to methods that may have gone with it,
+// whose remains still read well, and whose addresses new methods can take without any counter moving.
+void methods__doubt_code(struct methods *methods);
 
 const struct frame *methods__frame(const struct methods *methods, const struct java_method *method,
                                    enum frame_kind kind, uint32_t bci);

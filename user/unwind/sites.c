@@ -91,6 +91,7 @@ bool sites__end(struct sites *sites)
     struct vm *vm = sites->sources.jvm ? &sites->sources.jvm->vm : NULL;
     if (!vm || !vm->watchlist.trusting || watchlist__settle(&vm->watchlist, &vm->history))
         return true;
+    methods__doubt_code(sites->sources.jvm->code.methods);
     array__each (key, &sites->on_trust) {
         struct site *site = map__remove(&sites->by_pc, *key);
         if (site)
