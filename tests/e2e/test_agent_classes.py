@@ -127,6 +127,7 @@ def test_memory_levels_off_over_200000_classes(tmp_path, collector):
         jvm.finish()
     print(collector, [(in_jvm // MB, in_weft // MB) for in_jvm, in_weft in sizes])
     in_jvm, in_weft = zip(*sizes, strict=True)
-    assert min(in_weft[-3:]) < max(in_weft[:5]) + 2 * MB
+    # The collector can still take a step of some megabytes in the sixth round.
+    assert min(in_weft[-2:]) < max(in_weft[:6]) + 2 * MB
     # HotSpot never frees the block of jmethodIDs of a loader that has been on a sampled stack. Nothing else may grow.
     assert min(in_jvm[-2:]) - max(in_jvm[:5]) < 100_000 * 200
