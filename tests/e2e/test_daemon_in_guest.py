@@ -1,7 +1,6 @@
-"""What takes a machine of its own: reboots, a clock that is set, and systemd."""
+"""What takes a machine of its own: reboots, and a clock that is set."""
 
 import datetime
-import shutil
 
 import pytest
 
@@ -9,7 +8,7 @@ from harness.building import java_classes
 from harness.guest import in_guest, shared_folder
 from harness.recording import QUICK_JVM, READERS, load
 from harness.running import read_until, started, weft
-from harness.sandbox import busy, service
+from harness.sandbox import busy
 from harness.tools import java
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
@@ -40,12 +39,3 @@ def test_the_repository_keeps_time_through_a_jump_of_the_clock_and_a_reboot(shar
             [sample.startTime / 10**9 for sample in dumped if name in sample.names],
         ):
             assert start <= min(seconds) <= max(seconds) < start + 600, name
-
-
-@pytest.mark.skipif(not shutil.which("systemctl"), reason="the guest borrows this machine's systemd")
-def test_the_unit_records_a_confined_service(shared):
-    in_guest("under_systemd", shared / "dump.jfr", *service("Cart"))
-    recording = load(shared / "dump.jfr")
-    assert any({"Cart.readPrices", "vfs_read"} <= set(each.names) for each in recording.events("jdk.ExecutionSample"))
-    assert any("Cart.addItems" in each.names for each in recording.events("jdk.ObjectAllocationSample"))
-    assert 300 * 2**20 in {each.cgroupLimit for each in recording.events("weft.Memory")}

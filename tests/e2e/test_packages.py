@@ -12,11 +12,11 @@ import pytest
 
 from harness.arm64 import cross_build, run_in_guest
 from harness.building import built
-from harness.guest import shared_folder
+from harness.guest import in_guest, shared_folder
 from harness.puppet import puppet, puppet_command
 from harness.recording import load
 from harness.running import read_until, started
-from harness.sandbox import sandbox
+from harness.sandbox import sandbox, service
 from harness.tools import BUILD, ROOT
 
 pytestmark = [pytest.mark.timeout(900), pytest.mark.skipif(not (ROOT / ".git").exists(), reason="nothing to clone")]
@@ -143,6 +143,25 @@ def test_the_deb(tmp_path, products, commit):
         )
         assert "stop weft.service" in dpkg("--purge", "weft")
         assert run(*inside, "find", "/run/etc", "/run/usr", "-type", "f") == "/run/usr/bin/systemctl\n"
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(not shutil.which("systemctl"), reason="the guest borrows this machine's systemd")
+def test_the_deb_under_systemd(products):
+    with shared_folder() as shared:
+        in_guest("under_systemd", shutil.copy(only(products, "dist/weft_*.deb"), shared), shared, *service("Cart"))
+        states = {step: set(state) for step, *state in map(str.split, (shared / "states").read_text().splitlines())}
+        kept, left = ((shared / name).read_text() for name in ("kept", "left"))
+        recording = load(shared / "dump.jfr")
+
+    assert states["installed"] == {"inactive", "0", "disabled"}
+    assert states["enabled"] & states["upgraded"] == {"active", "enabled"}, "it should run on, with another pid"
+    assert {"inactive", "0"} <= states["removed"] and ".jfr" in kept
+    assert states["purged"] == {"inactive", "0"} and left == ""
+    assert any({"Cart.readPrices", "vfs_read"} <= set(each.names) for each in recording.events("jdk.ExecutionSample"))
+    assert any("Cart.addItems" in each.names for each in recording.events("jdk.ObjectAllocationSample"))
+    assert 300 * 2**20 in {each.cgroupLimit for each in recording.events("weft.Memory")}
 
 
 def unpacked(tarball, folder):
