@@ -3,6 +3,7 @@
 
 #define STACK_PLAUSIBLE_BYTES (256 << 20) // further than this from an end, the stack pointer is on another stack
 #define UNKNOWN_STACK_BYTES (32 << 10)    // for fibers, goroutines and signal stacks
+#define INSTRUCTION_MOST_BYTES 15
 
 static __always_inline bool lies_below(__u64 pointer, __u64 end)
 {
@@ -64,6 +65,15 @@ __noinline int fit_plan(struct plan *plan, __u64 used)
     return 1;
 }
 
+// The instruction that a uprobe has replaced runs from a slot in a page of the kernel's, and only the kernel knows for
+// which address that stands.
+static __always_inline __u64 pc_in_place(struct task_struct *task, __u64 pc)
+{
+    struct uprobe_task *probing = bpf_core_field_exists(struct task_struct, utask) ? BPF_CORE_READ(task, utask) : NULL;
+    __u64 slot = probing ? BPF_CORE_READ(probing, xol_vaddr) : 0;
+    return slot && pc - slot <= INSTRUCTION_MOST_BYTES ? BPF_CORE_READ(probing, vaddr) + (pc - slot) : pc;
+}
+
 __noinline int begin_snapshot(struct snapshot *snapshot, const struct plan *plan)
 {
     if (!snapshot || !plan)
@@ -78,6 +88,7 @@ __noinline int begin_snapshot(struct snapshot *snapshot, const struct plan *plan
     snapshot->flags = plan->flags;
     if (copy_registers(snapshot->registers, plan->saved_registers) && (plan->flags & SNAPSHOT_USER))
         snapshot->flags |= SNAPSHOT_IN_SYSCALL;
+    snapshot->registers[REGISTER_PC] = pc_in_place((struct task_struct *)plan->task, snapshot->registers[REGISTER_PC]);
     __builtin_memset(&snapshot->jvm, 0, sizeof(snapshot->jvm));
     return 0;
 }

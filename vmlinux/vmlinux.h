@@ -116,6 +116,10 @@ struct socket {
     struct sock *sk;
 };
 
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+};
+
 struct task_struct {
     unsigned int __state;
     void *stack;
@@ -134,6 +138,7 @@ struct task_struct {
     struct fs_struct *fs;
     struct files_struct *files;
     __u64 self_exec_id;
+    struct uprobe_task *utask;
     struct thread_struct thread;
 };
 

@@ -11,7 +11,7 @@ import pytest
 
 from harness.arm64 import SYSROOT, cross_build, cross_compile, run_in_guest
 from harness.building import built, native
-from harness.chains import ENOUGH, MAIN, THREAD, assert_chains, samples_of, user_names
+from harness.chains import ENOUGH, MAIN, THREAD, assert_chains, assert_probed_chains, probing, samples_of, user_names
 from harness.puppet import MB, bytes_by_method, last_look, puppet_classes, redefining_flag
 from harness.recording import assert_readers_agree, load
 from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS
@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
 # 6.1 has no fexit on arm64. The second has pages of 16 KiB and addresses of another width. The last signs nothing.
 GUESTS = {
-    "6.1": (("--kernel", "6.1"), ("glibc", "waits", "jvm")),
+    "6.1": (("--kernel", "6.1"), ("glibc", "waits", "probed", "jvm")),
     "6.12-16k": (("--kernel", "6.12-16k"), ("glibc", "waits", "jvm")),
     "a72": (("--kernel", "6.12", "--cpu", "cortex-a72"), ("glibc", "waits")),
     "languages": (("--kernel", "6.12"), ("musl", "cpp", "go", "arm32")),
@@ -64,6 +64,7 @@ def recorded_in(guest):
     musl += ["-idirafter", SYSROOT / "usr/include/aarch64-linux-gnu"]
     clang = ["--target=aarch64-linux-gnu", "-Wno-unknown-attributes"]
     cpp = cross_compile("cpp", "native_chain.cpp", compiler="clang++-19", flags=clang)
+    probed = cross_compile("probed", "probed.c")
     record = "weft record -F 997 -o"
     jobs = {
         "glibc": f"""
@@ -76,6 +77,7 @@ def recorded_in(guest):
         "waits": f"""
             echo | {record} waits.jfr --offcpu --wall -e kprobe:vfs_write -e syscalls:sys_enter_write \\
                 -e uprobe:libc:poll -- {cross_compile("waits", "waits.c")} descriptors >port""",
+        "probed": f"{record} probed.jfr {shlex.join(probing(probed))} -- {probed}",
         "jvm": puppet_job(
             "-o jvm.jfr --alloc=64k --live --live-gc --lock=10ms --offcpu --wall",
             ["Heap.mix 32 65536 1048576 1", "Heap.garbage 32", "Contention.contend 5 200"],
@@ -165,6 +167,11 @@ def test_probes_have_the_caller_that_only_the_link_register_knows(guest):
     assert {top[1:] for top in tops if top[0] == "kprobe:vfs_write"} == {("ksys_write", "vfs_write")}
     assert {top[1:] for top in tops if top[0] == "uprobe:libc:poll"} == {("reader", "poll")}
     assert {top[2] for top in tops if top[0] == "syscalls:sys_enter_write"} <= {"el0_svc_common.constprop.0", "write"}
+
+
+@guests_with("probed")
+def test_the_time_that_a_uprobe_takes_has_the_probed_function_s_stack(guest):
+    assert_probed_chains(samples_of(recorded_in(guest) / "probed.jfr"))
 
 
 @guests_with("jvm")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.building import native
+from harness.chains import assert_probed_chains, probing, samples_of
 from harness.recording import load
 from harness.running import weft
 from harness.waiting import record_waits, waits_program, weight_under
@@ -43,6 +45,12 @@ def test_a_uprobe_with_a_period(tmp_path, library):
     # Each CPU keeps its own count.
     assert weight_under(samples, "flood") == pytest.approx(500, abs=10 * os.cpu_count())
     assert {sample.names[-1] for sample in samples} == {"getppid"}
+
+
+def test_the_time_that_a_uprobe_takes_has_the_probed_function_s_stack(tmp_path):
+    program = native("probed", "probed.c")
+    weft("record", "-F", 4999, *probing(program), "--", program, cwd=tmp_path)
+    assert_probed_chains(samples_of(tmp_path / "weft.jfr"))
 
 
 def test_context_switches(tmp_path):

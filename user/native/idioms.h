@@ -14,6 +14,9 @@ enum start_code {
 // places where call-frame information is apt to be wrong, and the second for code that has none.
 bool idiom_overrules(const struct extent *code, uint64_t address, struct rule_draft *draft);
 bool idiom_draft_rule(const struct extent *code, uint64_t address, struct rule_draft *draft);
+// Turns the rule for a function's entry into one that holds at `address` while the kernel handles a uprobe there too.
+// That is the entry, or the byte after it, where a breakpoint leaves the pc. False if it needs a rule of its own.
+bool idiom_allow_for_uprobe(const struct extent *code, uint64_t entry, uint64_t address, struct rule_draft *draft);
 enum start_code idiom_start_code(const struct extent *code, uint64_t entry);
 // Whether an indirect jump surely leaves its function, unlike that of a switch. `previous` ran just before it.
 bool idiom_jumps_out(const struct extent *code, uint64_t previous, uint64_t jump);

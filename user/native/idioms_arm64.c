@@ -141,6 +141,13 @@ bool idiom_draft_rule(const struct extent *code, uint64_t address, struct rule_d
     return false;
 }
 
+// A breakpoint leaves the pc at its own instruction.
+bool idiom_allow_for_uprobe(const struct extent *code __attribute__((unused)), uint64_t entry __attribute__((unused)),
+                            uint64_t address __attribute__((unused)), struct rule_draft *draft __attribute__((unused)))
+{
+    return false;
+}
+
 // A program clears the frame pointer first, and glibc's loader passes on the stack pointer.
 enum start_code idiom_start_code(const struct extent *code, uint64_t entry)
 {

@@ -1,6 +1,7 @@
 #include "native/idioms.h"
 
 #include <Zydis/Zydis.h>
+#include <dwarf.h>
 #include <sys/param.h>
 #include <sys/ucontext.h>
 
@@ -76,6 +77,41 @@ bool idiom_overrules(const struct extent *code __attribute__((unused)), uint64_t
 bool idiom_draft_rule(const struct extent *code, uint64_t address, struct rule_draft *draft)
 {
     return draft_signal_return(code, address, draft) || draft_clone(code, address, draft);
+}
+
+// Past a breakpoint, the pc does not tell whether an instruction of one byte has run. And the kernel pushes on the
+// thread's behalf before it moves the pc. The stack tells: its top is then the register, and not a return address.
+bool idiom_allow_for_uprobe(const struct extent *code, uint64_t entry, uint64_t address, struct rule_draft *draft)
+{
+    static const uint8_t pushed[] = { REGISTER_RAX, REGISTER_RCX, REGISTER_RDX, REGISTER_RBX,
+                                      REGISTER_SP,  REGISTER_FP,  REGISTER_RSI, REGISTER_RDI };
+    enum { PUSH = 0x50, PUSH_SP = 0x54, POP = 0x58, PUSH_FLAGS = 0x9c, POP_FLAGS = 0x9d, LEAVE = 0xc9 };
+    uint8_t first;
+    if (!extent__read(code, entry - code->address, &first, 1) || (first & ~7) == POP || first == PUSH_SP ||
+        first == PUSH_FLAGS || first == POP_FLAGS || first == LEAVE)
+        return false;
+    if ((first & ~7) != PUSH)
+        return true;
+
+    struct place *cfa = &draft->rule.cfa;
+    const Dwarf_Op higher_once_pushed[] = {
+        { .atom = DW_OP_breg0 + REGISTER_SP },
+        { .atom = DW_OP_deref },
+        { .atom = DW_OP_breg0 + pushed[first - PUSH] },
+        { .atom = DW_OP_eq },
+        // At the entry sp must be aligned too: in a function that calls itself, the register can equal the return
+        // address.
+        { .atom = DW_OP_breg0 + REGISTER_SP },
+        { .atom = DW_OP_constu, .number = address == entry ? CALL_ALIGNMENT - 1 : 0 },
+        { .atom = DW_OP_and },
+        { .atom = DW_OP_gt },
+        { .atom = DW_OP_lit0 + sizeof(uint64_t) },
+        { .atom = DW_OP_mul },
+        { .atom = DW_OP_breg0 + REGISTER_SP, .number = cfa->offset },
+        { .atom = DW_OP_plus },
+    };
+    return !cfa->operation_count && cfa->number == REGISTER_SP &&
+           rule_draft__add_expression(draft, higher_once_pushed, COUNT_OF(higher_once_pushed), cfa);
 }
 
 // A program clears the frame pointer first, and glibc's loader passes on the stack pointer.

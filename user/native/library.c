@@ -236,8 +236,8 @@ static bool draft_by_entry(const struct cfi_entry *entry, const struct extent *c
     return cfi_entry__rule(entry, address, draft);
 }
 
-void library__describe(const struct library *library, struct inference *inference, uint64_t address,
-                       struct code_facts *facts)
+static void describe(const struct library *library, struct inference *inference, uint64_t address,
+                     struct code_facts *facts)
 {
     if (go_table__describe(library->go, address, facts))
         return;
@@ -265,6 +265,33 @@ void library__describe(const struct library *library, struct inference *inferenc
         find_name(library, address + 1, facts);
     if (is_signal_return && !facts->name[0])
         set_name(facts, "__restore_rt", "");
+}
+
+// Where a uprobe can be: the start of a named function, at `address` or the byte before. Else 0.
+static uint64_t entry_near(const struct library *library, uint64_t address, const struct code_facts *facts)
+{
+    if (facts->name[0])
+        return address - facts->function <= 1 ? facts->function : 0;
+    // A function that does nothing but return has no second byte.
+    char name[NAME_MOST_BYTES];
+    struct span span;
+    return find_symbol(library, address - 1, &span, name) && span.start == address - 1 ? span.start : 0;
+}
+
+void library__describe(const struct library *library, struct inference *inference, uint64_t address,
+                       struct code_facts *facts)
+{
+    describe(library, inference, address, facts);
+    uint64_t entry = entry_near(library, address, facts);
+    const struct extent *code = entry ? code_at(library, entry) : NULL;
+    if (!code)
+        return;
+    struct code_facts at_entry = *facts;
+    if (entry != address)
+        describe(library, inference, entry, &at_entry);
+    if (at_entry.has_rule && !at_entry.draft.rule.flags &&
+        idiom_allow_for_uprobe(code, entry, address, &at_entry.draft))
+        *facts = at_entry;
 }
 
 uint64_t library__jump_at(const struct library *library, uint64_t address)

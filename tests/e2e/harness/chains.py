@@ -28,3 +28,19 @@ def assert_chains(samples, through, pattern, broken_share=0):
     others = Counter({names: count for names, count in stacks.items() if not expression.fullmatch(names)})
     assert all(names.startswith("[broken") for names in others), others
     assert others.total() <= broken_share * stacks.total(), others
+
+
+PROBED = "saves", "reserves", "returns"
+
+
+def probing(program):
+    """The options that put a uprobe on each function of probed.c."""
+    return [word for name in PROBED for word in ("-e", f"uprobe:{program}:{name}")]
+
+
+def assert_probed_chains(samples):
+    for name in PROBED:
+        assert_chains(samples, name, f"{MAIN};call_{name};{name}")
+        assert_chains(samples, f"call_{name}", f"{MAIN};call_{name}(;{name})?")
+    markers = Counter(name for sample in samples for name in sample.names if name.startswith("["))
+    assert set(markers) <= {"[broken: between programs]"}, markers
