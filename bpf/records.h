@@ -87,7 +87,7 @@ struct record {
 
 enum snapshot_flag {
     SNAPSHOT_USER = 1 << 0,       // has user registers; kernel threads and exiting tasks have none
-    SNAPSHOT_IN_SYSCALL = 1 << 1, // the user pc is just past a system call instruction
+    SNAPSHOT_IN_SYSCALL = 1 << 1, // so the user pc is mostly just past a system call instruction
     SNAPSHOT_CUT = 1 << 2,        // the stack goes on past what was copied, or its end is unknown
     SNAPSHOT_HOLES = 1 << 3,      // some pages could not be read and are zero
     SNAPSHOT_JVM_WORDS = 1 << 4,  // `jvm` was filled by the probe in force

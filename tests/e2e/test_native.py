@@ -51,6 +51,12 @@ def test_c_through_threads_signals_and_the_vdso(tmp_path, program):
     assert in_vdso["clock_gettime"] >= ENOUGH, in_vdso
 
 
+def test_a_signal_handler_that_the_kernel_is_about_to_enter_has_its_own_name(tmp_path):
+    samples, _ = record(tmp_path, chain_program(), "signals", 1000)
+    in_kernel = Counter(user_names(sample).rpartition(";")[2] for sample in samples if sample.stack[0].kind == "Kernel")
+    assert in_kernel["bare_handler"] >= 5 and not in_kernel["bystander"], in_kernel
+
+
 def assert_cpp_chains(samples):
     # For its last few instructions, libgcc's unwinder has overwritten its own return address.
     assert_chains(samples, "shop::checkout", f"{MAIN};shop::checkout(;.+)?", broken_share=0.06)

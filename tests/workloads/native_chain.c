@@ -76,6 +76,26 @@ SEPARATE static int chains(void)
     return pthread_create(&thread, NULL, in_thread, NULL) || pthread_join(thread, NULL);
 }
 
+// Nothing calls the first, and the second follows it without padding.
+#define BARE(name) \
+    ".type " #name ", %function\n" #name ":\n.cfi_startproc\nnop\nret\n.cfi_endproc\n.size " #name ", . - " #name "\n"
+__asm__(".pushsection .text\n.p2align 4\n" BARE(bystander) BARE(bare_handler) ".popsection\n");
+void bare_handler(int number);
+
+SEPARATE static void signals_itself(void)
+{
+    pid_t own = getpid();
+    for (int i = 0; i < 100; i++)
+        kill(own, SIGUSR1);
+}
+
+SEPARATE static int signals(void)
+{
+    sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = bare_handler }, NULL);
+    repeat(signals_itself);
+    return 0;
+}
+
 // Each library takes the addresses of the one before.
 SEPARATE static int plugins(void)
 {
@@ -175,8 +195,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*run)(void);
-    } modes[] = { { "chains", chains },       { "plugins", plugins }, { "children", children },
-                  { "generates", generates }, { "bpf", runs_bpf },    { "waits", waits } };
+    } modes[] = { { "chains", chains }, { "plugins", plugins }, { "children", children }, { "generates", generates },
+                  { "bpf", runs_bpf },  { "waits", waits },     { "signals", signals } };
     for (size_t i = 0; argc > 2 && i < sizeof(modes) / sizeof(modes[0]); i++) {
         if (strcmp(argv[1], modes[i].name) == 0) {
             budget_ms = strtol(argv[2], NULL, 10);

@@ -19,17 +19,18 @@ enum site_kind {
 };
 
 enum site_flag {
-    SITE_AFTER_CALL = 1 << 0,   // can be a return address
-    SITE_CALLS_JAVA = 1 << 1,   // can be a Java method's return address
-    SITE_JAVA = 1 << 2,         // in a Java method
-    SITE_ENTERING = 1 << 3,     // in the interpreter's code that builds a frame
-    SITE_MAYBE_ROOT = 1 << 4,   // is not seen to return, so a null frame pointer ends the stack
-    SITE_UNNAMED = 1 << 5,      // has a marker among its frames
-    SITE_THREAD_START = 1 << 6, // in a library that starts the JVM's threads
-    SITE_REBUILDS = 1 << 7,     // replaces a compiled frame with interpreted ones
-    SITE_REBUILT = 1 << 8,      // where such frames return to until they have been filled in
-    SITE_NOT_LOADED = 1 << 9,   // its library was still being read when the sample could wait no longer
-    SITE_SUBFRAME = 1 << 10,    // the interpreter has pushed a frame record inside its frame, around a call
+    SITE_AFTER_CALL = 1 << 0,     // can be a return address
+    SITE_CALLS_JAVA = 1 << 1,     // can be a Java method's return address
+    SITE_JAVA = 1 << 2,           // in a Java method
+    SITE_ENTERING = 1 << 3,       // in the interpreter's code that builds a frame
+    SITE_MAYBE_ROOT = 1 << 4,     // is not seen to return, so a null frame pointer ends the stack
+    SITE_UNNAMED = 1 << 5,        // has a marker among its frames
+    SITE_THREAD_START = 1 << 6,   // in a library that starts the JVM's threads
+    SITE_REBUILDS = 1 << 7,       // replaces a compiled frame with interpreted ones
+    SITE_REBUILT = 1 << 8,        // where such frames return to until they have been filled in
+    SITE_NOT_LOADED = 1 << 9,     // its library was still being read when the sample could wait no longer
+    SITE_SUBFRAME = 1 << 10,      // the interpreter has pushed a frame record inside its frame, around a call
+    SITE_AFTER_SYSCALL = 1 << 11, // just past a system call instruction
 };
 
 #define SITE_MOST_ROUTES 4

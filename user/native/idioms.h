@@ -20,6 +20,8 @@ bool idiom_allow_for_uprobe(const struct extent *code, uint64_t entry, uint64_t 
 enum start_code idiom_start_code(const struct extent *code, uint64_t entry);
 // Whether an indirect jump surely leaves its function, unlike that of a switch. `previous` ran just before it.
 bool idiom_jumps_out(const struct extent *code, uint64_t previous, uint64_t jump);
+// Whether `address` is the last byte of a system call instruction.
+bool idiom_ends_system_call(const struct extent *code, uint64_t address);
 // Where the code leads if it is nothing but a direct jump.
 uint64_t idiom_jump_target(const struct extent *code, uint64_t address);
 // Where an instruction belongs that the linker has put outside its function.

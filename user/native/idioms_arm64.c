@@ -168,6 +168,11 @@ bool idiom_jumps_out(const struct extent *code, uint64_t previous, uint64_t jump
     return !adds_registers && (through == 16 || through == 17 || pops(before) || stack_release(before));
 }
 
+bool idiom_ends_system_call(const struct extent *code, uint64_t address)
+{
+    return (address + 1) % INSTRUCTION_BYTES == 0 && instruction_at(code, instruction_start(address)) == SVC;
+}
+
 uint64_t idiom_jump_target(const struct extent *code, uint64_t address)
 {
     address += instruction_at(code, address) == BTI_C ? INSTRUCTION_BYTES : 0;

@@ -135,6 +135,11 @@ bool idiom_jumps_out(const struct extent *code, uint64_t previous, uint64_t jump
            find_pattern(code, jump, jump, PATTERN("\xf2\xff\x25"));
 }
 
+bool idiom_ends_system_call(const struct extent *code, uint64_t address)
+{
+    return address > code->address && find_pattern(code, address - 1, address - 1, PATTERN("\x0f\x05"));
+}
+
 // Instructions in the order in which they lie.
 struct sweep {
     ZydisDecoder decoder;

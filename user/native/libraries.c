@@ -306,6 +306,7 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
     *site = (struct native_site){
         .rule = facts.has_rule ? rule_pool__intern(&contents->rules, &facts.draft) : NULL,
         .function = facts.function ? facts.function + bias : 0,
+        .ends_system_call = library__ends_system_call(contents->library, address - bias),
         .lasting = true,
     };
     if (facts.name[0])

@@ -14,6 +14,7 @@ struct native_site {
     const struct frame *frame; // never NULL: `libfoo.so+0x1a2b` without a symbol. Not held for the caller
     const struct rule *rule;   // NULL without call-frame information; lasts as long as the mapping's file
     uint64_t function;         // the address at which the function starts, or 0 if that is unknown
+    bool ends_system_call;     // the address is the last byte of that instruction
     bool lasting;              // false if the answer may change, as a perf map's does: then do not cache it
 };
 

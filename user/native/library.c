@@ -294,6 +294,12 @@ void library__describe(const struct library *library, struct inference *inferenc
         *facts = at_entry;
 }
 
+bool library__ends_system_call(const struct library *library, uint64_t address)
+{
+    const struct extent *code = code_at(library, address);
+    return !code || idiom_ends_system_call(code, address);
+}
+
 uint64_t library__jump_at(const struct library *library, uint64_t address)
 {
     const struct extent *code = code_at(library, address);

@@ -29,6 +29,8 @@ bool library__bias(const struct library *library, uint64_t start, uint64_t size,
 // `address` is a pc, or a return address less one.
 void library__describe(const struct library *library, struct inference *inference, uint64_t address,
                        struct code_facts *facts);
+// Also true where the code cannot be read.
+bool library__ends_system_call(const struct library *library, uint64_t address);
 // Where the code at `address` leads if it is nothing but a jump, or 0.
 uint64_t library__jump_at(const struct library *library, uint64_t address);
 bool library__export(const struct library *library, const char *name, uint64_t *address);

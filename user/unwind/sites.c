@@ -185,6 +185,7 @@ static enum trouble describe_native(const struct site_sources *sources, uint64_t
     array__push(&draft->frames, native.frame);
     draft->site.flags |= mapping__starts_threads(mapping) ? SITE_THREAD_START : 0;
     draft->site.flags |= lookup == LOOKUP_LOADING ? SITE_NOT_LOADED : 0;
+    draft->site.flags |= native.ends_system_call && !interrupted ? SITE_AFTER_SYSCALL : 0;
     draft->site.rule = native.rule;
     if (native.rule)
         draft->site.kind = SITE_RULE;

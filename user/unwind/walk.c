@@ -150,11 +150,12 @@ static enum trouble find_site(struct walker *walker, struct site **site)
 {
     const struct cursor *cursor = &walker->trail.cursor;
     uint64_t pc = cursor->registers[REGISTER_PC];
-    // A system call can be the last instruction of its function, so it is first looked up as a call is.
+    // A system call can be the last instruction of its function, so it is first looked up as a call is. But the
+    // kernel may have moved the pc by now: to a signal handler, or back to restart the call.
     if (walker->in_syscall) {
         walker->in_syscall = false;
         if (!sites__find(walker->sites, pc, false, &walker->moment, walker->last_chance, site) &&
-            (*site)->kind == SITE_RULE)
+            (*site)->kind == SITE_RULE && (*site)->flags & SITE_AFTER_SYSCALL)
             return TROUBLE_NONE;
     }
     return sites__find(walker->sites, pc, cursor->interrupted, &walker->moment, walker->last_chance, site);
