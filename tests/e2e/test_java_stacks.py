@@ -161,9 +161,9 @@ def test_a_stripped_libjvm_has_named_stubs_with_their_callers(jdk, tmp_path):
     shutil.rmtree(home)
 
     stacks = assert_exact_chains(jdk, result, ["intrinsics"])["intrinsics"]
-    assert any(
-        re.search(r"Chains.apartIntrinsics .*CRC32.update\S* updateBytesCRC32$", " ".join(s.names)) for s in stacks
-    )
+    # Once C2 has inlined CRC32.update, its call of the stub has no record that would say so.
+    called = r"Chains.apartIntrinsics (\S*CRC32.update\S* )*updateBytesCRC32$"
+    assert any(re.search(called, " ".join(s.names)) for s in stacks)
     assert not any("JavaCalls" in name for stack in stacks_of(result) for name in stack.names)
 
 
