@@ -32,6 +32,7 @@ from harness.sandbox import sandbox  # noqa: E402
 from harness.tools import BUILD, WEFT, java  # noqa: E402
 
 LOOKS = 180
+GLANCE_SECONDS = 0.2
 GROWTH = 0.03
 # What a figure may gain besides that share, for the processes and threads that happen to be there.
 SLACK = {
@@ -77,7 +78,7 @@ class Bed:
     """One collector, and all that it records."""
 
     def __init__(self, stack, folder, command, jdk, chunk_seconds):
-        self.name, self.command, self.looks = f"weft {command} on JDK {jdk}", command, []
+        self.name, self.command, self.looks, self.glances = f"weft {command} on JDK {jdk}", command, [], []
         self.folder = folder / command
         self.folder.mkdir(parents=True)
         self.output = self.folder / "soak.jfr"
@@ -115,10 +116,17 @@ class Bed:
         dump = read_until(self.jvm.stdout, "JNI global refs")
         return tuple(map(int, re.search(r"JNI global refs: (\d+), weak refs: (\d+)", dump).groups()))
 
-    def look(self):
+    def glance(self):
+        """A JVM's memory rises and falls with each round of unloading. Single readings would beat against that."""
         for name in "collector", "jvm", "twin", "hasty", "churn":
             status = getattr(self, name).poll()
             assert status is None, f"{self.name}: the {name} ended with {status}; see {self.folder}"
+        self.glances.append([status_of(jvm.pid, "VmRSS") for jvm in (self.hasty, self.jvm, self.twin)])
+
+    def look(self):
+        self.glance()
+        hasty, steady, twin = (round(statistics.mean(sizes)) for sizes in zip(*self.glances, strict=True))
+        self.glances.clear()
         collector, jvm = self.collector.pid, self.jvm.pid
         figures = [
             status_of(collector, "VmRSS"),
@@ -126,11 +134,11 @@ class Bed:
             Path(f"/proc/{collector}/maps").read_text().count("\n"),
             len(os.listdir(f"/proc/{collector}/fd")),
             status_of(collector, "Threads"),
-            status_of(self.hasty.pid, "VmRSS"),
+            hasty,
             len(os.listdir(f"/proc/{jvm}/fd")),
             *self.references(),
-            status_of(jvm, "VmRSS"),
-            status_of(self.twin.pid, "VmRSS"),
+            steady,
+            twin,
         ]
         self.looks.append(dict(zip([*SLACK, STEADY, TWIN], figures, strict=True)))
         with open(self.folder / "looks.csv", "w") as file:
@@ -207,7 +215,10 @@ def main():
         beds = [Bed(stack, folder, *each, chunk_seconds) for each in (("record", 17), ("daemon", 25))]
         start = time.monotonic()
         for look in range(1, LOOKS + 1):
-            time.sleep(max(0, start + seconds * look / LOOKS - time.monotonic()))
+            while time.monotonic() < start + seconds * look / LOOKS:
+                time.sleep(GLANCE_SECONDS)
+                for bed in beds:
+                    bed.glance()
             for bed in beds:
                 bed.look()
         for bed in beds:
