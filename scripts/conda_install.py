@@ -1,6 +1,7 @@
 """Installs conda-forge packages into a folder: conda_install.py FOLDER SPEC..."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -13,3 +14,5 @@ async def main(prefix: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(sys.argv[1], sys.argv[2:]))
+    # The thread of rattler's that woke us may still be inside Python, and crashes if that is taken down around it.
+    os._exit(0)
