@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.building import native
-from harness.puppet import AGENT, AGENT_RUNS, agent_recording, bytes_by_method, puppet, puppet_command
+from harness.puppet import AGENT, AGENT_RUNS, COUNTERS, agent_recording, bytes_by_method, puppet, puppet_command
 from harness.recording import load
 from harness.running import read_until, started, wait_for, weft
 from harness.tools import WEFT, jdk_tool
@@ -177,7 +177,7 @@ def test_threads_have_their_whole_names_and_ids(tmp_path):
 
 
 def test_a_method_has_one_identity_whoever_saw_it(tmp_path):
-    with puppet("-Xint") as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k", "-F", 999):
+    with puppet("-Xint", *COUNTERS) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k", "-F", 999):
         jvm("Heap.brieflyOnThreads", 200)
     recorded = load(tmp_path / "r.jfr")
 

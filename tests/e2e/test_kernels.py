@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from harness.guest import in_guest, shared_folder
-from harness.puppet import puppet_command
+from harness.puppet import COUNTERS, puppet_command
 from harness.recording import load
 from harness.stacks import assert_share, markers
 from harness.waiting import MS, waits_program
@@ -26,7 +26,12 @@ def has(events, *names):
 def test_every_event_of_the_whole_host(kernel):
     with shared_folder() as folder:
         in_guest(
-            "every_event", folder, waits_program(), *puppet_command(*SMALL_JVM), kernel=kernel, options=["--steady"]
+            "every_event",
+            folder,
+            waits_program(),
+            *puppet_command(*SMALL_JVM, *COUNTERS),
+            kernel=kernel,
+            options=["--steady"],
         )
         host = load(folder / "host.jfr")
     assert host.settings["kernel"].startswith(f"{kernel}.")

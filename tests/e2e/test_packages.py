@@ -13,7 +13,7 @@ import pytest
 from harness.arm64 import cross_build, run_in_guest
 from harness.building import built
 from harness.guest import in_guest, shared_folder
-from harness.puppet import puppet, puppet_command
+from harness.puppet import COUNTERS, puppet, puppet_command
 from harness.recording import load
 from harness.running import read_until, started
 from harness.sandbox import sandbox, service
@@ -76,7 +76,7 @@ def assert_names(commit, version):
 def assert_main_job(folder, weft, commit):
     """`weft` is a command that runs in `folder`."""
     assert_names(commit, run(*weft, "--version"))
-    run(*weft, "record", "--all", "-F", 999, "--", *puppet_command(orders=WORK), cwd=folder)
+    run(*weft, "record", "--all", "-F", 999, "--", *puppet_command(*COUNTERS, orders=WORK), cwd=folder)
     assert_reports(folder, weft)
 
 
@@ -182,7 +182,7 @@ def test_the_tarball_on_a_host_without_any_library(tmp_path, products, commit):
     weft = ["unshare", "--mount", "sh", "-c", script, root]
 
     assert_names(commit, run(*weft, "--version"))
-    with puppet() as jvm, started(*weft, "record", "-p", jvm.pid, "--all", "-F", 999, stderr=-1) as collector:
+    with puppet(*COUNTERS) as jvm, started(*weft, "record", "-p", jvm.pid, "--all", "-F", 999, stderr=-1) as collector:
         read_until(collector.stderr, "weft: recording")
         for order in WORK:
             jvm(order)
@@ -232,7 +232,8 @@ def test_both_packages_for_arm64():
     with shared_folder() as shared:
         run("dpkg-deb", "--extract", only(dist, "*_arm64.deb"), shared / "deb")
         unpacked(only(dist, "*-aarch64.tar.gz"), shared / "tarball")
-        jvm = shlex.join(["java", *map(str, puppet_command("-XX:+UseSerialGC", orders=["Heap.garbage 128"])[1:])])
+        flags = "-XX:+UseSerialGC", *COUNTERS
+        jvm = shlex.join(["java", *map(str, puppet_command(*flags, orders=["Heap.garbage 128"])[1:])])
         script = f"""
             {shared}/deb/usr/bin/weft record -o deb.jfr -F 499 --alloc -- {jvm}
             {shared}/tarball/bin/weft record -o tarball.jfr -F 499 --alloc -- {jvm}
