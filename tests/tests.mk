@@ -15,9 +15,12 @@ $(BUILD)/unit/support.a: $(UNIT_SUPPORT)
 $(BUILD)/unit/test_%: $(UNIT_BUILD)/tests/unit/test_%.o $(BUILD)/unit/support.a $(UNIT_BUILD)/libweft.a
 	$(call show,LINK) $(UNIT_LINK) $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -lcmocka -o $@
 
-.PHONY: unit tidy tidy-cpu
-unit: $(UNIT_TESTS)
-	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
+UNIT_RUNS := $(UNIT_TESTS:$(BUILD)/unit/test_%=unit-%)
+.PHONY: unit $(UNIT_RUNS) tidy tidy-cpu
+# Stepping takes longer than all the others together, so it starts first.
+unit: unit-native_steps $(UNIT_RUNS)
+$(UNIT_RUNS): unit-%: $(BUILD)/unit/test_%
+	@$<
 
 TIDY_FLAGS = $(CLANG_TARGET) $(LANGUAGE) $(INCLUDES) $(TEST_INCLUDES)
 $(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)

@@ -102,7 +102,8 @@ def test_stacks_end_when_the_jvm_keeps_too_many_method_ids(tmp_path, jdk):
         named = {name for name, top in tops if top == f"{name}.own"}
         # The JVM keeps 112 bytes for each, and the agent errs on the safe side.
         assert MB / 224 < len(named) < 1.1 * MB / 112
-        assert {top for name, top in tops if name > max(named)} == {marker}
+        last_named = max(named)
+        assert {top for name, top in tops if name > last_named} == {marker}
         assert losses["agent events without a stack: the JVM keeps too many method ids"] >= 12_000 - len(named)
         assert log.count("raise --method-ids") == 1
 

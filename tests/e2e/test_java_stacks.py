@@ -91,7 +91,7 @@ def test_known_chains_come_out_exactly(jdk, tmp_path):
     [
         (25, "-XX:+UseZGC -XX:+UseCompactObjectHeaders"),
         (17, "-Xint"),
-        (11, "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC"),
+        long(11, "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC"),
         *(long(jdk, f"-XX:+Use{name}GC") for jdk in JDK_VERSIONS for name in ("Serial", "Parallel", "G1")),
         *(long(jdk, f"-XX:+Use{name}GC") for jdk in (17, 21, 25) for name in ("Z", "Shenandoah")),
         *(long(jdk, flag) for jdk in (8, 21, 25) for flag in ("-Xint", "-XX:TieredStopAtLevel=1")),

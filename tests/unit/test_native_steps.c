@@ -1,5 +1,6 @@
 // Steps through real programs, from the loader's first instruction to the exit, and unwinds at every one. What the
 // callers must be is known without any table, by watching the calls and returns go by.
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -132,12 +133,21 @@ static void free_values(struct map *map)
     map__free(map);
 }
 
+// The two processes take turns, and waking another CPU for each costs more than the step.
+static void stay_on_this_cpu(void)
+{
+    cpu_set_t cpus = { 0 };
+    CPU_SET(sched_getcpu(), &cpus);
+    assert_int_equal(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
+}
+
 // `names` must all have been met.
 static void step_through(const char *variant, size_t broken_per_mille, const char *const *names)
 {
     char path[256];
     snprintf(path, sizeof(path), BUILD_DIR "/unit/native/steps-%s", variant);
 
+    stay_on_this_cpu();
     pid_t pid = fork();
     if (pid == 0) {
         ptrace(PTRACE_TRACEME, 0, 0, 0);
