@@ -16,8 +16,8 @@ AGENT_RUNS = "the agent is running"
 ATTACH_NOTICE = re.compile(r"WARNING: (A JVM TI agent has|If a serviceability tool|Dynamic loading of agents) .*\n")
 MB = 1 << 20
 QUIET = ("-XX:TieredStopAtLevel=1", "-Xshare:auto", "-XX:-UsePerfData", "-XX:ErrorFile=/tmp/weft-test-crash-%p.log")
-# For a test that needs the names in CPU samples while garbage is collected: without its counters the JVM cannot show that
-# no class was unloaded. Kept out of /tmp, they leave no file behind.
+# For a test that needs the names in CPU samples while garbage is collected: without its counters the JVM cannot show
+# that no class was unloaded. Kept out of /tmp, they leave no file behind.
 COUNTERS = ("-XX:+UsePerfData", "-XX:+PerfDisableSharedMem")
 
 
