@@ -113,13 +113,17 @@ def test_malformed_huge_and_truncated_elf_files(scene):
             image[dice.randrange(segments[-1], len(image))] = dice.randrange(256)
 
     sound = scene.impostor("maps", "/lib.so", files=patched(lambda *_: None))
-    changes = patched(endless, 1 << 40), patched(endless), *map(patched, (linked_to_themselves, countless, noisy))
+    changes = patched(endless, 1 << 40), patched(endless), *map(patched, (linked_to_themselves, countless))
     liars = [scene.impostor("maps", "/lib.so", files=files) for files in changes]
     liars.append(scene.impostor("truncates", "/lib.so", files=patched(lambda *_: None)))
+    garbled = scene.impostor("maps", "/lib.so", files=patched(noisy))
     with scene.recording():
         pass
     assert "inner_work" in scene.frames_of(sound)
     assert all(any(re.match(r"inner_work|lib.so\+0x", name) for name in scene.frames_of(liar)) for liar in liars)
+    # Noise can spell the function's name in any way.
+    samples = scene.recorded.events("jdk.ExecutionSample")
+    assert any(event.stack[0].type == "lib.so" for event in samples if event.process.pid == garbled.inner_pid)
 
 
 @pytest.mark.long
