@@ -200,3 +200,11 @@ def test_200000_distinct_frames_and_deep_stacks(browser, tmp_path):
             page.fill("#search", name)
             page.keyboard.press("Enter")
             expect(page.locator("#status")).to_have_text(f"{name}: {amount}")
+
+
+def test_the_gaps_of_the_chosen_kind_are_above_the_graph(browser, tmp_path):
+    lines = [*every_kind()[:-2], line("gap", name=HOSTILE, affects="wall")]
+    with opened(browser, page_of(tmp_path, lines)) as page:
+        expect(page.locator("#omissions")).to_be_hidden()
+        page.keyboard.press("2")
+        expect(page.locator("#omissions")).to_contain_text("Incomplete: Main (100): </script><img")

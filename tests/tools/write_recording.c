@@ -131,6 +131,9 @@ static void fill_details(struct event *event)
     case EVENT_SETTING:
         event->setting.value = symbol("value");
         break;
+    case EVENT_GAP:
+        event->gap.affects = symbol("affects");
+        break;
     default:
         break;
     }
@@ -138,8 +141,10 @@ static void fill_details(struct event *event)
 
 static void write_event(struct jfr_writer *writer, const char *word)
 {
-    static const char *const kinds[EVENT_KIND_COUNT] = { "cpu",    "wall", "alloc", "live",   "site", "monitor", "park",
-                                                         "offcpu", "perf", "gc",    "memory", "loss", "setting" };
+    static const char *const kinds[EVENT_KIND_COUNT] = {
+        "cpu",    "wall", "alloc", "live",   "site", "monitor", "park",
+        "offcpu", "perf", "gc",    "memory", "loss", "setting", "gap"
+    };
     struct process_facts facts = { .pid = number("pid", 100), .start_ns = START, .pod = symbol("pod") };
     facts.name = text("process") ? symbol("process") : profile__text(profile, "Main");
     facts.pod_namespace = symbol("namespace");

@@ -133,6 +133,9 @@ static void fill_details(struct event *event)
     case EVENT_SETTING:
         event->setting.value = any_symbol();
         break;
+    case EVENT_GAP:
+        event->gap.affects = any_symbol();
+        break;
     default:
         break;
     }
@@ -145,7 +148,7 @@ static void make_event(struct event *event, uint64_t now)
         [EVENT_CPU] = "ts",        [EVENT_WALL] = "tsdS",     [EVENT_ALLOCATION] = "tswc", [EVENT_LIVE] = "tswc",
         [EVENT_LIVE_SITE] = "swc", [EVENT_MONITOR] = "tsdc",  [EVENT_PARK] = "tsdc",       [EVENT_OFF_CPU] = "tswdS",
         [EVENT_PERF] = "tswn",     [EVENT_COLLECTION] = "dn", [EVENT_MEMORY] = "",         [EVENT_LOSS] = "n",
-        [EVENT_SETTING] = "n",
+        [EVENT_SETTING] = "n",     [EVENT_GAP] = "n",
     };
     memset(event, 0, sizeof(*event));
     event->kind = below(EVENT_KIND_COUNT);

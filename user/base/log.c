@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 
 static enum log_level threshold = LOG_LEVEL_INFO;
 static bool progress_shown; // guarded by stderr's lock
+static atomic_bool has_warned;
 
 void log_set_level(enum log_level level)
 {
@@ -23,9 +25,16 @@ bool log_enabled(enum log_level level)
     return level <= threshold;
 }
 
+bool log_has_warned(void)
+{
+    return has_warned;
+}
+
 void log_line(enum log_level level, const char *format, ...)
 {
     static const char *const prefixes[] = { "", "warning: ", "", "debug: " };
+    if (level <= LOG_LEVEL_WARNING)
+        has_warned = true;
     if (!log_enabled(level))
         return;
 

@@ -16,5 +16,8 @@ PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
 #define log_info(...) log_line(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_line(LOG_LEVEL_DEBUG, __VA_ARGS__)
 
+// Whether there has been a warning or an error, shown or not.
+bool log_has_warned(void);
+
 // Shows a line that the next one overwrites, if stderr is a terminal. Any other message erases it first.
 PRINTF_LIKE(1) void log_progress(const char *format, ...);

@@ -16,6 +16,7 @@
 #include "cli/summary.h"
 #include "host/procfs.h"
 #include "host/program.h"
+#include "profile/gaps.h"
 
 #define PROGRESS_EVERY_NS (250 * MILLISECOND)
 
@@ -158,6 +159,27 @@ static int record(struct run *run, uint64_t start_ns, struct error *error)
     }
 }
 
+// What shows only at the end.
+static void open_last_gaps(struct run *run, int failure)
+{
+    const struct tally *tally = recorder__tally(run->recorder);
+    if (run->selection && !tally->processes) {
+        char *text = mem_format("no process was found in %s, so nothing was recorded; check the name, or name the "
+                                "processes with -p",
+                                selection__description(run->selection));
+        recorder__open_gap(run->recorder, "selection", AFFECTS_ALL, text);
+        free(text);
+    } else if (agent_request__any(&run->options.recorder.agent) && !tally->agents_connected && !tally->agents_failed) {
+        recorder__open_gap(
+            run->recorder, "agent", AFFECTS_AGENT_EVENTS,
+            "the agent ran in no JVM, so there are no allocations, live objects or locks; they need one");
+    }
+    if (failure)
+        recorder__open_gap(run->recorder, "end", AFFECTS_ALL,
+                           failure == -ENOMEM ? "the recording ended early, because memory ran short"
+                                              : "the recording ended early, because of an error");
+}
+
 // A recording that a failure has cut short is still worth having, so the output is finished in any case.
 static int record_and_finish(struct run *run)
 {
@@ -167,15 +189,18 @@ static int record_and_finish(struct run *run)
     uint64_t elapsed_ns = clock_now_ns() - start_ns;
 
     signals_begin_finishing(run->asked_to_stop);
+    open_last_gaps(run, failure);
     int unfinished = recorder__finish(run->recorder, failure ? &later : &error);
     uint64_t bytes = recorder__tally(run->recorder)->bytes;
-    show_summary(recorder__tally(run->recorder), &run->options.recorder, elapsed_ns);
+    bool is_complete = show_summary(recorder__tally(run->recorder), &run->options.recorder, elapsed_ns);
     recorder__free(run->recorder); // a report needs the memory
     run->recorder = NULL;
     if (!unfinished)
         unfinished = outlet__finish(&run->outlet, failure ? &later : &error);
     signals_end_finishing();
 
+    if (is_complete && !failure && !unfinished)
+        log_info("nothing was lost");
     if (!unfinished)
         outlet__announce(&run->outlet, bytes);
     // A command that was over before its first sample has not failed.
@@ -226,6 +251,7 @@ static int run_to_end(struct run *run)
 int record_main(int argc, char **argv)
 {
     struct run run = { .options = record_options__parse(argc, argv), .outlet = OUTLET_CLOSED, .signals = -1 };
+    run.options.recorder.has_end = true;
     int status = run_to_end(&run);
 
     recorder__free(run.recorder);

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "profile/gaps.h"
+#include "recorder/requested.h"
 
 static const struct {
     enum event_kind kind;
@@ -13,32 +15,12 @@ static const struct {
     { EVENT_MONITOR, "monitor wait", "monitor waits" }, { EVENT_PARK, "park", "parks" },
 };
 
-static bool was_asked_for(enum event_kind kind, const struct recorder_options *options)
-{
-    switch (kind) {
-    case EVENT_CPU:
-        return options->sampling.cpu_hz;
-    case EVENT_WALL:
-        return options->sampling.wall_ns;
-    case EVENT_OFF_CPU:
-        return options->sampling.off_cpu;
-    case EVENT_PERF:
-        return options->sampling.event_count;
-    case EVENT_ALLOCATION:
-        return options->agent.allocations;
-    case EVENT_LIVE:
-        return options->agent.live;
-    default:
-        return options->agent.locks;
-    }
-}
-
 // With `options`, also the kinds that were asked for and never came.
 static void list_events(struct buffer *text, const struct tally *tally, const struct recorder_options *options)
 {
     for (size_t i = 0; i < COUNT_OF(nouns); i++) {
         uint64_t count = tally->events[nouns[i].kind];
-        if (count || (options && was_asked_for(nouns[i].kind, options)))
+        if (count || (options && is_requested(nouns[i].kind, options)))
             buffer__printf(text, "%s%s %s", text->size ? ", " : "", format_count(count).text,
                            count == 1 ? nouns[i].one : nouns[i].many);
     }
@@ -62,7 +44,7 @@ void show_progress(const struct tally *tally, uint64_t elapsed_ns, uint64_t limi
     buffer__free(&events);
 }
 
-void show_summary(const struct tally *tally, const struct recorder_options *options, uint64_t elapsed_ns)
+bool show_summary(const struct tally *tally, const struct recorder_options *options, uint64_t elapsed_ns)
 {
     struct buffer events = { 0 };
     list_events(&events, tally, options);
@@ -76,8 +58,17 @@ void show_summary(const struct tally *tally, const struct recorder_options *opti
                  tally->whole_stacks < tally->stacks ? "; in the others a [marker] frame says why not" : "");
     array__each (loss, &tally->losses)
         log_warning("%s %s", format_count(loss->count).text, loss->reason);
-    if (tally->losses.count == 0)
-        log_info("nothing was lost");
-    if (agent_request__any(&options->agent) && !tally->agents_connected && !tally->agents_failed)
-        log_warning("the agent ran in no JVM, so there are no allocations, live objects or locks; they need one");
+
+    bool hides_inlining =
+        tally->hides_inlining && (tally->events[EVENT_CPU] || tally->events[EVENT_WALL] || tally->events[EVENT_PERF]);
+    if (hides_inlining)
+        log_info(GAP_HIDDEN_INLINING);
+    struct buffer absent = { 0 };
+    list_requested(&absent, options, tally);
+    bool has_every_kind = absent.size == 0;
+    if (!has_every_kind)
+        log_info("asked for, but none was recorded: %s", buffer__text(&absent));
+    buffer__free(&absent);
+    // Every loss and gap has had its warning, and so has anything else that went wrong on the way.
+    return has_every_kind && !hides_inlining && !log_has_warned();
 }

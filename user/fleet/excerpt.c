@@ -76,8 +76,7 @@ static bool is_selected(struct excerpt *excerpt, const struct process *process)
 // Cuts it down to the excerpt's time.
 static bool is_wanted(struct excerpt *excerpt, struct event *event)
 {
-    // A setting is written once, and holds for the rest of its chunk.
-    if (event->kind == EVENT_SETTING && event->time_ns < excerpt->from_ns)
+    if (event__lasts_for_chunk(event) && event->time_ns < excerpt->from_ns)
         event->time_ns = excerpt->from_ns;
     return event__clip(event, excerpt->from_ns, excerpt->until_ns) &&
            (!event->process || is_selected(excerpt, event->process));
@@ -87,7 +86,7 @@ static void survey_event(void *context, const struct event *event)
 {
     struct excerpt *excerpt = context;
     struct event part = *event;
-    if (!event->process || event->kind == EVENT_SETTING || !is_wanted(excerpt, &part))
+    if (!event->process || event__lasts_for_chunk(event) || !is_wanted(excerpt, &part))
         return;
     excerpt->chunk_has_any = true;
     uint64_t key = process_key(event->process), look_ns = event->kind == EVENT_LIVE ? event->time_ns : 1;

@@ -134,6 +134,7 @@ static int take_header(struct jfr_reader *reader, uint64_t offset, const struct 
                                         .end_ns = start_ns + be64toh(header->duration_ns),
                                         .offset = offset,
                                         .size = size,
+                                        .is_last = header->flags & JFR_FLAG_LAST_CHUNK,
                                         .growing = header->state != JFR_STATE_FINISHED };
     reader->metadata_offset = offset + MIN(be64toh(header->metadata), size);
     reader->data_end = offset + present;

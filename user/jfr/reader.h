@@ -19,6 +19,7 @@ struct jfr_reader;
 struct jfr_chunk {
     uint64_t start_ns, end_ns; // since 1970
     uint64_t offset, size;
+    bool is_last; // of its recording
     bool growing; // its writer had not finished it; it is read as far as its header says
 };
 

@@ -192,6 +192,11 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         NUMBER("id", "Event Id", setting_owner),
         PLAIN("name", "Setting Name", JFR_STRING, event.name),
         PLAIN("value", "Setting Value", JFR_STRING, event.setting.value)),
+    [JFR_GAP] = EVENT("weft.Gap", "Gap", EVENT_GAP,
+        START,
+        PLAIN("description", "Description", JFR_SYMBOL, event.name),
+        PLAIN("affects", "Kinds of Event Affected", JFR_SYMBOL, event.gap.affects),
+        PROCESS),
 
     [JFR_CPU_TIME_SAMPLE] = EVENT("jdk.CPUTimeSample", NULL, EVENT_CPU,
         START, THREAD, STACK, SPAN("samplingPeriod", NULL, event.weight)),

@@ -61,6 +61,7 @@ enum jfr_type_id {
     JFR_LOSS,
     JFR_SETTING,
     JFR_ACTIVE_SETTING,
+    JFR_GAP,
     JFR_WRITTEN_END,
 
     // Only read: other tools write these.

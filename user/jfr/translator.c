@@ -186,6 +186,8 @@ static bool complete(struct translator *translator, enum jfr_type_id type, struc
         return true;
     case JFR_SETTING:
         return event->name && event->setting.value;
+    case JFR_GAP:
+        return event->name && event->gap.affects;
     case JFR_PERF_SAMPLE:
     case JFR_LOSS:
         return event->name;

@@ -154,6 +154,7 @@ void jfr_writer__event(struct jfr_writer *writer, const struct event *event)
         [EVENT_MEMORY] = JFR_MEMORY,
         [EVENT_LOSS] = JFR_LOSS,
         [EVENT_SETTING] = JFR_SETTING,
+        [EVENT_GAP] = JFR_GAP,
     };
     struct jfr_record record = { .event = *event, .state = 1 + event->state };
 

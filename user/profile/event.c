@@ -2,6 +2,15 @@
 
 #include <sys/param.h>
 
+const char *event_kind_name(enum event_kind kind)
+{
+    static const char *const names[EVENT_KIND_COUNT] = {
+        [EVENT_CPU] = "cpu",   [EVENT_WALL] = "wall",    [EVENT_ALLOCATION] = "alloc",
+        [EVENT_LIVE] = "live", [EVENT_MONITOR] = "lock", [EVENT_OFF_CPU] = "offcpu",
+    };
+    return names[kind];
+}
+
 // Rounded from the event's start, so that the shares of adjoining times add up to the whole.
 static uint64_t share(uint64_t whole, uint64_t from_ns, uint64_t to_ns, uint64_t duration_ns)
 {

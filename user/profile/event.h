@@ -18,6 +18,7 @@ enum event_kind {
     EVENT_MEMORY,
     EVENT_LOSS,    // count: how many since the last such event; name: the reason
     EVENT_SETTING, // of the recording, or of one process; repeated in every chunk
+    EVENT_GAP,     // name: what is missing, and why; see profile/gaps.h
     EVENT_KIND_COUNT,
 };
 
@@ -95,8 +96,14 @@ struct event {
         struct {
             const struct symbol *value;
         } setting;
+        struct {
+            const struct symbol *affects; // kinds of event, as in "cpu, wall"; empty for all
+        } gap;
     };
 };
+
+// What -e calls a kind of event. NULL if it has no name of its own, as a park, which is one of the "lock" events.
+const char *event_kind_name(enum event_kind kind);
 
 static inline uint64_t event__end_ns(const struct event *event)
 {
@@ -110,12 +117,22 @@ static inline bool event__is_spread(const struct event *event)
                                   event->kind == EVENT_PARK || event->kind == EVENT_OFF_CPU);
 }
 
+// Whether it is written once, and holds for the rest of its chunk.
+static inline bool event__lasts_for_chunk(const struct event *event)
+{
+    return event->kind == EVENT_SETTING || event->kind == EVENT_GAP;
+}
+
 // Cuts a spread event down to its part between two times. False if none of the event lies there.
 bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns);
 
 // Settings that readers rely on. The values are decimal nanoseconds.
 #define SETTING_CPU_INTERVAL "cpu interval"
 #define SETTING_WALL_INTERVAL "wall interval"
+// The kinds of event that were asked for, as in "cpu, lock, page-faults".
+#define SETTING_EVENTS "events"
+// "true" if the last chunk will be marked as such. A daemon's repository has no last chunk.
+#define SETTING_HAS_END "has an end"
 
 struct event_sink {
     void (*take)(void *context, const struct event *event);

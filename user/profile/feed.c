@@ -18,6 +18,7 @@ struct feed {
     const struct frame *outermost;
     struct map threads;  // tid -> thread
     struct map settings; // the name's symbol -> the value's
+    gap_list gaps;
 };
 
 static const struct frame *process_frame(struct profile *profile, const struct process_facts *facts)
@@ -65,6 +66,7 @@ void feed__free(struct feed *feed)
     }
     map__free(&feed->threads);
     map__free(&feed->settings);
+    gap_list__free(&feed->gaps);
     profile_release(feed->process);
     profile_release(feed->outermost);
     free(feed);
@@ -162,8 +164,30 @@ void feed__set(struct feed *feed, const char *name, const char *value)
     emit_setting(feed, name_symbol, value_symbol, clock_now_ns());
 }
 
+void feed__open_gap(struct feed *feed, const char *topic, const char *affects, const char *format, ...)
+{
+    struct event event;
+    va_list arguments;
+    va_start(arguments, format);
+    bool is_new = gap_list__open(&feed->gaps, feed->profile, topic, affects, format, arguments, &event);
+    va_end(arguments);
+    if (!is_new)
+        return;
+    log_warning("pid %u: %s", feed->process->facts.pid, event.name->text);
+    feed__emit(feed, &event);
+}
+
+void feed__close_gap(struct feed *feed, const char *topic)
+{
+    gap_list__close(&feed->gaps, topic);
+}
+
 void feed__repeat_settings(struct feed *feed, uint64_t time_ns)
 {
     map__each (slot, &feed->settings)
         emit_setting(feed, setting_name(slot), slot->value, time_ns);
+    array__each (gap, &feed->gaps) {
+        struct event event = open_gap__event(gap, time_ns);
+        feed__emit(feed, &event);
+    }
 }

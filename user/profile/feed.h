@@ -2,7 +2,7 @@
 // and so agrees on its threads.
 #pragma once
 
-#include "profile/event.h"
+#include "profile/gaps.h"
 
 struct feed;
 
@@ -30,4 +30,10 @@ void feed__emit(struct feed *feed, struct event *event);
 void feed__lose(struct feed *feed, const char *reason, uint64_t count);
 // Records a fact about the process, now and in every later chunk.
 void feed__set(struct feed *feed, const char *name, const char *value);
+// Warns of a gap, and records it now and in every later chunk until it is closed. It replaces an open gap of the same
+// `topic`, a literal. `affects` is a list such as AFFECTS_BPF_EVENTS. The text says what is missing, why, and the
+// remedy.
+PRINTF_LIKE(4) void feed__open_gap(struct feed *feed, const char *topic, const char *affects, const char *format, ...);
+void feed__close_gap(struct feed *feed, const char *topic);
+// Repeats the open gaps too.
 void feed__repeat_settings(struct feed *feed, uint64_t time_ns);

@@ -21,6 +21,7 @@ struct journal {
     struct jfr_writer *writer;
     struct workers *output;
     ARRAY(struct setting) settings;
+    gap_list gaps;
 
     uint64_t chunk_ns, chunk_bytes;
     uint64_t chunk_start_ns;
@@ -92,6 +93,7 @@ void journal__free(struct journal *journal)
     array__each (setting, &journal->settings)
         free(setting->value);
     array__free(&journal->settings);
+    gap_list__free(&journal->gaps);
     free(journal);
 }
 
@@ -106,17 +108,29 @@ static void count_loss(struct tally *tally, const char *reason, uint64_t count)
     array__push(&tally->losses, (struct loss_total){ mem_string(reason), count });
 }
 
+static void note_perf_event(struct tally *tally, const char *name)
+{
+    array__each (known, &tally->perf_events) {
+        if (strcmp(*known, name) == 0)
+            return;
+    }
+    array__push(&tally->perf_events, mem_string(name));
+}
+
 static void take_event(void *context, const struct event *event)
 {
     struct journal *journal = context;
     size_t unwritten = jfr_writer__chunk_size(journal->writer) - journal->cut_bytes + journal->queued_bytes;
-    bool bookkeeping = event->kind == EVENT_LOSS || event->kind == EVENT_SETTING;
+    bool bookkeeping = event->kind == EVENT_LOSS || event__lasts_for_chunk(event);
     if (unwritten > UNWRITTEN_MOST && journal->queued_bytes && !bookkeeping) {
         journal->dropped += event->count;
         return;
     }
     if (event->kind == EVENT_LOSS)
         count_loss(journal->tally, event->name->text, event->count);
+    if (event->kind == EVENT_PERF)
+        note_perf_event(journal->tally, event->name->text);
+    journal->tally->hides_inlining |= setting_hides_inlining(event);
     if (event->kind != EVENT_LIVE || event->live.last)
         journal->tally->events[event->kind] += event->count;
     jfr_writer__event(journal->writer, event);
@@ -154,6 +168,24 @@ void journal__set(struct journal *journal, const char *name, const char *format,
     va_end(arguments);
     array__push(&journal->settings, (struct setting){ name, mem_string(value) });
     emit_setting(journal, &journal->settings.items[journal->settings.count - 1]);
+}
+
+void journal__open_gap(struct journal *journal, const char *topic, const char *affects, const char *format, ...)
+{
+    struct event event;
+    va_list arguments;
+    va_start(arguments, format);
+    bool is_new = gap_list__open(&journal->gaps, journal->profile, topic, affects, format, arguments, &event);
+    va_end(arguments);
+    if (!is_new)
+        return;
+    log_warning("%s", event.name->text);
+    take_event(journal, &event);
+}
+
+void journal__close_gap(struct journal *journal, const char *topic)
+{
+    gap_list__close(&journal->gaps, topic);
 }
 
 bool journal__ready(struct journal *journal)
@@ -226,6 +258,10 @@ void journal__cut(struct journal *journal, uint64_t now_ns, enum jfr_cut cut)
     journal->chunk_start_ns = now_ns;
     array__each (setting, &journal->settings)
         emit_setting(journal, setting);
+    array__each (gap, &journal->gaps) {
+        struct event event = open_gap__event(gap, now_ns);
+        take_event(journal, &event);
+    }
     count_lost_flushes(journal);
     journal->chunk_lost = false;
 }

@@ -1,6 +1,7 @@
 // The way out: counts every event, encodes it, and hands the pieces to the destination on a thread of its own.
 #pragma once
 
+#include "profile/gaps.h"
 #include "recorder/recorder.h"
 
 struct journal;
@@ -15,6 +16,10 @@ struct event_sink journal__sink(struct journal *journal);
 // These two are of the recording as a whole. A setting is repeated in every chunk.
 void journal__lose(struct journal *journal, const char *reason, uint64_t count);
 PRINTF_LIKE(3) void journal__set(struct journal *journal, const char *name, const char *format, ...);
+// As feed__open_gap and feed__close_gap, for the recording as a whole.
+PRINTF_LIKE(4)
+void journal__open_gap(struct journal *journal, const char *topic, const char *affects, const char *format, ...);
+void journal__close_gap(struct journal *journal, const char *topic);
 
 // False while the destination is too far behind to be given more. Events then wait in memory, up to a bound.
 bool journal__ready(struct journal *journal);

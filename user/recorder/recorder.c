@@ -16,6 +16,7 @@
 #include "host/procfs.h"
 #include "recorder/census.h"
 #include "recorder/headroom.h"
+#include "recorder/requested.h"
 #include "version.h"
 
 #define STEP_MS 25
@@ -88,6 +89,12 @@ static void record_settings(struct journal *journal, const struct recorder_optio
     journal__set(journal, "weft", "%s", WEFT_VERSION);
     journal__set(journal, "kernel", "%s", system.release);
     journal__set(journal, "depth", "%u", options->most_frames);
+    struct buffer kinds = { 0 };
+    list_requested(&kinds, options, NULL);
+    journal__set(journal, SETTING_EVENTS, "%s", buffer__text(&kinds));
+    buffer__free(&kinds);
+    if (options->has_end)
+        journal__set(journal, SETTING_HAS_END, "true");
     if (sampling->cpu_hz)
         journal__set(journal, SETTING_CPU_INTERVAL, "%llu", SECOND / sampling->cpu_hz);
     if (sampling->wall_ns)
@@ -172,6 +179,9 @@ void recorder__free(struct recorder *recorder)
     array__each (loss, &wiring->tally.losses)
         free(loss->reason);
     array__free(&wiring->tally.losses);
+    array__each (name, &wiring->tally.perf_events)
+        free(*name);
+    array__free(&wiring->tally.perf_events);
     file_close(&wiring->poller);
     file_close(&recorder->worker_wake);
     free(recorder);
@@ -196,6 +206,11 @@ void recorder__select(struct recorder *recorder, const struct selector *selector
 void recorder__reconsider(struct recorder *recorder)
 {
     census__scan(recorder->census);
+}
+
+void recorder__open_gap(struct recorder *recorder, const char *topic, const char *affects, const char *description)
+{
+    journal__open_gap(recorder->wiring.journal, topic, affects, "%s", description);
 }
 
 const struct tally *recorder__tally(struct recorder *recorder)

@@ -14,6 +14,7 @@ struct recorder_options {
     uint32_t most_frames;
     uint64_t chunk_ns;
     uint64_t chunk_bytes; // a chunk also ends when it is this large
+    bool has_end;         // it is not a daemon's, so a reader may miss its last chunk
     bool name_processes;  // give every stack an outermost frame that names its process
 
     // For going on with an earlier recording; zero otherwise.
@@ -44,6 +45,8 @@ struct tally {
     uint64_t events[EVENT_KIND_COUNT]; // their counts added up; for EVENT_LIVE, those of each JVM's last look
     uint64_t stacks, whole_stacks;     // from BPF
     ARRAY(struct loss_total) losses;
+    ARRAY(char *) perf_events; // the names of those that occurred
+    bool hides_inlining;       // some JVM runs without DebugNonSafepoints
     uint64_t bytes;
     uint64_t agents_connected, agents_failed;
     uint64_t processes;     // that were recorded
@@ -70,6 +73,8 @@ int recorder__start(struct recorder *recorder, struct jfr_destination *destinati
 // Waits a tenth of a second at the most, less if `wake_fd` (or -1) is readable, and does what is due.
 // Fails when the destination does.
 int recorder__step(struct recorder *recorder, int wake_fd, struct error *error);
+// Warns of something that the whole recording lacks, and records it. See feed__open_gap.
+void recorder__open_gap(struct recorder *recorder, const char *topic, const char *affects, const char *description);
 // Stops the sources, writes what is left and closes the destination.
 int recorder__finish(struct recorder *recorder, struct error *error);
 

@@ -126,6 +126,10 @@ void write_diff_text(FILE *out, struct report *report, const struct series *chos
         word_side(&printer.line, &report->sides[side]);
         printer__line(&printer, "%s", "");
     }
+    struct buffer omissions = { 0 };
+    word_omissions(&omissions, report, report->options->kind);
+    printer__lines(&printer, 0, &omissions);
+    buffer__free(&omissions);
     printer__line(&printer, "A change is in points: a method's share of the total after, less its share before.");
     size_t top = report->options->top ? report->options->top : USUAL_TOP;
     array__each (series, &report->series) {

@@ -111,6 +111,8 @@ static void put_series(struct page *page, const struct series *series)
     put_member(page, "name", series->name);
     put_member(page, "title", series->title);
     put_member(page, "unit", units[series->unit]);
+    word_omissions(&page->scratch, page->report, series->name);
+    put_worded(page, "omissions");
     fputs("\"waits\":[", page->out);
     put_waits(page, series->waits);
     fputs("],\"cells\":[", page->out);
@@ -252,6 +254,7 @@ static void put_data(struct page *page, const struct series *chosen)
         word_processes(&page->scratch, report);
         put_worded(page, side ? "after" : "subject");
     }
+    word_omissions(&page->scratch, report, NULL);
     word_notes(&page->scratch, report);
     put_worded(page, "notes");
     put_member(page, "chosen", chosen->name);

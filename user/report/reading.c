@@ -20,8 +20,8 @@
 
 static void warn(struct report *report, char *text)
 {
-    log_warning("%s", text);
-    array__push(&report->warnings, text);
+    omissions__add_gap(&report->sides[report->side].omissions, report->profile, text);
+    free(text);
 }
 
 static void note_chunk(struct report *report, const struct jfr_chunk *chunk)
@@ -41,11 +41,11 @@ static unsigned unused_kinds(const struct report *report)
     const struct report_options *options = report->options;
     const char *name = options->kind;
     array__each (series, &report->series)
-        name = !name && (*series)->name == series_kind_name(EVENT_CPU) ? (*series)->name : name;
+        name = !name && (*series)->name == event_kind_name(EVENT_CPU) ? (*series)->name : name;
     if (!name || options->format < FORMAT_COLLAPSED || report->is_filtered)
         return 0;
     for (enum event_kind kind = 0; kind < EVENT_PERF; kind++) {
-        if (series_kind_name(kind) && strcmp(name, series_kind_name(kind)) == 0)
+        if (event_kind_name(kind) && strcmp(name, event_kind_name(kind)) == 0)
             return ~((kind == EVENT_LIVE || kind == EVENT_MONITOR ? 3U : 1U) << kind); // with sites, or parks
     }
     return 0;
@@ -63,7 +63,7 @@ static void take_wait(void *report, const struct event *event)
 static bool may_have_waits(const struct report *report, const struct jfr_chunk *outside)
 {
     const struct report_options *options = report->options;
-    bool wants_locks = !options->kind || strcasecmp(options->kind, series_kind_name(EVENT_MONITOR)) == 0;
+    bool wants_locks = !options->kind || strcasecmp(options->kind, event_kind_name(EVENT_MONITOR)) == 0;
     return options->filter.least_duration_ns || (wants_locks && outside->start_ns > report->period.to_ns);
 }
 
@@ -88,14 +88,20 @@ static int read_chunk(struct report *report, struct jfr_reader *reader, const st
 static int read_jfr(struct report *report, struct input *input, struct error *error)
 {
     struct jfr_reader *reader = jfr_reader__new(input, report->profile);
+    bool *awaits_end = &report->sides[report->side].omissions.awaits_end;
     struct jfr_chunk chunk;
     int status;
     while ((status = jfr_reader__next(reader, &chunk, error)) > 0) {
         if ((status = read_chunk(report, reader, &chunk, error)) < 0)
             break;
+        *awaits_end &= !chunk.is_last;
     }
     if (status == 0 && jfr_reader__warning(reader))
         warn(report, mem_string(jfr_reader__warning(reader)));
+    else if (status == 0 && *awaits_end)
+        warn(report, mem_format("%s lacks its end: weft is still recording, was killed, or could not write more",
+                                input__name(input)));
+    *awaits_end = false;
     jfr_reader__free(reader);
     return status;
 }
@@ -238,7 +244,7 @@ static int read_lines(struct collapsed *text, struct input *input, struct buffer
 static struct event event_for(struct profile *profile, const char *kind)
 {
     for (enum event_kind known = 0; known < EVENT_PERF; known++) {
-        if (!kind || (series_kind_name(known) && strcmp(kind, series_kind_name(known)) == 0))
+        if (!kind || (event_kind_name(known) && strcmp(kind, event_kind_name(known)) == 0))
             return (struct event){ .kind = known };
     }
     return (struct event){ .kind = EVENT_PERF, .name = profile__text(profile, kind) };

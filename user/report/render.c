@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "jfr/output.h"
 #include "report/formats.h"
+#include "report/wording.h"
 
 static const struct format {
     const char *name;
@@ -69,6 +70,16 @@ static int check_sides(const struct report *report, const struct series *chosen,
                       report->sides[has_any[0]].names.items[0], chosen->name);
 }
 
+// For when the output has no place for them.
+static void warn_of_omissions(const struct report *report, const char *kind)
+{
+    struct buffer text = { 0 };
+    word_omissions(&text, report, kind);
+    for (char *rest = buffer__text(&text); *rest;)
+        log_warning("%s", strsep(&rest, "\n"));
+    buffer__free(&text);
+}
+
 static int write_report(struct report *report, struct output *output, struct error *error)
 {
     const struct report_options *options = report->options;
@@ -77,8 +88,12 @@ static int write_report(struct report *report, struct output *output, struct err
     if (status == 0 && options->compare && options->format == FORMAT_COLLAPSED)
         status = check_sides(report, chosen, error);
     // Text can say that there are no samples, and why: it has the losses.
-    if (status < 0 && (options->format != FORMAT_TEXT || options->kind || options->compare || report->is_filtered))
+    if (status < 0 && (options->format != FORMAT_TEXT || options->kind || options->compare || report->is_filtered)) {
+        warn_of_omissions(report, options->kind);
         return status;
+    }
+    if (chosen && options->format >= FORMAT_COLLAPSED)
+        warn_of_omissions(report, chosen->name);
     if ((status = output__begin(output, error)) < 0)
         return status;
 

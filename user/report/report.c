@@ -49,17 +49,14 @@ void report__free(struct report *report)
         array__each (name, &side->names)
             free(*name);
         array__free(&side->names);
+        omissions__free(&side->omissions);
     }
-    array__each (warning, &report->warnings)
-        free(*warning);
-    array__free(&report->warnings);
     leaks__free(&report->leaks);
     holders__free(&report->holders);
     long_waits__free(&report->long_waits);
     naming__free(&report->naming);
     naming__free(&report->plain_naming);
     map__free(&report->processes);
-    map__free(&report->losses);
     map__free(&report->series_by_key);
     map__free(&report->idle_stacks);
     map__free(&report->details);
@@ -247,8 +244,8 @@ static void add_bookkeeping(struct report *report, const struct event *event)
 {
     if (event->process && !filter__wants_process(&report->options->filter, event->process))
         return;
-    if (event->kind == EVENT_LOSS) {
-        tally_add(&report->losses, event->name, event->count);
+    if (event->kind == EVENT_LOSS || event__lasts_for_chunk(event)) {
+        omissions__take(&report->sides[report->side].omissions, report->profile, event);
     } else if (event->kind == EVENT_COLLECTION) {
         leaks__add_collection(&report->leaks, event->process);
         report->pauses.count++;
@@ -271,6 +268,8 @@ static void take_whole(void *context, const struct event *event)
     struct event part;
     if (report->is_filtered) {
         part = *event;
+        if (event__lasts_for_chunk(event))
+            part.time_ns = MAX(part.time_ns, report->period.from_ns);
         bool is_sample = event->kind < EVENT_COLLECTION;
         bool in_time = event__clip(&part, report->period.from_ns, report->period.to_ns);
         if (!in_time || (is_sample && !filter__wants(&report->options->filter, &report->plain_naming, event,
@@ -337,7 +336,7 @@ static void add_survivors(struct report *report)
 static int by_kind(const void *one, const void *other)
 {
     const struct series *a = *(struct series *const *)one, *b = *(struct series *const *)other;
-    bool a_is_second = a->name != series_kind_name(a->kind), b_is_second = b->name != series_kind_name(b->kind);
+    bool a_is_second = a->name != event_kind_name(a->kind), b_is_second = b->name != event_kind_name(b->kind);
     if (a_is_second != b_is_second)
         return a_is_second - b_is_second;
     return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->name, b->name);

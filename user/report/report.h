@@ -5,6 +5,7 @@
 #include "report/holders.h"
 #include "report/leaks.h"
 #include "report/long_waits.h"
+#include "report/omissions.h"
 #include "report/series.h"
 
 enum report_format { FORMAT_TEXT, FORMAT_HTML, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_COUNT };
@@ -23,6 +24,7 @@ struct report_side {
     ARRAY(char *) names;
     uint64_t start_ns, end_ns; // since 1970; 0 for collapsed text, which has no times
     uint64_t recorded_ns;      // without the gaps between recordings
+    struct omissions omissions;
 };
 
 struct report {
@@ -35,8 +37,6 @@ struct report {
     ARRAY(struct series *) series;
     struct leaks leaks;
     struct map processes; // -> its events
-    struct map losses;    // the symbol of a reason -> count
-    ARRAY(char *) warnings;
     struct {
         uint64_t count, total_ns, longest_ns;
     } pauses;

@@ -6,24 +6,20 @@
 #include "report/waits.h"
 
 static const struct series kinds[EVENT_KIND_COUNT] = {
-    [EVENT_CPU] = { .name = "cpu", .title = "CPU", .unit = UNIT_SAMPLES },
-    [EVENT_WALL] = { .name = "wall", .title = "Wall clock", .unit = UNIT_SAMPLES },
-    [EVENT_ALLOCATION] = { .name = "alloc", .title = "Allocations", .unit = UNIT_OF_BYTES },
-    [EVENT_LIVE] = { .name = "live", .title = "Live objects", .unit = UNIT_OF_BYTES },
-    [EVENT_MONITOR] = { .name = "lock", .title = "Locks", .unit = UNIT_OF_TIME },
-    [EVENT_OFF_CPU] = { .name = "offcpu", .title = "Off CPU", .unit = UNIT_OF_TIME },
+    [EVENT_CPU] = { .title = "CPU", .unit = UNIT_SAMPLES },
+    [EVENT_WALL] = { .title = "Wall clock", .unit = UNIT_SAMPLES },
+    [EVENT_ALLOCATION] = { .title = "Allocations", .unit = UNIT_OF_BYTES },
+    [EVENT_LIVE] = { .title = "Live objects", .unit = UNIT_OF_BYTES },
+    [EVENT_MONITOR] = { .title = "Locks", .unit = UNIT_OF_TIME },
+    [EVENT_OFF_CPU] = { .title = "Off CPU", .unit = UNIT_OF_TIME },
     [EVENT_PERF] = { .unit = UNIT_EVENTS },
 };
-
-const char *series_kind_name(enum event_kind kind)
-{
-    return kinds[kind].name;
-}
 
 struct series *series__new(enum event_kind kind, const char *name)
 {
     struct series *series = mem_copy(&kinds[kind], sizeof(*series));
     series->kind = kind;
+    series->name = event_kind_name(kind);
     if (name)
         series->name = series->title = name;
     return series;

@@ -30,9 +30,6 @@ struct series {
     struct waits *waits;
 };
 
-// What -e calls a kind of event; NULL if it has no series of its own.
-const char *series_kind_name(enum event_kind kind);
-
 // `name` is borrowed; NULL for the kind's.
 struct series *series__new(enum event_kind kind, const char *name);
 void series__add(struct series *series, const struct cell *cell);

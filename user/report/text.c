@@ -313,9 +313,10 @@ static void say_overview(struct text *text)
     word_side(LINE, &report->sides[0]);
     word_processes(LINE, report);
     SAY("%s", "");
+    word_omissions(&text->scratch, report, report->options->kind);
     word_notes(&text->scratch, report);
     printer__lines(&text->printer, 0, &text->scratch);
-    if (!report->series.count)
+    if (!report->series.count && !report->sides[0].omissions.gaps.count)
         SAY("There are no samples. Record for longer, or while the target is busy.");
 }
 

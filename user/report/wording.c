@@ -2,14 +2,14 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 #include <time.h>
 
 #include "base/text.h"
 #include "profile/process_name.h"
 #include "report/ranking.h"
 
-// Lines part these phrases, so a name must not bring a line break of its own.
-static void word_name(struct buffer *out, const char *name)
+void word_name(struct buffer *out, const char *name)
 {
     char printable[SYMBOL_MOST_BYTES];
     buffer__printf(out, "%s", text_printable(name, printable, sizeof(printable)));
@@ -73,17 +73,44 @@ void word_notes(struct buffer *out, const struct report *report)
         buffer__printf(out, "Memory of one process: at most %s resident%s%s\n", format_size(report->peak_rss).text,
                        report->peak_heap ? ", heap in use " : "",
                        report->peak_heap ? format_size(report->peak_heap).text : "");
-    ranking losses = rank(&report->losses);
-    array__each (loss, &losses) {
-        buffer__printf(out, "Lost: %s ", format_count(loss->total).text);
-        word_name(out, ((const struct symbol *)loss->thing)->text);
-        buffer__printf(out, "\n");
+}
+
+static bool has_events(const struct report *report, const char *kind, int side)
+{
+    array__each (series, &report->series) {
+        if (strcasecmp((*series)->name, kind) != 0)
+            continue;
+        array__each (cell, &(*series)->cells) {
+            if (!report->options->compare || cell->slot == side)
+                return true;
+        }
     }
-    array__free(&losses);
-    array__each (warning, &report->warnings) {
-        buffer__printf(out, "Incomplete: ");
-        word_name(out, *warning);
-        buffer__printf(out, "\n");
+    return false;
+}
+
+static void word_absent_kinds(struct buffer *out, const struct report *report, int side, const char *label)
+{
+    size_t count = 0;
+    array__each (kind, &report->sides[side].omissions.requested) {
+        if (has_events(report, (*kind)->text, side))
+            continue;
+        if (count++)
+            buffer__printf(out, ", ");
+        else
+            buffer__printf(out, "Asked for%s, but none was recorded: ", label);
+        word_name(out, (*kind)->text);
+    }
+    buffer__printf(out, "%s", count ? "\n" : "");
+}
+
+void word_omissions(struct buffer *out, const struct report *report, const char *kind)
+{
+    for (int side = 0; side <= report->options->compare; side++) {
+        const char *label = !report->options->compare ? "" : side ? " after" : " before";
+        omissions__word(&report->sides[side].omissions, out, label, kind);
+        // A filter may be what left none.
+        if (!kind && !report->is_filtered)
+            word_absent_kinds(out, report, side, label);
     }
 }
 

@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "report/report.h"
 
+// Lines part these phrases, so this keeps a name from bringing a line break of its own.
+void word_name(struct buffer *out, const char *name);
 // Java frames with their line.
 void word_frame(struct buffer *out, const struct frame *frame);
 void word_process(struct buffer *out, const struct process *process);
@@ -11,8 +13,10 @@ void word_process(struct buffer *out, const struct process *process);
 void word_side(struct buffer *out, const struct report_side *side);
 // ", Main (4121)" or ", 3 processes"
 void word_processes(struct buffer *out, const struct report *report);
-// Collections, memory, warnings and losses, a line each.
+// Collections and memory, a line each.
 void word_notes(struct buffer *out, const struct report *report);
+// What is missing of the kind that -e calls `kind`, or of any if that is NULL: a line each.
+void word_omissions(struct buffer *out, const struct report *report, const char *kind);
 
 // Why no site can be judged; nothing if any can.
 void word_too_short(struct buffer *out, const struct report *report);

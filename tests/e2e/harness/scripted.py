@@ -64,6 +64,7 @@ def every_kind(start=0):
         ("gc", None, {"duration": 4 * MS, "id": 17}),
         ("memory", None, {"rss": 2**27, "heap": 2**26}),
         ("loss", None, {"name": "samples dropped: the ring was full", "count": 5}),
+        ("gap", None, {"name": "no parks: the JVM refused", "affects": "lock"}),
     ]
     return [
         line(word, stack, time=start + (i + 1) * 50 * MS, **fields) for i, (word, stack, fields) in enumerate(events)

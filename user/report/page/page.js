@@ -91,6 +91,8 @@ class Page {
     const all = this.data.series;
     this.series = series;
     this.panel = 0;
+    $("omissions").hidden = !series.omissions;
+    $("omissions").replaceChildren(...series.omissions.trim().split("\n").map((line) => paragraph(line)));
     $("timeline").title = series.name === "live" ? "When the surviving objects were allocated" : "";
     this.flame.zoomed = null;
     Page.tabs($("kinds"), all.map((each) => each.title), all.indexOf(series), (i) => this.choose(all[i]));
@@ -228,7 +230,7 @@ class Page {
       return ["pod", "process"].every((id) => !$(id).value || facets[id] === $(id).value);
     });
     const waits = series.waits.filter((wait) => !wait.idle || $("idle").checked);
-    const hasLosses = /^(Lost|Incomplete):/m.test(data.notes);
+    const hasLosses = /^(Lost|Incomplete)/m.test(data.notes);
     this.panels = [
       suspects.length && { title: "Leak suspects", make: () => suspectCards(data, suspects, find) },
       series.waits.length && { title: "Waits", make: () => waitCards(waits, find) },

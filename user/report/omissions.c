@@ -1,0 +1,125 @@
+#include "report/omissions.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "profile/gaps.h"
+#include "report/ranking.h"
+#include "report/wording.h"
+
+#define MAX_REQUESTED 64
+#define MAX_GAPS_SHOWN 12
+
+static void add_gap(struct omissions *omissions, const struct event *event)
+{
+    uint64_t position = map__number(&omissions->gap_positions, (uintptr_t)event->name);
+    if (!position) {
+        array__push(&omissions->gaps, (struct reported_gap){ event->name, event->gap.affects, event->process, { 0 } });
+        map__put_number(&omissions->gap_positions, (uintptr_t)event->name, position = omissions->gaps.count);
+    }
+    if (event->process)
+        map__put_number(&omissions->gaps.items[position - 1].pids, event->process->facts.pid, 1);
+}
+
+void omissions__add_gap(struct omissions *omissions, struct profile *profile, const char *description)
+{
+    add_gap(omissions, &(struct event){ .name = profile__text(profile, description),
+                                        .gap.affects = profile__text(profile, AFFECTS_ALL) });
+}
+
+static void add_requested(struct omissions *omissions, struct profile *profile, const char *list)
+{
+    for (size_t length; *list && omissions->requested.count < MAX_REQUESTED;
+         list += length + strspn(list + length, ", ")) {
+        length = strcspn(list, ",");
+        const struct symbol *name = profile__symbol(profile, list, length);
+        bool is_known = false;
+        array__each (known, &omissions->requested)
+            is_known |= *known == name;
+        if (!is_known)
+            array__push(&omissions->requested, name);
+    }
+}
+
+void omissions__take(struct omissions *omissions, struct profile *profile, const struct event *event)
+{
+    struct event gap;
+    if (event->kind == EVENT_LOSS)
+        tally_add(&omissions->losses, event->name, event->count);
+    else if (event->kind == EVENT_GAP)
+        add_gap(omissions, event);
+    else if (gap_from_setting(profile, event, &gap))
+        add_gap(omissions, &gap);
+    else if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_EVENTS) == 0)
+        add_requested(omissions, profile, event->setting.value->text);
+    else if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_HAS_END) == 0)
+        omissions->awaits_end = true;
+}
+
+void omissions__free(struct omissions *omissions)
+{
+    array__each (gap, &omissions->gaps)
+        map__free(&gap->pids);
+    array__free(&omissions->gaps);
+    array__free(&omissions->requested);
+    map__free(&omissions->gap_positions);
+    map__free(&omissions->losses);
+}
+
+static bool affects_kind(const struct reported_gap *gap, const char *kind)
+{
+    if (kind_list_has(gap->affects->text, kind))
+        return true;
+    for (enum event_kind known = 0; known < EVENT_KIND_COUNT; known++) {
+        if (event_kind_name(known) && strcasecmp(kind, event_kind_name(known)) == 0)
+            return false;
+    }
+    return kind_list_has(gap->affects->text, "perf");
+}
+
+static bool is_affected(const struct omissions *omissions, const struct reported_gap *gap, const char *kind)
+{
+    if (!gap->affects->length)
+        return true;
+    if (kind)
+        return affects_kind(gap, kind);
+    array__each (requested, &omissions->requested) {
+        if (affects_kind(gap, (*requested)->text))
+            return true;
+    }
+    return !omissions->requested.count; // not every recording says what was asked for
+}
+
+static void word_gap(struct buffer *out, const struct reported_gap *gap)
+{
+    if (gap->pids.count > 1) {
+        buffer__printf(out, "%zu processes: ", gap->pids.count);
+    } else if (gap->process) {
+        word_process(out, gap->process);
+        buffer__printf(out, ": ");
+    }
+    word_name(out, gap->description->text);
+    buffer__printf(out, "\n");
+}
+
+void omissions__word(const struct omissions *omissions, struct buffer *out, const char *label, const char *kind)
+{
+    size_t count = 0;
+    array__each (gap, &omissions->gaps) {
+        if (is_affected(omissions, gap, kind) && count++ < MAX_GAPS_SHOWN) {
+            buffer__printf(out, "Incomplete%s: ", label);
+            word_gap(out, gap);
+        }
+    }
+    if (count > MAX_GAPS_SHOWN)
+        buffer__printf(out, "Incomplete%s: %zu more gaps; --pid or --pod shows those of one process or pod\n", label,
+                       count - MAX_GAPS_SHOWN);
+
+    ranking losses = rank(&omissions->losses);
+    array__each (loss, &losses) {
+        buffer__printf(out, "Lost%s: %s ", label, format_count(loss->total).text);
+        word_name(out, ((const struct symbol *)loss->thing)->text);
+        buffer__printf(out, "\n");
+    }
+    array__free(&losses);
+}

@@ -1,0 +1,31 @@
+// What one set of recordings lacks: counted losses, gaps, and kinds of event that were asked for and never came.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "profile/event.h"
+
+struct reported_gap {
+    const struct symbol *description, *affects;
+    const struct process *process; // the first that has it, or NULL
+    struct map pids;               // of all that have it
+};
+
+// A zeroed one is empty.
+struct omissions {
+    struct map losses; // the symbol of a reason -> count
+    ARRAY(struct reported_gap) gaps;
+    struct map gap_positions;               // the symbol of a description -> its index in `gaps`, plus one
+    ARRAY(const struct symbol *) requested; // the names of the kinds that were asked for
+    bool awaits_end; // the recording that is being read says that it has a last chunk, which has not come
+};
+
+// Takes a loss, a gap or a setting.
+void omissions__take(struct omissions *omissions, struct profile *profile, const struct event *event);
+// Adds a gap of the input itself, such as a file that is cut short.
+void omissions__add_gap(struct omissions *omissions, struct profile *profile, const char *description);
+void omissions__free(struct omissions *omissions);
+
+// Appends a line for each loss, and for each gap that affects the kind that -e calls `kind`, or any if that is NULL.
+// `label` follows the first word of each line.
+void omissions__word(const struct omissions *omissions, struct buffer *out, const char *label, const char *kind);
