@@ -9,7 +9,7 @@ WEFT = Path(os.environ.get("WEFT", BUILD / "weft"))
 WORKLOADS = ROOT / "tests" / "workloads"
 TOOLS = Path(os.environ.get("WEFT_TOOLS", Path.home() / ".cache" / "weft"))
 
-JDK_VERSIONS = (8, 11, 17, 21, 25)
+JDK_VERSIONS = (8, 11, 17, 21, 25, 26, 27)
 
 
 def jdk_home(version):
