@@ -49,7 +49,7 @@ static bool become_jvm(const struct attempt *attempt)
 // Sleeps for a moment. False if the JVM has ended.
 static bool nap(const struct attempt *attempt, int milliseconds)
 {
-    return poll(&(struct pollfd){ .fd = attempt->pidfd, .events = POLLIN }, 1, milliseconds) == 0 ||
+    return poll(&(struct pollfd){ .fd = attempt->pidfd, .events = POLLIN }, 1, milliseconds) <= 0 ||
            impossible(attempt->check, "", "it has ended");
 }
 

@@ -15,11 +15,11 @@
 #include "base/text.h"
 #include "host/procfs.h"
 #include "hotspot/diagnosis.h"
+#include "hotspot/releases.h"
 #include "link/connection.h"
 #include "link/library.h"
 #include "profile/frames.h"
 
-#define FIRST_RELEASE_TO_REOPEN_SOCKET 14 // JDK-8225690; some updates of 8 and 11 have it too
 #define PERF_DATA_MOST (2 * MIB)
 
 struct jvm_facts {
@@ -57,6 +57,13 @@ static unsigned long effective_id(struct buffer *status, const char *name)
     return strtoul(strchrnul(status_line(status, name), '\t'), NULL, 10);
 }
 
+static bool refuse_unread_status(struct attach_check *check, int failure)
+{
+    if (failure == -ESRCH || failure == -ENOENT)
+        return impossible(check, "", "it has ended");
+    return impossible(check, "", "weft cannot read its status: %s", strerror(-failure));
+}
+
 bool candidate__open(struct candidate *candidate, pid_t pid, struct attach_check *check)
 {
     *candidate = (struct candidate){ .files = mapped_files__new() };
@@ -73,7 +80,7 @@ bool candidate__open(struct candidate *candidate, pid_t pid, struct attach_check
     pid_t inner_pid = target__view(candidate->target)->inner_pid;
     snprintf(candidate->socket_path, sizeof(candidate->socket_path), "/tmp/.java_pid%d", inner_pid);
     snprintf(candidate->trigger_name, sizeof(candidate->trigger_name), ".attach_pid%d", inner_pid);
-    return !failure || impossible(check, "", "it has ended");
+    return !failure || refuse_unread_status(check, failure);
 }
 
 void candidate__close(struct candidate *candidate)
@@ -112,6 +119,17 @@ int candidate__library_folder(const struct candidate *candidate, size_t *next, c
     return -1;
 }
 
+// The kernel keeps 15 bytes of a thread's name. HotSpot drops the end of a longer one, or since JDK 26 its middle.
+static bool is_thread_named(const char *comm, const char *name)
+{
+    enum { KEPT = 15, HEAD = 7, TAIL = 6 };
+    size_t length = strlen(name);
+    char without_end[KEPT + 2], without_middle[KEPT + 2];
+    snprintf(without_end, sizeof(without_end), "%.*s\n", KEPT, name);
+    snprintf(without_middle, sizeof(without_middle), "%.*s..%.*s\n", HEAD, name, TAIL, name + length - TAIL);
+    return strcmp(comm, without_end) == 0 || strcmp(comm, without_middle) == 0;
+}
+
 static void survey_threads(const struct candidate *candidate, struct jvm_facts *facts)
 {
     pid_array tids = { 0 };
@@ -122,9 +140,9 @@ static void survey_threads(const struct candidate *candidate, struct jvm_facts *
         snprintf(path, sizeof(path), "task/%d/comm", *tid);
         name.size = 0;
         target__read_proc(candidate->target, path, &name);
-        facts->dispatcher |= text_starts_with(buffer__text(&name), "Signal Dispatch");
-        facts->listener |= text_starts_with(buffer__text(&name), "Attach Listener");
-        facts->serving |= text_starts_with(buffer__text(&name), "Service Thread");
+        facts->dispatcher |= is_thread_named(buffer__text(&name), "Signal Dispatcher");
+        facts->listener |= is_thread_named(buffer__text(&name), "Attach Listener");
+        facts->serving |= is_thread_named(buffer__text(&name), "Service Thread");
     }
     buffer__free(&name);
     array__free(&tids);
@@ -195,15 +213,18 @@ static enum answer ask_counters(const struct candidate *candidate)
 static bool status_allows(const struct candidate *candidate, bool to_signal, struct attach_check *check)
 {
     struct buffer status = { 0 };
-    target__read_proc(candidate->target, "status", &status);
+    int failure = target__read_proc(candidate->target, "status", &status);
     char state = *status_line(&status, "State");
     bool catches = strtoull(status_line(&status, "SigCgt"), NULL, 16) & 1ULL << (SIGQUIT - 1);
     buffer__free(&status);
+    if (failure)
+        return refuse_unread_status(check, failure);
     check->may_pass = state == 'T' || state == 't';
     if (check->may_pass)
         return impossible(check, "let it run", "it is stopped, and cannot answer");
     if (to_signal && !catches)
-        return impossible(check, AGENTPATH_REMEDY, "it has no attach socket, and the signal to open one would kill it");
+        return impossible(check, AGENTPATH_REMEDY,
+                          "it has no attach socket, and does not catch the signal that opens one");
     return true;
 }
 
@@ -212,13 +233,18 @@ static bool may_signal(const struct candidate *candidate, const struct jvm_facts
     SCOPED_FD tmp = open_inside(candidate, "/tmp", O_DIRECTORY);
     struct stat status;
     uid_t user = candidate->identity.user;
+    if (tmp < 0 && tmp != -ENOENT && tmp != -ENOTDIR)
+        return impossible(check, AGENTPATH_REMEDY, "weft cannot open its /tmp: %s", strerror(-tmp));
     if (fstat(tmp, &status) != 0 || has_mount_flag(tmp, ST_RDONLY) ||
         (user != 0 && user != status.st_uid && !(status.st_mode & (S_IWGRP | S_IWOTH))))
         return impossible(check, "give it a writable /tmp, or " AGENTPATH_REMEDY,
                           "it has no writable /tmp for its attach socket");
-    if (facts->signals_reduced == YES || !facts->dispatcher)
-        return impossible(check, AGENTPATH_REMEDY, "its attach socket is gone, and with -Xrs it opens no other");
-    if (facts->listener && facts->release < FIRST_RELEASE_TO_REOPEN_SOCKET)
+    if (facts->signals_reduced == YES)
+        return impossible(check, AGENTPATH_REMEDY, "it has no attach socket, and with -Xrs it opens none on request");
+    if (!facts->dispatcher)
+        return impossible(check, AGENTPATH_REMEDY,
+                          "it has no attach socket, and weft finds no thread named Signal Dispatcher to open one");
+    if (facts->listener && facts->release < JDK_REOPENS_ATTACH_SOCKET)
         return impossible(check, "restart it, and keep /tmp cleaners away from .java_pid files",
                           "its attach socket was deleted, and this JVM may not open another");
     if (facts->attach_disabled == UNKNOWN)
@@ -256,7 +282,7 @@ static bool can_attach(const struct candidate *candidate, struct attach_check *c
         return impossible(check, "", "it is not a JVM");
     if (!facts.serving)
         return attach_check__refuse(check, ATTACH_TOO_EARLY, "if it has started, " AGENTPATH_REMEDY,
-                                    "it is still starting, or is not a HotSpot JVM");
+                                    "it has no thread named Service Thread, which HotSpot has once it has started");
     if (geteuid() != 0 && (geteuid() != candidate->identity.user || getegid() != candidate->identity.group))
         return impossible(check, "run weft as root, or as that user and group", "it runs as user %u and group %u",
                           candidate->identity.user, candidate->identity.group);
