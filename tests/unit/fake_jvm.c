@@ -33,7 +33,6 @@ struct symbol_object {
 
 struct method_object {
     uint64_t constant;
-    uint16_t access;
     struct constant_object {
         uint64_t pool;
         uint16_t flags, code_size, name, signature;
@@ -47,7 +46,7 @@ struct method_object {
         uint64_t name, loader;
     } holder;
     struct loader_object {
-        uint64_t object, next, serial;
+        uint64_t object, is_hidden, next, serial;
     } loader;
     struct symbol_object name, signature, class_name;
 };
@@ -113,15 +112,17 @@ static struct layout layout_of(const struct globals *globals)
     AT(nmethod_descs, blob_header, descs), AT(nmethod_descs_end, blob_header, descs_end);
     AT(nmethod_scopes, blob_header, scopes), AT(nmethod_metadata, blob_header, metadata);
     AT(nmethod_deopt, blob_header, deopt), AT(desc_pc, desc_object, pc), AT(desc_scope, desc_object, scope);
-    AT(method_const, method_object, constant), AT(method_access, method_object, access);
+    AT(method_const, method_object, constant);
     AT(const_pool, constant_object, pool), AT(const_flags, constant_object, flags);
     AT(const_code_size, constant_object, code_size), AT(const_name, constant_object, name);
     AT(const_signature, constant_object, signature), AT(pool_holder, pool_object, holder);
     AT(pool_length, pool_object, length), AT(class_name, class_object, name), AT(class_loader, class_object, loader);
     AT(loader_object, loader_object, object), AT(loader_next, loader_object, next);
+    AT(loader_is_hidden, loader_object, is_hidden);
     AT(symbol_length, symbol_object, length), AT(symbol_body, symbol_object, body);
     AT(queue_buffer, queue_object, buffer), AT(queue_end, queue_object, end);
 #undef AT
+    memset((void *)layout.missing, 0, sizeof(layout.missing));
     layout.codelet_size = 0;
     layout.codelet_description = WORD;
     layout.static_interpreter = (int64_t)address_of(&globals->interpreter);
@@ -216,7 +217,7 @@ uint64_t fake_jvm__method(struct fake_jvm *jvm, const char *name)
     method->symbols[1] = set_symbol(&method->signature, "()V", 3);
     method->holder =
         (struct class_object){ set_symbol(&method->class_name, name, dot - name), address_of(&method->loader) };
-    method->loader = (struct loader_object){ 1, 1, jvm->used };
+    method->loader = (struct loader_object){ 1, false, 1, jvm->used };
     return address_of(method);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "hotspot/conventions.h"
 
 #define MOST_HEAPS 8
 #define MOST_HOPS 4096
@@ -151,22 +152,33 @@ static uint64_t at_pointer_or_offset(const struct vm *vm, uint64_t base, const s
     return vm->layout.blob_pointers ? pages__word(vm->pages, blob->address + field) : at_offset(vm, base, blob, field);
 }
 
-static void read_method_parts(const struct vm *vm, struct blob *blob)
+static void read_handlers(const struct vm *vm, struct blob *blob)
+{
+    const struct layout *layout = &vm->layout;
+    uint64_t start = blob->address;
+    if (layout__has(layout, FEATURE_CALL_STUBS)) {
+        blob->call_stubs = at_offset(vm, start, blob, layout->nmethod_stubs);
+        blob->handlers = at_offset(vm, start, blob, layout->nmethod_handlers);
+    }
+    if (!layout__has(layout, FEATURE_DEOPTIMISED))
+        return;
+    blob->original_pc_offset = pages__int(vm->pages, start + layout->nmethod_original_pc);
+    blob->deopt_handlers[0] = at_pointer_or_offset(vm, start, blob, layout->nmethod_deopt);
+    if (layout->nmethod_handle_deopt >= 0) {
+        blob->deopt_handlers[1] = at_pointer_or_offset(vm, start, blob, layout->nmethod_handle_deopt);
+    } else if (layout->release >= JDK_DEOPT_ENTRY_AFTER_CALL) {
+        // The entry jumps back to the call. C2 has no other handler before that.
+        blob->deopt_handlers[1] = blob->deopt_handlers[0] - DEOPT_CALL_BYTES;
+        if (blob->call_stubs && blob->handlers < blob->code)
+            blob->handlers = blob->deopt_handlers[1];
+    }
+}
+
+static void find_debug_information(const struct vm *vm, struct blob *blob)
 {
     const struct layout *layout = &vm->layout;
     struct pages *pages = vm->pages;
     uint64_t start = blob->address;
-    watch__add(&blob->watch, pages, layout->block_bytes + layout->nmethod_id, sizeof(int32_t));
-    blob->method = pages__word(pages, start + layout->nmethod_method);
-    blob->by_c1 = pages__number(pages, start + layout->nmethod_level, 1) < TOP_TIER;
-    blob->call_stubs = at_offset(vm, start, blob, layout->nmethod_stubs);
-    blob->handlers = at_offset(vm, start, blob, layout->nmethod_handlers);
-    blob->original_pc_offset = pages__int(pages, start + layout->nmethod_original_pc);
-    blob->deopt_handlers[0] = at_pointer_or_offset(vm, start, blob, layout->nmethod_deopt);
-    if (layout->nmethod_handle_deopt >= 0)
-        blob->deopt_handlers[1] = at_pointer_or_offset(vm, start, blob, layout->nmethod_handle_deopt);
-
-    // JDK 23 moved the debug information out of the code cache, and JDK 25 the table of methods.
     bool outside = layout->nmethod_immutable_data >= 0;
     uint64_t debug = outside ? pages__word(pages, start + layout->nmethod_immutable_data) : start;
     blob->descs = at_offset(vm, debug, blob, layout->nmethod_descs);
@@ -181,23 +193,38 @@ static void read_method_parts(const struct vm *vm, struct blob *blob)
         blob->metadata = at_offset(vm, start, blob, layout->nmethod_metadata);
 }
 
+static void read_method_parts(const struct vm *vm, struct blob *blob)
+{
+    const struct layout *layout = &vm->layout;
+    bool has_id = layout->nmethod_id >= 0;
+    watch__add(&blob->watch, vm->pages, layout->block_bytes + (has_id ? layout->nmethod_id : layout->blob_frame_size),
+               sizeof(int32_t));
+    blob->method = pages__word(vm->pages, blob->address + layout->nmethod_method);
+    blob->by_c1 = layout__has(layout, FEATURE_TIERS) &&
+                  pages__number(vm->pages, blob->address + layout->nmethod_level, 1) < TOP_TIER;
+    read_handlers(vm, blob);
+    if (layout__has(layout, FEATURE_INLINING))
+        find_debug_information(vm, blob);
+}
+
 static bool read_blob(const struct vm *vm, uint64_t block, struct blob *blob)
 {
     const struct layout *layout = &vm->layout;
     struct pages *pages = vm->pages;
     *blob = (struct blob){ .address = block + layout->block_bytes, .watch.address = block };
-    if (!block || !watch__add(&blob->watch, pages, layout->block_used, 1))
+    if (!block || (layout->block_used >= 0 && !watch__add(&blob->watch, pages, layout->block_used, 1)))
         return false;
     uint64_t name = watch__add(&blob->watch, pages, layout->block_bytes + layout->blob_name, WORD);
-    uint64_t size = watch__add(&blob->watch, pages, layout->block_bytes + layout->blob_size, sizeof(int32_t));
+    int64_t size_field = layout->blob_size >= 0 ? layout->blob_size : layout->blob_data;
+    uint64_t size = watch__add(&blob->watch, pages, layout->block_bytes + size_field, sizeof(int32_t));
     blob->kind = kind_of(pages__string(pages, name, blob->name, sizeof(blob->name)));
     blob->lasting = blob->kind == BLOB_INTERPRETER || text_starts_with(blob->name, "StubRoutines");
     blob->code = at_pointer_or_offset(vm, blob->address, blob, layout->blob_code);
     blob->code_end = at_offset(vm, blob->address, blob, layout->blob_data);
 
-    // A short since JDK 23; no prologue is long enough to need more.
+    // A short in some releases; no prologue is long enough to need more.
     int16_t complete = (int16_t)pages__short(pages, blob->address + layout->blob_frame_complete);
-    blob->frame_complete = blob->code + (complete > 0 ? complete : 0);
+    blob->frame_complete = blob->code + (layout->blob_frame_complete >= 0 && complete > 0 ? complete : 0);
     int32_t words = pages__int(pages, blob->address + layout->blob_frame_size);
     blob->frame_bytes = words > 0 && words < MOST_FRAME_WORDS ? words * WORD : 0;
     if (blob->kind == BLOB_COMPILED || blob->kind == BLOB_NATIVE_METHOD)

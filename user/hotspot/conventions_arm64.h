@@ -3,6 +3,8 @@
 
 enum { SLOT_CALL_WRAPPER = -8, SLOT_BYTECODE = -9 };
 
+#define DEOPT_CALL_BYTES 4 // where the code cache is small enough for one instruction to reach
+
 #define REGISTER_THREAD 28
 #define REGISTER_METHOD 12
 #define REGISTER_BYTECODE 22
@@ -16,7 +18,7 @@ enum { SLOT_CALL_WRAPPER = -8, SLOT_BYTECODE = -9 };
 // In a call to interpreted code, whose frame extends the caller's.
 static inline int caller_sp_register(const struct layout *layout)
 {
-    return layout->release >= 20 ? 19 : 13;
+    return layout->release >= JDK_CALLER_SP_IN_X19 ? 19 : 13;
 }
 
 // A thread's TLS pointer is where glibc's record of it ends, and the size of that differs by release. It points to the

@@ -169,8 +169,8 @@ static bool has_yielded(const struct survey *survey)
     enum { FARTHEST = 256 };
     const struct vm *vm = survey->reader->vm;
     uint64_t start = survey->blob->code;
-    for (uint64_t load = start; vm->layout.release >= 19 && load < survey->pc && survey->pc - start < FARTHEST;
-         load++) {
+    for (uint64_t load = start;
+         vm->layout.release >= JDK_CONTINUATIONS && load < survey->pc && survey->pc - start < FARTHEST; load++) {
         if (code_loads_sp_from_thread(vm->pages, load) >= 0)
             return survey__is_reached_from(survey, load);
     }
@@ -198,8 +198,13 @@ static bool describe_method(struct survey *survey, bool interrupted, const struc
         site->flags |= SITE_AFTER_CALL | SITE_CALLS_JAVA;
         return scopes__add_frames(vm, survey->reader->methods, blob, exact.scope, moment, draft);
     }
-    if (!compiled)
-        site->flags |= SITE_CALLS_JAVA; // Continuation.enterSpecial does, and has no records
+    bool has_records = compiled && layout__has(&vm->layout, FEATURE_INLINING);
+    if (!has_records)
+        site->flags |= SITE_CALLS_JAVA; // even among native methods, Continuation.enterSpecial does
+    if (compiled && interrupted && !exact.pc && !layout__has(&vm->layout, FEATURE_CALL_STUBS)) {
+        site->kind = SITE_ROUTES; // none: it may be in a call stub, where it would seem to have called itself
+        return scopes__add_frames(vm, survey->reader->methods, blob, 0, moment, draft);
+    }
 
     uint32_t scope = 0;
     if (compiled && is_in_call_stub(survey)) {
@@ -214,7 +219,7 @@ static bool describe_method(struct survey *survey, bool interrupted, const struc
         bool sure = survey__search(survey, blob->code, blob->code_end, visit_method);
         struct route whole = route_framed(blob->frame_bytes);
         // A native method's way out is by the frame pointer, which an anchor does not record.
-        if ((!sure || !compiled) && survey->pc >= blob->frame_complete)
+        if ((!sure || !has_records) && survey->pc >= blob->frame_complete)
             site_draft__add_route(draft, whole);
         if (site->route_count == 1 && memcmp(&draft->routes[0], &whole, sizeof(whole)) == 0) {
             site->kind = SITE_FRAMED;
@@ -317,6 +322,10 @@ static void describe_stub(struct survey *survey, bool interrupted)
     }
     if (strcasestr(blob->name, "upcall"))
         site->flags |= SITE_CALLS_JAVA;
+    if (!layout__has(&reader->vm->layout, FEATURE_ENTRY_FRAMES) && strcmp(survey->name, "call_stub") == 0) {
+        site->flags |= SITE_CALLS_JAVA; // and has no routes
+        return;
+    }
 
     if (strstr(blob->name, "Deoptimization") || strstr(blob->name, "UncommonTrap")) {
         site->flags |= SITE_REBUILDS;
@@ -329,12 +338,21 @@ static void describe_stub(struct survey *survey, bool interrupted)
         survey__conclude(survey, route_framed(blob->frame_bytes));
 }
 
-static void describe_interpreter(struct survey *survey)
+static void describe_interpreter(struct survey *survey, bool interrupted)
 {
     struct site *site = &survey->draft->site;
-    const struct routine *codelet = routines__codelet(survey->reader->routines, survey->pc);
     site->kind = SITE_INTERPRETER;
     site->flags |= SITE_JAVA;
+    if (!layout__has(&survey->reader->vm->layout, FEATURE_CODELETS)) {
+        // Only at a call is the frame sure to be whole.
+        site->flags |= SITE_AFTER_CALL | SITE_CALLS_JAVA | SITE_REBUILT;
+        if (interrupted) {
+            site->kind = SITE_ROUTES;
+            survey__add_stub_frame(survey, survey->blob->name);
+        }
+        return;
+    }
+    const struct routine *codelet = routines__codelet(survey->reader->routines, survey->pc);
     if (!codelet)
         return;
     survey->name = codelet->name;
@@ -364,7 +382,7 @@ enum finding code_reader__describe(const struct code_reader *reader, uint64_t pc
     if (blob->kind == BLOB_COMPILED || blob->kind == BLOB_NATIVE_METHOD)
         sensible = describe_method(&survey, interrupted, moment);
     else if (blob->kind == BLOB_INTERPRETER)
-        describe_interpreter(&survey);
+        describe_interpreter(&survey, interrupted);
     else
         describe_stub(&survey, interrupted);
     if (!interrupted && !(draft->site.flags & SITE_AFTER_CALL) && code_follows_call(vm->pages, pc))
@@ -381,7 +399,7 @@ enum finding code_reader__describe(const struct code_reader *reader, uint64_t pc
 int64_t code_reader__continuation_offset(const struct code_reader *reader)
 {
     const struct vm *vm = reader->vm;
-    if (vm->layout.thread_continuation >= 0 || vm->layout.release < 19)
+    if (vm->layout.thread_continuation >= 0 || vm->layout.release < JDK_CONTINUATIONS)
         return vm->layout.thread_continuation;
     uint64_t end = 0, start = blobs__early_code(reader->blobs, "continuation", &end);
     enum { FARTHEST = 4096 };

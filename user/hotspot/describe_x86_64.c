@@ -24,7 +24,8 @@ void survey__plan_deoptimisation(struct survey *survey, bool at_call)
     // The stack is aligned for the call, after its anchor has been set.
     struct value foot =
         value__loaded(value__plus(value__of(REGISTER_THREAD), layout->thread_anchor + layout->anchor_sp));
-    survey__conclude(survey, route_framed_at(foot, survey->blob->frame_bytes));
+    if (layout__has(layout, FEATURE_THREADS) && layout__has(layout, FEATURE_ANCHORS))
+        survey__conclude(survey, route_framed_at(foot, survey->blob->frame_bytes));
     if (!at_call)
         return;
     survey__conclude(survey, route_framed(survey->blob->frame_bytes));

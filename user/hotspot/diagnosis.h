@@ -16,6 +16,7 @@ struct jvm_diagnosis {
     char version[64];   // "17.0.15+6-Debian-1deb12u1", or on JDK 8 "1.8.0_472-b08"; empty if unknown
     int release;        // 8, 17; 0 if unknown
     char obstacle[256]; // reads well after "pid 4121: ", and has no remedy in it
+    char losses[512];   // likewise, what a JVM_READABLE one's stacks lack; empty if nothing
     bool debug_non_safepoints;
 };
 

@@ -1,10 +1,13 @@
 // The frames that only a JVM has: the interpreter's, the way in from native code, and a virtual thread's foot.
-#include "profile/frames.h"
+#include <sys/param.h>
+
 #include "hotspot/conventions.h"
 #include "hotspot/jvm.h"
+#include "profile/frames.h"
 
 #define MOST_NESTED_CONTINUATIONS 16
-#define CONTINUATION_BYTES 64 // JDK 21, which does not say
+#define CONTINUATION_BYTES 64 // where VMStructs does not say
+#define STACK_ALIGNMENT 16
 
 static bool slot(const struct trail *trail, int index, uint64_t *word)
 {
@@ -51,10 +54,11 @@ static int64_t bytecode_index(const struct jvm *jvm, const struct java_method *m
     if (saved - method->code <= method->code_size)
         return (int64_t)(saved - method->code);
     // On the way into a loop's compiled code, JDK 8 saves that code's address instead.
-    if (jvm->vm.layout.release == 8 && blobs__contain(jvm->code.blobs, saved))
+    bool may_be_other = jvm->vm.layout.release < JDK_BYTECODE_POINTER;
+    if (may_be_other && blobs__contain(jvm->code.blobs, saved))
         return 0;
     // JDK 8 keeps the index itself for the length of a collection, and some releases 0 for a native method.
-    if ((jvm->vm.layout.release == 8 && saved < method->code_size) || (method->is_native && saved == 0))
+    if ((may_be_other && saved < method->code_size) || (method->is_native && saved == 0))
         return (int64_t)saved;
     return -1;
 }
@@ -94,7 +98,7 @@ static enum trouble step_interpreted(struct jvm *jvm, const struct site *site, s
     if (!slot(trail, SLOT_CALLER_SP, &caller_sp))
         return TROUBLE_OFF_STACK;
 
-    int bytecode_slot = jvm->vm.layout.release == 8 ? SLOT_BYTECODE_IN_8 : SLOT_BYTECODE;
+    int bytecode_slot = jvm->vm.layout.release < JDK_BYTECODE_POINTER ? SLOT_BYTECODE_IN_8 : SLOT_BYTECODE;
     int64_t lowest_slot = -(int64_t)((fp - sp) / WORD);
     if (site->flags & SITE_REBUILT && trail->rebuilding) {
         // Its slots may still hold what an earlier frame left there.
@@ -136,6 +140,10 @@ static enum trouble step_entry(const struct jvm *jvm, struct trail *trail)
     if (wrapper <= fp)
         return TROUBLE_BAD_FRAME;
 
+    if (!layout__has(layout, FEATURE_ENTRY_ANCHORS) || !layout__has(layout, FEATURE_ANCHORS)) {
+        trail->anchor.sp = 0;
+        return trail__leave_frame(trail, fp + 2 * WORD) ? TROUBLE_NONE : TROUBLE_OFF_STACK;
+    }
     uint64_t saved = wrapper + layout->wrapper_anchor;
     if (!stack_bytes__word(&trail->stack, saved + layout->anchor_sp, &trail->anchor.sp) ||
         !stack_bytes__word(&trail->stack, saved + layout->anchor_pc, &trail->anchor.pc) ||
@@ -153,14 +161,18 @@ static enum trouble step_frozen(const struct jvm *jvm, struct trail *trail, cons
     add_marker(jvm, trail, MARKER_FROZEN);
     uint64_t entry = snapshot->flags & SNAPSHOT_JVM_WORDS ? snapshot->jvm.of_thread[WORD_CONTINUATION] : 0;
     uint64_t sp = trail->cursor.registers[REGISTER_SP];
-    // An entry starts with a link to the one that it is nested in.
+    const struct layout *layout = &jvm->vm.layout;
+    int64_t parent = layout->continuation_parent; // the link to the entry that this one is nested in
+    if (parent < 0)
+        parent = layout->release >= JDK_CONTINUATION_PARENT_SECOND ? WORD : 0;
     for (int i = 0; entry && entry + 2 * WORD < sp && i < MOST_NESTED_CONTINUATIONS; i++) {
-        if (!stack_bytes__word(&trail->stack, entry, &entry))
+        if (!stack_bytes__word(&trail->stack, entry + parent, &entry))
             return TROUBLE_NO_CARRIER;
     }
     if (!entry)
         return TROUBLE_NO_CARRIER;
-    int64_t size = jvm->vm.layout.continuation_bytes > 0 ? jvm->vm.layout.continuation_bytes : CONTINUATION_BYTES;
+    int64_t size =
+        layout->continuation_bytes > 0 ? roundup(layout->continuation_bytes, STACK_ALIGNMENT) : CONTINUATION_BYTES;
     trail__add(trail, jvm->enter_special);
     return trail__leave_frame(trail, entry + size + 2 * WORD) ? TROUBLE_NONE : TROUBLE_OFF_STACK;
 }

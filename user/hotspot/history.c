@@ -30,18 +30,22 @@ static uint64_t find_counter(const struct layout *layout, struct pages *pages, u
 bool history__start(struct history *history, const struct layout *layout, const struct vmstructs *structs,
                     struct pages *pages)
 {
-    uint64_t prologue = pages__word(pages, layout->static_counters);
+    uint64_t prologue = layout__has(layout, FEATURE_PERF_DATA) ? pages__word(pages, layout->static_counters) : 0;
     if (prologue && !pages__number(pages, prologue + layout->counters_ready, 1))
         return false;
 
     uint64_t *addresses = history->addresses;
-    addresses[COUNTER_COLLECTIONS] = pages__word(pages, layout->static_java_heap) + layout->java_heap_collections;
+    // The first address must be a readable one even if it counts nothing: it shows whether the JVM is still there.
+    bool has_count = layout__has(layout, FEATURE_COLLECTIONS);
+    addresses[COUNTER_COLLECTIONS] = has_count
+                                         ? pages__word(pages, layout->static_java_heap) + layout->java_heap_collections
+                                         : (uint64_t)layout->static_code_heaps;
     addresses[COUNTER_UNLOADED] = find_counter(layout, pages, prologue, "java.cls.unloadedClasses");
     if (addresses[COUNTER_UNLOADED] && layout->has_sweeper)
         addresses[COUNTER_COMPILED] = find_counter(layout, pages, prologue, "sun.ci.totalCompiles");
     history->has_sweeper = layout->has_sweeper;
     // These two run concurrent cycles without counting them.
-    history->counts_collections = !vmstructs__flag_is_on(structs, pages, "UseShenandoahGC") &&
+    history->counts_collections = has_count && !vmstructs__flag_is_on(structs, pages, "UseShenandoahGC") &&
                                   !vmstructs__flag_is_on(structs, pages, "UseConcMarkSweepGC");
     history->frees_in_full_collections =
         history->counts_collections && (vmstructs__flag_is_on(structs, pages, "UseSerialGC") ||

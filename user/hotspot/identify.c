@@ -30,6 +30,23 @@ static void read_version(const char *description, struct jvm_diagnosis *diagnosi
     diagnosis->release = (int)strtol(version + (old_style ? 2 : 0), NULL, 10);
 }
 
+// For a JVM that does not describe itself in the usual words. JDK 8's HotSpot has the number 25, and one code heap.
+static int guess_release(const struct vmstructs *structs, struct pages *pages)
+{
+    if (vmstructs__find(structs, "CodeCache::_heap") >= 0)
+        return 8;
+    int major = pages__int(pages, vmstructs__find(structs, "Abstract_VM_Version::_vm_major_version"));
+    return major > 0 ? major : JDK_NEWEST;
+}
+
+// Up to JDK 25 the call stub is made before the first thread is counted, and later after it. Once both are there, so
+// are the code heaps, the Java heap and the class archive.
+static bool can_run_java(const struct layout *layout, struct pages *pages)
+{
+    return (layout->static_thread_count < 0 || pages__int(pages, layout->static_thread_count) > 0) &&
+           (layout->static_entry_return < 0 || pages__word(pages, layout->static_entry_return));
+}
+
 void jvm_identify(struct libraries *libraries, const struct target_view *target, struct pages *pages,
                   struct vmstructs *structs, struct layout *layout, struct jvm_diagnosis *diagnosis)
 {
@@ -57,11 +74,13 @@ void jvm_identify(struct libraries *libraries, const struct target_view *target,
     read_version(pages__string(pages, address, description, sizeof(description)), diagnosis);
     diagnosis->debug_non_safepoints = vmstructs__flag_is_on(structs, pages, "DebugNonSafepoints");
 
-    const char *missing = layout__read(layout, structs, diagnosis->release);
+    layout__read(layout, structs, diagnosis->release ? diagnosis->release : guess_release(structs, pages));
+    layout__describe_losses(layout, diagnosis->losses, sizeof(diagnosis->losses));
+    const char *missing = layout->missing[FEATURE_JAVA_FRAMES];
     if (strstr(description, " Zero VM"))
         refuse(diagnosis, "it runs HotSpot's Zero interpreter, whose VMStructs do not describe its frames");
     else if (missing)
         refuse(diagnosis, "its VMStructs are of a layout that weft does not know: they have no %s", missing);
-    else if (pages__int(pages, layout->static_thread_count) > 0)
+    else if (can_run_java(layout, pages))
         diagnosis->state = JVM_READABLE;
 }

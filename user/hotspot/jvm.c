@@ -92,7 +92,8 @@ bool jvm__start(struct jvm *jvm)
     for (int i = 0; i < COUNTER_COUNT; i++)
         jvm->probe.global_addresses[i] = vm->history.addresses[i];
     bool side_by_side = layout->anchor_pc == layout->anchor_sp + WORD && layout->anchor_fp == layout->anchor_pc + WORD;
-    jvm->probe.thread_slot = side_by_side ? find_thread_slot(vm) : 0;
+    bool has_threads = layout__has(layout, FEATURE_THREADS) && layout__has(layout, FEATURE_ANCHORS);
+    jvm->probe.thread_slot = has_threads && side_by_side ? find_thread_slot(vm) : 0;
     if (!jvm->probe.thread_slot)
         return true;
     int64_t continuation = code_reader__continuation_offset(&jvm->code);
@@ -100,8 +101,9 @@ bool jvm__start(struct jvm *jvm)
     offsets[WORD_ANCHOR_SP] = layout->thread_anchor + layout->anchor_sp;
     offsets[WORD_ANCHOR_PC] = layout->thread_anchor + layout->anchor_pc;
     offsets[WORD_ANCHOR_FP] = layout->thread_anchor + layout->anchor_fp;
-    offsets[WORD_SAVED_PC] = layout->thread_saved_pc;
-    offsets[WORD_EXCEPTION_PC] = layout->thread_exception_pc;
+    // A zero would end the list, so a word that is missing repeats the first.
+    offsets[WORD_SAVED_PC] = layout->thread_saved_pc >= 0 ? layout->thread_saved_pc : offsets[0];
+    offsets[WORD_EXCEPTION_PC] = layout->thread_exception_pc >= 0 ? layout->thread_exception_pc : offsets[0];
     offsets[WORD_CONTINUATION] = continuation > 0 ? continuation : 0;
     return true;
 }

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "hotspot/stream.h"
 
-#define ACCESS_NATIVE 0x100
 #define HAS_LINE_TABLE 0x1
 #define MOST_LINES 65536
 #define MOST_LOADER_TAIL 64
@@ -38,7 +37,7 @@ struct methods *methods__new(struct vm *vm)
     struct methods *methods = mem_new(struct methods);
     methods->vm = vm;
     methods->archive_low = pages__word(vm->pages, vm->layout.static_shared_low);
-    methods->archive_high = pages__word(vm->pages, vm->layout.static_shared_high);
+    methods->archive_high = methods->archive_low ? pages__word(vm->pages, vm->layout.static_shared_high) : 0;
     return methods;
 }
 
@@ -116,7 +115,7 @@ static bool read_symbol(const struct vm *vm, uint64_t symbol, struct text *text)
 
 static bool read_pool_symbol(const struct vm *vm, uint64_t pool, uint64_t index, struct text *text)
 {
-    return (int64_t)index < pages__int(vm->pages, pool + vm->layout.pool_length) &&
+    return (vm->layout.pool_length < 0 || (int64_t)index < pages__int(vm->pages, pool + vm->layout.pool_length)) &&
            read_symbol(vm, pages__word(vm->pages, pool + vm->layout.pool_bytes + WORD * index), text);
 }
 
@@ -128,27 +127,39 @@ static void spell_hidden_name(char *name)
         *plus = '.';
 }
 
-static const struct type *read_class(const struct vm *vm, uint64_t address, struct reading *reading)
+static bool read_loader(const struct vm *vm, uint64_t class, struct reading *reading, bool *bootstrap)
 {
     const struct layout *layout = &vm->layout;
-    struct text name;
-    uint64_t loader = pages__word(vm->pages, address + layout->class_loader);
+    uint64_t loader = pages__word(vm->pages, class + layout->class_loader);
     // What follows the link to the next loader never changes: the loader's class, its name with its identity hash,
     // and a serial number. So it tells one loader from another that later has the same address.
     uint64_t tail[MOST_LOADER_TAIL / WORD] = { 0 };
     uint64_t tail_offset = layout->loader_next + WORD, tail_size = layout->loader_bytes - tail_offset;
+    if (!pages__read(vm->pages, loader + tail_offset, tail, tail_size < sizeof(tail) ? tail_size : sizeof(tail)))
+        return false;
+
+    *bootstrap = !pages__word(vm->pages, loader + layout->loader_object);
+    reading->method.lasting = *bootstrap && !pages__word(vm->pages, loader + layout->loader_next);
+    reading->fingerprint = XXH3_64bits_withSeed(tail, sizeof(tail), loader);
+    reading->nameless_loader = layout->loader_is_hidden >= 0
+                                   ? pages__number(vm->pages, loader + layout->loader_is_hidden, 1)
+                                   : layout->release >= JDK_HIDDEN_CLASSES;
+    return true;
+}
+
+static const struct type *read_class(const struct vm *vm, uint64_t address, struct reading *reading)
+{
+    const struct layout *layout = &vm->layout;
+    struct text name;
+    bool bootstrap = false;
+    reading->nameless_loader = true;
     if (!read_symbol(vm, pages__word(vm->pages, address + layout->class_name), &name) ||
-        !pages__read(vm->pages, loader + tail_offset, tail, tail_size < sizeof(tail) ? tail_size : sizeof(tail)))
+        (layout__has(layout, FEATURE_LOADERS) && !read_loader(vm, address, reading, &bootstrap)))
         return NULL;
 
-    bool bootstrap = !pages__word(vm->pages, loader + layout->loader_object);
     reading->method.class_address = address;
-    reading->method.lasting = bootstrap && !pages__word(vm->pages, loader + layout->loader_next);
-    reading->fingerprint =
-        XXH3_64bits_withSeed(name.bytes, name.length, XXH3_64bits_withSeed(tail, sizeof(tail), loader));
-    reading->nameless_loader =
-        layout->loader_is_hidden >= 0 && pages__number(vm->pages, loader + layout->loader_is_hidden, 1);
-    if (layout->release >= 15)
+    reading->fingerprint = XXH3_64bits_withSeed(name.bytes, name.length, reading->fingerprint);
+    if (layout->release >= JDK_HIDDEN_CLASSES)
         spell_hidden_name(name.bytes);
     return profile__type(vm->profile, profile__symbol(vm->profile, name.bytes, name.length),
                          bootstrap ? TYPE_BOOTSTRAP : TYPE_APPLICATION);
@@ -177,14 +188,15 @@ static bool read_method(const struct vm *vm, uint64_t address, struct reading *r
                                      profile__symbol(vm->profile, descriptor.bytes, descriptor.length));
     method->code = watch->address + layout->const_bytes;
     method->code_size = watch__add(watch, vm->pages, layout->const_code_size, 2);
-    method->is_native = pages__short(vm->pages, address + layout->method_access) & ACCESS_NATIVE;
+    method->is_native = method->code_size == 0; // an abstract method is on no stack
     return true;
 }
 
 // Steps of bci and line from (0, 0): five bits and three in one byte, or else 0xff and two numbers.
 static void read_lines(const struct vm *vm, struct java_method *method)
 {
-    if (!(pages__short(vm->pages, method->watch.address + vm->layout.const_flags) & HAS_LINE_TABLE))
+    if (!layout__has(&vm->layout, FEATURE_LINES) ||
+        !(pages__short(vm->pages, method->watch.address + vm->layout.const_flags) & HAS_LINE_TABLE))
         return;
     struct stream stream = stream__at(vm->pages, &vm->layout, method->code + method->code_size);
     struct line_start start = { 0 };

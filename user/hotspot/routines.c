@@ -54,10 +54,11 @@ static bool heads_list(const struct routines *routines, uint64_t desc[DESC_WORDS
     for (int i = 0; i < MOST_ODD_STUBS; i++) {
         char group[16];
         const uint64_t *addresses = addresses_of(desc);
-        if (!desc[DESC_NEXT] || addresses[1] <= addresses[0] || addresses[1] - addresses[0] >= MIB)
+        bool being_made = i == 0 && addresses[0] && !addresses[1];
+        if (!desc[DESC_NEXT] || (!being_made && (addresses[1] <= addresses[0] || addresses[1] - addresses[0] >= MIB)))
             return false;
         pages__string(routines->vm->pages, desc[DESC_GROUP], group, sizeof(group));
-        if (strcmp(group, "StubRoutines") == 0 || text_starts_with(group, "MethodHandle"))
+        if (!being_made && (strcmp(group, "StubRoutines") == 0 || text_starts_with(group, "MethodHandle")))
             return true;
         if (!isalpha((unsigned char)group[0]) ||
             !pages__read(routines->vm->pages, desc[DESC_NEXT], desc, DESC_WORDS * sizeof(*desc)))
@@ -98,10 +99,25 @@ static uint64_t search_for_list(const struct routines *routines)
     return 0;
 }
 
+// "Stub Generator dsin_stub" and "dsin_stub (stub gen)" are what older releases call "dsin", so that a stub keeps its
+// name across an upgrade. call_stub is "call_stub_stub" there.
+static void remove_decoration(char *name)
+{
+    static const char prefix[] = "Stub Generator ", suffix[] = " (stub gen)", kind[] = "_stub";
+    if (text_starts_with(name, prefix))
+        memmove(name, name + strlen(prefix), strlen(name) - strlen(prefix) + 1);
+    else if (text_ends_with(name, suffix))
+        name[strlen(name) - strlen(suffix)] = '\0';
+    else
+        return;
+    if (text_ends_with(name, kind))
+        name[strlen(name) - strlen(kind)] = '\0';
+}
+
 static void add(routine_list *list, struct pages *pages, uint64_t start, uint64_t end, uint64_t name)
 {
     struct routine routine = { .start = start, .end = end };
-    pages__string(pages, name, routine.name, sizeof(routine.name));
+    remove_decoration(pages__string(pages, name, routine.name, sizeof(routine.name)));
     array__push(list, routine);
 }
 

@@ -64,12 +64,19 @@ struct pc_desc scopes__previous(const struct vm *vm, const struct blob *blob, ui
 static bool add_frame(const struct vm *vm, struct methods *methods, const struct blob *blob, uint64_t address,
                       enum frame_kind kind, uint32_t bci, const struct moment *moment, struct site_draft *draft)
 {
+    if (!layout__has(&vm->layout, FEATURE_COMPILED_NAMES)) {
+        array__push(&draft->frames, profile__marker(vm->profile, MARKER_BROKEN("Java frames not read")));
+        draft->site.flags |= SITE_UNNAMED;
+        return true;
+    }
     struct java_method *method;
     enum finding finding = methods__find_for_code(methods, address, moment, blob->batch, &method);
     // The JVM clears the pointers of code whose class it has unloaded.
     if (finding == FINDING_NOTHING && address)
         return false;
-    if (finding == FINDING_PROVEN) {
+    if (finding == FINDING_PROVEN && !layout__has(&vm->layout, FEATURE_INLINING) && !method->is_native) {
+        array__push(&draft->frames, profile__frame(vm->profile, method->method, kind, 0, 0));
+    } else if (finding == FINDING_PROVEN) {
         array__push(&draft->frames, methods__frame(methods, method, kind, bci));
     } else {
         array__push(&draft->frames, profile__marker(vm->profile, vm->history.gone ? MARKER_EXITED : MARKER_UNLOADED));
@@ -82,7 +89,7 @@ bool scopes__add_frames(const struct vm *vm, struct methods *methods, const stru
                         const struct moment *moment, struct site_draft *draft)
 {
     enum frame_kind outermost = blob->by_c1 ? FRAME_C1 : FRAME_COMPILED;
-    if (!scope)
+    if (!scope || !layout__has(&vm->layout, FEATURE_COMPILED_NAMES))
         return add_frame(vm, methods, blob, blob->method, outermost, 0, moment, draft);
 
     for (int depth = 0; scope; depth++) {

@@ -12,8 +12,7 @@ struct stream {
 
 static inline struct stream stream__at(struct pages *pages, const struct layout *layout, uint64_t address)
 {
-    // JDK-8292758 took the zero byte out of the encoding, and no field gives that away.
-    return (struct stream){ pages, address, layout->release >= 20, false };
+    return (struct stream){ pages, address, layout->release >= JDK_STREAMS_WITHOUT_ZERO, false };
 }
 
 static inline uint8_t stream__byte(struct stream *stream)

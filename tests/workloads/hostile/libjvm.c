@@ -53,11 +53,26 @@ static struct mock_field *row_of(const char *name)
     return NULL;
 }
 
-// Only the first of a member's names is in force. Fields that are declared together get different offsets.
+static bool is_retired(const char *name)
+{
+    static const char *const retired[] = {
+        "CodeCache::_heap",    "CompiledMethod::_method",    "InstanceKlass::_class_loader_data",
+        "ConstMethod::_flags", "GenericGrowableArray::_len", "Threads::_thread_list",
+    };
+    for (size_t i = 0; i < COUNT_OF(retired); i++) {
+        if (strcmp(name, retired[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+// Only the first of a member's names that is not retired is in force. Fields that are declared together get different
+// offsets.
 static void declare(bool is_static, const char *const *names)
 {
     static size_t members;
     members = field_count ? members + 1 : 0;
+    names += is_retired(*names);
     for (const char *const *name = names; *name; name++) {
         const char *colons = strrchr(*name, ':');
         if (!colons) {
@@ -82,11 +97,11 @@ uint64_t *mock_jvm__field(void *object, const char *name)
 
 #define SET(object, name, value) (*mock_jvm__field(object, name) = (uint64_t)(value))
 #define DECLARE(member, ...) declare(strncmp(#member, "static_", 7) == 0, (const char *[]){ __VA_ARGS__, NULL });
+#define DECLARE_MEMBER(member, feature, ...) DECLARE(member, __VA_ARGS__)
 
 static void declare_all(void)
 {
-    LAYOUT_REQUIRED(DECLARE)
-    LAYOUT_OPTIONAL(DECLARE)
+    LAYOUT_MEMBERS(DECLARE_MEMBER)
     DECLARE(static_stubs, "StubCodeDesc::_list") // HotSpot does not declare it, and weft searches for it
     DECLARE(static_version, "Abstract_VM_Version::_s_internal_vm_info_string")
     DECLARE(static_flags, "JVMFlag::flags")
@@ -131,6 +146,7 @@ static void add_thread(void)
     void **local = allocate(16);
     local[1] = thread;
     SET(NULL, "Threads::_number_of_threads", 1);
+    SET(NULL, "StubRoutines::_call_stub_return_address", 1);
     SET(NULL, "ThreadsSMRSupport::_java_thread_list", list);
     SET(list, "ThreadsList::_threads", &local[1]);
     SET(thread, "JavaThread::_osthread", os_thread);

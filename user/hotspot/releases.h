@@ -1,0 +1,53 @@
+// What each release of HotSpot changed for weft, oldest first. Supporting a new release starts here.
+//
+// A field that was only renamed needs no constant: layout.h lists its names. A change that no field gives away has a
+// constant, which is the first release with the change. Where the releases between two tested ones were never run, the
+// number comes from HotSpot's history.
+#pragma once
+
+enum jdk_release {
+    // 9: CodeCache::_heap becomes an array, _heaps. A blob keeps pointers where it kept offsets.
+    // The interpreter's frame gains a slot, and always has the bytecode's address, never its index.
+    JDK_BYTECODE_POINTER = 9,
+
+    // After 11: the linked list of threads is gone, and ThreadsSMRSupport has an array of them.
+
+    // 14: a deleted attach socket is opened again (JDK-8225690). Some updates of 8 and 11 do that too.
+    JDK_REOPENS_ATTACH_SOCKET = 14,
+
+    // 15: hidden classes, which are spelled Lambda+0x1f00 inside the JVM.
+    JDK_HIDDEN_CLASSES = 15,
+
+    // 19: virtual threads.
+    JDK_CONTINUATIONS = 19,
+
+    // 20: the sweeper is gone, so that only a collection frees code.
+    // Compressed streams never use the zero byte (JDK-8292758).
+    JDK_STREAMS_WITHOUT_ZERO = 20,
+    // arm64 passes the caller's sp in x19, and no longer in x13.
+    JDK_CALLER_SP_IN_X19 = 20,
+
+    // 23: a blob keeps offsets again. CompiledMethod is merged into nmethod.
+    // Debug information leaves the code cache, for nmethod::_immutable_data.
+    JDK_IMMUTABLE_DATA = 23,
+
+    // 25: a blob's table of methods leaves the code cache, for CodeBlob::_mutable_data.
+    JDK_MUTABLE_DATA = 25,
+    // The link to the enclosing ContinuationEntry is an entry's second word, and no longer its first.
+    JDK_CONTINUATION_PARENT_SECOND = 25,
+
+    // 26: MetaspaceObj::_shared_metaspace_* become _aot_metaspace_*. ContinuationEntry is exported.
+    // Method handles have no deoptimisation handler of their own.
+    // Stubs are called "Stub Generator NAME_stub" (routines.c).
+    // A long thread name loses its middle, as in "Signal ..atcher", and no longer its end (link/candidate.c).
+    // The call stub is made after the first thread (identify.c).
+    // A jmethodID is a serial number, which is freed with its class (JDK-8268406; agent/kept_ids.c).
+    // C2's code has no exception handler, and the deoptimisation handler is entered just past its call (JDK-8371458).
+    JDK_DEOPT_ENTRY_AFTER_CALL = 26,
+
+    // 27: stubs are called "NAME_stub (stub gen)". ContinuationEntry::_parent is exported.
+    // -XX:+HotCodeHeap adds a fourth code heap, and moves compiled methods there.
+
+    // 28: CodeBlob::_frame_complete_offset is an int again.
+    JDK_NEWEST = 28,
+};
