@@ -77,7 +77,7 @@ static struct recorder *start(pid_t pid, uint32_t hz, const char *path)
     struct jfr_destination *destination;
     check(recorder__new(&options, &recorder, &error));
     check(recorder__add(recorder, pid, &error));
-    check(jfr_file__open(path, &destination, &error));
+    check(jfr_file__open(path, JFR_COMMIT_EACH_PIECE, &destination, &error));
     check(recorder__start(recorder, destination, -1, &error));
     return recorder;
 }

@@ -211,8 +211,8 @@ int main(int argc, char **argv)
     struct error error = { "usage: write_recording OUTPUT < SCRIPT" };
     struct jfr_destination *destination;
     profile = profile__new(0);
-    if (argc != 2 || jfr_file__open(argv[1], &destination, &error) < 0 || write_script(destination, &error) < 0 ||
-        destination->close(destination, &error) < 0) {
+    if (argc != 2 || jfr_file__open(argv[1], JFR_COMMIT_EACH_PIECE, &destination, &error) < 0 ||
+        write_script(destination, &error) < 0 || destination->close(destination, &error) < 0) {
         log_error("%s", error.text);
         return 1;
     }

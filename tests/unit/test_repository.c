@@ -137,7 +137,7 @@ static void assert_excerpt(const char *pod, unsigned until_second, unsigned seco
     struct excerpt_summary summary;
     assert_int_equal(selection__new(&(struct selection_options){ .pod = pod }, &selection, &error), 0);
     request.selection = selection;
-    assert_int_equal(jfr_file__open(scratch_path("out.jfr"), &destination, &error), 0);
+    assert_int_equal(jfr_file__open(scratch_path("out.jfr"), JFR_COMMIT_AT_END, &destination, &error), 0);
     int status = excerpt_write(&request, destination, &summary, &error);
     destination->close(destination, &error);
     selection__free(selection);

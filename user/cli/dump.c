@@ -114,7 +114,7 @@ int dump_main(int argc, char **argv)
         usage_error("%s", error.text);
     dump.request.selection = selection;
     struct outlet outlet;
-    int status = outlet__open(&outlet, dump.output, &error);
+    int status = outlet__open(&outlet, dump.output, JFR_COMMIT_AT_END, &error);
     if (status == 0)
         status = write_excerpt(&dump.request, &outlet, &error);
     if (status < 0)

@@ -26,13 +26,13 @@ static const char *scratch_folder(void)
     return folder && folder[0] ? folder : "/tmp";
 }
 
-int outlet__open(struct outlet *outlet, const char *path, struct error *error)
+int outlet__open(struct outlet *outlet, const char *path, enum jfr_commit commit, struct error *error)
 {
     *outlet = OUTLET_CLOSED;
     outlet->path = path;
     if (!report_is_format(path)) {
         warn_of_foreign_suffix(path);
-        return jfr_file__open(path, &outlet->destination, error);
+        return jfr_file__open(path, commit, &outlet->destination, error);
     }
 
     int failure = output__open(&outlet->report, path, error);
@@ -42,7 +42,7 @@ int outlet__open(struct outlet *outlet, const char *path, struct error *error)
     outlet->scratch = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (outlet->scratch < 0)
         return error__set(error, errno, "%s: cannot keep the recording there: %m; set TMPDIR, or write a .jfr", folder);
-    return jfr_file__open(file_path_of(outlet->scratch).text, &outlet->destination, error);
+    return jfr_file__open(file_path_of(outlet->scratch).text, commit, &outlet->destination, error);
 }
 
 struct jfr_destination *outlet__take(struct outlet *outlet)

@@ -13,10 +13,10 @@ struct outlet {
     struct output report;                // open from the start, which keeps another weft from it
 };
 
-#define OUTLET_CLOSED ((struct outlet){ .scratch = -1, .report.fd = -1 })
+#define OUTLET_CLOSED ((struct outlet){ .scratch = -1, .report = OUTPUT_CLOSED })
 
 // Borrows `path`, and leaves what is there as it is. Close the outlet whether or not this fails.
-int outlet__open(struct outlet *outlet, const char *path, struct error *error);
+int outlet__open(struct outlet *outlet, const char *path, enum jfr_commit commit, struct error *error);
 // The caller closes it.
 struct jfr_destination *outlet__take(struct outlet *outlet);
 // Once the destination is closed: writes the report, if one was named.

@@ -88,7 +88,7 @@ static int prepare(struct run *run, struct error *error)
                              error);
     // Before the signals are blocked, since opening a FIFO waits for its reader.
     if (!failure)
-        failure = outlet__open(&run->outlet, options->output, error);
+        failure = outlet__open(&run->outlet, options->output, JFR_COMMIT_EACH_PIECE, error);
     if (!failure && (run->signals = signals_watch(run->child, error)) < 0)
         failure = run->signals;
     if (!failure)

@@ -1,5 +1,6 @@
 #include "cli/report_options.h"
 
+#include <signal.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -188,6 +189,7 @@ int report_request__run(struct report_request *request)
 {
     array__each (input, &request->inputs)
         refuse_to_overwrite(*input, request->output);
+    signal(SIGXFSZ, SIG_IGN);
     struct error error;
     int status =
         report_run(&request->options, request->inputs.items, (int)request->inputs.count, request->output, &error);

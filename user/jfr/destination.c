@@ -24,6 +24,7 @@ struct valid_state {
 struct jfr_file {
     struct jfr_destination destination;
     struct output output;
+    enum jfr_commit commit;
     struct buffer chunk; // what a pipe has yet to get
     struct valid_state valid;
     pid_t guard;
@@ -52,7 +53,7 @@ static _Noreturn void guard(const struct output *output, int channel)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     // Keep no BPF program loaded, and no pipe open.
-    dup2(output->fd, 0);
+    dup2(output__final_fd(output), 0);
     dup2(channel, 1);
     close_range(2, ~0U, 0);
 
@@ -62,8 +63,7 @@ static _Noreturn void guard(const struct output *output, int channel)
         state = newer;
         begun = true;
     }
-    // An empty file is no recording.
-    if (output->is_unused && (!begun || state.size == 0))
+    if (output->is_unused && !begun)
         unlink(output->name);
     _exit(begun && restore(0, &state) != 0);
 }
@@ -94,12 +94,6 @@ static int write_to_file(struct jfr_destination *destination, const struct jfr_p
 {
     struct jfr_file *file = CONTAINER_OF(destination, struct jfr_file, destination);
     int fd = file->output.fd, status;
-    if (file->valid.size == 0) {
-        if ((status = output__begin(&file->output, error)) < 0)
-            return status;
-        tell_guard(file);
-    }
-
     struct valid_state next = {
         .size = file->valid.size + (off_t)piece->bytes.size,
         .chunk_offset = piece->starts_chunk ? file->valid.size : file->valid.chunk_offset,
@@ -114,6 +108,10 @@ static int write_to_file(struct jfr_destination *destination, const struct jfr_p
         return output__fail(&file->output, status, error);
     }
     file->valid = next;
+    if (file->commit == JFR_COMMIT_AT_END && !piece->ends_recording)
+        return 0;
+    if ((status = output__commit(&file->output, error)) < 0)
+        return status;
     tell_guard(file);
     return 0;
 }
@@ -144,10 +142,11 @@ static int close_file(struct jfr_destination *destination, struct error *error)
     return status;
 }
 
-int jfr_file__open(const char *path, struct jfr_destination **destination, struct error *error)
+int jfr_file__open(const char *path, enum jfr_commit commit, struct jfr_destination **destination, struct error *error)
 {
     struct jfr_file *file = mem_new(struct jfr_file);
     file->guard_fd = -1;
+    file->commit = commit;
     int status = output__open(&file->output, path, error);
     if (status == 0 && isatty(file->output.fd))
         status =

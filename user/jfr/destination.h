@@ -14,6 +14,9 @@ struct jfr_destination {
 
 #define JFR_CHUNK_LOST 1
 
-// A file that is a valid recording after each piece and is private to its owner, or a pipe ("-" is standard output)
-// that gets whole chunks. An existing file is left as it is until the first piece arrives.
-int jfr_file__open(const char *path, struct jfr_destination **destination, struct error *error);
+// When a file begins to hold the new recording. Until then an existing one is left as it is.
+enum jfr_commit { JFR_COMMIT_EACH_PIECE, JFR_COMMIT_AT_END };
+
+// A file that is private to its owner and, once committed, a valid recording after each piece; or a pipe ("-" is
+// standard output) that gets whole chunks.
+int jfr_file__open(const char *path, enum jfr_commit commit, struct jfr_destination **destination, struct error *error);

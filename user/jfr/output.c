@@ -1,8 +1,12 @@
 #include "jfr/output.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -81,10 +85,49 @@ static int claim_file(struct output *output, const struct stat *status, struct e
     return 0;
 }
 
+static char *folder_of(const char *real_path)
+{
+    return mem_format("%.*s/", (int)(strrchr(real_path, '/') - real_path), real_path);
+}
+
+// A file without a name beside the old one, or -1 if a rename would fail or change more than the content: the old one
+// has other links, is a mount of its own, or has an owner that we cannot give to another.
+static int open_replacement(int old_fd, const char *real_path)
+{
+    struct statx old;
+    if (!real_path || statx(old_fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &old) != 0 || old.stx_nlink != 1 ||
+        old.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return -1;
+    char *folder = folder_of(real_path);
+    int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    free(folder);
+    if (fd >= 0 && (fchown(fd, old.stx_uid, old.stx_gid) != 0 || flock(fd, LOCK_EX) != 0))
+        file_close(&fd);
+    return fd;
+}
+
+static int open_draft(struct output *output, struct error *error)
+{
+    output->old_fd = output->fd;
+    output->real_path = realpath(file_path_of(output->old_fd).text, NULL);
+    if ((output->fd = open_replacement(output->old_fd, output->real_path)) >= 0)
+        return 0;
+    free(output->real_path);
+    output->real_path = NULL;
+    output->fd = memfd_create("weft-draft", MFD_CLOEXEC);
+    return output->fd < 0 ? output__fail(output, -errno, error) : 0;
+}
+
+static void make_private(const struct output *output, int fd)
+{
+    if (fchmod(fd, 0600) != 0)
+        log_warning("%s cannot be made private: %m", output->name);
+}
+
 int output__open(struct output *output, const char *path, struct error *error)
 {
     bool is_stdout = is_standard_output(path);
-    *output = (struct output){ .name = mem_string(is_stdout ? "standard output" : path) };
+    *output = (struct output){ .old_fd = -1, .name = mem_string(is_stdout ? "standard output" : path) };
     if (is_stdout)
         output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
     else
@@ -95,25 +138,88 @@ int output__open(struct output *output, const char *path, struct error *error)
     output->is_file = !is_stdout && S_ISREG(status.st_mode);
     if (output->is_file)
         failure = claim_file(output, &status, error);
-    if (failure)
+    if (output->is_file && !failure && status.st_size)
+        failure = open_draft(output, error);
+    else if (output->is_file && !failure)
+        make_private(output, output->fd);
+    if (failure) {
+        output->is_file = false; // so that closing leaves its content alone
         output__close(output, &(struct error){ 0 });
+    }
     return failure;
 }
 
-int output__begin(struct output *output, struct error *error)
+static int rename_draft(const struct output *output)
 {
+    struct stat draft;
+    if (fdatasync(output->fd) != 0 || fstat(output->fd, &draft) != 0)
+        return -errno;
+    char *folder = folder_of(output->real_path), *path = mem_format("%s.weft-%ju", folder, (uintmax_t)draft.st_ino);
+    int status = linkat(AT_FDCWD, file_path_of(output->fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0 ? 0 : -errno;
+    if (status == 0 && rename(path, output->real_path) != 0) {
+        status = -errno;
+        unlink(path);
+    }
+    free(path);
+    free(folder);
+    return status;
+}
+
+static int copy_range(int from, int to, off_t start, off_t end)
+{
+    if (lseek(to, start, SEEK_SET) < 0)
+        return -errno;
+    while (start < end) {
+        ssize_t count = TEMP_FAILURE_RETRY(sendfile(to, from, &start, end - start));
+        if (count <= 0)
+            return count < 0 ? -errno : -EIO;
+    }
+    return 0;
+}
+
+// What needs new room is written first, because that part can be taken back.
+static int overwrite_old(const struct output *output)
+{
+    struct stat draft, old;
+    if (fstat(output->fd, &draft) != 0 || fstat(output->old_fd, &old) != 0)
+        return -errno;
+    make_private(output, output->old_fd);
+    int status = copy_range(output->fd, output->old_fd, old.st_size, draft.st_size);
+    if (status == 0 && fdatasync(output->old_fd) != 0)
+        status = -errno;
+    if (status == 0)
+        status = copy_range(output->fd, output->old_fd, 0, MIN(old.st_size, draft.st_size));
+    if (ftruncate(output->old_fd, status == 0 ? draft.st_size : old.st_size) != 0 && status == 0)
+        status = -errno;
+    return status == 0 && dup3(output->old_fd, output->fd, O_CLOEXEC) < 0 ? -errno : status;
+}
+
+int output__commit(struct output *output, struct error *error)
+{
+    int status = output->old_fd < 0 ? 0 : output->real_path ? rename_draft(output) : overwrite_old(output);
+    if (status < 0)
+        return output__fail(output, status, error);
+    file_close(&output->old_fd);
+    output->is_committed = true;
     output->is_unused = false;
-    if (output->is_file && fchmod(output->fd, 0600) != 0)
-        log_warning("%s cannot be made private: %m", output->name);
-    return output->is_file && ftruncate(output->fd, 0) != 0 ? output__fail(output, -errno, error) : 0;
+    return 0;
+}
+
+int output__final_fd(const struct output *output)
+{
+    return output->old_fd >= 0 && !output->real_path ? output->old_fd : output->fd;
 }
 
 int output__close(struct output *output, struct error *error)
 {
     if (output->is_unused)
         unlink(output->name);
+    else if (output->is_file && !output->is_committed && ftruncate(output->fd, 0) != 0) // a draft, or it was empty
+        log_debug("%s cannot be emptied: %m", output->name);
     int status = output->fd >= 0 && close(output->fd) != 0 ? output__fail(output, -errno, error) : 0;
+    file_close(&output->old_fd);
+    free(output->real_path);
     free(output->name);
-    *output = (struct output){ .fd = -1 };
+    *output = (struct output)OUTPUT_CLOSED;
     return status;
 }

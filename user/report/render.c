@@ -94,8 +94,6 @@ static int write_report(struct report *report, struct output *output, struct err
     }
     if (chosen && options->format >= FORMAT_COLLAPSED)
         warn_of_omissions(report, chosen->name);
-    if ((status = output__begin(output, error)) < 0)
-        return status;
 
     struct stream stream = { .fd = output->fd };
     FILE *out = fopencookie(&stream, "w", (cookie_io_functions_t){ .write = write_stream });
@@ -106,6 +104,8 @@ static int write_report(struct report *report, struct output *output, struct err
     fclose(out);
     if (stream.status < 0)
         return output__fail(output, stream.status, error);
+    if ((status = output__commit(output, error)) < 0)
+        return status;
 
     if (options->format >= FORMAT_COLLAPSED && !options->kind && report->series.count > 1) {
         char *others = report__kinds(report, chosen);
