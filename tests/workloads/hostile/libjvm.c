@@ -66,23 +66,35 @@ static bool is_retired(const char *name)
     return false;
 }
 
-// Only the first of a member's names that is not retired is in force. Fields that are declared together get different
-// offsets.
+static const char *base_type(const char *type)
+{
+    return strcmp(type, "nmethod") == 0 || strcmp(type, "CompiledMethod") == 0 ? "CodeBlob" : type;
+}
+
+static uint64_t next_offset(const char *type)
+{
+    uint64_t offset = 0;
+    for (const struct mock_field *row = mock.world.fields; row->type; row++)
+        offset += row->offset != ABSENT && strcmp(base_type(row->type), base_type(type)) == 0 ? 8 : 0;
+    return offset;
+}
+
+// Only the first of a member's names that is not retired is in force.
 static void declare(bool is_static, const char *const *names)
 {
-    static size_t members;
-    members = field_count ? members + 1 : 0;
     names += is_retired(*names);
     for (const char *const *name = names; *name; name++) {
         const char *colons = strrchr(*name, ':');
         if (!colons) {
             mock.world.types[type_count++] = (struct mock_type){ *name, OBJECT_BYTES };
         } else if (!row_of(*name)) {
+            const char *type = text(*name, colons - 1 - *name);
+            uint64_t offset = name == names ? next_offset(type) : ABSENT;
             mock.world.fields[field_count++] = (struct mock_field){
-                .type = text(*name, colons - 1 - *name),
+                .type = type,
                 .name = colons + 1,
                 .is_static = is_static && name == names,
-                .offset = name == names ? members % (OBJECT_BYTES / 8) * 8 : ABSENT,
+                .offset = offset,
                 .address = (uintptr_t)allocate(8),
             };
         }
