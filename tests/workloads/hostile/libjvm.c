@@ -66,9 +66,19 @@ static bool is_retired(const char *name)
     return false;
 }
 
+// A type shares its offsets with the one that it extends.
 static const char *base_type(const char *type)
 {
-    return strcmp(type, "nmethod") == 0 || strcmp(type, "CompiledMethod") == 0 ? "CodeBlob" : type;
+    static const char *const bases[][2] = {
+        { "nmethod", "CodeBlob" },
+        { "CompiledMethod", "CodeBlob" },
+        { "GrowableArray<int>", "GrowableArrayBase" },
+    };
+    for (size_t i = 0; i < COUNT_OF(bases); i++) {
+        if (strcmp(type, bases[i][0]) == 0)
+            return bases[i][1];
+    }
+    return type;
 }
 
 static uint64_t next_offset(const char *type)
