@@ -16,6 +16,8 @@
 extern const volatile __u32 stack_most; // bytes of a snapshot
 extern const volatile __u32 ring_size;  // bytes of each ring
 extern const volatile __u32 cpus_per_ring;
+extern const volatile bool has_kernel_probes; // -e names a kprobe or a tracepoint
+extern const volatile __u32 first_probe_ring;
 extern const volatile __u64 off_cpu_ns; // waits at least this long are all kept
 extern const volatile bool off_cpu_enabled;
 extern const volatile __u64 wall_ns;
@@ -46,10 +48,24 @@ static __always_inline void lose(enum bpf_loss reason)
     __sync_fetch_and_add(&losses[reason], 1);
 }
 
+static __always_inline void *ring_from(__u32 first)
+{
+    __u32 index = first + bpf_get_smp_processor_id() / cpus_per_ring;
+    return bpf_map_lookup_elem(&rings, &index);
+}
+
 static __always_inline void *this_ring(void)
 {
-    __u32 index = bpf_get_smp_processor_id() / cpus_per_ring;
-    return bpf_map_lookup_elem(&rings, &index);
+    return ring_from(0);
+}
+
+// A probe can fire while another program holds a ring's spinlock, and waiting for that lock would hang the CPU. The
+// other program may even be a second weft's, whose own probe waits the other way round. So kprobes and tracepoints
+// have rings of their own. The kernel runs only one such program at a time on a CPU, so nothing of weft's can run
+// under the lock of one of these rings.
+static __always_inline void *probe_ring(void)
+{
+    return ring_from(first_probe_ring);
 }
 
 // The collector comes by itself at least ten times a second. Waking it costs the target an interrupt, so that is

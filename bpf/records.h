@@ -73,6 +73,7 @@ enum bpf_loss {
     LOSS_RING_FULL,
     LOSS_WAIT_END, // the collector's idea of who is asleep is wrong from then on
     LOSS_TOO_MANY_TARGETS,
+    LOSS_RECURSION, // see recursion.h
     LOSS_COUNT,
 };
 

@@ -1,5 +1,6 @@
 // Samples that a perf event triggers: clock ticks, counters, tracepoints and probes. The attachment's cookie is the
 // type of the records to make.
+#include "recursion.h"
 #include "snapshot.h"
 
 #define WINDOW_NS 100000000ULL
@@ -76,18 +77,27 @@ __noinline int plan_sample(struct plan *plan, __u32 type)
     return 1;
 }
 
-static __always_inline void sample(void *context, bool in_kernel, __u64 link)
+static __always_inline void sample(void *context, void *(*ring)(void), bool in_kernel, __u64 link)
 {
     struct plan plan = { .in_kernel = in_kernel, .kernel_link = link };
-    if (plan_sample(&plan, bpf_get_attach_cookie(context)) && !take_snapshot(context, &plan))
+    if (plan_sample(&plan, bpf_get_attach_cookie(context)) && !take_snapshot(context, ring(), &plan))
         lose(LOSS_RING_FULL);
 }
 
-// The context starts with the registers of what was interrupted.
+static __always_inline void sample_kernel_probe(void *context, __u64 link)
+{
+    if (!is_in_guarded_program())
+        sample(context, probe_ring, true, link);
+    else if (is_target(process_id(bpf_get_current_task_btf())))
+        lose(LOSS_RECURSION);
+}
+
+// The context starts with the registers of what was interrupted. A clock cannot interrupt the holder of a ring's lock,
+// who has interrupts off, and in an NMI the kernel only tries the lock.
 SEC("perf_event")
 int weft_tick(struct pt_regs *context)
 {
-    sample(context, interrupted_kernel(context), link_register(context));
+    sample(context, this_ring, interrupted_kernel(context), link_register(context));
     return 0;
 }
 
@@ -95,14 +105,21 @@ int weft_tick(struct pt_regs *context)
 SEC("tracepoint")
 int weft_tracepoint(void *context)
 {
-    sample(context, true, 0);
+    sample_kernel_probe(context, 0);
     return 1;
 }
 
-// For user probes too.
 SEC("kprobe")
-int weft_probe(struct pt_regs *context)
+int weft_kprobe(struct pt_regs *context)
 {
-    sample(context, interrupted_kernel(context), link_register(context));
+    sample_kernel_probe(context, link_register(context));
+    return 0;
+}
+
+SEC("uprobe")
+int weft_uprobe(struct pt_regs *context)
+{
+    GUARD_AGAINST_PROBES;
+    sample(context, this_ring, false, link_register(context));
     return 0;
 }

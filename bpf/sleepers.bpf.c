@@ -92,6 +92,7 @@ __noinline int complete_look(struct look *look)
 SEC("iter.s/task")
 int weft_sleepers(struct bpf_iter__task *context)
 {
+    GUARD_AGAINST_PROBES;
     struct task_struct *task = context->task;
     if (!task)
         return 0;

@@ -110,9 +110,8 @@ static __noinline enum attempt copy_around_holes(void *context, void *ring, cons
 }
 
 // Snapshots the current task, and returns whether the ring had room.
-static __always_inline bool take_snapshot(void *context, struct plan *plan)
+static __always_inline bool take_snapshot(void *context, void *ring, struct plan *plan)
 {
-    void *ring = this_ring();
     if (!ring || !fit_plan(plan, bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)))
         return false;
     enum attempt result = copy_whole(context, ring, plan);

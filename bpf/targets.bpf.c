@@ -1,11 +1,13 @@
 // Keeps the set of targets right as processes fork and move, and holds the settings.
-#include "common.h"
+#include "recursion.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile __u32 stack_most = 1;
 const volatile __u32 ring_size = 1;
 const volatile __u32 cpus_per_ring = 1;
+const volatile bool has_kernel_probes = false;
+const volatile __u32 first_probe_ring = 0;
 const volatile __u64 off_cpu_ns = 0;
 const volatile bool off_cpu_enabled = false;
 const volatile __u64 wall_ns = 0;
@@ -32,6 +34,7 @@ int weft_locate(void *context)
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(weft_fork, struct task_struct *parent, struct task_struct *child)
 {
+    GUARD_AGAINST_PROBES;
     if (child->pid != child->tgid)
         return 0;
     __u32 parent_pid = process_id(parent), pid = process_id(child);
@@ -50,6 +53,7 @@ int BPF_PROG(weft_fork, struct task_struct *parent, struct task_struct *child)
 SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(weft_cgroup, struct cgroup *cgroup, const char *path, struct task_struct *task)
 {
+    GUARD_AGAINST_PROBES;
     __u32 pid = process_id(task);
     void *ring = this_ring();
     if (!pid || !ring)

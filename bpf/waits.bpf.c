@@ -97,6 +97,7 @@ static __always_inline void send_bare(const struct wait_plan *plan)
 SEC("tp_btf/sched_switch")
 int BPF_PROG(weft_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
 {
+    GUARD_AGAINST_PROBES;
     struct waiter *waiter = bpf_task_storage_get(&waiters, previous, NULL, 0);
     if (waiter) {
         struct wait_plan plan = { 0 };
@@ -127,6 +128,7 @@ static __always_inline bool current_task_acts(void *context, struct task_struct 
 SEC("tp_btf/sched_waking")
 int BPF_PROG(weft_waking, struct task_struct *woken)
 {
+    GUARD_AGAINST_PROBES;
     struct waiter *waiter = bpf_task_storage_get(&waiters, woken, NULL, 0);
     if (!waiter || !waiter->since || waiter->account.ready_ns)
         return 0;
@@ -146,6 +148,7 @@ int BPF_PROG(weft_waking, struct task_struct *woken)
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(weft_new_thread, struct task_struct *parent, struct task_struct *child)
 {
+    GUARD_AGAINST_PROBES;
     __u32 pid = process_id(parent);
     const struct target_entry *entry = bpf_map_lookup_elem(&targets, &pid);
     if (every_process ? process_id(child) : entry && (child->pid != child->tgid || (entry->flags & TARGET_FOLLOW)))
@@ -155,6 +158,7 @@ int BPF_PROG(weft_new_thread, struct task_struct *parent, struct task_struct *ch
 
 static __always_inline int resume(void *context, __u64 link)
 {
+    GUARD_AGAINST_PROBES;
     struct waiter *waiter = bpf_task_storage_get(&waiters, bpf_get_current_task_btf(), NULL, 0);
     if (!waiter || !waiter->resuming)
         return 0;
@@ -163,7 +167,7 @@ static __always_inline int resume(void *context, __u64 link)
         return 0;
     if (!(plan.account.flags & WAIT_SHOWN)) {
         plan.account.flags |= WAIT_SNAPSHOT;
-        if (take_snapshot(context, &plan.plan))
+        if (take_snapshot(context, this_ring(), &plan.plan))
             return 0;
         plan.account.flags &= ~WAIT_SNAPSHOT;
     }
@@ -177,22 +181,19 @@ int weft_resume(void *context)
     return resume(context, 0);
 }
 
-// These two are for kernels without that tracepoint. Only a thread that a fully preemptible kernel stopped in kernel
-// code comes back by neither way.
-SEC("fexit/schedule")
-int weft_scheduled(void *context)
+// For kernels without that tracepoint. finish_task_switch is the first function that a thread calls once it has the
+// CPU, but the compiler renames it and BTF leaves it out. It calls this one for as long as any task has a perf event of
+// its own, which the collector sees to. The scheduler's lock is held meanwhile.
+//
+// fexit on `schedule` would be simpler, but it puts a trampoline on the stack of every thread of the host that goes to
+// sleep, and the kernel cannot unwind past that: /proc/PID/wchan reads 0 until the thread wakes.
+SEC("fentry/__perf_event_task_sched_in")
+int weft_sched_in(void *context)
 {
     return resume(context, 0);
 }
 
-SEC("fexit/__cond_resched")
-int BPF_PROG(weft_yielded, int did_yield)
-{
-    return did_yield ? resume(ctx, 0) : 0;
-}
-
-// And this is for kernels that have no fexit either, as on arm64 before 6.4. It goes on the first function that a
-// thread calls once it has the CPU, and so runs with the scheduler's lock held.
+// And this goes on finish_task_switch itself, in kernels that have no fentry either, as on arm64 before 6.4.
 SEC("?kprobe")
 int weft_switched(struct pt_regs *context)
 {

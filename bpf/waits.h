@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan.h"
+#include "recursion.h"
 
 #define SINCE_SHOWN 1ULL // in `since`: the collector has this wait's snapshot
 #define ONE (1ULL << 16)

@@ -18,7 +18,7 @@ from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
-# 6.1 has no fexit on arm64. The second has pages of 16 KiB and addresses of another width. The last signs nothing.
+# 6.1 has no fentry on arm64. The second has pages of 16 KiB and addresses of another width. The last signs nothing.
 GUESTS = {
     "6.1": (("--kernel", "6.1"), ("glibc", "waits", "probed", "jvm")),
     "6.12-16k": (("--kernel", "6.12-16k"), ("glibc", "waits", "jvm")),

@@ -1,6 +1,7 @@
-"""Debian's own kernels, in QEMU. They have kprobes, fexit in place of the resume tracepoint, and threads to be seen."""
+"""Debian's own kernels, in QEMU. They have kprobes, fentry in place of the resume tracepoint, and threads to be seen."""
 
 import datetime
+import os
 import re
 from collections import Counter
 
@@ -57,6 +58,46 @@ def test_every_event_of_the_whole_host(kernel):
     assert has(host.events("jdk.ThreadPark"), "Contention.takeLock")
 
 
+LOCK_EVENTS = [
+    "kprobe:_raw_spin_unlock_irqrestore",
+    "kprobe:_raw_spin_lock_irqsave",
+    "kprobe:_raw_spin_lock",
+    "kprobe:_raw_spin_unlock",
+    "kprobe:native_queued_spin_lock_slowpath",
+    "lock:contention_begin",
+    "lock:contention_end",
+]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cpus"),
+    [("6.1", 1), *(pytest.param(*guest, marks=long) for guest in [("6.1", 2), ("6.12", 1), ("6.12", 2)])],
+)
+def test_probes_in_the_kernel_s_locks_hang_nothing_and_bystanders_keep_their_wchan(kernel, cpus):
+    with shared_folder() as folder:
+        in_guest("probes_in_locks", folder, *LOCK_EVENTS, kernel=kernel, options=["--cpus", cpus, "--timeout", 400])
+        recordings = [load(folder / f"{name}.jfr") for name in ("first", "second")]
+        assert [(folder / f"wchan-{when}").read_text() for when in ("during", "after")] == ["hrtimer_nanosleep"] * 2
+    for recorded in recordings:
+        assert any("inside weft's own BPF programs" in loss.reason for loss in recorded.events("weft.Loss"))
+        hits = [sample for sample in recorded.events("weft.PerfSample") if sample.event == LOCK_EVENTS[0]]
+        assert {sample.names[-1] for sample in hits} == {"_raw_spin_unlock_irqrestore"}
+
+
+@long
+@pytest.mark.timeout(4 * 3600)
+@pytest.mark.parametrize(("kernel", "cpus"), [("6.1", 1), ("6.12", 2)])
+def test_every_tracepoint_and_hundreds_of_kernel_functions_can_be_probed(kernel, cpus):
+    seed, functions = os.environ.get("WEFT_SEED", 1), 320
+    with shared_folder() as folder:
+        options = ["--cpus", cpus, "--timeout", 4 * 3600]
+        in_guest("sweep", folder, seed, functions, *puppet_command(*SMALL_JVM), kernel=kernel, options=options)
+        recorded, refused = ((folder / name).read_text().split() for name in ("recorded", "refused"))
+    probed = [event for event in recorded if event.startswith("kprobe:")]
+    assert len(probed) > 0.9 * functions and len(recorded) - len(probed) > 1000
+    assert [event for event in refused if not event.startswith("kprobe:")] == []
+
+
 @long
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_two_rings_a_uprobe_and_a_cpu_that_goes_offline(kernel):
@@ -66,8 +107,7 @@ def test_two_rings_a_uprobe_and_a_cpu_that_goes_offline(kernel):
 
     waits = descriptors.events("weft.OffCpu")
     assert has(waits, "reader")
-    # fexit misses some ways of being preempted in the kernel, and no sleep.
-    assert {wait.state for wait in waits if "[broken: resumed unseen]" in wait.names} <= {"STATE_PREEMPTED"}
+    assert not has(waits, "[broken: resumed unseen]")
     assert has(descriptors.events("profiler.WallClockSample"), "reader")
     assert {sample.names[-1] for sample in descriptors.events("weft.PerfSample")} == {"poll"}
 

@@ -24,6 +24,7 @@ struct capture {
     struct uprobes *uprobes;                   // NULL if there are none
     ARRAY(struct bpf_link *) watches, sources; // the first last until the end, the second until the stop
     int look;                                  // the iterator over sleepers, while it has not finished
+    int task_event;                            // see perf_enable_switch_hooks
 
     arrival_array arrivals;
     uint64_t losses_told[LOSS_COUNT];
@@ -109,7 +110,7 @@ static int add_samplers(struct capture *capture, struct error *error)
             failure = cpus__add_sampler(capture->cpus, &counter, event->name, RECORD_EVENT + i, error);
         } else if (event->source == SOURCE_UPROBE) {
             if (!capture->uprobes)
-                capture->uprobes = uprobes__new(capture->programs->progs.weft_probe);
+                capture->uprobes = uprobes__new(capture->programs->progs.weft_uprobe);
             uprobes__add(capture->uprobes, event, RECORD_EVENT + i);
         }
     }
@@ -140,7 +141,7 @@ int capture__new(const struct sampling *sampling, int poller, struct capture **r
 {
     struct capture *capture = mem_new(struct capture);
     capture->sampling = *sampling;
-    capture->look = -1;
+    capture->look = capture->task_event = -1;
 
     int failure = read_events(capture, error);
     if (!failure)
@@ -167,6 +168,7 @@ void capture__stop(struct capture *capture)
         bpf_link__destroy(*link);
     array__free(&capture->sources);
     file_close(&capture->look);
+    file_close(&capture->task_event);
     uprobes__free(capture->uprobes);
     capture->uprobes = NULL;
 }
@@ -209,7 +211,7 @@ static struct bpf_link *attach_kprobe(struct capture *capture, const struct name
 {
     LIBBPF_OPTS(bpf_kprobe_opts, options, .bpf_cookie = type);
     struct bpf_link *link =
-        bpf_program__attach_kprobe_opts(capture->programs->progs.weft_probe, event->symbol, &options);
+        bpf_program__attach_kprobe_opts(capture->programs->progs.weft_kprobe, event->symbol, &options);
     if (!link)
         error__format(error, "this kernel has no function '%s' that can be probed (%m); /proc/kallsyms has its names",
                       event->symbol);
@@ -229,12 +231,15 @@ int capture__start(struct capture *capture, struct error *error)
         array__push(&capture->sources, link);
     }
 
+    if (bpf_program__autoload(capture->programs->progs.weft_sched_in) &&
+        (capture->task_event = perf_enable_switch_hooks(error)) < 0)
+        return capture->task_event;
+
     // Whatever takes a wait's snapshot is in place before any wait can end.
     const struct bpf_program *hooks[] = {
-        capture->programs->progs.weft_resume,     capture->programs->progs.weft_scheduled,
-        capture->programs->progs.weft_yielded,    capture->programs->progs.weft_switched,
-        capture->programs->progs.weft_switch,     capture->programs->progs.weft_waking,
-        capture->programs->progs.weft_new_thread,
+        capture->programs->progs.weft_resume,   capture->programs->progs.weft_sched_in,
+        capture->programs->progs.weft_switched, capture->programs->progs.weft_switch,
+        capture->programs->progs.weft_waking,   capture->programs->progs.weft_new_thread,
     };
     for (size_t i = 0; i < COUNT_OF(hooks); i++) {
         struct bpf_link *link;

@@ -147,15 +147,16 @@ static int check_counters(struct error *error)
     return check_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, "cycles", error);
 }
 
-// A fexit program loads even where it cannot be attached. For that ftrace must be able to call it directly.
+// An fentry program loads even where it cannot be attached. For that ftrace must be able to call it directly.
 enum resume_hook kernel_resume_hook(void)
 {
     struct btf *kernel = btf__load_vmlinux_btf();
     enum resume_hook hook = RESUME_BY_KPROBE;
     if (kernel && btf__find_by_name_kind(kernel, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0)
         hook = RESUME_BY_TRACEPOINT;
-    else if (kernel && btf__find_by_name_kind(kernel, "register_ftrace_direct", BTF_KIND_FUNC) > 0)
-        hook = RESUME_BY_FEXIT;
+    else if (kernel && btf__find_by_name_kind(kernel, "register_ftrace_direct", BTF_KIND_FUNC) > 0 &&
+             btf__find_by_name_kind(kernel, "__perf_event_task_sched_in", BTF_KIND_FUNC) > 0)
+        hook = RESUME_BY_FENTRY;
     btf__free(kernel);
     return hook;
 }
@@ -184,7 +185,7 @@ static int check_waits(struct error *error)
                           "this kernel lacks sleepable BPF iterators; --offcpu and --wall need Linux 6.1 or later");
     if (kernel_resume_hook() == RESUME_BY_KPROBE && access(KPROBE_SOURCE, F_OK) != 0)
         return error__set(error, ENOTSUP,
-                          "this kernel has no sched_exit_tp tracepoint, no fexit and no kprobes; --offcpu and --wall "
+                          "this kernel has no sched_exit_tp tracepoint, no fentry and no kprobes; --offcpu and --wall "
                           "need Linux 6.15, CONFIG_FUNCTION_TRACER or CONFIG_KPROBE_EVENTS");
     return 0;
 }

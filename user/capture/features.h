@@ -28,7 +28,7 @@ const char *feature__name(enum feature feature);
 int feature__check(enum feature feature, struct error *error);
 
 // The best way that the kernel has of telling that a thread resumes.
-enum resume_hook { RESUME_BY_TRACEPOINT, RESUME_BY_FEXIT, RESUME_BY_KPROBE };
+enum resume_hook { RESUME_BY_TRACEPOINT, RESUME_BY_FENTRY, RESUME_BY_KPROBE };
 enum resume_hook kernel_resume_hook(void);
 // NULL, with errno set, if it fails.
 struct bpf_link *resume_kprobe_attach(const struct bpf_program *program);

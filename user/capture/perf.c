@@ -3,12 +3,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int perf_open(const struct perf_event_attr *attributes, int cpu, const char *name, struct error *error)
+static int open_event(const struct perf_event_attr *attributes, pid_t pid, int cpu, const char *name,
+                      struct error *error)
 {
     struct perf_event_attr complete = *attributes;
     complete.size = sizeof(complete);
     complete.disabled = true;
-    int fd = (int)syscall(SYS_perf_event_open, &complete, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    int fd = (int)syscall(SYS_perf_event_open, &complete, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd >= 0)
         return fd;
 
@@ -25,4 +26,15 @@ int perf_open(const struct perf_event_attr *attributes, int cpu, const char *nam
                           "machine; CPU sampling (-F) needs none",
                           name);
     return error__set(error, errno, "cannot open the perf event '%s' on CPU %d: %m; see 'weft doctor'", name, cpu);
+}
+
+int perf_open(const struct perf_event_attr *attributes, int cpu, const char *name, struct error *error)
+{
+    return open_event(attributes, -1, cpu, name, error);
+}
+
+int perf_enable_switch_hooks(struct error *error)
+{
+    const struct perf_event_attr dummy = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY };
+    return open_event(&dummy, getpid(), -1, "dummy", error);
 }

@@ -35,12 +35,23 @@ static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
     return power_of_two_from(bytes > least ? bytes : least);
 }
 
+static bool has_kernel_probes(const struct sampling *sampling)
+{
+    for (size_t i = 0; i < sampling->event_count; i++) {
+        struct named_event event;
+        if (named_event__parse(sampling->events[i], &event, &(struct error){ "" }) == 0 &&
+            (event.source == SOURCE_KPROBE || event.source == SOURCE_TRACEPOINT))
+            return true;
+    }
+    return false;
+}
+
 struct ring_layout programs_ring_layout(const struct sampling *sampling)
 {
     int possible = libbpf_num_possible_cpus();
-    size_t cpus = possible > 0 ? possible : 1, count = (cpus + CPUS_PER_RING - 1) / CPUS_PER_RING;
-    size_t cpus_each = (cpus + count - 1) / count;
-    return (struct ring_layout){ count, cpus_each, ring_bytes(sampling, cpus_each) };
+    size_t cpus = possible > 0 ? possible : 1, groups = (cpus + CPUS_PER_RING - 1) / CPUS_PER_RING;
+    size_t cpus_each = (cpus + groups - 1) / groups, for_probes = has_kernel_probes(sampling) ? groups : 0;
+    return (struct ring_layout){ groups + for_probes, for_probes, cpus_each, ring_bytes(sampling, cpus_each) };
 }
 
 static void choose_programs(struct programs *programs, const struct sampling *sampling,
@@ -53,7 +64,8 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     }
     bpf_program__set_autoload(programs->progs.weft_tick, sources[SOURCE_COUNTER]);
     bpf_program__set_autoload(programs->progs.weft_tracepoint, sources[SOURCE_TRACEPOINT]);
-    bpf_program__set_autoload(programs->progs.weft_probe, sources[SOURCE_KPROBE] || sources[SOURCE_UPROBE]);
+    bpf_program__set_autoload(programs->progs.weft_kprobe, sources[SOURCE_KPROBE]);
+    bpf_program__set_autoload(programs->progs.weft_uprobe, sources[SOURCE_UPROBE]);
 
     bool waits = sampling__waits(sampling);
     enum resume_hook hook = waits ? kernel_resume_hook() : RESUME_BY_TRACEPOINT;
@@ -64,10 +76,7 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     bpf_program__set_autoload(programs->progs.weft_sleepers, waits);
     bpf_program__set_autoload(programs->progs.weft_resume, waits && hook == RESUME_BY_TRACEPOINT);
     bpf_program__set_autoload(programs->progs.weft_switched, hook == RESUME_BY_KPROBE);
-    bpf_program__set_autoload(programs->progs.weft_scheduled, hook == RESUME_BY_FEXIT);
-    bpf_program__set_autoload(programs->progs.weft_yielded,
-                              hook == RESUME_BY_FEXIT &&
-                                  libbpf_find_vmlinux_btf_id("__cond_resched", BPF_TRACE_FEXIT) > 0);
+    bpf_program__set_autoload(programs->progs.weft_sched_in, hook == RESUME_BY_FENTRY);
 
     programs->rodata->stack_most = sampling->stack_bytes;
     programs->rodata->off_cpu_enabled = sampling->off_cpu;
@@ -127,6 +136,8 @@ int programs_load(const struct sampling *sampling, const struct named_event *eve
 
     struct ring_layout layout = programs_ring_layout(sampling);
     (*programs)->rodata->cpus_per_ring = layout.cpus_each;
+    (*programs)->rodata->has_kernel_probes = layout.for_probes > 0;
+    (*programs)->rodata->first_probe_ring = layout.count - layout.for_probes;
     (*programs)->rodata->ring_size = layout.bytes;
     int failure = rings__new(layout.count, layout.bytes, poller, rings, error);
     if (!failure)

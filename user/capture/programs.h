@@ -18,7 +18,9 @@ int programs_load(const struct sampling *sampling, const struct named_event *eve
                   struct programs **programs, struct rings **rings, struct error *error);
 
 struct ring_layout {
-    size_t count, cpus_each, bytes;
+    size_t count;
+    size_t for_probes; // the last of them are for kprobes and tracepoints alone; see probe_ring in bpf/common.h
+    size_t cpus_each, bytes;
 };
 
 struct ring_layout programs_ring_layout(const struct sampling *sampling);

@@ -163,11 +163,19 @@ static void keep_up(struct kernel_symbols *symbols)
 static enum role role_of(const char *name)
 {
     static const char *const machinery[] = {
-        "bpf_trace_run",         "__bpf_trace_",        "__traceiter_",         "__probestub_",     "bpf_trampoline_",
-        "__bpf_prog_enter",      "__bpf_prog_exit",     "bpf_get_stack",        "__bpf_get_stack",  "trace_call_bpf",
-        "perf_trace_",           "perf_tp_event",       "perf_swevent_",        "___perf_sw_event", "__perf_sw_event",
-        "__perf_event_overflow", "perf_event_overflow", "bpf_overflow_handler", "kprobe_perf_func", "kprobe_dispatcher",
-        "kprobe_ftrace_handler", "ftrace_trampoline",   "perf_syscall_",        "trace_syscall_e",  "syscall_trace_e",
+        "bpf_trace_run",         "__bpf_trace_",
+        "__traceiter_",          "__probestub_",
+        "bpf_trampoline_",       "__bpf_prog_enter",
+        "__bpf_prog_exit",       "bpf_get_stack",
+        "__bpf_get_stack",       "trace_call_bpf",
+        "perf_trace_",           "perf_tp_event",
+        "perf_swevent_",         "___perf_sw_event",
+        "__perf_sw_event",       "__perf_event_overflow",
+        "perf_event_overflow",   "bpf_overflow_handler",
+        "kprobe_perf_func",      "kprobe_dispatcher",
+        "kprobe_ftrace_handler", "ftrace_trampoline",
+        "perf_syscall_",         "trace_syscall_e",
+        "syscall_trace_e",       "__perf_event_task_sched_in",
     };
     static const char program[] = "bpf_prog_0123456789abcdef_";
 
@@ -227,9 +235,12 @@ static bool link_is_missing(struct kernel_symbols *symbols, const uint64_t *addr
     return caller == entry_at(symbols, link) && caller != entry_at(symbols, addresses[0]);
 }
 
-size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth, uint64_t link,
+size_t kernel_symbols__name(struct kernel_symbols *symbols, const struct snapshot *snapshot,
                             const struct frame **frames)
 {
+    const uint64_t *addresses = (const uint64_t *)snapshot__kernel(snapshot);
+    size_t depth = MIN(snapshot->kernel_depth, KERNEL_FRAMES_MOST);
+    uint64_t link = snapshot->kernel_link;
     bool is_first_reading = !symbols->reload_interval_ns;
     for (size_t i = 0; i < depth; i++) {
         if (!kallsyms__is_core(symbols->table, addresses[i])) {
@@ -260,6 +271,9 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addr
     for (size_t i = 0; i < depth; i++) {
         uint64_t entry = entry_at(symbols, addresses[i] - !interrupted);
         enum role role = entry & ROLE_MASK;
+        // The event would otherwise seem to have fired in a function where it did not. The program is another weft's.
+        if (role == ROLE_OWN_PROGRAM && snapshot->record.type >= RECORD_EVENT && count)
+            role = ROLE_ORDINARY;
         if (role == ROLE_OWN_PROGRAM)
             count = settled;
         dropping = role == ROLE_OWN_PROGRAM || (dropping && role == ROLE_MACHINERY) ||

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/workers.h"
+#include "bpf/records.h"
 #include "profile/profile.h"
 
 struct kernel_symbols;
@@ -15,8 +16,8 @@ struct kernel_symbols *kernel_symbols__new(struct profile *profile, struct worke
 void kernel_symbols__free(struct kernel_symbols *symbols);
 bool kernel_symbols__loading(const struct kernel_symbols *symbols);
 
-// Names a kernel stack, innermost first, and returns how many frames it wrote. It leaves out weft's own programs (named
-// weft_*) and the tracing machinery that called them, and may add the caller that `link`, a snapshot's, shows, up to
-// KERNEL_FRAMES_MOST. Known addresses cost no allocation.
-size_t kernel_symbols__name(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth, uint64_t link,
+// Names a snapshot's kernel stack, innermost first, and returns how many frames it wrote, up to KERNEL_FRAMES_MOST. It
+// may add the caller that the link register shows. It leaves out weft's own programs (named weft_*) and the tracing
+// machinery that called them, unless an event of `-e` fired inside one. Known addresses cost no allocation.
+size_t kernel_symbols__name(struct kernel_symbols *symbols, const struct snapshot *snapshot,
                             const struct frame **frames);

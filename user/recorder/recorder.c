@@ -314,6 +314,7 @@ static void check_health(struct recorder *recorder, uint64_t now_ns)
         [LOSS_RING_FULL] = "samples dropped: the BPF ring was full",
         [LOSS_WAIT_END] = "ends of waits dropped: the BPF ring was full",
         [LOSS_TOO_MANY_TARGETS] = LOSS_TEXT_TOO_MANY_TARGETS,
+        [LOSS_RECURSION] = "hits of kprobes and tracepoints skipped: they fired inside weft's own BPF programs",
     };
     struct wiring *wiring = &recorder->wiring;
     struct capture_health health = capture__tend(wiring->capture);

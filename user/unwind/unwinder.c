@@ -182,10 +182,7 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     walk->stack = NULL;
     walk->stack_end = 0;
     bool kernel_waits = snapshot->kernel_depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
-    size_t kernel_depth = snapshot->kernel_depth < KERNEL_FRAMES_MOST ? snapshot->kernel_depth : KERNEL_FRAMES_MOST;
-    size_t depth = kernel_waits ? 0
-                                : kernel_symbols__name(shared->kernel, (const uint64_t *)snapshot__kernel(snapshot),
-                                                       kernel_depth, snapshot->kernel_link, frames);
+    size_t depth = kernel_waits ? 0 : kernel_symbols__name(shared->kernel, snapshot, frames);
     // Naming may have shown that the symbols are out of date.
     kernel_waits |= depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
     if (snapshot->flags & SNAPSHOT_IN_EXEC) {
