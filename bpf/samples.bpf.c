@@ -1,7 +1,7 @@
 // Samples that a perf event triggers: clock ticks, counters, tracepoints and probes. The attachment's cookie is the
 // type of the records to make.
-#include "recursion.h"
 #include "snapshot.h"
+#include "waits.h"
 
 #define WINDOW_NS 100000000ULL
 #define KEPT_PER_WINDOW 100 // of one event on one CPU, before each further hundred halves the chance
@@ -71,6 +71,8 @@ __noinline int plan_sample(struct plan *plan, __u32 type)
         plan->weight = weigh_event(type - RECORD_EVENT);
     else
         plan->weight = !power || one_in_two_to_the(power) ? 1ULL << power : 0;
+    if (wall_ns && type == RECORD_WALL)
+        plan->weight *= weigh_wall_sample(task);
     if (!plan->weight)
         return 0;
     start_plan(plan, task, bpf_get_current_task(), pid, type);

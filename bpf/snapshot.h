@@ -7,31 +7,15 @@
 
 #include "plan.h"
 
-#define HOLES_MOST 8 // a failed read costs more than a microsecond
-
-// One large read costs far less than many small ones, so this is only for a stack that has a hole in it. A read that
-// fails leaves zeros. The count lives in the ring, where the verifier does not follow it.
+// One large read costs far less than many small ones, so this is only for a stack that has a hole in it, as below a
+// local buffer that is mostly untouched. A read that fails leaves zeros.
 static __always_inline void copy_by_pages(struct snapshot *snapshot, void *to, const __u32 room)
 {
-    volatile __u64 *holes = &snapshot->jvm.thread;
-    __u64 skew = snapshot->stack_address & (PAGE_BYTES - 1);
-    __u64 first = PAGE_BYTES - skew;
-    *holes = bpf_probe_read_user(to, at_most(first, PAGE_BYTES), (void *)snapshot->stack_address) != 0;
+    __u64 first = PAGE_BYTES - (snapshot->stack_address & (PAGE_BYTES - 1));
+    bpf_probe_read_user(to, at_most(first, PAGE_BYTES), (void *)snapshot->stack_address);
     to += at_most(first, PAGE_BYTES);
-
-    __u32 done = 0;
-    for (; done < room; done += PAGE_BYTES) {
-        if (done + first >= *(volatile __u32 *)&snapshot->stack_size)
-            break;
-        if (*holes >= HOLES_MOST) {
-            snapshot->stack_size = done + first;
-            snapshot->flags |= SNAPSHOT_CUT;
-            break;
-        }
-        long failed = bpf_probe_read_user(to + done, PAGE_BYTES, (void *)snapshot->stack_address + first + done);
-        *holes += (__u64)failed >> 63;
-    }
-    *holes = 0;
+    for (__u32 done = 0; done < room && done + first < *(volatile __u32 *)&snapshot->stack_size; done += PAGE_BYTES)
+        bpf_probe_read_user(to + done, PAGE_BYTES, (void *)snapshot->stack_address + first + done);
     snapshot->flags |= SNAPSHOT_HOLES;
 }
 

@@ -40,9 +40,9 @@ static __always_inline __u32 wall_ticks(__u64 since, __u64 until)
 static __always_inline void end_wait(struct waiter *waiter, struct task_struct *task)
 {
     __u64 since = __sync_lock_test_and_set(&waiter->since, 0);
+    __u64 now = waiter->running_since_ns = bpf_ktime_get_ns();
     if (!since)
         return;
-    __u64 now = bpf_ktime_get_ns();
     struct wait_account *account = &waiter->account;
     __u64 duration = now - account->since_ns;
     if (since & SINCE_SHOWN) {
@@ -106,8 +106,11 @@ int BPF_PROG(weft_switch, bool preempted, struct task_struct *previous, struct t
             send_bare(&plan);
         }
         __u32 state = previous->__state;
-        if (!(state & TASK_DEAD))
+        if (!(state & TASK_DEAD)) {
             waiter->since = begin_wait(waiter, previous, preempted ? WAIT_PREEMPTED : wait_state_of(state));
+            if (wall_ns)
+                end_run(waiter, waiter->account.since_ns);
+        }
     }
     waiter = bpf_task_storage_get(&waiters, next, NULL, 0);
     if (waiter)

@@ -17,6 +17,9 @@ struct waiter {
     __u32 picks;
     __u32 resuming; // `account` is of a wait that has ended and is yet to be sent
     __u64 ended_ns;
+    __u64 running_since_ns; // these three are for the wall clock; see weigh_wall_sample
+    __u32 samples_in_run;
+    __s32 ticks_owed;
     struct wait_account account;
 };
 
@@ -59,8 +62,30 @@ static __always_inline struct waiter *enrol(struct task_struct *task)
     if (waiter) {
         waiter->picks = bpf_get_prandom_u32();
         waiter->next_pick = pick_place(waiter->picks);
+        waiter->running_since_ns = bpf_ktime_get_ns();
     }
     return waiter;
+}
+
+// The wall clock ticks at the multiples of its interval. Those in a wait are counted. A running thread is sampled by
+// its CPU's clock, which has the same rate and another phase, so by chance a thread that switches often would get far
+// more samples than ticks, or far fewer. The difference is noted at the end of each run on a CPU, and made up by the
+// weight of the next sample. That weight does not depend on where the present run has got to, so no code is favoured.
+static __always_inline void end_run(struct waiter *waiter, __u64 now)
+{
+    waiter->ticks_owed += (__s32)(now / wall_ns - waiter->running_since_ns / wall_ns - waiter->samples_in_run);
+    waiter->samples_in_run = 0;
+}
+
+static __always_inline __u64 weigh_wall_sample(struct task_struct *task)
+{
+    struct waiter *waiter = bpf_task_storage_get(&waiters, task, NULL, 0);
+    if (!waiter)
+        return 1;
+    __s32 correction = waiter->ticks_owed < -1 ? -1 : waiter->ticks_owed;
+    waiter->ticks_owed -= correction;
+    waiter->samples_in_run++;
+    return 1 + correction;
 }
 
 #define CGROUP_LEVELS 8

@@ -106,8 +106,9 @@ def test_a_threads_samples_add_up_to_its_cpu_time(tmp_path):
     assert counts["mixed"] * 1000 * MS / 1999 == pytest.approx(truth["cpu"], rel=0.05)
 
 
-def test_a_stack_with_a_hole_in_it_is_whole(tmp_path):
-    profile, _ = record_waits(tmp_path, "hole", "-F", 499)
+@pytest.mark.parametrize("kibibytes", [20, 64, 500])
+def test_a_stack_with_a_hole_in_it_is_whole(tmp_path, kibibytes):
+    profile, _ = record_waits(tmp_path, "hole", "-F", 299, argument=[kibibytes])
     samples = [sample for sample in profile.events("jdk.ExecutionSample") if "spin" in sample.names]
     assert len(samples) > 100
     assert all(in_order(sample.names, "hole", "beyond_a_hole", "spin") for sample in samples)

@@ -110,6 +110,16 @@ def test_wall_clock_samples_add_up_to_a_threads_life(tmp_path):
     assert "STATE_SLEEPING" in states["brief_wait"] - states["spin"]
 
 
+def test_threads_that_switch_all_the_time_get_one_wall_clock_sample_for_each_tick(tmp_path):
+    profile, truth = record_waits(tmp_path, "pair", "-F", 0, "--wall=1ms")
+    ticks = Counter()
+    for sample in profile.events("profiler.WallClockSample"):
+        ticks[sample.thread.name] += sample.samples
+    # Chance alone would give each about 30 too many or too few.
+    assert {name: ticks[name] for name in truth} == pytest.approx({name: truth[name] / MS for name in truth}, abs=15)
+    assert len(truth) == 2
+
+
 def test_each_of_thousands_of_sleepers_is_walked_once(tmp_path):
     with started(waits_program(), "parked", 3000, ready="ready") as target:
         log = weft("record", "-p", target.pid, "-F", 0, "--wall", "-d", 3, "-o", tmp_path / "a.jfr").stderr

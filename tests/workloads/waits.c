@@ -197,7 +197,7 @@ static void undisturbed(void)
 // Most of the frame is never touched, so the stack has a hole in it.
 SITE void beyond_a_hole(void)
 {
-    volatile char untouched[20000];
+    volatile char untouched[strtol(argument, NULL, 10) << 10];
     untouched[0] = 1;
     spin(300 * MS);
     sink += untouched[0];
@@ -207,6 +207,39 @@ static void *hole(void *unused)
 {
     beyond_a_hole();
     return unused;
+}
+
+static int stream[2];
+
+// Passes pages through a pipe of one page, so that it and its partner switch all the time.
+static void pass_pages(const char *name, int fd)
+{
+    pthread_setname_np(pthread_self(), name);
+    long start = read_clock(CLOCK_MONOTONIC);
+    char page[4096] = "";
+    while (fd == stream[0] ? read(fd, page, sizeof(page)) > 0
+                           : write(fd, page, sizeof(page)) > 0 && read_clock(CLOCK_MONOTONIC) < start + 2000 * MS)
+        sink++;
+    close(fd);
+    printf("%s %ld\n", name, read_clock(CLOCK_MONOTONIC) - start);
+}
+
+static void *produce(void *unused)
+{
+    pass_pages("producer", stream[1]);
+    return unused;
+}
+
+static void *consume(void *unused)
+{
+    pass_pages("consumer", stream[0]);
+    return unused;
+}
+
+static void pair(void)
+{
+    if (pipe(stream) == 0 && fcntl(stream[0], F_SETPIPE_SZ, 4096) > 0)
+        run_beside(produce, consume);
 }
 
 static void *parked(void *unused)
@@ -249,6 +282,8 @@ int main(int argc, char **argv)
         run_beside(crowd, crowd);
     else if (is(mode, "hole"))
         run_beside(hole, hole);
+    else if (is(mode, "pair"))
+        pair();
     else if (is(mode, "descriptors"))
         descriptors();
     else if (is(mode, "save"))
