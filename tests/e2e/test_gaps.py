@@ -1,9 +1,11 @@
 """What a recording lacks: the summary admits it, the file keeps it, and the reports that it affects begin with it."""
 
+import re
 import resource
 
 import pytest
 
+from harness.guest import in_guest, shared_folder
 from harness.recording import load
 from harness.running import started, weft
 from harness.sandbox import OWN_PID_NAMESPACE, service
@@ -80,3 +82,20 @@ def test_a_gap_is_shown_with_the_kinds_processes_and_times_that_it_affects(tmp_p
     assert gap in weft("report", path, "-e", "lock", "--format=collapsed").stderr
     whole = scripted(tmp_path / "b.jfr", [later])
     assert f"Incomplete after: {gap}" in head(whole, path, command="diff")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+def test_the_kernels_limit_on_the_sample_rate(kernel):
+    with shared_folder() as folder:
+        in_guest("throttled", folder, kernel=kernel, options=["--steady"])
+        logs = {name: (folder / f"{name}.log").read_text() for name in ("free", "later", "before")}
+        reports = {name: weft("report", folder / f"{name}.jfr").stdout for name in logs}
+    cores = {name: float(re.search(r"([\d.]+) cores", text)[1]) for name, text in reports.items()}
+    assert ALL_THERE in logs["free"]
+
+    assert ALL_THERE not in logs["later"] and cores["later"] < 0.8 * cores["free"]
+    assert re.search(r"^Lost: [\d,]+ ms in which the kernel throttled", reports["later"].splitlines()[1])
+
+    assert "sampling at 500 Hz" in logs["before"] and "Lost" not in reports["before"]
+    assert cores["before"] > 0.9 * cores["free"]

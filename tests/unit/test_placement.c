@@ -129,6 +129,8 @@ TEST(each_runtime_names_its_containers)
           "//db" },
         { "var/lib/containers/storage/overlay-containers/containers.json",
           "[{\"id\": \"" OTHER_ID "\", \"names\": [\"web\"]}, {\"id\": \"" ID "\", \"names\": [\"db\"]}]", "//db" },
+        { "var/lib/containers/storage/vfs-containers/containers.json", "[{\"id\": \"" ID "\", \"names\": [\"db\"]}]",
+          "//db" },
         { "var/lib/docker/containers/" ID "/config.v2.json", "{\"Name\": \"/d", "//334dfc8dcbd4" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -2,7 +2,9 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sched.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -43,6 +45,26 @@ int capture_check_host(const struct sampling *sampling, struct error *error)
             error, ENOTSUP,
             "weft is in a time namespace, whose clock is not that of the kernel's samples; run it in the host's");
     return failure;
+}
+
+// The kernel applies its limit to each tick, of which some get more than their share, so half of it is safe. No limit
+// forbids one sample a tick, and there are at least a hundred ticks a second.
+void capture_fit_rates(struct sampling *sampling)
+{
+    struct buffer text = { 0 };
+    bool is_known = file_read_at(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text) == 0;
+    uint64_t limit = strtoull(buffer__text(&text), NULL, 10), max_hz = MAX(limit / 2, 100);
+    buffer__free(&text);
+    bool lowers_cpu = sampling->cpu_hz > max_hz, lowers_wall = sampling->wall_ns && sampling->wall_ns < SECOND / max_hz;
+    if (!is_known || !(lowers_cpu || lowers_wall))
+        return;
+    if (lowers_cpu)
+        sampling->cpu_hz = max_hz;
+    if (lowers_wall)
+        sampling->wall_ns = SECOND / max_hz;
+    log_warning("sampling at %" PRIu64 " Hz, because the kernel would throttle the rate that was asked for; for that "
+                "rate, raise kernel.perf_event_max_sample_rate from %" PRIu64 " to twice the rate",
+                max_hz, limit);
 }
 
 static int find_tracepoint(struct named_event *event, struct error *error)
@@ -345,6 +367,7 @@ struct capture_health capture__tend(struct capture *capture)
 {
     struct capture_health health = {
         .thinning = capture->programs->bss->thinning,
+        .throttled_ns = cpus__take_throttled_ns(capture->cpus),
         .missed_changes = cpus__tend(capture->cpus),
     };
     for (int reason = 0; reason < LOSS_COUNT; reason++) {

@@ -11,6 +11,9 @@ struct capture;
 // The quick checks, to be made first: privilege, BTF, and a kernel that is safe.
 int capture_check_host(const struct sampling *sampling, struct error *error);
 
+// Lowers the rates of the clocks to what the kernel will not throttle, so that weights stay true, and says so.
+void capture_fit_rates(struct sampling *sampling);
+
 // From here on changes to tasks arrive, and children are followed. Samples begin with capture__start.
 // The epoll instance `poller` is woken when a buffer is filling up; its events carry no data.
 int capture__new(const struct sampling *sampling, int poller, struct capture **result, struct error *error);
@@ -41,6 +44,7 @@ bool capture__continue_look(struct capture *capture);
 struct capture_health {
     uint64_t losses[LOSS_COUNT]; // since the last call
     unsigned thinning;           // one sample in 2^thinning is being kept
+    uint64_t throttled_ns;       // since the last call: how long the kernel held back sampling, over all CPUs
     bool missed_changes;
 };
 

@@ -80,11 +80,13 @@ void cpus__free(struct cpus *cpus)
 int cpus__add_sampler(struct cpus *cpus, const struct perf_event_attr *attributes, const char *name,
                       uint32_t record_type, struct error *error)
 {
-    int fd = perf_open(attributes, sched_getcpu(), name, error);
+    struct sampler sampler = { *attributes, name, record_type };
+    side_band_match_format(&sampler.attributes);
+    int fd = perf_open(&sampler.attributes, sched_getcpu(), name, error);
     if (fd < 0)
         return fd;
     close(fd);
-    array__push(&cpus->samplers, (struct sampler){ *attributes, name, record_type });
+    array__push(&cpus->samplers, sampler);
     return 0;
 }
 
@@ -95,7 +97,9 @@ static int start_cpu(struct cpus *cpus, int number, struct error *error)
         if (fd < 0)
             return fd == -ENODEV ? 0 : fd;
         LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = sampler->record_type);
-        struct bpf_link *link = bpf_program__attach_perf_event_opts(cpus->program, fd, &options);
+        struct bpf_link *link = side_band__adopt(cpus->all[number].band, fd) == 0
+                                    ? bpf_program__attach_perf_event_opts(cpus->program, fd, &options)
+                                    : NULL;
         if (!link) {
             int failure = error__set(error, errno, "cannot attach BPF to '%s': %m; see 'weft doctor'", sampler->name);
             close(fd);
@@ -147,4 +151,12 @@ void cpus__gather(struct cpus *cpus, uint64_t until_ns, arrival_array *arrivals)
         if (cpus->all[number].band)
             side_band__gather(cpus->all[number].band, until_ns, arrivals);
     }
+}
+
+uint64_t cpus__take_throttled_ns(struct cpus *cpus)
+{
+    uint64_t total_ns = 0;
+    for (int number = 0; number < cpus->count; number++)
+        total_ns += cpus->all[number].band ? side_band__take_throttled_ns(cpus->all[number].band) : 0;
+    return total_ns;
 }

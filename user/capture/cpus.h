@@ -20,3 +20,5 @@ void cpus__stop(struct cpus *cpus);
 // Takes in CPUs that have come online. Returns whether there were any; their changes so far were missed.
 bool cpus__tend(struct cpus *cpus);
 void cpus__gather(struct cpus *cpus, uint64_t until_ns, arrival_array *arrivals);
+// For how long the kernel has held back samplers since the last call, added up over the CPUs.
+uint64_t cpus__take_throttled_ns(struct cpus *cpus);

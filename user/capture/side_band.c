@@ -39,27 +39,33 @@ struct side_band {
     struct perf_event_mmap_page *control;
     size_t mapped_bytes;
     uint64_t enabled_ns;
+    uint64_t throttled_since_ns, throttled_ns; // the first is 0 while the samplers run
     ARRAY(struct change *) changes;
 };
 
+void side_band_match_format(struct perf_event_attr *attributes)
+{
+    attributes->sample_type = PERF_SAMPLE_TIME;
+    attributes->sample_id_all = true;
+    attributes->use_clockid = true;
+    attributes->clockid = CLOCK_MONOTONIC;
+}
+
 int side_band__new(int cpu, size_t pages, int poller, struct side_band **result, struct error *error)
 {
-    const struct perf_event_attr attributes = {
+    struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_DUMMY,
-        .sample_type = PERF_SAMPLE_TIME,
         .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
-        .sample_id_all = true,
         .mmap = true,
         .mmap2 = true,
         .comm = true,
         .comm_exec = true,
         .task = true,
-        .use_clockid = true,
-        .clockid = CLOCK_MONOTONIC,
         .watermark = true,
         .wakeup_watermark = pages * getpagesize() / 4,
     };
+    side_band_match_format(&attributes);
     int fd = perf_open(&attributes, cpu, "dummy", error);
     if (fd < 0)
         return fd;
@@ -99,6 +105,29 @@ void side_band__free(struct side_band *band)
         munmap(band->control, band->mapped_bytes);
     file_close(&band->fd);
     free(band);
+}
+
+int side_band__adopt(struct side_band *band, int sampler)
+{
+    return ioctl(sampler, PERF_EVENT_IOC_SET_OUTPUT, band->fd) == 0 ? 0 : -errno;
+}
+
+uint64_t side_band__take_throttled_ns(struct side_band *band)
+{
+    uint64_t throttled_ns = band->throttled_ns;
+    band->throttled_ns = 0;
+    return throttled_ns;
+}
+
+// The kernel's next tick on the CPU lets all its throttled events go on.
+static void note_throttling(struct side_band *band, uint32_t type, uint64_t time_ns)
+{
+    if (type == PERF_RECORD_THROTTLE && !band->throttled_since_ns) {
+        band->throttled_since_ns = time_ns;
+    } else if (type == PERF_RECORD_UNTHROTTLE && band->throttled_since_ns) {
+        band->throttled_ns += time_ns - band->throttled_since_ns;
+        band->throttled_since_ns = 0;
+    }
 }
 
 bool side_band__running(struct side_band *band)
@@ -175,6 +204,7 @@ void side_band__gather(struct side_band *band, uint64_t until_ns, arrival_array 
         copy_out(band, tail, &report, size < sizeof(report) ? size : sizeof(report));
         tail += size;
 
+        note_throttling(band, report.header.type, time_ns);
         struct change *change = translate(&report);
         if (change) {
             array__push(&band->changes, change);

@@ -125,7 +125,6 @@ static void ask_bundles(const char *root, struct placement *placement)
         { "/run/containerd/io.containerd.runtime.v2.task/k8s.io", "/config.json" },
         { "/run/k3s/containerd/io.containerd.runtime.v2.task/k8s.io", "/config.json" },
         { "/run/containerd/io.containerd.runtime.v2.task/default", "/config.json" },
-        { "/run/containers/storage/overlay-containers", "/userdata/config.json" },
     };
     for (size_t i = 0; i < COUNT_OF(bundles); i++) {
         json_t *config = load_json(root, bundles[i].folder, placement->container_id, bundles[i].file);
@@ -143,11 +142,19 @@ static void ask_docker(const char *root, struct placement *placement)
     json_decref(config);
 }
 
-static void ask_podman(const char *root, struct placement *placement)
+// Podman and CRI-O name their folders after the storage driver.
+static void ask_storage_driver(const char *root, const char *driver, struct placement *placement)
 {
     static const char *const lists[] = { "containers.json", "volatile-containers.json" };
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        json_t *list = load_json(root, "/var/lib/containers/storage/overlay-containers", "", lists[i]);
+    char folder[64];
+    snprintf(folder, sizeof(folder), "/run/containers/storage/%s-containers", driver);
+    json_t *config = load_json(root, folder, placement->container_id, "/userdata/config.json");
+    take_annotations(json_object_get(config, "annotations"), placement);
+    json_decref(config);
+
+    snprintf(folder, sizeof(folder), "/var/lib/containers/storage/%s-containers", driver);
+    for (size_t i = 0; i < COUNT_OF(lists) && !placement->container[0]; i++) {
+        json_t *list = load_json(root, folder, "", lists[i]);
         for (size_t j = 0; j < json_array_size(list); j++) {
             const json_t *container = json_array_get(list, j);
             const char *id = text_at(container, "id");
@@ -156,6 +163,13 @@ static void ask_podman(const char *root, struct placement *placement)
         }
         json_decref(list);
     }
+}
+
+static void ask_podman(const char *root, struct placement *placement)
+{
+    static const char *const drivers[] = { "overlay", "vfs", "btrfs", "zfs", "devicemapper", "aufs" };
+    for (size_t i = 0; i < COUNT_OF(drivers) && !placement->container[0]; i++)
+        ask_storage_driver(root, drivers[i], placement);
 }
 
 bool container_find_names(const char *root, struct placement *placement)

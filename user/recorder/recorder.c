@@ -144,6 +144,7 @@ int recorder__new(const struct recorder_options *options, struct recorder **resu
     struct recorder *recorder = mem_new(struct recorder);
     recorder->wiring.options = *options;
     recorder->wiring.poller = recorder->worker_wake = -1;
+    capture_fit_rates(&recorder->wiring.options.sampling);
     recorder->headroom = headroom__new();
     int failure = raise_descriptor_limit(&options->sampling, error);
     if (!failure)
@@ -323,6 +324,10 @@ static void check_health(struct recorder *recorder, uint64_t now_ns)
     journal__lose(wiring->journal, "seconds in which processes and files may have been missed; raise ulimit -n",
                   recorder->ran_short);
     recorder->ran_short = false;
+    journal__lose(wiring->journal,
+                  "ms in which the kernel throttled sampling on a CPU, so totals are too low; sample less often, or "
+                  "raise kernel.perf_event_max_sample_rate",
+                  (health.throttled_ns + MILLISECOND - 1) / MILLISECOND);
     if (health.missed_changes)
         census__recover(recorder->census);
     if (health.losses[LOSS_WAIT_END]) {
