@@ -94,8 +94,10 @@ def write(output, lines, **options):
     )
 
 
-def test_a_pipe_gets_the_same_bytes(path):
-    assert write("-", [*INTERVALS, *TWO_CHUNKS], check=True).stdout == path.read_bytes()
+def test_a_pipe_gets_the_same_recording(path, tmp_path):
+    piped = tmp_path / "piped.jfr"
+    piped.write_bytes(write("-", [*INTERVALS, *TWO_CHUNKS], check=True).stdout)
+    assert jfr_tool("print", "--json", piped) == jfr_tool("print", "--json", path)
 
 
 def test_half_a_flush_is_undone_after_a_kill(tmp_path):

@@ -252,6 +252,8 @@ int record_main(int argc, char **argv)
 {
     struct run run = { .options = record_options__parse(argc, argv), .outlet = OUTLET_CLOSED, .signals = -1 };
     run.options.recorder.has_end = true;
+    // The JDK dates the ticks of joined recordings by the first one's header, so every host counts them from 1970.
+    run.options.recorder.tick_shift_ns = run.options.recorder.epoch_offset_ns = clock_epoch_offset_ns();
     int status = run_to_end(&run);
 
     recorder__free(run.recorder);

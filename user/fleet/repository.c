@@ -337,6 +337,7 @@ struct continuation repository__continuation(const struct repository *repository
     struct continuation next = {
         .first_id = repository->leased_id < INT32_MAX ? (uint32_t)repository->leased_id : 1,
         .epoch_offset_ns = epoch_offset_ns,
+        .tick_shift_ns = epoch_offset_ns, // from 1970, as in every recording that its chunks may be joined with
     };
     if (!newest->size)
         return next;

@@ -64,7 +64,7 @@ static inline bool is_new(struct constants *constants, enum jfr_type_id type, co
 
 void constants__init(struct constants *constants, uint32_t first_link)
 {
-    *constants = (struct constants){ .last_link = first_link };
+    *constants = (struct constants){ .last_link = first_link, .pool_offset = jfr_schema__random_pool_offset() };
 }
 
 static void forget_defined(struct constants *constants)
@@ -333,7 +333,7 @@ void constants__put(struct constants *constants, struct buffer *out)
         struct pending_pool *pool = &constants->pools[type];
         if (!pool->count)
             continue;
-        put_varint(out, type);
+        put_varint(out, jfr_schema__file_id(type, constants->pool_offset));
         put_varint(out, pool->count);
         buffer__append(out, pool->entries.bytes, pool->entries.size);
         buffer__free(&pool->entries);

@@ -17,7 +17,8 @@ struct constants {
     struct map short_ids; // a method's id -> the one-byte id that it has besides, for good
     size_t short_ids_left;
     size_t pending_bytes;
-    int64_t tick_shift; // added to every time
+    int64_t tick_shift;   // added to every time
+    uint32_t pool_offset; // see jfr_schema__file_id
 };
 
 // Root paths are not in the profile, so they get their ids here, from `first_link` on.

@@ -8,6 +8,7 @@
 struct declaration {
     ARRAY(char *) strings;
     struct buffer tree;
+    uint32_t pool_offset;
 };
 
 struct attribute {
@@ -57,23 +58,23 @@ struct decimal {
     char text[12];
 };
 
-static struct decimal decimal(enum jfr_type_id id)
+static struct decimal decimal(const struct declaration *declaration, enum jfr_type_id id)
 {
     struct decimal result;
-    snprintf(result.text, sizeof(result.text), "%d", (int)id);
+    snprintf(result.text, sizeof(result.text), "%u", jfr_schema__file_id(id, declaration->pool_offset));
     return result;
 }
 
 static void put_annotation(struct declaration *declaration, enum jfr_type_id id, const char *value)
 {
     const char *key = jfr_types[id].fields[0].is_array ? "value-0" : "value";
-    put_element(declaration, "annotation", 0, ATTRIBUTES({ "class", decimal(id).text }, { key, value }));
+    put_element(declaration, "annotation", 0, ATTRIBUTES({ "class", decimal(declaration, id).text }, { key, value }));
 }
 
 static void put_field(struct declaration *declaration, const struct jfr_field *field)
 {
     put_element(declaration, "field", (field->label != NULL) + (field->unit != UNIT_NONE),
-                ATTRIBUTES({ "name", field->name }, { "class", decimal(field->type).text },
+                ATTRIBUTES({ "name", field->name }, { "class", decimal(declaration, field->type).text },
                            { "constantPool", jfr_types[field->type].sort == JFR_POOLED ? "true" : NULL },
                            { "dimension", field->is_array ? "1" : NULL }));
     if (field->label)
@@ -94,8 +95,8 @@ static void put_class(struct declaration *declaration, enum jfr_type_id id)
         fields++;
 
     put_element(declaration, "class", is_unit + 2 * is_event + fields,
-                ATTRIBUTES({ "name", type->name }, { "id", decimal(id).text }, { "superType", parents[type->sort] },
-                           { "simpleType", type->is_simple ? "true" : NULL }));
+                ATTRIBUTES({ "name", type->name }, { "id", decimal(declaration, id).text },
+                           { "superType", parents[type->sort] }, { "simpleType", type->is_simple ? "true" : NULL }));
     if (is_unit)
         put_annotation(declaration, JFR_CONTENT_TYPE, NULL);
     if (is_event) {
@@ -121,9 +122,16 @@ static void put_tree(struct declaration *declaration)
     put_element(declaration, "region", 0, ATTRIBUTES({ "locale", "en_US" }, { "gmtOffset", "0" }));
 }
 
-void jfr_schema__put_metadata(struct buffer *out)
+// Far above the ids of other tools' types, and within an int.
+uint32_t jfr_schema__random_pool_offset(void)
 {
-    struct declaration declaration = { 0 };
+    enum { LOWEST = 1 << 24, SLOTS = (INT32_MAX - LOWEST) / JFR_POOLS_END };
+    return LOWEST + arc4random_uniform(SLOTS) * JFR_POOLS_END;
+}
+
+void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset)
+{
+    struct declaration declaration = { .pool_offset = pool_offset };
     put_tree(&declaration);
 
     struct buffer body = { 0 };
@@ -137,7 +145,7 @@ void jfr_schema__put_metadata(struct buffer *out)
     size_t start = begin_record(out, JFR_RECORD_METADATA);
     put_varint(out, 0); // no reader uses its start or its duration
     put_varint(out, 0);
-    // The JDK skips metadata whose id it has just seen, so the id must change with the schema.
+    // The JDK skips metadata whose id it has just seen, so the id must change with the declarations.
     put_varint(out, XXH3_64bits(body.bytes, body.size) & INT32_MAX);
     buffer__append(out, body.bytes, body.size);
     end_record(out, start);

@@ -5,7 +5,8 @@
 #include "base/buffer.h"
 #include "profile/event.h"
 
-// Each is the type's id in the files that weft writes. None may be 76, which one reader takes for a chunk's magic.
+// Each is the type's id in the files that weft writes, but see jfr_schema__file_id. None may be 76, which one reader
+// takes for a chunk's magic.
 enum jfr_type_id {
     JFR_UNKNOWN,
 
@@ -139,5 +140,15 @@ extern const char *const jfr_frame_types[FRAME_KIND_COUNT];
 extern const char *const jfr_thread_states[1 + THREAD_STATE_COUNT];
 #define JFR_BOOTSTRAP_LOADER "bootstrap"
 
+// The JDK carries the constants of a pool over from one chunk to the next, and finds the pool by its type's id. So each
+// writer moves those ids by a `pool_offset` of its own, and recordings that are joined have no pool in common. Random
+// ids for the constants themselves would do the same, but add four bytes to every frame.
+uint32_t jfr_schema__random_pool_offset(void);
+
+static inline uint32_t jfr_schema__file_id(enum jfr_type_id type, uint32_t pool_offset)
+{
+    return jfr_types[type].sort == JFR_POOLED ? pool_offset + type : type;
+}
+
 // Appends the record that declares every type that weft writes.
-void jfr_schema__put_metadata(struct buffer *out);
+void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset);

@@ -25,7 +25,7 @@ static void begin_chunk(struct jfr_writer *writer, uint64_t start_ns)
     writer->end_ns = start_ns + 1; // Mission Control drops a chunk that starts when an earlier one did
     writer->bytes_cut = writer->last_checkpoint = 0;
     buffer__append(&writer->piece, &(struct jfr_header){ 0 }, JFR_HEADER_SIZE);
-    jfr_schema__put_metadata(&writer->piece);
+    jfr_schema__put_metadata(&writer->piece, writer->constants.pool_offset);
     constants__begin_chunk(&writer->constants);
 }
 

@@ -25,7 +25,7 @@ void jfr_writer__free(struct jfr_writer *writer);
 // Adds `ns` to every tick, and changes no time. The JDK reads all chunks by the first one's clock, so a repository
 // keeps its ticks running across reboots. Call it before the first event.
 void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns);
-// Makes the file smaller. Only for a writer whose chunks will not be laid beside another's.
+// Makes the file smaller. Not for a writer that continues another's repository.
 void jfr_writer__lend_short_ids(struct jfr_writer *writer);
 
 // What the event refers to must last until the next cut. The next chunk starts where this one ends.
