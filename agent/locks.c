@@ -81,7 +81,7 @@ static void JNICALL park(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong t
     if (watching_parks && JVMTI_GET(thread, GetCurrentThread, &thread))
         blocker = JNI(GetObjectField, thread, java.park_blocker);
     if (!blocker) {
-        jvm_park(jni, unsafe, absolute, time);
+        next_park(jni, unsafe, absolute, time);
         return;
     }
     if (java.owner && JNI(IsInstanceOf, blocker, java.ownable))
@@ -89,7 +89,7 @@ static void JNICALL park(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong t
     struct wire_wait wait = { .timeout_ns = timeout_of(absolute, time) };
     uint64_t start_ns = clock_now_ns();
 
-    jvm_park(jni, unsafe, absolute, time);
+    next_park(jni, unsafe, absolute, time);
 
     wait.duration_ns = clock_now_ns() - start_ns;
     if (!gate__enter())

@@ -4,12 +4,15 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "agent/allocations.h"
 #include "agent/channel.h"
 #include "agent/collections.h"
 #include "agent/locks.h"
+#include "agent/rebind.h"
 #include "agent/session.h"
 #include "agent/threads.h"
 
@@ -58,6 +61,7 @@ static bool join(JavaVM *vm)
         .VMDeath = session__on_death,
         .ThreadStart = session__on_thread_start,
         .ThreadEnd = threads__on_end,
+        .NativeMethodBind = rebind__on_bind,
         .MonitorContendedEnter = locks__on_contended,
         .MonitorContendedEntered = locks__on_entered,
         .GarbageCollectionStart = collections__on_start,
@@ -73,7 +77,7 @@ static bool join(JavaVM *vm)
            JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_VM_DEATH, NULL);
 }
 
-// The option is inherited by JVMs that start long after the collector has gone. Those stay dormant.
+// A JVM may pass its options on to others, which start long after the collector has gone. Those stay dormant.
 static bool is_wanted_now(const char *options, struct wire_request *wanted)
 {
     int collector;
@@ -87,6 +91,8 @@ static bool is_wanted_now(const char *options, struct wire_request *wanted)
 // Never fails, since the JVM would not start.
 JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, __attribute__((unused)) void *reserved)
 {
+    if (options && strcmp(options, WIRE_TRIAL) == 0)
+        _exit(WIRE_TRIAL_STATUS);
     struct wire_request wanted;
     if (!channel && join(vm) && JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_VM_INIT, NULL))
         channel__open(is_wanted_now(options, &wanted) ? &wanted : NULL);

@@ -3,17 +3,21 @@
 //
 // From JDK 15, binding a method of the platform prints a warning unless the second frame on the stack is the bootstrap
 // loader's (JDK-8238460). So the listener calls registerNatives once more, and binds from within that call.
+//
+// Other profilers bind the same method, and bind the JVM's function again when they stop. The JVM announces each
+// binding and lets an agent redirect it, so the replacement stays in front and calls whatever was bound last.
 #include "agent/rebind.h"
 
 #include <string.h>
 
-park_function *_Atomic jvm_park;
+park_function *_Atomic next_park;
 
 static struct {
     const struct JNINativeInterface_ *real;
     jmethodID register_natives;
     park_function *replacement;
     bool nested, bound;
+    _Atomic jmethodID guarded; // Unsafe.park, once its bindings are announced
 } state;
 
 static jint JNICALL listen_in(JNIEnv *jni, jclass unsafe, const JNINativeMethod *methods, jint count)
@@ -22,7 +26,7 @@ static jint JNICALL listen_in(JNIEnv *jni, jclass unsafe, const JNINativeMethod 
         if (strcmp(method->name, "park") != 0 || strcmp(method->signature, "(ZJ)V") != 0)
             continue;
         if (state.nested) {
-            jvm_park = (park_function *)method->fnPtr;
+            next_park = (park_function *)method->fnPtr;
             JNINativeMethod ours = { method->name, method->signature, (void *)state.replacement };
             state.bound = state.real->RegisterNatives(jni, unsafe, &ours, 1) == JNI_OK;
         } else {
@@ -35,10 +39,30 @@ static jint JNICALL listen_in(JNIEnv *jni, jclass unsafe, const JNINativeMethod 
     return JNI_OK;
 }
 
+void JNICALL rebind__on_bind(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni,
+                             __attribute__((unused)) jthread thread, jmethodID method, void *address,
+                             void **new_address)
+{
+    if (!method || method != state.guarded || address == (void *)state.replacement)
+        return;
+    next_park = (park_function *)address;
+    *new_address = (void *)state.replacement;
+}
+
+// The event stays on between sessions, as the binding does.
+static void guard_binding(JNIEnv *jni, jclass unsafe)
+{
+    jmethodID park = JNI(GetMethodID, unsafe, "park", "(ZJ)V");
+    if (!jvm__threw(jni) && JVMTI(AddCapabilities, CAPABILITY(can_generate_native_method_bind_events)) &&
+        JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_NATIVE_METHOD_BIND, NULL))
+        state.guarded = park;
+}
+
 bool rebind_park(JNIEnv *jni, park_function *replacement)
 {
-    if (state.bound)
+    if (state.guarded)
         return true;
+    state.bound = false;
     jclass unsafe = jvm__find_class(jni, "jdk/internal/misc/Unsafe");
     if (!unsafe)
         unsafe = jvm__find_class(jni, "sun/misc/Unsafe");
@@ -55,5 +79,7 @@ bool rebind_park(JNIEnv *jni, park_function *replacement)
     *jni = state.real;
     guard__free(copy);
     jvm__threw(jni);
+    if (state.bound)
+        guard_binding(jni, unsafe);
     return state.bound;
 }

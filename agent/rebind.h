@@ -5,8 +5,12 @@
 
 typedef void JNICALL park_function(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong time);
 
-// The JVM's own. It is set before the replacement can be called.
-extern park_function *_Atomic jvm_park;
+// What the replacement must call: the JVM's own function, or the one that another profiler has bound since.
+// It is set before the replacement can be called.
+extern park_function *_Atomic next_park;
 
-// By the agent's thread. Returns whether the replacement is bound, now or by an earlier call.
+// By the agent's thread. Returns whether the replacement is bound.
 bool rebind_park(JNIEnv *jni, park_function *replacement);
+
+void JNICALL rebind__on_bind(jvmtiEnv *env, JNIEnv *jni, jthread thread, jmethodID method, void *address,
+                             void **new_address);

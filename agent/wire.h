@@ -51,6 +51,9 @@ struct wire_request {
 
 // The agent's option for starting a session with the JVM: the collector's pid, then the fields above.
 #define WIRE_START_FORMAT "start=%d:%u:%u:%u:%u:%lu:%lu:%lu"
+// With this option instead, the agent ends the JVM with this status, which shows that it can be loaded.
+#define WIRE_TRIAL "trial"
+#define WIRE_TRIAL_STATUS 87
 
 enum wire_ending {
     WIRE_RUNNING,

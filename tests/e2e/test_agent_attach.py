@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import time
@@ -19,6 +20,7 @@ from harness.puppet import (
     bytes_by_method,
     last_look,
     puppet,
+    puppet_classes,
     puppet_command,
     puppet_from,
 )
@@ -179,19 +181,85 @@ def test_allocations_before_main_are_seen(tmp_path, jdk):
     assert any(event.names[0].startswith("sun/launcher/LauncherHelper.") for event in samples)
 
 
-def test_a_wrapper_s_jvms_get_the_agent_and_start_after_weft_has_gone(tmp_path):
-    jvm = shlex.join(map(str, puppet_command("-XX:+PrintFlagsFinal", orders=["Heap.garbage 500"])))
+def gaps(recorded):
+    return " ".join(event.description for event in recorded.events("weft.Gap"))
+
+
+AWAIT_AGENT = "Puppet.awaitAgent", "Heap.garbage 100"
+
+
+def test_a_wrapper_s_jvms_are_attached(tmp_path):
+    jvm = shlex.join(map(str, puppet_command("-XX:+PrintFlagsFinal", orders=AWAIT_AGENT)))
     script = f'printf %s "$JAVA_TOOL_OPTIONS" >{tmp_path}/options; {jvm}; {jvm}'
     environment = {**os.environ, "JAVA_TOOL_OPTIONS": "-Dmine=1"}
     result = record_command(tmp_path / "r.jfr", "sh", "-c", script, flags=["--alloc"], env=environment)
     assert [line.split()[3] for line in result.stdout.splitlines() if " DebugNonSafepoints " in line] == ["true"] * 2
-    samples = load(tmp_path / "r.jfr").events("jdk.ObjectAllocationSample")
-    assert len({event.process.pid for event in samples}) == 2
+    recorded = load(tmp_path / "r.jfr")
+    assert len({event.process.pid for event in recorded.events("jdk.ObjectAllocationSample")}) == 2
+    assert gaps(recorded).count("after the JVM had started") == 2 and "nothing was lost" not in result.stderr
 
+    # What a command hands down names no file, so a JVM of any release, CPU or root folder can start with it.
     options = (tmp_path / "options").read_text()
-    assert options.endswith(" -Dmine=1") and "-agentpath" in options
-    for later in [java(8)], [*NOBODY, java(17)], [java(17), "-zero"]:
+    assert options == "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -Dmine=1"
+    for later in [java(8)], [java(17), "-zero"]:
         subprocess.run([*later, "-version"], env={"JAVA_TOOL_OPTIONS": options}, check=True, capture_output=True)
+
+
+def test_a_child_under_another_root_starts(tmp_path):
+    jvm = puppet_command(orders=AWAIT_AGENT)
+    inside = "unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /var/cache && exec "$@"', "-"
+    record_command(tmp_path / "r.jfr", *inside, *jvm, flags=["--alloc"])
+    assert bytes_by_method(load(tmp_path / "r.jfr").events("jdk.ObjectAllocationSample"))["garbage"] > 50 * MB
+
+
+def test_a_launcher_that_cannot_load_the_agent_is_not_given_it(tmp_path):
+    """As a JVM for another CPU would, this one refuses every -agentpath."""
+    launcher = tmp_path / "java"
+    shutil.copy(native("fussy_launcher", "agent/fussy_launcher.c", flags=[f'-DJAVA="{java()}"']), launcher)
+    record_command(tmp_path / "r.jfr", launcher, *puppet_command(orders=AWAIT_AGENT)[1:], flags=["--alloc"])
+    assert bytes_by_method(load(tmp_path / "r.jfr").events("jdk.ObjectAllocationSample"))["garbage"] > 50 * MB
+
+
+def test_the_jdk_s_other_programs_have_the_agent_from_their_start(tmp_path):
+    record_command(tmp_path / "r.jfr", jdk_home(17) / "bin/javac", "-version")
+    recorded = load(tmp_path / "r.jfr")
+    assert recorded.events("jdk.ObjectAllocationSample") and not gaps(recorded)
+
+
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
+@pytest.mark.parametrize(
+    ("jdk", "way", "options"),
+    [
+        (17, "file", "-XX:ArchiveClassesAtExit=archive"),
+        (25, "arguments", "-XX:+AutoCreateSharedArchive -XX:SharedArchiveFile=archive"),
+        long(21, "arguments", "-XX:ArchiveClassesAtExit=archive"),
+        long(21, "JAVA_TOOL_OPTIONS", "-XX:+AutoCreateSharedArchive -XX:SharedArchiveFile=archive"),
+        long(17, "JDK_JAVA_OPTIONS", "-XX:ArchiveClassesAtExit=archive"),
+        long(17, "options file", "-XX:ArchiveClassesAtExit=archive"),
+        long(25, "file", "-XX:AOTMode=record -XX:AOTConfiguration=archive"),
+        long(27, "arguments", "-XX:AOTCacheOutput=archive"),
+    ],
+)
+def test_a_jvm_that_writes_an_archive_runs(tmp_path, jdk, way, options):
+    jar = shutil.make_archive(tmp_path / "puppet", "zip", puppet_classes())  # an archive cannot be made of a folder
+    (tmp_path / "options").write_text(options)
+    flags = {"arguments": options.split(), "file": ["@options"], "options file": ["-XX:VMOptionsFile=options"]}
+    environment = os.environ if way in flags else {**os.environ, way: options}
+    command = java(jdk), *flags.get(way, ()), "-cp", jar, "Puppet", *AWAIT_AGENT
+    record_command(tmp_path / "r.jfr", *command, flags=["--alloc"], env=environment, cwd=tmp_path)
+    assert (tmp_path / "archive").stat().st_size > 0
+    assert bytes_by_method(load(tmp_path / "r.jfr").events("jdk.ObjectAllocationSample"))["garbage"] > 50 * MB
+
+
+@pytest.mark.parametrize("jdk", [17, long(11), long(25)])
+def test_a_jvm_that_only_writes_an_archive_is_left_alone(tmp_path, jdk):
+    archive = f"-XX:SharedArchiveFile={tmp_path / 'archive'}"
+    result = record_command(tmp_path / "r.jfr", java(jdk), "-Xshare:dump", archive)
+    assert "no agent" in result.stderr and not load(tmp_path / "r.jfr").events("jdk.ObjectAllocationSample")
+    subprocess.run([java(jdk), "-Xshare:on", archive, "-version"], check=True, capture_output=True)
 
 
 def test_the_user_s_choice_of_debug_information_stands(tmp_path):

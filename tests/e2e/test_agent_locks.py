@@ -1,9 +1,13 @@
 """Waits for monitors and parks."""
 
+import subprocess
+import zipfile
+
 import pytest
 
 from harness.puppet import agent_recording, puppet
 from harness.recording import assert_readers_agree, load
+from harness.tools import jar
 
 MS = 1_000_000
 
@@ -68,6 +72,27 @@ def test_park_is_rebound_once(tmp_path):
             with agent_recording(jvm, tmp_path / "r.jfr", "--lock"):
                 pass
     assert log.read_text().count("Registering JNI native method jdk.internal.misc.Unsafe.park]") == 2  # and at start
+
+
+@pytest.mark.parametrize("jdk", [17, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 27))])
+def test_async_profiler_and_weft_both_see_parks(tmp_path, jdk):
+    library = zipfile.ZipFile(jar("async-profiler")).extract("linux-x64/libasyncProfiler.so", tmp_path)
+
+    def tell_async_profiler(options):
+        subprocess.run(["jattach", str(jvm.pid), "load", library, "true", options], check=True, capture_output=True)
+
+    def parks_in(name):
+        return len(waits(load(tmp_path / name), "jdk.ThreadPark", "takeLock"))
+
+    with puppet(jdk=jdk) as jvm:
+        with agent_recording(jvm, tmp_path / "first.jfr", "--lock=10ms"):
+            tell_async_profiler(f"start,lock=0,jfr,file={tmp_path / 'theirs.jfr'}")
+            jvm("Contention.contend", 3, 20)
+        jvm("Contention.contend", 2, 20)
+        tell_async_profiler("stop")
+        with agent_recording(jvm, tmp_path / "second.jfr", "--lock=10ms"):
+            jvm("Contention.contend", 4, 20)
+    assert [parks_in(name) for name in ("first.jfr", "theirs.jfr", "second.jfr")] == [3, 5, 4]
 
 
 def test_a_virtual_thread_s_wait_is_seen(tmp_path):

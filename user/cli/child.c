@@ -22,8 +22,12 @@ struct child {
     int status;
 };
 
-static int become(uid_t user, gid_t group)
+static int become_user(void)
 {
+    uid_t user;
+    gid_t group;
+    if (!sudo_find_user(&user, &group))
+        return 0;
     const struct passwd *account = getpwuid(user);
     if ((account ? initgroups(account->pw_name, group) : setgroups(0, NULL)) != 0 || setgid(group) != 0 ||
         setuid(user) != 0)
@@ -36,12 +40,12 @@ static int become(uid_t user, gid_t group)
     return 0;
 }
 
-static _Noreturn void run(const struct child *child, int channel, bool behind_sudo, uid_t user, gid_t group)
+static _Noreturn void run(const struct child *child, int channel)
 {
     char go;
     if (TEMP_FAILURE_RETRY(read(channel, &go, sizeof(go))) != sizeof(go))
         _exit(1);
-    int failure = behind_sudo ? become(user, group) : 0;
+    int failure = become_user();
     if (!failure)
         failure = launch__exec(child->launch);
     file_write_all(channel, &failure, sizeof(failure));
@@ -51,21 +55,18 @@ static _Noreturn void run(const struct child *child, int channel, bool behind_su
 int child__new(char *const *command, const struct agent_request *agent, bool keep_stdout, struct child **result,
                struct error *error)
 {
-    uid_t user = geteuid();
-    gid_t group = getegid();
-    bool behind_sudo = sudo_find_user(&user, &group);
     struct child *child = mem_new(struct child);
     *child = (struct child){ .program = command[0], .channel = -1 };
 
     int ends[2] = { -1, -1 };
-    int failure = launch__new(command, agent, &child->launch, error);
+    int failure = launch__new(command, agent, become_user, &child->launch, error);
     if (!failure && (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 || (child->pid = fork()) < 0))
         failure = error__set(error, errno, "cannot start '%s': %m", command[0]);
     if (!failure && child->pid == 0) {
         close(ends[0]);
         if (keep_stdout)
             dup2(STDERR_FILENO, STDOUT_FILENO);
-        run(child, ends[1], behind_sudo, user, group);
+        run(child, ends[1]);
     }
     child->channel = ends[0];
     file_close(&ends[1]);

@@ -111,6 +111,7 @@ struct record_options record_options__parse(int argc, char **argv)
     struct record_options chosen = { .recorder = recorder_defaults(), .output = DEFAULT_RECORDING };
     parse_arguments(&parser, argc, argv, &chosen);
     check(&chosen);
+    chosen.recorder.agent.from_start = chosen.command && !chosen.selects;
     chosen.recorder.name_processes = chosen.selects || chosen.processes.count > 1;
     return chosen;
 }

@@ -25,3 +25,5 @@ void jvm_diagnose(struct libraries *libraries, const struct target_view *target,
 // A boolean -XX flag. Works on any HotSpot that has VMStructs, whether or not its frames can be read. False if there is
 // no such flag.
 bool jvm_read_flag(struct libraries *libraries, const struct target_view *target, const char *name, bool *is_on);
+// Whether the JVM was given just this short option, by whatever way. False also if that cannot be read.
+bool jvm_has_option(struct libraries *libraries, const struct target_view *target, const char *option);

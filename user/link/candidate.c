@@ -25,6 +25,7 @@
 struct jvm_facts {
     int release; // 0 if unknown
     enum answer attach_disabled, loading_enabled, signals_reduced;
+    bool only_dumps;                    // it runs no application, and writes a CDS archive or an AOT cache
     bool dispatcher, listener, serving; // which of its threads run
 };
 
@@ -173,6 +174,9 @@ static void read_flags(pid_t pid, struct jvm_facts *facts)
         facts->attach_disabled = read_flag(libraries, view, "DisableAttachMechanism");
         facts->loading_enabled = read_flag(libraries, view, "EnableDynamicAgentLoading");
         facts->signals_reduced = read_flag(libraries, view, "ReduceSignalUsage");
+        facts->only_dumps = jvm_has_option(libraries, view, "-Xshare:dump") ||
+                            jvm_has_option(libraries, view, "-XX:AOTMode=create") ||
+                            read_flag(libraries, view, "DumpSharedSpaces") == YES;
     }
     workers__free(loaders);
     target__free(target);
@@ -235,7 +239,7 @@ static bool may_signal(const struct candidate *candidate, const struct jvm_facts
     uid_t user = candidate->identity.user;
     if (tmp < 0 && tmp != -ENOENT && tmp != -ENOTDIR)
         return impossible(check, AGENTPATH_REMEDY, "weft cannot open its /tmp: %s", strerror(-tmp));
-    if (fstat(tmp, &status) != 0 || has_mount_flag(tmp, ST_RDONLY) ||
+    if (tmp < 0 || fstat(tmp, &status) != 0 || has_mount_flag(tmp, ST_RDONLY) ||
         (user != 0 && user != status.st_uid && !(status.st_mode & (S_IWGRP | S_IWOTH))))
         return impossible(check, "give it a writable /tmp, or " AGENTPATH_REMEDY,
                           "it has no writable /tmp for its attach socket");
@@ -288,6 +292,9 @@ static bool can_attach(const struct candidate *candidate, struct attach_check *c
                           candidate->identity.user, candidate->identity.group);
 
     read_flags(view->pid, &facts);
+    // Such a JVM copies its own heap into the archive, and with it whatever an agent has done there.
+    if (facts.only_dumps)
+        return impossible(check, "", "it only writes a CDS archive or an AOT cache, which an agent could spoil");
     if (facts.attach_disabled == UNKNOWN)
         facts.attach_disabled = ask_counters(candidate);
     if (facts.attach_disabled == YES)

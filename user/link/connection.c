@@ -13,6 +13,8 @@
 
 #include "base/file.h"
 
+#define START_UP_SESSION 1
+
 static bool has_channel_name(int folder, const char *name)
 {
     static const char expected[] = "/memfd:" WIRE_NAME " (deleted)";
@@ -123,9 +125,9 @@ void connection__begin(struct connection *connection, const struct agent_request
 {
     struct wire_header *header = connection->header;
     struct wire_request wanted = connection__request(request);
-    bool unclaimed = header->heartbeat++ == 0 && header->wanted == 1;
+    bool unclaimed = header->heartbeat++ == 0 && header->wanted == START_UP_SESSION;
     if (unclaimed && memcmp(&header->request, &wanted, sizeof(wanted)) == 0) {
-        connection->session = 1;
+        connection->session = START_UP_SESSION;
         return;
     }
     // The heartbeat only grows, so no session before has had this number.
@@ -142,6 +144,11 @@ bool connection__has_begun(struct connection *connection)
         return false;
     connection->tail = connection->header->start & ~7ULL;
     return true;
+}
+
+bool connection__began_with_jvm(const struct connection *connection)
+{
+    return connection->session == START_UP_SESSION;
 }
 
 void connection__ring(struct connection *connection)

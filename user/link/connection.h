@@ -29,6 +29,7 @@ void connection__close(struct connection *connection);
 void connection__begin(struct connection *connection, const struct agent_request *request);
 // Whether the agent has begun that session. From then on, records can be read.
 bool connection__has_begun(struct connection *connection);
+bool connection__began_with_jvm(const struct connection *connection);
 void connection__ring(struct connection *connection);
 void connection__ask(struct connection *connection, struct wire_question question);
 

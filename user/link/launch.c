@@ -1,16 +1,21 @@
-// `java` itself gets its options as arguments. Any other command may start JVMs in ways of its own, and gets them in
-// JAVA_TOOL_OPTIONS, which every JVM reads and announces on its stderr. weft's options come first, so the user's win.
+// `java` itself gets weft's flags as arguments. Any other command may start JVMs in ways of its own, and gets them in
+// JAVA_TOOL_OPTIONS, which every JVM reads and announces on its stderr. They come first, so the user's win.
+//
+// -agentpath is never inherited: it stops a JVM that has another root, another CPU or an archive to write. It goes
+// only to a launcher that is sure to take it, and all other JVMs get the agent by attach.
 #include "link/launch.h"
 
 #include <string.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
+#include "base/array.h"
 #include "base/text.h"
 #include "link/connection.h"
 #include "link/library.h"
 
 #define TOOL_OPTIONS "JAVA_TOOL_OPTIONS"
+#define UNLOCK_FLAG "-XX:+UnlockDiagnosticVMOptions"
+#define DEBUG_FLAG "-XX:+DebugNonSafepoints"
 #define JDK_8_TOOL_OPTIONS_MOST 1023 // beyond this it silently ignores them all
 
 struct launch {
@@ -25,57 +30,58 @@ static bool environment_mentions(const char *flag)
     return (options && strstr(options, flag)) || (launcher && strstr(launcher, flag));
 }
 
-static void add_agent(struct launch *launch, const struct agent_request *request)
+static void add_debug_flags(struct launch *launch, const char *program)
 {
-    char *path;
-    struct error error;
-    if (library__publish(&path, &error) != 0) {
-        log_warning("%s; it will be attached instead, a moment after the JVM has started", error.text);
+    if (environment_mentions("DebugNonSafepoints"))
+        return;
+    if (strcmp(text_base_name(program), "java") == 0) {
+        array__push(&launch->arguments, mem_string(UNLOCK_FLAG));
+        array__push(&launch->arguments, mem_string(DEBUG_FLAG));
         return;
     }
+    const char *theirs = getenv(TOOL_OPTIONS) ?: "";
+    char *options = mem_format(UNLOCK_FLAG " " DEBUG_FLAG "%s%s", *theirs ? " " : "", theirs);
+    // Each JVM's recording then says that it lacks the flag.
+    if (strlen(theirs) <= JDK_8_TOOL_OPTIONS_MOST && strlen(options) > JDK_8_TOOL_OPTIONS_MOST)
+        free(options);
+    else
+        launch->tool_options = options;
+}
+
+static void add_agent(struct launch *launch, char *const *command, const struct agent_request *request,
+                      become_function *become)
+{
+    const char *prefix = launcher_option_prefix(command);
+    char *path;
+    struct error error;
+    if (!prefix)
+        return;
+    if (library__publish(&path, &error) != 0) {
+        log_info("%s; it will be attached instead, a moment after the JVM has started", error.text);
+        return;
+    }
+    char *trial = mem_format("%s-agentpath:%s=" WIRE_TRIAL, prefix, path);
     struct wire_request wire = connection__request(request);
-    array__push(&launch->arguments,
-                mem_format("-agentpath:%s=" WIRE_START_FORMAT, path, getpid(), wire.features, wire.allocation_interval,
-                           wire.live_objects, wire.most_frames, wire.lock_ns, wire.roots_ns, wire.id_bytes));
+    if (launcher_passes_trial(command[0], trial, become))
+        array__push(&launch->arguments, mem_format("%s-agentpath:%s=" WIRE_START_FORMAT, prefix, path, getpid(),
+                                                   wire.features, wire.allocation_interval, wire.live_objects,
+                                                   wire.most_frames, wire.lock_ns, wire.roots_ns, wire.id_bytes));
+    else
+        log_debug("%s does not start with -agentpath, so the agent will be attached", command[0]);
+    free(trial);
     free(path);
 }
 
-// Moves the arguments after the first.
-static void move_to_environment(struct launch *launch)
-{
-    struct buffer options = { 0 };
-    for (size_t i = 1; i < launch->arguments.count; i++) {
-        const char *quote = strpbrk(launch->arguments.items[i], " \t\n'") ? "\"" : "";
-        buffer__printf(&options, "%s%s%s%s", i > 1 ? " " : "", quote, launch->arguments.items[i], quote);
-        free(launch->arguments.items[i]);
-    }
-    launch->arguments.count = 1;
-
-    const char *theirs = getenv(TOOL_OPTIONS);
-    size_t length = theirs ? strlen(theirs) : 0;
-    if (options.size > 0 && length > 0)
-        buffer__printf(&options, " %s", theirs);
-    if (length <= JDK_8_TOOL_OPTIONS_MOST && options.size > JDK_8_TOOL_OPTIONS_MOST)
-        log_warning(TOOL_OPTIONS " has no room for weft's options, so JVMs will start without them");
-    else if (options.size > 0)
-        launch->tool_options = mem_string(buffer__text(&options));
-    buffer__free(&options);
-}
-
-int launch__new(char *const *command, const struct agent_request *request, struct launch **result, struct error *error)
+int launch__new(char *const *command, const struct agent_request *request, become_function *become,
+                struct launch **result, struct error *error)
 {
     if (!command[0])
         return error__set(error, EINVAL, "there is no command after --");
     struct launch *launch = *result = mem_new(struct launch);
     array__push(&launch->arguments, mem_string(command[0]));
-    if (!environment_mentions("DebugNonSafepoints")) {
-        array__push(&launch->arguments, mem_string("-XX:+UnlockDiagnosticVMOptions"));
-        array__push(&launch->arguments, mem_string("-XX:+DebugNonSafepoints"));
-    }
+    add_debug_flags(launch, command[0]);
     if (agent_request__any(request))
-        add_agent(launch, request);
-    if (strcmp(text_base_name(command[0]), "java") != 0)
-        move_to_environment(launch);
+        add_agent(launch, command, request, become);
     for (command++; *command; command++)
         array__push(&launch->arguments, mem_string(*command));
     array__push(&launch->arguments, NULL);

@@ -11,7 +11,8 @@ int library__write(int folder, const char *name);
 // Where the build or `make install` has put the library, judging by where weft is. The caller frees it.
 char *library__installed(void);
 
-// A copy that stays, for -agentpath: a JVM does not start if that file is missing, and may inherit the option long
-// after weft has gone. It is in /var/cache/weft for root, and in the user's cache folder otherwise. The caller frees
+// A copy that stays, for -agentpath: a JVM does not start if that file is missing, and may be handed the option
+// by its parent long after weft has gone. It is in /var/cache/weft for root, and in the user's cache folder otherwise.
+// The caller frees
 // `*path`.
 int library__publish(char **path, struct error *error);

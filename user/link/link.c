@@ -47,7 +47,7 @@ struct link {
     enum link_state state;
     uint64_t deadline_ns; // of the step under way
     struct search *search;
-    uint64_t born_ns, next_search_ns;
+    uint64_t first_seen_ns, born_ns, next_search_ns;
     uint64_t retry_ns, retry_gap_ns; // after a failure that may pass; else 0
 
     struct connection connection;
@@ -191,7 +191,7 @@ struct link *link__new(struct target *target, struct feed *feed, const struct ag
                                 .context = target };
     link->peer.request.allocation_interval = connection__request(request).allocation_interval;
     link->growth_bytes = GROWTH_BYTES_AT_ONCE;
-    link->born_ns = link->polled_ns = clock_now_ns();
+    link->first_seen_ns = link->born_ns = link->polled_ns = clock_now_ns();
     link->deadline_ns = link->born_ns + CONNECT_PATIENCE;
     seek(link, link->born_ns);
     return link;
@@ -239,13 +239,14 @@ static void take_up_session(struct link *link)
                    survivors__census(decoder__survivors(link->decoder)).tracked);
         decoder__free(link->decoder);
         // Once, since an impostor can say so at every step.
-        log_line(link->restarted ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
-                 "pid %d: weft was held up for so long that the agent gave up on it, and now starts afresh",
-                 target__view(link->target)->pid);
+        if (!link->restarted)
+            notice_restarted(link->peer.feed);
         link->restarted = true;
     } else if (header->ending != WIRE_NO_MEMORY && header->ending != WIRE_UNFIT_JVM) {
         notice_started(link->peer.feed, connection__request(&link->peer.request).features, link->granted,
                        header->sampler_error);
+        if (link->peer.request.from_start && !connection__began_with_jvm(&link->connection))
+            notice_late_start(link->peer.feed, clock_now_ns() - link->first_seen_ns);
     }
     link->decoder = decoder__new(&link->peer, (struct decoder_hooks){ on_java_stack, on_searched, link });
     if (!link->record)
@@ -334,10 +335,15 @@ static void follow_session(struct link *link, uint64_t now_ns, bool target_gone)
         fail(link, "what it sent is malformed", "something in the JVM is writing over its memory");
     } else if (over || overdue) {
         if (!over)
-            log_warning("pid %d: the agent has not finished its last look in time", target__view(link->target)->pid);
+            notice_overdue(link->peer.feed);
         feed__lose(link->peer.feed, "agents whose last events there was no time to read", left > 0);
         end_session(link, ending, target_gone);
     }
+}
+
+static bool is_gone(const struct link *link)
+{
+    return target__view(link->target)->ended_ns || !target__alive(link->target);
 }
 
 enum link_state link__poll(struct link *link, uint64_t now_ns)
@@ -350,7 +356,7 @@ enum link_state link__poll(struct link *link, uint64_t now_ns)
     }
     if (link->state == LINK_STOPPED || link->state == LINK_FAILED)
         return link->state;
-    bool target_gone = target__view(link->target)->ended_ns || !target__alive(link->target);
+    bool target_gone = is_gone(link);
     if (!link->connection.header && !target_gone)
         seek(link, now_ns);
     if (link->connection.header) {
@@ -399,7 +405,8 @@ void link__stop(struct link *link)
     if (link->state != LINK_CONNECTING && link->state != LINK_RUNNING)
         return;
     if (!link->connection.header) {
-        fail(link, "the recording ended before it was loaded", "record for longer");
+        if (!is_gone(link)) // else the next poll says so
+            fail(link, "the recording ended before it was loaded", "record for longer");
         return;
     }
     link->state = LINK_STOPPING;

@@ -1,12 +1,16 @@
 #include "link/notices.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/buffer.h"
 #include "base/units.h"
 
 #define SETTING_AGENT "agent"
 #define SETTING_ROOTS "root search"
+#define GAP_AGENT "agent"
+#define GAP_MOMENT "agent moment"
+#define AFFECTS_ALLOCATIONS "alloc, live"
 #define JVMTI_NOT_AVAILABLE 98
 
 static uint32_t pid_of(const struct feed *feed)
@@ -17,38 +21,79 @@ static uint32_t pid_of(const struct feed *feed)
 void notice_no_agent(struct feed *feed, const char *finding, const char *remedy)
 {
     char *text = mem_format("no agent: %s%s%s", finding, *remedy ? "; " : "", remedy);
-    log_warning("pid %u: %s", pid_of(feed), text);
+    feed__open_gap(feed, GAP_AGENT, AFFECTS_AGENT_EVENTS, "%s", text);
     feed__set(feed, SETTING_AGENT, text);
     free(text);
 }
 
-static void lack(struct feed *feed, struct buffer *setting, const char *text)
+// What a session goes without. Each part begins with its separator.
+struct lacks {
+    struct buffer text, affects;
+};
+
+static void lack(struct lacks *lacks, const char *affects, const char *text)
 {
-    log_warning("pid %u: %s", pid_of(feed), text);
-    buffer__printf(setting, "; %s", text);
+    buffer__printf(&lacks->text, "; %s", text);
+    if (!strstr(buffer__text(&lacks->affects), affects))
+        buffer__printf(&lacks->affects, ", %s", affects);
 }
 
 void notice_started(struct feed *feed, uint32_t asked, uint32_t granted, uint32_t sampler_error)
 {
     uint32_t missing = asked & ~granted;
-    struct buffer setting = { 0 };
-    buffer__printf(&setting, "running");
+    struct lacks lacks = { 0 };
     if (missing & (WIRE_ALLOCATIONS | WIRE_LIVE))
-        lack(feed, &setting,
+        lack(&lacks, AFFECTS_ALLOCATIONS,
              sampler_error == 0 ? "no allocations or live objects: sampling them takes JDK 11 or later"
              : sampler_error == JVMTI_NOT_AVAILABLE
                  ? "no allocations or live objects: another agent holds the JVM's one allocation sampler; stop the "
                    "other profiler and record again"
                  : "no allocations or live objects: the JVM would not start its allocation sampler");
     if (missing & WIRE_MONITORS)
-        lack(feed, &setting, "no monitor waits: the JVM would not report them");
+        lack(&lacks, "lock", "no monitor waits: the JVM would not report them");
     if (missing & WIRE_PARKS)
-        lack(feed, &setting, "no parks: the JVM would not let Unsafe.park be rebound");
+        lack(&lacks, "lock", "no parks: the JVM would not let Unsafe.park be rebound");
     if (missing & WIRE_JAVA_STACKS)
-        lack(feed, &setting, "no Java stacks from the agent: the JVM's StackTraceElement is of an unknown kind");
-    feed__set(feed, SETTING_AGENT, buffer__text(&setting));
+        lack(&lacks, AFFECTS_BPF_EVENTS,
+             "no Java stacks from the agent: the JVM's StackTraceElement is of an unknown kind");
+
+    if (lacks.text.size > 0)
+        feed__open_gap(feed, GAP_AGENT, buffer__text(&lacks.affects) + 2, "%s", buffer__text(&lacks.text) + 2);
+    else
+        feed__close_gap(feed, GAP_AGENT);
+    char *setting = mem_format("running%s", buffer__text(&lacks.text));
+    feed__set(feed, SETTING_AGENT, setting);
     log_debug("pid %u: the agent is running", pid_of(feed));
-    buffer__free(&setting);
+    free(setting);
+    buffer__free(&lacks.text);
+    buffer__free(&lacks.affects);
+}
+
+// These gaps are moments, so later chunks do not repeat them.
+static void note_moment(struct feed *feed, const char *affects, const char *text)
+{
+    feed__open_gap(feed, GAP_MOMENT, affects, "%s", text);
+    feed__close_gap(feed, GAP_MOMENT);
+}
+
+void notice_late_start(struct feed *feed, uint64_t late_ns)
+{
+    char *text = mem_format("the agent was attached %s after the JVM had started, and saw nothing before; only a "
+                            "`java` that weft starts itself, and that writes no archive, has it from the start",
+                            format_time(late_ns).text);
+    note_moment(feed, AFFECTS_AGENT_EVENTS, text);
+    free(text);
+}
+
+void notice_restarted(struct feed *feed)
+{
+    note_moment(feed, AFFECTS_AGENT_EVENTS,
+                "weft was held up for so long that the agent gave up on it, and now starts afresh");
+}
+
+void notice_overdue(struct feed *feed)
+{
+    note_moment(feed, AFFECTS_AGENT_EVENTS, "the agent has not finished its last look in time");
 }
 
 void notice_searched(struct feed *feed, const struct wire_searched *search)

@@ -1,4 +1,4 @@
-// What a link tells the user, on the terminal and as settings of the process in the recording.
+// What a link tells the user, on the terminal and as settings and gaps of the process in the recording.
 #pragma once
 
 #include "link/survivors.h"
@@ -6,6 +6,10 @@
 void notice_no_agent(struct feed *feed, const char *finding, const char *remedy);
 // The session has begun, perhaps without some of what was asked.
 void notice_started(struct feed *feed, uint32_t asked, uint32_t granted, uint32_t sampler_error);
+// A JVM that should have been seen from its start was attached.
+void notice_late_start(struct feed *feed, uint64_t late_ns);
+void notice_restarted(struct feed *feed);
+void notice_overdue(struct feed *feed);
 void notice_searched(struct feed *feed, const struct wire_searched *search);
 // What the last look at live objects cannot show.
 void notice_survivors(struct feed *feed, struct survivor_census census);

@@ -28,6 +28,12 @@ public class Puppet {
         for (int i = 0; i < times; i++) new ProcessBuilder("true").start().waitFor();
     }
 
+    /** Returns when a session has begun, for which the agent's thread joins the JVM. */
+    static void awaitAgent() {
+        while (Thread.getAllStackTraces().keySet().stream().noneMatch(t -> t.getName().equals("weft agent"))) sleep(20);
+        sleep(200);
+    }
+
     static void halt() {
         Runtime.getRuntime().halt(0);
     }
