@@ -5,21 +5,24 @@ with the same options, from the moment that it is running.
 """
 
 import argparse
+import re
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from harness import stacks
+from harness.calls import Calls
 from harness.recording import load
 from harness.tools import JDK_VERSIONS
 from profilers import async_profiler_library, attach
 
 FREQUENCY = 1000
-# The outermost Java frames of the threads that do the workloads' work.
-ROOTS = ("main", "run")
+# The first methods of the threads that do the workloads' work, and of the JVM's own.
+ROOTS = re.compile(r"(Compile|Sqlite|Chains)\.main$|Chains\.run$|(java|jdk|org/apache)/\S*(Thread|Handler)\.run$")
 
 
 def workload(name, jdk, folder):
@@ -47,14 +50,20 @@ def is_whole(stack):
     """Starts at a thread's first Java method, or is native code of a thread outside Java, and has no gap."""
     java_frames = [frame for frame in stack if frame.is_java]
     gaps = stacks.markers(stack) or any(frame.name.startswith(("unknown", "break_")) for frame in stack)
-    return not gaps and (java_frames[-1].name in ROOTS if java_frames else "start_thread" in stack.names)
+    return not gaps and (ROOTS.match(java_frames[-1].full_name) if java_frames else "start_thread" in stack.names)
 
 
 def measure(name, jdk, profiler, seconds):
     with tempfile.TemporaryDirectory() as folder, workload(name, jdk, Path(folder)) as jvm:
-        found = stacks.java_thread_stacks(profiler(jvm, Path(folder), seconds))
-    calls = stacks.Calls(jdk, [stacks.stack_classes()], found) if name == "chains" else None
-    good = stacks.share(found, lambda stack: is_whole(stack) and (not calls or calls.hold_in(stack)))
+        recorded = profiler(jvm, Path(folder), seconds)
+    if name == "chains":
+        samples = recorded.events("jdk.ExecutionSample")
+        found = Counter(event.stack for event in samples if event.thread.name in stacks.SCENARIOS)
+        calls, shows_entries = Calls(jdk, [stacks.stack_classes()], found), profiler is with_weft
+        good = stacks.share(found, lambda stack: is_whole(stack) and calls.hold_in(stack, shows_entries))
+    else:
+        found = stacks.java_thread_stacks(recorded)
+        good = stacks.share(found, is_whole)
     return f"{good:.2%} of {found.total():,}"
 
 

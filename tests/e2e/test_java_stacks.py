@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from harness.building import built, java_classes, native
+from harness.calls import Calls
 from harness.puppet import redefining_flag
 from harness.recording import load
 from harness.running import read_until, recording, started, wait_for, weft
 from harness.stacks import (
     SCENARIOS,
-    Calls,
     assert_share,
     chains,
     chains_library,

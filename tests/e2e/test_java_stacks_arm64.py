@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from harness.arm64 import cross_compile, run_in_guest
+from harness.calls import Calls
 from harness.recording import load
 from harness.stacks import (
     DIRECTIVES,
     SCENARIOS,
-    Calls,
     assert_share,
     java_thread_stacks,
     javac_arguments,

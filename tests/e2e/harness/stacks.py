@@ -5,13 +5,12 @@ import re
 import subprocess
 import zipfile
 from collections import Counter
-from itertools import pairwise
 
 from harness.building import built, java_classes, native
 from harness.recording import load
 from harness.running import started, weft
 from harness.tomcat import load_beside, tomcat
-from harness.tools import TOOLS, WORKLOADS, java, jdk_home, jdk_tool
+from harness.tools import TOOLS, WORKLOADS, java, jdk_tool
 
 SCENARIOS = ("calls", "loops", "dispatch", "adapters", "intrinsics", "handles", "exceptions", "heap", "jni")
 DIRECTIVES = (
@@ -19,7 +18,6 @@ DIRECTIVES = (
     "-XX:CompileCommand=dontinline,*::apart*",
     "-XX:CompileCommand=exclude,*::slow*",
 )
-MODULES = ("java.base", "jdk.compiler", "jdk.crypto.cryptoki", "jdk.crypto.ec")  # that the workloads run
 SQLITE_JARS = ("/usr/share/java/sqlite-jdbc.jar", "/usr/share/java/slf4j-api.jar")
 
 
@@ -130,58 +128,6 @@ def assert_share(stacks, test, least):
     examples = [f"{count} x {' > '.join(stack.names[-12:])}" for stack, count in failures.most_common(8)]
     assert stacks, "there are no samples"
     assert failures.total() - 1 <= (1 - least) * stacks.total(), "\n".join([f"of {stacks.total()}:", *examples])
-
-
-class Calls:
-    """What the bytecode says of who calls whom, as javap prints it."""
-
-    def __init__(self, jdk, classpath, stacks, home=None):
-        """`home` is that of the JDK that ran, if it is another build than this machine's of that release."""
-        # Hidden classes have no class file.
-        types = {frame.type for stack in stacks for frame in stack if frame.is_java}
-        types = sorted(name for name in types if not re.search(r"\.0x|\$\$Lambda|LambdaForm\$", name))
-        if jdk == 8:
-            classpath = [*classpath, (home or jdk_home(8)) / "lib" / "tools.jar"]
-        places = [["-cp", ":".join(map(str, classpath))]]
-        if home and jdk == 8:
-            places[0] += ["-bootclasspath", ":".join(map(str, home.glob("jre/lib/**/*.jar")))]
-        elif home:  # what is read later replaces what this machine's build has
-            places += [["--system", home, "--module", module] for module in MODULES]
-        self.methods = {}
-        for place in places:
-            command = [jdk_tool("javap", jdk), "-J-XX:TieredStopAtLevel=1", "-c", "-p", "-s", *place, *types]
-            self._parse(subprocess.run(command, capture_output=True, text=True, errors="replace").stdout)
-
-    def _parse(self, listing):
-        for line in listing.splitlines():
-            if match := re.match(r"(?:[a-z-]+ )*(?:class|interface) ([\w.$]+)", line):
-                holder = match[1]
-            elif re.match(r"  \S", line):
-                declared = re.search(r"([\w.$]+)\(", line)
-                name = "<clinit>" if not declared else "<init>" if declared[1] == holder else declared[1]
-            elif match := re.match(r"    descriptor: (.*)", line):
-                calls = self.methods[holder.replace(".", "/"), name, match[1]] = {}
-            elif match := re.match(r' +(\d+): invoke\w+ .*// (\w+) (?:#\d+:)?(?:(\S+)\.)?"?([^":]+)"?:', line):
-                by_handle = match[2] == "InvokeDynamic" or re.match(
-                    r"java/lang/invoke/(Method|Var)Handle$", match[3] or ""
-                )
-                calls[int(match[1])] = None if by_handle else match[4]
-
-    def allows(self, caller, callee):
-        calls = self.methods.get((caller.type, caller.name, caller.descriptor))
-        if calls is None:
-            return True
-        return caller.bci in calls and calls[caller.bci] in (None, callee.name)
-
-    def stands_at_call(self, frame):
-        calls = self.methods.get((frame.type, frame.name, frame.descriptor))
-        return calls is None or frame.bci in calls
-
-    def hold_in(self, stack):
-        """Each Java frame that has another on top of it stands at a call of that very method."""
-        return all(
-            self.allows(caller, callee) for callee, caller in pairwise(stack) if callee.is_java and caller.is_java
-        )
 
 
 def churn_verdict(stack):
