@@ -32,10 +32,11 @@ from harness.stacks import (
     stack_classes,
     stacks_of,
 )
-from harness.tools import JDK_VERSIONS, java, jdk_home, jdk_tool
+from harness.tools import EARLY_JDK, JDK_VERSIONS, graal_flags, java, jdk_home, jdk_tool
 
 WHOLE = 0.999
 EXACT = 0.995
+ALL_JDKS = (*JDK_VERSIONS, EARLY_JDK)
 
 
 def long(*values):
@@ -43,7 +44,7 @@ def long(*values):
 
 
 def on_jdks(*by_default):
-    return pytest.mark.parametrize("jdk", [jdk if jdk in by_default else long(jdk) for jdk in JDK_VERSIONS])
+    return pytest.mark.parametrize("jdk", [jdk if jdk in by_default else long(jdk) for jdk in ALL_JDKS])
 
 
 def is_whole(stack):
@@ -70,13 +71,13 @@ def assert_exact_chains(jdk, result, scenarios):
     return threads
 
 
-@on_jdks(8, 17, 25)
+@on_jdks(8, 17, 25, 26, 27)
 def test_known_chains_come_out_exactly(jdk, tmp_path):
     with chains(jdk, *SCENARIOS) as jvm:
         result = sample(jvm, tmp_path, 4, frequency=4000)
     threads = assert_exact_chains(jdk, result, SCENARIOS)
 
-    assert re.match(rf"(1\.)?{jdk}\.", result.settings["jvm"])
+    assert re.match(rf"(1\.)?{jdk}\b", result.settings["jvm"])
     assert result.settings["DebugNonSafepoints"] == "false"
     order = (
         r"Chains.callBack Java_Chains_callBack .*call_stub Chains.calledBack Chains.inlinedReader "
@@ -93,9 +94,9 @@ def test_known_chains_come_out_exactly(jdk, tmp_path):
         (17, "-Xint"),
         long(11, "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC"),
         *(long(jdk, f"-XX:+Use{name}GC") for jdk in JDK_VERSIONS for name in ("Serial", "Parallel", "G1")),
-        *(long(jdk, f"-XX:+Use{name}GC") for jdk in (17, 21, 25) for name in ("Z", "Shenandoah")),
-        *(long(jdk, flag) for jdk in (8, 21, 25) for flag in ("-Xint", "-XX:TieredStopAtLevel=1")),
-        *(long(jdk, "-XX:+PreserveFramePointer -XX:-TieredCompilation") for jdk in (8, 25)),
+        *(long(jdk, f"-XX:+Use{name}GC") for jdk in (17, 21, 25, 26, 27) for name in ("Z", "Shenandoah")),
+        *(long(jdk, flag) for jdk in (8, 21, 25, 27) for flag in ("-Xint", "-XX:TieredStopAtLevel=1")),
+        *(long(jdk, "-XX:+PreserveFramePointer -XX:-TieredCompilation") for jdk in (8, 25, 27)),
     ],
 )
 def test_known_chains_under_other_options(jdk, flags, tmp_path):
@@ -103,7 +104,22 @@ def test_known_chains_under_other_options(jdk, flags, tmp_path):
         assert_exact_chains(jdk, sample(jvm, tmp_path, 3, frequency=4000), SCENARIOS)
 
 
-@on_jdks(17)
+@pytest.mark.long
+def test_known_chains_compiled_by_graal(tmp_path):
+    log = tmp_path / "compiled"
+
+    def compiled_by_graal():
+        return set(re.findall(r" 4 +Chains::(apart\w+)", log.read_text()))
+
+    with chains(25, *SCENARIOS, flags=[*graal_flags(), f"-Xlog:jit+compilation=debug:file={log}"]) as jvm:
+        wait_for(lambda: len(compiled_by_graal()) >= 10, "Graal to compile", timeout=240)
+        result = sample(jvm, tmp_path, 5, frequency=4000)
+    threads = assert_exact_chains(25, result, SCENARIOS)
+    assert share(threads["calls"], lambda stack: stack[0].kind in ("JIT compiled", "Inlined")) > 0.5
+    assert any("jdk/graal/compiler" in name for stack in stacks_of(result) for name in stack.names)
+
+
+@on_jdks(17, 26, 27)
 def test_safepoints_deoptimisation_and_redefinition(jdk, tmp_path):
     scenarios = ("deopts", "safepoints", "calls", "loops")
     with chains(jdk, *scenarios) as jvm:
@@ -176,7 +192,7 @@ def test_deep_stacks(jdk, tmp_path):
     assert_share(stacks_of(result, "deeper"), lambda stack: stack.names[0] == "[truncated]", 0.9)
 
 
-@pytest.mark.parametrize("jdk", [21, 25])
+@pytest.mark.parametrize("jdk", [21, 25, 26, 27, long(EARLY_JDK)])
 def test_virtual_threads_and_foreign_functions(jdk, tmp_path):
     with modern(jdk) as jvm:
         result = sample(jvm, tmp_path, 3)
@@ -232,8 +248,10 @@ def assert_rightly_named(stacks, least):
     [
         (17, "-XX:+UseG1GC"),
         (25, "-XX:+UseSerialGC -XX:-UsePerfData"),
+        (26, "-XX:+UseG1GC"),
+        (27, "-XX:+UseG1GC"),
         *(long(jdk, f"-XX:+UseParallelGC -XX:{sign}UsePerfData") for jdk in JDK_VERSIONS for sign in "+-"),
-        *(long(jdk, f"-XX:+Use{name}GC") for jdk in (17, 21, 25) for name in ("Z", "Shenandoah")),
+        *(long(jdk, f"-XX:+Use{name}GC") for jdk in (17, 21, 25, 26, 27) for name in ("Z", "Shenandoah")),
     ],
 )
 def test_unloaded_classes_are_named_rightly_or_not_at_all(jdk, flags, tmp_path):

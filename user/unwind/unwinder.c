@@ -110,13 +110,12 @@ static void identify(struct unwinder *unwinder)
         feed__set(unwinder->feed, "DebugNonSafepoints", diagnosis.debug_non_safepoints ? "true" : "false");
     }
     if (diagnosis.state == JVM_UNREADABLE && !shared->options.skip_java)
-        log_warning(
-            "pid %d: %s; its stacks have native and kernel frames only. For Java frames, try --java-stacks=agent",
-            target->pid, diagnosis.obstacle);
-    if (diagnosis.state == JVM_READABLE && diagnosis.losses[0] && !shared->options.skip_java) {
-        log_warning("pid %d: %s. A newer weft may know this JDK", target->pid, diagnosis.losses);
-        feed__set(unwinder->feed, "jvmLosses", diagnosis.losses);
-    }
+        feed__open_gap(unwinder->feed, "Java frames", AFFECTS_BPF_EVENTS,
+                       "%s; its stacks have native and kernel frames only. For Java frames, try --java-stacks=agent",
+                       diagnosis.obstacle);
+    if (diagnosis.state == JVM_READABLE && diagnosis.losses[0] && !shared->options.skip_java)
+        feed__open_gap(unwinder->feed, "Java frames", AFFECTS_BPF_EVENTS, "%s. A newer weft may know this JDK",
+                       diagnosis.losses);
     vm.debug_non_safepoints = diagnosis.debug_non_safepoints;
     sources->foreign = diagnosis.state == JVM_UNREADABLE || shared->options.skip_java;
     // Pages that were read before the JVM was found ready may be from a time when it was not.

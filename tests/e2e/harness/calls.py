@@ -22,7 +22,9 @@ CALLS_ANYTHING = re.compile(
     r"|.+\$\$(StringConcat|TypeSwitch|InjectedInvoker)\b"
 )
 # These have whatever descriptor they are called with.
-POLYMORPHIC = re.compile(r"java/lang/invoke/MethodHandle\.(invokeBasic|linkTo(Static|Special|Virtual|Interface|Native))$")
+POLYMORPHIC = re.compile(
+    r"java/lang/invoke/MethodHandle\.(invokeBasic|linkTo(Static|Special|Virtual|Interface|Native))$"
+)
 # What a lambda's class calls beside the lambda's body.
 LAMBDA_PLUMBING = re.compile(r"java/lang/\w+\.(valueOf|\w+Value)$|java/lang/Object\.<init>$|java/lang/invoke/")
 # Where native code enters Java: the JVM's stubs, or a marker that stands for them.
@@ -117,7 +119,14 @@ class Calls:
         """A class that is not found is left out, so that its frames are wrong. Any other failure is raised."""
         listing = ""
         for place in self._places if types else ():
-            command = [jdk_tool("javap", self._jdk), "-J-XX:TieredStopAtLevel=1", "-p", *options, *place, *sorted(types)]
+            command = [
+                jdk_tool("javap", self._jdk),
+                "-J-XX:TieredStopAtLevel=1",
+                "-p",
+                *options,
+                *place,
+                *sorted(types),
+            ]
             result = subprocess.run(command, capture_output=True, text=True, errors="replace")
             errors = [line for line in result.stderr.splitlines() if not line.startswith("Warning:")]
             if result.returncode and not (errors and all(re.match(r"Error: +class not found", e) for e in errors)):

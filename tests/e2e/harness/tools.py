@@ -10,6 +10,7 @@ WORKLOADS = ROOT / "tests" / "workloads"
 TOOLS = Path(os.environ.get("WEFT_TOOLS", Path.home() / ".cache" / "weft"))
 
 JDK_VERSIONS = (8, 11, 17, 21, 25, 26, 27)
+EARLY_JDK = 28  # an early-access build, for the long tests only
 
 
 def jdk_home(version):
@@ -29,3 +30,10 @@ def java(version=17):
 def jar(artifact):
     """A jar from Maven, such as "jfr-converter"."""
     return next((TOOLS / "jars").glob(f"{artifact}-[0-9]*.jar"))
+
+
+def graal_flags():
+    """They make JDK 25 compile with Graal in place of C2."""
+    modules = ":".join(str(jar(name)) for name in ("word", "collections", "truffle-compiler"))
+    options = ["-XX:+UnlockExperimentalVMOptions", "-XX:+EnableJVMCI", "-XX:+UseJVMCICompiler"]
+    return [*options, f"--upgrade-module-path={jar('compiler')}", f"--module-path={modules}"]
