@@ -46,6 +46,18 @@ static struct element take_element(const struct metadata *metadata, struct jfr_c
     return element;
 }
 
+// JDK 9 and 10 had other packages for the same types.
+static bool is_named(const char *name, const char *known)
+{
+    static const char *const packages[][2] = { { "com.oracle.jdk.", "jdk." },
+                                               { "com.oracle.jfr.types.", "jdk.types." } };
+    for (size_t i = 0; i < COUNT_OF(packages); i++) {
+        if (text_starts_with(name, packages[i][0]) && text_starts_with(known, packages[i][1]))
+            return strcmp(name + strlen(packages[i][0]), known + strlen(packages[i][1])) == 0;
+    }
+    return strcmp(name, known) == 0;
+}
+
 static struct layout *add_layout(struct metadata *metadata, const struct element *element)
 {
     static const enum encoding encodings[] = { [JFR_BOOLEAN] = AS_BYTE,
@@ -59,9 +71,11 @@ static struct layout *add_layout(struct metadata *metadata, const struct element
     struct layout *layout = mem_new(struct layout);
     *layout = (struct layout){ .name = element->name, .encoding = AS_STRUCT };
     map__put(&metadata->layouts, id, layout);
+    metadata->has_profiler_types |= text_starts_with(layout->name, "profiler.");
 
     for (int known = 0; known < JFR_TYPE_COUNT; known++) {
-        if (!jfr_types[known].name || metadata->by_known[known] || strcmp(jfr_types[known].name, layout->name) != 0)
+        bool is_taken = metadata->by_known[known] && jfr_types[known].sort != JFR_EVENT;
+        if (!jfr_types[known].name || is_taken || !is_named(layout->name, jfr_types[known].name))
             continue;
         layout->known = known;
         metadata->by_known[known] = layout;
@@ -134,6 +148,7 @@ static bool link_fields(const struct metadata *metadata, struct layout *layout)
             return false;
         field->encoding = field->is_pooled ? AS_VARINT : field->type->encoding;
         layout->is_all_varints &= field->encoding == AS_VARINT && !field->is_array;
+        layout->has_stack |= field->type->known == JFR_STACK_TRACE;
         for (int i = 0; wanted[i].name; i++) {
             if (!layout->by_known[i] && strcmp(wanted[i].name, field->name) == 0 && can_serve(field, &wanted[i])) {
                 field->known = i;

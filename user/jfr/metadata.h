@@ -21,7 +21,8 @@ struct layout {
     const char *name;
     enum jfr_type_id known;
     enum encoding encoding;
-    bool is_all_varints;
+    bool is_all_varints, has_stack;
+    uint64_t unread_events;
     ARRAY(struct layout_field) fields;
     const struct layout_field *by_known[JFR_MOST_FIELDS]; // NULL where the file lacks a field
     struct map constants;                                 // see jfr/resolver.c
@@ -31,6 +32,7 @@ struct metadata {
     struct map layouts;                      // by the file's id
     struct layout *by_known[JFR_TYPE_COUNT]; // NULL where the file lacks a type
     ARRAY(char *) strings;
+    bool has_profiler_types; // named profiler.*, as async-profiler's own are
 };
 
 // `cursor` is past the record's type. Returns what is wrong with it, or NULL. `metadata` is zeroed or freed.

@@ -26,6 +26,7 @@ struct jfr_reader {
     bool owns_input;
     struct resolver resolver;
     struct translator translator;
+    struct unread_sink unread;
     char *warning;
 
     struct jfr_chunk chunk;
@@ -75,6 +76,11 @@ void jfr_reader__free(struct jfr_reader *reader)
 void jfr_reader__skim(struct jfr_reader *reader, unsigned kinds)
 {
     reader->resolver.skimmed_kinds = kinds;
+}
+
+void jfr_reader__watch_unread(struct jfr_reader *reader, struct unread_sink sink)
+{
+    reader->unread = sink;
 }
 
 const char *jfr_reader__warning(const struct jfr_reader *reader)
@@ -283,6 +289,7 @@ static int read_metadata(struct jfr_reader *reader, struct error *error)
         return damaged(reader, record.offset, fault, error);
 
     reader->resolver.is_weft = reader->resolver.metadata.by_known[JFR_SETTING];
+    reader->resolver.is_async_profiler = !reader->resolver.is_weft && reader->resolver.metadata.has_profiler_types;
     for (size_t type = 0; type < SMALL_IDS; type++)
         reader->events[type] = event_layout(reader, type);
     return 0;
@@ -301,9 +308,13 @@ static int survey(struct jfr_reader *reader, struct error *error)
             if ((constants_size += record.size + sizeof(record)) > INPUT_MOST_HELD)
                 return refuse(reader, offset, "a chunk has more than 1 GiB of constants; record with shorter chunks",
                               error);
-        } else if (layout && layout->known == JFR_ALLOCATION_SAMPLE) {
-            reader->translator.has_allocation_samples = true;
-        } else if (layout && jfr_types[layout->known].kind == EVENT_SETTING && reader->settings.count < MOST_SETTINGS) {
+        } else if (!layout) {
+            struct layout *unknown = map__get(&reader->resolver.metadata.layouts, record.type);
+            if (unknown && record.type != JFR_RECORD_METADATA)
+                unknown->unread_events++;
+        } else if (layout->known == JFR_ALLOCATION_SAMPLE) {
+            reader->translator.has_allocation_samples |= !reader->resolver.is_weft;
+        } else if (jfr_types[layout->known].kind == EVENT_SETTING && reader->settings.count < MOST_SETTINGS) {
             array__push(&reader->settings, record);
         }
     }
@@ -372,7 +383,17 @@ static int emit_events(struct jfr_reader *reader, struct event_sink sink, struct
     return status;
 }
 
-int jfr_reader__events(struct jfr_reader *reader, struct event_sink sink, struct error *error)
+static void tell_unread(const struct jfr_reader *reader)
+{
+    map__each (slot, &reader->resolver.metadata.layouts) {
+        const struct layout *layout = slot->value;
+        if (layout->unread_events && reader->unread.take)
+            reader->unread.take(reader->unread.context, layout->name, layout->has_stack, layout->unread_events);
+    }
+}
+
+// Without a sink it reads only the settings, and only async-profiler's, which later chunks do not repeat.
+static int read_chunk(struct jfr_reader *reader, const struct event_sink *sink, struct error *error)
 {
     reader->window.size = 0;
     int status = reader->is_cut ? keep_whole_flushes(reader, error) : 0;
@@ -381,14 +402,25 @@ int jfr_reader__events(struct jfr_reader *reader, struct event_sink sink, struct
         return status;
 
     status = read_metadata(reader, error);
-    if (status == 0)
+    if (status == 0 && (sink || reader->resolver.is_async_profiler)) {
         status = survey(reader, error);
-    if (status == 0)
-        status = read_constants(reader, error);
-    if (status == 0)
-        status = read_settings(reader, error);
-    if (status == 0)
-        status = emit_events(reader, sink, error);
+        if (status == 0)
+            status = read_constants(reader, error);
+        if (status == 0)
+            status = read_settings(reader, error);
+    }
+    if (status == 0 && sink && (status = emit_events(reader, *sink, error)) == 0)
+        tell_unread(reader);
     resolver__reset(&reader->resolver);
     return status;
+}
+
+int jfr_reader__events(struct jfr_reader *reader, struct event_sink sink, struct error *error)
+{
+    return read_chunk(reader, &sink, error);
+}
+
+int jfr_reader__pass_over(struct jfr_reader *reader, struct error *error)
+{
+    return read_chunk(reader, NULL, error);
 }

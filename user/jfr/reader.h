@@ -34,9 +34,18 @@ void jfr_reader__free(struct jfr_reader *reader);
 // stacks, and may stop after the first of each chunk.
 void jfr_reader__skim(struct jfr_reader *reader, unsigned kinds);
 
+// Hears, after each chunk's events, of every type of event in it that the reader does not know.
+struct unread_sink {
+    void (*take)(void *context, const char *type, bool has_stacks, uint64_t count);
+    void *context;
+};
+void jfr_reader__watch_unread(struct jfr_reader *reader, struct unread_sink sink);
+
 // Moves to the next chunk, which in a plain file costs only its header. 1 if there is one, 0 at the end, or -errno.
 int jfr_reader__next(struct jfr_reader *reader, struct jfr_chunk *chunk, struct error *error);
 // Hands that chunk's events to `sink`.
 int jfr_reader__events(struct jfr_reader *reader, struct event_sink sink, struct error *error);
+// Call it in place of that for a chunk whose events are not wanted, if later ones may be.
+int jfr_reader__pass_over(struct jfr_reader *reader, struct error *error);
 // What was left unread because the input is cut short, in words; NULL if nothing was. Ask at the end.
 const char *jfr_reader__warning(const struct jfr_reader *reader);

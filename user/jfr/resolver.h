@@ -9,7 +9,7 @@ struct resolver {
     struct metadata metadata;
     struct buffer checkpoints; // the chunk's, end to end
     uint64_t start_ns, start_ticks, ticks_per_second;
-    bool is_weft;
+    bool is_weft, is_async_profiler; // who wrote the chunk; else the JDK
     unsigned skimmed_kinds;
 
     struct cached_frame *frame_cache;

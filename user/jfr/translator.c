@@ -2,12 +2,7 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/units.h"
-
-// async-profiler writes an interval of 0 for these.
-#define ASYNC_CPU_INTERVAL (10 * MILLISECOND)
-#define ASYNC_WALL_INTERVAL (50 * MILLISECOND)
 
 static void store(struct resolver *resolver, const struct jfr_field *wanted, const struct layout_field *field,
                   union jfr_value value, const uint8_t *end, void *member)
@@ -75,29 +70,24 @@ bool translator__learn(struct translator *translator, const struct layout *layou
     if (!take_record(translator->resolver, layout, cursor, &record))
         return false;
     const struct event *event = &record.event;
-    uint64_t ns;
-    if (!event->name || !event->setting.value ||
-        parse_time(event->setting.value->text, 1, &ns, &(struct error){ 0 }) != 0)
+    if (!event->name || !event->setting.value)
         return true;
+    const char *name = event->name->text, *value = event->setting.value->text;
+    if (translator->resolver->is_async_profiler) {
+        async_settings__learn(&translator->async, name, value);
+        return true;
+    }
 
-    const char *name = event->name->text;
-    if (strcmp(name, SETTING_CPU_INTERVAL) == 0)
+    uint64_t ns;
+    if (parse_time(value, 1, &ns, &(struct error){ 0 }) != 0)
+        return true;
+    bool is_period = !translator->resolver->is_weft && strcmp(name, "period") == 0;
+    if (strcmp(name, SETTING_CPU_INTERVAL) == 0 || (is_period && is_about(translator, &record, JFR_EXECUTION_SAMPLE)))
         translator->cpu_interval_ns = ns;
     else if (strcmp(name, SETTING_WALL_INTERVAL) == 0)
         translator->wall_interval_ns = ns;
-    if (translator->resolver->is_weft)
-        return true;
-
-    if (strcmp(name, "period") == 0 && is_about(translator, &record, JFR_EXECUTION_SAMPLE)) {
-        translator->cpu_interval_ns = ns;
-    } else if (strcmp(name, "period") == 0 && is_about(translator, &record, JFR_NATIVE_METHOD_SAMPLE)) {
+    else if (is_period && is_about(translator, &record, JFR_NATIVE_METHOD_SAMPLE))
         translator->native_interval_ns = ns;
-    } else if (strcmp(name, "interval") == 0) { // of async-profiler's main event, which may be the wall clock
-        translator->cpu_interval_ns = ns ? ns : ASYNC_CPU_INTERVAL;
-        translator->wall_interval_ns = ns ? ns : ASYNC_WALL_INTERVAL;
-    } else if (strcmp(name, "wall") == 0 && ns) {
-        translator->wall_interval_ns = ns;
-    }
     return true;
 }
 
@@ -122,11 +112,16 @@ static void set_state(struct resolver *resolver, struct jfr_record *record)
     record->event.state = state == JFR_STATE_OF_CPU_SAMPLE ? THREAD_RUNNING : state - 1;
 }
 
-// Without batching, async-profiler writes wall-clock samples as CPU samples with a state. The JDK gives all a state.
-static bool is_wall_sample(struct resolver *resolver, const struct jfr_record *record)
+// Since 2.10 async-profiler has STATE_DEFAULT for all but the wall clock. Before that its CPU samples were runnable.
+static void complete_async_sample(struct translator *translator, struct jfr_record *record)
 {
-    return !resolver->is_weft && resolver->metadata.by_known[JFR_LIVE_OBJECT] &&
-           state_of(resolver, record->state) != JFR_STATE_OF_CPU_SAMPLE;
+    struct resolver *resolver = translator->resolver;
+    size_t state = state_of(resolver, record->state);
+    bool has_default_state = resolver__thing(resolver, resolver->metadata.by_known[JFR_THREAD_STATE], 0);
+    bool marks_wall = state == 1 + THREAD_RUNNING ? has_default_state : state != JFR_STATE_OF_CPU_SAMPLE;
+    async_settings__classify(&translator->async, resolver->profile, marks_wall, &record->event);
+    if (record->event.kind == EVENT_WALL)
+        set_state(resolver, record);
 }
 
 static void complete_live(struct resolver *resolver, struct jfr_record *record)
@@ -146,13 +141,13 @@ static bool complete(struct translator *translator, enum jfr_type_id type, struc
     switch (type) {
     case JFR_EXECUTION_SAMPLE:
         event->weight = translator->cpu_interval_ns;
-        if (!is_wall_sample(resolver, record))
-            return true;
-        event->kind = EVENT_WALL;
-        __attribute__((fallthrough));
+        if (resolver->is_async_profiler)
+            complete_async_sample(translator, record);
+        return true;
     case JFR_WALL_CLOCK_SAMPLE:
         event->count = (uint32_t)event->count;
-        event->weight = event->count * translator->wall_interval_ns;
+        event->weight = event->count * (resolver->is_async_profiler ? async_settings__wall_ns(&translator->async)
+                                                                    : translator->wall_interval_ns);
         __attribute__((fallthrough));
     case JFR_OFF_CPU:
         set_state(resolver, record);
@@ -176,7 +171,8 @@ static bool complete(struct translator *translator, enum jfr_type_id type, struc
     case JFR_ALLOCATION_IN_TLAB:
     case JFR_ALLOCATION_OUTSIDE_TLAB:
         // Beside allocation samples they would count each byte twice.
-        event->name = translator->has_allocation_samples ? profile__text(resolver->profile, "tlab") : NULL;
+        if (translator->has_allocation_samples && !resolver->is_async_profiler)
+            event->name = profile__text(resolver->profile, "tlab");
         return true;
     case JFR_CPU_TIME_LOSS:
         event->name = profile__text(resolver->profile, "CPU-time samples dropped by the JDK's recorder");

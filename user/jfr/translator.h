@@ -1,13 +1,15 @@
 // Turns records into events. This is where the dialects of weft, the JDK and async-profiler differ.
 #pragma once
 
+#include "jfr/async_profiler.h"
 #include "jfr/resolver.h"
 
 struct translator {
     struct resolver *resolver;
     // From the settings, or 0. They hold until a later chunk changes them.
     uint64_t cpu_interval_ns, wall_interval_ns, native_interval_ns;
-    bool has_allocation_samples; // so far
+    struct async_settings async;
+    bool has_allocation_samples; // of the JDK's, so far
 };
 
 // Settings are needed before the samples that they weigh, wherever the chunk has them.

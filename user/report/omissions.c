@@ -9,6 +9,8 @@
 
 #define MAX_REQUESTED 64
 #define MAX_GAPS_SHOWN 12
+#define MAX_UNREAD_NAMED 12
+#define MAX_STACKLESS_NAMED 3 // the JDK has a hundred types that tell of its settings and statistics
 
 static void add_gap(struct omissions *omissions, const struct event *event)
 {
@@ -25,6 +27,11 @@ void omissions__add_gap(struct omissions *omissions, struct profile *profile, co
 {
     add_gap(omissions, &(struct event){ .name = profile__text(profile, description),
                                         .gap.affects = profile__text(profile, AFFECTS_ALL) });
+}
+
+void omissions__add_unread(struct omissions *omissions, const struct symbol *type, bool has_stacks, uint64_t count)
+{
+    tally_add(has_stacks ? &omissions->unread_stacks : &omissions->unread_others, type, count);
 }
 
 static void add_requested(struct omissions *omissions, struct profile *profile, const char *list)
@@ -64,6 +71,8 @@ void omissions__free(struct omissions *omissions)
     array__free(&omissions->requested);
     map__free(&omissions->gap_positions);
     map__free(&omissions->losses);
+    map__free(&omissions->unread_stacks);
+    map__free(&omissions->unread_others);
 }
 
 static bool affects_kind(const struct reported_gap *gap, const char *kind)
@@ -83,6 +92,9 @@ static bool is_affected(const struct omissions *omissions, const struct reported
         return true;
     if (kind)
         return affects_kind(gap, kind);
+    // A pod's annotation can ask for these, whatever the daemon was asked for.
+    if (affects_kind(gap, "alloc") || affects_kind(gap, "live") || affects_kind(gap, "lock"))
+        return true;
     array__each (requested, &omissions->requested) {
         if (affects_kind(gap, (*requested)->text))
             return true;
@@ -99,6 +111,32 @@ static void word_gap(struct buffer *out, const struct reported_gap *gap)
         buffer__printf(out, ": ");
     }
     word_name(out, gap->description->text);
+    buffer__printf(out, "\n");
+}
+
+// Returns how many it has named.
+static size_t word_types(struct buffer *out, const struct map *counts, size_t max, bool is_first)
+{
+    ranking types = rank(counts);
+    size_t named = 0;
+    for (; named < types.count && named < max; named++) {
+        buffer__printf(out, "%s%s ", is_first && !named ? "" : ", ", format_count(types.items[named].total).text);
+        word_name(out, ((const struct symbol *)types.items[named].thing)->text);
+    }
+    array__free(&types);
+    return named;
+}
+
+static void word_unread(const struct omissions *omissions, struct buffer *out, const char *label)
+{
+    size_t types = omissions->unread_stacks.count + omissions->unread_others.count;
+    if (!types)
+        return;
+    buffer__printf(out, "Not read%s: ", label);
+    size_t named = word_types(out, &omissions->unread_stacks, MAX_UNREAD_NAMED, true);
+    named += word_types(out, &omissions->unread_others, MAX_STACKLESS_NAMED, !named);
+    if (named < types)
+        buffer__printf(out, ", and %zu more of the types that 'jfr summary' lists", types - named);
     buffer__printf(out, "\n");
 }
 
@@ -122,4 +160,6 @@ void omissions__word(const struct omissions *omissions, struct buffer *out, cons
         buffer__printf(out, "\n");
     }
     array__free(&losses);
+    if (!kind)
+        word_unread(omissions, out, label);
 }

@@ -1,4 +1,5 @@
-// What one set of recordings lacks: counted losses, gaps, and kinds of event that were asked for and never came.
+// What one set of recordings lacks: counted losses, gaps, kinds of event that were asked for and never came, and
+// types of event that weft does not read.
 #pragma once
 
 #include "base/buffer.h"
@@ -13,7 +14,8 @@ struct reported_gap {
 
 // A zeroed one is empty.
 struct omissions {
-    struct map losses; // the symbol of a reason -> count
+    struct map losses;                       // the symbol of a reason -> count
+    struct map unread_stacks, unread_others; // the symbol of a type, with and without a stack -> its events
     ARRAY(struct reported_gap) gaps;
     struct map gap_positions;               // the symbol of a description -> its index in `gaps`, plus one
     ARRAY(const struct symbol *) requested; // the names of the kinds that were asked for
@@ -24,8 +26,9 @@ struct omissions {
 void omissions__take(struct omissions *omissions, struct profile *profile, const struct event *event);
 // Adds a gap of the input itself, such as a file that is cut short.
 void omissions__add_gap(struct omissions *omissions, struct profile *profile, const char *description);
+void omissions__add_unread(struct omissions *omissions, const struct symbol *type, bool has_stacks, uint64_t count);
 void omissions__free(struct omissions *omissions);
 
 // Appends a line for each loss, and for each gap that affects the kind that -e calls `kind`, or any if that is NULL.
-// `label` follows the first word of each line.
+// With NULL, also one for the types that were not read. `label` follows the first word of each line.
 void omissions__word(const struct omissions *omissions, struct buffer *out, const char *label, const char *kind);

@@ -82,12 +82,20 @@ static int read_chunk(struct report *report, struct jfr_reader *reader, const st
     }
     jfr_reader__skim(reader, ~WAIT_KINDS);
     return may_have_waits(report, chunk) ? jfr_reader__events(reader, (struct event_sink){ take_wait, report }, error)
-                                         : 0;
+                                         : jfr_reader__pass_over(reader, error);
+}
+
+static void take_unread(void *context, const char *type, bool has_stacks, uint64_t count)
+{
+    struct report *report = context;
+    omissions__add_unread(&report->sides[report->side].omissions, profile__text(report->profile, type), has_stacks,
+                          count);
 }
 
 static int read_jfr(struct report *report, struct input *input, struct error *error)
 {
     struct jfr_reader *reader = jfr_reader__new(input, report->profile);
+    jfr_reader__watch_unread(reader, (struct unread_sink){ take_unread, report });
     bool *awaits_end = &report->sides[report->side].omissions.awaits_end;
     struct jfr_chunk chunk;
     int status;

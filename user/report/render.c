@@ -89,7 +89,7 @@ static int write_report(struct report *report, struct output *output, struct err
         status = check_sides(report, chosen, error);
     // Text can say that there are no samples, and why: it has the losses.
     if (status < 0 && (options->format != FORMAT_TEXT || options->kind || options->compare || report->is_filtered)) {
-        warn_of_omissions(report, options->kind);
+        warn_of_omissions(report, report->series.count ? options->kind : NULL);
         return status;
     }
     if (chosen && options->format >= FORMAT_COLLAPSED)
@@ -107,7 +107,7 @@ static int write_report(struct report *report, struct output *output, struct err
     if ((status = output__commit(output, error)) < 0)
         return status;
 
-    if (options->format >= FORMAT_COLLAPSED && !options->kind && report->series.count > 1) {
+    if (chosen && options->format >= FORMAT_COLLAPSED && !options->kind && report->series.count > 1) {
         char *others = report__kinds(report, chosen);
         log_info("wrote the %s events; there is also: %s (choose with -e)", chosen->name, others);
         free(others);

@@ -356,9 +356,7 @@ void report__end_side(struct report *report)
     array__each (series, &report->series) {
         if ((*series)->waits)
             waits__sort((*series)->waits);
-        // The JDK's recorder gave no sizes for old objects before 21.
-        if (!(*series)->weight)
-            (*series)->unit = UNIT_SAMPLES;
+        series__settle_unit(*series);
     }
     if (report->series.count)
         qsort((void *)report->series.items, report->series.count, sizeof(*report->series.items), by_kind);
@@ -386,6 +384,9 @@ int report__choose(const struct report *report, const struct series **result, st
     if (!report->series.count && report->filtered_out)
         return error__set(error, ENODATA, "none of the %s events passes the filters; loosen them",
                           format_count(report->filtered_out).text);
+    if (!report->series.count && report->sides[0].omissions.unread_stacks.count && !report->is_filtered)
+        return error__set(error, ENODATA, "none of the events with stacks in %s is of a type that weft reads",
+                          report->sides[0].names.items[0]);
     if (!report->series.count)
         return error__set(error, ENODATA, "%s has no samples%s", report->sides[0].names.items[0],
                           report->is_filtered ? " that pass the filters; loosen them"

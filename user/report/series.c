@@ -79,6 +79,18 @@ void series__add(struct series *series, const struct cell *cell)
     series->weight += cell->weight;
 }
 
+// The JDK's recorder gave no sizes for old objects before 21, and async-profiler does not always give its period.
+void series__settle_unit(struct series *series)
+{
+    bool lacks_weights = !series->weight;
+    array__each (cell, &series->cells)
+        lacks_weights |= series->kind == EVENT_PERF && !cell->weight;
+    if (lacks_weights) {
+        series->unit = UNIT_SAMPLES;
+        series->weight = 0;
+    }
+}
+
 void series__free(struct series *series)
 {
     array__free(&series->cells);

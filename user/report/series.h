@@ -35,6 +35,8 @@ struct series *series__new(enum event_kind kind, const char *name);
 void series__add(struct series *series, const struct cell *cell);
 // Each slot of time becomes (slot >> shift) + added.
 void series__move_slots(struct series *series, int shift, uint32_t added);
+// Counts samples from now on if weights are missing.
+void series__settle_unit(struct series *series);
 void series__free(struct series *series);
 
 // What a cell counts for in a flame graph.

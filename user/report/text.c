@@ -316,7 +316,9 @@ static void say_overview(struct text *text)
     word_omissions(&text->scratch, report, report->options->kind);
     word_notes(&text->scratch, report);
     printer__lines(&text->printer, 0, &text->scratch);
-    if (!report->series.count && !report->sides[0].omissions.gaps.count)
+    if (!report->series.count && report->sides[0].omissions.unread_stacks.count)
+        SAY("None of its events with stacks is of a type that weft reads.");
+    else if (!report->series.count && !report->sides[0].omissions.gaps.count)
         SAY("There are no samples. Record for longer, or while the target is busy.");
 }
 

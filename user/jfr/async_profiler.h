@@ -1,0 +1,18 @@
+// async-profiler writes whatever it samples as jdk.ExecutionSample, and only its settings tell what that was.
+#pragma once
+
+#include "profile/event.h"
+
+// A zeroed one knows nothing. Only the first chunk of a recording has the settings.
+struct async_settings {
+    char event[256];            // as its option has it: cpu, wall, page-faults, a method; empty if unknown
+    uint64_t interval, wall_ns; // 0 for its default
+    bool has_wall_beside;       // the wall clock is sampled besides `event`
+};
+
+void async_settings__learn(struct async_settings *settings, const char *name, const char *value);
+uint64_t async_settings__wall_ns(const struct async_settings *settings);
+// Sets the kind, name and weight of an execution sample. With `marks_wall`, its state is one that this version of
+// async-profiler gives to wall-clock samples alone.
+void async_settings__classify(const struct async_settings *settings, struct profile *profile, bool marks_wall,
+                              struct event *sample);
