@@ -1,12 +1,16 @@
 """weft report and weft diff, on recordings whose every event is known."""
 
+import bz2
 import gzip
+import io
 import json
+import lzma
 import os
 import pty
 import re
 import shlex
 import subprocess
+import zipfile
 
 import pytest
 
@@ -138,6 +142,17 @@ def test_a_file_cut_short_gives_what_is_whole(path, pack):
     assert re.search(rb"standard input: offset \d+: the recording is cut short", result.stderr)
 
 
+def zipped(data):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("a.jfr", data)
+    return packed.getvalue()
+
+
+def exported(data, kind):
+    return weft("report", "--format", kind, input=data, text=False).stdout
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -147,8 +162,19 @@ def test_a_file_cut_short_gives_what_is_whole(path, pack):
         (lambda data: data[:68] + b"\0" + data[69:], "offset 68: the recording is damaged: a record has an impossible"),
         (lambda data: gzip.compress(data) + data, "damaged gzip data"),
         (lambda data: b"a;b 1\n<html>\n", "offset 6, line 2: neither a JFR recording nor collapsed stacks"),
-        (lambda data: b"a;b 1.5\n", "a whole number"),
+        (lambda data: b"a;b 1,5\n", "does not end in a space and a number"),
+        (lambda data: b"a;b -1\n", "does not end in a space and a number"),
+        (lambda data: b"a;b 0.5\na;c 1e13\n", "line 2: the counts add up to more than 9e12"),
+        (lambda data: b"a;b 1 2\na;c 0 7\n", "is a comparison, with two counts on each line"),
         (lambda data: "a;b 1\n".encode("utf-16"), "save it as UTF-8"),
+        (lambda data: "a;b 1\n".encode("utf-16-be"), "is text in UTF-16"),
+        (zipped, "is a zip archive, which weft does not read; unpack it on the way: unzip -p FILE | weft report"),
+        (lambda data: b"\x04\x22\x4d\x18\x60\x40\x82" + data, "is compressed with LZ4"),
+        (lzma.compress, "is compressed with xz"),
+        (bz2.compress, "is compressed with bzip2"),
+        (lambda data: exported(data, "pprof"), "is a pprof profile"),
+        (lambda data: exported(data, "html"), "is a web page"),
+        (lambda data: data[100:], "neither a JFR recording nor collapsed stacks"),
         (lambda data: b"a" * (17 << 20), "longer than 16 MiB"),
     ],
 )
@@ -205,6 +231,14 @@ def test_collapsed_text_as_people_save_it():
     text = "\ufeffa/B.c;read 2\r\n\r\n# a note\r  a/B.c;read\t3  \r\na/B.c_[j];operator new(long);sys_x_[k] 4"
     assert collapsed(input=text.encode()) == {"a/B.c;read": 5, "a/B.c;operator new(long);sys_x": 4}
     assert "Java 0.0%   native 55.6%   JVM 0.0%   kernel 44.4%" in weft("report", input=text).stdout
+
+
+@pytest.mark.parametrize("kind", ["cpu", "cycles"])
+def test_counts_with_fractions(kind):
+    text = "main;worker 2 3\nmain;parse 1.5\nmain;render 2.5e-1\nmain;parse .25\n"
+    rows = weft("report", "-e", kind, "--format=collapsed", input=text).stdout
+    assert rows == "main;parse 1.75\nmain;render 0.25\nmain;worker 2 3\n"
+    assert re.search(r": 5 (sample|event)s\n.* 35.0%  parse", weft("report", "-e", kind, input=text).stdout, re.DOTALL)
 
 
 def test_names_cannot_break_a_format_or_a_terminal(tmp_path):

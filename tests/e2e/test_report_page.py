@@ -208,3 +208,9 @@ def test_the_gaps_of_the_chosen_kind_are_above_the_graph(browser, tmp_path):
         expect(page.locator("#omissions")).to_be_hidden()
         page.keyboard.press("2")
         expect(page.locator("#omissions")).to_contain_text("Incomplete: Main (100): </script><img")
+
+
+def test_counts_with_fractions(browser, tmp_path):
+    weft("report", "-o", tmp_path / "x.html", input="main;parse 1.5\nmain;render 0.25\n")
+    with opened(browser, tmp_path / "x.html") as page:
+        expect(page.locator("#status")).to_contain_text("1.75 samples")

@@ -6,7 +6,7 @@
 //
 // Events come in the file's order, with times since 1970; to write them again, give the writer an epoch offset of 0.
 // A CPU sample that was written `count` times comes back as that many events. Where another tool has two series of one
-// kind, the second has a name ("cpu-time", "native", "tlab"). The reader keeps nothing of the profile
+// kind, the second has a name (see SERIES_TLAB). The reader keeps nothing of the profile
 // between two calls, so the caller may sweep it there.
 #pragma once
 

@@ -162,17 +162,17 @@ static bool complete(struct translator *translator, enum jfr_type_id type, struc
         event->weight = event->duration_ns;
         return true;
     case JFR_CPU_TIME_SAMPLE:
-        event->name = profile__text(resolver->profile, "cpu-time");
+        event->name = profile__text(resolver->profile, SERIES_CPU_TIME);
         return true;
     case JFR_NATIVE_METHOD_SAMPLE:
-        event->name = profile__text(resolver->profile, "native");
+        event->name = profile__text(resolver->profile, SERIES_NATIVE);
         event->weight = translator->native_interval_ns;
         return true;
     case JFR_ALLOCATION_IN_TLAB:
     case JFR_ALLOCATION_OUTSIDE_TLAB:
         // Beside allocation samples they would count each byte twice.
         if (translator->has_allocation_samples && !resolver->is_async_profiler)
-            event->name = profile__text(resolver->profile, "tlab");
+            event->name = profile__text(resolver->profile, SERIES_TLAB);
         return true;
     case JFR_CPU_TIME_LOSS:
         event->name = profile__text(resolver->profile, "CPU-time samples dropped by the JDK's recorder");

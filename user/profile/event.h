@@ -134,6 +134,11 @@ bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns);
 // "true" if the last chunk will be marked as such. A daemon's repository has no last chunk.
 #define SETTING_HAS_END "has an end"
 
+// The names of the JDK's second series of CPU, wall-clock and allocation samples.
+#define SERIES_CPU_TIME "cpu-time"
+#define SERIES_NATIVE "native"
+#define SERIES_TLAB "tlab"
+
 struct event_sink {
     void (*take)(void *context, const struct event *event);
     void *context;

@@ -1,26 +1,18 @@
 // One line for each stack: `outer;inner 12`. A comparison has two numbers, as flamegraph.pl takes them.
+#include <math.h>
 #include <string.h>
 
 #include "base/buffer.h"
-#include "base/text.h"
 #include "report/formats.h"
 #include "report/ranking.h"
+#include "report/text_frames.h"
 
 #define BLOCK (64 * KIB)
 
-// The format has no way to quote its separators.
-static const struct symbol *without_separators(struct profile *profile, const struct symbol *name)
+static void put_count(struct buffer *text, const struct series *series, uint64_t value, char end)
 {
-    char *text = mem_string(name->text);
-    for (char *at = text; *at; at++) {
-        if (*at == ';' || (unsigned char)*at < ' ' || *at == 0x7f)
-            *at = *at == ';' ? ':' : ' ';
-        else if (text_is_high_control(at))
-            at[0] = at[1] = ' ';
-    }
-    name = profile__text(profile, text);
-    free(text);
-    return name;
+    buffer__printf(text, "%llu%s%c", (unsigned long long)(value / series->scale), series__decimals(series, value).text,
+                   end);
 }
 
 void write_collapsed(FILE *out, struct report *report, const struct series *chosen)
@@ -44,14 +36,16 @@ void write_collapsed(FILE *out, struct report *report, const struct series *chos
             const struct frame *frame = line->stack->frames[i];
             const struct symbol **name = &names[frame->entry.id];
             if (!*name)
-                *name = without_separators(report->profile, naming__of(&report->naming, frame));
+                *name = text_frame_spell(report->profile, naming__of(&report->naming, frame));
             uint8_t *room = mempcpy(buffer__room(&text, (*name)->length + 1), (*name)->text, (*name)->length);
             *room = i ? ';' : ' ';
             text.size = room + 1 - text.bytes;
         }
-        if (options->compare) // before is scaled to the total after
-            buffer__printf(&text, "%.0f ", percent(line->value[0], totals[0]) / 100 * (double)totals[1]);
-        buffer__printf(&text, "%llu\n", (unsigned long long)line->value[options->compare]);
+        if (options->compare) { // before is scaled to the total after
+            double before = fmin(percent(line->value[0], totals[0]) / 100 * (double)totals[1], 1e19);
+            put_count(&text, chosen, (uint64_t)nearbyint(before), ' ');
+        }
+        put_count(&text, chosen, line->value[options->compare], '\n');
         if (text.size >= BLOCK || line == &lines.items[lines.count - 1]) {
             fwrite(text.bytes, 1, text.size, out);
             text.size = 0;

@@ -113,15 +113,16 @@ static void put_series(struct page *page, const struct series *series)
     put_member(page, "unit", units[series->unit]);
     word_omissions(&page->scratch, page->report, series->name);
     put_worded(page, "omissions");
-    fputs("\"waits\":[", page->out);
+    fprintf(page->out, "\"decimals\":%d,\"waits\":[", series->scale > 1 ? 6 : 0);
     put_waits(page, series->waits);
     fputs("],\"cells\":[", page->out);
     for (size_t i = 0; i < series->cells.count; i++) {
         const struct cell *cell = &series->cells.items[i];
         const struct stack *stack = cell__stack(cell, page->report->profile, (struct line_options){ .details = true });
-        fprintf(page->out, "%s%ld,%ld,%d,%lu,%d", comma(i), number_of(&page->stacks, stack),
-                number_of(&page->threads, cell->thread), cell->slot * 2 + cell->is_idle, series__value(series, cell),
-                cell->last_slot - cell->slot);
+        uint64_t value = series__value(series, cell);
+        fprintf(page->out, "%s%ld,%ld,%d,%lu%s,%d", comma(i), number_of(&page->stacks, stack),
+                number_of(&page->threads, cell->thread), cell->slot * 2 + cell->is_idle, value / series->scale,
+                series__decimals(series, value).text, cell->last_slot - cell->slot);
     }
     fputs("]}", page->out);
 }

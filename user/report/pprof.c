@@ -146,9 +146,10 @@ static size_t put_head(struct pprof *pprof, const struct report *report, const s
                        : series->kind == EVENT_LIVE     ? "inuse_space"
                        : series->kind == EVENT_MONITOR  ? "delay"
                                                         : series->name;
-    const char *unit = series->unit == UNIT_OF_BYTES ? "bytes" : series->unit == UNIT_EVENTS ? "count" : "nanoseconds";
+    const char *counted = series->scale > 1 ? "millionths" : "count";
+    const char *unit = series->unit == UNIT_OF_BYTES ? "bytes" : series->unit == UNIT_EVENTS ? counted : "nanoseconds";
     string_of(pprof, "");
-    Pprof__Measure samples = measure(pprof, "samples", "count"), weight = measure(pprof, name, unit);
+    Pprof__Measure samples = measure(pprof, "samples", counted), weight = measure(pprof, name, unit);
     Pprof__Measure *measures[] = { &samples, &weight };
     size_t count = series->weight ? 2 : 1;
     put(pprof, MESSAGE(Profile, profile, .n_measures = count, .measures = measures,

@@ -1,5 +1,8 @@
 #include "report/report.h"
 
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -212,19 +215,20 @@ static const struct stack *stack_of(const struct report *report, const struct ev
     return event->stack && event->stack->depth ? event->stack : report->no_stack;
 }
 
-void report__add(struct report *report, const struct event *event)
+// `count` and `weight` are to the series' scale.
+static void add_to(struct report *report, struct series *series, const struct event *event, uint64_t count,
+                   uint64_t weight)
 {
     const struct stack *stack = stack_of(report, event);
     const struct report_options *options = report->options;
-    struct series *series = series_of(report, event->kind, event->name);
     bool keeps_threads = options->threads || options->format == FORMAT_HTML || options->format == FORMAT_PPROF;
     struct cell cell = {
         .stack = stack,
         .detail = detail_of(report, event),
         .thread = keeps_threads ? as_shown(report, event->thread) : NULL,
         .is_idle = is_idle(report, event, stack),
-        .count = event->count,
-        .weight = event->weight,
+        .count = count,
+        .weight = weight,
     };
     place_in_time(report, series, event, &cell);
     series__add(series, &cell);
@@ -238,6 +242,31 @@ void report__add(struct report *report, const struct event *event)
         tally_add(&report->processes, event->process, 1);
     if (series->unit == UNIT_OF_TIME && cell.detail)
         add_wait(report, series, event, &cell);
+}
+
+void report__add(struct report *report, const struct event *event)
+{
+    struct series *series = series_of(report, event->kind, event->name);
+    add_to(report, series, event, event->count * series->scale, event->weight * series__weight_scale(series));
+}
+
+void report__add_count(struct report *report, const struct event *event, long double count)
+{
+    struct series *series = series_of(report, event->kind, event->name);
+    if (count != floorl(count))
+        series__allow_fractions(series);
+    uint64_t value = (uint64_t)fminl(roundl(count * series->scale), INT64_MAX);
+    add_to(report, series, event, value, series->unit == UNIT_SAMPLES ? 0 : value);
+}
+
+void report__add_gap(struct report *report, const char *format, ...)
+{
+    char description[SYMBOL_MOST_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(description, sizeof(description), format, arguments);
+    va_end(arguments);
+    omissions__add_gap(&report->sides[report->side].omissions, report->profile, description);
 }
 
 static void add_bookkeeping(struct report *report, const struct event *event)

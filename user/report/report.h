@@ -25,6 +25,7 @@ struct report_side {
     uint64_t start_ns, end_ns; // since 1970; 0 for collapsed text, which has no times
     uint64_t recorded_ns;      // without the gaps between recordings
     struct omissions omissions;
+    bool has_text; // collapsed text is among its inputs
 };
 
 struct report {
@@ -74,5 +75,9 @@ char *report__kinds(const struct report *report, const struct series *except);
 // For the readers of inputs: a sink for the events of a recording, and a way for a sample that needs no filtering.
 void report__take(void *context, const struct event *event);
 void report__add(struct report *report, const struct event *event);
+// The same for a line of collapsed text, whose count stands for the event's own count and weight.
+void report__add_count(struct report *report, const struct event *event, long double count);
+// For what an input itself lacks, such as its end.
+PRINTF_LIKE(2) void report__add_gap(struct report *report, const char *format, ...);
 // Makes the timeline start no later than this: recordings may be named in any order.
 void report__start_timeline(struct report *report, uint64_t time_ns);

@@ -19,6 +19,7 @@ struct series *series__new(enum event_kind kind, const char *name)
 {
     struct series *series = mem_copy(&kinds[kind], sizeof(*series));
     series->kind = kind;
+    series->scale = 1;
     series->name = event_kind_name(kind);
     if (name)
         series->name = series->title = name;
@@ -79,6 +80,21 @@ void series__add(struct series *series, const struct cell *cell)
     series->weight += cell->weight;
 }
 
+void series__allow_fractions(struct series *series)
+{
+    if (series->scale > 1 || series->unit == UNIT_OF_BYTES || series->unit == UNIT_OF_TIME)
+        return;
+    series->scale = FRACTION_SCALE;
+    series->count *= series->scale;
+    series->weight *= series__weight_scale(series);
+    array__each (cell, &series->cells) {
+        cell->count *= series->scale;
+        cell->weight *= series__weight_scale(series);
+    }
+    map__each (slot, &series->threads)
+        slot->number *= series->scale;
+}
+
 // The JDK's recorder gave no sizes for old objects before 21, and async-profiler does not always give its period.
 void series__settle_unit(struct series *series)
 {
@@ -100,6 +116,17 @@ void series__free(struct series *series)
     free(series);
 }
 
+struct quantity series__decimals(const struct series *series, uint64_t value)
+{
+    struct quantity decimals = { "" };
+    if (value % series->scale == 0)
+        return decimals;
+    int length = snprintf(decimals.text, sizeof(decimals.text), ".%06u", (unsigned)(value % series->scale));
+    while (decimals.text[--length] == '0')
+        decimals.text[length] = '\0';
+    return decimals;
+}
+
 struct quantity series__format(const struct series *series, uint64_t value)
 {
     if (series->unit == UNIT_OF_BYTES)
@@ -107,8 +134,11 @@ struct quantity series__format(const struct series *series, uint64_t value)
     if (series->unit == UNIT_OF_TIME)
         return format_time(value);
     struct quantity quantity;
-    snprintf(quantity.text, sizeof(quantity.text), "%.22s %s%s", format_count(value).text,
-             series->unit == UNIT_SAMPLES ? "sample" : "event", value == 1 ? "" : "s");
+    char number[2 * sizeof(quantity.text)];
+    snprintf(number, sizeof(number), "%s%s", format_count(value / series->scale).text,
+             series__decimals(series, value).text);
+    snprintf(quantity.text, sizeof(quantity.text), "%.22s %s%s", number,
+             series->unit == UNIT_SAMPLES ? "sample" : "event", value == series->scale ? "" : "s");
     return quantity;
 }
 

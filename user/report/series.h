@@ -8,6 +8,8 @@
 
 enum unit { UNIT_SAMPLES, UNIT_OF_BYTES, UNIT_OF_TIME, UNIT_EVENTS };
 
+#define FRACTION_SCALE 1000000
+
 struct cell {
     const struct stack *stack;
     const struct frame *detail;  // or NULL
@@ -22,6 +24,7 @@ struct series {
     const char *title;
     enum event_kind kind;
     enum unit unit;
+    uint64_t scale; // what one sample or occurrence counts for: 1, or FRACTION_SCALE once there are fractions of them
     uint64_t count, weight;
     ARRAY(struct cell) cells;
     uint32_t *index; // a hash table of positions in `cells`, plus one
@@ -35,6 +38,8 @@ struct series *series__new(enum event_kind kind, const char *name);
 void series__add(struct series *series, const struct cell *cell);
 // Each slot of time becomes (slot >> shift) + added.
 void series__move_slots(struct series *series, int shift, uint32_t added);
+// Does nothing for bytes and nanoseconds, which are rounded.
+void series__allow_fractions(struct series *series);
 // Counts samples from now on if weights are missing.
 void series__settle_unit(struct series *series);
 void series__free(struct series *series);
@@ -45,7 +50,14 @@ static inline uint64_t series__value(const struct series *series, const struct c
     return series->unit == UNIT_SAMPLES ? cell->count : cell->weight;
 }
 
+static inline uint64_t series__weight_scale(const struct series *series)
+{
+    return series->kind == EVENT_PERF ? series->scale : 1;
+}
+
 struct quantity series__format(const struct series *series, uint64_t value);
+// What follows the whole part of a value: ".25", or nothing.
+struct quantity series__decimals(const struct series *series, uint64_t value);
 
 // Stacks that read the same, merged. Each includes its cell's detail, and its thread if that was asked for.
 struct line {

@@ -58,7 +58,7 @@ static void say_title(struct text *text, uint64_t idle)
     if (series->unit == UNIT_SAMPLES && series->weight)
         buffer__printf(LINE, ", %s", format_time(series->weight).text);
     else if (series->unit != UNIT_SAMPLES && recorded_ns)
-        buffer__printf(LINE, " in %s %s%s", format_count(series->count).text,
+        buffer__printf(LINE, " in %s %s%s", format_count(series->count / series->scale).text,
                        series->unit == UNIT_OF_TIME ? "recorded wait" : "sample", series->count == 1 ? "" : "s");
     if (series->kind == EVENT_CPU && series->weight && recorded_ns)
         buffer__printf(LINE, ", %.2f cores", (double)series->weight / (double)recorded_ns);

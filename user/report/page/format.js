@@ -51,10 +51,10 @@ function formatOffset(ns) {
   return `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${pad(minutes % 60)}`}:${pad(whole % 60)}`;
 }
 
-function formatValue(value, unit) {
+function formatValue(value, { unit, decimals }) {
   if (unit === "bytes") return formatSize(value);
   if (unit === "ns") return formatTime(value);
-  return `${formatCount(value)} ${value === 1 ? unit.slice(0, -1) : unit}`;
+  return `${value.toLocaleString("en-US", { maximumFractionDigits: decimals })} ${value === 1 ? unit.slice(0, -1) : unit}`;
 }
 
 // In the order of enum shade.

@@ -172,16 +172,16 @@ class Page {
 
   amount(node) {
     if (this.profile.isDiff) return `${formatShare(node.before)} → ${formatShare(node.after)} (${formatChange(node.after - node.before)})`;
-    return `${formatShare(node.value / (this.tree.root.value || 1))}, ${formatValue(node.value, this.series.unit)}`;
+    return `${formatShare(node.value / (this.tree.root.value || 1))}, ${formatValue(node.value, this.series)}`;
   }
 
   summary() {
-    const { root, totals } = this.tree, unit = this.series.unit, zoomed = this.flame.zoomed;
+    const { root, totals } = this.tree, series = this.series, zoomed = this.flame.zoomed;
     if (zoomed.parent) return `Zoomed into ${this.tree.text(zoomed)}: ${this.amount(zoomed)}`;
-    if (totals) return `${formatValue(totals[0], unit)} before, ${formatValue(totals[1], unit)} after; widths are the mean of both shares`;
+    if (totals) return `${formatValue(totals[0], series)} before, ${formatValue(totals[1], series)} after; widths are the mean of both shares`;
     const when = this.range ? `${this.series.name === "live" ? " allocated" : ""} from ${this.timeline.describe(this.range)}` : "";
     const folded = $("idle").parentNode.hidden || $("idle").checked ? "" : ", without idle threads";
-    return `${formatValue(root.value, unit)}${when}${folded}`;
+    return `${formatValue(root.value, series)}${when}${folded}`;
   }
 
   describe(node) {
