@@ -16,7 +16,7 @@
 
 struct allocation {
     struct sample sample;
-    struct tracked_object object; // its reference is this thread's to delete, unless the table takes it
+    struct tracked_object object; // this thread's to discard, unless the table takes it
 };
 
 static bool holding;
@@ -63,26 +63,15 @@ void allocations__prime(JNIEnv *jni)
 static void track(struct sample *sample, uint32_t site)
 {
     struct allocation *allocation = (struct allocation *)sample;
-    allocation->object.site = site;
-    allocation->object.reference = tracked__add(allocation->object, &sample->head.allocation);
+    tracked__add(&allocation->object, site, &sample->head.allocation);
 }
 
-static void prepare_to_track(JNIEnv *jni, struct allocation *allocation, jobject object)
+static void prepare_to_track(JNIEnv *jni, struct allocation *allocation, jobject object, jclass class)
 {
     struct sample *sample = &allocation->sample;
-    uint64_t size = sample->head.allocation.size;
     sample->on_sending = track;
     sample->head.allocation.progress = collections__progress();
-    allocation->object.rank = tracked__draw_rank();
-    if (!tracked__admits(allocation->object.rank))
-        return;
-
-    allocation->object.kilobytes = (size > request.allocation_interval ? size : request.allocation_interval) / 1024 + 1;
-    if (sample->class.signature && sample->class.signature[0] == '[')
-        sample->head.allocation.array_length = JNI(GetArrayLength, object);
-    allocation->object.reference = JNI(NewWeakGlobalRef, object);
-    if (jvm__threw(jni))
-        channel__lose(WIRE_LOST_TO_THE_JVM);
+    allocation->object = tracked__prepare(jni, object, class, sample->class.signature, &sample->head.allocation);
 }
 
 void JNICALL allocations__on_sample(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object,
@@ -105,9 +94,8 @@ void JNICALL allocations__on_sample(__attribute__((unused)) jvmtiEnv *env, JNIEn
     allocation.sample.head.time_ns = clock_now_ns();
     allocation.sample.head.allocation = (struct wire_allocation){ .size = size, .slot = WIRE_NONE, .array_length = -1 };
     if (request.features & WIRE_LIVE)
-        prepare_to_track(jni, &allocation, object);
+        prepare_to_track(jni, &allocation, object, class);
     sample__send(jni, &allocation.sample);
-    if (allocation.object.reference)
-        JNI(DeleteWeakGlobalRef, allocation.object.reference);
+    tracked__discard(jni, &allocation.object);
     gate__leave();
 }

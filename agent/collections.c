@@ -7,17 +7,22 @@
 #include "agent/collections.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "agent/channel.h"
 #include "agent/gate.h"
 #include "agent/hotspot.h"
+#include "agent/humongous.h"
 #include "agent/methods.h"
+#include "agent/retention.h"
 #include "agent/tracked.h"
 #include "base/clock.h"
 
 #define CANARIES 16
-#define SWEEP_SPACING 100 // times as long as a sweep takes
+#define SPACING 100 // between sweeps, and between thinnings: times as long as one takes
 #define REST_AFTER_FAILURE (10 * SECOND)
+#define MIN_SPARING_GAP (500 * MILLISECOND)
+#define MAX_SPARING_GAP (5 * SECOND)
 
 struct canary {
     jweak reference;
@@ -30,12 +35,16 @@ static uint64_t pause_started_ns;
 // The agent's thread alone uses these.
 static struct {
     bool live;
+    bool always_whole;    // whatever clears a canary has looked at the whole heap
+    bool spares_canaries; // each is promoted, and so takes a page of the old generation
+    uint64_t started_ns;
     struct canary canaries[CANARIES]; // the oldest first
     size_t canary_count;
     jweak loader;
     uint32_t examined_pauses, wholly_examined_pauses;
     bool sweep_due;
-    uint64_t next_sweep_ns, next_planting_ns;
+    uint32_t swept_pauses;
+    uint64_t next_sweep_ns, next_thinning_ns, next_planting_ns;
 } state;
 
 void JNICALL collections__on_start(__attribute__((unused)) jvmtiEnv *env)
@@ -52,6 +61,8 @@ void JNICALL collections__on_finish(__attribute__((unused)) jvmtiEnv *env)
     methods__doubt();
     if (!gate__enter())
         return;
+    if (request.features & WIRE_LIVE)
+        humongous__check();
     struct wire_pause pause = { .time_ns = pause_started_ns, .number = ++pauses };
     pause.duration_ns = clock_now_ns() - pause.time_ns;
     if (pause.time_ns && !channel__send(WIRE_PAUSE, &pause, sizeof(pause), NULL))
@@ -99,7 +110,7 @@ static void plant(JNIEnv *jni)
 {
     if (clock_now_ns() < state.next_planting_ns)
         return;
-    if (!state.loader)
+    if (!state.loader && !state.always_whole)
         state.loader = weaken(jni, new_loader(jni));
 
     struct canary canary = { .pauses = pauses };
@@ -118,6 +129,10 @@ static void plant(JNIEnv *jni)
         state.canary_count = CANARIES / 2;
     }
     state.canaries[state.canary_count++] = canary;
+    if (state.spares_canaries) {
+        uint64_t now_ns = clock_now_ns();
+        state.next_planting_ns = now_ns + MIN(MAX((now_ns - state.started_ns) / 4, MIN_SPARING_GAP), MAX_SPARING_GAP);
+    }
 }
 
 static void forget_canaries(JNIEnv *jni, size_t count)
@@ -126,6 +141,12 @@ static void forget_canaries(JNIEnv *jni, size_t count)
         JNI(DeleteWeakGlobalRef, state.canaries[i].reference);
     state.canary_count -= count;
     memmove(state.canaries, state.canaries + count, state.canary_count * sizeof(state.canaries[0]));
+}
+
+static void note_whole_collection(void)
+{
+    state.wholly_examined_pauses = state.examined_pauses;
+    state.sweep_due = true;
 }
 
 static void check_canaries(JNIEnv *jni)
@@ -139,13 +160,35 @@ static void check_canaries(JNIEnv *jni)
         state.sweep_due = true;
         collections++;
         forget_canaries(jni, cleared);
+    } else if (state.canary_count == 0 && pauses != state.swept_pauses) {
+        state.sweep_due = true; // without a canary, as in a full heap, the dead can still be found
     }
     if (whole) {
         JNI(DeleteWeakGlobalRef, state.loader);
         state.loader = NULL;
-        state.wholly_examined_pauses = state.examined_pauses;
-        state.sweep_due = true;
     }
+    if (whole || (cleared > 0 && state.always_whole))
+        note_whole_collection();
+}
+
+void collections__measure_heap(JNIEnv *jni)
+{
+    jobject runtime = JNI(CallStaticObjectMethod, java.runtime, java.runtime_get);
+    if (jvm__threw(jni) || !runtime)
+        return;
+    jlong total = JNI(CallLongMethod, runtime, java.total_memory);
+    jlong unused = jvm__threw(jni) ? -1 : JNI(CallLongMethod, runtime, java.free_memory);
+    if (!jvm__threw(jni) && unused >= 0 && unused <= total) {
+        channel->heap_committed = total;
+        channel->heap_used = total - unused;
+    }
+    JNI(DeleteLocalRef, runtime);
+}
+
+// By CPU time, since the work may have had to sit out a pause.
+static uint64_t next_turn_ns(uint64_t started_cpu_ns)
+{
+    return clock_now_ns() + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - started_cpu_ns) * SPACING;
 }
 
 static void sweep(JNIEnv *jni)
@@ -155,12 +198,22 @@ static void sweep(JNIEnv *jni)
         .progress = collections__progress(),
         .examined_pauses = state.examined_pauses,
         .wholly_examined_pauses = state.wholly_examined_pauses,
-        .humongous_bytes = hotspot.humongous_bytes,
+        .heap_used = channel->heap_used,
     };
-    // By CPU time, since a sweep may have to sit out a pause.
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    state.swept_pauses = swept.progress.pauses;
     state.sweep_due = !tracked__sweep(jni) || !channel__send(WIRE_SWEPT, &swept, sizeof(swept), NULL);
-    state.next_sweep_ns = swept.time_ns + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * SWEEP_SPACING;
+    state.next_sweep_ns = next_turn_ns(cpu_ns);
+}
+
+static void thin(JNIEnv *jni)
+{
+    retention__observe(channel->heap_used, pauses);
+    if (clock_now_ns() < state.next_thinning_ns)
+        return;
+    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    tracked__thin(jni, state.wholly_examined_pauses);
+    state.next_thinning_ns = next_turn_ns(cpu_ns);
 }
 
 void collections__follow(JNIEnv *jni, bool urgent)
@@ -169,8 +222,10 @@ void collections__follow(JNIEnv *jni, bool urgent)
         return;
     check_canaries(jni);
     plant(jni);
+    collections__measure_heap(jni);
     if (state.sweep_due && (urgent || clock_now_ns() >= state.next_sweep_ns))
         sweep(jni);
+    thin(jni);
 }
 
 void collections__force(JNIEnv *jni)
@@ -178,13 +233,38 @@ void collections__force(JNIEnv *jni)
     if (!state.live)
         return;
     collections__follow(jni, false);
-    if (JVMTI(ForceGarbageCollection)) {
-        check_canaries(jni);
-        state.wholly_examined_pauses = state.examined_pauses; // also where classes are never unloaded
-    } else {
+    uint32_t before = pauses;
+    bool has_canary = state.canary_count > 0 && state.canaries[state.canary_count - 1].pauses == before;
+    if (!JVMTI(ForceGarbageCollection)) {
         channel__lose(WIRE_LOST_TO_THE_JVM);
+    } else if (pauses != before) {
+        check_canaries(jni);
+        if (!has_canary && state.examined_pauses <= before)
+            state.examined_pauses = before + 1;
+        note_whole_collection(); // also where classes are never unloaded
     }
     collections__follow(jni, true);
+}
+
+static bool is_on(const char *flag)
+{
+    const bool *value = hotspot__flag(flag);
+    return value && *value;
+}
+
+// JDK 21 to 23 have a flag for it, and later ones no other ZGC.
+static bool is_generational_zgc(void)
+{
+    jint version = 0;
+    if (!is_on("UseZGC") || hotspot__flag("ZGenerational"))
+        return is_on("UseZGC") && is_on("ZGenerational");
+    return JVMTI(GetVersionNumber, &version) && (version & JVMTI_VERSION_MASK_MAJOR) >> JVMTI_VERSION_SHIFT_MAJOR > 21;
+}
+
+static bool is_shenandoah_without_generations(void)
+{
+    const char *const *mode = hotspot__flag("ShenandoahGCMode");
+    return is_on("UseShenandoahGC") && (!mode || !*mode || strcmp(*mode, "generational") != 0);
 }
 
 void collections__start(JNIEnv *jni, bool live)
@@ -192,6 +272,13 @@ void collections__start(JNIEnv *jni, bool live)
     pauses = collections = 0;
     pause_started_ns = 0;
     state.live = live;
+    if (live) {
+        state.always_whole = is_on("UseZGC") || is_shenandoah_without_generations();
+        humongous__start();
+        state.spares_canaries = is_generational_zgc();
+        state.started_ns = clock_now_ns();
+        retention__start(state.spares_canaries);
+    }
     if (JVMTI(AddCapabilities, CAPABILITY(can_generate_garbage_collection_events))) {
         jvm__listen(JVMTI_EVENT_GARBAGE_COLLECTION_START);
         jvm__listen(JVMTI_EVENT_GARBAGE_COLLECTION_FINISH);

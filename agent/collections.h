@@ -9,6 +9,8 @@ void collections__start(JNIEnv *jni, bool live);
 void collections__stop(JNIEnv *jni);
 
 struct wire_progress collections__progress(void);
+// By the agent's thread. Leaves the heap's size and use in the channel.
+void collections__measure_heap(JNIEnv *jni);
 
 // By the agent's thread, whenever it wakes: sweeps the tracked objects if a collection has looked at them.
 // Sweeps are spaced out unless `urgent`.

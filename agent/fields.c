@@ -1,5 +1,8 @@
 #include "agent/fields.h"
 
+#include <classfile_constants.h>
+#include <string.h>
+
 #define INTERFACES_MOST 256
 
 struct interfaces {
@@ -91,4 +94,42 @@ char *fields__name(JNIEnv *jni, jclass class, jint number)
         JNI(DeleteLocalRef, declarer);
     }
     return name;
+}
+
+static bool may_be_reference(jclass declarer, jfieldID field)
+{
+    jint modifiers = 0;
+    char *signature;
+    if (!guard__real(field) || !JVMTI(GetFieldModifiers, declarer, field, &modifiers))
+        return true;
+    if (modifiers & JVM_ACC_STATIC)
+        return false;
+    bool primitive =
+        JVMTI_GET(signature, GetFieldName, declarer, field, NULL, &signature, NULL) && strlen(signature) == 1;
+    guard__free(signature);
+    return !primitive;
+}
+
+static bool declares_reference(jclass declarer)
+{
+    jint count = 0;
+    jfieldID *fields = NULL;
+    if (!JVMTI(GetClassFields, declarer, &count, &fields))
+        return true;
+    bool found = count > 0 && !guard__real(fields);
+    for (jint i = 0; i < count && !found; i++)
+        found = may_be_reference(declarer, fields[i]);
+    guard__free(fields);
+    return found;
+}
+
+bool fields__has_references(JNIEnv *jni, jclass class)
+{
+    bool found = false;
+    for (jclass declarer = JNI(NewLocalRef, class), above; declarer; declarer = above) {
+        found = declares_reference(declarer);
+        above = found ? NULL : JNI(GetSuperclass, declarer);
+        JNI(DeleteLocalRef, declarer);
+    }
+    return found;
 }

@@ -8,3 +8,6 @@
 jint fields__first(JNIEnv *jni, jclass class, jclass declarer);
 // For guard__free; NULL if unknown.
 char *fields__name(JNIEnv *jni, jclass class, jint number);
+
+// Whether an object of this class, which is no array, has a field that can refer to another. True if that is unknown.
+bool fields__has_references(JNIEnv *jni, jclass class);

@@ -4,9 +4,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "agent/channel.h"
 #include "agent/fields.h"
+#include "agent/scatter.h"
 #include "agent/tracked.h"
 #include "base/clock.h"
 
@@ -14,10 +16,20 @@
 #define LEAST_BYTES (32 << 20)
 #define SHARE_OF_HEAP 20
 #define REFERENCES_PER_CLOCK_READ 1024
+#define MAX_LOOKALIKES 4096
+#define TAGS_PER_LOOK_UP 32   // the JVM compares each with every tag that it has, and cannot pause meanwhile
+#define SHARE_FOR_ONE_ARRAY 6 // of the nodes that are left; it can take two such shares
 
 struct class_traits {
     bool leaf;     // its objects refer to nothing of interest
     jint referent; // the field by which a java.lang.ref.Reference holds its object weakly, or -1
+};
+
+// A tracked array to which the agent has no reference, and so cannot tag.
+struct unreferenced {
+    uint64_t size;
+    jint hash;
+    uint32_t slot;
 };
 
 struct walker {
@@ -27,11 +39,18 @@ struct walker {
     uint32_t settled;                      // tracked objects whose holder is final
     uint64_t deadline_ns, references;
     jlong own_thread_id;
+    struct unreferenced *unreferenced; // by size
+    size_t unreferenced_count;
+    jlong *lookalikes; // the tags of the arrays that have one of those sizes
+    size_t lookalike_count;
+    jlong array_tag;                // of the array whose elements the JVM is reporting
+    uint32_t unconditional, stride; // so many more of them are followed, and then one in so many
+    bool skipped;
 };
 
 static bool is_leaf(const char *signature)
 {
-    static const char *const leaves[] = { "Ljava/lang/String;", "Ljava/lang/Integer;", "Ljava/lang/Long;" };
+    static const char *const leaves[] = { "Ljava/lang/Integer;", "Ljava/lang/Long;" };
     for (size_t i = 0; i < sizeof(leaves) / sizeof(leaves[0]); i++)
         if (strcmp(signature, leaves[i]) == 0)
             return true;
@@ -70,11 +89,23 @@ static void tag_classes(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
     }
 }
 
-static void tag_survivors(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni)
+static int by_size(const void *left, const void *right)
 {
+    const struct unreferenced *a = left, *b = right;
+    return (a->size > b->size) - (a->size < b->size);
+}
+
+static void tag_survivors(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
+{
+    struct heap_walk *walk = walker->walk;
     for (uint32_t slot = 0; slot < tracked__slots(); slot++) {
         const struct tracked_object *tracked = tracked__at(slot);
-        jobject object = tracked ? JNI(NewLocalRef, tracked->reference) : NULL;
+        if (tracked && tracked->humongous && !humongous__is_dead(tracked->humongous)) {
+            walker->unreferenced[walker->unreferenced_count++] =
+                (struct unreferenced){ humongous__size(tracked->humongous), humongous__hash(tracked->humongous), slot };
+            walk->outcome.wanted++;
+        }
+        jobject object = tracked && tracked->reference ? JNI(NewLocalRef, tracked->reference) : NULL;
         if (!object)
             continue;
         if (!JNI(IsInstanceOf, object, java.class_class) &&
@@ -82,6 +113,63 @@ static void tag_survivors(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni)
             walk->outcome.wanted++;
         JNI(DeleteLocalRef, object);
     }
+    qsort(walker->unreferenced, walker->unreferenced_count, sizeof(*walker->unreferenced), by_size);
+}
+
+static bool is_lookalike(const struct walker *walker, uint64_t size)
+{
+    return size >= humongous__threshold() && walker->lookalike_count < MAX_LOOKALIKES &&
+           bsearch(&(struct unreferenced){ .size = size }, walker->unreferenced, walker->unreferenced_count,
+                   sizeof(*walker->unreferenced), by_size);
+}
+
+static void identify(struct walker *walker, jobject array, jlong tag)
+{
+    jint hash;
+    jlong size;
+    if (!JVMTI(GetObjectHashCode, array, &hash) || !JVMTI(GetObjectSize, array, &size))
+        return;
+    struct heap_walk *walk = walker->walk;
+    for (size_t i = 0; i < walker->unreferenced_count; i++)
+        if (walker->unreferenced[i].hash == hash && walker->unreferenced[i].size == (uint64_t)size)
+            walk->nodes[walk->class_count + walker->unreferenced[i].slot] = walk->nodes[tag - 1];
+}
+
+// After the walk, gives each unreferenced array the node of the lookalike that has its hash.
+static void identify_lookalikes(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
+{
+    for (size_t first = 0; first < walker->lookalike_count; first += TAGS_PER_LOOK_UP) {
+        jint asked = (jint)MIN(TAGS_PER_LOOK_UP, walker->lookalike_count - first), count = 0;
+        jobject *arrays = NULL;
+        jlong *tags = NULL;
+        if (!JVMTI_IN(tagger, GetObjectsWithTags, asked, walker->lookalikes + first, &count, &arrays, &tags))
+            return;
+        for (jint i = 0; i < count && guard__real(arrays) && guard__real(tags); i++) {
+            identify(walker, arrays[i], tags[i]);
+            JNI(DeleteLocalRef, arrays[i]);
+        }
+        guard__free(arrays);
+        guard__free(tags);
+    }
+}
+
+// The JVM reports all the elements of an array before it follows any. Those of a large table would take every node,
+// and none would be left for the way from them to the tracked objects.
+static bool skips_element(struct walker *walker, jlong array_tag, jint index)
+{
+    if (array_tag != walker->array_tag) {
+        uint32_t allowed = (walker->capacity - walker->count) / SHARE_FOR_ONE_ARRAY + 1;
+        walker->array_tag = array_tag;
+        walker->unconditional = allowed;
+        walker->stride = (uint32_t)walker->walk->nodes[array_tag - 1].length / allowed + 1;
+    }
+    if (walker->unconditional > 0) {
+        walker->unconditional--;
+        return false;
+    }
+    bool skips = scatter(index) % walker->stride != 0;
+    walker->skipped |= skips;
+    return skips;
 }
 
 static bool is_weak(const struct walker *walker, jlong referrer_class_tag, jint field)
@@ -113,8 +201,8 @@ static bool settle(struct walker *walker, jlong tag)
 }
 
 static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo *info, jlong class_tag,
-                          jlong referrer_class_tag, __attribute__((unused)) jlong size, jlong *tag, jlong *referrer_tag,
-                          jint length, void *context)
+                          jlong referrer_class_tag, jlong size, jlong *tag, jlong *referrer_tag, jint length,
+                          void *context)
 {
     struct walker *walker = context;
     struct heap_walk *walk = walker->walk;
@@ -132,11 +220,17 @@ static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceI
 
     bool class_known = class_tag > 0 && class_tag <= walk->class_count;
     if (*tag == 0) {
-        if (class_known && walker->traits[class_tag - 1].leaf)
+        bool lookalike = is_lookalike(walker, size);
+        if (!lookalike && class_known && walker->traits[class_tag - 1].leaf)
+            return 0;
+        if (!lookalike && referrer_tag && kind == JVMTI_HEAP_REFERENCE_ARRAY_ELEMENT &&
+            skips_element(walker, *referrer_tag, info->array.index))
             return 0;
         if (walker->count == walker->capacity)
             return stop(walker, WIRE_SEARCH_OUT_OF_MEMORY);
         *tag = ++walker->count;
+        if (lookalike)
+            walker->lookalikes[walker->lookalike_count++] = *tag;
     } else if (walk->nodes[*tag - 1].parent != NODE_UNREACHED &&
                !(walk->nodes[*tag - 1].passing && !is_passing(kind))) {
         return JVMTI_VISIT_OBJECTS;
@@ -169,13 +263,15 @@ static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uin
     walker.capacity = walker.first_other + (others < INT32_MAX ? others : INT32_MAX);
     walk->nodes = calloc(walker.capacity, sizeof(*walk->nodes));
     walker.traits = calloc(walk->class_count, sizeof(*walker.traits));
+    walker.unreferenced = calloc(tracked__slots() + 1, sizeof(*walker.unreferenced));
+    walker.lookalikes = calloc(MAX_LOOKALIKES, sizeof(*walker.lookalikes));
 
-    bool walked = walk->nodes && walker.traits;
+    bool walked = walk->nodes && walker.traits && walker.unreferenced && walker.lookalikes;
     if (walked) {
         for (uint32_t i = 0; i < walker.first_other; i++)
             walk->nodes[i].parent = NODE_UNREACHED;
         tag_classes(&walker, tagger, jni);
-        tag_survivors(walk, tagger, jni);
+        tag_survivors(&walker, tagger, jni);
         uint64_t start_ns = clock_now_ns();
         walker.deadline_ns = start_ns + limit_ns;
         walked =
@@ -183,9 +279,17 @@ static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uin
                                                   &(jvmtiHeapCallbacks){ .heap_reference_callback = visit }, &walker);
         walk->outcome.pause_ns = clock_now_ns() - start_ns;
         walk->outcome.objects = walker.count - walker.first_other;
+        identify_lookalikes(&walker, tagger, jni);
         for (uint32_t i = walk->class_count; i < walker.first_other; i++)
             walk->outcome.reached += walk->nodes[i].parent != NODE_UNREACHED;
+        if (walk->outcome.reached == walk->outcome.wanted)
+            walk->outcome.end = WIRE_SEARCH_COMPLETE;
+        else if (walk->outcome.end == WIRE_SEARCH_COMPLETE &&
+                 (walker.skipped || walker.lookalike_count == MAX_LOOKALIKES))
+            walk->outcome.end = WIRE_SEARCH_OUT_OF_MEMORY;
     }
+    free(walker.lookalikes);
+    free(walker.unreferenced);
     free(walker.traits);
     return walked;
 }

@@ -2,18 +2,20 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "agent/channel.h"
 #include "agent/fields.h"
 #include "agent/heap_walk.h"
 #include "agent/tracked.h"
 
-#define LEADING_SITES 32
-#define PATHS_PER_SITE 4
+#define RING_WAIT_US 10000
+#define MAX_RING_WAITS 100     // for all paths together
 #define STEPS_NEAR_SURVIVOR 16 // of a long path; the other steps that are kept are those nearest the root
 
 struct survivor {
     uint32_t site, slot;
+    uint32_t place; // among those of its site
     uint64_t site_kilobytes;
 };
 
@@ -23,6 +25,8 @@ struct step {
     char *field;          // for guard__free
     const char *relation; // where there is no field
 };
+
+static uint32_t ring_waits;
 
 // A path ends at a static field. What holds the class is seldom the point, and the walk's way to it seldom direct.
 static bool is_last(const struct node *node)
@@ -107,7 +111,13 @@ static void send_steps(struct wire_path head, const struct step *steps, struct c
         size += sizeof(steps[i].wire) + class_bytes(steps[i].class) + text_bytes(link_name(&steps[i]));
     struct draft draft;
     channel__lock();
-    if (draft__begin(&draft, WIRE_PATH, size)) {
+    bool room;
+    for (; !(room = draft__begin(&draft, WIRE_PATH, size)) && ring_waits < MAX_RING_WAITS; ring_waits++) {
+        channel__unlock();
+        usleep(RING_WAIT_US);
+        channel__lock();
+    }
+    if (room) {
         draft__head(&draft, &head, sizeof(head));
         for (uint32_t i = 0; i < head.length; i++) {
             draft__bytes(&draft, &steps[i].wire, sizeof(steps[i].wire));
@@ -154,12 +164,15 @@ static void send_path(const struct heap_walk *walk, JNIEnv *jni, uint32_t slot)
 static int leading_first(const void *left, const void *right)
 {
     const struct survivor *a = left, *b = right;
+    if (a->place != b->place)
+        return a->place < b->place ? -1 : 1;
     if (a->site_kilobytes != b->site_kilobytes)
         return a->site_kilobytes > b->site_kilobytes ? -1 : 1;
     return a->site != b->site ? (a->site > b->site) - (a->site < b->site) : (a->slot > b->slot) - (a->slot < b->slot);
 }
 
-// Returns how many of the tracked objects the walk has reached, and lists them by site.
+// Returns how many of the tracked objects the walk has reached, and lists them: one of each site, the leading sites
+// first, then a second of each, and so on.
 static size_t rank_survivors(const struct heap_walk *walk, struct survivor *survivors)
 {
     size_t count = 0;
@@ -171,24 +184,25 @@ static size_t rank_survivors(const struct heap_walk *walk, struct survivor *surv
         uint64_t kilobytes = 0;
         for (; end < count && survivors[end].site == survivors[first].site; end++)
             kilobytes += tracked__at(survivors[end].slot)->kilobytes;
-        for (; first < end; first++)
+        for (uint32_t place = 0; first < end; first++, place++) {
             survivors[first].site_kilobytes = kilobytes;
+            survivors[first].place = place;
+        }
     }
     qsort(survivors, count, sizeof(*survivors), leading_first);
     return count;
 }
 
-static void send_leading(const struct heap_walk *walk, JNIEnv *jni)
+static void send_leading(struct heap_walk *walk, JNIEnv *jni)
 {
     struct survivor *survivors = malloc((tracked__slots() + 1) * sizeof(*survivors));
     size_t count = survivors ? rank_survivors(walk, survivors) : 0;
-    for (size_t i = 0, sites = 0, of_site = 0; i < count; i++, of_site++) {
-        if (i == 0 || survivors[i].site != survivors[i - 1].site) {
-            of_site = 0;
-            sites++;
-        }
-        if (sites <= LEADING_SITES && of_site < PATHS_PER_SITE)
+    ring_waits = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i < WIRE_MAX_PATHS)
             send_path(walk, jni, survivors[i].slot);
+        else
+            walk->outcome.sites_left_out += survivors[i].place == 0;
     }
     free(survivors);
 }

@@ -109,17 +109,6 @@ static void remove_exit_hook(const struct session *session)
     JNI(DeleteGlobalRef, hook);
 }
 
-static void measure_heap(const struct session *session)
-{
-    JNIEnv *jni = session->jni;
-    jlong total = JNI(CallLongMethod, session->runtime, java.total_memory);
-    jlong unused = jvm__threw(jni) ? -1 : JNI(CallLongMethod, session->runtime, java.free_memory);
-    if (jvm__threw(jni) || unused < 0 || unused > total)
-        return;
-    channel->heap_committed = total;
-    channel->heap_used = total - unused;
-}
-
 static uint32_t clamp(uint32_t value, uint32_t most)
 {
     return value < 1 ? 1 : value > most ? most : value;
@@ -148,7 +137,7 @@ static enum wire_ending start(struct session *session)
         hotspot__learn((const void *)(*session->vm)->GetEnv);
     channel->stack_base_offset = hotspot.stack_base;
     channel->stack_size_offset = hotspot.stack_size;
-    measure_heap(session);
+    collections__measure_heap(session->jni);
 
     // Events are turned on with the gate still closed, so that none comes before the first canary.
     uint32_t sampled = request.features & (WIRE_ALLOCATIONS | WIRE_LIVE | WIRE_LIVE_GC);
@@ -188,7 +177,7 @@ static enum wire_ending take_turn(struct session *session, bool tick)
     collections__follow(session->jni, false);
     if (tick) {
         methods__doubt(); // no event tells of a redefinition
-        measure_heap(session);
+        collections__measure_heap(session->jni);
         threads__review(session->jni);
     }
     return WIRE_RUNNING;
@@ -226,7 +215,7 @@ static void take_last_look(const struct session *session)
     else
         collections__follow(session->jni, true);
     gate__close();
-    measure_heap(session);
+    collections__measure_heap(session->jni);
     if (may_pause && request.roots_ns)
         roots__send(session->vm, session->jni, request.roots_ns);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "agent/channel.h"
+#include "agent/gate.h"
 #include "agent/scatter.h"
 #include "base/clock.h"
 
@@ -30,24 +31,54 @@ bool tracked__start(uint32_t capacity)
     return table.objects != NULL;
 }
 
+// The array is in no list by now, or the gate is closed, so this needs no lock.
+void tracked__discard(JNIEnv *jni, const struct tracked_object *object)
+{
+    if (object->reference)
+        JNI(DeleteWeakGlobalRef, object->reference);
+    humongous__free(object->humongous);
+}
+
 void tracked__stop(JNIEnv *jni)
 {
     for (uint32_t slot = 0; slot < table.used; slot++)
-        if (table.objects[slot].reference)
-            JNI(DeleteWeakGlobalRef, table.objects[slot].reference);
+        tracked__discard(jni, &table.objects[slot]);
     free(table.objects);
     memset(&table, 0, sizeof(table));
 }
 
-uint8_t tracked__draw_rank(void)
+static uint8_t draw_rank(void)
 {
     uint64_t bits = scatter(random_state += 0x9e3779b97f4a7c15ULL);
     return __builtin_ctzll(bits | 1ULL << (WIRE_LEVEL_MOST - 1));
 }
 
-bool tracked__admits(uint8_t rank)
+struct tracked_object tracked__prepare(JNIEnv *jni, jobject object, jclass class, const char *signature,
+                                       struct wire_allocation *sample)
 {
-    return rank >= table.level;
+    struct tracked_object tracked = { .rank = draw_rank(), .pauses = sample->progress.pauses, .charge.chance = 1 };
+    if (tracked.rank < table.level)
+        return tracked;
+
+    uint64_t size = sample->size;
+    tracked.kilobytes = (size > request.allocation_interval ? size : request.allocation_interval) / 1024 + 1;
+    bool is_array = signature && signature[0] == '[';
+    if (is_array)
+        sample->array_length = JNI(GetArrayLength, object);
+    if (humongous__threshold() && size >= humongous__threshold()) {
+        tracked.humongous = is_array ? humongous__new(object, size) : NULL;
+        // Before JDK 26, G1 frees only arrays of primitives in a young collection.
+        sample->skips_young = !tracked.humongous || signature[2];
+        if (tracked.humongous)
+            return tracked;
+    }
+    tracked.charge = retention__charge(jni, class, signature, size);
+    if (tracked.charge.chance == 0)
+        return tracked;
+    tracked.reference = JNI(NewWeakGlobalRef, object);
+    if (jvm__threw(jni))
+        channel__lose(WIRE_LOST_TO_THE_JVM);
+    return tracked;
 }
 
 static uint32_t count_from(uint8_t rank)
@@ -64,9 +95,25 @@ static uint32_t limit(void)
     return asked && asked < table.capacity ? asked : table.capacity;
 }
 
+static bool is_set(const struct tracked_object *object)
+{
+    return object->reference || object->humongous;
+}
+
 static bool is_kept(const struct tracked_object *object)
 {
-    return object->reference && object->rank >= table.level;
+    return is_set(object) && object->rank >= table.level;
+}
+
+// Under the lock. Returns the reference, which must be deleted outside it, or NULL.
+static jweak vacate(struct tracked_object *object)
+{
+    jweak reference = object->reference;
+    if (is_set(object))
+        table.of_rank[object->rank]--;
+    humongous__free(object->humongous);
+    *object = (struct tracked_object){ 0 };
+    return reference;
 }
 
 // Fewer objects are kept than there are slots. The table grows only when it is half full, so that it stays as small
@@ -81,23 +128,40 @@ static uint32_t spare_slot(uint32_t kept)
     return table.cursor;
 }
 
-jweak tracked__add(struct tracked_object object, struct wire_allocation *sample)
+void tracked__add(struct tracked_object *object, uint32_t site, struct wire_allocation *sample)
 {
     uint32_t most = limit(), kept = count_from(table.level);
     for (; kept >= most; table.level++)
         kept -= table.of_rank[table.level];
+    bool wanted = is_kept(object) && retention__admit(&object->charge, site);
     sample->level = table.level;
-    sample->rank = object.rank;
-    if (!is_kept(&object))
-        return object.reference;
+    sample->rank = object->rank;
+    sample->chance = object->charge.chance;
+    if (!wanted)
+        return;
 
     sample->slot = spare_slot(kept);
-    struct tracked_object dropped = table.objects[sample->slot];
-    if (dropped.reference)
-        table.of_rank[dropped.rank]--;
-    table.of_rank[object.rank]++;
-    table.objects[sample->slot] = object;
-    return dropped.lent ? NULL : dropped.reference;
+    struct tracked_object *place = &table.objects[sample->slot];
+    bool lent = place->lent;
+    jweak dropped = vacate(place);
+    *place = *object;
+    place->site = site;
+    table.of_rank[place->rank]++;
+    if (place->humongous)
+        humongous__follow(place->humongous);
+    *object = (struct tracked_object){ .reference = lent ? NULL : dropped };
+}
+
+static uint32_t batch_from(uint32_t first)
+{
+    return table.used - first < BATCH ? table.used - first : BATCH;
+}
+
+static void delete_references(JNIEnv *jni, const jweak *references, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (references[i])
+            JNI(DeleteWeakGlobalRef, references[i]);
 }
 
 // Under the lock. Takes back the lent references, and leaves in `references` those that are to be deleted.
@@ -112,19 +176,19 @@ static bool settle(uint32_t first, uint32_t count, jweak *references, const bool
     for (uint32_t i = 0; i < count; i++) {
         uint32_t slot = first + i;
         struct tracked_object *object = &table.objects[slot];
-        if (!object->lent)
+        if (!object->lent && !object->humongous)
             continue;
+        bool lent = object->lent, died = lent ? dead[i] : humongous__is_dead(object->humongous);
         object->lent = false;
         if (is_kept(object)) {
-            if (!dead[i] || !room) {
-                references[i] = NULL;
+            if (!died || !room) {
+                references[i] = lent ? NULL : references[i];
                 continue;
             }
             draft__bytes(&draft, &slot, sizeof(slot));
             head.count++;
         }
-        table.of_rank[object->rank]--;
-        object->reference = NULL;
+        vacate(object);
     }
     if (head.count > 0) {
         draft__head(&draft, &head, sizeof(head));
@@ -139,7 +203,7 @@ static int sweep_batch(JNIEnv *jni, uint32_t first)
     jweak references[BATCH];
     bool dead[BATCH];
     channel__lock();
-    uint32_t count = table.used - first < BATCH ? table.used - first : BATCH;
+    uint32_t count = batch_from(first);
     for (uint32_t i = 0; i < count; i++) {
         references[i] = table.objects[first + i].reference;
         table.objects[first + i].lent = references[i] != NULL;
@@ -153,9 +217,7 @@ static int sweep_batch(JNIEnv *jni, uint32_t first)
     bool room = settle(first, count, references, dead);
     channel__unlock();
 
-    for (uint32_t i = 0; i < count; i++)
-        if (references[i])
-            JNI(DeleteWeakGlobalRef, references[i]);
+    delete_references(jni, references, count);
     return room ? (int)count : -1;
 }
 
@@ -173,6 +235,75 @@ bool tracked__sweep(JNIEnv *jni)
         table.level--;
     channel__unlock();
     return covered == 0;
+}
+
+static bool is_charged(const struct tracked_object *object, uint32_t wholly_examined_pauses)
+{
+    return is_kept(object) && object->charge.pool != POOL_NONE && object->pauses >= wholly_examined_pauses;
+}
+
+// Returns whether it was time for that.
+static bool count_charges(uint32_t wholly_examined_pauses)
+{
+    channel__lock();
+    bool wanted = retention__wants_count();
+    if (wanted) {
+        retention__begin_count();
+        for (uint32_t slot = 0; slot < table.used; slot++) {
+            if (is_charged(&table.objects[slot], wholly_examined_pauses))
+                retention__count(&table.objects[slot].charge, table.objects[slot].site);
+            if (slot % BATCH == BATCH - 1) { // the application's threads may be waiting
+                channel__unlock();
+                channel__lock();
+            }
+        }
+        retention__end_count();
+    }
+    channel__unlock();
+    return wanted;
+}
+
+// Returns how many slots it has covered. If the ring is full, it leaves them as they are.
+static uint32_t thin_batch(JNIEnv *jni, uint32_t first, uint32_t wholly_examined_pauses)
+{
+    jweak dropped[BATCH] = { 0 };
+    struct wire_thinned head = { 0 };
+    struct draft draft;
+    channel__lock();
+    uint32_t count = batch_from(first);
+    bool room = draft__begin(&draft, WIRE_THINNED, sizeof(head) + count * sizeof(struct wire_chance));
+    if (room)
+        draft__head(&draft, &head, sizeof(head));
+    for (uint32_t i = 0; room && i < count; i++) {
+        struct tracked_object *object = &table.objects[first + i];
+        if (!is_charged(object, wholly_examined_pauses))
+            continue;
+        struct wire_chance lowered = { first + i, retention__chance(&object->charge, object->site) };
+        if (lowered.chance == object->charge.chance)
+            continue;
+        object->charge.chance = lowered.chance;
+        if (object->charge.draw >= lowered.chance) {
+            lowered.chance = 0;
+            dropped[i] = vacate(object);
+        }
+        draft__bytes(&draft, &lowered, sizeof(lowered));
+        head.count++;
+    }
+    if (head.count > 0) {
+        draft__head(&draft, &head, sizeof(head));
+        draft__commit(&draft);
+    }
+    channel__unlock();
+    delete_references(jni, dropped, count);
+    return count;
+}
+
+void tracked__thin(JNIEnv *jni, uint32_t wholly_examined_pauses)
+{
+    if (!count_charges(wholly_examined_pauses))
+        return;
+    for (uint32_t first = 0, covered; (covered = thin_batch(jni, first, wholly_examined_pauses)) > 0;)
+        first += covered;
 }
 
 uint32_t tracked__slots(void)

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 // The number changes with any change to this file. A collector overlooks other agents, and loads its own.
-#define WIRE_NAME "weft-agent-2"
+#define WIRE_NAME "weft-agent-3"
 #define WIRE_MAGIC 0x74666577U
 
 #define WIRE_RING_BYTES (2U << 20)
@@ -24,6 +24,7 @@
 #define WIRE_LINES_MOST 32768U
 #define WIRE_LEVEL_MOST 32U
 #define WIRE_PATH_MOST 64U
+#define WIRE_MAX_PATHS 1024U
 #define WIRE_QUESTIONS 256U
 #define WIRE_NONE UINT32_MAX
 
@@ -125,6 +126,7 @@ enum wire_type {
     WIRE_SWEPT,
     WIRE_JAVA_STACK,
     WIRE_PATH,
+    WIRE_THINNED,
     WIRE_SEARCHED,
 };
 
@@ -168,13 +170,16 @@ struct wire_progress {
 };
 
 // Tracked objects are thinned by rank. Each has rank r with probability 2^-(r+1), and is dropped as soon as the
-// table's level is above that, so one that has seen level L stands for 2^L samples.
+// table's level is above that, so one that has seen level L stands for 2^L samples. Where tracking an object can keep
+// garbage in the heap, it also has a chance of its own, and stands for 1 / chance times as many.
 struct wire_allocation {
     uint64_t size;
     uint32_t slot; // where it is tracked, in place of any other object; or WIRE_NONE
     int32_t array_length;
     struct wire_progress progress;
     uint8_t rank, level;
+    uint8_t skips_young; // 1 if only a collection of the whole heap looks at it
+    float chance;        // 0 for an object with references, where none such is tracked
 };
 
 struct wire_wait {
@@ -210,6 +215,17 @@ struct wire_deaths {
     uint32_t count, unused;
 };
 
+struct wire_chance {
+    uint32_t slot;
+    float chance; // 0 if the object is no longer tracked
+};
+
+// Then: wire_chances, each lower than its object's was.
+struct wire_thinned {
+    struct wire_record record;
+    uint32_t count, unused;
+};
+
 // Every object that was dead at `progress` has been reported.
 struct wire_swept {
     struct wire_record record;
@@ -218,7 +234,7 @@ struct wire_swept {
     // A collection has looked at the objects that were allocated before so many pauses.
     uint32_t examined_pauses;
     uint32_t wholly_examined_pauses; // the same for collections of the whole heap
-    uint64_t humongous_bytes;        // only those look at an object this large; 0 if there is no such size
+    uint64_t heap_used;
 };
 
 enum wire_answer { WIRE_THREAD_RUNNABLE, WIRE_THREAD_WAITING, WIRE_THREAD_UNKNOWN };
@@ -264,7 +280,8 @@ struct wire_searched {
     struct wire_record record;
     uint64_t pause_ns;
     uint32_t end, objects;
-    uint32_t wanted, reached; // tracked objects
+    uint32_t wanted, reached;        // tracked objects
+    uint32_t sites_left_out, unused; // that were reached, and got no path
 };
 
 _Static_assert(sizeof(struct wire_sample) == 56 && sizeof(struct wire_swept) == 40, "the layout is a contract");

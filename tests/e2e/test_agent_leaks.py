@@ -90,8 +90,7 @@ def test_garbage_that_no_collection_has_seen_is_not_shown(tmp_path):
     assert "no collection has looked at" in weft.log and "--live-gc" in weft.log
 
 
-def test_humongous_garbage_waits_for_a_collection_of_the_whole_heap(tmp_path):
-    # A weak reference keeps G1 from reclaiming it in a young collection.
+def test_humongous_garbage_is_not_shown(tmp_path):
     flags = G1, "-Xms1g", "-Xmn32m", "-XX:G1HeapRegionSize=1m"
     with puppet(*flags) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k", "--live") as weft:
         jvm("Heap.humongous", 20)

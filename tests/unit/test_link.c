@@ -59,8 +59,14 @@ static struct buffer allocation(struct wire_frame frame, struct wire_allocation 
 
 static void track(uint32_t slot, uint8_t rank, uint8_t level, uint32_t pauses, uint64_t size)
 {
-    send(allocation((struct wire_frame){ 0 },
-                    (struct wire_allocation){ size, slot, -1, { pauses, pauses }, .rank = rank, .level = level }));
+    send(allocation((struct wire_frame){ 0 }, (struct wire_allocation){ size,
+                                                                        slot,
+                                                                        -1,
+                                                                        { pauses, pauses },
+                                                                        .rank = rank,
+                                                                        .level = level,
+                                                                        .skips_young = size > 4096,
+                                                                        .chance = 1 }));
 }
 
 static void name_thread(uint32_t tid, const char *name, uint64_t java_id, uint64_t address)
@@ -77,7 +83,8 @@ static const struct event *latest(void)
 
 static const struct frame *frame_for(uint16_t slot, uint16_t bci)
 {
-    send(allocation((struct wire_frame){ slot, bci }, (struct wire_allocation){ .size = 16, .slot = WIRE_NONE }));
+    send(allocation((struct wire_frame){ slot, bci },
+                    (struct wire_allocation){ .size = 16, .slot = WIRE_NONE, .chance = 1 }));
     return latest()->stack->frames[0];
 }
 
@@ -133,13 +140,12 @@ TEST(only_what_a_collection_has_looked_at_survives)
     track(1, 0, 0, 0, 5000);
     track(2, 0, 0, 3, 200);
     look(0);
-    send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 3, 3 }, .examined_pauses = 3,
-                .humongous_bytes = 4096));
+    send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 3, 3 }, .examined_pauses = 3));
     assert_int_equal(look(1), 100);
     assert_int_equal(latest()->live.collections, 3);
 
     send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 4, 4 }, .examined_pauses = 4,
-                .wholly_examined_pauses = 4, .humongous_bytes = 4096));
+                .wholly_examined_pauses = 4));
     assert_int_equal(look(3), 5300);
 
     struct buffer deaths = RECORD(WIRE_DEATHS, wire_deaths, .time_ns = 105, .count = 3);
@@ -161,6 +167,20 @@ TEST(thinning_raises_weights_and_spares_the_later_objects)
     assert_int_equal(look(1), 400);
     track(0, 1, 1, 0, 100);
     assert_int_equal(look(2), 400 + 200);
+    finish();
+}
+
+TEST(a_lower_chance_raises_the_weight_and_none_ends_the_tracking)
+{
+    agent_kit__open(&kit, 1, 8);
+    send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 1, 1 }, .examined_pauses = 1));
+    track(0, 0, 0, 0, 100);
+    track(1, 0, 0, 0, 100);
+    struct buffer thinned = RECORD(WIRE_THINNED, wire_thinned, .count = 3);
+    buffer__append(&thinned, (struct wire_chance[]){ { 0, 0.25F }, { 1, 0 }, { 99, 1 } },
+                   3 * sizeof(struct wire_chance));
+    send(thinned);
+    assert_int_equal(look(1), 400);
     finish();
 }
 
@@ -248,8 +268,8 @@ TEST(times_are_on_the_recording_s_clock_and_never_ahead)
 TEST(a_record_that_is_cut_short_is_refused)
 {
     agent_kit__open(&kit, 1, 8);
-    struct buffer records[] = { method(1, "LA;", "a"),
-                                allocation((struct wire_frame){ 1, 0 }, (struct wire_allocation){ .size = 8 }) };
+    struct buffer records[] = { method(1, "LA;", "a"), allocation((struct wire_frame){ 1, 0 },
+                                                                  (struct wire_allocation){ .size = 8, .chance = 1 }) };
     for (struct buffer *whole = records; whole < records + COUNT_OF(records); whole++) {
         for (size_t size = 1; size < whole->size; size++) {
             struct buffer part = { 0 };
@@ -325,6 +345,7 @@ RUN_TESTS(cmocka_unit_test(survivors_cannot_keep_names_without_end),
           cmocka_unit_test(a_weight_is_the_size_over_the_chance_of_being_sampled),
           cmocka_unit_test(only_what_a_collection_has_looked_at_survives),
           cmocka_unit_test(thinning_raises_weights_and_spares_the_later_objects),
+          cmocka_unit_test(a_lower_chance_raises_the_weight_and_none_ends_the_tracking),
           cmocka_unit_test(survivors_keep_their_stacks_through_sweeps),
           cmocka_unit_test(deep_stacks_make_the_agent_track_fewer),
           cmocka_unit_test(a_holder_is_found_by_id_address_or_stack),

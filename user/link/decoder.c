@@ -208,6 +208,16 @@ static bool take_deaths(struct decoder *decoder, struct record_reader *reader)
     return !reader->broken;
 }
 
+static bool take_thinned(struct decoder *decoder, struct record_reader *reader)
+{
+    struct wire_thinned head;
+    struct wire_chance lowered;
+    record_reader__copy(reader, &head, sizeof(head));
+    for (uint32_t i = 0; i < head.count && record_reader__copy(reader, &lowered, sizeof(lowered)); i++)
+        survivors__thin(decoder->survivors, lowered);
+    return !reader->broken;
+}
+
 static bool take_swept(struct decoder *decoder, struct record_reader *reader)
 {
     struct wire_swept head;
@@ -336,6 +346,8 @@ bool decoder__take(struct decoder *decoder, const void *bytes, size_t size, uint
         return take_pause(decoder, &reader);
     case WIRE_DEATHS:
         return take_deaths(decoder, &reader);
+    case WIRE_THINNED:
+        return take_thinned(decoder, &reader);
     case WIRE_SWEPT:
         return take_swept(decoder, &reader);
     case WIRE_JAVA_STACK:

@@ -13,7 +13,8 @@
 #define NAME_OVERHEAD 192
 #define LEADING_SITES 256 // are reported after collections; the others' deaths at the end of the chunk
 #define REPORT_INTERVAL SECOND
-#define PATHS_MOST 128 // as many as the agent sends
+#define MAX_PATH_BYTES (64 * MIB) // of the names in all paths
+#define MIN_CHANCE 0x1p-64F
 #define PATH_OBJECT (1ULL << 62)
 
 // Where objects of one class are allocated.
@@ -35,14 +36,16 @@ struct survivor {
     uint64_t id, allocated_ns, size, weight;
     struct wire_progress progress;
     int32_t array_length;
+    float chance;
     uint8_t rank, level;
+    bool skips_young;
 };
 
 struct survivors {
     const struct peer *peer;
     ARRAY(struct survivor) slots;
     struct map sites;
-    size_t count, paths;
+    size_t count, paths, path_bytes;
     size_t site_bytes, occupied_bytes; // of all sites, and of those with objects
     struct map name_uses;              // by frame or class
     size_t name_bytes;
@@ -50,7 +53,7 @@ struct survivors {
     uint32_t limit;
     uint64_t path_ids;
     struct wire_swept swept;
-    bool news;
+    bool news, is_partial;
     uint64_t reported_ns;
 };
 
@@ -103,6 +106,14 @@ static void each_name(const struct root_path *path, void (*visit)(const void *th
     visit(path->root_description);
 }
 
+static size_t name_bytes_of(const struct root_path *path)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < path->length; i++)
+        bytes += path->steps[i].type->name->length + (path->steps[i].field ? path->steps[i].field->length : 0);
+    return bytes;
+}
+
 static void drop(struct survivors *survivors, struct survivor *survivor)
 {
     if (!survivor->site)
@@ -110,6 +121,7 @@ static void drop(struct survivors *survivors, struct survivor *survivor)
     if (--survivor->site->tracked == 0)
         survivors->occupied_bytes -= bytes_of(survivor->site);
     if (survivor->path) {
+        survivors->path_bytes -= name_bytes_of(survivor->path);
         each_name(survivor->path, profile_release);
         free((void *)survivor->path->steps);
         free(survivor->path);
@@ -172,9 +184,27 @@ static struct site *site_of(struct survivors *survivors, const struct event *eve
     return site;
 }
 
+// Also for what is not a number.
+static float possible(float chance)
+{
+    return chance >= MIN_CHANCE && chance <= 1 ? chance : 1;
+}
+
+static void note_chance(struct survivors *survivors, float chance)
+{
+    if (chance == 1 || survivors->is_partial)
+        return;
+    survivors->is_partial = true;
+    feed__open_gap(survivors->peer->feed, "live objects", "live",
+                   "this JVM's young collections keep whatever is tracked, so live objects leave out those that have "
+                   "references, and large ones from sites that make mostly garbage; a leak shows by its arrays of "
+                   "primitives, strings and boxes, and --live-roots names what holds them");
+}
+
 void survivors__add(struct survivors *survivors, const struct event *event, const struct wire_allocation *wire)
 {
     set_level(survivors, wire->level < WIRE_LEVEL_MOST ? wire->level : WIRE_LEVEL_MOST);
+    note_chance(survivors, wire->chance);
     if (wire->slot >= survivors->peer->request.live_objects || wire->slot >= WIRE_OBJECTS_MOST)
         return;
     while (survivors->slots.count <= wire->slot)
@@ -198,6 +228,8 @@ void survivors__add(struct survivors *survivors, const struct event *event, cons
         .weight = event->weight,
         .progress = wire->progress,
         .array_length = wire->array_length < 0 ? -1 : wire->array_length,
+        .chance = possible(wire->chance),
+        .skips_young = wire->skips_young,
         .rank = wire->rank,
         .level = survivors->level,
     };
@@ -221,6 +253,15 @@ void survivors__bury(struct survivors *survivors, uint32_t slot, uint64_t time_n
     drop(survivors, survivor);
 }
 
+void survivors__thin(struct survivors *survivors, struct wire_chance lowered)
+{
+    struct survivor *survivor = survivor_at(survivors, lowered.slot);
+    if (survivor && lowered.chance > 0)
+        survivor->chance = possible(lowered.chance);
+    else if (survivor)
+        drop(survivors, survivor);
+}
+
 void survivors__swept(struct survivors *survivors, const struct wire_swept *swept)
 {
     survivors->swept = *swept;
@@ -230,7 +271,8 @@ void survivors__swept(struct survivors *survivors, const struct wire_swept *swep
 void survivors__set_path(struct survivors *survivors, uint32_t slot, const struct root_path *path)
 {
     struct survivor *survivor = survivor_at(survivors, slot);
-    if (!survivor || survivor->path || path->length == 0 || survivors->paths >= PATHS_MOST)
+    if (!survivor || survivor->path || path->length == 0 || survivors->paths >= WIRE_MAX_PATHS ||
+        survivors->path_bytes > MAX_PATH_BYTES)
         return;
     struct reference *steps = mem_copy(path->steps, path->length * sizeof(*steps));
     for (size_t i = 0; i < path->length; i++)
@@ -239,15 +281,15 @@ void survivors__set_path(struct survivors *survivors, uint32_t slot, const struc
     survivor->path->steps = steps;
     each_name(survivor->path, profile_hold);
     survivors->paths++;
+    survivors->path_bytes += name_bytes_of(path);
 }
 
 // 0 for an empty slot, and for an object that no collection has looked at.
 static uint32_t collections_survived(const struct survivors *survivors, const struct survivor *survivor)
 {
     const struct wire_swept *swept = &survivors->swept;
-    bool humongous = swept->humongous_bytes && survivor->size >= swept->humongous_bytes;
-    if (!survivor->site ||
-        survivor->progress.pauses >= (humongous ? swept->wholly_examined_pauses : swept->examined_pauses))
+    uint32_t examined_pauses = survivor->skips_young ? swept->wholly_examined_pauses : swept->examined_pauses;
+    if (!survivor->site || survivor->progress.pauses >= examined_pauses)
         return 0;
     // The agent learns of a collection a moment after its end, so the count can be one ahead of the pauses.
     uint32_t collections = swept->progress.collections - survivor->progress.collections;
@@ -258,7 +300,7 @@ static uint32_t collections_survived(const struct survivors *survivors, const st
 
 static double weight_of(const struct survivor *survivor)
 {
-    return ldexp((double)survivor->weight, survivor->level);
+    return ldexp((double)survivor->weight / survivor->chance, survivor->level);
 }
 
 static uint64_t whole(double amount)

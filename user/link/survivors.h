@@ -14,6 +14,7 @@ void survivors__free(struct survivors *survivors);
 // For every sample, tracked or not, since it may bring a new level. `event` is its EVENT_ALLOCATION.
 void survivors__add(struct survivors *survivors, const struct event *event, const struct wire_allocation *wire);
 void survivors__bury(struct survivors *survivors, uint32_t slot, uint64_t time_ns);
+void survivors__thin(struct survivors *survivors, struct wire_chance lowered);
 // Its time is on the recording's clock.
 void survivors__swept(struct survivors *survivors, const struct wire_swept *swept);
 // Copies the path. Its objects' ids need be unique only within this JVM, and the first is ignored.
