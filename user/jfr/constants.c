@@ -155,7 +155,8 @@ uint64_t constants__type(struct constants *constants, const struct type *type)
         define(constants, JFR_CLASS, type->entry.id,
                VALUES([CLASS_LOADER] = number(loader_id(type->origin)),
                       [CLASS_NAME] = number(define_class_name(constants, type)),
-                      [CLASS_PACKAGE] = number(define_package(constants, type))));
+                      [CLASS_PACKAGE] = number(define_package(constants, type)),
+                      [CLASS_BUILD_ID] = number(constants__symbol(constants, type->build_id))));
     return type ? type->entry.id : 0;
 }
 

@@ -162,10 +162,13 @@ static const struct type *make_type(struct resolver *resolver, const struct entr
     enum type_origin origin = resolver->is_weft ? TYPE_LIBRARY : TYPE_BOOTSTRAP;
     struct entry_values loader;
     if (look_up(resolver, JFR_CLASS_LOADER, entry->values[CLASS_LOADER].number, &loader)) {
-        const struct symbol *name = thing_in(resolver, &loader, LOADER_NAME);
-        origin = name && strcmp(name->text, JFR_BOOTSTRAP_LOADER) == 0 ? TYPE_BOOTSTRAP : TYPE_APPLICATION;
+        const struct symbol *loader_name = thing_in(resolver, &loader, LOADER_NAME);
+        origin =
+            loader_name && strcmp(loader_name->text, JFR_BOOTSTRAP_LOADER) == 0 ? TYPE_BOOTSTRAP : TYPE_APPLICATION;
     }
-    return profile__type(resolver->profile, or_else(resolver, thing_in(resolver, entry, CLASS_NAME), ""), origin);
+    const struct symbol *name = or_else(resolver, thing_in(resolver, entry, CLASS_NAME), "");
+    return origin == TYPE_LIBRARY ? profile__library(resolver->profile, name, thing_in(resolver, entry, CLASS_BUILD_ID))
+                                  : profile__type(resolver->profile, name, origin);
 }
 
 static const struct method *make_method(struct resolver *resolver, const struct entry_values *entry)
@@ -174,7 +177,8 @@ static const struct method *make_method(struct resolver *resolver, const struct 
     const struct symbol *descriptor = or_else(resolver, thing_in(resolver, entry, METHOD_DESCRIPTOR), "()V");
     // No Java method has the descriptors that async-profiler gives to native and kernel code.
     if (!type || strcmp(descriptor->text, "()L;") == 0 || strcmp(descriptor->text, "(Lk;)L;") == 0)
-        type = profile__type(resolver->profile, or_else(resolver, type ? type->name : NULL, ""), TYPE_LIBRARY);
+        type = profile__library(resolver->profile, or_else(resolver, type ? type->name : NULL, ""),
+                                type ? type->build_id : NULL);
     return profile__method(resolver->profile, type,
                            or_else(resolver, thing_in(resolver, entry, METHOD_NAME), "[unknown]"), descriptor);
 }

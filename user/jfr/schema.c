@@ -75,7 +75,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PART("namespace", JFR_STRING)),
     [JFR_CLASS] = POOLED("java.lang.Class",
         PART("classLoader", JFR_CLASS_LOADER), PART("name", JFR_SYMBOL), PART("package", JFR_PACKAGE),
-        PART("modifiers", JFR_INT)),
+        PART("modifiers", JFR_INT), PART("buildId", JFR_SYMBOL)),
     [JFR_CLASS_LOADER] = POOLED("jdk.types.ClassLoader", PART("type", JFR_CLASS), PART("name", JFR_SYMBOL)),
     [JFR_PACKAGE] = POOLED("jdk.types.Package", PART("name", JFR_SYMBOL)),
     [JFR_SYMBOL] = SIMPLE("jdk.types.Symbol", "string"),

@@ -226,11 +226,11 @@ void libraries__free(struct libraries *libraries)
     free(libraries);
 }
 
-static const struct frame *unnamed_frame(struct libraries *libraries, const char *library, uint64_t address)
+static const struct frame *unnamed_frame(struct libraries *libraries, const struct type *library, uint64_t address)
 {
     char name[NAME_MAX + 32];
-    snprintf(name, sizeof(name), "%.*s+0x%" PRIx64, NAME_MAX, library, address);
-    return profile__native_frame(libraries->profile, library, name, FRAME_NATIVE);
+    snprintf(name, sizeof(name), "%.*s+0x%" PRIx64, NAME_MAX, library->name->text, address);
+    return profile__library_frame(libraries->profile, library, name, FRAME_NATIVE);
 }
 
 static enum lookup generated_site(struct libraries *libraries, struct account *account,
@@ -280,7 +280,8 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
     if (!file)
         return generated_site(libraries, account, target, address, site);
 
-    const char *library = text_base_name(file->path);
+    struct profile *profile = libraries->profile;
+    const struct symbol *file_name = profile__text(profile, text_base_name(file->path));
     struct contents *contents = NULL;
     uint64_t bias = 0;
     uint64_t start_ns = clock_now_ns();
@@ -292,7 +293,8 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
         if (may_be_generated && (lookup = generated_site(libraries, account, target, address, site)) == LOOKUP_FOUND)
             return lookup;
         *site = (struct native_site){
-            .frame = unnamed_frame(libraries, library, address - mapping->start + mapping->offset),
+            .frame = unnamed_frame(libraries, profile__library(profile, file_name, NULL),
+                                   address - mapping->start + mapping->offset),
             .lasting = file->fd < 0,
         };
         return lookup == LOOKUP_LOADING ? LOOKUP_LOADING : LOOKUP_FOUND;
@@ -309,9 +311,11 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
         .ends_system_call = library__ends_system_call(contents->library, address - bias),
         .lasting = true,
     };
+    const struct type *library =
+        profile__library(profile, file_name, profile__text_if_any(profile, library__build_id(contents->library)));
     if (facts.name[0])
-        site->frame = profile__native_frame(libraries->profile, library, facts.name,
-                                            facts.was_mangled ? FRAME_CPP : FRAME_NATIVE);
+        site->frame =
+            profile__library_frame(profile, library, facts.name, facts.was_mangled ? FRAME_CPP : FRAME_NATIVE);
     else
         site->frame = unnamed_frame(libraries, library, (site->function ? site->function : address) - bias);
     return LOOKUP_FOUND;

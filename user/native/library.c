@@ -1,6 +1,9 @@
 #include "native/library.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
+#include <xxhash.h>
 
 #include "base/file.h"
 #include "native/cfi_table.h"
@@ -21,6 +24,7 @@ struct library {
     struct extent code[CODE_SEGMENTS_MOST], readable_code[CODE_SEGMENTS_MOST];
     size_t code_count;
     uint64_t entry;
+    struct build_id build_id;
     int debug_fd;
     size_t unpacked_bytes;
     struct symbol_table *all_symbols, *dynamic_symbols;
@@ -73,6 +77,23 @@ struct library *library__load_exports(int fd)
     return library;
 }
 
+// A file without a build id gets a stand-in: a hash of its size, and of both ends of each segment of code.
+static struct build_id identify(const struct elf_file *file)
+{
+    struct build_id id = elf_file__build_id(file);
+    if (id.hex[0])
+        return id;
+    uint8_t bytes[16 * KIB];
+    uint64_t hash = file->size;
+    for (const struct extent *code = file->code; code < file->code + file->code_count; code++) {
+        hash = XXH3_64bits_withSeed(bytes, extent__read_some(code, 0, bytes, sizeof(bytes)), hash);
+        uint64_t last = code->size - MIN(code->size, sizeof(bytes));
+        hash = XXH3_64bits_withSeed(bytes, extent__read_some(code, last, bytes, sizeof(bytes)), hash);
+    }
+    snprintf(id.hex, sizeof(id.hex), "hash:%016" PRIx64, hash);
+    return id;
+}
+
 struct library *library__load(int fd, const char *path, int root)
 {
     struct elf_file file;
@@ -86,6 +107,7 @@ struct library *library__load(int fd, const char *path, int root)
         extent__make_safe(&library->readable_code[i], CODE_COPY_MOST_BYTES);
     }
     library->entry = file.header.e_entry;
+    library->build_id = identify(&file);
     library->go = go_table__new(&file);
     library->plt = plt__new(&file);
     library->all_symbols = symbol_table__new(&file, SHT_SYMTAB, &file);
@@ -123,6 +145,11 @@ size_t library__bytes(const struct library *library)
     return bytes + go_table__bytes(library->go) + plt__bytes(library->plt) + symbol_table__bytes(library->all_symbols) +
            symbol_table__bytes(library->dynamic_symbols) + cfi_table__bytes(library->eh_frame) +
            cfi_table__bytes(library->debug_frame) + exports__bytes(library->exports);
+}
+
+const char *library__build_id(const struct library *library)
+{
+    return library->build_id.hex;
 }
 
 bool library__has_all_symbols(const struct library *library)

@@ -21,6 +21,8 @@ struct library *library__load(int fd, const char *path, int root);
 struct library *library__load_exports(int fd);
 void library__free(struct library *library);
 size_t library__bytes(const struct library *library);
+// The same for all copies of one build. Empty after library__load_exports.
+const char *library__build_id(const struct library *library);
 // Whether it has symbols for more than its exports.
 bool library__has_all_symbols(const struct library *library);
 

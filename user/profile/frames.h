@@ -19,6 +19,9 @@
 // `kind` is FRAME_NATIVE, FRAME_CPP or FRAME_KERNEL.
 const struct frame *profile__native_frame(struct profile *profile, const char *library, const char *symbol,
                                           enum frame_kind kind);
+// The same for a library that may have a build id.
+const struct frame *profile__library_frame(struct profile *profile, const struct type *library, const char *symbol,
+                                           enum frame_kind kind);
 const struct frame *profile__marker(struct profile *profile, const char *marker);
 
 static inline bool frame__is_java(const struct frame *frame)

@@ -201,6 +201,15 @@ const struct type *profile__type(struct profile *profile, const struct symbol *n
     return intern(profile, TYPES, KEY_OF(type));
 }
 
+const struct type *profile__library(struct profile *profile, const struct symbol *name, const struct symbol *build_id)
+{
+    BLANK(struct type, type);
+    type.name = name;
+    type.build_id = build_id;
+    type.origin = TYPE_LIBRARY;
+    return intern(profile, TYPES, KEY_OF(type));
+}
+
 const struct method *profile__method(struct profile *profile, const struct type *type, const struct symbol *name,
                                      const struct symbol *descriptor)
 {
@@ -279,6 +288,7 @@ static void keep_parts(const struct profile *profile, enum sort sort, const void
     switch (sort) {
     case TYPES:
         keep(profile, type->name);
+        keep(profile, type->build_id);
         break;
     case METHODS:
         keep(profile, method->type);

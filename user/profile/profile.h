@@ -35,6 +35,7 @@ enum type_origin {
 struct type {
     struct entry entry;
     const struct symbol *name;
+    const struct symbol *build_id; // of a library, if it is known
     enum type_origin origin;
 };
 
@@ -114,6 +115,7 @@ const struct symbol *profile__text(struct profile *profile, const char *text);
 // The same, but an empty one gives NULL too.
 const struct symbol *profile__text_if_any(struct profile *profile, const char *text);
 const struct type *profile__type(struct profile *profile, const struct symbol *name, enum type_origin origin);
+const struct type *profile__library(struct profile *profile, const struct symbol *name, const struct symbol *build_id);
 const struct method *profile__method(struct profile *profile, const struct type *type, const struct symbol *name,
                                      const struct symbol *descriptor);
 const struct frame *profile__frame(struct profile *profile, const struct method *method, enum frame_kind kind,

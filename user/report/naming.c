@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "profile/process_name.h"
 
 enum shade frame_shade(const struct frame *frame)
 {
@@ -55,6 +56,26 @@ static void append_stable_class(struct buffer *out, const char *name)
     }
 }
 
+// For recordings without build ids: File.createTempFile puts a random long into the name of an unpacked library.
+static void append_stable_library(struct buffer *out, const char *name, const char *suffix)
+{
+    enum { RANDOM_DIGITS = 9 };
+    while (name < suffix) {
+        size_t digits = strspn(name, "0123456789"), length = digits ? digits : 1;
+        buffer__append(out, name, digits < RANDOM_DIGITS ? length : 0);
+        name += length;
+    }
+    buffer__append(out, suffix, strlen(suffix));
+}
+
+// "[worker] (4122)", or async-profiler's "[worker tid=4122]".
+static void append_stable_thread(struct buffer *out, const char *name)
+{
+    const char *id = strrchr(name, ' ');
+    buffer__printf(out, "%.*s%s", (int)(id ? (size_t)(id - name) : strlen(name)), name,
+                   id && text_starts_with(id, " tid=") ? "]" : "");
+}
+
 static void append_name(struct buffer *out, const struct frame *frame, bool stable)
 {
     const struct symbol *type = frame->method->type->name, *name = frame->method->name;
@@ -66,9 +87,14 @@ static void append_name(struct buffer *out, const struct frame *frame, bool stab
         buffer__printf(out, "%s%s", type->length ? "." : "", name->text);
     } else if (stable && frame_shade(frame) == SHADE_DETAIL) {
         append_stable_class(out, name->text);
+    } else if (stable && frame__is_in(frame, LIBRARY_PROCESS)) {
+        process_name__stable(out, name->text);
+    } else if (stable && frame__is_in(frame, LIBRARY_THREAD)) {
+        append_stable_thread(out, name->text);
+    } else if (stable && strstr(name->text, ".so")) {
+        append_stable_library(out, name->text, strstr(name->text, ".so"));
     } else {
-        const char *id = stable && frame_shade(frame) == SHADE_OWNER ? strrchr(name->text, ' ') : NULL;
-        buffer__append(out, name->text, id ? (size_t)(id - name->text) : name->length);
+        buffer__append(out, name->text, name->length);
     }
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "report/alignment.h"
 #include "report/ranking.h"
 
 // The timeline starts this fine, and gets coarser as the recording gets longer or the cells too many.
@@ -54,6 +55,7 @@ void report__free(struct report *report)
         array__free(&side->names);
         omissions__free(&side->omissions);
     }
+    buffer__free(&report->alignment_note);
     leaks__free(&report->leaks);
     holders__free(&report->holders);
     long_waits__free(&report->long_waits);
@@ -215,6 +217,12 @@ static const struct stack *stack_of(const struct report *report, const struct ev
     return event->stack && event->stack->depth ? event->stack : report->no_stack;
 }
 
+static void note_program(struct report_side *side, const struct symbol *program)
+{
+    side->has_more_programs |= side->program && side->program != program;
+    side->program = side->program ? side->program : program;
+}
+
 // `count` and `weight` are to the series' scale.
 static void add_to(struct report *report, struct series *series, const struct event *event, uint64_t count,
                    uint64_t weight)
@@ -232,6 +240,8 @@ static void add_to(struct report *report, struct series *series, const struct ev
     };
     place_in_time(report, series, event, &cell);
     series__add(series, &cell);
+    if (options->compare && event->process)
+        note_program(&report->sides[report->side], event->process->facts.name);
     if (!has_tables(report))
         return;
 
@@ -382,6 +392,8 @@ void report__end_side(struct report *report)
         report->origin_ns = 0;
         return;
     }
+    if (report->options->compare)
+        align_sides(report);
     array__each (series, &report->series) {
         if ((*series)->waits)
             waits__sort((*series)->waits);

@@ -25,7 +25,9 @@ struct report_side {
     uint64_t start_ns, end_ns; // since 1970; 0 for collapsed text, which has no times
     uint64_t recorded_ns;      // without the gaps between recordings
     struct omissions omissions;
-    bool has_text; // collapsed text is among its inputs
+    bool has_text;                // collapsed text is among its inputs
+    const struct symbol *program; // of its first event that names one
+    bool has_more_programs;
 };
 
 struct report {
@@ -34,6 +36,7 @@ struct report {
     struct naming naming; // as the options ask
     struct report_side sides[2];
     int side;
+    struct buffer alignment_note; // what a comparison has left out or added up, or empty
 
     ARRAY(struct series *) series;
     struct leaks leaks;

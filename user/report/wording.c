@@ -112,6 +112,8 @@ void word_omissions(struct buffer *out, const struct report *report, const char 
         if (!kind && !report->is_filtered)
             word_absent_kinds(out, report, side, label);
     }
+    if (report->alignment_note.size)
+        buffer__printf(out, "%.*s\n", (int)report->alignment_note.size, (const char *)report->alignment_note.bytes);
 }
 
 void word_too_short(struct buffer *out, const struct report *report)
