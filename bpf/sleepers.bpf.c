@@ -8,6 +8,19 @@ const volatile __u64 show_after_ns = 0;
 
 __u32 show_again = 0; // the collector has forgotten what it was shown
 
+// The processes whose memory an iterator is reading. The collector gives up an iterator that sleeps there for long and
+// starts another, which must not follow it.
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 512);
+    __type(key, __u32);
+    __type(value, __u32);
+} being_read SEC(".maps");
+
+static struct snapshot discarded;
+
+#define READ(to, size, from) bpf_copy_from_user_task(to, size, (void *)(from), task, 0)
+
 static __always_inline __u64 switches(struct task_struct *task)
 {
     return *(volatile unsigned long *)&task->nvcsw + *(volatile unsigned long *)&task->nivcsw;
@@ -49,7 +62,6 @@ static __always_inline void show(struct task_struct *task, struct waiter *waiter
     begin_snapshot(snapshot, &look->wait.plan);
     void *stack = end_kernel_stack(snapshot, bpf_get_task_stack(task, snapshot + 1, KERNEL_STACK_ROOM, 0));
 
-#define READ(to, size, from) bpf_copy_from_user_task(to, size, (void *)(from), task, 0)
     // This read may fault pages in, so it fails only where an unknown stack has ended.
     if (READ(stack, at_most(snapshot->stack_size, room), snapshot->stack_address)) {
         __u64 top = PAGE_BYTES - (snapshot->stack_address & (PAGE_BYTES - 1));
@@ -89,6 +101,49 @@ __noinline int complete_look(struct look *look)
     return account->since_ns == (look->since & ~SINCE_SHOWN);
 }
 
+// The collector cannot get past an open reservation in a ring. So any waiting for swap or a file is done before.
+static __always_inline void fault_in(struct task_struct *task, const struct plan *plan)
+{
+    __u64 first = plan->stack_address & ~(__u64)(PAGE_BYTES - 1);
+    for (__u32 done = 0; done <= stack_most && first + done < plan->stack_address + plan->stack_size;
+         done += PAGE_BYTES) {
+        if (READ(&discarded, 1, first + done))
+            break;
+    }
+    const struct target_entry *learned = learned_about(&plan->record);
+    discarded.tls = plan->tls;
+    if (learned && has_probe(learned))
+        READ_JVM_WORDS(&discarded, &learned->probe, READ);
+}
+
+static __always_inline void look_at(struct task_struct *task, struct waiter *waiter, void *ring, struct look *look)
+{
+    __u64 polled = lone_poll(&look->wait.plan);
+    if (!polled || READ(&look->wait.polled, sizeof(look->wait.polled), polled))
+        look->wait.polled = -1;
+    fault_in(task, &look->wait.plan);
+    if (!complete_look(look))
+        return;
+
+    // With a class for each doubling, none takes more than half of the ring.
+    __u32 size = look->wait.plan.stack_size;
+#define CLASS(below, room)                      \
+    if (stack_most > (below) && size <= (room)) \
+    show(task, waiter, ring, look, room)
+    // clang-format off
+    CLASS(0, 8 << 10);
+    else CLASS(8 << 10, 16 << 10);
+    else CLASS(16 << 10, 32 << 10);
+    else CLASS(32 << 10, 64 << 10);
+    else CLASS(64 << 10, 128 << 10);
+    else CLASS(128 << 10, 256 << 10);
+    else CLASS(256 << 10, 512 << 10);
+    else CLASS(512 << 10, 1 << 20);
+    else CLASS(1 << 20, 2 << 20);
+    else CLASS(2 << 20, STACK_BYTES_MOST);
+    // clang-format on
+}
+
 SEC("iter.s/task")
 int weft_sleepers(struct bpf_iter__task *context)
 {
@@ -119,28 +174,9 @@ int weft_sleepers(struct bpf_iter__task *context)
     look.wait.plan.in_kernel = true;
     start_plan(&look.wait.plan, task, address_of(task), pid, RECORD_WAIT_GOING);
     look.wait.account = waiter->account;
-    __u64 polled = lone_poll(&look.wait.plan);
-    if (!polled || READ(&look.wait.polled, sizeof(look.wait.polled), polled))
-        look.wait.polled = -1;
-    if (!complete_look(&look))
+    if (bpf_map_update_elem(&being_read, &pid, &pid, BPF_NOEXIST) != 0)
         return 0;
-
-    // With a class for each doubling, none takes more than half of the ring.
-    __u32 size = look.wait.plan.stack_size;
-#define CLASS(below, room)                      \
-    if (stack_most > (below) && size <= (room)) \
-    show(task, waiter, ring, &look, room)
-    // clang-format off
-    CLASS(0, 8 << 10);
-    else CLASS(8 << 10, 16 << 10);
-    else CLASS(16 << 10, 32 << 10);
-    else CLASS(32 << 10, 64 << 10);
-    else CLASS(64 << 10, 128 << 10);
-    else CLASS(128 << 10, 256 << 10);
-    else CLASS(256 << 10, 512 << 10);
-    else CLASS(512 << 10, 1 << 20);
-    else CLASS(1 << 20, 2 << 20);
-    else CLASS(2 << 20, STACK_BYTES_MOST);
-    // clang-format on
+    look_at(task, waiter, ring, &look);
+    bpf_map_delete_elem(&being_read, &pid);
     return 0;
 }

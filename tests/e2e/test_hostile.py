@@ -52,11 +52,12 @@ def test_mappings_without_end(scene):
         assert len(os.listdir(f"/proc/{scene.weft.pid}/fd")) < 12_000
 
 
-def test_memory_that_never_answers_holds_weft_up_until_its_owner_ends(scene):
-    withholder = scene.impostor("withholds")
+def test_memory_that_never_answers_holds_up_nobody_else(scene):
+    withholders = [scene.impostor("withholds") for _ in range(3)]
     with scene.recording():
-        wait_for(lambda: "userfault" in Path(f"/proc/{scene.weft.pid}/wchan").read_text(), "weft to wait for the page")
-        withholder.kill()
+        tasks = Path(f"/proc/{scene.weft.pid}/task")
+        wait_for(lambda: sum("userfault" in path.read_text() for path in tasks.glob("*/wchan")) == 3, "three reads")
+    assert all("[broken: memory too slow to read]" in scene.frames_of(process) for process in withholders)
 
 
 def test_an_agents_ring_that_is_scribbled_on_resized_or_flooded(scene):

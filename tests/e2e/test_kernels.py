@@ -1,4 +1,4 @@
-"""Debian's own kernels, in QEMU. They have kprobes, fentry in place of the resume tracepoint, and threads to be seen."""
+"""Debian's own kernels, in QEMU. They have kprobes, fentry for the resume tracepoint, and threads to be seen."""
 
 import datetime
 import os

@@ -1,6 +1,8 @@
 // Diagnostics. All go to stderr, a line each, with control characters made visible. Safe on any thread.
 #pragma once
 
+#include "base/thread_errno.h"
+
 #include <stdbool.h>
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, format_index + 1)))

@@ -5,6 +5,11 @@
 #include <utlist.h>
 
 #include "base/array.h"
+#include "base/clock.h"
+
+#define STALLED_AFTER_NS (250 * MILLISECOND) // in one job, without running at all
+#define GIVE_UP_AFTER_NS (2 * SECOND)
+#define MAX_STALLED_THREADS 64
 
 struct job {
     void (*run)(void *);
@@ -13,14 +18,24 @@ struct job {
     struct job *prev, *next;
 };
 
+struct worker {
+    struct workers *workers;
+    pthread_t thread;
+    bool busy;
+    uint64_t cpu_ns, moved_ns; // its CPU time, and when that was last seen to change
+};
+
 struct workers {
     const char *name;
     size_t most_threads, most_jobs;
     int wake_fd;
     size_t pending;
-    ARRAY(pthread_t) threads;
+    bool replaces_stalled;
+    uint64_t checked_ns;
 
     pthread_mutex_t lock; // guards the rest
+    ARRAY(struct worker *) threads;
+    size_t busy, stalled; // threads; the second are among the first
     pthread_cond_t job_waiting, job_finished;
     struct job *waiting, *finished;
     bool closing;
@@ -40,18 +55,24 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 
 static void *work(void *argument)
 {
-    struct workers *workers = argument;
+    struct worker *worker = argument;
+    struct workers *workers = worker->workers;
     pthread_mutex_lock(&workers->lock);
     while (!workers->closing) {
         struct job *job = workers->waiting;
-        if (!job) {
+        if (!job || workers->busy >= workers->most_threads + workers->stalled) {
             pthread_cond_wait(&workers->job_waiting, &workers->lock);
             continue;
         }
         DL_DELETE(workers->waiting, job);
+        workers->busy++;
+        worker->busy = true;
+        worker->moved_ns = clock_now_ns();
         pthread_mutex_unlock(&workers->lock);
         job->run(job->argument);
         pthread_mutex_lock(&workers->lock);
+        workers->busy--;
+        worker->busy = false;
         DL_APPEND(workers->finished, job);
         pthread_cond_signal(&workers->job_finished);
         if (workers->wake_fd >= 0)
@@ -59,6 +80,52 @@ static void *work(void *argument)
     }
     pthread_mutex_unlock(&workers->lock);
     return NULL;
+}
+
+static void add_thread_if_needed(struct workers *workers)
+{
+    if (workers->threads.count >= workers->most_threads + workers->stalled ||
+        workers->threads.count >= workers->pending)
+        return;
+    struct worker *worker = mem_new(struct worker);
+    worker->workers = workers;
+    if (thread_start(&worker->thread, workers->name, work, worker) == 0)
+        array__push(&workers->threads, worker);
+    else
+        free(worker);
+}
+
+// The threads that have been in a job for so long without running. The lock must be held.
+static size_t count_stalled(struct workers *workers, uint64_t for_ns)
+{
+    size_t count = 0;
+    uint64_t now_ns = clock_now_ns();
+    array__each (entry, &workers->threads) {
+        struct worker *worker = *entry;
+        clockid_t clock;
+        if (!worker->busy || pthread_getcpuclockid(worker->thread, &clock) != 0)
+            continue;
+        uint64_t cpu_ns = clock_read_ns(clock);
+        if (cpu_ns != worker->cpu_ns)
+            worker->moved_ns = now_ns;
+        worker->cpu_ns = cpu_ns;
+        count += now_ns - worker->moved_ns >= for_ns;
+    }
+    return count;
+}
+
+static void replace_stalled(struct workers *workers)
+{
+    uint64_t now_ns = clock_now_ns();
+    if (!workers->replaces_stalled || now_ns - workers->checked_ns < STALLED_AFTER_NS / 10)
+        return;
+    workers->checked_ns = now_ns;
+    size_t stalled = count_stalled(workers, STALLED_AFTER_NS);
+    workers->stalled = stalled < MAX_STALLED_THREADS ? stalled : MAX_STALLED_THREADS;
+    if (workers->waiting && workers->stalled) {
+        add_thread_if_needed(workers);
+        pthread_cond_broadcast(&workers->job_waiting);
+    }
 }
 
 struct workers *workers__new(const char *name, size_t most_threads, size_t most_jobs, int wake_fd)
@@ -76,6 +143,11 @@ struct workers *workers__new(const char *name, size_t most_threads, size_t most_
     return workers;
 }
 
+void workers__replace_stalled(struct workers *workers)
+{
+    workers->replaces_stalled = true;
+}
+
 void workers__free(struct workers *workers)
 {
     if (!workers)
@@ -85,8 +157,10 @@ void workers__free(struct workers *workers)
     workers->closing = true;
     pthread_cond_broadcast(&workers->job_waiting);
     pthread_mutex_unlock(&workers->lock);
-    array__each (thread, &workers->threads)
-        pthread_join(*thread, NULL);
+    array__each (worker, &workers->threads) {
+        pthread_join((*worker)->thread, NULL);
+        free(*worker);
+    }
     array__free(&workers->threads);
     free(workers);
 }
@@ -95,21 +169,20 @@ bool workers__submit(struct workers *workers, void (*run)(void *), void (*done)(
 {
     if (workers->pending >= workers->most_jobs)
         return false;
-    pthread_t thread;
-    if (workers->threads.count < workers->most_threads && workers->pending >= workers->threads.count &&
-        thread_start(&thread, workers->name, work, workers) == 0)
-        array__push(&workers->threads, thread);
-    if (workers->threads.count == 0)
-        return false;
-
-    struct job *job = mem_new(struct job);
-    *job = (struct job){ .run = run, .done = done, .argument = argument };
-    workers->pending++;
     pthread_mutex_lock(&workers->lock);
-    DL_APPEND(workers->waiting, job);
-    pthread_cond_signal(&workers->job_waiting);
+    workers->pending++;
+    add_thread_if_needed(workers);
+    bool has_thread = workers->threads.count > 0;
+    if (has_thread) {
+        struct job *job = mem_new(struct job);
+        *job = (struct job){ .run = run, .done = done, .argument = argument };
+        DL_APPEND(workers->waiting, job);
+        pthread_cond_signal(&workers->job_waiting);
+    } else {
+        workers->pending--;
+    }
     pthread_mutex_unlock(&workers->lock);
-    return true;
+    return has_thread;
 }
 
 size_t workers__reap(struct workers *workers)
@@ -119,6 +192,7 @@ size_t workers__reap(struct workers *workers)
     pthread_mutex_lock(&workers->lock);
     struct job *finished = workers->finished;
     workers->finished = NULL;
+    replace_stalled(workers);
     pthread_mutex_unlock(&workers->lock);
 
     size_t count = 0;
@@ -141,6 +215,22 @@ void workers__drain(struct workers *workers)
         pthread_mutex_unlock(&workers->lock);
         workers__reap(workers);
     }
+}
+
+bool workers__drain_unless_stalled(struct workers *workers)
+{
+    for (bool stalled = false; workers->pending > 0; workers__reap(workers)) {
+        if (stalled)
+            return false;
+        uint64_t until_ns = clock_now_ns() + STALLED_AFTER_NS / 10;
+        const struct timespec until = { (time_t)(until_ns / SECOND), (long)(until_ns % SECOND) };
+        pthread_mutex_lock(&workers->lock);
+        if (!workers->finished)
+            pthread_cond_clockwait(&workers->job_finished, &workers->lock, CLOCK_MONOTONIC, &until);
+        stalled = !workers->finished && workers->busy && count_stalled(workers, GIVE_UP_AFTER_NS) == workers->busy;
+        pthread_mutex_unlock(&workers->lock);
+    }
+    return true;
 }
 
 size_t workers__pending(const struct workers *workers)

@@ -11,6 +11,9 @@ struct workers;
 // Threads are started as they are needed, with every signal blocked. `wake_fd` is an eventfd that is bumped
 // whenever a job has run, or -1.
 struct workers *workers__new(const char *name, size_t most_threads, size_t most_jobs, int wake_fd);
+// For jobs that read a target's memory or files, which may never answer. A thread that has not run for a quarter of a
+// second no longer counts towards `most_threads`, so the other jobs go on. That is checked in workers__reap.
+void workers__replace_stalled(struct workers *workers);
 // Waits for all jobs and calls their `done`.
 void workers__free(struct workers *workers);
 
@@ -20,6 +23,9 @@ bool workers__submit(struct workers *workers, void (*run)(void *), void (*done)(
 size_t workers__reap(struct workers *workers);
 // Reaps until no job is left.
 void workers__drain(struct workers *workers);
+// The same, but returns false once every job that is under way has been asleep for two seconds. Then neither the
+// workers nor anything that those jobs use may be freed.
+bool workers__drain_unless_stalled(struct workers *workers);
 // Jobs submitted and not yet reaped.
 size_t workers__pending(const struct workers *workers);
 

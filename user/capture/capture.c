@@ -26,7 +26,8 @@ struct capture {
     struct uprobes *uprobes;                   // NULL if there are none
     ARRAY(struct bpf_link *) watches, sources; // the first last until the end, the second until the stop
     int look;                                  // the iterator over sleepers, while it has not finished
-    int task_event;                            // see perf_enable_switch_hooks
+    pid_t look_pid;
+    int task_event; // see perf_enable_switch_hooks
 
     arrival_array arrivals;
     uint64_t losses_told[LOSS_COUNT];
@@ -350,16 +351,34 @@ bool capture__begin_look(struct capture *capture, pid_t pid, bool again)
     struct bpf_link *link = bpf_program__attach_iter(capture->programs->progs.weft_sleepers, pid ? &options : NULL);
     file_close(&capture->look);
     capture->look = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    capture->look_pid = pid;
     capture->programs->bss->show_again = again;
     bpf_link__destroy(link);
     return capture->look >= 0;
 }
 
+struct iterator_read {
+    int fd;
+    bool has_more;
+};
+
+static void read_iterator(void *argument)
+{
+    struct iterator_read *call = argument;
+    char nothing;
+    call->has_more = read(call->fd, &nothing, sizeof(nothing)) < 0 && errno == EAGAIN;
+}
+
 bool capture__continue_look(struct capture *capture)
 {
-    char nothing;
-    if (capture->look >= 0 && !(read(capture->look, &nothing, sizeof(nothing)) < 0 && errno == EAGAIN))
+    if (capture->look < 0)
+        return false;
+    struct iterator_read *call = mem_copy(&(struct iterator_read){ .fd = capture->look }, sizeof(*call));
+    if (!watchdog_call(NULL, read_iterator, free, call))
+        return capture__begin_look(capture, capture->look_pid, capture->programs->bss->show_again);
+    if (!call->has_more)
         file_close(&capture->look);
+    free(call);
     return capture->look >= 0;
 }
 

@@ -70,6 +70,7 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     bool waits = sampling__waits(sampling);
     enum resume_hook hook = waits ? kernel_resume_hook() : RESUME_BY_TRACEPOINT;
     bpf_map__set_autocreate(programs->maps.waiters, waits);
+    bpf_map__set_autocreate(programs->maps.being_read, waits);
     bpf_program__set_autoload(programs->progs.weft_switch, waits);
     bpf_program__set_autoload(programs->progs.weft_waking, waits && sampling->off_cpu);
     bpf_program__set_autoload(programs->progs.weft_new_thread, waits);

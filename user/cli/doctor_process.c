@@ -147,7 +147,7 @@ static const char *examine(struct patient *patient)
 const char *doctor_examine_process(pid_t pid)
 {
     SCOPED_FD process = procfs_open(pid);
-    struct program_name name = program_name_of(process);
+    struct program_name name = program_name_of(process, NULL);
     print_heading("pid %d%s%s", pid, name.text[0] ? ": " : "", name.text);
 
     struct mapped_files *files = mapped_files__new();

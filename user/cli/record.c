@@ -109,7 +109,7 @@ static void announce(const struct run *run)
         buffer__printf(&what, "%s (pid %d)", run->options.command[0], child__pid(run->child));
     array__each (pid, &run->pids) {
         SCOPED_FD process = procfs_open(*pid);
-        buffer__printf(&what, "%s%s (pid %d)", what.size ? ", " : "", program_name_of(process).text, *pid);
+        buffer__printf(&what, "%s%s (pid %d)", what.size ? ", " : "", program_name_of(process, NULL).text, *pid);
     }
     uint64_t limit_ns = run->options.duration_ns;
     log_info("recording %s%s%s", buffer__text(&what), limit_ns ? " for " : "",

@@ -179,6 +179,11 @@ const struct mapping *address_space__library(const struct address_space *space, 
     return NULL;
 }
 
+void address_space__note_change(struct address_space *space)
+{
+    space->changes++;
+}
+
 uint64_t address_space__changes(const struct address_space *space)
 {
     return space->changes;

@@ -40,6 +40,8 @@ const struct mapping *address_space__mappings(const struct address_space *space,
 // The first present mapping of a file with this base name, or NULL.
 const struct mapping *address_space__library(const struct address_space *space, const char *base_name);
 
+// For a change to one of its files.
+void address_space__note_change(struct address_space *space);
 // Counts every change.
 uint64_t address_space__changes(const struct address_space *space);
 // When a file's code last gave way to something else, or other code to a file's; 0 if never. What was learned about

@@ -2,8 +2,8 @@
 
 #include <uthash.h>
 
-#include "base/file.h"
-#include "base/mem.h"
+#include "base/array.h"
+#include "base/watchdog.h"
 
 #define OPENED_PER_TRIM 1024 // so that files that come and go cannot use up the descriptors between two chunks
 
@@ -11,7 +11,8 @@ struct open_file {
     struct mapped_file file;
     struct file_identity identity;
     unsigned holds;
-    bool used; // since the last trim
+    bool used;   // since the last trim
+    bool listed; // by its identity
     UT_hash_handle hh;
 };
 
@@ -29,7 +30,7 @@ static void free_file(struct open_file *open)
 {
     if (open->file.contents)
         open->file.free_contents(open->file.contents);
-    file_close(&open->file.fd);
+    watchdog_close(&open->file.fd);
     free(open->file.path);
     free(open);
 }
@@ -91,7 +92,8 @@ struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_id
     open->identity = identity;
     mapped_file__hold(&open->file);
     // A file that could not be opened has no known identity, so nobody else may find it.
-    if (fd >= 0)
+    open->listed = fd >= 0;
+    if (open->listed)
         HASH_ADD(hh, files->by_identity, identity, sizeof(identity), open);
     return &open->file;
 }
@@ -104,6 +106,6 @@ void mapped_file__hold(struct mapped_file *file)
 
 void mapped_file__release(struct mapped_file *file)
 {
-    if (file && --open_file_of(file)->holds == 0 && file->fd < 0)
+    if (file && --open_file_of(file)->holds == 0 && !open_file_of(file)->listed)
         free_file(open_file_of(file));
 }

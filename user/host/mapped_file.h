@@ -2,6 +2,7 @@
 // replaced. All processes that map it share one.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct mapped_files;
@@ -14,8 +15,9 @@ struct file_identity {
 };
 
 struct mapped_file {
-    char *path; // as the first process to map it saw it, without " (deleted)"
-    int fd;     // a regular file, or -1 if it was gone before weft could open it
+    char *path;       // as the first process to map it saw it, without " (deleted)"
+    int fd;           // a regular file, or -1 if it was gone before weft could open it
+    bool is_deferred; // it has not answered yet, and `fd` may still be set
     // Whatever was learned from the file, freed with it.
     void *contents;
     void (*free_contents)(void *contents);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -48,22 +49,67 @@ static bool written_since(const struct stat *status, uint64_t since_ns)
     return since_ns && nanoseconds(status->st_mtim) > then && nanoseconds(status->st_ctim) > then;
 }
 
-static int locate(const struct mapping_source *source, const struct mapping *mapping, uint64_t inode, const char *path,
-                  struct stat *status)
-{
-    char name[64];
-    snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
-    int fd = openat(source->proc, name, O_PATH | O_CLOEXEC);
-    // Another file may have been mapped at the same place since.
-    if (fd >= 0 && fstat(fd, status) == 0 && (status->st_ino == inode || leads_to(source->proc, name, path)))
-        return fd;
-    file_close(&fd);
+// The search for one file. It may be abandoned, so it has copies of what it needs.
+struct search {
+    int proc, root;
+    struct mapping mapping;
+    uint64_t inode;
+    int fd; // the result
+    struct stat status;
+    char path[];
+};
 
-    fd = text_ends_with(path, DELETED) ? -1 : file_open_in_root(source->root, path, O_PATH, 0);
-    if (fd >= 0 && fstat(fd, status) == 0 && has_inode(fd, status, inode) && !written_since(status, mapping->since_ns))
-        return fd;
-    file_close(&fd);
-    return -1;
+static void locate(void *argument)
+{
+    struct search *search = argument;
+    struct stat *status = &search->status;
+    char name[64];
+    snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, search->mapping.start, search->mapping.end);
+    search->fd = openat(search->proc, name, O_PATH | O_CLOEXEC);
+    // Another file may have been mapped at the same place since.
+    if (search->fd >= 0 && fstat(search->fd, status) == 0 &&
+        (status->st_ino == search->inode || leads_to(search->proc, name, search->path)))
+        return;
+    file_close(&search->fd);
+
+    search->fd = text_ends_with(search->path, DELETED) ? -1 : file_open_in_root(search->root, search->path, O_PATH, 0);
+    if (search->fd < 0 || fstat(search->fd, status) != 0 || !has_inode(search->fd, status, search->inode) ||
+        written_since(status, search->mapping.since_ns))
+        file_close(&search->fd);
+}
+
+static void reopen(void *argument)
+{
+    struct search *search = argument;
+    int fd = file_reopen_regular(search->fd);
+    search->fd = MAX(fd, -1);
+}
+
+static void free_search(void *argument)
+{
+    struct search *search = argument;
+    file_close(&search->fd);
+    free(search);
+}
+
+// NULL if the file does not answer in time.
+static struct search *search_for(const struct mapping_source *source, const struct mapping *mapping, uint64_t inode,
+                                 const char *path)
+{
+    struct search *search = mem_zeroed(1, sizeof(*search) + strlen(path) + 1);
+    *search = (struct search){ source->proc, source->root, *mapping, inode, .fd = -1 };
+    memcpy(search->path, path, strlen(path) + 1);
+    return watchdog_call(source->stalls, locate, free_search, search) ? search : NULL;
+}
+
+// Frees the search, and returns the file's descriptor, -1, or -ETIMEDOUT.
+static int open_found(const struct mapping_source *source, struct search *search)
+{
+    if (!search || !watchdog_call(source->stalls, reopen, free_search, search))
+        return -ETIMEDOUT;
+    int fd = search->fd;
+    free(search);
+    return fd;
 }
 
 void mapping_source__complete(const struct mapping_source *source, struct mapping *mapping, uint64_t inode,
@@ -74,22 +120,31 @@ void mapping_source__complete(const struct mapping_source *source, struct mappin
     if (mapping->kind != MAPPING_FILE)
         return;
 
-    struct stat status;
     struct file_identity identity = { 0 };
-    int fd = locate(source, mapping, inode, path, &status);
-    if (fd >= 0) {
-        identity = (struct file_identity){ status.st_ino, status.st_size, nanoseconds(status.st_ctim),
-                                           status.st_ctim.tv_nsec ? 0 : status.st_dev };
+    struct search *search = search_for(source, mapping, inode, path);
+    if (search && search->fd >= 0) {
+        const struct stat *status = &search->status;
+        identity = (struct file_identity){ status->st_ino, status->st_size, nanoseconds(status->st_ctim),
+                                           status->st_ctim.tv_nsec ? 0 : status->st_dev };
         mapping->file = mapped_files__find(source->files, identity);
     }
     if (mapping->file) {
-        file_close(&fd);
+        free_search(search);
         return;
     }
 
     char name[PATH_MAX];
     size_t length = strlen(path) - (text_ends_with(path, DELETED) ? strlen(DELETED) : 0);
     snprintf(name, sizeof(name), "%.*s", (int)length, path);
-    fd = file_reopen_regular(fd);
-    mapping->file = mapped_files__add(source->files, identity, name, fd < 0 ? -1 : fd);
+    int fd = open_found(source, search);
+    mapping->file = mapped_files__add(source->files, identity, name, MAX(fd, -1));
+    mapping->file->is_deferred = fd == -ETIMEDOUT;
+}
+
+bool mapping_source__open_deferred(const struct mapping_source *source, const struct mapping *mapping, uint64_t inode,
+                                   const char *path)
+{
+    int fd = open_found(source, search_for(source, mapping, inode, path));
+    mapping->file->fd = MAX(fd, -1);
+    return fd != -ETIMEDOUT;
 }

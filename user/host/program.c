@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "host/procfs.h"
+#include "host/remote_read.h"
 
 #define COMM_MOST 15
 
@@ -55,7 +56,7 @@ const char *program_java_main(const char *arguments, size_t size)
     return NULL;
 }
 
-static struct program_name read_names(int process, struct program_name *comm)
+static struct program_name read_names(int process, struct stalls *stalls, struct program_name *comm)
 {
     struct buffer text = { 0 };
     file_read_at(process, "comm", KIB, &text);
@@ -64,7 +65,8 @@ static struct program_name read_names(int process, struct program_name *comm)
     struct program_name name = *comm;
     bool is_java = strcmp(comm->text, "java") == 0;
     text.size = 0;
-    if ((is_java || strlen(comm->text) == COMM_MOST) && file_read_at(process, "cmdline", 4 * MIB, &text) == 0) {
+    if ((is_java || strlen(comm->text) == COMM_MOST) &&
+        remote_read_proc(stalls, process, "cmdline", 4 * MIB, &text) == 0) {
         const char *arguments = buffer__text(&text), *program = text_base_name(arguments);
         const char *better = is_java ? program_java_main(arguments, text.size) : NULL;
         // A process that rewrites its title can have its arguments in the first word.
@@ -77,10 +79,10 @@ static struct program_name read_names(int process, struct program_name *comm)
     return name;
 }
 
-struct program_name program_name_of(int process)
+struct program_name program_name_of(int process, struct stalls *stalls)
 {
     struct program_name comm;
-    return read_names(process, &comm);
+    return read_names(process, stalls, &comm);
 }
 
 bool program_is_called(const char *name, const char *wanted)
@@ -98,10 +100,11 @@ int program_find(const char *wanted, pid_t *pid, struct error *error)
     pid_array pids = { 0 };
     struct buffer found = { 0 };
     size_t count = 0;
+    watchdog_start();
     procfs_list(AT_FDCWD, "/proc", &pids);
     array__each (candidate, &pids) {
         SCOPED_FD process = procfs_open(*candidate);
-        struct program_name comm, name = read_names(process, &comm);
+        struct program_name comm, name = read_names(process, NULL, &comm);
         // One that has exited but is not yet reaped has no memory.
         if (*candidate == getpid() || !(program_is_called(name.text, wanted) || strcmp(comm.text, wanted) == 0) ||
             !procfs_resident(process))

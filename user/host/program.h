@@ -6,13 +6,15 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/watchdog.h"
 
 struct program_name {
     char text[256];
 };
 
-// From a process's /proc folder. Empty if it is gone.
-struct program_name program_name_of(int process);
+// From a process's /proc folder. Empty if it is gone, and only the kernel's short name if its memory, which has the
+// arguments, does not answer. `stalls` is that memory's account, or NULL.
+struct program_name program_name_of(int process, struct stalls *stalls);
 
 // The main class, module or jar in the arguments of a `java` command, each ended by NUL; NULL if they do not say.
 const char *program_java_main(const char *arguments, size_t size);

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -15,17 +14,26 @@
 #include "base/map.h"
 #include "host/mapping_source.h"
 #include "host/procfs.h"
+#include "host/remote_read.h"
 
 #define PROC_FILE_MOST (64 * MIB) // the maps of a JVM under ZGC can have hundreds of thousands of lines
 #define MAPPINGS_MOST 8192        // of code, and each may hold a file open
 #define ENDED_THREADS_MOST 65536
+
+// A file that could not be opened in time when it was mapped.
+struct deferred_file {
+    struct mapping mapping; // holds the file
+    uint64_t inode;
+    char *path;
+};
 
 struct target {
     struct target_view view;
     int pidfd, proc;
     _Atomic pid_t living_tid; // through which memory is read once the first thread has ended; else 0
     struct mapped_files *files;
-    bool scanned;
+    bool scanned, scan_is_due;
+    ARRAY(struct deferred_file) deferred;
     bool nested; // in a PID namespace below weft's
 
     struct map outer_tids; // by inner tid
@@ -49,11 +57,11 @@ static pid_t living_thread(struct target *target)
     return tid;
 }
 
-static ssize_t read_vectors(struct target *target, const struct iovec *local, const struct iovec *remote, size_t count)
+static ssize_t read_vectors(struct target *target, struct memory_range *ranges, size_t count)
 {
-    ssize_t copied = process_vm_readv(target->view.pid, local, count, remote, count, 0);
-    return copied < 0 && errno == ESRCH ? process_vm_readv(living_thread(target), local, count, remote, count, 0)
-                                        : copied;
+    ssize_t copied = remote_read_memory(target->view.memory_stalls, target->view.pid, ranges, count);
+    return copied == -ESRCH ? remote_read_memory(target->view.memory_stalls, living_thread(target), ranges, count)
+                            : copied;
 }
 
 static void read_memory(void *context, struct memory_range *ranges, size_t count)
@@ -65,14 +73,9 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
 
     size_t next = 0, most = AT_ONCE;
     while (readable && next < count) {
-        struct iovec local[AT_ONCE], remote[AT_ONCE];
-        size_t batch = count - next < most ? count - next : most;
-        for (size_t i = 0; i < batch; i++) {
-            local[i] = (struct iovec){ ranges[next + i].into, ranges[next + i].size };
-            remote[i] = (struct iovec){ (void *)(uintptr_t)ranges[next + i].address, ranges[next + i].size };
-        }
-        ssize_t copied = read_vectors(target, local, remote, batch);
-        if (copied < 0 && errno != EFAULT)
+        size_t batch = MIN(count - next, most);
+        ssize_t copied = read_vectors(target, ranges + next, batch);
+        if (copied < 0 && copied != -EFAULT)
             break;
 
         // The kernel stops at the first range that it cannot read.
@@ -94,7 +97,13 @@ static struct target *unopened(pid_t pid, struct address_space *space, struct ma
 {
     struct target *target = mem_new(struct target);
     target->view = (struct target_view){
-        .pid = pid, .inner_pid = pid, .root = -1, .memory = { read_memory, target }, .space = space
+        .pid = pid,
+        .inner_pid = pid,
+        .root = -1,
+        .memory = { read_memory, target },
+        .memory_stalls = stalls__new(),
+        .file_stalls = stalls__new(),
+        .space = space,
     };
     target->files = files;
     target->proc = target->pidfd = -1;
@@ -193,10 +202,22 @@ struct target *target__exec(const struct target *before)
     return descend(before, before->view.pid, address_space__new());
 }
 
+static void end_deferral(struct deferred_file *deferred)
+{
+    deferred->mapping.file->is_deferred = false;
+    mapped_file__release(deferred->mapping.file);
+    free(deferred->path);
+}
+
 void target__free(struct target *target)
 {
     if (!target)
         return;
+    array__each (deferred, &target->deferred)
+        end_deferral(deferred);
+    array__free(&target->deferred);
+    stalls__free(target->view.memory_stalls);
+    stalls__free(target->view.file_stalls);
     address_space__free(target->view.space);
     file_close(&target->view.root);
     file_close(&target->proc);
@@ -230,6 +251,11 @@ void target__end(struct target *target, uint64_t time_ns)
 {
     if (!target->view.ended_ns)
         __atomic_store_n(&target->view.ended_ns, time_ns, __ATOMIC_RELAXED);
+}
+
+struct program_name target__program_name(const struct target *target)
+{
+    return program_name_of(target->proc, target->view.memory_stalls);
 }
 
 int target__read_proc(const struct target *target, const char *name, struct buffer *into)
@@ -288,12 +314,25 @@ static size_t mapping_count(const struct target *target)
     return count;
 }
 
+static struct mapping_source source_of(const struct target *target)
+{
+    return (struct mapping_source){ target->files, target->proc, target->view.root, target->view.file_stalls };
+}
+
 static void add_mapping(struct target *target, struct mapping mapping, uint64_t inode, const char *path)
 {
-    const struct mapping_source source = { .files = target->files, .proc = target->proc, .root = target->view.root };
+    const struct mapping_source source = source_of(target);
     mapping_source__complete(&source, &mapping, inode, path);
     address_space__map(target->view.space, &mapping);
-    mapped_file__release(mapping.file);
+    if (!mapping.file || !mapping.file->is_deferred) {
+        mapped_file__release(mapping.file);
+        return;
+    }
+    struct deferred_file deferred = { mapping, inode, mem_string(path) };
+    if (target->deferred.count < MAPPINGS_MOST)
+        array__push(&target->deferred, deferred);
+    else
+        end_deferral(&deferred);
 }
 
 void target__map(struct target *target, struct mapping mapping, uint64_t inode, const char *path)
@@ -311,7 +350,9 @@ int target__rescan(struct target *target)
 
     struct buffer maps = { 0 };
     uint64_t since_ns = target->scanned ? clock_now_ns() : 0;
-    int failure = target__read_proc(target, "maps", &maps);
+    int failure = remote_read_proc(target->view.memory_stalls, target->proc, "maps", PROC_FILE_MOST, &maps);
+    if ((target->scan_is_due = failure == -ETIMEDOUT))
+        return 0;
     char *rest = buffer__text(&maps);
     size_t room = MAPPINGS_MOST / 2;
     for (char *line; !failure && room > 0 && (line = strsep(&rest, "\n"));) {
@@ -327,4 +368,20 @@ int target__rescan(struct target *target)
     target->scanned = true;
     buffer__free(&maps);
     return failure;
+}
+
+bool target__catch_up(struct target *target)
+{
+    if (target->scan_is_due && !stalls__is_paused(target->view.memory_stalls))
+        target__rescan(target);
+    const struct mapping_source source = source_of(target);
+    while (target->deferred.count > 0 && !stalls__is_paused(target->view.file_stalls)) {
+        struct deferred_file *deferred = &target->deferred.items[target->deferred.count - 1];
+        if (!mapping_source__open_deferred(&source, &deferred->mapping, deferred->inode, deferred->path))
+            break;
+        end_deferral(deferred);
+        target->deferred.count--;
+        address_space__note_change(target->view.space);
+    }
+    return !target->scan_is_due && target->deferred.count == 0;
 }

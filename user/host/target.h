@@ -5,8 +5,10 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
+#include "base/watchdog.h"
 #include "host/address_space.h"
 #include "host/memory.h"
+#include "host/program.h"
 
 // All that unwinding needs of a target. Tests fill one in by hand.
 struct target_view {
@@ -14,6 +16,7 @@ struct target_view {
     pid_t inner_pid; // in its own
     int root;        // its root folder, for file_open_in_root; -1 if it was gone too soon
     struct memory memory;
+    struct stalls *memory_stalls, *file_stalls; // see watchdog.h. A read that is abandoned or refused just fails
     struct address_space *space;
     uint64_t ended_ns; // when it exited or ran another program; 0 while it is not known to have
 };
@@ -42,6 +45,7 @@ void target__end(struct target *target, uint64_t time_ns);
 
 // Appends one of its /proc files, such as "status".
 int target__read_proc(const struct target *target, const char *name, struct buffer *into);
+struct program_name target__program_name(const struct target *target);
 // A number from its /proc status, such as "PPid"; the last, if the line has several. 0 if there is none.
 uint64_t target__status(const struct target *target, const char *field);
 // Turns a thread id of the target's own PID namespace into one of weft's; 0 if there is no such thread any more.
@@ -54,3 +58,5 @@ void target__forget_thread(struct target *target, pid_t tid);
 void target__map(struct target *target, struct mapping mapping, uint64_t inode, const char *path);
 // Reads the mappings again, after the kernel's reports were lost.
 int target__rescan(struct target *target);
+// Those two leave for later what does not answer in time. This does it, and returns whether nothing is left.
+bool target__catch_up(struct target *target);

@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "native/library.h"
+#include "native/library_calls.h"
 #include "native/perf_map.h"
 #include "profile/frames.h"
 
@@ -29,7 +29,7 @@ struct libraries {
     struct workers *loaders;
     uint64_t started_ns;
     struct mapped_file vdso;
-    struct inference *inference;
+    struct library_calls *calls;
     struct map accounts; // by target
     struct allowance allowance;
 };
@@ -54,6 +54,7 @@ struct contents {
     struct library *library; // NULL until it is loaded, and if that fails
     struct library *exports; // stands in while it loads, or NULL
     struct rule_pool rules;  // outlives a reload
+    struct stalls *stalls;
     struct version version;
     uint64_t loaded_ns;
     bool loading;
@@ -92,6 +93,7 @@ static void free_contents(void *argument)
     struct contents *contents = argument;
     unload(contents);
     rule_pool__free(&contents->rules);
+    stalls__free(contents->stalls);
     free(contents);
 }
 
@@ -145,9 +147,10 @@ static enum lookup consult(struct libraries *libraries, const struct target_view
                            struct contents **found)
 {
     if (file->fd < 0)
-        return LOOKUP_ABSENT;
+        return file->is_deferred ? LOOKUP_LOADING : LOOKUP_ABSENT;
     if (!file->contents) {
-        file->contents = mem_copy(&(struct contents){ .libraries = libraries, .file = file }, sizeof(struct contents));
+        const struct contents empty = { .libraries = libraries, .file = file, .stalls = stalls__new() };
+        file->contents = mem_copy(&empty, sizeof(empty));
         file->free_contents = free_contents;
     }
     struct contents *contents = *found = file->contents;
@@ -207,7 +210,7 @@ struct libraries *libraries__new(struct profile *profile, struct workers *loader
     libraries->profile = profile;
     libraries->loaders = loaders;
     libraries->started_ns = clock_now_ns();
-    libraries->inference = inference__new();
+    libraries->calls = library_calls__new();
     libraries->vdso = (struct mapped_file){ .path = LIBRARY_VDSO, .fd = copy_vdso() };
     return libraries;
 }
@@ -219,7 +222,7 @@ void libraries__free(struct libraries *libraries)
     map__each (slot, &libraries->accounts)
         free_account(slot->value);
     map__free(&libraries->accounts);
-    inference__free(libraries->inference);
+    library_calls__free(libraries->calls);
     if (libraries->vdso.contents)
         free_contents(libraries->vdso.contents);
     file_close(&libraries->vdso.fd);
@@ -287,7 +290,12 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
     uint64_t start_ns = clock_now_ns();
     bool has_credit = credit__is_left(&account->credit, start_ns);
     enum lookup lookup = has_credit ? locate(libraries, target, mapping, &contents, &bias) : LOOKUP_LOADING;
-    if (lookup != LOOKUP_FOUND || may_predate(contents, mapping, start_ns)) {
+    struct code_facts facts;
+    bool ends_system_call = false, is_described = lookup == LOOKUP_FOUND && !may_predate(contents, mapping, start_ns);
+    if (is_described && !library_calls__describe(libraries->calls, contents->stalls, contents->library, address - bias,
+                                                 &facts, &ends_system_call))
+        lookup = LOOKUP_LOADING;
+    if (lookup != LOOKUP_FOUND || !is_described) {
         // Some runtimes generate code into a file that they map twice, so that no page is both written and run.
         bool may_be_generated = lookup == LOOKUP_ABSENT && file->fd >= 0;
         if (may_be_generated && (lookup = generated_site(libraries, account, target, address, site)) == LOOKUP_FOUND)
@@ -295,20 +303,18 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
         *site = (struct native_site){
             .frame = unnamed_frame(libraries, profile__library(profile, file_name, NULL),
                                    address - mapping->start + mapping->offset),
-            .lasting = file->fd < 0,
+            .lasting = file->fd < 0 && !file->is_deferred,
         };
         return lookup == LOOKUP_LOADING ? LOOKUP_LOADING : LOOKUP_FOUND;
     }
 
-    struct code_facts facts;
-    library__describe(contents->library, libraries->inference, address - bias, &facts);
     credit__charge(&account->credit, start_ns);
     if (file == &libraries->vdso && !facts.name[0])
         name_vdso_body(contents->library, &facts);
     *site = (struct native_site){
         .rule = facts.has_rule ? rule_pool__intern(&contents->rules, &facts.draft) : NULL,
         .function = facts.function ? facts.function + bias : 0,
-        .ends_system_call = library__ends_system_call(contents->library, address - bias),
+        .ends_system_call = ends_system_call,
         .lasting = true,
     };
     const struct type *library =
@@ -334,17 +340,16 @@ enum lookup libraries__export(struct libraries *libraries, const struct target_v
     struct mapped_file *file = file_of(libraries, mapping);
     struct contents *contents = NULL;
     enum lookup lookup = file ? consult(libraries, target, file, &contents) : LOOKUP_ABSENT;
-    if (lookup == LOOKUP_ABSENT)
+    if (!contents || lookup == LOOKUP_ABSENT)
         return lookup;
     // A short-lived JVM must be asked for its tables before it is gone, however busy the loaders are.
     if (contents->loading && !contents->exports)
-        contents->exports = library__load_exports(file->fd);
-    const struct library *library = lookup == LOOKUP_FOUND ? contents->library : contents->exports;
-    if (!library)
+        contents->exports = library_calls__load_exports(libraries->calls, contents->stalls, file->fd);
+    struct library *library = lookup == LOOKUP_FOUND ? contents->library : contents->exports;
+    if (!library || !library_calls__export(libraries->calls, contents->stalls, library, name, address))
         return LOOKUP_LOADING;
     uint64_t bias;
-    if (!library__bias(library, mapping->start, mapping->end - mapping->start, mapping->offset, &bias) ||
-        !library__export(library, name, address))
+    if (!*address || !library__bias(library, mapping->start, mapping->end - mapping->start, mapping->offset, &bias))
         return LOOKUP_ABSENT;
     *address += bias;
     return LOOKUP_FOUND;

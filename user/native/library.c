@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "base/watchdog.h"
 #include "native/cfi_table.h"
 #include "native/debug_file.h"
 #include "native/demangle.h"
@@ -21,6 +21,7 @@
 #define PLT_SUFFIX "@plt"
 
 struct library {
+    _Atomic unsigned holds;
     struct extent code[CODE_SEGMENTS_MOST], readable_code[CODE_SEGMENTS_MOST];
     size_t code_count;
     uint64_t entry;
@@ -58,6 +59,7 @@ static struct library *with_exports(const struct elf_file *file)
     struct library *library = mem_new(struct library);
     memcpy(library->code, file->code, sizeof(file->code));
     library->code_count = file->code_count;
+    library->holds = 1;
     library->debug_fd = -1;
     library->exports = exports__new(file);
     return library;
@@ -120,9 +122,15 @@ struct library *library__load(int fd, const char *path, int root)
     return library;
 }
 
+struct library *library__hold(struct library *library)
+{
+    library->holds++;
+    return library;
+}
+
 void library__free(struct library *library)
 {
-    if (!library)
+    if (!library || --library->holds > 0)
         return;
     symbol_table__free(library->all_symbols);
     symbol_table__free(library->dynamic_symbols);
@@ -133,7 +141,7 @@ void library__free(struct library *library)
     exports__free(library->exports);
     for (size_t i = 0; i < library->code_count; i++)
         extent__free(&library->readable_code[i]);
-    file_close(&library->debug_fd);
+    watchdog_close(&library->debug_fd);
     free(library);
 }
 

@@ -19,6 +19,8 @@ struct code_facts {
 struct library *library__load(int fd, const char *path, int root);
 // Quick, and good for library__bias and library__export alone. Also NULL if it exports too much to be quick.
 struct library *library__load_exports(int fd);
+// A new library has one hold, and library__free drops one. Both are safe on any thread.
+struct library *library__hold(struct library *library);
 void library__free(struct library *library);
 size_t library__bytes(const struct library *library);
 // The same for all copies of one build. Empty after library__load_exports.

@@ -100,7 +100,7 @@ static int adopt(struct census *census, struct target *target, struct terms *ter
         target__free(target);
         return failure;
     }
-    terms->name = program_name_of(target__proc(target));
+    terms->name = target__program_name(target);
     census->has_returners |= map__remove(&census->let_go, target__view(target)->pid) != NULL;
     enter(census, target, terms, since_ns)->adopted_ns = adopted_ns;
     census->wiring->tally.processes++;
@@ -242,7 +242,7 @@ static void take_exec(struct census *census, struct member *before, const struct
     struct terms terms = *subject__terms(before->subject);
     terms.before_command = terms.is_lone_fork = false;
     // /proc has the longer name, unless the process has gone on to yet another program.
-    terms.name = program_name_of(target__proc(target));
+    terms.name = target__program_name(target);
     if (strcmp(exec->text, "java") != 0 && strncmp(terms.name.text, exec->text, strlen(exec->text)) != 0)
         terms.name.text[0] = '\0';
     if (!terms.name.text[0])

@@ -26,7 +26,8 @@
 #define BACKLOG_LEAST_BYTES (24 * MIB)
 #define READY_WITHIN_NS (2 * SECOND)     // a JVM's first samples are better with its probe in place
 #define ATTACHED_WITHIN_NS (10 * SECOND) // so that all kinds of event cover the same time
-#define FINISH_WITHIN_NS (3 * SECOND)    // for files to load; agents have limits of their own
+#define FINISH_WITHIN_NS (3 * SECOND)    // for files to load
+#define GIVE_UP_AFTER_NS (30 * SECOND)   // beyond the limits of attaching, unless a target's files do not answer
 
 struct recorder {
     struct wiring wiring;
@@ -120,6 +121,8 @@ static int wire(struct recorder *recorder, struct error *error)
     wiring->files = mapped_files__new();
     wiring->loaders = workers__new("weft-loader", 2, 4096, recorder->worker_wake);
     wiring->attachers = workers__new("weft-attach", 4, 1024, recorder->worker_wake);
+    workers__replace_stalled(wiring->loaders);
+    workers__replace_stalled(wiring->attachers);
     if (sampling__any(&wiring->options.sampling)) {
         // First, so that the kernel's symbols are read while its verifier works.
         const struct unwind_options unwinding = { wiring->options.most_frames, wiring->options.agent.java_stacks };
@@ -146,6 +149,7 @@ int recorder__new(const struct recorder_options *options, struct recorder **resu
     recorder->wiring.poller = recorder->worker_wake = -1;
     capture_fit_rates(&recorder->wiring.options.sampling);
     recorder->headroom = headroom__new();
+    watchdog_start();
     int failure = raise_descriptor_limit(&options->sampling, error);
     if (!failure)
         failure = headroom__fit(recorder->headroom, &recorder->wiring.options.sampling, error);
@@ -167,8 +171,12 @@ void recorder__free(struct recorder *recorder)
         return;
     struct wiring *wiring = &recorder->wiring;
     capture__free(wiring->capture);
-    if (wiring->loaders)
-        workers__drain(wiring->loaders);
+    // A worker that waits for a target's file cannot be stopped, so all that it may still use is left to it.
+    if (wiring->loaders &&
+        !(workers__drain_unless_stalled(wiring->loaders) && workers__drain_unless_stalled(wiring->attachers))) {
+        journal__free(wiring->journal);
+        return;
+    }
     census__free(recorder->census);
     workers__free(wiring->attachers);
     workers__free(wiring->loaders);
@@ -424,7 +432,7 @@ int recorder__finish(struct recorder *recorder, struct error *error)
     work(recorder, false, clock_now_ns());
     if (wiring->capture)
         capture__stop(wiring->capture);
-    while (census__is_busy(recorder->census)) {
+    while (census__is_busy(recorder->census) && clock_now_ns() < end_ns + GIVE_UP_AFTER_NS) {
         wait_for_news(recorder, -1, HASTY_STEP_MS);
         work(recorder, clock_now_ns() > deadline_ns, clock_now_ns());
     }

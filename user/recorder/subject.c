@@ -31,6 +31,8 @@ struct subject {
 
     uint64_t mappings_seen;
     bool is_jvm;
+    bool is_behind;            // some of its mappings or files did not answer in time
+    bool name_is_due;          // its name is to be read again
     struct map exited_threads; // tid -> when
     struct cgroup_memory *cgroup;
 
@@ -180,6 +182,17 @@ void subject__thread_ended(struct subject *subject, uint32_t tid, uint64_t time_
     map__put_number(&subject->exited_threads, tid, time_ns);
 }
 
+static void read_name(struct subject *subject)
+{
+    const struct stalls *stalls = target__view(subject->target)->memory_stalls;
+    struct program_name name = target__program_name(subject->target);
+    subject->name_is_due = stalls__is_paused(stalls);
+    if (name.text[0] && !subject->name_is_due) {
+        subject->terms.name = name;
+        describe(subject);
+    }
+}
+
 static void notice_mappings(struct subject *subject)
 {
     const struct target_view *view = target__view(subject->target);
@@ -189,12 +202,7 @@ static void notice_mappings(struct subject *subject)
 
     if (!subject->is_jvm && address_space__library(view->space, LIBRARY_JVM)) {
         subject->is_jvm = true;
-        // At the exec its arguments may not have been in place yet.
-        struct program_name name = program_name_of(target__proc(subject->target));
-        if (name.text[0] && !subject->ended_ns) {
-            subject->terms.name = name;
-            describe(subject);
-        }
+        subject->name_is_due = true; // at the exec its arguments may not have been in place yet
     }
     if (!subject->unwinder || subject->ended_ns)
         return;
@@ -214,8 +222,7 @@ static void teach_bpf(struct subject *subject)
 
     struct target_entry entry = { .flags = subject->entry.flags | TARGET_LEARNED, .tls_gap = tls_gap };
     entry.exec_count = subject->identified ? subject->exec_count : EXEC_COUNT_PRESENT;
-    if (probe)
-        entry.probe = *probe;
+    entry.probe = probe ? *probe : subject->entry.probe;
     if (memcmp(&entry, &subject->entry, sizeof(entry)) != 0) {
         subject->entry = entry;
         tell_bpf(subject);
@@ -259,7 +266,10 @@ static void poll_link(struct subject *subject, uint64_t now_ns)
 
 enum attention subject__work(struct subject *subject, enum retry retry, uint64_t now_ns)
 {
+    subject->is_behind = !target__catch_up(subject->target);
     notice_mappings(subject);
+    if (subject->name_is_due && !subject->ended_ns)
+        read_name(subject);
     if (subject->unwinder) {
         if (subject->preparing)
             subject->preparing = !subject->ended_ns && !unwinder__prepare(subject->unwinder);
@@ -274,7 +284,8 @@ enum attention subject__work(struct subject *subject, enum retry retry, uint64_t
     if (!subject->ended_ns && ((subject->unwinder && unwinder__in_haste(subject->unwinder)) ||
                                (subject->unwinder && subject->link && link__in_haste(subject->link))))
         return ATTENTION_HASTE;
-    return subject__is_busy(subject) || wants_link(subject) ? ATTENTION_SOON : ATTENTION_NONE;
+    bool awaits_answer = !subject->ended_ns && (subject->is_behind || subject->name_is_due);
+    return subject__is_busy(subject) || wants_link(subject) || awaits_answer ? ATTENTION_SOON : ATTENTION_NONE;
 }
 
 bool subject__is_busy(const struct subject *subject)

@@ -28,6 +28,7 @@ struct unwinder {
     uint64_t changed_ns, identified_ns;
     struct vmstructs structs;
     bool has_libraries;
+    uint64_t failed_reads_seen;
     uint64_t trimmed_ns, walks_since_trim;
 };
 
@@ -90,6 +91,25 @@ void unwinder__free(struct unwinder *unwinder)
     free(unwinder);
 }
 
+// A read that the watchdog gave up looks like memory that is gone, so nothing that was learned of the JVM is trusted
+// after one. The JVM is identified afresh, and its samples wait for that. Returns whether there has been such a read.
+static bool forget_jvm_if_stalled(struct unwinder *unwinder)
+{
+    struct site_sources *sources = &unwinder->sites.sources;
+    uint64_t failed_reads = stalls__failures(sources->target->memory_stalls);
+    bool has_failed = failed_reads != unwinder->failed_reads_seen;
+    unwinder->failed_reads_seen = failed_reads;
+    if (!has_failed || unwinder->state == JVM_ABSENT || sources->foreign)
+        return false;
+    sites__free(&unwinder->sites);
+    jvm__free(sources->jvm);
+    sources->jvm = NULL;
+    vmstructs__free(&unwinder->structs);
+    unwinder->state = JVM_LOADING;
+    sources->awaiting = true;
+    return true;
+}
+
 static void identify(struct unwinder *unwinder)
 {
     struct unwind_shared *shared = unwinder->shared;
@@ -99,6 +119,8 @@ static void identify(struct unwinder *unwinder)
     struct jvm_diagnosis diagnosis;
     jvm_identify(shared->libraries, target, shared->pages, &unwinder->structs, &vm.layout, &diagnosis);
     unwinder->state = diagnosis.state;
+    if (forget_jvm_if_stalled(unwinder))
+        return;
 
     // A JVM that is still starting has run no Java, unless it did so and then exited before it could be read.
     sources->awaiting = diagnosis.state == JVM_LOADING || (diagnosis.state == JVM_STARTING && target->ended_ns);
@@ -164,6 +186,7 @@ bool unwinder__prepare(struct unwinder *unwinder)
 {
     const struct site_sources *sources = &unwinder->sites.sources;
     pages__begin(sources->pages, &sources->target->memory);
+    forget_jvm_if_stalled(unwinder);
     if (is_time_to_identify(unwinder))
         identify(unwinder);
     if (unwinder->state != JVM_ABSENT && !unwinder->has_libraries)
@@ -211,10 +234,8 @@ static bool needs_counters(const struct history *history, const struct walk *wal
     return history__of_sample(history, walks[count - 1].snapshot).class_epoch != history->latest.class_epoch;
 }
 
-void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
+static void walk_all(struct unwinder *unwinder, struct walk *walks, size_t count)
 {
-    unwinder__prepare(unwinder);
-    unwinder->walks_since_trim += count;
     sites__begin(&unwinder->sites);
     struct jvm *jvm = unwinder->sites.sources.jvm;
     // Several times what an honest sample takes, so that a JVM on hundreds of CPUs does not run out.
@@ -226,6 +247,15 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
         for (size_t i = 0; i < count; i++)
             walk_one(unwinder, &walks[i]);
     } while (!sites__end(&unwinder->sites));
+}
+
+void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
+{
+    unwinder__prepare(unwinder);
+    unwinder->walks_since_trim += count;
+    walk_all(unwinder, walks, count);
+    if (forget_jvm_if_stalled(unwinder))
+        walk_all(unwinder, walks, count);
 }
 
 const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder)

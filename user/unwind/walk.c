@@ -207,6 +207,8 @@ static const char *marker_for(const struct walker *walker, enum trouble trouble)
         return MARKER_TRUNCATED;
     bool needed_memory = trouble == TROUBLE_UNLOADED || trouble == TROUBLE_NO_RULE ||
                          (trouble == TROUBLE_FOREIGN && !walker->sites->sources.foreign);
+    if (needed_memory && stalls__is_paused(walker->sites->sources.target->memory_stalls))
+        return MARKER_BROKEN("memory too slow to read");
     if (needed_memory && has_exited(walker))
         return MARKER_EXITED;
     if (trouble != TROUBLE_FOREIGN && walker->snapshot->flags & SNAPSHOT_HOLES && !needed_memory)

@@ -1,0 +1,261 @@
+#include "base/watchdog.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/workers.h"
+
+#define IDLE_CHECK_NS (100 * MILLISECOND)
+#define CLOSE_CHECK_NS (5 * MILLISECOND) // once the main thread has been found asleep
+#define CLOSE_CHECKS 20                  // in a row that find nothing, before checks become rare again
+#define PAUSE_NS (500 * MILLISECOND)
+#define COST_FOR_ONE 10 // each account may take a tenth of the main thread's time,
+#define COST_FOR_ALL 2  // and all together half
+#define MAX_THREADS 256
+#define SECOND_STACK_BYTES MIB
+#define BEING_CHECKED UINT64_MAX
+
+struct stalls {
+    _Atomic uint64_t resume_ns, failures;
+    _Atomic unsigned abandoned; // calls that have not returned
+    _Atomic unsigned holds;
+    uint64_t paid_up_ns; // the watchdog's
+};
+
+struct call {
+    struct stalls *stalls;
+    void (*run)(void *), (*discard)(void *);
+    void *argument;
+};
+
+// A thread that is, was or may become the main thread.
+struct runner {
+    ucontext_t context; // in `make_calls`
+    pid_t tid;
+    bool in_call, abandoned;
+};
+
+static struct {
+    struct runner *main;
+    ucontext_t caller; // on the main stack, in watchdog_call
+    struct call call;
+    uint64_t calls;
+    _Atomic uint64_t running; // the number of the call that is under way, or 0, or BEING_CHECKED
+    bool finished;
+
+    pthread_mutex_t check_lock; // held while `running` is BEING_CHECKED
+    pthread_mutex_t watch_lock; // held by the watchdog; threads that have come back from an abandoned call wait for it
+    _Atomic unsigned threads, spare_threads;
+    uint64_t paid_up_ns;
+    struct stalls nobody;
+} shared = { .check_lock = PTHREAD_MUTEX_INITIALIZER, .watch_lock = PTHREAD_MUTEX_INITIALIZER, .nobody.holds = 1 };
+
+static _Thread_local struct runner *this_runner;
+
+struct stalls *stalls__new(void)
+{
+    struct stalls *stalls = mem_new(struct stalls);
+    stalls->holds = 1;
+    return stalls;
+}
+
+void stalls__free(struct stalls *stalls)
+{
+    if (stalls && --stalls->holds == 0)
+        free(stalls);
+}
+
+bool stalls__is_paused(const struct stalls *stalls)
+{
+    return stalls && stalls->resume_ns && (stalls->abandoned || clock_now_ns() < stalls->resume_ns);
+}
+
+uint64_t stalls__failures(const struct stalls *stalls)
+{
+    return stalls ? stalls->failures : 0;
+}
+
+// A thread that only waits for a CPU is nobody's fault.
+static bool is_asleep(pid_t tid)
+{
+    char path[48];
+    struct buffer stat = { 0 };
+    snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
+    file_read_at(AT_FDCWD, path, 4 * KIB, &stat);
+    const char *name_end = strrchr(buffer__text(&stat), ')');
+    bool sleeps = !name_end || name_end[2] == 'S' || name_end[2] == 'D';
+    buffer__free(&stat);
+    return sleeps;
+}
+
+// Returns whether the account is overdrawn.
+static bool charge(uint64_t *paid_up_ns, unsigned cost, uint64_t now_ns)
+{
+    *paid_up_ns = MAX(*paid_up_ns, now_ns) + cost * CLOSE_CHECK_NS;
+    return *paid_up_ns > now_ns + PAUSE_NS;
+}
+
+// Charges a call that was found asleep, if it is still under way. Returns whether that has abandoned it.
+static bool charge_call(uint64_t number)
+{
+    bool abandoned = false;
+    pthread_mutex_lock(&shared.check_lock);
+    if (atomic_compare_exchange_strong(&shared.running, &number, BEING_CHECKED)) {
+        struct stalls *stalls = shared.call.stalls;
+        uint64_t now_ns = clock_now_ns();
+        abandoned = charge(&stalls->paid_up_ns, COST_FOR_ONE, now_ns);
+        abandoned |= charge(&shared.paid_up_ns, COST_FOR_ALL, now_ns);
+        if (abandoned) {
+            stalls->holds++;
+            stalls->abandoned++;
+            stalls->failures++;
+            stalls->resume_ns = now_ns + PAUSE_NS;
+        }
+        shared.main->abandoned = abandoned;
+        shared.running = abandoned ? 0 : number;
+    }
+    pthread_mutex_unlock(&shared.check_lock);
+    return abandoned;
+}
+
+static void add_spare_thread(void);
+
+// Returns when the calling thread has become the main thread.
+static void watch(struct runner *self)
+{
+    pthread_mutex_lock(&shared.watch_lock);
+    // The stall that made this thread the watchdog may not be the only one.
+    for (unsigned calm = shared.threads > 1 ? 0 : CLOSE_CHECKS;; calm += calm < CLOSE_CHECKS) {
+        nanosleep(&(struct timespec){ .tv_nsec = calm < CLOSE_CHECKS ? CLOSE_CHECK_NS : IDLE_CHECK_NS }, NULL);
+        uint64_t number = shared.running;
+        if (!number || !is_asleep(shared.main->tid))
+            continue;
+        calm = 0;
+        if (charge_call(number))
+            break;
+    }
+    shared.main = self;
+    shared.finished = self->abandoned = false;
+    if (--shared.spare_threads == 0)
+        add_spare_thread();
+    pthread_mutex_unlock(&shared.watch_lock);
+}
+
+// False if the call has been abandoned.
+static bool finish_call(struct runner *self, uint64_t number)
+{
+    for (uint64_t expected = number; !atomic_compare_exchange_strong(&shared.running, &expected, 0);
+         expected = number) {
+        pthread_mutex_lock(&shared.check_lock);
+        bool abandoned = self->abandoned;
+        pthread_mutex_unlock(&shared.check_lock);
+        if (abandoned)
+            return false;
+    }
+    shared.finished = true;
+    return true;
+}
+
+// Runs on a stack that belongs to this thread alone, and is entered from watchdog_call for each call.
+static void make_calls(void)
+{
+    struct runner *self = this_runner;
+    for (;;) {
+        const struct call call = shared.call;
+        uint64_t number = ++shared.calls;
+        self->in_call = true;
+        atomic_store_explicit(&shared.running, number, memory_order_release);
+        call.run(call.argument);
+        if (!finish_call(self, number)) {
+            call.discard(call.argument);
+            call.stalls->abandoned--;
+            stalls__free(call.stalls);
+            shared.spare_threads++;
+            watch(self);
+        }
+        self->in_call = false;
+        swapcontext(&self->context, &shared.caller);
+    }
+}
+
+static void *start_as_watchdog(__attribute__((unused)) void *nothing)
+{
+    struct runner self = { .tid = gettid() };
+    watch(&self);
+    this_runner = &self;
+    swapcontext(&self.context, &shared.caller);
+    make_calls();
+    return NULL;
+}
+
+// Without one, the next stall lasts until it ends by itself.
+static void add_spare_thread(void)
+{
+    pthread_t thread;
+    if (shared.threads == MAX_THREADS)
+        return;
+    shared.threads++;
+    shared.spare_threads++;
+    if (thread_start(&thread, "weft-watchdog", start_as_watchdog, NULL) != 0) {
+        shared.threads--;
+        shared.spare_threads--;
+    }
+}
+
+void watchdog_start(void)
+{
+    static struct runner first;
+    static char second_stack[SECOND_STACK_BYTES] __attribute__((aligned(16)));
+    if (first.tid)
+        return;
+    first.tid = gettid();
+    getcontext(&first.context);
+    first.context.uc_stack = (stack_t){ .ss_sp = second_stack, .ss_size = sizeof(second_stack) };
+    // Like every other thread, it must leave signals to the main thread once it is no longer that.
+    sigfillset(&first.context.uc_sigmask);
+    makecontext(&first.context, make_calls, 0);
+    shared.main = this_runner = &first;
+    add_spare_thread();
+}
+
+bool watchdog_call(struct stalls *stalls, void (*run)(void *), void (*discard)(void *), void *argument)
+{
+    struct runner *self = this_runner;
+    if (!self || self->in_call) {
+        run(argument);
+        return true;
+    }
+    if (stalls__is_paused(stalls)) {
+        stalls->failures++;
+        discard(argument);
+        return false;
+    }
+    shared.call = (struct call){ stalls ? stalls : &shared.nobody, run, discard, argument };
+    swapcontext(&shared.caller, &self->context);
+    return shared.finished;
+}
+
+static void close_descriptor(void *fd)
+{
+    close((int)(intptr_t)fd);
+}
+
+static void discard_nothing(__attribute__((unused)) void *fd)
+{
+}
+
+void watchdog_close(int *fd)
+{
+    if (*fd >= 0)
+        watchdog_call(NULL, close_descriptor, discard_nothing, (void *)(intptr_t)*fd);
+    *fd = -1;
+}
