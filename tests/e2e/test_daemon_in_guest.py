@@ -39,3 +39,9 @@ def test_the_repository_keeps_time_through_a_jump_of_the_clock_and_a_reboot(shar
             [sample.startTime / 10**9 for sample in dumped if name in sample.names],
         ):
             assert start <= min(seconds) <= max(seconds) < start + 600, name
+
+    # A recorder that had started afresh at the jump would have met `yes` anew, and forgotten what its agents knew.
+    rebooted_ns = datetime.datetime.fromisoformat(dates["rebooted"]).timestamp() * 10**9
+    steady = [sample for sample in dumped if sample.process.name == "yes" and sample.startTime < rebooted_ns]
+    assert steady[-1].startTime - steady[0].startTime > 4 * 3600 * 10**9
+    assert len({sample.process for sample in steady}) == 1

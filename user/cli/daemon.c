@@ -14,7 +14,6 @@
 // The repository gets a piece every second, which has then been through all of the recorder.
 #define STUCK_AFTER_NS (30 * SECOND)
 #define MOST_CLOCK_LAG_NS (2 * SECOND)
-#define CLOCK_WAS_SET 1
 
 struct daemon {
     struct daemon_options options;
@@ -87,7 +86,7 @@ static void report(struct daemon *daemon, struct recorder *recorder)
     status_server__publish(daemon->server, &metrics, state.last_piece_ns + STUCK_AFTER_NS);
 }
 
-// Returns 0 after a signal, or CLOCK_WAS_SET.
+// Returns 0 after a signal.
 static int keep_recording(struct daemon *daemon, struct recorder *recorder, struct error *error)
 {
     struct pollfd signals = { .fd = daemon->signals, .events = POLLIN };
@@ -108,7 +107,9 @@ static int keep_recording(struct daemon *daemon, struct recorder *recorder, stru
         int64_t lag_ns = clock_epoch_offset_ns() - daemon->options.recorder.epoch_offset_ns;
         if (lag_ns > (int64_t)MOST_CLOCK_LAG_NS) {
             log_info("the host's clock has jumped ahead by %s; following it", format_time(lag_ns).text);
-            return CLOCK_WAS_SET;
+            recorder__step_clock(recorder, lag_ns);
+            daemon->options.recorder.epoch_offset_ns += lag_ns;
+            told_lag_ns = lag_ns = 0;
         }
         if (told_lag_ns - lag_ns > (int64_t)MOST_CLOCK_LAG_NS) {
             log_warning(
@@ -152,12 +153,7 @@ static int record(struct daemon *daemon, struct error *error)
 static int run(struct daemon *daemon, struct error *error)
 {
     int status = start_services(daemon, error);
-    if (status < 0)
-        return status;
-    do
-        status = record(daemon, error);
-    while (status == CLOCK_WAS_SET);
-    return status;
+    return status < 0 ? status : record(daemon, error);
 }
 
 int daemon_main(int argc, char **argv)

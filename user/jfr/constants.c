@@ -81,6 +81,16 @@ void constants__free(struct constants *constants)
         buffer__free(&constants->pools[type].entries);
     forget_defined(constants);
     map__free(&constants->short_ids);
+    array__free(&constants->tick_shifts);
+}
+
+uint64_t constants__ticks(const struct constants *constants, uint64_t time_ns)
+{
+    for (size_t i = constants->tick_shifts.count; i-- > 0;) {
+        if (time_ns >= constants->tick_shifts.items[i].from_ns)
+            return time_ns + constants->tick_shifts.items[i].ns;
+    }
+    return time_ns;
 }
 
 static uint64_t loader_id(enum type_origin origin)
@@ -245,7 +255,7 @@ uint64_t constants__process(struct constants *constants, const struct process *p
     define_group(constants, process);
     return define(
         constants, JFR_PROCESS, process->entry.id,
-        VALUES([PROCESS_PID] = number(facts->pid), [PROCESS_SEEN] = number(facts->start_ns + constants->tick_shift),
+        VALUES([PROCESS_PID] = number(facts->pid), [PROCESS_SEEN] = number(constants__ticks(constants, facts->start_ns)),
                [PROCESS_NAME] = text_of(facts->name), [PROCESS_CONTAINER_ID] = text_of(facts->container_id),
                [PROCESS_CONTAINER] = text_of(facts->container), [PROCESS_POD] = text_of(facts->pod),
                [PROCESS_NAMESPACE] = text_of(facts->pod_namespace)));

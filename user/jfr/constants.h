@@ -2,8 +2,14 @@
 // defines it, with all that it refers to, unless the chunk has it already.
 #pragma once
 
+#include "base/array.h"
 #include "base/map.h"
 #include "jfr/schema.h"
+
+struct tick_shift {
+    uint64_t from_ns;
+    int64_t ns;
+};
 
 struct constants {
     struct pending_pool {
@@ -17,14 +23,18 @@ struct constants {
     struct map short_ids; // a method's id -> the one-byte id that it has besides, for good
     size_t short_ids_left;
     size_t pending_bytes;
-    int64_t tick_shift;   // added to every time
     uint32_t pool_offset; // see jfr_schema__file_id
+    // What is added to a time to make it a tick, oldest first. A time keeps its tick after the clock has jumped, since
+    // readers know a process or an object by when it began.
+    ARRAY(struct tick_shift) tick_shifts;
 };
 
 // Root paths are not in the profile, so they get their ids here, from `first_link` on.
 void constants__init(struct constants *constants, uint32_t first_link);
 void constants__free(struct constants *constants);
 void constants__begin_chunk(struct constants *constants);
+
+uint64_t constants__ticks(const struct constants *constants, uint64_t time_ns);
 
 uint64_t constants__symbol(struct constants *constants, const struct symbol *symbol);
 uint64_t constants__type(struct constants *constants, const struct type *type);

@@ -41,7 +41,14 @@ struct jfr_writer *jfr_writer__new(uint64_t start_ns, int64_t epoch_offset_ns)
 
 void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns)
 {
-    writer->constants.tick_shift = ns;
+    array__push(&writer->constants.tick_shifts, (struct tick_shift){ 0, ns });
+}
+
+void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t ahead_ns)
+{
+    int64_t shift_ns = (int64_t)(constants__ticks(&writer->constants, from_ns) - from_ns);
+    array__push(&writer->constants.tick_shifts, (struct tick_shift){ from_ns, shift_ns + ahead_ns });
+    writer->epoch_offset_ns += ahead_ns;
 }
 
 void jfr_writer__lend_short_ids(struct jfr_writer *writer)
@@ -51,7 +58,7 @@ void jfr_writer__lend_short_ids(struct jfr_writer *writer)
 
 static uint64_t ticks(const struct jfr_writer *writer, uint64_t time_ns)
 {
-    return time_ns + writer->constants.tick_shift;
+    return constants__ticks(&writer->constants, time_ns);
 }
 
 void jfr_writer__free(struct jfr_writer *writer)

@@ -25,6 +25,8 @@ void jfr_writer__free(struct jfr_writer *writer);
 // Adds `ns` to every tick, and changes no time. The JDK reads all chunks by the first one's clock, so a repository
 // keeps its ticks running across reboots. Call it before the first event.
 void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns);
+// Dates all from `from_ns` on so much later. Call it right after a cut at that time which ended a chunk.
+void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t ahead_ns);
 // Makes the file smaller. Not for a writer that continues another's repository.
 void jfr_writer__lend_short_ids(struct jfr_writer *writer);
 

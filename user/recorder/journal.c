@@ -28,6 +28,7 @@ struct journal {
     size_t cut_bytes, queued_bytes; // of the open chunk that were cut; of any chunk that are with the worker
     uint64_t dropped, flushes_lost;
     bool chunk_lost;
+    int64_t clock_step_ns; // for the next chunk
 
     struct jfr_destination *destination; // while pieces are queued, the worker alone uses it
     bool destination_failed;             // the worker's
@@ -196,8 +197,13 @@ bool journal__ready(struct journal *journal)
 
 bool journal__chunk_is_due(const struct journal *journal, uint64_t now_ns)
 {
-    return journal->chunk_lost || now_ns - journal->chunk_start_ns >= journal->chunk_ns ||
+    return journal->chunk_lost || journal->clock_step_ns || now_ns - journal->chunk_start_ns >= journal->chunk_ns ||
            jfr_writer__chunk_size(journal->writer) >= journal->chunk_bytes;
+}
+
+void journal__step_clock(struct journal *journal, int64_t ahead_ns)
+{
+    journal->clock_step_ns += ahead_ns;
 }
 
 static void deliver(void *argument)
@@ -256,6 +262,9 @@ void journal__cut(struct journal *journal, uint64_t now_ns, enum jfr_cut cut)
     if (cut != JFR_END_CHUNK)
         return;
     journal->chunk_start_ns = now_ns;
+    if (journal->clock_step_ns)
+        jfr_writer__step_clock(journal->writer, now_ns, journal->clock_step_ns);
+    journal->clock_step_ns = 0;
     array__each (setting, &journal->settings)
         emit_setting(journal, setting);
     array__each (gap, &journal->gaps) {

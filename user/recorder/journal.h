@@ -25,6 +25,8 @@ void journal__close_gap(struct journal *journal, const char *topic);
 bool journal__ready(struct journal *journal);
 // Whether the chunk has lasted its time, is large enough, or was given up by the destination.
 bool journal__chunk_is_due(const struct journal *journal, uint64_t now_ns);
+// Makes the chunk due, and dates the next one so much later.
+void journal__step_clock(struct journal *journal, int64_t ahead_ns);
 void journal__cut(struct journal *journal, uint64_t now_ns, enum jfr_cut cut);
 // The destination's first failure, if there was one.
 int journal__failure(struct journal *journal, struct error *error);

@@ -222,6 +222,11 @@ void recorder__open_gap(struct recorder *recorder, const char *topic, const char
     journal__open_gap(recorder->wiring.journal, topic, affects, "%s", description);
 }
 
+void recorder__step_clock(struct recorder *recorder, int64_t ahead_ns)
+{
+    journal__step_clock(recorder->wiring.journal, ahead_ns);
+}
+
 const struct tally *recorder__tally(struct recorder *recorder)
 {
     return &recorder->wiring.tally;

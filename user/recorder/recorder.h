@@ -67,6 +67,8 @@ int recorder__add_command(struct recorder *recorder, pid_t pid, struct error *er
 void recorder__select(struct recorder *recorder, const struct selector *selector);
 // Asks the selector about every process again, because its answers have changed.
 void recorder__reconsider(struct recorder *recorder);
+// Follows a jump of the host's clock, with a new chunk at the next flush.
+void recorder__step_clock(struct recorder *recorder, int64_t ahead_ns);
 
 // Takes over `destination`, even if it fails. First waits a little for JVMs to be ready, unless `wake_fd` is readable.
 int recorder__start(struct recorder *recorder, struct jfr_destination *destination, int wake_fd, struct error *error);
