@@ -1,6 +1,7 @@
 """-e: software events, counters, tracepoints and probes."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from harness.building import native
 from harness.chains import assert_probed_chains, probing, samples_of
 from harness.recording import load
-from harness.running import weft
+from harness.running import read_until, recording, started, wait_for, weft
 from harness.waiting import record_waits, waits_program, weight_under
 
 
@@ -51,6 +52,47 @@ def test_the_time_that_a_uprobe_takes_has_the_probed_function_s_stack(tmp_path):
     program = native("probed", "probed.c")
     weft("record", "-F", 4999, *probing(program), "--", program, cwd=tmp_path)
     assert_probed_chains(samples_of(tmp_path / "weft.jfr"))
+
+
+def moving_library(folder):
+    """The program `app`, `libwork.so`, and two more builds of that: with `work` a byte earlier, and without it."""
+    for name, flags in {"libwork.so": [], "moved.so": ["-DMOVED"], "lacking.so": ["-Dwork=other"]}.items():
+        shutil.copy(native("libwork.so", "moving.c", flags=["-DLIBRARY", *flags]), folder / name)
+    shutil.copy(native("app", "moving.c"), folder)
+
+
+@pytest.mark.parametrize("place", ["libwork.so", "./libwork.so"])
+@pytest.mark.parametrize("last", ["./app", "exec ./app"])
+def test_a_library_that_is_overwritten_is_probed_anew(tmp_path, place, last):
+    moving_library(tmp_path)
+    script = f"./app; cp moved.so libwork.so; {last}"
+    result = weft("record", "-F", 0, "-e", f"uprobe:{place}:work", "--", "sh", "-c", script, cwd=tmp_path)
+    assert result.stdout.split() == ["400", "400"]
+    hits = load(tmp_path / "weft.jfr").events("weft.PerfSample")
+    assert len({hit.process.pid for hit in hits}) == 2 and {hit.names[-1] for hit in hits} == {"work"}
+
+
+def test_a_failed_placement_costs_only_its_own_process(tmp_path):
+    moving_library(tmp_path)
+    script = "cp lacking.so libwork.so; ./app; cp moved.so libwork.so; ./app"
+    result = weft("record", "-F", 0, "-e", "uprobe:libwork.so:work", "--", "sh", "-c", script, cwd=tmp_path)
+    assert result.stderr.count("has no function 'work'") == 1 and "nothing was lost" not in result.stderr
+    recorded = load(tmp_path / "weft.jfr")
+    assert recorded.events("weft.PerfSample") and "is not probed" in recorded.events("weft.Gap")[0].description
+
+
+def test_a_file_that_is_open_for_writing_is_probed_once_it_is_closed(tmp_path):
+    moving_library(tmp_path)
+    output = tmp_path / "a.jfr"
+    with (
+        open(tmp_path / "libwork.so", "r+b") as writer,
+        started("./app", "again", cwd=tmp_path, ready="400") as app,
+        recording("-p", app.pid, "-F", 0, "-e", "uprobe:libwork.so:work", "-o", output) as recorder,
+    ):
+        read_until(recorder.stderr, "is open for writing")
+        assert not load(output).events("weft.PerfSample")
+        writer.close()
+        wait_for(lambda: "work" in weft("report", "--format=collapsed", output, status=None).stdout, "a hit")
 
 
 def test_context_switches(tmp_path):

@@ -104,7 +104,7 @@ NEEDS = {
     "uprobe": (
         54321,
         54321,
-        {"SYS_ADMIN"},
+        {"SYS_ADMIN", "LEASE"},
         ("-e", "uprobe:libc.so.6:write"),
         sampled("weft.PerfSample", "Puppet.main"),
     ),

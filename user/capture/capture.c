@@ -12,7 +12,6 @@
 #include "capture/cpus.h"
 #include "capture/features.h"
 #include "capture/programs.h"
-#include "capture/uprobes.h"
 #include "host/procfs.h"
 
 #define THINNING_MOST 10
@@ -292,11 +291,23 @@ void capture__remove_target(struct capture *capture, pid_t pid)
         uprobes__remove(capture->uprobes, pid);
 }
 
-int capture__place_probes(struct capture *capture, const struct target_view *target, struct error *error)
+void capture__place_probes(struct capture *capture, const struct target_view *target)
 {
     // From within a PID namespace, a probe for every process would reach those outside it too.
     bool everywhere = capture->programs->bss->every_process && capture->programs->bss->namespace_level == 0;
-    return capture->uprobes ? uprobes__place(capture->uprobes, target, everywhere, error) : 0;
+    if (capture->uprobes)
+        uprobes__place(capture->uprobes, target, everywhere);
+}
+
+int capture__wait_for_probes(struct capture *capture, struct error *error)
+{
+    return capture->uprobes ? uprobes__wait(capture->uprobes, error) : 0;
+}
+
+void capture__tend_probes(struct capture *capture, struct probe_listener listener, bool last)
+{
+    if (capture->uprobes)
+        uprobes__tend(capture->uprobes, listener, last);
 }
 
 // Halves the rate while the collector is falling behind, and doubles it again after each calm second.
@@ -385,6 +396,7 @@ bool capture__continue_look(struct capture *capture)
 struct capture_health capture__tend(struct capture *capture)
 {
     struct capture_health health = {
+        .probe_interruptions = capture->uprobes ? uprobes__take_interruptions(capture->uprobes) : 0,
         .thinning = capture->programs->bss->thinning,
         .throttled_ns = cpus__take_throttled_ns(capture->cpus),
         .missed_changes = cpus__tend(capture->cpus),

@@ -4,7 +4,7 @@
 #include "capture/arrival.h"
 #include "capture/event_name.h"
 #include "capture/sampling.h"
-#include "host/target.h"
+#include "capture/uprobes.h"
 
 struct capture;
 
@@ -26,8 +26,10 @@ int capture__watch_host(struct capture *capture, bool every_process, struct erro
 // False if there is no room for another.
 bool capture__set_target(struct capture *capture, pid_t pid, const struct target_entry *entry);
 void capture__remove_target(struct capture *capture, pid_t pid);
-// Call it whenever a target has mapped more.
-int capture__place_probes(struct capture *capture, const struct target_view *target, struct error *error);
+// As their namesakes in uprobes.h. Call the first whenever a target has mapped more.
+void capture__place_probes(struct capture *capture, const struct target_view *target);
+int capture__wait_for_probes(struct capture *capture, struct error *error);
+void capture__tend_probes(struct capture *capture, struct probe_listener listener, bool last);
 
 // All that has arrived up to `until_ns`, oldest first. It stays where it is until capture__release.
 const arrival_array *capture__gather(struct capture *capture, uint64_t until_ns);
@@ -45,6 +47,7 @@ struct capture_health {
     uint64_t losses[LOSS_COUNT]; // since the last call
     unsigned thinning;           // one sample in 2^thinning is being kept
     uint64_t throttled_ns;       // since the last call: how long the kernel held back sampling, over all CPUs
+    uint64_t probe_interruptions;
     bool missed_changes;
 };
 

@@ -1,98 +1,158 @@
 #include "capture/uprobes.h"
 
-#include <bpf/libbpf.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "base/workers.h"
-#include "native/probe_point.h"
+#include "capture/leased_uprobe.h"
 
-#define PLACED_MOST 1024
-#define FAILED UINT64_MAX
+#define MAX_PLACEMENTS 1024
+#define RETRY_EVERY_NS (50 * MILLISECOND)
+#define REPORT_WRITER_AFTER_NS (2 * SECOND) // a file that is only being copied is not worth a message
 
 struct uprobe {
     const struct named_event *event;
     uint32_t record_type;
+    bool is_met; // some target had its library
 };
 
-// A probe's place in one file.
-struct point {
-    const struct named_event *event;
+struct file_version {
     dev_t device;
     ino_t inode;
-    uint64_t offset; // or FAILED
+    uint64_t changed_ns;
 };
 
-struct placed {
-    size_t point;
-    pid_t pid; // -1 for all
-    struct bpf_link *link;
+// One probe in one file, for one process or for all.
+struct placement {
+    struct uprobe_request request; // owns its descriptors and its path
+    struct file_version version;
+    pid_t asker; // 0 once it has ended. A probe for all processes stays then, and a failure is forgotten
+    bool is_wanted, is_with_worker;
+    uint64_t retry_ns, blocked_since_ns; // while a writer is in the way
+
+    // The worker's while it has the placement.
+    struct leased_uprobe *probe; // or NULL
+    int failure;
+    struct error error;
 };
 
 struct uprobes {
     const struct bpf_program *program;
     ARRAY(struct uprobe) wanted;
-    ARRAY(struct point) points;
-    ARRAY(struct placed) placed;
-    struct workers *removers; // taking a probe out waits for the kernel for tens of milliseconds
+    ARRAY(struct placement *) placements;
+    struct workers *workers;
+    uint64_t interruptions;
+    const struct uprobe *crowded_out; // the last for which there was no room, or NULL
+    struct map told;                  // the hashes of the reasons that the listener has heard
 };
 
 struct uprobes *uprobes__new(const struct bpf_program *program)
 {
     struct uprobes *uprobes = mem_new(struct uprobes);
     uprobes->program = program;
-    uprobes->removers = workers__new("weft-uprobes", 4, PLACED_MOST, -1);
+    uprobes->workers = workers__new("weft-uprobes", 4, MAX_PLACEMENTS, -1);
+    workers__replace_stalled(uprobes->workers);
     return uprobes;
 }
 
-static void destroy_link(void *link)
+// Puts the probe in if it is out, and takes it out if it is in.
+static void toggle(void *argument)
 {
-    bpf_link__destroy(link);
+    struct placement *placement = argument;
+    if (placement->probe) {
+        leased_uprobe__free(placement->probe);
+        placement->probe = NULL;
+    } else {
+        placement->failure = leased_uprobe__new(&placement->request, &placement->probe, &placement->error);
+    }
 }
 
-static void take_out(struct uprobes *uprobes, size_t index)
+static void toggled(void *argument)
 {
-    struct bpf_link *link = uprobes->placed.items[index].link;
-    workers__reap(uprobes->removers);
-    if (!workers__submit(uprobes->removers, destroy_link, NULL, link))
-        destroy_link(link);
-    array__swap_remove(&uprobes->placed, index);
+    struct placement *placement = argument;
+    uint64_t now_ns = clock_now_ns();
+    placement->is_with_worker = false;
+    placement->retry_ns = placement->failure == -EAGAIN ? now_ns + RETRY_EVERY_NS : 0;
+    if (placement->failure != -EAGAIN)
+        placement->blocked_since_ns = 0;
+    else if (!placement->blocked_since_ns)
+        placement->blocked_since_ns = now_ns;
+}
+
+static bool has_failed(const struct placement *placement)
+{
+    return !placement->is_with_worker && placement->failure && placement->failure != -EAGAIN;
+}
+
+static void free_placement(struct placement *placement)
+{
+    watchdog_close(&placement->request.file);
+    file_close(&placement->request.root);
+    free(placement->request.path);
+    free(placement);
+}
+
+// Gives each placement's next step to a worker, and frees those that are done with.
+static void advance(struct uprobes *uprobes)
+{
+    workers__reap(uprobes->workers);
+    for (size_t i = uprobes->placements.count; i-- > 0;) {
+        struct placement *placement = uprobes->placements.items[i];
+        if (placement->is_with_worker)
+            continue;
+        bool is_due;
+        if (placement->probe) {
+            is_due = !placement->is_wanted || leased_uprobe__has_writer(placement->probe);
+            uprobes->interruptions += is_due && placement->is_wanted;
+        } else if (placement->is_wanted) {
+            is_due = !has_failed(placement) && clock_now_ns() >= placement->retry_ns;
+        } else {
+            free_placement(placement);
+            array__swap_remove(&uprobes->placements, i);
+            continue;
+        }
+        if (is_due)
+            placement->is_with_worker = workers__submit(uprobes->workers, toggle, toggled, placement);
+    }
 }
 
 void uprobes__free(struct uprobes *uprobes)
 {
     if (!uprobes)
         return;
-    array__each (uprobe, &uprobes->wanted) {
-        bool met = false;
-        array__each (point, &uprobes->points)
-            met |= point->event == uprobe->event;
-        if (!met)
-            log_warning("%s: no process of the recording mapped '%s'; give the library's file name or its path",
-                        uprobe->event->name, uprobe->event->place);
+    array__each (placement, &uprobes->placements)
+        (*placement)->is_wanted = false;
+    for (advance(uprobes); workers__pending(uprobes->workers) > 0; advance(uprobes)) {
+        // What a worker that waits for a file may still use is left to it.
+        if (!workers__drain_unless_stalled(uprobes->workers))
+            return;
     }
-    while (uprobes->placed.count > 0)
-        take_out(uprobes, 0);
-    workers__free(uprobes->removers);
+    workers__free(uprobes->workers);
     array__free(&uprobes->wanted);
-    array__free(&uprobes->points);
-    array__free(&uprobes->placed);
+    array__free(&uprobes->placements);
+    map__free(&uprobes->told);
     free(uprobes);
 }
 
 void uprobes__add(struct uprobes *uprobes, const struct named_event *event, uint32_t record_type)
 {
-    array__push(&uprobes->wanted, (struct uprobe){ event, record_type });
+    array__push(&uprobes->wanted, (struct uprobe){ .event = event, .record_type = record_type });
 }
 
 void uprobes__remove(struct uprobes *uprobes, pid_t pid)
 {
-    for (size_t i = uprobes->placed.count; i-- > 0;) {
-        if (uprobes->placed.items[i].pid == pid)
-            take_out(uprobes, i);
+    array__each (entry, &uprobes->placements) {
+        struct placement *placement = *entry;
+        if (placement->request.pid == pid)
+            placement->is_wanted = false;
+        if (placement->asker == pid)
+            placement->asker = 0;
     }
 }
 
@@ -108,83 +168,152 @@ static bool is_called(const char *path, const char *wanted)
     return !rest[0] || rest[0] == '.' || (rest[0] == '-' && rest[1] >= '0' && rest[1] <= '9');
 }
 
-static int find_point(struct uprobes *uprobes, const struct named_event *event, int fd, const char *path, int root,
-                      size_t *index, struct error *error)
+// A placement holds its file open, so the inode's number cannot have passed to another.
+static bool covers(const struct placement *placement, const struct placement *other)
 {
-    struct stat status;
-    if (fstat(fd, &status) != 0)
-        return error__set(error, errno, "%s: %m", path);
-    for (*index = 0; *index < uprobes->points.count; ++*index) {
-        const struct point *point = &uprobes->points.items[*index];
-        if (point->event == event && point->device == status.st_dev && point->inode == status.st_ino)
-            return 0;
-    }
-    struct point point = { event, status.st_dev, status.st_ino, FAILED };
-    uint64_t offset;
-    int failure = probe_point_find(fd, path, root, event->symbol, &offset, error);
-    if (!failure)
-        point.offset = offset;
-    array__push(&uprobes->points, point);
-    return failure;
+    const struct file_version *own = &placement->version, *its = &other->version;
+    if (!placement->is_wanted || placement->request.event != other->request.event ||
+        placement->request.pid != other->request.pid || own->device != its->device || own->inode != its->inode)
+        return false;
+    return !has_failed(placement) || (placement->asker == other->asker && own->changed_ns == its->changed_ns);
 }
 
-static int place_in_file(struct uprobes *uprobes, const struct uprobe *uprobe, int fd, const char *path, int root,
-                         pid_t pid, struct error *error)
+static void place_in_file(struct uprobes *uprobes, struct uprobe *uprobe, int fd, const char *path,
+                          const struct target_view *target, pid_t pid)
 {
-    size_t index;
-    int failure = find_point(uprobes, uprobe->event, fd, path, root, &index, error);
-    if (failure || uprobes->points.items[index].offset == FAILED)
-        return failure;
-    array__each (placed, &uprobes->placed) {
-        if (placed->point == index && placed->pid == pid)
-            return 0;
+    struct statx status;
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_CTIME, &status) != 0)
+        return;
+    uprobe->is_met = true;
+    struct placement placement = {
+        .request = { uprobes->program, uprobe->event, uprobe->record_type, pid },
+        .version = { makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
+                     status.stx_ctime.tv_sec * SECOND + status.stx_ctime.tv_nsec },
+        .asker = target->pid,
+        .is_wanted = true,
+    };
+    array__each (known, &uprobes->placements) {
+        if (covers(*known, &placement))
+            return;
     }
-
-    struct point *point = &uprobes->points.items[index];
-    LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = uprobe->record_type);
-    errno = EMFILE;
-    struct bpf_link *link =
-        uprobes->placed.count < PLACED_MOST
-            ? bpf_program__attach_uprobe_opts(uprobes->program, pid, file_path_of(fd).text, point->offset, &options)
-            : NULL;
-    if (link)
-        array__push(&uprobes->placed, (struct placed){ index, pid, link });
-    if (link || errno == ESRCH)
-        return 0;
-    point->offset = FAILED;
-    return error__set(error, errno,
-                      "%s: cannot put a probe into %s: %m; weft needs CAP_SYS_ADMIN, and places %d at most",
-                      uprobe->event->name, path, PLACED_MOST);
+    if (uprobes->placements.count >= MAX_PLACEMENTS) {
+        uprobes->crowded_out = uprobe;
+        return;
+    }
+    placement.request.file = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    placement.request.root = fcntl(target->root, F_DUPFD_CLOEXEC, 0);
+    placement.request.path = mem_string(path);
+    array__push(&uprobes->placements, mem_copy(&placement, sizeof(placement)));
 }
 
-static int place(struct uprobes *uprobes, const struct uprobe *uprobe, const struct target_view *target, pid_t pid,
-                 struct error *error)
-{
-    const char *library = uprobe->event->place;
-    // A path can be probed before it is mapped, and so from the first call on.
-    if (strchr(library, '/')) {
-        SCOPED_FD fd = file_reopen_regular(library[0] == '/' ? file_open_in_root(target->root, library, O_PATH, 0)
-                                                             : open(library, O_PATH | O_CLOEXEC));
-        return fd < 0 ? 0 : place_in_file(uprobes, uprobe, fd, library, target->root, pid, error);
-    }
+struct path_lookup {
+    int root, fd;
+    char path[];
+};
 
+static void look_up(void *argument)
+{
+    struct path_lookup *lookup = argument;
+    lookup->fd = lookup->path[0] == '/' ? file_open_in_root(lookup->root, lookup->path, O_PATH, 0)
+                                        : open(lookup->path, O_PATH | O_CLOEXEC);
+}
+
+static void free_lookup(void *argument)
+{
+    struct path_lookup *lookup = argument;
+    file_close(&lookup->fd);
+    free(lookup);
+}
+
+// A path can be probed before it is mapped, and so from the first call on.
+static void place_by_path(struct uprobes *uprobes, struct uprobe *uprobe, const struct target_view *target, pid_t pid)
+{
+    const char *path = uprobe->event->place;
+    struct path_lookup *lookup = mem_zeroed(1, sizeof(*lookup) + strlen(path) + 1);
+    *lookup = (struct path_lookup){ target->root, -1 };
+    memcpy(lookup->path, path, strlen(path) + 1);
+    if (!watchdog_call(target->file_stalls, look_up, free_lookup, lookup))
+        return;
+    if (lookup->fd >= 0)
+        place_in_file(uprobes, uprobe, lookup->fd, path, target, pid);
+    free_lookup(lookup);
+}
+
+static void place_by_name(struct uprobes *uprobes, struct uprobe *uprobe, const struct target_view *target, pid_t pid)
+{
     size_t count;
     const struct mapping *mappings = address_space__mappings(target->space, &count);
-    int failure = 0;
-    for (size_t i = 0; i < count && !failure; i++) {
+    for (size_t i = 0; i < count; i++) {
         const struct mapped_file *file = mappings[i].file;
-        if (file && file->fd >= 0 && is_called(file->path, library))
-            failure = place_in_file(uprobes, uprobe, file->fd, file->path, target->root, pid, error);
+        if (file && file->fd >= 0 && is_called(file->path, uprobe->event->place))
+            place_in_file(uprobes, uprobe, file->fd, file->path, target, pid);
     }
-    return failure;
 }
 
-int uprobes__place(struct uprobes *uprobes, const struct target_view *target, bool everywhere, struct error *error)
+void uprobes__place(struct uprobes *uprobes, const struct target_view *target, bool everywhere)
 {
-    int failure = 0;
-    array__each (uprobe, &uprobes->wanted) {
-        int result = place(uprobes, uprobe, target, everywhere ? -1 : target->pid, error);
-        failure = result ? result : failure;
+    size_t before = uprobes->placements.count;
+    array__each (uprobe, &uprobes->wanted)
+        (strchr(uprobe->event->place, '/') ? place_by_path : place_by_name)(uprobes, uprobe, target,
+                                                                            everywhere ? -1 : target->pid);
+    if (uprobes->placements.count > before)
+        advance(uprobes);
+}
+
+int uprobes__wait(struct uprobes *uprobes, struct error *error)
+{
+    workers__drain_unless_stalled(uprobes->workers);
+    array__each (entry, &uprobes->placements) {
+        const struct placement *placement = *entry;
+        if (has_failed(placement) && placement->failure != -ESRCH) {
+            *error = placement->error;
+            return placement->failure;
+        }
     }
-    return failure;
+    return 0;
+}
+
+static void tell(struct uprobes *uprobes, struct probe_listener listener, uint32_t record_type, const char *reason)
+{
+    uint64_t hash = XXH3_64bits_withSeed(reason, strlen(reason), record_type);
+    if (map__number(&uprobes->told, hash) || uprobes->told.count >= MAX_PLACEMENTS)
+        return;
+    map__put_number(&uprobes->told, hash, 1);
+    listener.on_missing(listener.context, record_type, reason);
+}
+
+void uprobes__tend(struct uprobes *uprobes, struct probe_listener listener, bool last)
+{
+    workers__reap(uprobes->workers);
+    array__each (entry, &uprobes->placements) {
+        struct placement *placement = *entry;
+        bool is_blocked = !placement->is_with_worker && placement->blocked_since_ns &&
+                          (last || clock_now_ns() > placement->blocked_since_ns + REPORT_WRITER_AFTER_NS);
+        if (is_blocked || (has_failed(placement) && placement->failure != -ESRCH))
+            tell(uprobes, listener, placement->request.record_type, placement->error.text);
+        if (has_failed(placement) && !placement->asker)
+            placement->is_wanted = false;
+    }
+    advance(uprobes);
+
+    struct error reason;
+    if (uprobes->crowded_out) {
+        error__format(&reason, "weft places %d probes at most; record fewer processes", MAX_PLACEMENTS);
+        tell(uprobes, listener, uprobes->crowded_out->record_type, reason.text);
+        uprobes->crowded_out = NULL;
+    }
+    array__each (uprobe, &uprobes->wanted) {
+        if (!last || uprobe->is_met)
+            continue;
+        error__format(&reason, "no process of the recording mapped '%s'; give the library's file name or its path",
+                      uprobe->event->place);
+        tell(uprobes, listener, uprobe->record_type, reason.text);
+    }
+}
+
+uint64_t uprobes__take_interruptions(struct uprobes *uprobes)
+{
+    uint64_t count = uprobes->interruptions;
+    uprobes->interruptions = 0;
+    return count;
 }

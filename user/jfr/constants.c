@@ -253,12 +253,12 @@ uint64_t constants__process(struct constants *constants, const struct process *p
 
     const struct process_facts *facts = &process->facts;
     define_group(constants, process);
-    return define(
-        constants, JFR_PROCESS, process->entry.id,
-        VALUES([PROCESS_PID] = number(facts->pid), [PROCESS_SEEN] = number(constants__ticks(constants, facts->start_ns)),
-               [PROCESS_NAME] = text_of(facts->name), [PROCESS_CONTAINER_ID] = text_of(facts->container_id),
-               [PROCESS_CONTAINER] = text_of(facts->container), [PROCESS_POD] = text_of(facts->pod),
-               [PROCESS_NAMESPACE] = text_of(facts->pod_namespace)));
+    return define(constants, JFR_PROCESS, process->entry.id,
+                  VALUES([PROCESS_PID] = number(facts->pid),
+                         [PROCESS_SEEN] = number(constants__ticks(constants, facts->start_ns)),
+                         [PROCESS_NAME] = text_of(facts->name), [PROCESS_CONTAINER_ID] = text_of(facts->container_id),
+                         [PROCESS_CONTAINER] = text_of(facts->container), [PROCESS_POD] = text_of(facts->pod),
+                         [PROCESS_NAMESPACE] = text_of(facts->pod_namespace)));
 }
 
 uint64_t constants__thread(struct constants *constants, const struct thread *thread)

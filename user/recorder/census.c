@@ -135,7 +135,10 @@ int census__add(struct census *census, pid_t pid, bool is_command, struct error 
     int failure = adopt(census, target, &terms, 0);
     if (failure)
         return describe_failure(pid, -failure, error);
-    return census->wiring->capture ? capture__place_probes(census->wiring->capture, target__view(target), error) : 0;
+    if (!census->wiring->capture)
+        return 0;
+    capture__place_probes(census->wiring->capture, target__view(target));
+    return capture__wait_for_probes(census->wiring->capture, error);
 }
 
 void census__select(struct census *census, const struct selector *selector)

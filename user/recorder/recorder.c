@@ -255,6 +255,19 @@ static void work(struct recorder *recorder, bool last, uint64_t now_ns)
     recorder->attention = census__work(recorder->census, last ? RETRY_LAST : retry, now_ns);
 }
 
+static void note_missing_probe(void *context, uint32_t record_type, const char *reason)
+{
+    struct wiring *wiring = context;
+    const char *event = wiring->options.sampling.events[record_type - RECORD_EVENT];
+    journal__open_gap(wiring->journal, event, "perf", "%s is not probed: %s", event, reason);
+}
+
+static void tend_probes(struct recorder *recorder, bool last)
+{
+    capture__tend_probes(recorder->wiring.capture, (struct probe_listener){ note_missing_probe, &recorder->wiring },
+                         last);
+}
+
 // Returns the time up to which everything has been taken in.
 static uint64_t drain(struct recorder *recorder)
 {
@@ -270,8 +283,10 @@ static uint64_t drain(struct recorder *recorder)
         recorder->ran_short |= opened_any && is_short_of_descriptors(recorder);
     }
     work(recorder, false, now_ns);
-    if (capture)
+    if (capture) {
         capture__release(capture);
+        tend_probes(recorder, false);
+    }
     return now_ns;
 }
 
@@ -341,6 +356,7 @@ static void check_health(struct recorder *recorder, uint64_t now_ns)
                   "ms in which the kernel throttled sampling on a CPU, so totals are too low; sample less often, or "
                   "raise kernel.perf_event_max_sample_rate",
                   (health.throttled_ns + MILLISECOND - 1) / MILLISECOND);
+    journal__lose(wiring->journal, "pauses of a uprobe while its file was rewritten", health.probe_interruptions);
     if (health.missed_changes)
         census__recover(recorder->census);
     if (health.losses[LOSS_WAIT_END]) {
@@ -431,8 +447,10 @@ int recorder__finish(struct recorder *recorder, struct error *error)
         end_ns = drain(recorder);
     } while (recorder->looking && end_ns < deadline_ns);
 
-    if (wiring->capture)
+    if (wiring->capture) {
+        tend_probes(recorder, true);
         check_health(recorder, end_ns);
+    }
     census__end_all(recorder->census, end_ns);
     work(recorder, false, clock_now_ns());
     if (wiring->capture)

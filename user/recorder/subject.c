@@ -207,9 +207,7 @@ static void notice_mappings(struct subject *subject)
     if (!subject->unwinder || subject->ended_ns)
         return;
     subject->preparing = subject->is_jvm;
-    struct error error;
-    if (capture__place_probes(subject->wiring->capture, view, &error) != 0)
-        log_warning("%s", error.text);
+    capture__place_probes(subject->wiring->capture, view);
 }
 
 // What the walks have shown makes later snapshots smaller, and lets them carry the JVM's state.
