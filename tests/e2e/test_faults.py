@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -15,7 +16,7 @@ from harness.building import native
 from harness.puppet import puppet
 from harness.recording import load
 from harness.running import read_until, recording, started, wait_for, weft
-from harness.sandbox import joining, sandbox
+from harness.sandbox import busy, joining, sandbox
 from harness.tools import BUILD, WEFT
 from harness.waiting import MS, waits_program
 
@@ -255,6 +256,37 @@ def test_weft_makes_way_for_a_target_that_grows_in_the_same_cgroup(tmp_path):
             assert collector.wait() == 1
             assert "stopped early" in collector.stderr.read().splitlines()[-1]
     assert load(output).events("jdk.ExecutionSample")
+
+
+def test_weft_is_not_the_first_to_die_for_a_limit_of_its_own(tmp_path):
+    own_score = Path("/proc/self/oom_score_adj").read_text()
+    with sandbox() as host:
+        limited = capped(host, 200)
+        host.start(busy("outside"), ready="ready")
+        with host.recording("-a", "-o", tmp_path / "a.jfr", prefix=limited) as recorder:
+            score = Path(f"/proc/{recorder.pid}/oom_score_adj")
+            assert score.read_text() == own_score != "1000\n"
+            inside = host.start(*limited, busy("inside"))
+            wait_for(lambda: score.read_text() == "1000\n", "weft to make way for a target in its cgroup")
+            inside.kill()
+            wait_for(lambda: score.read_text() == own_score, "weft to take that back")
+
+
+def test_large_programs_lose_their_names_and_not_the_recording(tmp_path):
+    """Their tables would take 24 times 1.2 MB, which is more than the limit leaves them."""
+    output, large = tmp_path / "a.jfr", native("large", "busy.c", "many_functions.S", flags=["-DWORK=among_many"])
+    with sandbox() as host:
+        copies = [shutil.copy(large, tmp_path / f"large-{number}") for number in range(24)]
+        with host.recording("-a", "-o", output, prefix=capped(host, 64)) as recorder:
+            programs = [host.start(copy, 100) for copy in copies]
+            assert [program.wait() for program in programs] == [0] * 24
+            host.run(busy("small"), 300)
+    assert "to keep weft within its memory" in recorder.log and "nothing was lost" not in recorder.log
+    stacks = [sample.names for sample in load(output).events("jdk.ExecutionSample")]
+    assert any({"_start", "among_many"} <= set(names) for names in stacks)
+    unnamed = [names for names in stacks if re.fullmatch(r"large-\d+\+0x\w+", names[-1])]
+    assert unnamed and sum("__libc_start_main" in names for names in unnamed) > 0.9 * len(unnamed)
+    assert any({"_start", "small"} <= set(names) for names in stacks)
 
 
 def in_use(cgroup):

@@ -34,7 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
 
     struct elf_file file;
-    struct library *library = elf_file__open(&file, fd) == 0 ? library__load(fd, "/input", -1) : NULL;
+    struct library *library =
+        elf_file__open(&file, fd) == 0 ? library__load(fd, "/input", -1, &(struct allowance){ 0 }) : NULL;
     uint64_t address;
     if (library) {
         ask_about_code(library, file.code[0], (struct stack_bytes){ .bytes = data, .size = size });

@@ -343,6 +343,14 @@ void cgroup_memory__read(struct cgroup_memory *memory, uint64_t *used, uint64_t 
     }
 }
 
+bool cgroup_memory__contains(const struct cgroup_memory *memory, const struct cgroup_memory *other)
+{
+    if (!memory || !other || strncmp(memory->folder, other->folder, memory->binding_length) != 0)
+        return false;
+    char next = other->folder[memory->binding_length];
+    return next == '/' || next == '\0';
+}
+
 uint64_t cgroup_memory__pinned(const struct cgroup_memory *memory)
 {
     static const char *const v1_keys[] = { "\ntotal_rss ", "\ntotal_shmem ", NULL };

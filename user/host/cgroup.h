@@ -44,5 +44,7 @@ struct cgroup_memory *cgroup_memory__find(const struct cgroup_mounts *mounts, ch
 void cgroup_memory__free(struct cgroup_memory *memory);
 // In bytes; 0 for unknown, and for no limit.
 void cgroup_memory__read(struct cgroup_memory *memory, uint64_t *used, uint64_t *limit);
+// Whether `other` is the cgroup whose limit that is, or lies below it.
+bool cgroup_memory__contains(const struct cgroup_memory *memory, const struct cgroup_memory *other);
 // What of that use the kernel cannot drop to make room, as it can the page cache. Leaves out BPF's memory.
 uint64_t cgroup_memory__pinned(const struct cgroup_memory *memory);

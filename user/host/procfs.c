@@ -111,3 +111,11 @@ bool procfs_parse_mapping(const char *line, struct maps_line *parsed)
     parsed->path = cursor + strspn(cursor, " ");
     return true;
 }
+
+bool procfs_runs_own_program(int process)
+{
+    struct statx own, its;
+    return statx(AT_FDCWD, "/proc/self/exe", AT_STATX_DONT_SYNC, STATX_INO, &own) == 0 &&
+           statx(process, "exe", AT_STATX_DONT_SYNC, STATX_INO, &its) == 0 && own.stx_ino == its.stx_ino &&
+           own.stx_dev_major == its.stx_dev_major && own.stx_dev_minor == its.stx_dev_minor;
+}

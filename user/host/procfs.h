@@ -33,3 +33,5 @@ struct maps_line {
 };
 
 bool procfs_parse_mapping(const char *line, struct maps_line *parsed);
+// Whether it runs the same file as weft does.
+bool procfs_runs_own_program(int process);

@@ -16,6 +16,9 @@ struct cfi_table {
     struct cfi_section section;
     uint64_t base;
     ARRAY(struct row) rows;
+    // In place of `rows`, for a large file: the linker's own, and what to add to each of them.
+    struct extent stored_rows;
+    struct row correction;
 };
 
 // .eh_frame_hdr as every linker writes it. Pairs of a function and its FDE follow, counted from the header's start.
@@ -24,6 +27,11 @@ struct linker_index {
     int32_t section;
     uint32_t count;
 };
+
+static struct row corrected(const struct cfi_table *table, struct row stored)
+{
+    return (struct row){ stored.start + table->correction.start, stored.position + table->correction.position };
+}
 
 static bool take_linker_index(struct cfi_table *table, const struct elf_file *file)
 {
@@ -35,20 +43,22 @@ static bool take_linker_index(struct cfi_table *table, const struct elf_file *fi
         index.count * sizeof(struct row) > stored.size)
         return false;
 
-    struct row *rows = mem_zeroed(index.count + 1, sizeof(*rows));
-    if (!extent__read(&stored, sizeof(index), rows, index.count * sizeof(*rows))) {
-        free(rows);
-        return false;
-    }
     uint64_t section = stored.address + offsetof(struct linker_index, section) + index.section;
-    for (size_t i = 0; i < index.count; i++) {
-        rows[i].start += stored.address - table->base;
-        rows[i].position += stored.address - section;
+    table->correction = (struct row){ stored.address - table->base, stored.address - section };
+    stored.offset += sizeof(index);
+    stored.size = index.count * sizeof(struct row);
+    if (stored.size > MAX_LOADED_INDEX_BYTES) {
+        extent__make_safe(&stored, SECTION_MOST_BYTES);
+        table->stored_rows = stored;
+    } else if ((table->rows.items = extent__load(&stored, stored.size))) {
+        table->rows.count = table->rows.capacity = index.count;
+        array__each (row, &table->rows)
+            *row = corrected(table, *row);
+    } else {
+        return false;
     }
     if (table->section.extent.address != section)
         table->section.extent = elf_file__loaded_from(file, section);
-    table->rows.items = rows;
-    table->rows.count = table->rows.capacity = index.count;
     return true;
 }
 
@@ -82,7 +92,7 @@ static void scan(struct cfi_table *table)
 
 static struct cfi_table *finish(struct cfi_table *table)
 {
-    if (!table->rows.count) {
+    if (!table->rows.count && !table->stored_rows.size) {
         cfi_table__free(table);
         return NULL;
     }
@@ -115,18 +125,44 @@ void cfi_table__free(struct cfi_table *table)
     if (!table)
         return;
     extent__free(&table->section.extent);
+    extent__free(&table->stored_rows);
     array__free(&table->rows);
     free(table);
 }
 
 size_t cfi_table__bytes(const struct cfi_table *table)
 {
-    return table ? table->rows.capacity * sizeof(struct row) + extent__bytes(&table->section.extent) : 0;
+    if (!table)
+        return 0;
+    return table->rows.capacity * sizeof(struct row) + extent__bytes(&table->section.extent) +
+           extent__bytes(&table->stored_rows);
+}
+
+// The last row that starts at or before `position`.
+static bool find_row(const struct cfi_table *table, uint64_t position, struct row *found)
+{
+    size_t before = COUNT_STARTING_BY(table->rows.items, table->rows.count, position);
+    if (before)
+        *found = table->rows.items[before - 1];
+    for (size_t after = table->stored_rows.size / sizeof(struct row); before < after;) {
+        size_t middle = before + (after - before) / 2;
+        struct row row;
+        if (!extent__read(&table->stored_rows, middle * sizeof(row), &row, sizeof(row)))
+            return false;
+        row = corrected(table, row);
+        if (row.start > position) {
+            after = middle;
+        } else {
+            *found = row;
+            before = middle + 1;
+        }
+    }
+    return before > 0;
 }
 
 bool cfi_table__find(const struct cfi_table *table, uint64_t address, struct cfi_entry *entry)
 {
-    size_t before = table ? COUNT_STARTING_BY(table->rows.items, table->rows.count, address - table->base) : 0;
-    return before && cfi_entry__read(entry, &table->section, table->rows.items[before - 1].position) &&
-           span__has(entry->function, address);
+    struct row row = { 0 };
+    return table && find_row(table, address - table->base, &row) &&
+           cfi_entry__read(entry, &table->section, row.position) && span__has(entry->function, address);
 }

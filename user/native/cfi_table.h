@@ -4,6 +4,8 @@
 #include "native/cfi_entry.h"
 #include "native/elf_file.h"
 
+#define MAX_LOADED_INDEX_BYTES (512 * KIB) // a larger .eh_frame_hdr is searched in the file
+
 struct cfi_table;
 
 // Both give NULL if the file has none, and borrow its descriptor. A separate debug file has the addresses of its

@@ -7,7 +7,8 @@
 #include "base/mem.h"
 #include "native/extent.h"
 
-#define SECTION_MOST_BYTES (64 * MIB) // of any that has to be in memory
+#define SECTION_MOST_BYTES (64 * MIB)  // of any that has to be in memory
+#define CODE_COPY_MOST_BYTES (2 * MIB) // enough for a C library
 #define CODE_SEGMENTS_MOST 8
 
 struct elf_file {

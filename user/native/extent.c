@@ -43,7 +43,7 @@ void *extent__load(const struct extent *extent, size_t limit)
     return NULL;
 }
 
-static bool has_server(int fd)
+bool file_has_server(int fd)
 {
     struct statfs system;
     if (fstatfs(fd, &system) != 0)
@@ -63,7 +63,8 @@ static bool has_server(int fd)
 
 void extent__make_safe(struct extent *extent, size_t copy_limit)
 {
-    if (extent->size && !extent->copy && has_server(extent->fd) && !(extent->copy = extent__load(extent, copy_limit)))
+    if (extent->size && !extent->copy && file_has_server(extent->fd) &&
+        !(extent->copy = extent__load(extent, copy_limit)))
         extent->size = 0;
 }
 

@@ -20,7 +20,9 @@ bool extent__string(const struct extent *extent, uint64_t position, char *into, 
 // All of it for the caller to free, with a NUL after it; NULL if it is empty, unreadable or larger than `limit`.
 void *extent__load(const struct extent *extent, size_t limit);
 
-// Sees to it that no later read can stall for ever. Where a server stands behind the file (FUSE, NFS) that takes a
+// As on FUSE and NFS.
+bool file_has_server(int fd);
+// Sees to it that no later read waits for a server. Where the file has one that takes a
 // copy, and an extent larger than `copy_limit` becomes empty.
 void extent__make_safe(struct extent *extent, size_t copy_limit);
 // The same, and has the disk read ahead.

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <utlist.h>
 
 #include "base/clock.h"
 #include "base/credit.h"
@@ -32,6 +33,7 @@ struct libraries {
     struct library_calls *calls;
     struct map accounts; // by target
     struct allowance allowance;
+    struct contents *all;
 };
 
 // What is kept for one target.
@@ -57,7 +59,9 @@ struct contents {
     struct stalls *stalls;
     struct version version;
     uint64_t loaded_ns;
+    size_t room_left; // in the allowance, after it was loaded
     bool loading;
+    struct contents *prev, *next;
     const struct target_view *asker; // only as the key of its account, which may have gone
 
     // The worker's while it loads.
@@ -80,6 +84,11 @@ static struct version version_of(int fd)
     return (struct version){ status.stx_size, status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec };
 }
 
+static bool lacks_tables(const struct contents *contents)
+{
+    return contents->library && library__lacks_tables(contents->library);
+}
+
 static void unload(struct contents *contents)
 {
     if (contents->library)
@@ -92,6 +101,7 @@ static void free_contents(void *argument)
 {
     struct contents *contents = argument;
     unload(contents);
+    DL_DELETE(contents->libraries->all, contents);
     rule_pool__free(&contents->rules);
     stalls__free(contents->stalls);
     free(contents);
@@ -100,7 +110,8 @@ static void free_contents(void *argument)
 static void load(void *argument)
 {
     struct contents *contents = argument;
-    contents->fresh = library__load(contents->file->fd, contents->file->path, contents->root);
+    contents->fresh =
+        library__load(contents->file->fd, contents->file->path, contents->root, &contents->libraries->allowance);
 }
 
 static void take_loaded(void *argument)
@@ -118,10 +129,8 @@ static void take_loaded(void *argument)
     contents->loaded_ns = clock_now_ns();
     size_t bytes = contents->fresh ? library__bytes(contents->fresh) : 0;
     log_debug("%s: %s", file->path, bytes ? format_size(bytes).text : "not an ELF file for this CPU");
-    if (allowance__take(&libraries->allowance, bytes, file->path))
-        contents->library = contents->fresh;
-    else
-        library__free(contents->fresh);
+    contents->library = contents->fresh;
+    contents->room_left = allowance__left(&libraries->allowance);
     if (file != &libraries->vdso)
         mapped_file__release(file);
 }
@@ -152,13 +161,15 @@ static enum lookup consult(struct libraries *libraries, const struct target_view
         const struct contents empty = { .libraries = libraries, .file = file, .stalls = stalls__new() };
         file->contents = mem_copy(&empty, sizeof(empty));
         file->free_contents = free_contents;
+        DL_APPEND(libraries->all, (struct contents *)file->contents);
     }
     struct contents *contents = *found = file->contents;
     if (contents->loading)
         return LOOKUP_LOADING;
 
     struct version version = version_of(file->fd);
-    if (contents->loaded_ns && memcmp(&version, &contents->version, sizeof(version)) == 0)
+    bool may_fit_now = lacks_tables(contents) && allowance__left(&libraries->allowance) > 2 * contents->room_left + MIB;
+    if (contents->loaded_ns && !may_fit_now && memcmp(&version, &contents->version, sizeof(version)) == 0)
         return contents->library ? LOOKUP_FOUND : LOOKUP_ABSENT;
     if (!contents->loaded_ns || clock_now_ns() - contents->loaded_ns >= RELOAD_INTERVAL_NS) {
         contents->version = version;
@@ -315,6 +326,7 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
         .rule = facts.has_rule ? rule_pool__intern(&contents->rules, &facts.draft) : NULL,
         .function = facts.function ? facts.function + bias : 0,
         .ends_system_call = ends_system_call,
+        .rule_is_unread = library__lacks_unwinding(contents->library),
         .lasting = true,
     };
     const struct type *library =
@@ -346,7 +358,8 @@ enum lookup libraries__export(struct libraries *libraries, const struct target_v
     if (contents->loading && !contents->exports)
         contents->exports = library_calls__load_exports(libraries->calls, contents->stalls, file->fd);
     struct library *library = lookup == LOOKUP_FOUND ? contents->library : contents->exports;
-    if (!library || !library_calls__export(libraries->calls, contents->stalls, library, name, address))
+    if (!library || !library_calls__export(libraries->calls, contents->stalls, library, name, address) ||
+        (!*address && library__lacks_unwinding(library)))
         return LOOKUP_LOADING;
     uint64_t bias;
     if (!*address || !library__bias(library, mapping->start, mapping->end - mapping->start, mapping->offset, &bias))
@@ -362,6 +375,46 @@ enum lookup libraries__has_all_symbols(struct libraries *libraries, const struct
     uint64_t bias;
     enum lookup lookup = locate(libraries, target, mapping, &contents, &bias);
     return lookup == LOOKUP_FOUND && !library__has_all_symbols(contents->library) ? LOOKUP_ABSENT : lookup;
+}
+
+size_t libraries__bytes(const struct libraries *libraries)
+{
+    return libraries->allowance.taken;
+}
+
+static struct contents *largest_loaded(const struct libraries *libraries)
+{
+    struct contents *contents, *largest = NULL;
+    DL_FOREACH(libraries->all, contents)
+    {
+        if (contents->library && (!largest || library__bytes(contents->library) > library__bytes(largest->library)))
+            largest = contents;
+    }
+    return largest;
+}
+
+void libraries__limit(struct libraries *libraries, size_t bytes)
+{
+    bytes = MIN(bytes, MAX_ALLOWANCE_BYTES);
+    libraries->allowance.withheld = MAX_ALLOWANCE_BYTES - bytes;
+    if (libraries->allowance.taken <= bytes + bytes / 4)
+        return;
+    for (struct contents *largest;
+         libraries->allowance.taken > bytes * 3 / 4 && (largest = largest_loaded(libraries));) {
+        unload(largest);
+        largest->loaded_ns = 0;
+    }
+}
+
+const char *libraries__lacking_tables(const struct libraries *libraries)
+{
+    const struct contents *contents;
+    DL_FOREACH(libraries->all, contents)
+    {
+        if (lacks_tables(contents))
+            return contents->file->path;
+    }
+    return NULL;
 }
 
 void libraries__forget(struct libraries *libraries, const struct target_view *target)

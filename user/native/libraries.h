@@ -15,6 +15,7 @@ struct native_site {
     const struct rule *rule;   // NULL without call-frame information; lasts as long as the mapping's file
     uint64_t function;         // the address at which the function starts, or 0 if that is unknown
     bool ends_system_call;     // the address is the last byte of that instruction
+    bool rule_is_unread;       // there may be one that had no room, so nothing should be guessed in its place
     bool lasting;              // false if the answer may change, as a perf map's does: then do not cache it
 };
 
@@ -40,6 +41,14 @@ enum lookup libraries__export(struct libraries *libraries, const struct target_v
 // LOOKUP_FOUND if the mapping's file, or its debug file, names more functions than it exports.
 enum lookup libraries__has_all_symbols(struct libraries *libraries, const struct target_view *target,
                                        const struct mapping *mapping);
+
+// The memory that the tables of all files take.
+size_t libraries__bytes(const struct libraries *libraries);
+// Keeps that within `bytes` from now on. If they take much more already, the largest are dropped, to be loaded again as
+// far as there is room.
+void libraries__limit(struct libraries *libraries, size_t bytes);
+// The path of a file that lacks names or unwind rules for want of room, or NULL.
+const char *libraries__lacking_tables(const struct libraries *libraries);
 
 // Drops what is kept for one target alone.
 void libraries__forget(struct libraries *libraries, const struct target_view *target);

@@ -15,8 +15,8 @@
 #include "native/machine.h"
 #include "native/plt.h"
 #include "native/symbol_table.h"
+#include "native/table_sizes.h"
 
-#define CODE_COPY_MOST_BYTES (2 * MIB) // enough for a C library
 #define QUICK_MOST_BYTES MIB
 #define PLT_SUFFIX "@plt"
 
@@ -28,6 +28,7 @@ struct library {
     struct build_id build_id;
     int debug_fd;
     size_t unpacked_bytes;
+    bool lacks_tables, lacks_unwinding;
     struct symbol_table *all_symbols, *dynamic_symbols;
     struct cfi_table *eh_frame, *debug_frame;
     struct go_table *go;
@@ -35,33 +36,89 @@ struct library {
     struct exports *exports;
 };
 
-static void load_debug_file(struct library *library, const struct elf_file *program, const char *path, int root)
+struct loading {
+    struct library *library;
+    struct allowance *allowance;
+    size_t reserved;
+};
+
+// Gives back what the tables so far have turned out not to need.
+static void settle(struct loading *loading)
 {
-    if ((library->debug_fd = debug_file_open(program, path, root)) < 0 && !library->all_symbols)
+    size_t bytes = library__bytes(loading->library);
+    loading->allowance->taken += bytes;
+    allowance__give_back(loading->allowance, loading->reserved);
+    loading->reserved = bytes;
+}
+
+static bool reserve(struct loading *loading, size_t bytes, enum table_share share)
+{
+    settle(loading);
+    bool has_room = allowance__take(loading->allowance, bytes, share);
+    loading->reserved += has_room ? bytes : 0;
+    loading->library->lacks_tables |= !has_room;
+    loading->library->lacks_unwinding |= !has_room && share == SHARE_FOR_UNWINDING;
+    return has_room;
+}
+
+static struct symbol_table *load_symbols(struct loading *loading, const struct elf_file *file, uint32_t type,
+                                         const struct elf_file *program)
+{
+    bool has_room = reserve(loading, peak_bytes_of_symbols(file, type), SHARE_FOR_NAMES);
+    return has_room ? symbol_table__new(file, type, program) : NULL;
+}
+
+static void load_debug_frame(struct loading *loading, const struct elf_file *file, const struct elf_file *program)
+{
+    if (!loading->library->debug_frame && reserve(loading, peak_bytes_of_debug_frame(file), SHARE_FOR_UNWINDING))
+        loading->library->debug_frame = cfi_table__from_debug_frame(file, program->base);
+}
+
+static void load_debug_file(struct loading *loading, const struct elf_file *program, const char *path, int root)
+{
+    struct library *library = loading->library;
+    if ((library->debug_fd = debug_file_open(program, path, root)) < 0 && !library->all_symbols &&
+        reserve(loading, peak_bytes_of_embedded_debug_file(program), SHARE_FOR_NAMES))
         library->debug_fd = debug_file_unpack(program, &library->unpacked_bytes);
     if (library->debug_fd < 0)
         return;
     struct elf_file debug;
     if (elf_file__open(&debug, library->debug_fd) == 0) {
-        struct symbol_table *symbols = symbol_table__new(&debug, SHT_SYMTAB, program);
+        struct symbol_table *symbols = load_symbols(loading, &debug, SHT_SYMTAB, program);
         if (symbols) {
             symbol_table__free(library->all_symbols);
             library->all_symbols = symbols;
         }
-        if (!library->debug_frame)
-            library->debug_frame = cfi_table__from_debug_frame(&debug, program->base);
+        load_debug_frame(loading, &debug, program);
     }
     elf_file__close(&debug);
 }
 
-static struct library *with_exports(const struct elf_file *file)
+static void load_unwinding(struct loading *loading, const struct elf_file *file)
+{
+    struct library *library = loading->library;
+    // Without its call-frame information, the code is not made readable either: rules would be inferred from it.
+    if (!reserve(loading, peak_bytes_of_unwinding(file), SHARE_FOR_UNWINDING))
+        return;
+    for (size_t i = 0; i < file->code_count; i++) {
+        library->readable_code[i] = file->code[i];
+        extent__make_safe(&library->readable_code[i], CODE_COPY_MOST_BYTES);
+    }
+    library->go = go_table__new(file);
+    library->plt = plt__new(file);
+    library->eh_frame = cfi_table__from_eh_frame(file);
+    if (!library->go)
+        load_debug_frame(loading, file, file);
+}
+
+static struct library *without_tables(const struct elf_file *file)
 {
     struct library *library = mem_new(struct library);
     memcpy(library->code, file->code, sizeof(file->code));
     library->code_count = file->code_count;
+    library->entry = file->header.e_entry;
     library->holds = 1;
     library->debug_fd = -1;
-    library->exports = exports__new(file);
     return library;
 }
 
@@ -72,8 +129,10 @@ struct library *library__load_exports(int fd)
     if (elf_file__open(&file, fd) == 0) {
         GElf_Shdr symbols = elf_file__section_of_type(&file, SHT_DYNSYM);
         if (symbols.sh_size <= QUICK_MOST_BYTES &&
-            elf_file__section_at(&file, symbols.sh_link).sh_size <= QUICK_MOST_BYTES)
-            library = with_exports(&file);
+            elf_file__section_at(&file, symbols.sh_link).sh_size <= QUICK_MOST_BYTES) {
+            library = without_tables(&file);
+            library->exports = exports__new(&file);
+        }
     }
     elf_file__close(&file);
     return library;
@@ -96,28 +155,23 @@ static struct build_id identify(const struct elf_file *file)
     return id;
 }
 
-struct library *library__load(int fd, const char *path, int root)
+struct library *library__load(int fd, const char *path, int root, struct allowance *allowance)
 {
     struct elf_file file;
     if (elf_file__open(&file, fd) != 0) {
         elf_file__close(&file);
         return NULL;
     }
-    struct library *library = with_exports(&file);
-    for (size_t i = 0; i < file.code_count; i++) {
-        library->readable_code[i] = file.code[i];
-        extent__make_safe(&library->readable_code[i], CODE_COPY_MOST_BYTES);
-    }
-    library->entry = file.header.e_entry;
+    struct library *library = without_tables(&file);
     library->build_id = identify(&file);
-    library->go = go_table__new(&file);
-    library->plt = plt__new(&file);
-    library->all_symbols = symbol_table__new(&file, SHT_SYMTAB, &file);
-    library->dynamic_symbols = symbol_table__new(&file, SHT_DYNSYM, &file);
-    library->eh_frame = cfi_table__from_eh_frame(&file);
-    if (!library->go)
-        library->debug_frame = cfi_table__from_debug_frame(&file, file.base);
-    load_debug_file(library, &file, path, root);
+    struct loading loading = { library, allowance, 0 };
+    if (reserve(&loading, peak_bytes_of_exports(&file), SHARE_FOR_UNWINDING))
+        library->exports = exports__new(&file);
+    load_unwinding(&loading, &file);
+    library->dynamic_symbols = load_symbols(&loading, &file, SHT_DYNSYM, &file);
+    library->all_symbols = load_symbols(&loading, &file, SHT_SYMTAB, &file);
+    load_debug_file(&loading, &file, path, root);
+    settle(&loading);
     elf_file__close(&file);
     return library;
 }
@@ -158,6 +212,16 @@ size_t library__bytes(const struct library *library)
 const char *library__build_id(const struct library *library)
 {
     return library->build_id.hex;
+}
+
+bool library__lacks_tables(const struct library *library)
+{
+    return library->lacks_tables;
+}
+
+bool library__lacks_unwinding(const struct library *library)
+{
+    return library->lacks_unwinding;
 }
 
 bool library__has_all_symbols(const struct library *library)

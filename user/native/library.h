@@ -1,6 +1,7 @@
 // What one executable file says of its code. Addresses are as linked.
 #pragma once
 
+#include "native/allowance.h"
 #include "native/elf_symbols.h"
 #include "native/inference.h"
 
@@ -15,8 +16,9 @@ struct code_facts {
 };
 
 // Slow, and safe on any thread. Borrows `fd`. `path` and `root` (or -1) lead to its debug file.
+// Takes library__bytes from the allowance, and leaves out the tables for which that has no room.
 // NULL if it is not an ELF file for this CPU.
-struct library *library__load(int fd, const char *path, int root);
+struct library *library__load(int fd, const char *path, int root, struct allowance *allowance);
 // Quick, and good for library__bias and library__export alone. Also NULL if it exports too much to be quick.
 struct library *library__load_exports(int fd);
 // A new library has one hold, and library__free drops one. Both are safe on any thread.
@@ -25,6 +27,9 @@ void library__free(struct library *library);
 size_t library__bytes(const struct library *library);
 // The same for all copies of one build. Empty after library__load_exports.
 const char *library__build_id(const struct library *library);
+// For want of room: any of them; or its unwind rules or its exports.
+bool library__lacks_tables(const struct library *library);
+bool library__lacks_unwinding(const struct library *library);
 // Whether it has symbols for more than its exports.
 bool library__has_all_symbols(const struct library *library);
 

@@ -39,6 +39,7 @@ struct lines {
 struct perf_map {
     struct workers *loaders;
     struct allowance *allowance;
+    bool lacked_room;
     struct lines known;
     uint64_t next_read_ns;
     bool reading, freed, warned, worth_waiting;
@@ -176,8 +177,14 @@ static void read_file(void *argument)
     SCOPED_FD fd = file_reopen_regular(file_open_in_root(map->root, path, O_PATH | O_NOFOLLOW, 0));
     struct stat status;
     map->present = fd >= 0 && fstat(fd, &status) == 0 && is_from_process(&status, map->pid);
-    if (map->present)
+    // The text is in memory beside the names that are copied from it.
+    size_t peak = map->present ? 2 * MIN((size_t)status.st_size, FILE_MOST_BYTES) : 0;
+    if (!allowance__take(map->allowance, peak, SHARE_FOR_UNWINDING)) {
+        map->lacked_room = true;
+    } else if (map->present) {
         read_lines(map, &(struct extent){ .fd = fd, .size = status.st_size }, status.st_ino);
+        allowance__give_back(map->allowance, peak);
+    }
     map->took_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
@@ -189,8 +196,16 @@ static void take_result(void *argument)
         allowance__give_back(map->allowance, bytes_of(&map->known));
         free_lines(&map->known);
         map->known = map->fresh;
-        if (!allowance__take(map->allowance, bytes_of(&map->known), "a perf map"))
+        if (!allowance__take(map->allowance, bytes_of(&map->known), SHARE_FOR_NAMES)) {
             free_lines(&map->known);
+            map->lacked_room = true;
+        }
+    }
+    if (!map->warned && map->lacked_room) {
+        log_warning("pid %d: /tmp/perf-%d.map goes unread, to keep weft within its memory; raise its limit, or record "
+                    "fewer processes",
+                    map->pid, map->inner_pid);
+        map->warned = true;
     }
     if (!map->warned && (map->known.begin || map->known.lines.count >= LINES_MOST)) {
         log_warning("pid %d: /tmp/perf-%d.map is over %s or %s lines, so some of its names are left out", map->pid,

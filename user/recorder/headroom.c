@@ -1,13 +1,14 @@
 #include "recorder/headroom.h"
 
 #include <fcntl.h>
+#include <malloc.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
 #include "capture/programs.h"
-#include "host/cgroup.h"
 #include "host/procfs.h"
 
 // The verifier's work, the kernel's types and its symbols, which are all in memory at once during the start.
@@ -15,12 +16,16 @@
 #define PROGRAM_BYTES (3 * MIB) // what the kernel keeps for the programs, their maps and the side band
 #define FINISHING_BYTES (6 * MIB)
 #define GROWTH_PER_SECOND (512 * MIB) // about as fast as a loader reads symbols
+#define SHORT_BELOW_BYTES (3 * FINISHING_BYTES)
+#define OOM_SCORE_ADJ "/proc/self/oom_score_adj"
 
 struct headroom {
     struct cgroup_memory *cgroup;
     uint64_t limit;
     uint64_t kernel_bytes; // charged to the cgroup, but missing from its statistics
-    uint64_t due_ns;
+    uint64_t spare, due_ns;
+    struct buffer first_score;
+    bool has_offered;
 };
 
 struct headroom *headroom__new(void)
@@ -28,13 +33,16 @@ struct headroom *headroom__new(void)
     struct headroom *headroom = mem_new(struct headroom);
     SCOPED_FD self = procfs_open(getpid());
     headroom->cgroup = cgroup_memory__open(self);
+    file_read_at(AT_FDCWD, OOM_SCORE_ADJ, KIB, &headroom->first_score);
     return headroom;
 }
 
 void headroom__free(struct headroom *headroom)
 {
-    if (headroom)
-        cgroup_memory__free(headroom->cgroup);
+    if (!headroom)
+        return;
+    cgroup_memory__free(headroom->cgroup);
+    buffer__free(&headroom->first_score);
     free(headroom);
 }
 
@@ -47,14 +55,6 @@ static uint64_t spare_bytes(struct headroom *headroom)
     if (used + GROWTH_PER_SECOND > headroom->limit)
         used = cgroup_memory__pinned(headroom->cgroup) + headroom->kernel_bytes;
     return used < headroom->limit ? headroom->limit - used : 0;
-}
-
-// A target can outgrow the limit between two checks.
-static void offer_to_die_first(void)
-{
-    SCOPED_FD fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (fd < 0 || file_write_all(fd, "1000", 4) != 0)
-        log_debug("cannot raise weft's oom_score_adj: %m");
 }
 
 // The rings may take half of what is left beside the start's needs. Returns their size in all.
@@ -88,17 +88,58 @@ int headroom__fit(struct headroom *headroom, struct sampling *sampling, struct e
                           "weft needs %s of memory, and its cgroup has %s left of %s; raise that limit%s",
                           format_size(needed).text, format_size(spare).text, format_size(headroom->limit).text,
                           given ? ", or lower --ring-size" : ", or run weft outside it");
+    headroom->spare = spare - (headroom->limit ? headroom->kernel_bytes : 0);
+    // Left to itself, malloc raises this threshold, and then keeps what large tables have freed.
     if (headroom->limit)
-        offer_to_die_first();
+        mallopt(M_MMAP_THRESHOLD, 256 * KIB);
     return 0;
 }
 
-int headroom__check(struct headroom *headroom, uint64_t now_ns, struct error *error)
+bool headroom__update(struct headroom *headroom, uint64_t now_ns)
 {
     if (now_ns < headroom->due_ns)
-        return 0;
-    uint64_t spare = spare_bytes(headroom);
+        return false;
+    uint64_t spare = headroom->spare = spare_bytes(headroom);
     headroom->due_ns = now_ns + (spare < GROWTH_PER_SECOND ? spare * SECOND / GROWTH_PER_SECOND : SECOND);
+    return true;
+}
+
+struct memory_budget headroom__budget(const struct headroom *headroom, size_t used)
+{
+    size_t room = MIN(headroom->spare, 64 * GIB) + used;
+    room -= MIN(room, FINISHING_BYTES);
+    return (struct memory_budget){
+        .tables = room / 2,
+        .backlog = room / 8,
+        .unwritten = room / 8,
+        .is_short = headroom->spare < SHORT_BELOW_BYTES,
+    };
+}
+
+bool headroom__has_limit(const struct headroom *headroom)
+{
+    return headroom->limit;
+}
+
+bool headroom__is_shared_with(const struct headroom *headroom, const struct cgroup_memory *cgroup)
+{
+    return cgroup_memory__contains(headroom->cgroup, cgroup);
+}
+
+void headroom__offer_to_die_first(struct headroom *headroom, bool offer)
+{
+    if (offer == headroom->has_offered)
+        return;
+    headroom->has_offered = offer;
+    const char *score = offer ? "1000" : buffer__text(&headroom->first_score);
+    SCOPED_FD fd = open(OOM_SCORE_ADJ, O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || file_write_all(fd, score, strlen(score)) != 0)
+        log_debug("cannot set weft's oom_score_adj: %m");
+}
+
+int headroom__check(const struct headroom *headroom, struct error *error)
+{
+    uint64_t spare = headroom->spare;
     if (spare >= FINISHING_BYTES)
         return 0;
     return error__set(error, ENOMEM,

@@ -26,6 +26,7 @@ struct journal {
     uint64_t chunk_ns, chunk_bytes;
     uint64_t chunk_start_ns;
     size_t cut_bytes, queued_bytes; // of the open chunk that were cut; of any chunk that are with the worker
+    size_t max_unwritten_bytes;
     uint64_t dropped, flushes_lost;
     bool chunk_lost;
     int64_t clock_step_ns; // for the next chunk
@@ -53,6 +54,7 @@ struct journal *journal__new(struct profile *profile, const struct recorder_opti
         .output = workers__new("weft-output", 1, PIECES_MOST + 1, -1),
         .chunk_ns = options->chunk_ns,
         .chunk_bytes = options->chunk_bytes,
+        .max_unwritten_bytes = UNWRITTEN_MOST,
         .chunk_start_ns = clock_now_ns(),
     };
     journal->writer = jfr_writer__new(journal->chunk_start_ns,
@@ -66,6 +68,11 @@ struct journal *journal__new(struct profile *profile, const struct recorder_opti
 void journal__set_destination(struct journal *journal, struct jfr_destination *destination)
 {
     journal->destination = destination;
+}
+
+void journal__limit(struct journal *journal, size_t bytes)
+{
+    journal->max_unwritten_bytes = bytes < UNWRITTEN_MOST ? bytes : UNWRITTEN_MOST;
 }
 
 int journal__failure(struct journal *journal, struct error *error)
@@ -123,7 +130,7 @@ static void take_event(void *context, const struct event *event)
     struct journal *journal = context;
     size_t unwritten = jfr_writer__chunk_size(journal->writer) - journal->cut_bytes + journal->queued_bytes;
     bool bookkeeping = event->kind == EVENT_LOSS || event__lasts_for_chunk(event);
-    if (unwritten > UNWRITTEN_MOST && journal->queued_bytes && !bookkeeping) {
+    if (unwritten > journal->max_unwritten_bytes && journal->queued_bytes && !bookkeeping) {
         journal->dropped += event->count;
         return;
     }

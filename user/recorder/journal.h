@@ -23,6 +23,8 @@ void journal__close_gap(struct journal *journal, const char *topic);
 
 // False while the destination is too far behind to be given more. Events then wait in memory, up to a bound.
 bool journal__ready(struct journal *journal);
+// Lowers that bound to `bytes`, or puts it back.
+void journal__limit(struct journal *journal, size_t bytes);
 // Whether the chunk has lasted its time, is large enough, or was given up by the destination.
 bool journal__chunk_is_due(const struct journal *journal, uint64_t now_ns);
 // Makes the chunk due, and dates the next one so much later.

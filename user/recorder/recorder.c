@@ -1,6 +1,7 @@
 #include "recorder/recorder.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -14,8 +15,8 @@
 #include "base/units.h"
 #include "capture/programs.h"
 #include "host/procfs.h"
+#include "recorder/budget.h"
 #include "recorder/census.h"
-#include "recorder/headroom.h"
 #include "recorder/requested.h"
 #include "version.h"
 
@@ -23,6 +24,7 @@
 #define HASTY_STEP_MS 4
 #define LONGEST_STEP_MS 100
 #define FLUSH_NS SECOND
+#define SHORT_CHUNK_NS (5 * SECOND) // when memory is short
 #define BACKLOG_LEAST_BYTES (24 * MIB)
 #define READY_WITHIN_NS (2 * SECOND)     // a JVM's first samples are better with its probe in place
 #define ATTACHED_WITHIN_NS (10 * SECOND) // so that all kinds of event cover the same time
@@ -37,7 +39,7 @@ struct recorder {
     int worker_wake;
 
     enum attention attention;
-    uint64_t flush_due_ns;
+    uint64_t flush_due_ns, swept_ns;
     bool looking, show_again;
     uint64_t look_due_ns, look_cost_ns;
     unsigned thinning;
@@ -131,7 +133,7 @@ static int wire(struct recorder *recorder, struct error *error)
             return failure;
         wiring->unwind = unwind_shared__new(wiring->profile, wiring->loaders, unwinding);
         struct ring_layout rings = programs_ring_layout(&wiring->options.sampling);
-        wiring->backlog_most_bytes = MAX(BACKLOG_LEAST_BYTES, rings.count * rings.bytes);
+        wiring->usual_backlog_bytes = MAX(BACKLOG_LEAST_BYTES, rings.count * rings.bytes);
         failure = capture__new(&wiring->options.sampling, wiring->poller, &wiring->capture, error);
         if (failure)
             return failure;
@@ -139,6 +141,7 @@ static int wire(struct recorder *recorder, struct error *error)
     wiring->journal = journal__new(wiring->profile, &wiring->options, &wiring->tally);
     record_settings(wiring->journal, &wiring->options);
     recorder->census = census__new(wiring);
+    budget_apply(&recorder->wiring, recorder->headroom);
     return 0;
 }
 
@@ -324,6 +327,8 @@ int recorder__start(struct recorder *recorder, struct jfr_destination *destinati
         census__scan(recorder->census);
     }
 
+    budget_check_sharing(recorder->headroom, recorder->census);
+
     bool attaching = !recorder->selector && agent_request__any(&recorder->wiring.options.agent);
     uint64_t deadline_ns = drain(recorder) + (attaching ? ATTACHED_WITHIN_NS : READY_WITHIN_NS);
     while (census__is_busy(recorder->census) && !wait_for_news(recorder, wake_fd, HASTY_STEP_MS)) {
@@ -357,6 +362,7 @@ static void check_health(struct recorder *recorder, uint64_t now_ns)
                   "raise kernel.perf_event_max_sample_rate",
                   (health.throttled_ns + MILLISECOND - 1) / MILLISECOND);
     journal__lose(wiring->journal, "pauses of a uprobe while its file was rewritten", health.probe_interruptions);
+    budget_report_tables(wiring, recorder->headroom);
     if (health.missed_changes)
         census__recover(recorder->census);
     if (health.losses[LOSS_WAIT_END]) {
@@ -382,9 +388,12 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
     if (wiring->capture)
         check_health(recorder, now_ns);
     census__tend(recorder->census);
+    budget_check_sharing(recorder->headroom, recorder->census);
 
     bool ready = journal__ready(wiring->journal);
-    bool end_of_chunk = ready && journal__chunk_is_due(wiring->journal, now_ns + FLUSH_NS / 4);
+    // Names and stacks can only be forgotten between chunks.
+    bool must_sweep = wiring->memory_is_short && now_ns > recorder->swept_ns + SHORT_CHUNK_NS;
+    bool end_of_chunk = ready && (must_sweep || journal__chunk_is_due(wiring->journal, now_ns + FLUSH_NS / 4));
     struct subject *subject;
     for (size_t i = 0; (subject = census__subject(recorder->census, i)); i++)
         subject__settle(subject, now_ns, end_of_chunk);
@@ -397,6 +406,9 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
         subject__begin_chunk(subject, now_ns);
     profile__sweep(wiring->profile);
     mapped_files__trim(wiring->files);
+    recorder->swept_ns = now_ns;
+    if (wiring->memory_is_short)
+        malloc_trim(0);
 }
 
 // A sample that waits may outlive its code or its process. At a low rate waking costs more than the samples do, and a
@@ -435,7 +447,10 @@ int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)
         log_debug("a step took %s%s", format_time(clock_now_ns() - woken_ns).text,
                   flush_is_due ? ", with a flush" : "");
     int failure = journal__failure(recorder->wiring.journal, error);
-    return failure ? failure : headroom__check(recorder->headroom, now_ns, error);
+    if (failure || !headroom__update(recorder->headroom, now_ns))
+        return failure;
+    budget_apply(&recorder->wiring, recorder->headroom);
+    return headroom__check(recorder->headroom, error);
 }
 
 int recorder__finish(struct recorder *recorder, struct error *error)

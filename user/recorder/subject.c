@@ -31,10 +31,11 @@ struct subject {
 
     uint64_t mappings_seen;
     bool is_jvm;
-    bool is_behind;            // some of its mappings or files did not answer in time
-    bool name_is_due;          // its name is to be read again
-    struct map exited_threads; // tid -> when
-    struct cgroup_memory *cgroup;
+    bool is_behind;               // some of its mappings or files did not answer in time
+    bool name_is_due;             // its name is to be read again
+    struct map exited_threads;    // tid -> when
+    struct cgroup_memory *cgroup; // or NULL
+    bool has_sought_cgroup;
 
     struct link *link;
     enum link_state link_state;
@@ -131,6 +132,7 @@ void subject__revise(struct subject *subject, const struct placement *placement,
     describe(subject);
     cgroup_memory__free(subject->cgroup);
     subject->cgroup = NULL;
+    subject->has_sought_cgroup = false;
     if (!same_request(agent, &subject->terms.agent))
         subject->link_is_outdated = subject->link != NULL;
     subject->terms.agent = *agent;
@@ -293,15 +295,21 @@ bool subject__is_busy(const struct subject *subject)
             (subject->link_state == LINK_CONNECTING || subject->ended_ns || subject->link_is_outdated));
 }
 
+struct cgroup_memory *subject__cgroup(struct subject *subject)
+{
+    if (!subject->has_sought_cgroup)
+        subject->cgroup = cgroup_memory__open(target__proc(subject->target));
+    subject->has_sought_cgroup = true;
+    return subject->ended_ns ? NULL : subject->cgroup;
+}
+
 static void emit_memory(struct subject *subject, uint64_t now_ns)
 {
     struct event event = { .kind = EVENT_MEMORY, .time_ns = now_ns };
     event.memory.rss = procfs_resident(target__proc(subject->target));
     if (!event.memory.rss)
         return;
-    if (!subject->cgroup)
-        subject->cgroup = cgroup_memory__open(target__proc(subject->target));
-    cgroup_memory__read(subject->cgroup, &event.memory.cgroup_used, &event.memory.cgroup_limit);
+    cgroup_memory__read(subject__cgroup(subject), &event.memory.cgroup_used, &event.memory.cgroup_limit);
     if (subject->link)
         link__heap(subject->link, &event.memory.heap_used, &event.memory.heap_committed);
     feed__emit(subject->feed, &event);
@@ -336,7 +344,7 @@ void subject__begin_chunk(struct subject *subject, uint64_t now_ns)
 {
     feed__repeat_settings(subject->feed, now_ns);
     if (subject->unwinder)
-        unwinder__trim(subject->unwinder);
+        unwinder__trim(subject->unwinder, subject->wiring->memory_is_short);
 }
 
 void subject__forget_sleepers(struct subject *subject, uint64_t now_ns)

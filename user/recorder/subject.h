@@ -27,6 +27,8 @@ void subject__free(struct subject *subject);
 struct target *subject__target(const struct subject *subject);
 const struct terms *subject__terms(const struct subject *subject);
 bool subject__is_jvm(const struct subject *subject);
+// Borrowed. NULL if it has ended, or has no memory controller.
+struct cgroup_memory *subject__cgroup(struct subject *subject);
 // For a selector's new answer.
 void subject__revise(struct subject *subject, const struct placement *placement, const struct agent_request *agent);
 

@@ -20,5 +20,9 @@ struct wiring {
     struct capture *capture;
     struct unwind_shared *unwind;
 
-    size_t backlog_bytes, backlog_most_bytes; // of snapshots that wait for a file to load
+    size_t backlog_bytes; // of snapshots that wait for a file to load
+
+    // See budget.h.
+    size_t backlog_most_bytes, usual_backlog_bytes;
+    bool memory_is_short, lacks_tables;
 };

@@ -189,7 +189,7 @@ static enum trouble describe_native(const struct site_sources *sources, uint64_t
     draft->site.rule = native.rule;
     if (native.rule)
         draft->site.kind = SITE_RULE;
-    else if (mapping->until_ns == MAPPING_FOREVER && lookup != LOOKUP_LOADING)
+    else if (mapping->until_ns == MAPPING_FOREVER && lookup != LOOKUP_LOADING && !native.rule_is_unread)
         plan_without_rule(sources, mapping, pc, interrupted);
     else
         draft->site.kind = SITE_ROUTES; // none: other code is there now, or nothing is known of this yet

@@ -63,6 +63,11 @@ void unwind_shared__free(struct unwind_shared *shared)
     free(shared);
 }
 
+struct libraries *unwind_shared__libraries(const struct unwind_shared *shared)
+{
+    return shared->libraries;
+}
+
 struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target, struct feed *feed)
 {
     struct unwinder *unwinder = mem_new(struct unwinder);
@@ -270,11 +275,12 @@ bool unwinder__in_haste(const struct unwinder *unwinder)
     return jvm && history__churning(&jvm->vm.history);
 }
 
-void unwinder__trim(struct unwinder *unwinder)
+void unwinder__trim(struct unwinder *unwinder, bool memory_is_short)
 {
     // At a low rate a chunk has too few samples to show what is still in use, and too few to take much room.
     uint64_t now_ns = clock_now_ns();
-    if (unwinder->walks_since_trim < WALKS_PER_TRIM && now_ns - unwinder->trimmed_ns < TRIM_WITHIN_NS)
+    if (!memory_is_short && unwinder->walks_since_trim < WALKS_PER_TRIM &&
+        now_ns - unwinder->trimmed_ns < TRIM_WITHIN_NS)
         return;
     unwinder->trimmed_ns = now_ns;
     unwinder->walks_since_trim = 0;

@@ -18,6 +18,7 @@ struct unwind_options {
 struct unwind_shared *unwind_shared__new(struct profile *profile, struct workers *loaders,
                                          struct unwind_options options);
 void unwind_shared__free(struct unwind_shared *shared);
+struct libraries *unwind_shared__libraries(const struct unwind_shared *shared);
 
 enum walk_outcome {
     WALK_WHOLE,      // reached the thread's root with every frame named
@@ -53,4 +54,4 @@ const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder);
 // True while the JVM has lately been unloading classes or code, so that its samples should not wait.
 bool unwinder__in_haste(const struct unwinder *unwinder);
 // Now and then forgets what no sample has used since it last did. Call it between chunks.
-void unwinder__trim(struct unwinder *unwinder);
+void unwinder__trim(struct unwinder *unwinder, bool memory_is_short);
