@@ -182,6 +182,15 @@ TEST(debug_files_are_found_by_build_id_and_by_link)
     }
 }
 
+TEST(a_debug_file_that_is_overwritten_gives_no_wrong_name)
+{
+    struct scene *scene = *state;
+    shell(scene, "cp ${S}0xaa11.stripped lib/a.so && cp ${S}0xaa11.debug lib/specimen-0xaa11.debug");
+    assert_true(finds_debug_file(scene));
+    shell(scene, "yes | head -c 1M >lib/specimen-0xaa11.debug");
+    assert_true(is_unnamed(name_in(scene, "hidden_work", 1)));
+}
+
 TEST(a_debug_file_may_be_packed_into_the_program)
 {
     struct scene *scene = *state;
@@ -371,6 +380,7 @@ TEST(probe_points_are_found_by_any_name)
 RUN_TESTS(IN_SCENE(a_symbol_names_only_what_it_covers), IN_SCENE(exports_do_not_wait_for_the_loaders),
           IN_SCENE(a_stripped_function_is_one_frame), IN_SCENE(debug_files_are_found_by_build_id_and_by_link),
           IN_SCENE(a_debug_file_of_another_build_is_ignored_with_one_warning),
+          IN_SCENE(a_debug_file_that_is_overwritten_gives_no_wrong_name),
           IN_SCENE(a_debug_file_may_be_packed_into_the_program), IN_SCENE(without_a_build_id_the_checksum_decides),
           IN_SCENE(a_debug_link_leads_neither_out_of_the_root_nor_into_a_fifo),
           IN_SCENE(expressions_are_followed_but_not_for_ever), IN_SCENE(a_file_may_be_deleted_rewritten_or_truncated),

@@ -7,8 +7,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 void file_close(int *fd)
 {
@@ -107,4 +110,17 @@ int file_reopen_regular(int path_fd)
     // O_NONBLOCK: a lease that the target holds on the file must not stall us.
     int fd = open(file_path_of(owned).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return fd < 0 ? -errno : fd;
+}
+
+struct file_version file_version_of(int fd)
+{
+    struct statx status = { 0 };
+    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_SIZE | STATX_MTIME | STATX_CTIME, &status);
+    return (struct file_version){
+        .device = makedev(status.stx_dev_major, status.stx_dev_minor),
+        .inode = status.stx_ino,
+        .size = status.stx_size,
+        .written_ns = status.stx_mtime.tv_sec * SECOND + status.stx_mtime.tv_nsec,
+        .changed_ns = status.stx_ctime.tv_sec * SECOND + status.stx_ctime.tv_nsec,
+    };
 }

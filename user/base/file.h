@@ -28,3 +28,12 @@ int file_open_in_root(int root, const char *path, int flags, mode_t mode);
 // Opens for reading the file behind an O_PATH descriptor, which it closes, if that is a regular file: opening
 // whatever a target has planted could block on a FIFO or start a device. A negative `path_fd` is passed through.
 int file_reopen_regular(int path_fd);
+
+// Tells whether a file has been written to, as `cp` does to one that exists. It has no padding.
+struct file_version {
+    uint64_t device, inode, size;
+    uint64_t written_ns, changed_ns; // since 1970. A writer can put the first back, but not the second
+};
+
+// As far as the kernel knows: it asks no server, and so does not wait. Zeroed if it fails.
+struct file_version file_version_of(int fd);

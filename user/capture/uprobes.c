@@ -1,8 +1,6 @@
 #include "capture/uprobes.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
@@ -20,12 +18,6 @@ struct uprobe {
     const struct named_event *event;
     uint32_t record_type;
     bool is_met; // some target had its library
-};
-
-struct file_version {
-    dev_t device;
-    ino_t inode;
-    uint64_t changed_ns;
 };
 
 // One probe in one file, for one process or for all.
@@ -181,14 +173,10 @@ static bool covers(const struct placement *placement, const struct placement *ot
 static void place_in_file(struct uprobes *uprobes, struct uprobe *uprobe, int fd, const char *path,
                           const struct target_view *target, pid_t pid)
 {
-    struct statx status;
-    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_CTIME, &status) != 0)
-        return;
     uprobe->is_met = true;
     struct placement placement = {
-        .request = { uprobes->program, uprobe->event, uprobe->record_type, pid },
-        .version = { makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
-                     status.stx_ctime.tv_sec * SECOND + status.stx_ctime.tv_nsec },
+        .request = { uprobes->program, uprobe->event, uprobe->record_type, .pid = pid },
+        .version = file_version_of(fd),
         .asker = target->pid,
         .is_wanted = true,
     };

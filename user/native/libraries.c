@@ -43,12 +43,6 @@ struct account {
     unsigned loads;
 };
 
-// Tells whether a file has been written to, as `cp` does to one that exists.
-struct version {
-    uint64_t size;
-    int64_t seconds, nanoseconds;
-};
-
 // What a mapped file's `contents` is.
 struct contents {
     struct libraries *libraries;
@@ -57,7 +51,7 @@ struct contents {
     struct library *exports; // stands in while it loads, or NULL
     struct rule_pool rules;  // outlives a reload
     struct stalls *stalls;
-    struct version version;
+    struct file_version version;
     uint64_t loaded_ns;
     size_t room_left; // in the allowance, after it was loaded
     bool loading;
@@ -75,13 +69,6 @@ static struct account *account_of(struct libraries *libraries, const struct targ
     if (!account)
         map__put(&libraries->accounts, (uintptr_t)target, account = mem_new(struct account));
     return account;
-}
-
-static struct version version_of(int fd)
-{
-    struct statx status = { 0 };
-    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_MTIME, &status);
-    return (struct version){ status.stx_size, status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec };
 }
 
 static bool lacks_tables(const struct contents *contents)
@@ -167,9 +154,11 @@ static enum lookup consult(struct libraries *libraries, const struct target_view
     if (contents->loading)
         return LOOKUP_LOADING;
 
-    struct version version = version_of(file->fd);
+    struct file_version version = file_version_of(file->fd);
     bool may_fit_now = lacks_tables(contents) && allowance__left(&libraries->allowance) > 2 * contents->room_left + MIB;
-    if (contents->loaded_ns && !may_fit_now && memcmp(&version, &contents->version, sizeof(version)) == 0)
+    bool has_changed = memcmp(&version, &contents->version, sizeof(version)) != 0 ||
+                       (contents->library && library__debug_file_has_changed(contents->library));
+    if (contents->loaded_ns && !may_fit_now && !has_changed)
         return contents->library ? LOOKUP_FOUND : LOOKUP_ABSENT;
     if (!contents->loaded_ns || clock_now_ns() - contents->loaded_ns >= RELOAD_INTERVAL_NS) {
         contents->version = version;
@@ -270,7 +259,7 @@ static enum lookup generated_site(struct libraries *libraries, struct account *a
 // afterwards ran those, whenever the file was mapped.
 static bool may_predate(const struct contents *contents, const struct mapping *mapping, uint64_t now_ns)
 {
-    uint64_t written_ns = contents->version.seconds * SECOND + contents->version.nanoseconds - clock_epoch_offset_ns();
+    uint64_t written_ns = contents->version.written_ns - clock_epoch_offset_ns();
     return mapping->kind == MAPPING_FILE && written_ns > MAX(mapping->since_ns, contents->libraries->started_ns) &&
            written_ns <= now_ns && (mapping->until_ns != MAPPING_FOREVER || now_ns - written_ns < SAMPLE_AGE_MOST_NS);
 }

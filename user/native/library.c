@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "base/file.h"
 #include "base/watchdog.h"
 #include "native/cfi_table.h"
 #include "native/debug_file.h"
@@ -27,6 +28,7 @@ struct library {
     uint64_t entry;
     struct build_id build_id;
     int debug_fd;
+    struct file_version debug_version;
     size_t unpacked_bytes;
     bool lacks_tables, lacks_unwinding;
     struct symbol_table *all_symbols, *dynamic_symbols;
@@ -82,6 +84,7 @@ static void load_debug_file(struct loading *loading, const struct elf_file *prog
         library->debug_fd = debug_file_unpack(program, &library->unpacked_bytes);
     if (library->debug_fd < 0)
         return;
+    library->debug_version = file_version_of(library->debug_fd);
     struct elf_file debug;
     if (elf_file__open(&debug, library->debug_fd) == 0) {
         struct symbol_table *symbols = load_symbols(loading, &debug, SHT_SYMTAB, program);
@@ -212,6 +215,14 @@ size_t library__bytes(const struct library *library)
 const char *library__build_id(const struct library *library)
 {
     return library->build_id.hex;
+}
+
+bool library__debug_file_has_changed(const struct library *library)
+{
+    if (library->debug_fd < 0 || library->unpacked_bytes)
+        return false;
+    struct file_version version = file_version_of(library->debug_fd);
+    return memcmp(&version, &library->debug_version, sizeof(version)) != 0;
 }
 
 bool library__lacks_tables(const struct library *library)

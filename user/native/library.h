@@ -27,6 +27,8 @@ void library__free(struct library *library);
 size_t library__bytes(const struct library *library);
 // The same for all copies of one build. Empty after library__load_exports.
 const char *library__build_id(const struct library *library);
+// Names are read from it as they are needed, so the library must then be loaded again.
+bool library__debug_file_has_changed(const struct library *library);
 // For want of room: any of them; or its unwind rules or its exports.
 bool library__lacks_tables(const struct library *library);
 bool library__lacks_unwinding(const struct library *library);
