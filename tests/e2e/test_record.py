@@ -15,7 +15,7 @@ from harness.waiting import MS, record_waits
 
 def shop(jdk, seconds):
     library = native("libshop.so", "demo/shop.c")
-    return [java(jdk), "-Xmx256m", "-cp", java_classes("demo/Shop.java"), "Shop", library, seconds]
+    return [java(jdk), "-Xmx256m", "-Xmn16m", "-cp", java_classes("demo/Shop.java"), "Shop", library, seconds]
 
 
 def in_order(names, *wanted):
