@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/units.h"
 #include "fleet/chunks.h"
 #include "fleet/excerpt.h"
 #include "fleet/repository.h"
@@ -127,6 +128,10 @@ static void describe_event(void *text, const struct event *event)
         buffer__printf(text, "%s%s@%d ", event->stack->frames[0]->method->name->text,
                        event->kind == EVENT_LIVE && event->live.last ? "(last)" : "",
                        (int)((event->time_ns - EPOCH) / SECOND));
+    if (event->kind == EVENT_MONITOR)
+        buffer__printf(text, "for %s ", format_time(event->duration_ns).text);
+    if (event->kind == EVENT_GAP && !strstr(buffer__text(text), "[gap"))
+        buffer__printf(text, "[gap: %.*s] ", (int)strcspn(event->name->text, ":"), event->name->text);
 }
 
 static void assert_excerpt(const char *pod, unsigned until_second, unsigned seconds, const char *expected)
@@ -184,7 +189,28 @@ TEST(a_killed_daemons_chunk_is_sealed_and_the_next_goes_on_from_it)
     assert_int_equal(size, be64toh(old.size));
     assert_int_equal(be64toh(new.start_ticks) - be64toh(old.start_ticks), 500 * SECOND);
     assert_false(new.flags &JFR_FLAG_LAST_CHUNK);
-    assert_excerpt("shop/cart", 600, 0, "first@0 second@1 third@500 ");
+    assert_excerpt("shop/cart", 600, 0,
+                   "first@0 second@1 [gap: the repository has nothing for 8m18s of this time] third@500 ");
+}
+
+TEST(an_excerpt_has_its_part_of_a_lock_wait_that_ends_chunks_later)
+{
+    folder = scratch_new();
+    struct run run = begin(ROOMY, 0);
+    uint64_t start_ns = run.now_ns;
+    feed__set(run.cart, "agent", "running");
+    for (int i = 0; i < 5; i++)
+        pass_second(&run, i ? JFR_END_CHUNK : JFR_FLUSH, "work");
+    const struct frame *frames[2] = { profile__native_frame(run.profile, "app", "enter", FRAME_NATIVE) };
+    feed__emit(run.cart, &(struct event){ .kind = EVENT_MONITOR,
+                                          .time_ns = start_ns,
+                                          .duration_ns = 5 * SECOND,
+                                          .thread = feed__thread(run.cart, 10, "main"),
+                                          .stack = feed__stack(run.cart, frames, 1) });
+    pass_second(&run, JFR_END_RECORDING, "work");
+    abandon(&run);
+    assert_excerpt("shop/cart", 2, 1, "work@1 enter@1 for 1 s ");
+    assert_excerpt("shop/till", 2, 1, "count@1 ");
 }
 
 TEST(time_never_runs_backwards)
@@ -243,7 +269,8 @@ TEST(an_excerpt_has_its_time_and_pod_and_one_last_look_for_each_process)
                    " has nothing of pod shop/door in that time; there is --pod shop/cart, --pod shop/till");
 
     assert_int_equal(truncate(path_of(1), 100), 0);
-    assert_excerpt("shop/till", 100, 0, "count@0 count@1 count@4 ");
+    assert_excerpt("shop/till", 100, 0,
+                   "count@0 count@1 [gap: 1 of the repository's chunks in this time could not be read] count@4 ");
     abandon(&run);
     run = begin(ROOMY, 10);
     assert_int_equal(repository__state(run.repository).chunks, 2);
@@ -274,6 +301,7 @@ TEST(a_folder_that_others_can_write_to_is_refused)
 }
 
 RUN_TESTS(cmocka_unit_test(a_killed_daemons_chunk_is_sealed_and_the_next_goes_on_from_it),
+          cmocka_unit_test(an_excerpt_has_its_part_of_a_lock_wait_that_ends_chunks_later),
           cmocka_unit_test(time_never_runs_backwards), cmocka_unit_test(the_oldest_chunks_go_and_other_files_stay),
           cmocka_unit_test(an_excerpt_has_its_time_and_pod_and_one_last_look_for_each_process),
           cmocka_unit_test(a_chunk_splits_into_an_upload_for_each_container),

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
@@ -12,8 +13,10 @@
 #include "base/map.h"
 #include "base/units.h"
 #include "fleet/chunks.h"
+#include "profile/gaps.h"
 
 #define MOST_HINTS 8
+#define MAX_SEAM (100 * MILLISECOND) // between two chunks that count as adjoining
 
 struct span {
     uint64_t file_ns; // names the chunk
@@ -32,7 +35,10 @@ struct excerpt {
     struct map verdicts;   // the address of each process of this chunk -> enum verdict
     struct map last_looks; // process_key -> when its survivors were last listed, or 1
     ARRAY(struct span) spans;
-    bool chunk_has_any;
+    chunk_starts later_chunks; // that begin after the excerpt's time, and yet have events of it
+    bool chunk_has_any, may_have_locks;
+    uint64_t covered_until_ns, missing_ns; // by the chunks that could be read, and between them
+    size_t unread_chunks;
     ARRAY(char *) hints; // what could have been asked for
 
     struct jfr_writer *writer;
@@ -86,6 +92,8 @@ static void survey_event(void *context, const struct event *event)
 {
     struct excerpt *excerpt = context;
     struct event part = *event;
+    if (event->kind == EVENT_SETTING)
+        excerpt->may_have_locks |= strcmp(event->name->text, "agent") == 0;
     if (!event->process || event__lasts_for_chunk(event) || !is_wanted(excerpt, &part))
         return;
     excerpt->chunk_has_any = true;
@@ -108,6 +116,25 @@ static void copy_event(void *context, const struct event *original)
     jfr_writer__event(excerpt->writer, &event);
 }
 
+static bool is_written_late(struct excerpt *excerpt, const struct event *event)
+{
+    struct event part = *event;
+    bool is_sample = event->stack && event->kind != EVENT_LIVE && event->kind != EVENT_LIVE_SITE;
+    return is_sample && event->time_ns < excerpt->until_ns && is_wanted(excerpt, &part);
+}
+
+static void survey_late_event(void *context, const struct event *event)
+{
+    struct excerpt *excerpt = context;
+    excerpt->chunk_has_any |= is_written_late(excerpt, event);
+}
+
+static void copy_late_event(void *excerpt, const struct event *event)
+{
+    if (is_written_late(excerpt, event))
+        copy_event(excerpt, event);
+}
+
 static int read_chunk(struct excerpt *excerpt, int fd, uint64_t file_ns, void (*take)(void *, const struct event *),
                       struct error *error)
 {
@@ -126,19 +153,43 @@ static int open_chunk(const struct excerpt *excerpt, uint64_t file_ns, struct jf
                                 chunk_name(file_ns).text, fd == -EACCES ? "; run as root" : "");
 }
 
+static void note_cover(struct excerpt *excerpt, uint64_t start_ns, uint64_t end_ns)
+{
+    uint64_t hole_ns = MAX(excerpt->covered_until_ns, excerpt->from_ns);
+    if (excerpt->covered_until_ns && start_ns > hole_ns + MAX_SEAM)
+        excerpt->missing_ns += start_ns - hole_ns;
+    excerpt->covered_until_ns = end_ns;
+}
+
 static int survey_chunk(struct excerpt *excerpt, uint64_t file_ns, struct error *error)
 {
     struct jfr_header header;
     SCOPED_FD fd = open_chunk(excerpt, file_ns, &header, error);
-    if (fd < 0 || chunk_end_ns(&header) < excerpt->from_ns)
-        return fd < 0 ? fd : 0;
+    if (fd < 0)
+        return fd;
     excerpt->chunk_has_any = false;
-    int status = read_chunk(excerpt, fd, file_ns, survey_event, error);
+    int status = chunk_end_ns(&header) < excerpt->from_ns ? 0 : read_chunk(excerpt, fd, file_ns, survey_event, error);
+    if (status == 0)
+        note_cover(excerpt, file_ns, chunk_end_ns(&header));
     if (status == 0 && excerpt->chunk_has_any) {
         struct span span = { file_ns, file_ns > excerpt->from_ns ? file_ns : excerpt->from_ns, chunk_end_ns(&header) };
         array__push(&excerpt->spans, span);
     }
     return status;
+}
+
+// An event can land in the next chunk, and a wait for a lock is written when it ends, however late that is.
+static void survey_later_chunks(struct excerpt *excerpt, const chunk_starts *starts, size_t first)
+{
+    for (size_t i = first; i < starts->count && (i == first || excerpt->may_have_locks); i++) {
+        struct jfr_header header;
+        struct error ignored;
+        SCOPED_FD fd = open_chunk(excerpt, starts->items[i], &header, &ignored);
+        excerpt->chunk_has_any = false;
+        if (fd >= 0 && read_chunk(excerpt, fd, starts->items[i], survey_late_event, &ignored) == 0 &&
+            excerpt->chunk_has_any)
+            array__push(&excerpt->later_chunks, starts->items[i]);
+    }
 }
 
 static int explain_emptiness(const struct excerpt *excerpt, const chunk_starts *starts, uint64_t newest_ns,
@@ -186,15 +237,56 @@ static int survey(struct excerpt *excerpt, const chunk_starts *starts, struct er
     // Both passes must see the same, although the newest chunk grows meanwhile.
     excerpt->until_ns = until_ns < newest_ns || !newest_ns ? until_ns : newest_ns;
 
-    for (size_t i = 0; i < starts->count && starts->items[i] < excerpt->until_ns; i++) {
+    size_t i = 0;
+    for (; i < starts->count && starts->items[i] < excerpt->until_ns; i++) {
         int status = survey_chunk(excerpt, starts->items[i], error);
         if (status == -EACCES)
             return status;
         // The daemon may evict a chunk at any time.
-        if (status < 0 && status != -ENOENT)
+        bool is_in_time = i + 1 == starts->count || starts->items[i + 1] > excerpt->from_ns;
+        if (status < 0 && status != -ENOENT && is_in_time) {
             log_warning("%s; leaving it out", error->text);
+            excerpt->unread_chunks++;
+        }
     }
-    return excerpt->spans.count ? 0 : explain_emptiness(excerpt, starts, newest_ns, error);
+    if (!excerpt->spans.count)
+        return explain_emptiness(excerpt, starts, newest_ns, error);
+    note_cover(excerpt, excerpt->until_ns, excerpt->until_ns);
+    survey_later_chunks(excerpt, starts, i);
+    return 0;
+}
+
+static void put_gap(struct excerpt *excerpt, uint64_t time_ns)
+{
+    char *text;
+    if (excerpt->unread_chunks)
+        text = mem_format("%zu of the repository's chunks in this time could not be read", excerpt->unread_chunks);
+    else if (excerpt->missing_ns)
+        text = mem_format("the repository has nothing for %s of this time: the daemon was not running or had no room, "
+                          "or the clock jumped",
+                          format_time(excerpt->missing_ns).text);
+    else
+        return;
+    struct open_gap gap = { .affects = profile__text(excerpt->profile, AFFECTS_ALL),
+                            .description = profile__text(excerpt->profile, text) };
+    struct event event = open_gap__event(&gap, time_ns);
+    jfr_writer__event(excerpt->writer, &event);
+    free(text);
+}
+
+static int copy_later_chunks(struct excerpt *excerpt, struct error *error)
+{
+    array__each (file_ns, &excerpt->later_chunks) {
+        struct jfr_header header;
+        SCOPED_FD fd = open_chunk(excerpt, *file_ns, &header, error);
+        // No sweep, since the writer's chunk is still open.
+        int status =
+            fd < 0 ? fd
+                   : chunk_read(fd, *file_ns, excerpt->profile, (struct event_sink){ copy_late_event, excerpt }, error);
+        if (status < 0)
+            return status;
+    }
+    return 0;
 }
 
 static int copy_span(struct excerpt *excerpt, const struct span *span, bool is_last,
@@ -212,8 +304,11 @@ static int copy_span(struct excerpt *excerpt, const struct span *span, bool is_l
         excerpt->writer = jfr_writer__new(span->start_ns, 0);
     }
     int status = read_chunk(excerpt, fd, span->file_ns, copy_event, error);
+    if (status == 0 && is_last)
+        status = copy_later_chunks(excerpt, error);
     if (status < 0)
         return status;
+    put_gap(excerpt, span->start_ns);
 
     uint64_t end_ns = span->end_ns < excerpt->until_ns ? span->end_ns : excerpt->until_ns;
     struct jfr_piece *piece = jfr_writer__cut(excerpt->writer, end_ns, is_last ? JFR_END_RECORDING : JFR_END_CHUNK);
@@ -251,6 +346,7 @@ int excerpt_write(const struct excerpt_request *request, struct jfr_destination 
         free(*hint);
     array__free(&excerpt.hints);
     array__free(&excerpt.spans);
+    array__free(&excerpt.later_chunks);
     map__free(&excerpt.verdicts);
     map__free(&excerpt.last_looks);
     array__free(&starts);
