@@ -186,6 +186,7 @@ static struct target *descend(const struct target *from, pid_t pid, struct addre
 {
     struct target *target = begin(pid, space, from->files);
     target->scanned = true;
+    target->view.first_scan_ns = from->view.first_scan_ns;
     // Files are checked against what the kernel reported, so a root that is only likely does no harm.
     if (target->view.root < 0 && from->view.root >= 0)
         target->view.root = fcntl(from->view.root, F_DUPFD_CLOEXEC, 0);
@@ -350,6 +351,8 @@ int target__rescan(struct target *target)
 
     struct buffer maps = { 0 };
     uint64_t since_ns = target->scanned ? clock_now_ns() : 0;
+    if (!target->scanned && !target->scan_is_due)
+        target->view.first_scan_ns = clock_now_ns();
     int failure = remote_read_proc(target->view.memory_stalls, target->proc, "maps", PROC_FILE_MOST, &maps);
     if ((target->scan_is_due = failure == -ETIMEDOUT))
         return 0;

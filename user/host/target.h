@@ -18,7 +18,8 @@ struct target_view {
     struct memory memory;
     struct stalls *memory_stalls, *file_stalls; // see watchdog.h. A read that is abandoned or refused just fails
     struct address_space *space;
-    uint64_t ended_ns; // when it exited or ran another program; 0 while it is not known to have
+    uint64_t first_scan_ns; // when weft found the mappings that have no `since_ns`, and so began to record it
+    uint64_t ended_ns;      // when it exited or ran another program; 0 while it is not known to have
 };
 
 struct target;

@@ -28,7 +28,6 @@
 struct libraries {
     struct profile *profile;
     struct workers *loaders;
-    uint64_t started_ns;
     struct mapped_file vdso;
     struct library_calls *calls;
     struct map accounts; // by target
@@ -209,7 +208,6 @@ struct libraries *libraries__new(struct profile *profile, struct workers *loader
     struct libraries *libraries = mem_new(struct libraries);
     libraries->profile = profile;
     libraries->loaders = loaders;
-    libraries->started_ns = clock_now_ns();
     libraries->calls = library_calls__new();
     libraries->vdso = (struct mapped_file){ .path = LIBRARY_VDSO, .fd = copy_vdso() };
     return libraries;
@@ -257,10 +255,11 @@ static enum lookup generated_site(struct libraries *libraries, struct account *a
 
 // Whether a sample in this mapping may have been taken before the file got its present contents. One that was taken
 // afterwards ran those, whenever the file was mapped.
-static bool may_predate(const struct contents *contents, const struct mapping *mapping, uint64_t now_ns)
+static bool may_predate(const struct contents *contents, const struct target_view *target,
+                        const struct mapping *mapping, uint64_t now_ns)
 {
     uint64_t written_ns = contents->version.written_ns - clock_epoch_offset_ns();
-    return mapping->kind == MAPPING_FILE && written_ns > MAX(mapping->since_ns, contents->libraries->started_ns) &&
+    return mapping->kind == MAPPING_FILE && written_ns > MAX(mapping->since_ns, target->first_scan_ns) &&
            written_ns <= now_ns && (mapping->until_ns != MAPPING_FOREVER || now_ns - written_ns < SAMPLE_AGE_MOST_NS);
 }
 
@@ -291,7 +290,8 @@ enum lookup libraries__site(struct libraries *libraries, const struct target_vie
     bool has_credit = credit__is_left(&account->credit, start_ns);
     enum lookup lookup = has_credit ? locate(libraries, target, mapping, &contents, &bias) : LOOKUP_LOADING;
     struct code_facts facts;
-    bool ends_system_call = false, is_described = lookup == LOOKUP_FOUND && !may_predate(contents, mapping, start_ns);
+    bool ends_system_call = false,
+         is_described = lookup == LOOKUP_FOUND && !may_predate(contents, target, mapping, start_ns);
     if (is_described && !library_calls__describe(libraries->calls, contents->stalls, contents->library, address - bias,
                                                  &facts, &ends_system_call))
         lookup = LOOKUP_LOADING;
