@@ -68,6 +68,8 @@ static __always_inline bool has_probe(const struct target_entry *entry)
             read(words->of_thread, JVM_ANCHOR_WORDS * sizeof(__u64), words->thread + (probe)->thread_offsets[0]); \
         for (int i = JVM_ANCHOR_WORDS; i < JVM_THREAD_WORDS && words->thread && (probe)->thread_offsets[i]; i++)  \
             read(&words->of_thread[i], sizeof(__u64), words->thread + (probe)->thread_offsets[i]);                \
+        if ((probe)->pointee_offset && words->of_thread[JVM_POINTER_WORD])                                        \
+            read(&words->pointee, sizeof(__u64), words->of_thread[JVM_POINTER_WORD] + (probe)->pointee_offset);   \
         for (int i = 0; i < JVM_GLOBAL_WORDS && (probe)->global_addresses[i]; i++)                                \
             read(&words->globals[i], sizeof(__u64), (probe)->global_addresses[i]);                                \
         (snapshot)->flags |= SNAPSHOT_JVM_WORDS;                                                                  \

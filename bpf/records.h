@@ -17,15 +17,17 @@
 #include "registers_x86_64.h"
 #endif
 
-#define JVM_THREAD_WORDS 6
+#define JVM_THREAD_WORDS 7
 #define JVM_ANCHOR_WORDS 3 // the first of them, which must lie side by side, since each read costs
-#define JVM_GLOBAL_WORDS 6
+#define JVM_POINTER_WORD 5 // this one is followed, unless it is null
+#define JVM_GLOBAL_WORDS 4
 
 // Some of a JVM's state is off the stack and will have changed by the time of the walk, so BPF copies it with each
 // snapshot. What the words mean is the unwinder's business. Each list ends at its first zero.
 struct jvm_probe {
     __s64 thread_slot;                      // from the TLS pointer to the word that points to the JVM's thread object
     __u32 thread_offsets[JVM_THREAD_WORDS]; // in that object
+    __u32 pointee_offset;                   // in what its JVM_POINTER_WORD points to; 0 to leave that alone
     __u64 global_addresses[JVM_GLOBAL_WORDS];
 };
 
@@ -33,6 +35,7 @@ struct jvm_probe {
 struct jvm_words {
     __u64 thread;
     __u64 of_thread[JVM_THREAD_WORDS];
+    __u64 pointee;
     __u64 globals[JVM_GLOBAL_WORDS];
 };
 

@@ -1,7 +1,10 @@
 """Java stacks are whole, and show the very calls that were made."""
 
+import contextlib
+import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -10,7 +13,7 @@ import pytest
 
 from harness.building import built, java_classes, native
 from harness.calls import Calls
-from harness.puppet import redefining_flag
+from harness.puppet import agent_recording, puppet, redefining_flag
 from harness.recording import load
 from harness.running import read_until, recording, started, wait_for, weft
 from harness.stacks import (
@@ -22,6 +25,7 @@ from harness.stacks import (
     churn_verdict,
     java_thread_stacks,
     javac,
+    javac_arguments,
     loaded_tomcat,
     markers,
     modern,
@@ -32,10 +36,16 @@ from harness.stacks import (
     stack_classes,
     stacks_of,
 )
-from harness.tools import EARLY_JDK, JDK_VERSIONS, graal_flags, java, jdk_home, jdk_tool
+from harness.tools import EARLY_JDK, JDK_VERSIONS, WEFT, graal_flags, java, jdk_home, jdk_tool
 
 WHOLE = 0.999
 EXACT = 0.995
+TINY_CODE_CACHE = (
+    "-XX:ReservedCodeCacheSize=2560k",
+    "-XX:InitialCodeCacheSize=2560k",
+    "-XX:TieredStopAtLevel=1",
+    "-Xbatch",
+)
 ALL_JDKS = (*JDK_VERSIONS, EARLY_JDK)
 
 
@@ -51,11 +61,6 @@ def is_whole(stack):
     return not markers(stack)
 
 
-def is_known(stack):
-    """Whole, but for frames that deoptimisation has yet to fill in."""
-    return set(markers(stack)) <= {"[broken: frame being rebuilt]"}
-
-
 def is_rooted(stack, *roots):
     """At one of these, or in a thread that the JVM runs in Java for its own housekeeping."""
     return stack.names[0] in roots or stack.names[0].startswith(("java/lang/ref/", "jdk/internal/misc/InnocuousThread"))
@@ -65,9 +70,7 @@ def assert_exact_chains(jdk, result, scenarios):
     threads = {scenario: stacks_of(result, scenario) for scenario in scenarios}
     calls = Calls(jdk, [stack_classes()], [stack for stacks in threads.values() for stack in stacks])
     for stacks in threads.values():
-        # A thread with a small share of the CPU spends up to 1% of it deoptimising, too close to EXACT to be in it.
-        assert_share(stacks, lambda s: s.names[0] == "Chains.run" and is_known(s) and calls.hold_in(s), EXACT)
-        assert_share(stacks, is_whole, 0.98)
+        assert_share(stacks, lambda s: s.names[0] == "Chains.run" and is_whole(s) and calls.hold_in(s), EXACT)
     return threads
 
 
@@ -115,7 +118,8 @@ def test_known_chains_compiled_by_graal(tmp_path):
         wait_for(lambda: len(compiled_by_graal()) >= 10, "Graal to compile", timeout=240)
         result = sample(jvm, tmp_path, 5, frequency=4000)
     threads = assert_exact_chains(25, result, SCENARIOS)
-    assert share(threads["calls"], lambda stack: stack[0].kind in ("JIT compiled", "Inlined")) > 0.5
+    seen = {f.name for stacks in threads.values() for stack in stacks for f in stack if f.kind == "JIT compiled"}
+    assert len(seen & compiled_by_graal()) >= 8
     assert any("jdk/graal/compiler" in name for stack in stacks_of(result) for name in stack.names)
 
 
@@ -215,9 +219,7 @@ def test_virtual_threads_and_foreign_functions(jdk, tmp_path):
 def test_javac_from_cold(jdk, tmp_path):
     with javac(jdk, tmp_path) as jvm:
         stacks = java_thread_stacks(sample(jvm, tmp_path, 4, frequency=3000))
-    # A cold JVM spends a few samples in 10,000 deoptimising, which leaves chance too much room below WHOLE.
-    assert_share(stacks, lambda s: is_rooted(s, "Compile.main") and is_known(s), WHOLE)
-    assert_share(stacks, is_whole, EXACT)
+    assert_share(stacks, lambda s: is_rooted(s, "Compile.main") and is_whole(s), WHOLE)
     assert_share(stacks, Calls(jdk, [stack_classes()], stacks).hold_in, WHOLE)
 
 
@@ -268,9 +270,21 @@ def test_unloaded_classes_are_named_beside_the_agent_too(jdk, tmp_path):
 
 @on_jdks(17)
 def test_a_code_cache_that_is_flushed_all_the_time(jdk, tmp_path):
-    flags = ["-XX:ReservedCodeCacheSize=2560k", "-XX:InitialCodeCacheSize=2560k", "-XX:TieredStopAtLevel=1", "-Xbatch"]
-    with churn(jdk, "keep", 4096, flags=flags) as jvm:
+    with churn(jdk, "keep", 4096, flags=TINY_CODE_CACHE) as jvm:
         assert_rightly_named(java_thread_stacks(sample(jvm, tmp_path, 5, frequency=1000)), 0.95)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [17, 21, 27])
+def test_samples_that_wait_are_not_named_from_later_code(jdk, tmp_path):
+    with churn(jdk, "keep", 4096, flags=TINY_CODE_CACHE) as jvm:
+        time.sleep(1)
+        with recording("-p", jvm.pid, "-F", 1000, "-o", tmp_path / "a.jfr") as collector:
+            collector.send_signal(signal.SIGSTOP)
+            time.sleep(1.8)
+            collector.send_signal(signal.SIGCONT)
+    verdicts = [churn_verdict(stack) for stack in java_thread_stacks(load(tmp_path / "a.jfr"))]
+    assert "wrong" not in verdicts and "right" in verdicts
 
 
 @pytest.mark.skipif("avx2" not in Path("/proc/cpuinfo").read_text(), reason="the intrinsic needs AVX2")
@@ -310,7 +324,7 @@ def test_a_jvm_whose_first_thread_has_ended(tmp_path, when):
                 end_first_thread()
             time.sleep(1)
     assert "no agent" not in collector.log
-    assert_share(java_thread_stacks(load(tmp_path / "a.jfr")), is_known, 0.95)
+    assert_share(java_thread_stacks(load(tmp_path / "a.jfr")), is_whole, 0.95)
 
 
 def test_a_jvm_that_exits_at_once_has_named_frames(tmp_path):
@@ -318,7 +332,31 @@ def test_a_jvm_that_exits_at_once_has_named_frames(tmp_path):
     weft("record", "-F", 1000, "-o", path, "--", jdk_tool("javap"), "-c", "-p", "java.lang.String")
     result = load(path)
     assert result.settings["DebugNonSafepoints"] == "true"
-    assert_share(java_thread_stacks(result), is_whole, 0.7)
+    assert_share(java_thread_stacks(result), is_whole, 0.9)
+
+
+@pytest.mark.parametrize("jdk", [long(jdk) for jdk in ALL_JDKS])
+def test_javac_from_its_start_to_its_exit(jdk, tmp_path):
+    weft("record", "-F", 999, "-o", tmp_path / "a.jfr", "--", jdk_tool("javac", jdk), *javac_arguments(tmp_path))
+    assert_share(java_thread_stacks(load(tmp_path / "a.jfr")), is_whole, WHOLE)
+
+
+def test_an_agent_that_was_attached_while_weft_was_starting_is_unwound(tmp_path):
+    def loads_bpf(pid):
+        with contextlib.suppress(FileNotFoundError):
+            return any("bpf" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
+
+    command = WEFT, "record", "-F", 0, "--wall", "-d", 0.5, "-o", tmp_path / "second.jfr", "-p"
+    with puppet() as jvm, started(*command, jvm.pid, stderr=subprocess.DEVNULL) as second:
+        while not loads_bpf(second.pid):
+            assert second.poll() is None
+        second.send_signal(signal.SIGSTOP)
+        with agent_recording(jvm, tmp_path / "first.jfr", "--lock"):
+            second.send_signal(signal.SIGCONT)
+            assert second.wait() == 0
+    samples = load(tmp_path / "second.jfr").events("profiler.WallClockSample")
+    stacks = {event.stack for event in samples if event.thread.os_name == "weft agent"}
+    assert stacks and all(is_whole(stack) and "start_thread" in stack.names for stack in stacks)
 
 
 def test_zero_is_reported_as_what_it_is(tmp_path):

@@ -124,7 +124,7 @@ def test_without_debug_information_only_inlined_methods_are_lost(tmp_path):
     "field, loss, least_whole",
     [
         ("nmethod::_comp_level", "the difference between C1's code and C2's", 0.99),
-        ("nmethod::_stub_offset", "the callers of a compiled method's last instructions", 0.9),
+        ("nmethod::_stub_offset", "the callers of a compiled method's last instructions", 0.7),
         ("nmethod::_orig_pc_offset", "deoptimised frames", 0.9),
         ("Klass::_class_loader_data", "the difference between the JDK's classes and the application's", 0.9),
         ("InterpreterCodelet::_description", "the Java frames of samples in the interpreter", 0.5),

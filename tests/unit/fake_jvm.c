@@ -221,6 +221,18 @@ uint64_t fake_jvm__method(struct fake_jvm *jvm, const char *name)
     return address_of(method);
 }
 
+uint8_t *fake_jvm__lengthen_lines(struct fake_jvm *jvm, uint64_t address, size_t bytes)
+{
+    struct method_object *method = (struct method_object *)address;
+    uint8_t *moved = memcpy(jvm->memory + jvm->used, &method->constant_part, sizeof(method->constant_part));
+    uint8_t *lines = moved + sizeof(method->constant_part) + BYTECODES;
+    jvm->used += 2 * bytes;
+    method->constant = address_of(moved);
+    memset(lines, 1, bytes);
+    lines[bytes - 1] = 1 << 3 | 1;
+    return &lines[bytes - 1];
+}
+
 void fake_jvm__replace_class(struct fake_jvm *jvm, uint64_t address, const char *class_name)
 {
     struct method_object *method = (struct method_object *)address;
@@ -355,7 +367,7 @@ void fake_jvm__start_thread(struct fake_jvm *jvm)
 
 void fake_jvm__interpret(struct fake_jvm *jvm, uint64_t method, uint32_t bci)
 {
-    uint64_t bytecode = method + offsetof(struct method_object, bytecodes) + bci;
+    uint64_t bytecode = ((struct method_object *)method)->constant + sizeof(struct constant_object) + bci;
     enter(jvm, method, SLOT_BYTECODE, bytecode);
     fake_jvm__call(jvm, jvm->interpreter);
 }

@@ -39,6 +39,8 @@ void fake_jvm__free(struct fake_jvm *jvm);
 
 // "pkg/Class.name", in a class and a loader of its own, with 16 bytecodes that are lines 100 to 115.
 uint64_t fake_jvm__method(struct fake_jvm *jvm, const char *name);
+// Gives it a line table of that many bytes, each a step of one line. Only the last, which is returned, leaves bci 0.
+uint8_t *fake_jvm__lengthen_lines(struct fake_jvm *jvm, uint64_t address, size_t bytes);
 // Unloads its class, and loads another at the same addresses.
 void fake_jvm__replace_class(struct fake_jvm *jvm, uint64_t address, const char *class_name);
 // Returns where the code starts. `scopes` ends at one without methods, and may be NULL.

@@ -1,6 +1,7 @@
 // What is cached of a JVM's code saves reads, and never outlives the code.
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "fake_jvm.h"
 #include "unit.h"
 
@@ -35,13 +36,18 @@ static uint64_t compile(const char *name, const char *first, const char *third)
                           (struct fake_scope[]){ { FIRST, { method, early } }, { THIRD, { method, late } }, { 0 } });
 }
 
-static const char *walk_from(uint64_t return_address)
+static void call_leaf_from(uint64_t return_address)
 {
     fake_jvm__start_thread(jvm);
     fake_jvm__push(jvm, jvm->registers[REGISTER_FP]);
     fake_jvm__push(jvm, 0);
     fake_jvm__push(jvm, 0);
     fake_jvm__push(jvm, return_address);
+}
+
+static const char *walk_from(uint64_t return_address)
+{
+    call_leaf_from(return_address);
     return fake_jvm__walk(jvm, leaf);
 }
 
@@ -97,6 +103,35 @@ TEST(that_holds_where_no_counter_has_moved)
     assert_string_equal(walk_from(code + THIRD), "B.heir:101 B.third:102 stub");
 }
 
+// Without a counter to say otherwise, the collection may have freed other code that was there.
+static const char *walk_late(uint64_t return_address, uint64_t age_ns, uint64_t compilations)
+{
+    call_leaf_from(return_address);
+    jvm->snapshot.head.record.time_ns -= age_ns;
+    jvm->snapshot.head.jvm.globals[COUNTER_COMPILED] = compilations;
+    ++*jvm->collections;
+    return fake_jvm__walk(jvm, leaf);
+}
+
+TEST(a_sample_that_has_waited_is_not_named_from_code_that_may_be_newer)
+{
+    uint64_t code = compile("A.outer", "A.first", "A.third");
+    jvm->sites.sources.jvm->vm.history.addresses[COUNTER_COMPILED] = (uintptr_t)jvm->unloaded; // any will do
+    assert_string_equal(walk_late(code + FIRST, 300 * MILLISECOND, 0), "[unloaded] stub");
+    assert_string_equal(walk_late(code + FIRST, 300 * MILLISECOND, UINT32_MAX), "A.outer:101 A.first:102 stub");
+}
+
+TEST(a_change_at_the_end_of_a_long_line_table_is_noticed)
+{
+    uint64_t method = fake_jvm__method(jvm, "A.long");
+    uint8_t *last_step = fake_jvm__lengthen_lines(jvm, method, 2000);
+    fake_jvm__start_thread(jvm);
+    fake_jvm__interpret(jvm, method, 5);
+    assert_string_equal(fake_jvm__walk(jvm, leaf), "A.long:2000 stub");
+    ++*last_step;
+    assert_string_equal(fake_jvm__walk(jvm, leaf), "A.long:2001 stub");
+}
+
 TEST(a_call_without_a_record_gets_only_the_inlined_frames_that_are_around_it)
 {
     assert_string_equal(walk_from(compile("A.outer", "A.first", "A.third") + SECOND_CALL), "A.outer:101 stub");
@@ -130,5 +165,7 @@ RUN_TESTS(CACHE_TEST(a_library_that_is_still_being_read_is_not_left_by_the_frame
           CACHE_TEST(known_code_costs_no_read_while_none_can_have_been_freed),
           CACHE_TEST(a_new_pc_in_replaced_code_is_not_named_from_the_old_pages),
           CACHE_TEST(freed_code_leaves_no_name_for_the_next_method_at_its_method_s_address),
+          CACHE_TEST(a_sample_that_has_waited_is_not_named_from_code_that_may_be_newer),
+          CACHE_TEST(a_change_at_the_end_of_a_long_line_table_is_noticed),
           CACHE_TEST(that_holds_where_no_counter_has_moved),
           CACHE_TEST(a_call_without_a_record_gets_only_the_inlined_frames_that_are_around_it))

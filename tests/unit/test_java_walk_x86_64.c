@@ -101,6 +101,46 @@ TEST(a_deoptimised_frame_is_named_by_its_original_pc)
     assert_string_equal(fake_jvm__walk(jvm, leaf_code), CALLERS "B.leaf:100");
 }
 
+// A stack in the stub that replaces A.outer's compiled frame. A blank frame has what an earlier one left in its slots.
+static void rebuild(uint64_t outer_pc, uint64_t inner_pc, uint64_t replaced_pc)
+{
+    uint64_t return_entry = jvm->interpreter;
+    fake_jvm__start_thread(jvm);
+    fake_jvm__interpret(jvm, main_method, 3);
+    jvm->interpreter = outer_pc;
+    fake_jvm__interpret(jvm, replaced_pc ? leaf : outer, 1);
+    jvm->interpreter = inner_pc;
+    if (inner_pc)
+        fake_jvm__interpret(jvm, replaced_pc ? leaf : inner, 2);
+    jvm->interpreter = return_entry;
+    fake_jvm__push(jvm, jvm->registers[REGISTER_FP]);
+    jvm->snapshot.head.jvm.thread = 1;
+    jvm->snapshot.head.jvm.of_thread[WORD_REBUILDING] = replaced_pc != 0;
+    jvm->snapshot.head.jvm.pointee = replaced_pc;
+}
+
+TEST(frames_that_are_being_rebuilt_are_named_from_the_compiled_one)
+{
+    uint64_t blank = fake_jvm__codelet(jvm, "deoptimization entry points", "909090f4"), filled = jvm->interpreter;
+    // 0: nop; 1: call; 6: pop rbp; ret
+    uint64_t stub = fake_jvm__blob(jvm, "DeoptimizationBlob", "90 e800000000 5d c3", 2, 0, NULL);
+    uint64_t unpack = fake_jvm__blob(jvm, "unpack", "c3", 0, 0, NULL), replaced = outer_code + OUTER_RETURN;
+    jvm->sites.sources.jvm->probe.pointee_offset = WORD;
+
+    rebuild(blank, 0, replaced);
+    assert_string_equal(fake_jvm__walk(jvm, stub), CALLERS "DeoptimizationBlob");
+    const uint64_t stages[][3] = { { blank, blank, replaced }, { filled, blank, replaced }, { filled, blank, 0 } };
+    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+        rebuild(stages[i][0], stages[i][1], stages[i][2]);
+        fake_jvm__call(jvm, stub + 6);
+        assert_string_equal(fake_jvm__walk(jvm, unpack), CALLERS "DeoptimizationBlob unpack");
+    }
+
+    rebuild(blank, blank, replaced);
+    jvm->snapshot.head.jvm.pointee = 0; // BPF could not read it
+    assert_string_equal(fake_jvm__walk(jvm, stub), "Main.main:103 [broken: frame being rebuilt] DeoptimizationBlob");
+}
+
 TEST(a_caller_that_made_no_call_is_not_believed)
 {
     call_from_outer(outer_code + 9);
@@ -239,6 +279,7 @@ RUN_TESTS(WALK_TEST(every_instruction_of_a_compiled_method_has_the_same_callers)
           WALK_TEST(a_stub_that_aligns_its_stack_keeps_its_callers),
           WALK_TEST(an_adapter_that_holds_the_return_address_in_a_register_keeps_its_callers),
           WALK_TEST(a_deoptimised_frame_is_named_by_its_original_pc),
+          WALK_TEST(frames_that_are_being_rebuilt_are_named_from_the_compiled_one),
           WALK_TEST(a_caller_that_made_no_call_is_not_believed), WALK_TEST(a_broken_walk_goes_on_from_the_anchor),
           WALK_TEST(a_deep_stack_keeps_its_newest_frames), WALK_TEST(a_known_stack_costs_one_read),
           WALK_TEST(a_class_that_took_the_address_since_the_sample_does_not_lend_its_name),

@@ -15,10 +15,11 @@
 // No counter says when the sweeper of JDK 19 and before frees code, and a collection may free none. Code that was
 // running must then pass through several sweeps, or a collection, before other code can be compiled into its place.
 // So where no epoch proves it, code is believed for a sample that is this young...
-#define BELIEVABLE_AGE (2 * SECOND)
-// ...or this young, while the JVM is seen to replace code that it has only just run.
+#define BELIEVABLE_AGE (250 * MILLISECOND)
+// ...or this young, if its compilation had been asked for by then...
+#define BELIEVABLE_AGE_OF_EARLIER_CODE (2 * SECOND)
+// ...but only this young while the JVM is seen to replace code that it has run within BELIEVABLE_AGE.
 #define BELIEVABLE_AGE_IN_CHURN (20 * MILLISECOND)
-#define ONLY_JUST (250 * MILLISECOND)
 #define CODE_CHURN_LASTS (5 * SECOND)
 
 struct heap {
@@ -197,8 +198,9 @@ static void read_method_parts(const struct vm *vm, struct blob *blob)
 {
     const struct layout *layout = &vm->layout;
     bool has_id = layout->nmethod_id >= 0;
-    watch__add(&blob->watch, vm->pages, layout->block_bytes + (has_id ? layout->nmethod_id : layout->blob_frame_size),
-               sizeof(int32_t));
+    int64_t field = has_id ? layout->nmethod_id : layout->blob_frame_size;
+    uint64_t value = watch__add(&blob->watch, vm->pages, layout->block_bytes + field, sizeof(int32_t));
+    blob->compile_id = has_id ? value : 0;
     blob->method = pages__word(vm->pages, blob->address + layout->nmethod_method);
     blob->by_c1 = layout__has(layout, FEATURE_TIERS) &&
                   pages__number(vm->pages, blob->address + layout->nmethod_level, 1) < TOP_TIER;
@@ -243,14 +245,19 @@ static bool was_there(struct blobs *blobs, const struct blob *blob, const struct
 {
     uint64_t now_ns = clock_now_ns();
     bool churning = blobs->churn_ns && now_ns - blobs->churn_ns < CODE_CHURN_LASTS;
-    return blob->lasting || now_ns - moment->time_ns < (churning ? BELIEVABLE_AGE_IN_CHURN : BELIEVABLE_AGE) ||
+    // Ids are handed out in order, so at least as many had been as compilations had finished.
+    bool is_earlier = blob->compile_id <= moment->compilations;
+    uint64_t max_age_ns = churning     ? BELIEVABLE_AGE_IN_CHURN
+                          : is_earlier ? BELIEVABLE_AGE_OF_EARLIER_CODE
+                                       : BELIEVABLE_AGE;
+    return blob->lasting || now_ns - moment->time_ns < max_age_ns ||
            same_epoch(history__now(&blobs->vm->history).code_epoch, moment->code_epoch);
 }
 
 static void note_loss(struct blobs *blobs, const struct blob *blob)
 {
     uint64_t now_ns = clock_now_ns();
-    if (now_ns - blob->ran_ns < ONLY_JUST)
+    if (now_ns - blob->ran_ns < BELIEVABLE_AGE)
         blobs->churn_ns = blobs->vm->history.churn_ns = now_ns;
 }
 
@@ -266,7 +273,7 @@ bool blobs__look_again(struct blobs *blobs, struct blob *blob, const struct mome
     }
     if (vm->history.gone)
         return same_epoch(blob->proven.code_epoch, moment->code_epoch) ||
-               (int64_t)(moment->time_ns - blob->proven.time_ns) < (int64_t)BELIEVABLE_AGE;
+               (int64_t)(moment->time_ns - blob->proven.time_ns) < (int64_t)BELIEVABLE_AGE_OF_EARLIER_CODE;
     if (moment->time_ns < blob->first.time_ns)
         return was_there(blobs, blob, moment);
 

@@ -29,6 +29,7 @@ struct blob {
 
     // Of a method.
     uint64_t method;
+    uint32_t compile_id; // 0 if unknown
     bool by_c1;
     uint64_t descs, descs_end, scopes, metadata;
     uint64_t call_stubs, handlers; // the last two parts of the code

@@ -282,7 +282,7 @@ static bool visit_stub(void *context, const struct flow *flow, const struct flow
         for (size_t i = 0; sure && i < survey->guess_count; i++)
             survey__conclude(survey, survey->guesses[i]);
         route.resumes = true; // just past a loop's poll, which is no call
-        if (sure && strstr(survey->name, "Safepoint"))
+        if (sure && strcasestr(survey->name, "safepoint"))
             survey__conclude(survey, route);
         return sure;
     }

@@ -100,7 +100,9 @@ static enum trouble step_interpreted(struct jvm *jvm, const struct site *site, s
 
     int bytecode_slot = jvm->vm.layout.release < JDK_BYTECODE_POINTER ? SLOT_BYTECODE_IN_8 : SLOT_BYTECODE;
     int64_t lowest_slot = -(int64_t)((fp - sp) / WORD);
-    if (site->flags & SITE_REBUILT && trail->rebuilding) {
+    if (trail->named_ahead) {
+        trail->named_ahead--;
+    } else if (trail->rebuilding) {
         // Its slots may still hold what an earlier frame left there.
         const struct frame *last = trail->frames[trail->depth - 1];
         if (!frame__is_marker(last))

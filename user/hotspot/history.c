@@ -10,7 +10,7 @@
 
 void history__init(struct history *history, const struct memory *memory)
 {
-    *history = (struct history){ .memory = memory, .latest = { 0, FIRST_EPOCH, FIRST_EPOCH } };
+    *history = (struct history){ .memory = memory, .latest = { 0, FIRST_EPOCH, FIRST_EPOCH, 0 } };
 }
 
 static uint64_t find_counter(const struct layout *layout, struct pages *pages, uint64_t prologue, const char *wanted)
@@ -41,7 +41,7 @@ bool history__start(struct history *history, const struct layout *layout, const 
                                          ? pages__word(pages, layout->static_java_heap) + layout->java_heap_collections
                                          : (uint64_t)layout->static_code_heaps;
     addresses[COUNTER_UNLOADED] = find_counter(layout, pages, prologue, "java.cls.unloadedClasses");
-    if (addresses[COUNTER_UNLOADED] && layout->has_sweeper)
+    if (addresses[COUNTER_UNLOADED])
         addresses[COUNTER_COMPILED] = find_counter(layout, pages, prologue, "sun.ci.totalCompiles");
     history->has_sweeper = layout->has_sweeper;
     // These two run concurrent cycles without counting them.
@@ -69,6 +69,7 @@ static struct moment moment_of(const struct history *history, uint64_t time_ns, 
         .time_ns = time_ns,
         .class_epoch = history->addresses[COUNTER_UNLOADED] ? FIRST_EPOCH + values[COUNTER_UNLOADED] : collections,
         .code_epoch = history->has_sweeper ? compiled : collections,
+        .compilations = history->addresses[COUNTER_COMPILED] ? values[COUNTER_COMPILED] : 0,
     };
 }
 
@@ -78,7 +79,7 @@ struct moment history__of_sample(const struct history *history, const struct sna
     bool class_epoch_seen = time_ns >= history->class_epoch_since_ns;
     if (!(snapshot->flags & SNAPSHOT_JVM_WORDS)) {
         return (struct moment){ time_ns, class_epoch_seen ? history->latest.class_epoch : 0,
-                                time_ns >= history->code_epoch_since_ns ? history->latest.code_epoch : 0 };
+                                time_ns >= history->code_epoch_since_ns ? history->latest.code_epoch : 0, 0 };
     }
     struct moment moment = moment_of(history, time_ns, (const uint64_t *)snapshot->jvm.globals);
     // Counters never run backwards: BPF could not read this one.
@@ -100,7 +101,7 @@ struct moment history__take_read(struct history *history, const struct memory_ra
 {
     struct moment now = { .time_ns = clock_now_ns() };
     if (!history->started)
-        return (struct moment){ now.time_ns, FIRST_EPOCH, FIRST_EPOCH };
+        return (struct moment){ now.time_ns, FIRST_EPOCH, FIRST_EPOCH, 0 };
     history->gone = !ranges[0].ok;
     if (history->gone)
         return now;

@@ -12,6 +12,7 @@
 struct moment {
     uint64_t time_ns;
     uint64_t class_epoch, code_epoch;
+    uint64_t compilations; // that had finished; 0 if unknown
 };
 
 enum counter { COUNTER_COLLECTIONS, COUNTER_UNLOADED, COUNTER_COMPILED, COUNTER_COUNT };

@@ -7,6 +7,7 @@
 #define THREADS_TO_TRY 8
 
 _Static_assert(WORD_CONTINUATION < JVM_THREAD_WORDS && COUNTER_COUNT <= JVM_GLOBAL_WORDS, "the probe has room");
+_Static_assert(WORD_REBUILDING == JVM_POINTER_WORD, "BPF follows this word");
 
 static const struct frame *enter_special_frame(struct profile *profile)
 {
@@ -104,6 +105,10 @@ bool jvm__start(struct jvm *jvm)
     // A zero would end the list, so a word that is missing repeats the first.
     offsets[WORD_SAVED_PC] = layout->thread_saved_pc >= 0 ? layout->thread_saved_pc : offsets[0];
     offsets[WORD_EXCEPTION_PC] = layout->thread_exception_pc >= 0 ? layout->thread_exception_pc : offsets[0];
+    offsets[WORD_REBUILDING] = layout->thread_rebuilding >= 0 ? layout->thread_rebuilding : offsets[0];
+    // HotSpot's description of a frame starts with its sp and its pc.
+    if (layout__has(layout, FEATURE_REBUILT_FRAMES) && layout__has(layout, FEATURE_INLINING))
+        jvm->probe.pointee_offset = layout->rebuilding_original + WORD;
     offsets[WORD_CONTINUATION] = continuation > 0 ? continuation : 0;
     return true;
 }
@@ -125,4 +130,12 @@ bool jvm__thread_word(const struct jvm *jvm, const struct snapshot *snapshot, ui
         }
     }
     return false;
+}
+
+bool jvm__replaced_pc(const struct jvm *jvm, const struct snapshot *snapshot, uint64_t *pc)
+{
+    const struct jvm_words *words = &snapshot->jvm;
+    *pc = words->pointee;
+    return snapshot->flags & SNAPSHOT_JVM_WORDS && words->thread && jvm->probe.pointee_offset &&
+           (*pc || !words->of_thread[WORD_REBUILDING]);
 }

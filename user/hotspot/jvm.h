@@ -11,6 +11,7 @@ enum thread_word {
     WORD_ANCHOR_FP,
     WORD_SAVED_PC,
     WORD_EXCEPTION_PC,
+    WORD_REBUILDING, // the record of a deoptimisation, until its interpreted frames have been filled in
     WORD_CONTINUATION
 };
 
@@ -51,6 +52,9 @@ bool jvm__start(struct jvm *jvm);
 struct anchor jvm__anchor(const struct snapshot *snapshot);
 // A word of the JavaThread, as BPF saw it.
 bool jvm__thread_word(const struct jvm *jvm, const struct snapshot *snapshot, uint64_t address, uint64_t *word);
+// The pc of the compiled frame that the thread is replacing with interpreted ones, or 0 once it has filled those in.
+// False if that is not known.
+bool jvm__replaced_pc(const struct jvm *jvm, const struct snapshot *snapshot, uint64_t *pc);
 
 // Names the method that the interpreter is about to build a frame for.
 void jvm__name_callee(struct jvm *jvm, struct trail *trail, const struct moment *moment);

@@ -29,6 +29,7 @@ static const char *const losses[FEATURE_COUNT] = {
     [FEATURE_ANCHORS] = "a start at the thread's first Java method, carriers, and Java frames beyond a marker",
     [FEATURE_THREADS] = "carriers of virtual threads, and Java frames beyond a marker",
     [FEATURE_STUB_CALLERS] = "some callers of the stubs for safepoints and exceptions",
+    [FEATURE_REBUILT_FRAMES] = "the names of frames that deoptimisation is rebuilding",
 };
 
 // The name in the message is the newest, since it is a new release that lacks one.

@@ -23,6 +23,7 @@ enum jvm_feature {
     FEATURE_COLLECTIONS,
     FEATURE_PERF_DATA,
     FEATURE_STUB_CALLERS,
+    FEATURE_REBUILT_FRAMES,
     FEATURE_COUNT,
 };
 
@@ -97,6 +98,8 @@ enum jvm_feature {
     X(counter_value, FEATURE_PERF_DATA, "PerfDataEntry::data_offset")                                                  \
     X(thread_saved_pc, FEATURE_STUB_CALLERS, "JavaThread::_saved_exception_pc")                                        \
     X(thread_exception_pc, FEATURE_STUB_CALLERS, "JavaThread::_exception_pc")                                          \
+    X(thread_rebuilding, FEATURE_REBUILT_FRAMES, "JavaThread::_vframe_array_head")                                     \
+    X(rebuilding_original, FEATURE_REBUILT_FRAMES, "vframeArray::_original")                                           \
     X(array_length, FEATURE_NONE, "GenericGrowableArray::_len", "GrowableArrayBase::_len")                             \
     X(array_data, FEATURE_NONE, "GrowableArray<int>::_data")                                                           \
     X(nmethod_immutable_data, FEATURE_NONE, "nmethod::_immutable_data")                                                \

@@ -214,6 +214,7 @@ static void read_lines(const struct vm *vm, struct java_method *method)
         watch->address = table;
     }
     watch__add_stretch(watch, vm->pages, table - watch->address, stream.address - table);
+    method->has_unwatched_lines = stream.address - table > WATCH_SPAN_MOST;
 }
 
 // Notes that the class is there now, and returns whether it was there before `time_ns` too.
@@ -248,6 +249,8 @@ static bool reads_the_same(const struct java_method *a, const struct java_method
 
 static bool is_unchanged(struct vm *vm, struct java_method *method, bool may_trust)
 {
+    if (method->has_unwatched_lines && method->watch.checked != vm->watchlist.batch)
+        return false;
     return watch__holds(&method->watch, &vm->watchlist, &vm->history, may_trust) &&
            (!method->far_lines.span || watch__holds(&method->far_lines, &vm->watchlist, &vm->history, may_trust));
 }

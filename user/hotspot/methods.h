@@ -19,7 +19,8 @@ struct java_method {
     bool used;      // since the last trim
     uint64_t epoch; // of a sample for which it was proven
     struct watch watch;
-    struct watch far_lines; // for a line table that is beyond the reach of `watch`; else it spans nothing
+    struct watch far_lines;   // for a line table that is beyond the reach of `watch`; else it spans nothing
+    bool has_unwatched_lines; // the table is too long even for that, so it is read again in each batch
     ARRAY(struct line_start) lines;
     struct map interpreted; // bci -> frame, held
 };

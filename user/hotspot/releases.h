@@ -46,6 +46,7 @@ enum jdk_release {
     JDK_DEOPT_ENTRY_AFTER_CALL = 26,
 
     // 27: stubs are called "NAME_stub (stub gen)". ContinuationEntry::_parent is exported.
+    // SafepointBlob is called "polling_page_safepoint_handler_blob (shared runtime)".
     // -XX:+HotCodeHeap adds a fourth code heap, and moves compiled methods there.
 
     // 28: CodeBlob::_frame_complete_offset is an int again.

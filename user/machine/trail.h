@@ -14,8 +14,11 @@ struct trail {
     struct stack_bytes stack;
     const struct frame **frames; // innermost first
     size_t depth, most_depth;
-    bool unnamed;    // a marker stands for some frames
-    bool rebuilding; // the next frames may be ones that deoptimisation has yet to fill in
+    bool unnamed; // a marker stands for some frames
+
+    bool rebuilding;      // the next frames may be ones that deoptimisation has yet to fill in
+    uint32_t named_ahead; // this many of those have had their names from the compiled frame that they replace
+    bool may_be_pushing;  // and some of them may not be on the stack yet
 
     struct anchor anchor; // the next one up the stack; its sp is 0 if there is none
     size_t java_depth;    // as far as the thread's outermost Java frame, once that has been passed; else 0

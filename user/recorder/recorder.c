@@ -22,6 +22,7 @@
 
 #define STEP_MS 25
 #define HASTY_STEP_MS 4
+#define SHORTEST_STEP_MS 2
 #define LONGEST_STEP_MS 100
 #define FLUSH_NS SECOND
 #define SHORT_CHUNK_NS (5 * SECOND) // when memory is short
@@ -420,6 +421,8 @@ static int step_ms(const struct recorder *recorder)
         return 0;
     if (recorder->attention == ATTENTION_HASTE)
         return HASTY_STEP_MS;
+    if (recorder->attention == ATTENTION_PROMPT && sampling->cpu_hz) // half the interval between samples
+        return (int)MIN(MAX(500 / sampling->cpu_hz, SHORTEST_STEP_MS), STEP_MS);
     if (recorder->attention != ATTENTION_NONE || !sampling->cpu_hz || sampling__waits(sampling) ||
         sampling->event_count)
         return STEP_MS;

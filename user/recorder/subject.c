@@ -284,6 +284,8 @@ enum attention subject__work(struct subject *subject, enum retry retry, uint64_t
     if (!subject->ended_ns && ((subject->unwinder && unwinder__in_haste(subject->unwinder)) ||
                                (subject->unwinder && subject->link && link__in_haste(subject->link))))
         return ATTENTION_HASTE;
+    if (!subject->ended_ns && subject->unwinder && unwinder__is_warming_up(subject->unwinder))
+        return ATTENTION_PROMPT;
     bool awaits_answer = !subject->ended_ns && (subject->is_behind || subject->name_is_due);
     return subject__is_busy(subject) || wants_link(subject) || awaits_answer ? ATTENTION_SOON : ATTENTION_NONE;
 }

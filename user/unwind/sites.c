@@ -207,7 +207,7 @@ enum trouble sites__make(struct sites *sites, uint64_t key, const struct moment 
     bool interrupted = key & SITE_KEY_INTERRUPTED, keep;
 
     if (sources->jvm && blobs__contain(sources->jvm->code.blobs, pc)) {
-        uint64_t start_ns = clock_now_ns();
+        uint64_t start_ns = sites->new_code_ns = clock_now_ns();
         if (!credit__is_left(&sources->jvm->vm.credit, start_ns))
             return TROUBLE_TOO_COSTLY;
         enum finding finding = code_reader__describe(&sources->jvm->code, pc, interrupted, moment, draft);

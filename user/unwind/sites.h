@@ -23,6 +23,7 @@ struct sites {
     ARRAY(struct site *) passing; // good until the end of the batch
     ARRAY(uint64_t) on_trust;     // the keys of those that this batch has made of the JVM's code
     uint64_t replaced_ns;         // of the address space, when the native sites were last dropped
+    uint64_t new_code_ns;         // when the JVM last had to be read for a site
     unsigned troubles_logged;     // since the last trim
 };
 

@@ -161,6 +161,46 @@ static enum trouble find_site(struct walker *walker, struct site **site)
     return sites__find(walker->sites, pc, cursor->interrupted, &walker->moment, walker->last_chance, site);
 }
 
+static void add_frames(struct trail *trail, const struct site *site)
+{
+    for (uint32_t i = 0; i < site->depth; i++)
+        trail__add(trail, site->frames[i]);
+    trail->unnamed |= (site->flags & SITE_UNNAMED) != 0;
+}
+
+// The interpreted frames that deoptimisation has pushed are blank at first. The compiled frame that they replace had
+// the same methods at the same bytecodes, so it names them. Returns whether they need no marker.
+static bool name_rebuilt_frames(struct walker *walker)
+{
+    uint64_t pc;
+    struct site *replaced;
+    if (!jvm__replaced_pc(walker->jvm, walker->snapshot, &pc))
+        return false;
+    if (!pc)
+        return true;
+    if (sites__find(walker->sites, code_address(pc), false, &walker->moment, walker->last_chance, &replaced) ||
+        replaced->kind != SITE_FRAMED || !(replaced->flags & SITE_CALLS_JAVA))
+        return false;
+    add_frames(&walker->trail, replaced);
+    walker->trail.named_ahead = replaced->depth;
+    return true;
+}
+
+static void follow_deoptimisation(struct walker *walker, const struct site *site)
+{
+    struct trail *trail = &walker->trail;
+    if (site->flags & SITE_REBUILT) {
+        trail->rebuilding = trail->rebuilding && !name_rebuilt_frames(walker);
+        return;
+    }
+    // The stub pushes all the frames before it has the JVM fill them in, which gives them ordinary return addresses.
+    if (trail->may_be_pushing || site->kind != SITE_INTERPRETER)
+        trail->named_ahead = 0;
+    trail->rebuilding = site->flags & SITE_REBUILDS;
+    if (trail->rebuilding)
+        trail->may_be_pushing = trail->cursor.interrupted;
+}
+
 static enum trouble step(struct walker *walker)
 {
     struct trail *trail = &walker->trail;
@@ -173,10 +213,8 @@ static enum trouble step(struct walker *walker)
     if (!fits(walker, site))
         return TROUBLE_NO_CALLER;
 
-    for (uint32_t i = 0; i < site->depth; i++)
-        trail__add(trail, site->frames[i]);
-    trail->unnamed |= (site->flags & SITE_UNNAMED) != 0;
-    trail->rebuilding = site->flags & SITE_REBUILDS || (trail->rebuilding && site->flags & SITE_REBUILT);
+    add_frames(trail, site);
+    follow_deoptimisation(walker, site);
     if (!(site->flags & SITE_THREAD_START))
         trail->java_depth = 0;
 
