@@ -90,7 +90,7 @@ static void step(struct unwinder *unwinder, struct fuzz_input *input)
         jvm_read_flag(kit.libraries, target, "UseSerialGC", &(bool){ false });
         break;
     case 8:
-        unwinder__trim(unwinder);
+        unwinder__trim(unwinder, true);
         break;
     case 9:
         stpcpy(mock->blob_name, blob_names[index % COUNT_OF(blob_names)]);
