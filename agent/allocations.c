@@ -4,12 +4,15 @@
 
 #include "agent/collections.h"
 #include "agent/gate.h"
+#include "agent/sampler.h"
 #include "agent/samples.h"
+#include "agent/thread_bytes.h"
 #include "agent/threads.h"
 #include "agent/tracked.h"
 #include "base/clock.h"
 
 #define SAMPLER CAPABILITY(can_generate_sampled_object_alloc_events)
+#define FIRST_JDK_WITH_SAMPLER 11
 #define JVM_DEFAULT_INTERVAL (512 * 1024)
 #define PRIMING_STEP (16 << 10)
 #define PRIMING_MOST (16 << 20)
@@ -22,22 +25,22 @@ struct allocation {
 static bool holding;
 static _Atomic pthread_t priming; // until that thread is first sampled
 
-bool allocations__start(void)
+uint32_t allocations__start(JavaVM *vm, JNIEnv *jni)
 {
     // Before JVMTI 11 the capability's bit is unused, and the function table shorter.
-    jint version = 0;
-    if (!JVMTI(GetVersionNumber, &version) || version < JVMTI_VERSION_11) {
+    if (jvm__release() < FIRST_JDK_WITH_SAMPLER) {
         channel->sampler_error = 0;
-        return false;
+        return 0;
     }
     jvmtiError error = JVMTI_ERROR_IN(jvmti, AddCapabilities, SAMPLER);
     holding = error == JVMTI_ERROR_NONE;
-    if (!error)
-        error = JVMTI_ERROR_IN(jvmti, SetHeapSamplingInterval, (jint)request.allocation_interval);
     if (!error && !jvm__listen(JVMTI_EVENT_SAMPLED_OBJECT_ALLOC))
         error = JVMTI_ERROR_INTERNAL;
+    bool weighs = !error && sampler__start(vm, jni);
+    if (!error)
+        error = JVMTI_ERROR_IN(jvmti, SetHeapSamplingInterval, (jint)request.allocation_interval);
     channel->sampler_error = error;
-    return !error;
+    return error ? 0 : (request.features & WIRE_SAMPLED) | (weighs ? WIRE_WEIGHTS : 0);
 }
 
 void allocations__stop(void)
@@ -48,8 +51,17 @@ void allocations__stop(void)
     holding = !JVMTI(RelinquishCapabilities, SAMPLER);
 }
 
+static void count_from_now(JNIEnv *jni)
+{
+    if (!gate__enter())
+        return;
+    sampler__begin_thread(jni);
+    gate__leave();
+}
+
 void allocations__prime(JNIEnv *jni)
 {
+    count_from_now(jni);
     priming = pthread_self();
     for (int done = 0; priming && done < PRIMING_MOST; done += PRIMING_STEP) {
         jbyteArray garbage = JNI(NewByteArray, PRIMING_STEP);
@@ -57,6 +69,8 @@ void allocations__prime(JNIEnv *jni)
             break;
         JNI(DeleteLocalRef, garbage);
     }
+    if (priming)
+        count_from_now(jni);
     priming = 0;
 }
 
@@ -74,28 +88,35 @@ static void prepare_to_track(JNIEnv *jni, struct allocation *allocation, jobject
     allocation->object = tracked__prepare(jni, object, class, sample->class.signature, &sample->head.allocation);
 }
 
-void JNICALL allocations__on_sample(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object,
-                                    jclass class, jlong size)
+static void send(JNIEnv *jni, jthread thread, jobject object, jclass class, struct wire_allocation facts)
 {
-    if (priming && priming == pthread_self()) {
-        priming = 0;
-        return;
-    }
-    if (!gate__enter())
-        return;
     // An exception that is on its way is the application's, and rules out nearly all of JNI.
     if (JNI(ExceptionCheck) || !guard__real(object)) {
         channel__lose(WIRE_LOST_TO_THE_JVM);
-        gate__leave();
         return;
     }
     threads__introduce(jni, thread);
     struct allocation allocation = { .sample = { .type = WIRE_ALLOCATION, .class = jvm__class_name(jni, class) } };
     allocation.sample.head.time_ns = clock_now_ns();
-    allocation.sample.head.allocation = (struct wire_allocation){ .size = size, .slot = WIRE_NONE, .array_length = -1 };
+    allocation.sample.head.allocation = facts;
     if (request.features & WIRE_LIVE)
         prepare_to_track(jni, &allocation, object, class);
     sample__send(jni, &allocation.sample);
     tracked__discard(jni, &allocation.object);
+}
+
+void JNICALL allocations__on_sample(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object,
+                                    jclass class, jlong size)
+{
+    if (priming && priming == pthread_self()) {
+        priming = 0;
+        count_from_now(jni);
+        return;
+    }
+    if (thread_bytes__take_trial(jni, size) || !gate__enter())
+        return;
+    struct wire_allocation facts = { .size = size, .slot = WIRE_NONE, .array_length = -1 };
+    if (sampler__weigh(jni, size, &facts.weight))
+        send(jni, thread, object, class, facts);
     gate__leave();
 }

@@ -1,9 +1,29 @@
 #include "agent/jvm.h"
 
+#define STACK_BYTES (1 << 20) // musl's default is 128 KB
+
 jvmtiEnv *jvmti;
 struct java_ids java;
 
 static uint64_t listening; // a bit for each event
+
+int jvm__release(void)
+{
+    jint version = 0;
+    return JVMTI(GetVersionNumber, &version) ? (version & JVMTI_VERSION_MASK_MAJOR) >> JVMTI_VERSION_SHIFT_MAJOR : 0;
+}
+
+// The thread inherits a Java thread's signal mask, which is the one that it needs.
+bool jvm__start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument)
+{
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return false;
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    bool started = pthread_create(thread, &attributes, run, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+}
 
 bool jvm__threw(JNIEnv *jni)
 {

@@ -1,6 +1,8 @@
 // The JVM as the agent's other modules use it: cached ids, capabilities and events.
 #pragma once
 
+#include <pthread.h>
+
 #include "agent/guard.h"
 
 #define JNI(function, ...) ((*jni)->function(jni, ##__VA_ARGS__))
@@ -22,6 +24,11 @@ extern struct java_ids java;
 // Fills in `java`, once in the JVM's life. Only the agent's thread calls it, before any event is on, so the
 // application's threads never race to cache an id.
 bool jvm__cache_ids(JNIEnv *jni);
+
+// The JDK's release, from 9 on. Less for an older one, or if the JVM does not say.
+int jvm__release(void);
+// A joinable thread that may run Java code.
+bool jvm__start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);
 
 // Clears a pending exception, and says whether there was one.
 bool jvm__threw(JNIEnv *jni);

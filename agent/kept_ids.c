@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "agent/jvm.h"
 #include "agent/scatter.h"
 
 #define FIRST_JDK_THAT_FREES 26
@@ -22,9 +23,7 @@ static _Atomic uint64_t harmonic_sum = (uint64_t)REGISTERS << RANK_MOST; // of 2
 
 void kept_ids__start(void)
 {
-    jint version = 0;
-    kept = !JVMTI(GetVersionNumber, &version) ||
-           (version & JVMTI_VERSION_MASK_MAJOR) >> JVMTI_VERSION_SHIFT_MAJOR < FIRST_JDK_THAT_FREES;
+    kept = jvm__release() < FIRST_JDK_THAT_FREES;
 }
 
 void kept_ids__note(const jvmtiFrameInfo *frames, jint count)

@@ -16,8 +16,6 @@
 #include "agent/session.h"
 #include "agent/threads.h"
 
-#define STACK_BYTES (1 << 20) // it runs Java code, and musl's default is 128 KB
-
 static JavaVM *the_vm;
 static bool has_thread;
 
@@ -34,17 +32,13 @@ static void *serve(__attribute__((unused)) void *argument)
     return NULL;
 }
 
-// The thread inherits a Java thread's signal mask, which is the one that it needs.
 static bool start_thread(void)
 {
-    pthread_attr_t attributes;
     pthread_t thread;
-    if (has_thread || pthread_attr_init(&attributes) != 0)
-        return has_thread;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    has_thread = pthread_create(&thread, &attributes, serve, NULL) == 0;
-    pthread_attr_destroy(&attributes);
+    if (!has_thread && jvm__start_thread(&thread, serve, NULL)) {
+        pthread_detach(thread);
+        has_thread = true;
+    }
     return has_thread;
 }
 

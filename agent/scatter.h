@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#define SCATTER_STEP 0x9e3779b97f4a7c15ULL // 2^64 divided by the golden ratio
+
 // SplitMix64's last step: numbers that lie close together give bits that look unrelated.
 static inline uint64_t scatter(uint64_t bits)
 {

@@ -13,6 +13,7 @@
 #include "agent/locks.h"
 #include "agent/methods.h"
 #include "agent/roots.h"
+#include "agent/sampler.h"
 #include "agent/threads.h"
 #include "agent/tracked.h"
 #include "base/clock.h"
@@ -70,6 +71,7 @@ void JNICALL session__on_thread_start(__attribute__((unused)) jvmtiEnv *env, JNI
     bool is_hook = hook && JNI(IsSameObject, thread, hook);
     uint64_t patience_ns = LAST_LOOK_PATIENCE + request.roots_ns;
     threads__began(jni, thread);
+    sampler__begin_thread(jni);
     gate__leave();
     if (is_hook)
         end_for_exit(EXIT_HOOKS, patience_ns);
@@ -140,9 +142,8 @@ static enum wire_ending start(struct session *session)
     collections__measure_heap(session->jni);
 
     // Events are turned on with the gate still closed, so that none comes before the first canary.
-    uint32_t sampled = request.features & (WIRE_ALLOCATIONS | WIRE_LIVE | WIRE_LIVE_GC);
-    if (sampled && allocations__start())
-        session->granted |= sampled;
+    if (request.features & WIRE_SAMPLED)
+        session->granted |= allocations__start(session->vm, jni);
     collections__start(jni, session->granted & WIRE_LIVE);
     if (request.features & (WIRE_MONITORS | WIRE_PARKS))
         session->granted |= locks__start(jni);
@@ -152,6 +153,7 @@ static enum wire_ending start(struct session *session)
         add_exit_hook(session);
     gate__open();
     threads__start(jni);
+    sampler__take_up_threads(jni);
     return WIRE_RUNNING;
 }
 
@@ -226,7 +228,6 @@ static void stop(const struct session *session)
     jvm__threw(jni);
     locks__stop();
     jvm__go_quiet();
-    gate__close();
     allocations__stop();
     remove_exit_hook(session);
     threads__stop(jni);
@@ -261,10 +262,10 @@ void session__run(JavaVM *vm, uint32_t number)
         ending = serve(&session);
     if (ending == WIRE_STOPPED || ending == WIRE_JVM_EXITING)
         take_last_look(&session);
+    gate__close();
+    sampler__stop(session.jni);
     // A JVM that is going down needs nothing back, and should not wait for it.
-    if (exit_stage == EXIT_DEATH) {
-        gate__close();
-    } else {
+    if (exit_stage != EXIT_DEATH) {
         stop(&session);
         (*vm)->DetachCurrentThread(vm);
     }

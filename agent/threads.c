@@ -9,6 +9,7 @@
 
 #include "agent/channel.h"
 #include "agent/gate.h"
+#include "agent/sampler.h"
 #include "agent/scatter.h"
 #include "base/clock.h"
 
@@ -82,9 +83,9 @@ void threads__introduce(JNIEnv *jni, jthread thread)
         threads__began(jni, thread);
 }
 
-void JNICALL threads__on_end(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni,
-                             __attribute__((unused)) jthread thread)
+void JNICALL threads__on_end(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, __attribute__((unused)) jthread thread)
 {
+    sampler__end_thread(jni);
     if (!gate__enter())
         return;
     struct wire_thread head = { .tid = current_tid() };

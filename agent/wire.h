@@ -38,7 +38,10 @@ enum wire_feature {
     WIRE_MONITORS = 1 << 3,
     WIRE_PARKS = 1 << 4,
     WIRE_JAVA_STACKS = 1 << 5,
+    WIRE_WEIGHTS = 1 << 6, // only granted: the agent places and weighs the allocation samples
 };
+
+#define WIRE_SAMPLED (WIRE_ALLOCATIONS | WIRE_LIVE | WIRE_LIVE_GC)
 
 struct wire_request {
     uint32_t features;
@@ -105,6 +108,7 @@ struct wire_header {
     uint64_t start;                                // where the session's records begin
     _Atomic uint64_t heap_used, heap_committed;
     _Atomic uint64_t pause_started_ns;
+    _Atomic uint64_t unsampled_bytes; // allocated, and so far in no sample's weight, since the JVM offered none
     _Atomic uint64_t losses[WIRE_LOSS_COUNT];
     _Alignas(64) _Atomic uint64_t head;
 };
@@ -174,7 +178,8 @@ struct wire_progress {
 // garbage in the heap, it also has a chance of its own, and stands for 1 / chance times as many.
 struct wire_allocation {
     uint64_t size;
-    uint32_t slot; // where it is tracked, in place of any other object; or WIRE_NONE
+    uint64_t weight; // the bytes that it stands for; 0 without WIRE_WEIGHTS
+    uint32_t slot;   // where it is tracked, in place of any other object; or WIRE_NONE
     int32_t array_length;
     struct wire_progress progress;
     uint8_t rank, level;
@@ -284,4 +289,4 @@ struct wire_searched {
     uint32_t sites_left_out, unused; // that were reached, and got no path
 };
 
-_Static_assert(sizeof(struct wire_sample) == 56 && sizeof(struct wire_swept) == 40, "the layout is a contract");
+_Static_assert(sizeof(struct wire_sample) == 64 && sizeof(struct wire_swept) == 40, "the layout is a contract");

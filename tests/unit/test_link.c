@@ -59,14 +59,17 @@ static struct buffer allocation(struct wire_frame frame, struct wire_allocation 
 
 static void track(uint32_t slot, uint8_t rank, uint8_t level, uint32_t pauses, uint64_t size)
 {
-    send(allocation((struct wire_frame){ 0 }, (struct wire_allocation){ size,
-                                                                        slot,
-                                                                        -1,
-                                                                        { pauses, pauses },
-                                                                        .rank = rank,
-                                                                        .level = level,
-                                                                        .skips_young = size > 4096,
-                                                                        .chance = 1 }));
+    struct wire_allocation facts = {
+        .size = size,
+        .slot = slot,
+        .array_length = -1,
+        .progress = { pauses, pauses },
+        .rank = rank,
+        .level = level,
+        .skips_young = size > 4096,
+        .chance = 1,
+    };
+    send(allocation((struct wire_frame){ 0 }, facts));
 }
 
 static void name_thread(uint32_t tid, const char *name, uint64_t java_id, uint64_t address)

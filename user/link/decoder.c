@@ -145,7 +145,8 @@ static const struct stack *read_stack(struct decoder *decoder, struct record_rea
     return recent->stack;
 }
 
-// The gaps between samples are exponential, so an object is sampled with probability 1 - exp(-size / interval).
+// Where the JVM places the samples their gaps are exponential, so an object is sampled with probability 1 - exp(-size /
+// interval).
 static uint64_t unbiased_weight(uint64_t size, uint64_t interval)
 {
     return interval ? (uint64_t)llround((double)size / -expm1(-(double)size / (double)interval)) : size;
@@ -154,11 +155,12 @@ static uint64_t unbiased_weight(uint64_t size, uint64_t interval)
 static bool take_allocation(struct decoder *decoder, struct event *event, const struct wire_sample *head)
 {
     const struct agent_request *request = &decoder->peer->request;
-    if (head->allocation.size == 0 || head->allocation.size > OBJECT_BYTES_MOST)
+    if (head->allocation.size == 0 || head->allocation.size > OBJECT_BYTES_MOST ||
+        head->allocation.weight > OBJECT_BYTES_MOST)
         return false;
     event->kind = EVENT_ALLOCATION;
     event->time_ns = own_time(decoder, head->time_ns);
-    event->weight = unbiased_weight(head->allocation.size, request->allocation_interval);
+    event->weight = head->allocation.weight ?: unbiased_weight(head->allocation.size, request->allocation_interval);
     if (request->live)
         survivors__add(decoder->survivors, event, &head->allocation);
     if (request->allocations)

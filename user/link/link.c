@@ -318,6 +318,8 @@ static void end_session(struct link *link, enum wire_ending ending, bool target_
     } else if (ending == WIRE_COLLECTOR_LOST && link->state == LINK_RUNNING && !target_gone) {
         begin_session(link);
     } else {
+        notice_unsampled(link->peer.feed, link->connection.header->unsampled_bytes & INT64_MAX,
+                         link->peer.request.allocation_interval);
         notice_survivors(link->peer.feed, survivors__census(decoder__survivors(link->decoder)));
         disconnect(link, LINK_STOPPED);
     }

@@ -11,6 +11,7 @@
 #define GAP_AGENT "agent"
 #define GAP_MOMENT "agent moment"
 #define AFFECTS_ALLOCATIONS "alloc, live"
+#define NOTABLE_SAMPLES 16 // fewer are within the chance error of any site that ranks high
 #define JVMTI_NOT_AVAILABLE 98
 
 static uint32_t pid_of(const struct feed *feed)
@@ -49,6 +50,10 @@ void notice_started(struct feed *feed, uint32_t asked, uint32_t granted, uint32_
                  ? "no allocations or live objects: another agent holds the JVM's one allocation sampler; stop the "
                    "other profiler and record again"
                  : "no allocations or live objects: the JVM would not start its allocation sampler");
+    else if (granted & WIRE_SAMPLED && !(granted & WIRE_WEIGHTS))
+        lack(&lacks, AFFECTS_ALLOCATIONS,
+             "no check on allocated bytes: weft cannot read this JVM's count for each thread, so threads that allocate "
+             "seldom can be charged several times their bytes");
     if (missing & WIRE_MONITORS)
         lack(&lacks, "lock", "no monitor waits: the JVM would not report them");
     if (missing & WIRE_PARKS)
@@ -82,6 +87,17 @@ void notice_late_start(struct feed *feed, uint64_t late_ns)
                             "`java` that weft starts itself, and that writes no archive, has it from the start",
                             format_time(late_ns).text);
     note_moment(feed, AFFECTS_AGENT_EVENTS, text);
+    free(text);
+}
+
+void notice_unsampled(struct feed *feed, uint64_t bytes, uint64_t interval)
+{
+    if (bytes / interval < NOTABLE_SAMPLES)
+        return;
+    char *text = mem_format("%s of allocations are missing: the JVM cannot sample the buffers that threads had when "
+                            "the recording began; record until it has collected garbage a few times",
+                            format_size(bytes).text);
+    note_moment(feed, AFFECTS_ALLOCATIONS, text);
     free(text);
 }
 

@@ -8,6 +8,8 @@ void notice_no_agent(struct feed *feed, const char *finding, const char *remedy)
 void notice_started(struct feed *feed, uint32_t asked, uint32_t granted, uint32_t sampler_error);
 // A JVM that should have been seen from its start was attached.
 void notice_late_start(struct feed *feed, uint64_t late_ns);
+// The bytes that are in no sample's weight, as a session ends.
+void notice_unsampled(struct feed *feed, uint64_t bytes, uint64_t interval);
 void notice_restarted(struct feed *feed);
 void notice_overdue(struct feed *feed);
 void notice_searched(struct feed *feed, const struct wire_searched *search);

@@ -1,0 +1,48 @@
+#include "agent/sample_points.h"
+
+#include <sys/param.h>
+
+#include "agent/scatter.h"
+
+static void enter_stretch(struct sample_points *points, uint64_t random)
+{
+    uint64_t place = (random >> 32) * points->interval >> 32;
+    points->to_point += points->rest + place;
+    points->rest = points->interval - place;
+}
+
+struct sample_points sample_points__new(uint64_t interval, uint64_t seed)
+{
+    struct sample_points points = { .interval = interval, .random = scatter(seed) };
+    enter_stretch(&points, seed);
+    return points;
+}
+
+uint64_t sample_points__distance(const struct sample_points *points)
+{
+    return points->to_point - MIN(points->owed, (points->to_point + 1) / 2);
+}
+
+// Returns how many points the bytes have.
+static uint64_t pass(struct sample_points *points, uint64_t bytes)
+{
+    uint64_t made_up = MIN(points->owed, bytes), count = 0;
+    points->owed -= made_up;
+    for (; points->to_point < bytes + made_up; count++)
+        enter_stretch(points, scatter(points->random += SCATTER_STEP));
+    points->to_point -= bytes + made_up;
+    return count;
+}
+
+void sample_points__skip(struct sample_points *points, uint64_t bytes)
+{
+    if (bytes > sample_points__distance(points))
+        points->owed += bytes;
+    else
+        pass(points, bytes);
+}
+
+uint64_t sample_points__weigh(struct sample_points *points, uint64_t size)
+{
+    return size >= points->interval ? size : pass(points, size) * points->interval;
+}

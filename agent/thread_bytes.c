@@ -1,0 +1,130 @@
+// VMStructs has the count, but not the threshold, which has followed it in every release. Before the agent writes to
+// that word it has watched it, on a thread of its own, foretell several samples to the byte. The JVM only ever compares
+// the threshold with sizes and shortens the thread's buffer by it, so no value can do harm.
+#include "agent/thread_bytes.h"
+
+#include <pthread.h>
+
+#include "agent/hotspot.h"
+
+#define FIRST_JDK_THAT_COUNTS_EXACTLY 25 // JDK-8356372
+#define TRIAL_INTERVAL 512
+#define TRIAL_OBJECTS 2048
+#define TRIAL_MATCHES 6 // in a row
+#define MAX_READS 4
+
+static struct {
+    int64_t jni, retired, threshold; // in JavaThread
+    int64_t start, top, end;         // of its thread-local allocation buffer, in the same
+} offsets;
+
+static bool counts_exactly;
+
+static struct {
+    _Atomic pthread_t thread; // 0 unless a trial is on
+    uint64_t count, threshold;
+    uint32_t matches;
+} trial;
+
+static volatile uint64_t *word(uint64_t thread, int64_t offset)
+{
+    return (volatile uint64_t *)(thread + offset);
+}
+
+uint64_t thread_bytes__current(JNIEnv *jni)
+{
+    return (uintptr_t)jni - offsets.jni;
+}
+
+static uint64_t read_count(uint64_t thread)
+{
+    uint64_t start = *word(thread, offsets.start), top = *word(thread, offsets.top);
+    bool has_buffer = start && top >= start && start == *word(thread, offsets.start);
+    return *word(thread, offsets.retired) + (has_buffer ? top - start : 0);
+}
+
+// The garbage collector may be retiring the buffer just now. Any call into the JVM waits until it has done so.
+uint64_t thread_bytes__count(JNIEnv *jni, uint64_t thread)
+{
+    uint64_t count = read_count(thread), before = ~count;
+    for (int reads = 1; count != before && reads < MAX_READS; reads++) {
+        JNI(ExceptionCheck);
+        before = count;
+        count = read_count(thread);
+    }
+    return count;
+}
+
+// Older JVMs compare an object that does not fit into the buffer with the whole threshold, as if nothing had been
+// allocated since it was set. So they are asked to call back half way, unless every such object would exceed it.
+void thread_bytes__call_within(uint64_t thread, uint64_t bytes)
+{
+    uint64_t room = *word(thread, offsets.end) - *word(thread, offsets.top);
+    *word(thread, offsets.threshold) = counts_exactly || bytes <= room / 2 ? bytes : bytes / 2;
+}
+
+bool thread_bytes__take_trial(JNIEnv *jni, uint64_t size)
+{
+    if (!trial.thread || trial.thread != pthread_self())
+        return false;
+    uint64_t thread = thread_bytes__current(jni), count = thread_bytes__count(jni, thread);
+    uint64_t threshold = *word(thread, offsets.threshold), due = trial.count + trial.threshold;
+    bool foretold = due + size >= count && due <= count + sizeof(uint64_t) && threshold != trial.threshold;
+    if (trial.matches < TRIAL_MATCHES)
+        trial.matches = foretold ? trial.matches + 1 : 0;
+    trial.count = count;
+    trial.threshold = threshold;
+    return true;
+}
+
+// A new thread, because the sampler overlooks the buffer that the agent's own already has.
+static void *run_trial(void *argument)
+{
+    JavaVM *vm = argument;
+    JNIEnv *jni;
+    JavaVMAttachArgs arguments = { .version = JNI_VERSION_1_6, .name = "weft trial" };
+    if ((*vm)->AttachCurrentThreadAsDaemon(vm, (void **)&jni, &arguments) != JNI_OK)
+        return NULL;
+    trial.thread = pthread_self();
+    for (int i = 0; i < TRIAL_OBJECTS && trial.matches < TRIAL_MATCHES; i++) {
+        jbyteArray garbage = JNI(NewByteArray, 0);
+        if (jvm__threw(jni) || !garbage)
+            break;
+        JNI(DeleteLocalRef, garbage);
+    }
+    trial.thread = 0;
+    (*vm)->DetachCurrentThread(vm);
+    return NULL;
+}
+
+static bool find_offsets(JNIEnv *jni)
+{
+    int64_t buffer = hotspot__offset("Thread", "_tlab"), retired = hotspot__offset("Thread", "_allocated_bytes");
+    int64_t start = hotspot__offset("ThreadLocalAllocBuffer", "_start");
+    int64_t top = hotspot__offset("ThreadLocalAllocBuffer", "_top");
+    int64_t end = hotspot__offset("ThreadLocalAllocBuffer", "_end");
+    jthread self;
+    if (buffer < 0 || retired < 0 || start < 0 || top < 0 || end < 0 || !JVMTI_GET(self, GetCurrentThread, &self))
+        return false;
+    // A thread's JNIEnv is a member of its JavaThread.
+    uint64_t thread = jvm__thread_address(jni, self);
+    offsets.jni = (int64_t)((uintptr_t)jni - thread);
+    offsets.retired = retired;
+    offsets.threshold = retired + (int64_t)sizeof(uint64_t);
+    offsets.start = buffer + start;
+    offsets.top = buffer + top;
+    offsets.end = buffer + end;
+    return thread && offsets.jni > offsets.threshold;
+}
+
+bool thread_bytes__find(JavaVM *vm, JNIEnv *jni)
+{
+    if (trial.matches == TRIAL_MATCHES)
+        return true;
+    counts_exactly = jvm__release() >= FIRST_JDK_THAT_COUNTS_EXACTLY;
+    pthread_t thread;
+    if (find_offsets(jni) && JVMTI(SetHeapSamplingInterval, TRIAL_INTERVAL) &&
+        jvm__start_thread(&thread, run_trial, vm))
+        pthread_join(thread, NULL);
+    return trial.matches == TRIAL_MATCHES;
+}

@@ -1,0 +1,96 @@
+"""The weights of allocation samples, against what the program is known to allocate."""
+
+from collections import Counter
+
+import pytest
+
+from harness.puppet import MB, agent_recording, bytes_by_method, last_look, puppet, puppet_command
+from harness.recording import load
+from harness.running import weft
+
+KB = 1024
+SAMPLING_JDKS = 11, 17, 21, 25, 26, 27
+SMALL_EDEN = "-Xmn32m"
+
+
+def matrix(defaults, everything):
+    return [pytest.param(*row, marks=[] if row in defaults else [pytest.mark.long]) for row in everything]
+
+
+def samples_of(path):
+    return load(path).events("jdk.ObjectAllocationSample")
+
+
+@pytest.mark.parametrize(
+    ("jdk", "threads", "way"),
+    matrix(
+        [(17, 200, "launch"), (25, 200, "attach")],
+        [(jdk, threads, way) for jdk in SAMPLING_JDKS for threads in (20, 200, 2000) for way in ("launch", "attach")],
+    ),
+)
+def test_threads_that_allocate_seldom(tmp_path, jdk, threads, way):
+    path, rounds, kilobytes = tmp_path / "r.jfr", 16, 16_000 // threads
+    if way == "launch":
+        command = puppet_command(SMALL_EDEN, jdk=jdk, orders=[f"Pool.start {threads}", f"Pool.serve 16 {kilobytes} 40"])
+        weft("record", "-F", 0, "--alloc", "-o", path, "--", *command)
+    else:
+        with puppet(SMALL_EDEN, jdk=jdk) as jvm:
+            jvm("Pool.start", threads)
+            jvm("Pool.serve", 1, 600, 40)  # none of which the recording may count
+            jvm("Pool.serve", 1, 1, 0)
+            with agent_recording(jvm, path, "--alloc"):
+                jvm("Pool.serve", rounds, kilobytes, 40)
+    totals = bytes_by_method(samples_of(path))
+    site = rounds * threads * kilobytes * KB
+    print(f"parse {totals['parse'] / site - 1:+.1%}, render {totals['render'] / site - 1:+.1%}")
+    # 250 MiB are 500 samples, so chance accounts for 4% or less.
+    assert totals["parse"] == pytest.approx(site, rel=0.2) and totals["render"] == pytest.approx(site, rel=0.2)
+    assert totals["accept"] < 0.03 * site
+    assert totals["garbage"] == pytest.approx(rounds * 40 * MB, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("jdk", "collector"),
+    matrix(
+        [(21, "G1")],
+        [(jdk, collector) for jdk in (11, 17, 21, 27) for collector in ("G1", "Serial", "Parallel", "Shenandoah", "Z")],
+    ),
+)
+def test_mixed_sizes(tmp_path, jdk, collector):
+    with puppet("-XX:+UnlockExperimentalVMOptions", f"-XX:+Use{collector}GC", jdk=jdk) as jvm:
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc"):
+            jvm("Heap.mix", 1024, 256 * KB, 4 * MB, 0)
+    totals = bytes_by_method(samples_of(tmp_path / "r.jfr"))
+    print({size: f"{totals[size] / 1024 / MB - 1:+.1%}" for size in ("small", "medium", "huge")})
+    for size in "small", "medium", "huge":
+        assert totals[size] == pytest.approx(1024 * MB, rel=0.1), size
+
+
+def test_each_thread_s_weights_add_up_to_its_bytes(tmp_path):
+    with puppet(SMALL_EDEN) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k"):
+        jvm("Pool.start", 20)
+        jvm("Pool.serve", 20, 25, 40)
+    totals = Counter()
+    for event in samples_of(tmp_path / "r.jfr"):
+        totals[event.thread.name] += event.weight
+    for number in range(20):
+        assert totals[f"pool {number}"] == pytest.approx(20 * 2 * 25 * KB, abs=(64 + 16) * KB)
+
+
+@pytest.mark.parametrize("jdk", [21, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 27))])
+def test_a_pool_s_leak_has_its_true_size(tmp_path, jdk):
+    with puppet(SMALL_EDEN, jdk=jdk) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--live", "--live-gc"):
+        jvm("Pool.start", 200)
+        jvm("Pool.leak")
+        jvm("Pool.serve", 20, 50, 40)
+    assert bytes_by_method(last_look(load(tmp_path / "r.jfr")))["render"] == pytest.approx(200_000 * KB, rel=0.2)
+
+
+def test_bytes_that_the_jvm_cannot_sample_are_a_gap(tmp_path):
+    with puppet("-XX:+UseSerialGC", "-Xmn512m", "-XX:TLABSize=4m", "-XX:-ResizeTLAB") as jvm:
+        jvm("Pool.start", 20)
+        jvm("Pool.serve", 1, 1, 0)
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc") as collector:
+            jvm("Pool.serve", 4, 128, 0)
+    (gap,) = load(tmp_path / "r.jfr").events("weft.Gap")
+    assert gap.description.startswith("20 MiB of allocations are missing") and "nothing was lost" not in collector.log
