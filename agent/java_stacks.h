@@ -3,6 +3,6 @@
 
 #include "agent/jvm.h"
 
-bool java_stacks__start(void);
+void java_stacks__start(void);
 // By the agent's thread, whenever it wakes.
 void java_stacks__answer(JNIEnv *jni);

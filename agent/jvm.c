@@ -78,6 +78,8 @@ static bool cache_methods(JNIEnv *jni)
     java.thread_id = method(jni, java.thread, "getId", "()J");
     java.thread_stack = method(jni, java.thread, "getStackTrace", "()[Ljava/lang/StackTraceElement;");
     java.thread_new = method(jni, java.thread, "<init>", "(Ljava/lang/String;)V");
+    java.fill_in_stack = method(jni, java.throwable, "fillInStackTrace", "(I)Ljava/lang/Throwable;");
+    java.throwable_stack = method(jni, java.throwable, "getStackTrace", "()[Ljava/lang/StackTraceElement;");
     java.total_memory = method(jni, java.runtime, "totalMemory", "()J");
     java.free_memory = method(jni, java.runtime, "freeMemory", "()J");
     java.add_hook = method(jni, java.runtime, "addShutdownHook", "(Ljava/lang/Thread;)V");
@@ -96,9 +98,10 @@ bool jvm__cache_ids(JNIEnv *jni)
     java.thread = keep_class(jni, java.thread, "java/lang/Thread");
     java.runtime = keep_class(jni, java.runtime, "java/lang/Runtime");
     java.class_class = keep_class(jni, java.class_class, "java/lang/Class");
+    java.throwable = keep_class(jni, java.throwable, "java/lang/Throwable");
     java.ownable = keep_class(jni, java.ownable, "java/util/concurrent/locks/AbstractOwnableSynchronizer");
     java.virtual_thread = keep_class(jni, java.virtual_thread, "java/lang/BaseVirtualThread");
-    if (!java.object || !java.thread || !java.runtime || !java.class_class || !java.ownable)
+    if (!java.object || !java.thread || !java.runtime || !java.class_class || !java.throwable || !java.ownable)
         return false;
     cache_fields(jni);
     cached = cache_methods(jni);

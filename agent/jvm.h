@@ -9,10 +9,11 @@
 
 // All are of classes that are never unloaded. Those marked optional are NULL where the JVM lacks them.
 struct java_ids {
-    jclass object, thread, runtime, class_class;
+    jclass object, thread, runtime, class_class, throwable;
     jclass ownable;        // AbstractOwnableSynchronizer
     jclass virtual_thread; // optional
     jmethodID thread_id, thread_stack, thread_new;
+    jmethodID fill_in_stack, throwable_stack; // optional
     jmethodID runtime_get, total_memory, free_memory, add_hook, remove_hook;
     jfieldID thread_id_field, thread_address, park_blocker, owner, redefinitions; // optional
     jfieldID element_class, element_method, element_line;                         // optional, of StackTraceElement

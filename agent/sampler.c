@@ -13,6 +13,7 @@
 
 struct account {
     uint32_t session;
+    bool is_paused;
     uint64_t count; // the thread's, at its last callback
     struct sample_points points;
 };
@@ -141,8 +142,8 @@ static struct account *open_account(uint64_t count)
         return NULL;
     }
     if (account)
-        *account =
-            (struct account){ session, count, sample_points__new(request.allocation_interval, seed += SCATTER_STEP) };
+        *account = (struct account){ session, false, count,
+                                     sample_points__new(request.allocation_interval, seed += SCATTER_STEP) };
     return account;
 }
 
@@ -171,8 +172,8 @@ static struct account *settle(JNIEnv *jni, uint64_t size, uint64_t *weight)
     struct account *account = pthread_getspecific(account_key);
     if (!account || account->session != session)
         account = open_account(elder ? elder->count : count - size);
-    if (!account)
-        return NULL;
+    if (!account || account->is_paused)
+        return account;
 
     uint64_t owed = account->points.owed;
     sample_points__skip(&account->points, growth(account->count + size, count));
@@ -194,6 +195,24 @@ bool sampler__weigh(JNIEnv *jni, uint64_t size, uint64_t *weight)
     else
         channel__lose(WIRE_LOST_TO_THE_JVM);
     return *weight > 0;
+}
+
+void sampler__pause(JNIEnv *jni)
+{
+    struct account *account = is_on ? settle(jni, 0, &(uint64_t){ 0 }) : NULL;
+    if (account)
+        account->is_paused = true;
+}
+
+void sampler__resume(JNIEnv *jni)
+{
+    struct account *account = is_on ? pthread_getspecific(account_key) : NULL;
+    if (!account || !account->is_paused)
+        return;
+    uint64_t thread = thread_bytes__current(jni);
+    account->is_paused = false;
+    account->count = thread_bytes__count(jni, thread);
+    call_in_time(thread, &account->points);
 }
 
 void sampler__end_thread(JNIEnv *jni)

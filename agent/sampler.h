@@ -25,3 +25,6 @@ void sampler__end_thread(JNIEnv *jni);
 void sampler__begin_thread(JNIEnv *jni);
 // For each object that the JVM offers. False if it is no sample. The weight is 0 where the JVM places the samples.
 bool sampler__weigh(JNIEnv *jni, uint64_t size, uint64_t *weight);
+// What it allocates between these two is the agent's, and is neither sampled nor counted.
+void sampler__pause(JNIEnv *jni);
+void sampler__resume(JNIEnv *jni);

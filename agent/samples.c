@@ -5,6 +5,8 @@
 #include "agent/gate.h"
 #include "agent/kept_ids.h"
 #include "agent/methods.h"
+#include "agent/named_stacks.h"
+#include "agent/sampler.h"
 #include "agent/scatter.h"
 
 // Learning one method can evict another of the same stack, so a second round is of use; a third only if the JVM
@@ -16,6 +18,16 @@ enum attempt { SENT, NO_ROOM, METHODS_UNKNOWN };
 static uint32_t mix(uint32_t hash, uint64_t word)
 {
     return (hash ^ word) * 0x9e3779b97f4a7c15ULL >> 32;
+}
+
+// Under the lock, once the frames are in the draft.
+static void finish(struct draft *draft, struct sample *sample, uint32_t site)
+{
+    draft__class(draft, sample->class);
+    if (sample->on_sending)
+        sample->on_sending(sample, site);
+    draft__head(draft, &sample->head, sizeof(sample->head));
+    draft__commit(draft);
 }
 
 // Under the lock, so that no slot changes hands between its look-up and the record.
@@ -37,11 +49,7 @@ static enum attempt attempt(struct sample *sample, const jvmtiFrameInfo *frames,
         site = mix(site, (uintptr_t)frames[i].method << 16 ^ frames[i].location);
     }
     draft.at = (char *)(out + depth);
-    draft__class(&draft, sample->class);
-    if (sample->on_sending)
-        sample->on_sending(sample, site);
-    draft__head(&draft, &sample->head, sizeof(sample->head));
-    draft__commit(&draft);
+    finish(&draft, sample, site);
     return SENT;
 }
 
@@ -59,6 +67,11 @@ static bool send(JNIEnv *jni, struct sample *sample, const jvmtiFrameInfo *frame
     }
 }
 
+static void lose_for_room(const struct sample *sample)
+{
+    channel__lose(sample->type == WIRE_ALLOCATION ? WIRE_LOST_ALLOCATIONS : WIRE_LOST_WAITS);
+}
+
 // Negative on failure. A thread that is ending can still wait for its own monitor, and then has no frames.
 static jint read_frames(jvmtiFrameInfo *frames, jint most)
 {
@@ -72,24 +85,65 @@ static jint read_frames(jvmtiFrameInfo *frames, jint most)
     return depth;
 }
 
-void sample__send(JNIEnv *jni, struct sample *sample)
+static void send_by_ids(JNIEnv *jni, struct sample *sample)
 {
     // Not on the stack, of which the application's thread may have little left. One more frame shows a cut.
     jint most = (jint)request.most_frames;
     jvmtiFrameInfo *frames = malloc((most + 1) * sizeof(*frames));
-    bool withheld = kept_ids__exceed(request.id_bytes);
-    jint depth = !frames ? -1 : withheld ? 0 : read_frames(frames, most + 1);
+    jint depth = frames ? read_frames(frames, most + 1) : -1;
     if (depth < 0) {
         channel__lose(WIRE_LOST_TO_THE_JVM);
     } else {
-        sample->head.tid = current_tid();
-        sample->head.cut = withheld ? WIRE_CUT_FOR_IDS : depth > most ? WIRE_CUT_AT_DEPTH : WIRE_WHOLE;
+        sample->head.cut = depth > most ? WIRE_CUT_AT_DEPTH : WIRE_WHOLE;
         sample->head.depth = depth > most ? most : depth;
         if (!send(jni, sample, frames))
-            channel__lose(sample->type == WIRE_ALLOCATION ? WIRE_LOST_ALLOCATIONS : WIRE_LOST_WAITS);
-        else if (withheld)
-            channel__lose(WIRE_LOST_STACKS);
+            lose_for_room(sample);
     }
     free(frames);
+}
+
+static void send_by_name(JNIEnv *jni, struct sample *sample)
+{
+    // A thread without frames may be past the point where it can run Java code.
+    jint frames = 0;
+    struct named_stack stack = { 0 };
+    if (JVMTI(GetFrameCount, NULL, &frames) && frames > 0) {
+        sampler__pause(jni);
+        stack = named_stack__take(jni);
+        sampler__resume(jni);
+    }
+    bool refused = frames > 0 && stack.depth == 0;
+    sample->head.by_name = true;
+    sample->head.depth = stack.depth;
+    sample->head.cut = refused ? WIRE_CUT_FOR_IDS : stack.depth && stack.truncated ? WIRE_CUT_AT_DEPTH : WIRE_WHOLE;
+    uint32_t site =
+        sample->on_sending ? mix(scatter_text(sample->class.signature), scatter_bytes(stack.bytes, stack.size)) : 0;
+
+    struct draft draft;
+    channel__lock();
+    bool room = draft__begin(&draft, sample->type,
+                             sizeof(sample->head) + sizeof(stack.size) + stack.size + class_bytes(sample->class));
+    if (room) {
+        draft.at += sizeof(sample->head);
+        draft__bytes(&draft, &stack.size, sizeof(stack.size));
+        if (stack.bytes)
+            draft__bytes(&draft, stack.bytes, stack.size);
+        finish(&draft, sample, site);
+    }
+    channel__unlock();
+    if (!room)
+        lose_for_room(sample);
+    else if (refused)
+        channel__lose(WIRE_LOST_STACKS);
+    free(stack.bytes);
+}
+
+void sample__send(JNIEnv *jni, struct sample *sample)
+{
+    sample->head.tid = current_tid();
+    if (kept_ids__exceed(request.id_bytes))
+        send_by_name(jni, sample);
+    else
+        send_by_ids(jni, sample);
     guard__free(sample->class.signature);
 }

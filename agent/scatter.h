@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 
 #define SCATTER_STEP 0x9e3779b97f4a7c15ULL // 2^64 divided by the golden ratio
 
@@ -13,11 +14,17 @@ static inline uint64_t scatter(uint64_t bits)
     return bits ^ bits >> 31;
 }
 
-// FNV-1a. NULL stands for an empty text.
-static inline uint32_t scatter_text(const char *text)
+// FNV-1a.
+static inline uint32_t scatter_bytes(const char *bytes, size_t size)
 {
     uint32_t hash = 2166136261U;
-    for (; text && *text; text++)
-        hash = (hash ^ (uint8_t)*text) * 16777619U;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ (uint8_t)bytes[i]) * 16777619U;
     return hash;
+}
+
+// NULL stands for an empty text.
+static inline uint32_t scatter_text(const char *text)
+{
+    return scatter_bytes(text, text ? strlen(text) : 0);
 }

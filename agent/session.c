@@ -12,6 +12,7 @@
 #include "agent/kept_ids.h"
 #include "agent/locks.h"
 #include "agent/methods.h"
+#include "agent/named_stacks.h"
 #include "agent/roots.h"
 #include "agent/sampler.h"
 #include "agent/threads.h"
@@ -147,8 +148,9 @@ static enum wire_ending start(struct session *session)
     collections__start(jni, session->granted & WIRE_LIVE);
     if (request.features & (WIRE_MONITORS | WIRE_PARKS))
         session->granted |= locks__start(jni);
-    if (request.features & WIRE_JAVA_STACKS && java_stacks__start())
-        session->granted |= WIRE_JAVA_STACKS;
+    if (named_stacks__start(jni))
+        session->granted |= request.features & WIRE_JAVA_STACKS;
+    java_stacks__start();
     if (session->granted & WIRE_LIVE && (request.features & WIRE_LIVE_GC || request.roots_ns))
         add_exit_hook(session);
     gate__open();

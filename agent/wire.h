@@ -50,7 +50,7 @@ struct wire_request {
     uint32_t most_frames;
     uint64_t lock_ns;
     uint64_t roots_ns;
-    uint64_t id_bytes; // take no stacks once the JVM keeps this much for their jmethodIDs
+    uint64_t id_bytes; // take stacks by name once the JVM keeps this much for their jmethodIDs
 };
 
 // The agent's option for starting a session with the JVM: the collector's pid, then the fields above.
@@ -75,7 +75,7 @@ enum wire_loss {
     WIRE_LOST_THREADS,
     WIRE_LOST_PATHS,
     WIRE_LOST_TO_THE_JVM, // it answered with an error, or had no memory
-    WIRE_LOST_STACKS,     // to the request's id_bytes
+    WIRE_LOST_STACKS,     // past the request's id_bytes, the JVM would not give one by name
     WIRE_LOSS_COUNT,
 };
 
@@ -195,12 +195,14 @@ struct wire_wait {
 
 enum wire_cut { WIRE_WHOLE, WIRE_CUT_AT_DEPTH, WIRE_CUT_FOR_IDS };
 
-// WIRE_ALLOCATION, WIRE_MONITOR and WIRE_PARK. Then: frames, innermost first, and the object's class.
+// WIRE_ALLOCATION, WIRE_MONITOR and WIRE_PARK. Then: frames, innermost first, and the object's class. The frames are
+// wire_frames; or, if `by_name`, a uint32_t size and so many bytes of frames as in a wire_java_stack.
 struct wire_sample {
     struct wire_record record;
     uint64_t time_ns;
     uint32_t tid;
-    uint16_t depth, cut;
+    uint16_t depth;
+    uint8_t cut, by_name;
     union {
         struct wire_allocation allocation;
         struct wire_wait wait;

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.building import native
-from harness.puppet import AGENT, MB, agent_recording, last_look, puppet, redefining_flag
+from harness.puppet import AGENT, MB, agent_recording, bytes_by_method, last_look, puppet, redefining_flag
 from harness.recording import load
 from harness.running import wait_for
 from harness.tools import ROOT
@@ -86,31 +86,73 @@ def resident(pid):
     return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
-@pytest.mark.parametrize("jdk", [17, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 21, 25))])
-def test_stacks_end_when_the_jvm_keeps_too_many_method_ids(tmp_path, jdk):
-    def record(*flags, loaders):
-        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=4k", "--live", *flags) as weft:
-            jvm("Heap.garbage", 32)
-            for _ in range(loaders // 1000):
-                jvm("Churn.pass", 1000, 1000, 0)
-        recorded = load(tmp_path / "r.jfr")
-        return [(name, stack.names[-1]) for name, stack in own_arrays(recorded)], recorded.losses, weft.log
+def has_ids(stack):
+    return stack[0].descriptor != "(L?;)L?;"
 
-    marker = "[broken: too many method ids]"
-    with puppet("-XX:+UseSerialGC", jdk=jdk) as jvm:
-        tops, losses, log = record("--method-ids=1m", loaders=12_000)
-        named = {name for name, top in tops if top == f"{name}.own"}
+
+def exhaust_method_ids(jvm, path, *flags):
+    with agent_recording(jvm, path, "--alloc=4k", "--method-ids=1m", *flags):
+        jvm("Heap.garbage", 32)
+        for _ in range(12):
+            jvm("Churn.pass", 1000, 1000, 0)
+
+
+@pytest.mark.parametrize("jdk", [17, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 21, 25))])
+def test_stacks_go_on_by_name_when_the_jvm_keeps_too_many_method_ids(tmp_path, jdk):
+    path = tmp_path / "r.jfr"
+    with puppet("-XX:+UseSerialGC", "-Xcheck:jni", "-XX:MaxJavaStackTraceDepth=200", jdk=jdk) as jvm:
+        exhaust_method_ids(jvm, path, "--live")
+        recorded = load(path)
+        samples = list(own_arrays(recorded))
         # The JVM keeps 112 bytes for each, and the agent errs on the safe side.
-        assert MB / 224 < len(named) < 1.1 * MB / 112
-        last_named = max(named)
-        assert {top for name, top in tops if name > last_named} == {marker}
-        assert losses["agent events without a stack: the JVM keeps too many method ids"] >= 12_000 - len(named)
-        assert log.count("raise --method-ids") == 1
+        assert MB / 224 < len({name for name, stack in samples if has_ids(stack)}) < 1.1 * MB / 112
+        assert len({name for name, _ in samples}) > 11_000 and not recorded.losses
+        for name, stack in samples:
+            assert stack.names[0] == "Puppet.main" and stack.names[-2:] == (f"{name}.call", f"{name}.own")
+        assert len({stack[0].line for _, stack in samples}) == 1
 
         # The ids outlast the recording, and so does their count.
-        assert {top for _, top in record("--method-ids=1m", loaders=1000)[0]} == {marker}
-        tops, _, log = record(loaders=1000)
-        assert tops and all(top == f"{name}.own" for name, top in tops) and "--method-ids" not in log
+        with agent_recording(jvm, path, "--alloc=64k", "--method-ids=1m", "--lock=5ms"):
+            jvm("Heap.garbage", 64)
+            jvm("Heap.descend", 500)
+            jvm("Contention.contend", 2, 20)
+            jvm("Contention.delayEnd", 20)
+        recorded = load(path)
+        allocations = recorded.events("jdk.ObjectAllocationSample")
+        assert not any(has_ids(event.stack) for event in allocations if event.stack[0].is_java)
+        # The agent's own Throwables are in nobody's weight.
+        assert bytes_by_method(allocations)["garbage"] == pytest.approx(68 * MB, abs=MB / 2)
+        assert {e.names[0] for e in allocations if "Heap.descend" in e.names} == {"[truncated]"}
+        for kind, method in ("jdk.JavaMonitorEnter", "enterLedger"), ("jdk.ThreadPark", "takeLock"):
+            assert sum(f"Contention.{method}" in event.names for event in recorded.events(kind)) == 2
+
+        with agent_recording(jvm, path, "--alloc=4k"):
+            jvm("Heap.garbage", 32)
+        assert all(has_ids(event.stack) for event in load(path).events("jdk.ObjectAllocationSample"))
+        assert jvm.finish() == ""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [21, 25])
+def test_virtual_threads_have_stacks_by_name(tmp_path, jdk):
+    with puppet("-XX:+UseSerialGC", jdk=jdk) as jvm:
+        exhaust_method_ids(jvm, tmp_path / "r.jfr")
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k", "--method-ids=1m", "--lock=5ms"):
+            jvm("Heap.onVirtualThreads", 20)
+            jvm("Contention.contendFromVirtualThread", 50)
+        assert jvm.finish() == ""
+    recorded = load(tmp_path / "r.jfr")
+    assert bytes_by_method(recorded.events("jdk.ObjectAllocationSample"))["garbage"] == pytest.approx(80 * MB, rel=0.05)
+    assert any("Contention.enterLedger" in event.names for event in recorded.events("jdk.JavaMonitorEnter"))
+
+
+@pytest.mark.long
+def test_a_jvm_whose_throwables_have_no_stack_loses_it_past_the_limit(tmp_path):
+    with puppet("-XX:+UseSerialGC", "-XX:-StackTraceInThrowable") as jvm:
+        exhaust_method_ids(jvm, tmp_path / "r.jfr")
+    recorded = load(tmp_path / "r.jfr")
+    bare = [e for e in recorded.events("jdk.ObjectAllocationSample") if e.names == ("[broken: too many method ids]",)]
+    assert list(recorded.losses.values()) == [len(bare)]
 
 
 @pytest.mark.long

@@ -4,7 +4,7 @@ Each has a PID namespace of its own. Every figure comes from /proc or from HotSp
 if its median over the last third of the run is hardly above the higher of the other two thirds'.
 
 HotSpot keeps the jmethodIDs of dropped class loaders, until they reach --method-ids. The hasty JVM gets there early,
-and must level off. The steady one stays below, so that the agent takes its stacks to the end; only by those ids may it
+and must level off. The steady one stays below, so that the agent makes ids to the end; only by those ids may it
 outgrow a twin that is not recorded.
 """
 
@@ -50,7 +50,7 @@ STEADY, TWIN = "steady JVM: resident KiB", "its twin: resident KiB"
 # What the steady JVM drops at most, what HotSpot keeps of each, and by how much two JVMs differ by chance.
 LOADERS_PER_SECOND, BYTES_PER_LOADER, CHANCE_KIB = 121, 112, 3072
 NO_STACK = "[broken: too many method ids]"
-# The agent keeps six classes between recordings, and the JVM makes a few references of its own as it warms up.
+# The agent keeps seven classes between recordings, and the JVM makes a few references of its own as it warms up.
 REFERENCES_KEPT = 16
 
 OPTIONS = ["--all", "--alloc=16k", "-F", 99, "-e", "page-faults/100", "-e", "syscalls:sys_enter_execve"]
@@ -195,7 +195,7 @@ def silent(bed):
 
     def still_coming(name, jvm):
         events = (event for event in late.events(name) if event.process and event.process.pid == jvm.inner_pid)
-        return any(jvm is bed.hasty or NO_STACK not in event.names for event in events)
+        return any(NO_STACK not in event.names for event in events)
 
     return [name for name in sorted(EVENTS) if not (still_coming(name, bed.jvm) and still_coming(name, bed.hasty))]
 

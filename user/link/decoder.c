@@ -105,17 +105,36 @@ static bool take_thread(struct decoder *decoder, struct record_reader *reader, b
     return true;
 }
 
-static const struct stack *name_frames(struct decoder *decoder, const uint8_t *bytes, const struct wire_sample *head)
+static const struct frame *read_named_frame(struct decoder *decoder, struct record_reader *reader)
+{
+    int32_t line;
+    record_reader__copy(reader, &line, sizeof(line));
+    const struct type *type = record_reader__dotted_class(reader);
+    const struct symbol *name = record_reader__text(reader);
+    if (!type || !name)
+        return profile__marker(decoder->profile, MARKER_UNNAMED);
+    const struct method *method =
+        profile__method(decoder->profile, type, name, profile__text(decoder->profile, UNKNOWN_DESCRIPTOR));
+    return profile__frame(decoder->profile, method, line == WIRE_LINE_NATIVE ? FRAME_NATIVE : FRAME_COMPILED,
+                          line > 0 ? line : 0, 0);
+}
+
+static const struct frame *read_slot_frame(struct decoder *decoder, struct record_reader *reader)
+{
+    struct wire_frame frame;
+    record_reader__copy(reader, &frame, sizeof(frame));
+    return method_slots__frame(decoder->methods, frame);
+}
+
+static const struct stack *name_frames(struct decoder *decoder, struct record_reader *reader,
+                                       const struct wire_sample *head)
 {
     decoder->frames.count = 0;
     array__reserve(&decoder->frames, head->depth + 2U);
     const struct frame **frames = decoder->frames.items;
     size_t depth = 0;
-    for (; depth < head->depth; depth++) {
-        struct wire_frame frame;
-        memcpy(&frame, bytes + depth * sizeof(frame), sizeof(frame));
-        frames[depth] = method_slots__frame(decoder->methods, frame);
-    }
+    for (; depth < head->depth && !reader->broken; depth++)
+        frames[depth] = head->by_name ? read_named_frame(decoder, reader) : read_slot_frame(decoder, reader);
     if (head->cut == WIRE_CUT_FOR_IDS)
         frames[depth++] = profile__marker(decoder->profile, MARKER_BROKEN("too many method ids"));
     else if (head->cut != WIRE_WHOLE)
@@ -129,16 +148,22 @@ static const struct stack *read_stack(struct decoder *decoder, struct record_rea
                                       const struct wire_sample *head)
 {
     reader->broken |= head->depth > WIRE_FRAMES_MOST;
-    const uint8_t *bytes = record_reader__skip(reader, head->depth, sizeof(struct wire_frame));
+    uint32_t size = head->depth * sizeof(struct wire_frame);
+    if (head->by_name)
+        record_reader__copy(reader, &size, sizeof(size));
+    const uint8_t *bytes = record_reader__skip(reader, size, 1);
     if (!bytes)
         return NULL;
     // The process has a frame in the stack, and can be renamed.
-    uint64_t setting = (uint64_t)feed__process(decoder->peer->feed)->entry.id << 16 | head->cut;
-    uint64_t hash = XXH3_64bits_withSeed(bytes, head->depth * sizeof(struct wire_frame), setting * map_multiplier);
+    uint64_t setting = (uint64_t)feed__process(decoder->peer->feed)->entry.id << 32 | (uint64_t)head->depth << 16 |
+                       head->by_name << 8 | head->cut;
+    uint64_t hash = XXH3_64bits_withSeed(bytes, size, setting * map_multiplier);
     struct recent_stack *recent = &decoder->recent[hash % RECENT_STACKS];
     if (!recent->stack || recent->hash != hash) {
         profile_release(recent->stack);
-        *recent = (struct recent_stack){ hash, name_frames(decoder, bytes, head) };
+        struct record_reader frames = { .profile = decoder->profile, .at = bytes, .end = bytes + size };
+        *recent = (struct recent_stack){ hash, name_frames(decoder, &frames, head) };
+        reader->broken |= frames.broken;
         profile_hold(recent->stack);
         decoder->has_recent = true;
     }
@@ -228,20 +253,6 @@ static bool take_swept(struct decoder *decoder, struct record_reader *reader)
     head.time_ns = own_time(decoder, head.time_ns);
     survivors__swept(decoder->survivors, &head);
     return true;
-}
-
-static const struct frame *read_named_frame(struct decoder *decoder, struct record_reader *reader)
-{
-    int32_t line;
-    record_reader__copy(reader, &line, sizeof(line));
-    const struct type *type = record_reader__dotted_class(reader);
-    const struct symbol *name = record_reader__text(reader);
-    if (!type || !name)
-        return profile__marker(decoder->profile, MARKER_UNNAMED);
-    const struct method *method =
-        profile__method(decoder->profile, type, name, profile__text(decoder->profile, UNKNOWN_DESCRIPTOR));
-    return profile__frame(decoder->profile, method, line == WIRE_LINE_NATIVE ? FRAME_NATIVE : FRAME_COMPILED,
-                          line > 0 ? line : 0, 0);
 }
 
 static bool take_java_stack(struct decoder *decoder, struct record_reader *reader)

@@ -54,7 +54,6 @@ struct link {
     bool begun;   // the agent has begun the session
     bool has_run; // this session, or an earlier one
     bool restarted;
-    bool told_of_stacks;
     uint32_t granted;
     struct decoder *decoder;
     struct late_stacks *late;
@@ -298,10 +297,6 @@ static void read_gauges(struct link *link, uint64_t now_ns, bool last)
         return;
     link->counted_ns = now_ns;
     java_threads__trim(decoder__threads(link->decoder), now_ns);
-    if (header->losses[WIRE_LOST_STACKS] > 0 && !link->told_of_stacks) {
-        notice_no_more_stacks(link->peer.feed, link->peer.request.method_id_bytes);
-        link->told_of_stacks = true;
-    }
     for (size_t loss = 0; loss < WIRE_LOSS_COUNT; loss++) {
         uint64_t total = header->losses[loss];
         notice_loss(link->peer.feed, loss, (total - link->losses[loss]) & UINT32_MAX);

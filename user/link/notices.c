@@ -140,13 +140,6 @@ void notice_survivors(struct feed *feed, struct survivor_census census)
                  pid_of(feed));
 }
 
-void notice_no_more_stacks(struct feed *feed, uint64_t method_id_bytes)
-{
-    log_warning("pid %u: allocations and locks get no more stacks, because the JVM keeps about %s of method ids for "
-                "them, mostly of unloaded classes, and never frees those; raise --method-ids, or restart the JVM",
-                pid_of(feed), format_size(method_id_bytes).text);
-}
-
 void notice_loss(struct feed *feed, enum wire_loss loss, uint64_t count)
 {
     static const char *const reasons[WIRE_LOSS_COUNT] = {
@@ -156,7 +149,8 @@ void notice_loss(struct feed *feed, enum wire_loss loss, uint64_t count)
         [WIRE_LOST_THREADS] = "thread names dropped: the agent's ring was full",
         [WIRE_LOST_PATHS] = "paths to roots dropped: the agent's ring was full",
         [WIRE_LOST_TO_THE_JVM] = "agent events dropped: the JVM answered with an error",
-        [WIRE_LOST_STACKS] = "agent events without a stack: the JVM keeps too many method ids",
+        [WIRE_LOST_STACKS] =
+            "agent events without a stack: the JVM keeps too many method ids, and would not make a Throwable",
     };
     feed__lose(feed, reasons[loss], count);
 }

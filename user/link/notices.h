@@ -15,5 +15,4 @@ void notice_overdue(struct feed *feed);
 void notice_searched(struct feed *feed, const struct wire_searched *search);
 // What the last look at live objects cannot show.
 void notice_survivors(struct feed *feed, struct survivor_census census);
-void notice_no_more_stacks(struct feed *feed, uint64_t method_id_bytes);
 void notice_loss(struct feed *feed, enum wire_loss loss, uint64_t count);
