@@ -1,5 +1,6 @@
 #include "agent/sample_points.h"
 
+#include <stdbool.h>
 #include <sys/param.h>
 
 #include "agent/scatter.h"
@@ -24,9 +25,9 @@ uint64_t sample_points__distance(const struct sample_points *points)
 }
 
 // Returns how many points the bytes have.
-static uint64_t pass(struct sample_points *points, uint64_t bytes)
+static uint64_t pass(struct sample_points *points, uint64_t bytes, bool makes_up)
 {
-    uint64_t made_up = MIN(points->owed, bytes), count = 0;
+    uint64_t made_up = makes_up ? MIN(points->owed, bytes) : 0, count = 0;
     points->owed -= made_up;
     for (; points->to_point < bytes + made_up; count++)
         enter_stretch(points, scatter(points->random += SCATTER_STEP));
@@ -34,15 +35,26 @@ static uint64_t pass(struct sample_points *points, uint64_t bytes)
     return count;
 }
 
+static void add_debt(struct sample_points *points, uint64_t debt, uint64_t run)
+{
+    if (debt)
+        points->longest = points->owed ? MAX(points->longest, run) : run;
+    points->owed += debt;
+}
+
 void sample_points__skip(struct sample_points *points, uint64_t bytes)
 {
-    if (bytes > sample_points__distance(points))
-        points->owed += bytes;
-    else
-        pass(points, bytes);
+    // Whole stretches leave the next point where it is, and would take long to pass one by one.
+    uint64_t whole = bytes > 4 * points->interval ? bytes - bytes % points->interval : 0;
+    add_debt(points, whole + pass(points, bytes - whole, true) * points->interval, bytes);
+}
+
+void sample_points__owe(struct sample_points *points, uint64_t bytes)
+{
+    add_debt(points, bytes, bytes);
 }
 
 uint64_t sample_points__weigh(struct sample_points *points, uint64_t size)
 {
-    return size >= points->interval ? size : pass(points, size) * points->interval;
+    return size >= points->interval ? size : pass(points, size, size <= points->longest) * points->interval;
 }

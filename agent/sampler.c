@@ -170,12 +170,15 @@ static struct account *settle(JNIEnv *jni, uint64_t size, uint64_t *weight)
     uint64_t thread = thread_bytes__current(jni), count = thread_bytes__count(jni, thread);
     const struct elder *elder = claim_elder(thread);
     struct account *account = pthread_getspecific(account_key);
-    if (!account || account->session != session)
-        account = open_account(elder ? elder->count : count - size);
+    bool is_new = !account || account->session != session;
+    if (is_new)
+        account = open_account(count - size);
     if (!account || account->is_paused)
         return account;
 
     uint64_t owed = account->points.owed;
+    if (is_new && elder)
+        sample_points__owe(&account->points, growth(elder->count + size, count));
     sample_points__skip(&account->points, growth(account->count + size, count));
     *weight = sample_points__weigh(&account->points, size);
     account->count = count;

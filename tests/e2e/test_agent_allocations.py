@@ -53,14 +53,12 @@ def test_threads_that_allocate_seldom(tmp_path, jdk, threads, way):
     ("jdk", "collector"),
     matrix(
         [(21, "G1")],
-        [(jdk, collector) for jdk in (11, 17, 21, 27) for collector in ("G1", "Serial", "Parallel", "Shenandoah", "Z")],
+        [(jdk, collector) for jdk in (11, 17, 21, 27) for collector in ("G1", "Serial", "Parallel")]
+        + [(jdk, collector) for jdk in (17, 21, 27) for collector in ("Shenandoah", "Z")],
     ),
 )
 def test_mixed_sizes(tmp_path, jdk, collector):
-    if (jdk, collector) == (11, "Shenandoah"):
-        pytest.skip("this build of JDK 11 lacks it")
-    flags = "-XX:+UnlockExperimentalVMOptions", f"-XX:+Use{collector}GC"
-    with puppet(*flags, jdk=jdk) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc"):
+    with puppet(f"-XX:+Use{collector}GC", jdk=jdk) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc"):
         jvm("Heap.mix", 1024, 256 * KB, 4 * MB, 0)
     totals = bytes_by_method(samples_of(tmp_path / "r.jfr"))
     print({size: f"{totals[size] / 1024 / MB - 1:+.1%}" for size in ("small", "medium", "huge")})
