@@ -45,7 +45,7 @@ bool channel__open(const struct wire_request *request)
 
 bool channel__held(void)
 {
-    struct flock probe = { .l_type = F_WRLCK };
+    struct flock probe = { .l_type = F_WRLCK, .l_start = WIRE_LOCK_HELD, .l_len = 1 };
     return fcntl(channel_fd, F_OFD_GETLK, &probe) != 0 || probe.l_type != F_UNLCK;
 }
 

@@ -28,6 +28,13 @@
 #define WIRE_QUESTIONS 256U
 #define WIRE_NONE UINT32_MAX
 
+// The bytes of the channel that collectors lock. A lock goes with its process, so none can be left behind.
+enum wire_lock {
+    WIRE_LOCK_HELD,   // by the one that uses the agent
+    WIRE_LOCK_YIELDS, // by the same, if it gives the agent up for any that waits
+    WIRE_LOCK_WANTED, // shared by those that wait
+};
+
 // What Agent_OnAttach answers.
 enum wire_load_result { WIRE_LOADED, WIRE_LOAD_TOO_EARLY = 70, WIRE_LOAD_NO_CHANNEL, WIRE_LOAD_NO_THREAD };
 

@@ -170,6 +170,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
     options->recorder.sampling.cpu_hz = DEFAULT_HZ;
     // A thread that hangs is a reason to take a dump.
     options->recorder.sampling.off_cpu_part_ns = 3 * SECOND;
+    options->recorder.agent.yields = true;
     parse_arguments(&parser, argc, argv, options);
     check_companions(options);
 

@@ -59,10 +59,42 @@ int connection__find(int proc, size_t most)
     return channel;
 }
 
+// By another open file than `channel`.
+static bool is_locked(int channel, enum wire_lock lock)
+{
+    struct flock probe = { .l_type = F_WRLCK, .l_start = lock, .l_len = 1 };
+    return fcntl(channel, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
+}
+
+static bool set_locks(int channel, short type, enum wire_lock first, enum wire_lock last)
+{
+    return fcntl(channel, F_OFD_SETLK,
+                 &(struct flock){ .l_type = type, .l_start = first, .l_len = last - first + 1 }) == 0;
+}
+
 bool connection__is_taken(int channel)
 {
-    struct flock probe = { .l_type = F_WRLCK };
-    return fcntl(channel, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
+    // In this order, a collector that is just giving it up does not count.
+    return !is_locked(channel, WIRE_LOCK_YIELDS) && is_locked(channel, WIRE_LOCK_HELD);
+}
+
+bool connection__is_wanted(const struct connection *connection)
+{
+    return is_locked(connection->fd, WIRE_LOCK_WANTED);
+}
+
+static bool is_unclaimed(const struct wire_header *header)
+{
+    return header->heartbeat == 0 && header->wanted == START_UP_SESSION;
+}
+
+static bool take(int channel, bool yields)
+{
+    if (yields)
+        return !is_locked(channel, WIRE_LOCK_WANTED) && set_locks(channel, F_WRLCK, WIRE_LOCK_HELD, WIRE_LOCK_YIELDS);
+    bool taken = set_locks(channel, F_WRLCK, WIRE_LOCK_HELD, WIRE_LOCK_HELD);
+    set_locks(channel, taken ? F_UNLCK : F_RDLCK, WIRE_LOCK_WANTED, WIRE_LOCK_WANTED);
+    return taken;
 }
 
 static uint32_t at_most(uint64_t value, uint32_t most)
@@ -85,20 +117,22 @@ struct wire_request connection__request(const struct agent_request *request)
     };
 }
 
-int connection__open(struct connection *connection, int channel, uint32_t *holder)
+int connection__open(struct connection *connection, int channel, bool yields, uint32_t *holder)
 {
     struct wire_header *header = mmap(NULL, WIRE_CHANNEL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, channel, 0);
     if (header == MAP_FAILED) {
         file_close(&channel);
         return -errno;
     }
-    int failure = header->magic != WIRE_MAGIC                                              ? -EAGAIN
-                  : fcntl(channel, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) != 0 ? -EBUSY
-                                                                                           : 0;
+    bool is_ready = header->magic == WIRE_MAGIC;
+    // The recording that has started the JVM is about to come for its session.
+    bool is_spoken_for = yields && is_unclaimed(header) && header->ending == WIRE_RUNNING;
+    int failure = !is_ready || is_spoken_for ? -EAGAIN : take(channel, yields) ? 0 : -EBUSY;
     if (failure) {
         *holder = header->collector_pid;
         munmap(header, WIRE_CHANNEL_BYTES);
-        close(channel);
+        if (failure != -EBUSY)
+            close(channel);
         return failure;
     }
     header->collector_pid = getpid();
@@ -115,7 +149,7 @@ void connection__close(struct connection *connection)
         fallocate(connection->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, WIRE_HEADER_BYTES, WIRE_RING_BYTES);
     connection->header->wanted = 0;
     connection__ring(connection);
-    fcntl(connection->fd, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK });
+    set_locks(connection->fd, F_UNLCK, WIRE_LOCK_HELD, WIRE_LOCK_WANTED);
     munmap(connection->header, WIRE_CHANNEL_BYTES);
     file_close(&connection->fd);
     connection->header = NULL;
@@ -125,7 +159,8 @@ void connection__begin(struct connection *connection, const struct agent_request
 {
     struct wire_header *header = connection->header;
     struct wire_request wanted = connection__request(request);
-    bool unclaimed = header->heartbeat++ == 0 && header->wanted == START_UP_SESSION;
+    bool unclaimed = is_unclaimed(header);
+    header->heartbeat++;
     if (unclaimed && memcmp(&header->request, &wanted, sizeof(wanted)) == 0) {
         connection->session = START_UP_SESSION;
         return;

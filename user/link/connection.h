@@ -16,12 +16,17 @@ struct connection {
 
 // Looks for a channel among a process's first `most` descriptors. Returns it open, or -errno.
 int connection__find(int proc, size_t most);
+// Whether a collector has it that would not give it up.
 bool connection__is_taken(int channel);
 
 struct wire_request connection__request(const struct agent_request *request);
 
-// Takes over `channel`. -EAGAIN if the agent is not ready; -EBUSY, and that collector's pid, if another has it.
-int connection__open(struct connection *connection, int channel, uint32_t *holder);
+// Takes over `channel`. -EAGAIN if the agent is not ready. With -EBUSY, another collector has the agent or is owed
+// it: `*holder` is the pid of the last to have it, and `channel` stays the caller's. Unless the caller `yields`, it
+// then asks for the agent for as long as it keeps that open.
+int connection__open(struct connection *connection, int channel, bool yields, uint32_t *holder);
+// Whether another collector asks for the agent.
+bool connection__is_wanted(const struct connection *connection);
 // The agent sees that its collector has gone.
 void connection__close(struct connection *connection);
 

@@ -21,6 +21,8 @@
 #define FULL_COLLECTION_PATIENCE (60 * SECOND)
 #define FIRST_RETRY (2 * SECOND)
 #define SLOWEST_RETRY (60 * SECOND)
+#define TURN_RETRY (250 * MILLISECOND)
+#define HANDOVER_PATIENCE (5 * SECOND)
 #define HASTE (200 * MILLISECOND)
 
 // An agent may take only so much of the collector's thread, and add to the profile only so fast. What is beyond that
@@ -49,6 +51,8 @@ struct link {
     struct search *search;
     uint64_t first_seen_ns, born_ns, next_search_ns;
     uint64_t retry_ns, retry_gap_ns; // after a failure that may pass; else 0
+    int awaited;                     // the channel while another recording has it; else -1
+    bool is_lent;
 
     struct connection connection;
     bool begun;   // the agent has begun the session
@@ -82,6 +86,7 @@ static void disconnect(struct link *link, enum link_state state)
         link->search = NULL;
     }
     connection__close(&link->connection);
+    file_close(&link->awaited);
     late_stacks__free(link->late);
     link->late = NULL;
     link->begun = false;
@@ -111,17 +116,39 @@ static void begin_session(struct link *link)
     connection__begin(&link->connection, &link->peer.request);
 }
 
+static void wait_for_turn(struct link *link, int channel)
+{
+    link->awaited = channel;
+    link->retry_gap_ns = TURN_RETRY;
+    link->retry_ns = clock_now_ns() + TURN_RETRY;
+}
+
+static void find_busy(struct link *link, int channel, uint32_t holder)
+{
+    bool is_coming = !link->peer.request.yields && !connection__is_taken(channel);
+    if (is_coming && clock_now_ns() < link->born_ns + HANDOVER_PATIENCE) {
+        link->awaited = channel;
+        return;
+    }
+    char finding[80];
+    snprintf(finding, sizeof(finding), "another recording is using its agent (pid %u)", holder);
+    if (link->is_lent)
+        disconnect(link, LINK_STOPPED);
+    else
+        fail_for_now(link, finding, "it is taken over when that one has ended");
+    wait_for_turn(link, channel);
+}
+
 static void connect_to(struct link *link, int channel)
 {
     uint32_t holder = 0;
-    int failure = connection__open(&link->connection, channel, &holder);
+    file_close(&link->awaited);
+    int failure = connection__open(&link->connection, channel, link->peer.request.yields, &holder);
     if (!failure) {
         link->peer.clock_offset_ns = procfs_clock_offset_ns(target__proc(link->target)) - procfs_own_clock_offset_ns();
         begin_session(link);
     } else if (failure == -EBUSY) {
-        char finding[80];
-        snprintf(finding, sizeof(finding), "another recording is using its agent (pid %u)", holder);
-        fail_for_now(link, finding, "it is taken over when that one has ended");
+        find_busy(link, channel, holder);
     } else if (failure != -EAGAIN) {
         fail(link, "its channel cannot be mapped", "");
     }
@@ -159,7 +186,8 @@ static void end_search(void *argument)
 
 static void seek(struct link *link, uint64_t now_ns)
 {
-    int channel = connection__find(target__proc(link->target), FIRST_DESCRIPTORS);
+    int channel = link->awaited >= 0 ? link->awaited : connection__find(target__proc(link->target), FIRST_DESCRIPTORS);
+    link->awaited = -1;
     if (channel >= 0)
         connect_to(link, channel);
     if (channel >= 0 || link->search || now_ns < link->next_search_ns)
@@ -182,6 +210,7 @@ struct link *link__new(struct target *target, struct feed *feed, const struct ag
     struct link *link = mem_new(struct link);
     link->target = target;
     link->attachers = attachers;
+    link->awaited = -1;
     link->peer = (struct peer){ .feed = feed,
                                 .request = *request,
                                 .memory = target__view(target)->memory,
@@ -229,6 +258,7 @@ static void take_up_session(struct link *link)
     if (link->retry_gap_ns)
         log_info("pid %d: the agent is running now", target__view(link->target)->pid);
     link->retry_gap_ns = 0;
+    link->is_lent = false;
     link->granted = header->granted;
     link->peer.stack_base_offset = header->stack_base_offset;
     link->peer.stack_size_offset = header->stack_size_offset;
@@ -320,6 +350,19 @@ static void end_session(struct link *link, enum wire_ending ending, bool target_
     }
 }
 
+// There is no last look, which could pause the JVM and would keep the other recording waiting.
+static void lend(struct link *link, uint64_t now_ns)
+{
+    link__emit_survivors(link, now_ns, true);
+    decoder__free(link->decoder);
+    link->decoder = NULL;
+    notice_no_agent(link->peer.feed, "another recording has taken it over", "it is taken back when that one has ended");
+    link->is_lent = true;
+    int channel = fcntl(link->connection.fd, F_DUPFD_CLOEXEC, 0);
+    disconnect(link, LINK_STOPPED);
+    wait_for_turn(link, channel);
+}
+
 static void follow_session(struct link *link, uint64_t now_ns, bool target_gone)
 {
     // Read first, so that all that the session wrote is in the ring.
@@ -327,7 +370,8 @@ static void follow_session(struct link *link, uint64_t now_ns, bool target_gone)
     bool over = ending != WIRE_RUNNING || target_gone;
     int left = drain(link, over ? LAST_DRAIN_TIME : DRAIN_TIME);
     bool overdue = link->state == LINK_STOPPING && now_ns > link->deadline_ns;
-    read_gauges(link, now_ns, over || overdue);
+    bool wanted = link->peer.request.yields && link->state == LINK_RUNNING && connection__is_wanted(&link->connection);
+    read_gauges(link, now_ns, over || overdue || wanted);
     if (left < 0) {
         fail(link, "what it sent is malformed", "something in the JVM is writing over its memory");
     } else if (over || overdue) {
@@ -335,6 +379,8 @@ static void follow_session(struct link *link, uint64_t now_ns, bool target_gone)
             notice_overdue(link->peer.feed);
         feed__lose(link->peer.feed, "agents whose last events there was no time to read", left > 0);
         end_session(link, ending, target_gone);
+    } else if (wanted) {
+        lend(link, now_ns);
     }
 }
 
@@ -397,8 +443,9 @@ void link__stop(struct link *link)
 {
     const struct agent_request *request = &link->peer.request;
     link->retry_ns = 0;
+    file_close(&link->awaited);
     if (link->retry_gap_ns && link->state == LINK_CONNECTING)
-        disconnect(link, LINK_FAILED);
+        disconnect(link, link->is_lent ? LINK_STOPPED : LINK_FAILED);
     if (link->state != LINK_CONNECTING && link->state != LINK_RUNNING)
         return;
     if (!link->connection.header) {

@@ -13,7 +13,7 @@ enum link_state {
     LINK_CONNECTING, // waiting for the JVM to start, or attaching
     LINK_RUNNING,
     LINK_STOPPING,
-    LINK_STOPPED,
+    LINK_STOPPED, // also while another recording has taken the agent over
     // It has said why, once, as a warning and as the process's setting "agent". If the cause may pass, it tries again.
     LINK_FAILED,
 };

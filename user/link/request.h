@@ -21,6 +21,7 @@ struct agent_request {
     uint32_t most_frames;
     uint64_t method_id_bytes; // the most that the JVM may come to keep for the agent's stacks
     bool from_start;          // the JVMs are a command's, so the recording should hold all of their lives
+    bool yields;              // any recording that does not may take the agent for as long as it runs
 };
 
 static inline bool agent_request__any(const struct agent_request *request)
