@@ -1,5 +1,6 @@
 """The weights of allocation samples, against what the program is known to allocate."""
 
+import os
 from collections import Counter
 
 import pytest
@@ -64,6 +65,30 @@ def test_mixed_sizes(tmp_path, jdk, collector):
     print({size: f"{totals[size] / 1024 / MB - 1:+.1%}" for size in ("small", "medium", "huge")})
     for size in "small", "medium", "huge":
         assert totals[size] == pytest.approx(1024 * MB, rel=0.1), size
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("jdk", "virtual"), [(11, 0), (17, 0), (21, 0), (21, 1), (25, 0), (25, 1), (27, 1)])
+def test_a_thread_for_each_request(tmp_path, jdk, virtual):
+    with puppet(SMALL_EDEN, jdk=jdk) as jvm:
+        jvm("Pool.serveOnNewThreads", 100, 50, virtual)
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc"):
+            jvm("Pool.serveOnNewThreads", 4000, 50, virtual)
+    totals = bytes_by_method(samples_of(tmp_path / "r.jfr"))
+    assert [totals["parse"], totals["render"]] == [pytest.approx(200_000 * KB, rel=0.2)] * 2
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("jdk", "collector"), [(11, "G1"), (21, "Z"), (27, "G1")])
+def test_threads_may_end_while_a_session_begins_or_ends(tmp_path, jdk, collector):
+    environment = {**os.environ, "MALLOC_PERTURB_": "165", "MALLOC_CHECK_": "3"}
+    with puppet(SMALL_EDEN, f"-XX:+Use{collector}GC", jdk=jdk, env=environment) as jvm:
+        jvm("Pool.churn", 4)
+        for _ in range(60):
+            with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k") as recorder:
+                jvm("Heap.garbage", 1)
+            assert "warning" not in recorder.log
+        assert jvm.finish() == ""
 
 
 def test_each_thread_s_weights_add_up_to_its_bytes(tmp_path):

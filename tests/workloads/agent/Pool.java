@@ -43,6 +43,33 @@ class Pool {
         }
     }
 
+    /** A new thread for each request, virtual unless that is 0. */
+    static void serveOnNewThreads(int requests, int kilobytes, int virtual) throws Exception {
+        Runnable task = () -> {
+            accept();
+            parse(kilobytes);
+            Thread.yield();
+            render(kilobytes);
+        };
+        for (int i = 0; i < requests; i++) {
+            if (virtual == 0) Puppet.start("request", task).join();
+            else ((Thread) Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, task)).join();
+        }
+    }
+
+    /** Threads begin and end until the JVM does. */
+    static void churn(int parents) {
+        for (int i = 0; i < parents; i++) {
+            Puppet.start("parent", () -> {
+                try {
+                    serveOnNewThreads(Integer.MAX_VALUE, 8, 0);
+                } catch (Exception e) {
+                    throw new IllegalStateException(e);
+                }
+            });
+        }
+    }
+
     static void leak() {
         leaking = true;
     }
