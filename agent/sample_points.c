@@ -1,6 +1,5 @@
 #include "agent/sample_points.h"
 
-#include <stdbool.h>
 #include <sys/param.h>
 
 #include "agent/scatter.h"
@@ -42,11 +41,13 @@ static void add_debt(struct sample_points *points, uint64_t debt, uint64_t run)
     points->owed += debt;
 }
 
-void sample_points__skip(struct sample_points *points, uint64_t bytes)
+bool sample_points__skip(struct sample_points *points, uint64_t bytes)
 {
     // Whole stretches leave the next point where it is, and would take long to pass one by one.
     uint64_t whole = bytes > 4 * points->interval ? bytes - bytes % points->interval : 0;
-    add_debt(points, whole + pass(points, bytes - whole, true) * points->interval, bytes);
+    uint64_t debt = whole + pass(points, bytes - whole, true) * points->interval;
+    add_debt(points, debt, bytes);
+    return debt == 0;
 }
 
 void sample_points__owe(struct sample_points *points, uint64_t bytes)

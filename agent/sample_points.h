@@ -3,6 +3,7 @@
 // weights of a thread's samples add up to its bytes, to within one interval.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct sample_points {
@@ -19,9 +20,8 @@ struct sample_points sample_points__new(uint64_t interval, uint64_t seed);
 
 // How many bytes may be allocated before one has a point.
 uint64_t sample_points__distance(const struct sample_points *points);
-// Bytes of objects that the JVM did not offer. They are owed if they had a point, as happens on JDK 11, which
-// overlooks the rest of a buffer once an object has not fitted into it.
-void sample_points__skip(struct sample_points *points, uint64_t bytes);
+// Bytes of objects that the JVM did not offer. False if they had a point, for which an interval is then owed.
+bool sample_points__skip(struct sample_points *points, uint64_t bytes);
 // Bytes that are known to have had no chance.
 void sample_points__owe(struct sample_points *points, uint64_t bytes);
 // The bytes that this object stands for, or 0. One of an interval or more always stands for itself.

@@ -14,6 +14,7 @@
 struct account {
     uint32_t session;
     bool is_paused;
+    bool was_late;  // the JVM has let a point pass
     uint64_t count; // the thread's, at its last callback
     struct sample_points points;
 };
@@ -105,7 +106,7 @@ void sampler__take_up_threads(JNIEnv *jni)
         qsort(elders, count, sizeof(*elders), by_thread);
         elder_count = count;
         for (size_t i = 0; i < count; i++)
-            thread_bytes__call_within(elders[i].thread, 0);
+            thread_bytes__call_at_refill(elders[i].thread);
     }
     pthread_mutex_unlock(&ending);
 }
@@ -142,15 +143,17 @@ static struct account *open_account(uint64_t count)
         return NULL;
     }
     if (account)
-        *account = (struct account){ session, false, count,
-                                     sample_points__new(request.allocation_interval, seed += SCATTER_STEP) };
+        *account = (struct account){ .session = session,
+                                     .count = count,
+                                     .points = sample_points__new(request.allocation_interval, seed += SCATTER_STEP) };
     return account;
 }
 
 // The JVM must also offer every object of an interval or more.
-static void call_in_time(uint64_t thread, const struct sample_points *points)
+static void call_in_time(JNIEnv *jni, const struct account *account, uint64_t size)
 {
-    thread_bytes__call_within(thread, MIN(sample_points__distance(points), points->interval));
+    const struct sample_points *points = &account->points;
+    thread_bytes__call_within(jni, MIN(sample_points__distance(points), points->interval), size, account->was_late);
 }
 
 void sampler__begin_thread(JNIEnv *jni)
@@ -161,7 +164,7 @@ void sampler__begin_thread(JNIEnv *jni)
     claim_elder(thread);
     const struct account *account = open_account(thread_bytes__count(jni, thread));
     if (account)
-        call_in_time(thread, &account->points);
+        call_in_time(jni, account, 0);
 }
 
 // Brings the calling thread's account up to date, given the size of its newest object. NULL if there is no memory.
@@ -179,7 +182,7 @@ static struct account *settle(JNIEnv *jni, uint64_t size, uint64_t *weight)
     uint64_t owed = account->points.owed;
     if (is_new && elder)
         sample_points__owe(&account->points, growth(elder->count + size, count));
-    sample_points__skip(&account->points, growth(account->count + size, count));
+    account->was_late |= !sample_points__skip(&account->points, growth(account->count + size, count));
     *weight = sample_points__weigh(&account->points, size);
     account->count = count;
     if (account->points.owed != owed)
@@ -194,7 +197,7 @@ bool sampler__weigh(JNIEnv *jni, uint64_t size, uint64_t *weight)
         return true;
     const struct account *account = settle(jni, size, weight);
     if (account)
-        call_in_time(thread_bytes__current(jni), &account->points);
+        call_in_time(jni, account, size);
     else
         channel__lose(WIRE_LOST_TO_THE_JVM);
     return *weight > 0;
@@ -215,7 +218,7 @@ void sampler__resume(JNIEnv *jni)
     uint64_t thread = thread_bytes__current(jni);
     account->is_paused = false;
     account->count = thread_bytes__count(jni, thread);
-    call_in_time(thread, &account->points);
+    call_in_time(jni, account, 0);
 }
 
 void sampler__end_thread(JNIEnv *jni)

@@ -4,10 +4,15 @@
 #include "agent/thread_bytes.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
+#include <sys/param.h>
 
 #include "agent/hotspot.h"
 
 #define FIRST_JDK_THAT_COUNTS_EXACTLY 25 // JDK-8356372
+#define FIRST_JDK_THAT_KEEPS_THE_END 17
+#define MAX_BUFFER_BYTES (4ULL << 30)
+#define MIN_CLOSE_STEP 4096
 #define TRIAL_INTERVAL 512
 #define TRIAL_OBJECTS 2048
 #define TRIAL_MATCHES 6 // in a row
@@ -18,7 +23,7 @@ static struct {
     int64_t start, top, end;         // of its thread-local allocation buffer, in the same
 } offsets;
 
-static bool counts_exactly;
+static int release;
 
 static struct {
     _Atomic pthread_t thread; // 0 unless a trial is on
@@ -55,12 +60,30 @@ uint64_t thread_bytes__count(JNIEnv *jni, uint64_t thread)
     return count;
 }
 
-// Older JVMs compare an object that does not fit into the buffer with the whole threshold, as if nothing had been
-// allocated since it was set. So they are asked to call back half way, unless every such object would exceed it.
-void thread_bytes__call_within(uint64_t thread, uint64_t bytes)
+void thread_bytes__call_at_refill(uint64_t thread)
 {
-    uint64_t room = *word(thread, offsets.end) - *word(thread, offsets.top);
-    *word(thread, offsets.threshold) = counts_exactly || bytes <= room / 2 ? bytes : bytes / 2;
+    *word(thread, offsets.threshold) = 0;
+}
+
+// Up to JDK 24, an object that does not fit into the buffer is compared with the whole threshold, as if nothing had
+// been allocated since that was set. So the JVM is asked to call back half way, unless every such object exceeds it.
+//
+// The JVM calls back by moving the buffer's end forward. JDK 11 moves it back for such an object and leaves it there
+// (JDK-8215113), so the agent does what the JVM forgets. Only this thread can get a new buffer; the garbage collector
+// can take the old one away meanwhile, which the exchange notices.
+void thread_bytes__call_within(JNIEnv *jni, uint64_t bytes, uint64_t size, bool was_late)
+{
+    uint64_t thread = thread_bytes__current(jni);
+    uint64_t end = *word(thread, offsets.end), top = *word(thread, offsets.top);
+    uint64_t room = top && top <= end && end - top <= MAX_BUFFER_BYTES ? end - top : 0;
+    bool forgets = release < FIRST_JDK_THAT_KEEPS_THE_END, is_forgetting = forgets && size > room;
+    if (release < FIRST_JDK_THAT_COUNTS_EXACTLY && (bytes > room / 2 || is_forgetting))
+        bytes /= 2;
+    if (forgets && was_late)
+        bytes = MIN(bytes, MAX(room / 2, MIN_CLOSE_STEP));
+    *word(thread, offsets.threshold) = bytes;
+    if (is_forgetting && bytes < room)
+        atomic_compare_exchange_strong((_Atomic uint64_t *)(thread + offsets.end), &end, top + (bytes & ~7ULL));
 }
 
 bool thread_bytes__take_trial(JNIEnv *jni, uint64_t size)
@@ -121,7 +144,7 @@ bool thread_bytes__find(JavaVM *vm, JNIEnv *jni)
 {
     if (trial.matches == TRIAL_MATCHES)
         return true;
-    counts_exactly = jvm__release() >= FIRST_JDK_THAT_COUNTS_EXACTLY;
+    release = jvm__release();
     pthread_t thread;
     if (find_offsets(jni) && JVMTI(SetHeapSamplingInterval, TRIAL_INTERVAL) &&
         jvm__start_thread(&thread, run_trial, vm))

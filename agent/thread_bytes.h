@@ -15,6 +15,8 @@ uint64_t thread_bytes__current(JNIEnv *jni);
 
 // Exact for the calling thread. Another's can be off by a buffer.
 uint64_t thread_bytes__count(JNIEnv *jni, uint64_t thread);
-// Has the JVM call back no later than for the object that follows so many more bytes. Outside a callback, this takes
-// effect only when the thread needs a new buffer.
-void thread_bytes__call_within(uint64_t thread, uint64_t bytes);
+// Has the JVM call back when the thread next needs a buffer.
+void thread_bytes__call_at_refill(uint64_t thread);
+// For the calling thread: has the JVM call back no later than for the object that follows so many more bytes. `size`
+// is that of the object for which it is calling back now, or 0. `was_late` buys more certainty with more calls.
+void thread_bytes__call_within(JNIEnv *jni, uint64_t bytes, uint64_t size, bool was_late);

@@ -43,26 +43,24 @@ def test_threads_that_allocate_seldom(tmp_path, jdk, threads, way):
                 jvm("Pool.serve", rounds, kilobytes, 40)
     totals = bytes_by_method(samples_of(path))
     site = rounds * threads * kilobytes * KB
-    print(f"parse {totals['parse'] / site - 1:+.1%}, render {totals['render'] / site - 1:+.1%}")
     # 250 MiB are 500 samples, so chance accounts for 4% or less.
     assert totals["parse"] == pytest.approx(site, rel=0.2) and totals["render"] == pytest.approx(site, rel=0.2)
     assert totals["accept"] < 0.03 * site
     assert totals["garbage"] == pytest.approx(rounds * 40 * MB, rel=0.02)
 
 
+COLLECTORS = [(jdk, name) for jdk in (11, 17, 21, 27) for name in ("G1", "Serial", "Parallel")]
+COLLECTORS += [(jdk, name) for jdk in (17, 21, 27) for name in ("Shenandoah", "Z")]
+
+
 @pytest.mark.parametrize(
-    ("jdk", "collector"),
-    matrix(
-        [(21, "G1")],
-        [(jdk, collector) for jdk in (11, 17, 21, 27) for collector in ("G1", "Serial", "Parallel")]
-        + [(jdk, collector) for jdk in (17, 21, 27) for collector in ("Shenandoah", "Z")],
-    ),
+    ("jdk", "collector", "medium"),
+    matrix([(11, "G1", 512), (21, "G1", 256)], [(*pair, medium) for pair in COLLECTORS for medium in (256, 512)]),
 )
-def test_mixed_sizes(tmp_path, jdk, collector):
+def test_mixed_sizes(tmp_path, jdk, collector, medium):
     with puppet(f"-XX:+Use{collector}GC", jdk=jdk) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc"):
-        jvm("Heap.mix", 1024, 256 * KB, 4 * MB, 0)
+        jvm("Heap.mix", 1024, medium * KB, 4 * MB, 0)
     totals = bytes_by_method(samples_of(tmp_path / "r.jfr"))
-    print({size: f"{totals[size] / 1024 / MB - 1:+.1%}" for size in ("small", "medium", "huge")})
     for size in "small", "medium", "huge":
         assert totals[size] == pytest.approx(1024 * MB, rel=0.1), size
 
