@@ -62,7 +62,7 @@ void channel__unlock(void)
 void channel__reset(void)
 {
     channel->start = channel->head = channel->tail = head;
-    channel->unsampled_bytes = 0;
+    channel->unsampled_bytes = channel->has_carriers = 0;
     for (size_t loss = 0; loss < WIRE_LOSS_COUNT; loss++)
         channel->losses[loss] = 0;
 }

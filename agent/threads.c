@@ -43,6 +43,17 @@ static pthread_key_t introduced;
 static bool has_key;
 static _Atomic uintptr_t stamp;
 
+// By its class's name, since looking that class up would initialize it.
+static bool is_carrier(JNIEnv *jni, jthread thread)
+{
+    jclass class = JNI(GetObjectClass, thread);
+    struct class_name name = jvm__class_name(jni, class);
+    bool is = name.signature && strcmp(name.signature, "Ljdk/internal/misc/CarrierThread;") == 0;
+    guard__free(name.signature);
+    JNI(DeleteLocalRef, class);
+    return is;
+}
+
 // Sends the name unless it still has the hash `*sent`.
 static void send_name(JNIEnv *jni, jthread thread, uint32_t tid, uint64_t java_id, uint32_t *sent)
 {
@@ -56,6 +67,8 @@ static void send_name(JNIEnv *jni, jthread thread, uint32_t tid, uint64_t java_i
 
     uint32_t hash = scatter_text(info.name);
     if (hash != *sent) {
+        if (request.features & WIRE_PARKS && java.virtual_thread && !channel->has_carriers && is_carrier(jni, thread))
+            channel->has_carriers = true;
         struct wire_thread head = { .tid = tid, .java_id = java_id, .address = jvm__thread_address(jni, thread) };
         if (channel__send(WIRE_THREAD, &head, sizeof(head), info.name))
             *sent = hash;

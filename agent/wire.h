@@ -115,6 +115,7 @@ struct wire_header {
     uint64_t start;                                // where the session's records begin
     _Atomic uint64_t heap_used, heap_committed;
     _Atomic uint64_t pause_started_ns;
+    _Atomic uint32_t has_carriers;    // of virtual threads; looked for only with WIRE_PARKS
     _Atomic uint64_t unsampled_bytes; // allocated, and so far in no sample's weight, since the JVM offered none
     _Atomic uint64_t losses[WIRE_LOSS_COUNT];
     _Alignas(64) _Atomic uint64_t head;

@@ -1,4 +1,4 @@
-"""How far each JVM's allocation sampler is from the truth when sizes are mixed: allocation_bias.py [JDK...]
+"""How far allocation weights are from the truth when sizes are mixed: allocation_bias.py [JDK...]
 
 A program allocates as many bytes in arrays of 128 bytes, of the sampling interval, and of eight times that, in turns.
 The figures are no timings, so the machine need not be idle.
@@ -27,7 +27,7 @@ def errors(jdk, collector, path):
 def main():
     print("| JDK | collector | 128 B | 512 KiB | 4 MiB |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for jdk in map(int, sys.argv[1:] or (11, 17, 21, 25)):
+        for jdk in map(int, sys.argv[1:] or (11, 17, 21, 25, 27)):
             for collector in "G1", "Serial":
                 row = " | ".join(f"{error:+.0%}" for error in errors(jdk, collector, Path(folder) / "r.jfr"))
                 print(f"| {jdk} | {collector} | {row} |", flush=True)

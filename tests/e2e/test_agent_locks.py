@@ -40,7 +40,7 @@ def test_waits_have_their_class_and_holder(tmp_path, jdk):
     assert jdk == 8 or "main" in holders
     assert [event.previousOwner.name for event in parks] == ["main"] * 5
 
-    assert not recorded.losses
+    assert not recorded.losses and not recorded.events("weft.Gap")
 
     (latch,) = waits(recorded, "jdk.ThreadPark", "timeOut")  # the other park has no blocker
     assert latch.parkedClass.endswith("CountDownLatch$Sync") and 0 < latch.timeout <= 40 * MS
@@ -98,5 +98,8 @@ def test_async_profiler_and_weft_both_see_parks(tmp_path, jdk):
 def test_a_virtual_thread_s_wait_is_seen(tmp_path):
     with puppet(jdk=25) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--lock=10ms"):
         jvm("Contention.contendFromVirtualThread", 50)
-    (wait,) = waits(load(tmp_path / "r.jfr"), "jdk.JavaMonitorEnter", "enterLedger")
+    recorded = load(tmp_path / "r.jfr")
+    (gap,) = recorded.events("weft.Gap")  # for the parks
+    assert "it has virtual threads" in gap.description
+    (wait,) = waits(recorded, "jdk.JavaMonitorEnter", "enterLedger")
     assert wait.duration >= 10 * MS and "java/lang/VirtualThread.run" in wait.names

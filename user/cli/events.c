@@ -58,7 +58,7 @@ static const struct argp_option options[] = {
     { "java-stacks", JAVA_STACKS, "bpf|agent", 0, "'agent' for a JVM whose frames weft cannot read; safepoint-biased",
       0 },
     { "method-ids", METHOD_IDS, "SIZE", 0,
-      "The agent takes no more stacks once a JVM keeps SIZE of jmethodIDs for them (32m)", 0 },
+      "The agent takes stacks a slower way once a JVM keeps SIZE of jmethodIDs for them (32m)", 0 },
     { "chunk", CHUNK, "TIME", 0, "Start a new JFR chunk each TIME", 0 },
     { "ring-size", RING_SIZE, "SIZE", 0, "Of each BPF ring (by the CPUs and the rate)", 0 },
     { "any-kernel", ANY_KERNEL, NULL, 0, "Run on a kernel version that can hang unless it has the fix", 0 },

@@ -327,6 +327,8 @@ static void read_gauges(struct link *link, uint64_t now_ns, bool last)
         return;
     link->counted_ns = now_ns;
     java_threads__trim(decoder__threads(link->decoder), now_ns);
+    if (link->peer.request.locks && header->has_carriers)
+        notice_virtual_threads(link->peer.feed);
     for (size_t loss = 0; loss < WIRE_LOSS_COUNT; loss++) {
         uint64_t total = header->losses[loss];
         notice_loss(link->peer.feed, loss, (total - link->losses[loss]) & UINT32_MAX);

@@ -9,6 +9,7 @@
 #define SETTING_AGENT "agent"
 #define SETTING_ROOTS "root search"
 #define GAP_AGENT "agent"
+#define GAP_VIRTUAL_PARKS "virtual threads' parks"
 #define GAP_MOMENT "agent moment"
 #define AFFECTS_ALLOCATIONS "alloc, live"
 #define NOTABLE_SAMPLES 16 // fewer are within the chance error of any site that ranks high
@@ -72,6 +73,13 @@ void notice_started(struct feed *feed, uint32_t asked, uint32_t granted, uint32_
     free(setting);
     buffer__free(&lacks.text);
     buffer__free(&lacks.affects);
+}
+
+void notice_virtual_threads(struct feed *feed)
+{
+    feed__open_gap(feed, GAP_VIRTUAL_PARKS, "lock",
+                   "it has virtual threads, whose waits for java.util.concurrent's locks, queues and futures are not "
+                   "recorded; `jcmd PID Thread.dump_to_file FILE` shows where they wait");
 }
 
 // These gaps are moments, so later chunks do not repeat them.

@@ -6,6 +6,8 @@
 void notice_no_agent(struct feed *feed, const char *finding, const char *remedy);
 // The session has begun, perhaps without some of what was asked.
 void notice_started(struct feed *feed, uint32_t asked, uint32_t granted, uint32_t sampler_error);
+// Their parks are missing.
+void notice_virtual_threads(struct feed *feed);
 // A JVM that should have been seen from its start was attached.
 void notice_late_start(struct feed *feed, uint64_t late_ns);
 // The bytes that are in no sample's weight, as a session ends.
