@@ -25,7 +25,7 @@ from harness.puppet import (
     puppet_from,
 )
 from harness.recording import load
-from harness.running import started, wait_for, weft
+from harness.running import read_until, started, wait_for, weft
 from harness.tools import WEFT, java, jdk_home
 
 
@@ -43,7 +43,6 @@ def assert_records(jvm, path, **options):
 def refusal(jvm, tmp_path):
     """Records, and returns why there was no agent. The JVM must be untouched, and CPU sampling go on."""
     with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", "-F", 499, until="no agent") as collector:
-        jvm.process.send_signal(signal.SIGCONT)
         jvm("Heap.garbage", 1000)
     recorded = load(tmp_path / "r.jfr")
     assert recorded.events("jdk.ExecutionSample") and recorded.settings["agent"] in collector.log
@@ -111,7 +110,12 @@ def test_a_stopped_jvm_is_not_signalled(tmp_path):
     with puppet() as jvm:
         jvm.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, jvm.pid, os.WSTOPPED)
-        assert "it is stopped" in refusal(jvm, tmp_path)
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", until="it is stopped") as collector:
+            pending = Path(f"/proc/{jvm.pid}/status").read_text().partition("ShdPnd:")[2].split()[0]
+            assert int(pending, 16) == 0
+            jvm.process.send_signal(signal.SIGCONT)
+            read_until(collector.stderr, "the agent is running now")
+        assert jvm.finish() == ""
 
 
 @contextlib.contextmanager

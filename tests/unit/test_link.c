@@ -309,14 +309,36 @@ TEST(a_channel_that_could_shrink_is_not_mapped)
     assert_int_equal(find_own(), -ENOENT);
 }
 
+TEST(a_collector_that_yields_waits_for_all_that_do_not)
+{
+    SCOPED_FD fd = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK);
+    struct connection daemon, first, second;
+    uint32_t holder = 0;
+    assert_int_equal(connection__open(&daemon, find_own(), true, &holder), 0);
+    assert_false(connection__is_taken(fd) || connection__is_wanted(&daemon));
+
+    int first_fd = find_own(), second_fd = find_own(), daemon_fd = find_own();
+    assert_int_equal(connection__open(&first, first_fd, false, &holder), -EBUSY);
+    assert_int_equal(holder, getpid());
+    assert_true(connection__is_wanted(&daemon));
+    connection__close(&daemon);
+    assert_int_equal(connection__open(&daemon, daemon_fd, true, &holder), -EBUSY);
+    assert_int_equal(connection__open(&first, first_fd, false, &holder), 0);
+    assert_true(connection__is_taken(fd));
+
+    assert_int_equal(connection__open(&second, second_fd, false, &holder), -EBUSY);
+    connection__close(&first);
+    assert_int_equal(connection__open(&daemon, daemon_fd, true, &holder), -EBUSY);
+    close(second_fd); // as if it were killed while it waits
+    assert_int_equal(connection__open(&daemon, daemon_fd, true, &holder), 0);
+    connection__close(&daemon);
+}
+
 TEST(the_ring_s_framing_is_checked)
 {
     SCOPED_FD fd = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK);
-    struct connection connection, second;
-    uint32_t holder = 0;
-    assert_int_equal(connection__open(&connection, find_own(), &holder), 0);
-    assert_int_equal(connection__open(&second, find_own(), &holder), -EBUSY);
-    assert_int_equal(holder, getpid());
+    struct connection connection;
+    assert_int_equal(connection__open(&connection, find_own(), false, &(uint32_t){ 0 }), 0);
 
     static const struct {
         uint64_t tail, waiting;
