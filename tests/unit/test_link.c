@@ -376,4 +376,6 @@ RUN_TESTS(cmocka_unit_test(survivors_cannot_keep_names_without_end),
           cmocka_unit_test(a_holder_is_found_by_id_address_or_stack),
           cmocka_unit_test(times_are_on_the_recording_s_clock_and_never_ahead),
           cmocka_unit_test(a_record_that_is_cut_short_is_refused),
-          cmocka_unit_test(a_channel_that_could_shrink_is_not_mapped), cmocka_unit_test(the_ring_s_framing_is_checked))
+          cmocka_unit_test(a_channel_that_could_shrink_is_not_mapped),
+          cmocka_unit_test(a_collector_that_yields_waits_for_all_that_do_not),
+          cmocka_unit_test(the_ring_s_framing_is_checked))
