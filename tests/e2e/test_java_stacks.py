@@ -108,6 +108,40 @@ def test_known_chains_under_other_options(jdk, flags, tmp_path):
 
 
 @pytest.mark.long
+def test_known_chains_in_code_that_the_jvm_moves(tmp_path):
+    log = tmp_path / "moves"
+    timing = "StartupDelaySeconds=1", "SampleSeconds=1", "IntervalSeconds=1", "StablePercent=-1"
+    flags = ["-XX:+UnlockExperimentalVMOptions", "-XX:+HotCodeHeap", "-XX:+NMethodRelocation"]
+    flags += [*(f"-XX:HotCode{setting}" for setting in timing), f"-Xlog:hotcode*=debug:file={log}"]
+    with chains(27, *SCENARIOS, flags=flags) as jvm:
+        assert_exact_chains(27, sample(jvm, tmp_path, 10, frequency=1000), SCENARIOS)
+    assert re.search(r"[Rr]elocated [1-9]", log.read_text())
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [25, 27])
+def test_javac_from_an_aot_cache(jdk, tmp_path):
+    command = ["-m", "jdk.compiler/com.sun.tools.javac.Main", *javac_arguments(tmp_path)]
+    cache = tmp_path / "javac.aot"
+    subprocess.run([java(jdk), f"-XX:AOTCacheOutput={cache}", *command], check=True, capture_output=True)
+    weft(
+        "record",
+        "-F",
+        999,
+        "-o",
+        tmp_path / "a.jfr",
+        "--",
+        java(jdk),
+        "-XX:AOTMode=on",
+        f"-XX:AOTCache={cache}",
+        *command,
+    )
+    stacks = java_thread_stacks(load(tmp_path / "a.jfr"))
+    calls = Calls(jdk, [stack_classes()], stacks)
+    assert_share(stacks, lambda stack: is_whole(stack) and calls.hold_in(stack), EXACT)
+
+
+@pytest.mark.long
 def test_known_chains_compiled_by_graal(tmp_path):
     log = tmp_path / "compiled"
 
@@ -338,7 +372,9 @@ def test_a_jvm_that_exits_at_once_has_named_frames(tmp_path):
 @pytest.mark.parametrize("jdk", [long(jdk) for jdk in ALL_JDKS])
 def test_javac_from_its_start_to_its_exit(jdk, tmp_path):
     weft("record", "-F", 999, "-o", tmp_path / "a.jfr", "--", jdk_tool("javac", jdk), *javac_arguments(tmp_path))
-    assert_share(java_thread_stacks(load(tmp_path / "a.jfr")), is_whole, WHOLE)
+    stacks = java_thread_stacks(load(tmp_path / "a.jfr"))
+    print(f"JDK {jdk}: {share(stacks, is_whole):.2%} of {stacks.total():,} are whole")
+    assert_share(stacks, is_whole, WHOLE)
 
 
 def test_an_agent_that_was_attached_while_weft_was_starting_is_unwound(tmp_path):

@@ -4,14 +4,15 @@ import os
 import re
 import signal
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from harness.building import native
+from harness.building import java_classes, native
 from harness.calls import Calls
 from harness.puppet import agent_recording, puppet, redefining_flag
 from harness.recording import load
-from harness.running import recording, wait_for, weft
+from harness.running import recording, started, wait_for, weft
 from harness.stacks import (
     SCENARIOS,
     assert_share,
@@ -24,7 +25,7 @@ from harness.stacks import (
     stacks_of,
 )
 from harness.tomcat import HOME, load_for, tomcat
-from harness.tools import EARLY_JDK, WEFT
+from harness.tools import EARLY_JDK, WEFT, java
 
 NEW_JDKS = [pytest.param(26, marks=pytest.mark.long), 27, pytest.param(EARLY_JDK, marks=pytest.mark.long)]
 EVERYTHING = ("--all", "--lock=2ms", "-F", 499)
@@ -89,6 +90,17 @@ def test_the_agent_names_methods_whose_ids_are_freed_with_their_class(jdk, tmp_p
     assert all(top == (f"{name}.call", f"{name}.own") for name, top in samples)
 
 
+def test_a_refusal_blames_xrs_only_where_it_is_set(tmp_path):
+    def refusal(*flags):
+        with started(java(27), *flags, "-cp", java_classes("stacks/Renamer.java"), "Renamer", ready="running") as jvm:
+            Path(f"/tmp/.java_pid{jvm.pid}").unlink(missing_ok=True)
+            return weft("record", "-F", 0, "--alloc", "-d", 0.1, "-p", jvm.pid, "-o", tmp_path / "a.jfr", status=None)
+
+    assert "with -Xrs it opens none" in refusal("-Xrs").stderr
+    log = refusal().stderr
+    assert "finds no thread named Signal Dispatcher" in log and "-Xrs" not in log
+
+
 def without(field):
     return [f"-agentpath:{native('libhide_field.so', 'stacks/hide_field.c')}={field}"]
 
@@ -133,6 +145,7 @@ def test_without_debug_information_only_inlined_methods_are_lost(tmp_path):
         ("JavaFrameAnchor::_last_Java_pc", "a start at the thread's first Java method, carriers", 0.99),
         ("OSThread::_pthread_id", "carriers of virtual threads", 0.99),
         ("JavaThread::_saved_exception_pc", "some callers of the stubs", 0.99),
+        ("vframeArray::_original", "the names of frames that deoptimisation is rebuilding", 0.99),
         ("CollectedHeap::_total_collections", None, 0.9),
         ("Universe::_collectedHeap", None, 0.9),
         ("PerfMemory::_prologue", None, 0.9),

@@ -186,7 +186,7 @@ static bool read_reply(int fd, char *reply)
 }
 
 // A refusal starts with -1 up to JDK 17, and with 0 later, like a success.
-void attach_explain(char *reply, struct attach_check *check)
+bool attach_explain(char *reply, struct attach_check *check)
 {
     char *text = strchrnul(reply, '\n');
     text += *text != '\0';
@@ -196,16 +196,20 @@ void attach_explain(char *reply, struct attach_check *check)
         *newline = newline[1] ? ' ' : '\0';
 
     long result = strtol(text, NULL, 10);
+    bool is_loaded = strcmp(text, "0") == 0;
     if (result == WIRE_LOAD_TOO_EARLY || strstr(text, "live phase"))
         attach_check__refuse(check, ATTACH_TOO_EARLY, AGENTPATH_REMEDY, "it has not finished starting");
     else if (result == WIRE_LOAD_NO_CHANNEL || result == WIRE_LOAD_NO_THREAD)
         impossible(check, "check its limits, and its seccomp filter", "the agent could not create its %s",
                    result == WIRE_LOAD_NO_THREAD ? "thread" : "memfd");
+    else if (is_loaded) // shown only if the channel is not found afterwards
+        impossible(check, "", "it has loaded the agent, but weft cannot find the agent's memfd among its open files");
     else
         impossible(check, AGENTPATH_REMEDY, "it would not load the agent: %s", *text ? text : reply);
+    return is_loaded;
 }
 
-// Returns whether the JVM has answered at all.
+// Returns whether the JVM has refused this copy, and so might take one from another folder.
 static bool ask_to_load(const struct attempt *attempt, const char *path)
 {
     SCOPED_FD fd = become_jvm(attempt) ? dial(attempt) : -1;
@@ -215,8 +219,7 @@ static bool ask_to_load(const struct attempt *attempt, const char *path)
     int size = snprintf(text, sizeof(text), "1%cload%c%s%ctrue%c", 0, 0, path, 0, 0) + 1;
     if (send(fd, text, size, MSG_NOSIGNAL) != size || !read_reply(fd, text))
         return impossible(attempt->check, AGENTPATH_REMEDY, "it does not answer on its attach socket");
-    attach_explain(text, attempt->check);
-    return true;
+    return !attach_explain(text, attempt->check);
 }
 
 static void remove_library(int folder, const void *name)

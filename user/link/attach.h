@@ -10,5 +10,6 @@
 // begins nothing new.
 int attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct attach_check *check);
 
-// What the JVM's reply to the request to load means, given that no agent has come of it. Changes `reply`.
-void attach_explain(char *reply, struct attach_check *check);
+// What the JVM's reply to the request to load means, given that no agent has come of it. Changes `reply`. Returns
+// whether the JVM says that it has loaded the agent.
+bool attach_explain(char *reply, struct attach_check *check);
