@@ -22,7 +22,7 @@
 
 #define STEP_MS 25
 #define HASTY_STEP_MS 4
-#define SHORTEST_STEP_MS 2
+#define STEPS_PER_AGE 1000
 #define LONGEST_STEP_MS 100
 #define FLUSH_NS SECOND
 #define SHORT_CHUNK_NS (5 * SECOND) // when memory is short
@@ -412,6 +412,18 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
         malloc_trim(0);
 }
 
+// A JVM gives about a millisecond's notice of its exit, and takes the names of new code with it. Steps of a small part
+// of its age keep the samples that still wait then to as small a part of all, but none need be shorter than a sample.
+static int warming_step_ms(const struct recorder *recorder)
+{
+    const struct warming_jvm *jvm = &recorder->wiring.warming_jvm;
+    uint64_t now_ns = clock_now_ns(), cpu_hz = recorder->wiring.options.sampling.cpu_hz;
+    if (!cpu_hz || now_ns >= jvm->until_ns)
+        return STEP_MS;
+    uint64_t step_ns = MAX((now_ns - jvm->start_ns) / STEPS_PER_AGE, SECOND / cpu_hz);
+    return (int)MIN(MAX(step_ns / MILLISECOND, HASTY_STEP_MS), STEP_MS);
+}
+
 // A sample that waits may outlive its code or its process. At a low rate waking costs more than the samples do, and a
 // longer step puts no more of them at risk than the usual one does at 99 Hz.
 static int step_ms(const struct recorder *recorder)
@@ -421,8 +433,9 @@ static int step_ms(const struct recorder *recorder)
         return 0;
     if (recorder->attention == ATTENTION_HASTE)
         return HASTY_STEP_MS;
-    if (recorder->attention == ATTENTION_PROMPT && sampling->cpu_hz) // half the interval between samples
-        return (int)MIN(MAX(500 / sampling->cpu_hz, SHORTEST_STEP_MS), STEP_MS);
+    int warming_ms = warming_step_ms(recorder);
+    if (warming_ms < STEP_MS)
+        return warming_ms;
     if (recorder->attention != ATTENTION_NONE || !sampling->cpu_hz || sampling__waits(sampling) ||
         sampling->event_count)
         return STEP_MS;

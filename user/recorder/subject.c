@@ -11,6 +11,7 @@
 // A thread's last samples, and what the agent has to say of it, come after the report of its exit.
 #define THREAD_LINGERS_NS (500 * MILLISECOND)
 #define MAPPINGS_LINGER_NS (10 * SECOND) // longer than a record can wait
+#define NEW_CODE_LASTS_NS (250 * MILLISECOND)
 
 struct subject {
     struct wiring *wiring;
@@ -229,6 +230,15 @@ static void teach_bpf(struct subject *subject)
     }
 }
 
+static void note_warming_up(const struct subject *subject, uint64_t now_ns)
+{
+    struct warming_jvm *youngest = &subject->wiring->warming_jvm;
+    uint64_t until_ns = unwinder__new_code_ns(subject->unwinder) + NEW_CODE_LASTS_NS;
+    if (!subject->ended_ns && until_ns > now_ns &&
+        (youngest->until_ns <= now_ns || subject->process_start_ns >= youngest->start_ns))
+        *youngest = (struct warming_jvm){ subject->process_start_ns, until_ns };
+}
+
 static bool wants_link(const struct subject *subject)
 {
     return subject->is_jvm && !subject->terms.is_lone_fork && !subject->ended_ns &&
@@ -276,6 +286,7 @@ enum attention subject__work(struct subject *subject, enum retry retry, uint64_t
         struct link *supplier = subject->terms.agent.java_stacks ? subject->link : NULL;
         subject->has_backlog = batch__walk(subject->batch, supplier, retry, now_ns);
         teach_bpf(subject);
+        note_warming_up(subject, now_ns);
         if (subject->ended_ns && !subject->has_backlog)
             sleepers__reset(subject->sleepers, subject->ended_ns);
     }
@@ -284,8 +295,6 @@ enum attention subject__work(struct subject *subject, enum retry retry, uint64_t
     if (!subject->ended_ns && ((subject->unwinder && unwinder__in_haste(subject->unwinder)) ||
                                (subject->unwinder && subject->link && link__in_haste(subject->link))))
         return ATTENTION_HASTE;
-    if (!subject->ended_ns && subject->unwinder && unwinder__is_warming_up(subject->unwinder))
-        return ATTENTION_PROMPT;
     bool awaits_answer = !subject->ended_ns && (subject->is_behind || subject->name_is_due);
     return subject__is_busy(subject) || wants_link(subject) || awaits_answer ? ATTENTION_SOON : ATTENTION_NONE;
 }

@@ -42,7 +42,6 @@ void subject__thread_ended(struct subject *subject, uint32_t tid, uint64_t time_
 enum attention {
     ATTENTION_NONE, // until something happens to it
     ATTENTION_SOON,
-    ATTENTION_PROMPT, // before its next sample, if possible
     ATTENTION_HASTE,
 };
 

@@ -22,6 +22,11 @@ struct wiring {
 
     size_t backlog_bytes; // of snapshots that wait for a file to load
 
+    // The youngest JVM whose samples keep showing new code.
+    struct warming_jvm {
+        uint64_t start_ns, until_ns;
+    } warming_jvm;
+
     // See budget.h.
     size_t backlog_most_bytes, usual_backlog_bytes;
     bool memory_is_short, lacks_tables;

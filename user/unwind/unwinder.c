@@ -7,8 +7,6 @@
 
 #define WALKS_PER_TRIM 4000
 #define TRIM_WITHIN_NS (300 * SECOND)
-#define YOUNG_FOR_NS (30 * SECOND) // beyond this, the samples of one ordinary step are under 0.1% of a JVM's
-#define NEW_CODE_LASTS_NS (250 * MILLISECOND)
 
 struct unwind_shared {
     struct profile *profile;
@@ -27,7 +25,7 @@ struct unwinder {
     struct sites sites;
     enum jvm_state state;
     uint64_t changes_seen; // of the address space, plus 1
-    uint64_t process_start_ns, changed_ns, identified_ns;
+    uint64_t changed_ns, identified_ns;
     struct vmstructs structs;
     bool has_libraries;
     uint64_t failed_reads_seen;
@@ -208,7 +206,6 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     struct unwind_shared *shared = unwinder->shared;
     const struct snapshot *snapshot = walk->snapshot;
     const struct frame **frames = shared->frames;
-    unwinder->process_start_ns = snapshot->record.process_start_ns;
     walk->stack = NULL;
     walk->stack_end = 0;
     bool kernel_waits = snapshot->kernel_depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
@@ -272,11 +269,9 @@ const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder)
     return jvm && jvm->vm.history.started ? &jvm->probe : NULL;
 }
 
-bool unwinder__is_warming_up(const struct unwinder *unwinder)
+uint64_t unwinder__new_code_ns(const struct unwinder *unwinder)
 {
-    uint64_t now_ns = clock_now_ns();
-    return now_ns - unwinder->sites.new_code_ns < NEW_CODE_LASTS_NS &&
-           now_ns - unwinder->process_start_ns < YOUNG_FOR_NS;
+    return unwinder->sites.new_code_ns;
 }
 
 bool unwinder__in_haste(const struct unwinder *unwinder)

@@ -51,9 +51,8 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
 
 // What BPF should copy with each snapshot, or NULL if nothing, or not yet. Once given, it does not change.
 const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder);
-// True while a young JVM keeps showing new code. It may exit at any moment, with a millisecond's notice, and take the
-// names of its last samples with it.
-bool unwinder__is_warming_up(const struct unwinder *unwinder);
+// When a sample last showed code of the JVM's that only its memory could name. 0 if none has.
+uint64_t unwinder__new_code_ns(const struct unwinder *unwinder);
 // True while the JVM has lately been unloading classes or code, so that its samples should not wait.
 bool unwinder__in_haste(const struct unwinder *unwinder);
 // Now and then forgets what no sample has used since it last did. Call it between chunks.
