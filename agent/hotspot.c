@@ -75,6 +75,12 @@ bool hotspot__is_pointer(const char *type_names, const char *field)
     return type && strchr(type, '*');
 }
 
+int64_t hotspot__size(const char *type_names)
+{
+    uint64_t entry = find(&types, type_names, NULL);
+    return entry ? (int64_t)word_at(entry + types.value) : -1;
+}
+
 int64_t hotspot__constant(const char *names)
 {
     uint64_t entry = find(&int_constants, names, NULL);

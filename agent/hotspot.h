@@ -23,6 +23,8 @@ int64_t hotspot__offset(const char *type_names, const char *field);
 // Where a static field is, or NULL.
 const void *hotspot__address(const char *type_names, const char *field);
 bool hotspot__is_pointer(const char *type_names, const char *field);
+// A type's size, or -1.
+int64_t hotspot__size(const char *type_names);
 // An integer constant, or -1.
 int64_t hotspot__constant(const char *names);
 // Where the value of an -XX flag is, or NULL.

@@ -1,5 +1,6 @@
-// Nothing tells what a native method is bound to, but Unsafe.registerNatives hands its whole list to RegisterNatives.
-// So the agent calls it while its own thread, and no other, has a JNI table in which that function only listens.
+// Nothing tells what the JVM binds a native method to, but Unsafe.registerNatives hands its whole list to
+// RegisterNatives. So the agent calls it while its own thread, and no other, has a JNI table in which that function
+// only listens.
 //
 // From JDK 15, binding a method of the platform prints a warning unless the second frame on the stack is the bootstrap
 // loader's (JDK-8238460). So the listener calls registerNatives once more, and binds from within that call.
@@ -8,7 +9,12 @@
 // binding and lets an agent redirect it, so the replacement stays in front and calls whatever was bound last.
 #include "agent/rebind.h"
 
+#include <dlfcn.h>
 #include <string.h>
+
+#include "agent/hotspot.h"
+
+#define FIRST_JDK_WITH_OPAQUE_IDS 26
 
 park_function *_Atomic next_park;
 
@@ -16,6 +22,7 @@ static struct {
     const struct JNINativeInterface_ *real;
     jmethodID register_natives;
     park_function *replacement;
+    park_function *present; // what it is about to replace, or NULL for the JVM's own
     bool nested, bound;
     _Atomic jmethodID guarded; // Unsafe.park, once its bindings are announced
 } state;
@@ -26,7 +33,7 @@ static jint JNICALL listen_in(JNIEnv *jni, jclass unsafe, const JNINativeMethod 
         if (strcmp(method->name, "park") != 0 || strcmp(method->signature, "(ZJ)V") != 0)
             continue;
         if (state.nested) {
-            next_park = (park_function *)method->fnPtr;
+            next_park = state.present ? state.present : (park_function *)method->fnPtr;
             JNINativeMethod ours = { method->name, method->signature, (void *)state.replacement };
             state.bound = state.real->RegisterNatives(jni, unsafe, &ours, 1) == JNI_OK;
         } else {
@@ -49,13 +56,16 @@ void JNICALL rebind__on_bind(__attribute__((unused)) jvmtiEnv *env, __attribute_
     *new_address = (void *)state.replacement;
 }
 
-// The event stays on between sessions, as the binding does.
-static void guard_binding(JNIEnv *jni, jclass unsafe)
+// What another profiler may have bound before the agent came, or NULL. Up to JDK 25 a jmethodID points at HotSpot's
+// pointer to the Method, which for a native one is followed by its function. This one's class is never unloaded.
+static park_function *present_binding(jmethodID park)
 {
-    jmethodID park = JNI(GetMethodID, unsafe, "park", "(ZJ)V");
-    if (!jvm__threw(jni) && JVMTI(AddCapabilities, CAPABILITY(can_generate_native_method_bind_events)) &&
-        JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_NATIVE_METHOD_BIND, NULL))
-        state.guarded = park;
+    int64_t method_bytes = hotspot__size("Method");
+    if (method_bytes <= 0 || jvm__release() >= FIRST_JDK_WITH_OPAQUE_IDS)
+        return NULL;
+    void *function = *(void **)(*(char **)park + method_bytes);
+    return function != (void *)state.replacement && dladdr(function, &(Dl_info){ 0 }) ? (park_function *)function
+                                                                                      : NULL;
 }
 
 bool rebind_park(JNIEnv *jni, park_function *replacement)
@@ -67,11 +77,13 @@ bool rebind_park(JNIEnv *jni, park_function *replacement)
     if (!unsafe)
         unsafe = jvm__find_class(jni, "sun/misc/Unsafe");
     state.register_natives = unsafe ? JNI(GetStaticMethodID, unsafe, "registerNatives", "()V") : NULL;
+    jmethodID park = jvm__threw(jni) || !state.register_natives ? NULL : JNI(GetMethodID, unsafe, "park", "(ZJ)V");
     jniNativeInterface *copy;
-    if (jvm__threw(jni) || !state.register_natives || !JVMTI_GET(copy, GetJNIFunctionTable, &copy))
+    if (jvm__threw(jni) || !park || !JVMTI_GET(copy, GetJNIFunctionTable, &copy))
         return false;
 
     state.replacement = replacement;
+    state.present = present_binding(park);
     state.real = *jni;
     copy->RegisterNatives = listen_in;
     *jni = copy;
@@ -79,7 +91,9 @@ bool rebind_park(JNIEnv *jni, park_function *replacement)
     *jni = state.real;
     guard__free(copy);
     jvm__threw(jni);
-    if (state.bound)
-        guard_binding(jni, unsafe);
+    // The event stays on between sessions, as the binding does.
+    if (state.bound && JVMTI(AddCapabilities, CAPABILITY(can_generate_native_method_bind_events)) &&
+        JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_NATIVE_METHOD_BIND, NULL))
+        state.guarded = park;
     return state.bound;
 }

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import platform
 import shlex
 import shutil
 import signal
@@ -15,6 +16,7 @@ import pytest
 from harness.building import native
 from harness.public import NOBODY, public_command, public_folder
 from harness.puppet import (
+    AGENT,
     MB,
     agent_recording,
     bytes_by_method,
@@ -146,6 +148,16 @@ def test_a_program_that_only_maps_libjvm_is_not_signalled(tmp_path):
             process.communicate()
             assert "no agent" in collector.stderr.read()
         assert process.returncode == 0
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for i386")
+def test_a_32_bit_jvm_is_not_offered_the_agent(tmp_path):
+    shutil.copy(AGENT, tmp_path / "libjvm.so")
+    program = native("i386", "agent/i386.S", flags=["-m32", "-static", "-nostdlib"])
+    with puppet_from(program, cwd=tmp_path) as jvm:
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", until="it is a 32-bit JVM"):
+            pass
+        assert jvm.finish() == ""
 
 
 def test_recordings_that_attach_at_once_bring_no_thread_dump(tmp_path):

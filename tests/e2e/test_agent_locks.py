@@ -74,8 +74,14 @@ def test_park_is_rebound_once(tmp_path):
     assert log.read_text().count("Registering JNI native method jdk.internal.misc.Unsafe.park]") == 2  # and at start
 
 
-@pytest.mark.parametrize("jdk", [17, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 27))])
-def test_async_profiler_and_weft_both_see_parks(tmp_path, jdk):
+OTHER_ORDERS = (8, "theirs"), (11, "theirs"), (21, "theirs"), (25, "theirs"), (11, "weft"), (27, "weft")
+
+
+@pytest.mark.parametrize(
+    ("jdk", "first"),
+    [(17, "weft"), (17, "theirs"), *(pytest.param(*order, marks=pytest.mark.long) for order in OTHER_ORDERS)],
+)
+def test_async_profiler_and_weft_both_see_parks(tmp_path, jdk, first):
     library = zipfile.ZipFile(jar("async-profiler")).extract("linux-x64/libasyncProfiler.so", tmp_path)
 
     def tell_async_profiler(options):
@@ -84,9 +90,13 @@ def test_async_profiler_and_weft_both_see_parks(tmp_path, jdk):
     def parks_in(name):
         return len(waits(load(tmp_path / name), "jdk.ThreadPark", "takeLock"))
 
+    start = f"start,lock=0,jfr,file={tmp_path / 'theirs.jfr'}"
     with puppet(jdk=jdk) as jvm:
+        if first == "theirs":
+            tell_async_profiler(start)
         with agent_recording(jvm, tmp_path / "first.jfr", "--lock=10ms"):
-            tell_async_profiler(f"start,lock=0,jfr,file={tmp_path / 'theirs.jfr'}")
+            if first == "weft":
+                tell_async_profiler(start)
             jvm("Contention.contend", 3, 20)
         jvm("Contention.contend", 2, 20)
         tell_async_profiler("stop")

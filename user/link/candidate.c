@@ -284,6 +284,10 @@ static bool can_attach(const struct candidate *candidate, struct attach_check *c
             return impossible(check, AGENTPATH_REMEDY, "it is OpenJ9, and weft attaches only to HotSpot");
     if (!address_space__library(view->space, LIBRARY_JVM))
         return impossible(check, "", "it is not a JVM");
+    // HotSpot takes a library that it cannot parse for one that needs an executable stack, and redoes its stack guards.
+    SCOPED_FD program = file_reopen_regular(openat(target__proc(candidate->target), "exe", O_PATH | O_CLOEXEC));
+    if (program >= 0 && library__is_foreign_to(program))
+        return impossible(check, "", "it is a 32-bit JVM or one for another CPU, and cannot load the agent");
     if (!facts.serving)
         return attach_check__refuse(check, ATTACH_TOO_EARLY, "if it has started, " AGENTPATH_REMEDY,
                                     "it has no thread named Service Thread, which HotSpot has once it has started");

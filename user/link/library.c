@@ -1,5 +1,6 @@
 #include "link/library.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -27,6 +28,15 @@ int library__write(int folder, const char *name)
     if (failure)
         unlinkat(folder, name, 0);
     return failure;
+}
+
+bool library__is_foreign_to(int fd)
+{
+    // Both members have the same place in a 32-bit header.
+    Elf64_Ehdr ours, theirs;
+    memcpy(&ours, agent_library, sizeof(ours));
+    return pread(fd, &theirs, sizeof(theirs), 0) == sizeof(theirs) &&
+           (theirs.e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] || theirs.e_machine != ours.e_machine);
 }
 
 char *library__installed(void)

@@ -1,12 +1,17 @@
 // The agent's library, which weft carries inside itself.
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
 #define LIBRARY_FILE_NAME "libweft-agent.so"
 
 // Creates `name`, which must not exist, readable by all. Leaves nothing on failure.
 int library__write(int folder, const char *name);
+
+// Whether the ELF file `fd` is for another CPU or word size. False if that cannot be read.
+bool library__is_foreign_to(int fd);
 
 // Where the build or `make install` has put the library, judging by where weft is. The caller frees it.
 char *library__installed(void);
