@@ -63,7 +63,8 @@ void JNICALL collections__on_finish(__attribute__((unused)) jvmtiEnv *env)
         return;
     if (request.features & WIRE_LIVE)
         humongous__check();
-    struct wire_pause pause = { .time_ns = pause_started_ns, .number = ++pauses };
+    pauses++;
+    struct wire_pause pause = { .time_ns = pause_started_ns };
     pause.duration_ns = clock_now_ns() - pause.time_ns;
     if (pause.time_ns && !channel__send(WIRE_PAUSE, &pause, sizeof(pause), NULL))
         channel__lose(WIRE_LOST_PAUSES);

@@ -45,7 +45,7 @@ struct walker {
     size_t lookalike_count;
     jlong array_tag;                // of the array whose elements the JVM is reporting
     uint32_t unconditional, stride; // so many more of them are followed, and then one in so many
-    bool skipped;
+    bool skipped, tracks_classes;
 };
 
 static bool is_leaf(const char *signature)
@@ -108,12 +108,27 @@ static void tag_survivors(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
         jobject object = tracked && tracked->reference ? JNI(NewLocalRef, tracked->reference) : NULL;
         if (!object)
             continue;
-        if (!JNI(IsInstanceOf, object, java.class_class) &&
-            JVMTI_IN(tagger, SetTag, object, walk->class_count + slot + 1))
+        bool is_class = JNI(IsInstanceOf, object, java.class_class);
+        walker->tracks_classes |= is_class;
+        if (is_class || JVMTI_IN(tagger, SetTag, object, walk->class_count + slot + 1))
             walk->outcome.wanted++;
         JNI(DeleteLocalRef, object);
     }
     qsort(walker->unreferenced, walker->unreferenced_count, sizeof(*walker->unreferenced), by_size);
+}
+
+// A class has a node of its own already. After the walk, one that is tracked gets a copy.
+static void identify_classes(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni)
+{
+    for (uint32_t slot = 0; slot < tracked__slots(); slot++) {
+        const struct tracked_object *tracked = tracked__at(slot);
+        jobject object = tracked && tracked->reference ? JNI(NewLocalRef, tracked->reference) : NULL;
+        jlong tag = 0;
+        if (object && JVMTI_IN(tagger, GetTag, object, &tag) && tag > 0 && tag <= walk->class_count)
+            walk->nodes[walk->class_count + slot] = walk->nodes[tag - 1];
+        if (object)
+            JNI(DeleteLocalRef, object);
+    }
 }
 
 static bool is_lookalike(const struct walker *walker, uint64_t size)
@@ -280,6 +295,8 @@ static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uin
         walk->outcome.pause_ns = clock_now_ns() - start_ns;
         walk->outcome.objects = walker.count - walker.first_other;
         identify_lookalikes(&walker, tagger, jni);
+        if (walker.tracks_classes)
+            identify_classes(walk, tagger, jni);
         for (uint32_t i = walk->class_count; i < walker.first_other; i++)
             walk->outcome.reached += walk->nodes[i].parent != NODE_UNREACHED;
         if (walk->outcome.reached == walk->outcome.wanted)

@@ -220,7 +220,6 @@ struct wire_sample {
 struct wire_pause {
     struct wire_record record;
     uint64_t time_ns, duration_ns;
-    uint64_t number;
 };
 
 // Then: the slots, each a uint32_t.

@@ -1,6 +1,7 @@
 """Allocation weights, live objects and the paths to their roots."""
 
 import math
+import re
 import signal
 import time
 from collections import defaultdict
@@ -9,6 +10,7 @@ import pytest
 
 from harness.puppet import MB, agent_recording, bytes_by_method, last_look, puppet
 from harness.recording import assert_readers_agree, convert, jfr_tool, load
+from harness.running import weft
 
 SIZES = ("small", "medium", "huge")
 G1, SERIAL, PARALLEL, Z, SHENANDOAH = (f"-XX:+Use{name}GC" for name in ("G1", "Serial", "Parallel", "Z", "Shenandoah"))
@@ -39,9 +41,9 @@ def test_a_full_table_is_thinned_without_bias(tmp_path):
     assert totals["garbage"] < MB
 
 
-def growth_of(sites, method):
+def growth_of(sites, method, array="[B"):
     """Of its arrays. Now and then a small object of the same method is sampled too, which is another site."""
-    return [event.weight for event in sites if event.stack[0].name == method and event.objectClass == "[B"]
+    return [event.weight for event in sites if event.stack[0].name == method and event.objectClass == array]
 
 
 def test_a_slow_leak_ranks_first_and_grows(tmp_path):
@@ -64,6 +66,9 @@ def test_a_slow_leak_ranks_first_and_grows(tmp_path):
 
     leaked = sorted((e.allocationTime, e.collections) for e in last_look(recorded) if e.stack[0].name == "leak")
     assert len(recorded.events("jdk.GCPhasePause")) >= leaked[0][1] > leaked[-1][1] >= 1
+    assert sites[-1].wholeHeap and not sites[0].wholeHeap
+    pause = jfr_tool("print", "--events", "jdk.GCPhasePause", path, jdk=25)
+    assert 'name = "GC Pause"' in pause and "gcId = N/A" in pause
     assert "Heap.leak" in jfr_tool("view", "--width", 200, "memory-leaks-by-site", path, jdk=25)
     assert "Heap.leak" in convert(path, tmp_path / "live.collapsed", "--live").read_text()
 
@@ -84,20 +89,20 @@ def test_a_slow_leak_grows_over_thirty_chunks(tmp_path):
 
 
 def test_garbage_that_no_collection_has_seen_is_not_shown(tmp_path):
-    with puppet(SERIAL, "-Xmn512m") as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--live") as weft:
+    with puppet(SERIAL, "-Xmn512m") as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--live") as recorder:
         jvm("Heap.garbage", 100)
     assert not load(tmp_path / "r.jfr").events("jdk.OldObjectSample")
-    assert "no collection has looked at" in weft.log and "--live-gc" in weft.log
+    assert "no collection has looked at" in recorder.log and "--live-gc" in recorder.log
 
 
 def test_humongous_garbage_is_not_shown(tmp_path):
     flags = G1, "-Xms1g", "-Xmn32m", "-XX:G1HeapRegionSize=1m"
-    with puppet(*flags) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k", "--live") as weft:
+    with puppet(*flags) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k", "--live") as recorder:
         jvm("Heap.humongous", 20)
         jvm("Heap.serve", 20)
     retained = bytes_by_method(last_look(load(tmp_path / "r.jfr")))
     assert retained["leak"] > 0 and "humongous" not in retained
-    assert "only young collections ran" in weft.log
+    assert "only young collections ran" in recorder.log
 
 
 COLLECTORS = [
@@ -124,11 +129,11 @@ def test_garbage_does_not_pass_for_a_leak(tmp_path, jdk, collector):
 
 def test_survivors_outlast_the_jvm(tmp_path):
     path = tmp_path / "r.jfr"
-    with puppet(SERIAL, "-Xmn16m") as jvm, agent_recording(jvm, path, "--alloc=64k", "--live") as weft:
+    with puppet(SERIAL, "-Xmn16m") as jvm, agent_recording(jvm, path, "--alloc=64k", "--live") as recorder:
         jvm("Heap.serve", 30)
         time.sleep(1)
         jvm.process.send_signal(signal.SIGKILL)
-        weft.wait()
+        recorder.wait()
     assert bytes_by_method(last_look(load(path)))["leak"] > 0
 
 
@@ -145,7 +150,7 @@ def chain_of(event):
 def test_roots_name_the_fields_that_hold_a_leak(tmp_path, jdk):
     path = tmp_path / "r.jfr"
     with puppet("-Xcheck:jni", jdk=jdk) as jvm:
-        with agent_recording(jvm, path, "--alloc=64k", "--live", "--live-gc", "--live-roots=30s") as weft:
+        with agent_recording(jvm, path, "--alloc=64k", "--live", "--live-gc", "--live-roots=30s") as recorder:
             jvm("Heap.serve", 10)
             jvm("Heap.chain", 1000)
             jvm("Heap.borrow")
@@ -169,12 +174,41 @@ def test_roots_name_the_fields_that_hold_a_leak(tmp_path, jdk):
 
     far = chain_of(next(e for e in rooted if e.stack[0].name == "chain" and e.object.type == "[B"))
     assert len(far) < 64 and len(far) + sum(step[2] for step in far) == 1002 and far[-1][1] == "chain"
-    assert "paused the JVM for" in recorded.settings["root search"] and "paused the JVM for" in weft.log
+    assert "paused the JVM for" in recorded.settings["root search"] and "paused the JVM for" in recorder.log
+
+
+def test_strings_have_paths_and_what_has_none_says_why(tmp_path):
+    path = tmp_path / "r.jfr"
+    with puppet() as jvm, agent_recording(jvm, path, "--live", "--live-gc", "--live-roots=30s"):
+        jvm("Heap.leakStrings", 10_000, 3000)
+        jvm("Heap.holdSoftly")
+    leaked = [
+        event for event in last_look(load(path)) if "Heap.leakStrings" in event.names and event.object.type == "[B"
+    ]
+    assert len(leaked) > 20 and {event.root and event.root.description for event in leaked} == {"Heap.NAMES"}
+    assert re.search(
+        r"held by  unknown: the search found no strong.*\n +made at  Heap.holdSoftly", weft("report", path).stdout
+    )
+
+
+def test_a_table_too_large_for_the_search_still_gives_paths(tmp_path):
+    path = tmp_path / "r.jfr"
+    with puppet(SERIAL) as jvm, agent_recording(jvm, path, "--alloc=64k", "--live", "--live-gc", "--live-roots=30s"):
+        jvm("Heap.leakStrings", 600_000, 8)
+    assert "Heap.NAMES" in {e.root.description for e in last_look(load(path)) if e.root and e.object.type == "[B"}
+
+
+def test_nothing_is_alive_after_a_full_heap_has_been_emptied(tmp_path):
+    with puppet(SERIAL, "-Xmx32m") as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--live", "--live-gc"):
+        jvm("Heap.spike")
+    recorded = load(tmp_path / "r.jfr")
+    assert max(growth_of(recorded.events("weft.LiveSite"), "spike", "[J")) > 10 * MB
+    assert "spike" not in bytes_by_method(last_look(recorded))
 
 
 def test_the_search_for_roots_keeps_to_its_time(tmp_path):
     flags = "--live", "--live-gc", "--live-roots=1ms"
-    with puppet() as jvm, agent_recording(jvm, tmp_path / "r.jfr", *flags) as weft:
+    with puppet() as jvm, agent_recording(jvm, tmp_path / "r.jfr", *flags) as recorder:
         jvm("Heap.garbage", 16)
         jvm("Heap.chain", 300_000)
-    assert "before its time was up" in weft.log
+    assert "before its time was up" in recorder.log

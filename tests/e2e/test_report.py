@@ -302,16 +302,15 @@ def test_a_comparison_with_nothing_is_not_exported(path, tmp_path):
     )
 
 
-def heap_history(sites, seconds=30):
-    """`sites` maps a method to the samples that it retains after each second's collection."""
+def heap_history(sites, seconds=30, whole=lambda second: True):
+    """`sites` maps a method, or a stack, to the samples that it retains after each second's collection."""
     lines = []
     for second in range(1, seconds + 1):
         lines.append(line("gc", time=second * SECOND - MS))
         for name, samples in sites.items():
             count = samples(second)
-            lines.append(
-                line("site", f"a/B.{name}", type="[B", time=second * SECOND, samples=count, weight=count << 19)
-            )
+            facts = {"type": "[B", "time": second * SECOND, "whole": int(whole(second))}
+            lines.append(line("site", f"a/B.{name}", samples=count, weight=count << 19, **facts))
     for name, samples in sites.items():
         live = {"type": "[B", "time": seconds * SECOND, "weight": 1 << 19, "allocated": SECOND, "collections": seconds}
         lines += [line("live", f"a/B.{name}", id=1 + i, **live) for i in range(samples(seconds))]
@@ -338,6 +337,71 @@ def test_leaks_rank_above_larger_sites_that_do_not_grow(tmp_path):
     assert "the oldest is 29 s old and survived 30 collections" in text
     assert "too short" not in text
     assert "leave out --thread" in weft("report", tmp_path / "x.jfr", "-e", "live", "--thread", "main").stdout
+
+
+def promoted_until(collected):
+    """A full cache, whose evicted entries stay in the old generation until the seconds in `collected`."""
+    return lambda second: 80 + 8 * (second - max((past for past in collected if past <= second), default=0))
+
+
+@pytest.mark.parametrize(
+    ("collected", "leak", "cache"),
+    [
+        ((), "not yet known", "not yet known"),
+        ((2,), "not yet known", "not yet known"),
+        ((30,), "growing", "steady"),
+        ((12, 24), "growing", "steady"),
+        ((16,), "not yet known", "steady"),
+    ],
+)
+def test_only_a_collection_of_the_whole_heap_shows_growth(tmp_path, collected, leak, cache):
+    sites = {"leak": lambda second: second * 8, "cache": promoted_until(collected), "flat": lambda second: 20}
+    text = report(tmp_path, heap_history(sites, whole=lambda second: second in collected), "-e", "live")
+    assert dict(suspects(text)) == {"leak": leak, "cache": cache, "flat": "steady"}
+    assert ("Record with --live-gc" in text) == ("up to 120 MiB retained" in text) == (30 not in collected)
+    assert not re.search(r"steady: .*/s", text)
+
+
+def test_the_noise_of_a_full_cache_is_not_growth(tmp_path):
+    samples = [0, 40, 75, 80, 71, 84, 66, 61, 77, 90, 86, 88]
+    lines = [
+        line("site", "a/B.cache", type="[B", time=(1 + t) * SECOND, samples=count, weight=count << 19, dead=20)
+        for t, count in enumerate(samples)
+    ]
+    assert suspects(report(tmp_path, lines)) == [("cache", "steady")]
+
+
+def test_a_leak_whose_samples_are_thinned_still_grows(tmp_path):
+    looks = [line("site", "a/B.leak", type="[B", time=t * SECOND, samples=50, weight=t << 22) for t in range(1, 30)]
+    assert suspects(report(tmp_path, looks)) == [("leak", "growing")]
+
+
+@pytest.mark.parametrize(("first_allocated", "verdict"), [(0, "growing"), (20, "unclear")])
+def test_ages_decide_when_no_collection_ran_near_the_middle(tmp_path, first_allocated, verdict):
+    facts = {"type": "[B", "weight": 1 << 19, "time": 30 * SECOND}
+    lines = [line("site", "a/B.c", type="[B", time=t * SECOND, samples=t * 3, weight=t * 3 << 19) for t in (1, 4, 30)]
+    for i in range(90):
+        allocated = first_allocated * SECOND + (30 - first_allocated) * SECOND * i // 90
+        lines.append(line("live", "a/B.c", id=1 + i, allocated=allocated, **facts))
+    assert suspects(report(tmp_path, lines)) == [("c", verdict)]
+
+
+def test_a_leak_is_one_row_however_it_is_compiled(tmp_path):
+    forms = "main:1;java/lang/invoke/LambdaForm$MH.invoke;a/B.add:7;java/util/Arrays.copyOf:3", "main:1;a/B.add:7"
+    sites = {forms[0]: lambda second: min(second, 10) * 8, forms[1]: lambda second: max(second - 10, 0) * 8}
+    text = report(tmp_path, heap_history(sites), "-e", "live")
+    assert suspects(text) == [("add", "growing")] and "120 MiB retained" in text
+
+
+def test_rows_that_look_alike_say_how_they_differ(tmp_path):
+    shared = ";".join(f"a/B.layer:{depth}" for depth in range(1, 30))
+    sites = {f"order:3;{shared}": lambda second: second * 8, f"refund:5;{shared}": lambda second: second * 4}
+    assert "differs  has a/B.refund:5 where suspect 1 has a/B.order:3" in report(tmp_path, heap_history(sites))
+
+
+def test_a_suspect_without_a_path_says_why(tmp_path):
+    lines = heap_history({"leak": lambda second: second})
+    assert "held by  unknown: no path was recorded; --live-roots" in report(tmp_path, lines)
 
 
 def test_what_was_freed_after_an_earlier_look_is_not_retained(tmp_path):

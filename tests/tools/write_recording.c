@@ -109,7 +109,7 @@ static void fill_details(struct event *event)
         break;
     case EVENT_LIVE_SITE:
         event->site = (__typeof__(event->site)){ number("samples", 1), number("objects", 1), number("dead", 0),
-                                                 number("lifetime", 0) };
+                                                 number("lifetime", 0), number("whole", 1) };
         break;
     case EVENT_MONITOR:
     case EVENT_PARK:

@@ -108,7 +108,7 @@ static void fill_details(struct event *event)
         event->live.path = MAYBE(any_path(event));
         break;
     case EVENT_LIVE_SITE:
-        event->site = (__typeof__(event->site)){ any_number(), any_number(), any_number(), any_number() };
+        event->site = (__typeof__(event->site)){ any_number(), any_number(), any_number(), any_number(), below(2) };
         break;
     case EVENT_MONITOR:
     case EVENT_PARK:

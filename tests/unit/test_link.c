@@ -187,6 +187,17 @@ TEST(a_lower_chance_raises_the_weight_and_none_ends_the_tracking)
     finish();
 }
 
+TEST(survivors_weigh_no_more_than_the_heap_in_use)
+{
+    agent_kit__open(&kit, 1, 8);
+    track(0, 0, 0, 0, 1000);
+    track(1, 0, 0, 0, 3000);
+    send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 1, 1 }, .examined_pauses = 1, .heap_used = 2000));
+    assert_int_equal(look(2), 2000);
+    assert_int_equal(latest()->weight, 1500);
+    finish();
+}
+
 TEST(survivors_keep_their_stacks_through_sweeps)
 {
     agent_kit__open(&kit, 1, 8);
@@ -371,6 +382,7 @@ RUN_TESTS(cmocka_unit_test(survivors_cannot_keep_names_without_end),
           cmocka_unit_test(only_what_a_collection_has_looked_at_survives),
           cmocka_unit_test(thinning_raises_weights_and_spares_the_later_objects),
           cmocka_unit_test(a_lower_chance_raises_the_weight_and_none_ends_the_tracking),
+          cmocka_unit_test(survivors_weigh_no_more_than_the_heap_in_use),
           cmocka_unit_test(survivors_keep_their_stacks_through_sweeps),
           cmocka_unit_test(deep_stacks_make_the_agent_track_fewer),
           cmocka_unit_test(a_holder_is_found_by_id_address_or_stack),

@@ -136,6 +136,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         NUMBER("objects", "Objects", event.site.objects),
         NUMBER("deadSamples", "Samples Found Dead", event.site.dead_samples),
         SPAN("deadLifetime", "Their Lifetimes Added Up", event.site.dead_lifetime_ns),
+        PLAIN("wholeHeap", "After a Collection of the Whole Heap", JFR_BOOLEAN, event.site.whole_heap),
         PROCESS),
     [JFR_MONITOR_ENTER] = EVENT("jdk.JavaMonitorEnter", "Java Monitor Blocked", EVENT_MONITOR,
         START, DURATION, THREAD, STACK,

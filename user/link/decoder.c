@@ -220,7 +220,8 @@ static bool take_pause(struct decoder *decoder, struct record_reader *reader)
     struct wire_pause head;
     if (!record_reader__copy(reader, &head, sizeof(head)))
         return false;
-    struct event event = { .kind = EVENT_COLLECTION, .collection.number = head.number };
+    struct event event = { .kind = EVENT_COLLECTION, .collection.number = COLLECTION_NUMBER_UNKNOWN };
+    event.name = profile__text(decoder->profile, "GC Pause"); // JVMTI tells neither its kind nor its number
     set_span(decoder, &event, head.time_ns, head.duration_ns);
     feed__emit(decoder->peer->feed, &event);
     return true;

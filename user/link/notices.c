@@ -120,6 +120,23 @@ void notice_overdue(struct feed *feed)
     note_moment(feed, AFFECTS_AGENT_EVENTS, "the agent has not finished its last look in time");
 }
 
+static const char *why_no_path(const struct wire_searched *search)
+{
+    switch (search->end) {
+    case WIRE_SEARCH_OUT_OF_TIME:
+        return "the search's time was up before it came to these objects; --live-roots=TIME gives it more";
+    case WIRE_SEARCH_OUT_OF_MEMORY:
+        return "the search had used all the memory that it may before it came to these objects; a heap dump has every "
+               "path";
+    case WIRE_SEARCH_REFUSED:
+        return "the JVM would not walk its heap";
+    default:
+        return search->sites_left_out ? "only the sites that retain most get a path, and only by strong references"
+                                      : "the search found no strong reference; these objects are garbage, or held "
+                                        "softly or weakly, or by the JVM itself";
+    }
+}
+
 void notice_searched(struct feed *feed, const struct wire_searched *search)
 {
     static const char *const endings[] = {
@@ -133,15 +150,17 @@ void notice_searched(struct feed *feed, const struct wire_searched *search)
                    format_count(search->reached).text, format_count(search->wanted).text, endings[search->end]);
     log_info("pid %u: the search for roots %s", pid_of(feed), text);
     feed__set(feed, SETTING_ROOTS, text);
+    feed__set(feed, SETTING_NO_PATH, why_no_path(search));
     free(text);
 }
 
 void notice_survivors(struct feed *feed, struct survivor_census census)
 {
     if (census.tracked > 0 && census.examined == 0)
-        log_warning("pid %u: no sampled object has survived a collection, and no collection has looked at the %s "
-                    "newest; record for longer, or add --live-gc",
-                    pid_of(feed), format_count(census.tracked).text);
+        feed__open_gap(feed, "survivors", "live",
+                       "no sampled object has survived a collection, and no collection has looked at the %s newest; "
+                       "record for longer, or add --live-gc",
+                       format_count(census.tracked).text);
     else if (census.examined > 0 && !census.heap_collected)
         log_info("pid %u: only young collections ran, so objects that died in the old generation count as live; "
                  "--live-gc rules those out",

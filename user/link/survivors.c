@@ -54,6 +54,9 @@ struct survivors {
     uint64_t path_ids;
     struct wire_swept swept;
     bool news, is_partial;
+    uint32_t reported_wholly_examined_pauses;
+    bool reported_whole_heap;
+    double scale; // of all weights, as of the last tally
     uint64_t reported_ns;
 };
 
@@ -262,12 +265,6 @@ void survivors__thin(struct survivors *survivors, struct wire_chance lowered)
         drop(survivors, survivor);
 }
 
-void survivors__swept(struct survivors *survivors, const struct wire_swept *swept)
-{
-    survivors->swept = *swept;
-    survivors->news = true;
-}
-
 void survivors__set_path(struct survivors *survivors, uint32_t slot, const struct root_path *path)
 {
     struct survivor *survivor = survivor_at(survivors, slot);
@@ -298,9 +295,9 @@ static uint32_t collections_survived(const struct survivors *survivors, const st
     return survived > 0 ? survived : 1;
 }
 
-static double weight_of(const struct survivor *survivor)
+static double weight_of(const struct survivors *survivors, const struct survivor *survivor)
 {
-    return ldexp((double)survivor->weight / survivor->chance, survivor->level);
+    return floor(ldexp((double)survivor->weight / survivor->chance, survivor->level) * survivors->scale);
 }
 
 static uint64_t whole(double amount)
@@ -316,15 +313,28 @@ static void emit_site(const struct survivors *survivors, struct site *site, uint
         .stack = site->stack,
         .type = site->type,
         .weight = whole(site->bytes),
-        .site = { site->samples, whole(site->objects), site->dead_samples, site->dead_lifetime_ns },
+        .site = { site->samples, whole(site->objects), site->dead_samples, site->dead_lifetime_ns,
+                  survivors->reported_whole_heap },
     };
     feed__emit(survivors->peer->feed, &event);
     site->dead_samples = site->dead_lifetime_ns = 0;
     site->reported_bytes = site->bytes;
 }
 
+// An estimate from samples can be above the heap in use, which the truth cannot.
+static void fit_into_heap(struct survivors *survivors)
+{
+    double total = 0, heap_used = (double)survivors->swept.heap_used;
+    survivors->scale = 1;
+    array__each (survivor, &survivors->slots)
+        total += collections_survived(survivors, survivor) ? weight_of(survivors, survivor) : 0;
+    if (heap_used > 0 && total > heap_used)
+        survivors->scale = heap_used / total;
+}
+
 static void tally(struct survivors *survivors)
 {
+    fit_into_heap(survivors);
     map__each (slot, &survivors->sites) {
         struct site *site = slot->value;
         site->samples = 0;
@@ -334,8 +344,8 @@ static void tally(struct survivors *survivors)
         if (collections_survived(survivors, survivor) == 0)
             continue;
         survivor->site->samples++;
-        survivor->site->bytes += weight_of(survivor);
-        survivor->site->objects += weight_of(survivor) / (double)survivor->size;
+        survivor->site->bytes += weight_of(survivors, survivor);
+        survivor->site->objects += weight_of(survivors, survivor) / (double)survivor->size;
     }
 }
 
@@ -354,10 +364,20 @@ static bool is_needed(const struct map_slot *slot, void *survivors)
     return false;
 }
 
+static bool follows_whole_collection(const struct survivors *survivors)
+{
+    uint32_t wholly = survivors->swept.wholly_examined_pauses;
+    return wholly != survivors->reported_wholly_examined_pauses ||
+           (wholly > 0 && wholly == survivors->swept.examined_pauses);
+}
+
 // All under the time of the sweep, as one look at the heap.
 static void report_sites(struct survivors *survivors, bool with_all_deaths)
 {
     ARRAY(struct site *) sites = { 0 };
+    if (survivors->news)
+        survivors->reported_whole_heap = follows_whole_collection(survivors);
+    survivors->reported_wholly_examined_pauses = survivors->swept.wholly_examined_pauses;
     tally(survivors);
     map__each (slot, &survivors->sites) {
         struct site *site = slot->value;
@@ -375,6 +395,15 @@ static void report_sites(struct survivors *survivors, bool with_all_deaths)
     array__free(&sites);
     map__filter(&survivors->sites, is_needed, survivors);
     survivors->news = false;
+}
+
+void survivors__swept(struct survivors *survivors, const struct wire_swept *swept)
+{
+    survivors->swept = *swept;
+    survivors->news = true;
+    // Before young collections add garbage to the old generation again.
+    if (!survivors->reported_whole_heap && follows_whole_collection(survivors))
+        report_sites(survivors, false);
 }
 
 uint32_t survivors__tick(struct survivors *survivors, uint64_t now_ns)
@@ -400,6 +429,8 @@ void survivors__emit(struct survivors *survivors, uint64_t now_ns, uint64_t heap
     // A look of its own, which repeats the latest if there has been no collection since.
     if (!survivors->news && survivors->swept.time_ns)
         survivors->swept.time_ns = now_ns;
+    if (heap_used && (!survivors->swept.heap_used || heap_used < survivors->swept.heap_used))
+        survivors->swept.heap_used = heap_used;
     report_sites(survivors, true);
 
     array__each (survivor, &survivors->slots) {
@@ -412,7 +443,7 @@ void survivors__emit(struct survivors *survivors, uint64_t now_ns, uint64_t heap
             .thread = survivor->thread,
             .stack = survivor->site->stack,
             .type = survivor->site->type,
-            .weight = whole(weight_of(survivor)),
+            .weight = whole(weight_of(survivors, survivor)),
             .live = { .object_id = survivor->id,
                       .allocated_ns = survivor->allocated_ns,
                       .size = survivor->size,

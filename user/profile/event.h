@@ -47,6 +47,8 @@ struct root_path {
     const struct symbol *root_system, *root_type, *root_description;
 };
 
+#define COLLECTION_NUMBER_UNKNOWN (1ULL << 63) // which JFR's readers show as N/A
+
 struct event {
     enum event_kind kind;
     uint64_t time_ns; // the start. While recording on base/clock.h's clock; when read from a file, since 1970
@@ -74,6 +76,7 @@ struct event {
             uint64_t objects; // what they stand for
             // Tracked objects that were found dead since the site's last event, and their lifetimes added up.
             uint64_t dead_samples, dead_lifetime_ns;
+            bool whole_heap; // the collection covered all of it, so `weight` has no old garbage
         } site;
         struct {
             const struct thread *holder; // or NULL
@@ -88,7 +91,7 @@ struct event {
             bool unfinished;            // it went on past this event's end
         } wait;
         struct {
-            uint64_t number;
+            uint64_t number; // as in the JVM's log, or COLLECTION_NUMBER_UNKNOWN
         } collection;
         struct {
             uint64_t rss, heap_used, heap_committed, cgroup_used, cgroup_limit; // bytes; 0 if unknown
@@ -131,6 +134,8 @@ bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns);
 #define SETTING_WALL_INTERVAL "wall interval"
 // The kinds of event that were asked for, as in "cpu, lock, page-faults".
 #define SETTING_EVENTS "events"
+// Of a process, after a search for roots: why a live object has no path to one.
+#define SETTING_NO_PATH "objects without a path"
 // "true" if the last chunk will be marked as such. A daemon's repository has no last chunk.
 #define SETTING_HAS_END "has an end"
 

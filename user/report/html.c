@@ -127,12 +127,18 @@ static void put_series(struct page *page, const struct series *series)
     fputs("]}", page->out);
 }
 
-static void put_suspect(struct page *page, const struct leak_site *site)
+static void put_suspect(struct page *page, size_t index)
 {
+    const struct leak_site *site = page->report->leaks.sites.items[index];
     fputc('{', page->out);
     put_member(page, "trend", trend_name(site->trend));
     put_member(page, "type", type_name(page->report->profile, site->type)->text);
-    put_member(page, "path", site->path ? site->path->text : "");
+    word_retained(&page->scratch, site);
+    put_worded(page, "retained");
+    word_holder(&page->scratch, site);
+    put_worded(page, "path");
+    word_difference(&page->scratch, &page->report->leaks, index);
+    put_worded(page, "difference");
     word_growth(&page->scratch, site);
     put_worded(page, "growth");
     word_confidence(&page->scratch, site);
@@ -155,14 +161,14 @@ static void put_suspect(struct page *page, const struct leak_site *site)
 static void put_leaks(struct page *page)
 {
     const struct leaks *leaks = &page->report->leaks;
-    word_too_short(&page->scratch, page->report);
-    put_worded(page, "tooShort");
+    word_leak_notes(&page->scratch, page->report);
+    put_worded(page, "leakNotes");
     fputs("\"suspects\":[", page->out);
     for (size_t i = 0; !page->report->options->compare && i < MIN(leaks->sites.count, MOST_SUSPECTS) &&
                        leaks->sites.items[i]->samples;
          i++) {
         fputs(comma(i), page->out);
-        put_suspect(page, leaks->sites.items[i]);
+        put_suspect(page, i);
     }
     fputs("],\n", page->out);
 }

@@ -1,11 +1,11 @@
 #include "report/leaks.h"
 
-#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/buffer.h"
 #include "report/naming.h"
+#include "report/trend.h"
 
 #define MOST_POINTS 240
 
@@ -46,17 +46,56 @@ static const struct stack *site_stack(struct leaks *leaks, const struct stack *s
     return plain;
 }
 
+// Whether the JIT compiler can add this frame of the JDK to a stack, or take it away.
+static bool comes_and_goes(const struct frame *frame)
+{
+    static const char *const classes[] = {
+        "java/lang/invoke/", "java/lang/reflect/", "jdk/internal/reflect/", "jdk/internal/misc/Unsafe",
+        "java/util/Arrays",  "java/lang/Object",   "java/lang/String",      "java/lang/AbstractStringBuilder",
+    };
+    for (size_t i = 0; i < COUNT_OF(classes); i++)
+        if (strncmp(frame->method->type->name->text, classes[i], strlen(classes[i])) == 0)
+            return true;
+    return false;
+}
+
+// The application's frames, by line. Of a stack that has none, the JDK's that compilation leaves alone.
+static const struct stack *calls_of(struct leaks *leaks, const struct stack *stack)
+{
+    const struct stack *calls = map__get(&leaks->site_calls, (uintptr_t)stack);
+    if (calls || !stack->depth)
+        return calls ? calls : stack;
+    bool has_application = frame_is_of_application(stack->frames[stack_call_site(stack)]);
+    ARRAY(const struct frame *) frames = { 0 };
+    for (size_t i = 0; i < stack->depth; i++) {
+        const struct frame *frame = stack->frames[i];
+        if (has_application ? !frame_is_of_application(frame) : comes_and_goes(frame))
+            continue;
+        array__push(&frames,
+                    frame->line ? profile__frame(leaks->profile, frame->method, frame->kind, frame->line, 0) : frame);
+    }
+    calls = frames.count ? profile__stack(leaks->profile, frames.items, frames.count) : stack;
+    map__put(&leaks->site_calls, (uintptr_t)stack, calls);
+    array__free(&frames);
+    return calls;
+}
+
 static struct leak_site *site_of(struct leaks *leaks, struct heap *heap, const struct stack *stack,
-                                 const struct type *type)
+                                 const struct event *event)
 {
     stack = site_stack(leaks, stack);
-    uint64_t key = (uint64_t)stack->entry.id << 32 | (type ? type->entry.id : 0);
+    const struct stack *calls = calls_of(leaks, stack);
+    uint64_t key = (uint64_t)calls->entry.id << 32 | (event->type ? event->type->entry.id : 0);
     struct leak_site *site = map__get(&heap->sites, key);
     if (!site) {
         site = mem_new(struct leak_site);
-        *site = (struct leak_site){ .heap = heap, .stack = stack, .type = type };
+        *site = (struct leak_site){ .heap = heap, .calls = calls, .stack = stack, .type = event->type };
         map__put(&heap->sites, key, site);
         array__push(&leaks->sites, site);
+    }
+    if (event->weight > site->stack_bytes) {
+        site->stack = stack;
+        site->stack_bytes = event->weight;
     }
     return site;
 }
@@ -158,7 +197,7 @@ static void add_survivor(struct leaks *leaks, struct heap *heap, const struct ev
     if (!join_look(heap, event, chunk))
         return;
     struct survivor survivor = {
-        .site = site_of(leaks, heap, stack, event->type),
+        .site = site_of(leaks, heap, stack, event),
         .stack = stack,
         .thread = event->thread,
         .bytes = event->weight,
@@ -166,9 +205,11 @@ static void add_survivor(struct leaks *leaks, struct heap *heap, const struct ev
         .collections = event->live.collections,
     };
     // One path a site is shown, and describing all would fill the profile with text.
-    if (event->live.path && survivor.site->path_look_ns != heap->look_ns) {
-        survivor.site->path = describe_path(leaks->profile, event->live.path);
-        survivor.site->path_look_ns = heap->look_ns;
+    struct leak_site *site = survivor.site;
+    if (event->live.path && (site->path_look_ns != heap->look_ns || survivor.age_ns / 2 > site->path_age_ns)) {
+        site->path = describe_path(leaks->profile, event->live.path);
+        site->path_look_ns = heap->look_ns;
+        site->path_age_ns = survivor.age_ns;
     }
     array__push(&heap->survivors, survivor);
 }
@@ -180,9 +221,13 @@ void leaks__add(struct leaks *leaks, const struct event *event, const struct sta
         add_survivor(leaks, heap, event, stack, chunk);
         return;
     }
-    struct leak_site *site = site_of(leaks, heap, stack, event->type);
+    struct leak_site *site = site_of(leaks, heap, stack, event);
     heap->has_site_events = true;
     add_point(site, (struct retained){ event->time_ns, event->weight, event->site.samples });
+    if (event->site.whole_heap && site->history.count) {
+        heap->whole_ns = heap->last_ns;
+        site->after_whole = site->history.items[site->history.count - 1];
+    }
     site->dead_samples += event->site.dead_samples;
     site->dead_lifetime_ns += event->site.dead_lifetime_ns;
 }
@@ -200,57 +245,19 @@ void leaks__add_collection(struct leaks *leaks, const struct process *process)
     heap->has_collections = heap->was_collected = true;
 }
 
-// The least that a site retained from one time to another. Garbage that waits in the old generation for its
-// collection raises the peaks; only a leak raises the floor.
-static struct retained floor_of(const struct leak_site *site, uint64_t from_ns, uint64_t to_ns)
+void leaks__add_setting(struct leaks *leaks, const struct event *setting)
 {
-    struct retained least = { 0 };
-    array__each (point, &site->history) {
-        if (point->time_ns <= from_ns || (point->time_ns <= to_ns && point->bytes < least.bytes))
-            least = *point;
-    }
-    return least;
-}
-
-static void judge(struct leak_site *site)
-{
-    const struct heap *heap = site->heap;
-    uint64_t span = heap->last_ns - heap->first_ns;
-    // The floors from the start, the middle and the last tenth on: each is what no later collection took back.
-    struct retained early = floor_of(site, heap->first_ns, heap->last_ns);
-    struct retained middle = floor_of(site, heap->first_ns + span / 2, heap->last_ns);
-    uint64_t late_ns = heap->last_ns;
-    array__each (point, &site->history) { // collections may be far apart, so the last tenth starts at its first look
-        if (point->time_ns >= heap->last_ns - span / 10)
-            late_ns = MIN(late_ns, point->time_ns);
-    }
-    struct retained late = floor_of(site, late_ns, heap->last_ns);
-    struct retained end = floor_of(site, heap->last_ns, heap->last_ns);
-    double growth = (double)late.bytes - (double)early.bytes, second_half = (double)late.bytes - (double)middle.bytes;
-    double gained = (double)late.samples - (double)early.samples;
-    // A cache that has filled up gains far fewer samples in the second half, by more than chance would explain.
-    double slowed = 2 * (double)middle.samples - (double)early.samples - (double)late.samples;
-    bool has_stopped = second_half < growth / 5 && slowed > 3 * sqrt(fabs(gained));
-    if (span)
-        site->bytes_per_second = ((double)end.bytes - (double)early.bytes) * SECOND / (double)span;
-
-    if (heap->looks < LEAKS_LEAST_LOOKS || span < LEAKS_LEAST_SPAN)
-        site->trend = TREND_TOO_SHORT;
-    else if (growth <= 0 || has_stopped)
-        site->trend = TREND_STEADY;
-    else if (middle.bytes == early.bytes || second_half <= 0 ||
-             gained < MAX(4, 2 * sqrt((double)early.samples + (double)middle.samples)))
-        site->trend = TREND_UNSURE;
-    else
-        site->trend = TREND_GROWING;
+    if (setting->name && setting->process && strcmp(setting->name->text, SETTING_NO_PATH) == 0)
+        heap_of(leaks, setting->process)->no_path = setting->setting.value;
 }
 
 static int by_suspicion(const void *one, const void *other)
 {
     const struct leak_site *a = *(struct leak_site *const *)one, *b = *(struct leak_site *const *)other;
-    if ((a->trend == TREND_GROWING) != (b->trend == TREND_GROWING))
-        return a->trend == TREND_GROWING ? -1 : 1;
-    if (a->trend == TREND_GROWING && a->bytes_per_second != b->bytes_per_second)
+    bool a_rises = a->trend <= TREND_UNKNOWN, b_rises = b->trend <= TREND_UNKNOWN;
+    if ((a_rises || b_rises) && a->trend != b->trend)
+        return a->trend < b->trend ? -1 : 1;
+    if (a_rises && a->bytes_per_second != b->bytes_per_second)
         return a->bytes_per_second < b->bytes_per_second ? 1 : -1;
     if (a->bytes != b->bytes)
         return a->bytes < b->bytes ? 1 : -1;
@@ -279,6 +286,8 @@ void leaks__judge(struct leaks *leaks, bool of_all_threads)
             struct leak_site *site = survivor->site;
             site->bytes += survivor->bytes;
             site->samples++;
+            if ((*heap)->look_ns - survivor->age_ns <= (*heap)->first_ns + ((*heap)->last_ns - (*heap)->first_ns) / 2)
+                site->early_bytes += survivor->bytes;
             site->oldest_ns = MAX(site->oldest_ns, survivor->age_ns);
             site->collections = MAX(site->collections, survivor->collections);
         }
@@ -290,7 +299,7 @@ void leaks__judge(struct leaks *leaks, bool of_all_threads)
             site->bytes = site->history.items[site->history.count - 1].bytes;
             site->samples = site->history.items[site->history.count - 1].samples;
         }
-        judge(site);
+        trend__judge(site);
         if (!of_all_threads)
             site->trend = TREND_TOO_SHORT;
     }
@@ -313,12 +322,43 @@ void leaks__free(struct leaks *leaks)
     array__free(&leaks->heaps);
     map__free(&leaks->by_process);
     map__free(&leaks->site_stacks);
+    map__free(&leaks->site_calls);
     *leaks = (struct leaks){ .profile = leaks->profile };
+}
+
+static const struct frame *call_at(const struct leak_site *site, size_t depth)
+{
+    return depth < site->calls->depth ? site->calls->frames[depth] : NULL;
+}
+
+bool leaks__find_difference(const struct leaks *leaks, size_t index, struct site_difference *difference)
+{
+    const struct leak_site *site = leaks->sites.items[index];
+    size_t most_shared = 0;
+    for (size_t i = 0; i < index; i++) {
+        const struct leak_site *other = leaks->sites.items[i];
+        if (other->heap != site->heap || other->type != site->type)
+            continue;
+        size_t shared = 0;
+        while (call_at(site, shared) && call_at(site, shared) == call_at(other, shared))
+            shared++;
+        if (shared > most_shared) {
+            most_shared = shared;
+            *difference = (struct site_difference){ i, call_at(site, shared), call_at(other, shared) };
+        }
+    }
+    return most_shared > 0;
+}
+
+bool heap__may_have_garbage(const struct heap *heap)
+{
+    return !heap->whole_ns || heap->whole_ns != heap->last_ns;
 }
 
 const char *trend_name(enum trend trend)
 {
     static const char *const names[] = { [TREND_GROWING] = "growing",
+                                         [TREND_UNKNOWN] = "not yet known",
                                          [TREND_UNSURE] = "unclear",
                                          [TREND_TOO_SHORT] = "not judged",
                                          [TREND_STEADY] = "steady" };

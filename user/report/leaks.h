@@ -10,25 +10,33 @@
 #define LEAKS_LEAST_LOOKS 3
 #define LEAKS_LEAST_SPAN (5 * SECOND)
 
-enum trend { TREND_GROWING, TREND_UNSURE, TREND_TOO_SHORT, TREND_STEADY };
+// TREND_UNKNOWN is growth that garbage in the old generation could explain.
+enum trend { TREND_GROWING, TREND_UNKNOWN, TREND_UNSURE, TREND_TOO_SHORT, TREND_STEADY };
 
 struct retained {
     uint64_t time_ns, bytes, samples;
 };
 
+// The objects of one class that come from one chain of the application's own calls. The JDK's frames do not count,
+// since they change when code is compiled: an intrinsic has no frame, and method handles and reflection get new ones.
 struct leak_site {
     struct heap *heap;
-    const struct stack *stack;
+    const struct stack *calls;
+    const struct stack *stack; // of the site's stacks, the one that has retained most
+    uint64_t stack_bytes;
     const struct type *type;
     ARRAY(struct retained) history; // each holds until the next
     uint64_t least_gap_ns;          // between two of them, which widens to bound their number
+    struct retained after_whole;    // at the latest look after a collection of the whole heap
     uint64_t dead_samples, dead_lifetime_ns;
 
     // At the last look.
     uint64_t bytes, samples, oldest_ns;
+    uint64_t early_bytes; // of the objects that were allocated before the middle of the heap's history
     uint32_t collections;
-    const struct symbol *path; // to a GC root, in words; or NULL. From the latest look that had one
-    uint64_t path_look_ns;
+    // To a GC root, in words; or NULL. That of an old object, in the latest look that had one.
+    const struct symbol *path;
+    uint64_t path_look_ns, path_age_ns;
 
     enum trend trend;
     double bytes_per_second;
@@ -41,6 +49,8 @@ struct heap {
     uint64_t look_ns, look_chunk;
     uint64_t first_ns, last_ns, looks;                    // of the sites' histories
     bool has_site_events, has_collections, was_collected; // the last since its latest look
+    uint64_t whole_ns;            // of the latest look after a collection of the whole heap, or 0
+    const struct symbol *no_path; // why a search for roots gave an object no path; NULL if none ran
     struct map sites;
 };
 
@@ -55,7 +65,7 @@ struct survivor {
 struct leaks {
     struct profile *profile;
     ARRAY(struct heap *) heaps;
-    struct map by_process, site_stacks;
+    struct map by_process, site_stacks, site_calls;
     ARRAY(struct leak_site *) sites;
 };
 
@@ -64,9 +74,21 @@ void leaks__add(struct leaks *leaks, const struct event *event, const struct sta
 // For a live object that the filters leave out. It still shows that there was a look.
 void leaks__pass_over(struct leaks *leaks, const struct event *object, uint64_t chunk);
 void leaks__add_collection(struct leaks *leaks, const struct process *process);
+void leaks__add_setting(struct leaks *leaks, const struct event *setting);
 // Once, at the end. Leaves in `sites` the suspects first: what grows fastest, then what retains most.
 // Sites have a history only for all threads together.
 void leaks__judge(struct leaks *leaks, bool of_all_threads);
 void leaks__free(struct leaks *leaks);
+
+// Where a site's calls part from those of the most similar site before it, if the two have the same class and call
+// site.
+struct site_difference {
+    size_t other;                     // its index
+    const struct frame *here, *there; // NULL where the calls have ended
+};
+
+bool leaks__find_difference(const struct leaks *leaks, size_t index, struct site_difference *difference);
+// Whether the last look may count garbage in the old generation.
+bool heap__may_have_garbage(const struct heap *heap);
 
 const char *trend_name(enum trend trend);

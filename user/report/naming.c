@@ -175,15 +175,20 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 }
 
 // The higher, the more it says about why a thread is here.
-static int relevance(const struct frame *frame)
+bool frame_is_of_application(const struct frame *frame)
 {
     static const char *const runtimes[] = {
         "java/", "javax/", "jdk/", "sun/", "com/sun/", "java.", "jdk.", "sun.", NULL
     };
+    return frame__is_java(frame) && !starts_with_any(frame->method->type->name->text, runtimes);
+}
+
+static int relevance(const struct frame *frame)
+{
     static const char *const system_libraries[] = { "libc.", "libc-", "libpthread", "ld-", "vdso", "[vdso", NULL };
     const char *type = frame->method->type->name->text;
     if (frame__is_java(frame))
-        return starts_with_any(type, runtimes) ? 3 : 4;
+        return frame_is_of_application(frame) ? 4 : 3;
     enum shade shade = frame_shade(frame);
     return shade == SHADE_NATIVE || shade == SHADE_JVM ? 2 - starts_with_any(type, system_libraries) : 0;
 }

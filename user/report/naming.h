@@ -49,6 +49,8 @@ const char *thread_name(const struct thread *thread);
 const struct frame *thread_frame(struct profile *profile, const struct thread *thread);
 const char *state_name(enum thread_state state);
 
+// Whether it is of Java code outside the JDK.
+bool frame_is_of_application(const struct frame *frame);
 // The index of the frame that a reader would look for: the innermost of the application's own code, or else of Java,
 // or else of native code above libc. The stack is not empty.
 size_t stack_call_site(const struct stack *stack);

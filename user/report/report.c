@@ -285,6 +285,8 @@ static void add_bookkeeping(struct report *report, const struct event *event)
         return;
     if (event->kind == EVENT_LOSS || event__lasts_for_chunk(event)) {
         omissions__take(&report->sides[report->side].omissions, report->profile, event);
+        if (event->kind == EVENT_SETTING)
+            leaks__add_setting(&report->leaks, event);
     } else if (event->kind == EVENT_COLLECTION) {
         leaks__add_collection(&report->leaks, event->process);
         report->pauses.count++;

@@ -245,11 +245,12 @@ static void say_waits(struct text *text)
 static void say_suspect(struct text *text, const struct leak_site *site, size_t number)
 {
     SAY("%s", "");
-    buffer__printf(LINE, "  %zu. %s: %s, %s retained (", number, trend_name(site->trend),
-                   type_name(text->report->profile, site->type)->text,
-                   site->bytes ? format_size(site->bytes).text : "an unknown size");
+    buffer__printf(LINE, "  %zu. %s: %s, ", number, trend_name(site->trend),
+                   type_name(text->report->profile, site->type)->text);
+    word_retained(LINE, site);
+    buffer__printf(LINE, " (");
     word_confidence(LINE, site);
-    buffer__printf(LINE, ")%s", site->heap->looks > 1 ? ", " : "");
+    buffer__printf(LINE, ")%s", site->heap->looks > 1 && site->trend != TREND_STEADY ? ", " : "");
     word_growth(LINE, site);
     SAY("%s", "");
     if (text->report->leaks.heaps.count > 1 && site->heap->process) {
@@ -260,8 +261,13 @@ static void say_suspect(struct text *text, const struct leak_site *site, size_t 
     buffer__printf(LINE, "     age      ");
     word_age(LINE, site);
     SAY("%s", "");
-    if (site->path)
-        SAY("     held by  %s", site->path->text);
+    buffer__printf(LINE, "     held by  ");
+    word_holder(LINE, site);
+    SAY("%s", "");
+    word_difference(&text->scratch, &text->report->leaks, number - 1);
+    if (text->scratch.size)
+        SAY("     differs  %s", buffer__text(&text->scratch));
+    text->scratch.size = 0;
     buffer__printf(LINE, "     made at  ");
     say_stack(text, site->stack, 14, true);
 }
@@ -270,7 +276,7 @@ static void say_suspects(struct text *text)
 {
     const struct leaks *leaks = &text->report->leaks;
     say_heading(text, "Leak suspects, by growth and then by what they retain");
-    word_too_short(&text->scratch, text->report);
+    word_leak_notes(&text->scratch, text->report);
     printer__lines(&text->printer, 2, &text->scratch);
     for (size_t i = 0; i < MIN(leaks->sites.count, text->few) && leaks->sites.items[i]->samples; i++)
         say_suspect(text, leaks->sites.items[i], i + 1);

@@ -116,7 +116,7 @@ void word_omissions(struct buffer *out, const struct report *report, const char 
         buffer__printf(out, "%.*s\n", (int)report->alignment_note.size, (const char *)report->alignment_note.bytes);
 }
 
-void word_too_short(struct buffer *out, const struct report *report)
+static void word_too_short(struct buffer *out, const struct report *report)
 {
     const struct heap *best = NULL;
     array__each (site, &report->leaks.sites) {
@@ -136,11 +136,60 @@ void word_too_short(struct buffer *out, const struct report *report)
             format_time(best->last_ns - best->first_ns).text, LEAKS_LEAST_LOOKS, format_time(LEAKS_LEAST_SPAN).text);
 }
 
+void word_leak_notes(struct buffer *out, const struct report *report)
+{
+    size_t before = out->size;
+    word_too_short(out, report);
+    array__each (site, &report->leaks.sites) {
+        if ((*site)->samples && (*site)->heap->has_site_events && heap__may_have_garbage((*site)->heap)) {
+            buffer__printf(out,
+                           "%sThe last look did not follow a collection of the whole heap, so it counts garbage in the "
+                           "old generation too. Record with --live-gc to settle what is alive and what grows.",
+                           out->size > before ? "\n" : "");
+            return;
+        }
+    }
+}
+
+void word_retained(struct buffer *out, const struct leak_site *site)
+{
+    buffer__printf(out, "%s%s retained", site->bytes && heap__may_have_garbage(site->heap) ? "up to " : "",
+                   site->bytes ? format_size(site->bytes).text : "an unknown size");
+}
+
 void word_growth(struct buffer *out, const struct leak_site *site)
 {
-    if (site->heap->looks > 1)
-        buffer__printf(out, "%c%s/s", site->bytes_per_second < 0 ? '-' : '+',
-                       format_size((uint64_t)fmin(fabs(site->bytes_per_second), 1e18)).text);
+    if (site->heap->looks > 1 && site->trend != TREND_STEADY)
+        buffer__printf(out, "+%s/s", format_size((uint64_t)fmin(site->bytes_per_second, 1e18)).text);
+}
+
+void word_holder(struct buffer *out, const struct leak_site *site)
+{
+    if (site->path)
+        buffer__printf(out, "%s", site->path->text);
+    else if (site->heap->no_path)
+        buffer__printf(out, "unknown: %s", site->heap->no_path->text);
+    else
+        buffer__printf(out, "unknown: no path was recorded; --live-roots searches for one");
+}
+
+static void word_caller(struct buffer *out, const struct frame *frame)
+{
+    if (frame)
+        word_frame(out, frame);
+    else
+        buffer__printf(out, "no further caller");
+}
+
+void word_difference(struct buffer *out, const struct leaks *leaks, size_t index)
+{
+    struct site_difference difference;
+    if (!leaks__find_difference(leaks, index, &difference))
+        return;
+    buffer__printf(out, "has ");
+    word_caller(out, difference.here);
+    buffer__printf(out, " where suspect %zu has ", difference.other + 1);
+    word_caller(out, difference.there);
 }
 
 void word_confidence(struct buffer *out, const struct leak_site *site)

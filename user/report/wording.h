@@ -18,10 +18,16 @@ void word_notes(struct buffer *out, const struct report *report);
 // What is missing of the kind that -e calls `kind`, or of any if that is NULL: a line each.
 void word_omissions(struct buffer *out, const struct report *report, const char *kind);
 
-// Why no site can be judged; nothing if any can.
-void word_too_short(struct buffer *out, const struct report *report);
-// "+1.2 MiB/s"
+// Why no site can be judged, and whether the last look counts garbage; a line each, or nothing.
+void word_leak_notes(struct buffer *out, const struct report *report);
+// "60 MiB retained", or "up to" so much.
+void word_retained(struct buffer *out, const struct leak_site *site);
+// "+1.2 MiB/s"; nothing for a steady site.
 void word_growth(struct buffer *out, const struct leak_site *site);
+// The path to a root, or why there is none.
+void word_holder(struct buffer *out, const struct leak_site *site);
+// "has a/B.c:4 where suspect 1 has a/B.d:9"; nothing if no earlier suspect looks the same.
+void word_difference(struct buffer *out, const struct leaks *leaks, size_t index);
 // "80 samples, ±11%"
 void word_confidence(struct buffer *out, const struct leak_site *site);
 void word_age(struct buffer *out, const struct leak_site *site);

@@ -156,6 +156,34 @@ class Heap {
         }
     }
 
+    static final Map<Integer, String> NAMES = new HashMap<>();
+
+    static void leakStrings(int count, int length) {
+        for (int i = 0; i < count; i++) NAMES.put(NAMES.size(), new String(new char[length]));
+    }
+
+    static java.lang.ref.SoftReference<byte[]> soft;
+
+    static void holdSoftly() {
+        soft = new java.lang.ref.SoftReference<>(new byte[8 * MB]);
+    }
+
+    static Object[] spike;
+
+    /** Keeps the heap full for a while, and then lets go of all of it. */
+    static void spike() {
+        for (long end = System.nanoTime() + 500_000_000; System.nanoTime() < end; ) {
+            for (int length = 2000; length > 0; length /= 40) {
+                try {
+                    while (true) spike = new Object[] {spike, new long[length]};
+                } catch (OutOfMemoryError e) {
+                    continue;
+                }
+            }
+        }
+        spike = null;
+    }
+
     static void descend(int depth) {
         if (depth > 0) descend(depth - 1);
         else garbage(4);

@@ -71,14 +71,15 @@ function suspectCards(data, suspects, find) {
     const { history, trend } = suspect;
     const card = element("article", { className: trend === "growing" ? trend : "" },
       element("h3", {}, element("span", { className: "badge" }, trend), suspect.type),
-      paragraph([`${formatSize(suspect.bytes)} retained (${suspect.confidence})`, suspect.growth].filter(Boolean).join(", ")),
+      paragraph([`${suspect.retained} (${suspect.confidence})`, suspect.growth].filter(Boolean).join(", ")),
       fact("Made at", suspect.site), fact("Age:", suspect.age));
-    if (suspect.path) card.append(fact("Held by", suspect.path.replaceAll(" <- ", " ← ")));
+    card.append(fact("Held by", suspect.path.replaceAll(" <- ", " ← ")));
+    if (suspect.difference) card.append(fact("Its stack", suspect.difference));
     if (data.processes.length > 1 && suspect.process >= 0) card.append(fact("In", data.processes[suspect.process].name));
     if (history.at(-1)[0] > history[0][0]) card.append(...growthPlot(history));
     return activates(card, () => find(withoutLine(suspect.site)));
   });
-  return data.tooShort ? [paragraph(data.tooShort, "faint"), ...cards] : cards;
+  return data.leakNotes ? [paragraph(data.leakNotes, "faint"), ...cards] : cards;
 }
 
 function waitCards(waits, find) {
