@@ -142,7 +142,7 @@ extern const char *const jfr_thread_states[1 + THREAD_STATE_COUNT];
 
 // The JDK carries the constants of a pool over from one chunk to the next, and finds the pool by its type's id. So each
 // writer moves those ids by a `pool_offset` of its own, and recordings that are joined have no pool in common. Random
-// ids for the constants themselves would do the same, but add four bytes to every frame.
+// ids for the constants themselves would do the same, but make a recording of javac half as large again.
 uint32_t jfr_schema__random_pool_offset(void);
 
 static inline uint32_t jfr_schema__file_id(enum jfr_type_id type, uint32_t pool_offset)
