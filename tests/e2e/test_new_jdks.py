@@ -25,7 +25,7 @@ from harness.stacks import (
     stacks_of,
 )
 from harness.tomcat import HOME, load_for, tomcat
-from harness.tools import EARLY_JDK, WEFT, java
+from harness.tools import EARLY_JDK, WEFT, java, jdk_tool
 
 NEW_JDKS = [pytest.param(26, marks=pytest.mark.long), 27, pytest.param(EARLY_JDK, marks=pytest.mark.long)]
 EVERYTHING = ("--all", "--lock=2ms", "-F", 499)
@@ -88,6 +88,16 @@ def test_the_agent_names_methods_whose_ids_are_freed_with_their_class(jdk, tmp_p
     ]
     assert len({name for name, _ in samples}) > 900
     assert all(top == (f"{name}.call", f"{name}.own") for name, top in samples)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [26, 27])
+def test_every_launch_has_its_roots_whenever_weft_first_reads_the_jvm(jdk, tmp_path):
+    path, command = tmp_path / "a.collapsed", (jdk_tool("javap", jdk), "java.lang.String")
+    for _ in range(30):
+        weft("record", "-F", 999, "-o", path, "--", *command)
+        in_main = [line for line in path.read_text().splitlines() if "javap/Main.main" in line]
+        assert in_main and all(line.startswith("com/sun/tools/javap/Main.main") for line in in_main)
 
 
 def test_a_refusal_blames_xrs_only_where_it_is_set(tmp_path):
