@@ -32,7 +32,7 @@ int work(void)
 int main(int argc, __attribute__((unused)) char **argv)
 {
     int (*work)(void) = (int (*)(void))dlsym(dlopen("./libwork.so", RTLD_NOW), "work");
-    do {
+    for (;;) {
         int shown = 400;
         for (int i = 0; i < 50; i++) {
             int result = work ? work() : 400;
@@ -41,8 +41,9 @@ int main(int argc, __attribute__((unused)) char **argv)
         }
         printf("%d\n", shown);
         fflush(stdout);
-    } while (argc > 1);
-    return 0;
+        if (argc == 1)
+            return 0;
+    }
 }
 
 #endif
