@@ -1,5 +1,5 @@
 # `make` builds build/weft: one executable with the BPF programs and the agent inside it.
-# A folder that needs more than compiling has its own rules in a .mk file.
+# A directory that needs more than compiling has its own rules in a .mk file.
 
 PREFIX ?= /usr/local
 BUILD ?= build

@@ -17,7 +17,7 @@ $(AGENT): $(AGENT_OBJECTS)
 		-Wl,--hash-style=both,--build-id,--no-as-needed -l:libpthread.so.0 -o $@
 
 all: $(AGENT)
-$(call objects_of,user/link/library.c): $(AGENT)
+$(call objects_of,user/attach/agent_file.c): $(AGENT)
 
 INSTALL_STEPS += install-agent
 .PHONY: install-agent

@@ -2,20 +2,20 @@
 
 #include <pthread.h>
 
-#include "agent/collections.h"
-#include "agent/gate.h"
+#include "agent/callback_guard.h"
+#include "agent/gc.h"
+#include "agent/live_objects.h"
 #include "agent/sampler.h"
 #include "agent/samples.h"
 #include "agent/thread_bytes.h"
 #include "agent/threads.h"
-#include "agent/tracked.h"
 #include "base/clock.h"
 
 #define SAMPLER CAPABILITY(can_generate_sampled_object_alloc_events)
 #define FIRST_JDK_WITH_SAMPLER 11
 #define JVM_DEFAULT_INTERVAL (512 * 1024)
 #define PRIMING_STEP (16 << 10)
-#define PRIMING_MOST (16 << 20)
+#define MAX_PRIMING (16 << 20)
 
 struct allocation {
     struct sample sample;
@@ -53,17 +53,17 @@ void allocations__stop(void)
 
 static void count_from_now(JNIEnv *jni)
 {
-    if (!gate__enter())
+    if (!callback_guard__enter())
         return;
     sampler__begin_thread(jni);
-    gate__leave();
+    callback_guard__leave();
 }
 
 void allocations__prime(JNIEnv *jni)
 {
     count_from_now(jni);
     priming = pthread_self();
-    for (int done = 0; priming && done < PRIMING_MOST; done += PRIMING_STEP) {
+    for (int done = 0; priming && done < MAX_PRIMING; done += PRIMING_STEP) {
         jbyteArray garbage = JNI(NewByteArray, PRIMING_STEP);
         if (jvm__threw(jni) || !garbage)
             break;
@@ -77,32 +77,32 @@ void allocations__prime(JNIEnv *jni)
 static void track(struct sample *sample, uint32_t site)
 {
     struct allocation *allocation = (struct allocation *)sample;
-    tracked__add(&allocation->object, site, &sample->head.allocation);
+    live_objects__add(&allocation->object, site, &sample->head.allocation);
 }
 
 static void prepare_to_track(JNIEnv *jni, struct allocation *allocation, jobject object, jclass class)
 {
     struct sample *sample = &allocation->sample;
     sample->on_sending = track;
-    sample->head.allocation.progress = collections__progress();
-    allocation->object = tracked__prepare(jni, object, class, sample->class.signature, &sample->head.allocation);
+    sample->head.allocation.progress = gc__progress();
+    allocation->object = live_objects__prepare(jni, object, class, sample->class.signature, &sample->head.allocation);
 }
 
-static void send(JNIEnv *jni, jthread thread, jobject object, jclass class, struct wire_allocation facts)
+static void send(JNIEnv *jni, jthread thread, jobject object, jclass class, struct wire_allocation info)
 {
     // An exception that is on its way is the application's, and rules out nearly all of JNI.
-    if (JNI(ExceptionCheck) || !guard__real(object)) {
-        channel__lose(WIRE_LOST_TO_THE_JVM);
+    if (JNI(ExceptionCheck) || !jvmti_call__is_valid_ref(object)) {
+        ring_writer__count_loss(WIRE_LOST_TO_THE_JVM);
         return;
     }
-    threads__introduce(jni, thread);
+    threads__announce(jni, thread);
     struct allocation allocation = { .sample = { .type = WIRE_ALLOCATION, .class = jvm__class_name(jni, class) } };
     allocation.sample.head.time_ns = clock_now_ns();
-    allocation.sample.head.allocation = facts;
+    allocation.sample.head.allocation = info;
     if (request.features & WIRE_LIVE)
         prepare_to_track(jni, &allocation, object, class);
     sample__send(jni, &allocation.sample);
-    tracked__discard(jni, &allocation.object);
+    live_objects__discard(jni, &allocation.object);
 }
 
 void JNICALL allocations__on_sample(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object,
@@ -113,10 +113,10 @@ void JNICALL allocations__on_sample(__attribute__((unused)) jvmtiEnv *env, JNIEn
         count_from_now(jni);
         return;
     }
-    if (thread_bytes__take_trial(jni, size) || !gate__enter())
+    if (thread_bytes__take_trial(jni, size) || !callback_guard__enter())
         return;
-    struct wire_allocation facts = { .size = size, .slot = WIRE_NONE, .array_length = -1 };
-    if (sampler__weigh(jni, size, &facts.weight))
-        send(jni, thread, object, class, facts);
-    gate__leave();
+    struct wire_allocation info = { .size = size, .slot = WIRE_NONE, .array_length = -1 };
+    if (sampler__weigh(jni, size, &info.weight))
+        send(jni, thread, object, class, info);
+    callback_guard__leave();
 }

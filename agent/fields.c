@@ -3,10 +3,10 @@
 #include <classfile_constants.h>
 #include <string.h>
 
-#define INTERFACES_MOST 256
+#define MAX_INTERFACES 256
 
 struct interfaces {
-    jclass seen[INTERFACES_MOST];
+    jclass seen[MAX_INTERFACES];
     size_t count;
 };
 
@@ -18,7 +18,7 @@ static jint count_declared(jclass class)
     jfieldID *fields = NULL;
     if (!JVMTI(GetClassFields, class, &count, &fields))
         return -1;
-    guard__free(fields);
+    jvmti_call__free(fields);
     return count;
 }
 
@@ -28,16 +28,16 @@ static bool add_interfaces(JNIEnv *jni, jclass class, struct interfaces *all)
     jclass *direct = NULL;
     if (!JVMTI(GetImplementedInterfaces, class, &count, &direct))
         return false;
-    bool good = count == 0 || guard__real(direct);
+    bool good = count == 0 || jvmti_call__is_valid_ref(direct);
     for (jint i = 0; good && i < count; i++) {
-        good = guard__real(direct[i]) && all->count < INTERFACES_MOST;
+        good = jvmti_call__is_valid_ref(direct[i]) && all->count < MAX_INTERFACES;
         size_t at = 0;
         while (good && at < all->count && !JNI(IsSameObject, all->seen[at], direct[i]))
             at++;
         if (good && at == all->count)
             all->seen[all->count++] = direct[i];
     }
-    guard__free(direct);
+    jvmti_call__free(direct);
     return good;
 }
 
@@ -59,7 +59,7 @@ static jint count_in_interfaces(JNIEnv *jni, jclass class)
 
 jint fields__first(JNIEnv *jni, jclass class, jclass declarer)
 {
-    if (JNI(PushLocalFrame, 8 * INTERFACES_MOST) != JNI_OK) {
+    if (JNI(PushLocalFrame, 8 * MAX_INTERFACES) != JNI_OK) {
         jvm__threw(jni);
         return -1;
     }
@@ -77,9 +77,10 @@ static char *declared_name(jclass declarer, jint index)
     jint count = 0;
     jfieldID *fields;
     char *name = NULL;
-    if (JVMTI_GET(fields, GetClassFields, declarer, &count, &fields) && index < count && guard__real(fields[index]))
+    if (JVMTI_GET(fields, GetClassFields, declarer, &count, &fields) && index < count &&
+        jvmti_call__is_valid_ref(fields[index]))
         JVMTI_GET(name, GetFieldName, declarer, fields[index], &name, NULL, NULL);
-    guard__free(fields);
+    jvmti_call__free(fields);
     return name;
 }
 
@@ -100,13 +101,13 @@ static bool may_be_reference(jclass declarer, jfieldID field)
 {
     jint modifiers = 0;
     char *signature;
-    if (!guard__real(field) || !JVMTI(GetFieldModifiers, declarer, field, &modifiers))
+    if (!jvmti_call__is_valid_ref(field) || !JVMTI(GetFieldModifiers, declarer, field, &modifiers))
         return true;
     if (modifiers & JVM_ACC_STATIC)
         return false;
     bool primitive =
         JVMTI_GET(signature, GetFieldName, declarer, field, NULL, &signature, NULL) && strlen(signature) == 1;
-    guard__free(signature);
+    jvmti_call__free(signature);
     return !primitive;
 }
 
@@ -116,10 +117,10 @@ static bool declares_reference(jclass declarer)
     jfieldID *fields = NULL;
     if (!JVMTI(GetClassFields, declarer, &count, &fields))
         return true;
-    bool found = count > 0 && !guard__real(fields);
+    bool found = count > 0 && !jvmti_call__is_valid_ref(fields);
     for (jint i = 0; i < count && !found; i++)
         found = may_be_reference(declarer, fields[i]);
-    guard__free(fields);
+    jvmti_call__free(fields);
     return found;
 }
 

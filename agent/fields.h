@@ -6,7 +6,7 @@
 
 // The number of the first field that `declarer`, which is `class` or a superclass of it, declares; or -1.
 jint fields__first(JNIEnv *jni, jclass class, jclass declarer);
-// For guard__free; NULL if unknown.
+// For jvmti_call__free; NULL if unknown.
 char *fields__name(JNIEnv *jni, jclass class, jint number);
 
 // Whether an object of this class, which is no array, has a field that can refer to another. True if that is unknown.

@@ -6,14 +6,14 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "agent/channel.h"
 #include "agent/fields.h"
-#include "agent/scatter.h"
-#include "agent/tracked.h"
+#include "agent/hash.h"
+#include "agent/live_objects.h"
+#include "agent/ring_writer.h"
 #include "base/clock.h"
 
 #define BYTES_PER_NODE 80 // with the JVM's entry for the tag
-#define LEAST_BYTES (32 << 20)
+#define MIN_BYTES (32 << 20)
 #define SHARE_OF_HEAP 20
 #define REFERENCES_PER_CLOCK_READ 1024
 #define MAX_LOOKALIKES 4096
@@ -64,7 +64,7 @@ static jint referent_place(JNIEnv *jni, jclass reference)
     for (jint place = 0; first >= 0; place++) {
         char *name = fields__name(jni, reference, first + place);
         bool found = name && strcmp(name, "referent") == 0;
-        guard__free(name);
+        jvmti_call__free(name);
         if (found || !name)
             return found ? place : -1;
     }
@@ -79,10 +79,10 @@ static void tag_classes(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
         jclass class = walker->walk->classes[i];
         char *signature;
         walker->traits[i].referent = -1;
-        if (!guard__real(class) || !JVMTI_IN(tagger, SetTag, class, i + 1))
+        if (!jvmti_call__is_valid_ref(class) || !JVMTI_IN(tagger, SetTag, class, i + 1))
             continue;
         walker->traits[i].leaf = JVMTI_GET(signature, GetClassSignature, class, &signature, NULL) && is_leaf(signature);
-        guard__free(signature);
+        jvmti_call__free(signature);
         jint first = place >= 0 && JNI(IsAssignableFrom, class, reference) ? fields__first(jni, class, reference) : -1;
         if (first >= 0)
             walker->traits[i].referent = first + place;
@@ -98,8 +98,8 @@ static int by_size(const void *left, const void *right)
 static void tag_survivors(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
 {
     struct heap_walk *walk = walker->walk;
-    for (uint32_t slot = 0; slot < tracked__slots(); slot++) {
-        const struct tracked_object *tracked = tracked__at(slot);
+    for (uint32_t slot = 0; slot < live_objects__slots(); slot++) {
+        const struct tracked_object *tracked = live_objects__at(slot);
         if (tracked && tracked->humongous && !humongous__is_dead(tracked->humongous)) {
             walker->unreferenced[walker->unreferenced_count++] =
                 (struct unreferenced){ humongous__size(tracked->humongous), humongous__hash(tracked->humongous), slot };
@@ -120,8 +120,8 @@ static void tag_survivors(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
 // A class has a node of its own already. After the walk, one that is tracked gets a copy.
 static void identify_classes(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni)
 {
-    for (uint32_t slot = 0; slot < tracked__slots(); slot++) {
-        const struct tracked_object *tracked = tracked__at(slot);
+    for (uint32_t slot = 0; slot < live_objects__slots(); slot++) {
+        const struct tracked_object *tracked = live_objects__at(slot);
         jobject object = tracked && tracked->reference ? JNI(NewLocalRef, tracked->reference) : NULL;
         jlong tag = 0;
         if (object && JVMTI_IN(tagger, GetTag, object, &tag) && tag > 0 && tag <= walk->class_count)
@@ -159,12 +159,12 @@ static void identify_lookalikes(struct walker *walker, jvmtiEnv *tagger, JNIEnv 
         jlong *tags = NULL;
         if (!JVMTI_IN(tagger, GetObjectsWithTags, asked, walker->lookalikes + first, &count, &arrays, &tags))
             return;
-        for (jint i = 0; i < count && guard__real(arrays) && guard__real(tags); i++) {
+        for (jint i = 0; i < count && jvmti_call__is_valid_ref(arrays) && jvmti_call__is_valid_ref(tags); i++) {
             identify(walker, arrays[i], tags[i]);
             JNI(DeleteLocalRef, arrays[i]);
         }
-        guard__free(arrays);
-        guard__free(tags);
+        jvmti_call__free(arrays);
+        jvmti_call__free(tags);
     }
 }
 
@@ -182,7 +182,7 @@ static bool skips_element(struct walker *walker, jlong array_tag, jint index)
         walker->unconditional--;
         return false;
     }
-    bool skips = scatter(index) % walker->stride != 0;
+    bool skips = hash_word(index) % walker->stride != 0;
     walker->skipped |= skips;
     return skips;
 }
@@ -270,15 +270,15 @@ static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceI
 static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uint64_t limit_ns)
 {
     uint64_t bytes = channel->heap_committed / SHARE_OF_HEAP;
-    uint64_t others = (bytes > LEAST_BYTES ? bytes : LEAST_BYTES) / BYTES_PER_NODE;
-    struct walker walker = { .walk = walk, .first_other = walk->class_count + tracked__slots() };
+    uint64_t others = (bytes > MIN_BYTES ? bytes : MIN_BYTES) / BYTES_PER_NODE;
+    struct walker walker = { .walk = walk, .first_other = walk->class_count + live_objects__slots() };
     jthread own;
     walker.own_thread_id = JVMTI_GET(own, GetCurrentThread, &own) ? (jlong)jvm__thread_id(jni, own) : -1;
     walker.count = walker.first_other;
     walker.capacity = walker.first_other + (others < INT32_MAX ? others : INT32_MAX);
     walk->nodes = calloc(walker.capacity, sizeof(*walk->nodes));
     walker.traits = calloc(walk->class_count, sizeof(*walker.traits));
-    walker.unreferenced = calloc(tracked__slots() + 1, sizeof(*walker.unreferenced));
+    walker.unreferenced = calloc(live_objects__slots() + 1, sizeof(*walker.unreferenced));
     walker.lookalikes = calloc(MAX_LOOKALIKES, sizeof(*walker.lookalikes));
 
     bool walked = walk->nodes && walker.traits && walker.unreferenced && walker.lookalikes;
@@ -314,7 +314,7 @@ static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uin
 bool heap_walk__run(struct heap_walk *walk, JavaVM *vm, JNIEnv *jni, uint64_t limit_ns)
 {
     jvmtiEnv *tagger = NULL;
-    if ((*vm)->GetEnv(vm, (void **)&tagger, JVMTI_VERSION_1_2) != JNI_OK || !guard__real(tagger))
+    if ((*vm)->GetEnv(vm, (void **)&tagger, JVMTI_VERSION_1_2) != JNI_OK || !jvmti_call__is_valid_ref(tagger))
         return false;
     jint count = 0;
     bool walked = JVMTI_IN(tagger, AddCapabilities, CAPABILITY(can_tag_objects)) &&
@@ -331,6 +331,6 @@ bool heap_walk__run(struct heap_walk *walk, JavaVM *vm, JNIEnv *jni, uint64_t li
 
 void heap_walk__free(struct heap_walk *walk)
 {
-    guard__free(walk->classes);
+    jvmti_call__free(walk->classes);
     free(walk->nodes);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/jvm.h"
-#include "agent/wire.h"
+#include "agent/protocol.h"
 
 #define NODE_ROOT WIRE_NONE
 #define NODE_UNREACHED (WIRE_NONE - 1)

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "agent/channel.h"
 #include "agent/hotspot.h"
+#include "agent/ring_writer.h"
 
 #define LOCK_BITS 3 // of a header
 #define UNLOCKED 1
@@ -162,7 +162,7 @@ void humongous__check(void)
     if (!g1.regions)
         return;
     struct array_list missing = { 0 };
-    channel__lock();
+    ring_writer__lock();
     for (struct humongous *array = LIST_FIRST(&alive), *next; array; array = next) {
         next = LIST_NEXT(array, link);
         if (!is_in_place(array)) {
@@ -173,5 +173,5 @@ void humongous__check(void)
     find_moved(&missing);
     for (struct humongous *array = LIST_FIRST(&missing); array; array = LIST_NEXT(array, link))
         array->state = DEAD;
-    channel__unlock();
+    ring_writer__unlock();
 }

@@ -35,35 +35,35 @@ static enum wire_answer take_stack(JNIEnv *jni, uint32_t tid, struct named_stack
 }
 
 // The collector counts the questions that get no answer.
-static void answer(JNIEnv *jni, struct wire_question question)
+static void answer(JNIEnv *jni, struct wire_stack_request stack_request)
 {
-    struct wire_java_stack head = { .serial = question.serial, .answer = WIRE_THREAD_UNKNOWN };
+    struct wire_java_stack head = { .serial = stack_request.serial, .answer = WIRE_THREAD_UNKNOWN };
     struct named_stack stack = { 0 };
     if (JNI(PushLocalFrame, 8) == JNI_OK) {
-        head.answer = take_stack(jni, question.tid, &stack);
+        head.answer = take_stack(jni, stack_request.tid, &stack);
         JNI(PopLocalFrame, NULL);
     }
     jvm__threw(jni);
     head.depth = stack.depth;
     head.truncated = stack.truncated;
 
-    struct draft draft;
-    channel__lock();
-    if (draft__begin(&draft, WIRE_JAVA_STACK, sizeof(head) + stack.size)) {
-        draft__head(&draft, &head, sizeof(head));
+    struct record_builder builder;
+    ring_writer__lock();
+    if (record_builder__begin(&builder, WIRE_JAVA_STACK, sizeof(head) + stack.size)) {
+        record_builder__head(&builder, &head, sizeof(head));
         if (stack.bytes)
-            draft__bytes(&draft, stack.bytes, stack.size);
-        draft__commit(&draft);
+            record_builder__bytes(&builder, stack.bytes, stack.size);
+        record_builder__commit(&builder);
     }
-    channel__unlock();
+    ring_writer__unlock();
     free(stack.bytes);
 }
 
 void java_stacks__answer(JNIEnv *jni)
 {
     uint32_t asked = channel->asked;
-    if (asked - answered > WIRE_QUESTIONS)
-        answered = asked - WIRE_QUESTIONS;
+    if (asked - answered > WIRE_STACK_REQUESTS)
+        answered = asked - WIRE_STACK_REQUESTS;
     for (; answered != asked; answered++)
-        answer(jni, channel->questions[answered % WIRE_QUESTIONS]);
+        answer(jni, channel->stack_requests[answered % WIRE_STACK_REQUESTS]);
 }

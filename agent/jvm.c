@@ -138,11 +138,11 @@ struct class_name jvm__class_name(JNIEnv *jni, jclass class)
 {
     struct class_name name = { 0 };
     jobject loader = NULL;
-    if (!guard__real(class) || !JVMTI_GET(name.signature, GetClassSignature, class, &name.signature, NULL))
+    if (!jvmti_call__is_valid_ref(class) || !JVMTI_GET(name.signature, GetClassSignature, class, &name.signature, NULL))
         return name;
     if (JVMTI(GetClassLoader, class, &loader)) {
         name.bootstrap = loader == NULL;
-        if (guard__real(loader))
+        if (jvmti_call__is_valid_ref(loader))
             JNI(DeleteLocalRef, loader);
     }
     return name;

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "agent/guard.h"
+#include "agent/jvmti_call.h"
 
 #define JNI(function, ...) ((*jni)->function(jni, ##__VA_ARGS__))
 
@@ -48,7 +48,7 @@ bool jvm__listen(jvmtiEvent event);
 void jvm__go_quiet(void);
 
 struct class_name {
-    char *signature; // for guard__free
+    char *signature; // for jvmti_call__free
     bool bootstrap;
 };
 

@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
-#include "agent/gate.h"
+#include "agent/callback_guard.h"
 #include "agent/hotspot.h"
-#include "agent/rebind.h"
+#include "agent/park_hook.h"
 #include "agent/samples.h"
 #include "agent/threads.h"
 #include "base/clock.h"
@@ -24,7 +24,7 @@ static void send_wait(JNIEnv *jni, enum wire_type type, jthread thread, jobject 
     jint hash = 0;
     if (JVMTI(GetObjectHashCode, object, &hash))
         wait.hash = hash;
-    threads__introduce(jni, thread);
+    threads__announce(jni, thread);
     jclass class = JNI(GetObjectClass, object);
     struct sample sample = { .type = type, .class = jvm__class_name(jni, class) };
     JNI(DeleteLocalRef, class);
@@ -36,32 +36,32 @@ static void send_wait(JNIEnv *jni, enum wire_type type, jthread thread, jobject 
 void JNICALL locks__on_contended(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread,
                                  __attribute__((unused)) jobject object)
 {
-    if (!gate__enter())
+    if (!callback_guard__enter())
         return;
     // JVMTI's storage follows a virtual thread to the carrier on which it gets the monitor.
     JVMTI_ERROR_IN(jvmti, SetThreadLocalStorage, NULL, (void *)clock_now_ns());
-    if (has_key && guard__real(thread) && !JNI(ExceptionCheck))
+    if (has_key && jvmti_call__is_valid_ref(thread) && !JNI(ExceptionCheck))
         pthread_setspecific(holder_key, (void *)hotspot__owner_of_pending_monitor(jvm__thread_address(jni, thread)));
-    gate__leave();
+    callback_guard__leave();
 }
 
 void JNICALL locks__on_entered(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object)
 {
-    if (!gate__enter())
+    if (!callback_guard__enter())
         return;
     void *stored;
     if (JVMTI_GET(stored, GetThreadLocalStorage, NULL, &stored)) {
         JVMTI_ERROR_IN(jvmti, SetThreadLocalStorage, NULL, NULL);
         uint64_t start_ns = (uintptr_t)stored;
         struct wire_wait wait = { .duration_ns = clock_now_ns() - start_ns };
-        if (wait.duration_ns >= request.lock_ns && start_ns >= started_ns && guard__real(thread) &&
-            guard__real(object) && !JNI(ExceptionCheck)) {
+        if (wait.duration_ns >= request.lock_ns && start_ns >= started_ns && jvmti_call__is_valid_ref(thread) &&
+            jvmti_call__is_valid_ref(object) && !JNI(ExceptionCheck)) {
             if (has_key && jvm__thread_address(jni, thread))
                 wait.holder = (uintptr_t)pthread_getspecific(holder_key);
             send_wait(jni, WIRE_MONITOR, thread, object, start_ns, wait);
         }
     }
-    gate__leave();
+    callback_guard__leave();
 }
 
 static uint64_t timeout_of(jboolean absolute, jlong time)
@@ -92,13 +92,13 @@ static void JNICALL park(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong t
     next_park(jni, unsafe, absolute, time);
 
     wait.duration_ns = clock_now_ns() - start_ns;
-    if (!gate__enter())
+    if (!callback_guard__enter())
         return;
     if (watching_parks && wait.duration_ns >= request.lock_ns && start_ns >= started_ns && !JNI(ExceptionCheck)) {
         wait.holder = holder ? jvm__thread_id(jni, holder) : 0;
         send_wait(jni, WIRE_PARK, thread, blocker, start_ns, wait);
     }
-    gate__leave();
+    callback_guard__leave();
 }
 
 uint32_t locks__start(JNIEnv *jni)
@@ -106,7 +106,7 @@ uint32_t locks__start(JNIEnv *jni)
     started_ns = clock_now_ns();
     if (!has_key)
         has_key = pthread_key_create(&holder_key, NULL) == 0;
-    watching_parks = java.park_blocker && rebind_park(jni, park);
+    watching_parks = java.park_blocker && hook_park(jni, park);
 
     bool monitors = JVMTI(AddCapabilities, MONITOR_EVENTS) && jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTERED) &&
                     jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTER);

@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "agent/allocations.h"
-#include "agent/channel.h"
-#include "agent/collections.h"
+#include "agent/gc.h"
 #include "agent/locks.h"
-#include "agent/rebind.h"
+#include "agent/park_hook.h"
+#include "agent/ring_writer.h"
 #include "agent/session.h"
 #include "agent/threads.h"
 
@@ -55,15 +55,16 @@ static bool join(JavaVM *vm)
         .VMDeath = session__on_death,
         .ThreadStart = session__on_thread_start,
         .ThreadEnd = threads__on_end,
-        .NativeMethodBind = rebind__on_bind,
+        .NativeMethodBind = park_hook__on_bind,
         .MonitorContendedEnter = locks__on_contended,
         .MonitorContendedEntered = locks__on_entered,
-        .GarbageCollectionStart = collections__on_start,
-        .GarbageCollectionFinish = collections__on_finish,
+        .GarbageCollectionStart = gc__on_start,
+        .GarbageCollectionFinish = gc__on_finish,
         .SampledObjectAlloc = allocations__on_sample,
     };
     the_vm = vm;
-    if (!jvmti && ((*vm)->GetEnv(vm, (void **)&jvmti, JVMTI_VERSION_1_2) != JNI_OK || !guard__real(jvmti))) {
+    if (!jvmti &&
+        ((*vm)->GetEnv(vm, (void **)&jvmti, JVMTI_VERSION_1_2) != JNI_OK || !jvmti_call__is_valid_ref(jvmti))) {
         jvmti = NULL;
         return false;
     }
@@ -77,7 +78,7 @@ static bool is_wanted_now(const char *options, struct wire_request *wanted)
     int collector;
     return options &&
            sscanf(options, WIRE_START_FORMAT, &collector, &wanted->features, &wanted->allocation_interval,
-                  &wanted->live_objects, &wanted->most_frames, &wanted->lock_ns, &wanted->roots_ns,
+                  &wanted->live_objects, &wanted->max_frames, &wanted->lock_ns, &wanted->roots_ns,
                   &wanted->id_bytes) == 8 &&
            collector > 0 && (kill(collector, 0) == 0 || errno == EPERM);
 }
@@ -89,7 +90,7 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, __attribute__((un
         _exit(WIRE_TRIAL_STATUS);
     struct wire_request wanted;
     if (!channel && join(vm) && JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_VM_INIT, NULL))
-        channel__open(is_wanted_now(options, &wanted) ? &wanted : NULL);
+        ring_writer__open(is_wanted_now(options, &wanted) ? &wanted : NULL);
     return JNI_OK;
 }
 
@@ -98,7 +99,7 @@ JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM *vm, __attribute__((unused)) char *
 {
     if (!join(vm))
         return WIRE_LOAD_TOO_EARLY;
-    if (!channel && !channel__open(NULL))
+    if (!channel && !ring_writer__open(NULL))
         return WIRE_LOAD_NO_CHANNEL;
     return start_thread() ? WIRE_LOADED : WIRE_LOAD_NO_THREAD;
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "agent/channel.h"
+#include "agent/ring_writer.h"
 
 #define WAYS 8 // a method may be in any slot of its set
 
@@ -42,7 +42,7 @@ void methods__stop(JNIEnv *jni)
     methods = NULL;
 }
 
-void methods__doubt(void)
+void methods__invalidate(void)
 {
     current_epoch++;
 }
@@ -85,12 +85,12 @@ static jint redefinitions_of(JNIEnv *jni, jclass class)
 // Whether the cache has the method as it now is. Never touches the id.
 static bool check(JNIEnv *jni, jmethodID id, uint32_t epoch)
 {
-    channel__lock();
+    ring_writer__lock();
     struct method *method = entry_of(id);
     bool doubtful = method && is_before(method->checked, epoch);
     if (doubtful)
         method->users++;
-    channel__unlock();
+    ring_writer__unlock();
     if (!doubtful)
         return method != NULL;
 
@@ -99,13 +99,13 @@ static bool check(JNIEnv *jni, jmethodID id, uint32_t epoch)
     if (class)
         JNI(DeleteLocalRef, class);
 
-    channel__lock();
+    ring_writer__lock();
     method->users--;
     if (!good)
         method->id = NULL;
     else if (is_before(method->checked, epoch))
         method->checked = epoch;
-    channel__unlock();
+    ring_writer__unlock();
     return good;
 }
 
@@ -127,20 +127,20 @@ static struct method *victim_for(jmethodID id)
 static bool send(const struct method *method, const struct description *about)
 {
     struct wire_method head = { .slot = method - methods, .line_count = about->line_count };
-    struct draft draft;
-    if (!draft__begin(&draft, WIRE_METHOD,
-                      sizeof(head) + head.line_count * sizeof(struct wire_line) + class_bytes(about->class) +
-                          text_bytes(about->name) + text_bytes(about->descriptor)))
+    struct record_builder builder;
+    if (!record_builder__begin(&builder, WIRE_METHOD,
+                               sizeof(head) + head.line_count * sizeof(struct wire_line) + class_bytes(about->class) +
+                                   text_bytes(about->name) + text_bytes(about->descriptor)))
         return false;
-    draft__head(&draft, &head, sizeof(head));
+    record_builder__head(&builder, &head, sizeof(head));
     for (uint32_t i = 0; i < head.line_count; i++) {
         struct wire_line line = { .bci = about->lines[i].start_location, .line = about->lines[i].line_number };
-        draft__bytes(&draft, &line, sizeof(line));
+        record_builder__bytes(&builder, &line, sizeof(line));
     }
-    draft__class(&draft, about->class);
-    draft__text(&draft, about->name);
-    draft__text(&draft, about->descriptor);
-    draft__commit(&draft);
+    record_builder__class(&builder, about->class);
+    record_builder__text(&builder, about->name);
+    record_builder__text(&builder, about->descriptor);
+    record_builder__commit(&builder);
     return true;
 }
 
@@ -148,13 +148,13 @@ static bool send(const struct method *method, const struct description *about)
 static jweak insert(struct method entry, const struct description *about)
 {
     jweak spare = entry.class;
-    channel__lock();
+    ring_writer__lock();
     struct method *victim = entry_of(entry.id) ? NULL : victim_for(entry.id);
     if (victim && send(victim, about)) {
         spare = victim->class;
         *victim = entry;
     }
-    channel__unlock();
+    ring_writer__unlock();
     return spare;
 }
 
@@ -165,7 +165,7 @@ static bool describe(JNIEnv *jni, jmethodID id, jclass class, struct description
         !JVMTI_GET(about->descriptor, GetMethodName, id, NULL, &about->descriptor, NULL))
         return false;
     if (!JVMTI_GET(about->lines, GetLineNumberTable, id, &about->line_count, &about->lines) ||
-        (uint32_t)about->line_count > WIRE_LINES_MOST)
+        (uint32_t)about->line_count > WIRE_MAX_LINES)
         about->line_count = 0;
     return true;
 }
@@ -173,7 +173,8 @@ static bool describe(JNIEnv *jni, jmethodID id, jclass class, struct description
 void methods__learn(JNIEnv *jni, jmethodID id, uint32_t epoch)
 {
     jclass class;
-    if (!guard__real(id) || check(jni, id, epoch) || !JVMTI_GET(class, GetMethodDeclaringClass, id, &class))
+    if (!jvmti_call__is_valid_ref(id) || check(jni, id, epoch) ||
+        !JVMTI_GET(class, GetMethodDeclaringClass, id, &class))
         return;
 
     // The count is read before the lines, so that a redefinition in between is seen at the next check.
@@ -185,9 +186,9 @@ void methods__learn(JNIEnv *jni, jmethodID id, uint32_t epoch)
         if (spare)
             JNI(DeleteWeakGlobalRef, spare);
     }
-    guard__free(about.class.signature);
-    guard__free(about.name);
-    guard__free(about.descriptor);
-    guard__free(about.lines);
+    jvmti_call__free(about.class.signature);
+    jvmti_call__free(about.name);
+    jvmti_call__free(about.descriptor);
+    jvmti_call__free(about.lines);
     JNI(DeleteLocalRef, class);
 }

@@ -11,7 +11,7 @@ bool methods__start(void);
 void methods__stop(JNIEnv *jni);
 
 // Starts another epoch. Safe in any callback.
-void methods__doubt(void);
+void methods__invalidate(void);
 // To be read after the stack was taken.
 uint32_t methods__epoch(void);
 

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "agent/gate.h"
+#include "agent/callback_guard.h"
 #include "agent/hotspot.h"
 
-#define MAX_FRAME_BYTES (sizeof(int32_t) + 1 + 2 * (sizeof(uint16_t) + WIRE_NAME_MOST))
-#define MAX_STACK_BYTES (WIRE_RECORD_MOST_BYTES - 2 * MAX_FRAME_BYTES) // leaves room for the rest of a record
+#define MAX_FRAME_BYTES (sizeof(int32_t) + 1 + 2 * (sizeof(uint16_t) + WIRE_MAX_NAME))
+#define MAX_STACK_BYTES (WIRE_MAX_RECORD_BYTES - 2 * MAX_FRAME_BYTES) // leaves room for the rest of a record
 #define DEFAULT_THROWABLE_DEPTH 1024
 #define LOCAL_REFERENCES 8
 
@@ -35,7 +35,7 @@ static bool has(JNIEnv *jni, jobject element, jfieldID field)
     return field && JNI(GetObjectField, element, field) != NULL;
 }
 
-static bool add_frame(JNIEnv *jni, jobject element, struct draft *frames)
+static bool add_frame(JNIEnv *jni, jobject element, struct record_builder *frames)
 {
     jstring class = JNI(GetObjectField, element, java.element_class);
     jstring method = JNI(GetObjectField, element, java.element_method);
@@ -47,9 +47,9 @@ static bool add_frame(JNIEnv *jni, jobject element, struct draft *frames)
                              ? has(jni, element, java.element_module) && !has(jni, element, java.element_loader)
                              : strncmp(class_text, "java.", strlen("java.")) == 0;
         int32_t line = JNI(GetIntField, element, java.element_line);
-        draft__bytes(frames, &line, sizeof(line));
-        draft__class(frames, (struct class_name){ (char *)class_text, bootstrap });
-        draft__text(frames, method_text);
+        record_builder__bytes(frames, &line, sizeof(line));
+        record_builder__class(frames, (struct class_name){ (char *)class_text, bootstrap });
+        record_builder__text(frames, method_text);
         JNI(ReleaseStringUTFChars, method, method_text);
     }
     if (class_text)
@@ -62,8 +62,8 @@ struct named_stack named_stack__of(JNIEnv *jni, jobjectArray elements)
     uint32_t depth = JNI(GetArrayLength, elements);
     size_t room = MIN(depth * MAX_FRAME_BYTES, MAX_STACK_BYTES);
     struct named_stack stack = { .bytes = depth ? malloc(room) : NULL };
-    struct draft frames = { stack.bytes, stack.bytes };
-    while (stack.bytes && stack.depth < MIN(depth, request.most_frames) && stack.size + MAX_FRAME_BYTES <= room &&
+    struct record_builder frames = { stack.bytes, stack.bytes };
+    while (stack.bytes && stack.depth < MIN(depth, request.max_frames) && stack.size + MAX_FRAME_BYTES <= room &&
            JNI(PushLocalFrame, LOCAL_REFERENCES) == JNI_OK) {
         jobject element = JNI(GetObjectArrayElement, elements, (jsize)stack.depth);
         bool added = !jvm__threw(jni) && element && add_frame(jni, element, &frames);

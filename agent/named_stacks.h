@@ -1,7 +1,7 @@
 // Stacks from StackTraceElements, which need no jmethodIDs. They have no descriptors, and no frames of hidden classes.
 #pragma once
 
-#include "agent/channel.h"
+#include "agent/ring_writer.h"
 
 // It is put together outside the channel's lock, since that takes calls into the JVM.
 struct named_stack {

@@ -9,11 +9,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "agent/channel.h"
 #include "agent/fields.h"
+#include "agent/hash.h"
 #include "agent/hotspot.h"
 #include "agent/humongous.h"
-#include "agent/scatter.h"
+#include "agent/ring_writer.h"
 #include "base/clock.h"
 
 #define STRATA 4096 // sites that share one are thinned together
@@ -87,7 +87,7 @@ static void compare_with_heap(float used, bool begins_span)
     bool decays = clock_now_ns() >= seen.decay_ns;
     if (decays)
         seen.decay_ns = clock_now_ns() + HALF_LIFE;
-    channel__lock();
+    ring_writer__lock();
     for (enum retention_pool pool = POOL_NONE + 1; pool < POOL_COUNT; pool++) {
         float plausible = used + ALLOCATED_PER_LEAKED * MAX(0, growth - PINNED_PAGES * seen.page_bytes[pool]);
         for (struct stratum *stratum = pools[pool].strata; stratum < pools[pool].strata + STRATA; stratum++) {
@@ -98,7 +98,7 @@ static void compare_with_heap(float used, bool begins_span)
             stratum->excess = stratum->allocated / (plausible + 1);
         }
     }
-    channel__unlock();
+    ring_writer__unlock();
 }
 
 // The application allocates while a cycle runs, so the use at the end of one says little. The lowest of many does.
@@ -132,7 +132,7 @@ static bool has_references(JNIEnv *jni, jclass class, const char *signature)
 {
     if (!signature || signature[0] == '[')
         return !signature || signature[2];
-    uint32_t hash = scatter_text(signature);
+    uint32_t hash = hash_text(signature);
     _Atomic uint32_t *known = &known_classes[hash / 2 % KNOWN_CLASSES];
     uint32_t entry = *known;
     if (entry / 2 != hash / 2)
@@ -171,7 +171,7 @@ bool retention__admit(struct charge *charge, uint32_t site)
         return true;
     has_charged = true;
     struct stratum *stratum = stratum_of(charge, site);
-    stratum->draw = stratum->allocated > 0 ? stratum->draw + GOLDEN_RATIO : scatter(seed + site);
+    stratum->draw = stratum->allocated > 0 ? stratum->draw + GOLDEN_RATIO : hash_word(seed + site);
     stratum->allocated += charge->bytes;
     float budget = budget_of(charge->pool);
     charge->draw = (float)(stratum->draw >> 8) * 0x1p-24F;
@@ -183,7 +183,7 @@ bool retention__admit(struct charge *charge, uint32_t site)
     bool had_room = pool->held <= budget;
     pool->held += charge->bytes;
     if (had_room && pool->held > budget)
-        channel__ring();
+        ring_writer__ring();
     return true;
 }
 

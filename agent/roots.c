@@ -4,10 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/channel.h"
 #include "agent/fields.h"
 #include "agent/heap_walk.h"
-#include "agent/tracked.h"
+#include "agent/live_objects.h"
+#include "agent/ring_writer.h"
 
 #define RING_WAIT_US 10000
 #define MAX_RING_WAITS 100     // for all paths together
@@ -22,7 +22,7 @@ struct survivor {
 struct step {
     struct wire_step wire;
     struct class_name class;
-    char *field;          // for guard__free
+    char *field;          // for jvmti_call__free
     const char *relation; // where there is no field
 };
 
@@ -75,7 +75,7 @@ static const char *relation_of(jvmtiHeapReferenceKind kind)
 
 static jclass class_at(const struct heap_walk *walk, uint32_t node)
 {
-    return node < walk->class_count && guard__real(walk->classes[node]) ? walk->classes[node] : NULL;
+    return node < walk->class_count && jvmti_call__is_valid_ref(walk->classes[node]) ? walk->classes[node] : NULL;
 }
 
 // With `linked`, also says how the node's parent refers to it.
@@ -109,27 +109,27 @@ static void send_steps(struct wire_path head, const struct step *steps, struct c
     size_t size = sizeof(head) + class_bytes(root);
     for (uint32_t i = 0; i < head.length; i++)
         size += sizeof(steps[i].wire) + class_bytes(steps[i].class) + text_bytes(link_name(&steps[i]));
-    struct draft draft;
-    channel__lock();
+    struct record_builder builder;
+    ring_writer__lock();
     bool room;
-    for (; !(room = draft__begin(&draft, WIRE_PATH, size)) && ring_waits < MAX_RING_WAITS; ring_waits++) {
-        channel__unlock();
+    for (; !(room = record_builder__begin(&builder, WIRE_PATH, size)) && ring_waits < MAX_RING_WAITS; ring_waits++) {
+        ring_writer__unlock();
         usleep(RING_WAIT_US);
-        channel__lock();
+        ring_writer__lock();
     }
     if (room) {
-        draft__head(&draft, &head, sizeof(head));
+        record_builder__head(&builder, &head, sizeof(head));
         for (uint32_t i = 0; i < head.length; i++) {
-            draft__bytes(&draft, &steps[i].wire, sizeof(steps[i].wire));
-            draft__class(&draft, steps[i].class);
-            draft__text(&draft, link_name(&steps[i]));
+            record_builder__bytes(&builder, &steps[i].wire, sizeof(steps[i].wire));
+            record_builder__class(&builder, steps[i].class);
+            record_builder__text(&builder, link_name(&steps[i]));
         }
-        draft__class(&draft, root);
-        draft__commit(&draft);
+        record_builder__class(&builder, root);
+        record_builder__commit(&builder);
     } else {
-        channel__lose(WIRE_LOST_PATHS);
+        ring_writer__count_loss(WIRE_LOST_PATHS);
     }
-    channel__unlock();
+    ring_writer__unlock();
 }
 
 // No node gets a parent once it has children, so the loops end.
@@ -138,10 +138,10 @@ static void send_path(const struct heap_walk *walk, JNIEnv *jni, uint32_t slot)
     uint32_t at = walk->class_count + slot, last = at, length = 1;
     for (; !is_last(&walk->nodes[last]); last = walk->nodes[last].parent)
         length++;
-    uint32_t skipped = length >= WIRE_PATH_MOST ? length - (WIRE_PATH_MOST - 1) : 0;
+    uint32_t skipped = length >= WIRE_MAX_PATH ? length - (WIRE_MAX_PATH - 1) : 0;
 
     struct wire_path head = { .slot = slot, .root = root_of(walk->nodes[last].kind) };
-    struct step steps[WIRE_PATH_MOST];
+    struct step steps[WIRE_MAX_PATH];
     for (uint32_t i = 0; i < length; i++, at = walk->nodes[at].parent)
         if (i < STEPS_NEAR_SURVIVOR || i >= STEPS_NEAR_SURVIVOR + skipped)
             steps[head.length++] = describe(walk, jni, at, true);
@@ -154,10 +154,10 @@ static void send_path(const struct heap_walk *walk, JNIEnv *jni, uint32_t slot)
     }
 
     send_steps(head, steps, root);
-    guard__free(root.signature);
+    jvmti_call__free(root.signature);
     for (uint32_t i = 0; i < head.length; i++) {
-        guard__free(steps[i].class.signature);
-        guard__free(steps[i].field);
+        jvmti_call__free(steps[i].class.signature);
+        jvmti_call__free(steps[i].field);
     }
 }
 
@@ -176,14 +176,14 @@ static int leading_first(const void *left, const void *right)
 static size_t rank_survivors(const struct heap_walk *walk, struct survivor *survivors)
 {
     size_t count = 0;
-    for (uint32_t slot = 0; slot < tracked__slots(); slot++)
-        if (tracked__at(slot) && walk->nodes[walk->class_count + slot].parent != NODE_UNREACHED)
-            survivors[count++] = (struct survivor){ .site = tracked__at(slot)->site, .slot = slot };
+    for (uint32_t slot = 0; slot < live_objects__slots(); slot++)
+        if (live_objects__at(slot) && walk->nodes[walk->class_count + slot].parent != NODE_UNREACHED)
+            survivors[count++] = (struct survivor){ .site = live_objects__at(slot)->site, .slot = slot };
     qsort(survivors, count, sizeof(*survivors), leading_first);
     for (size_t first = 0, end = 0; first < count;) {
         uint64_t kilobytes = 0;
         for (; end < count && survivors[end].site == survivors[first].site; end++)
-            kilobytes += tracked__at(survivors[end].slot)->kilobytes;
+            kilobytes += live_objects__at(survivors[end].slot)->kilobytes;
         for (uint32_t place = 0; first < end; first++, place++) {
             survivors[first].site_kilobytes = kilobytes;
             survivors[first].place = place;
@@ -195,7 +195,7 @@ static size_t rank_survivors(const struct heap_walk *walk, struct survivor *surv
 
 static void send_leading(struct heap_walk *walk, JNIEnv *jni)
 {
-    struct survivor *survivors = malloc((tracked__slots() + 1) * sizeof(*survivors));
+    struct survivor *survivors = malloc((live_objects__slots() + 1) * sizeof(*survivors));
     size_t count = survivors ? rank_survivors(walk, survivors) : 0;
     ring_waits = 0;
     for (size_t i = 0; i < count; i++) {
@@ -215,8 +215,8 @@ void roots__send(JavaVM *vm, JNIEnv *jni, uint64_t limit_ns)
         send_leading(&walk, jni);
     else
         walk.outcome.end = WIRE_SEARCH_REFUSED;
-    if (!channel__send(WIRE_SEARCHED, &walk.outcome, sizeof(walk.outcome), NULL))
-        channel__lose(WIRE_LOST_PATHS);
+    if (!ring_writer__send(WIRE_SEARCHED, &walk.outcome, sizeof(walk.outcome), NULL))
+        ring_writer__count_loss(WIRE_LOST_PATHS);
     heap_walk__free(&walk);
     if (framed)
         JNI(PopLocalFrame, NULL);

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "agent/channel.h"
-#include "agent/gate.h"
+#include "agent/callback_guard.h"
+#include "agent/hash.h"
+#include "agent/ring_writer.h"
 #include "agent/sample_points.h"
-#include "agent/scatter.h"
 #include "agent/thread_bytes.h"
 #include "base/clock.h"
 
@@ -43,7 +43,7 @@ bool sampler__start(JavaVM *vm, JNIEnv *jni)
     if (!has_key)
         has_key = pthread_key_create(&account_key, free) == 0;
     session++;
-    seed = scatter(clock_now_ns());
+    seed = hash_word(clock_now_ns());
     is_on = has_key && thread_bytes__find(vm, jni);
     return is_on;
 }
@@ -85,12 +85,12 @@ static struct elder *list_threads(JNIEnv *jni, size_t *count)
         list = calloc(total, sizeof(*list));
     }
     for (jint i = 0; list && i < total; i++) {
-        bool in_java = stacks[i].frame_count > 0 && guard__real(stacks[i].thread);
+        bool in_java = stacks[i].frame_count > 0 && jvmti_call__is_valid_ref(stacks[i].thread);
         uint64_t thread = in_java ? jvm__thread_address(jni, stacks[i].thread) : 0;
         if (thread)
             list[(*count)++] = (struct elder){ .thread = thread, .count = thread_bytes__count(jni, thread) };
     }
-    guard__free(stacks);
+    jvmti_call__free(stacks);
     JNI(PopLocalFrame, NULL);
     return list;
 }
@@ -199,7 +199,7 @@ bool sampler__weigh(JNIEnv *jni, uint64_t size, uint64_t *weight)
     if (account)
         call_in_time(jni, account, size);
     else
-        channel__lose(WIRE_LOST_TO_THE_JVM);
+        ring_writer__count_loss(WIRE_LOST_TO_THE_JVM);
     return *weight > 0;
 }
 
@@ -225,9 +225,9 @@ void sampler__end_thread(JNIEnv *jni)
 {
     pthread_mutex_lock(&ending);
     pthread_mutex_unlock(&ending);
-    if (!gate__enter())
+    if (!callback_guard__enter())
         return;
     if (is_on)
         settle(jni, 0, &(uint64_t){ 0 });
-    gate__leave();
+    callback_guard__leave();
 }

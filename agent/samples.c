@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#include "agent/gate.h"
-#include "agent/kept_ids.h"
+#include "agent/callback_guard.h"
+#include "agent/hash.h"
+#include "agent/jmethodid_budget.h"
 #include "agent/methods.h"
 #include "agent/named_stacks.h"
 #include "agent/sampler.h"
-#include "agent/scatter.h"
 
 // Learning one method can evict another of the same stack, so a second round is of use; a third only if the JVM
 // refuses.
@@ -21,26 +21,26 @@ static uint32_t mix(uint32_t hash, uint64_t word)
 }
 
 // Under the lock, once the frames are in the draft.
-static void finish(struct draft *draft, struct sample *sample, uint32_t site)
+static void finish(struct record_builder *builder, struct sample *sample, uint32_t site)
 {
-    draft__class(draft, sample->class);
+    record_builder__class(builder, sample->class);
     if (sample->on_sending)
         sample->on_sending(sample, site);
-    draft__head(draft, &sample->head, sizeof(sample->head));
-    draft__commit(draft);
+    record_builder__head(builder, &sample->head, sizeof(sample->head));
+    record_builder__commit(builder);
 }
 
 // Under the lock, so that no slot changes hands between its look-up and the record.
 static enum attempt attempt(struct sample *sample, const jvmtiFrameInfo *frames, uint32_t epoch, bool last)
 {
-    struct draft draft;
+    struct record_builder builder;
     size_t depth = sample->head.depth;
-    if (!draft__begin(&draft, sample->type,
-                      sizeof(sample->head) + depth * sizeof(struct wire_frame) + class_bytes(sample->class)))
+    if (!record_builder__begin(&builder, sample->type,
+                               sizeof(sample->head) + depth * sizeof(struct wire_frame) + class_bytes(sample->class)))
         return NO_ROOM;
 
-    uint32_t site = sample->on_sending ? scatter_text(sample->class.signature) : 0;
-    struct wire_frame *out = (struct wire_frame *)(draft.start + sizeof(sample->head));
+    uint32_t site = sample->on_sending ? hash_text(sample->class.signature) : 0;
+    struct wire_frame *out = (struct wire_frame *)(builder.start + sizeof(sample->head));
     for (size_t i = 0; i < depth; i++) {
         uint16_t slot = methods__find(frames[i].method, epoch);
         if (slot == WIRE_FRAME_UNNAMED && !last)
@@ -48,8 +48,8 @@ static enum attempt attempt(struct sample *sample, const jvmtiFrameInfo *frames,
         out[i] = (struct wire_frame){ slot, frames[i].location < 0 ? WIRE_BCI_NATIVE : frames[i].location };
         site = mix(site, (uintptr_t)frames[i].method << 16 ^ frames[i].location);
     }
-    draft.at = (char *)(out + depth);
-    finish(&draft, sample, site);
+    builder.at = (char *)(out + depth);
+    finish(&builder, sample, site);
     return SENT;
 }
 
@@ -57,9 +57,9 @@ static bool send(JNIEnv *jni, struct sample *sample, const jvmtiFrameInfo *frame
 {
     uint32_t epoch = methods__epoch();
     for (int round = 0;; round++) {
-        channel__lock();
+        ring_writer__lock();
         enum attempt result = attempt(sample, frames, epoch, round == LEARNING_ROUNDS);
-        channel__unlock();
+        ring_writer__unlock();
         if (result != METHODS_UNKNOWN)
             return result == SENT;
         for (size_t i = 0; i < sample->head.depth; i++)
@@ -69,33 +69,33 @@ static bool send(JNIEnv *jni, struct sample *sample, const jvmtiFrameInfo *frame
 
 static void lose_for_room(const struct sample *sample)
 {
-    channel__lose(sample->type == WIRE_ALLOCATION ? WIRE_LOST_ALLOCATIONS : WIRE_LOST_WAITS);
+    ring_writer__count_loss(sample->type == WIRE_ALLOCATION ? WIRE_LOST_ALLOCATIONS : WIRE_LOST_WAITS);
 }
 
 // Negative on failure. A thread that is ending can still wait for its own monitor, and then has no frames.
-static jint read_frames(jvmtiFrameInfo *frames, jint most)
+static jint read_frames(jvmtiFrameInfo *frames, jint max)
 {
     jint depth = -1;
-    jvmtiError error = JVMTI_ERROR_IN(jvmti, GetStackTrace, NULL, 0, most, frames, &depth);
+    jvmtiError error = JVMTI_ERROR_IN(jvmti, GetStackTrace, NULL, 0, max, frames, &depth);
     if (error == JVMTI_ERROR_THREAD_NOT_ALIVE)
         return 0;
-    if (error != JVMTI_ERROR_NONE || depth > most)
+    if (error != JVMTI_ERROR_NONE || depth > max)
         return -1;
-    kept_ids__note(frames, depth);
+    jmethodid_budget__note(frames, depth);
     return depth;
 }
 
 static void send_by_ids(JNIEnv *jni, struct sample *sample)
 {
     // Not on the stack, of which the application's thread may have little left. One more frame shows a cut.
-    jint most = (jint)request.most_frames;
-    jvmtiFrameInfo *frames = malloc((most + 1) * sizeof(*frames));
-    jint depth = frames ? read_frames(frames, most + 1) : -1;
+    jint max = (jint)request.max_frames;
+    jvmtiFrameInfo *frames = malloc((max + 1) * sizeof(*frames));
+    jint depth = frames ? read_frames(frames, max + 1) : -1;
     if (depth < 0) {
-        channel__lose(WIRE_LOST_TO_THE_JVM);
+        ring_writer__count_loss(WIRE_LOST_TO_THE_JVM);
     } else {
-        sample->head.cut = depth > most ? WIRE_CUT_AT_DEPTH : WIRE_WHOLE;
-        sample->head.depth = depth > most ? most : depth;
+        sample->head.cut = depth > max ? WIRE_CUT_AT_DEPTH : WIRE_WHOLE;
+        sample->head.depth = depth > max ? max : depth;
         if (!send(jni, sample, frames))
             lose_for_room(sample);
     }
@@ -117,33 +117,33 @@ static void send_by_name(JNIEnv *jni, struct sample *sample)
     sample->head.depth = stack.depth;
     sample->head.cut = refused ? WIRE_CUT_FOR_IDS : stack.depth && stack.truncated ? WIRE_CUT_AT_DEPTH : WIRE_WHOLE;
     uint32_t site =
-        sample->on_sending ? mix(scatter_text(sample->class.signature), scatter_bytes(stack.bytes, stack.size)) : 0;
+        sample->on_sending ? mix(hash_text(sample->class.signature), scatter_bytes(stack.bytes, stack.size)) : 0;
 
-    struct draft draft;
-    channel__lock();
-    bool room = draft__begin(&draft, sample->type,
-                             sizeof(sample->head) + sizeof(stack.size) + stack.size + class_bytes(sample->class));
+    struct record_builder builder;
+    ring_writer__lock();
+    bool room = record_builder__begin(
+        &builder, sample->type, sizeof(sample->head) + sizeof(stack.size) + stack.size + class_bytes(sample->class));
     if (room) {
-        draft.at += sizeof(sample->head);
-        draft__bytes(&draft, &stack.size, sizeof(stack.size));
+        builder.at += sizeof(sample->head);
+        record_builder__bytes(&builder, &stack.size, sizeof(stack.size));
         if (stack.bytes)
-            draft__bytes(&draft, stack.bytes, stack.size);
-        finish(&draft, sample, site);
+            record_builder__bytes(&builder, stack.bytes, stack.size);
+        finish(&builder, sample, site);
     }
-    channel__unlock();
+    ring_writer__unlock();
     if (!room)
         lose_for_room(sample);
     else if (refused)
-        channel__lose(WIRE_LOST_STACKS);
+        ring_writer__count_loss(WIRE_LOST_STACKS);
     free(stack.bytes);
 }
 
 void sample__send(JNIEnv *jni, struct sample *sample)
 {
     sample->head.tid = current_tid();
-    if (kept_ids__exceed(request.id_bytes))
+    if (jmethodid_budget__exceed(request.id_bytes))
         send_by_name(jni, sample);
     else
         send_by_ids(jni, sample);
-    guard__free(sample->class.signature);
+    jvmti_call__free(sample->class.signature);
 }

@@ -1,7 +1,7 @@
 // Sends an event together with the calling thread's stack.
 #pragma once
 
-#include "agent/channel.h"
+#include "agent/ring_writer.h"
 
 struct sample {
     enum wire_type type;

@@ -1,29 +1,29 @@
-// When the JVM exits first, a last look that needs the garbage collector cannot wait for VMDeath, by which time the
-// concurrent collectors have stopped. So the session registers a shutdown hook, a thread with nothing to run, and
+// When the JVM exits first, a final snapshot that needs the garbage collector cannot wait for VMDeath, by which time
+// the concurrent collectors have stopped. So the session registers a shutdown hook, a thread with nothing to run, and
 // takes the look while that thread's start is being announced.
 #include "agent/session.h"
 
 #include "agent/allocations.h"
-#include "agent/channel.h"
-#include "agent/collections.h"
-#include "agent/gate.h"
+#include "agent/callback_guard.h"
+#include "agent/gc.h"
 #include "agent/hotspot.h"
 #include "agent/java_stacks.h"
-#include "agent/kept_ids.h"
+#include "agent/jmethodid_budget.h"
+#include "agent/live_objects.h"
 #include "agent/locks.h"
 #include "agent/methods.h"
 #include "agent/named_stacks.h"
+#include "agent/ring_writer.h"
 #include "agent/roots.h"
 #include "agent/sampler.h"
 #include "agent/threads.h"
-#include "agent/tracked.h"
 #include "base/clock.h"
 
 #define TICK (250 * MILLISECOND)
 #define SILENT_TICKS 40 // counted, not timed, since the collector may have been frozen together with the JVM
-#define START_PATIENCE (2 * SECOND)
-#define DEATH_PATIENCE (500 * MILLISECOND)
-#define LAST_LOOK_PATIENCE (60 * SECOND)
+#define START_TIMEOUT (2 * SECOND)
+#define DEATH_TIMEOUT (500 * MILLISECOND)
+#define FINAL_SNAPSHOT_TIMEOUT (60 * SECOND)
 #define LOCAL_REFERENCES 32
 
 enum exit_stage { EXIT_NONE, EXIT_HOOKS, EXIT_DEATH };
@@ -42,9 +42,9 @@ static _Atomic uint32_t running; // a futex
 static _Atomic enum exit_stage exit_stage;
 static _Atomic jobject exit_hook;
 
-static void await_change(_Atomic uint32_t *word, uint32_t from, uint64_t patience_ns)
+static void await_change(_Atomic uint32_t *word, uint32_t from, uint64_t timeout_ns)
 {
-    uint64_t deadline_ns = clock_now_ns() + patience_ns;
+    uint64_t deadline_ns = clock_now_ns() + timeout_ns;
     for (uint64_t now_ns; *word == from && (now_ns = clock_now_ns()) < deadline_ns;)
         futex_wait(word, from, deadline_ns - now_ns);
 }
@@ -52,36 +52,36 @@ static void await_change(_Atomic uint32_t *word, uint32_t from, uint64_t patienc
 void session__await_start(JNIEnv *jni)
 {
     if (channel->wanted)
-        await_change(&channel->session, 0, START_PATIENCE);
+        await_change(&channel->session, 0, START_TIMEOUT);
     if (channel->session && channel->granted & (WIRE_ALLOCATIONS | WIRE_LIVE))
         allocations__prime(jni);
 }
 
-static void end_for_exit(enum exit_stage stage, uint64_t patience_ns)
+static void end_for_exit(enum exit_stage stage, uint64_t timeout_ns)
 {
     exit_stage = stage;
-    channel__ring();
-    await_change(&running, true, patience_ns);
+    ring_writer__ring();
+    await_change(&running, true, timeout_ns);
 }
 
 void JNICALL session__on_thread_start(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread)
 {
-    if (!guard__real(thread) || !gate__enter())
+    if (!jvmti_call__is_valid_ref(thread) || !callback_guard__enter())
         return;
     jobject hook = exit_hook;
     bool is_hook = hook && JNI(IsSameObject, thread, hook);
-    uint64_t patience_ns = LAST_LOOK_PATIENCE + request.roots_ns;
+    uint64_t timeout_ns = FINAL_SNAPSHOT_TIMEOUT + request.roots_ns;
     threads__began(jni, thread);
     sampler__begin_thread(jni);
-    gate__leave();
+    callback_guard__leave();
     if (is_hook)
-        end_for_exit(EXIT_HOOKS, patience_ns);
+        end_for_exit(EXIT_HOOKS, timeout_ns);
 }
 
 void JNICALL session__on_death(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni)
 {
     if (channel)
-        end_for_exit(EXIT_DEATH, DEATH_PATIENCE);
+        end_for_exit(EXIT_DEATH, DEATH_TIMEOUT);
 }
 
 bool session__jvm_is_exiting(void)
@@ -92,7 +92,7 @@ bool session__jvm_is_exiting(void)
 static void add_exit_hook(const struct session *session)
 {
     JNIEnv *jni = session->jni;
-    jstring name = JNI(NewStringUTF, "weft last look");
+    jstring name = JNI(NewStringUTF, "weft final snapshot");
     jobject hook = name ? JNI(NewObject, java.thread, java.thread_new, name) : NULL;
     if (jvm__threw(jni) || !hook || !(exit_hook = JNI(NewGlobalRef, hook)))
         return;
@@ -112,17 +112,17 @@ static void remove_exit_hook(const struct session *session)
     JNI(DeleteGlobalRef, hook);
 }
 
-static uint32_t clamp(uint32_t value, uint32_t most)
+static uint32_t clamp(uint32_t value, uint32_t max)
 {
-    return value < 1 ? 1 : value > most ? most : value;
+    return value < 1 ? 1 : value > max ? max : value;
 }
 
 static void read_request(void)
 {
     request = channel->request;
     request.allocation_interval = clamp(request.allocation_interval, INT32_MAX);
-    request.live_objects = clamp(request.live_objects, WIRE_OBJECTS_MOST);
-    request.most_frames = clamp(request.most_frames, WIRE_FRAMES_MOST);
+    request.live_objects = clamp(request.live_objects, WIRE_MAX_OBJECTS);
+    request.max_frames = clamp(request.max_frames, WIRE_MAX_FRAMES);
 }
 
 static enum wire_ending start(struct session *session)
@@ -133,19 +133,19 @@ static enum wire_ending start(struct session *session)
     session->runtime = JNI(CallStaticObjectMethod, java.runtime, java.runtime_get);
     if (jvm__threw(jni) || !session->runtime)
         return WIRE_UNFIT_JVM;
-    if (!methods__start() || (request.features & WIRE_LIVE && !tracked__start(request.live_objects)))
+    if (!methods__start() || (request.features & WIRE_LIVE && !live_objects__start(request.live_objects)))
         return WIRE_NO_MEMORY;
-    kept_ids__start();
+    jmethodid_budget__start();
     if (!hotspot.stack_base)
         hotspot__learn((const void *)(*session->vm)->GetEnv);
     channel->stack_base_offset = hotspot.stack_base;
     channel->stack_size_offset = hotspot.stack_size;
-    collections__measure_heap(session->jni);
+    gc__measure_heap(session->jni);
 
     // Events are turned on with the gate still closed, so that none comes before the first canary.
     if (request.features & WIRE_SAMPLED)
         session->granted |= allocations__start(session->vm, jni);
-    collections__start(jni, session->granted & WIRE_LIVE);
+    gc__start(jni, session->granted & WIRE_LIVE);
     if (request.features & (WIRE_MONITORS | WIRE_PARKS))
         session->granted |= locks__start(jni);
     if (named_stacks__start(jni))
@@ -153,7 +153,7 @@ static enum wire_ending start(struct session *session)
     java_stacks__start();
     if (session->granted & WIRE_LIVE && (request.features & WIRE_LIVE_GC || request.roots_ns))
         add_exit_hook(session);
-    gate__open();
+    callback_guard__open();
     threads__start(jni);
     sampler__take_up_threads(jni);
     return WIRE_RUNNING;
@@ -165,7 +165,7 @@ static bool collector_lost(struct session *session)
     uint64_t heartbeat = channel->heartbeat;
     session->silent_ticks = heartbeat == session->heartbeat ? session->silent_ticks + 1 : 0;
     session->heartbeat = heartbeat;
-    return session->silent_ticks >= SILENT_TICKS || (heartbeat != 0 && !channel__held());
+    return session->silent_ticks >= SILENT_TICKS || (heartbeat != 0 && !ring_writer__held());
 }
 
 static enum wire_ending take_turn(struct session *session, bool tick)
@@ -178,11 +178,11 @@ static enum wire_ending take_turn(struct session *session, bool tick)
         return WIRE_COLLECTOR_LOST;
     if (session->granted & WIRE_JAVA_STACKS)
         java_stacks__answer(session->jni);
-    collections__follow(session->jni, false);
+    gc__follow(session->jni, false);
     if (tick) {
-        methods__doubt(); // no event tells of a redefinition
-        collections__measure_heap(session->jni);
-        threads__review(session->jni);
+        methods__invalidate(); // no event tells of a redefinition
+        gc__measure_heap(session->jni);
+        threads__rescan(session->jni);
     }
     return WIRE_RUNNING;
 }
@@ -209,17 +209,17 @@ static enum wire_ending serve(struct session *session)
     }
 }
 
-static void take_last_look(const struct session *session)
+static void take_final_snapshot(const struct session *session)
 {
     if (!(session->granted & WIRE_LIVE))
         return;
     bool may_pause = exit_stage != EXIT_DEATH;
     if (may_pause && request.features & WIRE_LIVE_GC)
-        collections__force(session->jni);
+        gc__force(session->jni);
     else
-        collections__follow(session->jni, true);
-    gate__close();
-    collections__measure_heap(session->jni);
+        gc__follow(session->jni, true);
+    callback_guard__close();
+    gc__measure_heap(session->jni);
     if (may_pause && request.roots_ns)
         roots__send(session->vm, session->jni, request.roots_ns);
 }
@@ -233,8 +233,8 @@ static void stop(const struct session *session)
     allocations__stop();
     remove_exit_hook(session);
     threads__stop(jni);
-    collections__stop(jni);
-    tracked__stop(jni);
+    gc__stop(jni);
+    live_objects__stop(jni);
     methods__stop(jni);
 }
 
@@ -251,7 +251,7 @@ void session__run(JavaVM *vm, uint32_t number)
     struct session session = { .vm = vm, .number = number };
     JavaVMAttachArgs arguments = { .version = JNI_VERSION_1_6, .name = "weft agent" };
     read_request();
-    channel__reset();
+    ring_writer__reset();
     if ((*vm)->AttachCurrentThreadAsDaemon(vm, (void **)&session.jni, &arguments) != JNI_OK) {
         announce(&session, WIRE_NO_MEMORY);
         return;
@@ -263,8 +263,8 @@ void session__run(JavaVM *vm, uint32_t number)
     if (ending == WIRE_RUNNING)
         ending = serve(&session);
     if (ending == WIRE_STOPPED || ending == WIRE_JVM_EXITING)
-        take_last_look(&session);
-    gate__close();
+        take_final_snapshot(&session);
+    callback_guard__close();
     sampler__stop(session.jni);
     // A JVM that is going down needs nothing back, and should not wait for it.
     if (exit_stage != EXIT_DEATH) {

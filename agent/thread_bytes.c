@@ -21,7 +21,7 @@
 static struct {
     int64_t jni, retired, threshold; // in JavaThread
     int64_t start, top, end;         // of its thread-local allocation buffer, in the same
-} offsets;
+} slots;
 
 static int release;
 
@@ -38,14 +38,14 @@ static volatile uint64_t *word(uint64_t thread, int64_t offset)
 
 uint64_t thread_bytes__current(JNIEnv *jni)
 {
-    return (uintptr_t)jni - offsets.jni;
+    return (uintptr_t)jni - slots.jni;
 }
 
 static uint64_t read_count(uint64_t thread)
 {
-    uint64_t start = *word(thread, offsets.start), top = *word(thread, offsets.top);
-    bool has_buffer = start && top >= start && start == *word(thread, offsets.start);
-    return *word(thread, offsets.retired) + (has_buffer ? top - start : 0);
+    uint64_t start = *word(thread, slots.start), top = *word(thread, slots.top);
+    bool has_buffer = start && top >= start && start == *word(thread, slots.start);
+    return *word(thread, slots.retired) + (has_buffer ? top - start : 0);
 }
 
 // The garbage collector may be retiring the buffer just now. Any call into the JVM waits until it has done so.
@@ -62,7 +62,7 @@ uint64_t thread_bytes__count(JNIEnv *jni, uint64_t thread)
 
 void thread_bytes__call_at_refill(uint64_t thread)
 {
-    *word(thread, offsets.threshold) = 0;
+    *word(thread, slots.threshold) = 0;
 }
 
 // Up to JDK 24, an object that does not fit into the buffer is compared with the whole threshold, as if nothing had
@@ -74,16 +74,16 @@ void thread_bytes__call_at_refill(uint64_t thread)
 void thread_bytes__call_within(JNIEnv *jni, uint64_t bytes, uint64_t size, bool was_late)
 {
     uint64_t thread = thread_bytes__current(jni);
-    uint64_t end = *word(thread, offsets.end), top = *word(thread, offsets.top);
+    uint64_t end = *word(thread, slots.end), top = *word(thread, slots.top);
     uint64_t room = top && top <= end && end - top <= MAX_BUFFER_BYTES ? end - top : 0;
     bool forgets = release < FIRST_JDK_THAT_KEEPS_THE_END, is_forgetting = forgets && size > room;
     if (release < FIRST_JDK_THAT_COUNTS_EXACTLY && (bytes > room / 2 || is_forgetting))
         bytes /= 2;
     if (forgets && was_late)
         bytes = MIN(bytes, MAX(room / 2, MIN_CLOSE_STEP));
-    *word(thread, offsets.threshold) = bytes;
+    *word(thread, slots.threshold) = bytes;
     if (is_forgetting && bytes < room)
-        atomic_compare_exchange_strong((_Atomic uint64_t *)(thread + offsets.end), &end, top + (bytes & ~7ULL));
+        atomic_compare_exchange_strong((_Atomic uint64_t *)(thread + slots.end), &end, top + (bytes & ~7ULL));
 }
 
 bool thread_bytes__take_trial(JNIEnv *jni, uint64_t size)
@@ -91,7 +91,7 @@ bool thread_bytes__take_trial(JNIEnv *jni, uint64_t size)
     if (!trial.thread || trial.thread != pthread_self())
         return false;
     uint64_t thread = thread_bytes__current(jni), count = thread_bytes__count(jni, thread);
-    uint64_t threshold = *word(thread, offsets.threshold), due = trial.count + trial.threshold;
+    uint64_t threshold = *word(thread, slots.threshold), due = trial.count + trial.threshold;
     bool foretold = due + size >= count && due <= count + sizeof(uint64_t) && threshold != trial.threshold;
     if (trial.matches < TRIAL_MATCHES)
         trial.matches = foretold ? trial.matches + 1 : 0;
@@ -131,13 +131,13 @@ static bool find_offsets(JNIEnv *jni)
         return false;
     // A thread's JNIEnv is a member of its JavaThread.
     uint64_t thread = jvm__thread_address(jni, self);
-    offsets.jni = (int64_t)((uintptr_t)jni - thread);
-    offsets.retired = retired;
-    offsets.threshold = retired + (int64_t)sizeof(uint64_t);
-    offsets.start = buffer + start;
-    offsets.top = buffer + top;
-    offsets.end = buffer + end;
-    return thread && offsets.jni > offsets.threshold;
+    slots.jni = (int64_t)((uintptr_t)jni - thread);
+    slots.retired = retired;
+    slots.threshold = retired + (int64_t)sizeof(uint64_t);
+    slots.start = buffer + start;
+    slots.top = buffer + top;
+    slots.end = buffer + end;
+    return thread && slots.jni > slots.threshold;
 }
 
 bool thread_bytes__find(JavaVM *vm, JNIEnv *jni)

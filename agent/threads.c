@@ -7,16 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/channel.h"
-#include "agent/gate.h"
+#include "agent/callback_guard.h"
+#include "agent/hash.h"
+#include "agent/ring_writer.h"
 #include "agent/sampler.h"
-#include "agent/scatter.h"
 #include "base/clock.h"
 
-#define REVIEW_INTERVAL (2 * SECOND)
-#define REVIEW_SPACING 1000 // times as long as a review takes
+#define RESCAN_INTERVAL (2 * SECOND)
+#define RESCAN_SPACING 1000 // times as long as a review takes
 #define SEARCH_SPACING 20   // the same, when a thread's stack is wanted
-#define TASKS_MOST 65536
+#define MAX_TASKS 65536
 
 struct thread {
     uint64_t java_id;
@@ -35,11 +35,11 @@ struct task {
 static struct {
     struct thread *threads; // by java_id
     size_t count;
-    uint64_t reviewed_ns, review_cost_ns;
+    uint64_t reviewed_ns, rescan_cost_ns;
 } known;
 
 // Holds, for each thread, the value of `stamp` when it last gave its name.
-static pthread_key_t introduced;
+static pthread_key_t announced;
 static bool has_key;
 static _Atomic uintptr_t stamp;
 
@@ -49,7 +49,7 @@ static bool is_carrier(JNIEnv *jni, jthread thread)
     jclass class = JNI(GetObjectClass, thread);
     struct class_name name = jvm__class_name(jni, class);
     bool is = name.signature && strcmp(name.signature, "Ljdk/internal/misc/CarrierThread;") == 0;
-    guard__free(name.signature);
+    jvmti_call__free(name.signature);
     JNI(DeleteLocalRef, class);
     return is;
 }
@@ -60,34 +60,34 @@ static void send_name(JNIEnv *jni, jthread thread, uint32_t tid, uint64_t java_i
     jvmtiThreadInfo info = { 0 };
     if (!JVMTI_GET(info.name, GetThreadInfo, thread, &info))
         return;
-    if (guard__real(info.thread_group))
+    if (jvmti_call__is_valid_ref(info.thread_group))
         JNI(DeleteLocalRef, info.thread_group);
-    if (guard__real(info.context_class_loader))
+    if (jvmti_call__is_valid_ref(info.context_class_loader))
         JNI(DeleteLocalRef, info.context_class_loader);
 
-    uint32_t hash = scatter_text(info.name);
+    uint32_t hash = hash_text(info.name);
     if (hash != *sent) {
         if (request.features & WIRE_PARKS && java.virtual_thread && !channel->has_carriers && is_carrier(jni, thread))
             channel->has_carriers = true;
         struct wire_thread head = { .tid = tid, .java_id = java_id, .address = jvm__thread_address(jni, thread) };
-        if (channel__send(WIRE_THREAD, &head, sizeof(head), info.name))
+        if (ring_writer__send(WIRE_THREAD, &head, sizeof(head), info.name))
             *sent = hash;
         else
-            channel__lose(WIRE_LOST_THREADS);
+            ring_writer__count_loss(WIRE_LOST_THREADS);
     }
-    guard__free(info.name);
+    jvmti_call__free(info.name);
 }
 
 void threads__began(JNIEnv *jni, jthread thread)
 {
     if (has_key)
-        pthread_setspecific(introduced, (void *)stamp);
+        pthread_setspecific(announced, (void *)stamp);
     send_name(jni, thread, current_tid(), jvm__thread_id(jni, thread), &(uint32_t){ 0 });
 }
 
-void threads__introduce(JNIEnv *jni, jthread thread)
+void threads__announce(JNIEnv *jni, jthread thread)
 {
-    if (!has_key || pthread_getspecific(introduced) == (void *)stamp || !guard__real(thread))
+    if (!has_key || pthread_getspecific(announced) == (void *)stamp || !jvmti_call__is_valid_ref(thread))
         return;
     // A virtual thread must not lend its name to its carrier, nor one that is still being made its lack of an id.
     if (java.virtual_thread && JNI(IsInstanceOf, thread, java.virtual_thread))
@@ -99,12 +99,12 @@ void threads__introduce(JNIEnv *jni, jthread thread)
 void JNICALL threads__on_end(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, __attribute__((unused)) jthread thread)
 {
     sampler__end_thread(jni);
-    if (!gate__enter())
+    if (!callback_guard__enter())
         return;
     struct wire_thread head = { .tid = current_tid() };
-    if (!channel__send(WIRE_THREAD_END, &head, sizeof(head), NULL))
-        channel__lose(WIRE_LOST_THREADS);
-    gate__leave();
+    if (!ring_writer__send(WIRE_THREAD_END, &head, sizeof(head), NULL))
+        ring_writer__count_loss(WIRE_LOST_THREADS);
+    callback_guard__leave();
 }
 
 // 0 if the task has ended. The clock's number is made as the kernel's MAKE_THREAD_CPUCLOCK does.
@@ -117,14 +117,14 @@ static uint64_t cpu_time_of(uint32_t tid)
 static size_t list_tasks(struct task *tasks)
 {
     size_t count = 0;
-    DIR *folder = opendir("/proc/self/task");
-    for (const struct dirent *entry; folder && count < TASKS_MOST && (entry = readdir(folder));) {
+    DIR *dir = opendir("/proc/self/task");
+    for (const struct dirent *entry; dir && count < MAX_TASKS && (entry = readdir(dir));) {
         uint32_t tid = strtoul(entry->d_name, NULL, 10);
         if (tid)
             tasks[count++] = (struct task){ .tid = tid, .before_ns = cpu_time_of(tid) };
     }
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
     return count;
 }
 
@@ -164,7 +164,7 @@ static uint32_t task_with(uint64_t cpu_ns, const struct task *tasks, size_t coun
 
 static void find_tids(struct thread *threads, const jthread *handles, size_t count)
 {
-    struct task *tasks = malloc(TASKS_MOST * sizeof(*tasks));
+    struct task *tasks = malloc(MAX_TASKS * sizeof(*tasks));
     if (!tasks)
         return;
     size_t task_count = list_tasks(tasks);
@@ -201,7 +201,7 @@ static void forget_all(JNIEnv *jni)
 // Moves what is known of a thread into its new entry.
 static void carry_over(JNIEnv *jni, struct thread *thread, jthread handle)
 {
-    thread->java_id = guard__real(handle) ? jvm__thread_id(jni, handle) : 0;
+    thread->java_id = jvmti_call__is_valid_ref(handle) ? jvm__thread_id(jni, handle) : 0;
     struct thread *old = known.count ? bsearch(thread, known.threads, known.count, sizeof(*old), by_java_id) : NULL;
     if (old && thread->java_id) {
         *thread = *old;
@@ -212,7 +212,7 @@ static void carry_over(JNIEnv *jni, struct thread *thread, jthread handle)
     }
 }
 
-static void take_census(JNIEnv *jni, const jthread *handles, size_t count)
+static void list_threads(JNIEnv *jni, const jthread *handles, size_t count)
 {
     struct thread *threads = calloc(count, sizeof(*threads));
     if (!threads)
@@ -234,7 +234,7 @@ static void take_census(JNIEnv *jni, const jthread *handles, size_t count)
     known.count = count;
 }
 
-static void review(JNIEnv *jni)
+static void rescan(JNIEnv *jni)
 {
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     jint count = 0;
@@ -243,23 +243,23 @@ static void review(JNIEnv *jni)
         if (JVMTI_GET(handles, GetAllThreads, &count, &handles) && count > 0) {
             JNI(EnsureLocalCapacity, count + 16);
             jvm__threw(jni);
-            take_census(jni, handles, count);
+            list_threads(jni, handles, count);
         }
-        guard__free(handles);
+        jvmti_call__free(handles);
         JNI(PopLocalFrame, NULL);
     }
     jvm__threw(jni);
     known.reviewed_ns = clock_now_ns();
-    known.review_cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+    known.rescan_cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 }
 
-void threads__review(JNIEnv *jni)
+void threads__rescan(JNIEnv *jni)
 {
     uint64_t since_ns = clock_now_ns() - known.reviewed_ns;
-    if (since_ns < REVIEW_INTERVAL || since_ns < known.review_cost_ns * REVIEW_SPACING)
+    if (since_ns < RESCAN_INTERVAL || since_ns < known.rescan_cost_ns * RESCAN_SPACING)
         return;
     stamp++;
-    review(jni);
+    rescan(jni);
 }
 
 static jthread look_up(JNIEnv *jni, uint32_t tid)
@@ -273,21 +273,21 @@ static jthread look_up(JNIEnv *jni, uint32_t tid)
 jthread threads__find(JNIEnv *jni, uint32_t tid)
 {
     jthread thread = look_up(jni, tid);
-    if (thread || clock_now_ns() - known.reviewed_ns < known.review_cost_ns * SEARCH_SPACING)
+    if (thread || clock_now_ns() - known.reviewed_ns < known.rescan_cost_ns * SEARCH_SPACING)
         return thread;
-    review(jni);
+    rescan(jni);
     return look_up(jni, tid);
 }
 
 void threads__start(JNIEnv *jni)
 {
     if (!has_key)
-        has_key = pthread_key_create(&introduced, NULL) == 0;
+        has_key = pthread_key_create(&announced, NULL) == 0;
     stamp++;
     JVMTI_ERROR_IN(jvmti, AddCapabilities, CAPABILITY(can_get_thread_cpu_time));
     jvm__listen(JVMTI_EVENT_THREAD_START);
     jvm__listen(JVMTI_EVENT_THREAD_END);
-    review(jni);
+    rescan(jni);
 }
 
 void threads__stop(JNIEnv *jni)

@@ -2,7 +2,7 @@
 // collector looked, the descriptor could be another file's.
 #include "waits.h"
 
-#define PATH_STEPS 24 // folders and mount points
+#define PATH_STEPS 24 // directories and mount points
 
 static __always_inline bool takes_descriptor(__s64 call)
 {
@@ -47,9 +47,9 @@ static __always_inline bool takes_descriptor(__s64 call)
     }
 }
 
-static __always_inline __s64 descriptor_of(const struct wait_plan *plan, __s64 call)
+static __always_inline __s64 descriptor_of(const struct wait_params *params, __s64 call)
 {
-    return takes_descriptor(call) ? (int)system_call_argument(plan->plan.saved_registers, 0) : plan->polled;
+    return takes_descriptor(call) ? (int)system_call_argument(params->params.saved_registers, 0) : params->polled;
 }
 
 static __always_inline struct file *file_of(struct task_struct *task, __u64 descriptor)
@@ -111,22 +111,22 @@ static __always_inline void describe_path(struct open_object *object, struct tas
     object->kind = FILE_PATH_CUT;
 }
 
-__noinline int write_wait(struct wait *wait, const struct wait_plan *plan)
+__noinline int write_wait(struct wait *wait, const struct wait_params *params)
 {
-    if (!wait || !plan)
+    if (!wait || !params)
         return 0;
-    wait->record = plan->plan.record;
-    wait->account = plan->account;
+    wait->record = params->params.record;
+    wait->info = params->info;
     // A thread whose resuming was missed has moved on since.
-    bool in_call = (plan->plan.flags & SNAPSHOT_USER) && !(plan->account.flags & (WAIT_MISSED | WAIT_SHOWN));
+    bool in_call = (params->params.flags & SNAPSHOT_USER) && !(params->info.flags & (WAIT_MISSED | WAIT_REPORTED));
     // A 32-bit program numbers its system calls differently.
-    in_call = in_call && !runs_32_bit_code(plan->plan.saved_registers);
-    wait->system_call = in_call ? system_call_number(plan->plan.saved_registers) : -1;
+    in_call = in_call && !runs_32_bit_code(params->params.saved_registers);
+    wait->system_call = in_call ? system_call_number(params->params.saved_registers) : -1;
     wait->object.kind = FILE_NONE;
     wait->object.path_size = 0;
 
-    struct task_struct *task = (struct task_struct *)plan->plan.task;
-    struct file *file = off_cpu_enabled && in_call ? file_of(task, descriptor_of(plan, wait->system_call)) : NULL;
+    struct task_struct *task = (struct task_struct *)params->params.task;
+    struct file *file = off_cpu_enabled && in_call ? file_of(task, descriptor_of(params, wait->system_call)) : NULL;
     if (!file)
         return 0;
     wait->object.inode = BPF_CORE_READ(file, f_inode, i_ino);

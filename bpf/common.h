@@ -13,8 +13,8 @@
 #include "records.h"
 
 // Set before loading, so that the verifier drops what they rule out.
-extern const volatile __u32 stack_most; // bytes of a snapshot
-extern const volatile __u32 ring_size;  // bytes of each ring
+extern const volatile __u32 max_stack; // bytes of a snapshot
+extern const volatile __u32 ring_size; // bytes of each ring
 extern const volatile __u32 cpus_per_ring;
 extern const volatile bool has_kernel_probes; // -e names a kprobe or a tracepoint
 extern const volatile __u32 first_probe_ring;
@@ -26,7 +26,7 @@ extern const volatile __u64 wall_ns;
 extern __u32 namespace_level;
 extern __u64 namespace_address;
 extern __u32 every_process; // is a target, with an entry or without
-extern __u32 thinning;      // under overload, one sample in 2^thinning is kept
+extern __u32 sample_shift;  // under overload, one sample in 2^thinning is kept
 extern __u64 losses[LOSS_COUNT];
 
 struct {

@@ -24,7 +24,7 @@
 
 // Some of a JVM's state is off the stack and will have changed by the time of the walk, so BPF copies it with each
 // snapshot. What the words mean is the unwinder's business. Each list ends at its first zero.
-struct jvm_probe {
+struct jvm_offsets {
     __s64 thread_slot;                      // from the TLS pointer to the word that points to the JVM's thread object
     __u32 thread_offsets[JVM_THREAD_WORDS]; // in that object
     __u32 pointee_offset;                   // in what its JVM_POINTER_WORD points to; 0 to leave that alone
@@ -32,7 +32,7 @@ struct jvm_probe {
 };
 
 // A word that could not be read is zero.
-struct jvm_words {
+struct jvm_state {
     __u64 thread;
     __u64 of_thread[JVM_THREAD_WORDS];
     __u64 pointee;
@@ -40,8 +40,8 @@ struct jvm_words {
 };
 
 enum target_flag {
-    TARGET_FOLLOW = 1 << 0,  // its children are targets too
-    TARGET_LEARNED = 1 << 1, // the rest of the entry holds for the program that `exec_count` names
+    TARGET_FOLLOW = 1 << 0,     // its children are targets too
+    TARGET_HAS_CONFIG = 1 << 1, // the rest of the entry holds for the program that `exec_count` names
 };
 
 // For a JVM that has had no sample yet to tell its count. The words that a stale probe copies mean nothing, and the
@@ -53,7 +53,7 @@ struct target_entry {
     __u32 flags;
     __u32 exec_count;
     __u64 tls_gap; // how far below its TLS pointer a pthread's stack ends
-    struct jvm_probe probe;
+    struct jvm_offsets jvm_offsets;
 };
 
 enum record_type {
@@ -69,7 +69,7 @@ enum record_type {
     RECORD_EVENT,
 };
 
-#define EVENTS_MOST 16
+#define MAX_EVENTS 16
 
 // What BPF could not do, by reason.
 enum bpf_loss {
@@ -94,12 +94,12 @@ enum snapshot_flag {
     SNAPSHOT_IN_SYSCALL = 1 << 1, // so the user pc is mostly just past a system call instruction
     SNAPSHOT_CUT = 1 << 2,        // the stack goes on past what was copied, or its end is unknown
     SNAPSHOT_HOLES = 1 << 3,      // some pages could not be read and are zero
-    SNAPSHOT_JVM_WORDS = 1 << 4,  // `jvm` was filled by the probe in force
+    SNAPSHOT_JVM_STATE = 1 << 4,  // `jvm` was filled by the probe in force
     SNAPSHOT_IN_EXEC = 1 << 5,    // the registers may be the old program's and the memory the new one's
 };
 
-#define KERNEL_FRAMES_MOST 127
-#define STACK_BYTES_MOST (4 << 20) // the largest size class
+#define MAX_KERNEL_FRAMES 127
+#define MAX_STACK_BYTES (4 << 20) // the largest size class
 
 // One thread at one moment. Followed by `kernel_depth` addresses, innermost first, and then the stack's bytes.
 struct snapshot {
@@ -113,7 +113,7 @@ struct snapshot {
     __u32 stack_size;
     __u16 kernel_depth;
     __u16 flags;
-    struct jvm_words jvm;
+    struct jvm_state jvm;
 };
 
 _Static_assert(sizeof(struct snapshot) == 192 + 8 * REGISTER_COUNT, "no padding, so both compilers agree");
@@ -122,15 +122,15 @@ enum wait_state { WAIT_SLEEPING, WAIT_DISK, WAIT_PREEMPTED, WAIT_THROTTLED };
 
 enum wait_flag {
     WAIT_SNAPSHOT = 1 << 0, // a snapshot follows
-    WAIT_SHOWN = 1 << 1,    // its snapshot came earlier, with RECORD_WAIT_GOING
+    WAIT_REPORTED = 1 << 1, // its snapshot came earlier, with RECORD_WAIT_GOING
     WAIT_MISSED = 1 << 2,   // the thread resumed by a way that this kernel has no hook for
 };
 
 enum wait_file {
     FILE_NONE,
     FILE_PATH,
-    FILE_PATH_CUT, // its first folders are missing
-    FILE_UNLINKED, // in no folder: an eventfd, a memfd
+    FILE_PATH_CUT, // its first directories are missing
+    FILE_UNLINKED, // in no directory: an eventfd, a memfd
     FILE_SOCKET,
     FILE_PIPE,
 };
@@ -154,7 +154,7 @@ struct open_object {
 };
 
 // How a wait went. The record's time is its end, or for RECORD_WAIT_GOING the moment of looking.
-struct wait_account {
+struct wait_info {
     __u64 since_ns;
     __u64 ready_ns;   // when it could have run again; 0 if not yet, or unknown
     __u64 weight_ns;  // what it stands for as an off-CPU event; 0 if it is not kept as one
@@ -167,7 +167,7 @@ struct wait_account {
 
 struct wait {
     struct record record;
-    struct wait_account account;
+    struct wait_info info;
     __s64 system_call; // negative for none
     struct open_object object;
 };
@@ -180,7 +180,7 @@ static inline const struct snapshot *record__snapshot(const struct record *recor
 {
     const struct wait *wait = (const struct wait *)record;
     if (record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_GOING)
-        return wait->account.flags & WAIT_SNAPSHOT ? (const struct snapshot *)(wait + 1) : NULL;
+        return wait->info.flags & WAIT_SNAPSHOT ? (const struct snapshot *)(wait + 1) : NULL;
     return record->type == RECORD_CGROUP_CHANGED ? NULL : (const struct snapshot *)record;
 }
 

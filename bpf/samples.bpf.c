@@ -5,24 +5,24 @@
 
 #define WINDOW_NS 100000000ULL
 #define KEPT_PER_WINDOW 100 // of one event on one CPU, before each further hundred halves the chance
-#define RARITY_MOST 24
+#define MAX_RATE_SHIFT 24
 
 // Tracepoints and probes run their program on every hit, so for them the period is kept here.
-const volatile __u64 event_periods[EVENTS_MOST] = { 0 };
+const volatile __u64 event_periods[MAX_EVENTS] = { 0 };
 
-struct flood {
+struct rate_limit {
     __u64 window;
     __u64 hits;
     __u32 kept;
-    __u32 rarity; // one hit in 2^rarity is kept
+    __u32 shift; // one hit in 2^rarity is kept
 };
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, EVENTS_MOST);
+    __uint(max_entries, MAX_EVENTS);
     __type(key, __u32);
-    __type(value, struct flood);
-} floods SEC(".maps");
+    __type(value, struct rate_limit);
+} rate_limits SEC(".maps");
 
 static __always_inline bool one_in_two_to_the(__u32 power)
 {
@@ -33,56 +33,56 @@ static __always_inline bool one_in_two_to_the(__u32 power)
 // its weight is the inverse, so totals are unbiased however the chance moves.
 static __always_inline __u64 weigh_event(__u32 index)
 {
-    struct flood *flood = bpf_map_lookup_elem(&floods, &index);
-    if (!flood)
+    struct rate_limit *limit = bpf_map_lookup_elem(&rate_limits, &index);
+    if (!limit)
         return 0;
-    __u64 period = event_periods[index % EVENTS_MOST];
-    if (period > 1 && ++flood->hits % period != 0)
+    __u64 period = event_periods[index % MAX_EVENTS];
+    if (period > 1 && ++limit->hits % period != 0)
         return 0;
 
     __u64 window = bpf_ktime_get_ns() / WINDOW_NS;
-    if (window != flood->window) {
-        if (window != flood->window + 1)
-            flood->rarity = 0;
-        else if (flood->rarity > 0 && flood->kept < KEPT_PER_WINDOW / 2)
-            flood->rarity--;
-        flood->window = window;
-        flood->kept = 0;
+    if (window != limit->window) {
+        if (window != limit->window + 1)
+            limit->shift = 0;
+        else if (limit->shift > 0 && limit->kept < KEPT_PER_WINDOW / 2)
+            limit->shift--;
+        limit->window = window;
+        limit->kept = 0;
     }
 
-    __u32 rarity = flood->rarity + thinning;
-    if (!one_in_two_to_the(rarity))
+    __u32 shift = limit->shift + sample_shift;
+    if (!one_in_two_to_the(shift))
         return 0;
-    if (++flood->kept % KEPT_PER_WINDOW == 0 && flood->rarity < RARITY_MOST)
-        flood->rarity++;
-    return 1ULL << rarity;
+    if (++limit->kept % KEPT_PER_WINDOW == 0 && limit->shift < MAX_RATE_SHIFT)
+        limit->shift++;
+    return 1ULL << shift;
 }
 
 // Starts a plan for the current task, and returns 0 if there is to be no sample.
-__noinline int plan_sample(struct plan *plan, __u32 type)
+__noinline int prepare_sample(struct sample_params *params, __u32 type)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 pid = process_id(task);
-    if (!plan || !is_target(pid))
+    if (!params || !is_target(pid))
         return 0;
 
-    __u32 power = thinning;
+    __u32 power = sample_shift;
     if (type >= RECORD_EVENT)
-        plan->weight = weigh_event(type - RECORD_EVENT);
+        params->weight = weigh_event(type - RECORD_EVENT);
     else
-        plan->weight = !power || one_in_two_to_the(power) ? 1ULL << power : 0;
+        params->weight = !power || one_in_two_to_the(power) ? 1ULL << power : 0;
     if (wall_ns && type == RECORD_WALL)
-        plan->weight *= weigh_wall_sample(task);
-    if (!plan->weight)
+        params->weight *= weigh_wall_sample(task);
+    if (!params->weight)
         return 0;
-    start_plan(plan, task, bpf_get_current_task(), pid, type);
+    init_params(params, task, bpf_get_current_task(), pid, type);
     return 1;
 }
 
 static __always_inline void sample(void *context, void *(*ring)(void), bool in_kernel, __u64 link)
 {
-    struct plan plan = { .in_kernel = in_kernel, .kernel_link = link };
-    if (plan_sample(&plan, bpf_get_attach_cookie(context)) && !take_snapshot(context, ring(), &plan))
+    struct sample_params params = { .in_kernel = in_kernel, .kernel_link = link };
+    if (prepare_sample(&params, bpf_get_attach_cookie(context)) && !take_snapshot(context, ring(), &params))
         lose(LOSS_RING_FULL);
 }
 

@@ -1,19 +1,19 @@
 // Takes a snapshot: registers, kernel stack and the used part of the user stack, copied once, straight into the ring.
 //
 // A reservation's size must be a constant, so there is a case for each size class, about four to a doubling. The
-// verifier walks every case, which is why they hold little more than calls to the global functions of plan.h.
+// verifier walks every case, which is why they hold little more than calls to the global functions of sample_params.h.
 // Nothing here is shared between programs, so sources that fire on one CPU at once cannot disturb each other.
 #pragma once
 
-#include "plan.h"
+#include "sample_params.h"
 
 // One large read costs far less than many small ones, so this is only for a stack that has a hole in it, as below a
 // local buffer that is mostly untouched. A read that fails leaves zeros.
 static __always_inline void copy_by_pages(struct snapshot *snapshot, void *to, const __u32 room)
 {
     __u64 first = PAGE_BYTES - (snapshot->stack_address & (PAGE_BYTES - 1));
-    bpf_probe_read_user(to, at_most(first, PAGE_BYTES), (void *)snapshot->stack_address);
-    to += at_most(first, PAGE_BYTES);
+    bpf_probe_read_user(to, clamp_max(first, PAGE_BYTES), (void *)snapshot->stack_address);
+    to += clamp_max(first, PAGE_BYTES);
     for (__u32 done = 0; done < room && done + first < *(volatile __u32 *)&snapshot->stack_size; done += PAGE_BYTES)
         bpf_probe_read_user(to + done, PAGE_BYTES, (void *)snapshot->stack_address + first + done);
     snapshot->flags |= SNAPSHOT_HOLES;
@@ -24,11 +24,11 @@ enum attempt { ATTEMPT_DONE, ATTEMPT_NO_ROOM, ATTEMPT_HOLE };
 // A source that puts something before its snapshots defines these before it includes this file.
 #ifndef PREFIX_BYTES
 #define PREFIX_BYTES 0
-#define WRITE_PREFIX(record, plan) ((void)0)
+#define WRITE_PREFIX(record, params) ((void)0)
 #endif
 
-static __always_inline enum attempt attempt(void *context, void *ring, const struct plan *plan, const __u32 room,
-                                            const bool by_pages)
+static __always_inline enum attempt attempt(void *context, void *ring, const struct sample_params *params,
+                                            const __u32 room, const bool by_pages)
 {
     void *record = bpf_ringbuf_reserve(
         ring, PREFIX_BYTES + sizeof(struct snapshot) + KERNEL_STACK_ROOM + room + (by_pages ? PAGE_BYTES : 0), 0);
@@ -36,27 +36,27 @@ static __always_inline enum attempt attempt(void *context, void *ring, const str
         return ATTEMPT_NO_ROOM;
 
     struct snapshot *snapshot = record + PREFIX_BYTES;
-    begin_snapshot(snapshot, plan);
+    begin_snapshot(snapshot, params);
     // The result goes by way of the ring, where the verifier does not follow it, so that both ways look alike to it.
     volatile __u16 *taken = &snapshot->kernel_depth;
-    *taken = plan->in_kernel ? bpf_get_stack(context, snapshot + 1, KERNEL_STACK_ROOM, 0) : 0;
+    *taken = params->in_kernel ? bpf_get_stack(context, snapshot + 1, KERNEL_STACK_ROOM, 0) : 0;
     void *stack = end_kernel_stack(snapshot, (__s16)*taken);
     if (by_pages) {
         copy_by_pages(snapshot, stack, room);
-    } else if (bpf_probe_read_user(stack, at_most(snapshot->stack_size, room), (void *)snapshot->stack_address)) {
-        bpf_ringbuf_discard(record, plan->wake);
+    } else if (bpf_probe_read_user(stack, clamp_max(snapshot->stack_size, room), (void *)snapshot->stack_address)) {
+        bpf_ringbuf_discard(record, params->wake);
         return ATTEMPT_HOLE;
     }
-    copy_jvm_words(snapshot);
-    WRITE_PREFIX(record, plan);
-    bpf_ringbuf_submit(record, plan->wake);
+    copy_jvm_state(snapshot);
+    WRITE_PREFIX(record, params);
+    bpf_ringbuf_submit(record, params->wake);
     return ATTEMPT_DONE;
 }
 
 // Classes above the limit are dead code, which the verifier skips.
-#define CLASS(below, room, by_pages)            \
-    if (stack_most > (below) && size <= (room)) \
-    return attempt(context, ring, plan, room, by_pages)
+#define CLASS(below, room, by_pages)           \
+    if (max_stack > (below) && size <= (room)) \
+    return attempt(context, ring, params, room, by_pages)
 #define DOUBLING(from)                                \
     do {                                              \
         CLASS(from, (from) * 5 / 4, false);           \
@@ -65,9 +65,9 @@ static __always_inline enum attempt attempt(void *context, void *ring, const str
         CLASS((from) * 7 / 4, (from) * 2, false);     \
     } while (0)
 
-static __noinline enum attempt copy_whole(void *context, void *ring, const struct plan *plan)
+static __noinline enum attempt copy_whole(void *context, void *ring, const struct sample_params *params)
 {
-    __u32 size = plan->stack_size;
+    __u32 size = params->stack_size;
     CLASS(0, SHORT_STACK_BYTES, false);
     CLASS(SHORT_STACK_BYTES, 4 << 10, false);
     DOUBLING(4 << 10);
@@ -83,23 +83,23 @@ static __noinline enum attempt copy_whole(void *context, void *ring, const struc
     return ATTEMPT_NO_ROOM;
 }
 
-static __noinline enum attempt copy_around_holes(void *context, void *ring, const struct plan *plan)
+static __noinline enum attempt copy_around_holes(void *context, void *ring, const struct sample_params *params)
 {
-    __u32 size = plan->stack_size;
+    __u32 size = params->stack_size;
     CLASS(0, 32 << 10, true);
     CLASS(32 << 10, 128 << 10, true);
     CLASS(128 << 10, 512 << 10, true);
-    CLASS(512 << 10, STACK_BYTES_MOST, true);
+    CLASS(512 << 10, MAX_STACK_BYTES, true);
     return ATTEMPT_NO_ROOM;
 }
 
 // Snapshots the current task, and returns whether the ring had room.
-static __always_inline bool take_snapshot(void *context, void *ring, struct plan *plan)
+static __always_inline bool take_snapshot(void *context, void *ring, struct sample_params *params)
 {
-    if (!ring || !fit_plan(plan, bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)))
+    if (!ring || !fit_to_ring(params, bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)))
         return false;
-    enum attempt result = copy_whole(context, ring, plan);
+    enum attempt result = copy_whole(context, ring, params);
     if (result == ATTEMPT_HOLE)
-        result = copy_around_holes(context, ring, plan);
+        result = copy_around_holes(context, ring, params);
     return result == ATTEMPT_DONE;
 }

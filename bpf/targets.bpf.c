@@ -3,7 +3,7 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-const volatile __u32 stack_most = 1;
+const volatile __u32 max_stack = 1;
 const volatile __u32 ring_size = 1;
 const volatile __u32 cpus_per_ring = 1;
 const volatile bool has_kernel_probes = false;
@@ -15,7 +15,7 @@ const volatile __u64 wall_ns = 0;
 __u32 namespace_level = 0;
 __u64 namespace_address = 0;
 __u32 every_process = 0;
-__u32 thinning = 0;
+__u32 sample_shift = 0;
 __u64 losses[LOSS_COUNT] = { 0 };
 
 // The collector runs this on itself.

@@ -1,9 +1,9 @@
 // Why a thread is not running. The scheduler's hooks keep the accounts; the stack is copied only for a wait that is
-// kept, by the thread itself as it resumes. sleepers.bpf.c covers those that do not resume.
+// kept, by the thread itself as it resumes. task_iter.bpf.c covers those that do not resume.
 #include "waits.h"
 
 #define PREFIX_BYTES sizeof(struct wait)
-#define WRITE_PREFIX(record, plan) write_wait(record, (const struct wait_plan *)(plan))
+#define WRITE_PREFIX(record, params) write_wait(record, (const struct wait_params *)(params))
 #include "snapshot.h"
 
 #define THINNED_THRESHOLD_NS 10000 // the least that thinning starts from
@@ -11,20 +11,20 @@
 // A long wait stands for itself. Short ones are laid end to end, and one point is picked in each stretch as long as
 // the threshold; a wait stands for as many thresholds as it holds points. The points move through their stretches by
 // the golden ratio, so no rhythm of the application keeps step with them, and they spread better than random ones.
-static __always_inline __u64 weigh_wait(struct waiter *waiter, __u64 duration)
+static __always_inline __u64 weigh_wait(struct task_state *task_state, __u64 duration)
 {
-    __u32 power = thinning;
+    __u32 power = sample_shift;
     __u64 threshold = (power && off_cpu_ns < THINNED_THRESHOLD_NS ? THINNED_THRESHOLD_NS : off_cpu_ns) << power;
     if (duration >= threshold)
         return duration;
 
     __u64 weight = 0;
-    waiter->progress += duration;
-    for (int i = 0; i < 2 && waiter->progress >= threshold * waiter->next_pick / ONE; i++) {
-        __u64 passed = threshold * waiter->next_pick / ONE;
-        __u64 here = pick_place(waiter->picks), next = pick_place(++waiter->picks);
-        waiter->progress -= passed;
-        waiter->next_pick = ONE + next - here;
+    task_state->progress += duration;
+    for (int i = 0; i < 2 && task_state->progress >= threshold * task_state->next_pick / ONE; i++) {
+        __u64 passed = threshold * task_state->next_pick / ONE;
+        __u64 here = pick_place(task_state->picks), next = pick_place(++task_state->picks);
+        task_state->progress -= passed;
+        task_state->next_pick = ONE + next - here;
         weight += threshold;
     }
     return weight;
@@ -32,65 +32,65 @@ static __always_inline __u64 weigh_wait(struct waiter *waiter, __u64 duration)
 
 static __always_inline __u32 wall_ticks(__u64 since, __u64 until)
 {
-    __u32 power = thinning;
+    __u32 power = sample_shift;
     __u64 interval = wall_ns << power;
     return (until / interval - since / interval) << power;
 }
 
-static __always_inline void end_wait(struct waiter *waiter, struct task_struct *task)
+static __always_inline void end_wait(struct task_state *task_state, struct task_struct *task)
 {
-    __u64 since = __sync_lock_test_and_set(&waiter->since, 0);
-    __u64 now = waiter->running_since_ns = bpf_ktime_get_ns();
+    __u64 since = __sync_lock_test_and_set(&task_state->since, 0);
+    __u64 now = task_state->running_since_ns = bpf_ktime_get_ns();
     if (!since)
         return;
-    struct wait_account *account = &waiter->account;
-    __u64 duration = now - account->since_ns;
-    if (since & SINCE_SHOWN) {
-        account->flags = WAIT_SHOWN;
+    struct wait_info *info = &task_state->info;
+    __u64 duration = now - info->since_ns;
+    if (since & SINCE_REPORTED) {
+        info->flags = WAIT_REPORTED;
     } else {
         if (off_cpu_enabled)
-            account->weight_ns = weigh_wait(waiter, duration);
+            info->weight_ns = weigh_wait(task_state, duration);
         if (wall_ns)
-            account->wall_ticks = wall_ticks(account->since_ns, now);
-        if (!account->weight_ns && !account->wall_ticks)
+            info->wall_ticks = wall_ticks(info->since_ns, now);
+        if (!info->weight_ns && !info->wall_ticks)
             return;
     }
 
     // The release that let it run added the whole time that its queue was held back.
-    __u64 queued = account->ready_ns ? now - account->ready_ns : 0;
-    if (queued > duration / 2 && throttled_time(task) - waiter->throttled_ns > queued / 2)
-        account->state = WAIT_THROTTLED;
-    waiter->ended_ns = now;
-    waiter->resuming = true;
+    __u64 queued = info->ready_ns ? now - info->ready_ns : 0;
+    if (queued > duration / 2 && throttled_time(task) - task_state->throttled_ns > queued / 2)
+        info->state = WAIT_THROTTLED;
+    task_state->ended_ns = now;
+    task_state->resuming = true;
 }
 
-static __always_inline bool plan_wait(struct wait_plan *plan, struct waiter *waiter)
+static __always_inline bool prepare_wait(struct wait_params *params, struct task_state *task_state)
 {
-    waiter->resuming = false;
+    task_state->resuming = false;
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 pid = process_id(task);
     if (!is_target(pid))
         return false;
-    plan->plan.in_kernel = true;
-    start_plan(&plan->plan, task, bpf_get_current_task(), pid, RECORD_WAIT_ENDED);
-    plan->plan.record.time_ns = waiter->ended_ns;
-    plan->account = waiter->account;
-    __u64 polled = lone_poll(&plan->plan);
-    if (!polled || bpf_probe_read_user(&plan->polled, sizeof(plan->polled), (void *)polled))
-        plan->polled = -1;
+    params->params.in_kernel = true;
+    init_params(&params->params, task, bpf_get_current_task(), pid, RECORD_WAIT_ENDED);
+    params->params.record.time_ns = task_state->ended_ns;
+    params->info = task_state->info;
+    __u64 polled = lone_poll(&params->params);
+    if (!polled || bpf_probe_read_user(&params->polled, sizeof(params->polled), (void *)polled))
+        params->polled = -1;
     return true;
 }
 
 // Without a stack the time is still accounted for.
-static __always_inline void send_bare(const struct wait_plan *plan)
+static __always_inline void send_bare(const struct wait_params *params)
 {
     void *ring = this_ring();
     struct wait *wait = ring ? bpf_ringbuf_reserve(ring, sizeof(*wait), 0) : NULL;
     if (!wait) {
-        lose(plan->account.flags & WAIT_SHOWN ? LOSS_WAIT_END : LOSS_RING_FULL);
+        lose(params->info.flags & WAIT_REPORTED ? LOSS_WAIT_END : LOSS_RING_FULL);
         return;
     }
-    write_wait(wait, plan);
+    write_wait(wait, params);
     bpf_ringbuf_submit(wait, wake_flag(bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)));
 }
 
@@ -98,23 +98,23 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(weft_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
 {
     GUARD_AGAINST_PROBES;
-    struct waiter *waiter = bpf_task_storage_get(&waiters, previous, NULL, 0);
-    if (waiter) {
-        struct wait_plan plan = { 0 };
-        if (waiter->resuming && plan_wait(&plan, waiter)) {
-            plan.account.flags |= WAIT_MISSED;
-            send_bare(&plan);
+    struct task_state *task_state = bpf_task_storage_get(&task_states, previous, NULL, 0);
+    if (task_state) {
+        struct wait_params params = { 0 };
+        if (task_state->resuming && prepare_wait(&params, task_state)) {
+            params.info.flags |= WAIT_MISSED;
+            send_bare(&params);
         }
         __u32 state = previous->__state;
         if (!(state & TASK_DEAD)) {
-            waiter->since = begin_wait(waiter, previous, preempted ? WAIT_PREEMPTED : wait_state_of(state));
+            task_state->since = begin_wait(task_state, previous, preempted ? WAIT_PREEMPTED : wait_state_of(state));
             if (wall_ns)
-                end_run(waiter, waiter->account.since_ns);
+                end_run(task_state, task_state->info.since_ns);
         }
     }
-    waiter = bpf_task_storage_get(&waiters, next, NULL, 0);
-    if (waiter)
-        end_wait(waiter, next);
+    task_state = bpf_task_storage_get(&task_states, next, NULL, 0);
+    if (task_state)
+        end_wait(task_state, next);
     return 0;
 }
 
@@ -132,17 +132,17 @@ SEC("tp_btf/sched_waking")
 int BPF_PROG(weft_waking, struct task_struct *woken)
 {
     GUARD_AGAINST_PROBES;
-    struct waiter *waiter = bpf_task_storage_get(&waiters, woken, NULL, 0);
-    if (!waiter || !waiter->since || waiter->account.ready_ns)
+    struct task_state *task_state = bpf_task_storage_get(&task_states, woken, NULL, 0);
+    if (!task_state || !task_state->since || task_state->info.ready_ns)
         return 0;
-    waiter->account.ready_ns = bpf_ktime_get_ns();
-    waiter->throttled_ns = throttled_time(woken);
+    task_state->info.ready_ns = bpf_ktime_get_ns();
+    task_state->throttled_ns = throttled_time(woken);
 
     struct task_struct *waker = bpf_get_current_task_btf();
     if (current_task_acts(ctx, waker)) {
-        waiter->account.waker_pid = process_id(waker);
-        waiter->account.waker_tid = thread_id(waker);
-        bpf_get_current_comm(waiter->account.waker_name, sizeof(waiter->account.waker_name));
+        task_state->info.waker_pid = process_id(waker);
+        task_state->info.waker_tid = thread_id(waker);
+        bpf_get_current_comm(task_state->info.waker_name, sizeof(task_state->info.waker_name));
     }
     return 0;
 }
@@ -155,26 +155,26 @@ int BPF_PROG(weft_new_thread, struct task_struct *parent, struct task_struct *ch
     __u32 pid = process_id(parent);
     const struct target_entry *entry = bpf_map_lookup_elem(&targets, &pid);
     if (every_process ? process_id(child) : entry && (child->pid != child->tgid || (entry->flags & TARGET_FOLLOW)))
-        enrol(child);
+        track_task(child);
     return 0;
 }
 
 static __always_inline int resume(void *context, __u64 link)
 {
     GUARD_AGAINST_PROBES;
-    struct waiter *waiter = bpf_task_storage_get(&waiters, bpf_get_current_task_btf(), NULL, 0);
-    if (!waiter || !waiter->resuming)
+    struct task_state *task_state = bpf_task_storage_get(&task_states, bpf_get_current_task_btf(), NULL, 0);
+    if (!task_state || !task_state->resuming)
         return 0;
-    struct wait_plan plan = { .plan.kernel_link = link };
-    if (!plan_wait(&plan, waiter))
+    struct wait_params params = { .params.kernel_link = link };
+    if (!prepare_wait(&params, task_state))
         return 0;
-    if (!(plan.account.flags & WAIT_SHOWN)) {
-        plan.account.flags |= WAIT_SNAPSHOT;
-        if (take_snapshot(context, this_ring(), &plan.plan))
+    if (!(params.info.flags & WAIT_REPORTED)) {
+        params.info.flags |= WAIT_SNAPSHOT;
+        if (take_snapshot(context, this_ring(), &params.params))
             return 0;
-        plan.account.flags &= ~WAIT_SNAPSHOT;
+        params.info.flags &= ~WAIT_SNAPSHOT;
     }
-    send_bare(&plan);
+    send_bare(&params);
     return 0;
 }
 

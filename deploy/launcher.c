@@ -20,7 +20,7 @@ int main(int argc, char **argv)
 {
     static char self[PATH_MAX];
     if (!realpath("/proc/self/exe", self))
-        err(EXIT_FAILURE, "cannot find its own folder; mount /proc");
+        err(EXIT_FAILURE, "cannot find its own directory; mount /proc");
     const char *top = dirname(dirname(self));
 
     // A process is named after the file that it runs, so the loader has a link called weft.
@@ -33,6 +33,7 @@ int main(int argc, char **argv)
     memcpy(arguments, head, sizeof(head));
     memcpy(arguments + head_count, argv + 1, argc * sizeof(*argv));
     execv(arguments[0], arguments);
-    err(EXIT_FAILURE, "bin/weft needs the tarball's lib beside its own folder, so link to it instead of copying it: %s",
+    err(EXIT_FAILURE,
+        "bin/weft needs the tarball's lib beside its own directory, so link to it instead of copying it: %s",
         arguments[0]);
 }

@@ -8,7 +8,7 @@ as_root() {
 }
 
 # test_as_root COMMAND...: as root itself, since under sudo weft would run a recorded command as the user. What that
-# leaves in the checkout and the tools folder then goes back to the user.
+# leaves in the checkout and the tools directory then goes back to the user.
 test_as_root() {
     local status=0
     as_root env -u SUDO_UID -u SUDO_GID PYTHONDONTWRITEBYTECODE=1 \
@@ -30,7 +30,7 @@ install_debian() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# install_conda FOLDER SPEC...: conda-forge packages into $WEFT_TOOLS/FOLDER. Needs `scripts/setup test`.
+# install_conda DIRECTORY SPEC...: conda-forge packages into $WEFT_TOOLS/DIRECTORY. Needs `scripts/setup test`.
 install_conda() {
     local prefix="$WEFT_TOOLS/$1"
     shift

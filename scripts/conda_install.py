@@ -1,4 +1,4 @@
-"""Installs conda-forge packages into a folder: conda_install.py FOLDER SPEC..."""
+"""Installs conda-forge packages into a directory: conda_install.py DIRECTORY SPEC..."""
 
 import asyncio
 import os

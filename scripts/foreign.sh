@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Debian packages that cannot be installed on this machine: another CPU's, another release's, or kernels. They are
-# unpacked into the tools folder, by an apt that has lists of its own. Source scripts/common.sh first.
+# unpacked into the tools directory, by an apt that has lists of its own. Source scripts/common.sh first.
 
 # What weft links or loads, on any CPU.
 # shellcheck disable=SC2034 # for those who source this
@@ -9,23 +9,23 @@ library_packages=(
     libmicrohttpd-dev libprotobuf-c-dev libxxhash-dev uthash-dev zlib1g-dev
 )
 
-# start_apt FOLDER ARCH [SUITE]: makes `private_apt` see the archive that this machine's apt uses, with nothing installed.
+# start_apt DIRECTORY ARCH [SUITE]: makes `private_apt` see the archive that this machine's apt uses, with nothing installed.
 start_apt() {
-    local folder=$1 arch=$2 suite=${3:-}
+    local directory=$1 arch=$2 suite=${3:-}
     # shellcheck disable=SC2016 # apt expands these
     local debian=(apt-get indextargets --format '$(REPO_URI) $(RELEASE)' 'Origin: Debian' 'Identifier: Packages')
     [ -n "$("${debian[@]}")" ] || as_root apt-get update -qq
-    mkdir -p "$folder"/{lists,archives}/partial
+    mkdir -p "$directory"/{lists,archives}/partial
     if [ -n "$suite" ]; then
         "${debian[@]}" 'Label: Debian' | awk -v suite="$suite" 'NR == 1 { print $1, suite }'
     else
         "${debian[@]}" | sort --unique
-    fi | sed 's|.*|deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] & main|' >"$folder/sources.list"
-    : >"$folder/status"
+    fi | sed 's|.*|deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] & main|' >"$directory/sources.list"
+    : >"$directory/status"
     apt_options=(
         -o APT::Architecture="$arch" -o APT::Architectures="$arch" -o APT::Sandbox::User="$(id -un)"
-        -o Dir::Etc::SourceList="$folder/sources.list" -o Dir::Etc::SourceParts=- -o Acquire::Languages=none
-        -o Dir::State="$folder" -o Dir::State::status="$folder/status" -o Dir::Cache="$folder"
+        -o Dir::Etc::SourceList="$directory/sources.list" -o Dir::Etc::SourceParts=- -o Acquire::Languages=none
+        -o Dir::State="$directory" -o Dir::State::status="$directory/status" -o Dir::Cache="$directory"
         -o Dir::Cache::pkgcache=packages.bin -o Acquire::GzipIndexes=false
     )
     private_apt get update -qq --error-on=any
@@ -47,22 +47,22 @@ unpack() {
     done
 }
 
-# once FOLDER COMMAND...: unless this command has filled the folder already, runs it with a new folder and a scratch
-# folder before its arguments. Others who want the same folder wait, and never see half of it.
+# once DIRECTORY COMMAND...: unless this command has filled the directory already, runs it with a new directory and a scratch
+# directory before its arguments. Others who want the same directory wait, and never see half of it.
 once() {
-    local folder=$1 recipe="${*:2}"
-    mkdir -p "${folder%/*}"
+    local directory=$1 recipe="${*:2}"
+    mkdir -p "${directory%/*}"
     (
         flock 9
-        [ "$(cat "$folder/.installed" 2>/dev/null)" = "$recipe" ] && exit
-        echo "installing ${folder#"$WEFT_TOOLS"/}" >&2
-        rm -rf "$folder".{new,scratch}
-        mkdir "$folder".{new,scratch}
-        "$2" "$folder.new" "$folder.scratch" "${@:3}"
-        echo "$recipe" >"$folder.new/.installed"
-        rm -rf "$folder" "$folder.scratch"
-        mv "$folder.new" "$folder"
-    ) 9>"$folder.lock"
+        [ "$(cat "$directory/.installed" 2>/dev/null)" = "$recipe" ] && exit
+        echo "installing ${directory#"$WEFT_TOOLS"/}" >&2
+        rm -rf "$directory".{new,scratch}
+        mkdir "$directory".{new,scratch}
+        "$2" "$directory.new" "$directory.scratch" "${@:3}"
+        echo "$recipe" >"$directory.new/.installed"
+        rm -rf "$directory" "$directory.scratch"
+        mv "$directory.new" "$directory"
+    ) 9>"$directory.lock"
 }
 
 # fill_root ROOT SCRATCH ARCH PACKAGE...: the packages and all that they need. None of their scripts is run.

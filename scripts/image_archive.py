@@ -1,4 +1,4 @@
-"""Packs a folder as a container image: image_archive.py FOLDER NAME:TAG OUT.tar ENTRYPOINT...
+"""Packs a directory as a container image: image_archive.py DIRECTORY NAME:TAG OUT.tar ENTRYPOINT...
 
 The archive is an OCI layout that also has Docker's manifest, so ctr, podman, docker, kind and skopeo all load it.
 The same files give the same bytes.
@@ -21,14 +21,14 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def layer_of(folder: str) -> bytes:
+def layer_of(directory: str) -> bytes:
     layer = io.BytesIO()
     with tarfile.open(fileobj=layer, mode="w") as archive:
-        archive.add(folder, ".", filter=anonymous)
+        archive.add(directory, ".", filter=anonymous)
     return layer.getvalue()
 
 
-def image_files(folder: str, name: str, entrypoint: list[str]) -> dict[str, bytes]:
+def image_files(directory: str, name: str, entrypoint: list[str]) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
 
     def path_of(blob: dict[str, Any]) -> str:
@@ -40,7 +40,7 @@ def image_files(folder: str, name: str, entrypoint: list[str]) -> dict[str, byte
         files[path_of(blob)] = content
         return blob
 
-    layer = add_blob("layer.v1.tar", layer_of(folder))
+    layer = add_blob("layer.v1.tar", layer_of(directory))
     settings = {
         "architecture": subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip(),
         "os": "linux",
@@ -62,9 +62,9 @@ def image_files(folder: str, name: str, entrypoint: list[str]) -> dict[str, byte
     return files | {path: json.dumps(document).encode() for path, document in documents.items()}
 
 
-def main(folder: str, name: str, output: str, *entrypoint: str) -> None:
+def main(directory: str, name: str, output: str, *entrypoint: str) -> None:
     with tarfile.open(output, "w") as archive:
-        for path, content in image_files(folder, name, list(entrypoint)).items():
+        for path, content in image_files(directory, name, list(entrypoint)).items():
             member = tarfile.TarInfo(path)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))

@@ -1,13 +1,13 @@
 # shellcheck shell=bash
-# For filling the root folder of an image from this machine's files.
+# For filling the root directory of an image from this machine's files.
 
-# new_root FOLDER
+# new_root DIRECTORY
 new_root() {
     mkdir -p "$1"/usr/{bin,lib,lib64} "$1/etc"
     ln -s usr/lib usr/lib64 "$1"
 }
 
-# copy_with_libraries FOLDER FILE...: puts in the libraries that the files need, each with its copyright notice.
+# copy_with_libraries DIRECTORY FILE...: puts in the libraries that the files need, each with its copyright notice.
 # A file that is itself a library of this machine is put in too.
 copy_with_libraries() {
     local root=$1 libraries library package

@@ -31,4 +31,4 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy | $(GENERATED)
 
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call for_this_cpu,$(shell find agent bpf deploy user tests -name '*.c' 2>/dev/null)))
 # Only what is this CPU's own, with one BPF program for the header that they share.
-tidy-cpu: $(patsubst %.c,$(BUILD)/tidy/%.ok,bpf/plan.bpf.c $(shell find user tests -name '*_$(CPU).c'))
+tidy-cpu: $(patsubst %.c,$(BUILD)/tidy/%.ok,bpf/sample_params.bpf.c $(shell find user tests -name '*_$(CPU).c'))

@@ -62,7 +62,7 @@ spec:
               add:
                 # BPF, perf events (Debian's perf_event_paranoid=3 takes nothing less), and /proc/PID/map_files.
                 - SYS_ADMIN
-                - SYS_PTRACE # reading other processes' memory, mappings and root folders
+                - SYS_PTRACE # reading other processes' memory, mappings and root directories
                 - SYSLOG # the addresses in /proc/kallsyms, which name kernel frames
                 - DAC_READ_SEARCH # reading the libraries and the /proc files of other users
                 - IPC_LOCK # perf's buffers for each CPU, beyond RLIMIT_MEMLOCK

@@ -25,21 +25,21 @@ FREQUENCY = 1000
 ROOTS = re.compile(r"(Compile|Sqlite|Chains)\.main$|Chains\.run$|(java|jdk|org/apache)/\S*(Thread|Handler)\.run$")
 
 
-def workload(name, jdk, folder):
+def workload(name, jdk, directory):
     if name == "chains":
         return stacks.chains(jdk, *stacks.SCENARIOS)
-    return {"javac": stacks.javac, "tomcat": stacks.loaded_tomcat, "sqlite": stacks.sqlite}[name](jdk, folder)
+    return {"javac": stacks.javac, "tomcat": stacks.loaded_tomcat, "sqlite": stacks.sqlite}[name](jdk, directory)
 
 
-def with_weft(jvm, folder, seconds):
-    return stacks.sample(jvm, folder, seconds, frequency=FREQUENCY)
+def with_weft(jvm, directory, seconds):
+    return stacks.sample(jvm, directory, seconds, frequency=FREQUENCY)
 
 
-def with_async_profiler(jvm, folder, seconds):
+def with_async_profiler(jvm, directory, seconds):
     def command(options):
         attach(jvm.pid, "load", async_profiler_library(), "true", f"quiet,{options}")
 
-    path = folder / "peer.jfr"
+    path = directory / "peer.jfr"
     command(f"start,event=cpu,interval={10**9 // FREQUENCY},jfr,file={path}")
     time.sleep(seconds)
     command("stop")
@@ -54,8 +54,8 @@ def is_whole(stack):
 
 
 def measure(name, jdk, profiler, seconds):
-    with tempfile.TemporaryDirectory() as folder, workload(name, jdk, Path(folder)) as jvm:
-        recorded = profiler(jvm, Path(folder), seconds)
+    with tempfile.TemporaryDirectory() as directory, workload(name, jdk, Path(directory)) as jvm:
+        recorded = profiler(jvm, Path(directory), seconds)
     if name == "chains":
         samples = recorded.events("jdk.ExecutionSample")
         found = Counter(event.stack for event in samples if event.thread.name in stacks.SCENARIOS)

@@ -26,10 +26,10 @@ def errors(jdk, collector, path):
 
 def main():
     print("| JDK | collector | 128 B | 512 KiB | 4 MiB |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as directory:
         for jdk in map(int, sys.argv[1:] or (11, 17, 21, 25, 27)):
             for collector in "G1", "Serial":
-                row = " | ".join(f"{error:+.0%}" for error in errors(jdk, collector, Path(folder) / "r.jfr"))
+                row = " | ".join(f"{error:+.0%}" for error in errors(jdk, collector, Path(directory) / "r.jfr"))
                 print(f"| {jdk} | {collector} | {row} |", flush=True)
 
 

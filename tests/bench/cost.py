@@ -49,7 +49,7 @@ def status_bytes(pid, *fields):
     return sum(int(line.split()[1]) << 10 for line in lines if line.split(":")[0] in fields)
 
 
-def pause(folder, rounds):
+def pause(directory, rounds):
     """A thread spins on the clock and takes the median gap. At 1,999 Hz, samples far outnumber the kernel's ticks.
     A virtual machine's speed comes and goes within seconds, so the turns are short and many."""
     variants = {**RIVALS, "empty BPF program": profilers.empty_program, "perf record": profilers.perf}
@@ -57,7 +57,7 @@ def pause(folder, rounds):
         ask(jvm, f"pause 100 {10**9}")
 
         def measure(profiler):
-            with profiler(jvm.pid, folder, 1999):
+            with profiler(jvm.pid, directory, 1999):
                 ask(jvm, f"pause 100 {10**9 // 5}")  # each profiler's first samples fill its caches
                 return {
                     f"pause per sample, {depth} frames deep, µs": ask(jvm, f"pause {depth} {10**9 // 10}") / 1000
@@ -67,25 +67,25 @@ def pause(folder, rounds):
         show(interleaved(5 * rounds, variants, measure))
 
 
-def javac(folder, rounds):
+def javac(directory, rounds):
     """A thread compiles the same sources again and again, with sampling on for every other two turns, since the
     machine's speed varies by more than a profiler costs. To the thread's added CPU time comes all that is spent on
     naming and writing, from the first sample until the file is finished: in a collector, or in the JVM as the profiler
     stops. The rate is high, so that the difference stands out."""
     hz, turns = 4999, 200
-    write_sources(folder)
+    write_sources(directory)
     with bench_jvm() as jvm:
-        ask(jvm, f"compile 0 600 {folder}")
+        ask(jvm, f"compile 0 600 {directory}")
 
         def measure(profiler):
             spent = {False: 0, True: 0}
-            with profiler(jvm.pid, folder, hz) as run:
+            with profiler(jvm.pid, directory, hz) as run:
                 started_up = cpu_ns(run.collector)
-                ask(jvm, f"compile 0 1 {folder}")
+                ask(jvm, f"compile 0 1 {directory}")
                 with switch(run.collector or jvm.pid) as turn:
                     for on in [False, True, True, False] * (turns // 4):
                         turn(on)
-                        spent[on] += ask(jvm, f"compile 0 1 {folder}")
+                        spent[on] += ask(jvm, f"compile 0 1 {directory}")
                 jvm_before, reaped_before = cpu_ns(jvm.pid), reaped_cpu_ns()
             writing = reaped_cpu_ns() - reaped_before - started_up if run.collector else cpu_ns(jvm.pid) - jvm_before
             samples = written = spent[True] * hz / 1e9
@@ -109,15 +109,15 @@ def javac(folder, rounds):
         show(interleaved(rounds, variants, measure))
 
 
-def replay(folder, rounds):
+def replay(directory, rounds):
     """A collector that knows nothing of the JVM takes javac's samples as 512 busy CPUs would give them in a second."""
     cpus, hz, steps_a_second = 512, 99, 40
-    write_sources(folder)
+    write_sources(directory)
     with bench_jvm() as jvm:
-        ask(jvm, f"compile 0 1000 {folder}")
-        with started(tool("replay"), jvm.pid, cpus * hz, folder / "replay.jfr") as player:
+        ask(jvm, f"compile 0 1000 {directory}")
+        with started(tool("replay"), jvm.pid, cpus * hz, directory / "replay.jfr") as player:
             while not select.select([player.stdout], [], [], 0)[0]:
-                ask(jvm, f"compile 0 5 {folder}")
+                ask(jvm, f"compile 0 5 {directory}")
             read_until(player.stdout, "ready")
 
             def measure(per_step):
@@ -133,10 +133,10 @@ def replay(folder, rounds):
             show(interleaved(rounds, {"weft": cpus * hz // steps_a_second}, measure))
 
 
-def server(folder, rounds):
+def server(directory, rounds):
     """wrk against Tomcat, on the same CPUs."""
     everything = rivals(["--all"], ["alloc=512k", "live", "lock=10ms", "wall=50ms"])
-    with tomcat(folder) as running:
+    with tomcat(directory) as running:
         load_for(running.url, 40)
         for title, hz, variants in (
             ("99 Hz", 99, {**RIVALS, **OTHERS, **NONE}),
@@ -145,7 +145,7 @@ def server(folder, rounds):
         ):
 
             def measure(profiler, title=title, hz=hz):
-                with profiler(running.pid, folder, hz):
+                with profiler(running.pid, directory, hz):
                     load_for(running.url, 1)
                     rate, slow = load_for(running.url, 3)
                 return {f"Tomcat, {title}: requests a second": rate, f"Tomcat, {title}: p99, ms": slow * 1000}
@@ -153,14 +153,14 @@ def server(folder, rounds):
             show(interleaved(rounds, variants, measure))
 
 
-def allocation(folder, rounds):
+def allocation(directory, rounds):
     """The added CPU time of a thread that only allocates, 50 frames deep, and of the collector, over the samples."""
     interval, amount = 16 << 10, 1 << 30
     variants = {**rivals([f"--alloc={interval}", "--live"], [f"alloc={interval}", "live"]), **NONE}
 
     def measure(profiler):
         # A JVM each, since only one agent at a time can sample allocations.
-        with bench_jvm() as jvm, profiler(jvm.pid, folder, 0) as run:
+        with bench_jvm() as jvm, profiler(jvm.pid, directory, 0) as run:
             ask(jvm, f"allocate 50 {amount // 4}")
             before = cpu_ns(jvm.pid, run.collector)
             ask(jvm, f"allocate 50 {amount}")
@@ -175,42 +175,42 @@ def allocation(folder, rounds):
     )
 
 
-def agent_memory(folder, rounds):
+def agent_memory(directory, rounds):
     """What a JVM that runs javac gains with allocations and live objects on."""
-    write_sources(folder)
+    write_sources(directory)
 
     def measure(profiler):
         with bench_jvm("-XX:TieredStopAtLevel=1") as jvm:
-            ask(jvm, f"compile 0 20 {folder}")
+            ask(jvm, f"compile 0 20 {directory}")
             before = status_bytes(jvm.pid, "VmRSS")
-            with profiler(jvm.pid, folder, 99):
-                ask(jvm, f"compile 0 40 {folder}")
+            with profiler(jvm.pid, directory, 99):
+                ask(jvm, f"compile 0 40 {directory}")
                 return {"grown": status_bytes(jvm.pid, "VmRSS") - before}
 
     variants = {**rivals(["--alloc", "--live"], ["alloc=512k", "live"]), **NONE}
     show({"memory added to the JVM, MiB": less(interleaved(min(rounds, 3), variants, measure), "grown", per=MIB)})
 
 
-def start(folder, rounds):
+def start(directory, rounds):
     """From the command's start until it says that it samples, in a JVM that no profiler has been in."""
 
     def measure(profiler):
         with bench_jvm() as jvm:
             began = time.monotonic()
-            with profiler(jvm.pid, folder, 99):
+            with profiler(jvm.pid, directory, 99):
                 return {"start to sampling, ms": (time.monotonic() - began) * 1000}
 
     profilers.async_profiler_library()
     show(interleaved(rounds, {**RIVALS, "perf record": profilers.perf}, measure))
 
 
-def parked(folder, rounds):
+def parked(directory, rounds):
     """Wall-clock sampling of 5,000 parked threads, each 50 ms, once it has settled."""
     with bench_jvm() as jvm:
         ask(jvm, "park 0 5000")
 
         def measure(profiler):
-            with profiler(jvm.pid, folder, 0) as run:
+            with profiler(jvm.pid, directory, 0) as run:
                 time.sleep(2)
                 before, began = cpu_ns(jvm.pid, run.collector), time.monotonic_ns()
                 time.sleep(10)
@@ -220,12 +220,12 @@ def parked(folder, rounds):
         show(interleaved(min(rounds, 3), rivals(["--wall"], ["wall=50ms"]), measure))
 
 
-def switches(folder, rounds):
+def switches(directory, rounds):
     """A round trip through pipes is two switches and two wake-ups, and nothing else."""
     with started(native("ping_pong", "ping_pong.c"), ready="ready") as players, started("sleep", 3600) as idle:
 
         def measure(pid):
-            flags = ["-p", pid, "-F", 0, "--offcpu", "--wall", "-o", folder / "weft.jfr"]
+            flags = ["-p", pid, "-F", 0, "--offcpu", "--wall", "-o", directory / "weft.jfr"]
             with recording(*flags) if pid else contextlib.nullcontext():
                 return {"pipe round trip, ns": statistics.median(ask(players) for _ in range(3))}
 
@@ -246,8 +246,8 @@ def main():
     if unknown := set(arguments.measures) - MEASURES.keys():
         parser.error(f"no such measure: {', '.join(unknown)}")
     for name in arguments.measures or MEASURES:
-        with tempfile.TemporaryDirectory() as folder:
-            MEASURES[name](Path(folder), arguments.rounds)
+        with tempfile.TemporaryDirectory() as directory:
+            MEASURES[name](Path(directory), arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -36,17 +36,17 @@ def seconds_to_fork(host, cgroup):
 
 def main(seconds):
     with tempfile.TemporaryDirectory() as name, sandbox() as host:
-        folder, forking, ratios = Path(name), host.pod("bench", "shell").cgroup, []
+        directory, forking, ratios = Path(name), host.pod("bench", "shell").cgroup, []
         for _ in range(ROUNDS):
             alone = seconds_to_fork(host, forking)
-            daemon = Daemon(host, folder)
+            daemon = Daemon(host, directory)
             ratios.append(seconds_to_fork(host, forking) / alone)
             daemon.stop()
         print(
             f"short processes: {statistics.median(ratios):.3f} times as long ({min(ratios):.3f} to {max(ratios):.3f})"
         )
 
-        daemon = Daemon(host, folder)
+        daemon = Daemon(host, directory)
         print(f"idle host: {share_of_a_cpu(daemon, seconds)}")
         for index in range(PODS):
             host.start(*service("Cart"), cgroup=host.pod("bench", f"cart-{index}").cgroup, ready="ready")

@@ -18,10 +18,10 @@ ACTIONS = {
 }
 
 
-def make_page(folder, frames):
+def make_page(directory, frames):
     rows = (f"main;a/P{i % 40}.run;a/C{i % 5000}.call;a/L{i}.work {1 + i % 7}\n" for i in range(frames))
-    weft("report", "-", "-o", folder / f"{frames}.html", input="".join(rows))
-    return folder / f"{frames}.html"
+    weft("report", "-", "-o", directory / f"{frames}.html", input="".join(rows))
+    return directory / f"{frames}.html"
 
 
 def main():

@@ -39,34 +39,34 @@ def attach(pid, *words):
 
 @functools.cache
 def async_profiler_library():
-    def extract(folder):
+    def extract(directory):
         with zipfile.ZipFile(jar("async-profiler")) as archive:
-            archive.extract("linux-x64/libasyncProfiler.so", folder)
+            archive.extract("linux-x64/libasyncProfiler.so", directory)
 
     return built("async-profiler", [jar("async-profiler")], extract) / "linux-x64" / "libasyncProfiler.so"
 
 
 @contextlib.contextmanager
-def nothing(pid, folder, hz):
+def nothing(pid, directory, hz):
     yield Run()
 
 
 @contextlib.contextmanager
-def empty_program(pid, folder, hz):
+def empty_program(pid, directory, hz):
     with started(native("empty_sampler", "empty_sampler.c", flags=["-lbpf"]), hz, ready="sampling") as process:
         yield Run(collector=process.pid)
 
 
 @contextlib.contextmanager
-def weft(pid, folder, hz, flags=()):
-    output = folder / "weft.jfr"
+def weft(pid, directory, hz, flags=()):
+    output = directory / "weft.jfr"
     with recording("-p", pid, "-F", hz, *flags, "-o", output) as process:
         yield Run(output, process.pid)
 
 
 @contextlib.contextmanager
-def async_profiler(pid, folder, hz, options=()):
-    output = folder / "async-profiler.jfr"
+def async_profiler(pid, directory, hz, options=()):
+    output = directory / "async-profiler.jfr"
     cpu = [f"event=cpu,interval={10**9 // hz}"] if hz else []
     load = ("load", async_profiler_library(), "true")
     attach(pid, *load, ",".join(["start", "quiet", *cpu, *options, "jfr", f"file={output}"]))
@@ -75,9 +75,9 @@ def async_profiler(pid, folder, hz, options=()):
 
 
 @contextlib.contextmanager
-def jdk_recorder(pid, folder, hz):
+def jdk_recorder(pid, directory, hz):
     """With its CPU samples alone, at the nearest whole number of milliseconds."""
-    output = folder / "jdk.jfr"
+    output = directory / "jdk.jfr"
     settings = ["+jdk.ExecutionSample#enabled=true", f"+jdk.ExecutionSample#period={max(1, round(1000 / hz))}ms"]
     attach(pid, "jcmd", " ".join(["JFR.start name=bench settings=none", *settings]))
     yield Run(output)
@@ -85,9 +85,9 @@ def jdk_recorder(pid, folder, hz):
 
 
 @contextlib.contextmanager
-def perf(pid, folder, hz):
+def perf(pid, directory, hz):
     """Copies stacks, as it must for code without frame pointers, and neither unwinds nor names them."""
-    output = folder / "perf.data"
+    output = directory / "perf.data"
     command = ["perf", "record", "-e", "cpu-clock", "-F", hz, "--call-graph=dwarf", "--no-buildid", "-p", pid]
     with started(*command, "-o", output, "--delay=1", stderr=subprocess.PIPE) as process:
         read_until(process.stderr, "Events enabled")

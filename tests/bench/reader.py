@@ -24,19 +24,19 @@ from tables import interleaved, show  # noqa: E402
 SIZE = 200_000_000
 
 
-def record_javac(folder):
+def record_javac(directory):
     """Returns a recording by each profiler."""
     sources = [ROOT / "tests" / "e2e" / "readers" / "DumpEvents.java", ROOT / "tests" / "workloads" / "Warehouse.java"]
-    javac = [jdk_tool("javac"), "-encoding", "UTF-8", "-d", folder, *sources]
-    theirs, ours = folder / "async.jfr", folder / "weft.jfr"
+    javac = [jdk_tool("javac"), "-encoding", "UTF-8", "-d", directory, *sources]
+    theirs, ours = directory / "async.jfr", directory / "weft.jfr"
     agent = f"-J-agentpath:{async_profiler_library()}=start,event=itimer,interval=1ms,alloc=64k,file={theirs}"
     subprocess.run([*javac, agent], check=True, stdout=subprocess.DEVNULL)
     weft("record", "-F", 999, "--alloc=64k", "-o", ours, "--", *javac)
     return {"javac, by async-profiler": theirs, "javac, by weft": ours}
 
 
-def record_service(folder):
-    path = folder / "shop.jfr"
+def record_service(directory):
+    path = directory / "shop.jfr"
     shop = [java(), "-cp", java_classes("demo/Shop.java"), "Shop", native("libshop.so", "demo/shop.c"), 10]
     weft("record", "-F", 4999, "--alloc=4k", "-o", path, "--", *shop)
     return {"a steady service, by weft": path}
@@ -58,9 +58,9 @@ def samples_in(path):
 
 def main(rounds):
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        large, ours, theirs = folder / "large.jfr", folder / "ours.collapsed", folder / "theirs.collapsed"
-        for maker, path in (record_javac(folder) | record_service(folder)).items():
+        directory = Path(name)
+        large, ours, theirs = directory / "large.jfr", directory / "ours.collapsed", directory / "theirs.collapsed"
+        for maker, path in (record_javac(directory) | record_service(directory)).items():
             copies = SIZE // path.stat().st_size + 1
             with open(large, "wb") as out:
                 for _ in range(copies):

@@ -32,10 +32,10 @@ def charged(cgroup):
 
 
 @contextlib.contextmanager
-def collector(host, folder, *flags):
+def collector(host, directory, *flags):
     """Yields a function that runs some work, and returns the collector's CPU seconds, the wall seconds and its MiB."""
     cgroup = host.cgroup(f"collector-{time.monotonic_ns()}", "memory")
-    with host.recording(*flags, "-o", folder / "scale.jfr", prefix=joining(cgroup)) as process:
+    with host.recording(*flags, "-o", directory / "scale.jfr", prefix=joining(cgroup)) as process:
 
         def during(work):
             before, began = cpu_ns(process.pid), time.monotonic()
@@ -54,78 +54,78 @@ def spinning(jvm, depth, seconds):
     return lambda: ask(jvm, f"pause {depth} {seconds * 10**9}")
 
 
-def depth(host, folder):
+def depth(host, directory):
     jvm = bench_jvm(start=host.start)
     for frames in (100, 1000):
-        with collector(host, folder, "-p", jvm.inner_pid, "-F", 999) as during:
+        with collector(host, directory, "-p", jvm.inner_pid, "-F", 999) as during:
             during(spinning(jvm, frames, 1))
             row(f"{frames} frames, 999 Hz", *during(spinning(jvm, frames, 3)), hz=999)
 
 
-def threads(host, folder):
+def threads(host, directory):
     for count in (500, 5000):
         jvm = bench_jvm(start=host.start)
         ask(jvm, f"park 0 {count}")
-        with collector(host, folder, "-p", jvm.inner_pid, "--wall", "--offcpu") as during:
+        with collector(host, directory, "-p", jvm.inner_pid, "--wall", "--offcpu") as during:
             during(spinning(jvm, 100, 2))
             row(f"{count} parked threads, `--wall --offcpu`", *during(spinning(jvm, 100, 5)))
 
 
-def stacks(host, folder):
+def stacks(host, directory):
     """Nearly every sample of javac has a stack of its own, so ten times the rate is ten times the stacks."""
-    write_sources(folder)
+    write_sources(directory)
     jvm = bench_jvm(start=host.start)
-    ask(jvm, f"compile 0 300 {folder}")
+    ask(jvm, f"compile 0 300 {directory}")
     for hz in (99, 999):
-        with collector(host, folder, "-p", jvm.inner_pid, "-F", hz, "--alloc", "--live") as during:
-            during(lambda: ask(jvm, f"compile 0 60 {folder}"))
-            row(f"javac, {hz} Hz, `--alloc --live`", *during(lambda: ask(jvm, f"compile 0 100 {folder}")), hz=hz)
+        with collector(host, directory, "-p", jvm.inner_pid, "-F", hz, "--alloc", "--live") as during:
+            during(lambda: ask(jvm, f"compile 0 60 {directory}"))
+            row(f"javac, {hz} Hz, `--alloc --live`", *during(lambda: ask(jvm, f"compile 0 100 {directory}")), hz=hz)
 
 
-def duration(host, folder):
-    write_sources(folder)
+def duration(host, directory):
+    write_sources(directory)
     jvm = bench_jvm(start=host.start)
-    ask(jvm, f"compile 0 100 {folder}")
-    with collector(host, folder, "-p", jvm.inner_pid, "-F", 999, "--chunk=1s") as during:
+    ask(jvm, f"compile 0 100 {directory}")
+    with collector(host, directory, "-p", jvm.inner_pid, "-F", 999, "--chunk=1s") as during:
         for part in range(1, 11):
-            figures = during(lambda: ask(jvm, f"compile 0 40 {folder}"))
+            figures = during(lambda: ask(jvm, f"compile 0 40 {directory}"))
             if part in (1, 10):
                 row(f"javac, 999 Hz, chunks of 1 s, part {part} of 10", *figures, hz=999)
 
 
-def processes(host, folder):
+def processes(host, directory):
     """Each JVM in turn runs javac, so that the collector comes to know them all."""
-    write_sources(folder, 2)
+    write_sources(directory, 2)
     jvms = []
 
     def compile_in_each():
         for jvm in jvms:
-            ask(jvm, f"compile 0 5 {folder}")
+            ask(jvm, f"compile 0 5 {directory}")
 
     for jvm_count, others in ((2, 98), (18, 882)):
         jvms += [bench_jvm("-XX:TieredStopAtLevel=1", start=host.start, heap="128m") for _ in range(jvm_count)]
         host.start(
             "bash", "-c", f"for ((i = 0; i < {others}; i++)); do sleep 600 & done; echo ready; wait", ready="ready"
         )
-        with collector(host, folder, "-a", "-F", 99) as during:
+        with collector(host, directory, "-a", "-F", 99) as during:
             figures = during(compile_in_each)
             row(f"{len(jvms)} JVMs among {50 * len(jvms)} processes, `-a`", *figures)
 
 
-def daemon(host, folder):
+def daemon(host, directory):
     """Every CPU is kept busy by Java: in a steady loop 100 frames deep, and then by javac, which is measured in the
     daemon's first minute and in its third."""
-    write_sources(folder)
+    write_sources(directory)
     for title, order, parts in (
         ("a steady loop", f"pause 100 {10**12}", [20]),
-        ("javac", f"compile 0 100000 {folder}", [60] * 3),
+        ("javac", f"compile 0 100000 {directory}", [60] * 3),
     ):
         jvms = [bench_jvm(start=host.start) for _ in range(os.cpu_count())]
         for jvm in jvms:
-            print(f"compile 0 {400 * ('javac' in title)} {folder}\n{order}", file=jvm.stdin, flush=True)
+            print(f"compile 0 {400 * ('javac' in title)} {directory}\n{order}", file=jvm.stdin, flush=True)
         for jvm in jvms:
             jvm.stdout.readline()
-        process = host.start(WEFT, "daemon", "--repository", folder / title, "--listen=127.0.0.1:0")
+        process = host.start(WEFT, "daemon", "--repository", directory / title, "--listen=127.0.0.1:0")
         time.sleep(2)
         for number, seconds in enumerate(parts, 1):
             before = cpu_ns(process.pid)
@@ -152,17 +152,17 @@ def many_symbols(count=1_000_000):
     return built("many_symbols", [], make, count) / "many_symbols"
 
 
-def slow_steps(host, folder):
+def slow_steps(host, directory):
     """One thread gives as many samples as 100 CPUs would, into a ring with no more time to spare than a large host's.
     Meanwhile weft meets a large symbol table, a JVM that never answers an attach, and an output that takes nothing."""
     hz, large = 9999, many_symbols()
     busy, deaf = bench_jvm(start=host.start), bench_jvm(start=host.start)
-    os.mkfifo(folder / "never")
-    host.start("jattach", deaf.inner_pid, "load", folder / "never", "true")  # keeps its attach listener waiting
-    os.mkfifo(folder / "pipe")
-    with open(folder / "slow.jfr", "wb") as copy:
-        reader = host.start("cat", folder / "pipe", stdout=copy)
-    with host.recording("-a", "-F", hz, "--alloc", "--ring-size=16m", "--chunk=1s", "-o", folder / "pipe") as weft:
+    os.mkfifo(directory / "never")
+    host.start("jattach", deaf.inner_pid, "load", directory / "never", "true")  # keeps its attach listener waiting
+    os.mkfifo(directory / "pipe")
+    with open(directory / "slow.jfr", "wb") as copy:
+        reader = host.start("cat", directory / "pipe", stdout=copy)
+    with host.recording("-a", "-F", hz, "--alloc", "--ring-size=16m", "--chunk=1s", "-o", directory / "pipe") as weft:
         os.kill(reader.pid, signal.SIGSTOP)
         before = cpu_ns(busy.pid)
         print(f"pause 100 {6 * 10**9}", file=busy.stdin, flush=True)
@@ -171,7 +171,7 @@ def slow_steps(host, folder):
         busy.stdout.readline()
         ran_ns = cpu_ns(busy.pid) - before
         os.kill(reader.pid, signal.SIGCONT)
-    samples = load(folder / "slow.jfr").events("jdk.ExecutionSample")
+    samples = load(directory / "slow.jfr").events("jdk.ExecutionSample")
     own = sum("Bench.pause" in sample.names for sample in samples)
     print(f"\n{weft.log}{own:,} samples of the busy thread, which ran for {ran_ns * hz / 1e9:,.0f} intervals")
 

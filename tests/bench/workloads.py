@@ -18,13 +18,13 @@ def bench_jvm(*flags, start=started, heap="512m"):
     return start(java(), *steady, *exact, *unrolled, *flags, "-cp", classes, "Bench", ready="ready")
 
 
-def write_sources(folder, count=10):
+def write_sources(directory, count=10):
     for index in range(count):
         methods = "".join(
             f"  Map<String, List<T>> m{n}(List<T> all) {{ return all.stream().filter(t -> t.hashCode() > {n})"
             f'.collect(Collectors.groupingBy(t -> "k" + t + new C{(index + n) % count}<T>().m0(all).size())); }}\n'
             for n in range(6)
         )
-        (folder / f"C{index}.java").write_text(
+        (directory / f"C{index}.java").write_text(
             f"import java.util.*;\nimport java.util.stream.*;\nclass C{index}<T> {{\n{methods}}}\n"
         )

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness.building import native
-from harness.public import NOBODY, public_command, public_folder
+from harness.public import NOBODY, public_command, public_directory
 from harness.puppet import (
     AGENT,
     MB,
@@ -214,7 +214,7 @@ def test_a_wrapper_s_jvms_are_attached(tmp_path):
     assert len({event.process.pid for event in recorded.events("jdk.ObjectAllocationSample")}) == 2
     assert gaps(recorded).count("after the JVM had started") == 2 and "nothing was lost" not in result.stderr
 
-    # What a command hands down names no file, so a JVM of any release, CPU or root folder can start with it.
+    # What a command hands down names no file, so a JVM of any release, CPU or root directory can start with it.
     options = (tmp_path / "options").read_text()
     assert options == "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -Dmine=1"
     for later in [java(8)], [java(17), "-zero"]:
@@ -260,7 +260,7 @@ def long(*values):
     ],
 )
 def test_a_jvm_that_writes_an_archive_runs(tmp_path, jdk, way, options):
-    jar = shutil.make_archive(tmp_path / "puppet", "zip", puppet_classes())  # an archive cannot be made of a folder
+    jar = shutil.make_archive(tmp_path / "puppet", "zip", puppet_classes())  # an archive cannot be made of a directory
     (tmp_path / "options").write_text(options)
     flags = {"arguments": options.split(), "file": ["@options"], "options file": ["-XX:VMOptionsFile=options"]}
     environment = os.environ if way in flags else {**os.environ, way: options}
@@ -289,8 +289,8 @@ def test_the_user_s_choice_of_debug_information_stands(tmp_path):
 
 @pytest.fixture
 def public():
-    with public_folder() as folder:
-        yield folder
+    with public_directory() as directory:
+        yield directory
 
 
 def find_jvm(jvm):
@@ -300,9 +300,9 @@ def find_jvm(jvm):
         (jvm.pid,) = (int(child) for task in tasks for child in (task / "children").read_text().split())
 
 
-def files_in(jvm, *folders):
+def files_in(jvm, *directories):
     root = Path(f"/proc/{jvm.pid}/root")
-    found = {path.name for folder in folders for path in (root / folder).iterdir()}
+    found = {path.name for directory in directories for path in (root / directory).iterdir()}
     return {name for name in found if not name.startswith(".java_pid")}  # the JVM's own, which it removes at exit
 
 
@@ -332,15 +332,18 @@ def container(public, *, tmp, user_namespace=False):
     for name in "lib", "lib64":
         (root / name).symlink_to(f"usr/{name}")
     shared = [Path("/usr/lib"), Path("/usr/lib64"), Path("/etc/java-17-openjdk"), public / "classes"]
-    for folder in *shared, Path("/proc"), Path("/dev"):
-        (root / folder.relative_to("/")).mkdir(parents=True)
+    for directory in *shared, Path("/proc"), Path("/dev"):
+        (root / directory.relative_to("/")).mkdir(parents=True)
     memory = {"type": "tmpfs", "source": "tmpfs"}
     mounts = [
         {"destination": "/proc", "type": "proc", "source": "proc"},
         {"destination": "/dev", **memory, "options": ["nosuid", "mode=755"]},
         {"destination": "/dev/shm", **memory, "options": ["noexec", "mode=1777"]},
         *([{"destination": "/tmp", **memory, "options": ["noexec", "mode=1777"]}] if tmp else []),
-        *({"destination": str(folder), "source": str(folder), "options": ["rbind", "ro"]} for folder in shared),
+        *(
+            {"destination": str(directory), "source": str(directory), "options": ["rbind", "ro"]}
+            for directory in shared
+        ),
     ]
     linux = {"namespaces": [{"type": kind} for kind in ("mount", "pid", "network", "ipc", "uts")]}
     if user_namespace:

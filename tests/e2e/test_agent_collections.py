@@ -40,10 +40,10 @@ def read_log(text):
     )
 
 
-def collections_of(folder, jdk, collector, order, recorded):
-    log = folder / f"gc-{recorded}.log"
+def collections_of(directory, jdk, collector, order, recorded):
+    log = directory / f"gc-{recorded}.log"
     with puppet(collector, *HEAP, f"-Xlog:gc*:file={log}:tags", jdk=jdk) as jvm:
-        with agent_recording(jvm, folder / "r.jfr", "--live") if recorded else contextlib.nullcontext():
+        with agent_recording(jvm, directory / "r.jfr", "--live") if recorded else contextlib.nullcontext():
             jvm(*order)
         jvm.finish()
     return read_log(log.read_text())

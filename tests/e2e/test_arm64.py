@@ -58,7 +58,7 @@ def puppet_job(options, orders, flag=""):
 
 @functools.cache
 def recorded_in(guest):
-    """One boot makes all of a guest's recordings. Returns their folder."""
+    """One boot makes all of a guest's recordings. Returns their directory."""
     cross_build("build/arm64/unit/native/musl.specs")
     musl = [f"-specs={BUILD}/arm64/unit/native/musl.specs", "-idirafter", SYSROOT / "usr/include"]
     musl += ["-idirafter", SYSROOT / "usr/include/aarch64-linux-gnu"]

@@ -17,7 +17,7 @@ from harness.sandbox import busy, sandbox
 from harness.scripted import every_kind, scripted
 
 FORMATS = sorted(Path(__file__).with_name("formats").glob("[0-9]*"))
-each_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+each_format = pytest.mark.parametrize("directory", FORMATS, ids=lambda directory: directory.name)
 
 
 def reported(path, kind):
@@ -26,8 +26,8 @@ def reported(path, kind):
 
 
 @each_format
-def test_a_report_has_all_that_the_jdk_finds_in_an_old_recording(folder):
-    path = folder / "recording.jfr"
+def test_a_report_has_all_that_the_jdk_finds_in_an_old_recording(directory):
+    path = directory / "recording.jfr"
     events = load(path).events
     totals = {
         "cpu": len(events("jdk.ExecutionSample")),
@@ -52,9 +52,9 @@ def samples_in(*recordings):
 
 
 @each_format
-def test_a_daemon_carries_on_in_an_old_repository(tmp_path, folder):
+def test_a_daemon_carries_on_in_an_old_repository(tmp_path, directory):
     """Its last chunk is open, as a kill leaves it."""
-    repository = shutil.copytree(folder / "repository", tmp_path / "repository")
+    repository = shutil.copytree(directory / "repository", tmp_path / "repository")
     repository.chmod(0o700)
     chunks = sorted(repository.glob("*.jfr"))
     weft("dump", "--repository", repository, "-o", tmp_path / "before.jfr")
@@ -71,17 +71,17 @@ def test_a_daemon_carries_on_in_an_old_repository(tmp_path, folder):
     assert after > old and "newcomer" in {process for _, _, process, *_ in after - old}
 
 
-def names_today(folder):
+def names_today(directory):
     for command in re.findall(r"^  (\w+)  ", weft("--help").stdout, re.MULTILINE):
         for options in re.findall(r"^  (?:(-.), |    )(--[a-z-]+)", weft(command, "--help").stdout, re.MULTILINE):
             yield from (f"weft {command} {option}" for option in options if option)
 
-    metadata = jfr_tool("metadata", scripted(folder / "r.jfr", every_kind()))
+    metadata = jfr_tool("metadata", scripted(directory / "r.jfr", every_kind()))
     for name, body in re.findall(r'^@Name\("(.*?)"\).*?\{$(.*?)^\}', metadata, re.MULTILINE | re.DOTALL):
         yield from (f"field {name}.{field}" for field in re.findall(r"(\w+);$", body, re.MULTILINE))
 
     with sandbox() as host:
-        daemon = Daemon(host, folder, "--push", "http://127.0.0.1:1")
+        daemon = Daemon(host, directory, "--push", "http://127.0.0.1:1")
         wait_for(lambda: daemon.metric("weft_processes"), "the first metrics")
         yield from (f"metric {name}" for name in re.findall(r"^# TYPE (\w+)", daemon.get("/metrics"), re.MULTILINE))
 

@@ -116,7 +116,7 @@ def wait_for_agents(*pods):
     wait_for(lambda: all(map(has_agent, pods)), "the agents")
 
 
-@pytest.mark.parametrize("controller", [None, "pids"], ids=["v2-by-folder", "pids-by-path"])
+@pytest.mark.parametrize("controller", [None, "pids"], ids=["v2-by-directory", "pids-by-path"])
 def test_a_cgroup_is_whatever_is_in_it_or_below_it_at_the_time(host, output, controller):
     programs = {name: busy(name) for name in ("below", "moved", "neighbour")}
     below, neighbour = host.cgroup("shop/cart", controller), host.cgroup("shopping", controller)
@@ -201,21 +201,21 @@ def test_pods_and_containers_are_found_from_inside_a_cgroup_namespace(host, outp
     assert not work["neighbour"]
 
 
-def runc_bundle(folder, command, cgroup):
+def runc_bundle(directory, command, cgroup):
     """This machine's programs under a read-only root, for an ordinary user."""
-    (folder / "rootfs").mkdir(parents=True)
+    (directory / "rootfs").mkdir(parents=True)
     for name in ("lib", "lib64"):
-        (folder / "rootfs" / name).symlink_to(f"usr/{name}")
-    subprocess.run(["runc", "spec"], cwd=folder, check=True)
-    config = json.loads((folder / "config.json").read_text())
+        (directory / "rootfs" / name).symlink_to(f"usr/{name}")
+    subprocess.run(["runc", "spec"], cwd=directory, check=True)
+    config = json.loads((directory / "config.json").read_text())
     *jvm, classes, main_class = map(str, command)
     config["process"] |= {"terminal": False, "args": [*jvm, "/app", main_class], "user": {"uid": 1000, "gid": 1000}}
     config["linux"]["cgroupsPath"] = cgroup
     config["mounts"].append({"destination": "/tmp", "type": "tmpfs", "source": "tmp", "options": ["noexec"]})
     for source, destination in (("/usr", "/usr"), ("/etc", "/etc"), (classes, "/app")):
         config["mounts"].append({"destination": destination, "source": source, "options": ["rbind", "ro"]})
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
+    (directory / "config.json").write_text(json.dumps(config))
+    return directory
 
 
 def test_a_runc_container_that_starts_later_is_recorded_by_its_name(host, output, tmp_path):

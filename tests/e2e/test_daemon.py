@@ -25,8 +25,8 @@ def host():
         yield inside
 
 
-def chunks_of(host, folder="var/lib/weft"):
-    return sorted((host.root / folder).glob("*.jfr"))
+def chunks_of(host, directory="var/lib/weft"):
+    return sorted((host.root / directory).glob("*.jfr"))
 
 
 def samples_in(recording, function):
@@ -112,19 +112,19 @@ def test_the_oldest_data_makes_room_for_the_newest(host, tmp_path, bound):
     room = 256 * 1024
     churn, newest = native("churn_host", "churn_host.c"), busy("newest")
     host.run("sh", "-c", f"mkdir /var/lib/small && mount -t tmpfs -o size={room} small /var/lib/small")
-    folder = "/var/lib/weft" if bound == "size" else "/var/lib/small/weft"
+    directory = "/var/lib/weft" if bound == "size" else "/var/lib/small/weft"
     limits = ("--max-size", room) if bound == "size" else ("--chunk", "1s")
-    daemon = Daemon(host, tmp_path, "-F", 199, "--repository", folder, *limits)
+    daemon = Daemon(host, tmp_path, "-F", 199, "--repository", directory, *limits)
     churning = host.start(churn)
-    first = wait_for(lambda: chunks_of(host, folder[1:]), "a chunk")[0]
+    first = wait_for(lambda: chunks_of(host, directory[1:]), "a chunk")[0]
     daemon.wait_for_more(1, "weft_repository_evictions_total", bound)
     churning.kill()
     host.run(newest, 300)
     daemon.stop()
 
     assert not first.exists()
-    assert room / 4 < sum(chunk.stat().st_size for chunk in chunks_of(host, folder[1:])) <= room
-    assert len(samples_in(daemon.dump("--repository", folder), "newest")) > 20
+    assert room / 4 < sum(chunk.stat().st_size for chunk in chunks_of(host, directory[1:])) <= room
+    assert len(samples_in(daemon.dump("--repository", directory), "newest")) > 20
 
 
 @pytest.mark.long

@@ -5,7 +5,7 @@ import datetime
 import pytest
 
 from harness.building import java_classes
-from harness.guest import in_guest, shared_folder
+from harness.guest import in_guest, shared_directory
 from harness.recording import QUICK_JVM, READERS, load
 from harness.running import read_until, started, weft
 from harness.sandbox import busy
@@ -16,8 +16,8 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
 @pytest.fixture
 def shared():
-    with shared_folder() as folder:
-        yield folder
+    with shared_directory() as directory:
+        yield directory
 
 
 def test_the_repository_keeps_time_through_a_jump_of_the_clock_and_a_reboot(shared):

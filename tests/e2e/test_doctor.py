@@ -88,10 +88,10 @@ def test_what_is_not_a_jvm(tmp_path):
 
 
 def test_without_privilege():
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        program = shutil.copy(WEFT, folder)
-        classes = shutil.copytree(java_classes("OnRequest.java"), f"{folder}/classes")
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o755)
+        program = shutil.copy(WEFT, directory)
+        classes = shutil.copytree(java_classes("OnRequest.java"), f"{directory}/classes")
 
         def ask(process):
             result = subprocess.run([*NOBODY, program, "doctor", str(process.pid)], capture_output=True, text=True)

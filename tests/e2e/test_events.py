@@ -54,11 +54,11 @@ def test_the_time_that_a_uprobe_takes_has_the_probed_function_s_stack(tmp_path):
     assert_probed_chains(samples_of(tmp_path / "weft.jfr"))
 
 
-def moving_library(folder):
+def moving_library(directory):
     """The program `app`, `libwork.so`, and two more builds of that: with `work` a byte earlier, and without it."""
     for name, flags in {"libwork.so": [], "moved.so": ["-DMOVED"], "lacking.so": ["-Dwork=other"]}.items():
-        shutil.copy(native("libwork.so", "moving.c", flags=["-DLIBRARY", *flags]), folder / name)
-    shutil.copy(native("app", "moving.c"), folder)
+        shutil.copy(native("libwork.so", "moving.c", flags=["-DLIBRARY", *flags]), directory / name)
+    shutil.copy(native("app", "moving.c"), directory)
 
 
 @pytest.mark.parametrize("place", ["libwork.so", "./libwork.so"])

@@ -38,7 +38,7 @@ def is_loaded(kind, number):
 
 
 def jvm_with_its_own_tmp():
-    """The working folder keeps the checkout within reach, should it lie below /tmp."""
+    """The working directory keeps the checkout within reach, should it lie below /tmp."""
     script = """mount -t tmpfs tmp /tmp && mkdir -p "$PWD" && mount --no-canonicalize --bind . "$PWD" && exec "$@" """
     return puppet(prefix=["unshare", "--mount", "sh", "-c", script, "-"], cwd=BUILD)
 

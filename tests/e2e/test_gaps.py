@@ -5,7 +5,7 @@ import resource
 
 import pytest
 
-from harness.guest import in_guest, shared_folder
+from harness.guest import in_guest, shared_directory
 from harness.recording import load
 from harness.running import started, weft
 from harness.sandbox import OWN_PID_NAMESPACE, service
@@ -87,10 +87,10 @@ def test_a_gap_is_shown_with_the_kinds_processes_and_times_that_it_affects(tmp_p
 @pytest.mark.long
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_the_kernels_limit_on_the_sample_rate(kernel):
-    with shared_folder() as folder:
-        in_guest("throttled", folder, kernel=kernel, options=["--steady"])
-        logs = {name: (folder / f"{name}.log").read_text() for name in ("free", "later", "before")}
-        reports = {name: weft("report", folder / f"{name}.jfr").stdout for name in logs}
+    with shared_directory() as directory:
+        in_guest("throttled", directory, kernel=kernel, options=["--steady"])
+        logs = {name: (directory / f"{name}.log").read_text() for name in ("free", "later", "before")}
+        reports = {name: weft("report", directory / f"{name}.jfr").stdout for name in logs}
     cores = {name: float(re.search(r"([\d.]+) cores", text)[1]) for name, text in reports.items()}
     assert ALL_THERE in logs["free"]
 

@@ -154,12 +154,12 @@ def traps(scene, decoy):
 
         return plant
 
-    def linked_folder(path):
+    def linked_directory(path):
         decoy(scene.outside / "room" / path.name)
         path.parent.rmdir()
         path.parent.symlink_to(f"{OUTSIDE}/door")
 
-    return link(""), link("../" * 16), os.mkfifo, linked_folder
+    return link(""), link("../" * 16), os.mkfifo, linked_directory
 
 
 def test_links_and_fifos_at_the_perf_map_and_at_debug_files(scene, tmp_path):
@@ -195,7 +195,7 @@ def test_links_and_fifos_at_the_perf_map_and_at_debug_files(scene, tmp_path):
 
 def test_links_and_fifos_at_the_attach_socket_and_its_trigger(scene):
     refused = {}
-    *at_a_file, at_the_folder = traps(scene, Path.touch)
+    *at_a_file, at_the_directory = traps(scene, Path.touch)
     for plant in at_a_file:
         for place in "tmp/.java_pid{}", "tmp/.attach_pid{}", ".attach_pid{}":
             process = scene.impostor("invites")
@@ -205,7 +205,7 @@ def test_links_and_fifos_at_the_attach_socket_and_its_trigger(scene):
             is_link_in_cwd = path.parent == process.root and path.is_symlink()
             refused[process.inner_pid] = "a stale .attach_pid" if is_link_in_cwd else "cannot connect"
     process = scene.impostor("invites")
-    at_the_folder(process.root / f"tmp/.java_pid{process.inner_pid}")
+    at_the_directory(process.root / f"tmp/.java_pid{process.inner_pid}")
     refused[process.inner_pid] = "it has no writable /tmp"
     babbler = scene.impostor("babbles")
     refused[babbler.inner_pid] = r"it would not load the agent: \\x1b]0;owned"

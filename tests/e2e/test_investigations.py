@@ -17,16 +17,16 @@ def service(name, *arguments):
     return started(java(), "-cp", classpath, name, *arguments, ready="ready")
 
 
-def follow(name, pid, folder):
+def follow(name, pid, directory):
     """Returns what each `weft report` of that program's section printed."""
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "investigations.md").read_text(), re.DOTALL)
     commands = [shlex.split(line) for block in blocks if f"{name.lower()}.jfr" in block for line in block.splitlines()]
-    outputs = [weft(*(pid if word == name else word for word in words[1:]), cwd=folder).stdout for words in commands]
+    outputs = [weft(*(pid if word == name else word for word in words[1:]), cwd=directory).stdout for words in commands]
     return outputs[1:]
 
 
 def test_commits_that_stall_in_fsync(tmp_path):
-    # The usual temporary folder may be in memory.
+    # The usual temporary directory may be in memory.
     with tempfile.TemporaryDirectory(dir=BUILD) as disk, service("Ledger", f"{disk}/ledger.db") as jvm:
         waits, calls = follow("Ledger", jvm.pid, tmp_path)
     assert re.search(rf"NativeDB\.step +\[disk in f(data)?sync {re.escape(disk)}/ledger\.db", waits)

@@ -201,9 +201,9 @@ def test_inlining_is_what_the_compiler_says(jdk, tmp_path):
 def test_a_stripped_libjvm_has_named_stubs_with_their_callers(jdk, tmp_path):
     libjvm = next(jdk_home(jdk).glob("**/server/libjvm.so"))
 
-    def strip(folder):
+    def strip(directory):
         removed = ["--strip-all", "-R", ".gnu_debuglink", "-R", ".note.gnu.build-id"]
-        subprocess.run(["objcopy", *removed, libjvm, folder / "libjvm.so"], check=True)
+        subprocess.run(["objcopy", *removed, libjvm, directory / "libjvm.so"], check=True)
 
     home = tmp_path / "jdk"
     shutil.copytree(

@@ -41,8 +41,8 @@ def record(jdk, classes, *arguments, seconds=4):
     native_access = ["--enable-native-access=ALL-UNNAMED"] if jdk >= 21 else []
     java = [f"/{home}/bin/java", "-Xmx256m", *collector, *native_access, *DIRECTIVES, "-cp", classes, *arguments]
     job = [ROOT / "tests/e2e/guest_jobs/java_stacks", root, ROOT, seconds, FREQUENCY, *java]
-    folder = run_in_guest(shlex.join(map(str, job)), "--steady")
-    stacks = java_thread_stacks(load(folder / "stacks.jfr"))
+    directory = run_in_guest(shlex.join(map(str, job)), "--steady")
+    stacks = java_thread_stacks(load(directory / "stacks.jfr"))
     return stacks, Calls(jdk, [classes], stacks, root / home)
 
 

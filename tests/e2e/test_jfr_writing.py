@@ -140,7 +140,7 @@ def test_an_existing_file_is_kept_until_the_first_piece_and_then_private(tmp_pat
     assert path.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize(("name", "words"), [("missing/x.jfr", "create its folder"), (".", "the name of a file")])
+@pytest.mark.parametrize(("name", "words"), [("missing/x.jfr", "create its directory"), (".", "the name of a file")])
 def test_an_unwritable_output_names_cause_and_remedy(tmp_path, name, words):
     result = write(tmp_path / name, [])
     assert result.returncode == 1

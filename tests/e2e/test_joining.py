@@ -18,15 +18,15 @@ SPIN = ("sh", "-c", "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done")
 @pytest.fixture(scope="module")
 def parts(tmp_path_factory):
     """Three, since the JDK also remembers the last constant that it looked up, however long ago."""
-    folder = tmp_path_factory.mktemp("parts")
+    directory = tmp_path_factory.mktemp("parts")
     for name, command in enumerate([(java(), "-Xshare:off", "-version"), SPIN, (java(), "--list-modules")]):
-        weft("record", "-F", 999, "--wall", "--alloc=64k", "-o", folder / f"{name}.jfr", "--", *command)
-    return sorted(folder.iterdir())
+        weft("record", "-F", 999, "--wall", "--alloc=64k", "-o", directory / f"{name}.jfr", "--", *command)
+    return sorted(directory.iterdir())
 
 
-def joined(folder, parts):
-    (folder / "joined.jfr").write_bytes(b"".join(part.read_bytes() for part in parts))
-    return folder / "joined.jfr"
+def joined(directory, parts):
+    (directory / "joined.jfr").write_bytes(b"".join(part.read_bytes() for part in parts))
+    return directory / "joined.jfr"
 
 
 def samples(paths, jdk, *, times=True):

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from harness.guest import in_guest, shared_folder
+from harness.guest import in_guest, shared_directory
 from harness.puppet import COUNTERS, puppet_command
 from harness.recording import load
 from harness.stacks import assert_share, markers
@@ -25,16 +25,16 @@ def has(events, *names):
 
 @pytest.mark.parametrize("kernel", ["6.1", pytest.param("6.12", marks=long)])
 def test_every_event_of_the_whole_host(kernel):
-    with shared_folder() as folder:
+    with shared_directory() as directory:
         in_guest(
             "every_event",
-            folder,
+            directory,
             waits_program(),
             *puppet_command(*SMALL_JVM, *COUNTERS),
             kernel=kernel,
             options=["--steady"],
         )
-        host = load(folder / "host.jfr")
+        host = load(directory / "host.jfr")
     assert host.settings["kernel"].startswith(f"{kernel}.")
 
     cpu, waits = host.events("jdk.ExecutionSample"), host.events("weft.OffCpu")
@@ -74,10 +74,10 @@ LOCK_EVENTS = [
     [("6.1", 1), *(pytest.param(*guest, marks=long) for guest in [("6.1", 2), ("6.12", 1), ("6.12", 2)])],
 )
 def test_probes_in_the_kernel_s_locks_hang_nothing_and_bystanders_keep_their_wchan(kernel, cpus):
-    with shared_folder() as folder:
-        in_guest("probes_in_locks", folder, *LOCK_EVENTS, kernel=kernel, options=["--cpus", cpus, "--timeout", 400])
-        recordings = [load(folder / f"{name}.jfr") for name in ("first", "second")]
-        assert [(folder / f"wchan-{when}").read_text() for when in ("during", "after")] == ["hrtimer_nanosleep"] * 2
+    with shared_directory() as directory:
+        in_guest("probes_in_locks", directory, *LOCK_EVENTS, kernel=kernel, options=["--cpus", cpus, "--timeout", 400])
+        recordings = [load(directory / f"{name}.jfr") for name in ("first", "second")]
+        assert [(directory / f"wchan-{when}").read_text() for when in ("during", "after")] == ["hrtimer_nanosleep"] * 2
     for recorded in recordings:
         assert any("inside weft's own BPF programs" in loss.reason for loss in recorded.events("weft.Loss"))
         hits = [sample for sample in recorded.events("weft.PerfSample") if sample.event == LOCK_EVENTS[0]]
@@ -89,10 +89,10 @@ def test_probes_in_the_kernel_s_locks_hang_nothing_and_bystanders_keep_their_wch
 @pytest.mark.parametrize(("kernel", "cpus"), [("6.1", 1), ("6.12", 2)])
 def test_every_tracepoint_and_hundreds_of_kernel_functions_can_be_probed(kernel, cpus):
     seed, functions = os.environ.get("WEFT_SEED", 1), 320
-    with shared_folder() as folder:
+    with shared_directory() as directory:
         options = ["--cpus", cpus, "--timeout", 4 * 3600]
-        in_guest("sweep", folder, seed, functions, *puppet_command(*SMALL_JVM), kernel=kernel, options=options)
-        recorded, refused = ((folder / name).read_text().split() for name in ("recorded", "refused"))
+        in_guest("sweep", directory, seed, functions, *puppet_command(*SMALL_JVM), kernel=kernel, options=options)
+        recorded, refused = ((directory / name).read_text().split() for name in ("recorded", "refused"))
     probed = [event for event in recorded if event.startswith("kprobe:")]
     assert len(probed) > 0.9 * functions and len(recorded) - len(probed) > 1000
     assert [event for event in refused if not event.startswith("kprobe:")] == []
@@ -101,9 +101,9 @@ def test_every_tracepoint_and_hundreds_of_kernel_functions_can_be_probed(kernel,
 @long
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_two_rings_a_uprobe_and_a_cpu_that_goes_offline(kernel):
-    with shared_folder() as folder:
-        in_guest("many_cpus", folder, waits_program(), kernel=kernel, options=["--cpus", "18,maxcpus=33"])
-        descriptors, hotplug = (load(folder / f"{name}.jfr") for name in ("descriptors", "hotplug"))
+    with shared_directory() as directory:
+        in_guest("many_cpus", directory, waits_program(), kernel=kernel, options=["--cpus", "18,maxcpus=33"])
+        descriptors, hotplug = (load(directory / f"{name}.jfr") for name in ("descriptors", "hotplug"))
 
     waits = descriptors.events("weft.OffCpu")
     assert has(waits, "reader")
@@ -117,9 +117,9 @@ def test_two_rings_a_uprobe_and_a_cpu_that_goes_offline(kernel):
 
 @long
 def test_a_recording_keeps_its_own_time_when_the_clock_is_set():
-    with shared_folder() as folder:
-        in_guest("stepped_clock", folder, *puppet_command(*SMALL_JVM), options=["--steady"])
-        recorded = load(folder / "a.jfr")
+    with shared_directory() as directory:
+        in_guest("stepped_clock", directory, *puppet_command(*SMALL_JVM), options=["--steady"])
+        recorded = load(directory / "a.jfr")
 
     start = datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC).timestamp() * 1000 * MS
     for kind in "jdk.ExecutionSample", "jdk.ObjectAllocationSample":
@@ -133,11 +133,11 @@ def test_a_recording_keeps_its_own_time_when_the_clock_is_set():
 
 @long
 def test_5_10_is_told_what_it_lacks_and_still_has_the_agent():
-    with shared_folder() as folder:
-        in_guest("old_kernel", folder, *puppet_command(*SMALL_JVM, orders=["Heap.garbage 64"]), kernel="5.10")
-        said = {log.stem: log.read_text() for log in folder.glob("*.log")}
-        assert [path.name for path in folder.glob("*.jfr")] == ["agent.jfr"]
-        assert has(load(folder / "agent.jfr").events("jdk.ObjectAllocationSample"), "Heap.garbage")
+    with shared_directory() as directory:
+        in_guest("old_kernel", directory, *puppet_command(*SMALL_JVM, orders=["Heap.garbage 64"]), kernel="5.10")
+        said = {log.stem: log.read_text() for log in directory.glob("*.log")}
+        assert [path.name for path in directory.glob("*.jfr")] == ["agent.jfr"]
+        assert has(load(directory / "agent.jfr").events("jdk.ObjectAllocationSample"), "Heap.garbage")
     for use in "doctor", "cpu", "waits", "daemon":
         assert re.search(r"lacks the BPF helper bpf_\w+;.* Linux 5\.15 or later", said[use]), use
         assert said[use].endswith("status 1\n")

@@ -86,8 +86,8 @@ def test_cpp_while_it_throws(tmp_path):
 def test_rust(tmp_path, mangling):
     source = WORKLOADS / "native_chain.rs"
     command = ["rustc", "-O", source, *(["-Csymbol-mangling-version=v0"] if mangling == "v0" else [])]
-    folder = built("rust", [source], lambda out: subprocess.run([*command, "--out-dir", out], check=True), command)
-    samples, _ = record(tmp_path, folder / "native_chain", 200)
+    directory = built("rust", [source], lambda out: subprocess.run([*command, "--out-dir", out], check=True), command)
+    samples, _ = record(tmp_path, directory / "native_chain", 200)
     add = "native_chain::Cart::add" if mangling == "legacy" else "<native_chain::Cart>::add"
     assert_chains(samples, add, f"{THREAD};[^[]+;native_chain::checkout;{add}")
 
@@ -97,8 +97,10 @@ def test_stripped_go(tmp_path, mode):
     source = WORKLOADS / "native_chain.go"
     command = [TOOLS / "go" / "bin" / "go", "build", "-ldflags=-s -w", f"-buildmode={mode}", "-o", "chain", source]
     environment = {**os.environ, "GOCACHE": str(BUILD / "go"), "CGO_ENABLED": "0", "GOTOOLCHAIN": "local"}
-    folder = built("go", [source], lambda out: subprocess.run(command, cwd=out, env=environment, check=True), command)
-    samples, _ = record(tmp_path, folder / "chain")
+    directory = built(
+        "go", [source], lambda out: subprocess.run(command, cwd=out, env=environment, check=True), command
+    )
+    samples, _ = record(tmp_path, directory / "chain")
     goroutine = r"runtime.goexit;(main.main.gowrap1;)?main.checkout;main.\(.cart\).add"
     assert_chains(samples, "main.(*cart).add", f"{goroutine}(;runtime.asyncPreempt(.+)?)?")
     # The collector works on the thread's own stack, from where the goroutine's is out of reach.
@@ -233,10 +235,10 @@ def test_a_module_that_is_loaded_during_the_recording():
     job = """busybox insmod "$WEFT_TOOLS"/amd64/linux-6.1/lib/modules/*/kernel/drivers/block/brd.ko rd_size=65536
              timeout 8 sh -c 'while :; do dd if=/dev/zero of=/dev/ram0 bs=1M count=60 oflag=direct status=none; done'
              exit 0"""
-    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        command = [WEFT, "record", "-o", f"{folder}/out.jfr", "--", "sh", "-c", job]
+    with tempfile.TemporaryDirectory(dir=BUILD) as directory:
+        command = [WEFT, "record", "-o", f"{directory}/out.jfr", "--", "sh", "-c", job]
         subprocess.run([ROOT / "scripts" / "guest", "--", *command], check=True)
-        samples = samples_of(f"{folder}/out.jfr")
+        samples = samples_of(f"{directory}/out.jfr")
     in_module = [sample for sample in samples if any(frame.type == "brd" for frame in sample.stack)]
     assert sum("brd_submit_bio" in sample.names for sample in in_module) >= ENOUGH
     assert_chains(in_module, "write", "*;__libc_start_main(;*)+;write")

@@ -90,9 +90,9 @@ def test_what_is_not_read_is_named(collection):
     assert "1,512 datadog.ExecutionSample" in weft("report", collection / "event-with-type-zero.jfr.gz").stdout
 
 
-def profiled(folder, options, seconds=0):
-    library = zipfile.ZipFile(jar("async-profiler")).extract("linux-x64/libasyncProfiler.so", folder)
-    path = folder / "async.jfr"
+def profiled(directory, options, seconds=0):
+    library = zipfile.ZipFile(jar("async-profiler")).extract("linux-x64/libasyncProfiler.so", directory)
+    path = directory / "async.jfr"
     command = [java(), f"-agentpath:{library}=start,{options},file={path}", "-Xmn8m"]
     subprocess.run([*command, "-cp", java_classes("Warehouse.java"), "Warehouse", str(seconds)], check=True)
     return path

@@ -12,7 +12,7 @@ import pytest
 
 from harness.arm64 import cross_build, run_in_guest
 from harness.building import built
-from harness.guest import in_guest, shared_folder
+from harness.guest import in_guest, shared_directory
 from harness.puppet import COUNTERS, puppet, puppet_command
 from harness.recording import load
 from harness.running import read_until, started
@@ -44,28 +44,28 @@ def commit(git_env):
 
 
 def from_a_clone(name, commit, git_env, make):
-    """Returns a folder with what `make(clone, folder)` has put there, and the packages."""
+    """Returns a directory with what `make(clone, directory)` has put there, and the packages."""
 
-    def fill(folder):
+    def fill(directory):
         with tempfile.TemporaryDirectory() as clone:
             run("git", "clone", f"file://{ROOT}", clone, env=git_env)
-            make(clone, folder)
+            make(clone, directory)
 
     return built(name, [], fill, commit)
 
 
 @pytest.fixture(scope="module")
 def products(commit, git_env):
-    def make(clone, folder):
-        run("make", "-j2", "install", f"DESTDIR={folder}", "PREFIX=/opt/weft", cwd=clone)
+    def make(clone, directory):
+        run("make", "-j2", "install", f"DESTDIR={directory}", "PREFIX=/opt/weft", cwd=clone)
         run("make", "dist", cwd=clone)
-        shutil.copytree(f"{clone}/build/dist", folder / "dist")
+        shutil.copytree(f"{clone}/build/dist", directory / "dist")
 
     return from_a_clone("packages", commit, git_env, make)
 
 
-def only(folder, pattern):
-    (path,) = folder.glob(pattern)
+def only(directory, pattern):
+    (path,) = directory.glob(pattern)
     return path
 
 
@@ -73,11 +73,11 @@ def assert_names(commit, version):
     assert commit.startswith(re.search(r"weft [\d.]+ \(([0-9a-f]{7,})\)", version)[1]), version
 
 
-def assert_main_job(folder, weft, commit):
-    """`weft` is a command that runs in `folder`."""
+def assert_main_job(directory, weft, commit):
+    """`weft` is a command that runs in `directory`."""
     assert_names(commit, run(*weft, "--version"))
-    run(*weft, "record", "--all", "-F", 999, "--", *puppet_command(*COUNTERS, orders=WORK), cwd=folder)
-    assert_reports(folder, weft)
+    run(*weft, "record", "--all", "-F", 999, "--", *puppet_command(*COUNTERS, orders=WORK), cwd=directory)
+    assert_reports(directory, weft)
 
 
 def assert_has_the_work(path):
@@ -86,11 +86,11 @@ def assert_has_the_work(path):
         assert any({"Puppet.main", "Heap.garbage"} <= set(event.names) for event in recorded.events(kind)), kind
 
 
-def assert_reports(folder, weft):
-    assert_has_the_work(folder / "weft.jfr")
-    assert "Heap.garbage" in run(*weft, "report", "weft.jfr", "-e", "alloc", cwd=folder)
-    run(*weft, "report", "weft.jfr", "-o", "weft.html", cwd=folder)
-    assert (folder / "weft.html").read_text().lower().startswith("<!doctype html>")
+def assert_reports(directory, weft):
+    assert_has_the_work(directory / "weft.jfr")
+    assert "Heap.garbage" in run(*weft, "report", "weft.jfr", "-e", "alloc", cwd=directory)
+    run(*weft, "report", "weft.jfr", "-o", "weft.html", cwd=directory)
+    assert (directory / "weft.html").read_text().lower().startswith("<!doctype html>")
 
 
 def test_make_install(tmp_path, products, commit):
@@ -149,7 +149,7 @@ def test_the_deb(tmp_path, products, commit):
 @pytest.mark.timeout(1800)
 @pytest.mark.skipif(not shutil.which("systemctl"), reason="the guest borrows this machine's systemd")
 def test_the_deb_under_systemd(products):
-    with shared_folder() as shared:
+    with shared_directory() as shared:
         in_guest("under_systemd", shutil.copy(only(products, "dist/weft_*.deb"), shared), shared, *service("Cart"))
         states = {step: set(state) for step, *state in map(str.split, (shared / "states").read_text().splitlines())}
         kept, left = ((shared / name).read_text() for name in ("kept", "left"))
@@ -164,10 +164,10 @@ def test_the_deb_under_systemd(products):
     assert 300 * 2**20 in {each.cgroupLimit for each in recording.events("weft.Memory")}
 
 
-def unpacked(tarball, folder):
-    folder.mkdir(parents=True)
-    run("tar", "-xf", tarball, "--strip-components=1", "-C", folder)
-    return folder
+def unpacked(tarball, directory):
+    directory.mkdir(parents=True)
+    run("tar", "-xf", tarball, "--strip-components=1", "-C", directory)
+    return directory
 
 
 def test_the_tarball_on_a_host_without_any_library(tmp_path, products, commit):
@@ -229,7 +229,7 @@ def test_both_packages_for_arm64():
     cross_build("dist")
     dist = BUILD / "arm64/dist"
     assert "libbpf1" in run("dpkg-deb", "--field", only(dist, "*_arm64.deb"), "Depends")
-    with shared_folder() as shared:
+    with shared_directory() as shared:
         run("dpkg-deb", "--extract", only(dist, "*_arm64.deb"), shared / "deb")
         unpacked(only(dist, "*-aarch64.tar.gz"), shared / "tarball")
         flags = "-XX:+UseSerialGC", *COUNTERS
@@ -240,7 +240,7 @@ def test_both_packages_for_arm64():
             {shared}/deb/usr/bin/weft report tarball.jfr >deb.txt
             {shared}/tarball/bin/weft report deb.jfr >tarball.txt
         """
-        folder = run_in_guest(script, "--steady", "--timeout", "3000")
+        directory = run_in_guest(script, "--steady", "--timeout", "3000")
     for name in "deb", "tarball":
-        assert_has_the_work(folder / f"{name}.jfr")
-        assert "Heap.garbage" in (folder / f"{name}.txt").read_text()
+        assert_has_the_work(directory / f"{name}.jfr")
+        assert "Heap.garbage" in (directory / f"{name}.txt").read_text()

@@ -49,14 +49,14 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class ApiServer(ThreadingHTTPServer):
-    def __init__(self, folder):
+    def __init__(self, directory):
         super().__init__(("127.0.0.1", 0), Handler)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(*make_certificate(folder, "ca"))
-        (folder / "token").write_text(TOKEN)
+        tls.load_cert_chain(*make_certificate(directory, "ca"))
+        (directory / "token").write_text(TOKEN)
         self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.pods, self.events, self.away = {}, queue.Queue(), False
-        self.arguments = ("--node", "node-1", "--service-account", folder, "-F", 99)
+        self.arguments = ("--node", "node-1", "--service-account", directory, "-F", 99)
         self.environment = os.environ | {
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": str(self.server_port),

@@ -11,7 +11,7 @@ import yaml
 
 from harness.daemon import Daemon
 from harness.guest import in_guest
-from harness.public import NOBODY, public_command, public_folder
+from harness.public import NOBODY, public_command, public_directory
 from harness.puppet import AGENT_RUNS, bytes_by_method, last_look, puppet_from
 from harness.recording import load
 from harness.running import read_until, started, weft
@@ -24,8 +24,8 @@ AGENT_ONLY = "-F", "0", "--alloc", "--live"
 
 @pytest.fixture
 def public():
-    with public_folder() as folder:
-        yield folder
+    with public_directory() as directory:
+        yield directory
 
 
 def owner_and_mode(path):
@@ -126,19 +126,19 @@ def with_only(user, capabilities):
 
 
 def works(public, user, owner, capabilities, flags, shows):
-    folder = public / "-".join(["with", *sorted(capabilities)])
-    folder.mkdir()
-    folder.chmod(0o777)
+    directory = public / "-".join(["with", *sorted(capabilities)])
+    directory.mkdir()
+    directory.chmod(0o777)
     with puppet_from(*with_only(owner, ()), *public_command(public), cwd=public) as jvm:
         command = *with_only(user, capabilities), public / "weft", "record", "-p", jvm.pid, *flags
-        with started(*command, stderr=subprocess.PIPE, cwd=folder) as collector:
+        with started(*command, stderr=subprocess.PIPE, cwd=directory) as collector:
             if not any("weft: recording" in line for line in collector.stderr):
                 return False
             jvm("Heap.garbage", 2048)
             jvm("Heap.garbage", 1)
             collector.send_signal(signal.SIGINT)
             assert collector.wait() == 0
-    return shows(load(folder / "weft.jfr"))
+    return shows(load(directory / "weft.jfr"))
 
 
 @pytest.mark.long
@@ -157,15 +157,15 @@ def daemonset_capabilities():
     return set(container["securityContext"]["capabilities"]["add"])
 
 
-def record_another_user(capabilities, folder):
+def record_another_user(capabilities, directory):
     confined = "prlimit", "--memlock=65536", *with_only(0, capabilities), "--no-new-privs"
     *jvm, classes, main_class = service("Cart")
     with sandbox() as host:
         host.run("cp", "-r", classes, "/var/lib/cart")
-        # The checkout may lie in a folder that this user cannot enter.
+        # The checkout may lie in a directory that this user cannot enter.
         user = ("env", "--chdir=/", "setpriv", "--reuid=1000", "--regid=1000", "--clear-groups")
         host.start(*user, *jvm, "/var/lib/cart", main_class, ready="ready")
-        daemon = Daemon(host, folder, "-F", 199, "--alloc=64k", prefix=confined)
+        daemon = Daemon(host, directory, "-F", 199, "--alloc=64k", prefix=confined)
         daemon.wait_for_samples(60)
         daemon.wait_for_samples(1, "alloc")
         daemon.stop()

@@ -18,17 +18,17 @@ SOURCES = ROOT / "tests" / "e2e" / "pyroscope"
 
 
 def server_program():
-    def build(folder):
-        command = [TOOLS / "go" / "bin" / "go", "build", "-buildvcs=false", "-o", folder / "pyroscope"]
+    def build(directory):
+        command = [TOOLS / "go" / "bin" / "go", "build", "-buildvcs=false", "-o", directory / "pyroscope"]
         subprocess.run(command, cwd=SOURCES, env={**os.environ, "CGO_ENABLED": "0"}, check=True)
 
     return built("pyroscope", sorted(SOURCES.iterdir()), build) / "pyroscope"
 
 
 class Pyroscope:
-    def __init__(self, folder):
-        self.mood, self.output = folder / "mood", folder / "uploads"
-        self.certificate, self.key = make_certificate(folder, "pyroscope")
+    def __init__(self, directory):
+        self.mood, self.output = directory / "mood", directory / "uploads"
+        self.certificate, self.key = make_certificate(directory, "pyroscope")
 
     @property
     def url(self):

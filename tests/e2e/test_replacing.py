@@ -22,10 +22,12 @@ COMMANDS = {
 }
 
 
-def in_own_mounts(folder, script, arguments):
+def in_own_mounts(directory, script, arguments):
     """Runs a script in which "$@" is weft with those arguments."""
     command = ["unshare", "--mount", "sh", "-ec", script, "-", WEFT, *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, env={**os.environ, "TMPDIR": folder})
+    return subprocess.run(
+        command, cwd=directory, capture_output=True, text=True, env={**os.environ, "TMPDIR": directory}
+    )
 
 
 @pytest.mark.parametrize("old", ["plain", "hard link", "none"])

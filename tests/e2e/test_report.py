@@ -42,8 +42,8 @@ def collapsed(*arguments, **options):
     return {stack: int(count) for stack, count in rows}
 
 
-def report(folder, lines, *arguments):
-    return weft("report", scripted(folder / "x.jfr", lines), *arguments).stdout
+def report(directory, lines, *arguments):
+    return weft("report", scripted(directory / "x.jfr", lines), *arguments).stdout
 
 
 def test_text_has_a_section_for_each_kind_and_the_losses(path):

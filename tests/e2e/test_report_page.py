@@ -20,9 +20,9 @@ def browser():
         yield running
 
 
-def page_of(folder, lines, *options):
-    weft("report", scripted(folder / "x.jfr", lines), "-o", folder / "x.html", *options)
-    return folder / "x.html"
+def page_of(directory, lines, *options):
+    weft("report", scripted(directory / "x.jfr", lines), "-o", directory / "x.html", *options)
+    return directory / "x.html"
 
 
 @pytest.fixture(scope="module")

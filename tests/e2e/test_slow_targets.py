@@ -16,11 +16,11 @@ from harness.waiting import waits_program
 MOUNT = "/var/lib/slow"
 
 
-class SlowFolder:
-    def __init__(self, host, folder, switches):
+class SlowDirectory:
+    def __init__(self, host, directory, switches):
         (host.root / MOUNT[1:]).mkdir()
-        server = native("slow_folder", "slow_folder.c", flags=["-lfuse3"])
-        self._server, self._switches = host.start(server, folder, MOUNT, switches, ready="ready"), switches
+        server = native("slow_directory", "slow_directory.c", flags=["-lfuse3"])
+        self._server, self._switches = host.start(server, directory, MOUNT, switches, ready="ready"), switches
 
     def withhold(self, operation):
         """From now until the end of a with block on the result."""
@@ -49,7 +49,7 @@ def test_programs_whose_files_do_not_answer(tmp_path, operation):
     for name in programs:
         shutil.copy(busy("served"), tmp_path / name)
     with sandbox() as host:
-        slow = SlowFolder(host, tmp_path, tmp_path)
+        slow = SlowDirectory(host, tmp_path, tmp_path)
         with host.recording("-a", "-o", output):
             with slow.withhold(operation):
                 for name in programs:
@@ -64,7 +64,7 @@ def test_programs_whose_files_do_not_answer(tmp_path, operation):
 def test_a_jvm_whose_files_do_not_answer_at_first(tmp_path):
     output = tmp_path / "a.jfr"
     with sandbox() as host:
-        slow = SlowFolder(host, jdk_home(17), tmp_path)
+        slow = SlowDirectory(host, jdk_home(17), tmp_path)
         host.start(f"{MOUNT}/bin/java", *service("Cart")[1:], ready="ready")
         stall = slow.withhold("open")
         with host.recording("-a", "--alloc=64k", "-o", output):
@@ -79,7 +79,7 @@ def test_the_recording_is_finished_though_a_file_never_answers(tmp_path, operati
     output = tmp_path / "a.jfr"
     shutil.copy(busy("served"), tmp_path)
     with sandbox() as host:
-        slow = SlowFolder(host, tmp_path, tmp_path)
+        slow = SlowDirectory(host, tmp_path, tmp_path)
         host.start(f"{MOUNT}/served", ready="ready")
         stall = slow.withhold(operation)
         with host.recording("-a", "-o", output) as recorder:
@@ -96,7 +96,7 @@ def test_a_sleeper_whose_stack_cannot_be_paged_in(tmp_path):
     output = tmp_path / "a.jfr"
     (tmp_path / "stack").write_bytes(bytes(1 << 20))
     with sandbox() as host:
-        slow = SlowFolder(host, tmp_path, tmp_path)
+        slow = SlowDirectory(host, tmp_path, tmp_path)
         host.start(native("paged_out", "paged_out.c"), f"{MOUNT}/stack", ready="ready")
         stall = slow.withhold("read")
         with host.recording("-a", "--wall", "-o", output):

@@ -69,7 +69,7 @@ def test_a_wait_names_its_pipe_or_socket_and_its_waker(tmp_path):
 
 
 def test_a_disk_wait_names_its_file(tmp_path):
-    path = BUILD / "workloads" / f"{tmp_path.name} é.data"  # the temporary folder may be in memory
+    path = BUILD / "workloads" / f"{tmp_path.name} é.data"  # the temporary directory may be in memory
     try:
         profile, _ = record_waits(tmp_path, "save", "-F", 0, "--offcpu=0", argument=[path])
     finally:

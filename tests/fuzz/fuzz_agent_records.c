@@ -8,10 +8,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 static void end_chunk(struct agent_kit *kit, uint64_t now_ns)
 {
-    survivors__tick(decoder__survivors(kit->decoder), now_ns);
-    survivors__emit(decoder__survivors(kit->decoder), now_ns, 0, false);
+    live_objects__tick(decoder__live_objects(kit->decoder), now_ns);
+    live_objects__emit(decoder__live_objects(kit->decoder), now_ns, 0, false);
     java_threads__trim(decoder__threads(kit->decoder), now_ns);
-    profile__sweep(kit->profile);
+    dictionary__sweep(kit->dict);
     kit->events.count = 0;
 }
 

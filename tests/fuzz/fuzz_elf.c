@@ -2,27 +2,27 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "native/library.h"
-#include "native/probe_point.h"
+#include "symbols/library.h"
+#include "symbols/probe_point.h"
 
 #define ADDRESSES 16
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void ask_about_code(const struct library *library, struct extent code, struct stack_bytes stack)
+static void ask_about_code(const struct library *library, struct file_range code, struct stack_bytes stack)
 {
-    static struct inference *inference;
-    if (!inference)
-        inference = inference__new();
+    static struct cfi_infer *infer_scratch;
+    if (!infer_scratch)
+        infer_scratch = cfi_infer__new();
     struct rule_pool rules = { 0 };
     for (uint64_t i = 0; i < ADDRESSES; i++) {
         // The code is towards the end of a segment that starts with the headers.
-        struct code_facts facts;
-        library__describe(library, inference, code.address + code.size - (i * 23 + stack.size) % (code.size / 2 + 1),
-                          &facts);
+        struct code_info info;
+        library__describe(library, infer_scratch,
+                          code.address + code.size - (i * 23 + stack.size) % (code.size / 2 + 1), &info);
         struct cursor cursor = { .known = (1 << REGISTER_COUNT) - 1, .interrupted = i & 1 };
-        if (facts.has_rule)
-            rule__step(rule_pool__intern(&rules, &facts.draft), &cursor, &stack);
+        if (info.has_rule)
+            rule__step(rule_pool__intern(&rules, &info.builder), &cursor, &stack);
     }
     rule_pool__free(&rules);
 }
@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct elf_file file;
     struct library *library =
-        elf_file__open(&file, fd) == 0 ? library__load(fd, "/input", -1, &(struct allowance){ 0 }) : NULL;
+        elf_file__open(&file, fd) == 0 ? library__load(fd, "/input", -1, &(struct mem_budget){ 0 }) : NULL;
     uint64_t address;
     if (library) {
         ask_about_code(library, file.code[0], (struct stack_bytes){ .bytes = data, .size = size });
@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     struct error error;
     probe_point_find(fd, "/input", -1, "shape::draw", &address, &error);
-    library__free(library);
+    library__unref(library);
     elf_file__close(&file);
     return 0;
 }

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "native/demangle.h"
-#include "native/kallsyms.h"
-#include "native/perf_map.h"
+#include "symbols/demangle.h"
+#include "symbols/kallsyms.h"
+#include "symbols/perf_map.h"
 
 #define MAP_PATH "/tmp/perf-1.map"
 #define ROOT BUILD_DIR "/fuzz/root"
@@ -21,8 +21,8 @@ static void read_as_perf_map(void)
     static struct workers *loaders;
     if (!loaders)
         loaders = workers__new("loader", 1, 1, -1);
-    struct allowance allowance = { 0 };
-    struct perf_map *map = perf_map__new(loaders, &allowance);
+    struct mem_budget budget = { 0 };
+    struct perf_map *map = perf_map__new(loaders, &budget);
     struct span span;
     perf_map__find(map, &target, 0, &span);
     workers__drain(loaders);
@@ -31,7 +31,7 @@ static void read_as_perf_map(void)
         abort();
     perf_map__free(map);
     workers__drain(loaders);
-    if (allowance.taken)
+    if (budget.taken)
         abort();
 }
 

@@ -4,21 +4,21 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "attach/attach.h"
+#include "attach/attach_target.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/event_name.h"
 #include "capture/features.h"
-#include "fleet/bookmark.h"
-#include "fleet/chunks.h"
-#include "fleet/pods.h"
 #include "host/cgroup.h"
 #include "host/container.h"
 #include "host/procfs.h"
 #include "host/program.h"
 #include "input.h"
-#include "link/attach.h"
-#include "link/candidate.h"
+#include "k8s/pods.h"
+#include "repository/chunks.h"
+#include "repository/push_cursor.h"
 #include "tests/unit/scratch.h"
 
 #define ID "334dfc8dcbd4bc18f574dcf0a50fd63878a0d115b00af4e2019725636d497af8"
@@ -44,9 +44,9 @@ static void status(struct text text)
 {
     scratch_write("status", text.first);
     scratch_write("statm", text.first);
-    SCOPED_FD folder = open(root, O_PATH);
-    procfs_status(folder, "status", "NSpid");
-    procfs_resident(folder);
+    SCOPED_FD dir = open(root, O_PATH);
+    procfs_status(dir, "status", "NSpid");
+    procfs_resident(dir);
 }
 
 static void arguments(struct text text)
@@ -57,22 +57,22 @@ static void arguments(struct text text)
     program_is_called(text.first, text.second);
 }
 
-static void find_folders(const struct cgroup_mounts *mounts, char *cgroups)
+static void find_dirs(const struct cgroup_mounts *mounts, char *cgroups)
 {
     char path[PATH_MAX];
     for (struct membership line; membership__next(&cgroups, &line);) {
         cgroup_mounts__full_path(mounts, &line, path);
-        cgroup_mounts__folder(mounts, &line, path);
+        cgroup_mounts__dir(mounts, &line, path);
     }
 }
 
-// A root of /.., spelled in any way, would start a search of this machine's folders. `cgroup` has one that is safe.
+// A root of /.., spelled in any way, would start a search of this machine's directories. `cgroup` has one that is safe.
 static void mountinfo(struct text text)
 {
     if (strchr(text.first, '.') || strstr(text.first, "56"))
         return;
     struct cgroup_mounts *mounts = cgroup_mounts__new(text.first, text.second);
-    find_folders(mounts, text.second);
+    find_dirs(mounts, text.second);
     cgroup_mounts__free(mounts);
 }
 
@@ -95,12 +95,12 @@ static void cgroup(struct text text)
     cgroup_memory__free(memory);
     free(copy);
 
-    struct placement placement;
-    struct placements *placements = placements__new_at(root, mounts);
-    placements__find_in(placements, text.first, &placement);
-    require(!strpbrk(placement.container_id, "/.")); // it goes into paths
-    placements__refresh(placements);
-    placements__free(placements);
+    struct container_info container_info;
+    struct container_cache *containers = container_cache__new_at(root, mounts);
+    container_cache__find_in(containers, text.first, &container_info);
+    require(!strpbrk(container_info.container_id, "/.")); // it goes into paths
+    container_cache__refresh(containers);
+    container_cache__free(containers);
 }
 
 static void container(struct text text)
@@ -110,10 +110,10 @@ static void container(struct text text)
                                          "var/lib/containers/storage/overlay-containers/containers.json" };
     for (size_t i = 0; i < COUNT_OF(files); i++)
         scratch_write(files[i], text.first);
-    const char *link = scratch_path("var/log/containers/a_b_c-" ID ".log");
-    symlink(text.second, link);
-    container_find_names(root, &(struct placement){ .container_id = ID, .pod_uid = "1" });
-    unlink(link);
+    const char *client = scratch_path("var/log/containers/a_b_c-" ID ".log");
+    symlink(text.second, client);
+    container_find_names(root, &(struct container_info){ .container_id = ID, .pod_uid = "1" });
+    unlink(client);
 }
 
 static void quantity(struct text text)
@@ -153,7 +153,7 @@ static void pod(struct text text)
     pods__replace_all(pods, list);
     pods__update(pods, json_array_get(list, 0));
     struct agent_request agent = { .allocation_interval = MIB };
-    pods__want(pods, &(struct placement){ .pod_uid = "1" }, &agent);
+    pods__want(pods, &(struct container_info){ .pod_uid = "1" }, &agent);
     require(agent.allocation_interval >= 64 * KIB);
     pods__remove(pods, json_array_get(list, 0));
     require(pods__count(pods) == 0);
@@ -163,27 +163,27 @@ static void pod(struct text text)
 
 static void repository(struct text text)
 {
-    SCOPED_FD folder = open(scratch_path("repository/"), O_RDONLY);
+    SCOPED_FD dir = open(scratch_path("repository/"), O_RDONLY);
     SCOPED_FD fd = memfd_create("bookmark", 0);
     file_write_all(fd, text.second, strlen(text.second));
-    struct bookmark first = bookmark_read(fd);
-    require(bookmark_write(fd, first) == 0);
-    struct bookmark second = bookmark_read(fd);
+    struct push_cursor first = push_cursor_read(fd);
+    require(push_cursor_write(fd, first) == 0);
+    struct push_cursor second = push_cursor_read(fd);
     require(first.place == second.place && first.step == second.step);
 
-    if (folder < 0 || strchr(text.first, '/') || symlinkat("nothing", folder, text.first) != 0)
+    if (dir < 0 || strchr(text.first, '/') || symlinkat("nothing", dir, text.first) != 0)
         return;
     chunk_starts starts = { 0 };
-    require(chunks_list(folder, &starts) == 0 && starts.count <= 1);
+    require(chunks_list(dir, &starts) == 0 && starts.count <= 1);
     array__free(&starts);
-    unlinkat(folder, text.first, 0);
+    unlinkat(dir, text.first, 0);
 }
 
 static void attach_reply(struct text text)
 {
     struct attach_check check;
     attach_explain(text.first, &check);
-    require(check.prospect == ATTACH_IMPOSSIBLE || check.prospect == ATTACH_TOO_EARLY);
+    require(check.attach_status == ATTACH_IMPOSSIBLE || check.attach_status == ATTACH_TOO_EARLY);
 }
 
 static void counters(struct text text)

@@ -6,13 +6,13 @@
 #include "base/clock.h"
 #include "hotspot/diagnosis.h"
 #include "input.h"
-#include "profile/frames.h"
+#include "model/frames.h"
 #include "tests/unit/native_kit.h"
 #include "tests/workloads/hostile/libjvm.h"
 #include "unwind/unwinder.h"
 
 #define STACK_WORDS 16
-#define STEPS_MOST 48
+#define MAX_STEPS 48
 
 static const char *const blob_names[] = { "StubRoutines", "Interpreter", "native nmethod", "continuation" };
 
@@ -48,7 +48,7 @@ static const struct stack *sample(struct unwinder *unwinder, struct fuzz_input *
         struct snapshot head;
         uint64_t words[STACK_WORDS];
     } snapshot = { .head = { .record.time_ns = clock_now_ns(),
-                             .flags = SNAPSHOT_USER | (take(input, 1) & SNAPSHOT_JVM_WORDS),
+                             .flags = SNAPSHOT_USER | (take(input, 1) & SNAPSHOT_JVM_STATE),
                              .stack_size = sizeof(snapshot.words) } };
     snapshot.head.registers[REGISTER_PC] = take_word(input);
     for (size_t i = 0, count = take(input, 1) % STACK_WORDS; i < count; i++)
@@ -106,16 +106,16 @@ static bool run(struct fuzz_input input)
     *mock = sound;
     for (size_t i = 0; i < COUNT_OF(sound_exports); i++)
         *mock->exports[i] = sound_exports[i];
-    struct process_facts facts = { .name = profile__text(kit.profile, "Main") };
-    struct feed *feed = feed__new(kit.profile, &facts, false, (struct event_sink){ ignore, NULL });
-    struct unwinder *unwinder = unwinder__new(shared, target, feed);
-    for (int i = 0; i < STEPS_MOST && input.left; i++)
+    struct process_info info = { .name = dictionary__text(kit.dict, "Main") };
+    struct process_sink *emitter = process_sink__new(kit.dict, &info, false, (struct event_sink){ ignore, NULL });
+    struct unwinder *unwinder = unwinder__new(shared, target, emitter);
+    for (int i = 0; i < MAX_STEPS && input.left; i++)
         step(unwinder, &input);
     bool in_java = frame__is_java(sample(unwinder, &input)->frames[0]);
     workers__drain(kit.loaders);
     unwinder__free(unwinder);
-    feed__free(feed);
-    profile__sweep(kit.profile);
+    process_sink__free(emitter);
+    dictionary__sweep(kit.dict);
     return in_java;
 }
 
@@ -126,7 +126,7 @@ static void set_up(void)
     for (size_t i = 0; i < COUNT_OF(sound_exports); i++)
         sound_exports[i] = *mock->exports[i];
     kit = native_kit__new();
-    shared = unwind_shared__new(kit.profile, kit.loaders, (struct unwind_options){ .most_frames = 16 });
+    shared = unwind_shared__new(kit.dict, kit.loaders, (struct unwind_options){ .max_frames = 16 });
     target = target__view(target__open(getpid(), kit.files));
     if (!run((struct fuzz_input){ (const uint8_t *)"", 0 }))
         abort(); // weft no longer believes the mock, so nothing would be reached

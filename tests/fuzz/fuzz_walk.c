@@ -6,9 +6,9 @@
 #include "tests/unit/fake_jvm.h"
 
 #define METHODS 4
-#define BLOBS_MOST 12
-#define CODE_MOST_BYTES 96
-#define STEPS_MOST 96
+#define MAX_BLOBS 12
+#define MAX_CODE_BYTES 96
+#define MAX_STEPS 96
 #define BLOB_BYTES 760 // from the start of its segment
 
 // Those that weft tells apart.
@@ -23,7 +23,7 @@ struct scene {
     struct fake_jvm *jvm;
     struct fuzz_input input;
     uint64_t methods[METHODS];
-    uint64_t code[BLOBS_MOST];
+    uint64_t code[MAX_BLOBS];
     size_t blobs;
 };
 
@@ -35,7 +35,7 @@ static uint64_t take_method(struct scene *scene)
 static uint64_t take_pc(struct scene *scene)
 {
     uint64_t code = scene->code[take(&scene->input, 1) % scene->blobs];
-    return code + take(&scene->input, 1) % CODE_MOST_BYTES;
+    return code + take(&scene->input, 1) % MAX_CODE_BYTES;
 }
 
 static uint64_t take_word(struct scene *scene)
@@ -62,13 +62,13 @@ static uint64_t take_word(struct scene *scene)
 
 static const char *blank_code(void)
 {
-    static char hex[2 * CODE_MOST_BYTES + 1];
-    return memset(hex, '0', 2 * CODE_MOST_BYTES);
+    static char hex[2 * MAX_CODE_BYTES + 1];
+    return memset(hex, '0', 2 * MAX_CODE_BYTES);
 }
 
 static void take_code(struct scene *scene, uint64_t code)
 {
-    take_bytes(&scene->input, (void *)code, take(&scene->input, 1) % CODE_MOST_BYTES);
+    take_bytes(&scene->input, (void *)code, take(&scene->input, 1) % MAX_CODE_BYTES);
     scene->code[scene->blobs++] = code;
 }
 
@@ -77,7 +77,7 @@ static void add_blob(struct scene *scene)
     struct fuzz_input *input = &scene->input;
     struct fake_scope scopes[4] = { 0 };
     for (size_t i = 0, count = take(input, 1) % COUNT_OF(scopes); i < count; i++) {
-        scopes[i].pc_offset = take(input, 1) % CODE_MOST_BYTES;
+        scopes[i].pc_offset = take(input, 1) % MAX_CODE_BYTES;
         for (size_t j = 0; j <= i; j++)
             scopes[i].methods[j] = take_method(scene);
     }
@@ -102,7 +102,7 @@ static void change_the_jvm(struct scene *scene)
 {
     struct fake_jvm *jvm = scene->jvm;
     struct fuzz_input *input = &scene->input;
-    struct layout *layout = &jvm->sites.sources.jvm->vm.layout;
+    struct vm_offsets *offsets = &jvm->cache.sources.jvm->vm.offsets;
     size_t index = take(input, 2);
     switch (take(input, 1) % 9) {
     case 0:
@@ -112,12 +112,12 @@ static void change_the_jvm(struct scene *scene)
         overwrite(scene, scene->code[index % scene->blobs] / KIB * KIB + take(input, 2) % BLOB_BYTES);
         break;
     case 2:
-        ((int64_t *)layout)[index % (offsetof(struct layout, release) / 8)] =
+        ((int64_t *)offsets)[index % (offsetof(struct vm_offsets, release) / 8)] =
             (int64_t)(take_word(scene) % VMSTRUCTS_VALUE_LIMIT);
         break;
     case 3:
-        layout->release = (int)index % 32;
-        layout->has_sweeper = index & 32;
+        offsets->release = (int)index % 32;
+        offsets->has_sweeper = index & 32;
         break;
     case 4:
         fake_jvm__replace_class(jvm, scene->methods[index % METHODS], index & 8 ? "Heir+0x1f" : "Heir");
@@ -127,7 +127,7 @@ static void change_the_jvm(struct scene *scene)
             fake_jvm__free_blob(jvm, scene->code[--scene->blobs]);
         break;
     case 6:
-        sites__trim(&jvm->sites);
+        pc_cache__trim(&jvm->cache);
         break;
     case 7:
         jvm->exited = true;
@@ -168,7 +168,7 @@ static void step(struct scene *scene)
         snapshot->flags = take(input, 1);
         break;
     case 7:
-        if (scene->blobs < BLOBS_MOST)
+        if (scene->blobs < MAX_BLOBS)
             add_blob(scene);
         break;
     case 8:
@@ -190,7 +190,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     add_codelet(&scene);
     add_blob(&scene);
     fake_jvm__start_thread(scene.jvm);
-    for (int i = 0; i < STEPS_MOST && scene.input.left; i++)
+    for (int i = 0; i < MAX_STEPS && scene.input.left; i++)
         step(&scene);
     fake_jvm__walk(scene.jvm, scene.code[scene.blobs - 1]);
     fake_jvm__free(scene.jvm);

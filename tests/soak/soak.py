@@ -77,17 +77,17 @@ def status_of(pid, field):
 class Bed:
     """One collector, and all that it records."""
 
-    def __init__(self, stack, folder, command, jdk, chunk_seconds):
+    def __init__(self, stack, directory, command, jdk, chunk_seconds):
         self.name, self.command, self.looks, self.glances = f"weft {command} on JDK {jdk}", command, [], []
-        self.folder = folder / command
-        self.folder.mkdir(parents=True)
-        self.output = self.folder / "soak.jfr"
+        self.directory = directory / command
+        self.directory.mkdir(parents=True)
+        self.output = self.directory / "soak.jfr"
         self.host = stack.enter_context(sandbox())
         self._start_workloads(stack, jdk)
         self.references_before = self.references()
 
         where = ["-a", "-o", self.output] if command == "record" else ["--listen", "0"]
-        log = self.folder / "weft.log"
+        log = self.directory / "weft.log"
         with open(log, "w") as stderr:
             weft = [*TOUCHING_ALL, WEFT, command, *where, *OPTIONS, "--chunk", chunk_seconds]
             self.collector = self.host.start(*weft, stderr=stderr)
@@ -105,7 +105,7 @@ class Bed:
         # With the heap touched from the start, what the JVM gains is native memory.
         staying = [*PRIVATE_TMP, java(jdk), "-javaagent:churn.jar", "-Xms96m", "-Xmx96m", "-XX:+AlwaysPreTouch"]
         passing = [java(jdk), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "Soak", 20]
-        with open(self.folder / "workloads.log", "w") as stderr:
+        with open(self.directory / "workloads.log", "w") as stderr:
             self.jvm = self.host.start(*staying, "Soak", ready="ready", stderr=stderr)
             self.twin = elsewhere.start(*staying, "Soak", ready="ready", stderr=stderr)
             self.hasty = self.host.start(*staying, "-Dloaders=80", "-Dnames=2000", "Soak", ready="ready", stderr=stderr)
@@ -120,7 +120,7 @@ class Bed:
         """A JVM's memory rises and falls with each round of unloading. Single readings would beat against that."""
         for name in "collector", "jvm", "twin", "hasty", "churn":
             status = getattr(self, name).poll()
-            assert status is None, f"{self.name}: the {name} ended with {status}; see {self.folder}"
+            assert status is None, f"{self.name}: the {name} ended with {status}; see {self.directory}"
         self.glances.append([status_of(jvm.pid, "VmRSS") for jvm in (self.hasty, self.jvm, self.twin)])
 
     def look(self):
@@ -141,12 +141,12 @@ class Bed:
             twin,
         ]
         self.looks.append(dict(zip([*SLACK, STEADY, TWIN], figures, strict=True)))
-        with open(self.folder / "looks.csv", "w") as file:
+        with open(self.directory / "looks.csv", "w") as file:
             csv.writer(file).writerows([self.looks[0], *(look.values() for look in self.looks)])
 
     def stop(self):
         self.collector.send_signal(signal.SIGTERM)
-        assert self.collector.wait(timeout=120) == 0, f"{self.name} failed; see {self.folder}"
+        assert self.collector.wait(timeout=120) == 0, f"{self.name} failed; see {self.directory}"
         if self.command == "daemon":
             self.host.weft("dump", "--last", "24h", "-o", self.output, timeout=600)
         wait_for(
@@ -184,7 +184,7 @@ def silent(bed):
     for event in json.loads(jfr_tool("print", "--json", "--events", "weft.Loss", bed.output))["recording"]["events"]:
         losses[event["values"]["reason"]] += event["values"]["count"]
     counts = dict(re.findall(r"^ ([\w.]+) +(\d+) +\d+$", jfr_tool("summary", bed.output), re.MULTILINE))
-    chunks = split_chunks(bed.output, bed.folder)
+    chunks = split_chunks(bed.output, bed.directory)
     late = load(chunks[-2])
     for chunk in chunks:
         chunk.unlink()
@@ -203,16 +203,16 @@ def silent(bed):
 def main():
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=30, help="(30); caches take about ten to fill")
-    parser.add_argument("--folder", type=Path, default=BUILD / "soak", help="for logs, figures and recordings")
+    parser.add_argument("--directory", type=Path, default=BUILD / "soak", help="for logs, figures and recordings")
     arguments = parser.parse_args()
     if arguments.minutes < 1:
         parser.error("--minutes must be at least 1")
-    seconds, folder = arguments.minutes * 60, arguments.folder.resolve() / time.strftime("%Y%m%d-%H%M%S")
-    print(f"soaking for {arguments.minutes:g} minutes, into {folder}", flush=True)
+    seconds, directory = arguments.minutes * 60, arguments.directory.resolve() / time.strftime("%Y%m%d-%H%M%S")
+    print(f"soaking for {arguments.minutes:g} minutes, into {directory}", flush=True)
 
     with contextlib.ExitStack() as stack:
         chunk_seconds = min(60, int(seconds / 6))
-        beds = [Bed(stack, folder, *each, chunk_seconds) for each in (("record", 17), ("daemon", 25))]
+        beds = [Bed(stack, directory, *each, chunk_seconds) for each in (("record", 17), ("daemon", 25))]
         start = time.monotonic()
         for look in range(1, LOOKS + 1):
             while time.monotonic() < start + seconds * look / LOOKS:

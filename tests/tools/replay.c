@@ -40,30 +40,30 @@ static void keep(const struct snapshot *snapshot)
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker's --wrap chooses the names
-const arrival_array *__real_capture__gather(struct capture *capture, uint64_t until_ns);
-const arrival_array *__wrap_capture__gather(struct capture *capture, uint64_t until_ns);
+const timed_record_array *__real_capture__gather(struct capture *capture, uint64_t until_ns);
+const timed_record_array *__wrap_capture__gather(struct capture *capture, uint64_t until_ns);
 
-const arrival_array *__wrap_capture__gather(struct capture *capture, uint64_t until_ns)
+const timed_record_array *__wrap_capture__gather(struct capture *capture, uint64_t until_ns)
 {
-    arrival_array *arrivals = (arrival_array *)__real_capture__gather(capture, until_ns);
-    array__each (arrival, arrivals) {
-        if (keeping && arrival->record && arrival->record->type == RECORD_CPU)
-            keep(record__snapshot(arrival->record));
+    timed_record_array *records = (timed_record_array *)__real_capture__gather(capture, until_ns);
+    array__each (timed, records) {
+        if (keeping && timed->record && timed->record->type == RECORD_CPU)
+            keep(record__snapshot(timed->record));
     }
     for (size_t i = 0; i < per_step && fed < kept.count; i++) {
         struct record *record = kept.items[fed++];
         record->time_ns = until_ns - per_step + i;
-        array__push(arrivals, (struct arrival){ .time_ns = record->time_ns, .record = record });
+        array__push(records, (struct timed_record){ .time_ns = record->time_ns, .record = record });
     }
-    return arrivals;
+    return records;
 }
 // NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp)
 
 static struct error error;
 
-static void check(int failure)
+static void check(int err)
 {
-    if (failure) {
+    if (err) {
         fprintf(stderr, "replay: %s\n", error.text);
         exit(1);
     }
@@ -74,11 +74,11 @@ static struct recorder *start(pid_t pid, uint32_t hz, const char *path)
     struct recorder_options options = recorder_defaults();
     options.sampling.cpu_hz = hz;
     struct recorder *recorder;
-    struct jfr_destination *destination;
+    struct chunk_sink *chunk_sink;
     check(recorder__new(&options, &recorder, &error));
     check(recorder__add(recorder, pid, &error));
-    check(jfr_file__open(path, JFR_COMMIT_EACH_PIECE, &destination, &error));
-    check(recorder__start(recorder, destination, -1, &error));
+    check(jfr_file__open(path, JFR_COMMIT_EACH_FLUSH, &chunk_sink, &error));
+    check(recorder__start(recorder, chunk_sink, -1, &error));
     return recorder;
 }
 
@@ -116,9 +116,9 @@ int main(int count, char **words)
         }
         per_step = 0;
         check(recorder__finish(recorder, &error));
-        const struct tally *tally = recorder__tally(recorder);
-        printf("%" PRIu64 " %" PRIu64 " %.5f\n", (cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - began_ns) / tally->stacks,
-               longest_ns, (double)tally->whole_stacks / (double)tally->stacks);
+        const struct recorder_stats *stats = recorder__stats(recorder);
+        printf("%" PRIu64 " %" PRIu64 " %.5f\n", (cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - began_ns) / stats->stacks,
+               longest_ns, (double)stats->whole_stacks / (double)stats->stacks);
         recorder__free(recorder);
     }
     return 0;

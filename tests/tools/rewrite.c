@@ -13,13 +13,13 @@ struct rewriting {
     uint64_t flush_due_ns;
 };
 
-static void cut(struct rewriting *rewriting, uint64_t time_ns, enum jfr_cut how)
+static void flush_kind(struct rewriting *rewriting, uint64_t time_ns, enum jfr_flush_kind how)
 {
-    struct jfr_piece *piece = jfr_writer__cut(rewriting->writer, time_ns, how);
-    buffer__append(&rewriting->chunk, piece->bytes.bytes, piece->bytes.size);
+    struct jfr_flush *flush = jfr_writer__flush(rewriting->writer, time_ns, how);
+    buffer__append(&rewriting->chunk, flush->bytes.bytes, flush->bytes.size);
     for (size_t i = 0; i < JFR_HEADER_SIZE; i++)
-        rewriting->chunk.bytes[i] = piece->header[i];
-    jfr_piece__free(piece);
+        rewriting->chunk.bytes[i] = flush->header[i];
+    jfr_flush__free(flush);
     rewriting->flush_due_ns = time_ns + SECOND;
 }
 
@@ -29,7 +29,7 @@ static void take(void *context, const struct event *event)
     struct event sample = *event;
     sample.time_ns -= rewriting->epoch_offset_ns;
     if (sample.time_ns > rewriting->flush_due_ns)
-        cut(rewriting, sample.time_ns, JFR_FLUSH);
+        flush_kind(rewriting, sample.time_ns, JFR_FLUSH);
     if (sample.kind == EVENT_CPU)
         jfr_writer__event(rewriting->writer, &sample);
 }
@@ -40,7 +40,7 @@ int main(void)
     struct jfr_reader *reader;
     struct jfr_chunk chunk;
     struct rewriting rewriting = { .epoch_offset_ns = clock_epoch_offset_ns() };
-    bool read = jfr_reader__open(STDIN_FILENO, "standard input", profile__new(0), &reader, &error) == 0 &&
+    bool read = jfr_reader__open(STDIN_FILENO, "standard input", dictionary__new(0), &reader, &error) == 0 &&
                 jfr_reader__next(reader, &chunk, &error) > 0;
     if (read) {
         rewriting.writer = jfr_writer__new(chunk.start_ns - rewriting.epoch_offset_ns, rewriting.epoch_offset_ns);
@@ -54,6 +54,6 @@ int main(void)
         fprintf(stderr, "rewrite: %s\n", error.text);
         return 1;
     }
-    cut(&rewriting, chunk.end_ns - rewriting.epoch_offset_ns, JFR_END_RECORDING);
+    flush_kind(&rewriting, chunk.end_ns - rewriting.epoch_offset_ns, JFR_END_RECORDING);
     return fwrite(rewriting.chunk.bytes, 1, rewriting.chunk.size, stdout) != rewriting.chunk.size;
 }

@@ -8,13 +8,13 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "jfr/destination.h"
-#include "profile/frames.h"
+#include "jfr/chunk_sink.h"
+#include "model/frames.h"
 
 #define START (5000 * SECOND)
 #define EPOCH_OFFSET (1700000000 * SECOND - START)
 
-static struct profile *profile;
+static struct dictionary *dict;
 static ARRAY(char *) pairs;
 
 static char *text(const char *name)
@@ -33,15 +33,15 @@ static uint64_t number(const char *name, uint64_t otherwise)
 
 static const struct symbol *symbol(const char *name)
 {
-    return profile__text(profile, text(name));
+    return dictionary__text(dict, text(name));
 }
 
 static const struct type *java_type(const char *name)
 {
     if (!name)
         return NULL;
-    return profile__type(profile, profile__text(profile, name),
-                         strncmp(name, "java/", 5) == 0 ? TYPE_BOOTSTRAP : TYPE_APPLICATION);
+    return dictionary__type(dict, dictionary__text(dict, name),
+                            strncmp(name, "java/", 5) == 0 ? TYPE_BOOTSTRAP : TYPE_APPLICATION);
 }
 
 // LIBRARY!SYMBOL, or CLASS.METHOD[:LINE[:KIND]].
@@ -50,13 +50,13 @@ static const struct frame *frame(char *word)
     char *head = strsep(&word, "!");
     if (word) {
         enum frame_kind kind = strstr(word, "::") ? FRAME_CPP : FRAME_NATIVE;
-        return profile__native_frame(profile, head, word, strcmp(head, LIBRARY_KERNEL) == 0 ? FRAME_KERNEL : kind);
+        return dictionary__native_frame(dict, head, word, strcmp(head, LIBRARY_KERNEL) == 0 ? FRAME_KERNEL : kind);
     }
     const struct type *type = java_type(strsep(&head, "."));
-    const struct symbol *name = profile__text(profile, strsep(&head, ":"));
+    const struct symbol *name = dictionary__text(dict, strsep(&head, ":"));
     uint32_t line = head ? strtoul(strsep(&head, ":"), NULL, 10) : 0;
-    return profile__frame(profile, profile__method(profile, type, name, profile__text(profile, "()V")),
-                          head ? strtoul(head, NULL, 10) : FRAME_COMPILED, line, line / 2);
+    return dictionary__frame(dict, dictionary__method(dict, type, name, dictionary__text(dict, "()V")),
+                             head ? strtoul(head, NULL, 10) : FRAME_COMPILED, line, line / 2);
 }
 
 // Frames parted by semicolons, the outermost first.
@@ -66,7 +66,7 @@ static const struct stack *stack(char *words)
     size_t first = COUNT_OF(frames);
     while (words && first)
         frames[--first] = frame(strsep(&words, ";"));
-    return first < COUNT_OF(frames) ? profile__stack(profile, frames + first, COUNT_OF(frames) - first) : NULL;
+    return first < COUNT_OF(frames) ? dictionary__stack(dict, frames + first, COUNT_OF(frames) - first) : NULL;
 }
 
 // TID:NAME.
@@ -75,11 +75,11 @@ static const struct thread *thread(const struct process *process, const char *wo
     if (!word)
         return NULL;
     char *name;
-    struct thread_facts facts = { .process = process, .tid = strtoul(word, &name, 10) };
-    facts.java_id = facts.tid + 1;
-    facts.java_name = profile__text(profile, name + 1);
-    facts.os_name = profile__symbol(profile, name + 1, strnlen(name + 1, 15));
-    return profile__thread(profile, &facts);
+    struct thread_info info = { .process = process, .tid = strtoul(word, &name, 10) };
+    info.java_id = info.tid + 1;
+    info.java_name = dictionary__text(dict, name + 1);
+    info.os_name = dictionary__symbol(dict, name + 1, strnlen(name + 1, 15));
+    return dictionary__thread(dict, &info);
 }
 
 // CLASS[:FIELD] parted by semicolons, the survivor first. Without a field, the next one is an array.
@@ -87,13 +87,13 @@ static const struct root_path *root_path(char *words)
 {
     static struct reference steps[64];
     static struct root_path path;
-    path = (struct root_path){ steps, 0, symbol("root"), profile__text(profile, "Static Field"), NULL };
+    path = (struct root_path){ steps, 0, symbol("root"), dictionary__text(dict, "Static Field"), NULL };
     for (; words && path.length < COUNT_OF(steps); path.length++) {
         char *word = strsep(&words, ";");
         struct reference *step = &steps[path.length];
         *step = (struct reference){ .object_id = 0x1000 + path.length, .array_index = 3, .array_length = 16 };
         step->type = java_type(strsep(&word, ":"));
-        step->field = profile__text(profile, word);
+        step->field = dictionary__text(dict, word);
     }
     return path.length ? &path : NULL;
 }
@@ -145,14 +145,14 @@ static void write_event(struct jfr_writer *writer, const char *word)
         "cpu",    "wall", "alloc", "live",   "site", "monitor", "park",
         "offcpu", "perf", "gc",    "memory", "loss", "setting", "gap"
     };
-    struct process_facts facts = { .pid = number("pid", 100), .start_ns = START, .pod = symbol("pod") };
-    facts.name = text("process") ? symbol("process") : profile__text(profile, "Main");
-    facts.pod_namespace = symbol("namespace");
-    facts.container = symbol("container");
+    struct process_info info = { .pid = number("pid", 100), .start_ns = START, .pod = symbol("pod") };
+    info.name = text("process") ? symbol("process") : dictionary__text(dict, "Main");
+    info.pod_namespace = symbol("namespace");
+    info.container = symbol("container");
     struct event event = {
         .time_ns = START + number("time", 0),
         .duration_ns = number("duration", 0),
-        .process = profile__process(profile, &facts),
+        .process = dictionary__process(dict, &info),
         .stack = stack(text("stack")),
         .count = number("count", 1),
         .weight = number("weight", number("duration", 0)),
@@ -169,16 +169,16 @@ static void write_event(struct jfr_writer *writer, const char *word)
     jfr_writer__event(writer, &event);
 }
 
-static int cut(struct jfr_writer *writer, struct jfr_destination *destination, uint64_t time, enum jfr_cut how,
-               struct error *error)
+static int flush_kind(struct jfr_writer *writer, struct chunk_sink *chunk_sink, uint64_t time, enum jfr_flush_kind how,
+                      struct error *error)
 {
-    struct jfr_piece *piece = jfr_writer__cut(writer, START + time, how);
-    int status = destination->write(destination, piece, error);
-    jfr_piece__free(piece);
+    struct jfr_flush *flush = jfr_writer__flush(writer, START + time, how);
+    int status = chunk_sink->write(chunk_sink, flush, error);
+    jfr_flush__free(flush);
     return status;
 }
 
-static int write_script(struct jfr_destination *destination, struct error *error)
+static int write_script(struct chunk_sink *chunk_sink, struct error *error)
 {
     struct jfr_writer *writer = jfr_writer__new(START, EPOCH_OFFSET);
     jfr_writer__lend_short_ids(writer);
@@ -195,12 +195,12 @@ static int write_script(struct jfr_destination *destination, struct error *error
         if (number("time", 0) > latest)
             latest = number("time", 0);
         if (strcmp(word, "flush") == 0 || strcmp(word, "chunk") == 0)
-            status = cut(writer, destination, latest, word[0] == 'f' ? JFR_FLUSH : JFR_END_CHUNK, error);
+            status = flush_kind(writer, chunk_sink, latest, word[0] == 'f' ? JFR_FLUSH : JFR_END_CHUNK, error);
         else
             write_event(writer, word);
     }
     if (status == 0)
-        status = cut(writer, destination, latest, JFR_END_RECORDING, error);
+        status = flush_kind(writer, chunk_sink, latest, JFR_END_RECORDING, error);
     jfr_writer__free(writer);
     free(line);
     return status;
@@ -209,10 +209,10 @@ static int write_script(struct jfr_destination *destination, struct error *error
 int main(int argc, char **argv)
 {
     struct error error = { "usage: write_recording OUTPUT < SCRIPT" };
-    struct jfr_destination *destination;
-    profile = profile__new(0);
-    if (argc != 2 || jfr_file__open(argv[1], JFR_COMMIT_EACH_PIECE, &destination, &error) < 0 ||
-        write_script(destination, &error) < 0 || destination->close(destination, &error) < 0) {
+    struct chunk_sink *chunk_sink;
+    dict = dictionary__new(0);
+    if (argc != 2 || jfr_file__open(argv[1], JFR_COMMIT_EACH_FLUSH, &chunk_sink, &error) < 0 ||
+        write_script(chunk_sink, &error) < 0 || chunk_sink->close(chunk_sink, &error) < 0) {
         log_error("%s", error.text);
         return 1;
     }

@@ -32,7 +32,7 @@ static void on_java_stack(void *context, const struct java_stack *stack)
 {
     struct agent_kit *kit = context;
     if (stack->depth > 0)
-        keep_event(kit, &(struct event){ .stack = profile__stack(kit->profile, stack->frames, stack->depth) });
+        keep_event(kit, &(struct event){ .stack = dictionary__stack(kit->dict, stack->frames, stack->depth) });
 }
 
 static void on_searched(__attribute__((unused)) void *context,
@@ -42,10 +42,10 @@ static void on_searched(__attribute__((unused)) void *context,
 
 void agent_kit__open(struct agent_kit *kit, uint64_t interval, uint32_t live_objects)
 {
-    *kit = (struct agent_kit){ .profile = profile__new(0) };
-    struct process_facts facts = { .pid = 7, .name = profile__text(kit->profile, "Main") };
-    kit->peer = (struct peer){
-        .feed = feed__new(kit->profile, &facts, false, (struct event_sink){ keep_event, kit }),
+    *kit = (struct agent_kit){ .dict = dictionary__new(0) };
+    struct process_info info = { .pid = 7, .name = dictionary__text(kit->dict, "Main") };
+    kit->decoding = (struct decoder_context){
+        .emitter = process_sink__new(kit->dict, &info, false, (struct event_sink){ keep_event, kit }),
         .request = { .allocations = true, .live = true, .allocation_interval = interval, .live_objects = live_objects },
         .memory = { read_memory, NULL },
         .stack_base_offset = 16,
@@ -53,17 +53,17 @@ void agent_kit__open(struct agent_kit *kit, uint64_t interval, uint32_t live_obj
         .outer_tid = outer_tid,
         .forget_tid = forget_tid,
     };
-    kit->decoder = decoder__new(&kit->peer, (struct decoder_hooks){ on_java_stack, on_searched, kit });
+    kit->decoder = decoder__new(&kit->decoding, (struct decoder_hooks){ on_java_stack, on_searched, kit });
 }
 
 size_t agent_kit__close(struct agent_kit *kit)
 {
     decoder__free(kit->decoder);
-    feed__free(kit->peer.feed);
-    profile__sweep(kit->profile);
-    profile__sweep(kit->profile);
-    size_t left = profile__size(kit->profile);
-    profile__free(kit->profile);
+    process_sink__free(kit->decoding.emitter);
+    dictionary__sweep(kit->dict);
+    dictionary__sweep(kit->dict);
+    size_t left = dictionary__size(kit->dict);
+    dictionary__free(kit->dict);
     array__free(&kit->events);
     return left;
 }

@@ -1,15 +1,15 @@
 // A decoder with a recording behind it, and records to feed it.
 #pragma once
 
+#include "agent_client/decoder.h"
 #include "base/buffer.h"
-#include "link/decoder.h"
 
 #define KIT_NOW_NS 1000000000000ULL
 #define KIT_TID_SHIFT 1000 // from the JVM's thread ids to weft's; the JVM's thread 13 is gone
 
 struct agent_kit {
-    struct profile *profile;
-    struct peer peer;
+    struct dictionary *dict;
+    struct decoder_context decoding;
     struct decoder *decoder;
     ARRAY(struct event) events; // without their paths
 };

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "hotspot/conventions.h"
-#include "profile/frames.h"
+#include "model/frames.h"
 
 #define MEMORY_BYTES MIB
 #define CODE_START (256 * KIB)
@@ -96,11 +96,11 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
     }
 }
 
-static struct layout layout_of(const struct globals *globals)
+static struct vm_offsets layout_of(const struct globals *globals)
 {
-    struct layout layout;
-    memset(&layout, 0xff, sizeof(layout));
-#define AT(member, type, field) layout.member = offsetof(struct type, field)
+    struct vm_offsets offsets;
+    memset(&offsets, 0xff, sizeof(offsets));
+#define AT(member, type, field) offsets.member = offsetof(struct type, field)
     AT(heap_memory, heap_object, low), AT(heap_segment_map, heap_object, segment_map);
     AT(heap_segment_shift, heap_object, shift), AT(space_low, heap_object, low), AT(space_high, heap_object, high);
     AT(block_used, blob_object, used), AT(block_bytes, blob_object, header);
@@ -122,21 +122,21 @@ static struct layout layout_of(const struct globals *globals)
     AT(symbol_length, symbol_object, length), AT(symbol_body, symbol_object, body);
     AT(queue_buffer, queue_object, buffer), AT(queue_end, queue_object, end);
 #undef AT
-    memset((void *)layout.missing, 0, sizeof(layout.missing));
-    layout.codelet_size = 0;
-    layout.codelet_description = WORD;
-    layout.static_interpreter = (int64_t)address_of(&globals->interpreter);
-    layout.desc_bytes = sizeof(struct desc_object);
-    layout.const_bytes = sizeof(struct constant_object);
-    layout.pool_bytes = sizeof(struct pool_object);
-    layout.loader_bytes = sizeof(struct loader_object);
-    layout.wrapper_anchor = layout.anchor_sp = layout.anchor_pc = layout.anchor_fp = 0;
-    layout.static_code_heaps = (int64_t)address_of(&globals->heap);
-    layout.static_entry_return = (int64_t)address_of(&globals->entry_return);
-    layout.release = 17;
-    layout.one_code_heap = true;
-    layout.blob_pointers = layout.has_sweeper = layout.has_thread_array = false;
-    return layout;
+    memset((void *)offsets.missing, 0, sizeof(offsets.missing));
+    offsets.codelet_size = 0;
+    offsets.codelet_description = WORD;
+    offsets.static_interpreter = (int64_t)address_of(&globals->interpreter);
+    offsets.desc_bytes = sizeof(struct desc_object);
+    offsets.const_bytes = sizeof(struct constant_object);
+    offsets.pool_bytes = sizeof(struct pool_object);
+    offsets.loader_bytes = sizeof(struct loader_object);
+    offsets.wrapper_anchor = offsets.anchor_sp = offsets.anchor_pc = offsets.anchor_fp = 0;
+    offsets.static_code_heaps = (int64_t)address_of(&globals->heap);
+    offsets.static_entry_return = (int64_t)address_of(&globals->entry_return);
+    offsets.release = 17;
+    offsets.one_code_heap = true;
+    offsets.blob_pointers = offsets.has_sweeper = offsets.has_thread_array = false;
+    return offsets;
 }
 
 struct fake_jvm *fake_jvm__new(void)
@@ -159,39 +159,39 @@ struct fake_jvm *fake_jvm__new(void)
     jvm->collections = &globals->collections;
     jvm->registers = jvm->snapshot.head.registers;
 
-    jvm->profile = profile__new(0);
+    jvm->dict = dictionary__new(0);
     jvm->loaders = workers__new("loader", 1, 8, -1);
     jvm->target = (struct target_view){ .root = -1, .memory = { read_memory, jvm }, .space = address_space__new() };
     address_space__map(jvm->target.space,
                        &(struct mapping){ base, base + 4 * KIB, 0, 0, MAPPING_FOREVER, MAPPING_ANONYMOUS, NULL });
-    struct site_sources *sources = &jvm->sites.sources;
-    *sources = (struct site_sources){ &jvm->target, libraries__new(jvm->profile, jvm->loaders),
-                                      jvm->profile, pages__new(),
-                                      flow__new(),  &jvm->draft,
-                                      .jvm = NULL };
-    pages__begin(sources->pages, &jvm->target.memory);
-    struct vm vm = { jvm->profile, sources->pages, sources->flow, layout_of(globals), .debug_non_safepoints = false };
+    struct pc_sources *sources = &jvm->cache.sources;
+    *sources = (struct pc_sources){ &jvm->target,   library_cache__new(jvm->dict, jvm->loaders),
+                                    jvm->dict,      remote_mem__new(),
+                                    symexec__new(), &jvm->builder,
+                                    .jvm = NULL };
+    remote_mem__begin(sources->remote, &jvm->target.memory);
+    struct vm vm = { jvm->dict, sources->remote, sources->symexec, layout_of(globals), .debug_non_safepoints = false };
     sources->jvm = jvm__new(vm, &jvm->target.memory, &(struct vmstructs){ 0 });
-    struct history *history = &sources->jvm->vm.history;
-    history->started = history->counts_collections = true;
-    history->addresses[COUNTER_COLLECTIONS] = address_of(jvm->collections);
-    history->addresses[COUNTER_UNLOADED] = address_of(jvm->unloaded);
+    struct epochs *epochs = &sources->jvm->vm.epochs;
+    epochs->started = epochs->counts_collections = true;
+    epochs->addresses[COUNTER_COLLECTIONS] = address_of(jvm->collections);
+    epochs->addresses[COUNTER_UNLOADED] = address_of(jvm->unloaded);
     return jvm;
 }
 
 void fake_jvm__free(struct fake_jvm *jvm)
 {
-    struct site_sources *sources = &jvm->sites.sources;
+    struct pc_sources *sources = &jvm->cache.sources;
     workers__free(jvm->loaders);
-    sites__free(&jvm->sites);
+    pc_cache__free(&jvm->cache);
     jvm__free(sources->jvm);
-    libraries__forget(sources->libraries, &jvm->target);
-    libraries__free(sources->libraries);
-    pages__free(sources->pages);
-    flow__free(sources->flow);
-    array__free(&jvm->draft.frames);
+    library_cache__forget(sources->libraries, &jvm->target);
+    library_cache__free(sources->libraries);
+    remote_mem__free(sources->remote);
+    symexec__free(sources->symexec);
+    array__free(&jvm->builder.frames);
     address_space__free(jvm->target.space);
-    profile__free(jvm->profile);
+    dictionary__free(jvm->dict);
     munmap(jvm->memory, MEMORY_BYTES);
     free(jvm);
 }
@@ -355,7 +355,7 @@ void fake_jvm__start_thread(struct fake_jvm *jvm)
         .registers[REGISTER_SP] = STACK_BASE + sizeof(jvm->snapshot.words),
         .stack_address = STACK_BASE,
         .stack_size = sizeof(jvm->snapshot.words),
-        .flags = SNAPSHOT_USER | SNAPSHOT_JVM_WORDS,
+        .flags = SNAPSHOT_USER | SNAPSHOT_JVM_STATE,
         .jvm.globals = { [COUNTER_COLLECTIONS] = *jvm->collections, [COUNTER_UNLOADED] = *jvm->unloaded },
     };
     fake_jvm__push(jvm, 0);
@@ -374,21 +374,21 @@ void fake_jvm__interpret(struct fake_jvm *jvm, uint64_t method, uint32_t bci)
 
 const char *fake_jvm__walk(struct fake_jvm *jvm, uint64_t pc)
 {
-    enum { MOST_FRAMES = 16 };
+    enum { MAX_FRAMES = 16 };
     static char names[4096];
-    const struct frame *frames[MOST_FRAMES + THREAD_START_FRAMES + 1];
+    const struct frame *frames[MAX_FRAMES + THREAD_START_FRAMES + 1];
     struct walk walk = { .snapshot = &jvm->snapshot.head, .last_chance = true };
     jvm->registers[REGISTER_PC] = pc;
 
     size_t depth = 0;
-    sites__begin(&jvm->sites);
+    pc_cache__begin(&jvm->cache);
     do {
-        depth = walk_user_stack(&jvm->sites, &walk, frames, MOST_FRAMES);
-    } while (!sites__end(&jvm->sites));
+        depth = walk_user_stack(&jvm->cache, &walk, frames, MAX_FRAMES);
+    } while (!pc_cache__end(&jvm->cache));
 
     size_t length = 0;
     names[0] = '\0';
-    for (size_t i = walk.stack_end && depth <= MOST_FRAMES ? depth - 2 : depth; i-- > 0 && length < sizeof(names);) {
+    for (size_t i = walk.stack_end && depth <= MAX_FRAMES ? depth - 2 : depth; i-- > 0 && length < sizeof(names);) {
         const struct method *method = frames[i]->method;
         const char *gap = length ? " " : "";
         length += frame__is_java(frames[i])

@@ -20,11 +20,11 @@ struct fake_jvm {
     uint64_t *last_codelet;
     uint64_t *unloaded, *collections; // the JVM's counters
 
-    struct profile *profile;
+    struct dictionary *dict;
     struct workers *loaders;
     struct target_view target;
-    struct site_draft draft;
-    struct sites sites;
+    struct pc_info_builder builder;
+    struct pc_cache cache;
 
     // The thread, whose stack is built from the root.
     struct {

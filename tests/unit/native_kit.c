@@ -4,10 +4,10 @@
 
 struct native_kit native_kit__new(void)
 {
-    struct native_kit kit = { .profile = profile__new(0),
+    struct native_kit kit = { .dict = dictionary__new(0),
                               .loaders = workers__new("loader", 1, 16, -1),
                               .files = mapped_files__new() };
-    kit.libraries = libraries__new(kit.profile, kit.loaders);
+    kit.libraries = library_cache__new(kit.dict, kit.loaders);
     return kit;
 }
 
@@ -15,19 +15,19 @@ void native_kit__free(struct native_kit *kit)
 {
     workers__free(kit->loaders);
     mapped_files__free(kit->files);
-    libraries__free(kit->libraries);
-    profile__free(kit->profile);
+    library_cache__free(kit->libraries);
+    dictionary__free(kit->dict);
 }
 
-struct native_site native_kit__site(struct native_kit *kit, const struct target_view *target,
-                                    const struct mapping *mapping, uint64_t address)
+struct native_pc native_kit__lookup_pc(struct native_kit *kit, const struct target_view *target,
+                                       const struct mapping *mapping, uint64_t address)
 {
-    struct native_site site;
+    struct native_pc pc_info;
     enum lookup lookup;
-    while ((lookup = libraries__site(kit->libraries, target, mapping, address, &site)) == LOOKUP_LOADING) {
+    while ((lookup = library_cache__lookup_pc(kit->libraries, target, mapping, address, &pc_info)) == LOOKUP_LOADING) {
         if (!workers__pending(kit->loaders))
             usleep(1000);
         workers__drain(kit->loaders);
     }
-    return lookup == LOOKUP_FOUND ? site : (struct native_site){ 0 };
+    return lookup == LOOKUP_FOUND ? pc_info : (struct native_pc){ 0 };
 }

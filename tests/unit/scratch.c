@@ -9,7 +9,7 @@
 
 #include "unit.h"
 
-static char folder[32];
+static char dir[32];
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
 {
@@ -17,23 +17,23 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-__attribute__((destructor)) static void remove_folder(void)
+__attribute__((destructor)) static void remove_dir(void)
 {
-    if (folder[0])
-        nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    if (dir[0])
+        nftw(dir, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
 const char *scratch_new(void)
 {
-    remove_folder();
-    assert_non_null(mkdtemp(strcpy(folder, "/tmp/weft-unit-XXXXXX")));
-    return folder;
+    remove_dir();
+    assert_non_null(mkdtemp(strcpy(dir, "/tmp/weft-unit-XXXXXX")));
+    return dir;
 }
 
 const char *scratch_path(const char *format, ...)
 {
     static char path[PATH_MAX];
-    int start = snprintf(path, sizeof(path), "%s/", folder);
+    int start = snprintf(path, sizeof(path), "%s/", dir);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(path + start, sizeof(path) - start, format, arguments);

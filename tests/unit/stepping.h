@@ -3,9 +3,9 @@
 
 #include <sys/types.h>
 
-#include "machine/cursor.h"
+#include "frame/cursor.h"
 
-#define STEPPING_DEPTH_MOST 64
+#define MAX_STEPPING_DEPTH 64
 
 // Zero it before the first step.
 struct stepping {
@@ -13,7 +13,7 @@ struct stepping {
     bool signalled;  // set by the user: the next step enters a handler
     bool in_syscall; // the last step was one
     size_t depth;
-    struct cursor callers[STEPPING_DEPTH_MOST];
+    struct cursor callers[MAX_STEPPING_DEPTH];
     uint64_t reserved; // on arm64, what an exclusive load found
 };
 

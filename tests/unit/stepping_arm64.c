@@ -5,7 +5,7 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
-#include "native/code_arm64.h"
+#include "elf/code_arm64.h"
 #include "unit.h"
 
 static uint64_t peek(pid_t tid, uint64_t address)
@@ -59,7 +59,7 @@ bool stepping__observe(struct stepping *thread, pid_t tid)
         thread->depth--;
     if (thread->depth && is_back_at(&thread->callers[thread->depth - 1], &now, tid, last_pc))
         thread->depth--;
-    assert_in_range(thread->depth, 0, STEPPING_DEPTH_MOST - 2);
+    assert_in_range(thread->depth, 0, MAX_STEPPING_DEPTH - 2);
     if (thread->signalled)
         thread->callers[thread->depth++] = thread->now;
     // Only a call puts the address of the next instruction into the link register and goes elsewhere.

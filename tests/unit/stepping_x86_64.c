@@ -4,14 +4,14 @@
 #include <sys/syscall.h>
 #include <sys/user.h>
 
-#include "native/machine.h"
+#include "elf/arch.h"
 #include "unit.h"
 
-#define CALL_MOST_BYTES 15
+#define MAX_CALL_BYTES 15
 
 static void note_call(struct stepping *thread, struct cursor caller)
 {
-    assert_in_range(thread->depth, 0, STEPPING_DEPTH_MOST - 1);
+    assert_in_range(thread->depth, 0, MAX_STEPPING_DEPTH - 1);
     thread->callers[thread->depth++] = caller;
 }
 
@@ -36,7 +36,7 @@ bool stepping__observe(struct stepping *thread, pid_t tid)
         caller.interrupted = false;
         caller.registers[REGISTER_SP] += CALL_PUSHES_BYTES;
         uint64_t pushed = caller.registers[REGISTER_PC] = ptrace(PTRACE_PEEKDATA, tid, now.rsp, 0);
-        if (thread->signalled || (pushed - last_pc - 1 < CALL_MOST_BYTES && pushed != now.rip))
+        if (thread->signalled || (pushed - last_pc - 1 < MAX_CALL_BYTES && pushed != now.rip))
             note_call(thread, caller);
     }
     thread->in_syscall = !thread->signalled && (int64_t)now.orig_rax >= 0 && now.orig_rax != SYS_execve;

@@ -308,9 +308,9 @@ TEST(a_yield_has_its_callers_until_a_marker_takes_their_place)
                        "00400014"  // b #0x10000
                        "c0035fd6"; // ret
     uint64_t yield = fake_jvm__blob(jvm, "native nmethod", code, 2, leaf, NULL);
-    struct jvm *reader = jvm->sites.sources.jvm;
-    reader->vm.layout.release = 19;
-    reader->probe.thread_offsets[0] = 8;
+    struct jvm *reader = jvm->cache.sources.jvm;
+    reader->vm.offsets.release = 19;
+    reader->jvm_offsets.thread_offsets[0] = 8;
     call_from_outer();
     uint64_t carrier = jvm->registers[REGISTER_SP] + 16; // so main stands for the carrier
     jvm->snapshot.head.jvm.thread = jvm->registers[REGISTER_THREAD] = 0x1000;

@@ -6,7 +6,7 @@
 #include "capture/event_name.h"
 #include "capture/features.h"
 #include "capture/wait_text.h"
-#include "recorder/sleepers.h"
+#include "recorder/offcpu_tracker.h"
 
 TEST(kernels_that_can_hang_are_known_by_their_true_version)
 {
@@ -52,34 +52,34 @@ static void add_up(void *totals, const struct event *event)
 TEST(a_wait_is_counted_once_even_if_its_account_is_reset)
 {
     uint64_t totals[EVENT_KIND_COUNT] = { 0 };
-    struct profile *profile = profile__new(0);
-    struct process_facts facts = { .pid = 1, .name = profile__text(profile, "app") };
-    struct feed *feed = feed__new(profile, &facts, false, (struct event_sink){ add_up, totals });
+    struct dictionary *dict = dictionary__new(0);
+    struct process_info info = { .pid = 1, .name = dictionary__text(dict, "app") };
+    struct process_sink *emitter = process_sink__new(dict, &info, false, (struct event_sink){ add_up, totals });
     const struct sampling sampling = { .off_cpu = true, .wall_ns = 50 * MILLISECOND };
-    struct sleepers *sleepers = sleepers__new(&sampling, feed, 0);
-    const struct thread *thread = feed__thread(feed, 2, "worker");
+    struct offcpu_tracker *sleepers = offcpu_tracker__new(&sampling, emitter, 0);
+    const struct thread *thread = process_sink__thread(emitter, 2, "worker");
 
     struct wait wait = { .record = { .time_ns = 2 * SECOND, .tid = 2, .type = RECORD_WAIT_GOING },
-                         .account.since_ns = SECOND };
-    sleepers__take(sleepers, &wait, thread, NULL, NULL);
-    sleepers__settle(sleepers, 3 * SECOND, false);
-    sleepers__take(sleepers, &wait, thread, NULL, NULL);
-    sleepers__settle(sleepers, 4 * SECOND, true);
-    profile__sweep(profile);
-    profile__sweep(profile);
-    sleepers__reset(sleepers, 5 * SECOND);
-    sleepers__take(sleepers, &wait, thread, NULL, NULL);
+                         .info.since_ns = SECOND };
+    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL);
+    offcpu_tracker__flush(sleepers, 3 * SECOND, false);
+    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL);
+    offcpu_tracker__flush(sleepers, 4 * SECOND, true);
+    dictionary__sweep(dict);
+    dictionary__sweep(dict);
+    offcpu_tracker__reset(sleepers, 5 * SECOND);
+    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL);
 
     wait.record = (struct record){ .time_ns = 7 * SECOND, .tid = 2, .type = RECORD_WAIT_ENDED };
-    wait.account.flags = WAIT_SHOWN;
-    sleepers__take(sleepers, &wait, thread, NULL, NULL);
-    sleepers__settle(sleepers, 9 * SECOND, true);
+    wait.info.flags = WAIT_REPORTED;
+    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL);
+    offcpu_tracker__flush(sleepers, 9 * SECOND, true);
     assert_int_equal(totals[EVENT_OFF_CPU], 6 * SECOND);
     assert_int_equal(totals[EVENT_WALL], 6 * SECOND);
 
-    sleepers__free(sleepers);
-    feed__free(feed);
-    profile__free(profile);
+    offcpu_tracker__free(sleepers);
+    process_sink__free(emitter);
+    dictionary__free(dict);
 }
 
 RUN_TESTS(cmocka_unit_test(kernels_that_can_hang_are_known_by_their_true_version),

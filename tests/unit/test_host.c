@@ -23,8 +23,8 @@ TEST(an_address_has_the_mapping_of_the_time_asked_for)
     struct address_space *space = address_space__new();
     map(space, old, 0x1000, 0x9000, 10);
     map(space, new, 0x3000, 0x5000, 20);
-    mapped_file__release(old);
-    mapped_file__release(new);
+    mapped_file__unref(old);
+    mapped_file__unref(new);
 
     assert_null(address_space__find(space, 0x4000, 5));
     assert_string_equal(address_space__find(space, 0x4000, 15)->file->path, "/lib/old.so");

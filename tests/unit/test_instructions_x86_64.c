@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "bpf/records.h"
-#include "machine/instruction_x86_64.h"
+#include "insn/instruction_x86_64.h"
 #include "unit.h"
 
 // Returns whether the bytes start with an instruction.
@@ -11,9 +11,9 @@ static bool check(const uint8_t *bytes)
 {
     struct instruction afresh, remembered;
     // With fewer bytes than the longest instruction has, nothing is remembered or recalled.
-    if (!instruction__decode(&afresh, bytes, INSTRUCTION_MOST_BYTES - 1))
+    if (!instruction__decode(&afresh, bytes, MAX_INSTRUCTION_BYTES - 1))
         return false;
-    assert_true(instruction__decode(&remembered, bytes, INSTRUCTION_MOST_BYTES));
+    assert_true(instruction__decode(&remembered, bytes, MAX_INSTRUCTION_BYTES));
     assert_memory_equal(&afresh, &remembered, sizeof(afresh));
     return true;
 }
@@ -21,8 +21,8 @@ static bool check(const uint8_t *bytes)
 TEST(other_numbers_in_the_same_form_are_read_anew)
 {
     // mov qword [rsp + 0x10], 1; and then with -8 and -2
-    const uint8_t first[INSTRUCTION_MOST_BYTES] = { 0x48, 0xc7, 0x44, 0x24, 0x10, 1 };
-    const uint8_t second[INSTRUCTION_MOST_BYTES] = { 0x48, 0xc7, 0x44, 0x24, 0xf8, 0xfe, 0xff, 0xff, 0xff };
+    const uint8_t first[MAX_INSTRUCTION_BYTES] = { 0x48, 0xc7, 0x44, 0x24, 0x10, 1 };
+    const uint8_t second[MAX_INSTRUCTION_BYTES] = { 0x48, 0xc7, 0x44, 0x24, 0xf8, 0xfe, 0xff, 0xff, 0xff };
     struct instruction instruction;
     assert_true(instruction__decode(&instruction, first, sizeof(first)));
     assert_true(instruction__decode(&instruction, second, sizeof(second)));
@@ -38,7 +38,7 @@ TEST(any_bytes_decode_the_same_with_any_ending)
     static const uint8_t starts[] = { 0x48, 0x49, 0x4c, 0x0f, 0x66, 0x67, 0xf3, 0xc4, 0xc5, 0x62 };
     unsigned seed = 1, decoded = 0;
     for (int round = 0; round < 60000; round++) {
-        uint8_t bytes[INSTRUCTION_MOST_BYTES];
+        uint8_t bytes[MAX_INSTRUCTION_BYTES];
         for (size_t i = 0; i < sizeof(bytes); i++)
             bytes[i] = i < 2 && rand_r(&seed) % 2 ? starts[rand_r(&seed) % sizeof(starts)] : rand_r(&seed);
         for (size_t from = 8; from > 0; from--) {

@@ -116,7 +116,7 @@ static const char *walk_late(uint64_t return_address, uint64_t age_ns, uint64_t 
 TEST(a_sample_that_has_waited_is_not_named_from_code_that_may_be_newer)
 {
     uint64_t code = compile("A.outer", "A.first", "A.third");
-    jvm->sites.sources.jvm->vm.history.addresses[COUNTER_COMPILED] = (uintptr_t)jvm->unloaded; // any will do
+    jvm->cache.sources.jvm->vm.epochs.addresses[COUNTER_COMPILED] = (uintptr_t)jvm->unloaded; // any will do
     assert_string_equal(walk_late(code + FIRST, 300 * MILLISECOND, 0), "[unloaded] stub");
     assert_string_equal(walk_late(code + FIRST, 300 * MILLISECOND, UINT32_MAX), "A.outer:101 A.first:102 stub");
 }
@@ -157,7 +157,7 @@ TEST(a_library_that_is_still_being_read_is_not_left_by_the_frame_pointer)
 
     workers__drain(jvm->loaders);
     address_space__clear(jvm->target.space, 0);
-    mapped_file__release(file);
+    mapped_file__unref(file);
     mapped_files__free(files);
 }
 

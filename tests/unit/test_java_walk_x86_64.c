@@ -125,7 +125,7 @@ TEST(frames_that_are_being_rebuilt_are_named_from_the_compiled_one)
     // 0: nop; 1: call; 6: pop rbp; ret
     uint64_t stub = fake_jvm__blob(jvm, "DeoptimizationBlob", "90 e800000000 5d c3", 2, 0, NULL);
     uint64_t unpack = fake_jvm__blob(jvm, "unpack", "c3", 0, 0, NULL), replaced = outer_code + OUTER_RETURN;
-    jvm->sites.sources.jvm->probe.pointee_offset = WORD;
+    jvm->cache.sources.jvm->jvm_offsets.pointee_offset = WORD;
 
     rebuild(blank, 0, replaced);
     assert_string_equal(fake_jvm__walk(jvm, stub), CALLERS "DeoptimizationBlob");

@@ -11,12 +11,12 @@
 #include "jfr/encode.h"
 #include "jfr/reader.h"
 #include "jfr/writer.h"
-#include "profile/frames.h"
+#include "model/frames.h"
 
 #define START (1000 * SECOND)
 #define INTERVAL 10101010
 
-static struct profile *profile;
+static struct dictionary *dict;
 static unsigned seed;
 
 static uint64_t below(uint64_t limit)
@@ -37,14 +37,14 @@ static const struct symbol *any_symbol(void)
     };
     char text[400];
     snprintf(text, sizeof(text), "%s%.*d", texts[below(COUNT_OF(texts))], below(9) ? 0 : 300, (int)below(3));
-    return profile__text(profile, text);
+    return dictionary__text(dict, text);
 }
 
 #define MAYBE(thing) (below(3) ? (thing) : NULL)
 
 static const struct type *any_type(void)
 {
-    return profile__type(profile, any_symbol(), below(2) ? TYPE_APPLICATION : TYPE_BOOTSTRAP);
+    return dictionary__type(dict, any_symbol(), below(2) ? TYPE_APPLICATION : TYPE_BOOTSTRAP);
 }
 
 static const struct stack *any_stack(void)
@@ -53,26 +53,26 @@ static const struct stack *any_stack(void)
     size_t depth = below(COUNT_OF(frames));
     for (size_t i = 0; i < depth; i++) {
         const struct method *method =
-            profile__method(profile, any_type(), any_symbol(), profile__text(profile, "(I)V"));
-        frames[i] = below(4) ? profile__frame(profile, method, below(FRAME_KIND_COUNT), below(70000), below(70000))
+            dictionary__method(dict, any_type(), any_symbol(), dictionary__text(dict, "(I)V"));
+        frames[i] = below(4) ? dictionary__frame(dict, method, below(FRAME_KIND_COUNT), below(70000), below(70000))
                     : below(9)
-                        ? profile__native_frame(profile, "libc.so.6", any_symbol()->text, FRAME_NATIVE + below(3))
-                        : profile__marker(profile, MARKER_TRUNCATED);
+                        ? dictionary__native_frame(dict, "libc.so.6", any_symbol()->text, FRAME_NATIVE + below(3))
+                        : dictionary__marker(dict, MARKER_TRUNCATED);
     }
-    return profile__stack(profile, frames, depth);
+    return dictionary__stack(dict, frames, depth);
 }
 
 static const struct process *any_process(void)
 {
-    return profile__process(profile,
-                            &(struct process_facts){ below(5), START - below(9), any_symbol(), MAYBE(any_symbol()),
-                                                     MAYBE(any_symbol()), MAYBE(any_symbol()), MAYBE(any_symbol()) });
+    return dictionary__process(dict,
+                               &(struct process_info){ below(5), START - below(9), any_symbol(), MAYBE(any_symbol()),
+                                                       MAYBE(any_symbol()), MAYBE(any_symbol()), MAYBE(any_symbol()) });
 }
 
 static const struct thread *any_thread(void)
 {
-    return profile__thread(
-        profile, &(struct thread_facts){ any_process(), below(9), any_symbol(), MAYBE(any_symbol()), any_number() });
+    return dictionary__thread(
+        dict, &(struct thread_info){ any_process(), below(9), any_symbol(), MAYBE(any_symbol()), any_number() });
 }
 
 static const struct root_path *any_path(const struct event *event)
@@ -156,7 +156,7 @@ static void make_event(struct event *event, uint64_t now)
     event->count = 1;
     const char *has = members[event->kind];
     event->thread = strchr(has, 't') ? any_thread() : NULL;
-    event->process = event->thread ? event->thread->facts.process : MAYBE(any_process());
+    event->process = event->thread ? event->thread->info.process : MAYBE(any_process());
     event->stack = strchr(has, 's') ? MAYBE(any_stack()) : NULL;
     event->weight = strchr(has, 'w') ? any_number() : 0;
     event->duration_ns = strchr(has, 'd') ? any_number() : 0;
@@ -197,50 +197,50 @@ static void describe(void *context, const struct event *event)
     }
 }
 
-struct flush {
+struct do_flush {
     size_t file_size, description_size;
 };
 
 struct sample {
     struct buffer file, description;
-    ARRAY(struct flush) flushes;
+    ARRAY(struct do_flush) flushes;
     size_t last_chunk;
 };
 
-static void append(struct sample *sample, struct jfr_piece *piece)
+static void append(struct sample *sample, struct jfr_flush *flush)
 {
-    if (piece->starts_chunk)
+    if (flush->starts_chunk)
         sample->last_chunk = sample->file.size;
-    buffer__append(&sample->file, piece->bytes.bytes, piece->bytes.size);
-    memcpy(sample->file.bytes + sample->last_chunk, piece->header, JFR_HEADER_SIZE);
-    array__push(&sample->flushes, (struct flush){ sample->file.size, sample->description.size });
-    jfr_piece__free(piece);
+    buffer__append(&sample->file, flush->bytes.bytes, flush->bytes.size);
+    memcpy(sample->file.bytes + sample->last_chunk, flush->header, JFR_HEADER_SIZE);
+    array__push(&sample->flushes, (struct do_flush){ sample->file.size, sample->description.size });
+    jfr_flush__free(flush);
 }
 
 static struct sample make_sample(unsigned first_seed, int flushes, int events_per_flush)
 {
     seed = first_seed;
-    profile = profile__new(0);
+    dict = dictionary__new(0);
     struct sample sample = { 0 };
     struct jfr_writer *writer = jfr_writer__new(START, 0);
     jfr_writer__shift_ticks(writer, first_seed * (int64_t)SECOND);
-    for (int flush = 1; flush <= flushes; flush++) {
-        uint64_t now = START + flush * SECOND;
+    for (int do_flush = 1; do_flush <= flushes; do_flush++) {
+        uint64_t now = START + do_flush * SECOND;
         for (int i = 0; i < events_per_flush + 2; i++) {
             struct event event = { .kind = EVENT_SETTING, .time_ns = now, .count = 1 };
             if (i < events_per_flush) {
                 make_event(&event, now);
             } else { // after the samples that they weigh
-                event.name = profile__text(profile, i % 2 ? SETTING_CPU_INTERVAL : SETTING_WALL_INTERVAL);
-                event.setting.value = profile__text(profile, "10101010");
+                event.name = dictionary__text(dict, i % 2 ? SETTING_CPU_INTERVAL : SETTING_WALL_INTERVAL);
+                event.setting.value = dictionary__text(dict, "10101010");
             }
             jfr_writer__event(writer, &event);
             describe(&sample.description, &event);
         }
-        append(&sample, jfr_writer__cut(writer, now,
-                                        flush == flushes ? JFR_END_RECORDING
-                                        : flush % 3      ? JFR_FLUSH
-                                                         : JFR_END_CHUNK));
+        append(&sample, jfr_writer__flush(writer, now,
+                                          do_flush == flushes ? JFR_END_RECORDING
+                                          : do_flush % 3      ? JFR_FLUSH
+                                                              : JFR_END_CHUNK));
     }
     jfr_writer__free(writer);
     return sample;
@@ -251,7 +251,7 @@ static void free_sample(struct sample *sample)
     buffer__free(&sample->file);
     buffer__free(&sample->description);
     array__free(&sample->flushes);
-    profile__free(profile);
+    dictionary__free(dict);
 }
 
 struct outcome {
@@ -268,7 +268,7 @@ static struct outcome read_back(const void *bytes, size_t size)
     assert_int_equal(file_write_all(fd, bytes, size), 0);
     struct jfr_reader *reader;
     struct jfr_chunk chunk;
-    assert_int_equal(jfr_reader__open(fd, "x.jfr", profile, &reader, &outcome.error), 0);
+    assert_int_equal(jfr_reader__open(fd, "x.jfr", dict, &reader, &outcome.error), 0);
     while (outcome.status == 0 && (outcome.status = jfr_reader__next(reader, &chunk, &outcome.error)) > 0)
         outcome.status =
             jfr_reader__events(reader, (struct event_sink){ describe, &outcome.description }, &outcome.error);
@@ -301,8 +301,8 @@ TEST(a_file_cut_anywhere_gives_its_whole_flushes)
     struct sample sample = make_sample(1, 5, 8);
     for (size_t size = JFR_HEADER_SIZE; size < sample.file.size; size += 1 + below(150)) {
         size_t whole = 0;
-        array__each (flush, &sample.flushes)
-            whole = flush->file_size <= size ? flush->description_size : whole;
+        array__each (do_flush, &sample.flushes)
+            whole = do_flush->file_size <= size ? do_flush->description_size : whole;
         assert_reads_as(&sample, size, whole, size != sample.last_chunk);
     }
     free_sample(&sample);
@@ -347,7 +347,7 @@ TEST(a_record_counts_the_bytes_of_its_own_size)
         memset(buffer__room(&out, cases[i][0]), 0, cases[i][0]);
         out.size += cases[i][0];
         end_record(&out, start);
-        uint8_t size[VARINT_MOST_BYTES];
+        uint8_t size[MAX_VARINT_BYTES];
         size_t width = spell_varint(size, cases[i][1]);
         assert_int_equal(out.size, cases[i][1]);
         assert_memory_equal(out.bytes, size, width);

@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "native/elf_file.h"
-#include "native/probe_point.h"
+#include "elf/elf_file.h"
 #include "native_kit.h"
+#include "symbols/probe_point.h"
 #include "unit.h"
 
 #define SPECIMEN BUILD_DIR "/unit/native/specimen-"
@@ -17,7 +17,7 @@
 #define GENERATED_AT 0x10000
 #define INNER_PID 7
 
-// A target whose root is an empty folder, with one library and some anonymous memory.
+// A target whose root is an empty directory, with one library and some anonymous memory.
 struct scene {
     struct native_kit kit;
     char root[32];
@@ -47,7 +47,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     struct scene *scene = *state;
-    mapped_file__release(scene->library.file);
+    mapped_file__unref(scene->library.file);
     native_kit__free(&scene->kit);
     shell(scene, "rm -r \"$PWD\"");
     file_close(&scene->target.root);
@@ -59,7 +59,7 @@ static void map_library(struct scene *scene)
 {
     static struct file_identity identity;
     identity.inode++;
-    mapped_file__release(scene->library.file);
+    mapped_file__unref(scene->library.file);
     int fd = openat(scene->target.root, "lib/a.so", O_RDONLY);
     assert_true(fd >= 0);
     scene->library = (struct mapping){ .start = LOADED_AT,
@@ -87,14 +87,14 @@ static uint64_t address_of(const char *symbol)
     return number_from(command);
 }
 
-static struct native_site site_in(struct scene *scene, const char *symbol, int offset)
+static struct native_pc site_in(struct scene *scene, const char *symbol, int offset)
 {
-    return native_kit__site(&scene->kit, &scene->target, &scene->library, LOADED_AT + address_of(symbol) + offset);
+    return native_kit__lookup_pc(&scene->kit, &scene->target, &scene->library, LOADED_AT + address_of(symbol) + offset);
 }
 
 static const char *name_in(struct scene *scene, const char *symbol, int offset)
 {
-    return native_site__name(site_in(scene, symbol, offset));
+    return native_pc__name(site_in(scene, symbol, offset));
 }
 
 static bool is_unnamed(const char *name)
@@ -133,11 +133,12 @@ TEST(a_symbol_names_only_what_it_covers)
 
     uint64_t address;
     assert_int_equal(
-        libraries__export(scene->kit.libraries, &scene->target, &scene->library, "exported_variable", &address),
+        library_cache__export(scene->kit.libraries, &scene->target, &scene->library, "exported_variable", &address),
         LOOKUP_FOUND);
     assert_int_equal(address, LOADED_AT + address_of("exported_variable"));
-    assert_int_equal(libraries__export(scene->kit.libraries, &scene->target, &scene->library, "hidden_work", &address),
-                     LOOKUP_ABSENT);
+    assert_int_equal(
+        library_cache__export(scene->kit.libraries, &scene->target, &scene->library, "hidden_work", &address),
+        LOOKUP_ABSENT);
 }
 
 TEST(exports_do_not_wait_for_the_loaders)
@@ -146,7 +147,7 @@ TEST(exports_do_not_wait_for_the_loaders)
     shell(scene, "cp ${S}0xaa11.stripped lib/a.so");
     map_library(scene);
     uint64_t address;
-    assert_int_equal(libraries__export(scene->kit.libraries, &scene->target, &scene->library, "outer", &address),
+    assert_int_equal(library_cache__export(scene->kit.libraries, &scene->target, &scene->library, "outer", &address),
                      LOOKUP_FOUND);
     assert_int_equal(address, LOADED_AT + address_of("outer"));
 }
@@ -263,8 +264,8 @@ TEST(a_file_may_be_deleted_rewritten_or_truncated)
     shell(scene, "cp ${S}0xaa11.stripped lib/a.so && ln lib/a.so same");
     map_library(scene);
     shell(scene, "rm lib/a.so");
-    struct native_site before = site_in(scene, "exported_work", 0);
-    assert_string_equal(native_site__name(before), "exported_work");
+    struct native_pc before = site_in(scene, "exported_work", 0);
+    assert_string_equal(native_pc__name(before), "exported_work");
     shell(scene, "sleep 0.05 && cp ${S}0xbb22.so same"); // a file's times are coarse
     scene->library.until_ns = clock_now_ns();
     assert_true(is_unnamed(name_in(scene, "exported_work", 0)));
@@ -298,8 +299,8 @@ static void expect_generated(struct scene *scene, uint64_t offset, const char *e
 {
     const char *name = "";
     for (int tries = 0; tries < 3000; tries++) {
-        name =
-            native_site__name(native_kit__site(&scene->kit, &scene->target, &scene->generated, GENERATED_AT + offset));
+        name = native_pc__name(
+            native_kit__lookup_pc(&scene->kit, &scene->target, &scene->generated, GENERATED_AT + offset));
         if (strcmp(name, expected) == 0)
             return;
         usleep(10000);
@@ -340,8 +341,8 @@ TEST(a_planted_or_stale_perf_map_is_not_read)
     struct scene *scene = *state;
     for (size_t i = 0; i < COUNT_OF(plants); i++) {
         shell(scene, plants[i]);
-        assert_null(native_kit__site(&scene->kit, &scene->target, &scene->generated, GENERATED_AT).frame);
-        libraries__forget(scene->kit.libraries, &scene->target);
+        assert_null(native_kit__lookup_pc(&scene->kit, &scene->target, &scene->generated, GENERATED_AT).frame);
+        library_cache__forget(scene->kit.libraries, &scene->target);
         shell(scene, "rm tmp/perf-7.map");
     }
 }

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "native/demangle.h"
-#include "native/kallsyms.h"
+#include "symbols/demangle.h"
+#include "symbols/kallsyms.h"
 #include "unit.h"
 
 static const char *plain(const char *name)

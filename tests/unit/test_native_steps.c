@@ -10,7 +10,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "native/machine.h"
+#include "elf/arch.h"
 #include "native_kit.h"
 #include "stepping.h"
 #include "unit.h"
@@ -26,25 +26,25 @@ struct thread_state {
 struct run {
     struct native_kit kit;
     struct target *target;
-    struct map threads, sites, visits;
+    struct map threads, cache, visits;
     size_t checked, broken, broken_waits, wrong;
     struct buffer names; // of all frames met, each between bars
 };
 
-static const struct native_site *site_at(struct run *run, uint64_t address)
+static const struct native_pc *site_at(struct run *run, uint64_t address)
 {
-    struct native_site *site = map__get(&run->sites, address);
-    if (site)
-        return site;
+    struct native_pc *pc_info = map__get(&run->cache, address);
+    if (pc_info)
+        return pc_info;
     const struct target_view *view = target__view(run->target);
     if (!address_space__find(view->space, address, UINT64_MAX - 1))
         target__rescan(run->target);
     const struct mapping *mapping = address_space__find(view->space, address, UINT64_MAX - 1);
-    map__put(&run->sites, address, site = mem_new(struct native_site));
+    map__put(&run->cache, address, pc_info = mem_new(struct native_pc));
     if (mapping)
-        *site = native_kit__site(&run->kit, view, mapping, address);
-    buffer__printf(&run->names, "|%s|", native_site__name(*site));
-    return site;
+        *pc_info = native_kit__lookup_pc(&run->kit, view, mapping, address);
+    buffer__printf(&run->names, "|%s|", native_pc__name(*pc_info));
+    return pc_info;
 }
 
 // A callee-saved register may be lost, but never wrong. What LLVM has moved out of a function, though, works on that
@@ -74,21 +74,21 @@ static void check(struct run *run, const struct stepping *thread, uint64_t top, 
     run->checked++;
     for (size_t depth = thread->depth;; depth--) {
         uint64_t pc = cursor.registers[REGISTER_PC];
-        const struct native_site *site =
+        const struct native_pc *pc_info =
             site_at(run, pc - (!cursor.interrupted || (in_syscall && depth == thread->depth)));
-        enum step step = site->rule ? rule__step(site->rule, &cursor, &stack) : STEP_BAD_RULE;
+        enum step step = pc_info->rule ? rule__step(pc_info->rule, &cursor, &stack) : STEP_BAD_RULE;
         if (step == STEP_ROOT && depth == 0)
             return;
-        if (step == STEP_CALLER && depth > 0 && agrees(&cursor, &thread->callers[depth - 1], native_site__name(*site)))
+        if (step == STEP_CALLER && depth > 0 && agrees(&cursor, &thread->callers[depth - 1], native_pc__name(*pc_info)))
             continue;
         bool wrong = step == STEP_ROOT || step == STEP_CALLER;
         *(wrong ? &run->wrong : &run->broken) += 1;
         if (in_syscall)
-            print_message("no stack in the system call before %s+%#lx\n", native_site__name(*site),
-                          pc - site->function);
+            print_message("no stack in the system call before %s+%#lx\n", native_pc__name(*pc_info),
+                          pc - pc_info->function);
         run->broken_waits += in_syscall;
         if (wrong)
-            print_message("wrong caller for %s+%#lx\n", native_site__name(*site), pc - site->function);
+            print_message("wrong caller for %s+%#lx\n", native_pc__name(*pc_info), pc - pc_info->function);
         return;
     }
 }
@@ -173,7 +173,7 @@ static void step_through(const char *variant, size_t broken_per_mille, const cha
     target__free(run.target);
     native_kit__free(&run.kit);
     free_values(&run.threads);
-    free_values(&run.sites);
+    free_values(&run.cache);
     map__free(&run.visits);
     buffer__free(&run.names);
 }
@@ -213,7 +213,7 @@ TEST(built_by_clang)
 // On arm64 its information is right only at calls.
 TEST(built_by_llvm_14)
 {
-    if (!CFI_MAY_BE_COARSE)
+    if (!CFI_MAY_BE_SYNCHRONOUS)
         skip();
     step_through("llvm14-plain", 0, NAMES("|makes_frame_late|"));
     step_through("llvm14-framed", 0, NAMES("|makes_frame_late|"));

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "fleet/pods.h"
+#include "k8s/pods.h"
 
 #define UID "0431948a-5ee8-40b5-a82a-d532e2d1836c"
 
@@ -59,10 +59,10 @@ static void tell(struct pods *pods, const char *app, const char *annotation, con
 
 static bool wants(struct pods *pods, const char *uid, struct agent_request *agent)
 {
-    struct placement placement = { 0 };
-    strcpy(placement.pod_uid, uid);
+    struct container_info container_info = { 0 };
+    strcpy(container_info.pod_uid, uid);
     *agent = (struct agent_request){ .locks = true, .allocation_interval = MIB, .lock_ns = SECOND };
-    return pods__want(pods, &placement, agent);
+    return pods__want(pods, &container_info, agent);
 }
 
 TEST(in_a_pod_only_the_annotation_calls_for_the_agent)

@@ -55,10 +55,10 @@ public class Bench {
         return THREADS.getCurrentThreadCpuTime() - start;
     }
 
-    /** The same for compiling all the sources in a folder so many times. */
-    static double compile(Path folder, long times) throws Exception {
-        List<String> arguments = new ArrayList<>(Arrays.asList("-proc:none", "-d", folder.resolve("out").toString()));
-        try (Stream<Path> files = Files.list(folder)) {
+    /** The same for compiling all the sources in a directory so many times. */
+    static double compile(Path directory, long times) throws Exception {
+        List<String> arguments = new ArrayList<>(Arrays.asList("-proc:none", "-d", directory.resolve("out").toString()));
+        try (Stream<Path> files = Files.list(directory)) {
             files.map(Path::toString).filter(name -> name.endsWith(".java")).forEach(arguments::add);
         }
         long start = THREADS.getCurrentThreadCpuTime();
@@ -97,7 +97,7 @@ public class Bench {
         }
     }
 
-    /** An order is: WORK DEPTH AMOUNT [FOLDER]. */
+    /** An order is: WORK DEPTH AMOUNT [DIRECTORY]. */
     public static void main(String[] arguments) throws Exception {
         Work[] nothings = {() -> 0, () -> 1, () -> 2};
         for (int i = 0; i < 30_000; i++) {

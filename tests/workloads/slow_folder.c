@@ -1,5 +1,5 @@
-// Shows a folder through FUSE: slow_folder FOLDER MOUNT_POINT SWITCHES. While the folder SWITCHES has a file called
-// getattr, open, read or flush, weft gets no answer to such a request. Everyone else does.
+// Shows a directory through FUSE: slow_directory DIRECTORY MOUNT_POINT SWITCHES. While the directory SWITCHES has a
+// file called getattr, open, read or flush, weft gets no answer to such a request. Everyone else does.
 #define FUSE_USE_VERSION 31
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static int folder, switches;
+static int directory, switches;
 
 static int is_from_weft(void)
 {
@@ -38,13 +38,13 @@ static int result_of(long value)
 static int on_getattr(const char *path, struct stat *status, __attribute__((unused)) struct fuse_file_info *file)
 {
     hold_back("getattr");
-    return result_of(fstatat(folder, path + 1, status, AT_EMPTY_PATH));
+    return result_of(fstatat(directory, path + 1, status, AT_EMPTY_PATH));
 }
 
 static int on_open(const char *path, struct fuse_file_info *file)
 {
     hold_back("open");
-    int fd = result_of(openat(folder, path + 1, file->flags & O_ACCMODE));
+    int fd = result_of(openat(directory, path + 1, file->flags & O_ACCMODE));
     file->fh = fd;
     return fd < 0 ? fd : 0;
 }
@@ -93,7 +93,7 @@ int main(int argc, char **argv)
                                                        .write = on_write,
                                                        .flush = on_flush,
                                                        .release = on_release };
-    if (argc != 4 || (folder = open(argv[1], O_PATH)) < 0 || (switches = open(argv[3], O_PATH)) < 0)
+    if (argc != 4 || (directory = open(argv[1], O_PATH)) < 0 || (switches = open(argv[3], O_PATH)) < 0)
         return 2;
     char *words[] = { argv[0], "-f", "-o", "max_threads=100", argv[2], NULL };
     return fuse_main(5, words, &operations, NULL);

@@ -5,10 +5,10 @@
 
 #include "base/units.h"
 
-static bool read_id(const char *variable, uint64_t least, uint64_t *id)
+static bool read_id(const char *variable, uint64_t min, uint64_t *id)
 {
     const char *text = getenv(variable);
-    return text && parse_count(text, least, UINT32_MAX - 1, id, &(struct error){ 0 }) == 0;
+    return text && parse_count(text, min, UINT32_MAX - 1, id, &(struct error){ 0 }) == 0;
 }
 
 bool sudo_find_user(uid_t *user, gid_t *group)

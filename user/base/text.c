@@ -8,7 +8,7 @@
 // One sequence as UTF-8 defines it, except that surrogates pass. Takes at least one byte.
 static uint32_t take_sequence(const uint8_t **cursor, const uint8_t *end)
 {
-    static const uint32_t least[] = { 0, 0x80, 0x800, 0x10000 };
+    static const uint32_t min[] = { 0, 0x80, 0x800, 0x10000 };
     uint8_t lead = *(*cursor)++;
     if (lead < 0x80)
         return lead;
@@ -22,7 +22,7 @@ static uint32_t take_sequence(const uint8_t **cursor, const uint8_t *end)
             return REPLACEMENT;
         code = code << 6 | (*(*cursor)++ & 0x3f);
     }
-    return code < least[more] || code > 0x10ffff ? REPLACEMENT : code;
+    return code < min[more] || code > 0x10ffff ? REPLACEMENT : code;
 }
 
 static uint32_t take_character(const uint8_t **cursor, const uint8_t *end)

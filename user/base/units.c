@@ -104,10 +104,10 @@ int parse_size(const char *text, uint64_t *bytes, struct error *error)
     return 0;
 }
 
-int parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count, struct error *error)
+int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct error *error)
 {
-    if (strchr(text, '.') || parse_terms(text, no_units, 1, count) != 0 || *count < least || *count > most)
-        return error__set(error, EINVAL, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64, text, least, most);
+    if (strchr(text, '.') || parse_terms(text, no_units, 1, count) != 0 || *count < min || *count > max)
+        return error__set(error, EINVAL, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64, text, min, max);
     return 0;
 }
 

@@ -10,8 +10,8 @@
 int parse_time(const char *text, uint64_t bare_unit_ns, uint64_t *ns, struct error *error);
 // `4096`, `512k`, `512KiB`, `1.5 GB`. Every multiple is a power of 1024, as in the JVM's own flags.
 int parse_size(const char *text, uint64_t *bytes, struct error *error);
-// A whole number from `least` to `most`.
-int parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count, struct error *error);
+// A whole number from `min` to `max`.
+int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct error *error);
 // Nanoseconds since 1970, from `2026-03-01`, `2026-03-01 14:05` or `2026-03-01T14:05:00.250+01:00`. It is local time
 // unless a zone follows: an offset, Z, UTC, or the name of the local one. -ENOMSG if it does not begin with a date.
 int parse_date(const char *text, uint64_t *ns, struct error *error);

@@ -27,7 +27,7 @@
 struct stalls {
     _Atomic uint64_t resume_ns, failures;
     _Atomic unsigned abandoned; // calls that have not returned
-    _Atomic unsigned holds;
+    _Atomic unsigned refs;
     uint64_t paid_up_ns; // the watchdog's
 };
 
@@ -57,20 +57,20 @@ static struct {
     _Atomic unsigned threads, spare_threads;
     uint64_t paid_up_ns;
     struct stalls nobody;
-} shared = { .check_lock = PTHREAD_MUTEX_INITIALIZER, .watch_lock = PTHREAD_MUTEX_INITIALIZER, .nobody.holds = 1 };
+} shared = { .check_lock = PTHREAD_MUTEX_INITIALIZER, .watch_lock = PTHREAD_MUTEX_INITIALIZER, .nobody.refs = 1 };
 
 static _Thread_local struct runner *this_runner;
 
 struct stalls *stalls__new(void)
 {
     struct stalls *stalls = mem_new(struct stalls);
-    stalls->holds = 1;
+    stalls->refs = 1;
     return stalls;
 }
 
 void stalls__free(struct stalls *stalls)
 {
-    if (stalls && --stalls->holds == 0)
+    if (stalls && --stalls->refs == 0)
         free(stalls);
 }
 
@@ -115,7 +115,7 @@ static bool charge_call(uint64_t number)
         abandoned = charge(&stalls->paid_up_ns, COST_FOR_ONE, now_ns);
         abandoned |= charge(&shared.paid_up_ns, COST_FOR_ALL, now_ns);
         if (abandoned) {
-            stalls->holds++;
+            stalls->refs++;
             stalls->abandoned++;
             stalls->failures++;
             stalls->resume_ns = now_ns + PAUSE_NS;

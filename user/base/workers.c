@@ -27,7 +27,7 @@ struct worker {
 
 struct workers {
     const char *name;
-    size_t most_threads, most_jobs;
+    size_t max_threads, max_jobs;
     int wake_fd;
     size_t pending;
     bool replaces_stalled;
@@ -46,11 +46,11 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(thread, NULL, run, argument);
+    int err = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!failure)
+    if (!err)
         pthread_setname_np(*thread, name);
-    return -failure;
+    return -err;
 }
 
 static void *work(void *argument)
@@ -60,7 +60,7 @@ static void *work(void *argument)
     pthread_mutex_lock(&workers->lock);
     while (!workers->closing) {
         struct job *job = workers->waiting;
-        if (!job || workers->busy >= workers->most_threads + workers->stalled) {
+        if (!job || workers->busy >= workers->max_threads + workers->stalled) {
             pthread_cond_wait(&workers->job_waiting, &workers->lock);
             continue;
         }
@@ -84,8 +84,7 @@ static void *work(void *argument)
 
 static void add_thread_if_needed(struct workers *workers)
 {
-    if (workers->threads.count >= workers->most_threads + workers->stalled ||
-        workers->threads.count >= workers->pending)
+    if (workers->threads.count >= workers->max_threads + workers->stalled || workers->threads.count >= workers->pending)
         return;
     struct worker *worker = mem_new(struct worker);
     worker->workers = workers;
@@ -128,13 +127,13 @@ static void replace_stalled(struct workers *workers)
     }
 }
 
-struct workers *workers__new(const char *name, size_t most_threads, size_t most_jobs, int wake_fd)
+struct workers *workers__new(const char *name, size_t max_threads, size_t max_jobs, int wake_fd)
 {
     struct workers *workers = mem_new(struct workers);
     *workers = (struct workers){
         .name = name,
-        .most_threads = most_threads,
-        .most_jobs = most_jobs,
+        .max_threads = max_threads,
+        .max_jobs = max_jobs,
         .wake_fd = wake_fd,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .job_waiting = PTHREAD_COND_INITIALIZER,
@@ -167,7 +166,7 @@ void workers__free(struct workers *workers)
 
 bool workers__submit(struct workers *workers, void (*run)(void *), void (*done)(void *), void *argument)
 {
-    if (workers->pending >= workers->most_jobs)
+    if (workers->pending >= workers->max_jobs)
         return false;
     pthread_mutex_lock(&workers->lock);
     workers->pending++;

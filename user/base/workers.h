@@ -10,9 +10,9 @@ struct workers;
 
 // Threads are started as they are needed, with every signal blocked. `wake_fd` is an eventfd that is bumped
 // whenever a job has run, or -1.
-struct workers *workers__new(const char *name, size_t most_threads, size_t most_jobs, int wake_fd);
+struct workers *workers__new(const char *name, size_t max_threads, size_t max_jobs, int wake_fd);
 // For jobs that read a target's memory or files, which may never answer. A thread that has not run for a quarter of a
-// second no longer counts towards `most_threads`, so the other jobs go on. That is checked in workers__reap.
+// second no longer counts towards `max_threads`, so the other jobs go on. That is checked in workers__reap.
 void workers__replace_stalled(struct workers *workers);
 // Waits for all jobs and calls their `done`.
 void workers__free(struct workers *workers);

@@ -14,7 +14,7 @@
 #include "capture/programs.h"
 #include "host/procfs.h"
 
-#define THINNING_MOST 10
+#define MAX_SAMPLE_SHIFT 10
 
 struct capture {
     struct sampling sampling;
@@ -22,29 +22,29 @@ struct capture {
     struct programs *programs;
     struct rings *rings;
     struct cpus *cpus;
-    struct uprobes *uprobes;                   // NULL if there are none
-    ARRAY(struct bpf_link *) watches, sources; // the first last until the end, the second until the stop
-    int look;                                  // the iterator over sleepers, while it has not finished
-    pid_t look_pid;
+    struct uprobes *uprobes;                 // NULL if there are none
+    ARRAY(struct bpf_link *) hooks, sources; // the first last until the end, the second until the stop
+    int task_iter;                           // the iterator over sleepers, while it has not finished
+    pid_t scan_pid;
     int task_event; // see perf_enable_switch_hooks
 
-    arrival_array arrivals;
+    timed_record_array records;
     uint64_t losses_told[LOSS_COUNT];
-    uint64_t thinned_ns, crowded_ns; // when the thinning last rose, and when a ring was last well filled
+    uint64_t shifted_ns, crowded_ns; // when the thinning last rose, and when a ring was last well filled
 };
 
 int capture_check_host(const struct sampling *sampling, struct error *error)
 {
-    int failure = feature__check(FEATURE_PRIVILEGE, error);
-    if (!failure)
-        failure = feature__check(FEATURE_BTF, error);
-    if (!failure && !sampling->allow_any_kernel)
-        failure = feature__check(FEATURE_SAFE_KERNEL, error);
-    if (!failure && procfs_own_clock_offset_ns() != 0)
+    int err = feature__check(FEATURE_PRIVILEGE, error);
+    if (!err)
+        err = feature__check(FEATURE_BTF, error);
+    if (!err && !sampling->allow_any_kernel)
+        err = feature__check(FEATURE_SAFE_KERNEL, error);
+    if (!err && procfs_own_clock_offset_ns() != 0)
         return error__set(
             error, ENOTSUP,
             "weft is in a time namespace, whose clock is not that of the kernel's samples; run it in the host's");
-    return failure;
+    return err;
 }
 
 // The kernel applies its limit to each tick, of which some get more than their share, so half of it is safe. No limit
@@ -74,36 +74,36 @@ static int find_tracepoint(struct named_event *event, struct error *error)
         return tracefs;
     char *path = mem_format("events/%s/%s/id", event->place, event->symbol);
     struct buffer id = { 0 };
-    int failure = file_read_at(tracefs, path, KIB, &id);
+    int err = file_read_at(tracefs, path, KIB, &id);
     event->config = strtoull(buffer__text(&id), NULL, 10);
     buffer__free(&id);
     free(path);
-    if (failure)
-        return error__set(error, -failure, "this kernel has no tracepoint '%s'; 'perf list tracepoint' shows its own",
+    if (err)
+        return error__set(error, -err, "this kernel has no tracepoint '%s'; 'perf list tracepoint' shows its own",
                           event->name);
     return 0;
 }
 
 static int read_events(struct capture *capture, struct error *error)
 {
-    if (capture->sampling.event_count > EVENTS_MOST)
+    if (capture->sampling.event_count > MAX_EVENTS)
         return error__set(error, E2BIG, "%zu events are too many; the most is %d", capture->sampling.event_count,
-                          EVENTS_MOST);
+                          MAX_EVENTS);
     capture->events = mem_zeroed(capture->sampling.event_count, sizeof(*capture->events));
-    int failure = 0;
-    for (size_t i = 0; i < capture->sampling.event_count && !failure; i++) {
+    int err = 0;
+    for (size_t i = 0; i < capture->sampling.event_count && !err; i++) {
         struct named_event *event = &capture->events[i];
-        failure = named_event__parse(capture->sampling.events[i], event, error);
-        for (size_t j = 0; j < i && !failure; j++) {
+        err = named_event__parse(capture->sampling.events[i], event, error);
+        for (size_t j = 0; j < i && !err; j++) {
             if (strcmp(capture->events[j].name, event->name) == 0)
-                failure = error__set(error, EINVAL, "the event '%s' is given twice; give it once", event->name);
+                err = error__set(error, EINVAL, "the event '%s' is given twice; give it once", event->name);
         }
-        if (!failure && event->source == SOURCE_TRACEPOINT)
-            failure = find_tracepoint(event, error);
-        if (!failure && (event->source == SOURCE_KPROBE || event->source == SOURCE_UPROBE))
-            failure = feature__check(event->source == SOURCE_KPROBE ? FEATURE_KPROBES : FEATURE_UPROBES, error);
+        if (!err && event->source == SOURCE_TRACEPOINT)
+            err = find_tracepoint(event, error);
+        if (!err && (event->source == SOURCE_KPROBE || event->source == SOURCE_UPROBE))
+            err = feature__check(event->source == SOURCE_KPROBE ? FEATURE_KPROBES : FEATURE_UPROBES, error);
     }
-    return failure;
+    return err;
 }
 
 static int add_clock(struct capture *capture, uint64_t interval_ns, uint32_t record_type, struct error *error)
@@ -117,26 +117,26 @@ static int add_clock(struct capture *capture, uint64_t interval_ns, uint32_t rec
 
 static int add_samplers(struct capture *capture, struct error *error)
 {
-    int failure = 0;
+    int err = 0;
     if (capture->sampling.cpu_hz)
-        failure = add_clock(capture, SECOND / capture->sampling.cpu_hz, RECORD_CPU, error);
-    if (!failure && capture->sampling.wall_ns)
-        failure = add_clock(capture, capture->sampling.wall_ns, RECORD_WALL, error);
+        err = add_clock(capture, SECOND / capture->sampling.cpu_hz, RECORD_CPU, error);
+    if (!err && capture->sampling.wall_ns)
+        err = add_clock(capture, capture->sampling.wall_ns, RECORD_WALL, error);
 
-    for (size_t i = 0; i < capture->sampling.event_count && !failure; i++) {
+    for (size_t i = 0; i < capture->sampling.event_count && !err; i++) {
         const struct named_event *event = &capture->events[i];
         if (event->source == SOURCE_COUNTER) {
             const struct perf_event_attr counter = { .type = event->type,
                                                      .config = event->config,
                                                      .sample_period = event->period };
-            failure = cpus__add_sampler(capture->cpus, &counter, event->name, RECORD_EVENT + i, error);
+            err = cpus__add_sampler(capture->cpus, &counter, event->name, RECORD_EVENT + i, error);
         } else if (event->source == SOURCE_UPROBE) {
             if (!capture->uprobes)
                 capture->uprobes = uprobes__new(capture->programs->progs.weft_uprobe);
             uprobes__add(capture->uprobes, event, RECORD_EVENT + i);
         }
     }
-    return failure;
+    return err;
 }
 
 static int attach_hook(const struct bpf_program *program, struct bpf_link **link, struct error *error)
@@ -151,32 +151,32 @@ static int attach_hook(const struct bpf_program *program, struct bpf_link **link
                       bpf_program__section_name(program));
 }
 
-static int watch(struct capture *capture, const struct bpf_program *program, struct error *error)
+static int add_hook(struct capture *capture, const struct bpf_program *program, struct error *error)
 {
     struct bpf_link *link;
-    int failure = attach_hook(program, &link, error);
-    array__push(&capture->watches, link);
-    return failure;
+    int err = attach_hook(program, &link, error);
+    array__push(&capture->hooks, link);
+    return err;
 }
 
 int capture__new(const struct sampling *sampling, int poller, struct capture **result, struct error *error)
 {
     struct capture *capture = mem_new(struct capture);
     capture->sampling = *sampling;
-    capture->look = capture->task_event = -1;
+    capture->task_iter = capture->task_event = -1;
 
-    int failure = read_events(capture, error);
-    if (!failure)
-        failure = programs_load(sampling, capture->events, poller, &capture->programs, &capture->rings, error);
-    if (!failure)
-        failure = cpus__new(poller, &capture->cpus, error);
-    if (!failure)
-        failure = add_samplers(capture, error);
-    if (!failure)
-        failure = watch(capture, capture->programs->progs.weft_fork, error);
-    if (failure) {
+    int err = read_events(capture, error);
+    if (!err)
+        err = programs_load(sampling, capture->events, poller, &capture->programs, &capture->rings, error);
+    if (!err)
+        err = cpus__new(poller, &capture->cpus, error);
+    if (!err)
+        err = add_samplers(capture, error);
+    if (!err)
+        err = add_hook(capture, capture->programs->progs.weft_fork, error);
+    if (err) {
         capture__free(capture);
-        return failure;
+        return err;
     }
     *result = capture;
     return 0;
@@ -189,7 +189,7 @@ void capture__stop(struct capture *capture)
     array__each (link, &capture->sources)
         bpf_link__destroy(*link);
     array__free(&capture->sources);
-    file_close(&capture->look);
+    file_close(&capture->task_iter);
     file_close(&capture->task_event);
     uprobes__free(capture->uprobes);
     capture->uprobes = NULL;
@@ -200,13 +200,13 @@ void capture__free(struct capture *capture)
     if (!capture)
         return;
     capture__stop(capture);
-    array__each (link, &capture->watches)
+    array__each (link, &capture->hooks)
         bpf_link__destroy(*link);
-    array__free(&capture->watches);
+    array__free(&capture->hooks);
     cpus__free(capture->cpus);
     programs__destroy(capture->programs);
     rings__free(capture->rings);
-    array__free(&capture->arrivals);
+    array__free(&capture->records);
     free(capture->events);
     free(capture);
 }
@@ -258,16 +258,16 @@ int capture__start(struct capture *capture, struct error *error)
         return capture->task_event;
 
     // Whatever takes a wait's snapshot is in place before any wait can end.
-    const struct bpf_program *hooks[] = {
+    const struct bpf_program *scheduler_hooks[] = {
         capture->programs->progs.weft_resume,   capture->programs->progs.weft_sched_in,
         capture->programs->progs.weft_switched, capture->programs->progs.weft_switch,
         capture->programs->progs.weft_waking,   capture->programs->progs.weft_new_thread,
     };
-    for (size_t i = 0; i < COUNT_OF(hooks); i++) {
+    for (size_t i = 0; i < COUNT_OF(scheduler_hooks); i++) {
         struct bpf_link *link;
-        int failure = attach_hook(hooks[i], &link, error);
-        if (failure)
-            return failure;
+        int err = attach_hook(scheduler_hooks[i], &link, error);
+        if (err)
+            return err;
         array__push(&capture->sources, link);
     }
     return cpus__start(capture->cpus, capture->programs->progs.weft_tick, error);
@@ -276,7 +276,7 @@ int capture__start(struct capture *capture, struct error *error)
 int capture__watch_host(struct capture *capture, bool every_process, struct error *error)
 {
     capture->programs->bss->every_process = every_process;
-    return watch(capture, capture->programs->progs.weft_cgroup, error);
+    return add_hook(capture, capture->programs->progs.weft_cgroup, error);
 }
 
 bool capture__set_target(struct capture *capture, pid_t pid, const struct target_entry *entry)
@@ -304,45 +304,45 @@ int capture__wait_for_probes(struct capture *capture, struct error *error)
     return capture->uprobes ? uprobes__wait(capture->uprobes, error) : 0;
 }
 
-void capture__tend_probes(struct capture *capture, struct probe_listener listener, bool last)
+void capture__poll_probes(struct capture *capture, struct probe_listener listener, bool last)
 {
     if (capture->uprobes)
-        uprobes__tend(capture->uprobes, listener, last);
+        uprobes__poll(capture->uprobes, listener, last);
 }
 
 // Halves the rate while the collector is falling behind, and doubles it again after each calm second.
 static void adapt(struct capture *capture, size_t fullest)
 {
     uint64_t now = clock_now_ns();
-    uint32_t size = capture->programs->rodata->ring_size, *thinning = &capture->programs->bss->thinning;
-    if (fullest > size / 8 * 5 && *thinning < THINNING_MOST && now - capture->thinned_ns > 50 * MILLISECOND) {
-        ++*thinning;
-        capture->thinned_ns = now;
+    uint32_t size = capture->programs->rodata->ring_size, *sample_shift = &capture->programs->bss->sample_shift;
+    if (fullest > size / 8 * 5 && *sample_shift < MAX_SAMPLE_SHIFT && now - capture->shifted_ns > 50 * MILLISECOND) {
+        ++*sample_shift;
+        capture->shifted_ns = now;
     }
     if (fullest > size / 8 * 3) {
         capture->crowded_ns = now;
-    } else if (*thinning > 0 && now - capture->crowded_ns > SECOND) {
-        --*thinning;
+    } else if (*sample_shift > 0 && now - capture->crowded_ns > SECOND) {
+        --*sample_shift;
         capture->crowded_ns = now;
     }
 }
 
 static int by_time(const void *left, const void *right)
 {
-    const struct arrival *a = left, *b = right;
+    const struct timed_record *a = left, *b = right;
     return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
 // Whatever a record depends on, such as the mapping that it runs in, was reported before the record was timed. So
 // if `until_ns` has passed, nothing that is gathered can be ahead of its causes.
-const arrival_array *capture__gather(struct capture *capture, uint64_t until_ns)
+const timed_record_array *capture__gather(struct capture *capture, uint64_t until_ns)
 {
-    capture->arrivals.count = 0;
-    cpus__gather(capture->cpus, until_ns, &capture->arrivals);
-    adapt(capture, rings__gather(capture->rings, until_ns, &capture->arrivals));
-    if (capture->arrivals.count > 1)
-        qsort(capture->arrivals.items, capture->arrivals.count, sizeof(struct arrival), by_time);
-    return &capture->arrivals;
+    capture->records.count = 0;
+    cpus__gather(capture->cpus, until_ns, &capture->records);
+    adapt(capture, rings__gather(capture->rings, until_ns, &capture->records));
+    if (capture->records.count > 1)
+        qsort(capture->records.items, capture->records.count, sizeof(struct timed_record), by_time);
+    return &capture->records;
 }
 
 void capture__release(struct capture *capture)
@@ -355,17 +355,17 @@ const struct named_event *capture__event(const struct capture *capture, uint32_t
     return &capture->events[record_type - RECORD_EVENT];
 }
 
-bool capture__begin_look(struct capture *capture, pid_t pid, bool again)
+bool capture__begin_task_scan(struct capture *capture, pid_t pid, bool again)
 {
     union bpf_iter_link_info scope = { .task.pid = pid };
     LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &scope, .link_info_len = sizeof(scope));
-    struct bpf_link *link = bpf_program__attach_iter(capture->programs->progs.weft_sleepers, pid ? &options : NULL);
-    file_close(&capture->look);
-    capture->look = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
-    capture->look_pid = pid;
-    capture->programs->bss->show_again = again;
+    struct bpf_link *link = bpf_program__attach_iter(capture->programs->progs.weft_task_iter, pid ? &options : NULL);
+    file_close(&capture->task_iter);
+    capture->task_iter = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    capture->scan_pid = pid;
+    capture->programs->bss->report_again = again;
     bpf_link__destroy(link);
-    return capture->look >= 0;
+    return capture->task_iter >= 0;
 }
 
 struct iterator_read {
@@ -380,26 +380,26 @@ static void read_iterator(void *argument)
     call->has_more = read(call->fd, &nothing, sizeof(nothing)) < 0 && errno == EAGAIN;
 }
 
-bool capture__continue_look(struct capture *capture)
+bool capture__continue_task_scan(struct capture *capture)
 {
-    if (capture->look < 0)
+    if (capture->task_iter < 0)
         return false;
-    struct iterator_read *call = mem_copy(&(struct iterator_read){ .fd = capture->look }, sizeof(*call));
+    struct iterator_read *call = mem_copy(&(struct iterator_read){ .fd = capture->task_iter }, sizeof(*call));
     if (!watchdog_call(NULL, read_iterator, free, call))
-        return capture__begin_look(capture, capture->look_pid, capture->programs->bss->show_again);
+        return capture__begin_task_scan(capture, capture->scan_pid, capture->programs->bss->report_again);
     if (!call->has_more)
-        file_close(&capture->look);
+        file_close(&capture->task_iter);
     free(call);
-    return capture->look >= 0;
+    return capture->task_iter >= 0;
 }
 
-struct capture_health capture__tend(struct capture *capture)
+struct capture_health capture__tick(struct capture *capture)
 {
     struct capture_health health = {
         .probe_interruptions = capture->uprobes ? uprobes__take_interruptions(capture->uprobes) : 0,
-        .thinning = capture->programs->bss->thinning,
+        .sample_shift = capture->programs->bss->sample_shift,
         .throttled_ns = cpus__take_throttled_ns(capture->cpus),
-        .missed_changes = cpus__tend(capture->cpus),
+        .missed_changes = cpus__tick(capture->cpus),
     };
     for (int reason = 0; reason < LOSS_COUNT; reason++) {
         uint64_t total = __atomic_load_n(&capture->programs->bss->losses[reason], __ATOMIC_RELAXED);
@@ -414,10 +414,10 @@ uint64_t capture__run_time_ns(const struct capture *capture)
     uint64_t total = 0;
     struct bpf_program *program;
     bpf_object__for_each_program (program, capture->programs->obj) {
-        struct bpf_prog_info facts = { 0 };
-        uint32_t size = sizeof(facts);
-        if (bpf_program__autoload(program) && bpf_obj_get_info_by_fd(bpf_program__fd(program), &facts, &size) == 0)
-            total += facts.run_time_ns;
+        struct bpf_prog_info info = { 0 };
+        uint32_t size = sizeof(info);
+        if (bpf_program__autoload(program) && bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+            total += info.run_time_ns;
     }
     return total;
 }

@@ -41,10 +41,10 @@ int cpus__new(int poller, struct cpus **result, struct error *error)
     struct cpus *cpus = mem_new(struct cpus);
     *cpus = (struct cpus){ .poller = poller, .count = count, .all = mem_zeroed(count, sizeof(*cpus->all)) };
     for (int number = 0; number < count; number++) {
-        int failure = open_band(cpus, number, error);
-        if (failure && failure != -ENODEV) {
+        int err = open_band(cpus, number, error);
+        if (err && err != -ENODEV) {
             cpus__free(cpus);
-            return failure;
+            return err;
         }
     }
     *result = cpus;
@@ -101,9 +101,9 @@ static int start_cpu(struct cpus *cpus, int number, struct error *error)
                                     ? bpf_program__attach_perf_event_opts(cpus->program, fd, &options)
                                     : NULL;
         if (!link) {
-            int failure = error__set(error, errno, "cannot attach BPF to '%s': %m; see 'weft doctor'", sampler->name);
+            int err = error__set(error, errno, "cannot attach BPF to '%s': %m; see 'weft doctor'", sampler->name);
             close(fd);
-            return failure;
+            return err;
         }
         array__push(&cpus->all[number].links, link);
     }
@@ -113,13 +113,13 @@ static int start_cpu(struct cpus *cpus, int number, struct error *error)
 int cpus__start(struct cpus *cpus, const struct bpf_program *program, struct error *error)
 {
     cpus->program = program;
-    int failure = 0;
-    for (int number = 0; number < cpus->count && !failure; number++)
-        failure = cpus->all[number].band ? start_cpu(cpus, number, error) : 0;
-    return failure;
+    int err = 0;
+    for (int number = 0; number < cpus->count && !err; number++)
+        err = cpus->all[number].band ? start_cpu(cpus, number, error) : 0;
+    return err;
 }
 
-bool cpus__tend(struct cpus *cpus)
+bool cpus__tick(struct cpus *cpus)
 {
     // Asking after an event interrupts its CPU, so a large host is gone through a part at a time.
     enum { AT_ONCE = 16 };
@@ -134,10 +134,10 @@ bool cpus__tend(struct cpus *cpus)
         cpu->band = NULL;
 
         struct error error;
-        int failure = open_band(cpus, number, &error);
-        if (!failure && cpus->program)
-            failure = start_cpu(cpus, number, &error);
-        if (failure && failure != -ENODEV)
+        int err = open_band(cpus, number, &error);
+        if (!err && cpus->program)
+            err = start_cpu(cpus, number, &error);
+        if (err && err != -ENODEV)
             log_debug("%s", error.text);
         added |= cpu->band != NULL;
     }
@@ -145,11 +145,11 @@ bool cpus__tend(struct cpus *cpus)
     return added;
 }
 
-void cpus__gather(struct cpus *cpus, uint64_t until_ns, arrival_array *arrivals)
+void cpus__gather(struct cpus *cpus, uint64_t until_ns, timed_record_array *records)
 {
     for (int number = 0; number < cpus->count; number++) {
         if (cpus->all[number].band)
-            side_band__gather(cpus->all[number].band, until_ns, arrivals);
+            side_band__gather(cpus->all[number].band, until_ns, records);
     }
 }
 

@@ -1,8 +1,8 @@
 // The perf events that each CPU needs one of: the side band, clocks and counters. Follows CPUs that come and go.
 #pragma once
 
-#include "capture/arrival.h"
 #include "capture/perf.h"
+#include "capture/timed_record.h"
 
 struct bpf_program;
 struct cpus;
@@ -18,7 +18,7 @@ int cpus__start(struct cpus *cpus, const struct bpf_program *program, struct err
 void cpus__stop(struct cpus *cpus);
 
 // Takes in CPUs that have come online. Returns whether there were any; their changes so far were missed.
-bool cpus__tend(struct cpus *cpus);
-void cpus__gather(struct cpus *cpus, uint64_t until_ns, arrival_array *arrivals);
+bool cpus__tick(struct cpus *cpus);
+void cpus__gather(struct cpus *cpus, uint64_t until_ns, timed_record_array *records);
 // For how long the kernel has held back samplers since the last call, added up over the CPUs.
 uint64_t cpus__take_throttled_ns(struct cpus *cpus);

@@ -124,10 +124,10 @@ static int check_bpf(struct error *error)
         return error__set(error, EPERM,
                           "the kernel refuses BPF programs; run weft as the host's own root, outside user namespaces "
                           "and seccomp filters, on a kernel with CONFIG_BPF_EVENTS");
-    int failure = 0;
-    for (size_t i = 0; i < COUNT_OF(helpers) && !failure; i++)
-        failure = check_helper(helpers[i], "sampling", "5.15", error);
-    return failure;
+    int err = 0;
+    for (size_t i = 0; i < COUNT_OF(helpers) && !err; i++)
+        err = check_helper(helpers[i], "sampling", "5.15", error);
+    return err;
 }
 
 static int check_event(uint32_t type, uint64_t config, const char *name, struct error *error)

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/mem.h"
-#include "native/probe_point.h"
+#include "symbols/probe_point.h"
 
 struct leased_uprobe {
     int fd;
@@ -35,11 +35,11 @@ static int attach(struct leased_uprobe *uprobe, const struct uprobe_request *req
     if (uprobe->fd < 0)
         return error__set(error, -uprobe->fd, "cannot read %s: %m; name a program or a library", request->path);
     uint64_t offset = 0;
-    int failure = take_lease(uprobe->fd, request, error);
-    if (!failure)
-        failure = probe_point_find(uprobe->fd, request->path, request->root, request->event->symbol, &offset, error);
-    if (failure)
-        return failure;
+    int err = take_lease(uprobe->fd, request, error);
+    if (!err)
+        err = probe_point_find(uprobe->fd, request->path, request->root, request->event->symbol, &offset, error);
+    if (err)
+        return err;
 
     LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = request->record_type);
     uprobe->link = bpf_program__attach_uprobe_opts(request->program, request->pid, file_path_of(uprobe->fd).text,
@@ -52,11 +52,11 @@ static int attach(struct leased_uprobe *uprobe, const struct uprobe_request *req
 int leased_uprobe__new(const struct uprobe_request *request, struct leased_uprobe **result, struct error *error)
 {
     struct leased_uprobe *uprobe = mem_new(struct leased_uprobe);
-    int failure = attach(uprobe, request, error);
-    if (failure)
+    int err = attach(uprobe, request, error);
+    if (err)
         leased_uprobe__free(uprobe);
-    *result = failure ? NULL : uprobe;
-    return failure;
+    *result = err ? NULL : uprobe;
+    return err;
 }
 
 void leased_uprobe__free(struct leased_uprobe *uprobe)

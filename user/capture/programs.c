@@ -7,12 +7,12 @@
 #include "capture/features.h"
 
 #define CPUS_PER_RING 32
-#define TARGETS_MOST 16384
+#define MAX_TARGETS 16384
 
-static size_t power_of_two_from(size_t least)
+static size_t power_of_two_from(size_t min)
 {
     size_t power = 1;
-    while (power < least)
+    while (power < min)
         power *= 2;
     return power;
 }
@@ -21,9 +21,9 @@ static size_t power_of_two_from(size_t least)
 static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
 {
     enum { USUAL_STACK = 16 << 10, WAITS_PER_SECOND = 1000, EVENTS_PER_SECOND = 1000 };
-    size_t least = 2 * (size_t)sampling->stack_bytes;
+    size_t min = 2 * (size_t)sampling->stack_bytes;
     if (sampling->ring_bytes)
-        return power_of_two_from(sampling->ring_bytes > least ? sampling->ring_bytes : least);
+        return power_of_two_from(sampling->ring_bytes > min ? sampling->ring_bytes : min);
 
     size_t rate = sampling->cpu_hz + sampling->event_count * EVENTS_PER_SECOND;
     if (sampling__waits(sampling))
@@ -31,8 +31,8 @@ static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
     size_t bytes = cpus * rate * USUAL_STACK / 4;
     if (bytes > 32 * MIB)
         bytes = 32 * MIB;
-    least = sampling->stack_bytes > 512 * KIB ? 8 * (size_t)sampling->stack_bytes : 4 * MIB;
-    return power_of_two_from(bytes > least ? bytes : least);
+    min = sampling->stack_bytes > 512 * KIB ? 8 * (size_t)sampling->stack_bytes : 4 * MIB;
+    return power_of_two_from(bytes > min ? bytes : min);
 }
 
 static bool has_kernel_probes(const struct sampling *sampling)
@@ -69,31 +69,31 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
 
     bool waits = sampling__waits(sampling);
     enum resume_hook hook = waits ? kernel_resume_hook() : RESUME_BY_TRACEPOINT;
-    bpf_map__set_autocreate(programs->maps.waiters, waits);
+    bpf_map__set_autocreate(programs->maps.task_states, waits);
     bpf_map__set_autocreate(programs->maps.being_read, waits);
     bpf_program__set_autoload(programs->progs.weft_switch, waits);
     bpf_program__set_autoload(programs->progs.weft_waking, waits && sampling->off_cpu);
     bpf_program__set_autoload(programs->progs.weft_new_thread, waits);
-    bpf_program__set_autoload(programs->progs.weft_sleepers, waits);
+    bpf_program__set_autoload(programs->progs.weft_task_iter, waits);
     bpf_program__set_autoload(programs->progs.weft_resume, waits && hook == RESUME_BY_TRACEPOINT);
     bpf_program__set_autoload(programs->progs.weft_switched, hook == RESUME_BY_KPROBE);
     bpf_program__set_autoload(programs->progs.weft_sched_in, hook == RESUME_BY_FENTRY);
 
-    programs->rodata->stack_most = sampling->stack_bytes;
+    programs->rodata->max_stack = sampling->stack_bytes;
     programs->rodata->off_cpu_enabled = sampling->off_cpu;
     programs->rodata->off_cpu_ns = sampling->off_cpu_ns;
     programs->rodata->wall_ns = sampling->wall_ns;
     // A wait that is shown is recorded whole, so it must be one that would have been kept anyway.
-    uint64_t least = sampling->off_cpu ? sampling->off_cpu_ns : 0;
-    programs->rodata->show_after_ns = least > 10 * MILLISECOND ? least : 10 * MILLISECOND;
+    uint64_t min = sampling->off_cpu ? sampling->off_cpu_ns : 0;
+    programs->rodata->report_after_ns = min > 10 * MILLISECOND ? min : 10 * MILLISECOND;
 }
 
 // The slow checks are made only to explain a failure.
-static int explain(const struct sampling *sampling, int failure, struct error *error)
+static int explain(const struct sampling *sampling, int err, struct error *error)
 {
     // Without the memory for them, the checks would find every feature missing.
-    if (failure == -ENOMEM)
-        return failure;
+    if (err == -ENOMEM)
+        return err;
     struct btf *types = btf__load_vmlinux_btf();
     if (!types)
         return error__set(error, ENOMEM, "cannot load the kernel's BTF, most likely for lack of memory; see ulimit -v");
@@ -105,24 +105,24 @@ static int explain(const struct sampling *sampling, int failure, struct error *e
         cause = feature__check(FEATURE_WAITS, &better);
     if (cause)
         *error = better;
-    return cause ? cause : failure;
+    return cause ? cause : err;
 }
 
 static int load(struct programs *programs, const struct rings *rings, uint32_t ring_count, struct error *error)
 {
-    bpf_map__set_max_entries(programs->maps.targets, TARGETS_MOST);
+    bpf_map__set_max_entries(programs->maps.targets, MAX_TARGETS);
     bpf_map__set_max_entries(programs->maps.rings, ring_count);
-    int failure = bpf_map__set_inner_map_fd(programs->maps.rings, rings__fd(rings, 0));
-    if (!failure)
-        failure = programs__load(programs);
-    for (uint32_t i = 0; i < ring_count && !failure; i++)
-        failure = bpf_map_update_elem(bpf_map__fd(programs->maps.rings), &i, &(int){ rings__fd(rings, i) }, BPF_ANY);
+    int err = bpf_map__set_inner_map_fd(programs->maps.rings, rings__fd(rings, 0));
+    if (!err)
+        err = programs__load(programs);
+    for (uint32_t i = 0; i < ring_count && !err; i++)
+        err = bpf_map_update_elem(bpf_map__fd(programs->maps.rings), &i, &(int){ rings__fd(rings, i) }, BPF_ANY);
 
     LIBBPF_OPTS(bpf_test_run_opts, run);
-    if (!failure)
-        failure = bpf_prog_test_run_opts(bpf_program__fd(programs->progs.weft_locate), &run);
-    if (failure)
-        return error__set(error, -failure, "the kernel refuses weft's BPF programs: %m; -v shows its reasons");
+    if (!err)
+        err = bpf_prog_test_run_opts(bpf_program__fd(programs->progs.weft_locate), &run);
+    if (err)
+        return error__set(error, -err, "the kernel refuses weft's BPF programs: %m; -v shows its reasons");
     return 0;
 }
 
@@ -140,8 +140,8 @@ int programs_load(const struct sampling *sampling, const struct named_event *eve
     (*programs)->rodata->has_kernel_probes = layout.for_probes > 0;
     (*programs)->rodata->first_probe_ring = layout.count - layout.for_probes;
     (*programs)->rodata->ring_size = layout.bytes;
-    int failure = rings__new(layout.count, layout.bytes, poller, rings, error);
-    if (!failure)
-        failure = load(*programs, *rings, layout.count, error);
-    return failure ? explain(sampling, failure, error) : 0;
+    int err = rings__new(layout.count, layout.bytes, poller, rings, error);
+    if (!err)
+        err = load(*programs, *rings, layout.count, error);
+    return err ? explain(sampling, err, error) : 0;
 }

@@ -44,10 +44,10 @@ int rings__new(size_t count, size_t bytes, int poller, struct rings **result, st
     *rings = (struct rings){ .bytes = bytes, .page = getpagesize() };
     for (size_t i = 0; i < count; i++) {
         array__push(&rings->all, (struct ring){ .fd = -1 });
-        int failure = open_ring(rings, &rings->all.items[i], poller);
-        if (failure) {
+        int err = open_ring(rings, &rings->all.items[i], poller);
+        if (err) {
             rings__free(rings);
-            return error__set(error, -failure, "cannot make a BPF ring of %s: %m; try a smaller --ring-size",
+            return error__set(error, -err, "cannot make a BPF ring of %s: %m; try a smaller --ring-size",
                               format_size(bytes).text);
         }
     }
@@ -75,7 +75,7 @@ int rings__fd(const struct rings *rings, size_t index)
     return rings->all.items[index].fd;
 }
 
-size_t rings__gather(struct rings *rings, uint64_t until_ns, arrival_array *arrivals)
+size_t rings__gather(struct rings *rings, uint64_t until_ns, timed_record_array *records)
 {
     size_t fullest = 0;
     array__each (ring, &rings->all) {
@@ -93,7 +93,7 @@ size_t rings__gather(struct rings *rings, uint64_t until_ns, arrival_array *arri
             if (!(length & BPF_RINGBUF_DISCARD_BIT)) {
                 if (record->time_ns > until_ns)
                     break;
-                array__push(arrivals, (struct arrival){ .time_ns = record->time_ns, .record = record });
+                array__push(records, (struct timed_record){ .time_ns = record->time_ns, .record = record });
             }
             ring->gathered += ((length & ~BPF_RINGBUF_DISCARD_BIT) + BPF_RINGBUF_HDR_SZ + 7) & ~7UL;
         }

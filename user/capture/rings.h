@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "bpf/records.h"
-#include "capture/arrival.h"
+#include "capture/timed_record.h"
 
 struct rings;
 
@@ -14,6 +14,6 @@ void rings__free(struct rings *rings);
 int rings__fd(const struct rings *rings, size_t index);
 
 // Appends the records up to `until_ns`, and returns how many bytes the fullest ring holds.
-size_t rings__gather(struct rings *rings, uint64_t until_ns, arrival_array *arrivals);
+size_t rings__gather(struct rings *rings, uint64_t until_ns, timed_record_array *records);
 // Gives their room back.
 void rings__release(struct rings *rings);

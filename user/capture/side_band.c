@@ -40,7 +40,7 @@ struct side_band {
     size_t mapped_bytes;
     uint64_t enabled_ns;
     uint64_t throttled_since_ns, throttled_ns; // the first is 0 while the samplers run
-    ARRAY(struct change *) changes;
+    ARRAY(struct sideband_event *) changes;
 };
 
 void side_band_match_format(struct perf_event_attr *attributes)
@@ -77,12 +77,12 @@ int side_band__new(int cpu, size_t pages, int poller, struct side_band **result,
     band->control = mapped == MAP_FAILED ? NULL : mapped;
     if (!band->control || epoll_ctl(poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) ||
         ioctl(fd, PERF_EVENT_IOC_ENABLE, 0)) {
-        int failure = error__set(error, errno,
-                                 "cannot map perf's buffer for CPU %d: %m; give weft CAP_IPC_LOCK, or raise "
-                                 "kernel.perf_event_mlock_kb",
-                                 cpu);
+        int err = error__set(error, errno,
+                             "cannot map perf's buffer for CPU %d: %m; give weft CAP_IPC_LOCK, or raise "
+                             "kernel.perf_event_mlock_kb",
+                             cpu);
         side_band__free(band);
-        return failure;
+        return err;
     }
     *result = band;
     return 0;
@@ -90,8 +90,8 @@ int side_band__new(int cpu, size_t pages, int poller, struct side_band **result,
 
 static void drop_changes(struct side_band *band)
 {
-    array__each (change, &band->changes)
-        free(*change);
+    array__each (sideband, &band->changes)
+        free(*sideband);
     band->changes.count = 0;
 }
 
@@ -150,46 +150,46 @@ static void copy_out(const struct side_band *band, uint64_t position, void *into
         memcpy((char *)into + to_end, data, size - to_end);
 }
 
-static struct change *new_change(const struct change *head, const char *text)
+static struct sideband_event *new_sideband_event(const struct sideband_event *head, const char *text)
 {
-    struct change *change = mem_resize(NULL, sizeof(*head) + strlen(text) + 1, 1);
-    *change = *head;
-    memcpy(change->text, text, strlen(text) + 1);
-    return change;
+    struct sideband_event *sideband = mem_resize(NULL, sizeof(*head) + strlen(text) + 1, 1);
+    *sideband = *head;
+    memcpy(sideband->text, text, strlen(text) + 1);
+    return sideband;
 }
 
 // NULL for what is of no interest, such as tasks outside weft's PID namespace, which have no id.
-static struct change *translate(const union report *report)
+static struct sideband_event *translate(const union report *report)
 {
     if (report->header.type == PERF_RECORD_LOST)
-        return new_change(&(struct change){ .kind = CHANGE_LOST }, "");
-    struct change head = { .pid = report->task.pid, .tid = report->comm.tid };
+        return new_sideband_event(&(struct sideband_event){ .kind = SIDEBAND_LOST }, "");
+    struct sideband_event head = { .pid = report->task.pid, .tid = report->comm.tid };
     if ((int32_t)head.pid <= 0)
         return NULL;
 
     switch (report->header.type) {
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:
-        head.kind = report->header.type == PERF_RECORD_FORK ? CHANGE_FORK : CHANGE_EXIT;
+        head.kind = report->header.type == PERF_RECORD_FORK ? SIDEBAND_FORK : SIDEBAND_EXIT;
         head.tid = report->task.tid;
         head.parent_pid = report->task.parent_pid;
-        return new_change(&head, "");
+        return new_sideband_event(&head, "");
     case PERF_RECORD_COMM:
-        head.kind = CHANGE_EXEC;
-        return report->header.misc & PERF_RECORD_MISC_COMM_EXEC ? new_change(&head, report->comm.name) : NULL;
+        head.kind = SIDEBAND_EXEC;
+        return report->header.misc & PERF_RECORD_MISC_COMM_EXEC ? new_sideband_event(&head, report->comm.name) : NULL;
     case PERF_RECORD_MMAP2:
-        head.kind = CHANGE_MAP;
+        head.kind = SIDEBAND_MAP;
         head.start = report->map.start;
         head.end = report->map.start + report->map.size;
         head.offset = report->map.offset;
         head.inode = report->map.inode;
-        return new_change(&head, report->map.path);
+        return new_sideband_event(&head, report->map.path);
     default:
         return NULL;
     }
 }
 
-void side_band__gather(struct side_band *band, uint64_t until_ns, arrival_array *arrivals)
+void side_band__gather(struct side_band *band, uint64_t until_ns, timed_record_array *records)
 {
     drop_changes(band);
     uint64_t head = __atomic_load_n(&band->control->data_head, __ATOMIC_ACQUIRE), tail = band->control->data_tail;
@@ -205,10 +205,10 @@ void side_band__gather(struct side_band *band, uint64_t until_ns, arrival_array 
         tail += size;
 
         note_throttling(band, report.header.type, time_ns);
-        struct change *change = translate(&report);
-        if (change) {
-            array__push(&band->changes, change);
-            array__push(arrivals, (struct arrival){ .time_ns = time_ns, .change = change });
+        struct sideband_event *sideband = translate(&report);
+        if (sideband) {
+            array__push(&band->changes, sideband);
+            array__push(records, (struct timed_record){ .time_ns = time_ns, .sideband = sideband });
         }
     }
     __atomic_store_n(&band->control->data_tail, tail, __ATOMIC_RELEASE);

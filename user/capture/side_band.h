@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "capture/arrival.h"
+#include "capture/timed_record.h"
 
 struct perf_event_attr;
 struct side_band;
@@ -17,7 +17,7 @@ int side_band__new(int cpu, size_t pages, int poller, struct side_band **result,
 void side_band__free(struct side_band *band);
 
 // Appends the changes up to `until_ns`. They last until the next call.
-void side_band__gather(struct side_band *band, uint64_t until_ns, arrival_array *arrivals);
+void side_band__gather(struct side_band *band, uint64_t until_ns, timed_record_array *records);
 // Has a sampler of the same CPU report here. Its samples must all go to BPF.
 int side_band__adopt(struct side_band *band, int sampler);
 // For how long the kernel has held back any adopted sampler, in what was gathered since the last call.

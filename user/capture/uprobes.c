@@ -30,7 +30,7 @@ struct placement {
 
     // The worker's while it has the placement.
     struct leased_uprobe *probe; // or NULL
-    int failure;
+    int err;
     struct error error;
 };
 
@@ -61,7 +61,7 @@ static void toggle(void *argument)
         leased_uprobe__free(placement->probe);
         placement->probe = NULL;
     } else {
-        placement->failure = leased_uprobe__new(&placement->request, &placement->probe, &placement->error);
+        placement->err = leased_uprobe__new(&placement->request, &placement->probe, &placement->error);
     }
 }
 
@@ -70,8 +70,8 @@ static void toggled(void *argument)
     struct placement *placement = argument;
     uint64_t now_ns = clock_now_ns();
     placement->is_with_worker = false;
-    placement->retry_ns = placement->failure == -EAGAIN ? now_ns + RETRY_EVERY_NS : 0;
-    if (placement->failure != -EAGAIN)
+    placement->retry_ns = placement->err == -EAGAIN ? now_ns + RETRY_EVERY_NS : 0;
+    if (placement->err != -EAGAIN)
         placement->blocked_since_ns = 0;
     else if (!placement->blocked_since_ns)
         placement->blocked_since_ns = now_ns;
@@ -79,7 +79,7 @@ static void toggled(void *argument)
 
 static bool has_failed(const struct placement *placement)
 {
-    return !placement->is_with_worker && placement->failure && placement->failure != -EAGAIN;
+    return !placement->is_with_worker && placement->err && placement->err != -EAGAIN;
 }
 
 static void free_placement(struct placement *placement)
@@ -253,9 +253,9 @@ int uprobes__wait(struct uprobes *uprobes, struct error *error)
     workers__drain_unless_stalled(uprobes->workers);
     array__each (entry, &uprobes->placements) {
         const struct placement *placement = *entry;
-        if (has_failed(placement) && placement->failure != -ESRCH) {
+        if (has_failed(placement) && placement->err != -ESRCH) {
             *error = placement->error;
-            return placement->failure;
+            return placement->err;
         }
     }
     return 0;
@@ -270,14 +270,14 @@ static void tell(struct uprobes *uprobes, struct probe_listener listener, uint32
     listener.on_missing(listener.context, record_type, reason);
 }
 
-void uprobes__tend(struct uprobes *uprobes, struct probe_listener listener, bool last)
+void uprobes__poll(struct uprobes *uprobes, struct probe_listener listener, bool last)
 {
     workers__reap(uprobes->workers);
     array__each (entry, &uprobes->placements) {
         struct placement *placement = *entry;
         bool is_blocked = !placement->is_with_worker && placement->blocked_since_ns &&
                           (last || clock_now_ns() > placement->blocked_since_ns + REPORT_WRITER_AFTER_NS);
-        if (is_blocked || (has_failed(placement) && placement->failure != -ESRCH))
+        if (is_blocked || (has_failed(placement) && placement->err != -ESRCH))
             tell(uprobes, listener, placement->request.record_type, placement->error.text);
         if (has_failed(placement) && !placement->asker)
             placement->is_wanted = false;

@@ -28,6 +28,6 @@ void uprobes__remove(struct uprobes *uprobes, pid_t pid);
 
 // Call it at every step, since a writer to a probed file waits for it. With `last`, the listener also hears of probes
 // whose library no target ever mapped.
-void uprobes__tend(struct uprobes *uprobes, struct probe_listener listener, bool last);
+void uprobes__poll(struct uprobes *uprobes, struct probe_listener listener, bool last);
 // How often since the last call a probe has made way for a writer.
 uint64_t uprobes__take_interruptions(struct uprobes *uprobes);

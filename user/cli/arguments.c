@@ -43,11 +43,11 @@ uint64_t size_option(const char *option, const char *text)
     return bytes;
 }
 
-uint64_t count_option(const char *option, const char *text, uint64_t least, uint64_t most)
+uint64_t count_option(const char *option, const char *text, uint64_t min, uint64_t max)
 {
     struct error error;
     uint64_t count;
-    if (parse_count(text, least, most, &count, &error) != 0)
+    if (parse_count(text, min, max, &count, &error) != 0)
         usage_error("%s: %s", option, error.text);
     return count;
 }

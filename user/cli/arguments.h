@@ -22,4 +22,4 @@ void single_option(const char *option, const char **chosen, const char *text);
 // An option's value, or a usage error that names the option. See base/units.h for the forms.
 uint64_t time_option(const char *option, const char *text, uint64_t bare_unit_ns);
 uint64_t size_option(const char *option, const char *text);
-uint64_t count_option(const char *option, const char *text, uint64_t least, uint64_t most);
+uint64_t count_option(const char *option, const char *text, uint64_t min, uint64_t max);

@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "attach/launch.h"
 #include "base/file.h"
 #include "base/sudo.h"
-#include "link/launch.h"
 
 struct child {
     const char *program;
@@ -45,10 +45,10 @@ static _Noreturn void run(const struct child *child, int channel)
     char go;
     if (TEMP_FAILURE_RETRY(read(channel, &go, sizeof(go))) != sizeof(go))
         _exit(1);
-    int failure = become_user();
-    if (!failure)
-        failure = launch__exec(child->launch);
-    file_write_all(channel, &failure, sizeof(failure));
+    int err = become_user();
+    if (!err)
+        err = launch__exec(child->launch);
+    file_write_all(channel, &err, sizeof(err));
     _exit(127);
 }
 
@@ -59,10 +59,10 @@ int child__new(char *const *command, const struct agent_request *agent, bool kee
     *child = (struct child){ .program = command[0], .channel = -1 };
 
     int ends[2] = { -1, -1 };
-    int failure = launch__new(command, agent, become_user, &child->launch, error);
-    if (!failure && (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 || (child->pid = fork()) < 0))
-        failure = error__set(error, errno, "cannot start '%s': %m", command[0]);
-    if (!failure && child->pid == 0) {
+    int err = launch__new(command, agent, become_user, &child->launch, error);
+    if (!err && (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 || (child->pid = fork()) < 0))
+        err = error__set(error, errno, "cannot start '%s': %m", command[0]);
+    if (!err && child->pid == 0) {
         close(ends[0]);
         if (keep_stdout)
             dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -70,9 +70,9 @@ int child__new(char *const *command, const struct agent_request *agent, bool kee
     }
     child->channel = ends[0];
     file_close(&ends[1]);
-    if (failure) {
+    if (err) {
         child__free(child);
-        return failure;
+        return err;
     }
     *result = child;
     return 0;
@@ -97,16 +97,15 @@ pid_t child__pid(const struct child *child)
 
 int child__release(struct child *child, struct error *error)
 {
-    int failure = 0;
+    int err = 0;
     send(child->channel, "", 1, MSG_NOSIGNAL);
-    if (TEMP_FAILURE_RETRY(read(child->channel, &failure, sizeof(failure))) != sizeof(failure)) {
+    if (TEMP_FAILURE_RETRY(read(child->channel, &err, sizeof(err))) != sizeof(err)) {
         file_close(&child->channel);
         return 0;
     }
-    return error__set(error, -failure, "cannot run '%s': %m; %s", child->program,
-                      failure == -ENOENT
-                          ? "check its name, and PATH, which sudo resets; a running process is named with -p"
-                          : "check that it is a program that this user may run");
+    return error__set(error, -err, "cannot run '%s': %m; %s", child->program,
+                      err == -ENOENT ? "check its name, and PATH, which sudo resets; a running process is named with -p"
+                                     : "check that it is a program that this user may run");
 }
 
 bool child__exited(struct child *child, int *status)

@@ -4,8 +4,8 @@
 
 #include <sys/types.h>
 
+#include "attach/request.h"
 #include "base/error.h"
-#include "link/request.h"
 
 struct child;
 

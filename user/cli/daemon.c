@@ -7,13 +7,13 @@
 #include "cli/commands.h"
 #include "cli/daemon_options.h"
 #include "cli/signals.h"
-#include "fleet/metrics.h"
-#include "fleet/status_server.h"
+#include "daemon/metrics.h"
+#include "daemon/status_server.h"
 
 #define REPORT_EVERY_NS (500 * MILLISECOND)
 // The repository gets a piece every second, which has then been through all of the recorder.
 #define STUCK_AFTER_NS (30 * SECOND)
-#define MOST_CLOCK_LAG_NS (2 * SECOND)
+#define MAX_CLOCK_LAG_NS (2 * SECOND)
 
 struct daemon {
     struct daemon_options options;
@@ -23,17 +23,18 @@ struct daemon {
     struct repository *repository;
     // Each of these is NULL unless it was asked for.
     struct status_server *server;
-    struct pusher *pusher;
+    struct pyroscope *pyroscope;
     struct pods *pods;
     struct pod_watch *watch;
 };
 
-static bool wants(void *context, const struct target *target, struct placement *placement, struct agent_request *agent)
+static bool wants(void *context, const struct target *target, struct container_info *container_info,
+                  struct agent_request *agent)
 {
     const struct daemon *daemon = context;
     const struct selector *selector = selection__selector(daemon->selection);
-    return (!daemon->pods || pods__want(daemon->pods, placement, agent)) &&
-           selector->wants(selector->context, target, placement, agent);
+    return (!daemon->pods || pods__want(daemon->pods, container_info, agent)) &&
+           selector->wants(selector->context, target, container_info, agent);
 }
 
 // What fails here is a mistake in the options.
@@ -41,15 +42,15 @@ static int understand_options(struct daemon *daemon, struct error *error)
 {
     const struct daemon_options *options = &daemon->options;
     struct label_selector *labels = NULL;
-    int status = selection__new(&options->selection, &daemon->selection, error);
-    if (status == 0 && options->listen)
-        status = status_server_check(options->listen, error);
-    if (status == 0 && options->push.server.url)
-        status = pusher__new(&options->push, &daemon->pusher, error);
-    if (status == 0 && options->label_selector)
-        status = label_selector__new(options->label_selector, &labels, error);
-    if (status < 0)
-        return status;
+    int err = selection__new(&options->selection, &daemon->selection, error);
+    if (err == 0 && options->listen)
+        err = status_server_check(options->listen, error);
+    if (err == 0 && options->push.server.url)
+        err = pyroscope__new(&options->push, &daemon->pyroscope, error);
+    if (err == 0 && options->label_selector)
+        err = label_selector__new(options->label_selector, &labels, error);
+    if (err < 0)
+        return err;
 
     bool wants_all = !labels && selection__selector(daemon->selection)->wants_all;
     daemon->selector = (struct selector){ .wants = wants, .context = daemon, .wants_all = wants_all };
@@ -62,12 +63,12 @@ static int understand_options(struct daemon *daemon, struct error *error)
 static int start_services(struct daemon *daemon, struct error *error)
 {
     const struct daemon_options *options = &daemon->options;
-    int status = repository__open(options->repository, options->limits, &daemon->repository, error);
-    if (status == 0 && options->listen && (status = status_server__start(options->listen, &daemon->server, error)) == 0)
+    int err = repository__open(options->repository, options->limits, &daemon->repository, error);
+    if (err == 0 && options->listen && (err = status_server__start(options->listen, &daemon->server, error)) == 0)
         log_info("serving http://%s/metrics and /healthz", status_server__address(daemon->server));
-    if (status == 0 && daemon->pusher)
-        status = pusher__start(daemon->pusher, daemon->repository, error);
-    return status;
+    if (err == 0 && daemon->pyroscope)
+        err = pyroscope__start(daemon->pyroscope, daemon->repository, error);
+    return err;
 }
 
 static void report(struct daemon *daemon, struct recorder *recorder)
@@ -75,15 +76,15 @@ static void report(struct daemon *daemon, struct recorder *recorder)
     struct buffer metrics = { 0 };
     struct repository_state state = repository__state(daemon->repository);
     metrics_put_process(&metrics);
-    metrics_put_recorder(&metrics, recorder__tally(recorder));
+    metrics_put_recorder(&metrics, recorder__stats(recorder));
     metrics_put_repository(&metrics, &state);
-    if (daemon->pusher) {
-        struct push_totals totals = pusher__totals(daemon->pusher);
+    if (daemon->pyroscope) {
+        struct push_totals totals = pyroscope__totals(daemon->pyroscope);
         metrics_put_push(&metrics, &totals);
     }
     if (daemon->pods)
         metrics_put_pods(&metrics, daemon->pods);
-    status_server__publish(daemon->server, &metrics, state.last_piece_ns + STUCK_AFTER_NS);
+    status_server__publish(daemon->server, &metrics, state.last_flush_ns + STUCK_AFTER_NS);
 }
 
 // Returns 0 after a signal.
@@ -92,9 +93,9 @@ static int keep_recording(struct daemon *daemon, struct recorder *recorder, stru
     struct pollfd signals = { .fd = daemon->signals, .events = POLLIN };
     int64_t told_lag_ns = 0;
     for (uint64_t report_ns = 0; poll(&signals, 1, 0) <= 0;) {
-        int status = recorder__step(recorder, daemon->signals, error);
-        if (status < 0)
-            return status;
+        int err = recorder__step(recorder, daemon->signals, error);
+        if (err < 0)
+            return err;
         if (clock_now_ns() < report_ns)
             continue;
         report_ns = clock_now_ns() + REPORT_EVERY_NS;
@@ -105,13 +106,13 @@ static int keep_recording(struct daemon *daemon, struct recorder *recorder, stru
 
         // After a suspend or a step by NTP, `weft dump --last` would look for the present in the wrong place.
         int64_t lag_ns = clock_epoch_offset_ns() - daemon->options.recorder.epoch_offset_ns;
-        if (lag_ns > (int64_t)MOST_CLOCK_LAG_NS) {
+        if (lag_ns > (int64_t)MAX_CLOCK_LAG_NS) {
             log_info("the host's clock has jumped ahead by %s; following it", format_time(lag_ns).text);
             recorder__step_clock(recorder, lag_ns);
             daemon->options.recorder.epoch_offset_ns += lag_ns;
             told_lag_ns = lag_ns = 0;
         }
-        if (told_lag_ns - lag_ns > (int64_t)MOST_CLOCK_LAG_NS) {
+        if (told_lag_ns - lag_ns > (int64_t)MAX_CLOCK_LAG_NS) {
             log_warning(
                 "the host's clock has been set back, and the repository's is %s ahead of it; to follow the host's "
                 "again, empty the repository and restart the daemon",
@@ -132,28 +133,28 @@ static int record(struct daemon *daemon, struct error *error)
     options->tick_shift_ns = continuation.tick_shift_ns;
 
     struct recorder *recorder;
-    int status = recorder__new(options, &recorder, error);
-    if (status < 0)
-        return status;
+    int err = recorder__new(options, &recorder, error);
+    if (err < 0)
+        return err;
     recorder__select(recorder, &daemon->selector);
-    status = recorder__start(recorder, repository__destination(daemon->repository), -1, error);
-    if (status == 0) {
+    err = recorder__start(recorder, repository__chunk_sink(daemon->repository), -1, error);
+    if (err == 0) {
         log_info("recording %s into %s, which keeps up to %s and %s",
                  daemon->options.label_selector ? "the selected pods" : selection__description(daemon->selection),
                  daemon->options.repository, format_size(daemon->options.limits.bytes).text,
                  format_time(daemon->options.limits.age_ns).text);
-        status = keep_recording(daemon, recorder, error);
-        int finished = recorder__finish(recorder, status < 0 ? &(struct error){ 0 } : error);
-        status = status >= 0 && finished < 0 ? finished : status;
+        err = keep_recording(daemon, recorder, error);
+        int finished = recorder__finish(recorder, err < 0 ? &(struct error){ 0 } : error);
+        err = err >= 0 && finished < 0 ? finished : err;
     }
     recorder__free(recorder);
-    return status;
+    return err;
 }
 
 static int run(struct daemon *daemon, struct error *error)
 {
-    int status = start_services(daemon, error);
-    return status < 0 ? status : record(daemon, error);
+    int err = start_services(daemon, error);
+    return err < 0 ? err : record(daemon, error);
 }
 
 int daemon_main(int argc, char **argv)
@@ -173,7 +174,7 @@ int daemon_main(int argc, char **argv)
     if (exit_status != EXIT_SUCCESS)
         log_error("%s", error.text);
 
-    pusher__free(daemon.pusher);
+    pyroscope__free(daemon.pyroscope);
     pod_watch__free(daemon.watch);
     pods__free(daemon.pods);
     status_server__free(daemon.server);

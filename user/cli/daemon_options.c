@@ -8,12 +8,12 @@
 #include "base/units.h"
 #include "cli/arguments.h"
 #include "cli/events.h"
-#include "fleet/chunks.h"
+#include "repository/chunks.h"
 
 #define DEFAULT_HZ 19
 #define DEFAULT_LISTEN "127.0.0.1:7466"
 // Eviction takes whole chunks, so each must be a small part of the repository.
-#define LEAST_CHUNKS 8
+#define MIN_CHUNKS 8
 
 enum {
     KEY_REPOSITORY = 256,
@@ -49,7 +49,7 @@ static const struct argp_option known_options[] = {
     { "node", KEY_NODE, "NAME", 0, "Watch this node's pods; the agent then enters those with " EVENTS_ANNOTATION, 0 },
     { "selector", 'l', "LABELS", 0, "Only pods with these labels, written as for kubectl", 0 },
     { "api-server", KEY_API_SERVER, "URL", 0, "The API server, when weft is not in a pod", 0 },
-    { "service-account", KEY_SERVICE_ACCOUNT, "DIR", 0, "The folder with ca.crt and token (default: the pod's)", 0 },
+    { "service-account", KEY_SERVICE_ACCOUNT, "DIR", 0, "The directory with ca.crt and token (default: the pod's)", 0 },
     { NULL, 0, NULL, 0, "Pyroscope:", 4 },
     { "push", KEY_PUSH, "URL", 0, "Send each finished chunk to this server", 0 },
     { "push-credentials", KEY_PUSH_CREDENTIALS, "FILE", 0, "A file with USER:PASSWORD, or a bearer token", 0 },
@@ -114,9 +114,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         return 0;
     case KEY_MAX_SIZE:
         options->limits.bytes = size_option("--max-size", value);
-        if (options->limits.bytes < LEAST_REPOSITORY_BYTES)
+        if (options->limits.bytes < MIN_REPOSITORY_BYTES)
             usage_error("--max-size: %s is too little; the least is %s", format_size(options->limits.bytes).text,
-                        format_size(LEAST_REPOSITORY_BYTES).text);
+                        format_size(MIN_REPOSITORY_BYTES).text);
         return 0;
     case KEY_MAX_AGE:
         options->limits.age_ns = time_option("--max-age", value, SECOND);
@@ -183,9 +183,9 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
     options->push.node = options->watch.node ? options->watch.node : host_name;
 
     struct recorder_options *recorder = &options->recorder;
-    uint64_t most_chunk_bytes = options->limits.bytes / LEAST_CHUNKS;
-    if (!recorder->chunk_bytes || recorder->chunk_bytes > most_chunk_bytes)
-        recorder->chunk_bytes = most_chunk_bytes;
+    uint64_t max_chunk_bytes = options->limits.bytes / MIN_CHUNKS;
+    if (!recorder->chunk_bytes || recorder->chunk_bytes > max_chunk_bytes)
+        recorder->chunk_bytes = max_chunk_bytes;
     if (recorder->chunk_ns > options->limits.age_ns)
         recorder->chunk_ns = options->limits.age_ns;
     recorder->name_processes = true;

@@ -1,9 +1,9 @@
 // The command line of `weft daemon`.
 #pragma once
 
-#include "fleet/pod_watch.h"
-#include "fleet/pusher.h"
-#include "fleet/selection.h"
+#include "export/pyroscope.h"
+#include "k8s/pod_watch.h"
+#include "recorder/selection.h"
 
 struct daemon_options {
     struct recorder_options recorder;

@@ -10,15 +10,15 @@
 #include "cli/doctor_process.h"
 #include "cli/findings.h"
 #include "host/program.h"
-#include "native/kernel_symbols.h"
+#include "symbols/kernel_symbols.h"
 
-static bool report(const char *subject, int failure, const struct error *error)
+static bool report(const char *topic, int err, const struct error *error)
 {
-    print_finding(failure ? VERDICT_NO : VERDICT_YES, subject, "%s", failure ? error->text : "");
-    return !failure;
+    print_finding(err ? VERDICT_NO : VERDICT_YES, topic, "%s", err ? error->text : "");
+    return !err;
 }
 
-// Returns the first subject that stands in the way of a CPU profile, or NULL.
+// Returns the first topic that stands in the way of a CPU profile, or NULL.
 static const char *examine_host(void)
 {
     struct utsname system;

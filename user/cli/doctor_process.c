@@ -1,13 +1,13 @@
 #include "cli/doctor_process.h"
 
+#include "attach/attach_check.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/findings.h"
 #include "host/procfs.h"
 #include "host/program.h"
 #include "hotspot/diagnosis.h"
-#include "link/attach_check.h"
-#include "profile/frames.h"
+#include "model/frames.h"
 
 #define ACCESS "access"
 #define JAVA_FRAMES "Java frames"
@@ -19,7 +19,7 @@ struct patient {
     pid_t pid;
     const struct target_view *view;
     struct workers *loaders;
-    struct libraries *libraries;
+    struct library_cache *libraries;
 };
 
 static void report_unopened(pid_t pid, int cause)
@@ -66,9 +66,9 @@ static void examine_libjvm(const struct patient *patient, const struct mapping *
 {
     if (libjvm->file->fd < 0)
         return;
-    libraries__preload(patient->libraries, patient->view, libjvm);
+    library_cache__preload(patient->libraries, patient->view, libjvm);
     workers__drain(patient->loaders);
-    if (libraries__has_all_symbols(patient->libraries, patient->view, libjvm) == LOOKUP_FOUND) {
+    if (library_cache__has_all_symbols(patient->libraries, patient->view, libjvm) == LOOKUP_FOUND) {
         print_finding(VERDICT_YES, JVM_NAMES, "%s", "");
         return;
     }
@@ -122,7 +122,8 @@ static void examine_agent(pid_t pid)
     };
     struct attach_check check;
     attach_check(pid, &check);
-    print_finding(verdicts[check.prospect], AGENT, "%s%s%s", check.finding, check.remedy[0] ? "; " : "", check.remedy);
+    print_finding(verdicts[check.attach_status], AGENT, "%s%s%s", check.finding, check.remedy[0] ? "; " : "",
+                  check.remedy);
 }
 
 static const char *examine(struct patient *patient)
@@ -157,15 +158,15 @@ const char *doctor_examine_process(pid_t pid)
         mapped_files__free(files);
         return ACCESS;
     }
-    struct profile *profile = profile__new(0);
+    struct dictionary *dict = dictionary__new(0);
     struct patient patient = { .pid = pid, .view = target__view(target), .loaders = workers__new("loader", 1, 1, -1) };
-    patient.libraries = libraries__new(profile, patient.loaders);
+    patient.libraries = library_cache__new(dict, patient.loaders);
     const char *obstacle = examine(&patient);
 
     workers__free(patient.loaders);
     target__free(target);
     mapped_files__free(files);
-    libraries__free(patient.libraries);
-    profile__free(profile);
+    library_cache__free(patient.libraries);
+    dictionary__free(dict);
     return obstacle;
 }

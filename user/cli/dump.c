@@ -6,9 +6,9 @@
 #include "base/units.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/outlet.h"
-#include "fleet/chunks.h"
-#include "fleet/excerpt.h"
+#include "cli/output_spec.h"
+#include "repository/chunks.h"
+#include "repository/dump.h"
 
 enum { KEY_LAST = 256, KEY_UNTIL, KEY_POD, KEY_CONTAINER, KEY_REPOSITORY };
 
@@ -17,13 +17,13 @@ static const struct argp_option options[] = {
     { "until", KEY_UNTIL, "WHEN", 0, "End then, not now: '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z", 0 },
     { "pod", KEY_POD, "NS/NAME", 0, "Only this pod; either name may have * and ?", 0 },
     { "container", KEY_CONTAINER, "ID|NAME", 0, "Only this container", 0 },
-    { "repository", KEY_REPOSITORY, "DIR", 0, "The daemon's folder (default: " DEFAULT_REPOSITORY ")", 0 },
+    { "repository", KEY_REPOSITORY, "DIR", 0, "The daemon's directory (default: " DEFAULT_REPOSITORY ")", 0 },
     { "output", 'o', "FILE", 0, OUTPUT_HELP, 0 },
     { 0 },
 };
 
 struct dump_options {
-    struct excerpt_request request;
+    struct dump_request request;
     struct selection_options selection;
     const char *output;
 };
@@ -32,10 +32,10 @@ static uint64_t moment_option(char *text)
 {
     struct error error;
     uint64_t moment_ns, now_ns = clock_read_ns(CLOCK_REALTIME), ago_ns = 0;
-    int status = parse_date(text, &moment_ns, &error);
-    if (status == 0)
+    int err = parse_date(text, &moment_ns, &error);
+    if (err == 0)
         return moment_ns ? moment_ns : 1; // 0 would mean the present
-    if (status != -ENOMSG)
+    if (err != -ENOMSG)
         usage_error("--until: %s", error.text);
 
     if (text_ends_with(text, " ago"))
@@ -84,20 +84,20 @@ static const struct argp parser = {
            "  weft dump --last 5m --until '2026-01-31 14:30' --container db -o db.jfr",
 };
 
-static int write_excerpt(const struct excerpt_request *request, struct outlet *outlet, struct error *error)
+static int write_dump(const struct dump_request *request, struct output_spec *spec, struct error *error)
 {
-    struct jfr_destination *destination = outlet__take(outlet);
-    struct excerpt_summary summary;
-    int status = excerpt_write(request, destination, &summary, error);
-    int closed = destination->close(destination, status < 0 ? &(struct error){ 0 } : error);
-    if (status == 0)
-        status = closed < 0 ? closed : outlet__finish(outlet, error);
-    if (status < 0)
-        return status;
+    struct chunk_sink *chunk_sink = output_spec__take(spec);
+    struct dump_summary summary;
+    int err = dump_write(request, chunk_sink, &summary, error);
+    int closed = chunk_sink->close(chunk_sink, err < 0 ? &(struct error){ 0 } : error);
+    if (err == 0)
+        err = closed < 0 ? closed : output_spec__finish(spec, error);
+    if (err < 0)
+        return err;
     log_info("%s of %s process%s: %s sample%s", format_time(summary.end_ns - summary.start_ns).text,
              format_count(summary.processes).text, summary.processes == 1 ? "" : "es",
              format_count(summary.samples).text, summary.samples == 1 ? "" : "s");
-    outlet__announce(outlet, summary.bytes);
+    output_spec__announce(spec, summary.bytes);
     return 0;
 }
 
@@ -113,13 +113,13 @@ int dump_main(int argc, char **argv)
     if (selection__new(&dump.selection, &selection, &error) != 0)
         usage_error("%s", error.text);
     dump.request.selection = selection;
-    struct outlet outlet;
-    int status = outlet__open(&outlet, dump.output, JFR_COMMIT_AT_END, &error);
+    struct output_spec spec;
+    int status = output_spec__open(&spec, dump.output, JFR_COMMIT_AT_END, &error);
     if (status == 0)
-        status = write_excerpt(&dump.request, &outlet, &error);
+        status = write_dump(&dump.request, &spec, &error);
     if (status < 0)
         log_error("%s", error.text);
-    outlet__close(&outlet);
+    output_spec__close(&spec);
     selection__free(selection);
     return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -47,7 +47,7 @@ static const struct argp_option options[] = {
       0 },
 
     { .doc = "Leaks (each implies --live):", .group = 11 },
-    { "live-gc", LIVE_GC, NULL, 0, "Ask the JVM for a collection before the last look", 0 },
+    { "live-gc", LIVE_GC, NULL, 0, "Ask the JVM for a collection before the final snapshot", 0 },
     { "live-roots", LIVE_ROOTS, "TIME", OPTION_ARG_OPTIONAL,
       "At the end, find what holds the leading survivors; pauses the JVM for up to TIME (1s)", 0 },
     { "live-objects", LIVE_OBJECTS, "N", 0, "Track at most N objects (65536)", 0 },
@@ -79,29 +79,29 @@ static const char *optional_value(struct argp_state *state, const char *value)
     return state->argv[state->next++];
 }
 
-static uint64_t time_within(const char *option, const char *text, uint64_t bare_unit_ns, uint64_t least, uint64_t most)
+static uint64_t time_within(const char *option, const char *text, uint64_t bare_unit_ns, uint64_t min, uint64_t max)
 {
     uint64_t ns = time_option(option, text, bare_unit_ns);
-    if (ns < least || ns > most)
-        usage_error("%s: '%s' is out of range; give %s to %s", option, text, least ? format_time(least).text : "0",
-                    format_time(most).text);
+    if (ns < min || ns > max)
+        usage_error("%s: '%s' is out of range; give %s to %s", option, text, min ? format_time(min).text : "0",
+                    format_time(max).text);
     return ns;
 }
 
-static uint64_t size_within(const char *option, const char *text, uint64_t least, uint64_t most)
+static uint64_t size_within(const char *option, const char *text, uint64_t min, uint64_t max)
 {
     uint64_t bytes = size_option(option, text);
-    if (bytes < least || bytes > most)
-        usage_error("%s: '%s' is out of range; give %s to %s", option, text, format_size(least).text,
-                    format_size(most).text);
+    if (bytes < min || bytes > max)
+        usage_error("%s: '%s' is out of range; give %s to %s", option, text, format_size(min).text,
+                    format_size(max).text);
     return bytes;
 }
 
-static uint64_t optional_time(struct argp_state *state, const char *option, const char *value, uint64_t least,
+static uint64_t optional_time(struct argp_state *state, const char *option, const char *value, uint64_t min,
                               uint64_t otherwise)
 {
     value = optional_value(state, value);
-    return value ? time_within(option, value, 0, least, 3600 * SECOND) : otherwise;
+    return value ? time_within(option, value, 0, min, 3600 * SECOND) : otherwise;
 }
 
 static uint32_t frequency(char *text)
@@ -115,7 +115,7 @@ static uint32_t frequency(char *text)
 // perf takes a list with commas too. A C++ name has commas of its own, so a probe's name runs to the end.
 static void add_events(struct sampling *sampling, char *list)
 {
-    static const char *names[EVENTS_MOST];
+    static const char *names[MAX_EVENTS];
     while (list) {
         const char *name =
             strncmp(list, "uprobe:", 7) == 0 && !strstr(list, ",uprobe:") ? strsep(&list, "") : strsep(&list, ",");
@@ -123,8 +123,8 @@ static void add_events(struct sampling *sampling, char *list)
         struct error error;
         if (named_event__parse(name, &event, &error) != 0)
             usage_error("-e: %s", error.text);
-        if (sampling->event_count == EVENTS_MOST)
-            usage_error("-e: too many events; the most is %d", EVENTS_MOST);
+        if (sampling->event_count == MAX_EVENTS)
+            usage_error("-e: too many events; the most is %d", MAX_EVENTS);
         names[sampling->event_count++] = name;
     }
     sampling->events = names;
@@ -180,10 +180,10 @@ static error_t parse_agent_option(int key, const char *value, struct argp_state 
 static void complete(struct recorder_options *chosen, bool stack_size_given)
 {
     enum { BYTES_PER_FRAME = 256 }; // an interpreted frame with its locals takes up to 200
-    uint64_t needed = (uint64_t)chosen->most_frames * BYTES_PER_FRAME;
+    uint64_t needed = (uint64_t)chosen->max_frames * BYTES_PER_FRAME;
     if (!stack_size_given && needed > chosen->sampling.stack_bytes)
-        chosen->sampling.stack_bytes = needed < STACK_BYTES_MOST ? needed : STACK_BYTES_MOST;
-    chosen->agent.most_frames = chosen->most_frames;
+        chosen->sampling.stack_bytes = needed < MAX_STACK_BYTES ? needed : MAX_STACK_BYTES;
+    chosen->agent.max_frames = chosen->max_frames;
 }
 
 static error_t parse_option(int key, char *value, struct argp_state *state)
@@ -208,10 +208,10 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         sampling->off_cpu_ns = optional_time(state, "--offcpu", value, 0, DEFAULT_WAIT_NS);
         return 0;
     case DEPTH:
-        chosen->most_frames = count_option("--depth", value, 8, 65536);
+        chosen->max_frames = count_option("--depth", value, 8, 65536);
         return 0;
     case STACK_SIZE:
-        sampling->stack_bytes = size_within("--stack-size", value, 4 * KIB, STACK_BYTES_MOST);
+        sampling->stack_bytes = size_within("--stack-size", value, 4 * KIB, MAX_STACK_BYTES);
         state->hook = sampling;
         return 0;
     case RING_SIZE:

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-#define SUBJECT_COLUMNS 27
+#define TOPIC_COLUMNS 27
 
 __attribute__((format(printf, 1, 0))) static const char *printable(const char *format, va_list arguments)
 {
@@ -23,7 +23,7 @@ void print_heading(const char *format, ...)
     va_end(arguments);
 }
 
-void print_finding(enum verdict verdict, const char *subject, const char *format, ...)
+void print_finding(enum verdict verdict, const char *topic, const char *format, ...)
 {
     static const char *const words[] = { "yes", "partly", "no", "unknown" };
     va_list arguments;
@@ -31,7 +31,7 @@ void print_finding(enum verdict verdict, const char *subject, const char *format
     const char *text = printable(format, arguments);
     va_end(arguments);
     if (*text)
-        printf("  %-7s  %-*s %s\n", words[verdict], SUBJECT_COLUMNS, subject, text);
+        printf("  %-7s  %-*s %s\n", words[verdict], TOPIC_COLUMNS, topic, text);
     else
-        printf("  %-7s  %s\n", words[verdict], subject);
+        printf("  %-7s  %s\n", words[verdict], topic);
 }

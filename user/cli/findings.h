@@ -12,4 +12,4 @@ enum verdict {
 
 // The text says what was found and, after a semicolon, what to do. It may hold anything.
 PRINTF_LIKE(1) void print_heading(const char *format, ...);
-PRINTF_LIKE(3) void print_finding(enum verdict verdict, const char *subject, const char *format, ...);
+PRINTF_LIKE(3) void print_finding(enum verdict verdict, const char *topic, const char *format, ...);

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "cli/arguments.h"
 #include "cli/events.h"
-#include "cli/outlet.h"
+#include "cli/output_spec.h"
 
 enum { CGROUP = 0x100, CONTAINER, POD };
 

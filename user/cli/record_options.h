@@ -1,8 +1,8 @@
 // The command line of `weft record`.
 #pragma once
 
-#include "fleet/selection.h"
 #include "recorder/recorder.h"
+#include "recorder/selection.h"
 
 struct record_options {
     struct recorder_options recorder;

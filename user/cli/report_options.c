@@ -52,19 +52,19 @@ static const struct argp_option options[] = {
     { 0 },
 };
 
-static struct moment moment_option(const char *option, const char *text)
+static struct time_spec moment_option(const char *option, const char *text)
 {
-    struct moment moment = { .is_set = true, .is_absolute = true };
+    struct time_spec moment = { .is_set = true, .is_absolute = true };
     struct error error;
-    int status = parse_date(text, &moment.ns, &error);
-    if (status == 0)
+    int err = parse_date(text, &moment.ns, &error);
+    if (err == 0)
         return moment;
-    if (status != -ENOMSG)
+    if (err != -ENOMSG)
         usage_error("%s: %s", option, error.text);
     if (strchr(text, ':'))
         usage_error("%s: '%s' needs its date, as in 2026-03-01T14:05; or count from the start, as in 1m30s", option,
                     text);
-    return (struct moment){ .is_set = true, .ns = time_option(option, text, SECOND) };
+    return (struct time_spec){ .is_set = true, .ns = time_option(option, text, SECOND) };
 }
 
 static unsigned state_option(const char *text)
@@ -105,7 +105,7 @@ static error_t parse_filter(int key, char *value, struct filter *filter)
             filter->states |= state_option(word + strspn(word, " "));
         return 0;
     case KEY_MIN_DURATION:
-        filter->least_duration_ns = time_option("--min-duration", value, 0);
+        filter->min_duration_ns = time_option("--min-duration", value, 0);
         return 0;
     case 'I':
     case 'X':

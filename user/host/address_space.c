@@ -3,7 +3,7 @@
 #include "base/array.h"
 #include "base/text.h"
 
-#define ENDED_MOST 4096 // a process that maps without pause must not make the history grow
+#define MAX_ENDED 4096 // a process that maps without pause must not make the history grow
 
 typedef ARRAY(struct mapping) mapping_array;
 
@@ -17,7 +17,7 @@ struct address_space {
 static void hold(const struct mapping *mapping)
 {
     if (mapping->file)
-        mapped_file__hold(mapping->file);
+        mapped_file__ref(mapping->file);
 }
 
 static void splice(mapping_array *array, size_t first, size_t removed, const struct mapping *added, size_t count)
@@ -26,7 +26,7 @@ static void splice(mapping_array *array, size_t first, size_t removed, const str
         hold(&added[i]);
     array__reserve(array, count);
     for (size_t i = first; i < first + removed; i++)
-        mapped_file__release(array->items[i].file);
+        mapped_file__unref(array->items[i].file);
     memmove(array->items + first + count, array->items + first + removed,
             (array->count - first - removed) * sizeof(*added));
     if (count)
@@ -97,8 +97,8 @@ static bool same_code(const struct mapping *a, const struct mapping *b)
 static void end_mapping(struct address_space *space, struct mapping mapping, uint64_t time_ns)
 {
     mapping.until_ns = time_ns;
-    if (space->ended.count == ENDED_MOST)
-        splice(&space->ended, 0, ENDED_MOST / 2, NULL, 0);
+    if (space->ended.count == MAX_ENDED)
+        splice(&space->ended, 0, MAX_ENDED / 2, NULL, 0);
     splice(&space->ended, space->ended.count, 0, &mapping, 1);
 }
 

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define MOST_DEPTH 16
+#define MAX_DEPTH 16
 
 struct cgroup_mount {
     char *options; // which name the controllers; NULL for v2
@@ -84,15 +84,15 @@ static char *find_origin(const struct cgroup_mount *mount, size_t depth, const c
         buffer__printf(&pattern, "/*");
 
     char *origin = NULL;
-    glob_t folders = { 0 };
-    glob(buffer__text(&pattern), GLOB_ONLYDIR | GLOB_NOSORT, NULL, &folders);
-    for (size_t i = 0; i < folders.gl_pathc && !origin; i++) {
-        char *procs = mem_format("%s%s/cgroup.procs", folders.gl_pathv[i], below);
+    glob_t dirs = { 0 };
+    glob(buffer__text(&pattern), GLOB_ONLYDIR | GLOB_NOSORT, NULL, &dirs);
+    for (size_t i = 0; i < dirs.gl_pathc && !origin; i++) {
+        char *procs = mem_format("%s%s/cgroup.procs", dirs.gl_pathv[i], below);
         if (lists_this_process(procs))
-            origin = mem_string(folders.gl_pathv[i] + strlen(mount->point));
+            origin = mem_string(dirs.gl_pathv[i] + strlen(mount->point));
         free(procs);
     }
-    globfree(&folders);
+    globfree(&dirs);
     buffer__free(&pattern);
     return origin;
 }
@@ -101,7 +101,7 @@ static void look_above_namespace(struct cgroup_mount *mount, const char *own_cgr
 {
     const char *rest = mount->root;
     size_t depth = skip_ascent(&rest);
-    if (depth == 0 || depth > MOST_DEPTH || rest[0])
+    if (depth == 0 || depth > MAX_DEPTH || rest[0])
         return;
 
     char *text = mem_string(own_cgroups), *unread = text;
@@ -228,7 +228,7 @@ const char *cgroup_mounts__full_path(const struct cgroup_mounts *mounts, const s
     return membership->path;
 }
 
-bool cgroup_mounts__folder(const struct cgroup_mounts *mounts, const struct membership *membership, char out[PATH_MAX])
+bool cgroup_mounts__dir(const struct cgroup_mounts *mounts, const struct membership *membership, char out[PATH_MAX])
 {
     const struct cgroup_mount *widest = NULL;
     for (size_t i = 0; i < mounts->all.count; i++) {
@@ -254,17 +254,17 @@ bool cgroup_mounts__folder(const struct cgroup_mounts *mounts, const struct memb
 #define NO_LIMIT (1ULL << 62)
 
 struct cgroup_memory {
-    char *folder;
-    size_t binding_length; // of the part of `folder` that names the cgroup with the lowest limit
+    char *dir;
+    size_t binding_length; // of the part of `dir` that names the cgroup with the lowest limit
     const char *used_file, *limit_file;
     unsigned reads;
 };
 
 // False if there is no such file. "max" reads as 0.
-static bool read_number(const char *folder, size_t length, const char *name, uint64_t *number)
+static bool read_number(const char *dir, size_t length, const char *name, uint64_t *number)
 {
     char path[PATH_MAX + 32], text[32] = { 0 };
-    snprintf(path, sizeof(path), "%.*s/%s", (int)length, folder, name);
+    snprintf(path, sizeof(path), "%.*s/%s", (int)length, dir, name);
     SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
     bool found = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0;
     *number = strtoull(text, NULL, 10);
@@ -278,17 +278,17 @@ static bool survey(struct cgroup_memory *memory)
 {
     uint64_t lowest = 0, limit;
     memory->binding_length = 0;
-    const char *end = strchr(memory->folder, '\0');
-    for (int level = 0; end && level < MOST_DEPTH; level++) {
-        size_t length = end - memory->folder;
-        bool found = read_number(memory->folder, length, memory->limit_file, &limit);
+    const char *end = strchr(memory->dir, '\0');
+    for (int level = 0; end && level < MAX_DEPTH; level++) {
+        size_t length = end - memory->dir;
+        bool found = read_number(memory->dir, length, memory->limit_file, &limit);
         if (!found && memory->binding_length)
             break;
         if (found && (!memory->binding_length || (limit && (!lowest || limit < lowest)))) {
             memory->binding_length = length;
             lowest = limit;
         }
-        end = memrchr(memory->folder, '/', length);
+        end = memrchr(memory->dir, '/', length);
     }
     return memory->binding_length > 0;
 }
@@ -300,12 +300,12 @@ struct cgroup_memory *cgroup_memory__find(const struct cgroup_mounts *mounts, ch
         if (list_has(line.controllers, "memory", strlen("memory")) || (!line.controllers[0] && !chosen.path))
             chosen = line;
     }
-    char folder[PATH_MAX];
-    if (!chosen.path || !cgroup_mounts__folder(mounts, &chosen, folder))
+    char dir[PATH_MAX];
+    if (!chosen.path || !cgroup_mounts__dir(mounts, &chosen, dir))
         return NULL;
 
     struct cgroup_memory *memory = mem_new(struct cgroup_memory);
-    memory->folder = mem_string(folder);
+    memory->dir = mem_string(dir);
     memory->used_file = chosen.controllers[0] ? "memory.usage_in_bytes" : "memory.current";
     memory->limit_file = chosen.controllers[0] ? "memory.limit_in_bytes" : "memory.max";
     if (survey(memory))
@@ -326,7 +326,7 @@ struct cgroup_memory *cgroup_memory__open(int process)
 void cgroup_memory__free(struct cgroup_memory *memory)
 {
     if (memory)
-        free(memory->folder);
+        free(memory->dir);
     free(memory);
 }
 
@@ -338,16 +338,16 @@ void cgroup_memory__read(struct cgroup_memory *memory, uint64_t *used, uint64_t 
     if (++memory->reads % READS_PER_SURVEY == 0)
         survey(memory);
     if (memory->binding_length) {
-        read_number(memory->folder, memory->binding_length, memory->used_file, used);
-        read_number(memory->folder, memory->binding_length, memory->limit_file, limit);
+        read_number(memory->dir, memory->binding_length, memory->used_file, used);
+        read_number(memory->dir, memory->binding_length, memory->limit_file, limit);
     }
 }
 
 bool cgroup_memory__contains(const struct cgroup_memory *memory, const struct cgroup_memory *other)
 {
-    if (!memory || !other || strncmp(memory->folder, other->folder, memory->binding_length) != 0)
+    if (!memory || !other || strncmp(memory->dir, other->dir, memory->binding_length) != 0)
         return false;
-    char next = other->folder[memory->binding_length];
+    char next = other->dir[memory->binding_length];
     return next == '/' || next == '\0';
 }
 
@@ -358,7 +358,7 @@ uint64_t cgroup_memory__pinned(const struct cgroup_memory *memory)
     if (!memory)
         return 0;
     const char *const *keys = strcmp(memory->limit_file, "memory.max") == 0 ? v2_keys : v1_keys;
-    char *path = mem_format("%.*s/memory.stat", (int)memory->binding_length, memory->folder);
+    char *path = mem_format("%.*s/memory.stat", (int)memory->binding_length, memory->dir);
     struct buffer stat = { 0 };
     buffer__append(&stat, "\n", 1);
     file_read_at(AT_FDCWD, path, MIB, &stat);

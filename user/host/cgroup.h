@@ -30,13 +30,13 @@ const char *cgroup_mounts__point(const struct cgroup_mounts *mounts, size_t inde
 const char *cgroup_mounts__full_path(const struct cgroup_mounts *mounts, const struct membership *membership,
                                      char out[PATH_MAX]);
 // False if no mount shows the cgroup.
-bool cgroup_mounts__folder(const struct cgroup_mounts *mounts, const struct membership *membership, char out[PATH_MAX]);
+bool cgroup_mounts__dir(const struct cgroup_mounts *mounts, const struct membership *membership, char out[PATH_MAX]);
 
 // The memory accounts that bind a process: those of its own cgroup, or of the ancestor with the lowest limit.
 // Holds no descriptor.
 struct cgroup_memory;
 
-// From a process's /proc folder. NULL if it has no memory controller that weft can see. The other functions accept
+// From a process's /proc directory. NULL if it has no memory controller that weft can see. The other functions accept
 // NULL.
 struct cgroup_memory *cgroup_memory__open(int process);
 // The same from the contents of /proc/PID/cgroup, which it changes.

@@ -10,8 +10,8 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#define MOST_JSON_BYTES (8 * MIB)
-#define MOST_LISTED 65536
+#define MAX_JSON_BYTES (8 * MIB)
+#define MAX_LISTED 65536
 
 #define FILL(field, text) fill(field, sizeof(field), text)
 
@@ -22,30 +22,31 @@ static void fill(char *field, size_t capacity, const char *text)
         text_clean(text, strlen(text), field, capacity);
 }
 
-static bool is_complete(const struct placement *placement)
+static bool is_complete(const struct container_info *container_info)
 {
-    return (placement->container[0] || !placement->container_id[0]) && (placement->pod[0] || !placement->pod_uid[0]);
+    return (container_info->container[0] || !container_info->container_id[0]) &&
+           (container_info->pod[0] || !container_info->pod_uid[0]);
 }
 
 // NAMESPACE_POD_UID, none of which can hold an underscore.
-static void take_pod_folder(char *name, struct placement *placement)
+static void take_pod_dir(char *name, struct container_info *container_info)
 {
     const char *pod_namespace = strsep(&name, "_"), *pod = strsep(&name, "_");
     if (!name)
         return;
-    FILL(placement->pod_namespace, pod_namespace);
-    FILL(placement->pod, pod);
-    FILL(placement->pod_uid, name);
+    FILL(container_info->pod_namespace, pod_namespace);
+    FILL(container_info->pod, pod);
+    FILL(container_info->pod_uid, name);
 }
 
-static bool find_entry(const char *folder, const char *suffix, char name[NAME_MAX + 1])
+static bool find_entry(const char *dir, const char *suffix, char name[NAME_MAX + 1])
 {
-    DIR *listing = opendir(folder);
+    DIR *listing = opendir(dir);
     if (!listing)
         return false;
     bool found = false;
     const struct dirent *entry;
-    for (size_t i = 0; !found && i < MOST_LISTED && (entry = readdir(listing)); i++) {
+    for (size_t i = 0; !found && i < MAX_LISTED && (entry = readdir(listing)); i++) {
         if ((found = text_ends_with(entry->d_name, suffix)))
             snprintf(name, NAME_MAX + 1, "%s", entry->d_name);
     }
@@ -55,11 +56,11 @@ static bool find_entry(const char *folder, const char *suffix, char name[NAME_MA
 
 // POD_NAMESPACE_CONTAINER-ID.log, a link to /var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log. The link has the whole
 // names, where its own is cut to fit. The kubelet makes it once the container has started.
-static void ask_container_logs(const char *root, struct placement *placement)
+static void ask_container_logs(const char *root, struct container_info *container_info)
 {
     char path[PATH_MAX], suffix[80], name[NAME_MAX + 1], link[PATH_MAX] = { 0 };
     snprintf(path, sizeof(path), "%s/var/log/containers", root);
-    snprintf(suffix, sizeof(suffix), "-%s.log", placement->container_id);
+    snprintf(suffix, sizeof(suffix), "-%s.log", container_info->container_id);
     if (!find_entry(path, suffix, name))
         return;
     snprintf(path, sizeof(path), "%s/var/log/containers/%s", root, name);
@@ -72,28 +73,28 @@ static void ask_container_logs(const char *root, struct placement *placement)
             return;
         *last[i]++ = '\0';
     }
-    FILL(placement->container, last[1]);
-    take_pod_folder(last[2], placement);
+    FILL(container_info->container, last[1]);
+    take_pod_dir(last[2], container_info);
 }
 
 // There from before the pod's first process.
-static void ask_pod_logs(const char *root, struct placement *placement)
+static void ask_pod_logs(const char *root, struct container_info *container_info)
 {
     char path[PATH_MAX], suffix[48], name[NAME_MAX + 1];
     snprintf(path, sizeof(path), "%s/var/log/pods", root);
-    snprintf(suffix, sizeof(suffix), "_%s", placement->pod_uid);
+    snprintf(suffix, sizeof(suffix), "_%s", container_info->pod_uid);
     if (find_entry(path, suffix, name))
-        take_pod_folder(name, placement);
+        take_pod_dir(name, container_info);
 }
 
-static json_t *load_json(const char *root, const char *folder, const char *id, const char *file)
+static json_t *load_json(const char *root, const char *dir, const char *id, const char *file)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s%s/%s%s", root, folder, id, file);
+    snprintf(path, sizeof(path), "%s%s/%s%s", root, dir, id, file);
     struct buffer text = { 0 };
     json_t *json = NULL;
     // Limits in a bundle go up to 2^64 - 1, which jansson refuses as integers.
-    if (file_read_at(AT_FDCWD, path, MOST_JSON_BYTES, &text) == 0)
+    if (file_read_at(AT_FDCWD, path, MAX_JSON_BYTES, &text) == 0)
         json = json_loadb(buffer__text(&text), text.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
     buffer__free(&text);
     return json;
@@ -104,81 +105,82 @@ static const char *text_at(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-static void take_annotations(const json_t *annotations, struct placement *placement)
+static void take_annotations(const json_t *annotations, struct container_info *container_info)
 {
     // containerd
-    FILL(placement->container, text_at(annotations, "io.kubernetes.cri.container-name"));
-    FILL(placement->pod, text_at(annotations, "io.kubernetes.cri.sandbox-name"));
-    FILL(placement->pod_namespace, text_at(annotations, "io.kubernetes.cri.sandbox-namespace"));
-    FILL(placement->container, text_at(annotations, "nerdctl/name"));
+    FILL(container_info->container, text_at(annotations, "io.kubernetes.cri.container-name"));
+    FILL(container_info->pod, text_at(annotations, "io.kubernetes.cri.sandbox-name"));
+    FILL(container_info->pod_namespace, text_at(annotations, "io.kubernetes.cri.sandbox-namespace"));
+    FILL(container_info->container, text_at(annotations, "nerdctl/name"));
     // CRI-O and cri-dockerd
-    FILL(placement->container, text_at(annotations, "io.kubernetes.container.name"));
-    FILL(placement->pod, text_at(annotations, "io.kubernetes.pod.name"));
-    FILL(placement->pod_namespace, text_at(annotations, "io.kubernetes.pod.namespace"));
+    FILL(container_info->container, text_at(annotations, "io.kubernetes.container.name"));
+    FILL(container_info->pod, text_at(annotations, "io.kubernetes.pod.name"));
+    FILL(container_info->pod_namespace, text_at(annotations, "io.kubernetes.pod.namespace"));
 }
 
-static void ask_bundles(const char *root, struct placement *placement)
+static void ask_bundles(const char *root, struct container_info *container_info)
 {
     static const struct {
-        const char *folder, *file;
+        const char *dir, *file;
     } bundles[] = {
         { "/run/containerd/io.containerd.runtime.v2.task/k8s.io", "/config.json" },
         { "/run/k3s/containerd/io.containerd.runtime.v2.task/k8s.io", "/config.json" },
         { "/run/containerd/io.containerd.runtime.v2.task/default", "/config.json" },
     };
     for (size_t i = 0; i < COUNT_OF(bundles); i++) {
-        json_t *config = load_json(root, bundles[i].folder, placement->container_id, bundles[i].file);
-        take_annotations(json_object_get(config, "annotations"), placement);
+        json_t *config = load_json(root, bundles[i].dir, container_info->container_id, bundles[i].file);
+        take_annotations(json_object_get(config, "annotations"), container_info);
         json_decref(config);
     }
 }
 
-static void ask_docker(const char *root, struct placement *placement)
+static void ask_docker(const char *root, struct container_info *container_info)
 {
-    json_t *config = load_json(root, "/var/lib/docker/containers", placement->container_id, "/config.v2.json");
-    take_annotations(json_object_get(json_object_get(config, "Config"), "Labels"), placement);
+    json_t *config = load_json(root, "/var/lib/docker/containers", container_info->container_id, "/config.v2.json");
+    take_annotations(json_object_get(json_object_get(config, "Config"), "Labels"), container_info);
     const char *name = text_at(config, "Name");
-    FILL(placement->container, name ? text_base_name(name) : NULL);
+    FILL(container_info->container, name ? text_base_name(name) : NULL);
     json_decref(config);
 }
 
-// Podman and CRI-O name their folders after the storage driver.
-static void ask_storage_driver(const char *root, const char *driver, struct placement *placement)
+// Podman and CRI-O name their directories after the storage driver.
+static void ask_storage_driver(const char *root, const char *driver, struct container_info *container_info)
 {
     static const char *const lists[] = { "containers.json", "volatile-containers.json" };
-    char folder[64];
-    snprintf(folder, sizeof(folder), "/run/containers/storage/%s-containers", driver);
-    json_t *config = load_json(root, folder, placement->container_id, "/userdata/config.json");
-    take_annotations(json_object_get(config, "annotations"), placement);
+    char dir[64];
+    snprintf(dir, sizeof(dir), "/run/containers/storage/%s-containers", driver);
+    json_t *config = load_json(root, dir, container_info->container_id, "/userdata/config.json");
+    take_annotations(json_object_get(config, "annotations"), container_info);
     json_decref(config);
 
-    snprintf(folder, sizeof(folder), "/var/lib/containers/storage/%s-containers", driver);
-    for (size_t i = 0; i < COUNT_OF(lists) && !placement->container[0]; i++) {
-        json_t *list = load_json(root, folder, "", lists[i]);
+    snprintf(dir, sizeof(dir), "/var/lib/containers/storage/%s-containers", driver);
+    for (size_t i = 0; i < COUNT_OF(lists) && !container_info->container[0]; i++) {
+        json_t *list = load_json(root, dir, "", lists[i]);
         for (size_t j = 0; j < json_array_size(list); j++) {
             const json_t *container = json_array_get(list, j);
             const char *id = text_at(container, "id");
-            if (id && strcmp(id, placement->container_id) == 0)
-                FILL(placement->container, json_string_value(json_array_get(json_object_get(container, "names"), 0)));
+            if (id && strcmp(id, container_info->container_id) == 0)
+                FILL(container_info->container,
+                     json_string_value(json_array_get(json_object_get(container, "names"), 0)));
         }
         json_decref(list);
     }
 }
 
-static void ask_podman(const char *root, struct placement *placement)
+static void ask_podman(const char *root, struct container_info *container_info)
 {
     static const char *const drivers[] = { "overlay", "vfs", "btrfs", "zfs", "devicemapper", "aufs" };
-    for (size_t i = 0; i < COUNT_OF(drivers) && !placement->container[0]; i++)
-        ask_storage_driver(root, drivers[i], placement);
+    for (size_t i = 0; i < COUNT_OF(drivers) && !container_info->container[0]; i++)
+        ask_storage_driver(root, drivers[i], container_info);
 }
 
-bool container_find_names(const char *root, struct placement *placement)
+bool container_find_names(const char *root, struct container_info *container_info)
 {
-    static void (*const sources[])(const char *, struct placement *) = { ask_container_logs, ask_bundles, ask_docker,
-                                                                         ask_podman };
-    for (size_t i = 0; i < COUNT_OF(sources) && placement->container_id[0] && !placement->container[0]; i++)
-        sources[i](root, placement);
-    if (placement->pod_uid[0] && !placement->pod[0])
-        ask_pod_logs(root, placement);
-    return is_complete(placement);
+    static void (*const sources[])(const char *, struct container_info *) = { ask_container_logs, ask_bundles,
+                                                                              ask_docker, ask_podman };
+    for (size_t i = 0; i < COUNT_OF(sources) && container_info->container_id[0] && !container_info->container[0]; i++)
+        sources[i](root, container_info);
+    if (container_info->pod_uid[0] && !container_info->pod[0])
+        ask_pod_logs(root, container_info);
+    return is_complete(container_info);
 }

@@ -10,7 +10,7 @@
 struct open_file {
     struct mapped_file file;
     struct file_identity identity;
-    unsigned holds;
+    unsigned refs;
     bool used;   // since the last trim
     bool listed; // by its identity
     UT_hash_handle hh;
@@ -47,13 +47,13 @@ static void close_unused(struct mapped_files *files, bool all)
     HASH_CLEAR(hh, files->by_identity);
     for (struct open_file *next; open; open = next) {
         next = open->hh.next;
-        if (all || (!open->holds && !open->used))
+        if (all || (!open->refs && !open->used))
             free_file(open);
         else
             array__push(&kept, open);
     }
     array__each (file, &kept) {
-        (*file)->used = (*file)->holds > 0;
+        (*file)->used = (*file)->refs > 0;
         HASH_ADD(hh, files->by_identity, identity, sizeof((*file)->identity), *file);
     }
     array__free(&kept);
@@ -78,7 +78,7 @@ struct mapped_file *mapped_files__find(struct mapped_files *files, struct file_i
     HASH_FIND(hh, files->by_identity, &identity, sizeof(identity), open);
     if (!open)
         return NULL;
-    mapped_file__hold(&open->file);
+    mapped_file__ref(&open->file);
     return &open->file;
 }
 
@@ -90,7 +90,7 @@ struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_id
     struct open_file *open = mem_new(struct open_file);
     open->file = (struct mapped_file){ .path = mem_string(path), .fd = fd };
     open->identity = identity;
-    mapped_file__hold(&open->file);
+    mapped_file__ref(&open->file);
     // A file that could not be opened has no known identity, so nobody else may find it.
     open->listed = fd >= 0;
     if (open->listed)
@@ -98,14 +98,14 @@ struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_id
     return &open->file;
 }
 
-void mapped_file__hold(struct mapped_file *file)
+void mapped_file__ref(struct mapped_file *file)
 {
-    open_file_of(file)->holds++;
+    open_file_of(file)->refs++;
     open_file_of(file)->used = true;
 }
 
-void mapped_file__release(struct mapped_file *file)
+void mapped_file__unref(struct mapped_file *file)
 {
-    if (file && --open_file_of(file)->holds == 0 && !open_file_of(file)->listed)
+    if (file && --open_file_of(file)->refs == 0 && !open_file_of(file)->listed)
         free_file(open_file_of(file));
 }

@@ -35,5 +35,5 @@ struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_id
 // Closes the files that nobody has held since the trim before. Programs that run often thus stay loaded.
 void mapped_files__trim(struct mapped_files *files);
 
-void mapped_file__hold(struct mapped_file *file);
-void mapped_file__release(struct mapped_file *file);
+void mapped_file__ref(struct mapped_file *file);
+void mapped_file__unref(struct mapped_file *file);

@@ -6,7 +6,7 @@
 
 struct mapping_source {
     struct mapped_files *files;
-    int proc, root; // the process's /proc folder and its root; either may be -1
+    int proc, root; // the process's /proc directory and its root; either may be -1
     struct stalls *stalls;
 };
 

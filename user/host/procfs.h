@@ -12,9 +12,9 @@ typedef ARRAY(pid_t) pid_array;
 // Fails unless /proc shows weft's own PID namespace, for then no pid would mean what it seems to.
 int procfs_check(struct error *error);
 
-// The process's folder, or -errno.
+// The process's directory, or -errno.
 int procfs_open(pid_t pid);
-// Appends the numbers that name entries of a folder: the processes in /proc, or the threads in a process's "task".
+// Appends the numbers that name entries of a directory: the processes in /proc, or the threads in a process's "task".
 void procfs_list(int directory, const char *path, pid_array *numbers);
 // The last number on one line of a status file; 0 if there is none.
 uint64_t procfs_status(int directory, const char *path, const char *field);

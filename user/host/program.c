@@ -9,7 +9,7 @@
 #include "host/procfs.h"
 #include "host/remote_read.h"
 
-#define COMM_MOST 15
+#define MAX_COMM 15
 
 static bool is_one_of(const char *word, const char *const *list)
 {
@@ -65,7 +65,7 @@ static struct program_name read_names(int process, struct stalls *stalls, struct
     struct program_name name = *comm;
     bool is_java = strcmp(comm->text, "java") == 0;
     text.size = 0;
-    if ((is_java || strlen(comm->text) == COMM_MOST) &&
+    if ((is_java || strlen(comm->text) == MAX_COMM) &&
         remote_read_proc(stalls, process, "cmdline", 4 * MIB, &text) == 0) {
         const char *arguments = buffer__text(&text), *program = text_base_name(arguments);
         const char *better = is_java ? program_java_main(arguments, text.size) : NULL;
@@ -96,7 +96,7 @@ bool program_is_called(const char *name, const char *wanted)
 
 int program_find(const char *wanted, pid_t *pid, struct error *error)
 {
-    enum { MOST_LISTED = 8 };
+    enum { MAX_LISTED = 8 };
     pid_array pids = { 0 };
     struct buffer found = { 0 };
     size_t count = 0;
@@ -110,7 +110,7 @@ int program_find(const char *wanted, pid_t *pid, struct error *error)
             !procfs_resident(process))
             continue;
         *pid = *candidate;
-        if (count++ < MOST_LISTED)
+        if (count++ < MAX_LISTED)
             buffer__printf(&found, "%s%d (%s)", count > 1 ? ", " : "", *pid, name.text);
     }
 
@@ -119,7 +119,7 @@ int program_find(const char *wanted, pid_t *pid, struct error *error)
         result = error__set(error, ESRCH, "no process has the main class, jar or program '%s'; give its pid", wanted);
     else if (count > 1)
         result = error__set(error, EEXIST, "%zu processes are called '%s': %s%s; give one pid, or several with commas",
-                            count, wanted, buffer__text(&found), count > MOST_LISTED ? ", ..." : "");
+                            count, wanted, buffer__text(&found), count > MAX_LISTED ? ", ..." : "");
     buffer__free(&found);
     array__free(&pids);
     return result;

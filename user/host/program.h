@@ -12,7 +12,7 @@ struct program_name {
     char text[256];
 };
 
-// From a process's /proc folder. Empty if it is gone, and only the kernel's short name if its memory, which has the
+// From a process's /proc directory. Empty if it is gone, and only the kernel's short name if its memory, which has the
 // arguments, does not answer. `stalls` is that memory's account, or NULL.
 struct program_name program_name_of(int process, struct stalls *stalls);
 

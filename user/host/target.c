@@ -16,9 +16,9 @@
 #include "host/procfs.h"
 #include "host/remote_read.h"
 
-#define PROC_FILE_MOST (64 * MIB) // the maps of a JVM under ZGC can have hundreds of thousands of lines
-#define MAPPINGS_MOST 8192        // of code, and each may hold a file open
-#define ENDED_THREADS_MOST 65536
+#define MAX_PROC_FILE (64 * MIB) // the maps of a JVM under ZGC can have hundreds of thousands of lines
+#define MAX_MAPPINGS 8192        // of code, and each may hold a file open
+#define MAX_ENDED_THREADS 65536
 
 // A file that could not be opened in time when it was mapped.
 struct deferred_file {
@@ -71,9 +71,9 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
     // After its end the pid may be another process's, or the memory another program's.
     bool readable = !__atomic_load_n(&target->view.ended_ns, __ATOMIC_RELAXED) && target->pidfd >= 0;
 
-    size_t next = 0, most = AT_ONCE;
+    size_t next = 0, max = AT_ONCE;
     while (readable && next < count) {
-        size_t batch = MIN(count - next, most);
+        size_t batch = MIN(count - next, max);
         ssize_t copied = read_vectors(target, ranges + next, batch);
         if (copied < 0 && copied != -EFAULT)
             break;
@@ -85,7 +85,7 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
             ranges[next].ok = true;
         }
         // It takes in the whole list first, which is wasted where many fail.
-        most = next < end ? most / 4 + 1 : MIN(2 * most, AT_ONCE);
+        max = next < end ? max / 4 + 1 : MIN(2 * max, AT_ONCE);
         if (next < end)
             ranges[next++].ok = false;
     }
@@ -110,24 +110,24 @@ static struct target *unopened(pid_t pid, struct address_space *space, struct ma
     return target;
 }
 
-struct target *target__missed(pid_t pid, struct mapped_files *files)
+struct target *target__new_placeholder(pid_t pid, struct mapped_files *files)
 {
     return unopened(pid, address_space__new(), files);
 }
 
-// Once the first thread has ended, its folder shows no mappings and no root. Another thread's does.
+// Once the first thread has ended, its directory shows no mappings and no root. Another thread's does.
 static void go_by_living_thread(struct target *target)
 {
     pid_array tids = { 0 };
     procfs_list(target->proc, "task", &tids);
     for (size_t i = 1; i < tids.count && target->view.root < 0; i++) {
-        int folder = procfs_open(tids.items[i]);
-        if (procfs_status(folder, "status", "Tgid") == (uint64_t)target->view.pid &&
-            (target->view.root = openat(folder, "root", O_PATH | O_CLOEXEC)) >= 0) {
+        int dir = procfs_open(tids.items[i]);
+        if (procfs_status(dir, "status", "Tgid") == (uint64_t)target->view.pid &&
+            (target->view.root = openat(dir, "root", O_PATH | O_CLOEXEC)) >= 0) {
             file_close(&target->proc);
-            target->proc = folder;
+            target->proc = dir;
         } else {
-            file_close(&folder);
+            file_close(&dir);
         }
     }
     array__free(&tids);
@@ -142,7 +142,7 @@ static struct target *begin(pid_t pid, struct address_space *space, struct mappe
         return target;
 
     target->proc = procfs_open(pid);
-    // Only if it still lives is the folder known to be the same process's.
+    // Only if it still lives is the directory known to be the same process's.
     if (target->proc < 0 || !target__alive(target)) {
         errno = target->proc < 0 && target->proc != -ENOENT ? -target->proc : ESRCH;
         file_close(&target->proc);
@@ -159,7 +159,7 @@ static struct target *begin(pid_t pid, struct address_space *space, struct mappe
     return target;
 }
 
-struct target *target__glance(pid_t pid, struct mapped_files *files)
+struct target *target__open_lazy(pid_t pid, struct mapped_files *files)
 {
     struct target *target = begin(pid, address_space__new(), files);
     if (target->pidfd >= 0)
@@ -173,12 +173,12 @@ struct target *target__glance(pid_t pid, struct mapped_files *files)
 
 struct target *target__open(pid_t pid, struct mapped_files *files)
 {
-    struct target *target = target__glance(pid, files);
-    int failure = target ? target__rescan(target) : 0;
-    if (!failure)
+    struct target *target = target__open_lazy(pid, files);
+    int err = target ? target__rescan(target) : 0;
+    if (!err)
         return target;
     target__free(target);
-    errno = -failure;
+    errno = -err;
     return NULL;
 }
 
@@ -206,7 +206,7 @@ struct target *target__exec(const struct target *before)
 static void end_deferral(struct deferred_file *deferred)
 {
     deferred->mapping.file->is_deferred = false;
-    mapped_file__release(deferred->mapping.file);
+    mapped_file__unref(deferred->mapping.file);
     free(deferred->path);
 }
 
@@ -261,7 +261,7 @@ struct program_name target__program_name(const struct target *target)
 
 int target__read_proc(const struct target *target, const char *name, struct buffer *into)
 {
-    return target->proc < 0 ? -ESRCH : file_read_at(target->proc, name, PROC_FILE_MOST, into);
+    return target->proc < 0 ? -ESRCH : file_read_at(target->proc, name, MAX_PROC_FILE, into);
 }
 
 uint64_t target__status(const struct target *target, const char *field)
@@ -297,7 +297,7 @@ pid_t target__outer_tid(struct target *target, pid_t inner_tid)
         pid_array tids = { 0 };
         procfs_list(target->proc, "task", &tids);
         // Without the kernel's reports nothing tells of a native thread's end.
-        if (target->inner_tids.count > tids.count + ENDED_THREADS_MOST) {
+        if (target->inner_tids.count > tids.count + MAX_ENDED_THREADS) {
             map__clear(&target->inner_tids);
             map__clear(&target->outer_tids);
         }
@@ -326,11 +326,11 @@ static void add_mapping(struct target *target, struct mapping mapping, uint64_t 
     mapping_source__complete(&source, &mapping, inode, path);
     address_space__map(target->view.space, &mapping);
     if (!mapping.file || !mapping.file->is_deferred) {
-        mapped_file__release(mapping.file);
+        mapped_file__unref(mapping.file);
         return;
     }
     struct deferred_file deferred = { mapping, inode, mem_string(path) };
-    if (target->deferred.count < MAPPINGS_MOST)
+    if (target->deferred.count < MAX_MAPPINGS)
         array__push(&target->deferred, deferred);
     else
         end_deferral(&deferred);
@@ -338,7 +338,7 @@ static void add_mapping(struct target *target, struct mapping mapping, uint64_t 
 
 void target__map(struct target *target, struct mapping mapping, uint64_t inode, const char *path)
 {
-    if (mapping_count(target) >= MAPPINGS_MOST)
+    if (mapping_count(target) >= MAX_MAPPINGS)
         target__rescan(target);
     add_mapping(target, mapping, inode, path);
 }
@@ -346,19 +346,19 @@ void target__map(struct target *target, struct mapping mapping, uint64_t inode, 
 int target__rescan(struct target *target)
 {
     // The kernel reports no unmapping, so of a process that maps code at ever new addresses most is long gone.
-    if (mapping_count(target) >= MAPPINGS_MOST)
+    if (mapping_count(target) >= MAX_MAPPINGS)
         address_space__clear(target->view.space, clock_now_ns());
 
     struct buffer maps = { 0 };
     uint64_t since_ns = target->scanned ? clock_now_ns() : 0;
     if (!target->scanned && !target->scan_is_due)
         target->view.first_scan_ns = clock_now_ns();
-    int failure = remote_read_proc(target->view.memory_stalls, target->proc, "maps", PROC_FILE_MOST, &maps);
-    if ((target->scan_is_due = failure == -ETIMEDOUT))
+    int err = remote_read_proc(target->view.memory_stalls, target->proc, "maps", MAX_PROC_FILE, &maps);
+    if ((target->scan_is_due = err == -ETIMEDOUT))
         return 0;
     char *rest = buffer__text(&maps);
-    size_t room = MAPPINGS_MOST / 2;
-    for (char *line; !failure && room > 0 && (line = strsep(&rest, "\n"));) {
+    size_t room = MAX_MAPPINGS / 2;
+    for (char *line; !err && room > 0 && (line = strsep(&rest, "\n"));) {
         struct maps_line parsed;
         if (procfs_parse_mapping(line, &parsed) && parsed.executable) {
             struct mapping mapping = {
@@ -370,7 +370,7 @@ int target__rescan(struct target *target)
     }
     target->scanned = true;
     buffer__free(&maps);
-    return failure;
+    return err;
 }
 
 bool target__catch_up(struct target *target)

@@ -1,5 +1,5 @@
 // One program running in one process: a fork or an exec starts another target. It is held by pidfd and by its /proc
-// folder, so nothing here can reach a later holder of its pid. All that it yields is untrusted.
+// directory, so nothing here can reach a later holder of its pid. All that it yields is untrusted.
 #pragma once
 
 #include <sys/types.h>
@@ -14,7 +14,7 @@
 struct target_view {
     pid_t pid;       // in weft's PID namespace
     pid_t inner_pid; // in its own
-    int root;        // its root folder, for file_open_in_root; -1 if it was gone too soon
+    int root;        // its root directory, for file_open_in_root; -1 if it was gone too soon
     struct memory memory;
     struct stalls *memory_stalls, *file_stalls; // see watchdog.h. A read that is abandoned or refused just fails
     struct address_space *space;
@@ -27,12 +27,12 @@ struct target;
 // Opens a running process and reads its mappings. NULL with errno set: ESRCH, EACCES, or ENOTDIR for a thread's id.
 struct target *target__open(pid_t pid, struct mapped_files *files);
 // The same without the mappings, for a process that may not be worth them. target__rescan reads them.
-struct target *target__glance(pid_t pid, struct mapped_files *files);
+struct target *target__open_lazy(pid_t pid, struct mapped_files *files);
 // These open what there still is of a process that may be gone already.
 struct target *target__fork(const struct target *parent, pid_t pid);
 struct target *target__exec(const struct target *before);
 // Stands for a process that was gone before anything was known of it.
-struct target *target__missed(pid_t pid, struct mapped_files *files);
+struct target *target__new_placeholder(pid_t pid, struct mapped_files *files);
 void target__free(struct target *target);
 
 const struct target_view *target__view(const struct target *target);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "hotspot/layout.h"
+#include "hotspot/vm_offsets.h"
 
 // Slots are in words from the frame pointer.
 enum { SLOT_CALLER_SP = -1, SLOT_METHOD = -3, SLOT_BYTECODE_IN_8 = -7 };

@@ -16,19 +16,20 @@ enum { SLOT_CALL_WRAPPER = -8, SLOT_BYTECODE = -9 };
 #define FRAMES_OVERLAP true
 
 // In a call to interpreted code, whose frame extends the caller's.
-static inline int caller_sp_register(const struct layout *layout)
+static inline int caller_sp_register(const struct vm_offsets *offsets)
 {
-    return layout->release >= JDK_CALLER_SP_IN_X19 ? 19 : 13;
+    return offsets->release >= JDK_CALLER_SP_IN_X19 ? 19 : 13;
 }
 
 // A thread's TLS pointer is where glibc's record of it ends, and the size of that differs by release. It points to the
 // table of the thread's TLS blocks, of which the first follows close behind. 0 if there is no such place, as in musl.
-static inline uint64_t tls_pointer_of(struct pages *pages, uint64_t pthread)
+static inline uint64_t tls_pointer_of(struct remote_mem *remote, uint64_t pthread)
 {
     enum { ALIGNMENT = 16, FARTHEST = 4096, FIRST_ENTRY = 16, CLOSE = 256 };
     for (uint64_t tls = pthread + ALIGNMENT; pthread && tls - pthread < FARTHEST; tls += ALIGNMENT) {
-        uint64_t table = pages__word(pages, tls);
-        if (table && table - pthread > FARTHEST && pages__word(pages, table + FIRST_ENTRY) - tls - ALIGNMENT < CLOSE)
+        uint64_t table = remote_mem__word(remote, tls);
+        if (table && table - pthread > FARTHEST &&
+            remote_mem__word(remote, table + FIRST_ENTRY) - tls - ALIGNMENT < CLOSE)
             return tls;
     }
     return 0;

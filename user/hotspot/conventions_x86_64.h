@@ -14,12 +14,12 @@ enum { SLOT_CALL_WRAPPER = -6, SLOT_BYTECODE = -8 };
 #define FRAMES_OVERLAP false
 
 // In a call to interpreted code, whose frame extends the caller's.
-static inline int caller_sp_register(__attribute__((unused)) const struct layout *layout)
+static inline int caller_sp_register(__attribute__((unused)) const struct vm_offsets *offsets)
 {
     return REGISTER_R13;
 }
 
-static inline uint64_t tls_pointer_of(__attribute__((unused)) struct pages *pages, uint64_t pthread)
+static inline uint64_t tls_pointer_of(__attribute__((unused)) struct remote_mem *remote, uint64_t pthread)
 {
     return pthread;
 }

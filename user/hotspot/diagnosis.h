@@ -1,9 +1,9 @@
 // What can be learned of a JVM from outside, for `weft doctor`.
 #pragma once
 
-#include "native/libraries.h"
+#include "symbols/library_cache.h"
 
-enum jvm_state {
+enum jvm_status {
     JVM_ABSENT,     // the target maps no libjvm.so
     JVM_LOADING,    // libjvm.so is still being read: drain the loaders and ask again
     JVM_STARTING,   // it has not yet run any Java
@@ -12,7 +12,7 @@ enum jvm_state {
 };
 
 struct jvm_diagnosis {
-    enum jvm_state state;
+    enum jvm_status state;
     char version[64];   // "17.0.15+6-Debian-1deb12u1", or on JDK 8 "1.8.0_472-b08"; empty if unknown
     int release;        // 8, 17; 0 if unknown
     char obstacle[256]; // reads well after "pid 4121: ", and has no remedy in it
@@ -20,10 +20,10 @@ struct jvm_diagnosis {
     bool debug_non_safepoints;
 };
 
-void jvm_diagnose(struct libraries *libraries, const struct target_view *target, struct jvm_diagnosis *diagnosis);
+void jvm_diagnose(struct library_cache *libraries, const struct target_view *target, struct jvm_diagnosis *diagnosis);
 
 // A boolean -XX flag. Works on any HotSpot that has VMStructs, whether or not its frames can be read. False if there is
 // no such flag.
-bool jvm_read_flag(struct libraries *libraries, const struct target_view *target, const char *name, bool *is_on);
+bool jvm_read_flag(struct library_cache *libraries, const struct target_view *target, const char *name, bool *is_on);
 // Whether the JVM was given just this short option, by whatever way. False also if that cannot be read.
-bool jvm_has_option(struct libraries *libraries, const struct target_view *target, const char *option);
+bool jvm_has_option(struct library_cache *libraries, const struct target_view *target, const char *option);

@@ -31,24 +31,24 @@ static void read_version(const char *description, struct jvm_diagnosis *diagnosi
 }
 
 // For a JVM that does not describe itself in the usual words. JDK 8's HotSpot has the number 25, and one code heap.
-static int guess_release(const struct vmstructs *structs, struct pages *pages)
+static int guess_release(const struct vmstructs *structs, struct remote_mem *remote)
 {
     if (vmstructs__find(structs, "CodeCache::_heap") >= 0)
         return 8;
-    int major = pages__int(pages, vmstructs__find(structs, "Abstract_VM_Version::_vm_major_version"));
+    int major = remote_mem__int(remote, vmstructs__find(structs, "Abstract_VM_Version::_vm_major_version"));
     return major > 0 ? major : JDK_NEWEST;
 }
 
 // Up to JDK 25 the call stub is made before the first thread is counted, and later after it. Once both are there, so
 // are the code heaps, the Java heap and the class archive.
-static bool can_run_java(const struct layout *layout, struct pages *pages)
+static bool can_run_java(const struct vm_offsets *offsets, struct remote_mem *remote)
 {
-    return (layout->static_thread_count < 0 || pages__int(pages, layout->static_thread_count) > 0) &&
-           (layout->static_entry_return < 0 || pages__word(pages, layout->static_entry_return));
+    return (offsets->static_thread_count < 0 || remote_mem__int(remote, offsets->static_thread_count) > 0) &&
+           (offsets->static_entry_return < 0 || remote_mem__word(remote, offsets->static_entry_return));
 }
 
-void jvm_identify(struct libraries *libraries, const struct target_view *target, struct pages *pages,
-                  struct vmstructs *structs, struct layout *layout, struct jvm_diagnosis *diagnosis)
+void jvm_identify(struct library_cache *libraries, const struct target_view *target, struct remote_mem *remote,
+                  struct vmstructs *structs, struct vm_offsets *offsets, struct jvm_diagnosis *diagnosis)
 {
     *diagnosis = (struct jvm_diagnosis){ .state = JVM_ABSENT };
     const struct mapping *libjvm = address_space__library(target->space, LIBRARY_JVM);
@@ -56,12 +56,12 @@ void jvm_identify(struct libraries *libraries, const struct target_view *target,
         return;
 
     uint64_t address;
-    enum lookup exported = libraries__export(libraries, target, libjvm, "gHotSpotVMStructs", &address);
+    enum lookup exported = library_cache__export(libraries, target, libjvm, "gHotSpotVMStructs", &address);
     diagnosis->state = exported == LOOKUP_LOADING ? JVM_LOADING : JVM_STARTING;
     if (exported == LOOKUP_LOADING)
         return;
     enum lookup tables =
-        structs->entries.count ? LOOKUP_FOUND : vmstructs__read(structs, libraries, target, libjvm, pages);
+        structs->entries.count ? LOOKUP_FOUND : vmstructs__read(structs, libraries, target, libjvm, remote);
     if (tables == LOOKUP_ABSENT && libjvm->file->fd < 0)
         refuse(diagnosis, "its libjvm.so could not be opened");
     else if (tables == LOOKUP_ABSENT)
@@ -70,17 +70,17 @@ void jvm_identify(struct libraries *libraries, const struct target_view *target,
         return;
 
     char description[512];
-    address = pages__word(pages, vmstructs__find(structs, "Abstract_VM_Version::_s_internal_vm_info_string"));
-    read_version(pages__string(pages, address, description, sizeof(description)), diagnosis);
-    diagnosis->debug_non_safepoints = vmstructs__flag_is_on(structs, pages, "DebugNonSafepoints");
+    address = remote_mem__word(remote, vmstructs__find(structs, "Abstract_VM_Version::_s_internal_vm_info_string"));
+    read_version(remote_mem__string(remote, address, description, sizeof(description)), diagnosis);
+    diagnosis->debug_non_safepoints = vmstructs__flag_is_on(structs, remote, "DebugNonSafepoints");
 
-    layout__read(layout, structs, diagnosis->release ? diagnosis->release : guess_release(structs, pages));
-    layout__describe_losses(layout, diagnosis->losses, sizeof(diagnosis->losses));
-    const char *missing = layout->missing[FEATURE_JAVA_FRAMES];
+    vm_offsets__read(offsets, structs, diagnosis->release ? diagnosis->release : guess_release(structs, remote));
+    vm_offsets__describe_losses(offsets, diagnosis->losses, sizeof(diagnosis->losses));
+    const char *missing = offsets->missing[FEATURE_JAVA_FRAMES];
     if (strstr(description, " Zero VM"))
         refuse(diagnosis, "it runs HotSpot's Zero interpreter, whose VMStructs do not describe its frames");
     else if (missing)
         refuse(diagnosis, "its VMStructs are of a layout that weft does not know: they have no %s", missing);
-    else if (can_run_java(layout, pages))
+    else if (can_run_java(offsets, remote))
         diagnosis->state = JVM_READABLE;
 }

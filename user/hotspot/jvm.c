@@ -1,7 +1,7 @@
 #include "hotspot/jvm.h"
 
 #include "hotspot/conventions.h"
-#include "profile/frames.h"
+#include "model/frames.h"
 
 #define THREAD_BLOCK_BYTES 4096 // the C library's own record of a thread, and what follows it
 #define THREADS_TO_TRY 8
@@ -9,13 +9,13 @@
 _Static_assert(WORD_CONTINUATION < JVM_THREAD_WORDS && COUNTER_COUNT <= JVM_GLOBAL_WORDS, "the probe has room");
 _Static_assert(WORD_REBUILDING == JVM_POINTER_WORD, "BPF follows this word");
 
-static const struct frame *enter_special_frame(struct profile *profile)
+static const struct frame *enter_special_frame(struct dictionary *dict)
 {
     const struct type *type =
-        profile__type(profile, profile__text(profile, "jdk/internal/vm/Continuation"), TYPE_BOOTSTRAP);
-    const struct method *method = profile__method(profile, type, profile__text(profile, "enterSpecial"),
-                                                  profile__text(profile, "(Ljdk/internal/vm/Continuation;ZZ)V"));
-    return profile__frame(profile, method, FRAME_NATIVE, 0, 0);
+        dictionary__type(dict, dictionary__text(dict, "jdk/internal/vm/Continuation"), TYPE_BOOTSTRAP);
+    const struct method *method = dictionary__method(dict, type, dictionary__text(dict, "enterSpecial"),
+                                                     dictionary__text(dict, "(Ljdk/internal/vm/Continuation;ZZ)V"));
+    return dictionary__frame(dict, method, FRAME_NATIVE, 0, 0);
 }
 
 struct jvm *jvm__new(struct vm vm, const struct memory *memory, struct vmstructs *structs)
@@ -24,16 +24,16 @@ struct jvm *jvm__new(struct vm vm, const struct memory *memory, struct vmstructs
     jvm->vm = vm;
     jvm->structs = *structs;
     *structs = (struct vmstructs){ 0 };
-    history__init(&jvm->vm.history, memory);
+    epochs__init(&jvm->vm.epochs, memory);
     jvm->code = (struct code_reader){
         .vm = &jvm->vm,
         .blobs = blobs__new(&jvm->vm),
         .methods = methods__new(&jvm->vm),
-        .routines = routines__new(&jvm->vm, &jvm->structs),
-        .entry_return = pages__word(vm.pages, vm.layout.static_entry_return),
+        .stubs = stubs__new(&jvm->vm, &jvm->structs),
+        .entry_return = remote_mem__word(vm.remote, vm.offsets.static_entry_return),
     };
-    jvm->enter_special = enter_special_frame(vm.profile);
-    profile_hold(jvm->enter_special);
+    jvm->enter_special = enter_special_frame(vm.dict);
+    dictionary_ref(jvm->enter_special);
     return jvm;
 }
 
@@ -41,11 +41,11 @@ void jvm__free(struct jvm *jvm)
 {
     if (!jvm)
         return;
-    profile_release(jvm->enter_special);
-    routines__free(jvm->code.routines);
+    dictionary_unref(jvm->enter_special);
+    stubs__free(jvm->code.stubs);
     methods__free(jvm->code.methods);
     blobs__free(jvm->code.blobs);
-    watchlist__free(&jvm->vm.watchlist);
+    guard_set__free(&jvm->vm.guards);
     vmstructs__free(&jvm->structs);
     free(jvm);
 }
@@ -54,11 +54,11 @@ void jvm__free(struct jvm *jvm)
 // thread's pthread_t, and so from its TLS pointer. Returns 0 if it is not to be found there.
 static int64_t slot_of(const struct vm *vm, uint64_t thread)
 {
-    uint64_t os_thread = pages__word(vm->pages, thread + vm->layout.thread_os);
-    uint64_t pthread = pages__word(vm->pages, os_thread + vm->layout.os_thread_pthread);
-    uint64_t tls = tls_pointer_of(vm->pages, pthread);
+    uint64_t os_thread = remote_mem__word(vm->remote, thread + vm->offsets.thread_os);
+    uint64_t pthread = remote_mem__word(vm->remote, os_thread + vm->offsets.os_thread_pthread);
+    uint64_t tls = tls_pointer_of(vm->remote, pthread);
     for (int64_t offset = WORD; thread && tls && offset < THREAD_BLOCK_BYTES; offset += WORD) {
-        if (pages__word(vm->pages, pthread + offset) == thread)
+        if (remote_mem__word(vm->remote, pthread + offset) == thread)
             return (int64_t)(pthread + offset - tls);
     }
     return 0;
@@ -66,15 +66,15 @@ static int64_t slot_of(const struct vm *vm, uint64_t thread)
 
 static int64_t find_thread_slot(const struct vm *vm)
 {
-    const struct layout *layout = &vm->layout;
-    uint64_t list = pages__word(vm->pages, layout->static_threads), thread = list;
-    uint64_t array = layout->has_thread_array ? pages__word(vm->pages, list + layout->thread_list_threads) : 0;
+    const struct vm_offsets *offsets = &vm->offsets;
+    uint64_t list = remote_mem__word(vm->remote, offsets->static_threads), thread = list;
+    uint64_t array = offsets->has_thread_array ? remote_mem__word(vm->remote, list + offsets->thread_list_threads) : 0;
     int64_t slot = 0;
     for (int i = 0; i < THREADS_TO_TRY && !slot; i++) {
-        if (layout->has_thread_array)
-            thread = pages__word(vm->pages, array + WORD * i);
+        if (offsets->has_thread_array)
+            thread = remote_mem__word(vm->remote, array + WORD * i);
         else if (i > 0)
-            thread = pages__word(vm->pages, thread + layout->thread_next);
+            thread = remote_mem__word(vm->remote, thread + offsets->thread_next);
         slot = slot_of(vm, thread);
     }
     return slot;
@@ -83,48 +83,50 @@ static int64_t find_thread_slot(const struct vm *vm)
 bool jvm__start(struct jvm *jvm)
 {
     struct vm *vm = &jvm->vm;
-    const struct layout *layout = &vm->layout;
-    if (vm->history.started)
+    const struct vm_offsets *offsets = &vm->offsets;
+    if (vm->epochs.started)
         return true;
-    if (!history__start(&vm->history, layout, &jvm->structs, vm->pages))
+    if (!epochs__start(&vm->epochs, offsets, &jvm->structs, vm->remote))
         return false;
     vmstructs__free(&jvm->structs);
 
     for (int i = 0; i < COUNTER_COUNT; i++)
-        jvm->probe.global_addresses[i] = vm->history.addresses[i];
-    bool side_by_side = layout->anchor_pc == layout->anchor_sp + WORD && layout->anchor_fp == layout->anchor_pc + WORD;
-    bool has_threads = layout__has(layout, FEATURE_THREADS) && layout__has(layout, FEATURE_ANCHORS);
-    jvm->probe.thread_slot = has_threads && side_by_side ? find_thread_slot(vm) : 0;
-    if (!jvm->probe.thread_slot)
+        jvm->jvm_offsets.global_addresses[i] = vm->epochs.addresses[i];
+    bool side_by_side =
+        offsets->anchor_pc == offsets->anchor_sp + WORD && offsets->anchor_fp == offsets->anchor_pc + WORD;
+    bool has_threads = vm_offsets__has(offsets, FEATURE_THREADS) && vm_offsets__has(offsets, FEATURE_ANCHORS);
+    jvm->jvm_offsets.thread_slot = has_threads && side_by_side ? find_thread_slot(vm) : 0;
+    if (!jvm->jvm_offsets.thread_slot)
         return true;
     int64_t continuation = code_reader__continuation_offset(&jvm->code);
-    __u32 *offsets = jvm->probe.thread_offsets;
-    offsets[WORD_ANCHOR_SP] = layout->thread_anchor + layout->anchor_sp;
-    offsets[WORD_ANCHOR_PC] = layout->thread_anchor + layout->anchor_pc;
-    offsets[WORD_ANCHOR_FP] = layout->thread_anchor + layout->anchor_fp;
+    __u32 *slots = jvm->jvm_offsets.thread_offsets;
+    slots[WORD_ANCHOR_SP] = offsets->thread_anchor + offsets->anchor_sp;
+    slots[WORD_ANCHOR_PC] = offsets->thread_anchor + offsets->anchor_pc;
+    slots[WORD_ANCHOR_FP] = offsets->thread_anchor + offsets->anchor_fp;
     // A zero would end the list, so a word that is missing repeats the first.
-    offsets[WORD_SAVED_PC] = layout->thread_saved_pc >= 0 ? layout->thread_saved_pc : offsets[0];
-    offsets[WORD_EXCEPTION_PC] = layout->thread_exception_pc >= 0 ? layout->thread_exception_pc : offsets[0];
-    offsets[WORD_REBUILDING] = layout->thread_rebuilding >= 0 ? layout->thread_rebuilding : offsets[0];
+    slots[WORD_SAVED_PC] = offsets->thread_saved_pc >= 0 ? offsets->thread_saved_pc : slots[0];
+    slots[WORD_EXCEPTION_PC] = offsets->thread_exception_pc >= 0 ? offsets->thread_exception_pc : slots[0];
+    slots[WORD_REBUILDING] = offsets->thread_rebuilding >= 0 ? offsets->thread_rebuilding : slots[0];
     // HotSpot's description of a frame starts with its sp and its pc.
-    if (layout__has(layout, FEATURE_REBUILT_FRAMES) && layout__has(layout, FEATURE_INLINING))
-        jvm->probe.pointee_offset = layout->rebuilding_original + WORD;
-    offsets[WORD_CONTINUATION] = continuation > 0 ? continuation : 0;
+    if (vm_offsets__has(offsets, FEATURE_REBUILT_FRAMES) && vm_offsets__has(offsets, FEATURE_INLINING))
+        jvm->jvm_offsets.pointee_offset = offsets->rebuilding_original + WORD;
+    slots[WORD_CONTINUATION] = continuation > 0 ? continuation : 0;
     return true;
 }
 
 struct anchor jvm__anchor(const struct snapshot *snapshot)
 {
     const __u64 *words = snapshot->jvm.of_thread;
-    if (!(snapshot->flags & SNAPSHOT_JVM_WORDS))
+    if (!(snapshot->flags & SNAPSHOT_JVM_STATE))
         return (struct anchor){ 0 };
     return (struct anchor){ words[WORD_ANCHOR_SP], words[WORD_ANCHOR_PC], words[WORD_ANCHOR_FP] };
 }
 
 bool jvm__thread_word(const struct jvm *jvm, const struct snapshot *snapshot, uint64_t address, uint64_t *word)
 {
-    for (int i = 0; snapshot->flags & SNAPSHOT_JVM_WORDS && i < JVM_THREAD_WORDS && jvm->probe.thread_offsets[i]; i++) {
-        if (address == snapshot->jvm.thread + jvm->probe.thread_offsets[i]) {
+    for (int i = 0; snapshot->flags & SNAPSHOT_JVM_STATE && i < JVM_THREAD_WORDS && jvm->jvm_offsets.thread_offsets[i];
+         i++) {
+        if (address == snapshot->jvm.thread + jvm->jvm_offsets.thread_offsets[i]) {
             *word = snapshot->jvm.of_thread[i];
             return true;
         }
@@ -134,8 +136,8 @@ bool jvm__thread_word(const struct jvm *jvm, const struct snapshot *snapshot, ui
 
 bool jvm__replaced_pc(const struct jvm *jvm, const struct snapshot *snapshot, uint64_t *pc)
 {
-    const struct jvm_words *words = &snapshot->jvm;
+    const struct jvm_state *words = &snapshot->jvm;
     *pc = words->pointee;
-    return snapshot->flags & SNAPSHOT_JVM_WORDS && words->thread && jvm->probe.pointee_offset &&
+    return snapshot->flags & SNAPSHOT_JVM_STATE && words->thread && jvm->jvm_offsets.pointee_offset &&
            (*pc || !words->of_thread[WORD_REBUILDING]);
 }

@@ -1,8 +1,8 @@
 // One HotSpot whose insides weft knows, as the walk sees it.
 #pragma once
 
-#include "hotspot/describe.h"
-#include "machine/trail.h"
+#include "frame/unwind_state.h"
+#include "hotspot/analyze.h"
 
 // The words that BPF copies from a JavaThread.
 enum thread_word {
@@ -19,27 +19,27 @@ struct jvm {
     struct vm vm;
     struct code_reader code;
     struct vmstructs structs; // until it has started
-    struct jvm_probe probe;
+    struct jvm_offsets jvm_offsets;
     const struct frame *enter_special; // held
 };
 
 // What stops a walk.
-enum trouble {
-    TROUBLE_NONE,
-    TROUBLE_LOADING,
-    TROUBLE_NOT_LOADED,
-    TROUBLE_OFF_STACK,
-    TROUBLE_UNLOADED,
-    TROUBLE_FOREIGN,
-    TROUBLE_NO_CODE,
-    TROUBLE_NO_RULE,
-    TROUBLE_BAD_RULE,
-    TROUBLE_NO_REGISTER,
-    TROUBLE_NO_CALLER,
-    TROUBLE_BAD_FRAME,
-    TROUBLE_NO_CARRIER,
-    TROUBLE_TOO_COSTLY,
-    TROUBLE_COUNT,
+enum unwind_error {
+    UNWIND_OK,
+    UNWIND_ERR_LOADING,
+    UNWIND_ERR_NOT_LOADED,
+    UNWIND_ERR_OFF_STACK,
+    UNWIND_ERR_UNLOADED,
+    UNWIND_ERR_UNSUPPORTED_JVM,
+    UNWIND_ERR_NO_CODE,
+    UNWIND_ERR_NO_RULE,
+    UNWIND_ERR_BAD_RULE,
+    UNWIND_ERR_NO_REGISTER,
+    UNWIND_ERR_NO_CALLER,
+    UNWIND_ERR_BAD_FRAME,
+    UNWIND_ERR_NO_CARRIER,
+    UNWIND_ERR_TOO_COSTLY,
+    UNWIND_ERR_COUNT,
 };
 
 // Takes over `structs`. Borrows the rest.
@@ -57,7 +57,7 @@ bool jvm__thread_word(const struct jvm *jvm, const struct snapshot *snapshot, ui
 bool jvm__replaced_pc(const struct jvm *jvm, const struct snapshot *snapshot, uint64_t *pc);
 
 // Names the method that the interpreter is about to build a frame for.
-void jvm__name_callee(struct jvm *jvm, struct trail *trail, const struct moment *moment);
+void jvm__name_callee(struct jvm *jvm, struct unwind_state *state, const struct epoch_stamp *stamp);
 // Steps over a frame of one of the kinds that only a JVM has, and adds what the site could not say.
-enum trouble jvm__step(struct jvm *jvm, const struct site *site, struct trail *trail, const struct snapshot *snapshot,
-                       const struct moment *moment);
+enum unwind_error jvm__step(struct jvm *jvm, const struct pc_info *pc_info, struct unwind_state *state,
+                            const struct snapshot *snapshot, const struct epoch_stamp *stamp);

@@ -6,8 +6,8 @@
 #include "hotspot/stream.h"
 
 #define HAS_LINE_TABLE 0x1
-#define MOST_LINES 65536
-#define MOST_LOADER_TAIL 64
+#define MAX_LINES 65536
+#define MAX_LOADER_TAIL 64
 
 // A class that has been seen at an address. If the same one is there now, it has been there ever since.
 struct sighting {
@@ -36,16 +36,16 @@ struct methods *methods__new(struct vm *vm)
 {
     struct methods *methods = mem_new(struct methods);
     methods->vm = vm;
-    methods->archive_low = pages__word(vm->pages, vm->layout.static_shared_low);
-    methods->archive_high = methods->archive_low ? pages__word(vm->pages, vm->layout.static_shared_high) : 0;
+    methods->archive_low = remote_mem__word(vm->remote, vm->offsets.static_shared_low);
+    methods->archive_high = methods->archive_low ? remote_mem__word(vm->remote, vm->offsets.static_shared_high) : 0;
     return methods;
 }
 
 static void clear_method(struct java_method *method)
 {
-    profile_release(method->method);
+    dictionary_unref(method->method);
     map__each (slot, &method->interpreted)
-        profile_release(slot->value);
+        dictionary_unref(slot->value);
     map__free(&method->interpreted);
     array__free(&method->lines);
 }
@@ -99,24 +99,25 @@ void methods__free(struct methods *methods)
 
 struct text {
     size_t length;
-    char bytes[SYMBOL_MOST_BYTES + 1];
+    char bytes[MAX_SYMBOL_BYTES + 1];
 };
 
 static bool read_symbol(const struct vm *vm, uint64_t symbol, struct text *text)
 {
-    text->length = pages__short(vm->pages, symbol + vm->layout.symbol_length);
-    if (text->length > SYMBOL_MOST_BYTES)
-        text->length = SYMBOL_MOST_BYTES;
+    text->length = remote_mem__short(vm->remote, symbol + vm->offsets.symbol_length);
+    if (text->length > MAX_SYMBOL_BYTES)
+        text->length = MAX_SYMBOL_BYTES;
     text->bytes[text->length] = '\0';
     // Modified UTF-8 has no zero byte, and most other memory has.
-    return text->length && pages__read(vm->pages, symbol + vm->layout.symbol_body, text->bytes, text->length) &&
+    return text->length && remote_mem__read(vm->remote, symbol + vm->offsets.symbol_body, text->bytes, text->length) &&
            strlen(text->bytes) == text->length;
 }
 
 static bool read_pool_symbol(const struct vm *vm, uint64_t pool, uint64_t index, struct text *text)
 {
-    return (vm->layout.pool_length < 0 || (int64_t)index < pages__int(vm->pages, pool + vm->layout.pool_length)) &&
-           read_symbol(vm, pages__word(vm->pages, pool + vm->layout.pool_bytes + WORD * index), text);
+    return (vm->offsets.pool_length < 0 ||
+            (int64_t)index < remote_mem__int(vm->remote, pool + vm->offsets.pool_length)) &&
+           read_symbol(vm, remote_mem__word(vm->remote, pool + vm->offsets.pool_bytes + WORD * index), text);
 }
 
 // Inside the JVM a hidden class is Lambda+0x1f00, and everywhere else Lambda.0x1f00.
@@ -129,65 +130,66 @@ static void spell_hidden_name(char *name)
 
 static bool read_loader(const struct vm *vm, uint64_t class, struct reading *reading, bool *bootstrap)
 {
-    const struct layout *layout = &vm->layout;
-    uint64_t loader = pages__word(vm->pages, class + layout->class_loader);
+    const struct vm_offsets *offsets = &vm->offsets;
+    uint64_t loader = remote_mem__word(vm->remote, class + offsets->class_loader);
     // What follows the link to the next loader never changes: the loader's class, its name with its identity hash,
     // and a serial number. So it tells one loader from another that later has the same address.
-    uint64_t tail[MOST_LOADER_TAIL / WORD] = { 0 };
-    uint64_t tail_offset = layout->loader_next + WORD, tail_size = layout->loader_bytes - tail_offset;
-    if (!pages__read(vm->pages, loader + tail_offset, tail, tail_size < sizeof(tail) ? tail_size : sizeof(tail)))
+    uint64_t tail[MAX_LOADER_TAIL / WORD] = { 0 };
+    uint64_t tail_offset = offsets->loader_next + WORD, tail_size = offsets->loader_bytes - tail_offset;
+    if (!remote_mem__read(vm->remote, loader + tail_offset, tail, tail_size < sizeof(tail) ? tail_size : sizeof(tail)))
         return false;
 
-    *bootstrap = !pages__word(vm->pages, loader + layout->loader_object);
-    reading->method.lasting = *bootstrap && !pages__word(vm->pages, loader + layout->loader_next);
+    *bootstrap = !remote_mem__word(vm->remote, loader + offsets->loader_object);
+    reading->method.lasting = *bootstrap && !remote_mem__word(vm->remote, loader + offsets->loader_next);
     reading->fingerprint = XXH3_64bits_withSeed(tail, sizeof(tail), loader);
-    reading->nameless_loader = layout->loader_is_hidden >= 0
-                                   ? pages__number(vm->pages, loader + layout->loader_is_hidden, 1)
-                                   : layout->release >= JDK_HIDDEN_CLASSES;
+    reading->nameless_loader = offsets->loader_is_hidden >= 0
+                                   ? remote_mem__number(vm->remote, loader + offsets->loader_is_hidden, 1)
+                                   : offsets->release >= JDK_HIDDEN_CLASSES;
     return true;
 }
 
 static const struct type *read_class(const struct vm *vm, uint64_t address, struct reading *reading)
 {
-    const struct layout *layout = &vm->layout;
+    const struct vm_offsets *offsets = &vm->offsets;
     struct text name;
     bool bootstrap = false;
     reading->nameless_loader = true;
-    if (!read_symbol(vm, pages__word(vm->pages, address + layout->class_name), &name) ||
-        (layout__has(layout, FEATURE_LOADERS) && !read_loader(vm, address, reading, &bootstrap)))
+    if (!read_symbol(vm, remote_mem__word(vm->remote, address + offsets->class_name), &name) ||
+        (vm_offsets__has(offsets, FEATURE_LOADERS) && !read_loader(vm, address, reading, &bootstrap)))
         return NULL;
 
     reading->method.class_address = address;
     reading->fingerprint = XXH3_64bits_withSeed(name.bytes, name.length, reading->fingerprint);
-    if (layout->release >= JDK_HIDDEN_CLASSES)
+    if (offsets->release >= JDK_HIDDEN_CLASSES)
         spell_hidden_name(name.bytes);
-    return profile__type(vm->profile, profile__symbol(vm->profile, name.bytes, name.length),
-                         bootstrap ? TYPE_BOOTSTRAP : TYPE_APPLICATION);
+    return dictionary__type(vm->dict, dictionary__symbol(vm->dict, name.bytes, name.length),
+                            bootstrap ? TYPE_BOOTSTRAP : TYPE_APPLICATION);
 }
 
 static bool read_method(const struct vm *vm, uint64_t address, struct reading *reading)
 {
-    const struct layout *layout = &vm->layout;
+    const struct vm_offsets *offsets = &vm->offsets;
     struct java_method *method = &reading->method;
-    struct watch *watch = &method->watch;
-    *reading = (struct reading){ .method.watch.address = pages__word(vm->pages, address + layout->method_const) };
-    if ((address | watch->address) % WORD)
+    struct guard *guard = &method->guard;
+    *reading =
+        (struct reading){ .method.guard.address = remote_mem__word(vm->remote, address + offsets->method_const) };
+    if ((address | guard->address) % WORD)
         return false;
 
     struct text name, descriptor;
-    uint64_t pool = watch__add(watch, vm->pages, layout->const_pool, WORD);
-    if (!read_pool_symbol(vm, pool, watch__add(watch, vm->pages, layout->const_name, 2), &name) ||
-        !read_pool_symbol(vm, pool, watch__add(watch, vm->pages, layout->const_signature, 2), &descriptor) ||
+    uint64_t pool = guard__add(guard, vm->remote, offsets->const_pool, WORD);
+    if (!read_pool_symbol(vm, pool, guard__add(guard, vm->remote, offsets->const_name, 2), &name) ||
+        !read_pool_symbol(vm, pool, guard__add(guard, vm->remote, offsets->const_signature, 2), &descriptor) ||
         descriptor.bytes[0] != '(')
         return false;
-    const struct type *type = read_class(vm, pages__word(vm->pages, pool + layout->pool_holder), reading);
+    const struct type *type = read_class(vm, remote_mem__word(vm->remote, pool + offsets->pool_holder), reading);
     if (!type)
         return false;
 
-    method->method = profile__method(vm->profile, type, profile__symbol(vm->profile, name.bytes, name.length),
-                                     profile__symbol(vm->profile, descriptor.bytes, descriptor.length));
-    method->code = watch->address + layout->const_bytes;
-    method->code_size = watch__add(watch, vm->pages, layout->const_code_size, 2);
+    method->method = dictionary__method(vm->dict, type, dictionary__symbol(vm->dict, name.bytes, name.length),
+                                        dictionary__symbol(vm->dict, descriptor.bytes, descriptor.length));
+    method->code = guard->address + offsets->const_bytes;
+    method->code_size = guard__add(guard, vm->remote, offsets->const_code_size, 2);
     method->is_native = method->code_size == 0; // an abstract method is on no stack
     return true;
 }
@@ -195,12 +197,12 @@ static bool read_method(const struct vm *vm, uint64_t address, struct reading *r
 // Steps of bci and line from (0, 0): five bits and three in one byte, or else 0xff and two numbers.
 static void read_lines(const struct vm *vm, struct java_method *method)
 {
-    if (!layout__has(&vm->layout, FEATURE_LINES) ||
-        !(pages__short(vm->pages, method->watch.address + vm->layout.const_flags) & HAS_LINE_TABLE))
+    if (!vm_offsets__has(&vm->offsets, FEATURE_LINES) ||
+        !(remote_mem__short(vm->remote, method->guard.address + vm->offsets.const_flags) & HAS_LINE_TABLE))
         return;
-    struct stream stream = stream__at(vm->pages, &vm->layout, method->code + method->code_size);
+    struct stream stream = stream__at(vm->remote, &vm->offsets, method->code + method->code_size);
     struct line_start start = { 0 };
-    for (uint8_t byte; method->lines.count < MOST_LINES && (byte = stream__byte(&stream));) {
+    for (uint8_t byte; method->lines.count < MAX_LINES && (byte = stream__byte(&stream));) {
         start.bci += byte == 0xff ? (uint32_t)stream__signed(&stream) : byte >> 3U;
         start.line += byte == 0xff ? (uint32_t)stream__signed(&stream) : byte & 7U;
         array__push(&method->lines, start);
@@ -208,17 +210,17 @@ static void read_lines(const struct vm *vm, struct java_method *method)
 
     // A later version of the method often gets the very same addresses, and may differ in its lines alone.
     uint64_t table = method->code + method->code_size;
-    struct watch *watch = &method->watch;
-    if (stream.address - watch->address > WATCH_SPAN_MOST) {
-        watch = &method->far_lines;
-        watch->address = table;
+    struct guard *guard = &method->guard;
+    if (stream.address - guard->address > MAX_GUARD_SPAN) {
+        guard = &method->far_lines;
+        guard->address = table;
     }
-    watch__add_stretch(watch, vm->pages, table - watch->address, stream.address - table);
-    method->has_unwatched_lines = stream.address - table > WATCH_SPAN_MOST;
+    guard__add_stretch(guard, vm->remote, table - guard->address, stream.address - table);
+    method->has_unwatched_lines = stream.address - table > MAX_GUARD_SPAN;
 }
 
 // Notes that the class is there now, and returns whether it was there before `time_ns` too.
-static bool seen_before(struct methods *methods, const struct reading *reading, const struct moment *moment)
+static bool seen_before(struct methods *methods, const struct reading *reading, const struct epoch_stamp *stamp)
 {
     struct sighting *sighting = map__get(&methods->sightings, reading->method.class_address);
     if (!sighting)
@@ -226,131 +228,131 @@ static bool seen_before(struct methods *methods, const struct reading *reading, 
 
     uint64_t now_ns = clock_now_ns();
     // A namesake may have come and gone. That is allowed for only where no counter could ever settle it.
-    bool doubtful = reading->nameless_loader && (moment->class_epoch || now_ns - sighting->last_ns > SECOND);
+    bool doubtful = reading->nameless_loader && (stamp->class_epoch || now_ns - sighting->last_ns > SECOND);
     if (sighting->fingerprint != reading->fingerprint && sighting->fingerprint)
-        methods->vm->history.churn_ns = now_ns;
+        methods->vm->epochs.churn_ns = now_ns;
     if (sighting->fingerprint != reading->fingerprint || doubtful)
         *sighting = (struct sighting){ .fingerprint = reading->fingerprint, .first_ns = now_ns };
     sighting->last_ns = now_ns;
     sighting->used = true;
-    return sighting->first_ns <= moment->time_ns;
+    return sighting->first_ns <= stamp->time_ns;
 }
 
-static bool nothing_unloaded_since(struct vm *vm, const struct moment *moment)
+static bool nothing_unloaded_since(struct vm *vm, const struct epoch_stamp *stamp)
 {
-    return same_epoch(history__now(&vm->history).class_epoch, moment->class_epoch);
+    return same_epoch(epochs__now(&vm->epochs).class_epoch, stamp->class_epoch);
 }
 
 static bool reads_the_same(const struct java_method *a, const struct java_method *b)
 {
-    return a->method == b->method && a->watch.stretch_hash == b->watch.stretch_hash &&
+    return a->method == b->method && a->guard.stretch_hash == b->guard.stretch_hash &&
            a->far_lines.stretch_hash == b->far_lines.stretch_hash;
 }
 
-static bool is_unchanged(struct vm *vm, struct java_method *method, bool may_trust)
+static bool is_unchanged(struct vm *vm, struct java_method *method, bool may_be_optimistic)
 {
-    if (method->has_unwatched_lines && method->watch.checked != vm->watchlist.batch)
+    if (method->has_unwatched_lines && method->guard.checked != vm->guards.batch)
         return false;
-    return watch__holds(&method->watch, &vm->watchlist, &vm->history, may_trust) &&
-           (!method->far_lines.span || watch__holds(&method->far_lines, &vm->watchlist, &vm->history, may_trust));
+    return guard__holds(&method->guard, &vm->guards, &vm->epochs, may_be_optimistic) &&
+           (!method->far_lines.span || guard__holds(&method->far_lines, &vm->guards, &vm->epochs, may_be_optimistic));
 }
 
-static enum finding load(struct methods *methods, uint64_t address, const struct moment *moment,
-                         struct java_method **found)
+static enum lookup_result load(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
+                               struct java_method **found)
 {
     struct vm *vm = methods->vm;
     struct reading reading;
     if (!read_method(vm, address, &reading))
-        return nothing_unloaded_since(vm, moment) ? FINDING_NOTHING : FINDING_UNPROVEN;
+        return nothing_unloaded_since(vm, stamp) ? RESULT_NONE : RESULT_STALE;
 
     struct java_method *fresh = &reading.method;
     fresh->archived = address >= methods->archive_low && address < methods->archive_high;
     fresh->lasting |= fresh->archived;
     read_lines(vm, fresh);
-    if (!seen_before(methods, &reading, moment) && !fresh->archived && !nothing_unloaded_since(vm, moment)) {
+    if (!seen_before(methods, &reading, stamp) && !fresh->archived && !nothing_unloaded_since(vm, stamp)) {
         array__free(&fresh->lines);
-        return FINDING_UNPROVEN;
+        return RESULT_STALE;
     }
 
     // Replaced in place, because the watchlist may point to it.
     struct java_method *method = map__get(&methods->by_address, address);
     if (!method)
         map__put(&methods->by_address, address, method = mem_new(struct java_method));
-    if (method->watch.listed == vm->watchlist.batch && !reads_the_same(method, fresh))
-        vm->watchlist.misled = true;
+    if (method->guard.listed == vm->guards.batch && !reads_the_same(method, fresh))
+        vm->guards.misled = true;
     clear_method(method);
     *method = *fresh;
-    profile_hold(method->method);
-    method->epoch = moment->class_epoch;
-    method->watch.checked = method->far_lines.checked = vm->watchlist.batch;
+    dictionary_ref(method->method);
+    method->epoch = stamp->class_epoch;
+    method->guard.checked = method->far_lines.checked = vm->guards.batch;
     method->used = true;
     *found = method;
-    return FINDING_PROVEN;
+    return RESULT_VALID;
 }
 
 // For a site this is charged a second time, with the reading of its code; that errs on the safe side.
-static enum finding load_on_credit(struct methods *methods, uint64_t address, const struct moment *moment,
-                                   struct java_method **found)
+static enum lookup_result load_within_budget(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
+                                             struct java_method **found)
 {
     uint64_t start_ns = clock_now_ns();
-    if (!credit__is_left(&methods->vm->credit, start_ns))
-        return FINDING_UNPROVEN;
-    enum finding finding = load(methods, address, moment, found);
-    credit__charge(&methods->vm->credit, start_ns);
-    return finding;
+    if (!time_budget__is_left(&methods->vm->time_budget, start_ns))
+        return RESULT_STALE;
+    enum lookup_result result = load(methods, address, stamp, found);
+    time_budget__charge(&methods->vm->time_budget, start_ns);
+    return result;
 }
 
-enum finding methods__find(struct methods *methods, uint64_t address, const struct moment *moment, enum method_use use,
-                           struct java_method **found)
+enum lookup_result methods__find(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
+                                 enum method_use use, struct java_method **found)
 {
     struct vm *vm = methods->vm;
     struct java_method *method = map__get(&methods->by_address, address);
-    if (!method || use == METHOD_AFRESH || !(method->lasting || same_epoch(method->epoch, moment->class_epoch)))
-        return load_on_credit(methods, address, moment, found);
+    if (!method || use == METHOD_AFRESH || !(method->lasting || same_epoch(method->epoch, stamp->class_epoch)))
+        return load_within_budget(methods, address, stamp, found);
 
     // Its class was there. What the watch looks for is a version that redefinition has freed, which is the only
     // explanation for a change unless classes have been unloaded since.
-    bool may_trust = use == METHOD_FOR_SAMPLE || vm->watchlist.caching_on_trust;
-    if (!method->archived && !is_unchanged(vm, method, may_trust) &&
-        (method->lasting || nothing_unloaded_since(vm, moment)))
-        return load_on_credit(methods, address, moment, found);
+    bool may_be_optimistic = use == METHOD_FOR_SAMPLE || vm->guards.caches_optimistically;
+    if (!method->archived && !is_unchanged(vm, method, may_be_optimistic) &&
+        (method->lasting || nothing_unloaded_since(vm, stamp)))
+        return load_within_budget(methods, address, stamp, found);
     method->used = true;
     *found = method;
-    return FINDING_PROVEN;
+    return RESULT_VALID;
 }
 
-static enum finding find_anew_for_code(struct methods *methods, uint64_t address, const struct moment *moment,
-                                       struct java_method **found)
+static enum lookup_result find_anew_for_code(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
+                                             struct java_method **found)
 {
-    if (methods->code_batch != methods->vm->watchlist.batch)
+    if (methods->code_batch != methods->vm->guards.batch)
         methods->read_for_code.count = 0;
-    methods->code_batch = methods->vm->watchlist.batch;
+    methods->code_batch = methods->vm->guards.batch;
     const struct java_method *known = map__get(&methods->by_address, address);
-    if (!known || known->watch.changed || !(known->lasting || same_epoch(known->epoch, moment->class_epoch)))
+    if (!known || known->guard.changed || !(known->lasting || same_epoch(known->epoch, stamp->class_epoch)))
         array__push(&methods->read_for_code, address);
-    return methods__find(methods, address, moment, METHOD_FOR_CACHE, found);
+    return methods__find(methods, address, stamp, METHOD_FOR_CACHE, found);
 }
 
-void methods__doubt_code(struct methods *methods)
+void methods__invalidate_code(struct methods *methods)
 {
     array__each (address, &methods->read_for_code) {
         struct java_method *method = map__get(&methods->by_address, *address);
-        if (method && methods->code_batch == methods->vm->watchlist.batch)
+        if (method && methods->code_batch == methods->vm->guards.batch)
             method->epoch = 0;
     }
     methods->read_for_code.count = 0;
 }
 
-enum finding methods__find_for_code(struct methods *methods, uint64_t address, const struct moment *moment,
-                                    uint64_t code_batch, struct java_method **found)
+enum lookup_result methods__find_for_code(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
+                                          uint64_t code_batch, struct java_method **found)
 {
     // What was at the address while the code pointed to it is the code's own method, whatever has become of it since.
     struct java_method *method = *found = map__get(&methods->by_address, address);
-    if (!method || method->watch.changed || method->far_lines.changed || method->watch.checked < code_batch ||
-        !(method->lasting || same_epoch(method->epoch, moment->class_epoch)))
-        return find_anew_for_code(methods, address, moment, found);
+    if (!method || method->guard.changed || method->far_lines.changed || method->guard.checked < code_batch ||
+        !(method->lasting || same_epoch(method->epoch, stamp->class_epoch)))
+        return find_anew_for_code(methods, address, stamp, found);
     method->used = true;
-    return FINDING_PROVEN;
+    return RESULT_VALID;
 }
 
 // The table is in no order. The line is that of the last start at or before `bci`, as in the JVM's own traces.
@@ -370,8 +372,8 @@ const struct frame *methods__frame(const struct methods *methods, const struct j
                                    enum frame_kind kind, uint32_t bci)
 {
     if (method->is_native)
-        return profile__frame(methods->vm->profile, method->method, FRAME_NATIVE, 0, 0);
-    return profile__frame(methods->vm->profile, method->method, kind, line_of(method, bci), bci);
+        return dictionary__frame(methods->vm->dict, method->method, FRAME_NATIVE, 0, 0);
+    return dictionary__frame(methods->vm->dict, method->method, kind, line_of(method, bci), bci);
 }
 
 const struct frame *methods__interpreted_frame(const struct methods *methods, struct java_method *method, uint32_t bci)
@@ -379,7 +381,7 @@ const struct frame *methods__interpreted_frame(const struct methods *methods, st
     const struct frame *frame = map__get(&method->interpreted, bci);
     if (!frame) {
         frame = methods__frame(methods, method, FRAME_INTERPRETED, bci);
-        profile_hold(frame);
+        dictionary_ref(frame);
         map__put(&method->interpreted, bci, frame);
     }
     return frame;

@@ -18,8 +18,8 @@ struct java_method {
     bool archived;  // nor is it ever freed for redefinition
     bool used;      // since the last trim
     uint64_t epoch; // of a sample for which it was proven
-    struct watch watch;
-    struct watch far_lines;   // for a line table that is beyond the reach of `watch`; else it spans nothing
+    struct guard guard;
+    struct guard far_lines;   // for a line table that is beyond the reach of `guard`; else it spans nothing
     bool has_unwatched_lines; // the table is too long even for that, so it is read again in each batch
     ARRAY(struct line_start) lines;
     struct map interpreted; // bci -> frame, held
@@ -32,21 +32,21 @@ void methods__free(struct methods *methods);
 void methods__trim(struct methods *methods);
 
 enum method_use {
-    METHOD_FOR_SAMPLE, // may be on trust: see watch.h
+    METHOD_FOR_SAMPLE, // may be on trust: see guard.h
     METHOD_FOR_CACHE,  // on trust only while the watchlist allows that for caching
     METHOD_AFRESH,     // read again, because the cached one does not fit the frame
 };
 
 // The method is borrowed until the next call.
-enum finding methods__find(struct methods *methods, uint64_t address, const struct moment *moment, enum method_use use,
-                           struct java_method **found);
+enum lookup_result methods__find(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
+                                 enum method_use use, struct java_method **found);
 
 // The same, to be cached, for a method of compiled code that was first seen in that batch.
-enum finding methods__find_for_code(struct methods *methods, uint64_t address, const struct moment *moment,
-                                    uint64_t code_batch, struct java_method **found);
+enum lookup_result methods__find_for_code(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
+                                          uint64_t code_batch, struct java_method **found);
 // For when some code of this batch turns out to have been freed. It pointed to methods that may have gone with it,
 // whose remains still read well, and whose addresses new methods can take without any counter moving.
-void methods__doubt_code(struct methods *methods);
+void methods__invalidate_code(struct methods *methods);
 
 const struct frame *methods__frame(const struct methods *methods, const struct java_method *method,
                                    enum frame_kind kind, uint32_t bci);

@@ -1,8 +1,8 @@
 // What each release of HotSpot changed for weft, oldest first. Supporting a new release starts here.
 //
-// A field that was only renamed needs no constant: layout.h lists its names. A change that no field gives away has a
-// constant, which is the first release with the change. Where the releases between two tested ones were never run, the
-// number comes from HotSpot's history.
+// A field that was only renamed needs no constant: vm_offsets.h lists its names. A change that no field gives away has
+// a constant, which is the first release with the change. Where the releases between two tested ones were never run,
+// the number comes from HotSpot's history.
 #pragma once
 
 enum jdk_release {
@@ -38,10 +38,10 @@ enum jdk_release {
 
     // 26: MetaspaceObj::_shared_metaspace_* become _aot_metaspace_*. ContinuationEntry is exported.
     // Method handles have no deoptimisation handler of their own.
-    // Stubs are called "Stub Generator NAME_stub" (routines.c).
-    // A long thread name loses its middle, as in "Signal ..atcher", and no longer its end (link/candidate.c).
+    // Stubs are called "Stub Generator NAME_stub" (stubs.c).
+    // A long thread name loses its middle, as in "Signal ..atcher", and no longer its end (attach/attach_target.c).
     // The call stub is made after the first thread (identify.c).
-    // A jmethodID is a serial number, which is freed with its class (JDK-8268406; agent/kept_ids.c).
+    // A jmethodID is a serial number, which is freed with its class (JDK-8268406; agent/jmethodid_budget.c).
     // C2's code has no exception handler, and the deoptimisation handler is entered just past its call (JDK-8371458).
     JDK_DEOPT_ENTRY_AFTER_CALL = 26,
 

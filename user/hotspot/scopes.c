@@ -1,40 +1,40 @@
 #include "hotspot/scopes.h"
 
 #include "hotspot/stream.h"
-#include "profile/frames.h"
+#include "model/frames.h"
 
-#define MOST_INLINED 512
-#define MOST_EMPTY_DESCS 16
+#define MAX_INLINED 512
+#define MAX_EMPTY_DESCS 16
 #define FIRST_STRIDE 4
 
 static uint64_t desc_count(const struct vm *vm, const struct blob *blob)
 {
-    bool any = blob->kind == BLOB_COMPILED && blob->descs_end > blob->descs && vm->layout.desc_bytes > 0;
-    return any ? (blob->descs_end - blob->descs) / vm->layout.desc_bytes : 0;
+    bool any = blob->kind == BLOB_COMPILED && blob->descs_end > blob->descs && vm->offsets.desc_bytes > 0;
+    return any ? (blob->descs_end - blob->descs) / vm->offsets.desc_bytes : 0;
 }
 
-static int32_t desc_field(const struct vm *vm, struct pages *pages, const struct blob *blob, uint64_t index,
+static int32_t desc_field(const struct vm *vm, struct remote_mem *remote, const struct blob *blob, uint64_t index,
                           int64_t field)
 {
-    return pages__int(pages, blob->descs + index * vm->layout.desc_bytes + field);
+    return remote_mem__int(remote, blob->descs + index * vm->offsets.desc_bytes + field);
 }
 
 // Records are spread evenly enough that the first guess is mostly in the right page, and the search stays near it.
 static uint64_t first_index_from(const struct vm *vm, const struct blob *blob, uint64_t pc)
 {
-    struct pages *pages = blob__pages(vm, blob);
+    struct remote_mem *remote = blob__memory(vm, blob);
     uint64_t low = 0, high = desc_count(vm, blob);
     double way = (double)(pc - blob->code) / (double)(blob->code_end - blob->code);
-    uint64_t probe = way < 1 && high < UINT32_MAX ? (uint64_t)(way * (double)high) : high;
+    uint64_t jvm_offsets = way < 1 && high < UINT32_MAX ? (uint64_t)(way * (double)high) : high;
     for (uint64_t stride = FIRST_STRIDE; low < high; stride += stride < high ? stride : 0) {
-        if (probe < low || probe >= high)
-            probe = low + (high - low) / 2;
-        if (blob->code + desc_field(vm, pages, blob, probe, vm->layout.desc_pc) < pc) {
-            low = probe + 1;
-            probe += stride;
+        if (jvm_offsets < low || jvm_offsets >= high)
+            jvm_offsets = low + (high - low) / 2;
+        if (blob->code + desc_field(vm, remote, blob, jvm_offsets, vm->offsets.desc_pc) < pc) {
+            low = jvm_offsets + 1;
+            jvm_offsets += stride;
         } else {
-            high = probe;
-            probe -= stride;
+            high = jvm_offsets;
+            jvm_offsets -= stride;
         }
     }
     return low;
@@ -42,11 +42,11 @@ static uint64_t first_index_from(const struct vm *vm, const struct blob *blob, u
 
 static struct pc_desc first_with_scope(const struct vm *vm, const struct blob *blob, uint64_t index, int direction)
 {
-    struct pages *pages = blob__pages(vm, blob);
-    for (int i = 0; i < MOST_EMPTY_DESCS && index < desc_count(vm, blob); i++, index += direction) {
-        uint32_t scope = desc_field(vm, pages, blob, index, vm->layout.desc_scope);
+    struct remote_mem *remote = blob__memory(vm, blob);
+    for (int i = 0; i < MAX_EMPTY_DESCS && index < desc_count(vm, blob); i++, index += direction) {
+        uint32_t scope = desc_field(vm, remote, blob, index, vm->offsets.desc_scope);
         if (scope)
-            return (struct pc_desc){ blob->code + desc_field(vm, pages, blob, index, vm->layout.desc_pc), scope };
+            return (struct pc_desc){ blob->code + desc_field(vm, remote, blob, index, vm->offsets.desc_pc), scope };
     }
     return (struct pc_desc){ 0 };
 }
@@ -62,47 +62,48 @@ struct pc_desc scopes__previous(const struct vm *vm, const struct blob *blob, ui
 }
 
 static bool add_frame(const struct vm *vm, struct methods *methods, const struct blob *blob, uint64_t address,
-                      enum frame_kind kind, uint32_t bci, const struct moment *moment, struct site_draft *draft)
+                      enum frame_kind kind, uint32_t bci, const struct epoch_stamp *stamp,
+                      struct pc_info_builder *builder)
 {
-    if (!layout__has(&vm->layout, FEATURE_COMPILED_NAMES)) {
-        array__push(&draft->frames, profile__marker(vm->profile, MARKER_BROKEN("Java frames not read")));
-        draft->site.flags |= SITE_UNNAMED;
+    if (!vm_offsets__has(&vm->offsets, FEATURE_COMPILED_NAMES)) {
+        array__push(&builder->frames, dictionary__marker(vm->dict, MARKER_BROKEN("Java frames not read")));
+        builder->pc_info.flags |= PC_UNNAMED;
         return true;
     }
     struct java_method *method;
-    enum finding finding = methods__find_for_code(methods, address, moment, blob->batch, &method);
+    enum lookup_result result = methods__find_for_code(methods, address, stamp, blob->batch, &method);
     // The JVM clears the pointers of code whose class it has unloaded.
-    if (finding == FINDING_NOTHING && address)
+    if (result == RESULT_NONE && address)
         return false;
-    if (finding == FINDING_PROVEN && !layout__has(&vm->layout, FEATURE_INLINING) && !method->is_native) {
-        array__push(&draft->frames, profile__frame(vm->profile, method->method, kind, 0, 0));
-    } else if (finding == FINDING_PROVEN) {
-        array__push(&draft->frames, methods__frame(methods, method, kind, bci));
+    if (result == RESULT_VALID && !vm_offsets__has(&vm->offsets, FEATURE_INLINING) && !method->is_native) {
+        array__push(&builder->frames, dictionary__frame(vm->dict, method->method, kind, 0, 0));
+    } else if (result == RESULT_VALID) {
+        array__push(&builder->frames, methods__frame(methods, method, kind, bci));
     } else {
-        array__push(&draft->frames, profile__marker(vm->profile, vm->history.gone ? MARKER_EXITED : MARKER_UNLOADED));
-        draft->site.flags |= SITE_UNNAMED;
+        array__push(&builder->frames, dictionary__marker(vm->dict, vm->epochs.gone ? MARKER_EXITED : MARKER_UNLOADED));
+        builder->pc_info.flags |= PC_UNNAMED;
     }
     return true;
 }
 
 bool scopes__add_frames(const struct vm *vm, struct methods *methods, const struct blob *blob, uint32_t scope,
-                        const struct moment *moment, struct site_draft *draft)
+                        const struct epoch_stamp *stamp, struct pc_info_builder *builder)
 {
     enum frame_kind outermost = blob->by_c1 ? FRAME_C1 : FRAME_COMPILED;
-    if (!scope || !layout__has(&vm->layout, FEATURE_COMPILED_NAMES))
-        return add_frame(vm, methods, blob, blob->method, outermost, 0, moment, draft);
+    if (!scope || !vm_offsets__has(&vm->offsets, FEATURE_COMPILED_NAMES))
+        return add_frame(vm, methods, blob, blob->method, outermost, 0, stamp, builder);
 
     for (int depth = 0; scope; depth++) {
-        struct pages *pages = blob__pages(vm, blob);
-        struct stream stream = stream__at(pages, &vm->layout, blob->scopes + scope);
+        struct remote_mem *remote = blob__memory(vm, blob);
+        struct stream stream = stream__at(remote, &vm->offsets, blob->scopes + scope);
         uint32_t caller = stream__number(&stream);
         uint64_t index = stream__number(&stream);
         uint32_t bci_plus_one = stream__number(&stream); // 0 on the way in, before the first bytecode
-        if (stream.failed || caller >= scope || index == 0 || depth == MOST_INLINED)
+        if (stream.failed || caller >= scope || index == 0 || depth == MAX_INLINED)
             return false;
-        uint64_t method = pages__word(pages, blob->metadata + WORD * (index - 1));
+        uint64_t method = remote_mem__word(remote, blob->metadata + WORD * (index - 1));
         uint32_t bci = bci_plus_one && bci_plus_one <= UINT16_MAX ? bci_plus_one - 1 : 0;
-        if (!add_frame(vm, methods, blob, method, caller ? FRAME_INLINED : outermost, bci, moment, draft))
+        if (!add_frame(vm, methods, blob, method, caller ? FRAME_INLINED : outermost, bci, stamp, builder))
             return false;
         scope = caller;
     }

@@ -1,9 +1,9 @@
 // A compiled method's debug information: which methods are inlined at a pc, and at which bytecodes.
 #pragma once
 
+#include "frame/pc_info.h"
 #include "hotspot/blobs.h"
 #include "hotspot/methods.h"
-#include "machine/site.h"
 
 // A record that describes the code that ends at `pc`.
 struct pc_desc {
@@ -18,4 +18,4 @@ struct pc_desc scopes__previous(const struct vm *vm, const struct blob *blob, ui
 // Adds a scope's frames to the draft, innermost first. For scope 0, that is the blob's own method at its start.
 // False if the information makes no sense.
 bool scopes__add_frames(const struct vm *vm, struct methods *methods, const struct blob *blob, uint32_t scope,
-                        const struct moment *moment, struct site_draft *draft);
+                        const struct epoch_stamp *stamp, struct pc_info_builder *builder);

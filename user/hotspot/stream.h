@@ -1,24 +1,24 @@
 // HotSpot's compressed streams, which hold scopes and line tables.
 #pragma once
 
-#include "hotspot/layout.h"
+#include "hotspot/vm_offsets.h"
 
 struct stream {
-    struct pages *pages;
+    struct remote_mem *remote;
     uint64_t address;
     uint32_t excluded; // byte values that a number never uses
     bool failed;
 };
 
-static inline struct stream stream__at(struct pages *pages, const struct layout *layout, uint64_t address)
+static inline struct stream stream__at(struct remote_mem *remote, const struct vm_offsets *offsets, uint64_t address)
 {
-    return (struct stream){ pages, address, layout->release >= JDK_STREAMS_WITHOUT_ZERO, false };
+    return (struct stream){ remote, address, offsets->release >= JDK_STREAMS_WITHOUT_ZERO, false };
 }
 
 static inline uint8_t stream__byte(struct stream *stream)
 {
     uint8_t byte = 0;
-    stream->failed |= !pages__read(stream->pages, stream->address++, &byte, 1);
+    stream->failed |= !remote_mem__read(stream->remote, stream->address++, &byte, 1);
     return byte;
 }
 

@@ -1,25 +1,26 @@
 // What the parts that read one HotSpot have in common.
 #pragma once
 
-#include "base/credit.h"
-#include "hotspot/watch.h"
-#include "machine/flow.h"
-#include "profile/profile.h"
+#include "base/time_budget.h"
+#include "hotspot/guard.h"
+#include "insn/symexec.h"
+#include "model/dictionary.h"
 
 struct vm {
-    struct profile *profile;
-    struct pages *pages;
-    struct flow *flow;
-    struct layout layout;
-    struct history history;
-    struct watchlist watchlist;
+    struct dictionary *dict;
+    struct remote_mem *remote;
+    struct symexec *symexec;
+    struct vm_offsets offsets;
+    struct epochs epochs;
+    struct guard_set guards;
     bool debug_non_safepoints;
-    struct credit credit; // it can show new code and methods in every sample, each as dear to read as it likes
+    struct time_budget
+        time_budget; // it can show new code and methods in every sample, each as dear to read as it likes
 };
 
 // What came of looking for something as it was when a sample was taken.
-enum finding {
-    FINDING_PROVEN,
-    FINDING_UNPROVEN, // it may have been freed since, and what is there now says nothing
-    FINDING_NOTHING,  // there was no such thing at that address
+enum lookup_result {
+    RESULT_VALID,
+    RESULT_STALE, // it may have been freed since, and what is there now says nothing
+    RESULT_NONE,  // there was no such thing at that address
 };

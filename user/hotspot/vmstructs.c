@@ -5,7 +5,7 @@
 
 #include "base/mem.h"
 
-#define MOST_ENTRIES 8192
+#define MAX_ENTRIES 8192
 #define NAME_BYTES 128
 
 // What libjvm exports to say where its tables are and how their rows are laid out.
@@ -54,19 +54,19 @@ int64_t vmstructs__find(const struct vmstructs *structs, const char *name)
     return (int64_t)map__number(&structs->entries, key_of(name)) - 1;
 }
 
-static char *string_at(struct pages *pages, uint64_t pointer_address, char name[NAME_BYTES])
+static char *string_at(struct remote_mem *remote, uint64_t pointer_address, char name[NAME_BYTES])
 {
-    return pages__string(pages, pages__word(pages, pointer_address), name, NAME_BYTES);
+    return remote_mem__string(remote, remote_mem__word(remote, pointer_address), name, NAME_BYTES);
 }
 
-static void read_fields(struct vmstructs *structs, struct pages *pages, const uint64_t *exports)
+static void read_fields(struct vmstructs *structs, struct remote_mem *remote, const uint64_t *exports)
 {
     char type[NAME_BYTES], field[NAME_BYTES], name[2 * NAME_BYTES + 2];
     uint64_t row = exports[FIELDS];
-    for (int i = 0; i < MOST_ENTRIES && *string_at(pages, row + exports[FIELD_TYPE], type); i++) {
-        bool is_static = pages__int(pages, row + exports[FIELD_IS_STATIC]);
-        uint64_t value = pages__word(pages, row + exports[is_static ? FIELD_ADDRESS : FIELD_OFFSET]);
-        snprintf(name, sizeof(name), "%s::%s", type, string_at(pages, row + exports[FIELD_NAME], field));
+    for (int i = 0; i < MAX_ENTRIES && *string_at(remote, row + exports[FIELD_TYPE], type); i++) {
+        bool is_static = remote_mem__int(remote, row + exports[FIELD_IS_STATIC]);
+        uint64_t value = remote_mem__word(remote, row + exports[is_static ? FIELD_ADDRESS : FIELD_OFFSET]);
+        snprintf(name, sizeof(name), "%s::%s", type, string_at(remote, row + exports[FIELD_NAME], field));
         add(structs, name, value);
         if (is_static && value && (!structs->first_static || value < structs->first_static))
             structs->first_static = value;
@@ -76,30 +76,30 @@ static void read_fields(struct vmstructs *structs, struct pages *pages, const ui
     }
 }
 
-enum lookup vmstructs__read(struct vmstructs *structs, struct libraries *libraries, const struct target_view *target,
-                            const struct mapping *libjvm, struct pages *pages)
+enum lookup vmstructs__read(struct vmstructs *structs, struct library_cache *libraries,
+                            const struct target_view *target, const struct mapping *libjvm, struct remote_mem *remote)
 {
     uint64_t exports[EXPORT_COUNT];
     for (int i = 0; i < EXPORT_COUNT; i++) {
-        enum lookup lookup = libraries__export(libraries, target, libjvm, export_names[i], &exports[i]);
+        enum lookup lookup = library_cache__export(libraries, target, libjvm, export_names[i], &exports[i]);
         if (lookup != LOOKUP_FOUND)
             return lookup;
-        exports[i] = pages__word(pages, exports[i]);
+        exports[i] = remote_mem__word(remote, exports[i]);
     }
 
-    read_fields(structs, pages, exports);
+    read_fields(structs, remote, exports);
     char name[NAME_BYTES];
     uint64_t row = exports[TYPES];
-    for (int i = 0; i < MOST_ENTRIES && *string_at(pages, row + exports[TYPE_NAME], name); i++) {
-        add(structs, name, pages__word(pages, row + exports[TYPE_SIZE]));
+    for (int i = 0; i < MAX_ENTRIES && *string_at(remote, row + exports[TYPE_NAME], name); i++) {
+        add(structs, name, remote_mem__word(remote, row + exports[TYPE_SIZE]));
         row += exports[TYPE_STRIDE];
     }
 
     // Relocations and constructors fill the tables in, and the heap is made only after both have run.
-    if (exports[TYPES] && pages__word(pages, vmstructs__find(structs, "Universe::_collectedHeap")))
+    if (exports[TYPES] && remote_mem__word(remote, vmstructs__find(structs, "Universe::_collectedHeap")))
         return LOOKUP_FOUND;
     bool unknown = structs->entries.count && vmstructs__find(structs, "Universe::_collectedHeap") < 0 &&
-                   pages__word(pages, vmstructs__find(structs, "Threads::_number_of_threads"));
+                   remote_mem__word(remote, vmstructs__find(structs, "Threads::_number_of_threads"));
     if (unknown)
         return LOOKUP_FOUND;
     vmstructs__free(structs);
@@ -119,23 +119,23 @@ static int64_t flag_member(const struct vmstructs *structs, const char *member)
     return vmstructs__find(structs, name);
 }
 
-bool vmstructs__flag(const struct vmstructs *structs, struct pages *pages, const char *name, bool *is_on)
+bool vmstructs__flag(const struct vmstructs *structs, struct remote_mem *remote, const char *name, bool *is_on)
 {
-    uint64_t row = pages__word(pages, flag_member(structs, "::flags"));
-    uint64_t count = pages__word(pages, flag_member(structs, "::numFlags"));
+    uint64_t row = remote_mem__word(remote, flag_member(structs, "::flags"));
+    uint64_t count = remote_mem__word(remote, flag_member(structs, "::numFlags"));
     uint64_t stride = flag_member(structs, ""), name_at = flag_member(structs, "::_name");
     char text[NAME_BYTES];
-    for (uint64_t i = 0; i < count && i < MOST_ENTRIES; i++, row += stride) {
-        if (strcmp(string_at(pages, row + name_at, text), name) == 0) {
-            *is_on = pages__number(pages, pages__word(pages, row + flag_member(structs, "::_addr")), 1);
+    for (uint64_t i = 0; i < count && i < MAX_ENTRIES; i++, row += stride) {
+        if (strcmp(string_at(remote, row + name_at, text), name) == 0) {
+            *is_on = remote_mem__number(remote, remote_mem__word(remote, row + flag_member(structs, "::_addr")), 1);
             return true;
         }
     }
     return false;
 }
 
-bool vmstructs__flag_is_on(const struct vmstructs *structs, struct pages *pages, const char *name)
+bool vmstructs__flag_is_on(const struct vmstructs *structs, struct remote_mem *remote, const char *name)
 {
     bool is_on;
-    return vmstructs__flag(structs, pages, name, &is_on) && is_on;
+    return vmstructs__flag(structs, remote, name, &is_on) && is_on;
 }

@@ -35,7 +35,7 @@ static bool is_cpu_time(const char *event)
            strcmp(event, "cpu-clock") == 0;
 }
 
-void async_settings__classify(const struct async_settings *settings, struct profile *profile, bool marks_wall,
+void async_settings__classify(const struct async_settings *settings, struct dictionary *dict, bool marks_wall,
                               struct event *sample)
 {
     bool may_have_wall = settings->has_wall_beside || !settings->event[0];
@@ -47,7 +47,7 @@ void async_settings__classify(const struct async_settings *settings, struct prof
     } else {
         // Its default period depends on the event and on its version, so without an interval the weight is unknown.
         sample->kind = EVENT_PERF;
-        sample->name = profile__text(profile, settings->event);
+        sample->name = dictionary__text(dict, settings->event);
         sample->weight = settings->interval;
     }
 }

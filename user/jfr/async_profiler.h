@@ -1,7 +1,7 @@
 // async-profiler writes whatever it samples as jdk.ExecutionSample, and only its settings tell what that was.
 #pragma once
 
-#include "profile/event.h"
+#include "model/event.h"
 
 // A zeroed one knows nothing. Only the first chunk of a recording has the settings.
 struct async_settings {
@@ -14,5 +14,5 @@ void async_settings__learn(struct async_settings *settings, const char *name, co
 uint64_t async_settings__wall_ns(const struct async_settings *settings);
 // Sets the kind, name and weight of an execution sample. With `marks_wall`, its state is one that this version of
 // async-profiler gives to wall-clock samples alone.
-void async_settings__classify(const struct async_settings *settings, struct profile *profile, bool marks_wall,
+void async_settings__classify(const struct async_settings *settings, struct dictionary *dict, bool marks_wall,
                               struct event *sample);

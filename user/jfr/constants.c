@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "jfr/encode.h"
-#include "profile/frames.h"
+#include "model/frames.h"
 
 #define MODIFIER_NATIVE 0x100
 #define LOADER_NAMES 0x80000000U // the ids of their symbols start above the profile's
@@ -15,7 +15,7 @@ struct value {
     uint64_t number;
     const char *text;
 };
-#define VALUES(...) ((const struct value[JFR_MOST_FIELDS]){ __VA_ARGS__ })
+#define VALUES(...) ((const struct value[JFR_MAX_FIELDS]){ __VA_ARGS__ })
 
 static struct value number(uint64_t value)
 {
@@ -218,7 +218,7 @@ uint64_t constants__stack(struct constants *constants, const struct stack *stack
     define(constants, JFR_STACK_TRACE, stack->entry.id,
            VALUES([TRACE_TRUNCATED] = number(is_truncated(stack)), [TRACE_FRAMES] = number(stack->depth)));
     struct buffer *out = &constants->pools[JFR_STACK_TRACE].entries;
-    uint8_t *start = buffer__room(out, stack->depth * 4 * VARINT_MOST_BYTES), *next = start;
+    uint8_t *start = buffer__room(out, stack->depth * 4 * MAX_VARINT_BYTES), *next = start;
     // Frames and methods lie all over the heap, so their cache misses are made to overlap.
     for (size_t i = 0; i < stack->depth; i++)
         __builtin_prefetch(stack->frames[i]->method);
@@ -237,10 +237,10 @@ uint64_t constants__stack(struct constants *constants, const struct stack *stack
 // Mission Control drops a thread's process but shows its group, so each process is a group as well.
 static void define_group(struct constants *constants, const struct process *process)
 {
-    const struct process_facts *facts = &process->facts;
-    const struct symbol *place = facts->pod ? facts->pod : facts->container;
+    const struct process_info *info = &process->info;
+    const struct symbol *place = info->pod ? info->pod : info->container;
     char *name = mem_format("%s%s%s (%u)", place ? place->text : "", place ? ": " : "",
-                            facts->name ? facts->name->text : "", facts->pid);
+                            info->name ? info->name->text : "", info->pid);
     define(constants, JFR_THREAD_GROUP, process->entry.id,
            VALUES([GROUP_NAME] = text(name), [GROUP_PROCESS] = number(process->entry.id)));
     free(name);
@@ -251,14 +251,14 @@ uint64_t constants__process(struct constants *constants, const struct process *p
     if (!process || !is_new(constants, JFR_PROCESS, &process->entry))
         return process ? process->entry.id : 0;
 
-    const struct process_facts *facts = &process->facts;
+    const struct process_info *info = &process->info;
     define_group(constants, process);
-    return define(constants, JFR_PROCESS, process->entry.id,
-                  VALUES([PROCESS_PID] = number(facts->pid),
-                         [PROCESS_SEEN] = number(constants__ticks(constants, facts->start_ns)),
-                         [PROCESS_NAME] = text_of(facts->name), [PROCESS_CONTAINER_ID] = text_of(facts->container_id),
-                         [PROCESS_CONTAINER] = text_of(facts->container), [PROCESS_POD] = text_of(facts->pod),
-                         [PROCESS_NAMESPACE] = text_of(facts->pod_namespace)));
+    return define(
+        constants, JFR_PROCESS, process->entry.id,
+        VALUES([PROCESS_PID] = number(info->pid), [PROCESS_SEEN] = number(constants__ticks(constants, info->start_ns)),
+               [PROCESS_NAME] = text_of(info->name), [PROCESS_CONTAINER_ID] = text_of(info->container_id),
+               [PROCESS_CONTAINER] = text_of(info->container), [PROCESS_POD] = text_of(info->pod),
+               [PROCESS_NAMESPACE] = text_of(info->pod_namespace)));
 }
 
 uint64_t constants__thread(struct constants *constants, const struct thread *thread)
@@ -266,11 +266,11 @@ uint64_t constants__thread(struct constants *constants, const struct thread *thr
     if (!thread || !is_new(constants, JFR_THREAD, &thread->entry))
         return thread ? thread->entry.id : 0;
 
-    const struct thread_facts *facts = &thread->facts;
-    uint64_t process = constants__process(constants, facts->process);
+    const struct thread_info *info = &thread->info;
+    uint64_t process = constants__process(constants, info->process);
     return define(constants, JFR_THREAD, thread->entry.id,
-                  VALUES([THREAD_OS_NAME] = text_of(facts->os_name), [THREAD_OS_ID] = number(facts->tid),
-                         [THREAD_JAVA_NAME] = text_of(facts->java_name), [THREAD_JAVA_ID] = number(facts->java_id),
+                  VALUES([THREAD_OS_NAME] = text_of(info->os_name), [THREAD_OS_ID] = number(info->tid),
+                         [THREAD_JAVA_NAME] = text_of(info->java_name), [THREAD_JAVA_ID] = number(info->java_id),
                          [THREAD_GROUP] = number(process), [THREAD_PROCESS] = number(process)));
 }
 

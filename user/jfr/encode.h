@@ -6,13 +6,13 @@
 #include "base/buffer.h"
 #include "jfr/format.h"
 
-#define VARINT_MOST_BYTES 9
+#define MAX_VARINT_BYTES 9
 
 // Seven bits a byte, but eight in the ninth.
 static inline size_t spell_varint(uint8_t *out, uint64_t value)
 {
     size_t size = 0;
-    for (; value >= 0x80 && size < VARINT_MOST_BYTES - 1; value >>= 7)
+    for (; value >= 0x80 && size < MAX_VARINT_BYTES - 1; value >>= 7)
         out[size++] = (uint8_t)(value | 0x80);
     out[size] = (uint8_t)value;
     return size + 1;
@@ -20,7 +20,7 @@ static inline size_t spell_varint(uint8_t *out, uint64_t value)
 
 static inline void put_varint(struct buffer *out, uint64_t value)
 {
-    size_t size = spell_varint(buffer__room(out, VARINT_MOST_BYTES), value);
+    size_t size = spell_varint(buffer__room(out, MAX_VARINT_BYTES), value);
     out->size += size;
 }
 

@@ -67,11 +67,11 @@ static int read_more(struct input *input, struct error *error)
     if (input->is_gzip && (input->gzip.avail_in || !input->gzip.avail_out))
         return inflate_raw(input, error);
     input->raw.size = 0;
-    int status = read_raw(input, error);
+    int err = read_raw(input, error);
     input->gzip.avail_in = input->raw.size;
     if (!input->is_gzip)
         buffer__append(&input->held, input->raw.bytes, input->raw.size);
-    return status;
+    return err;
 }
 
 int input__open(int fd, const char *name, struct input **result, struct error *error)
@@ -81,16 +81,16 @@ int input__open(int fd, const char *name, struct input **result, struct error *e
     *input = (struct input){ .fd = fd, .name = mem_string(name) };
     input->is_file = fstat(fd, &file) == 0 && S_ISREG(file.st_mode);
 
-    int status = 0;
-    while (status == 0 && input->raw.size < 2 && !input->ended)
-        status = read_raw(input, error);
+    int err = 0;
+    while (err == 0 && input->raw.size < 2 && !input->ended)
+        err = read_raw(input, error);
     input->is_gzip = input->raw.size >= 2 && memcmp(input->raw.bytes, GZIP_MAGIC, 2) == 0;
     input->gzip.avail_in = input->raw.size;
     if (input->is_gzip && inflateInit2(&input->gzip, 16 + MAX_WBITS) != Z_OK)
-        status = cannot_read(input, ENOMEM, error);
-    if (status < 0) {
+        err = cannot_read(input, ENOMEM, error);
+    if (err < 0) {
         input__free(input);
-        return status;
+        return err;
     }
     if (!input->is_gzip && !input->is_file)
         buffer__append(&input->held, input->raw.bytes, input->raw.size);
@@ -141,14 +141,14 @@ ssize_t input__measure(struct input *input, uint64_t offset, size_t size, struct
     } else {
         while ((end = input->held_offset + input->held.size) < offset + size && !input->ended) {
             drop_released(input);
-            if (input->held.size > INPUT_MOST_HELD)
+            if (input->held.size > INPUT_MAX_HELD)
                 return error__set(error, EFBIG,
                                   "%s: offset %llu: a chunk of more than %s cannot be read from a pipe or from gzip; "
                                   "save it as a plain file",
-                                  input->name, (unsigned long long)offset, format_size(INPUT_MOST_HELD).text);
-            int status = read_more(input, error);
-            if (status < 0)
-                return status;
+                                  input->name, (unsigned long long)offset, format_size(INPUT_MAX_HELD).text);
+            int err = read_more(input, error);
+            if (err < 0)
+                return err;
         }
     }
     return end > offset ? (ssize_t)MIN(end - offset, size) : 0;
@@ -163,8 +163,8 @@ ssize_t input__copy(struct input *input, uint64_t offset, size_t size, void *int
         memcpy(into, input->held.bytes + (offset - input->held_offset), count);
         return count;
     }
-    int status = file_read_exactly(input->fd, into, count, (off_t)offset);
-    return status < 0 ? cannot_read(input, -status, error) : count;
+    int err = file_read_exactly(input->fd, into, count, (off_t)offset);
+    return err < 0 ? cannot_read(input, -err, error) : count;
 }
 
 void input__release(struct input *input, uint64_t offset)

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/mem.h"
 
-#define INPUT_MOST_HELD GIB
+#define INPUT_MAX_HELD GIB
 
 struct input;
 

@@ -6,10 +6,10 @@
 #include "base/text.h"
 
 // The JDK declares some 300 types, with up to 30 fields and 2,500 strings.
-#define MOST_STRINGS 1000000
-#define MOST_TYPES 100000
-#define MOST_FIELDS 1000
-#define MOST_DEPTH 16
+#define MAX_STRINGS 1000000
+#define MAX_TYPES 100000
+#define MAX_FIELDS 1000
+#define MAX_DEPTH 16
 
 struct element {
     const char *tag, *name, *id, *class, *value;
@@ -66,7 +66,7 @@ static struct layout *add_layout(struct metadata *metadata, const struct element
                                                [JFR_DOUBLE] = AS_DOUBLE,
                                                [JFR_STRING] = AS_STRING };
     uint64_t id = strtoull(element->id, NULL, 10);
-    if (map__get(&metadata->layouts, id) || metadata->layouts.count >= MOST_TYPES)
+    if (map__get(&metadata->layouts, id) || metadata->layouts.count >= MAX_TYPES)
         return NULL;
     struct layout *layout = mem_new(struct layout);
     *layout = (struct layout){ .name = element->name, .encoding = AS_STRUCT };
@@ -107,11 +107,11 @@ static void take_tree(struct metadata *metadata, struct jfr_cursor *cursor, int 
                       struct layout_field *field)
 {
     struct element element = take_element(metadata, cursor);
-    bool fits = depth < MOST_DEPTH;
+    bool fits = depth < MAX_DEPTH;
     if (strcmp(element.tag, "class") == 0 && !layout) {
         fits = fits && (layout = add_layout(metadata, &element));
     } else if (strcmp(element.tag, "field") == 0 && layout && !field) {
-        fits = fits && layout->fields.count < MOST_FIELDS;
+        fits = fits && layout->fields.count < MAX_FIELDS;
         array__push(&layout->fields, (struct layout_field){ .name = element.name,
                                                             .known = -1,
                                                             .type_id = strtoull(element.class, NULL, 10),
@@ -164,7 +164,7 @@ const char *metadata__parse(struct metadata *metadata, struct jfr_cursor *cursor
     for (int i = 0; i < 3; i++) // start, duration and id
         take_varint(cursor);
     size_t count = take_count(cursor);
-    if (count > MOST_STRINGS)
+    if (count > MAX_STRINGS)
         return "its metadata has over a million strings";
     for (; count; count--) {
         char text[256];
@@ -239,7 +239,7 @@ static void skip_value(const struct layout *type, enum encoding encoding, struct
         skip_string(cursor);
     else if (encoding != AS_STRUCT)
         skip_bytes(cursor, sizes[encoding]);
-    else if (depth > MOST_DEPTH || !type->fields.count) // so every value takes a byte, which bounds the work
+    else if (depth > MAX_DEPTH || !type->fields.count) // so every value takes a byte, which bounds the work
         cursor_fail(cursor);
     else
         for (size_t i = 0; i < type->fields.count && !cursor->failed; i++)

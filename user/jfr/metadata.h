@@ -24,8 +24,8 @@ struct layout {
     bool is_all_varints, has_stack;
     uint64_t unread_events;
     ARRAY(struct layout_field) fields;
-    const struct layout_field *by_known[JFR_MOST_FIELDS]; // NULL where the file lacks a field
-    struct map constants;                                 // see jfr/resolver.c
+    const struct layout_field *by_known[JFR_MAX_FIELDS]; // NULL where the file lacks a field
+    struct map constants;                                // see jfr/cpool_reader.c
 };
 
 struct metadata {

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "jfr/event_decoder.h"
 #include "jfr/input.h"
-#include "jfr/translator.h"
 
 #define WINDOW (256 * KIB)
-#define MOST_RECORD (64 * MIB) // but for checkpoints
-#define RECORD_HEAD 18         // two varints
-#define MOST_SETTINGS 100000
+#define MAX_RECORD (64 * MIB) // but for checkpoints
+#define RECORD_HEAD 18        // two varints
+#define MAX_SETTINGS 100000
 #define SMALL_IDS 1024
 
 struct record {
@@ -24,8 +24,8 @@ struct record {
 struct jfr_reader {
     struct input *input;
     bool owns_input;
-    struct resolver resolver;
-    struct translator translator;
+    struct cpool_reader cpool;
+    struct event_decoder decoder;
     struct unread_sink unread;
     char *warning;
 
@@ -39,22 +39,22 @@ struct jfr_reader {
     uint64_t window_offset;
 };
 
-struct jfr_reader *jfr_reader__new(struct input *input, struct profile *profile)
+struct jfr_reader *jfr_reader__new(struct input *input, struct dictionary *dict)
 {
     struct jfr_reader *reader = mem_new(struct jfr_reader);
     reader->input = input;
-    reader->resolver.profile = profile;
-    reader->translator.resolver = &reader->resolver;
+    reader->cpool.dict = dict;
+    reader->decoder.cpool = &reader->cpool;
     return reader;
 }
 
-int jfr_reader__open(int fd, const char *name, struct profile *profile, struct jfr_reader **reader, struct error *error)
+int jfr_reader__open(int fd, const char *name, struct dictionary *dict, struct jfr_reader **reader, struct error *error)
 {
     struct input *input;
-    int status = input__open(fd, name, &input, error);
-    if (status < 0)
-        return status;
-    *reader = jfr_reader__new(input, profile);
+    int err = input__open(fd, name, &input, error);
+    if (err < 0)
+        return err;
+    *reader = jfr_reader__new(input, dict);
     (*reader)->owns_input = true;
     return 0;
 }
@@ -65,7 +65,7 @@ void jfr_reader__free(struct jfr_reader *reader)
         return;
     if (reader->owns_input)
         input__free(reader->input);
-    resolver__free(&reader->resolver);
+    cpool_reader__free(&reader->cpool);
     array__free(&reader->checkpoints);
     array__free(&reader->settings);
     buffer__free(&reader->window);
@@ -75,7 +75,7 @@ void jfr_reader__free(struct jfr_reader *reader)
 
 void jfr_reader__skim(struct jfr_reader *reader, unsigned kinds)
 {
-    reader->resolver.skimmed_kinds = kinds;
+    reader->cpool.skimmed_kinds = kinds;
 }
 
 void jfr_reader__watch_unread(struct jfr_reader *reader, struct unread_sink sink)
@@ -145,9 +145,9 @@ static int take_header(struct jfr_reader *reader, uint64_t offset, const struct 
     reader->metadata_offset = offset + MIN(be64toh(header->metadata), size);
     reader->data_end = offset + present;
     reader->is_cut = (uint64_t)present < size;
-    reader->resolver.start_ns = start_ns;
-    reader->resolver.start_ticks = be64toh(header->start_ticks);
-    reader->resolver.ticks_per_second = be64toh(header->ticks_per_second);
+    reader->cpool.start_ns = start_ns;
+    reader->cpool.start_ticks = be64toh(header->start_ticks);
+    reader->cpool.ticks_per_second = be64toh(header->ticks_per_second);
     if (reader->is_cut)
         warn(reader, reader->data_end, "the recording is cut short; what follows its last whole flush is left out");
     return 1;
@@ -166,9 +166,9 @@ int jfr_reader__next(struct jfr_reader *reader, struct jfr_chunk *chunk, struct 
 
     bool is_chunk = size && memcmp(header.magic, JFR_MAGIC, MIN(size, 4)) == 0;
     if (is_chunk && size == sizeof(header)) {
-        int status = take_header(reader, offset, &header, error);
+        int err = take_header(reader, offset, &header, error);
         *chunk = reader->chunk;
-        return status;
+        return err;
     }
     if (offset == 0)
         return refuse(reader, 0,
@@ -184,9 +184,9 @@ int jfr_reader__next(struct jfr_reader *reader, struct jfr_chunk *chunk, struct 
     return 0;
 }
 
-static int fill_window(struct jfr_reader *reader, uint64_t offset, size_t least, struct error *error)
+static int fill_window(struct jfr_reader *reader, uint64_t offset, size_t min, struct error *error)
 {
-    size_t size = MIN(MAX(least, WINDOW), reader->data_end - offset);
+    size_t size = MIN(MAX(min, WINDOW), reader->data_end - offset);
     reader->window.size = 0;
     ssize_t count = input__copy(reader->input, offset, size, buffer__room(&reader->window, size), error);
     if (count >= 0 && (size_t)count < size)
@@ -201,9 +201,9 @@ static inline int view(struct jfr_reader *reader, uint64_t offset, size_t size, 
                        struct error *error)
 {
     if (offset < reader->window_offset || offset + size > reader->window_offset + reader->window.size) {
-        int status = fill_window(reader, offset, size, error);
-        if (status < 0)
-            return status;
+        int err = fill_window(reader, offset, size, error);
+        if (err < 0)
+            return err;
     }
     const uint8_t *start = reader->window.bytes + (offset - reader->window_offset);
     *cursor = (struct jfr_cursor){ .at = start, .end = start + size };
@@ -216,9 +216,9 @@ static inline int read_head(struct jfr_reader *reader, uint64_t offset, struct r
     if (offset >= reader->data_end)
         return 0;
     struct jfr_cursor cursor;
-    int status = view(reader, offset, MIN(RECORD_HEAD, reader->data_end - offset), &cursor, error);
-    if (status < 0)
-        return status;
+    int err = view(reader, offset, MIN(RECORD_HEAD, reader->data_end - offset), &cursor, error);
+    if (err < 0)
+        return err;
     const uint8_t *start = cursor.at;
     record->offset = offset;
     record->size = take_varint(&cursor);
@@ -232,7 +232,7 @@ static inline int read_head(struct jfr_reader *reader, uint64_t offset, struct r
 static inline int read_body(struct jfr_reader *reader, const struct record *record, struct jfr_cursor *cursor,
                             struct error *error)
 {
-    if (record->size > MOST_RECORD)
+    if (record->size > MAX_RECORD)
         return damaged(reader, record->offset, "a record is larger than 64 MiB", error);
     return view(reader, record->offset + record->head_size, record->size - record->head_size, cursor, error);
 }
@@ -243,15 +243,15 @@ static int keep_whole_flushes(struct jfr_reader *reader, struct error *error)
 {
     uint64_t offset = reader->chunk.offset + sizeof(struct jfr_header), metadata = 0, end = 0;
     struct record record;
-    int status;
-    for (; (status = read_head(reader, offset, &record, error)) > 0; offset += record.size) {
+    int err;
+    for (; (err = read_head(reader, offset, &record, error)) > 0; offset += record.size) {
         if (record.type == JFR_RECORD_METADATA)
             metadata = offset;
         if (record.type != JFR_RECORD_CHECKPOINT || !metadata)
             continue;
         struct jfr_cursor cursor;
-        if ((status =
-                 view(reader, offset + record.head_size, MIN(record.size - record.head_size, 32), &cursor, error)) < 0)
+        if ((err = view(reader, offset + record.head_size, MIN(record.size - record.head_size, 32), &cursor, error)) <
+            0)
             break;
         for (int i = 0; i < 3; i++)
             take_varint(&cursor);
@@ -261,12 +261,12 @@ static int keep_whole_flushes(struct jfr_reader *reader, struct error *error)
         }
     }
     reader->data_end = end;
-    return status;
+    return err;
 }
 
 static const struct layout *event_layout(const struct jfr_reader *reader, uint64_t type)
 {
-    const struct layout *layout = map__get(&reader->resolver.metadata.layouts, type);
+    const struct layout *layout = map__get(&reader->cpool.metadata.layouts, type);
     return layout && type > JFR_RECORD_CHECKPOINT && jfr_types[layout->known].sort == JFR_EVENT ? layout : NULL;
 }
 
@@ -279,17 +279,17 @@ static int read_metadata(struct jfr_reader *reader, struct error *error)
 {
     struct record record;
     struct jfr_cursor cursor;
-    int status = read_head(reader, reader->metadata_offset, &record, error);
-    if (status == 0 || (status > 0 && record.type != JFR_RECORD_METADATA))
+    int err = read_head(reader, reader->metadata_offset, &record, error);
+    if (err == 0 || (err > 0 && record.type != JFR_RECORD_METADATA))
         return damaged(reader, reader->metadata_offset, "there is no metadata where the chunk's header says", error);
-    if (status < 0 || (status = read_body(reader, &record, &cursor, error)) < 0)
-        return status;
-    const char *fault = metadata__parse(&reader->resolver.metadata, &cursor);
+    if (err < 0 || (err = read_body(reader, &record, &cursor, error)) < 0)
+        return err;
+    const char *fault = metadata__parse(&reader->cpool.metadata, &cursor);
     if (fault)
         return damaged(reader, record.offset, fault, error);
 
-    reader->resolver.is_weft = reader->resolver.metadata.by_known[JFR_SETTING];
-    reader->resolver.is_async_profiler = !reader->resolver.is_weft && reader->resolver.metadata.has_profiler_types;
+    reader->cpool.is_weft = reader->cpool.metadata.by_known[JFR_SETTING];
+    reader->cpool.is_async_profiler = !reader->cpool.is_weft && reader->cpool.metadata.has_profiler_types;
     for (size_t type = 0; type < SMALL_IDS; type++)
         reader->events[type] = event_layout(reader, type);
     return 0;
@@ -300,31 +300,31 @@ static int survey(struct jfr_reader *reader, struct error *error)
     reader->checkpoints.count = reader->settings.count = 0;
     uint64_t offset = reader->chunk.offset + sizeof(struct jfr_header), constants_size = 0;
     struct record record;
-    int status;
-    for (; (status = read_head(reader, offset, &record, error)) > 0; offset += record.size) {
+    int err;
+    for (; (err = read_head(reader, offset, &record, error)) > 0; offset += record.size) {
         const struct layout *layout = layout_of(reader, &record);
         if (record.type == JFR_RECORD_CHECKPOINT) {
             array__push(&reader->checkpoints, record);
-            if ((constants_size += record.size + sizeof(record)) > INPUT_MOST_HELD)
+            if ((constants_size += record.size + sizeof(record)) > INPUT_MAX_HELD)
                 return refuse(reader, offset, "a chunk has more than 1 GiB of constants; record with shorter chunks",
                               error);
         } else if (!layout) {
-            struct layout *unknown = map__get(&reader->resolver.metadata.layouts, record.type);
+            struct layout *unknown = map__get(&reader->cpool.metadata.layouts, record.type);
             if (unknown && record.type != JFR_RECORD_METADATA)
                 unknown->unread_events++;
         } else if (layout->known == JFR_ALLOCATION_SAMPLE) {
-            reader->translator.has_allocation_samples |= !reader->resolver.is_weft;
-        } else if (jfr_types[layout->known].kind == EVENT_SETTING && reader->settings.count < MOST_SETTINGS) {
+            reader->decoder.has_allocation_samples |= !reader->cpool.is_weft;
+        } else if (jfr_types[layout->known].kind == EVENT_SETTING && reader->settings.count < MAX_SETTINGS) {
             array__push(&reader->settings, record);
         }
     }
-    buffer__room(&reader->resolver.checkpoints, constants_size);
-    return status;
+    buffer__room(&reader->cpool.checkpoints, constants_size);
+    return err;
 }
 
 static int read_constants(struct jfr_reader *reader, struct error *error)
 {
-    struct buffer *checkpoints = &reader->resolver.checkpoints;
+    struct buffer *checkpoints = &reader->cpool.checkpoints;
     array__each (record, &reader->checkpoints) {
         uint8_t *start = buffer__room(checkpoints, record->size);
         ssize_t size = input__copy(reader->input, record->offset + record->head_size, record->size - record->head_size,
@@ -333,7 +333,7 @@ static int read_constants(struct jfr_reader *reader, struct error *error)
             return (int)size;
         checkpoints->size += size;
         const char *fault =
-            resolver__index(&reader->resolver, &(struct jfr_cursor){ .at = start, .end = start + size });
+            cpool_reader__index(&reader->cpool, &(struct jfr_cursor){ .at = start, .end = start + size });
         if (fault)
             return damaged(reader, record->offset, fault, error);
     }
@@ -346,10 +346,10 @@ static int read_settings(struct jfr_reader *reader, struct error *error)
 {
     array__each (record, &reader->settings) {
         struct jfr_cursor cursor;
-        int status = read_body(reader, record, &cursor, error);
-        if (status < 0)
-            return status;
-        if (!translator__learn(&reader->translator, layout_of(reader, record), &cursor))
+        int err = read_body(reader, record, &cursor, error);
+        if (err < 0)
+            return err;
+        if (!event_decoder__learn(&reader->decoder, layout_of(reader, record), &cursor))
             return damaged(reader, record->offset, TOO_SHORT, error);
     }
     return 0;
@@ -360,32 +360,32 @@ static bool one_is_enough(const struct jfr_reader *reader, const struct layout *
 {
     unsigned plain =
         1U << EVENT_WALL | 1U << EVENT_ALLOCATION | 1U << EVENT_MONITOR | 1U << EVENT_PARK | 1U << EVENT_OFF_CPU;
-    return (reader->resolver.skimmed_kinds & plain) >> jfr_types[layout->known].kind & 1;
+    return (reader->cpool.skimmed_kinds & plain) >> jfr_types[layout->known].kind & 1;
 }
 
 static int emit_events(struct jfr_reader *reader, struct event_sink sink, struct error *error)
 {
     uint64_t offset = reader->chunk.offset + sizeof(struct jfr_header);
     struct record record;
-    int status;
-    for (; (status = read_head(reader, offset, &record, error)) > 0; offset += record.size) {
+    int err;
+    for (; (err = read_head(reader, offset, &record, error)) > 0; offset += record.size) {
         const struct layout *layout = layout_of(reader, &record);
         struct jfr_cursor cursor;
         if (!layout)
             continue;
-        if ((status = read_body(reader, &record, &cursor, error)) < 0)
+        if ((err = read_body(reader, &record, &cursor, error)) < 0)
             break;
-        if (!translator__emit(&reader->translator, layout, &cursor, sink))
+        if (!event_decoder__emit(&reader->decoder, layout, &cursor, sink))
             return damaged(reader, offset, TOO_SHORT, error);
         if (record.type < SMALL_IDS && one_is_enough(reader, layout))
             reader->events[record.type] = NULL;
     }
-    return status;
+    return err;
 }
 
 static void tell_unread(const struct jfr_reader *reader)
 {
-    map__each (slot, &reader->resolver.metadata.layouts) {
+    map__each (slot, &reader->cpool.metadata.layouts) {
         const struct layout *layout = slot->value;
         if (layout->unread_events && reader->unread.take)
             reader->unread.take(reader->unread.context, layout->name, layout->has_stack, layout->unread_events);
@@ -396,23 +396,23 @@ static void tell_unread(const struct jfr_reader *reader)
 static int read_chunk(struct jfr_reader *reader, const struct event_sink *sink, struct error *error)
 {
     reader->window.size = 0;
-    int status = reader->is_cut ? keep_whole_flushes(reader, error) : 0;
+    int err = reader->is_cut ? keep_whole_flushes(reader, error) : 0;
     // A chunk that was never flushed has nothing but its header.
-    if (status < 0 || reader->data_end <= reader->chunk.offset + sizeof(struct jfr_header))
-        return status;
+    if (err < 0 || reader->data_end <= reader->chunk.offset + sizeof(struct jfr_header))
+        return err;
 
-    status = read_metadata(reader, error);
-    if (status == 0 && (sink || reader->resolver.is_async_profiler)) {
-        status = survey(reader, error);
-        if (status == 0)
-            status = read_constants(reader, error);
-        if (status == 0)
-            status = read_settings(reader, error);
+    err = read_metadata(reader, error);
+    if (err == 0 && (sink || reader->cpool.is_async_profiler)) {
+        err = survey(reader, error);
+        if (err == 0)
+            err = read_constants(reader, error);
+        if (err == 0)
+            err = read_settings(reader, error);
     }
-    if (status == 0 && sink && (status = emit_events(reader, *sink, error)) == 0)
+    if (err == 0 && sink && (err = emit_events(reader, *sink, error)) == 0)
         tell_unread(reader);
-    resolver__reset(&reader->resolver);
-    return status;
+    cpool_reader__reset(&reader->cpool);
+    return err;
 }
 
 int jfr_reader__events(struct jfr_reader *reader, struct event_sink sink, struct error *error)

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "profile/event.h"
+#include "model/event.h"
 
 struct input;
 struct jfr_reader;
@@ -24,10 +24,10 @@ struct jfr_chunk {
 };
 
 // `fd` is borrowed: a file, read from its start, or a pipe; gzipped or not. `name` is for messages.
-int jfr_reader__open(int fd, const char *name, struct profile *profile, struct jfr_reader **reader,
+int jfr_reader__open(int fd, const char *name, struct dictionary *dict, struct jfr_reader **reader,
                      struct error *error);
 // The same for an input that is open already, and is borrowed.
-struct jfr_reader *jfr_reader__new(struct input *input, struct profile *profile);
+struct jfr_reader *jfr_reader__new(struct input *input, struct dictionary *dict);
 void jfr_reader__free(struct jfr_reader *reader);
 
 // For kinds (a bit for each) of which it is enough to know that they are there. From now on their events come without

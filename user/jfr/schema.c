@@ -123,7 +123,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PLAIN("root", "GC Root", JFR_GC_ROOT, root),
         BYTES("weight", "Sample Weight", event.weight),
         PLAIN("collections", "Collections Survived", JFR_INT, event.live.collections),
-        PLAIN("last", "Last Look", JFR_BOOLEAN, event.live.last),
+        PLAIN("last", "Final Snapshot", JFR_BOOLEAN, event.live.last),
         PROCESS),
     [JFR_LIVE_OBJECT] = EVENT("profiler.LiveObject", "Live Object", EVENT_LIVE,
         START, THREAD, STACK, OBJECT_CLASS,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "profile/event.h"
+#include "model/event.h"
 
 // Each is the type's id in the files that weft writes, but see jfr_schema__file_id. None may be 76, which one reader
 // takes for a chunk's magic.
@@ -91,7 +91,7 @@ struct jfr_record {
     uint64_t appendix_size, appendix_type;
 };
 
-#define JFR_MOST_FIELDS 16
+#define JFR_MAX_FIELDS 16
 
 struct jfr_field {
     const char *name, *label;
@@ -104,9 +104,9 @@ struct jfr_field {
 struct jfr_type {
     const char *name, *label;
     enum jfr_sort sort;
-    enum event_kind kind;                         // of an event
-    bool is_simple;                               // readers show its one field in its place
-    struct jfr_field fields[JFR_MOST_FIELDS + 1]; // up to one without a name
+    enum event_kind kind;                        // of an event
+    bool is_simple;                              // readers show its one field in its place
+    struct jfr_field fields[JFR_MAX_FIELDS + 1]; // up to one without a name
 };
 
 // By id. Gaps have no name.

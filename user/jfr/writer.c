@@ -13,19 +13,19 @@ _Static_assert(sizeof(struct jfr_header) == JFR_HEADER_SIZE, "the header has no 
 struct jfr_writer {
     int64_t epoch_offset_ns;
     struct constants constants;
-    struct buffer piece;
+    struct buffer flush;
     // Of the open chunk.
     uint64_t start_ns, end_ns;
-    uint64_t bytes_cut, last_checkpoint;
+    uint64_t bytes_flushed, last_checkpoint;
 };
 
 static void begin_chunk(struct jfr_writer *writer, uint64_t start_ns)
 {
     writer->start_ns = start_ns;
     writer->end_ns = start_ns + 1; // Mission Control drops a chunk that starts when an earlier one did
-    writer->bytes_cut = writer->last_checkpoint = 0;
-    buffer__append(&writer->piece, &(struct jfr_header){ 0 }, JFR_HEADER_SIZE);
-    jfr_schema__put_metadata(&writer->piece, writer->constants.pool_offset);
+    writer->bytes_flushed = writer->last_checkpoint = 0;
+    buffer__append(&writer->flush, &(struct jfr_header){ 0 }, JFR_HEADER_SIZE);
+    jfr_schema__put_metadata(&writer->flush, writer->constants.pool_offset);
     constants__begin_chunk(&writer->constants);
 }
 
@@ -66,7 +66,7 @@ void jfr_writer__free(struct jfr_writer *writer)
     if (!writer)
         return;
     constants__free(&writer->constants);
-    buffer__free(&writer->piece);
+    buffer__free(&writer->flush);
     free(writer);
 }
 
@@ -92,7 +92,7 @@ static uint64_t field_value(struct constants *constants, const struct jfr_field 
 
 static void put_record(struct jfr_writer *writer, enum jfr_type_id type, const struct jfr_record *record)
 {
-    struct buffer *out = &writer->piece;
+    struct buffer *out = &writer->flush;
     size_t start = begin_record(out, type);
     for (const struct jfr_field *field = jfr_types[type].fields; field->name; field++) {
         const void *member = (const char *)record + field->offset;
@@ -126,7 +126,7 @@ static void put_live_object(struct jfr_writer *writer, struct jfr_record *record
 static void put_park(struct jfr_writer *writer, struct jfr_record *record)
 {
     const struct event *event = &record->event;
-    uint8_t holder[VARINT_MOST_BYTES];
+    uint8_t holder[MAX_VARINT_BYTES];
     record->timeout_ns = event->lock.timeout_ns ? event->lock.timeout_ns : JFR_NO_LONG;
     record->until = JFR_NO_LONG;
     record->appendix_size = 2 + spell_varint(holder, event->lock.holder ? event->lock.holder->entry.id : 0);
@@ -139,7 +139,7 @@ static void put_period(struct jfr_writer *writer, const struct event *setting)
 {
     char value[64];
     snprintf(value, sizeof(value), "%.32s ns", setting->setting.value->text);
-    struct buffer *out = &writer->piece;
+    struct buffer *out = &writer->flush;
     size_t start = begin_record(out, JFR_ACTIVE_SETTING);
     put_varint(out, ticks(writer, setting->time_ns));
     put_varint(out, JFR_EXECUTION_SAMPLE);
@@ -186,8 +186,8 @@ void jfr_writer__event(struct jfr_writer *writer, const struct event *event)
 
 static void put_checkpoint(struct jfr_writer *writer)
 {
-    struct buffer *out = &writer->piece;
-    uint64_t offset = writer->bytes_cut + out->size;
+    struct buffer *out = &writer->flush;
+    uint64_t offset = writer->bytes_flushed + out->size;
     size_t start = begin_record(out, JFR_RECORD_CHECKPOINT);
     put_varint(out, ticks(writer, writer->end_ns));
     put_varint(out, 0);
@@ -198,54 +198,54 @@ static void put_checkpoint(struct jfr_writer *writer)
     writer->last_checkpoint = offset;
 }
 
-struct jfr_piece *jfr_writer__cut(struct jfr_writer *writer, uint64_t now_ns, enum jfr_cut cut)
+struct jfr_flush *jfr_writer__flush(struct jfr_writer *writer, uint64_t now_ns, enum jfr_flush_kind flush_kind)
 {
     if (now_ns > writer->end_ns)
         writer->end_ns = now_ns;
     put_checkpoint(writer);
 
-    struct jfr_piece *piece = mem_new(struct jfr_piece);
-    *piece = (struct jfr_piece){
-        .bytes = writer->piece,
-        .starts_chunk = writer->bytes_cut == 0,
-        .ends_chunk = cut != JFR_FLUSH,
-        .ends_recording = cut == JFR_END_RECORDING,
+    struct jfr_flush *flush = mem_new(struct jfr_flush);
+    *flush = (struct jfr_flush){
+        .bytes = writer->flush,
+        .starts_chunk = writer->bytes_flushed == 0,
+        .ends_chunk = flush_kind != JFR_FLUSH,
+        .ends_recording = flush_kind == JFR_END_RECORDING,
         .chunk_start_ns = writer->start_ns + writer->epoch_offset_ns,
         .chunk_end_ns = writer->end_ns + writer->epoch_offset_ns,
     };
-    writer->bytes_cut += writer->piece.size;
-    writer->piece = (struct buffer){ 0 };
+    writer->bytes_flushed += writer->flush.size;
+    writer->flush = (struct buffer){ 0 };
 
     struct jfr_header header = {
         .magic = JFR_MAGIC,
         .major = htobe16(2),
         .minor = htobe16(1),
-        .size = htobe64(writer->bytes_cut),
+        .size = htobe64(writer->bytes_flushed),
         .last_checkpoint = htobe64(writer->last_checkpoint),
         .metadata = htobe64(JFR_HEADER_SIZE),
-        .start_ns = htobe64(piece->chunk_start_ns),
+        .start_ns = htobe64(flush->chunk_start_ns),
         .duration_ns = htobe64(writer->end_ns - writer->start_ns),
         .start_ticks = htobe64(ticks(writer, writer->start_ns)),
         .ticks_per_second = htobe64(SECOND),
-        .flags = JFR_FLAG_VARINTS | (piece->ends_recording ? JFR_FLAG_LAST_CHUNK : 0),
+        .flags = JFR_FLAG_VARINTS | (flush->ends_recording ? JFR_FLAG_LAST_CHUNK : 0),
     };
-    memcpy(piece->header, &header, sizeof(header));
-    if (piece->starts_chunk)
-        memcpy(piece->bytes.bytes, &header, sizeof(header));
-    if (piece->ends_chunk)
+    memcpy(flush->header, &header, sizeof(header));
+    if (flush->starts_chunk)
+        memcpy(flush->bytes.bytes, &header, sizeof(header));
+    if (flush->ends_chunk)
         begin_chunk(writer, writer->end_ns);
-    return piece;
+    return flush;
 }
 
 size_t jfr_writer__chunk_size(const struct jfr_writer *writer)
 {
-    return writer->bytes_cut + writer->piece.size + writer->constants.pending_bytes;
+    return writer->bytes_flushed + writer->flush.size + writer->constants.pending_bytes;
 }
 
-void jfr_piece__free(struct jfr_piece *piece)
+void jfr_flush__free(struct jfr_flush *flush)
 {
-    if (!piece)
+    if (!flush)
         return;
-    buffer__free(&piece->bytes);
-    free(piece);
+    buffer__free(&flush->bytes);
+    free(flush);
 }

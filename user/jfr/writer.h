@@ -2,12 +2,12 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "profile/event.h"
+#include "model/event.h"
 
 #define JFR_HEADER_SIZE 68
 
 // What one flush adds to the open chunk. After its bytes and its header are in place, the chunk is valid.
-struct jfr_piece {
+struct jfr_flush {
     struct buffer bytes;             // to append; in a chunk's first piece they start with the header
     uint8_t header[JFR_HEADER_SIZE]; // the chunk's header from now on, in state 0
     bool starts_chunk, ends_chunk, ends_recording;
@@ -15,7 +15,7 @@ struct jfr_piece {
     uint32_t next_id;                      // above every id so far; set by whoever owns the profile
 };
 
-enum jfr_cut { JFR_FLUSH, JFR_END_CHUNK, JFR_END_RECORDING };
+enum jfr_flush_kind { JFR_FLUSH, JFR_END_CHUNK, JFR_END_RECORDING };
 
 struct jfr_writer;
 
@@ -32,8 +32,8 @@ void jfr_writer__lend_short_ids(struct jfr_writer *writer);
 
 // What the event refers to must last until the next cut. The next chunk starts where this one ends.
 void jfr_writer__event(struct jfr_writer *writer, const struct event *event);
-struct jfr_piece *jfr_writer__cut(struct jfr_writer *writer, uint64_t now_ns, enum jfr_cut cut);
+struct jfr_flush *jfr_writer__flush(struct jfr_writer *writer, uint64_t now_ns, enum jfr_flush_kind flush_kind);
 // Bytes in the open chunk so far, with those not yet cut.
 size_t jfr_writer__chunk_size(const struct jfr_writer *writer);
 
-void jfr_piece__free(struct jfr_piece *piece);
+void jfr_flush__free(struct jfr_flush *flush);

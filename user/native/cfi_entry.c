@@ -6,13 +6,13 @@
 #include <dwarf.h>
 #include <gelf.h>
 
-#include "native/machine.h"
-#include "native/reader.h"
+#include "elf/arch.h"
+#include "elf/reader.h"
 
-#define RECORD_MOST_BYTES (256 * KIB)
-#define REGISTER_NUMBER_MOST 255
-#define REMEMBERED_STATES_MOST 32
-#define EXPRESSION_MOST_BYTES 256
+#define MAX_RECORD_BYTES (256 * KIB)
+#define MAX_REGISTER_NUMBER 255
+#define MAX_REMEMBERED_STATES 32
+#define MAX_EXPRESSION_BYTES 256
 #define PRIMARY_OPCODE_MASK 0xc0
 #define ENCODING_FORMAT_MASK 0x0f
 
@@ -50,8 +50,8 @@ struct record_head {
 
 static bool read_head(const struct cfi_section *section, uint64_t position, struct record_head *head)
 {
-    return extent__read(&section->extent, position, head, sizeof(*head)) && head->length >= sizeof(head->cie) &&
-           head->length <= RECORD_MOST_BYTES;
+    return file_range__read(&section->range, position, head, sizeof(*head)) && head->length >= sizeof(head->cie) &&
+           head->length <= MAX_RECORD_BYTES;
 }
 
 static bool is_cie(const struct cfi_section *section, struct record_head head)
@@ -70,7 +70,7 @@ static bool append_record(struct buffer *image, const struct cfi_section *sectio
 {
     size_t rest = head.length - sizeof(head.cie);
     buffer__append(image, &head, sizeof(head));
-    bool read = extent__read(&section->extent, position + sizeof(head), buffer__room(image, rest), rest);
+    bool read = file_range__read(&section->range, position + sizeof(head), buffer__room(image, rest), rest);
     image->size += rest;
     return read;
 }
@@ -159,11 +159,11 @@ static bool make_harmless(struct reader instructions)
         uint8_t opcode = reader__fixed(&instructions, 1);
         const char *operand = operands_of(opcode);
         remembered += (opcode == DW_CFA_remember_state) - (opcode == DW_CFA_restore_state);
-        if (!operand || remembered < 0 || remembered > REMEMBERED_STATES_MOST)
+        if (!operand || remembered < 0 || remembered > MAX_REMEMBERED_STATES)
             return false;
         for (; *operand; operand++) {
             uint64_t value = *operand <= '9' ? (uint64_t)(*operand - '0') : reader__varying(&instructions);
-            if ((*operand == 'r' && value > REGISTER_NUMBER_MOST) || (*operand == 'b' && value > EXPRESSION_MOST_BYTES))
+            if ((*operand == 'r' && value > MAX_REGISTER_NUMBER) || (*operand == 'b' && value > MAX_EXPRESSION_BYTES))
                 return false;
             if (*operand <= '9' || *operand == 'b')
                 reader__skip(&instructions, value);
@@ -217,7 +217,7 @@ static bool parse(struct cfi_entry *entry)
     entry->harmless = first.cie.return_address_register < REGISTER_COUNT && make_harmless(cie) && make_harmless(fde);
     entry->step_count = 0;
     entry->last_step = entry->function.start;
-    if (CFI_MAY_BE_COARSE && entry->harmless && !fde.failed)
+    if (CFI_MAY_BE_SYNCHRONOUS && entry->harmless && !fde.failed)
         count_steps(entry, fde, first.cie.code_alignment_factor);
     return !fde.failed;
 }
@@ -234,7 +234,7 @@ bool cfi_entry__read(struct cfi_entry *entry, const struct cfi_section *section,
     // The FDE keeps its address, for it locates its function from there.
     size_t cie_size = sizeof(cie.length) + cie.length;
     struct image_head head = image_head;
-    head.frames.sh_addr = section->extent.address + position - cie_size;
+    head.frames.sh_addr = section->range.address + position - cie_size;
     head.frames.sh_size = cie_size + sizeof(fde.length) + fde.length;
     cie.cie = 0;
     fde.cie = cie_size + sizeof(fde.length);
@@ -250,22 +250,22 @@ static bool fits(uint64_t offset)
     return (int64_t)offset == (int32_t)offset;
 }
 
-static bool draft_cfa(Dwarf_Frame *frame, struct rule_draft *draft)
+static bool build_cfa(Dwarf_Frame *frame, struct rule_builder *builder)
 {
     Dwarf_Op *operations;
     size_t count;
     if (dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
         return false;
     if (count == 1 && operations->atom == DW_OP_bregx) {
-        rule_draft__start(draft, (int)operations->number, (int32_t)operations->number2);
+        rule_builder__start(builder, (int)operations->number, (int32_t)operations->number2);
         return operations->number < REGISTER_COUNT && fits(operations->number2);
     }
-    rule_draft__start(draft, 0, 0);
-    return rule_draft__add_expression(draft, operations, count, &draft->rule.cfa);
+    rule_builder__start(builder, 0, 0);
+    return rule_builder__add_expression(builder, operations, count, &builder->rule.cfa);
 }
 
 // `column` is what the information calls the caller's register `number`.
-static bool draft_register(Dwarf_Frame *frame, int number, int column, struct rule_draft *draft)
+static bool build_register(Dwarf_Frame *frame, int number, int column, struct rule_builder *builder)
 {
     Dwarf_Op room[3], *operations;
     size_t count;
@@ -276,8 +276,8 @@ static bool draft_register(Dwarf_Frame *frame, int number, int column, struct ru
         if (number != REGISTER_PC)
             return true;
         if (!operations || column != REGISTER_RETURN)
-            return column != REGISTER_PC && rule_draft__return_by(draft, column);
-        rule_draft__root(draft);
+            return column != REGISTER_PC && rule_builder__return_by(builder, column);
+        rule_builder__root(builder);
         return true;
     }
 
@@ -287,55 +287,55 @@ static bool draft_register(Dwarf_Frame *frame, int number, int column, struct ru
     struct place place = { .number = number };
     if (count == 2 && from_cfa && operations[1].atom == DW_OP_plus_uconst && fits(operations[1].number))
         place.offset = (int32_t)operations[1].number;
-    else if (!rule_draft__add_expression(draft, operations, count, &place))
+    else if (!rule_builder__add_expression(builder, operations, count, &place))
         return false;
-    rule_draft__save(draft, place);
+    rule_builder__save(builder, place);
     return true;
 }
 
 // On arm64 glibc's resolver forgets that the PLT has pushed two words, and so has its return address in its caller's
 // frame, where none can be.
-static void take_in_return_address(struct rule_draft *draft)
+static void take_in_return_address(struct rule_builder *builder)
 {
-    struct rule *rule = &draft->rule;
-    const struct place *pc = &draft->saved[rule->saved_count - 1];
+    struct rule *rule = &builder->rule;
+    const struct place *pc = &builder->saved[rule->saved_count - 1];
     if (pc->operation_count || pc->offset != FRAME_RECORD_BYTES / 2 || rule->operation_count)
         return;
     rule->cfa.offset = (int32_t)((int64_t)rule->cfa.offset + FRAME_RECORD_BYTES);
-    for (struct place *place = draft->saved; place <= pc; place++)
+    for (struct place *place = builder->saved; place <= pc; place++)
         place->offset = (int32_t)((int64_t)place->offset - FRAME_RECORD_BYTES);
 }
 
-static bool draft_frame(Dwarf_Frame *frame, struct rule_draft *draft)
+static bool build_frame(Dwarf_Frame *frame, struct rule_builder *builder)
 {
     bool is_signal = false;
     int return_column = dwarf_frame_info(frame, NULL, NULL, &is_signal);
-    if (return_column < 0 || !draft_cfa(frame, draft))
+    if (return_column < 0 || !build_cfa(frame, builder))
         return false;
-    draft->rule.flags = is_signal ? RULE_INTERRUPTS : 0;
-    for (int number = 0; number < REGISTER_COUNT && !(draft->rule.flags & RULE_ROOT); number++) {
+    builder->rule.flags = is_signal ? RULE_INTERRUPTS : 0;
+    for (int number = 0; number < REGISTER_COUNT && !(builder->rule.flags & RULE_ROOT); number++) {
         // A call leaves nothing of the caller's in the link register.
         if (number == return_column && number != REGISTER_PC)
             continue;
-        if (draft_register(frame, number, number == REGISTER_PC ? return_column : number, draft))
+        if (build_register(frame, number, number == REGISTER_PC ? return_column : number, builder))
             continue;
         if (number == REGISTER_PC || number == REGISTER_SP)
             return false;
-        draft->rule.kept &= ~(1U << number);
+        builder->rule.kept &= ~(1U << number);
     }
-    if (HAS_LINK_REGISTER && !draft->rule.flags)
-        take_in_return_address(draft);
+    if (HAS_LINK_REGISTER && !builder->rule.flags)
+        take_in_return_address(builder);
     return true;
 }
 
-bool cfi_entry__rule(const struct cfi_entry *entry, uint64_t address, struct rule_draft *draft)
+bool cfi_entry__rule(const struct cfi_entry *entry, uint64_t address, struct rule_builder *builder)
 {
     if (!entry->harmless)
         return false;
     Elf *elf = elf_memory((char *)entry->image.bytes, entry->image.size);
     Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
     Dwarf_Frame *frame = NULL;
-    bool drafted = cfi && dwarf_cfi_addrframe(cfi, address, &frame) == 0 && draft_frame(frame, draft);
+    bool drafted = cfi && dwarf_cfi_addrframe(cfi, address, &frame) == 0 && build_frame(frame, builder);
     free(frame);
     dwarf_cfi_end(cfi);
     elf_end(elf);

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "native/extent.h"
-#include "native/rule_draft.h"
-#include "native/span.h"
+#include "elf/file_range.h"
+#include "elf/span.h"
+#include "native/rule_builder.h"
 
 struct cfi_section {
-    struct extent extent;
+    struct file_range range;
     bool is_debug_frame; // rather than .eh_frame
 };
 
@@ -26,5 +26,5 @@ uint64_t cfi_section__next(const struct cfi_section *section, uint64_t position)
 
 // False unless a well-formed FDE is at `position`.
 bool cfi_entry__read(struct cfi_entry *entry, const struct cfi_section *section, uint64_t position);
-bool cfi_entry__rule(const struct cfi_entry *entry, uint64_t address, struct rule_draft *draft);
+bool cfi_entry__rule(const struct cfi_entry *entry, uint64_t address, struct rule_builder *builder);
 void cfi_entry__free(struct cfi_entry *entry);

@@ -4,8 +4,8 @@
 
 #include "base/array.h"
 
-#define FUNCTIONS_MOST (2 * MIB)
-#define SCAN_MOST_BYTES (256 * MIB) // many FDEs can share one huge CIE
+#define MAX_FUNCTIONS (2 * MIB)
+#define MAX_SCAN_BYTES (256 * MIB) // many FDEs can share one huge CIE
 
 struct row {
     uint32_t start;    // from the base
@@ -17,7 +17,7 @@ struct cfi_table {
     uint64_t base;
     ARRAY(struct row) rows;
     // In place of `rows`, for a large file: the linker's own, and what to add to each of them.
-    struct extent stored_rows;
+    struct file_range stored_rows;
     struct row correction;
 };
 
@@ -35,11 +35,11 @@ static struct row corrected(const struct cfi_table *table, struct row stored)
 
 static bool take_linker_index(struct cfi_table *table, const struct elf_file *file)
 {
-    struct extent stored = elf_file__segment_of_type(file, PT_GNU_EH_FRAME);
+    struct file_range stored = elf_file__segment_of_type(file, PT_GNU_EH_FRAME);
     struct linker_index index;
-    if (!extent__read(&stored, 0, &index, sizeof(index)) || index.version != 1 ||
+    if (!file_range__read(&stored, 0, &index, sizeof(index)) || index.version != 1 ||
         index.section_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) || index.count_encoding != DW_EH_PE_udata4 ||
-        index.pair_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || index.count > FUNCTIONS_MOST ||
+        index.pair_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || index.count > MAX_FUNCTIONS ||
         index.count * sizeof(struct row) > stored.size)
         return false;
 
@@ -48,17 +48,17 @@ static bool take_linker_index(struct cfi_table *table, const struct elf_file *fi
     stored.offset += sizeof(index);
     stored.size = index.count * sizeof(struct row);
     if (stored.size > MAX_LOADED_INDEX_BYTES) {
-        extent__make_safe(&stored, SECTION_MOST_BYTES);
+        file_range__make_safe(&stored, MAX_SECTION_BYTES);
         table->stored_rows = stored;
-    } else if ((table->rows.items = extent__load(&stored, stored.size))) {
+    } else if ((table->rows.items = file_range__load(&stored, stored.size))) {
         table->rows.count = table->rows.capacity = index.count;
         array__each (row, &table->rows)
             *row = corrected(table, *row);
     } else {
         return false;
     }
-    if (table->section.extent.address != section)
-        table->section.extent = elf_file__loaded_from(file, section);
+    if (table->section.range.address != section)
+        table->section.range = elf_file__loaded_from(file, section);
     return true;
 }
 
@@ -70,7 +70,7 @@ static int by_start(const void *left, const void *right)
 static void scan(struct cfi_table *table)
 {
     struct cfi_section loaded = table->section;
-    if (!(loaded.extent.copy = extent__load(&table->section.extent, SECTION_MOST_BYTES)))
+    if (!(loaded.range.copy = file_range__load(&table->section.range, MAX_SECTION_BYTES)))
         return;
 
     struct cfi_entry entry = { 0 };
@@ -83,9 +83,9 @@ static void scan(struct cfi_table *table)
             array__push(&table->rows, (struct row){ entry.function.start - table->base, position });
         scanned += entry.image.size;
         position = cfi_section__next(&loaded, position);
-    } while (position && table->rows.count < FUNCTIONS_MOST && scanned < SCAN_MOST_BYTES);
+    } while (position && table->rows.count < MAX_FUNCTIONS && scanned < MAX_SCAN_BYTES);
     cfi_entry__free(&entry);
-    extent__free(&loaded.extent);
+    file_range__free(&loaded.range);
     if (table->rows.count)
         qsort(table->rows.items, table->rows.count, sizeof(struct row), by_start);
 }
@@ -96,7 +96,7 @@ static struct cfi_table *finish(struct cfi_table *table)
         cfi_table__free(table);
         return NULL;
     }
-    extent__make_ready(&table->section.extent, SECTION_MOST_BYTES);
+    file_range__make_ready(&table->section.range, MAX_SECTION_BYTES);
     return table;
 }
 
@@ -104,7 +104,7 @@ struct cfi_table *cfi_table__from_eh_frame(const struct elf_file *file)
 {
     struct cfi_table *table = mem_new(struct cfi_table);
     table->base = file->base;
-    table->section.extent = elf_file__extent(file, elf_file__section_named(file, ".eh_frame"));
+    table->section.range = elf_file__range(file, elf_file__section_named(file, ".eh_frame"));
     if (!take_linker_index(table, file))
         scan(table);
     return finish(table);
@@ -115,7 +115,7 @@ struct cfi_table *cfi_table__from_debug_frame(const struct elf_file *file, uint6
     struct cfi_table *table = mem_new(struct cfi_table);
     table->base = base;
     table->section.is_debug_frame = true;
-    table->section.extent = elf_file__contents(file, elf_file__section_named(file, ".debug_frame"));
+    table->section.range = elf_file__contents(file, elf_file__section_named(file, ".debug_frame"));
     scan(table);
     return finish(table);
 }
@@ -124,8 +124,8 @@ void cfi_table__free(struct cfi_table *table)
 {
     if (!table)
         return;
-    extent__free(&table->section.extent);
-    extent__free(&table->stored_rows);
+    file_range__free(&table->section.range);
+    file_range__free(&table->stored_rows);
     array__free(&table->rows);
     free(table);
 }
@@ -134,8 +134,8 @@ size_t cfi_table__bytes(const struct cfi_table *table)
 {
     if (!table)
         return 0;
-    return table->rows.capacity * sizeof(struct row) + extent__bytes(&table->section.extent) +
-           extent__bytes(&table->stored_rows);
+    return table->rows.capacity * sizeof(struct row) + file_range__bytes(&table->section.range) +
+           file_range__bytes(&table->stored_rows);
 }
 
 // The last row that starts at or before `position`.
@@ -147,7 +147,7 @@ static bool find_row(const struct cfi_table *table, uint64_t position, struct ro
     for (size_t after = table->stored_rows.size / sizeof(struct row); before < after;) {
         size_t middle = before + (after - before) / 2;
         struct row row;
-        if (!extent__read(&table->stored_rows, middle * sizeof(row), &row, sizeof(row)))
+        if (!file_range__read(&table->stored_rows, middle * sizeof(row), &row, sizeof(row)))
             return false;
         row = corrected(table, row);
         if (row.start > position) {

@@ -1,8 +1,8 @@
 // Finds a function's call-frame information in .eh_frame or .debug_frame, at 8 bytes of memory for each function.
 #pragma once
 
+#include "elf/elf_file.h"
 #include "native/cfi_entry.h"
-#include "native/elf_file.h"
 
 #define MAX_LOADED_INDEX_BYTES (512 * KIB) // a larger .eh_frame_hdr is searched in the file
 

@@ -2,8 +2,8 @@
 
 #include <dwarf.h>
 
-#define VALUES_MOST 32
-#define STEPS_MOST 256 // branches can loop
+#define MAX_VALUES 32
+#define MAX_STEPS 256 // branches can loop
 #define BRANCH_BYTES 3
 
 // libdw ends an expression that yields a value with an operation of its own, placed at the expression's end.
@@ -51,7 +51,7 @@ bool expression_compile(const Dwarf_Op *source, size_t count, struct operation *
 }
 
 struct machine {
-    uint64_t values[VALUES_MOST];
+    uint64_t values[MAX_VALUES];
     size_t depth;
     size_t next;
     bool is_value;
@@ -66,7 +66,7 @@ static void fail(struct machine *machine, enum step step)
 
 static void push(struct machine *machine, uint64_t value)
 {
-    if (machine->depth < VALUES_MOST)
+    if (machine->depth < MAX_VALUES)
         machine->values[machine->depth++] = value;
     else
         fail(machine, STEP_BAD_RULE);
@@ -214,7 +214,7 @@ enum step expression_evaluate(const struct operation *operations, size_t count, 
 {
     struct machine machine = { .outcome = STEP_CALLER };
     for (size_t steps = 0; machine.next < count && machine.outcome == STEP_CALLER; steps++) {
-        if (steps == STEPS_MOST)
+        if (steps == MAX_STEPS)
             return STEP_BAD_RULE;
         execute(&machine, operations[machine.next++], scope);
     }

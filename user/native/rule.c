@@ -5,11 +5,11 @@
 #include <xxhash.h>
 
 #include "base/mem.h"
-#include "machine/cpu.h"
-#include "native/machine.h"
-#include "native/rule_draft.h"
+#include "elf/arch.h"
+#include "insn/cpu.h"
+#include "native/rule_builder.h"
 
-#define POOL_MOST_BYTES (2 * MIB)
+#define MAX_POOL_BYTES (2 * MIB)
 
 static const struct place *saved_of(const struct rule *rule)
 {
@@ -117,66 +117,67 @@ enum step rule__step(const struct rule *rule, struct cursor *cursor, const struc
     return STEP_CALLER;
 }
 
-void rule_draft__start(struct rule_draft *draft, int cfa_register, int32_t cfa_offset)
+void rule_builder__start(struct rule_builder *builder, int cfa_register, int32_t cfa_offset)
 {
-    draft->rule =
+    builder->rule =
         (struct rule){ .kept = CALLEE_SAVED_REGISTERS, .cfa = { .number = cfa_register, .offset = cfa_offset } };
 }
 
-void rule_draft__start_called(struct rule_draft *draft, int cfa_register, int32_t cfa_offset)
+void rule_builder__start_called(struct rule_builder *builder, int cfa_register, int32_t cfa_offset)
 {
-    rule_draft__start(draft, cfa_register, cfa_offset);
+    rule_builder__start(builder, cfa_register, cfa_offset);
     if (HAS_LINK_REGISTER)
-        rule_draft__return_by(draft, REGISTER_RETURN);
+        rule_builder__return_by(builder, REGISTER_RETURN);
     else
-        rule_draft__save(draft, (struct place){ .number = REGISTER_PC, .offset = -CALL_PUSHES_BYTES });
+        rule_builder__save(builder, (struct place){ .number = REGISTER_PC, .offset = -CALL_PUSHES_BYTES });
 }
 
-bool rule_draft__add_expression(struct rule_draft *draft, const Dwarf_Op *operations, size_t count, struct place *place)
+bool rule_builder__add_expression(struct rule_builder *builder, const Dwarf_Op *operations, size_t count,
+                                  struct place *place)
 {
-    size_t first = draft->rule.operation_count;
-    if (count > RULE_OPERATIONS_MOST - first || !expression_compile(operations, count, draft->operations + first))
+    size_t first = builder->rule.operation_count;
+    if (count > MAX_RULE_OPERATIONS - first || !expression_compile(operations, count, builder->operations + first))
         return false;
     place->first_operation = first;
     place->operation_count = count;
-    draft->rule.operation_count += count;
+    builder->rule.operation_count += count;
     return true;
 }
 
-bool rule_draft__return_by(struct rule_draft *draft, int number)
+bool rule_builder__return_by(struct rule_builder *builder, int number)
 {
     struct place place = { .number = REGISTER_PC };
-    if (!rule_draft__add_expression(draft, &(Dwarf_Op){ .atom = DW_OP_regx, .number = number }, 1, &place))
+    if (!rule_builder__add_expression(builder, &(Dwarf_Op){ .atom = DW_OP_regx, .number = number }, 1, &place))
         return false;
-    rule_draft__save(draft, place);
+    rule_builder__save(builder, place);
     return true;
 }
 
-void rule_draft__root(struct rule_draft *draft)
+void rule_builder__root(struct rule_builder *builder)
 {
-    draft->rule = (struct rule){ .flags = RULE_ROOT };
+    builder->rule = (struct rule){ .flags = RULE_ROOT };
 }
 
-void rule_draft__save(struct rule_draft *draft, struct place place)
+void rule_builder__save(struct rule_builder *builder, struct place place)
 {
-    draft->rule.kept &= ~(1ULL << place.number);
-    draft->saved[draft->rule.saved_count++] = place;
+    builder->rule.kept &= ~(1ULL << place.number);
+    builder->saved[builder->rule.saved_count++] = place;
 }
 
-bool rule_draft__save_loaded(struct rule_draft *draft, int number, struct value value)
+bool rule_builder__save_loaded(struct rule_builder *builder, int number, struct sym_value value)
 {
-    const struct place *cfa = &draft->rule.cfa;
+    const struct place *cfa = &builder->rule.cfa;
     int32_t offset;
-    if (!value__starts_from(&value, cfa->number) || value.step_count != 1 || value.steps[0].mask || value.add ||
+    if (!sym_value__starts_from(&value, cfa->number) || value.step_count != 1 || value.steps[0].mask || value.add ||
         __builtin_sub_overflow(value.steps[0].add, cfa->offset, &offset))
         return false;
-    rule_draft__save(draft, (struct place){ .number = number, .offset = offset });
+    rule_builder__save(builder, (struct place){ .number = number, .offset = offset });
     return true;
 }
 
-const struct place *rule_draft__place(const struct rule_draft *draft, int number)
+const struct place *rule_builder__place(const struct rule_builder *builder, int number)
 {
-    for (const struct place *place = draft->saved; place < draft->saved + draft->rule.saved_count; place++) {
+    for (const struct place *place = builder->saved; place < builder->saved + builder->rule.saved_count; place++) {
         if (place->number == number)
             return place;
     }
@@ -188,11 +189,11 @@ static size_t size_of(const struct rule *rule)
     return sizeof(*rule) + rule->saved_count * sizeof(struct place) + rule->operation_count * sizeof(struct operation);
 }
 
-const struct rule *rule_pool__intern(struct rule_pool *pool, const struct rule_draft *draft)
+const struct rule *rule_pool__intern(struct rule_pool *pool, const struct rule_builder *builder)
 {
-    struct rule_draft packed = *draft;
-    size_t size = size_of(&draft->rule), operations_size = draft->rule.operation_count * sizeof(struct operation);
-    memcpy((char *)&packed + size - operations_size, draft->operations, operations_size);
+    struct rule_builder packed = *builder;
+    size_t size = size_of(&builder->rule), operations_size = builder->rule.operation_count * sizeof(struct operation);
+    memcpy((char *)&packed + size - operations_size, builder->operations, operations_size);
 
     uint64_t key = XXH3_64bits_withSeed(&packed, size, map_multiplier);
     struct rule *rule;
@@ -200,7 +201,7 @@ const struct rule *rule_pool__intern(struct rule_pool *pool, const struct rule_d
         if (size_of(rule) == size && memcmp(rule, &packed, size) == 0)
             return rule;
     }
-    if (pool->bytes + size > POOL_MOST_BYTES)
+    if (pool->bytes + size > MAX_POOL_BYTES)
         return NULL;
     pool->bytes += size;
     rule = mem_copy(&packed, size);

@@ -1,7 +1,7 @@
 // How to get from a frame of native code to its caller, as call-frame information says for one address.
 #pragma once
 
-#include "machine/cursor.h"
+#include "frame/cursor.h"
 
 struct rule;
 

@@ -2,16 +2,16 @@
 // The thread that calls it owns the profile.
 #pragma once
 
+#include "attach/request.h"
 #include "base/array.h"
 #include "capture/sampling.h"
-#include "host/placement.h"
-#include "jfr/destination.h"
-#include "link/request.h"
+#include "host/container_info.h"
+#include "jfr/chunk_sink.h"
 
 struct recorder_options {
     struct sampling sampling;
     struct agent_request agent; // for every JVM that is recorded, unless a selector says otherwise
-    uint32_t most_frames;
+    uint32_t max_frames;
     uint64_t chunk_ns;
     uint64_t chunk_bytes; // a chunk also ends when it is this large
     bool has_end;         // it is not a daemon's, so a reader may miss its last chunk
@@ -29,8 +29,9 @@ struct recorder_options recorder_defaults(void);
 // Decides which processes of the host are recorded. Asked about each one at the start, after each fork, exec and
 // move to another cgroup, and on recorder__reconsider.
 struct selector {
-    // `placement` and `agent` come filled in, and may be changed.
-    bool (*wants)(void *context, const struct target *target, struct placement *placement, struct agent_request *agent);
+    // `container_info` and `agent` come filled in, and may be changed.
+    bool (*wants)(void *context, const struct target *target, struct container_info *container_info,
+                  struct agent_request *agent);
     void *context;
     bool wants_all; // BPF need not wait for its answer
 };
@@ -41,8 +42,8 @@ struct loss_total {
 };
 
 // Totals since the start.
-struct tally {
-    uint64_t events[EVENT_KIND_COUNT]; // their counts added up; for EVENT_LIVE, those of each JVM's last look
+struct recorder_stats {
+    uint64_t events[EVENT_KIND_COUNT]; // their counts added up; for EVENT_LIVE, those of each JVM's final snapshot
     uint64_t stacks, whole_stacks;     // from BPF
     ARRAY(struct loss_total) losses;
     ARRAY(char *) perf_events; // the names of those that occurred
@@ -70,14 +71,14 @@ void recorder__reconsider(struct recorder *recorder);
 // Follows a jump of the host's clock, with a new chunk at the next flush.
 void recorder__step_clock(struct recorder *recorder, int64_t ahead_ns);
 
-// Takes over `destination`, even if it fails. First waits a little for JVMs to be ready, unless `wake_fd` is readable.
-int recorder__start(struct recorder *recorder, struct jfr_destination *destination, int wake_fd, struct error *error);
+// Takes over `chunk_sink`, even if it fails. First waits a little for JVMs to be ready, unless `wake_fd` is readable.
+int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, int wake_fd, struct error *error);
 // Waits a tenth of a second at the most, less if `wake_fd` (or -1) is readable, and does what is due.
 // Fails when the destination does.
 int recorder__step(struct recorder *recorder, int wake_fd, struct error *error);
-// Warns of something that the whole recording lacks, and records it. See feed__open_gap.
+// Warns of something that the whole recording lacks, and records it. See process_sink__open_gap.
 void recorder__open_gap(struct recorder *recorder, const char *topic, const char *affects, const char *description);
 // Stops the sources, writes what is left and closes the destination.
 int recorder__finish(struct recorder *recorder, struct error *error);
 
-const struct tally *recorder__tally(struct recorder *recorder);
+const struct recorder_stats *recorder__stats(struct recorder *recorder);

@@ -27,30 +27,30 @@ bool is_requested(enum event_kind kind, const struct recorder_options *options)
     }
 }
 
-static bool has_perf_event(const struct tally *tally, const char *name)
+static bool has_perf_event(const struct recorder_stats *stats, const char *name)
 {
-    array__each (known, &tally->perf_events) {
+    array__each (known, &stats->perf_events) {
         if (strcmp(*known, name) == 0)
             return true;
     }
     return false;
 }
 
-static bool has_kind(const struct tally *tally, enum event_kind kind)
+static bool has_kind(const struct recorder_stats *stats, enum event_kind kind)
 {
-    return tally->events[kind] || (kind == EVENT_MONITOR && tally->events[EVENT_PARK]);
+    return stats->events[kind] || (kind == EVENT_MONITOR && stats->events[EVENT_PARK]);
 }
 
-void list_requested(struct buffer *list, const struct recorder_options *options, const struct tally *tally)
+void list_requested(struct buffer *list, const struct recorder_options *options, const struct recorder_stats *stats)
 {
     for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
-        if (event_kind_name(kind) && is_requested(kind, options) && !(tally && has_kind(tally, kind)))
+        if (event_kind_name(kind) && is_requested(kind, options) && !(stats && has_kind(stats, kind)))
             buffer__printf(list, "%s%s", list->size ? ", " : "", event_kind_name(kind));
     }
     for (size_t i = 0; i < options->sampling.event_count; i++) {
         struct named_event event;
         if (named_event__parse(options->sampling.events[i], &event, &(struct error){ 0 }) == 0 &&
-            !(tally && has_perf_event(tally, event.name)))
+            !(stats && has_perf_event(stats, event.name)))
             buffer__printf(list, "%s%s", list->size ? ", " : "", event.name);
     }
 }

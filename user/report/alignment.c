@@ -3,13 +3,13 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "profile/process_name.h"
+#include "model/process_name.h"
+#include "report/phrases.h"
 #include "report/text_frames.h"
-#include "report/wording.h"
 
 struct alignment {
     struct report *report;
-    struct profile *profile;
+    struct dictionary *dict;
     struct map library_names; // the symbol of a build id -> the name under which it was first seen
     struct map known_frames;  // as it was -> as it is compared
     ARRAY(const struct frame *) frames;
@@ -27,7 +27,7 @@ static const struct stack *map_frames(struct alignment *alignment, const struct 
                      frame = change(alignment, stack->frames[i]));
         array__push(&alignment->frames, frame);
     }
-    return profile__stack(alignment->profile, alignment->frames.items, alignment->frames.count);
+    return dictionary__stack(alignment->dict, alignment->frames.items, alignment->frames.count);
 }
 
 // A library that is unpacked from a jar has another name in each run, and so has each of its unnamed functions.
@@ -44,7 +44,7 @@ static const struct frame *under_first_name(struct alignment *alignment, const s
         !text_starts_with(function + library->name->length, "+0x"))
         return frame;
     char *name = mem_format("%s%s", first->text, function + library->name->length);
-    frame = profile__native_frame(alignment->profile, first->text, name, frame->kind);
+    frame = dictionary__native_frame(alignment->dict, first->text, name, frame->kind);
     free(name);
     return frame;
 }
@@ -52,17 +52,17 @@ static const struct frame *under_first_name(struct alignment *alignment, const s
 // Text knows less of a frame than a recording does, so a frame keeps only what can be told from its name.
 static const struct frame *as_in_text(struct alignment *alignment, const struct frame *frame)
 {
-    struct profile *profile = alignment->profile;
-    char *name = mem_string(text_frame_spell(profile, naming__of(&alignment->report->plain_naming, frame))->text);
+    struct dictionary *dict = alignment->dict;
+    char *name = mem_string(text_frame_spell(dict, frame_names__of(&alignment->report->plain_naming, frame))->text);
     uint32_t line = frame->line;
     char *colon = strrchr(name, ':');
     if (colon && colon > name && colon[1] && !colon[1 + strspn(colon + 1, "0123456789")]) {
         line = strtoul(colon + 1, NULL, 10);
         *colon = '\0';
     }
-    frame = text_frame_parse(profile, name);
+    frame = text_frame_parse(dict, name);
     free(name);
-    return profile__frame(profile, frame->method, frame->kind, line, 0);
+    return dictionary__frame(dict, frame->method, frame->kind, line, 0);
 }
 
 // As in "Main (4121)" or "[worker] (4122)".
@@ -97,36 +97,36 @@ static const char *role_of(const struct series *series, const struct stack *stac
     return name[0] == '[' ? LIBRARY_MARKER : NULL;
 }
 
-static void reduce_to_text(struct alignment *alignment, const struct series *series, struct cell *cell)
+static void reduce_to_text(struct alignment *alignment, const struct series *series, struct bucket *bucket)
 {
     struct report *report = alignment->report;
     struct line_options options = { .threads = report->options->threads, .details = true };
-    const struct stack *stack = map_frames(alignment, cell__stack(cell, report->profile, options), as_in_text);
+    const struct stack *stack = map_frames(alignment, bucket__stack(bucket, report->dict, options), as_in_text);
     alignment->frames.count = 0;
     for (size_t i = 0; i < stack->depth; i++) {
-        const char *name = naming__of(&report->plain_naming, stack->frames[i])->text;
+        const char *name = frame_names__of(&report->plain_naming, stack->frames[i])->text;
         const char *role = role_of(series, stack, i, name);
         if (role && strcmp(role, LIBRARY_THREAD) == 0 && !options.threads && stack->depth > 1)
             continue;
         array__push(&alignment->frames,
-                    role ? profile__native_frame(report->profile, role, name, FRAME_NATIVE) : stack->frames[i]);
+                    role ? dictionary__native_frame(report->dict, role, name, FRAME_NATIVE) : stack->frames[i]);
     }
-    cell->stack = profile__stack(report->profile, alignment->frames.items, alignment->frames.count);
-    cell->detail = NULL;
-    cell->thread = NULL;
-    cell->is_idle = (series->kind == EVENT_WALL || series->unit == UNIT_OF_TIME) && stack_is_idle(cell->stack);
+    bucket->stack = dictionary__stack(report->dict, alignment->frames.items, alignment->frames.count);
+    bucket->detail = NULL;
+    bucket->thread = NULL;
+    bucket->is_idle = (series->kind == EVENT_WALL || series->unit == UNIT_OF_TIME) && stack_is_idle(bucket->stack);
 }
 
 // NULL if its stack does not name its process.
-static const char *process_of(const struct cell *cell)
+static const char *process_of(const struct bucket *bucket)
 {
-    const struct frame *outermost = cell->stack->frames[cell->stack->depth - 1];
+    const struct frame *outermost = bucket->stack->frames[bucket->stack->depth - 1];
     return frame__is_in(outermost, LIBRARY_PROCESS) ? outermost->method->name->text : NULL;
 }
 
-static bool is_of_program(const struct cell *cell, const struct symbol *program)
+static bool is_of_program(const struct bucket *bucket, const struct symbol *program)
 {
-    return process_of(cell) && process_name__has_program(process_of(cell), program->text);
+    return process_of(bucket) && process_name__has_program(process_of(bucket), program->text);
 }
 
 struct owners {
@@ -139,11 +139,11 @@ static struct owners owners_of(const struct report *report, int side)
     const struct report_side *other = &report->sides[!side];
     struct owners owners = { 0 };
     array__each (series, &report->series) {
-        array__each (cell, &(*series)->cells) {
-            if (cell->slot != side || cell->stack == report->no_stack)
+        array__each (bucket, &(*series)->buckets) {
+            if (bucket->slot != side || bucket->stack == report->no_stack)
                 continue;
-            *(process_of(cell) ? &owners.has_named : &owners.has_unnamed) = true;
-            bool is_theirs = other->program && !other->has_more_programs && is_of_program(cell, other->program);
+            *(process_of(bucket) ? &owners.has_named : &owners.has_unnamed) = true;
+            bool is_theirs = other->program && !other->has_more_programs && is_of_program(bucket, other->program);
             *(is_theirs ? &owners.has_theirs : &owners.has_others) = true;
         }
     }
@@ -155,16 +155,16 @@ static void drop_processes(struct report *report, int side, const struct symbol 
 {
     array__each (series, &report->series) {
         size_t kept = 0;
-        array__each (cell, &(*series)->cells) {
-            if (program && cell->slot == side && !is_of_program(cell, program))
+        array__each (bucket, &(*series)->buckets) {
+            if (program && bucket->slot == side && !is_of_program(bucket, program))
                 continue;
-            const struct stack *stack = cell->stack;
-            if (process_of(cell))
-                cell->stack = stack->depth > 1 ? profile__stack(report->profile, stack->frames, stack->depth - 1)
-                                               : report->no_stack;
-            (*series)->cells.items[kept++] = *cell;
+            const struct stack *stack = bucket->stack;
+            if (process_of(bucket))
+                bucket->stack = stack->depth > 1 ? dictionary__stack(report->dict, stack->frames, stack->depth - 1)
+                                                 : report->no_stack;
+            (*series)->buckets.items[kept++] = *bucket;
         }
-        (*series)->cells.count = kept;
+        (*series)->buckets.count = kept;
     }
 }
 
@@ -193,14 +193,14 @@ static void align_processes(struct report *report)
 
 void align_sides(struct report *report)
 {
-    struct alignment alignment = { .report = report, .profile = report->profile };
+    struct alignment alignment = { .report = report, .dict = report->dict };
     bool has_text = report->sides[0].has_text || report->sides[1].has_text;
     array__each (series, &report->series) {
-        array__each (cell, &(*series)->cells) {
+        array__each (bucket, &(*series)->buckets) {
             if (has_text)
-                reduce_to_text(&alignment, *series, cell);
+                reduce_to_text(&alignment, *series, bucket);
             else
-                cell->stack = map_frames(&alignment, cell->stack, under_first_name);
+                bucket->stack = map_frames(&alignment, bucket->stack, under_first_name);
         }
     }
     align_processes(report);

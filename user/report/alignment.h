@@ -1,5 +1,5 @@
 // Makes the two sides of a comparison call the same code by the same names, where they were recorded differently.
-// What differs from run to run within a name is naming.h's job.
+// What differs from run to run within a name is frame_names.h's job.
 #pragma once
 
 #include "report/report.h"

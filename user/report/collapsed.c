@@ -29,14 +29,14 @@ void write_collapsed(FILE *out, struct report *report, const struct series *chos
     }
 
     const struct symbol **names =
-        (const struct symbol **)mem_zeroed(profile__size(report->profile) + 1, sizeof(*names));
+        (const struct symbol **)mem_zeroed(dictionary__size(report->dict) + 1, sizeof(*names));
     struct buffer text = { 0 };
     array__each (line, &lines) {
         for (size_t i = line->stack->depth; i--;) {
             const struct frame *frame = line->stack->frames[i];
             const struct symbol **name = &names[frame->entry.id];
             if (!*name)
-                *name = text_frame_spell(report->profile, naming__of(&report->naming, frame));
+                *name = text_frame_spell(report->dict, frame_names__of(&report->naming, frame));
             uint8_t *room = mempcpy(buffer__room(&text, (*name)->length + 1), (*name)->text, (*name)->length);
             *room = i ? ';' : ' ';
             text.size = room + 1 - text.bytes;

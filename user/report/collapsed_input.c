@@ -27,21 +27,21 @@ struct collapsed {
 
 static void add_stack(struct collapsed *text, char *names, long double count)
 {
-    struct profile *profile = text->report->profile;
+    struct dictionary *dict = text->report->dict;
     text->frames.count = 0;
     for (char *end = names + strlen(names); end;) { // from the innermost
         *end = '\0';
         end = memrchr(names, ';', end - names);
         char *name = end ? end + 1 : names;
-        const struct symbol *symbol = profile__text(profile, name);
+        const struct symbol *symbol = dictionary__text(dict, name);
         const struct frame *frame = map__get(&text->frames_by_name, (uintptr_t)symbol);
         if (!frame)
-            map__put(&text->frames_by_name, (uintptr_t)symbol, frame = text_frame_parse(profile, name));
+            map__put(&text->frames_by_name, (uintptr_t)symbol, frame = text_frame_parse(dict, name));
         if (symbol->length)
             array__push(&text->frames, frame);
     }
     struct event event = text->event;
-    event.stack = profile__stack(profile, text->frames.items, text->frames.count);
+    event.stack = dictionary__stack(dict, text->frames.items, text->frames.count);
     if (filter__wants(&text->report->options->filter, &text->report->plain_naming, &event, NULL))
         report__add_count(text->report, &event, count);
     else
@@ -119,9 +119,9 @@ static int read_lines(struct collapsed *text, struct input *input, struct buffer
         for (char *at = line; (at = memchr(at, '\r', end - at)) && at + 1 < end; at++)
             *at = at[1] == '\n' ? *at : '\n'; // a carriage return alone ends a line too
         for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
-            int status = read_line(text, line, newline - line, error);
-            if (status < 0)
-                return status;
+            int err = read_line(text, line, newline - line, error);
+            if (err < 0)
+                return err;
             text->offset += newline + 1 - line;
             text->line_number++;
         }
@@ -133,7 +133,7 @@ static int read_lines(struct collapsed *text, struct input *input, struct buffer
 }
 
 // The text does not say what it counts, so -e may.
-static struct event event_for(struct profile *profile, const char *kind)
+static struct event event_for(struct dictionary *dict, const char *kind)
 {
     static const char *const second_series[EVENT_PERF] = {
         [EVENT_CPU] = SERIES_CPU_TIME, [EVENT_WALL] = SERIES_NATIVE, [EVENT_ALLOCATION] = SERIES_TLAB
@@ -142,33 +142,33 @@ static struct event event_for(struct profile *profile, const char *kind)
         if (!kind || (event_kind_name(known) && strcasecmp(kind, event_kind_name(known)) == 0))
             return (struct event){ .kind = known };
         if (second_series[known] && strcasecmp(kind, second_series[known]) == 0)
-            return (struct event){ .kind = known, .name = profile__text(profile, second_series[known]) };
+            return (struct event){ .kind = known, .name = dictionary__text(dict, second_series[known]) };
     }
-    return (struct event){ .kind = EVENT_PERF, .name = profile__text(profile, kind) };
+    return (struct event){ .kind = EVENT_PERF, .name = dictionary__text(dict, kind) };
 }
 
 int collapsed_read(struct report *report, struct input *input, struct error *error)
 {
     const struct filter *filter = &report->options->filter;
     if (filter->from.is_set || filter->to.is_set || filter->pids.count || filter->pods.count || filter->threads.count ||
-        filter->states || filter->least_duration_ns)
+        filter->states || filter->min_duration_ns)
         return error__set(error, EINVAL, "%s is no JFR recording, so only --include and --exclude can filter it",
                           input__name(input));
     struct collapsed text = { .report = report,
                               .name = input__name(input),
                               .line_number = 1,
-                              .event = event_for(report->profile, report->options->kind) };
+                              .event = event_for(report->dict, report->options->kind) };
     struct buffer rest = { 0 };
-    int status = read_lines(&text, input, &rest, error);
+    int err = read_lines(&text, input, &rest, error);
     buffer__free(&rest);
     map__free(&text.frames_by_name);
     array__free(&text.frames);
     // A name can end in a number too, but hardly on every line.
-    if (status == 0 && text.stacks && text.stacks_with_two_counts == text.stacks)
+    if (err == 0 && text.stacks && text.stacks_with_two_counts == text.stacks)
         return error__set(error, EINVAL,
                           "%s is a comparison, with two counts on each line; draw it with flamegraph.pl, or give "
                           "'weft diff' the two profiles that it was made from",
                           text.name);
     report->sides[report->side].has_text = true;
-    return status;
+    return err;
 }

@@ -2,12 +2,12 @@
 #include <math.h>
 
 #include "report/formats.h"
+#include "report/phrases.h"
 #include "report/printer.h"
 #include "report/ranking.h"
-#include "report/wording.h"
 
 #define USUAL_TOP 10
-#define LEAST_CHANGE 0.05 // points
+#define MIN_CHANGE 0.05 // points
 
 struct comparison {
     struct printer *printer;
@@ -50,7 +50,7 @@ static void say_changes(struct comparison *comparison, const method_array *metho
     for (size_t i = 0; i < methods->count && i < comparison->top; i++) {
         const struct method_total *method = &methods->items[direction > 0 ? i : methods->count - 1 - i];
         const uint64_t *values = values_of(comparison, method);
-        if (change(comparison, method) * direction < LEAST_CHANGE)
+        if (change(comparison, method) * direction < MIN_CHANGE)
             break;
         if (i == 0) {
             printer__line(comparison->printer, "%s", "");
@@ -85,12 +85,12 @@ static void say_section(struct comparison *comparison, struct report *report)
 {
     const struct report_options *options = report->options;
     const struct series *series = comparison->series;
-    array__each (cell, &series->cells) {
-        if (cell->is_idle && !options->idle)
+    array__each (bucket, &series->buckets) {
+        if (bucket->is_idle && !options->idle)
             continue;
-        comparison->totals[cell->slot] += series__value(series, cell);
-        comparison->samples[cell->slot] += cell->count;
-        comparison->weights[cell->slot] += cell->weight;
+        comparison->totals[bucket->slot] += series__value(series, bucket);
+        comparison->samples[bucket->slot] += bucket->count;
+        comparison->weights[bucket->slot] += bucket->weight;
     }
     say_title(comparison, report);
     if (!comparison->totals[0] || !comparison->totals[1]) {
@@ -110,7 +110,7 @@ static void say_section(struct comparison *comparison, struct report *report)
         say_changes(comparison, &methods, 1);
         say_changes(comparison, &methods, -1);
         array__each (method, &methods)
-            differs |= fabs(change(comparison, method)) >= LEAST_CHANGE;
+            differs |= fabs(change(comparison, method)) >= MIN_CHANGE;
     }
     if (!differs)
         printer__line(comparison->printer, "  No method's share changed.");

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "profile/process_name.h"
+#include "model/process_name.h"
 
 enum { JUDGED = 1, WANTED = 2, INCLUDED = 2, EXCLUDED = 4 };
 
@@ -72,11 +72,11 @@ void filter__free(struct filter *filter)
 bool filter__is_empty(const struct filter *filter)
 {
     return !filter->from.is_set && !filter->to.is_set && !filter->pids.count && !filter->pods.count &&
-           !filter->threads.count && !filter->states && !filter->least_duration_ns && !filter->includes.count &&
+           !filter->threads.count && !filter->states && !filter->min_duration_ns && !filter->includes.count &&
            !filter->excludes.count;
 }
 
-static uint64_t moment_ns(struct moment moment, uint64_t origin_ns)
+static uint64_t moment_ns(struct time_spec moment, uint64_t origin_ns)
 {
     return moment.is_absolute ? moment.ns : origin_ns + moment.ns;
 }
@@ -104,16 +104,16 @@ static bool is_named(const char *pattern, const char *name)
     return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
 }
 
-static bool judge_process(const struct filter *filter, const struct process_facts *facts)
+static bool judge_process(const struct filter *filter, const struct process_info *info)
 {
     bool pid_fits = !filter->pids.count, pod_fits = !filter->pods.count;
     array__each (pid, &filter->pids)
-        pid_fits |= *pid == facts->pid;
-    if (facts->pod) {
+        pid_fits |= *pid == info->pid;
+    if (info->pod) {
         struct buffer full_name = { 0 };
-        process_name__pod(&full_name, facts);
+        process_name__pod(&full_name, info);
         array__each (pod, &filter->pods)
-            pod_fits |= is_named(*pod, strchr(*pod, '/') ? buffer__text(&full_name) : facts->pod->text);
+            pod_fits |= is_named(*pod, strchr(*pod, '/') ? buffer__text(&full_name) : info->pod->text);
         buffer__free(&full_name);
     }
     return pid_fits && pod_fits;
@@ -124,7 +124,7 @@ bool filter__wants_process(struct filter *filter, const struct process *process)
     if (!process || (!filter->pids.count && !filter->pods.count))
         return !filter->pids.count && !filter->pods.count;
     uint64_t verdict = recall(filter, process);
-    return (verdict ? verdict : remember(filter, process, judge_process(filter, &process->facts) * WANTED)) & WANTED;
+    return (verdict ? verdict : remember(filter, process, judge_process(filter, &process->info) * WANTED)) & WANTED;
 }
 
 static bool wants_thread(struct filter *filter, const struct thread *thread)
@@ -133,10 +133,10 @@ static bool wants_thread(struct filter *filter, const struct thread *thread)
     if (verdict)
         return verdict & WANTED;
     char tid[16];
-    snprintf(tid, sizeof(tid), "%u", thread->facts.tid);
+    snprintf(tid, sizeof(tid), "%u", thread->info.tid);
     array__each (pattern, &filter->threads) {
         if (strcmp(*pattern, tid) == 0 || is_named(*pattern, thread_name(thread)) ||
-            is_named(*pattern, thread->facts.os_name->text))
+            is_named(*pattern, thread->info.os_name->text))
             verdict = WANTED;
     }
     return remember(filter, thread, verdict);
@@ -163,33 +163,34 @@ static uint64_t judge_name(struct filter *filter, const struct symbol *name)
                         any_matches(filter->excludes.items, filter->excludes.count, name->text) * EXCLUDED);
 }
 
-static bool wants_names(struct filter *filter, struct naming *naming, const struct event *event,
+static bool wants_names(struct filter *filter, struct frame_names *naming, const struct event *event,
                         const struct frame *detail)
 {
     const struct stack *stack = event->stack;
     uint64_t verdict = stack ? recall(filter, stack) : JUDGED;
     if (!verdict) {
         for (size_t i = 0; i < stack->depth; i++)
-            verdict |= judge_name(filter, naming__of(naming, stack->frames[i]));
+            verdict |= judge_name(filter, frame_names__of(naming, stack->frames[i]));
         remember(filter, stack, verdict);
     }
     if (event->type) {
         uint64_t known = recall(filter, event->type);
         verdict |=
-            known ? known : remember(filter, event->type, judge_name(filter, type_name(naming->profile, event->type)));
+            known ? known : remember(filter, event->type, judge_name(filter, type_name(naming->dict, event->type)));
     }
     if (detail)
         verdict |= judge_name(filter, detail->method->name);
     return !(verdict & EXCLUDED) && (verdict & INCLUDED || !filter->includes.count);
 }
 
-bool filter__wants(struct filter *filter, struct naming *naming, const struct event *event, const struct frame *detail)
+bool filter__wants(struct filter *filter, struct frame_names *naming, const struct event *event,
+                   const struct frame *detail)
 {
     bool is_lock = event->kind == EVENT_MONITOR || event->kind == EVENT_PARK;
     enum thread_state state = is_lock ? THREAD_SLEEPING : event->state;
     if (filter->states && !(filter->states & 1U << state))
         return false;
-    if ((is_lock || event->kind == EVENT_OFF_CPU) && event->duration_ns < filter->least_duration_ns)
+    if ((is_lock || event->kind == EVENT_OFF_CPU) && event->duration_ns < filter->min_duration_ns)
         return false;
     return filter__wants_process(filter, event->process) &&
            (!filter->threads.count || wants_thread(filter, event->thread)) &&

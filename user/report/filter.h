@@ -5,11 +5,11 @@
 
 #include "base/error.h"
 #include "base/map.h"
-#include "profile/event.h"
-#include "report/naming.h"
+#include "model/event.h"
+#include "report/frame_names.h"
 
 // A moment as the user named it.
-struct moment {
+struct time_spec {
     bool is_set, is_absolute; // else it counts from the recording's start
     uint64_t ns;
 };
@@ -26,11 +26,11 @@ struct pattern {
 
 // Within a list, any one match will do. The texts are borrowed.
 struct filter {
-    struct moment from, to;
+    struct time_spec from, to;
     ARRAY(uint32_t) pids;
     ARRAY(const char *) pods, threads; // shell patterns; for a thread also its tid
     unsigned states;                   // a bit for each thread_state
-    uint64_t least_duration_ns;
+    uint64_t min_duration_ns;
     ARRAY(struct pattern *) includes, excludes;
 
     struct map verdicts; // of the threads, processes, stacks and frames seen so far
@@ -43,4 +43,5 @@ bool filter__is_empty(const struct filter *filter);
 struct period filter__period(const struct filter *filter, uint64_t origin_ns);
 bool filter__wants_process(struct filter *filter, const struct process *process);
 // All but the time. `detail` is the frame that the report adds to the event's stack, or NULL.
-bool filter__wants(struct filter *filter, struct naming *naming, const struct event *event, const struct frame *detail);
+bool filter__wants(struct filter *filter, struct frame_names *naming, const struct event *event,
+                   const struct frame *detail);

@@ -3,26 +3,26 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "report/naming.h"
+#include "report/frame_names.h"
 #include "report/ranking.h"
 
-#define MOST_KEPT (1 << 17)
-#define MOST_PER_WAIT 64 // of a longer wait, an even choice of samples
-#define LOOK_BACK 4      // for what began before the wait did
+#define MAX_KEPT (1 << 17)
+#define MAX_PER_WAIT 64 // of a longer wait, an even choice of samples
+#define LOOK_BACK 4     // for what began before the wait did
 
 static uint64_t key_of(const struct thread *thread)
 {
-    return thread->facts.tid ? thread->facts.tid : ~thread->facts.java_id; // a virtual thread has no tid
+    return thread->info.tid ? thread->info.tid : ~thread->info.java_id; // a virtual thread has no tid
 }
 
 void holders__observe(struct holders *holders, const struct event *event)
 {
     if (!event->thread || !event->stack || !event->stack->depth)
         return;
-    if (holders->recent.count == MOST_KEPT) {
+    if (holders->recent.count == MAX_KEPT) {
         holders__join(holders);
         holders->recent.count /= 2;
-        memcpy(holders->recent.items, holders->recent.items + MOST_KEPT / 2, MOST_KEPT / 2 * sizeof(struct activity));
+        memcpy(holders->recent.items, holders->recent.items + MAX_KEPT / 2, MAX_KEPT / 2 * sizeof(struct activity));
     }
     // A sample stands for the interval around it.
     bool is_sample = event->kind == EVENT_CPU || event->kind == EVENT_WALL;
@@ -33,7 +33,7 @@ void holders__observe(struct holders *holders, const struct event *event)
 
 void holders__add_wait(struct holders *holders, const struct event *event, struct wait_group *group)
 {
-    if (holders->waiting.count == MOST_KEPT)
+    if (holders->waiting.count == MAX_KEPT)
         holders__join(holders);
     struct activity wait = { key_of(event->lock.holder), event->time_ns, event->time_ns + event->duration_ns, NULL };
     array__push(&holders->waiting, (struct held_wait){ wait, group });
@@ -61,15 +61,15 @@ static size_t count_before(const struct activity *sorted, size_t count, uint64_t
 }
 
 // The call site, and the innermost Java method if that is another: enough to tell sleeping from computing.
-static const struct stack *gist(struct profile *profile, const struct stack *stack)
+static const struct stack *gist(struct dictionary *dict, const struct stack *stack)
 {
     size_t site = stack_call_site(stack), inner = 0;
     while (inner < site && !frame__is_java(stack->frames[inner]))
         inner++;
     const struct frame *outer = stack->frames[site];
-    const struct frame *frames[] = { profile__frame(profile, stack->frames[inner]->method, FRAME_COMPILED, 0, 0),
-                                     profile__frame(profile, outer->method, FRAME_COMPILED, outer->line, 0) };
-    return profile__stack(profile, frames + (inner == site), 2 - (inner == site));
+    const struct frame *frames[] = { dictionary__frame(dict, stack->frames[inner]->method, FRAME_COMPILED, 0, 0),
+                                     dictionary__frame(dict, outer->method, FRAME_COMPILED, outer->line, 0) };
+    return dictionary__stack(dict, frames + (inner == site), 2 - (inner == site));
 }
 
 void holders__join(struct holders *holders)
@@ -85,14 +85,14 @@ void holders__join(struct holders *holders)
         const struct activity *wait = &held->wait;
         size_t first = count_before(sorted, count, wait->thread, wait->start_ns);
         size_t end = count_before(sorted, count, wait->thread, wait->end_ns);
-        size_t stride = end > first ? 1 + (end - first) / MOST_PER_WAIT : 1;
+        size_t stride = end > first ? 1 + (end - first) / MAX_PER_WAIT : 1;
         for (size_t i = first > LOOK_BACK ? first - LOOK_BACK : 0; i < end; i += i < first ? 1 : stride) {
             uint64_t from = MAX(sorted[i].start_ns, wait->start_ns), to = MIN(sorted[i].end_ns, wait->end_ns);
             if (sorted[i].thread != wait->thread || from >= to)
                 continue;
             const struct stack *doing = map__get(&gists, (uintptr_t)sorted[i].stack);
             if (!doing)
-                map__put(&gists, (uintptr_t)sorted[i].stack, doing = gist(holders->profile, sorted[i].stack));
+                map__put(&gists, (uintptr_t)sorted[i].stack, doing = gist(holders->dict, sorted[i].stack));
             tally_add(&held->group->activity, doing, (to - from) * (i < first ? 1 : stride));
         }
     }

@@ -5,7 +5,7 @@
 #include "report/waits.h"
 
 struct holders {
-    struct profile *profile;
+    struct dictionary *dict;
     ARRAY(struct activity) recent;
     ARRAY(struct held_wait) waiting;
 };

@@ -4,10 +4,10 @@
 
 #include "base/embed.h"
 #include "base/text.h"
-#include "profile/process_name.h"
+#include "model/process_name.h"
 #include "report/formats.h"
+#include "report/phrases.h"
 #include "report/ranking.h"
-#include "report/wording.h"
 
 EMBED(page_html, "user/report/page/page.html");
 EMBED(page_css, "user/report/page/page.css");
@@ -18,8 +18,8 @@ EMBED(timeline_js, "user/report/page/timeline.js");
 EMBED(tables_js, "user/report/page/tables.js");
 EMBED(page_js, "user/report/page/page.js");
 
-#define MOST_SUSPECTS 20
-#define MOST_WAIT_GROUPS 100
+#define MAX_SUSPECTS 20
+#define MAX_WAIT_GROUPS 100
 
 // Things of the profile, numbered from 0 in the order in which the page first needs them.
 struct numbering {
@@ -30,7 +30,7 @@ struct numbering {
 struct page {
     FILE *out;
     struct report *report;
-    struct naming naming;
+    struct frame_names naming;
     struct buffer scratch;
     struct numbering stacks, frames, names, threads, processes;
 };
@@ -88,7 +88,7 @@ static const char *comma(size_t index)
 
 static void put_waits(struct page *page, const struct waits *waits)
 {
-    for (size_t i = 0; waits && i < MIN(waits->groups.count, MOST_WAIT_GROUPS); i++) {
+    for (size_t i = 0; waits && i < MIN(waits->groups.count, MAX_WAIT_GROUPS); i++) {
         const struct wait_group *group = waits->groups.items[i];
         fprintf(page->out, "%s{", comma(i));
         word_frame(&page->scratch, group->site);
@@ -116,13 +116,13 @@ static void put_series(struct page *page, const struct series *series)
     fprintf(page->out, "\"decimals\":%d,\"waits\":[", series->scale > 1 ? 6 : 0);
     put_waits(page, series->waits);
     fputs("],\"cells\":[", page->out);
-    for (size_t i = 0; i < series->cells.count; i++) {
-        const struct cell *cell = &series->cells.items[i];
-        const struct stack *stack = cell__stack(cell, page->report->profile, (struct line_options){ .details = true });
-        uint64_t value = series__value(series, cell);
+    for (size_t i = 0; i < series->buckets.count; i++) {
+        const struct bucket *bucket = &series->buckets.items[i];
+        const struct stack *stack = bucket__stack(bucket, page->report->dict, (struct line_options){ .details = true });
+        uint64_t value = series__value(series, bucket);
         fprintf(page->out, "%s%ld,%ld,%d,%lu%s,%d", comma(i), number_of(&page->stacks, stack),
-                number_of(&page->threads, cell->thread), cell->slot * 2 + cell->is_idle, value / series->scale,
-                series__decimals(series, value).text, cell->last_slot - cell->slot);
+                number_of(&page->threads, bucket->thread), bucket->slot * 2 + bucket->is_idle, value / series->scale,
+                series__decimals(series, value).text, bucket->last_slot - bucket->slot);
     }
     fputs("]}", page->out);
 }
@@ -132,7 +132,7 @@ static void put_suspect(struct page *page, size_t index)
     const struct leak_site *site = page->report->leaks.sites.items[index];
     fputc('{', page->out);
     put_member(page, "trend", trend_name(site->trend));
-    put_member(page, "type", type_name(page->report->profile, site->type)->text);
+    put_member(page, "type", type_name(page->report->dict, site->type)->text);
     word_retained(&page->scratch, site);
     put_worded(page, "retained");
     word_holder(&page->scratch, site);
@@ -164,8 +164,8 @@ static void put_leaks(struct page *page)
     word_leak_notes(&page->scratch, page->report);
     put_worded(page, "leakNotes");
     fputs("\"suspects\":[", page->out);
-    for (size_t i = 0; !page->report->options->compare && i < MIN(leaks->sites.count, MOST_SUSPECTS) &&
-                       leaks->sites.items[i]->samples;
+    for (size_t i = 0;
+         !page->report->options->compare && i < MIN(leaks->sites.count, MAX_SUSPECTS) && leaks->sites.items[i]->samples;
          i++) {
         fputs(comma(i), page->out);
         put_suspect(page, i);
@@ -181,19 +181,19 @@ static void put_threads(struct page *page)
         fprintf(page->out, "%s{", comma(i));
         put_member(page, "name", thread_name(thread));
         fprintf(page->out, "\"frame\":%ld,\"process\":%ld}",
-                number_of(&page->frames, thread_frame(page->report->profile, thread)),
-                number_of(&page->processes, thread->facts.process));
+                number_of(&page->frames, thread_frame(page->report->dict, thread)),
+                number_of(&page->processes, thread->info.process));
     }
     fputs("],\n\"processes\":[", page->out);
     for (size_t i = 0; i < page->processes.things.count; i++) {
         const struct process *process = page->processes.things.items[i];
-        const struct process_facts *facts = &process->facts;
+        const struct process_info *info = &process->info;
         fprintf(page->out, "%s{", comma(i));
         word_process(&page->scratch, process);
         put_worded(page, "name");
-        process_name__pod(&page->scratch, facts);
+        process_name__pod(&page->scratch, info);
         put_worded(page, "pod");
-        fprintf(page->out, "\"pid\":%u}", facts->pid);
+        fprintf(page->out, "\"pid\":%u}", info->pid);
     }
     fputs("],\n", page->out);
 }
@@ -238,10 +238,11 @@ static void put_frames(struct page *page)
     fputs("\"frames\":[", page->out);
     for (size_t i = 0; i < page->frames.things.count; i++) {
         const struct frame *frame = page->frames.things.items[i];
-        enum shade shade = frame_shade(frame);
-        const struct symbol *library = shade >= SHADE_NATIVE && shade <= SHADE_JVM ? frame->method->type->name : NULL;
-        long name = number_of(&page->names, naming__of(&page->naming, frame));
-        fprintf(page->out, "%s%ld,%d,%u,%ld", comma(i), name, shade, frame->line, number_of(&page->names, library));
+        enum frame_category category = frame_category(frame);
+        const struct symbol *library =
+            category >= CATEGORY_NATIVE && category <= CATEGORY_JVM ? frame->method->type->name : NULL;
+        long name = number_of(&page->names, frame_names__of(&page->naming, frame));
+        fprintf(page->out, "%s%ld,%d,%u,%ld", comma(i), name, category, frame->line, number_of(&page->names, library));
     }
     fputs("],\n\"names\":[", page->out);
     for (size_t i = 0; i < page->names.things.count; i++) {
@@ -295,7 +296,7 @@ void write_html(FILE *out, struct report *report, const struct series *chosen)
 {
     struct page page = { .out = out,
                          .report = report,
-                         .naming = { .profile = report->profile, .stable = report->options->compare } };
+                         .naming = { .dict = report->dict, .stable = report->options->compare } };
     const char *rest = put_template(&page, page_html, "/* STYLE */");
     fputs(page_css, out);
     rest = put_template(&page, rest, "/* DATA */");
@@ -303,7 +304,7 @@ void write_html(FILE *out, struct report *report, const struct series *chosen)
     rest = put_template(&page, rest, "/* SCRIPT */");
     fprintf(out, "%s%s%s%s%s%s%s", format_js, profile_js, flame_js, timeline_js, tables_js, page_js, rest);
 
-    naming__free(&page.naming);
+    frame_names__free(&page.naming);
     buffer__free(&page.scratch);
     free_numbering(&page.stacks);
     free_numbering(&page.frames);

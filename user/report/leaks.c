@@ -4,15 +4,15 @@
 #include <sys/param.h>
 
 #include "base/buffer.h"
-#include "report/naming.h"
+#include "report/frame_names.h"
 #include "report/trend.h"
 
-#define MOST_POINTS 240
+#define MAX_POINTS 240
 
 // A process is described anew when its name or its pod becomes known.
 static uint64_t key_of(const struct process *process)
 {
-    return process ? process->facts.start_ns * 0x9e3779b97f4a7c15 + process->facts.pid : 0;
+    return process ? process->info.start_ns * 0x9e3779b97f4a7c15 + process->info.pid : 0;
 }
 
 static struct heap *heap_of(struct leaks *leaks, const struct process *process)
@@ -39,9 +39,9 @@ static const struct stack *site_stack(struct leaks *leaks, const struct stack *s
     for (size_t i = 0; i < depth; i++) {
         if (frame__is_java(frames[i]))
             frames[i] =
-                profile__frame(leaks->profile, frames[i]->method, FRAME_COMPILED, frames[i]->line, frames[i]->bci);
+                dictionary__frame(leaks->dict, frames[i]->method, FRAME_COMPILED, frames[i]->line, frames[i]->bci);
     }
-    map__put(&leaks->site_stacks, (uintptr_t)stack, plain = profile__stack(leaks->profile, frames, depth));
+    map__put(&leaks->site_stacks, (uintptr_t)stack, plain = dictionary__stack(leaks->dict, frames, depth));
     free((void *)frames);
     return plain;
 }
@@ -72,9 +72,9 @@ static const struct stack *calls_of(struct leaks *leaks, const struct stack *sta
         if (has_application ? !frame_is_of_application(frame) : comes_and_goes(frame))
             continue;
         array__push(&frames,
-                    frame->line ? profile__frame(leaks->profile, frame->method, frame->kind, frame->line, 0) : frame);
+                    frame->line ? dictionary__frame(leaks->dict, frame->method, frame->kind, frame->line, 0) : frame);
     }
-    calls = frames.count ? profile__stack(leaks->profile, frames.items, frames.count) : stack;
+    calls = frames.count ? dictionary__stack(leaks->dict, frames.items, frames.count) : stack;
     map__put(&leaks->site_calls, (uintptr_t)stack, calls);
     array__free(&frames);
     return calls;
@@ -103,10 +103,10 @@ static struct leak_site *site_of(struct leaks *leaks, struct heap *heap, const s
 static void thin_history(struct leak_site *site)
 {
     struct retained *points = site->history.items;
-    for (size_t i = 0; i < MOST_POINTS / 2; i++)
+    for (size_t i = 0; i < MAX_POINTS / 2; i++)
         points[i] = points[2 * i];
-    site->history.count = MOST_POINTS / 2;
-    site->least_gap_ns = (points[MOST_POINTS / 2 - 1].time_ns - points[0].time_ns) / (MOST_POINTS / 2);
+    site->history.count = MAX_POINTS / 2;
+    site->min_gap_ns = (points[MAX_POINTS / 2 - 1].time_ns - points[0].time_ns) / (MAX_POINTS / 2);
 }
 
 // Parts of a site that are reported under one time add up.
@@ -115,39 +115,39 @@ static void add_point(struct leak_site *site, struct retained point)
     struct heap *heap = site->heap;
     // A look with no collection since the one before shows nothing new, and would pass for a pause in the growth.
     bool is_news = heap->was_collected || !heap->has_collections || !heap->has_site_events;
-    if (!heap->looks || (point.time_ns > heap->last_ns && is_news)) {
+    if (!heap->snapshots || (point.time_ns > heap->last_ns && is_news)) {
         heap->was_collected = false;
-        heap->first_ns = heap->looks++ ? heap->first_ns : point.time_ns;
+        heap->first_ns = heap->snapshots++ ? heap->first_ns : point.time_ns;
         heap->last_ns = point.time_ns;
     }
-    if (site->history.count == MOST_POINTS && point.time_ns > site->history.items[MOST_POINTS - 1].time_ns)
+    if (site->history.count == MAX_POINTS && point.time_ns > site->history.items[MAX_POINTS - 1].time_ns)
         thin_history(site);
     struct retained *last = site->history.count ? &site->history.items[site->history.count - 1] : NULL;
     if (last && point.time_ns == last->time_ns)
         *last = (struct retained){ point.time_ns, last->bytes + point.bytes, last->samples + point.samples };
     else if (last && point.time_ns < last->time_ns)
         return;
-    else if (last && site->history.count > 1 && last->time_ns - last[-1].time_ns < site->least_gap_ns)
+    else if (last && site->history.count > 1 && last->time_ns - last[-1].time_ns < site->min_gap_ns)
         *last = point;
     else
         array__push(&site->history, point);
 }
 
 // Other tools record no sites, so their looks are all the history there is.
-static void end_look(struct heap *heap)
+static void end_snapshot(struct heap *heap)
 {
     if (heap->has_site_events || !heap->survivors.count)
         return;
     array__each (survivor, &heap->survivors)
-        add_point(survivor->site, (struct retained){ heap->look_ns, survivor->bytes, 1 });
+        add_point(survivor->site, (struct retained){ heap->snapshot_ns, survivor->bytes, 1 });
     map__each (slot, &heap->sites) {
         struct leak_site *site = slot->value;
         if (site->history.count && site->history.items[site->history.count - 1].samples)
-            add_point(site, (struct retained){ .time_ns = heap->look_ns });
+            add_point(site, (struct retained){ .time_ns = heap->snapshot_ns });
     }
 }
 
-static const struct symbol *describe_path(struct profile *profile, const struct root_path *path)
+static const struct symbol *describe_path(struct dictionary *dict, const struct root_path *path)
 {
     struct buffer text = { 0 };
     for (size_t i = 1; i < path->length; i++) {
@@ -155,7 +155,7 @@ static const struct symbol *describe_path(struct profile *profile, const struct 
         buffer__printf(&text, "%s", i > 1 ? " <- " : "");
         if (held->skipped)
             buffer__printf(&text, "(%u more) <- ", held->skipped);
-        const struct symbol *holder = type_name(profile, path->steps[i].type);
+        const struct symbol *holder = type_name(dict, path->steps[i].type);
         if (held->field && strcmp(holder->text, "java.lang.Class") == 0 && i + 1 == path->length)
             buffer__printf(&text, "static field %s", held->field->text);
         else if (held->field)
@@ -171,30 +171,30 @@ static const struct symbol *describe_path(struct profile *profile, const struct 
         if (root[i] && root[i]->length)
             buffer__printf(&text, "%s%s", parts++ ? ", " : ": ", root[i]->text);
     }
-    const struct symbol *symbol = profile__text(profile, buffer__text(&text));
+    const struct symbol *symbol = dictionary__text(dict, buffer__text(&text));
     buffer__free(&text);
     return symbol;
 }
 
 // Begins a new look if the object is of one. False if it is of an earlier look.
-static bool join_look(struct heap *heap, const struct event *event, uint64_t chunk)
+static bool join_snapshot(struct heap *heap, const struct event *event, uint64_t chunk)
 {
     // async-profiler, whose objects have no id, gives each of a look a time of its own.
-    if (chunk == heap->look_chunk && (!event->live.object_id || event->time_ns == heap->look_ns))
+    if (chunk == heap->snapshot_chunk && (!event->live.object_id || event->time_ns == heap->snapshot_ns))
         return true;
-    if (event->time_ns <= heap->look_ns)
+    if (event->time_ns <= heap->snapshot_ns)
         return false;
-    end_look(heap);
+    end_snapshot(heap);
     heap->survivors.count = 0;
-    heap->look_ns = event->time_ns;
-    heap->look_chunk = chunk;
+    heap->snapshot_ns = event->time_ns;
+    heap->snapshot_chunk = chunk;
     return true;
 }
 
 static void add_survivor(struct leaks *leaks, struct heap *heap, const struct event *event, const struct stack *stack,
                          uint64_t chunk)
 {
-    if (!join_look(heap, event, chunk))
+    if (!join_snapshot(heap, event, chunk))
         return;
     struct survivor survivor = {
         .site = site_of(leaks, heap, stack, event),
@@ -206,9 +206,9 @@ static void add_survivor(struct leaks *leaks, struct heap *heap, const struct ev
     };
     // One path a site is shown, and describing all would fill the profile with text.
     struct leak_site *site = survivor.site;
-    if (event->live.path && (site->path_look_ns != heap->look_ns || survivor.age_ns / 2 > site->path_age_ns)) {
-        site->path = describe_path(leaks->profile, event->live.path);
-        site->path_look_ns = heap->look_ns;
+    if (event->live.path && (site->path_snapshot_ns != heap->snapshot_ns || survivor.age_ns / 2 > site->path_age_ns)) {
+        site->path = describe_path(leaks->dict, event->live.path);
+        site->path_snapshot_ns = heap->snapshot_ns;
         site->path_age_ns = survivor.age_ns;
     }
     array__push(&heap->survivors, survivor);
@@ -236,7 +236,7 @@ void leaks__pass_over(struct leaks *leaks, const struct event *object, uint64_t 
 {
     struct heap *heap = map__get(&leaks->by_process, key_of(object->process));
     if (heap)
-        join_look(heap, object, chunk);
+        join_snapshot(heap, object, chunk);
 }
 
 void leaks__add_collection(struct leaks *leaks, const struct process *process)
@@ -271,7 +271,7 @@ static void drop_the_dead(struct heap *heap)
     array__each (survivor, &heap->survivors) {
         const struct leak_site *site = survivor->site;
         const struct retained *last = site->history.count ? &site->history.items[site->history.count - 1] : NULL;
-        if (!last || last->samples || last->time_ns <= heap->look_ns)
+        if (!last || last->samples || last->time_ns <= heap->snapshot_ns)
             heap->survivors.items[kept++] = *survivor;
     }
     heap->survivors.count = kept;
@@ -280,13 +280,14 @@ static void drop_the_dead(struct heap *heap)
 void leaks__judge(struct leaks *leaks, bool of_all_threads)
 {
     array__each (heap, &leaks->heaps) {
-        end_look(*heap);
+        end_snapshot(*heap);
         drop_the_dead(*heap);
         array__each (survivor, &(*heap)->survivors) {
             struct leak_site *site = survivor->site;
             site->bytes += survivor->bytes;
             site->samples++;
-            if ((*heap)->look_ns - survivor->age_ns <= (*heap)->first_ns + ((*heap)->last_ns - (*heap)->first_ns) / 2)
+            if ((*heap)->snapshot_ns - survivor->age_ns <=
+                (*heap)->first_ns + ((*heap)->last_ns - (*heap)->first_ns) / 2)
                 site->early_bytes += survivor->bytes;
             site->oldest_ns = MAX(site->oldest_ns, survivor->age_ns);
             site->collections = MAX(site->collections, survivor->collections);
@@ -323,7 +324,7 @@ void leaks__free(struct leaks *leaks)
     map__free(&leaks->by_process);
     map__free(&leaks->site_stacks);
     map__free(&leaks->site_calls);
-    *leaks = (struct leaks){ .profile = leaks->profile };
+    *leaks = (struct leaks){ .dict = leaks->dict };
 }
 
 static const struct frame *call_at(const struct leak_site *site, size_t depth)

@@ -1,14 +1,14 @@
-// Live objects by the site that allocated them: what each retains at the last look, and whether that grows.
+// Live objects by the site that allocated them: what each retains at the final snapshot, and whether that grows.
 #pragma once
 
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/map.h"
-#include "profile/event.h"
+#include "model/event.h"
 
 // With less than this, no site is called growing or steady.
-#define LEAKS_LEAST_LOOKS 3
-#define LEAKS_LEAST_SPAN (5 * SECOND)
+#define LEAKS_MIN_SNAPSHOTS 3
+#define LEAKS_MIN_SPAN (5 * SECOND)
 
 // TREND_UNKNOWN is growth that garbage in the old generation could explain.
 enum trend { TREND_GROWING, TREND_UNKNOWN, TREND_UNSURE, TREND_TOO_SHORT, TREND_STEADY };
@@ -26,17 +26,17 @@ struct leak_site {
     uint64_t stack_bytes;
     const struct type *type;
     ARRAY(struct retained) history; // each holds until the next
-    uint64_t least_gap_ns;          // between two of them, which widens to bound their number
+    uint64_t min_gap_ns;            // between two of them, which widens to bound their number
     struct retained after_whole;    // at the latest look after a collection of the whole heap
     uint64_t dead_samples, dead_lifetime_ns;
 
-    // At the last look.
+    // At the final snapshot.
     uint64_t bytes, samples, oldest_ns;
     uint64_t early_bytes; // of the objects that were allocated before the middle of the heap's history
     uint32_t collections;
     // To a GC root, in words; or NULL. That of an old object, in the latest look that had one.
     const struct symbol *path;
-    uint64_t path_look_ns, path_age_ns;
+    uint64_t path_snapshot_ns, path_age_ns;
 
     enum trend trend;
     double bytes_per_second;
@@ -46,8 +46,8 @@ struct leak_site {
 struct heap {
     const struct process *process;
     ARRAY(struct survivor) survivors;
-    uint64_t look_ns, look_chunk;
-    uint64_t first_ns, last_ns, looks;                    // of the sites' histories
+    uint64_t snapshot_ns, snapshot_chunk;
+    uint64_t first_ns, last_ns, snapshots;                // of the sites' histories
     bool has_site_events, has_collections, was_collected; // the last since its latest look
     uint64_t whole_ns;            // of the latest look after a collection of the whole heap, or 0
     const struct symbol *no_path; // why a search for roots gave an object no path; NULL if none ran
@@ -63,7 +63,7 @@ struct survivor {
 };
 
 struct leaks {
-    struct profile *profile;
+    struct dictionary *dict;
     ARRAY(struct heap *) heaps;
     struct map by_process, site_stacks, site_calls;
     ARRAY(struct leak_site *) sites;

@@ -4,7 +4,7 @@
 
 static uint64_t key_of(const struct event *event)
 {
-    return 1ULL << 63 | (uint64_t)(event->process ? event->process->facts.pid : 0) << 32 | event->thread->facts.tid;
+    return 1ULL << 63 | (uint64_t)(event->process ? event->process->info.pid : 0) << 32 | event->thread->info.tid;
 }
 
 static bool goes_on_in(const struct event *before, const struct event *part)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "profile/event.h"
+#include "model/event.h"
 
 struct long_waits {
     struct event_sink whole; // gets each wait once

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "profile/gaps.h"
+#include "model/gaps.h"
+#include "report/phrases.h"
 #include "report/ranking.h"
-#include "report/wording.h"
 
 #define MAX_REQUESTED 64
 #define MAX_GAPS_SHOWN 12
@@ -20,13 +20,13 @@ static void add_gap(struct omissions *omissions, const struct event *event)
         map__put_number(&omissions->gap_positions, (uintptr_t)event->name, position = omissions->gaps.count);
     }
     if (event->process)
-        map__put_number(&omissions->gaps.items[position - 1].pids, event->process->facts.pid, 1);
+        map__put_number(&omissions->gaps.items[position - 1].pids, event->process->info.pid, 1);
 }
 
-void omissions__add_gap(struct omissions *omissions, struct profile *profile, const char *description)
+void omissions__add_gap(struct omissions *omissions, struct dictionary *dict, const char *description)
 {
-    add_gap(omissions, &(struct event){ .name = profile__text(profile, description),
-                                        .gap.affects = profile__text(profile, AFFECTS_ALL) });
+    add_gap(omissions, &(struct event){ .name = dictionary__text(dict, description),
+                                        .gap.affects = dictionary__text(dict, AFFECTS_ALL) });
 }
 
 void omissions__add_unread(struct omissions *omissions, const struct symbol *type, bool has_stacks, uint64_t count)
@@ -34,12 +34,12 @@ void omissions__add_unread(struct omissions *omissions, const struct symbol *typ
     tally_add(has_stacks ? &omissions->unread_stacks : &omissions->unread_others, type, count);
 }
 
-static void add_requested(struct omissions *omissions, struct profile *profile, const char *list)
+static void add_requested(struct omissions *omissions, struct dictionary *dict, const char *list)
 {
     for (size_t length; *list && omissions->requested.count < MAX_REQUESTED;
          list += length + strspn(list + length, ", ")) {
         length = strcspn(list, ",");
-        const struct symbol *name = profile__symbol(profile, list, length);
+        const struct symbol *name = dictionary__symbol(dict, list, length);
         bool is_known = false;
         array__each (known, &omissions->requested)
             is_known |= *known == name;
@@ -48,17 +48,17 @@ static void add_requested(struct omissions *omissions, struct profile *profile, 
     }
 }
 
-void omissions__take(struct omissions *omissions, struct profile *profile, const struct event *event)
+void omissions__take(struct omissions *omissions, struct dictionary *dict, const struct event *event)
 {
     struct event gap;
     if (event->kind == EVENT_LOSS)
         tally_add(&omissions->losses, event->name, event->count);
     else if (event->kind == EVENT_GAP)
         add_gap(omissions, event);
-    else if (gap_from_setting(profile, event, &gap))
+    else if (gap_from_setting(dict, event, &gap))
         add_gap(omissions, &gap);
     else if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_EVENTS) == 0)
-        add_requested(omissions, profile, event->setting.value->text);
+        add_requested(omissions, dict, event->setting.value->text);
     else if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_HAS_END) == 0)
         omissions->awaits_end = true;
 }

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
-#include "profile/event.h"
+#include "model/event.h"
 
 struct reported_gap {
     const struct symbol *description, *affects;
@@ -23,9 +23,9 @@ struct omissions {
 };
 
 // Takes a loss, a gap or a setting.
-void omissions__take(struct omissions *omissions, struct profile *profile, const struct event *event);
+void omissions__take(struct omissions *omissions, struct dictionary *dict, const struct event *event);
 // Adds a gap of the input itself, such as a file that is cut short.
-void omissions__add_gap(struct omissions *omissions, struct profile *profile, const char *description);
+void omissions__add_gap(struct omissions *omissions, struct dictionary *dict, const char *description);
 void omissions__add_unread(struct omissions *omissions, const struct symbol *type, bool has_stacks, uint64_t count);
 void omissions__free(struct omissions *omissions);
 

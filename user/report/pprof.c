@@ -13,7 +13,7 @@ struct pprof {
     FILE *out;
     z_stream gzip;
     struct buffer pending;
-    struct naming naming;
+    struct frame_names naming;
     struct map strings, functions, locations; // -> index or id
     ARRAY(uint64_t) stack;
 };
@@ -47,7 +47,7 @@ static void put(struct pprof *pprof, const Pprof__Profile *part)
 
 static int64_t string_of(struct pprof *pprof, const char *text)
 {
-    const struct symbol *symbol = profile__text(pprof->naming.profile, text);
+    const struct symbol *symbol = dictionary__text(pprof->naming.dict, text);
     if (!map__number(&pprof->strings, (uintptr_t)symbol)) {
         map__put_number(&pprof->strings, (uintptr_t)symbol, pprof->strings.count + 1);
         PUT_ONE(pprof, strings, (char *)symbol->text);
@@ -73,7 +73,7 @@ static uint64_t location_of(struct pprof *pprof, const struct frame *frame)
     uint64_t function = map__number(&pprof->functions, (uintptr_t)frame->method);
     if (!function) {
         map__put_number(&pprof->functions, (uintptr_t)frame->method, function = pprof->functions.count + 1);
-        int64_t name = string_of(pprof, naming__of(&pprof->naming, frame)->text), file = file_of(pprof, frame);
+        int64_t name = string_of(pprof, frame_names__of(&pprof->naming, frame)->text), file = file_of(pprof, frame);
         PUT_ONE(pprof, functions, MESSAGE(Function, function, .id = function, .name = name, .file = file));
     }
     map__put_number(&pprof->locations, (uintptr_t)frame, id = pprof->locations.count + 1);
@@ -100,33 +100,33 @@ static void add_label(struct pprof *pprof, struct labels *labels, const char *ke
 static void add_labels(struct pprof *pprof, struct labels *labels, const struct thread *thread)
 {
     add_label(pprof, labels, "thread", thread_name(thread));
-    if (!thread->facts.process)
+    if (!thread->info.process)
         return;
-    const struct process_facts *facts = &thread->facts.process->facts;
+    const struct process_info *info = &thread->info.process->info;
     char pid[16];
-    snprintf(pid, sizeof(pid), "%u", facts->pid);
+    snprintf(pid, sizeof(pid), "%u", info->pid);
     add_label(pprof, labels, "pid", pid);
-    add_label(pprof, labels, "process", facts->name->text);
-    add_label(pprof, labels, "container", facts->container ? facts->container->text : NULL);
-    add_label(pprof, labels, "pod", facts->pod ? facts->pod->text : NULL);
-    add_label(pprof, labels, "namespace", facts->pod_namespace ? facts->pod_namespace->text : NULL);
+    add_label(pprof, labels, "process", info->name->text);
+    add_label(pprof, labels, "container", info->container ? info->container->text : NULL);
+    add_label(pprof, labels, "pod", info->pod ? info->pod->text : NULL);
+    add_label(pprof, labels, "namespace", info->pod_namespace ? info->pod_namespace->text : NULL);
 }
 
-static void put_sample(struct pprof *pprof, const struct cell *cell, bool with_thread, size_t measures)
+static void put_sample(struct pprof *pprof, const struct bucket *bucket, bool with_thread, size_t measures)
 {
     const struct stack *stack =
-        cell__stack(cell, pprof->naming.profile, (struct line_options){ .threads = with_thread });
+        bucket__stack(bucket, pprof->naming.dict, (struct line_options){ .threads = with_thread });
     pprof->stack.count = 0;
     for (size_t i = 0; i < stack->depth; i++) {
         uint64_t location = location_of(pprof, stack->frames[i]);
         array__push(&pprof->stack, location);
     }
     struct labels labels = { 0 };
-    if (cell->thread)
-        add_labels(pprof, &labels, cell->thread);
-    if (cell->detail)
-        add_label(pprof, &labels, "detail", cell->detail->method->name->text);
-    int64_t values[] = { (int64_t)cell->count, (int64_t)cell->weight };
+    if (bucket->thread)
+        add_labels(pprof, &labels, bucket->thread);
+    if (bucket->detail)
+        add_label(pprof, &labels, "detail", bucket->detail->method->name->text);
+    int64_t values[] = { (int64_t)bucket->count, (int64_t)bucket->weight };
     PUT_ONE(pprof, samples,
             MESSAGE(Sample, sample, .n_locations = pprof->stack.count, .locations = pprof->stack.items,
                     .n_values = measures, .values = values, .n_labels = labels.count, .labels = labels.list));
@@ -165,17 +165,17 @@ static size_t put_head(struct pprof *pprof, const struct report *report, const s
 
 void write_pprof(FILE *out, struct report *report, const struct series *chosen)
 {
-    struct pprof pprof = { .out = out, .naming.profile = report->profile };
+    struct pprof pprof = { .out = out, .naming.dict = report->dict };
     if (deflateInit2(&pprof.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
         abort();
     size_t measures = put_head(&pprof, report, chosen);
-    array__each (cell, &chosen->cells)
-        put_sample(&pprof, cell, report->options->threads, measures);
+    array__each (bucket, &chosen->buckets)
+        put_sample(&pprof, bucket, report->options->threads, measures);
     compress_pending(&pprof, Z_FINISH);
 
     deflateEnd(&pprof.gzip);
     buffer__free(&pprof.pending);
-    naming__free(&pprof.naming);
+    frame_names__free(&pprof.naming);
     map__free(&pprof.strings);
     map__free(&pprof.functions);
     map__free(&pprof.locations);

@@ -4,11 +4,11 @@
 
 #include "base/text.h"
 
-#define MOST_LINE (16 * KIB)
+#define MAX_LINE (16 * KIB)
 
 void printer__line(struct printer *printer, const char *format, ...)
 {
-    char text[MOST_LINE];
+    char text[MAX_LINE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);

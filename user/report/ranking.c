@@ -1,6 +1,6 @@
 #include "report/ranking.h"
 
-#include "profile/profile.h"
+#include "model/dictionary.h"
 
 static int by_total(const void *one, const void *other)
 {

@@ -52,7 +52,7 @@ static bool may_have_waits(const struct report *report, const struct jfr_chunk *
 {
     const struct report_options *options = report->options;
     bool wants_locks = !options->kind || strcasecmp(options->kind, event_kind_name(EVENT_MONITOR)) == 0;
-    return options->filter.least_duration_ns || (wants_locks && outside->start_ns > report->period.to_ns);
+    return options->filter.min_duration_ns || (wants_locks && outside->start_ns > report->period.to_ns);
 }
 
 static int read_chunk(struct report *report, struct jfr_reader *reader, const struct jfr_chunk *chunk,
@@ -76,30 +76,30 @@ static int read_chunk(struct report *report, struct jfr_reader *reader, const st
 static void take_unread(void *context, const char *type, bool has_stacks, uint64_t count)
 {
     struct report *report = context;
-    omissions__add_unread(&report->sides[report->side].omissions, profile__text(report->profile, type), has_stacks,
+    omissions__add_unread(&report->sides[report->side].omissions, dictionary__text(report->dict, type), has_stacks,
                           count);
 }
 
 static int read_jfr(struct report *report, struct input *input, struct error *error)
 {
-    struct jfr_reader *reader = jfr_reader__new(input, report->profile);
+    struct jfr_reader *reader = jfr_reader__new(input, report->dict);
     jfr_reader__watch_unread(reader, (struct unread_sink){ take_unread, report });
     bool *awaits_end = &report->sides[report->side].omissions.awaits_end;
     struct jfr_chunk chunk;
-    int status;
-    while ((status = jfr_reader__next(reader, &chunk, error)) > 0) {
-        if ((status = read_chunk(report, reader, &chunk, error)) < 0)
+    int err;
+    while ((err = jfr_reader__next(reader, &chunk, error)) > 0) {
+        if ((err = read_chunk(report, reader, &chunk, error)) < 0)
             break;
         *awaits_end &= !chunk.is_last;
     }
-    if (status == 0 && jfr_reader__warning(reader))
+    if (err == 0 && jfr_reader__warning(reader))
         report__add_gap(report, "%s", jfr_reader__warning(reader));
-    else if (status == 0 && *awaits_end)
+    else if (err == 0 && *awaits_end)
         report__add_gap(report, "%s lacks its end: weft is still recording, was killed, or could not write more",
                         input__name(input));
     *awaits_end = false;
     jfr_reader__free(reader);
-    return status;
+    return err;
 }
 
 static int read_input(struct report *report, struct input *input, struct error *error)
@@ -123,13 +123,13 @@ int report__read(struct report *report, int fd, const char *name, struct error *
     mallopt(M_TRIM_THRESHOLD, 16 * MIB);
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
     struct input *input;
-    int status = input__open(fd, name, &input, error);
-    if (status < 0)
-        return status;
+    int err = input__open(fd, name, &input, error);
+    if (err < 0)
+        return err;
     array__push(&report->sides[report->side].names, mem_string(name));
-    status = read_input(report, input, error);
+    err = read_input(report, input, error);
     input__free(input);
-    return status;
+    return err;
 }
 
 int report__read_path(struct report *report, const char *path, struct error *error)

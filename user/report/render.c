@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "jfr/output.h"
+#include "base/out_file.h"
 #include "report/formats.h"
-#include "report/wording.h"
+#include "report/phrases.h"
 
 static const struct format {
     const char *name;
@@ -62,8 +62,8 @@ static ssize_t write_stream(void *cookie, const char *bytes, size_t size)
 static int check_sides(const struct report *report, const struct series *chosen, struct error *error)
 {
     bool has_any[2] = { false };
-    array__each (cell, &chosen->cells)
-        has_any[cell->slot] |= series__value(chosen, cell) > 0;
+    array__each (bucket, &chosen->buckets)
+        has_any[bucket->slot] |= series__value(chosen, bucket) > 0;
     if (has_any[0] && has_any[1])
         return 0;
     return error__set(error, ENODATA, "%s has no %s events, so there is nothing to compare",
@@ -80,17 +80,17 @@ static void warn_of_omissions(const struct report *report, const char *kind)
     buffer__free(&text);
 }
 
-static int write_report(struct report *report, struct output *output, struct error *error)
+static int write_report(struct report *report, struct out_file *output, struct error *error)
 {
     const struct report_options *options = report->options;
     const struct series *chosen = NULL;
-    int status = report__choose(report, &chosen, error);
-    if (status == 0 && options->compare && options->format == FORMAT_COLLAPSED)
-        status = check_sides(report, chosen, error);
+    int err = report__choose(report, &chosen, error);
+    if (err == 0 && options->compare && options->format == FORMAT_COLLAPSED)
+        err = check_sides(report, chosen, error);
     // Text can say that there are no samples, and why: it has the losses.
-    if (status < 0 && (options->format != FORMAT_TEXT || options->kind || options->compare || report->is_filtered)) {
+    if (err < 0 && (options->format != FORMAT_TEXT || options->kind || options->compare || report->is_filtered)) {
         warn_of_omissions(report, report->series.count ? options->kind : NULL);
-        return status;
+        return err;
     }
     if (chosen && options->format >= FORMAT_COLLAPSED)
         warn_of_omissions(report, chosen->name);
@@ -98,14 +98,14 @@ static int write_report(struct report *report, struct output *output, struct err
     struct stream stream = { .fd = output->fd };
     FILE *out = fopencookie(&stream, "w", (cookie_io_functions_t){ .write = write_stream });
     if (!out)
-        return output__fail(output, -errno, error);
+        return out_file__fail(output, -errno, error);
     (options->compare && options->format == FORMAT_TEXT ? write_diff_text : formats[options->format].write)(out, report,
                                                                                                             chosen);
     fclose(out);
     if (stream.status < 0)
-        return output__fail(output, stream.status, error);
-    if ((status = output__commit(output, error)) < 0)
-        return status;
+        return out_file__fail(output, stream.status, error);
+    if ((err = out_file__commit(output, error)) < 0)
+        return err;
 
     if (chosen && options->format >= FORMAT_COLLAPSED && !options->kind && report->series.count > 1) {
         char *others = report__kinds(report, chosen);
@@ -116,42 +116,42 @@ static int write_report(struct report *report, struct output *output, struct err
 }
 
 // Reads from `fd` if there are no inputs. Closes the output.
-static int run(struct report_options *options, char *const *inputs, int input_count, int fd, struct output *output,
+static int run(struct report_options *options, char *const *inputs, int input_count, int fd, struct out_file *output,
                struct error *error)
 {
-    int status = 0;
+    int err = 0;
     if (options->format == FORMAT_PPROF && isatty(output->fd))
-        status = error__set(error, EINVAL, "%s is a terminal, and pprof is binary; give -o a file", output->name);
+        err = error__set(error, EINVAL, "%s is a terminal, and pprof is binary; give -o a file", output->name);
 
     struct report *report = report__new(options);
-    if (status == 0 && !input_count)
-        status = report__read(report, fd, "the recording", error);
-    for (int i = 0; status == 0 && i < input_count; i++) {
+    if (err == 0 && !input_count)
+        err = report__read(report, fd, "the recording", error);
+    for (int i = 0; err == 0 && i < input_count; i++) {
         if (options->compare && i == 1)
             report__end_side(report);
-        status = report__read_path(report, inputs[i], error);
+        err = report__read_path(report, inputs[i], error);
     }
-    if (status == 0) {
+    if (err == 0) {
         report__end_side(report);
-        status = write_report(report, output, error);
+        err = write_report(report, output, error);
     }
     report__free(report);
-    int closed = output__close(output, status < 0 ? &(struct error){ 0 } : error);
-    return status < 0 ? status : closed;
+    int closed = out_file__close(output, err < 0 ? &(struct error){ 0 } : error);
+    return err < 0 ? err : closed;
 }
 
 int report_run(struct report_options *options, char *const *inputs, int input_count, const char *path,
                struct error *error)
 {
-    struct output output;
-    int status = output__open(&output, path, error);
-    return status < 0 ? status : run(options, inputs, input_count, -1, &output, error);
+    struct out_file output;
+    int err = out_file__open(&output, path, error);
+    return err < 0 ? err : run(options, inputs, input_count, -1, &output, error);
 }
 
-int report_render(int jfr_fd, const char *path, struct output *output, struct error *error)
+int report_render(int jfr_fd, const char *path, struct out_file *output, struct error *error)
 {
     struct report_options options = { .format = report_is_format(path) ? report_format_of_path(path) : FORMAT_TEXT };
-    int status = run(&options, NULL, 0, jfr_fd, output, error);
+    int err = run(&options, NULL, 0, jfr_fd, output, error);
     filter__free(&options.filter);
-    return status;
+    return err;
 }

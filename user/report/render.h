@@ -3,14 +3,14 @@
 
 #include "base/error.h"
 
-struct output;
+struct out_file;
 struct report_options;
 
 // True if `path` ends in .html, .collapsed, .pb.gz, .txt or another suffix of a report.
 bool report_is_format(const char *path);
 // What `weft report RECORDING -o PATH` does without options. `jfr_fd` is borrowed, and read from its start.
 // `output` is `path`, opened; this closes it.
-int report_render(int jfr_fd, const char *path, struct output *output, struct error *error);
+int report_render(int jfr_fd, const char *path, struct out_file *output, struct error *error);
 
 // An enum report_format, or -1.
 int report_format_of_path(const char *path);

@@ -14,29 +14,26 @@
 
 // The timeline starts this fine, and gets coarser as the recording gets longer or the cells too many.
 #define FIRST_SLOT (10 * MILLISECOND)
-#define MOST_SLOTS 400
-#define MOST_CELLS 1500000
+#define MAX_SLOTS 400
+#define MAX_BUCKETS 1500000
 
 static void take_whole(void *context, const struct event *event);
 
 struct report *report__new(struct report_options *options)
 {
     struct report *report = mem_new(struct report);
-    struct profile *profile = profile__new(1);
-    const struct frame *marker = profile__marker(profile, "[no stack]");
+    struct dictionary *dict = dictionary__new(1);
+    const struct frame *marker = dictionary__marker(dict, "[no stack]");
     *report = (struct report){
         .options = options,
-        .profile = profile,
-        .naming = { .profile = profile,
-                    .lines = options->lines,
-                    .annotate = options->annotate,
-                    .stable = options->compare },
-        .plain_naming.profile = profile,
-        .leaks.profile = profile,
-        .holders.profile = profile,
+        .dict = dict,
+        .naming = { .dict = dict, .lines = options->lines, .annotate = options->annotate, .stable = options->compare },
+        .plain_naming.dict = dict,
+        .leaks.dict = dict,
+        .holders.dict = dict,
         .long_waits.whole = { take_whole, report },
         .slot_ns = FIRST_SLOT,
-        .no_stack = profile__stack(profile, &marker, 1),
+        .no_stack = dictionary__stack(dict, &marker, 1),
         .is_filtered = !filter__is_empty(&options->filter),
     };
     return report;
@@ -59,14 +56,14 @@ void report__free(struct report *report)
     leaks__free(&report->leaks);
     holders__free(&report->holders);
     long_waits__free(&report->long_waits);
-    naming__free(&report->naming);
-    naming__free(&report->plain_naming);
+    frame_names__free(&report->naming);
+    frame_names__free(&report->plain_naming);
     map__free(&report->processes);
     map__free(&report->series_by_key);
     map__free(&report->idle_stacks);
     map__free(&report->details);
     map__free(&report->shown_threads);
-    profile__free(report->profile);
+    dictionary__free(report->dict);
     free(report);
 }
 
@@ -84,7 +81,7 @@ static struct series *series_of(struct report *report, enum event_kind kind, con
     return series;
 }
 
-static const struct frame *describe_detail(struct profile *profile, const struct event *event)
+static const struct frame *describe_detail(struct dictionary *dict, const struct event *event)
 {
     char *text;
     if (event->kind == EVENT_OFF_CPU)
@@ -92,11 +89,10 @@ static const struct frame *describe_detail(struct profile *profile, const struct
                           event->wait.call ? event->wait.call->text : "", event->wait.file ? " " : "",
                           event->wait.file ? event->wait.file->text : "");
     else if (event->kind == EVENT_PARK)
-        text = event->type ? mem_format("[park] %s", type_name(profile, event->type)->text) : mem_string("[park]");
+        text = event->type ? mem_format("[park] %s", type_name(dict, event->type)->text) : mem_string("[park]");
     else
-        text =
-            mem_format("%s%s", event->kind == EVENT_MONITOR ? "[monitor] " : "", type_name(profile, event->type)->text);
-    const struct frame *frame = profile__native_frame(profile, LIBRARY_DETAIL, text, FRAME_NATIVE);
+        text = mem_format("%s%s", event->kind == EVENT_MONITOR ? "[monitor] " : "", type_name(dict, event->type)->text);
+    const struct frame *frame = dictionary__native_frame(dict, LIBRARY_DETAIL, text, FRAME_NATIVE);
     free(text);
     return frame;
 }
@@ -118,7 +114,7 @@ static const struct frame *detail_of(struct report *report, const struct event *
     key = key << 4 | event->kind;
     const struct frame *detail = map__get(&report->details, key);
     if (!detail)
-        map__put(&report->details, key, detail = describe_detail(report->profile, event));
+        map__put(&report->details, key, detail = describe_detail(report->dict, event));
     return detail;
 }
 
@@ -126,7 +122,7 @@ static bool is_idle(struct report *report, const struct event *event, const stru
 {
     if (event->kind != EVENT_PARK && event->state != THREAD_SLEEPING)
         return false;
-    if (event->thread && text_starts_with(event->thread->facts.os_name->text, "weft ")) // the agent's own
+    if (event->thread && text_starts_with(event->thread->info.os_name->text, "weft ")) // the agent's own
         return true;
     uint64_t verdict = map__number(&report->idle_stacks, (uintptr_t)stack);
     if (!verdict)
@@ -154,7 +150,7 @@ void report__start_timeline(struct report *report, uint64_t time_ns)
     if (time_ns >= report->slots_start_ns)
         return;
     uint64_t lead_ns = report->slots_start_ns - time_ns;
-    while (lead_ns / report->slot_ns + report->slot_count >= MOST_SLOTS)
+    while (lead_ns / report->slot_ns + report->slot_count >= MAX_SLOTS)
         coarsen_slots(report);
     uint32_t added = lead_ns / report->slot_ns + 1;
     array__each (series, &report->series)
@@ -164,10 +160,10 @@ void report__start_timeline(struct report *report, uint64_t time_ns)
 }
 
 static void place_in_time(struct report *report, const struct series *series, const struct event *event,
-                          struct cell *cell)
+                          struct bucket *bucket)
 {
     if (!has_timeline(report)) {
-        cell->slot = cell->last_slot = report->side;
+        bucket->slot = bucket->last_slot = report->side;
         return;
     }
     uint64_t start_ns = event->time_ns, last_ns = start_ns;
@@ -175,11 +171,11 @@ static void place_in_time(struct report *report, const struct series *series, co
         last_ns = MAX(MIN(event__end_ns(event) - 1, report->sides[0].end_ns), start_ns);
     start_ns -= MIN(report->slots_start_ns, start_ns);
     last_ns -= MIN(report->slots_start_ns, last_ns);
-    while (last_ns / report->slot_ns >= MOST_SLOTS || (series->cells.count > MOST_CELLS && report->slot_count > 1))
+    while (last_ns / report->slot_ns >= MAX_SLOTS || (series->buckets.count > MAX_BUCKETS && report->slot_count > 1))
         coarsen_slots(report);
-    cell->slot = start_ns / report->slot_ns;
-    cell->last_slot = last_ns / report->slot_ns;
-    report->slot_count = MAX(report->slot_count, cell->last_slot + 1U);
+    bucket->slot = start_ns / report->slot_ns;
+    bucket->last_slot = last_ns / report->slot_ns;
+    report->slot_count = MAX(report->slot_count, bucket->last_slot + 1U);
 }
 
 static bool has_tables(const struct report *report)
@@ -187,11 +183,12 @@ static bool has_tables(const struct report *report)
     return report->options->format <= FORMAT_HTML && !report->options->compare;
 }
 
-static void add_wait(struct report *report, struct series *series, const struct event *event, const struct cell *cell)
+static void add_wait(struct report *report, struct series *series, const struct event *event,
+                     const struct bucket *bucket)
 {
     if (!series->waits)
         series->waits = mem_new(struct waits);
-    struct wait_group *group = waits__add(series->waits, event, cell->stack, cell->detail, cell->is_idle);
+    struct wait_group *group = waits__add(series->waits, event, bucket->stack, bucket->detail, bucket->is_idle);
     if (event->kind != EVENT_OFF_CPU && event->lock.holder)
         holders__add_wait(&report->holders, event, group);
 }
@@ -199,13 +196,13 @@ static void add_wait(struct report *report, struct series *series, const struct 
 // A thread that got its Java name or its kernel's name late is several in the profile, which look the same.
 static const struct thread *as_shown(struct report *report, const struct thread *thread)
 {
-    if (!thread || !thread->facts.tid)
+    if (!thread || !thread->info.tid)
         return thread;
     const struct thread *first = map__get(&report->shown_threads, (uintptr_t)thread);
     if (first)
         return first;
-    const struct frame *looks = thread_frame(report->profile, thread);
-    uint64_t key = 1ULL << 63 | id_of(thread->facts.process) << 32 | looks->entry.id; // no pointer is that high
+    const struct frame *snapshots = thread_frame(report->dict, thread);
+    uint64_t key = 1ULL << 63 | id_of(thread->info.process) << 32 | snapshots->entry.id; // no pointer is that high
     if (!(first = map__get(&report->shown_threads, key)))
         map__put(&report->shown_threads, key, first = thread);
     map__put(&report->shown_threads, (uintptr_t)thread, first);
@@ -230,7 +227,7 @@ static void add_to(struct report *report, struct series *series, const struct ev
     const struct stack *stack = stack_of(report, event);
     const struct report_options *options = report->options;
     bool keeps_threads = options->threads || options->format == FORMAT_HTML || options->format == FORMAT_PPROF;
-    struct cell cell = {
+    struct bucket bucket = {
         .stack = stack,
         .detail = detail_of(report, event),
         .thread = keeps_threads ? as_shown(report, event->thread) : NULL,
@@ -238,20 +235,20 @@ static void add_to(struct report *report, struct series *series, const struct ev
         .count = count,
         .weight = weight,
     };
-    place_in_time(report, series, event, &cell);
-    series__add(series, &cell);
+    place_in_time(report, series, event, &bucket);
+    series__add(series, &bucket);
     if (options->compare && event->process)
-        note_program(&report->sides[report->side], event->process->facts.name);
+        note_program(&report->sides[report->side], event->process->info.name);
     if (!has_tables(report))
         return;
 
-    if (event->thread && (!cell.is_idle || options->idle))
+    if (event->thread && (!bucket.is_idle || options->idle))
         tally_add(&series->threads, as_shown(report, event->thread),
-                  series->unit == UNIT_SAMPLES ? cell.count : cell.weight);
+                  series->unit == UNIT_SAMPLES ? bucket.count : bucket.weight);
     if (event->process)
         tally_add(&report->processes, event->process, 1);
-    if (series->unit == UNIT_OF_TIME && cell.detail)
-        add_wait(report, series, event, &cell);
+    if (series->unit == UNIT_OF_TIME && bucket.detail)
+        add_wait(report, series, event, &bucket);
 }
 
 void report__add(struct report *report, const struct event *event)
@@ -271,12 +268,12 @@ void report__add_count(struct report *report, const struct event *event, long do
 
 void report__add_gap(struct report *report, const char *format, ...)
 {
-    char description[SYMBOL_MOST_BYTES];
+    char description[MAX_SYMBOL_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(description, sizeof(description), format, arguments);
     va_end(arguments);
-    omissions__add_gap(&report->sides[report->side].omissions, report->profile, description);
+    omissions__add_gap(&report->sides[report->side].omissions, report->dict, description);
 }
 
 static void add_bookkeeping(struct report *report, const struct event *event)
@@ -284,7 +281,7 @@ static void add_bookkeeping(struct report *report, const struct event *event)
     if (event->process && !filter__wants_process(&report->options->filter, event->process))
         return;
     if (event->kind == EVENT_LOSS || event__lasts_for_chunk(event)) {
-        omissions__take(&report->sides[report->side].omissions, report->profile, event);
+        omissions__take(&report->sides[report->side].omissions, report->dict, event);
         if (event->kind == EVENT_SETTING)
             leaks__add_setting(&report->leaks, event);
     } else if (event->kind == EVENT_COLLECTION) {
@@ -350,7 +347,7 @@ static void add_survivors(struct report *report)
     array__each (heap, &report->leaks.heaps) {
         array__each (survivor, &(*heap)->survivors) {
             struct event event = { .kind = EVENT_LIVE,
-                                   .time_ns = (*heap)->look_ns - survivor->age_ns,
+                                   .time_ns = (*heap)->snapshot_ns - survivor->age_ns,
                                    .process = (*heap)->process,
                                    .thread = survivor->thread,
                                    .count = 1,
@@ -435,8 +432,8 @@ int report__choose(const struct report *report, const struct series **result, st
                           report->is_filtered ? " that pass the filters; loosen them"
                                               : "; record for longer, or while the target is busy");
     char *kinds = report__kinds(report, NULL);
-    int status = error__set(error, ENODATA, "-e %s: there are no such events%s; choose among: %s", kind,
-                            report->is_filtered ? " that pass the filters" : "", kinds);
+    int err = error__set(error, ENODATA, "-e %s: there are no such events%s; choose among: %s", kind,
+                         report->is_filtered ? " that pass the filters" : "", kinds);
     free(kinds);
-    return status;
+    return err;
 }

@@ -32,8 +32,8 @@ struct report_side {
 
 struct report {
     struct report_options *options;
-    struct profile *profile;
-    struct naming naming; // as the options ask
+    struct dictionary *dict;
+    struct frame_names naming; // as the options ask
     struct report_side sides[2];
     int side;
     struct buffer alignment_note; // what a comparison has left out or added up, or empty
@@ -49,7 +49,7 @@ struct report {
     uint32_t slot_count;
 
     // While reading.
-    struct naming plain_naming;
+    struct frame_names plain_naming;
     struct holders holders;
     struct long_waits long_waits;
     struct period period; // that the filter leaves

@@ -26,58 +26,58 @@ struct series *series__new(enum event_kind kind, const char *name)
     return series;
 }
 
-static uint32_t *place_of(const struct series *series, const struct cell *cell)
+static uint32_t *place_of(const struct series *series, const struct bucket *bucket)
 {
-    uint64_t hash = (uintptr_t)cell->stack * 31 + (uintptr_t)cell->thread;
-    hash = ((hash * 31 + (uintptr_t)cell->detail) * 1031 + ((uint64_t)cell->last_slot << 16 | cell->slot)) *
+    uint64_t hash = (uintptr_t)bucket->stack * 31 + (uintptr_t)bucket->thread;
+    hash = ((hash * 31 + (uintptr_t)bucket->detail) * 1031 + ((uint64_t)bucket->last_slot << 16 | bucket->slot)) *
            map_multiplier;
     for (size_t at = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32;; at++) {
         uint32_t *place = &series->index[at & (series->index_size - 1)];
         if (!*place)
             return place;
-        const struct cell *other = &series->cells.items[*place - 1];
-        if (other->stack == cell->stack && other->detail == cell->detail && other->thread == cell->thread &&
-            other->slot == cell->slot && other->last_slot == cell->last_slot && other->is_idle == cell->is_idle)
+        const struct bucket *other = &series->buckets.items[*place - 1];
+        if (other->stack == bucket->stack && other->detail == bucket->detail && other->thread == bucket->thread &&
+            other->slot == bucket->slot && other->last_slot == bucket->last_slot && other->is_idle == bucket->is_idle)
             return place;
     }
 }
 
-static void put(struct series *series, const struct cell *cell)
+static void put(struct series *series, const struct bucket *bucket)
 {
-    uint32_t *place = place_of(series, cell);
+    uint32_t *place = place_of(series, bucket);
     if (*place) {
-        series->cells.items[*place - 1].count += cell->count;
-        series->cells.items[*place - 1].weight += cell->weight;
+        series->buckets.items[*place - 1].count += bucket->count;
+        series->buckets.items[*place - 1].weight += bucket->weight;
     } else {
-        array__push(&series->cells, *cell);
-        *place = series->cells.count;
+        array__push(&series->buckets, *bucket);
+        *place = series->buckets.count;
     }
 }
 
 // Puts every cell again, in place: none lands behind where it was.
 void series__move_slots(struct series *series, int shift, uint32_t added)
 {
-    size_t count = series->cells.count;
+    size_t count = series->buckets.count;
     for (series->index_size = 64; series->index_size < 3 * count;)
         series->index_size *= 2;
     free(series->index);
     series->index = mem_zeroed(series->index_size, sizeof(*series->index));
-    series->cells.count = 0;
+    series->buckets.count = 0;
     for (size_t i = 0; i < count; i++) {
-        struct cell cell = series->cells.items[i];
-        cell.slot = (cell.slot >> shift) + added;
-        cell.last_slot = (cell.last_slot >> shift) + added;
-        put(series, &cell);
+        struct bucket bucket = series->buckets.items[i];
+        bucket.slot = (bucket.slot >> shift) + added;
+        bucket.last_slot = (bucket.last_slot >> shift) + added;
+        put(series, &bucket);
     }
 }
 
-void series__add(struct series *series, const struct cell *cell)
+void series__add(struct series *series, const struct bucket *bucket)
 {
-    if (2 * series->cells.count >= series->index_size)
+    if (2 * series->buckets.count >= series->index_size)
         series__move_slots(series, 0, 0);
-    put(series, cell);
-    series->count += cell->count;
-    series->weight += cell->weight;
+    put(series, bucket);
+    series->count += bucket->count;
+    series->weight += bucket->weight;
 }
 
 void series__allow_fractions(struct series *series)
@@ -87,9 +87,9 @@ void series__allow_fractions(struct series *series)
     series->scale = FRACTION_SCALE;
     series->count *= series->scale;
     series->weight *= series__weight_scale(series);
-    array__each (cell, &series->cells) {
-        cell->count *= series->scale;
-        cell->weight *= series__weight_scale(series);
+    array__each (bucket, &series->buckets) {
+        bucket->count *= series->scale;
+        bucket->weight *= series__weight_scale(series);
     }
     map__each (slot, &series->threads)
         slot->number *= series->scale;
@@ -99,8 +99,8 @@ void series__allow_fractions(struct series *series)
 void series__settle_unit(struct series *series)
 {
     bool lacks_weights = !series->weight;
-    array__each (cell, &series->cells)
-        lacks_weights |= series->kind == EVENT_PERF && !cell->weight;
+    array__each (bucket, &series->buckets)
+        lacks_weights |= series->kind == EVENT_PERF && !bucket->weight;
     if (lacks_weights) {
         series->unit = UNIT_SAMPLES;
         series->weight = 0;
@@ -109,7 +109,7 @@ void series__settle_unit(struct series *series)
 
 void series__free(struct series *series)
 {
-    array__free(&series->cells);
+    array__free(&series->buckets);
     free(series->index);
     map__free(&series->threads);
     waits__free(series->waits);
@@ -142,23 +142,23 @@ struct quantity series__format(const struct series *series, uint64_t value)
     return quantity;
 }
 
-const struct stack *cell__stack(const struct cell *cell, struct profile *profile, struct line_options options)
+const struct stack *bucket__stack(const struct bucket *bucket, struct dictionary *dict, struct line_options options)
 {
-    const struct stack *stack = cell->stack;
-    bool with_detail = options.details && cell->detail, with_thread = options.threads && cell->thread;
+    const struct stack *stack = bucket->stack;
+    bool with_detail = options.details && bucket->detail, with_thread = options.threads && bucket->thread;
     if (!with_detail && !with_thread)
         return stack;
 
     const struct frame **frames = (const struct frame **)mem_zeroed(stack->depth + 2, sizeof(*frames));
-    frames[0] = cell->detail;
+    frames[0] = bucket->detail;
     memcpy((void *)(frames + with_detail), (const void *)stack->frames, stack->depth * sizeof(*frames));
     size_t depth = with_detail + stack->depth;
     if (with_thread) { // inside its process
         bool has_process = frame__is_in(frames[depth - 1], LIBRARY_PROCESS);
         frames[depth] = frames[depth - 1];
-        frames[depth++ - has_process] = thread_frame(profile, cell->thread);
+        frames[depth++ - has_process] = thread_frame(dict, bucket->thread);
     }
-    stack = profile__stack(profile, frames, depth);
+    stack = dictionary__stack(dict, frames, depth);
     free((void *)frames);
     return stack;
 }
@@ -170,23 +170,23 @@ static int compare_lines(const void *one, const void *other, void *naming)
     for (; i && j; i--, j--) {
         if (a->frames[i - 1] == b->frames[j - 1])
             continue;
-        const struct symbol *name = naming__of(naming, a->frames[i - 1]),
-                            *other_name = naming__of(naming, b->frames[j - 1]);
+        const struct symbol *name = frame_names__of(naming, a->frames[i - 1]),
+                            *other_name = frame_names__of(naming, b->frames[j - 1]);
         if (name != other_name)
             return strcmp(name->text, other_name->text);
     }
     return (i > 0) - (j > 0);
 }
 
-line_array series__lines(const struct series *series, struct naming *naming, struct line_options options)
+line_array series__lines(const struct series *series, struct frame_names *naming, struct line_options options)
 {
     line_array lines = { 0 };
     array__reserve(&lines, 1);
-    array__each (cell, &series->cells) {
-        if ((cell->is_idle && !options.idle) || !series__value(series, cell))
+    array__each (bucket, &series->buckets) {
+        if ((bucket->is_idle && !options.idle) || !series__value(series, bucket))
             continue;
-        struct line line = { .stack = cell__stack(cell, naming->profile, options) };
-        line.value[options.compare && cell->slot] = series__value(series, cell);
+        struct line line = { .stack = bucket__stack(bucket, naming->dict, options) };
+        line.value[options.compare && bucket->slot] = series__value(series, bucket);
         array__push(&lines, line);
     }
     qsort_r(lines.items, lines.count, sizeof(struct line), compare_lines, naming);
@@ -204,17 +204,17 @@ line_array series__lines(const struct series *series, struct naming *naming, str
     return lines;
 }
 
-method_array lines__methods(const line_array *lines, struct naming *naming, bool at_call_site)
+method_array lines__methods(const line_array *lines, struct frame_names *naming, bool at_call_site)
 {
     method_array methods = { 0 };
     struct map positions = { 0 };
     array__reserve(&methods, 1);
     array__each (line, lines) {
         const struct stack *stack = line->stack;
-        size_t self =
-            at_call_site ? stack_call_site(stack) : stack->depth > 1 && frame_shade(stack->frames[0]) == SHADE_DETAIL;
+        size_t self = at_call_site ? stack_call_site(stack)
+                                   : stack->depth > 1 && frame_category(stack->frames[0]) == CATEGORY_DETAIL;
         for (size_t i = 0; i < stack->depth; i++) {
-            const struct symbol *name = naming__of(naming, stack->frames[i]);
+            const struct symbol *name = frame_names__of(naming, stack->frames[i]);
             // libc and the kernel have names in common.
             uintptr_t key = (uintptr_t)name + (stack->frames[i]->kind == FRAME_KERNEL);
             size_t position = map__number(&positions, key);

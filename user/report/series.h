@@ -3,14 +3,14 @@
 
 #include "base/map.h"
 #include "base/units.h"
-#include "profile/event.h"
-#include "report/naming.h"
+#include "model/event.h"
+#include "report/frame_names.h"
 
 enum unit { UNIT_SAMPLES, UNIT_OF_BYTES, UNIT_OF_TIME, UNIT_EVENTS };
 
 #define FRACTION_SCALE 1000000
 
-struct cell {
+struct bucket {
     const struct stack *stack;
     const struct frame *detail;  // or NULL
     const struct thread *thread; // NULL unless the output needs it
@@ -26,8 +26,8 @@ struct series {
     enum unit unit;
     uint64_t scale; // what one sample or occurrence counts for: 1, or FRACTION_SCALE once there are fractions of them
     uint64_t count, weight;
-    ARRAY(struct cell) cells;
-    uint32_t *index; // a hash table of positions in `cells`, plus one
+    ARRAY(struct bucket) buckets;
+    uint32_t *index; // a hash table of positions in `buckets`, plus one
     size_t index_size;
     struct map threads; // thread -> its value, without idle cells
     struct waits *waits;
@@ -35,7 +35,7 @@ struct series {
 
 // `name` is borrowed; NULL for the kind's.
 struct series *series__new(enum event_kind kind, const char *name);
-void series__add(struct series *series, const struct cell *cell);
+void series__add(struct series *series, const struct bucket *bucket);
 // Each slot of time becomes (slot >> shift) + added.
 void series__move_slots(struct series *series, int shift, uint32_t added);
 // Does nothing for bytes and nanoseconds, which are rounded.
@@ -45,9 +45,9 @@ void series__settle_unit(struct series *series);
 void series__free(struct series *series);
 
 // What a cell counts for in a flame graph.
-static inline uint64_t series__value(const struct series *series, const struct cell *cell)
+static inline uint64_t series__value(const struct series *series, const struct bucket *bucket)
 {
-    return series->unit == UNIT_SAMPLES ? cell->count : cell->weight;
+    return series->unit == UNIT_SAMPLES ? bucket->count : bucket->weight;
 }
 
 static inline uint64_t series__weight_scale(const struct series *series)
@@ -70,9 +70,9 @@ struct line_options {
     bool threads, idle, details, compare;
 };
 
-const struct stack *cell__stack(const struct cell *cell, struct profile *profile, struct line_options options);
+const struct stack *bucket__stack(const struct bucket *bucket, struct dictionary *dict, struct line_options options);
 // Sorted by name, from the outermost frame on.
-line_array series__lines(const struct series *series, struct naming *naming, struct line_options options);
+line_array series__lines(const struct series *series, struct frame_names *naming, struct line_options options);
 
 struct method_total {
     const struct symbol *name;
@@ -83,4 +83,4 @@ struct method_total {
 typedef ARRAY(struct method_total) method_array;
 
 // `self` goes to the innermost frame of code, or with `at_call_site` to the call site.
-method_array lines__methods(const line_array *lines, struct naming *naming, bool at_call_site);
+method_array lines__methods(const line_array *lines, struct frame_names *naming, bool at_call_site);

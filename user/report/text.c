@@ -3,9 +3,9 @@
 #include <sys/param.h>
 
 #include "report/formats.h"
+#include "report/phrases.h"
 #include "report/printer.h"
 #include "report/ranking.h"
-#include "report/wording.h"
 
 #define USUAL_TOP 10
 // Of a stack, this many of the innermost frames of each stretch of one kind of code.
@@ -31,10 +31,10 @@ enum code { CODE_JAVA, CODE_NATIVE, CODE_JVM, CODE_KERNEL, CODE_OTHER, CODE_COUN
 
 static enum code code_of(const struct frame *frame)
 {
-    enum shade shade = frame_shade(frame);
-    return shade <= SHADE_INTERPRETED ? CODE_JAVA
-           : shade <= SHADE_KERNEL    ? CODE_NATIVE + (shade - SHADE_NATIVE)
-                                      : CODE_OTHER;
+    enum frame_category category = frame_category(frame);
+    return category <= CATEGORY_INTERPRETED ? CODE_JAVA
+           : category <= CATEGORY_KERNEL    ? CODE_NATIVE + (category - CATEGORY_NATIVE)
+                                            : CODE_OTHER;
 }
 
 static const char *code_suffix(const struct frame *frame)
@@ -123,7 +123,7 @@ static void say_methods(struct text *text, const line_array *lines)
 
 static void word_thread(struct buffer *out, const void *thread)
 {
-    buffer__printf(out, "%s (%u)", thread_name(thread), ((const struct thread *)thread)->facts.tid);
+    buffer__printf(out, "%s (%u)", thread_name(thread), ((const struct thread *)thread)->info.tid);
 }
 
 static void word_owner(struct buffer *out, const void *process)
@@ -153,12 +153,12 @@ static void say_shares(struct text *text, const char *heading, const struct map 
 static void say_owners(struct text *text)
 {
     struct map processes = { 0 }, classes = { 0 };
-    array__each (cell, &text->series->cells) {
-        if (cell->detail)
-            tally_add(&classes, cell->detail, series__value(text->series, cell));
+    array__each (bucket, &text->series->buckets) {
+        if (bucket->detail)
+            tally_add(&classes, bucket->detail, series__value(text->series, bucket));
     }
     map__each (slot, &text->series->threads) {
-        const struct process *process = ((const struct thread *)(uintptr_t)slot->key)->facts.process;
+        const struct process *process = ((const struct thread *)(uintptr_t)slot->key)->info.process;
         if (process)
             tally_add(&processes, process, slot->number);
     }
@@ -181,7 +181,7 @@ static void say_stack(struct text *text, const struct stack *stack, int indent, 
         bool fits = shown < ALL_FRAMES && in_stretch < (code_of(frame) == CODE_JAVA ? JAVA_FRAMES : OTHER_FRAMES);
         // Below the Java frames is only how the thread was started.
         fits &= i <= site || frame__is_java(frame) || !frame__is_java(stack->frames[site]);
-        if (!fits && i != site && frame_shade(frame) < SHADE_OWNER) {
+        if (!fits && i != site && frame_category(frame) < CATEGORY_OWNER) {
             skipped++;
             continue;
         }
@@ -191,7 +191,8 @@ static void say_stack(struct text *text, const struct stack *stack, int indent, 
         buffer__printf(LINE, "%*s", shown++ ? indent : 0, "");
         if (exact)
             word_frame(LINE, frame);
-        buffer__printf(LINE, "%s%s", exact ? "" : naming__of(&text->report->naming, frame)->text, code_suffix(frame));
+        buffer__printf(LINE, "%s%s", exact ? "" : frame_names__of(&text->report->naming, frame)->text,
+                       code_suffix(frame));
         size_t times = 1;
         for (; !exact && i + 1 < stack->depth && stack->frames[i + 1]->method == frame->method; i++)
             times++;
@@ -246,11 +247,11 @@ static void say_suspect(struct text *text, const struct leak_site *site, size_t 
 {
     SAY("%s", "");
     buffer__printf(LINE, "  %zu. %s: %s, ", number, trend_name(site->trend),
-                   type_name(text->report->profile, site->type)->text);
+                   type_name(text->report->dict, site->type)->text);
     word_retained(LINE, site);
     buffer__printf(LINE, " (");
     word_confidence(LINE, site);
-    buffer__printf(LINE, ")%s", site->heap->looks > 1 && site->trend != TREND_STEADY ? ", " : "");
+    buffer__printf(LINE, ")%s", site->heap->snapshots > 1 && site->trend != TREND_STEADY ? ", " : "");
     word_growth(LINE, site);
     SAY("%s", "");
     if (text->report->leaks.heaps.count > 1 && site->heap->process) {
@@ -288,8 +289,8 @@ static void say_section(struct text *text, const struct series *series)
     uint64_t idle = 0;
     text->series = series;
     text->total = 0;
-    array__each (cell, &series->cells)
-        *(cell->is_idle && !options->idle ? &idle : &text->total) += series__value(series, cell);
+    array__each (bucket, &series->buckets)
+        *(bucket->is_idle && !options->idle ? &idle : &text->total) += series__value(series, bucket);
     say_title(text, idle);
     if (!text->total)
         return;

@@ -19,7 +19,7 @@ static char *java_method_dot(char *name)
     return NULL;
 }
 
-const struct frame *text_frame_parse(struct profile *profile, char *name)
+const struct frame *text_frame_parse(struct dictionary *dict, char *name)
 {
     static const char marks[] = "0ji  k1"; // in the order of frame_kind
     size_t length = strlen(name);
@@ -32,15 +32,15 @@ const struct frame *text_frame_parse(struct profile *profile, char *name)
     enum frame_kind kind = mark ? (enum frame_kind)(mark - marks) : FRAME_COMPILED;
     char *dot = kind == FRAME_KERNEL ? NULL : mark ? strrchr(name, '.') : java_method_dot(name);
     if (!dot || dot == name)
-        return profile__native_frame(profile, kind == FRAME_KERNEL ? LIBRARY_KERNEL : "", name,
-                                     kind == FRAME_KERNEL ? kind : FRAME_NATIVE);
-    const struct type *type = profile__type(profile, profile__symbol(profile, name, dot - name), TYPE_APPLICATION);
+        return dictionary__native_frame(dict, kind == FRAME_KERNEL ? LIBRARY_KERNEL : "", name,
+                                        kind == FRAME_KERNEL ? kind : FRAME_NATIVE);
+    const struct type *type = dictionary__type(dict, dictionary__symbol(dict, name, dot - name), TYPE_APPLICATION);
     const struct method *method =
-        profile__method(profile, type, profile__text(profile, dot + 1), profile__text(profile, "()V"));
-    return profile__frame(profile, method, kind, 0, 0);
+        dictionary__method(dict, type, dictionary__text(dict, dot + 1), dictionary__text(dict, "()V"));
+    return dictionary__frame(dict, method, kind, 0, 0);
 }
 
-const struct symbol *text_frame_spell(struct profile *profile, const struct symbol *name)
+const struct symbol *text_frame_spell(struct dictionary *dict, const struct symbol *name)
 {
     char *text = mem_string(name->text);
     for (char *at = text; *at; at++) {
@@ -49,7 +49,7 @@ const struct symbol *text_frame_spell(struct profile *profile, const struct symb
         else if (text_is_high_control(at))
             at[0] = at[1] = ' ';
     }
-    name = profile__text(profile, text);
+    name = dictionary__text(dict, text);
     free(text);
     return name;
 }

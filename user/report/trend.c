@@ -13,25 +13,25 @@
 // collection raises the peaks; only a leak raises the floor.
 static struct retained floor_of(const struct leak_site *site, uint64_t from_ns, uint64_t to_ns)
 {
-    struct retained least = { 0 };
+    struct retained min = { 0 };
     array__each (point, &site->history) {
-        if (point->time_ns <= from_ns || (point->time_ns <= to_ns && point->bytes < least.bytes))
-            least = *point;
+        if (point->time_ns <= from_ns || (point->time_ns <= to_ns && point->bytes < min.bytes))
+            min = *point;
     }
     // A long history is thinned, and may have lost this point.
     uint64_t whole_ns = site->heap->whole_ns;
     if (whole_ns && site->after_whole.time_ns >= whole_ns && from_ns <= whole_ns && whole_ns <= to_ns &&
-        site->after_whole.bytes < least.bytes)
-        least = site->after_whole;
-    return least;
+        site->after_whole.bytes < min.bytes)
+        min = site->after_whole;
+    return min;
 }
 
 static uint64_t peak_until(const struct leak_site *site, uint64_t to_ns)
 {
-    uint64_t most = 0;
+    uint64_t max = 0;
     array__each (point, &site->history)
-        most = point->time_ns <= to_ns ? MAX(most, point->bytes) : most;
-    return most;
+        max = point->time_ns <= to_ns ? MAX(max, point->bytes) : max;
+    return max;
 }
 
 // The time of the site's first point from `from_ns` on, or `to_ns` if there is none before that.
@@ -49,23 +49,24 @@ static enum trend trend_until(const struct leak_site *site, uint64_t end_ns)
 {
     const struct heap *heap = site->heap;
     uint64_t span = end_ns - heap->first_ns, middle_ns = heap->first_ns + span / 2;
-    if (heap->looks < LEAKS_LEAST_LOOKS || span < LEAKS_LEAST_SPAN)
+    if (heap->snapshots < LEAKS_MIN_SNAPSHOTS || span < LEAKS_MIN_SPAN)
         return TREND_TOO_SHORT;
     double early = (double)floor_of(site, heap->first_ns, end_ns).bytes;
     double middle = (double)floor_of(site, middle_ns, end_ns).bytes;
-    struct retained late = floor_of(site, first_point(site, end_ns - span / 10, end_ns), end_ns);
+    struct retained stack_requests = floor_of(site, first_point(site, end_ns - span / 10, end_ns), end_ns);
     // Collections may be far apart. With none near the middle, the survivors' ages tell what was there by then.
     if (end_ns == heap->last_ns && heap->survivors.count &&
         first_point(site, heap->first_ns + span / 4, end_ns) > middle_ns)
         middle = (double)site->early_bytes;
 
-    double growth = (double)late.bytes - early, second_half = (double)late.bytes - middle;
+    double growth = (double)stack_requests.bytes - early, second_half = (double)stack_requests.bytes - middle;
     if (growth <= 0)
         return TREND_STEADY;
     // Counted in samples of today's weight, since thinning makes them fewer while the site grows.
-    double sample = (double)late.bytes / (double)MAX(late.samples, 1), gained = growth / sample;
+    double sample = (double)stack_requests.bytes / (double)MAX(stack_requests.samples, 1), gained = growth / sample;
     // Where objects are replaced, so are the samples, and their number wanders although the bytes stay the same.
-    double wander = 3 * sqrt(MIN((double)site->dead_samples, (middle + (double)late.bytes) / sample)) * sample;
+    double wander =
+        3 * sqrt(MIN((double)site->dead_samples, (middle + (double)stack_requests.bytes) / sample)) * sample;
     bool still_rises = second_half > MAX(wander, growth / 5);
     // A cache that has filled up gains far fewer samples in the second half, by more than chance would explain.
     double slowed = (growth - 2 * second_half) / sample;
@@ -90,10 +91,10 @@ static enum trend trend_by_earlier_evidence(const struct leak_site *site, enum t
 void trend__judge(struct leak_site *site)
 {
     const struct heap *heap = site->heap;
-    uint64_t least = floor_of(site, heap->first_ns, heap->last_ns).bytes;
+    uint64_t min = floor_of(site, heap->first_ns, heap->last_ns).bytes;
     uint64_t last = floor_of(site, heap->last_ns, heap->last_ns).bytes;
     if (heap->last_ns > heap->first_ns)
-        site->bytes_per_second = (double)(last - least) * SECOND / (double)(heap->last_ns - heap->first_ns);
+        site->bytes_per_second = (double)(last - min) * SECOND / (double)(heap->last_ns - heap->first_ns);
     site->trend = trend_until(site, heap->last_ns);
     if ((site->trend == TREND_GROWING || site->trend == TREND_UNSURE) && heap__may_have_garbage(heap))
         site->trend = trend_by_earlier_evidence(site, site->trend, last);

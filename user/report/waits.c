@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "report/naming.h"
+#include "report/frame_names.h"
 #include "report/ranking.h"
 
 #define PRECISION_BITS 6

@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 #include "base/map.h"
-#include "profile/event.h"
+#include "model/event.h"
 
 struct duration_bucket {
     uint32_t key;

@@ -2,28 +2,28 @@
 
 #include "base/clock.h"
 #include "hotspot/identify.h"
-#include "native/kernel_symbols.h"
+#include "symbols/kernel_symbols.h"
 #include "unwind/walk.h"
 
 #define WALKS_PER_TRIM 4000
 #define TRIM_WITHIN_NS (300 * SECOND)
 
 struct unwind_shared {
-    struct profile *profile;
+    struct dictionary *dict;
     struct unwind_options options;
-    struct libraries *libraries;
+    struct library_cache *libraries;
     struct kernel_symbols *kernel;
-    struct pages *pages;
-    struct flow *flow;
-    struct site_draft draft;
+    struct remote_mem *remote;
+    struct symexec *symexec;
+    struct pc_info_builder builder;
     const struct frame **frames;
 };
 
 struct unwinder {
     struct unwind_shared *shared;
-    struct feed *feed;
-    struct sites sites;
-    enum jvm_state state;
+    struct process_sink *emitter;
+    struct pc_cache cache;
+    enum jvm_status state;
     uint64_t changes_seen; // of the address space, plus 1
     uint64_t changed_ns, identified_ns;
     struct vmstructs structs;
@@ -32,19 +32,19 @@ struct unwinder {
     uint64_t trimmed_ns, walks_since_trim;
 };
 
-struct unwind_shared *unwind_shared__new(struct profile *profile, struct workers *loaders,
+struct unwind_shared *unwind_shared__new(struct dictionary *dict, struct workers *loaders,
                                          struct unwind_options options)
 {
     struct unwind_shared *shared = mem_new(struct unwind_shared);
     *shared = (struct unwind_shared){
-        .profile = profile,
+        .dict = dict,
         .options = options,
-        .libraries = libraries__new(profile, loaders),
-        .kernel = kernel_symbols__new(profile, loaders),
-        .pages = pages__new(),
-        .flow = flow__new(),
+        .libraries = library_cache__new(dict, loaders),
+        .kernel = kernel_symbols__new(dict, loaders),
+        .remote = remote_mem__new(),
+        .symexec = symexec__new(),
         // With room for a marker and for the frame that names the process.
-        .frames = (const struct frame **)mem_zeroed(KERNEL_FRAMES_MOST + options.most_frames + THREAD_START_FRAMES + 2,
+        .frames = (const struct frame **)mem_zeroed(MAX_KERNEL_FRAMES + options.max_frames + THREAD_START_FRAMES + 2,
                                                     sizeof(struct frame *)),
     };
     return shared;
@@ -54,33 +54,34 @@ void unwind_shared__free(struct unwind_shared *shared)
 {
     if (!shared)
         return;
-    libraries__free(shared->libraries);
+    library_cache__free(shared->libraries);
     kernel_symbols__free(shared->kernel);
-    pages__free(shared->pages);
-    flow__free(shared->flow);
-    array__free(&shared->draft.frames);
+    remote_mem__free(shared->remote);
+    symexec__free(shared->symexec);
+    array__free(&shared->builder.frames);
     free((void *)shared->frames);
     free(shared);
 }
 
-struct libraries *unwind_shared__libraries(const struct unwind_shared *shared)
+struct library_cache *unwind_shared__library_cache(const struct unwind_shared *shared)
 {
     return shared->libraries;
 }
 
-struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target, struct feed *feed)
+struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target,
+                               struct process_sink *emitter)
 {
     struct unwinder *unwinder = mem_new(struct unwinder);
     unwinder->shared = shared;
-    unwinder->feed = feed;
+    unwinder->emitter = emitter;
     unwinder->trimmed_ns = clock_now_ns();
-    unwinder->sites.sources = (struct site_sources){
+    unwinder->cache.sources = (struct pc_sources){
         .target = target,
         .libraries = shared->libraries,
-        .profile = shared->profile,
-        .pages = shared->pages,
-        .flow = shared->flow,
-        .draft = &shared->draft,
+        .dict = shared->dict,
+        .remote = shared->remote,
+        .symexec = shared->symexec,
+        .builder = &shared->builder,
     };
     return unwinder;
 }
@@ -89,10 +90,10 @@ void unwinder__free(struct unwinder *unwinder)
 {
     if (!unwinder)
         return;
-    sites__free(&unwinder->sites);
-    jvm__free(unwinder->sites.sources.jvm);
+    pc_cache__free(&unwinder->cache);
+    jvm__free(unwinder->cache.sources.jvm);
     vmstructs__free(&unwinder->structs);
-    libraries__forget(unwinder->shared->libraries, unwinder->sites.sources.target);
+    library_cache__forget(unwinder->shared->libraries, unwinder->cache.sources.target);
     free(unwinder);
 }
 
@@ -100,13 +101,13 @@ void unwinder__free(struct unwinder *unwinder)
 // after one. The JVM is identified afresh, and its samples wait for that. Returns whether there has been such a read.
 static bool forget_jvm_if_stalled(struct unwinder *unwinder)
 {
-    struct site_sources *sources = &unwinder->sites.sources;
+    struct pc_sources *sources = &unwinder->cache.sources;
     uint64_t failed_reads = stalls__failures(sources->target->memory_stalls);
     bool has_failed = failed_reads != unwinder->failed_reads_seen;
     unwinder->failed_reads_seen = failed_reads;
-    if (!has_failed || unwinder->state == JVM_ABSENT || sources->foreign)
+    if (!has_failed || unwinder->state == JVM_ABSENT || sources->is_unsupported_jvm)
         return false;
-    sites__free(&unwinder->sites);
+    pc_cache__free(&unwinder->cache);
     jvm__free(sources->jvm);
     sources->jvm = NULL;
     vmstructs__free(&unwinder->structs);
@@ -118,11 +119,11 @@ static bool forget_jvm_if_stalled(struct unwinder *unwinder)
 static void identify(struct unwinder *unwinder)
 {
     struct unwind_shared *shared = unwinder->shared;
-    struct site_sources *sources = &unwinder->sites.sources;
+    struct pc_sources *sources = &unwinder->cache.sources;
     const struct target_view *target = sources->target;
-    struct vm vm = { .profile = shared->profile, .pages = shared->pages, .flow = shared->flow };
+    struct vm vm = { .dict = shared->dict, .remote = shared->remote, .symexec = shared->symexec };
     struct jvm_diagnosis diagnosis;
-    jvm_identify(shared->libraries, target, shared->pages, &unwinder->structs, &vm.layout, &diagnosis);
+    jvm_identify(shared->libraries, target, shared->remote, &unwinder->structs, &vm.offsets, &diagnosis);
     unwinder->state = diagnosis.state;
     if (forget_jvm_if_stalled(unwinder))
         return;
@@ -133,31 +134,32 @@ static void identify(struct unwinder *unwinder)
         return;
 
     if (diagnosis.version[0]) {
-        feed__set(unwinder->feed, "jvm", diagnosis.version);
-        feed__set(unwinder->feed, "DebugNonSafepoints", diagnosis.debug_non_safepoints ? "true" : "false");
+        process_sink__set(unwinder->emitter, "jvm", diagnosis.version);
+        process_sink__set(unwinder->emitter, "DebugNonSafepoints", diagnosis.debug_non_safepoints ? "true" : "false");
     }
     if (diagnosis.state == JVM_UNREADABLE && !shared->options.skip_java)
-        feed__open_gap(unwinder->feed, "Java frames", AFFECTS_BPF_EVENTS,
-                       "%s; its stacks have native and kernel frames only. For Java frames, try --java-stacks=agent",
-                       diagnosis.obstacle);
+        process_sink__open_gap(
+            unwinder->emitter, "Java frames", AFFECTS_BPF_EVENTS,
+            "%s; its stacks have native and kernel frames only. For Java frames, try --java-stacks=agent",
+            diagnosis.obstacle);
     if (diagnosis.state == JVM_READABLE && diagnosis.losses[0] && !shared->options.skip_java)
-        feed__open_gap(unwinder->feed, "Java frames", AFFECTS_BPF_EVENTS, "%s. A newer weft may know this JDK",
-                       diagnosis.losses);
+        process_sink__open_gap(unwinder->emitter, "Java frames", AFFECTS_BPF_EVENTS,
+                               "%s. A newer weft may know this JDK", diagnosis.losses);
     vm.debug_non_safepoints = diagnosis.debug_non_safepoints;
-    sources->foreign = diagnosis.state == JVM_UNREADABLE || shared->options.skip_java;
+    sources->is_unsupported_jvm = diagnosis.state == JVM_UNREADABLE || shared->options.skip_java;
     // Pages that were read before the JVM was found ready may be from a time when it was not.
-    pages__begin(shared->pages, &target->memory);
-    if (!sources->foreign)
+    remote_mem__begin(shared->remote, &target->memory);
+    if (!sources->is_unsupported_jvm)
         sources->jvm = jvm__new(vm, &target->memory, &unwinder->structs);
     vmstructs__free(&unwinder->structs);
-    sites__forget_native(&unwinder->sites);
+    pc_cache__forget_native(&unwinder->cache);
 }
 
 static bool is_time_to_identify(struct unwinder *unwinder)
 {
     if (unwinder->state == JVM_READABLE || unwinder->state == JVM_UNREADABLE)
         return false;
-    uint64_t now_ns = clock_now_ns(), changes = address_space__changes(unwinder->sites.sources.target->space) + 1;
+    uint64_t now_ns = clock_now_ns(), changes = address_space__changes(unwinder->cache.sources.target->space) + 1;
     bool changed = changes != unwinder->changes_seen;
     if (changed)
         unwinder->changed_ns = now_ns;
@@ -174,23 +176,23 @@ static bool is_time_to_identify(struct unwinder *unwinder)
 // A sample that waits for a library may outlive its classes, so those that nearly every sample needs come first.
 static bool load_common_libraries(struct unwinder *unwinder)
 {
-    const struct target_view *target = unwinder->sites.sources.target;
+    const struct target_view *target = unwinder->cache.sources.target;
     size_t count;
     const struct mapping *mappings = address_space__mappings(target->space, &count);
     bool loaded = !kernel_symbols__loading(unwinder->shared->kernel);
     for (const struct mapping *mapping = mappings; mapping < mappings + count; mapping++) {
-        struct native_site site;
+        struct native_pc pc_info;
         if (mapping->kind == MAPPING_VDSO || mapping__starts_threads(mapping))
-            loaded &=
-                libraries__site(unwinder->shared->libraries, target, mapping, mapping->start, &site) != LOOKUP_LOADING;
+            loaded &= library_cache__lookup_pc(unwinder->shared->libraries, target, mapping, mapping->start,
+                                               &pc_info) != LOOKUP_LOADING;
     }
     return loaded;
 }
 
 bool unwinder__prepare(struct unwinder *unwinder)
 {
-    const struct site_sources *sources = &unwinder->sites.sources;
-    pages__begin(sources->pages, &sources->target->memory);
+    const struct pc_sources *sources = &unwinder->cache.sources;
+    remote_mem__begin(sources->remote, &sources->target->memory);
     forget_jvm_if_stalled(unwinder);
     if (is_time_to_identify(unwinder))
         identify(unwinder);
@@ -198,7 +200,7 @@ bool unwinder__prepare(struct unwinder *unwinder)
         unwinder->has_libraries = load_common_libraries(unwinder);
     if (sources->jvm)
         return jvm__start(sources->jvm) && unwinder->has_libraries;
-    return unwinder->state == JVM_ABSENT || sources->foreign;
+    return unwinder->state == JVM_ABSENT || sources->is_unsupported_jvm;
 }
 
 static void walk_one(struct unwinder *unwinder, struct walk *walk)
@@ -213,12 +215,12 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     // Naming may have shown that the symbols are out of date.
     kernel_waits |= depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
     if (snapshot->flags & SNAPSHOT_IN_EXEC) {
-        frames[depth++] = profile__marker(shared->profile, MARKER_BROKEN("between programs"));
+        frames[depth++] = dictionary__marker(shared->dict, MARKER_BROKEN("between programs"));
         walk->outcome = WALK_INCOMPLETE;
     } else if (snapshot->flags & SNAPSHOT_USER) {
-        depth += walk_user_stack(&unwinder->sites, walk, frames + depth, shared->options.most_frames);
+        depth += walk_user_stack(&unwinder->cache, walk, frames + depth, shared->options.max_frames);
     } else if (depth == 0) {
-        frames[depth++] = profile__marker(shared->profile, MARKER_BROKEN("no stack"));
+        frames[depth++] = dictionary__marker(shared->dict, MARKER_BROKEN("no stack"));
         walk->outcome = WALK_INCOMPLETE;
     } else {
         walk->outcome = WALK_WHOLE;
@@ -226,32 +228,32 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     if (kernel_waits)
         walk->outcome = WALK_PENDING;
     if (walk->outcome != WALK_PENDING)
-        walk->stack = feed__stack(unwinder->feed, frames, depth);
+        walk->stack = process_sink__stack(unwinder->emitter, frames, depth);
 }
 
 // Whether a sample came without the JVM's counters, or shows that classes have gone since they were last read.
-static bool needs_counters(const struct history *history, const struct walk *walks, size_t count)
+static bool needs_counters(const struct epochs *epochs, const struct walk *walks, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if ((walks[i].snapshot->flags & (SNAPSHOT_USER | SNAPSHOT_JVM_WORDS)) == SNAPSHOT_USER)
+        if ((walks[i].snapshot->flags & (SNAPSHOT_USER | SNAPSHOT_JVM_STATE)) == SNAPSHOT_USER)
             return true;
     }
-    return history__of_sample(history, walks[count - 1].snapshot).class_epoch != history->latest.class_epoch;
+    return epochs__of_sample(epochs, walks[count - 1].snapshot).class_epoch != epochs->latest.class_epoch;
 }
 
 static void walk_all(struct unwinder *unwinder, struct walk *walks, size_t count)
 {
-    sites__begin(&unwinder->sites);
-    struct jvm *jvm = unwinder->sites.sources.jvm;
+    pc_cache__begin(&unwinder->cache);
+    struct jvm *jvm = unwinder->cache.sources.jvm;
     // Several times what an honest sample takes, so that a JVM on hundreds of CPUs does not run out.
     if (jvm)
-        credit__earn(&jvm->vm.credit, count * 100 * MICROSECOND);
-    if (jvm && count && needs_counters(&jvm->vm.history, walks, count))
-        history__now(&jvm->vm.history);
+        time_budget__grant(&jvm->vm.time_budget, count * 100 * MICROSECOND);
+    if (jvm && count && needs_counters(&jvm->vm.epochs, walks, count))
+        epochs__now(&jvm->vm.epochs);
     do {
         for (size_t i = 0; i < count; i++)
             walk_one(unwinder, &walks[i]);
-    } while (!sites__end(&unwinder->sites));
+    } while (!pc_cache__end(&unwinder->cache));
 }
 
 void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
@@ -263,21 +265,21 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
         walk_all(unwinder, walks, count);
 }
 
-const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder)
+const struct jvm_offsets *unwinder__jvm_offsets(const struct unwinder *unwinder)
 {
-    const struct jvm *jvm = unwinder->sites.sources.jvm;
-    return jvm && jvm->vm.history.started ? &jvm->probe : NULL;
+    const struct jvm *jvm = unwinder->cache.sources.jvm;
+    return jvm && jvm->vm.epochs.started ? &jvm->jvm_offsets : NULL;
 }
 
 uint64_t unwinder__new_code_ns(const struct unwinder *unwinder)
 {
-    return unwinder->sites.new_code_ns;
+    return unwinder->cache.new_code_ns;
 }
 
-bool unwinder__in_haste(const struct unwinder *unwinder)
+bool unwinder__needs_fast_poll(const struct unwinder *unwinder)
 {
-    const struct jvm *jvm = unwinder->sites.sources.jvm;
-    return jvm && history__churning(&jvm->vm.history);
+    const struct jvm *jvm = unwinder->cache.sources.jvm;
+    return jvm && epochs__is_unloading(&jvm->vm.epochs);
 }
 
 void unwinder__trim(struct unwinder *unwinder, bool memory_is_short)
@@ -289,5 +291,5 @@ void unwinder__trim(struct unwinder *unwinder, bool memory_is_short)
         return;
     unwinder->trimmed_ns = now_ns;
     unwinder->walks_since_trim = 0;
-    sites__trim(&unwinder->sites);
+    pc_cache__trim(&unwinder->cache);
 }

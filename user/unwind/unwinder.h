@@ -4,21 +4,21 @@
 #include "base/workers.h"
 #include "bpf/records.h"
 #include "host/target.h"
-#include "profile/feed.h"
+#include "model/process_sink.h"
 
 // What the unwinders of a recording share: libraries, kernel symbols and scratch space.
 struct unwind_shared;
 
 struct unwind_options {
-    size_t most_frames;
+    size_t max_frames;
     bool skip_java; // the agent supplies Java frames: stop at the first, as for a JVM whose insides are unknown
 };
 
 // Free it after the loaders have been drained and the mapped files freed.
-struct unwind_shared *unwind_shared__new(struct profile *profile, struct workers *loaders,
+struct unwind_shared *unwind_shared__new(struct dictionary *dict, struct workers *loaders,
                                          struct unwind_options options);
 void unwind_shared__free(struct unwind_shared *shared);
-struct libraries *unwind_shared__libraries(const struct unwind_shared *shared);
+struct library_cache *unwind_shared__library_cache(const struct unwind_shared *shared);
 
 enum walk_outcome {
     WALK_WHOLE,      // reached the thread's root with every frame named
@@ -39,7 +39,8 @@ struct walk {
 struct unwinder;
 
 // Borrows all three. Cheap, since most processes on a host are never sampled.
-struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target, struct feed *feed);
+struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target,
+                               struct process_sink *emitter);
 void unwinder__free(struct unwinder *unwinder);
 
 // Gets ready ahead of samples: if the target is a JVM, loads libjvm and reads its tables. Returns false while that
@@ -50,10 +51,10 @@ bool unwinder__prepare(struct unwinder *unwinder);
 void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count);
 
 // What BPF should copy with each snapshot, or NULL if nothing, or not yet. Once given, it does not change.
-const struct jvm_probe *unwinder__probe(const struct unwinder *unwinder);
+const struct jvm_offsets *unwinder__jvm_offsets(const struct unwinder *unwinder);
 // When a sample last showed code of the JVM's that only its memory could name. 0 if none has.
 uint64_t unwinder__new_code_ns(const struct unwinder *unwinder);
 // True while the JVM has lately been unloading classes or code, so that its samples should not wait.
-bool unwinder__in_haste(const struct unwinder *unwinder);
+bool unwinder__needs_fast_poll(const struct unwinder *unwinder);
 // Now and then forgets what no sample has used since it last did. Call it between chunks.
 void unwinder__trim(struct unwinder *unwinder, bool memory_is_short);

@@ -5,34 +5,34 @@
 
 #include <inttypes.h>
 
-#include "profile/frames.h"
+#include "model/frames.h"
 
 #define STEPS_TO_CONFIRM 2
-#define MOST_STEPS_WITHOUT_FRAMES 64
-#define MOST_TROUBLES_LOGGED 200
+#define MAX_STEPS_WITHOUT_FRAMES 64
+#define MAX_ERRORS_LOGGED 200
 
-static const char *const markers[TROUBLE_COUNT] = {
-    [TROUBLE_NOT_LOADED] = MARKER_BROKEN("library not read in time"),
-    [TROUBLE_OFF_STACK] = MARKER_BROKEN("frame outside the stack"),
-    [TROUBLE_UNLOADED] = MARKER_UNLOADED,
-    [TROUBLE_FOREIGN] = MARKER_BROKEN("Java frames not read"),
-    [TROUBLE_NO_CODE] = MARKER_BROKEN("no code at this address"),
-    [TROUBLE_NO_RULE] = MARKER_BROKEN("no unwind information"),
-    [TROUBLE_BAD_RULE] = MARKER_BROKEN("bad unwind information"),
-    [TROUBLE_NO_REGISTER] = MARKER_BROKEN("register not saved"),
-    [TROUBLE_NO_CALLER] = MARKER_BROKEN("caller not found"),
-    [TROUBLE_BAD_FRAME] = MARKER_BROKEN("bad interpreted frame"),
-    [TROUBLE_NO_CARRIER] = MARKER_BROKEN("carrier not found"),
-    [TROUBLE_TOO_COSTLY] = MARKER_BROKEN("too costly to read"),
+static const char *const markers[UNWIND_ERR_COUNT] = {
+    [UNWIND_ERR_NOT_LOADED] = MARKER_BROKEN("library not read in time"),
+    [UNWIND_ERR_OFF_STACK] = MARKER_BROKEN("frame outside the stack"),
+    [UNWIND_ERR_UNLOADED] = MARKER_UNLOADED,
+    [UNWIND_ERR_UNSUPPORTED_JVM] = MARKER_BROKEN("Java frames not read"),
+    [UNWIND_ERR_NO_CODE] = MARKER_BROKEN("no code at this address"),
+    [UNWIND_ERR_NO_RULE] = MARKER_BROKEN("no unwind information"),
+    [UNWIND_ERR_BAD_RULE] = MARKER_BROKEN("bad unwind information"),
+    [UNWIND_ERR_NO_REGISTER] = MARKER_BROKEN("register not saved"),
+    [UNWIND_ERR_NO_CALLER] = MARKER_BROKEN("caller not found"),
+    [UNWIND_ERR_BAD_FRAME] = MARKER_BROKEN("bad interpreted frame"),
+    [UNWIND_ERR_NO_CARRIER] = MARKER_BROKEN("carrier not found"),
+    [UNWIND_ERR_TOO_COSTLY] = MARKER_BROKEN("too costly to read"),
 };
 
 struct walker {
-    struct sites *sites;
+    struct pc_cache *cache;
     struct jvm *jvm;
     const struct snapshot *snapshot;
     bool last_chance;
-    struct moment moment;
-    struct trail trail;
+    struct epoch_stamp stamp;
+    struct unwind_state state;
     uint16_t required; // flags that the next site must have, given how the walk came to it
     bool in_syscall;
     bool at_root, at_java_root;
@@ -40,24 +40,24 @@ struct walker {
 
     // The last site that had routes, until the one taken is confirmed.
     struct choice {
-        const struct site *site;
-        struct trail trail;
-        int next_route, steps_since;
-        enum trouble trouble;
+        const struct pc_info *pc_info;
+        struct unwind_state state;
+        int next_candidate, steps_since;
+        enum unwind_error err;
     } choice;
 };
 
-static bool evaluate(const struct walker *walker, const struct value *value, uint64_t *result)
+static bool evaluate(const struct walker *walker, const struct sym_value *value, uint64_t *result)
 {
-    const struct trail *trail = &walker->trail;
-    if (!value->base || !cursor__knows(&trail->cursor, value->base - 1))
+    const struct unwind_state *state = &walker->state;
+    if (!value->base || !cursor__knows(&state->cursor, value->base - 1))
         return false;
-    uint64_t word = trail->cursor.registers[value->base - 1];
-    for (const struct value_step *step = value->steps; step < value->steps + value->step_count; step++) {
+    uint64_t word = state->cursor.registers[value->base - 1];
+    for (const struct sym_step *step = value->steps; step < value->steps + value->step_count; step++) {
         word += step->add;
         if (step->mask)
             word &= (uint64_t)(int64_t)step->mask;
-        else if (!stack_bytes__word(&trail->stack, word, &word) &&
+        else if (!stack_bytes__word(&state->stack, word, &word) &&
                  !(walker->jvm && jvm__thread_word(walker->jvm, walker->snapshot, word, &word)))
             return false;
     }
@@ -65,107 +65,107 @@ static bool evaluate(const struct walker *walker, const struct value *value, uin
     return true;
 }
 
-static uint16_t required_of_caller(const struct site *site)
+static uint16_t required_of_caller(const struct pc_info *pc_info)
 {
-    return SITE_AFTER_CALL | (site->flags & SITE_JAVA ? SITE_CALLS_JAVA : 0);
+    return PC_AFTER_CALL | (pc_info->flags & PC_JAVA ? PC_CALLS_JAVA : 0);
 }
 
-static bool take_next_route(struct walker *walker)
+static bool take_next_candidate(struct walker *walker)
 {
     struct choice *choice = &walker->choice;
-    while (choice->site && choice->next_route < choice->site->route_count) {
-        const struct route *route = &choice->site->routes[choice->next_route++];
-        walker->trail = choice->trail;
-        const struct cursor *cursor = &walker->trail.cursor;
+    while (choice->pc_info && choice->next_candidate < choice->pc_info->candidate_count) {
+        const struct unwind_candidate *candidate = &choice->pc_info->candidates[choice->next_candidate++];
+        walker->state = choice->state;
+        const struct cursor *cursor = &walker->state.cursor;
         uint64_t pc, sp, fp = 0, own_sp = cursor->registers[REGISTER_SP];
         // Code that was interrupted may have taken its return address off the stack, and a method handle's last
         // argument. Code that keeps it in a register across a call needs no stack at all.
-        uint64_t least_sp = cursor->interrupted ? own_sp - WORD : own_sp + (route->pc.step_count > 0);
-        if (!evaluate(walker, &route->sp, &sp) || sp < least_sp)
+        uint64_t min_sp = cursor->interrupted ? own_sp - WORD : own_sp + (candidate->pc.step_count > 0);
+        if (!evaluate(walker, &candidate->sp, &sp) || sp < min_sp)
             continue;
-        if (sp - walker->trail.stack.address > walker->trail.stack.size) {
+        if (sp - walker->state.stack.address > walker->state.stack.size) {
             if (walker->snapshot->flags & SNAPSHOT_CUT)
-                choice->trouble = TROUBLE_OFF_STACK;
+                choice->err = UNWIND_ERR_OFF_STACK;
             continue;
         }
-        if (!evaluate(walker, &route->pc, &pc))
+        if (!evaluate(walker, &candidate->pc, &pc))
             continue;
-        bool knows_fp = evaluate(walker, &route->fp, &fp);
-        uint64_t kept = cursor->known & route->kept;
-        trail__move(&walker->trail, pc, sp, fp, knows_fp);
-        walker->trail.cursor.known |= kept;
-        walker->trail.cursor.interrupted = route->resumes;
-        walker->required = route->resumes ? SITE_JAVA : required_of_caller(choice->site);
+        bool knows_fp = evaluate(walker, &candidate->fp, &fp);
+        uint64_t kept = cursor->known & candidate->kept;
+        unwind_state__move(&walker->state, pc, sp, fp, knows_fp);
+        walker->state.cursor.known |= kept;
+        walker->state.cursor.interrupted = candidate->resumes;
+        walker->required = candidate->resumes ? PC_JAVA : required_of_caller(choice->pc_info);
         choice->steps_since = 0;
         return true;
     }
     return false;
 }
 
-static enum trouble step_by_routes(struct walker *walker, const struct site *site)
+static enum unwind_error step_by_candidates(struct walker *walker, const struct pc_info *pc_info)
 {
-    const struct cursor *cursor = &walker->trail.cursor;
-    if (site->flags & SITE_MAYBE_ROOT && cursor__knows(cursor, REGISTER_FP) && !cursor->registers[REGISTER_FP] &&
+    const struct cursor *cursor = &walker->state.cursor;
+    if (pc_info->flags & PC_MAYBE_ROOT && cursor__knows(cursor, REGISTER_FP) && !cursor->registers[REGISTER_FP] &&
         !cursor->interrupted) {
         walker->at_root = true;
-        return TROUBLE_NONE;
+        return UNWIND_OK;
     }
-    if (site->flags & SITE_ENTERING)
-        jvm__name_callee(walker->jvm, &walker->trail, &walker->moment);
-    enum trouble native = site->flags & SITE_NOT_LOADED ? TROUBLE_NOT_LOADED : TROUBLE_NO_RULE;
-    walker->choice = (struct choice){ site, walker->trail, .trouble = site->blob ? TROUBLE_NO_CALLER : native };
-    return take_next_route(walker) ? TROUBLE_NONE : walker->choice.trouble;
+    if (pc_info->flags & PC_ENTERING)
+        jvm__name_callee(walker->jvm, &walker->state, &walker->stamp);
+    enum unwind_error native = pc_info->flags & PC_NOT_LOADED ? UNWIND_ERR_NOT_LOADED : UNWIND_ERR_NO_RULE;
+    walker->choice = (struct choice){ pc_info, walker->state, .err = pc_info->blob ? UNWIND_ERR_NO_CALLER : native };
+    return take_next_candidate(walker) ? UNWIND_OK : walker->choice.err;
 }
 
-static enum trouble step_by_rule(struct walker *walker, const struct site *site)
+static enum unwind_error step_by_rule(struct walker *walker, const struct pc_info *pc_info)
 {
-    struct trail *trail = &walker->trail;
+    struct unwind_state *state = &walker->state;
     walker->required = 0;
-    switch (rule__step(site->rule, &trail->cursor, &trail->stack)) {
+    switch (rule__step(pc_info->rule, &state->cursor, &state->stack)) {
     case STEP_CALLER:
-        walker->at_root = !trail->cursor.registers[REGISTER_PC] && !trail->cursor.interrupted;
-        return TROUBLE_NONE;
+        walker->at_root = !state->cursor.registers[REGISTER_PC] && !state->cursor.interrupted;
+        return UNWIND_OK;
     case STEP_ROOT:
         walker->at_root = true;
-        return TROUBLE_NONE;
+        return UNWIND_OK;
     case STEP_OFF_STACK:
-        return TROUBLE_OFF_STACK;
+        return UNWIND_ERR_OFF_STACK;
     case STEP_NO_REGISTER:
-        return TROUBLE_NO_REGISTER;
+        return UNWIND_ERR_NO_REGISTER;
     default:
-        return TROUBLE_BAD_RULE;
+        return UNWIND_ERR_BAD_RULE;
     }
 }
 
-static bool fits(struct walker *walker, struct site *site)
+static bool fits(struct walker *walker, struct pc_info *pc_info)
 {
     // Native code is asked only when it matters, since that takes a read.
-    if (walker->required & ~site->flags & SITE_AFTER_CALL && !site->blob &&
-        code_follows_call(walker->sites->sources.pages, walker->trail.cursor.registers[REGISTER_PC]))
-        site->flags |= SITE_AFTER_CALL;
-    return !(walker->required & ~site->flags);
+    if (walker->required & ~pc_info->flags & PC_AFTER_CALL && !pc_info->blob &&
+        code_follows_call(walker->cache->sources.remote, walker->state.cursor.registers[REGISTER_PC]))
+        pc_info->flags |= PC_AFTER_CALL;
+    return !(walker->required & ~pc_info->flags);
 }
 
-static enum trouble find_site(struct walker *walker, struct site **site)
+static enum unwind_error find_pc_info(struct walker *walker, struct pc_info **pc_info)
 {
-    const struct cursor *cursor = &walker->trail.cursor;
+    const struct cursor *cursor = &walker->state.cursor;
     uint64_t pc = cursor->registers[REGISTER_PC];
     // A system call can be the last instruction of its function, so it is first looked up as a call is. But the
     // kernel may have moved the pc by now: to a signal handler, or back to restart the call.
     if (walker->in_syscall) {
         walker->in_syscall = false;
-        if (!sites__find(walker->sites, pc, false, &walker->moment, walker->last_chance, site) &&
-            (*site)->kind == SITE_RULE && (*site)->flags & SITE_AFTER_SYSCALL)
-            return TROUBLE_NONE;
+        if (!pc_cache__find(walker->cache, pc, false, &walker->stamp, walker->last_chance, pc_info) &&
+            (*pc_info)->kind == PC_RULE && (*pc_info)->flags & PC_AFTER_SYSCALL)
+            return UNWIND_OK;
     }
-    return sites__find(walker->sites, pc, cursor->interrupted, &walker->moment, walker->last_chance, site);
+    return pc_cache__find(walker->cache, pc, cursor->interrupted, &walker->stamp, walker->last_chance, pc_info);
 }
 
-static void add_frames(struct trail *trail, const struct site *site)
+static void add_frames(struct unwind_state *state, const struct pc_info *pc_info)
 {
-    for (uint32_t i = 0; i < site->depth; i++)
-        trail__add(trail, site->frames[i]);
-    trail->unnamed |= (site->flags & SITE_UNNAMED) != 0;
+    for (uint32_t i = 0; i < pc_info->depth; i++)
+        unwind_state__add(state, pc_info->frames[i]);
+    state->unnamed |= (pc_info->flags & PC_UNNAMED) != 0;
 }
 
 // The interpreted frames that deoptimisation has pushed are blank at first. The compiled frame that they replace had
@@ -173,209 +173,210 @@ static void add_frames(struct trail *trail, const struct site *site)
 static bool name_rebuilt_frames(struct walker *walker)
 {
     uint64_t pc;
-    struct site *replaced;
+    struct pc_info *replaced;
     if (!jvm__replaced_pc(walker->jvm, walker->snapshot, &pc))
         return false;
     if (!pc)
         return true;
-    if (sites__find(walker->sites, code_address(pc), false, &walker->moment, walker->last_chance, &replaced) ||
-        replaced->kind != SITE_FRAMED || !(replaced->flags & SITE_CALLS_JAVA))
+    if (pc_cache__find(walker->cache, code_address(pc), false, &walker->stamp, walker->last_chance, &replaced) ||
+        replaced->kind != PC_FRAMED || !(replaced->flags & PC_CALLS_JAVA))
         return false;
-    add_frames(&walker->trail, replaced);
-    walker->trail.named_ahead = replaced->depth;
+    add_frames(&walker->state, replaced);
+    walker->state.named_ahead = replaced->depth;
     return true;
 }
 
-static void follow_deoptimisation(struct walker *walker, const struct site *site)
+static void follow_deoptimisation(struct walker *walker, const struct pc_info *pc_info)
 {
-    struct trail *trail = &walker->trail;
-    if (site->flags & SITE_REBUILT) {
-        trail->rebuilding = trail->rebuilding && !name_rebuilt_frames(walker);
+    struct unwind_state *state = &walker->state;
+    if (pc_info->flags & PC_REBUILT) {
+        state->rebuilding = state->rebuilding && !name_rebuilt_frames(walker);
         return;
     }
     // The stub pushes all the frames before it has the JVM fill them in, which gives them ordinary return addresses.
-    if (trail->may_be_pushing || site->kind != SITE_INTERPRETER)
-        trail->named_ahead = 0;
-    trail->rebuilding = site->flags & SITE_REBUILDS;
-    if (trail->rebuilding)
-        trail->may_be_pushing = trail->cursor.interrupted;
+    if (state->may_be_pushing || pc_info->kind != PC_INTERPRETER)
+        state->named_ahead = 0;
+    state->rebuilding = pc_info->flags & PC_REBUILDS;
+    if (state->rebuilding)
+        state->may_be_pushing = state->cursor.interrupted;
 }
 
-static enum trouble step(struct walker *walker)
+static enum unwind_error step(struct walker *walker)
 {
-    struct trail *trail = &walker->trail;
-    struct site *site;
-    enum trouble trouble = find_site(walker, &site);
-    if (trouble)
-        return trouble;
-    if (site->kind == SITE_FOREIGN)
-        return TROUBLE_FOREIGN;
-    if (!fits(walker, site))
-        return TROUBLE_NO_CALLER;
+    struct unwind_state *state = &walker->state;
+    struct pc_info *pc_info;
+    enum unwind_error err = find_pc_info(walker, &pc_info);
+    if (err)
+        return err;
+    if (pc_info->kind == PC_UNSUPPORTED_JVM)
+        return UNWIND_ERR_UNSUPPORTED_JVM;
+    if (!fits(walker, pc_info))
+        return UNWIND_ERR_NO_CALLER;
 
-    add_frames(trail, site);
-    follow_deoptimisation(walker, site);
-    if (!(site->flags & SITE_THREAD_START))
-        trail->java_depth = 0;
+    add_frames(state, pc_info);
+    follow_deoptimisation(walker, pc_info);
+    if (!(pc_info->flags & PC_THREAD_START))
+        state->java_depth = 0;
 
-    switch (site->kind) {
-    case SITE_RULE:
-        return step_by_rule(walker, site);
-    case SITE_ROUTES:
-        return step_by_routes(walker, site);
-    case SITE_FRAMED:
-        walker->required = required_of_caller(site);
-        return trail__leave_frame(trail, trail->cursor.registers[REGISTER_SP] + site->frame_bytes) ? TROUBLE_NONE
-                                                                                                   : TROUBLE_OFF_STACK;
+    switch (pc_info->kind) {
+    case PC_RULE:
+        return step_by_rule(walker, pc_info);
+    case PC_CANDIDATES:
+        return step_by_candidates(walker, pc_info);
+    case PC_FRAMED:
+        walker->required = required_of_caller(pc_info);
+        return unwind_state__leave_frame(state, state->cursor.registers[REGISTER_SP] + pc_info->frame_bytes)
+                   ? UNWIND_OK
+                   : UNWIND_ERR_OFF_STACK;
     default:
-        walker->required = site->kind == SITE_ENTRY ? 0 : required_of_caller(site);
-        return jvm__step(walker->jvm, site, trail, walker->snapshot, &walker->moment);
+        walker->required = pc_info->kind == PC_ENTRY ? 0 : required_of_caller(pc_info);
+        return jvm__step(walker->jvm, pc_info, state, walker->snapshot, &walker->stamp);
     }
 }
 
 static bool has_exited(const struct walker *walker)
 {
-    const struct target_view *target = walker->sites->sources.target;
-    return target->ended_ns || (walker->jvm && walker->jvm->vm.history.gone);
+    const struct target_view *target = walker->cache->sources.target;
+    return target->ended_ns || (walker->jvm && walker->jvm->vm.epochs.gone);
 }
 
-static const char *marker_for(const struct walker *walker, enum trouble trouble)
+static const char *marker_for(const struct walker *walker, enum unwind_error err)
 {
-    if (trouble == TROUBLE_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT)
+    if (err == UNWIND_ERR_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT)
         return MARKER_TRUNCATED;
-    bool needed_memory = trouble == TROUBLE_UNLOADED || trouble == TROUBLE_NO_RULE ||
-                         (trouble == TROUBLE_FOREIGN && !walker->sites->sources.foreign);
-    if (needed_memory && stalls__is_paused(walker->sites->sources.target->memory_stalls))
+    bool needed_memory = err == UNWIND_ERR_UNLOADED || err == UNWIND_ERR_NO_RULE ||
+                         (err == UNWIND_ERR_UNSUPPORTED_JVM && !walker->cache->sources.is_unsupported_jvm);
+    if (needed_memory && stalls__is_paused(walker->cache->sources.target->memory_stalls))
         return MARKER_BROKEN("memory too slow to read");
     if (needed_memory && has_exited(walker))
         return MARKER_EXITED;
-    if (trouble != TROUBLE_FOREIGN && walker->snapshot->flags & SNAPSHOT_HOLES && !needed_memory)
+    if (err != UNWIND_ERR_UNSUPPORTED_JVM && walker->snapshot->flags & SNAPSHOT_HOLES && !needed_memory)
         return MARKER_BROKEN("stack not in memory");
-    return markers[trouble];
+    return markers[err];
 }
 
 // Where native code cannot be unwound, the Java frames beyond it still can.
-static bool resume_at_anchor(const struct jvm *jvm, struct trail *trail)
+static bool resume_at_anchor(const struct jvm *jvm, struct unwind_state *state)
 {
-    struct anchor anchor = trail->anchor;
-    const uint64_t *registers = trail->cursor.registers;
-    trail->anchor.sp = 0;
+    struct anchor anchor = state->anchor;
+    const uint64_t *registers = state->cursor.registers;
+    state->anchor.sp = 0;
     // Native code can have the anchor's fp too, and its sp where a call pushes nothing.
     bool is_failed_frame = blobs__contain(jvm->code.blobs, registers[REGISTER_PC]) &&
                            (anchor.sp == registers[REGISTER_SP] || (anchor.fp && anchor.fp == registers[REGISTER_FP]));
     if (is_failed_frame || !anchor.sp || anchor.sp < registers[REGISTER_SP] ||
-        anchor.sp - trail->stack.address > trail->stack.size ||
-        (!anchor.pc && !stack_bytes__word(&trail->stack, anchor.sp - WORD, &anchor.pc)))
+        anchor.sp - state->stack.address > state->stack.size ||
+        (!anchor.pc && !stack_bytes__word(&state->stack, anchor.sp - WORD, &anchor.pc)))
         return false;
-    trail__move(trail, anchor.pc, anchor.sp, anchor.fp, anchor.fp);
-    trail->cursor.interrupted = true; // the pc is somewhere in the frame's code, not always just past a call
+    unwind_state__move(state, anchor.pc, anchor.sp, anchor.fp, anchor.fp);
+    state->cursor.interrupted = true; // the pc is somewhere in the frame's code, not always just past a call
     return true;
 }
 
 // Returns whether the walk goes on.
-static bool recover(struct walker *walker, enum trouble *trouble)
+static bool recover(struct walker *walker, enum unwind_error *err)
 {
-    struct trail *trail = &walker->trail;
+    struct unwind_state *state = &walker->state;
     struct choice *choice = &walker->choice;
-    if (choice->site) {
+    if (choice->pc_info) {
         // These say more than that the route was wrong, and it may well have been right.
-        if (*trouble == TROUBLE_UNLOADED || (*trouble == TROUBLE_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT))
-            choice->trouble = *trouble;
-        if (take_next_route(walker))
+        if (*err == UNWIND_ERR_UNLOADED || (*err == UNWIND_ERR_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT))
+            choice->err = *err;
+        if (take_next_candidate(walker))
             return true;
-        *trail = choice->trail;
-        *trouble = choice->trouble;
-        choice->site = NULL;
+        *state = choice->state;
+        *err = choice->err;
+        choice->pc_info = NULL;
     }
-    const char *marker = marker_for(walker, *trouble);
+    const char *marker = marker_for(walker, *err);
     // Under -a the log's own writes are sampled, and could feed it for ever.
-    if (log_enabled(LOG_LEVEL_DEBUG) && walker->sites->troubles_logged++ < MOST_TROUBLES_LOGGED)
+    if (log_enabled(LOG_LEVEL_DEBUG) && walker->cache->errors_logged++ < MAX_ERRORS_LOGGED)
         log_debug("thread %u: %s at %#" PRIx64, walker->snapshot->record.tid, marker,
-                  trail->cursor.registers[REGISTER_PC]);
-    trail__add(trail, profile__marker(walker->sites->sources.profile, marker));
-    trail->unnamed = true;
+                  state->cursor.registers[REGISTER_PC]);
+    unwind_state__add(state, dictionary__marker(walker->cache->sources.dict, marker));
+    state->unnamed = true;
     walker->required = 0;
-    return walker->jvm && resume_at_anchor(walker->jvm, trail);
+    return walker->jvm && resume_at_anchor(walker->jvm, state);
 }
 
 // While classes are going, a whole Java stack does not wait for the frames of its thread's start.
 static bool need_not_wait(const struct walker *walker)
 {
-    const struct trail *trail = &walker->trail;
-    if (!trail->java_depth || !walker->jvm || !history__churning(&walker->jvm->vm.history))
+    const struct unwind_state *state = &walker->state;
+    if (!state->java_depth || !walker->jvm || !epochs__is_unloading(&walker->jvm->vm.epochs))
         return false;
-    const struct mapping *mapping = address_space__find(walker->sites->sources.target->space,
-                                                        trail->cursor.registers[REGISTER_PC], walker->moment.time_ns);
+    const struct mapping *mapping = address_space__find(walker->cache->sources.target->space,
+                                                        state->cursor.registers[REGISTER_PC], walker->stamp.time_ns);
     return mapping && mapping__starts_threads(mapping);
 }
 
-static enum trouble run(struct walker *walker)
+static enum unwind_error run(struct walker *walker)
 {
-    struct trail *trail = &walker->trail;
-    size_t most_steps = 2 * trail->most_depth + MOST_STEPS_WITHOUT_FRAMES;
-    for (size_t steps = 0; !walker->at_root && trail->depth <= trail->most_depth && steps < most_steps; steps++) {
-        enum trouble trouble = step(walker);
-        if (trouble == TROUBLE_LOADING && need_not_wait(walker)) {
+    struct unwind_state *state = &walker->state;
+    size_t max_steps = 2 * state->max_depth + MAX_STEPS_WITHOUT_FRAMES;
+    for (size_t steps = 0; !walker->at_root && state->depth <= state->max_depth && steps < max_steps; steps++) {
+        enum unwind_error err = step(walker);
+        if (err == UNWIND_ERR_LOADING && need_not_wait(walker)) {
             walker->at_java_root = true;
             break;
         }
-        if (trouble == TROUBLE_LOADING) { // The sample will be walked again, but its Java frames are best learned while
-                                          // they are still there.
+        if (err == UNWIND_ERR_LOADING) { // The sample will be walked again, but its Java frames are best learned while
+                                         // they are still there.
             walker->pending = true;
-            walker->choice.site = NULL;
+            walker->choice.pc_info = NULL;
             walker->required = 0;
-            if (!walker->jvm || !resume_at_anchor(walker->jvm, trail))
-                return trouble;
+            if (!walker->jvm || !resume_at_anchor(walker->jvm, state))
+                return err;
             continue;
         }
-        if (trouble == TROUBLE_FOREIGN)
-            walker->choice.site = NULL;
-        if (trouble && !recover(walker, &trouble))
-            return trouble;
-        if (!trouble && walker->choice.site && walker->choice.steps_since++ == STEPS_TO_CONFIRM)
-            walker->choice.site = NULL;
+        if (err == UNWIND_ERR_UNSUPPORTED_JVM)
+            walker->choice.pc_info = NULL;
+        if (err && !recover(walker, &err))
+            return err;
+        if (!err && walker->choice.pc_info && walker->choice.steps_since++ == STEPS_TO_CONFIRM)
+            walker->choice.pc_info = NULL;
     }
-    return TROUBLE_NONE;
+    return UNWIND_OK;
 }
 
-size_t walk_user_stack(struct sites *sites, struct walk *walk, const struct frame **frames, size_t most_frames)
+size_t walk_user_stack(struct pc_cache *cache, struct walk *walk, const struct frame **frames, size_t max_frames)
 {
     const struct snapshot *snapshot = walk->snapshot;
-    struct jvm *jvm = sites->sources.jvm;
+    struct jvm *jvm = cache->sources.jvm;
     struct walker walker = {
-        .sites = sites,
+        .cache = cache,
         .jvm = jvm,
         .snapshot = snapshot,
         .last_chance = walk->last_chance,
 .in_syscall = snapshot->flags & SNAPSHOT_IN_SYSCALL,
-        .moment = jvm ? history__of_sample(&jvm->vm.history, snapshot) : (struct moment){ .time_ns = snapshot->record.time_ns },
-        .trail = {
+        .stamp = jvm ? epochs__of_sample(&jvm->vm.epochs, snapshot) : (struct epoch_stamp){ .time_ns = snapshot->record.time_ns },
+        .state = {
             .cursor = { .known = (1ULL << REGISTER_COUNT) - 1, .interrupted = true },
             .stack = { snapshot->stack_address, snapshot__stack(snapshot), snapshot->stack_size },
             .frames = frames,
-            .most_depth = most_frames + THREAD_START_FRAMES,
+            .max_depth = max_frames + THREAD_START_FRAMES,
             .anchor = jvm__anchor(snapshot),
         },
     };
-    struct trail *trail = &walker.trail;
-    memcpy(trail->cursor.registers, snapshot->registers, sizeof(trail->cursor.registers));
+    struct unwind_state *state = &walker.state;
+    memcpy(state->cursor.registers, snapshot->registers, sizeof(state->cursor.registers));
 
-    enum trouble trouble = run(&walker);
-    walk->stack_end = walker.at_root ? trail->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
+    enum unwind_error err = run(&walker);
+    walk->stack_end = walker.at_root ? state->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
     // How the JVM starts a thread is the same for all, and no Java stack trace shows it.
     bool rooted = walker.at_root || walker.at_java_root;
-    size_t depth = rooted && trail->java_depth ? trail->java_depth : trail->depth;
+    size_t depth = rooted && state->java_depth ? state->java_depth : state->depth;
     if (walker.pending) {
         walk->stack_end = 0;
         walk->outcome = WALK_PENDING;
-    } else if (depth > most_frames || (!trouble && !rooted)) {
-        depth = depth < most_frames ? depth : most_frames;
-        frames[depth++] = profile__marker(sites->sources.profile, MARKER_TRUNCATED);
+    } else if (depth > max_frames || (!err && !rooted)) {
+        depth = depth < max_frames ? depth : max_frames;
+        frames[depth++] = dictionary__marker(cache->sources.dict, MARKER_TRUNCATED);
         walk->outcome = WALK_INCOMPLETE;
-    } else if (trouble == TROUBLE_FOREIGN && sites->sources.foreign) {
+    } else if (err == UNWIND_ERR_UNSUPPORTED_JVM && cache->sources.is_unsupported_jvm) {
         walk->outcome = WALK_AT_JAVA;
     } else {
-        walk->outcome = trail->unnamed ? WALK_INCOMPLETE : WALK_WHOLE;
+        walk->outcome = state->unnamed ? WALK_INCOMPLETE : WALK_WHOLE;
     }
     return depth;
 }

@@ -25,10 +25,10 @@ def cross_compile(output, *names, flags=(), compiler="aarch64-linux-gnu-gcc"):
 
 
 def run_in_guest(script, *options):
-    """Runs a script in an empty folder, with weft on its path, and returns the folder. It lasts until the next `make
-    clean`, since a guest is slow to run again. `options` are those of scripts/guest."""
+    """Runs a script in an empty directory, with weft on its path, and returns the directory. It lasts until the
+    next `make clean`, since a guest is slow to run again. `options` are those of scripts/guest."""
     cross_build()
-    folder = Path(tempfile.mkdtemp(prefix="job.", dir=BUILD / "arm64"))
-    command = ["env", "-C", folder, f"PATH={BUILD}/arm64:/usr/sbin:/usr/bin", "bash", "-euxc", script]
+    directory = Path(tempfile.mkdtemp(prefix="job.", dir=BUILD / "arm64"))
+    command = ["env", "-C", directory, f"PATH={BUILD}/arm64:/usr/sbin:/usr/bin", "bash", "-euxc", script]
     subprocess.run([ROOT / "scripts" / "guest", "--arch", "arm64", *options, "--", *command], check=True)
-    return folder
+    return directory

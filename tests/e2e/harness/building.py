@@ -10,24 +10,24 @@ from harness.tools import BUILD, WORKLOADS, jdk_home, jdk_tool
 
 
 def built(name, sources, make, recipe=()):
-    """Returns a folder that `make(folder)` has filled. `recipe` is whatever else the result depends on."""
+    """Returns a directory that `make(directory)` has filled. `recipe` is whatever else the result depends on."""
     digest = hashlib.sha256(repr(recipe).encode())
     for source in sources:
         digest.update(Path(source).read_bytes())
-    folder = BUILD / "workloads" / f"{name}-{digest.hexdigest()[:12]}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{folder}.lock", "w") as lock:
+    directory = BUILD / "workloads" / f"{name}-{digest.hexdigest()[:12]}"
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{directory}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / ".done").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            make(folder)
-            (folder / ".done").touch()
-    return folder
+        if not (directory / ".done").exists():
+            shutil.rmtree(directory, ignore_errors=True)
+            directory.mkdir()
+            make(directory)
+            (directory / ".done").touch()
+    return directory
 
 
 def java_classes(*names, release=8, classpath=()):
-    """Compiles files named from tests/workloads, and returns the folder for the class path."""
+    """Compiles files named from tests/workloads, and returns the directory for the class path."""
     sources = [WORKLOADS / name for name in names]
     command = [jdk_tool("javac", 17 if release <= 17 else 25), "-J-XX:TieredStopAtLevel=1", "-g", "-nowarn"]
     command += ["-encoding", "UTF-8", "--release", str(release)]
@@ -46,5 +46,5 @@ def native(output, *names, flags=(), compiler="gcc"):
     command += ["-isystem", include, "-isystem", include / "linux", *sources, "-pthread", *flags]
     if output.endswith(".so"):
         command += ["-shared", "-fPIC"]
-    folder = built(output, sources, lambda out: subprocess.run([*command, "-o", out / output], check=True), command)
-    return folder / output
+    directory = built(output, sources, lambda out: subprocess.run([*command, "-o", out / output], check=True), command)
+    return directory / output

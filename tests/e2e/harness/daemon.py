@@ -23,9 +23,9 @@ def parse_metrics(text):
 class Daemon:
     """Started, and sampling. Its repository is /var/lib/weft of the sandbox, unless an argument says otherwise."""
 
-    def __init__(self, host, folder, *arguments, prefix=(), **options):
-        self._host, self._folder = host, folder
-        with tempfile.NamedTemporaryFile(dir=folder, prefix="daemon-", suffix=".log", delete=False) as log:
+    def __init__(self, host, directory, *arguments, prefix=(), **options):
+        self._host, self._directory = host, directory
+        with tempfile.NamedTemporaryFile(dir=directory, prefix="daemon-", suffix=".log", delete=False) as log:
             self._log = Path(log.name)
             self.process = host.start(*prefix, WEFT, "daemon", "--listen", "0", *arguments, stderr=log, **options)
         self.wait_for_log("weft: recording")
@@ -56,7 +56,7 @@ class Daemon:
         self.wait_for_more(1, "weft_repository_bytes")
 
     def dump(self, *arguments):
-        output = self._folder / "dump.jfr"
+        output = self._directory / "dump.jfr"
         self._host.weft("dump", *arguments, "-o", output)
         return load(output)
 
@@ -65,9 +65,9 @@ class Daemon:
         assert self.process.wait(timeout=60) == 0, self.log
 
 
-def make_certificate(folder, name):
+def make_certificate(directory, name):
     """A self-signed one for 127.0.0.1, and its key."""
-    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    certificate, key = directory / f"{name}.crt", directory / f"{name}.key"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -addext subjectAltName=IP:127.0.0.1"
     names = ["-subj", f"/CN={name}", "-out", certificate, "-keyout", key]
     subprocess.run([*command.split(), *names], check=True, capture_output=True)

@@ -9,10 +9,10 @@ from harness.tools import BUILD, ROOT, WEFT
 
 
 @contextlib.contextmanager
-def shared_folder():
+def shared_directory():
     """One that a guest can write to."""
-    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        yield Path(folder)
+    with tempfile.TemporaryDirectory(dir=BUILD) as directory:
+        yield Path(directory)
 
 
 def in_guest(job, *arguments, kernel="6.1", options=()):

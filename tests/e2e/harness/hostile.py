@@ -23,7 +23,7 @@ IN_ALL_EVENTS = 0xFFF
 
 
 def impostor_program():
-    headers = "user/hotspot/layout.h", "agent/wire.h", "tests/workloads/hostile/libjvm.h"
+    headers = "user/hotspot/vm_offsets.h", "agent/protocol.h", "tests/workloads/hostile/libjvm.h"
     version = zlib.crc32(b"".join((ROOT / header).read_bytes() for header in headers))
     flags = [f"-I{ROOT}", f"-I{ROOT}/user", f"-DREBUILT_WITH_HEADERS={version}"]
     libjvm = native("libjvm.so", "hostile/libjvm.c", flags=flags)
@@ -31,15 +31,15 @@ def impostor_program():
 
 
 class Scene:
-    def __init__(self, host, folder):
-        self.host, self.output, self._log = host, folder / "out.jfr", folder / "weft.log"
+    def __init__(self, host, directory):
+        self.host, self.output, self._log = host, directory / "out.jfr", directory / "weft.log"
         self._impostors, self._size_seen = [], 0
         self.outside = host.root / OUTSIDE[1:]
         (self.outside / "room").mkdir(parents=True)
         (self.outside / "door").symlink_to("room")
 
     def impostor(self, act, *arguments, files=()):
-        """`.root` is its root folder from here, and `.root_path` the same within the sandbox."""
+        """`.root` is its root directory from here, and `.root_path` the same within the sandbox."""
         root_path = f"/var/lib/root-{len(self._impostors)}"
         root = self.host.root / root_path[1:]
         (root / "tmp").mkdir(parents=True)
@@ -115,6 +115,6 @@ class Scene:
 
 
 @contextlib.contextmanager
-def hostile_scene(folder):
+def hostile_scene(directory):
     with sandbox() as host:
-        yield Scene(host, folder)
+        yield Scene(host, directory)

@@ -13,16 +13,16 @@ NOBODY = "setpriv", "--reuid=54321", "--regid=54322", "--clear-groups"
 
 
 @contextlib.contextmanager
-def public_folder():
-    """A folder that any user can use, with weft and the puppet's classes in it."""
+def public_directory():
+    """A directory that any user can use, with weft and the puppet's classes in it."""
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        folder = Path(name)
-        shutil.copytree(puppet_classes(), folder / "classes")
-        shutil.copy(WEFT, folder / "weft")
-        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
-        folder.chmod(0o777)
-        yield folder
+        directory = Path(name)
+        shutil.copytree(puppet_classes(), directory / "classes")
+        shutil.copy(WEFT, directory / "weft")
+        subprocess.run(["chmod", "-R", "a+rX", directory], check=True)
+        directory.chmod(0o777)
+        yield directory
 
 
-def public_command(folder, *flags):
-    return [java(), "-XX:TieredStopAtLevel=1", *flags, "-cp", folder / "classes", "Puppet"]
+def public_command(directory, *flags):
+    return [java(), "-XX:TieredStopAtLevel=1", *flags, "-cp", directory / "classes", "Puppet"]

@@ -33,8 +33,8 @@ def puppet_command(*flags, jdk=17, orders=()):
 def redefining_flag(agent="Churn"):
     """Lets that class redefine others."""
 
-    def make(folder):
-        with zipfile.ZipFile(folder / "churn.jar", "w") as jar:
+    def make(directory):
+        with zipfile.ZipFile(directory / "churn.jar", "w") as jar:
             jar.writestr("META-INF/MANIFEST.MF", f"Premain-Class: {agent}\nCan-Redefine-Classes: true\n")
 
     return f"-javaagent:{built('churn-agent', [], make, agent) / 'churn.jar'}"

@@ -203,22 +203,22 @@ def assert_readers_agree(path, jdk=17):
     return recording
 
 
-def split_chunks(path, folder):
-    """Writes each chunk to a file of its own in `folder`, and returns their paths."""
+def split_chunks(path, directory):
+    """Writes each chunk to a file of its own in `directory`, and returns their paths."""
     data, paths = Path(path).read_bytes(), []
     while data:
         magic, size = struct.unpack_from(">4s4xQ", data)
         assert magic == b"FLR\0" and 0 < size <= len(data), f"chunk {len(paths)} of {path} is not whole"
-        paths.append(Path(folder) / f"{Path(path).stem}-chunk{len(paths)}.jfr")
+        paths.append(Path(directory) / f"{Path(path).stem}-chunk{len(paths)}.jfr")
         paths[-1].write_bytes(data[:size])
         data = data[size:]
     return paths
 
 
-def assert_chunks_stand_alone(path, folder):
+def assert_chunks_stand_alone(path, directory):
     """Each chunk, read alone, has the events, threads and stacks that it has within the file. Returns them."""
     whole = load(path)
-    chunks = [load(chunk) for chunk in split_chunks(path, folder)]
+    chunks = [load(chunk) for chunk in split_chunks(path, directory)]
     for index, alone in enumerate(chunks):
         for name in whole.counts:
             within = [(event.thread, event.stackTrace) for event in whole.events(name) if event.chunk == index]

@@ -103,18 +103,18 @@ class Sandbox:
 
     def cgroup(self, path, controller=None):
         """Creates a cgroup. On v1 it lies below this process's, whose limits thus still hold."""
-        folder = cgroup_mount(controller)
+        directory = cgroup_mount(controller)
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             if controller in line.split(":")[1].split(","):
-                folder /= line.split(":", 2)[2].lstrip("/")
+                directory /= line.split(":", 2)[2].lstrip("/")
         for name in (self._name, *Path(path).parts):
-            if controller and (folder / "cgroup.subtree_control").exists():
-                (folder / "cgroup.subtree_control").write_text(f"+{controller}")
-            folder /= name
-            if folder not in self._cgroups:
-                folder.mkdir()
-                self._cgroups.append(folder)
-        return folder
+            if controller and (directory / "cgroup.subtree_control").exists():
+                (directory / "cgroup.subtree_control").write_text(f"+{controller}")
+            directory /= name
+            if directory not in self._cgroups:
+                directory.mkdir()
+                self._cgroups.append(directory)
+        return directory
 
     def pod(self, namespace, name, container="app", controller=None):
         """What a kubelet with the systemd driver leaves on the node for a pod with one container."""
@@ -127,13 +127,13 @@ class Sandbox:
         return Pod(uid, container_id, self.cgroup(path, controller))
 
     def _remove_cgroups(self):
-        def removed(folder):
+        def removed(directory):
             with contextlib.suppress(OSError):
-                folder.rmdir()
-            return not folder.exists()
+                directory.rmdir()
+            return not directory.exists()
 
-        for folder in reversed(self._cgroups):
-            wait_for(lambda folder=folder: removed(folder), f"{folder} to empty")
+        for directory in reversed(self._cgroups):
+            wait_for(lambda directory=directory: removed(directory), f"{directory} to empty")
 
 
 @contextlib.contextmanager

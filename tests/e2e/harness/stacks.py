@@ -50,50 +50,50 @@ def modern(jdk, flags=()):
     return started(java(jdk), *options, "-cp", modern_classes(jdk), "Modern", ready="running")
 
 
-def sqlite(jdk, folder, flags=()):
+def sqlite(jdk, directory, flags=()):
     classpath = ":".join(map(str, [java_classes("stacks/Sqlite.java", classpath=SQLITE_JARS), *SQLITE_JARS]))
     options = ["-Djava.library.path=/usr/lib/x86_64-linux-gnu/jni", *flags, "-cp", classpath]
-    return started(java(jdk), *options, "Sqlite", folder / "rows.db", ready="running", stderr=subprocess.DEVNULL)
+    return started(java(jdk), *options, "Sqlite", directory / "rows.db", ready="running", stderr=subprocess.DEVNULL)
 
 
 @contextlib.contextmanager
-def loaded_tomcat(jdk, folder):
-    with tomcat(folder, jdk) as server, load_beside(server.url):
+def loaded_tomcat(jdk, directory):
+    with tomcat(directory, jdk) as server, load_beside(server.url):
         yield server
 
 
 def javac_sources():
     """Some 33,000 lines that every JDK compiles: the BCEL library in JDK 8's sources, under another package name."""
 
-    def extract(folder):
+    def extract(directory):
         with zipfile.ZipFile(TOOLS / "jdk8" / "src.zip") as archive:
             for name in archive.namelist():
                 if re.match(r"com/sun/org/apache/(bcel|regexp)/internal/.*\.java", name):
-                    path = folder / name.replace("com/sun/org/apache/", "")
+                    path = directory / name.replace("com/sun/org/apache/", "")
                     path.parent.mkdir(parents=True, exist_ok=True)
                     source = archive.read(name).replace(b"com.sun.org.apache.", b"")
                     path.write_bytes(source.replace(b"xalan.internal.utils", b"bcel.internal.util"))
-        (folder / "files").write_text("\n".join(f'"{path}"' for path in folder.rglob("*.java")))
+        (directory / "files").write_text("\n".join(f'"{path}"' for path in directory.rglob("*.java")))
 
     return built("bcel-sources", [], extract) / "files"
 
 
-def javac_arguments(folder):
-    return ["-nowarn", "-proc:none", "-encoding", "ISO-8859-1", "-d", folder, f"@{javac_sources()}"]
+def javac_arguments(directory):
+    return ["-nowarn", "-proc:none", "-encoding", "ISO-8859-1", "-d", directory, f"@{javac_sources()}"]
 
 
 @contextlib.contextmanager
-def javac(jdk, folder, flags=()):
-    command = [java(jdk), *flags, "-cp", stack_classes(), "Compile", *javac_arguments(folder)]
+def javac(jdk, directory, flags=()):
+    command = [java(jdk), *flags, "-cp", stack_classes(), "Compile", *javac_arguments(directory)]
     with started(*command, ready="running", stderr=subprocess.DEVNULL) as process:
         print(file=process.stdin, flush=True)
         yield process
         assert process.poll() is None, "javac failed"
 
 
-def sample(process, folder, seconds, *options, frequency=2000):
+def sample(process, directory, seconds, *options, frequency=2000):
     """Records a running process, and returns the recording."""
-    path = folder / "stacks.jfr"
+    path = directory / "stacks.jfr"
     weft("record", "-p", process.pid, "-F", frequency, "-d", seconds, "-o", path, *options)
     return load(path)
 

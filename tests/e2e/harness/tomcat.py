@@ -28,9 +28,9 @@ SERVER_XML = """<Server port="-1">
 
 
 @contextlib.contextmanager
-def tomcat(folder, jdk=17, flags=(), prefix=()):
+def tomcat(directory, jdk=17, flags=(), prefix=()):
     """Yields `.pid`, `.process` and `.url`, of a servlet, once it serves. Tomcat 10 needs JDK 11 or later."""
-    base = Path(folder) / "tomcat"
+    base = Path(directory) / "tomcat"
     shutil.rmtree(base, ignore_errors=True)
     shutil.copytree(HOME / "skel", base)
     for name in ("logs", "temp", "webapps"):

@@ -16,9 +16,9 @@ def waits_program():
     return native("waits", "waits.c")
 
 
-def record_waits(folder, mode, *flags, argument=(), before=None):
+def record_waits(directory, mode, *flags, argument=(), before=None):
     """Returns the recording, which has weft's stderr as `.log`, and the figures that the program printed."""
-    output = folder / "waits.jfr"
+    output = directory / "waits.jfr"
     with (
         started(waits_program(), mode, *argument, ready="ready") as target,
         started(WEFT, "record", "-p", target.pid, "-o", output, *flags, stderr=-1) as recorder,

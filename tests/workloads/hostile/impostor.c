@@ -19,7 +19,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "agent/wire.h"
+#include "agent/protocol.h"
 #include "libjvm.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -309,9 +309,9 @@ static void flood(void)
         uint8_t class[8192 - sizeof(struct wire_sample) - 1];
     } record = { .head = { .record = { sizeof(record), WIRE_ALLOCATION }, .tid = 1, .allocation.size = 8 } };
     memset(record.class, 'x', sizeof(record.class));
-    memcpy(record.class, &(uint16_t){ WIRE_NAME_MOST }, sizeof(uint16_t));
+    memcpy(record.class, &(uint16_t){ WIRE_MAX_NAME }, sizeof(uint16_t));
     while (is_watched() && channel->head - channel->tail < WIRE_RING_BYTES) {
-        record.head.allocation.slot = noise() % WIRE_OBJECTS_MOST;
+        record.head.allocation.slot = noise() % WIRE_MAX_OBJECTS;
         snprintf((char *)record.class + 2, 64, "%lx" ESCAPES, noise());
         memcpy(ring_at(channel->head), &record, sizeof(record));
         channel->head += sizeof(record);

@@ -1,6 +1,6 @@
 #include "libjvm.h"
 
-#include "hotspot/layout.h"
+#include "hotspot/vm_offsets.h"
 
 #define OBJECT_BYTES MOCK_OBJECT_BYTES
 #define ABSENT UINT64_MAX // a row with this value counts as missing
@@ -123,7 +123,7 @@ uint64_t *mock_jvm__field(void *object, const char *name)
 
 static void declare_all(void)
 {
-    LAYOUT_MEMBERS(DECLARE_MEMBER)
+    VM_OFFSETS_MEMBERS(DECLARE_MEMBER)
     DECLARE(static_stubs, "StubCodeDesc::_list") // HotSpot does not declare it, and weft searches for it
     DECLARE(static_version, "Abstract_VM_Version::_s_internal_vm_info_string")
     DECLARE(static_flags, "JVMFlag::flags")

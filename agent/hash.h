@@ -1,0 +1,30 @@
+// Hashes.
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#define SCATTER_STEP 0x9e3779b97f4a7c15ULL // 2^64 divided by the golden ratio
+
+// SplitMix64's last step: numbers that lie close together give bits that look unrelated.
+static inline uint64_t hash_word(uint64_t bits)
+{
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ULL;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebULL;
+    return bits ^ bits >> 31;
+}
+
+// FNV-1a.
+static inline uint32_t scatter_bytes(const char *bytes, size_t size)
+{
+    uint32_t hash = 2166136261U;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ (uint8_t)bytes[i]) * 16777619U;
+    return hash;
+}
+
+// NULL stands for an empty text.
+static inline uint32_t hash_text(const char *text)
+{
+    return scatter_bytes(text, text ? strlen(text) : 0);
+}

@@ -1,0 +1,39 @@
+// The one way to call JVMTI. A JVM's answer is believed only if it is a success and what it yields could be real:
+// some OpenJ9 builds answer GetMethodDeclaringClass with success and a jclass of -1.
+#pragma once
+
+#include <jvmti.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+// Made once, and never disposed of, because a callback may be on its way at any time.
+extern jvmtiEnv *jvmti;
+
+static inline bool jvmti_call__is_valid_ref(const void *handle)
+{
+    return handle != NULL && (intptr_t)handle != -1;
+}
+
+// Yields the jvmtiError.
+#define JVMTI_ERROR_IN(env, function, ...) ((*(env))->function(env, ##__VA_ARGS__))
+// Yields whether the call succeeded.
+#define JVMTI_IN(env, ...) (JVMTI_ERROR_IN(env, __VA_ARGS__) == JVMTI_ERROR_NONE)
+#define JVMTI(...) JVMTI_IN(jvmti, __VA_ARGS__)
+
+// For a call that sets the pointer or reference `result`. Yields whether that is real, and leaves it NULL otherwise.
+#define JVMTI_GET_IN(env, result, ...)                                               \
+    ({                                                                               \
+        (result) = NULL;                                                             \
+        bool real_ = JVMTI_IN(env, __VA_ARGS__) && jvmti_call__is_valid_ref(result); \
+        if (!real_)                                                                  \
+            (result) = NULL;                                                         \
+        real_;                                                                       \
+    })
+#define JVMTI_GET(...) JVMTI_GET_IN(jvmti, __VA_ARGS__)
+
+// Gives back memory that JVMTI handed out, if it is real.
+static inline void jvmti_call__free(void *memory)
+{
+    if (jvmti_call__is_valid_ref(memory))
+        JVMTI_ERROR_IN(jvmti, Deallocate, memory);
+}

@@ -1,0 +1,99 @@
+// Nothing tells what the JVM binds a native method to, but Unsafe.registerNatives hands its whole list to
+// RegisterNatives. So the agent calls it while its own thread, and no other, has a JNI table in which that function
+// only listens.
+//
+// From JDK 15, binding a method of the platform prints a warning unless the second frame on the stack is the bootstrap
+// loader's (JDK-8238460). So the listener calls registerNatives once more, and binds from within that call.
+//
+// Other profilers bind the same method, and bind the JVM's function again when they stop. The JVM announces each
+// binding and lets an agent redirect it, so the replacement stays in front and calls whatever was bound last.
+#include "agent/park_hook.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "agent/hotspot.h"
+
+#define FIRST_JDK_WITH_OPAQUE_IDS 26
+
+park_function *_Atomic next_park;
+
+static struct {
+    const struct JNINativeInterface_ *real;
+    jmethodID register_natives;
+    park_function *replacement;
+    park_function *present; // what it is about to replace, or NULL for the JVM's own
+    bool nested, bound;
+    _Atomic jmethodID guarded; // Unsafe.park, once its bindings are announced
+} state;
+
+static jint JNICALL listen_in(JNIEnv *jni, jclass unsafe, const JNINativeMethod *methods, jint count)
+{
+    for (const JNINativeMethod *method = methods; method < methods + count && !state.bound; method++) {
+        if (strcmp(method->name, "park") != 0 || strcmp(method->signature, "(ZJ)V") != 0)
+            continue;
+        if (state.nested) {
+            next_park = state.present ? state.present : (park_function *)method->fnPtr;
+            JNINativeMethod ours = { method->name, method->signature, (void *)state.replacement };
+            state.bound = state.real->RegisterNatives(jni, unsafe, &ours, 1) == JNI_OK;
+        } else {
+            state.nested = true;
+            JNI(CallStaticVoidMethod, unsafe, state.register_natives);
+            state.nested = false;
+        }
+        jvm__threw(jni);
+    }
+    return JNI_OK;
+}
+
+void JNICALL park_hook__on_bind(__attribute__((unused)) jvmtiEnv *env, __attribute__((unused)) JNIEnv *jni,
+                                __attribute__((unused)) jthread thread, jmethodID method, void *address,
+                                void **new_address)
+{
+    if (!method || method != state.guarded || address == (void *)state.replacement)
+        return;
+    next_park = (park_function *)address;
+    *new_address = (void *)state.replacement;
+}
+
+// What another profiler may have bound before the agent came, or NULL. Up to JDK 25 a jmethodID points at HotSpot's
+// pointer to the Method, which for a native one is followed by its function. This one's class is never unloaded.
+static park_function *present_binding(jmethodID park)
+{
+    int64_t method_bytes = hotspot__size("Method");
+    if (method_bytes <= 0 || jvm__release() >= FIRST_JDK_WITH_OPAQUE_IDS)
+        return NULL;
+    void *function = *(void **)(*(char **)park + method_bytes);
+    return function != (void *)state.replacement && dladdr(function, &(Dl_info){ 0 }) ? (park_function *)function
+                                                                                      : NULL;
+}
+
+bool hook_park(JNIEnv *jni, park_function *replacement)
+{
+    if (state.guarded)
+        return true;
+    state.bound = false;
+    jclass unsafe = jvm__find_class(jni, "jdk/internal/misc/Unsafe");
+    if (!unsafe)
+        unsafe = jvm__find_class(jni, "sun/misc/Unsafe");
+    state.register_natives = unsafe ? JNI(GetStaticMethodID, unsafe, "registerNatives", "()V") : NULL;
+    jmethodID park = jvm__threw(jni) || !state.register_natives ? NULL : JNI(GetMethodID, unsafe, "park", "(ZJ)V");
+    jniNativeInterface *copy;
+    if (jvm__threw(jni) || !park || !JVMTI_GET(copy, GetJNIFunctionTable, &copy))
+        return false;
+
+    state.replacement = replacement;
+    state.present = present_binding(park);
+    state.real = *jni;
+    copy->RegisterNatives = listen_in;
+    *jni = copy;
+    JNI(CallStaticVoidMethod, unsafe, state.register_natives);
+    *jni = state.real;
+    jvmti_call__free(copy);
+    jvm__threw(jni);
+    // The event stays on between sessions, as the binding does.
+    if (state.bound && JVMTI(AddCapabilities, CAPABILITY(can_generate_native_method_bind_events)) &&
+        JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_NATIVE_METHOD_BIND, NULL))
+        state.guarded = park;
+    return state.bound;
+}

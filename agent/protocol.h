@@ -1,0 +1,301 @@
+// What the agent and the collector say to each other.
+//
+// They share one sealed memfd, which the collector finds by name under /proc/PID/fd and holds with an open-file lock,
+// so that a second collector is turned away and the agent can tell when the first has died. It begins with a
+// wire_header and goes on with a ring of records, which the agent writes and the collector reads.
+//
+// A session is one recording's use of the agent. Each starts from nothing: no method, thread or object is known.
+// Times are the JVM's CLOCK_MONOTONIC, and thread ids those of its PID namespace.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+// The number changes with any change to this file. A collector overlooks other agents, and loads its own.
+#define WIRE_NAME "weft-agent-3"
+#define WIRE_MAGIC 0x74666577U
+
+#define WIRE_RING_BYTES (2U << 20)
+#define WIRE_MAX_RECORD_BYTES (256U << 10)
+#define WIRE_METHOD_SLOTS 32768U
+#define WIRE_MAX_OBJECTS (1U << 22)
+#define WIRE_MAX_FRAMES 16384U
+#define WIRE_MAX_NAME 4096U // longer names are cut
+#define WIRE_MAX_LINES 32768U
+#define WIRE_MAX_LEVEL 32U
+#define WIRE_MAX_PATH 64U
+#define WIRE_MAX_PATHS 1024U
+#define WIRE_STACK_REQUESTS 256U
+#define WIRE_NONE UINT32_MAX
+
+// The bytes of the channel that collectors lock. A lock goes with its process, so none can be left behind.
+enum wire_lock {
+    WIRE_LOCK_HELD,   // by the one that uses the agent
+    WIRE_LOCK_YIELDS, // by the same, if it gives the agent up for any that waits
+    WIRE_LOCK_WANTED, // shared by those that wait
+};
+
+// What Agent_OnAttach answers.
+enum wire_load_result { WIRE_LOADED, WIRE_LOAD_TOO_EARLY = 70, WIRE_LOAD_NO_CHANNEL, WIRE_LOAD_NO_THREAD };
+
+enum wire_feature {
+    WIRE_ALLOCATIONS = 1 << 0,
+    WIRE_LIVE = 1 << 1,
+    WIRE_LIVE_GC = 1 << 2,
+    WIRE_MONITORS = 1 << 3,
+    WIRE_PARKS = 1 << 4,
+    WIRE_JAVA_STACKS = 1 << 5,
+    WIRE_WEIGHTS = 1 << 6, // only granted: the agent places and weighs the allocation samples
+};
+
+#define WIRE_SAMPLED (WIRE_ALLOCATIONS | WIRE_LIVE | WIRE_LIVE_GC)
+
+struct wire_request {
+    uint32_t features;
+    uint32_t allocation_interval;
+    uint32_t live_objects;
+    uint32_t max_frames;
+    uint64_t lock_ns;
+    uint64_t roots_ns;
+    uint64_t id_bytes; // take stacks by name once the JVM keeps this much for their jmethodIDs
+};
+
+// The agent's option for starting a session with the JVM: the collector's pid, then the fields above.
+#define WIRE_START_FORMAT "start=%d:%u:%u:%u:%u:%lu:%lu:%lu"
+// With this option instead, the agent ends the JVM with this status, which shows that it can be loaded.
+#define WIRE_TRIAL "trial"
+#define WIRE_TRIAL_STATUS 87
+
+enum wire_ending {
+    WIRE_RUNNING,
+    WIRE_STOPPED, // as asked
+    WIRE_JVM_EXITING,
+    WIRE_COLLECTOR_LOST, // no heartbeat, or no lock
+    WIRE_NO_MEMORY,
+    WIRE_UNFIT_JVM, // it lacks something that every session needs
+};
+
+enum wire_loss {
+    WIRE_LOST_ALLOCATIONS,
+    WIRE_LOST_WAITS,
+    WIRE_LOST_PAUSES,
+    WIRE_LOST_THREADS,
+    WIRE_LOST_PATHS,
+    WIRE_LOST_TO_THE_JVM, // it answered with an error, or had no memory
+    WIRE_LOST_STACKS,     // past the request's id_bytes, the JVM would not give one by name
+    WIRE_LOSS_COUNT,
+};
+
+struct wire_stack_request {
+    uint32_t serial, tid;
+};
+
+struct wire_header {
+    _Atomic uint32_t magic; // set last
+
+    // From the collector. To start a session it fills in `request` and then sets `wanted` to a new number; to leave,
+    // to 0.
+    _Atomic uint32_t wanted;
+    _Atomic uint32_t stop;          // the session that should take its final snapshot and end
+    _Atomic uint32_t doorbell;      // a futex, bumped after any change that should not wait for the agent's next tick
+    _Atomic uint32_t live_limit;    // track no more than this, though the request allows it; 0 for no such limit
+    _Atomic uint32_t collector_pid; // for a second collector's message
+    struct wire_request request;
+    _Atomic uint64_t heartbeat; // 0 until the first collector comes
+    _Atomic uint64_t tail;
+    _Atomic uint32_t asked; // how many questions so far: each wants one thread's Java stack
+    struct wire_stack_request stack_requests[WIRE_STACK_REQUESTS];
+
+    // From the agent. `session` is set when the others are ready.
+    _Alignas(64) _Atomic uint32_t session;
+    _Atomic uint32_t ending;
+    uint32_t granted;       // the features that work
+    uint32_t sampler_error; // why allocations were refused: a jvmtiError, or 0 if the JVM cannot sample them
+    uint32_t stack_base_offset, stack_size_offset; // in HotSpot's JavaThread; 0 if unknown
+    uint64_t start;                                // where the session's records begin
+    _Atomic uint64_t heap_used, heap_committed;
+    _Atomic uint64_t pause_started_ns;
+    _Atomic uint32_t has_carriers;    // of virtual threads; looked for only with WIRE_PARKS
+    _Atomic uint64_t unsampled_bytes; // allocated, and so far in no sample's weight, since the JVM offered none
+    _Atomic uint64_t losses[WIRE_LOSS_COUNT];
+    _Alignas(64) _Atomic uint64_t head;
+};
+
+#define WIRE_HEADER_BYTES 4096U
+#define WIRE_CHANNEL_BYTES (WIRE_HEADER_BYTES + WIRE_RING_BYTES)
+_Static_assert(sizeof(struct wire_header) <= WIRE_HEADER_BYTES, "the ring follows the header");
+
+enum wire_type {
+    WIRE_PADDING, // fills the end of the ring, since no record wraps
+    WIRE_METHOD,
+    WIRE_THREAD,
+    WIRE_THREAD_END,
+    WIRE_ALLOCATION,
+    WIRE_MONITOR,
+    WIRE_PARK,
+    WIRE_PAUSE,
+    WIRE_DEATHS,
+    WIRE_SWEPT,
+    WIRE_JAVA_STACK,
+    WIRE_PATH,
+    WIRE_THINNED,
+    WIRE_SEARCHED,
+};
+
+// A record is a struct, and then what its comment lists, unaligned. A "text" is a uint16_t length and that many bytes
+// of modified UTF-8. A "class" is a byte that is 1 for the bootstrap loader's, and its JVMTI signature as a text.
+struct wire_record {
+    uint32_t size; // with all that follows, rounded up to 8
+    uint32_t type;
+};
+
+struct wire_line {
+    uint16_t bci, line;
+};
+
+// Puts a method into a slot, in place of any other. Then: lines, class, name, descriptor.
+struct wire_method {
+    struct wire_record record;
+    uint32_t slot, line_count;
+};
+
+// Then, for WIRE_THREAD: its name.
+struct wire_thread {
+    struct wire_record record;
+    uint32_t tid, unused;
+    uint64_t java_id;
+    uint64_t address; // of HotSpot's JavaThread, or 0
+};
+
+struct wire_frame {
+    uint16_t slot; // WIRE_FRAME_UNNAMED if the JVM would not name the method
+    uint16_t bci;  // WIRE_BCI_NATIVE in a native method
+};
+
+#define WIRE_FRAME_UNNAMED UINT16_MAX
+#define WIRE_BCI_NATIVE UINT16_MAX
+
+// How far the garbage collector has come in this session.
+struct wire_progress {
+    uint32_t pauses;
+    uint32_t collections; // that looked at new objects; a concurrent one has several pauses
+};
+
+// Tracked objects are thinned by rank. Each has rank r with probability 2^-(r+1), and is dropped as soon as the
+// table's level is above that, so one that has seen level L stands for 2^L samples. Where tracking an object can keep
+// garbage in the heap, it also has a chance of its own, and stands for 1 / chance times as many.
+struct wire_allocation {
+    uint64_t size;
+    uint64_t weight; // the bytes that it stands for; 0 without WIRE_WEIGHTS
+    uint32_t slot;   // where it is tracked, in place of any other object; or WIRE_NONE
+    int32_t array_length;
+    struct wire_progress progress;
+    uint8_t rank, level;
+    uint8_t skips_young; // 1 if only a collection of the whole heap looks at it
+    float chance;        // 0 for an object with references, where none such is tracked
+};
+
+struct wire_wait {
+    uint64_t duration_ns, timeout_ns;
+    uint64_t holder; // a Java thread id, the address of a JavaThread, or one in a thread's stack; 0 if unknown
+    uint32_t hash;
+};
+
+enum wire_cut { WIRE_WHOLE, WIRE_CUT_AT_DEPTH, WIRE_CUT_FOR_IDS };
+
+// WIRE_ALLOCATION, WIRE_MONITOR and WIRE_PARK. Then: frames, innermost first, and the object's class. The frames are
+// wire_frames; or, if `by_name`, a uint32_t size and so many bytes of frames as in a wire_java_stack.
+struct wire_sample {
+    struct wire_record record;
+    uint64_t time_ns;
+    uint32_t tid;
+    uint16_t depth;
+    uint8_t cut, by_name;
+    union {
+        struct wire_allocation allocation;
+        struct wire_wait wait;
+    };
+};
+
+struct wire_pause {
+    struct wire_record record;
+    uint64_t time_ns, duration_ns;
+};
+
+// Then: the slots, each a uint32_t.
+struct wire_deaths {
+    struct wire_record record;
+    uint64_t time_ns;
+    uint32_t count, unused;
+};
+
+struct wire_chance {
+    uint32_t slot;
+    float chance; // 0 if the object is no longer tracked
+};
+
+// Then: wire_chances, each lower than its object's was.
+struct wire_thinned {
+    struct wire_record record;
+    uint32_t count, unused;
+};
+
+// Every object that was dead at `progress` has been reported.
+struct wire_swept {
+    struct wire_record record;
+    uint64_t time_ns;
+    struct wire_progress progress;
+    // A collection has looked at the objects that were allocated before so many pauses.
+    uint32_t examined_pauses;
+    uint32_t wholly_examined_pauses; // the same for collections of the whole heap
+    uint64_t heap_used;
+};
+
+enum wire_answer { WIRE_THREAD_RUNNABLE, WIRE_THREAD_WAITING, WIRE_THREAD_UNKNOWN };
+
+// Then for each frame, innermost first: an int32_t line (WIRE_LINE_NATIVE in a native method), a class that is named
+// as by Class.getName, and the method's name.
+struct wire_java_stack {
+    struct wire_record record;
+    uint32_t serial, answer;
+    uint32_t depth, truncated;
+};
+
+#define WIRE_LINE_NATIVE (-2)
+
+enum wire_root {
+    WIRE_ROOT_STATIC,
+    WIRE_ROOT_STACK,
+    WIRE_ROOT_JNI_LOCAL,
+    WIRE_ROOT_JNI_GLOBAL,
+    WIRE_ROOT_THREAD,
+    WIRE_ROOT_MONITOR,
+    WIRE_ROOT_CLASS,
+    WIRE_ROOT_OTHER,
+    WIRE_ROOT_COUNT,
+};
+
+// Then: its class, and the field by which the next step refers to it, which is empty for an array's element.
+struct wire_step {
+    uint32_t object; // the same in all paths
+    uint32_t array_index, array_length, skipped;
+};
+
+// Then: the steps, the survivor first; and the class whose static field is the root, or one without a name.
+struct wire_path {
+    struct wire_record record;
+    uint32_t slot, root;
+    uint32_t length, unused;
+};
+
+enum wire_search_end { WIRE_SEARCH_COMPLETE, WIRE_SEARCH_OUT_OF_TIME, WIRE_SEARCH_OUT_OF_MEMORY, WIRE_SEARCH_REFUSED };
+
+struct wire_searched {
+    struct wire_record record;
+    uint64_t pause_ns;
+    uint32_t end, objects;
+    uint32_t wanted, reached;        // tracked objects
+    uint32_t sites_left_out, unused; // that were reached, and got no path
+};
+
+_Static_assert(sizeof(struct wire_sample) == 64 && sizeof(struct wire_swept) == 40, "the layout is a contract");

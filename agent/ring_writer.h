@@ -1,0 +1,57 @@
+// The agent's end of the memory that it shares with the collector.
+//
+// One lock guards the ring and the tables whose state the ring's records mirror. It is never held across a call into
+// the JVM, where a thread can be stopped for a collection or by a debugger, and the collector has no part in it.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "agent/jvm.h"
+#include "agent/protocol.h"
+
+extern struct wire_header *channel;
+
+// Makes the channel. With `request`, a session is wanted from the start.
+bool ring_writer__open(const struct wire_request *request);
+// Whether some collector holds the channel.
+bool ring_writer__held(void);
+
+void ring_writer__lock(void);
+void ring_writer__unlock(void);
+
+// Forgets the records and losses of the session before.
+void ring_writer__reset(void);
+void ring_writer__count_loss(enum wire_loss loss);
+
+// A record that is being written.
+struct record_builder {
+    char *start, *at;
+};
+
+// Under the lock. False if the ring has no room for `size` bytes. Samples leave some room for other records.
+// A draft that is never committed has no effect.
+bool record_builder__begin(struct record_builder *builder, enum wire_type type, size_t size);
+void record_builder__commit(const struct record_builder *builder);
+
+// Adds a record's struct, which comes first, but for the wire_record that record_builder__begin has written.
+void record_builder__head(struct record_builder *builder, const void *bytes, size_t size);
+void record_builder__bytes(struct record_builder *builder, const void *bytes, size_t size);
+// NULL stands for an empty text.
+void record_builder__text(struct record_builder *builder, const char *text);
+void record_builder__class(struct record_builder *builder, struct class_name name);
+size_t text_bytes(const char *text);
+
+static inline size_t class_bytes(struct class_name name)
+{
+    return 1 + text_bytes(name.signature);
+}
+
+// Takes the lock, and sends a record's struct and then `text`, unless that is NULL.
+bool ring_writer__send(enum wire_type type, const void *bytes, size_t size, const char *text);
+
+// Wakes the agent's thread. Safe in any callback.
+void ring_writer__ring(void);
+// Sleeps while `word` has the value `seen`, for at most `timeout_ns` unless that is 0. May return early.
+void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns);
+void futex_wake(_Atomic uint32_t *word);

@@ -1,0 +1,104 @@
+// The parts of taking a snapshot that do not depend on its size.
+#include "sample_params.h"
+
+#define STACK_PLAUSIBLE_BYTES (256 << 20) // further than this from an end, the stack pointer is on another stack
+#define UNKNOWN_STACK_BYTES (32 << 10)    // for fibers, goroutines and signal stacks
+#define MAX_INSTRUCTION_BYTES 15
+
+static __always_inline bool lies_below(__u64 pointer, __u64 end)
+{
+    return pointer <= end && end - pointer < STACK_PLAUSIBLE_BYTES;
+}
+
+// A pthread's stack ends below its TLS pointer, the first thread's where its arguments begin. 0 if unknown.
+static __always_inline __u64 stack_end(const struct sample_params *params, __u64 first_end, __u64 pointer)
+{
+    // Without address randomisation, the first pthreads lie close below the first thread.
+    bool below_tls = lies_below(pointer, params->tls);
+    if (lies_below(pointer, first_end) && !(below_tls && params->tls < first_end))
+        return first_end;
+    if (!below_tls)
+        return 0;
+    const struct target_entry *config = pid_config_of(&params->record);
+    __u64 gap = config ? config->tls_gap : 0;
+    return params->tls - pointer > gap ? params->tls - gap : params->tls;
+}
+
+__noinline int locate_stack(struct sample_params *params, __u64 first_end)
+{
+    if (!params)
+        return 0;
+    params->flags = SNAPSHOT_USER;
+    struct task_struct *task = (struct task_struct *)params->task;
+    if (params->in_kernel && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+        params->flags |= SNAPSHOT_IN_EXEC;
+
+    __u64 pointer = user_stack_pointer(params->saved_registers);
+    __u64 end = stack_end(params, first_end, pointer);
+    params->stack_address = pointer - RED_ZONE_BYTES;
+    __u64 size = end ? end - params->stack_address : UNKNOWN_STACK_BYTES;
+    if (!end || size > max_stack)
+        params->flags |= SNAPSHOT_CUT;
+    params->stack_size = size < max_stack ? size : max_stack;
+    return 0;
+}
+
+// A ring's last quarter is for short snapshots, and the end of that for records that have none.
+__noinline int fit_to_ring(struct sample_params *params, __u64 used)
+{
+    if (!params || used > ring_size - ring_size / 16)
+        return 0;
+    if (used + params->stack_size > ring_size - ring_size / 4 && params->stack_size > SHORT_STACK_BYTES) {
+        params->stack_size = SHORT_STACK_BYTES;
+        params->flags |= SNAPSHOT_CUT;
+    }
+    params->wake = wake_flag(used + params->stack_size);
+
+    // At a thread's greatest depth the red zone can reach into a page that was never touched.
+    __u64 page = (params->stack_address + RED_ZONE_BYTES) & ~(__u64)(PAGE_BYTES - 1);
+    __u8 byte;
+    if (params->stack_size >= RED_ZONE_BYTES && page > params->stack_address &&
+        bpf_probe_read_user(&byte, sizeof(byte), (void *)params->stack_address)) {
+        params->stack_size -= page - params->stack_address;
+        params->stack_address = page;
+    }
+    return 1;
+}
+
+// The instruction that a uprobe has replaced runs from a slot in a page of the kernel's, and only the kernel knows for
+// which address that stands.
+static __always_inline __u64 pc_in_place(struct task_struct *task, __u64 pc)
+{
+    struct uprobe_task *probing = bpf_core_field_exists(struct task_struct, utask) ? BPF_CORE_READ(task, utask) : NULL;
+    __u64 slot = probing ? BPF_CORE_READ(probing, xol_vaddr) : 0;
+    return slot && pc - slot <= MAX_INSTRUCTION_BYTES ? BPF_CORE_READ(probing, vaddr) + (pc - slot) : pc;
+}
+
+__noinline int begin_snapshot(struct snapshot *snapshot, const struct sample_params *params)
+{
+    if (!snapshot || !params)
+        return 0;
+    snapshot->record = params->record;
+    __builtin_memcpy(snapshot->thread_name, params->thread_name, sizeof(params->thread_name));
+    snapshot->weight = params->weight;
+    snapshot->tls = params->tls;
+    snapshot->kernel_link = params->kernel_link;
+    snapshot->stack_address = params->stack_address;
+    snapshot->stack_size = params->stack_size;
+    snapshot->flags = params->flags;
+    if (copy_registers(snapshot->registers, params->saved_registers) && (params->flags & SNAPSHOT_USER))
+        snapshot->flags |= SNAPSHOT_IN_SYSCALL;
+    snapshot->registers[REGISTER_PC] =
+        pc_in_place((struct task_struct *)params->task, snapshot->registers[REGISTER_PC]);
+    __builtin_memset(&snapshot->jvm, 0, sizeof(snapshot->jvm));
+    return 0;
+}
+
+__noinline int copy_jvm_state(struct snapshot *snapshot)
+{
+    const struct target_entry *config = snapshot ? pid_config_of(&snapshot->record) : NULL;
+#define READ(to, size, from) bpf_probe_read_user(to, size, (void *)(from))
+    if (config && has_jvm_offsets(config))
+        READ_JVM_STATE(snapshot, &config->jvm_offsets, READ);
+    return 0;
+}

@@ -1,0 +1,183 @@
+// Looks at threads that are off the CPU, without waking them. The collector runs this about once a second. A wait is
+// shown to it once, however long it lasts; the collector keeps the account until waits.bpf.c reports the end.
+#include "waits.h"
+
+#define RETRY 1 // ends the collector's read; the next one starts at this same task
+
+const volatile __u64 report_after_ns = 0;
+
+__u32 report_again = 0; // the collector has forgotten what it was shown
+
+// The processes whose memory an iterator is reading. The collector gives up an iterator that sleeps there for long and
+// starts another, which must not follow it.
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 512);
+    __type(key, __u32);
+    __type(value, __u32);
+} being_read SEC(".maps");
+
+static struct snapshot discarded;
+
+#define READ(to, size, from) bpf_copy_from_user_task(to, size, (void *)(from), task, 0)
+
+static __always_inline __u64 switches(struct task_struct *task)
+{
+    return *(volatile unsigned long *)&task->nvcsw + *(volatile unsigned long *)&task->nivcsw;
+}
+
+// An int on older kernels and a byte on newer ones.
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
+static __always_inline bool is_throttled(struct task_struct *task)
+{
+    if (!bpf_core_field_exists(struct cfs_bandwidth, throttled_cfs_rq))
+        return false;
+    struct task_group *group = BPF_CORE_READ(task, sched_task_group);
+    for (int i = 0; i < CGROUP_LEVELS && group; i++, group = BPF_CORE_READ(group, parent)) {
+        struct list_head *throttled = __builtin_preserve_access_index(&group->cfs_bandwidth.throttled_cfs_rq);
+        if (BPF_CORE_READ(throttled, next) != throttled)
+            return true;
+    }
+    return false;
+}
+
+struct task_scan {
+    struct wait_params wait;
+    __u64 since, switches;
+};
+
+static __always_inline void report_wait(struct task_struct *task, struct task_state *task_state, void *ring,
+                                        struct task_scan *scan, const __u32 room)
+{
+    struct wait *wait =
+        bpf_ringbuf_reserve(ring, sizeof(*wait) + sizeof(struct snapshot) + KERNEL_STACK_ROOM + room, 0);
+    if (!wait)
+        return;
+    struct snapshot *snapshot = (struct snapshot *)(wait + 1);
+    write_wait(wait, &scan->wait);
+    begin_snapshot(snapshot, &scan->wait.params);
+    void *stack = end_kernel_stack(snapshot, bpf_get_task_stack(task, snapshot + 1, KERNEL_STACK_ROOM, 0));
+
+    // This read may fault pages in, so it fails only where an unknown stack has ended.
+    if (READ(stack, clamp_max(snapshot->stack_size, room), snapshot->stack_address)) {
+        __u64 top = PAGE_BYTES - (snapshot->stack_address & (PAGE_BYTES - 1));
+        snapshot->stack_size = READ(stack, clamp_max(top, PAGE_BYTES), snapshot->stack_address) ? 0 : top;
+        snapshot->flags |= SNAPSHOT_CUT;
+    }
+    const struct target_entry *config = pid_config_of(&snapshot->record);
+    if (config && has_jvm_offsets(config))
+        READ_JVM_STATE(snapshot, &config->jvm_offsets, READ);
+
+    // The time is taken before the swap, so that this record sorts before that of the wait's end.
+    wait->record.time_ns = snapshot->record.time_ns = bpf_ktime_get_ns();
+    if (!is_on_cpu(task) && switches(task) == scan->switches &&
+        __sync_val_compare_and_swap(&task_state->since, scan->since, scan->since | SINCE_REPORTED) == scan->since)
+        bpf_ringbuf_submit(wait, BPF_RB_NO_WAKEUP);
+    else
+        bpf_ringbuf_discard(wait, BPF_RB_NO_WAKEUP);
+}
+
+// A thread that is waiting when weft first sees it has, for the recording, been waiting since then.
+static __always_inline void track_found_task(struct task_struct *task)
+{
+    struct task_state *task_state = track_task(task);
+    if (task_state && !is_on_cpu(task) && !task->exit_state)
+        __sync_val_compare_and_swap(&task_state->since, 0, begin_wait(task_state, task, wait_state_of(task->__state)));
+}
+
+// Returns whether there is a wait to show.
+__noinline int complete_scan(struct task_scan *scan)
+{
+    if (!scan)
+        return 0;
+    struct wait_info *info = &scan->wait.info;
+    info->flags = WAIT_SNAPSHOT;
+    if (info->state == WAIT_PREEMPTED && is_throttled((struct task_struct *)scan->wait.params.task))
+        info->state = WAIT_THROTTLED;
+    return info->since_ns == (scan->since & ~SINCE_REPORTED);
+}
+
+// The collector cannot get past an open reservation in a ring. So any waiting for swap or a file is done before.
+static __always_inline void fault_in(struct task_struct *task, const struct sample_params *params)
+{
+    __u64 first = params->stack_address & ~(__u64)(PAGE_BYTES - 1);
+    for (__u32 done = 0; done <= max_stack && first + done < params->stack_address + params->stack_size;
+         done += PAGE_BYTES) {
+        if (READ(&discarded, 1, first + done))
+            break;
+    }
+    const struct target_entry *config = pid_config_of(&params->record);
+    discarded.tls = params->tls;
+    if (config && has_jvm_offsets(config))
+        READ_JVM_STATE(&discarded, &config->jvm_offsets, READ);
+}
+
+static __always_inline void scan_task(struct task_struct *task, struct task_state *task_state, void *ring,
+                                      struct task_scan *scan)
+{
+    __u64 polled = lone_poll(&scan->wait.params);
+    if (!polled || READ(&scan->wait.polled, sizeof(scan->wait.polled), polled))
+        scan->wait.polled = -1;
+    fault_in(task, &scan->wait.params);
+    if (!complete_scan(scan))
+        return;
+
+    // With a class for each doubling, none takes more than half of the ring.
+    __u32 size = scan->wait.params.stack_size;
+#define CLASS(below, room)                     \
+    if (max_stack > (below) && size <= (room)) \
+    report_wait(task, task_state, ring, scan, room)
+    // clang-format off
+    CLASS(0, 8 << 10);
+    else CLASS(8 << 10, 16 << 10);
+    else CLASS(16 << 10, 32 << 10);
+    else CLASS(32 << 10, 64 << 10);
+    else CLASS(64 << 10, 128 << 10);
+    else CLASS(128 << 10, 256 << 10);
+    else CLASS(256 << 10, 512 << 10);
+    else CLASS(512 << 10, 1 << 20);
+    else CLASS(1 << 20, 2 << 20);
+    else CLASS(2 << 20, MAX_STACK_BYTES);
+    // clang-format on
+}
+
+SEC("iter.s/task")
+int weft_task_iter(struct bpf_iter__task *context)
+{
+    GUARD_AGAINST_PROBES;
+    struct task_struct *task = context->task;
+    if (!task)
+        return 0;
+    struct task_state *task_state = bpf_task_storage_get(&task_states, task, NULL, 0);
+    struct task_scan scan = { .switches = switches(task) };
+    if (task_state) {
+        scan.since = *(volatile __u64 *)&task_state->since;
+        if (!scan.since || ((scan.since & SINCE_REPORTED) && !report_again) ||
+            (__s64)(bpf_ktime_get_ns() - scan.since) < (__s64)report_after_ns)
+            return 0;
+    }
+    __u32 pid = process_id(task);
+    if (!is_target(pid))
+        return 0;
+    if (!task_state) {
+        track_found_task(task);
+        return 0;
+    }
+
+    void *ring = this_ring();
+    if (!ring || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > ring_size / 4)
+        return RETRY;
+
+    scan.wait.params.in_kernel = true;
+    init_params(&scan.wait.params, task, address_of(task), pid, RECORD_WAIT_GOING);
+    scan.wait.info = task_state->info;
+    if (bpf_map_update_elem(&being_read, &pid, &pid, BPF_NOEXIST) != 0)
+        return 0;
+    scan_task(task, task_state, ring, &scan);
+    bpf_map_delete_elem(&being_read, &pid);
+    return 0;
+}

@@ -1,0 +1,186 @@
+#include "agent_client/diagnostics.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/units.h"
+
+#define SETTING_AGENT "agent"
+#define SETTING_ROOTS "root search"
+#define GAP_AGENT "agent"
+#define GAP_VIRTUAL_PARKS "virtual threads' parks"
+#define GAP_MOMENT "agent moment"
+#define AFFECTS_ALLOCATIONS "alloc, live"
+#define NOTABLE_SAMPLES 16 // fewer are within the chance error of any site that ranks high
+#define JVMTI_NOT_AVAILABLE 98
+
+static uint32_t pid_of(const struct process_sink *emitter)
+{
+    return process_sink__process(emitter)->info.pid;
+}
+
+void diagnose_no_agent(struct process_sink *emitter, const char *finding, const char *remedy)
+{
+    char *text = mem_format("no agent: %s%s%s", finding, *remedy ? "; " : "", remedy);
+    process_sink__open_gap(emitter, GAP_AGENT, AFFECTS_AGENT_EVENTS, "%s", text);
+    process_sink__set(emitter, SETTING_AGENT, text);
+    free(text);
+}
+
+// What a session goes without. Each part begins with its separator.
+struct lacks {
+    struct buffer text, affects;
+};
+
+static void lack(struct lacks *lacks, const char *affects, const char *text)
+{
+    buffer__printf(&lacks->text, "; %s", text);
+    if (!strstr(buffer__text(&lacks->affects), affects))
+        buffer__printf(&lacks->affects, ", %s", affects);
+}
+
+void diagnose_started(struct process_sink *emitter, uint32_t asked, uint32_t granted, uint32_t sampler_error)
+{
+    uint32_t missing = asked & ~granted;
+    struct lacks lacks = { 0 };
+    if (missing & (WIRE_ALLOCATIONS | WIRE_LIVE))
+        lack(&lacks, AFFECTS_ALLOCATIONS,
+             sampler_error == 0 ? "no allocations or live objects: sampling them takes JDK 11 or later"
+             : sampler_error == JVMTI_NOT_AVAILABLE
+                 ? "no allocations or live objects: another agent holds the JVM's one allocation sampler; stop the "
+                   "other profiler and record again"
+                 : "no allocations or live objects: the JVM would not start its allocation sampler");
+    else if (granted & WIRE_SAMPLED && !(granted & WIRE_WEIGHTS))
+        lack(&lacks, AFFECTS_ALLOCATIONS,
+             "no check on allocated bytes: weft cannot read this JVM's count for each thread, so threads that allocate "
+             "seldom can be charged several times their bytes");
+    if (missing & WIRE_MONITORS)
+        lack(&lacks, "lock", "no monitor waits: the JVM would not report them");
+    if (missing & WIRE_PARKS)
+        lack(&lacks, "lock", "no parks: the JVM would not let Unsafe.park be rebound");
+    if (missing & WIRE_JAVA_STACKS)
+        lack(&lacks, AFFECTS_BPF_EVENTS,
+             "no Java stacks from the agent: the JVM's StackTraceElement is of an unknown kind");
+
+    if (lacks.text.size > 0)
+        process_sink__open_gap(emitter, GAP_AGENT, buffer__text(&lacks.affects) + 2, "%s",
+                               buffer__text(&lacks.text) + 2);
+    else
+        process_sink__close_gap(emitter, GAP_AGENT);
+    char *setting = mem_format("running%s", buffer__text(&lacks.text));
+    process_sink__set(emitter, SETTING_AGENT, setting);
+    log_debug("pid %u: the agent is running", pid_of(emitter));
+    free(setting);
+    buffer__free(&lacks.text);
+    buffer__free(&lacks.affects);
+}
+
+void diagnose_virtual_threads(struct process_sink *emitter)
+{
+    process_sink__open_gap(
+        emitter, GAP_VIRTUAL_PARKS, "lock",
+        "it has virtual threads, whose waits for java.util.concurrent's locks, queues and futures are not "
+        "recorded; `jcmd PID Thread.dump_to_file FILE` shows where they wait");
+}
+
+// These gaps are moments, so later chunks do not repeat them.
+static void note_moment(struct process_sink *emitter, const char *affects, const char *text)
+{
+    process_sink__open_gap(emitter, GAP_MOMENT, affects, "%s", text);
+    process_sink__close_gap(emitter, GAP_MOMENT);
+}
+
+void diagnose_late_start(struct process_sink *emitter, uint64_t late_ns)
+{
+    char *text = mem_format("the agent was attached %s after the JVM had started, and saw nothing before; only a "
+                            "`java` that weft starts itself, and that writes no archive, has it from the start",
+                            format_time(late_ns).text);
+    note_moment(emitter, AFFECTS_AGENT_EVENTS, text);
+    free(text);
+}
+
+void diagnose_unsampled(struct process_sink *emitter, uint64_t bytes, uint64_t interval)
+{
+    if (bytes / interval < NOTABLE_SAMPLES)
+        return;
+    char *text = mem_format("%s of allocations are missing: the JVM cannot sample the buffers that threads had when "
+                            "the recording began; record until it has collected garbage a few times",
+                            format_size(bytes).text);
+    note_moment(emitter, AFFECTS_ALLOCATIONS, text);
+    free(text);
+}
+
+void diagnose_restarted(struct process_sink *emitter)
+{
+    note_moment(emitter, AFFECTS_AGENT_EVENTS,
+                "weft was held up for so long that the agent gave up on it, and now starts afresh");
+}
+
+void diagnose_overdue(struct process_sink *emitter)
+{
+    note_moment(emitter, AFFECTS_AGENT_EVENTS, "the agent has not finished its final snapshot in time");
+}
+
+static const char *why_no_path(const struct wire_searched *search)
+{
+    switch (search->end) {
+    case WIRE_SEARCH_OUT_OF_TIME:
+        return "the search's time was up before it came to these objects; --live-roots=TIME gives it more";
+    case WIRE_SEARCH_OUT_OF_MEMORY:
+        return "the search had used all the memory that it may before it came to these objects; a heap dump has every "
+               "path";
+    case WIRE_SEARCH_REFUSED:
+        return "the JVM would not walk its heap";
+    default:
+        return search->sites_left_out ? "only the sites that retain most get a path, and only by strong references"
+                                      : "the search found no strong reference; these objects are garbage, or held "
+                                        "softly or weakly, or by the JVM itself";
+    }
+}
+
+void diagnose_searched(struct process_sink *emitter, const struct wire_searched *search)
+{
+    static const char *const endings[] = {
+        [WIRE_SEARCH_COMPLETE] = "",
+        [WIRE_SEARCH_OUT_OF_TIME] = " before its time was up; --live-roots=TIME gives it more",
+        [WIRE_SEARCH_OUT_OF_MEMORY] = " before it had used all the memory that it may",
+        [WIRE_SEARCH_REFUSED] = ", since the JVM would not walk its heap",
+    };
+    char *text =
+        mem_format("paused the JVM for %s and reached %s of %s tracked objects%s", format_time(search->pause_ns).text,
+                   format_count(search->reached).text, format_count(search->wanted).text, endings[search->end]);
+    log_info("pid %u: the search for roots %s", pid_of(emitter), text);
+    process_sink__set(emitter, SETTING_ROOTS, text);
+    process_sink__set(emitter, SETTING_NO_PATH, why_no_path(search));
+    free(text);
+}
+
+void diagnose_survivors(struct process_sink *emitter, struct live_summary summary)
+{
+    if (summary.tracked > 0 && summary.examined == 0)
+        process_sink__open_gap(
+            emitter, "survivors", "live",
+            "no sampled object has survived a collection, and no collection has looked at the %s newest; "
+            "record for longer, or add --live-gc",
+            format_count(summary.tracked).text);
+    else if (summary.examined > 0 && !summary.heap_collected)
+        log_info("pid %u: only young collections ran, so objects that died in the old generation count as live; "
+                 "--live-gc rules those out",
+                 pid_of(emitter));
+}
+
+void diagnose_loss(struct process_sink *emitter, enum wire_loss loss, uint64_t count)
+{
+    static const char *const reasons[WIRE_LOSS_COUNT] = {
+        [WIRE_LOST_ALLOCATIONS] = "allocation samples dropped: the agent's ring was full",
+        [WIRE_LOST_WAITS] = "lock waits dropped: the agent's ring was full",
+        [WIRE_LOST_PAUSES] = "collection pauses dropped: the agent's ring was full",
+        [WIRE_LOST_THREADS] = "thread names dropped: the agent's ring was full",
+        [WIRE_LOST_PATHS] = "paths to roots dropped: the agent's ring was full",
+        [WIRE_LOST_TO_THE_JVM] = "agent events dropped: the JVM answered with an error",
+        [WIRE_LOST_STACKS] =
+            "agent events without a stack: the JVM keeps too many method ids, and would not make a Throwable",
+    };
+    process_sink__count_loss(emitter, reasons[loss], count);
+}

@@ -1,0 +1,23 @@
+// The agent's library, which weft carries inside itself.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+#define AGENT_FILE_NAME "libweft-agent.so"
+
+// Creates `name`, which must not exist, readable by all. Leaves nothing on failure.
+int agent_file__write(int dir, const char *name);
+
+// Whether the ELF file `fd` is for another CPU or word size. False if that cannot be read.
+bool library__is_foreign_to(int fd);
+
+// Where the build or `make install` has put the library, judging by where weft is. The caller frees it.
+char *agent_file__installed(void);
+
+// A copy that stays, for -agentpath: a JVM does not start if that file is missing, and may be handed the option
+// by its parent long after weft has gone. It is in /var/cache/weft for root, and in the user's cache directory
+// otherwise. The caller frees
+// `*path`.
+int agent_file__publish(char **path, struct error *error);

@@ -1,0 +1,30 @@
+// What a recording asks of the agent.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define DEFAULT_ALLOCATION_INTERVAL (512ULL * 1024)
+#define DEFAULT_LIVE_OBJECTS 65536
+#define DEFAULT_METHOD_ID_BYTES (32ULL << 20)
+
+struct agent_request {
+    bool allocations;
+    bool live;
+    uint64_t allocation_interval; // mean bytes between samples, for either
+    uint32_t live_objects;        // the most to track
+    bool live_gc;
+    uint64_t live_roots_ns; // the time limit of the search for roots; 0 for no search
+    bool locks;
+    uint64_t lock_ns; // the least wait to record
+    bool java_stacks;
+    uint32_t max_frames;
+    uint64_t method_id_bytes; // the most that the JVM may come to keep for the agent's stacks
+    bool from_start;          // the JVMs are a command's, so the recording should hold all of their lives
+    bool yields;              // any recording that does not may take the agent for as long as it runs
+};
+
+static inline bool agent_request__any(const struct agent_request *request)
+{
+    return request->allocations || request->live || request->locks || request->java_stacks;
+}

@@ -1,0 +1,25 @@
+// The System V ABI for x86-64.
+#pragma once
+
+#include <elf.h>
+
+#include "bpf/records.h"
+
+#define MACHINE_ELF EM_X86_64
+#define MACHINE_JUMP_SLOT R_X86_64_JUMP_SLOT
+#define MACHINE_GLOB_DAT R_X86_64_GLOB_DAT
+#define MACHINE_IRELATIVE R_X86_64_IRELATIVE
+#define HAS_MAPPING_SYMBOLS false
+#define CFI_MAY_BE_SYNCHRONOUS false
+
+#define CALLEE_SAVED_REGISTERS                                                                          \
+    (1 << REGISTER_RBX | 1 << REGISTER_FP | 1 << REGISTER_R12 | 1 << REGISTER_R13 | 1 << REGISTER_R14 | \
+     1 << REGISTER_R15)
+
+#define REGISTER_RETURN REGISTER_PC  // by which call-frame information means the return address
+#define REGISTER_RESULT REGISTER_RAX // of a system call
+#define CALL_PUSHES_BYTES 8
+#define CALL_ALIGNMENT 16
+
+// How the names start of the kernel's functions that an interrupt enters by.
+#define INTERRUPT_ENTRY_PREFIX "asm_"

@@ -1,0 +1,167 @@
+#include "export/uploads.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/map.h"
+#include "jfr/writer.h"
+#include "model/frames.h"
+#include "repository/chunks.h"
+
+#define HOST_SERVICE "host"
+
+struct part {
+    const struct process *process; // the best named of those in it
+    struct jfr_writer *writer;
+    unsigned hz;
+    uint64_t unsent_ns; // of wall time, short of a whole sample
+};
+
+struct splitter {
+    struct dictionary *dict;
+    uint64_t start_ns;
+    ARRAY(struct part) parts;
+    struct map places; // container and kind -> 1 + the index of its part
+    struct map stacks; // as recorded -> as sent
+    ARRAY(const struct frame *) frames;
+};
+
+static bool pyroscope_reads(enum event_kind kind)
+{
+    return kind == EVENT_CPU || kind == EVENT_WALL || kind == EVENT_ALLOCATION || kind == EVENT_LIVE ||
+           kind == EVENT_MONITOR || kind == EVENT_PARK;
+}
+
+// Wall-clock samples go apart: they have a rate of their own, and Pyroscope's parser multiplies whatever follows
+// one by its count.
+static struct part *part_for(struct splitter *splitter, const struct event *event)
+{
+    const struct symbol *container_id = event->process->info.container_id;
+    uint64_t key = (uintptr_t)container_id | (event->kind == EVENT_WALL), place = map__number(&splitter->places, key);
+    if (!place) {
+        array__push(&splitter->parts, (struct part){ .writer = jfr_writer__new(splitter->start_ns, 0) });
+        map__put_number(&splitter->places, key, place = splitter->parts.count);
+    }
+    struct part *part = &splitter->parts.items[place - 1];
+    if (!part->process || event->process->info.pod || !part->process->info.pod)
+        part->process = event->process;
+    return part;
+}
+
+// The outermost frame names the pod and the pid, which would keep the replicas of a service from adding up.
+static const struct stack *stack_to_send(struct splitter *splitter, const struct event *event)
+{
+    const struct stack *stack = event->stack, *known = map__get(&splitter->stacks, (uintptr_t)stack);
+    const struct symbol *name = event->process->info.name;
+    if (known)
+        return known;
+    if (!name || stack->depth == 0 || !frame__is_in(stack->frames[stack->depth - 1], LIBRARY_PROCESS))
+        return stack;
+    array__reserve(&splitter->frames, stack->depth);
+    const struct frame **frames = splitter->frames.items;
+    memcpy(frames, stack->frames, stack->depth * sizeof(*frames));
+    frames[stack->depth - 1] = dictionary__native_frame(splitter->dict, LIBRARY_PROCESS, name->text, FRAME_NATIVE);
+    known = dictionary__stack(splitter->dict, frames, stack->depth);
+    map__put(&splitter->stacks, (uintptr_t)stack, known);
+    return known;
+}
+
+static void take_event(void *context, const struct event *original)
+{
+    struct splitter *splitter = context;
+    if (!pyroscope_reads(original->kind) || !original->process || !original->stack)
+        return;
+    struct part *part = part_for(splitter, original);
+    struct event event = *original;
+    event.stack = stack_to_send(splitter, original);
+
+    if ((event.kind == EVENT_CPU || event.kind == EVENT_WALL) && !part->hz && event.weight) {
+        uint64_t hz = (event.count * SECOND + event.weight / 2) / event.weight;
+        part->hz = hz >= 1 && hz <= SECOND ? (unsigned)hz : 1;
+    }
+    // The rate must be a whole number, which the interval need not give.
+    if (event.kind == EVENT_WALL && part->hz) {
+        part->unsent_ns += event.weight;
+        event.count = part->unsent_ns / (SECOND / part->hz);
+        event.weight = event.count * (SECOND / part->hz);
+        part->unsent_ns -= event.weight;
+    }
+    if (event.kind == EVENT_LIVE)
+        event.live.last = true;
+    if (event.count)
+        jfr_writer__event(part->writer, &event);
+}
+
+void upload_put_label(struct buffer *labels, const char *key, const char *value)
+{
+    buffer__printf(labels, "%s=", key);
+    for (const char *at = value; *at; at++)
+        buffer__append(labels, strchr("{},=\"\\", *at) || iscntrl((unsigned char)*at) ? "_" : at, 1);
+    buffer__printf(labels, ",");
+}
+
+static void name_upload(struct upload *upload, const struct process_info *info)
+{
+    const struct symbol *container = info->container ? info->container : info->container_id;
+    if (!info->container_id) {
+        upload->service = mem_string(HOST_SERVICE);
+        return;
+    }
+    upload_put_label(&upload->labels, "container", container->text);
+    if (info->pod && info->pod_namespace) {
+        upload_put_label(&upload->labels, "namespace", info->pod_namespace->text);
+        upload_put_label(&upload->labels, "pod", info->pod->text);
+        upload->service = mem_format("%s.%s", info->pod_namespace->text, container->text);
+    } else {
+        upload->service = mem_string(container->text);
+    }
+    for (char *at = upload->service; *at; at++) {
+        if (!isalnum((unsigned char)*at) && !strchr("-.", *at))
+            *at = '_';
+    }
+}
+
+static void finish_part(struct uploads *uploads, const struct part *part)
+{
+    struct jfr_flush *flush = jfr_writer__flush(part->writer, uploads->end_ns, JFR_END_RECORDING);
+    struct upload upload = { .hz = part->hz, .body = flush->bytes };
+    flush->bytes = (struct buffer){ 0 };
+    jfr_flush__free(flush);
+    jfr_writer__free(part->writer);
+    name_upload(&upload, &part->process->info);
+    array__push(&uploads->all, upload);
+}
+
+int uploads__split(struct uploads *uploads, int dir, uint64_t start_ns, struct error *error)
+{
+    *uploads = (struct uploads){ .start_ns = start_ns };
+    struct jfr_header header;
+    SCOPED_FD fd = chunk_open(dir, start_ns, O_RDONLY, &header);
+    if (fd < 0)
+        return error__set(error, -fd, "%s: %m", chunk_name(start_ns).text);
+    uploads->end_ns = chunk_end_ns(&header);
+
+    struct splitter splitter = { .dict = dictionary__new(0), .start_ns = start_ns };
+    int err = chunk_read(fd, start_ns, splitter.dict, (struct event_sink){ take_event, &splitter }, error);
+    array__each (part, &splitter.parts)
+        finish_part(uploads, part);
+    array__free(&splitter.parts);
+    array__free(&splitter.frames);
+    map__free(&splitter.places);
+    map__free(&splitter.stacks);
+    dictionary__free(splitter.dict);
+    return err;
+}
+
+void uploads__free(struct uploads *uploads)
+{
+    array__each (upload, &uploads->all) {
+        free(upload->service);
+        buffer__free(&upload->labels);
+        buffer__free(&upload->body);
+    }
+    array__free(&uploads->all);
+}

@@ -1,0 +1,133 @@
+#include "hotspot/epochs.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+#define MAX_COUNTERS 4096
+#define FIRST_EPOCH 1
+#define CLASS_CHURN_LASTS (2 * SECOND)
+
+void epochs__init(struct epochs *epochs, const struct memory *memory)
+{
+    *epochs = (struct epochs){ .memory = memory, .latest = { 0, FIRST_EPOCH, FIRST_EPOCH, 0 } };
+}
+
+static uint64_t find_counter(const struct vm_offsets *offsets, struct remote_mem *remote, uint64_t prologue,
+                             const char *wanted)
+{
+    uint64_t entry = prologue + remote_mem__int(remote, prologue + offsets->counters_first);
+    int32_t count = prologue ? remote_mem__int(remote, prologue + offsets->counters_count) : 0;
+    for (int32_t i = 0; i < count && i < MAX_COUNTERS; i++) {
+        char name[64];
+        remote_mem__string(remote, entry + remote_mem__int(remote, entry + offsets->counter_name), name, sizeof(name));
+        if (strcmp(name, wanted) == 0)
+            return entry + remote_mem__int(remote, entry + offsets->counter_value);
+        entry += remote_mem__int(remote, entry + offsets->counter_bytes);
+    }
+    return 0;
+}
+
+bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, const struct vmstructs *structs,
+                   struct remote_mem *remote)
+{
+    uint64_t prologue =
+        vm_offsets__has(offsets, FEATURE_PERF_DATA) ? remote_mem__word(remote, offsets->static_counters) : 0;
+    if (prologue && !remote_mem__number(remote, prologue + offsets->counters_ready, 1))
+        return false;
+
+    uint64_t *addresses = epochs->addresses;
+    // The first address must be a readable one even if it counts nothing: it shows whether the JVM is still there.
+    bool has_count = vm_offsets__has(offsets, FEATURE_COLLECTIONS);
+    addresses[COUNTER_COLLECTIONS] =
+        has_count ? remote_mem__word(remote, offsets->static_java_heap) + offsets->java_heap_collections
+                  : (uint64_t)offsets->static_code_heaps;
+    addresses[COUNTER_UNLOADED] = find_counter(offsets, remote, prologue, "java.cls.unloadedClasses");
+    if (addresses[COUNTER_UNLOADED])
+        addresses[COUNTER_COMPILED] = find_counter(offsets, remote, prologue, "sun.ci.totalCompiles");
+    epochs->has_sweeper = offsets->has_sweeper;
+    // These two run concurrent cycles without counting them.
+    epochs->counts_collections = has_count && !vmstructs__flag_is_on(structs, remote, "UseShenandoahGC") &&
+                                 !vmstructs__flag_is_on(structs, remote, "UseConcMarkSweepGC");
+    epochs->frees_in_full_collections =
+        epochs->counts_collections && (vmstructs__flag_is_on(structs, remote, "UseSerialGC") ||
+                                       vmstructs__flag_is_on(structs, remote, "UseParallelGC"));
+    epochs->started = true;
+    epochs__now(epochs);
+    // A JVM that has unloaded classes before may be doing so now.
+    if (epochs->latest.class_epoch == FIRST_EPOCH)
+        epochs->churn_ns = 0;
+    return true;
+}
+
+static struct epoch_stamp stamp_of(const struct epochs *epochs, uint64_t time_ns, const uint64_t *values)
+{
+    // The count of full collections is the field after the count of all, and so the upper half of its word.
+    uint32_t count = values[COUNTER_COLLECTIONS] >> (epochs->frees_in_full_collections ? 32 : 0);
+    uint64_t collections = epochs->counts_collections ? (uint64_t)FIRST_EPOCH + count : 0;
+    // What matters about freed code is that other code takes its place, which takes a compilation.
+    uint64_t compiled = epochs->addresses[COUNTER_COMPILED] ? FIRST_EPOCH + values[COUNTER_COMPILED] : 0;
+    return (struct epoch_stamp){
+        .time_ns = time_ns,
+        .class_epoch = epochs->addresses[COUNTER_UNLOADED] ? FIRST_EPOCH + values[COUNTER_UNLOADED] : collections,
+        .code_epoch = epochs->has_sweeper ? compiled : collections,
+        .compilations = epochs->addresses[COUNTER_COMPILED] ? values[COUNTER_COMPILED] : 0,
+    };
+}
+
+struct epoch_stamp epochs__of_sample(const struct epochs *epochs, const struct snapshot *snapshot)
+{
+    uint64_t time_ns = snapshot->record.time_ns;
+    bool class_epoch_seen = time_ns >= epochs->class_epoch_since_ns;
+    if (!(snapshot->flags & SNAPSHOT_JVM_STATE)) {
+        return (struct epoch_stamp){ time_ns, class_epoch_seen ? epochs->latest.class_epoch : 0,
+                                     time_ns >= epochs->code_epoch_since_ns ? epochs->latest.code_epoch : 0, 0 };
+    }
+    struct epoch_stamp stamp = stamp_of(epochs, time_ns, (const uint64_t *)snapshot->jvm.globals);
+    // Counters never run backwards: BPF could not read this one.
+    if (class_epoch_seen && stamp.class_epoch < epochs->latest.class_epoch)
+        stamp.class_epoch = stamp.code_epoch = 0;
+    return stamp;
+}
+
+size_t epochs__plan_read(const struct epochs *epochs, uint64_t values[COUNTER_COUNT], struct memory_range *ranges)
+{
+    size_t count = 0;
+    memset(values, 0, COUNTER_COUNT * sizeof(*values));
+    for (; count < COUNTER_COUNT && epochs->addresses[count]; count++)
+        ranges[count] = (struct memory_range){ epochs->addresses[count], &values[count], sizeof(*values), false };
+    return count;
+}
+
+struct epoch_stamp epochs__take_read(struct epochs *epochs, const struct memory_range *ranges)
+{
+    struct epoch_stamp now = { .time_ns = clock_now_ns() };
+    if (!epochs->started)
+        return (struct epoch_stamp){ now.time_ns, FIRST_EPOCH, FIRST_EPOCH, 0 };
+    epochs->gone = !ranges[0].ok;
+    if (epochs->gone)
+        return now;
+
+    now = stamp_of(epochs, now.time_ns, ranges[0].into);
+    if (now.class_epoch != epochs->latest.class_epoch) {
+        epochs->class_epoch_since_ns = now.time_ns;
+        if (epochs->addresses[COUNTER_UNLOADED])
+            epochs->churn_ns = now.time_ns;
+    }
+    if (now.code_epoch != epochs->latest.code_epoch)
+        epochs->code_epoch_since_ns = now.time_ns;
+    return epochs->latest = now;
+}
+
+bool epochs__is_unloading(const struct epochs *epochs)
+{
+    return epochs->churn_ns && clock_now_ns() - epochs->churn_ns < CLASS_CHURN_LASTS;
+}
+
+struct epoch_stamp epochs__now(struct epochs *epochs)
+{
+    uint64_t values[COUNTER_COUNT];
+    struct memory_range ranges[COUNTER_COUNT] = { 0 };
+    epochs->memory->read(epochs->memory->context, ranges, epochs__plan_read(epochs, values, ranges));
+    return epochs__take_read(epochs, ranges);
+}

@@ -1,0 +1,231 @@
+#include "http/http_client.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/workers.h"
+#include "http/dynload.h"
+
+#define MAX_CREDENTIAL_BYTES (16 * KIB)
+#define MAX_COMPLAINT_BYTES 300
+#define CONNECT_TIMEOUT_S 10L
+
+struct http_client {
+    struct server server;
+    CURL *curl; // keeps the connection between requests
+    int stop_fd;
+    pthread_t thread;
+    bool started;
+};
+
+struct exchange {
+    struct http_client *http;
+    const struct request *request;
+    struct buffer complaint; // the start of an answer that is not a success
+};
+
+// Returns the file's one line, inside `contents`, without the blanks and byte-order mark that editors add.
+static const char *read_credentials(const char *path, struct buffer *contents, struct error *error)
+{
+    int err = file_read_at(AT_FDCWD, path, MAX_CREDENTIAL_BYTES, contents);
+    if (err < 0) {
+        (void)error__set(error, -err, "cannot read the credentials in %s: %m", path);
+        return NULL;
+    }
+    while (contents->size && isspace(contents->bytes[contents->size - 1]))
+        contents->size--;
+    const char *text = buffer__text(contents), *end = text + contents->size;
+    text += text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+    text += strspn(text, " \t\r\n");
+    text += text_starts_with(text, "Bearer ") ? strlen("Bearer ") : 0;
+
+    const char *at = text;
+    while (at < end && !iscntrl((unsigned char)*at))
+        at++;
+    if (at == end && at > text)
+        return text;
+    error__format(error, "%s must hold one line of UTF-8: USER:PASSWORD, or a token", path);
+    return NULL;
+}
+
+static int check_server(const struct server *server, struct error *error)
+{
+    const char *url = server->url, *host = strstr(url, "://");
+    bool secure = text_starts_with(url, "https://");
+    if (strchr(url, '@'))
+        return error__set(error, EINVAL, "a password in a URL shows in ps; put USER:PASSWORD in a file instead");
+    if (!(secure || text_starts_with(url, "http://")) || strchr("/:", host[3]) || strpbrk(url, "?# "))
+        return error__set(error, EINVAL, "'%s' is not a URL such as https://HOST:PORT/PATH, without a query", url);
+    if (server->authority_file && access(server->authority_file, R_OK) != 0)
+        return error__set(error, errno, "cannot read the certificates in %s: %m", server->authority_file);
+    if (!server->credentials_file)
+        return 0;
+
+    struct buffer contents = { 0 };
+    bool readable = read_credentials(server->credentials_file, &contents, error);
+    buffer__free(&contents);
+    if (readable && !secure)
+        log_warning("%s is not https, so the credentials travel in the clear", url);
+    return readable ? 0 : -EINVAL;
+}
+
+int http_client__new(const struct server *server, struct http_client **result, struct error *error)
+{
+    int err = check_server(server, error);
+    if (err < 0 || (err = libcurl_load(error)) < 0)
+        return err;
+    struct http_client *http = mem_new(struct http_client);
+    *http = (struct http_client){ .server = *server, .curl = libcurl.easy_init(), .stop_fd = eventfd(0, EFD_CLOEXEC) };
+    if (!http->curl || http->stop_fd < 0) {
+        err = error__set(error, errno, "cannot prepare requests to %s: %m", server->url);
+        http_client__free(http);
+        return err;
+    }
+    *result = http;
+    return 0;
+}
+
+int http_client__start(struct http_client *http, const char *name, void *(*run)(void *), void *argument,
+                       struct error *error)
+{
+    int err = thread_start(&http->thread, name, run, argument);
+    http->started = err == 0;
+    return err < 0 ? error__set(error, -err, "cannot start a thread: %m; raise the limit on processes") : 0;
+}
+
+void http_client__free(struct http_client *http)
+{
+    if (!http)
+        return;
+    if (http->started) {
+        eventfd_write(http->stop_fd, 1);
+        pthread_join(http->thread, NULL);
+    }
+    libcurl.easy_cleanup(http->curl);
+    file_close(&http->stop_fd);
+    free(http);
+}
+
+bool http_client__pause(struct http_client *http, uint64_t ns)
+{
+    return poll(&(struct pollfd){ .fd = http->stop_fd, .events = POLLIN }, 1, (int)(ns / MILLISECOND)) <= 0;
+}
+
+bool http_client__back_off(struct http_client *http, unsigned failures)
+{
+    uint64_t max_ns = SECOND << (failures > 7 ? 6 : failures - 1);
+    // At random, so that the nodes of a fleet do not all come back at once.
+    return http_client__pause(http, max_ns / 2 + arc4random_uniform(max_ns / 2 / MILLISECOND) * MILLISECOND);
+}
+
+static long status_of(const struct http_client *http)
+{
+    long status = 0;
+    libcurl.easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static size_t on_bytes(char *bytes, size_t one, size_t size, void *context)
+{
+    (void)one;
+    struct exchange *exchange = context;
+    const struct request *request = exchange->request;
+    if (status_of(exchange->http) / 100 == 2)
+        return !request->receive || request->receive(request->context, bytes, size) ? size : 0;
+    size_t room = MAX_COMPLAINT_BYTES - exchange->complaint.size;
+    buffer__append(&exchange->complaint, bytes, size < room ? size : room);
+    return size;
+}
+
+// libcurl calls it about once a second at the least.
+static int on_progress(void *http, curl_off_t expected, curl_off_t received, curl_off_t to_send, curl_off_t sent)
+{
+    (void)expected, (void)received, (void)to_send, (void)sent;
+    return !http_client__pause(http, 0);
+}
+
+#define SET(option, value) libcurl.easy_setopt(http->curl, CURLOPT_##option, value)
+
+static int set_credentials(struct http_client *http, struct error *error)
+{
+    struct buffer contents = { 0 };
+    const char *credentials = read_credentials(http->server.credentials_file, &contents, error);
+    if (credentials && strchr(credentials, ':')) {
+        SET(USERPWD, credentials);
+    } else if (credentials) {
+        SET(HTTPAUTH, CURLAUTH_BEARER);
+        SET(XOAUTH2_BEARER, credentials);
+    }
+    buffer__free(&contents);
+    return credentials ? 0 : -EACCES;
+}
+
+static void set_request(struct http_client *http, struct exchange *exchange)
+{
+    const struct request *request = exchange->request;
+    const char *base = http->server.url;
+    char *url = mem_format("%.*s%s", (int)strlen(base) - text_ends_with(base, "/"), base, request->path);
+    SET(URL, url);
+    free(url);
+    SET(USERAGENT, "weft");
+    SET(NOSIGNAL, 1L);
+    SET(TCP_KEEPALIVE, 1L);
+    SET(CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+    SET(TIMEOUT, (long)request->timeout_s);
+    SET(WRITEFUNCTION, on_bytes);
+    SET(WRITEDATA, exchange);
+    SET(NOPROGRESS, 0L);
+    SET(XFERINFOFUNCTION, on_progress);
+    SET(XFERINFODATA, http);
+    if (http->server.authority_file) {
+        SET(CAINFO, http->server.authority_file);
+        SET(CAPATH, NULL);
+    }
+    if (request->body) {
+        SET(POSTFIELDS, request->body->bytes);
+        SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body->size);
+    }
+}
+
+int http_client__request(struct http_client *http, const struct request *request, struct error *error)
+{
+    libcurl.easy_reset(http->curl);
+    if (http->server.credentials_file && set_credentials(http, error) < 0)
+        return -EACCES;
+    struct exchange exchange = { .http = http, .request = request };
+    set_request(http, &exchange);
+    struct curl_slist *headers = NULL;
+    for (size_t i = 0; i < COUNT_OF(request->headers) && request->headers[i]; i++)
+        headers = libcurl.slist_append(headers, request->headers[i]);
+    SET(HTTPHEADER, headers);
+    char detail[CURL_ERROR_SIZE] = "";
+    SET(ERRORBUFFER, detail);
+
+    CURLcode code = libcurl.easy_perform(http->curl);
+    int err = (int)status_of(http);
+    char *complaint = buffer__text(&exchange.complaint);
+    if (code != CURLE_OK)
+        err = error__set(error, code == CURLE_ABORTED_BY_CALLBACK ? ECANCELED : EIO, "%s: %s", http->server.url,
+                         detail[0] ? detail : libcurl.easy_strerror(code));
+    else if (err / 100 != 2)
+        error__format(error, "%s answers %d%s%.*s", http->server.url, err, complaint[0] ? ": " : "",
+                      (int)strcspn(complaint, "\r\n"), complaint);
+    libcurl.easy_reset(http->curl);
+    libcurl.slist_free_all(headers);
+    buffer__free(&exchange.complaint);
+    return err;
+}
+
+void http_put_escaped(struct buffer *url, const char *text)
+{
+    char *escaped = libcurl.easy_escape(NULL, text, 0);
+    buffer__printf(url, "%s", escaped ? escaped : "");
+    libcurl.free(escaped);
+}

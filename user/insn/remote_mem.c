@@ -1,0 +1,100 @@
+#include "insn/remote_mem.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+
+#define PAGE_BYTES 2048 // half of the smallest real one: a miss costs less, and a cache holds more places
+#define SLOTS 256
+#define KEPT_SLOTS 4096
+
+struct remote_mem {
+    const struct memory *memory;
+    uint64_t round, oldest_round;
+    size_t slot_count; // a power of two
+    struct slot {
+        uint64_t number, round;
+        const struct memory *memory;
+        bool readable;
+    } *slots;
+    uint8_t (*bytes)[PAGE_BYTES];
+    struct remote_mem *kept; // made when first asked for
+};
+
+static struct remote_mem *with_slots(size_t count)
+{
+    struct remote_mem *remote = mem_new(struct remote_mem);
+    remote->slot_count = count;
+    remote->slots = mem_zeroed(count, sizeof(*remote->slots));
+    remote->bytes = mem_zeroed(count, sizeof(*remote->bytes));
+    return remote;
+}
+
+struct remote_mem *remote_mem__new(void)
+{
+    return with_slots(SLOTS);
+}
+
+void remote_mem__free(struct remote_mem *remote)
+{
+    for (struct remote_mem *next; remote; remote = next) {
+        next = remote->kept;
+        free(remote->slots);
+        free(remote->bytes);
+        free(remote);
+    }
+}
+
+void remote_mem__begin(struct remote_mem *remote, const struct memory *memory)
+{
+    remote->memory = memory;
+    remote->oldest_round = ++remote->round;
+}
+
+uint64_t remote_mem__round(const struct remote_mem *remote)
+{
+    return remote->round;
+}
+
+struct remote_mem *remote_mem__since(struct remote_mem *remote, uint64_t round)
+{
+    if (!remote->kept)
+        remote->kept = with_slots(KEPT_SLOTS);
+    remote->kept->memory = remote->memory;
+    remote->kept->round = remote->round;
+    remote->kept->oldest_round = round;
+    return remote->kept;
+}
+
+const uint8_t *remote_mem__view(struct remote_mem *remote, uint64_t address, size_t *size)
+{
+    uint64_t number = address / PAGE_BYTES, offset = address % PAGE_BYTES;
+    // Neighbours have slots of their own. Where they start depends on the rest, and on whose memory it is.
+    uint64_t start = (number / SLOTS ^ (uintptr_t)remote->memory) * 0x9e3779b97f4a7c15ULL >> 40;
+    size_t index = (start + number) & (remote->slot_count - 1);
+    struct slot *slot = &remote->slots[index];
+    if (slot->number != number || slot->memory != remote->memory ||
+        slot->round < (slot->readable ? remote->oldest_round : remote->round)) {
+        bool readable = memory__read(remote->memory, number * PAGE_BYTES, remote->bytes[index], PAGE_BYTES);
+        *slot = (struct slot){ number, remote->round, remote->memory, readable };
+    }
+    *size = slot->readable ? PAGE_BYTES - offset : 0;
+    return remote->bytes[index] + offset;
+}
+
+size_t remote_mem__read_some(struct remote_mem *remote, uint64_t address, void *into, size_t size)
+{
+    size_t done = 0;
+    for (size_t part = 1; done < size && part; done += part) {
+        const uint8_t *bytes = remote_mem__view(remote, address + done, &part);
+        part = part < size - done ? part : size - done;
+        memcpy((uint8_t *)into + done, bytes, part);
+    }
+    return done;
+}
+
+char *remote_mem__string(struct remote_mem *remote, uint64_t address, char *into, size_t capacity)
+{
+    into[remote_mem__read_some(remote, address, into, capacity - 1)] = '\0';
+    return into;
+}

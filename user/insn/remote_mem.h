@@ -1,0 +1,62 @@
+// Many small reads of a target for the price of a few: whole pages are fetched, and kept until the next
+// remote_mem__begin.
+#pragma once
+
+#include <string.h>
+
+#include "host/memory.h"
+
+#define WORD 8 // bytes of a target's pointers and stack slots
+
+struct remote_mem;
+
+struct remote_mem *remote_mem__new(void);
+void remote_mem__free(struct remote_mem *remote);
+
+// Forgets every page. What is read from now on is no older than this call. Borrows `memory`.
+void remote_mem__begin(struct remote_mem *remote, const struct memory *memory);
+
+// Tells this remote_mem__begin from all others.
+uint64_t remote_mem__round(const struct remote_mem *remote);
+// For bytes that have not changed since that round: a larger cache of the same memory, whose pages may be as old.
+// It is borrowed until the next call.
+struct remote_mem *remote_mem__since(struct remote_mem *remote, uint64_t round);
+
+// The rest of a page, good until the next read. Its size is 0 if it cannot be read.
+const uint8_t *remote_mem__view(struct remote_mem *remote, uint64_t address, size_t *size);
+// Returns how many bytes it could read before the first page that it could not.
+size_t remote_mem__read_some(struct remote_mem *remote, uint64_t address, void *into, size_t size);
+// Copies a C string, cut to fit. It is empty if it cannot be read.
+char *remote_mem__string(struct remote_mem *remote, uint64_t address, char *into, size_t capacity);
+
+static inline bool remote_mem__read(struct remote_mem *remote, uint64_t address, void *into, size_t size)
+{
+    size_t room = 0;
+    const uint8_t *bytes = size ? remote_mem__view(remote, address, &room) : into;
+    if (room < size)
+        return remote_mem__read_some(remote, address, into, size) == size;
+    memmove(into, bytes, size);
+    return true;
+}
+
+// An unsigned number of up to 8 bytes; 0 if it cannot be read.
+static inline uint64_t remote_mem__number(struct remote_mem *remote, uint64_t address, size_t size)
+{
+    uint64_t number = 0;
+    return remote_mem__read(remote, address, &number, size) ? number : 0;
+}
+
+static inline uint64_t remote_mem__word(struct remote_mem *remote, uint64_t address)
+{
+    return remote_mem__number(remote, address, sizeof(uint64_t));
+}
+
+static inline int32_t remote_mem__int(struct remote_mem *remote, uint64_t address)
+{
+    return (int32_t)remote_mem__number(remote, address, sizeof(int32_t));
+}
+
+static inline uint16_t remote_mem__short(struct remote_mem *remote, uint64_t address)
+{
+    return (uint16_t)remote_mem__number(remote, address, sizeof(uint16_t));
+}

@@ -1,0 +1,341 @@
+#include "model/dictionary.h"
+
+#include <string.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+#include "base/map.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#define TID_LIMIT (1U << 22) // the kernel's PID_MAX_LIMIT
+#define LAST_ID 0x7fffffffU  // some readers keep ids in an int
+
+// Each refers only to those before it.
+enum sort { SYMBOLS, TYPES, METHODS, FRAMES, STACKS, PROCESSES, THREADS, SORT_COUNT };
+
+struct table {
+    struct entry **slots;
+    size_t capacity, count;
+};
+
+struct dictionary {
+    struct table tables[SORT_COUNT];
+    uint32_t sweeps;
+    uint32_t next_ids[SORT_COUNT]; // small ids take fewer bytes, so each sort counts its own
+    uint8_t *tids_used;            // a bit for each tid that has served as an id; NULL when none may
+    struct map long_lived;         // the ids that were in use when the counter last wrapped
+};
+
+// Things are compared as the bytes behind their entry, in two parts so that a stack's frames need not be copied.
+struct key {
+    const void *head;
+    size_t head_size;
+    const void *tail;
+    size_t tail_size;
+};
+
+static uint32_t lowest_id(enum sort sort)
+{
+    return sort == THREADS ? TID_LIMIT : sort == METHODS ? SPARE_METHOD_IDS + 1 : 1;
+}
+
+struct dictionary *dictionary__new(uint32_t first_id)
+{
+    struct dictionary *dict = mem_new(struct dictionary);
+    for (int sort = 0; sort < SORT_COUNT; sort++)
+        dict->next_ids[sort] = MAX(first_id, lowest_id(sort));
+    if (!first_id)
+        dict->tids_used = mem_zeroed(TID_LIMIT / 8, 1);
+    return dict;
+}
+
+void dictionary__free(struct dictionary *dict)
+{
+    if (!dict)
+        return;
+    for (struct table *table = dict->tables; table < dict->tables + SORT_COUNT; table++) {
+        for (size_t i = 0; i < table->capacity; i++)
+            free(table->slots[i]);
+        free((void *)table->slots);
+    }
+    map__free(&dict->long_lived);
+    free(dict->tids_used);
+    free(dict);
+}
+
+uint32_t dictionary__next_id(const struct dictionary *dict)
+{
+    uint32_t highest = 0;
+    for (int sort = 0; sort < SORT_COUNT; sort++)
+        highest = MAX(highest, dict->next_ids[sort]);
+    return highest;
+}
+
+size_t dictionary__size(const struct dictionary *dict)
+{
+    size_t size = 0;
+    for (int sort = 0; sort < SORT_COUNT; sort++)
+        size += dict->tables[sort].count;
+    return size;
+}
+
+// A daemon runs out of ids after weeks. By then the early ones are long gone from its repository, except for
+// things that are still alive, so counting starts again and steps over those.
+static uint32_t take_id(struct dictionary *dict, enum sort sort)
+{
+    uint32_t *counter = &dict->next_ids[sort == TYPES ? SYMBOLS : sort];
+    do {
+        if (*counter > LAST_ID) {
+            *counter = lowest_id(sort);
+            map__clear(&dict->long_lived);
+            for (struct table *table = dict->tables; table < dict->tables + SORT_COUNT; table++) {
+                for (size_t i = 0; i < table->capacity; i++) {
+                    if (table->slots[i])
+                        map__put_number(&dict->long_lived, table->slots[i]->id, 1);
+                }
+            }
+        }
+    } while (map__number(&dict->long_lived, (*counter)++));
+    return *counter - 1;
+}
+
+static uint32_t new_id(struct dictionary *dict, enum sort sort, const struct entry *entry)
+{
+    if (sort != THREADS)
+        return take_id(dict, sort);
+
+    uint32_t tid = ((const struct thread *)entry)->info.tid;
+    if (!dict->tids_used || tid == 0 || tid >= TID_LIMIT || dict->tids_used[tid / 8] & 1 << tid % 8)
+        return take_id(dict, sort);
+    dict->tids_used[tid / 8] |= 1 << tid % 8;
+    return tid;
+}
+
+static void rebuild(struct table *table)
+{
+    size_t capacity = 64;
+    while (capacity < 3 * table->count)
+        capacity *= 2;
+    struct entry **slots = (struct entry **)mem_zeroed(capacity, sizeof(*slots));
+    for (size_t i = 0; i < table->capacity; i++) {
+        if (!table->slots[i])
+            continue;
+        size_t index = table->slots[i]->hash & (capacity - 1);
+        while (slots[index])
+            index = (index + 1) & (capacity - 1);
+        slots[index] = table->slots[i];
+    }
+    free((void *)table->slots);
+    table->slots = slots;
+    table->capacity = capacity;
+}
+
+static inline bool has_key(const struct entry *entry, const struct key *key)
+{
+    const char *bytes = (const char *)(entry + 1);
+    // The head holds the tail's length, so the second comparison stays inside the entry.
+    return memcmp(bytes, key->head, key->head_size) == 0 &&
+           (!key->tail_size || memcmp(bytes + key->head_size, key->tail, key->tail_size) == 0);
+}
+
+__attribute__((always_inline)) static inline const void *intern(struct dictionary *dict, enum sort sort, struct key key)
+{
+    struct table *table = &dict->tables[sort];
+    if (2 * table->count >= table->capacity)
+        rebuild(table);
+
+    uint32_t hash = key.tail_size ? XXH3_64bits(key.tail, key.tail_size) : XXH3_64bits(key.head, key.head_size);
+    hash = hash * map_multiplier >> 32;
+    size_t index = hash & (table->capacity - 1);
+    struct entry *entry;
+    while ((entry = table->slots[index]) && !(entry->hash == hash && has_key(entry, &key)))
+        index = (index + 1) & (table->capacity - 1);
+
+    if (!entry) {
+        entry = mem_resize(NULL, 1, sizeof(*entry) + key.head_size + key.tail_size + (sort == SYMBOLS));
+        *entry = (struct entry){ .hash = hash };
+        char *tail = mempcpy(entry + 1, key.head, key.head_size);
+        if (key.tail_size)
+            memcpy(tail, key.tail, key.tail_size);
+        if (sort == SYMBOLS)
+            tail[key.tail_size] = '\0';
+        entry->id = new_id(dict, sort, entry);
+        table->slots[index] = entry;
+        table->count++;
+    }
+    entry->last_used = dict->sweeps;
+    return entry;
+}
+
+// Padding takes part in the comparison, so it must be zero.
+#define BLANK(type, name) \
+    type name;            \
+    memset(&(name), 0, sizeof(name))
+#define KEY_OF(thing) ((struct key){ .head = &(thing).entry + 1, .head_size = sizeof(thing) - sizeof(struct entry) })
+
+const struct symbol *dictionary__symbol(struct dictionary *dict, const char *bytes, size_t size)
+{
+    if (size <= MAX_SYMBOL_BYTES && text_is_ascii(bytes, size))
+        return intern(dict, SYMBOLS, (struct key){ &size, sizeof(size), bytes, size });
+    char text[MAX_SYMBOL_BYTES + 1];
+    size_t length = text_clean(bytes, size, text, sizeof(text));
+    return intern(dict, SYMBOLS, (struct key){ &length, sizeof(length), text, length });
+}
+
+const struct symbol *dictionary__text(struct dictionary *dict, const char *text)
+{
+    return text ? dictionary__symbol(dict, text, strlen(text)) : NULL;
+}
+
+const struct symbol *dictionary__text_if_any(struct dictionary *dict, const char *text)
+{
+    return text[0] ? dictionary__text(dict, text) : NULL;
+}
+
+const struct type *dictionary__type(struct dictionary *dict, const struct symbol *name, enum type_origin origin)
+{
+    BLANK(struct type, type);
+    type.name = name;
+    type.origin = origin;
+    return intern(dict, TYPES, KEY_OF(type));
+}
+
+const struct type *dictionary__library(struct dictionary *dict, const struct symbol *name,
+                                       const struct symbol *build_id)
+{
+    BLANK(struct type, type);
+    type.name = name;
+    type.build_id = build_id;
+    type.origin = TYPE_LIBRARY;
+    return intern(dict, TYPES, KEY_OF(type));
+}
+
+const struct method *dictionary__method(struct dictionary *dict, const struct type *type, const struct symbol *name,
+                                        const struct symbol *descriptor)
+{
+    struct method method = { .type = type, .name = name, .descriptor = descriptor };
+    return intern(dict, METHODS, KEY_OF(method));
+}
+
+const struct frame *dictionary__frame(struct dictionary *dict, const struct method *method, enum frame_kind kind,
+                                      uint32_t line, uint32_t bci)
+{
+    BLANK(struct frame, frame);
+    frame.method = method;
+    frame.line = line;
+    frame.bci = bci;
+    frame.kind = kind;
+    return intern(dict, FRAMES, KEY_OF(frame));
+}
+
+const struct stack *dictionary__stack(struct dictionary *dict, const struct frame *const *frames, size_t depth)
+{
+    return intern(dict, STACKS, (struct key){ &depth, sizeof(depth), (const void *)frames, depth * sizeof(*frames) });
+}
+
+const struct process *dictionary__process(struct dictionary *dict, const struct process_info *info)
+{
+    BLANK(struct process, process);
+    process.info.pid = info->pid;
+    process.info.start_ns = info->start_ns;
+    process.info.name = info->name;
+    process.info.container_id = info->container_id;
+    process.info.container = info->container;
+    process.info.pod = info->pod;
+    process.info.pod_namespace = info->pod_namespace;
+    return intern(dict, PROCESSES, KEY_OF(process));
+}
+
+const struct thread *dictionary__thread(struct dictionary *dict, const struct thread_info *info)
+{
+    BLANK(struct thread, thread);
+    thread.info.process = info->process;
+    thread.info.tid = info->tid;
+    thread.info.os_name = info->os_name;
+    thread.info.java_name = info->java_name;
+    thread.info.java_id = info->java_id;
+    return intern(dict, THREADS, KEY_OF(thread));
+}
+
+void dictionary_ref(const void *thing)
+{
+    if (thing)
+        ((struct entry *)thing)->refs++;
+}
+
+void dictionary_unref(const void *thing)
+{
+    if (thing)
+        ((struct entry *)thing)->refs--;
+}
+
+static void keep(const struct dictionary *dict, const void *thing)
+{
+    if (thing)
+        ((struct entry *)thing)->last_used = dict->sweeps;
+}
+
+static void keep_parts(const struct dictionary *dict, enum sort sort, const void *thing)
+{
+    const struct type *type = thing;
+    const struct method *method = thing;
+    const struct frame *frame = thing;
+    const struct stack *stack = thing;
+    const struct process *process = thing;
+    const struct thread *thread = thing;
+
+    switch (sort) {
+    case TYPES:
+        keep(dict, type->name);
+        keep(dict, type->build_id);
+        break;
+    case METHODS:
+        keep(dict, method->type);
+        keep(dict, method->name);
+        keep(dict, method->descriptor);
+        break;
+    case FRAMES:
+        keep(dict, frame->method);
+        break;
+    case STACKS:
+        for (size_t i = 0; i < stack->depth; i++)
+            keep(dict, stack->frames[i]);
+        break;
+    case PROCESSES:
+        keep(dict, process->info.name);
+        keep(dict, process->info.container_id);
+        keep(dict, process->info.container);
+        keep(dict, process->info.pod);
+        keep(dict, process->info.pod_namespace);
+        break;
+    case THREADS:
+        keep(dict, thread->info.process);
+        keep(dict, thread->info.os_name);
+        keep(dict, thread->info.java_name);
+        break;
+    default:
+        break;
+    }
+}
+
+void dictionary__sweep(struct dictionary *dict)
+{
+    for (int sort = SORT_COUNT - 1; sort >= 0; sort--) {
+        struct table *table = &dict->tables[sort];
+        for (size_t i = 0; i < table->capacity; i++) {
+            struct entry *entry = table->slots[i];
+            if (!entry)
+                continue;
+            if (entry->refs || entry->last_used == dict->sweeps) {
+                keep_parts(dict, sort, entry);
+                continue;
+            }
+            free(entry);
+            table->slots[i] = NULL;
+            table->count--;
+        }
+        rebuild(table);
+    }
+    dict->sweeps++;
+}

@@ -1,0 +1,135 @@
+// The one model in which every source meets: names, classes, methods, frames, stacks, threads and processes.
+//
+// Each is interned, so equal things are the same pointer, and each has an id that no other thing of its kind ever
+// gets in the recording; a class does not share one with a name either. A pointer that was just returned stays good
+// through the next dictionary__sweep; to keep one longer, hold it. One thread owns a profile.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct dictionary;
+
+// What every interned thing starts with.
+struct entry {
+    uint32_t id; // 1 to 2^31 - 1
+    uint32_t hash;
+    uint32_t refs;
+    uint32_t last_used; // in sweeps
+};
+
+struct symbol {
+    struct entry entry;
+    size_t length;
+    char text[]; // valid UTF-8, terminated
+};
+
+enum type_origin {
+    TYPE_APPLICATION, // a Java class of any loader but the bootstrap loader
+    TYPE_BOOTSTRAP,
+    TYPE_LIBRARY, // stands where a class would, for code that is not Java
+};
+
+// A Java class, named as the JVM does (java/lang/String, [B), or a library (libc.so.6, vmlinux).
+struct type {
+    struct entry entry;
+    const struct symbol *name;
+    const struct symbol *build_id; // of a library, if it is known
+    enum type_origin origin;
+};
+
+#define SPARE_METHOD_IDS 127 // no method has one of the lowest ids, so that a writer can lend them to the commonest
+
+struct method {
+    struct entry entry;
+    const struct type *type;
+    const struct symbol *name;
+    const struct symbol *descriptor;
+};
+
+// The numbers are async-profiler's, and are written as they are.
+enum frame_kind {
+    FRAME_INTERPRETED,
+    FRAME_COMPILED,
+    FRAME_INLINED,
+    FRAME_NATIVE, // C, a Java method that is declared native, a stub or a marker
+    FRAME_CPP,    // any demangled symbol
+    FRAME_KERNEL,
+    FRAME_C1,
+    FRAME_KIND_COUNT,
+};
+
+struct frame {
+    struct entry entry;
+    const struct method *method;
+    uint32_t line; // 0 if unknown
+    uint32_t bci;
+    enum frame_kind kind;
+};
+
+struct stack {
+    struct entry entry;
+    size_t depth;
+    const struct frame *frames[]; // innermost first
+};
+
+struct process_info {
+    uint32_t pid;
+    uint64_t start_ns;         // when weft first knew of it; tells apart the holders of one pid
+    const struct symbol *name; // the main class, or the program
+    // The rest are NULL outside a container or pod.
+    const struct symbol *container_id, *container, *pod, *pod_namespace;
+};
+
+struct process {
+    struct entry entry;
+    struct process_info info;
+};
+
+struct thread_info {
+    const struct process *process; // NULL only in recordings of other tools
+    uint32_t tid;                  // in weft's PID namespace
+    const struct symbol *os_name;
+    const struct symbol *java_name; // NULL if unknown, or not a Java thread
+    uint64_t java_id;
+};
+
+// A thread under one name. The first with its tid has that tid as its id, because some readers show the id.
+struct thread {
+    struct entry entry;
+    struct thread_info info;
+};
+
+// `first_id` is 0 for a new recording, or what dictionary__next_id gave when the recording was last written.
+struct dictionary *dictionary__new(uint32_t first_id);
+void dictionary__free(struct dictionary *dict);
+uint32_t dictionary__next_id(const struct dictionary *dict);
+
+#define MAX_SYMBOL_BYTES 4096 // longer names are cut
+
+// Takes any bytes: see text_clean.
+const struct symbol *dictionary__symbol(struct dictionary *dict, const char *bytes, size_t size);
+// The same for a C string. NULL gives NULL.
+const struct symbol *dictionary__text(struct dictionary *dict, const char *text);
+// The same, but an empty one gives NULL too.
+const struct symbol *dictionary__text_if_any(struct dictionary *dict, const char *text);
+const struct type *dictionary__type(struct dictionary *dict, const struct symbol *name, enum type_origin origin);
+const struct type *dictionary__library(struct dictionary *dict, const struct symbol *name,
+                                       const struct symbol *build_id);
+const struct method *dictionary__method(struct dictionary *dict, const struct type *type, const struct symbol *name,
+                                        const struct symbol *descriptor);
+const struct frame *dictionary__frame(struct dictionary *dict, const struct method *method, enum frame_kind kind,
+                                      uint32_t line, uint32_t bci);
+const struct stack *dictionary__stack(struct dictionary *dict, const struct frame *const *frames, size_t depth);
+const struct process *dictionary__process(struct dictionary *dict, const struct process_info *info);
+const struct thread *dictionary__thread(struct dictionary *dict, const struct thread_info *info);
+
+// Keeps any of the above, and all that it refers to, through sweeps. Both accept NULL.
+void dictionary_ref(const void *thing);
+void dictionary_unref(const void *thing);
+
+// Evicts what is neither held nor was used since the sweep before. Call it between chunks.
+void dictionary__sweep(struct dictionary *dict);
+// How many things the profile has now.
+size_t dictionary__size(const struct dictionary *dict);

@@ -1,0 +1,150 @@
+// What happened, in terms of the profile. Sources make events, the writer stores them, the reader gives them back.
+// An event is borrowed for the call that it is passed to.
+#pragma once
+
+#include "model/dictionary.h"
+
+enum event_kind {
+    EVENT_CPU,        // count: samples; weight: nanoseconds of CPU for all of them
+    EVENT_WALL,       // count: samples of a thread that did not move; weight: nanoseconds for all of them
+    EVENT_ALLOCATION, // weight: bytes
+    EVENT_LIVE,       // a survivor at the end of a chunk; weight: bytes; thread and stack are its allocation's
+    EVENT_LIVE_SITE,  // weight: bytes that a site retains after a collection
+    EVENT_MONITOR,    // weight: duration
+    EVENT_PARK,       // weight: duration
+    EVENT_OFF_CPU,    // weight: nanoseconds that the wait stands for
+    EVENT_PERF,       // weight: occurrences
+    EVENT_COLLECTION, // one pause of the garbage collector
+    EVENT_MEMORY,
+    EVENT_LOSS,    // count: how many since the last such event; name: the reason
+    EVENT_SETTING, // of the recording, or of one process; repeated in every chunk
+    EVENT_GAP,     // name: what is missing, and why; see model/gaps.h
+    EVENT_KIND_COUNT,
+};
+
+enum thread_state {
+    THREAD_RUNNING,
+    THREAD_SLEEPING,
+    THREAD_DISK_WAIT,
+    THREAD_PREEMPTED,
+    THREAD_THROTTLED, // by its cgroup's CPU limit
+    THREAD_STATE_COUNT,
+};
+
+// One step on the way from a surviving object to a GC root.
+struct reference {
+    uint64_t object_id;
+    const struct type *type;
+    // How the next step refers to this one: by a field, or else, if `array_length` is not 0, as an element.
+    const struct symbol *field;
+    uint32_t array_index, array_length;
+    uint32_t skipped; // steps left out between this one and the next
+};
+
+struct root_path {
+    const struct reference *steps; // the survivor first
+    size_t length;
+    const struct symbol *root_system, *root_type, *root_description;
+};
+
+#define COLLECTION_NUMBER_UNKNOWN (1ULL << 63) // which JFR's readers show as N/A
+
+struct event {
+    enum event_kind kind;
+    uint64_t time_ns; // the start. While recording on base/clock.h's clock; when read from a file, since 1970
+    uint64_t duration_ns;
+    const struct process *process; // NULL for what concerns the whole recording
+    const struct thread *thread;
+    const struct stack *stack;
+    uint64_t count; // 1 unless the kind says otherwise
+    uint64_t weight;
+    const struct type *type;   // of the object, monitor or blocker
+    const struct symbol *name; // of the perf event, loss or setting
+    enum thread_state state;   // EVENT_WALL, EVENT_OFF_CPU
+
+    union {
+        struct {
+            uint64_t object_id; // stays the same from chunk to chunk; not an address
+            uint64_t allocated_ns, size, heap_used;
+            uint32_t collections;         // survived
+            int32_t array_length;         // -1 if it is no array, or unknown
+            bool last;                    // this is the final snapshot of the file or upload
+            const struct root_path *path; // or NULL
+        } live;
+        struct {
+            uint64_t samples; // tracked objects behind `weight`
+            uint64_t objects; // what they stand for
+            // Tracked objects that were found dead since the site's last event, and their lifetimes added up.
+            uint64_t dead_samples, dead_lifetime_ns;
+            bool whole_heap; // the collection covered all of it, so `weight` has no old garbage
+        } site;
+        struct {
+            const struct thread *holder; // or NULL
+            uint64_t id;                 // the same for waits on the same object; not an address
+            uint64_t timeout_ns;         // EVENT_PARK; 0 for none
+        } lock;
+        struct {
+            uint64_t queue_ns;          // the part of the duration that it was ready to run
+            const struct symbol *call;  // the system call, or NULL
+            const struct symbol *file;  // its file or socket, or NULL
+            const struct thread *waker; // or NULL
+            bool unfinished;            // it went on past this event's end
+        } wait;
+        struct {
+            uint64_t number; // as in the JVM's log, or COLLECTION_NUMBER_UNKNOWN
+        } collection;
+        struct {
+            uint64_t rss, heap_used, heap_committed, cgroup_used, cgroup_limit; // bytes; 0 if unknown
+        } memory;
+        struct {
+            const struct symbol *value;
+        } setting;
+        struct {
+            const struct symbol *affects; // kinds of event, as in "cpu, wall"; empty for all
+        } gap;
+    };
+};
+
+// What -e calls a kind of event. NULL if it has no name of its own, as a park, which is one of the "lock" events.
+const char *event_kind_name(enum event_kind kind);
+
+static inline uint64_t event__end_ns(const struct event *event)
+{
+    return event->time_ns + event->duration_ns < event->time_ns ? UINT64_MAX : event->time_ns + event->duration_ns;
+}
+
+// Whether what it counts came about evenly over its duration, as a wait's time does.
+static inline bool event__is_spread(const struct event *event)
+{
+    return event->duration_ns && (event->kind == EVENT_WALL || event->kind == EVENT_MONITOR ||
+                                  event->kind == EVENT_PARK || event->kind == EVENT_OFF_CPU);
+}
+
+// Whether it is written once, and holds for the rest of its chunk.
+static inline bool event__lasts_for_chunk(const struct event *event)
+{
+    return event->kind == EVENT_SETTING || event->kind == EVENT_GAP;
+}
+
+// Cuts a spread event down to its part between two times. False if none of the event lies there.
+bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns);
+
+// Settings that readers rely on. The values are decimal nanoseconds.
+#define SETTING_CPU_INTERVAL "cpu interval"
+#define SETTING_WALL_INTERVAL "wall interval"
+// The kinds of event that were asked for, as in "cpu, lock, page-faults".
+#define SETTING_EVENTS "events"
+// Of a process, after a search for roots: why a live object has no path to one.
+#define SETTING_NO_PATH "objects without a path"
+// "true" if the last chunk will be marked as such. A daemon's repository has no last chunk.
+#define SETTING_HAS_END "has an end"
+
+// The names of the JDK's second series of CPU, wall-clock and allocation samples.
+#define SERIES_CPU_TIME "cpu-time"
+#define SERIES_NATIVE "native"
+#define SERIES_TLAB "tlab"
+
+struct event_sink {
+    void (*take)(void *context, const struct event *event);
+    void *context;
+};

@@ -1,0 +1,35 @@
+#include "model/frames.h"
+
+#include <string.h>
+
+const struct frame *dictionary__library_frame(struct dictionary *dict, const struct type *library, const char *symbol,
+                                              enum frame_kind kind)
+{
+    // Readers need a well-formed descriptor. These two are what they know from async-profiler.
+    const char *descriptor = kind == FRAME_KERNEL ? "(Lk;)L;" : "()L;";
+    const struct method *method =
+        dictionary__method(dict, library, dictionary__text(dict, symbol), dictionary__text(dict, descriptor));
+    return dictionary__frame(dict, method, kind, 0, 0);
+}
+
+const struct frame *dictionary__native_frame(struct dictionary *dict, const char *library, const char *symbol,
+                                             enum frame_kind kind)
+{
+    return dictionary__library_frame(dict, dictionary__library(dict, dictionary__text(dict, library), NULL), symbol,
+                                     kind);
+}
+
+const struct frame *dictionary__marker(struct dictionary *dict, const char *marker)
+{
+    return dictionary__native_frame(dict, LIBRARY_MARKER, marker, FRAME_NATIVE);
+}
+
+bool frame__is_in(const struct frame *frame, const char *library)
+{
+    return !frame__is_java(frame) && strcmp(frame->method->type->name->text, library) == 0;
+}
+
+bool frame__is_marker(const struct frame *frame)
+{
+    return frame->method->name->text[0] == '[' && frame__is_in(frame, LIBRARY_MARKER);
+}

@@ -1,8 +1,0 @@
-// What a PLT entry's instructions say. Whatever the linker, an entry jumps through a slot of the global offset table.
-#pragma once
-
-#include "native/extent.h"
-#include "native/span.h"
-
-// Finds the entry that has `address`, and returns the address of its slot, or 0.
-uint64_t plt_slot_at(const struct extent *table, uint64_t address, struct span *entry);

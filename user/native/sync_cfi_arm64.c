@@ -1,0 +1,314 @@
+// At a call the frame is as the information says, and at a return or a tail call it is gone. So the code is followed to
+// the next such place, and what holds there is put in terms of the registers of now. No way leads past a call that
+// might not return, so every way is real. The prologue's end is no such place: LLVM moves stores past it, to pair them
+// with later ones.
+#include "native/sync_cfi.h"
+
+#include "elf/arch.h"
+#include "elf/code_arm64.h"
+#include "native/insn_patterns.h"
+
+#define MAX_INSTRUCTIONS 4000
+#define MAX_OUTSIDE 32 // instructions: enough for a PLT entry, or an epilogue that several functions share
+#define MAX_RUN 64     // instructions without a branch
+
+#define PUSH_LR 0xf81f0ffeU
+#define POP_LR 0xf84107feU
+
+struct search {
+    const struct sync_cfi_function *function;
+    uint64_t start;
+    uint64_t goal; // for a search from the entry
+    struct rule_builder *builder;
+    int taken, taken_outside;
+    bool found, ended_outside;
+};
+
+static bool is_sum(struct sym_value value, int number)
+{
+    return sym_value__starts_from(&value, number) && !value.step_count;
+}
+
+static bool is_branch(uint32_t word)
+{
+    return a64_is(word, 0x1c000000, 0x14000000) && !a64_is(word, 0xfe000000, 0xd4000000); // but for system instructions
+}
+
+// For looking back from `from`.
+static bool is_near(const struct sync_cfi_function *function, uint64_t from, uint64_t address)
+{
+    return span__has(function->span, address) && from - address <= MAX_RUN * INSTRUCTION_BYTES;
+}
+
+static bool loads_link_register(uint32_t word)
+{
+    bool is_pair = a64_is(word, 0xfe4003e0, 0xa84003e0), is_single = a64_is(word, 0xfec003e0, 0xf84003e0);
+    return ((is_pair || is_single) && (word & 31) == REGISTER_LR) || (is_pair && (word >> 10 & 31) == REGISTER_LR);
+}
+
+// With -Oz, LLVM moves common runs of instructions into functions, even from the middle of a prologue or an epilogue.
+static bool may_be_moved_out(struct remote_mem *remote, uint64_t callee)
+{
+    for (uint64_t at = callee; at - callee <= MAX_RUN * INSTRUCTION_BYTES; at += A64_BYTES) {
+        uint32_t word = a64_at(remote, at);
+        if (!word || is_branch(word))
+            return word == RET;
+    }
+    return false;
+}
+
+// Code without a frame calls such functions too, and keeps its return address in a register or on the stack for that.
+static bool is_call_from_frame(struct remote_mem *remote, uint64_t address)
+{
+    uint32_t word = a64_at(remote, address);
+    if (!a64_is_direct_call(word))
+        return a64_is_call(word);
+    uint32_t before = a64_at(remote, address - A64_BYTES), after = a64_at(remote, address + A64_BYTES);
+    return !(before == PUSH_LR && after == POP_LR) &&
+           !(a64_is(before, 0xffffffe0, 0xaa1e03e0) && a64_is(after, 0xffe0ffff, 0xaa0003fe)) &&
+           !may_be_moved_out(remote, address + a64_signed(word, 25, 0) * A64_BYTES);
+}
+
+// The caller's register `number` will have `value`. False if no rule can say that.
+static bool build_value(struct rule_builder *builder, int number, struct sym_value value)
+{
+    if (number == REGISTER_PC && value.base && !value.step_count && !value.add)
+        return rule_builder__return_by(builder, value.base - 1);
+    return (is_sum(value, number) && !value.add) || rule_builder__save_loaded(builder, number, value);
+}
+
+static bool follows_frame_pointer_setup(const struct sync_cfi_function *function, uint64_t pc)
+{
+    for (uint64_t at = pc - A64_BYTES; is_near(function, pc, at); at -= A64_BYTES) {
+        uint32_t word = a64_at(function->remote, at);
+        if (is_branch(word) || a64_is(word, 0xffc003ff, 0x910003fd)) // add x29, sp, number
+            return !is_branch(word);
+    }
+    return false;
+}
+
+// `then` holds where the flow stands.
+static bool build_from(const struct search *search, const struct rule_builder *then, const struct symexec *symexec)
+{
+    struct rule_builder *builder = search->builder;
+    struct sym_value cfa = sym_value__plus(symexec__register(symexec, then->rule.cfa.number), then->rule.cfa.offset);
+    int base = is_sum(cfa, REGISTER_SP) ? REGISTER_SP : REGISTER_FP;
+    if (!is_sum(cfa, base))
+        return false;
+    rule_builder__start(builder, base, cfa.add);
+    bool may_still_save = base == REGISTER_FP && follows_frame_pointer_setup(search->function, search->start);
+    for (int number = 0; number < REGISTER_COUNT; number++) {
+        if (number != REGISTER_PC && !(CALLEE_SAVED_REGISTERS >> number & 1))
+            continue;
+        const struct place *place = rule_builder__place(then, number);
+        struct sym_value value = place && !place->operation_count
+                                     ? symexec__load(symexec, sym_value__plus(cfa, place->offset))
+                                     : symexec__register(symexec, number == REGISTER_PC ? REGISTER_LR : number);
+        // A prologue may set the frame pointer first, and go on to save by the stack pointer, so that the flow does not
+        // see that the slot is the same. After the prologue such a store may also be of a new value.
+        bool is_pending = may_still_save && number < REGISTER_FP && symexec__has_pushed(symexec, number);
+        if (is_pending ? search->start < search->function->prologue_end : build_value(builder, number, value))
+            continue;
+        if (number == REGISTER_PC)
+            return false;
+        builder->rule.kept &= ~(1U << number);
+    }
+    return true;
+}
+
+static bool arrives_framed(struct search *search, const struct symexec *symexec)
+{
+    return search->found = build_from(search, &search->function->framed, symexec);
+}
+
+static bool arrives_frameless(struct search *search, const struct symexec *symexec)
+{
+    struct rule_builder called;
+    rule_builder__start_called(&called, REGISTER_SP, 0);
+    return search->found = build_from(search, &called, symexec);
+}
+
+// Then nothing but its epilogues runs without the frame.
+static bool starts_with_prologue(const struct sync_cfi_function *function)
+{
+    for (uint64_t at = function->span.start; at < function->prologue_end; at += A64_BYTES) {
+        if (is_branch(a64_at(function->remote, at)) || at - function->span.start > MAX_RUN * INSTRUCTION_BYTES)
+            return false;
+    }
+    return true;
+}
+
+// Whether an indirect jump is a tail call, rather than a switch. Code that has a frame pointer also moves the stack
+// pointer for other reasons, and any code may use the link register as one more.
+static bool follows_epilogue(const struct sync_cfi_function *function, const struct symexec *symexec, uint64_t jump)
+{
+    struct sym_value sp = symexec__register(symexec, REGISTER_SP);
+    bool released = is_sum(sp, REGISTER_SP) && sp.add > 0;
+    bool restored =
+        function->framed.rule.cfa.number == REGISTER_SP || symexec__register(symexec, REGISTER_LR).step_count;
+    for (uint64_t at = jump - A64_BYTES; is_near(function, jump, at); at -= A64_BYTES) {
+        uint32_t word = a64_at(function->remote, at);
+        if (is_branch(word))
+            break;
+        released |= stack_release(word) || pops(word);
+        restored |= loads_link_register(word);
+    }
+    return released && restored;
+}
+
+// A jump out is mostly a tail call, but the function may also go on there: with its epilogue, or with an instruction
+// that the linker has moved. Either shows before the other code makes a frame.
+static bool visit_outside(struct search *search, const struct symexec *symexec, const struct symexec_point *point)
+{
+    uint32_t word = a64_at(search->function->remote, point->address);
+    if (point->event == SYMEXEC_INSTRUCTION && is_call_from_frame(search->function->remote, point->address))
+        return true;
+    bool has_left = point->event != SYMEXEC_INSTRUCTION || ++search->taken_outside > MAX_OUTSIDE ||
+                    (makes_frame(word) && !insn_moved_from(search->function->code, point->address));
+    if (has_left)
+        arrives_frameless(search, symexec);
+    return has_left;
+}
+
+static bool visit(void *context, const struct symexec *symexec, const struct symexec_point *point)
+{
+    struct search *search = context;
+    const struct sync_cfi_function *function = search->function;
+    if (++search->taken > MAX_INSTRUCTIONS)
+        return true;
+    if (!span__has(function->span, point->address))
+        return search->ended_outside = visit_outside(search, symexec, point);
+    search->taken_outside = 0;
+
+    switch (point->event) {
+    case SYMEXEC_INSTRUCTION:
+        return is_call_from_frame(function->remote, point->address) && arrives_framed(search, symexec);
+    case SYMEXEC_JUMP_INDIRECT:
+        if (follows_epilogue(function, symexec, point->address))
+            return arrives_frameless(search, symexec);
+        return starts_with_prologue(function) && arrives_framed(search, symexec);
+    case SYMEXEC_RETURN:
+    case SYMEXEC_JUMP_OUT:
+        return arrives_frameless(search, symexec);
+    default:
+        return false;
+    }
+}
+
+static enum symexec_passage passes_call(void *context, const struct symexec *symexec, uint64_t callee)
+{
+    struct remote_mem *remote = ((const struct search *)context)->function->remote;
+    if (is_call_from_frame(remote, symexec__address(symexec)))
+        return SYMEXEC_STOPS;
+    return may_be_moved_out(remote, callee) ? SYMEXEC_TAKES_IN : SYMEXEC_PASSES;
+}
+
+static bool visit_from_entry(void *context, const struct symexec *symexec, const struct symexec_point *point)
+{
+    struct search *search = context;
+    uint32_t needed = CALLEE_SAVED_REGISTERS | 1U << REGISTER_LR | 1U << REGISTER_SP;
+    if (point->address != search->goal)
+        return ++search->taken > MAX_INSTRUCTIONS;
+    if ((search->found = (symexec__unchanged(symexec) & needed) == needed))
+        rule_builder__start_called(search->builder, REGISTER_SP, 0);
+    return true;
+}
+
+static bool follow(struct search *search, struct symexec *symexec)
+{
+    const struct file_range *code = search->function->code;
+    struct span bounds = search->goal ? search->function->span : (struct span){ code->address, code->size };
+    symexec__search(symexec, search->function->remote,
+                    &(struct symexec_search){ .start = search->start,
+                                              .low = bounds.start,
+                                              .high = bounds.start + bounds.size,
+                                              .visit = search->goal ? visit_from_entry : visit,
+                                              .passes_call = passes_call,
+                                              .context = search });
+    return search->found;
+}
+
+// The conditional branch that falls through to `pc` with the frame as it is there, as a switch's test does; or 0.
+static uint64_t branch_before(const struct sync_cfi_function *function, uint64_t pc)
+{
+    for (uint64_t at = pc - A64_BYTES; is_near(function, pc, at); at -= A64_BYTES) {
+        uint32_t word = a64_at(function->remote, at);
+        if (is_branch(word))
+            return a64_is(word, 0xff000000, 0x54000000) || a64_is(word, 0x7c000000, 0x34000000) ? at : 0;
+        if (makes_frame(word) || stack_release(word) || pops(word) || loads_link_register(word))
+            break;
+    }
+    return 0;
+}
+
+// What a compiler has split off a function is jumped to with the frame made, and is described rightly from its start.
+// LLVM too can describe a frame there, when it has merged the making of it into a later store.
+static bool inherits_frame(const struct sync_cfi_function *function)
+{
+    const struct place *cfa = &function->framed.rule.cfa;
+    uint64_t start = function->span.start;
+    if (function->prologue_end != start || (cfa->number == REGISTER_SP && !cfa->offset))
+        return false;
+    for (uint64_t at = start; cfa->number == REGISTER_SP && at - start <= MAX_RUN * INSTRUCTION_BYTES;
+         at += A64_BYTES) {
+        uint32_t word = a64_at(function->remote, at);
+        if (is_branch(word) || makes_frame(word))
+            return is_branch(word);
+    }
+    return true;
+}
+
+static bool build_framed(const struct sync_cfi_function *function, struct rule_builder *builder)
+{
+    *builder = function->framed;
+    return true;
+}
+
+static bool build_at(const struct sync_cfi_function *function, struct symexec *symexec, uint64_t pc,
+                     struct rule_builder *builder)
+{
+    struct search onward = { .function = function, .start = pc, .builder = builder };
+    if (follow(&onward, symexec))
+        return true;
+    if (onward.ended_outside && function->framed.rule.cfa.offset)
+        return false;
+
+    // All ways on end in a switch, a trap or a loop.
+    if (pc >= function->prologue_end && starts_with_prologue(function))
+        return build_framed(function, builder);
+    struct search from_entry = { .function = function, .start = function->span.start, .goal = pc, .builder = builder };
+    if (follow(&from_entry, symexec))
+        return true;
+    struct search aside = { .function = function, .start = branch_before(function, pc), .builder = builder };
+    return aside.start && follow(&aside, symexec) && (!builder->rule.cfa.offset || build_framed(function, builder));
+}
+
+// The callee's rule gives the stack pointer as it will be on return, even if it is part of this function's prologue or
+// epilogue. But it may not yet have saved the registers that it is to.
+static bool build_below_moved_out(const struct sync_cfi_function *function, struct symexec *symexec, uint64_t call,
+                                  struct rule_builder *builder)
+{
+    struct rule_builder after;
+    if (!build_at(function, symexec, call + A64_BYTES, &after))
+        return false;
+    *builder = after;
+    const struct place *pc = rule_builder__place(&after, REGISTER_PC);
+    if (call < function->prologue_end && !pc->operation_count) {
+        rule_builder__start(builder, after.rule.cfa.number, after.rule.cfa.offset);
+        builder->rule.kept = after.rule.kept;
+        rule_builder__save(builder, *pc);
+    }
+    return true;
+}
+
+bool sync_cfi_function__rule(const struct sync_cfi_function *function, struct symexec *symexec, uint64_t address,
+                             struct rule_builder *builder)
+{
+    uint64_t pc = instruction_start(address);
+    if (is_call_from_frame(function->remote, pc) || inherits_frame(function))
+        return build_framed(function, builder);
+    bool in_callee = address != pc && a64_is_call(a64_at(function->remote, pc));
+    // A stack pointer that would go down on return is that of a prologue which was moved out.
+    return (in_callee ? build_below_moved_out : build_at)(function, symexec, pc, builder) &&
+           builder->rule.cfa.offset >= 0;
+}

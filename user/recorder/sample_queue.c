@@ -1,0 +1,223 @@
+#include "recorder/sample_queue.h"
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "base/text.h"
+
+#define MAX_BACKLOG_NS (5 * SECOND)
+#define RETRY_EVERY_NS (100 * MILLISECOND)
+#define TLS_GAP_MARGIN 256
+
+struct item {
+    const struct record *record;
+    const struct thread *thread, *waker; // held if it is a copy
+    size_t copied;                       // bytes; 0 while it lies in the ring
+    bool walked;
+    enum walk_outcome outcome;
+    const struct stack *stack; // held if it is a copy
+};
+
+struct sample_queue {
+    struct session *session;
+    struct process_sink *emitter;
+    struct unwinder *unwinder;
+    struct offcpu_tracker *tracker;
+
+    ARRAY(struct item) items; // oldest first
+    ARRAY(struct walk) walks;
+    struct map held_up; // tids with a wait that is not yet emitted
+    uint64_t retried_ns;
+    uint64_t tls_gap;
+};
+
+struct sample_queue *sample_queue__new(struct session *session, struct process_sink *emitter, struct unwinder *unwinder,
+                                       struct offcpu_tracker *tracker)
+{
+    struct sample_queue *queue = mem_new(struct sample_queue);
+    *queue = (struct sample_queue){ .session = session, .emitter = emitter, .unwinder = unwinder, .tracker = tracker };
+    return queue;
+}
+
+static const struct wait *wait_of(const struct record *record)
+{
+    return record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_GOING ? (const struct wait *)record : NULL;
+}
+
+static void keep(struct sample_queue *queue, struct item *item)
+{
+    if (item->copied)
+        return;
+    const struct snapshot *snapshot = record__snapshot(item->record);
+    item->copied = (wait_of(item->record) ? sizeof(struct wait) : 0) + (snapshot ? snapshot__size(snapshot) : 0);
+    item->record = mem_copy(item->record, item->copied);
+    queue->session->backlog_bytes += item->copied;
+    dictionary_ref(item->thread);
+    dictionary_ref(item->waker);
+    dictionary_ref(item->stack);
+}
+
+static void let_go(struct sample_queue *queue, struct item *item)
+{
+    if (!item->copied)
+        return;
+    free((void *)item->record);
+    queue->session->backlog_bytes -= item->copied;
+    dictionary_unref(item->thread);
+    dictionary_unref(item->waker);
+    dictionary_unref(item->stack);
+}
+
+void sample_queue__free(struct sample_queue *queue)
+{
+    if (!queue)
+        return;
+    array__each (item, &queue->items)
+        let_go(queue, item);
+    array__free(&queue->items);
+    array__free(&queue->walks);
+    map__free(&queue->held_up);
+    free(queue);
+}
+
+void sample_queue__add(struct sample_queue *queue, const struct record *record, const struct thread *waker)
+{
+    const struct snapshot *snapshot = record__snapshot(record);
+    // The kernel leaves the last byte of a name zero.
+    const struct thread *thread =
+        process_sink__thread(queue->emitter, record->tid, snapshot ? snapshot->thread_name : NULL);
+    array__push(&queue->items,
+                (struct item){ .record = record, .thread = thread, .waker = waker, .walked = !snapshot });
+}
+
+uint64_t sample_queue__tls_gap(const struct sample_queue *queue)
+{
+    return queue->tls_gap;
+}
+
+// Static TLS lies between a pthread's stack and its TLS pointer, and is the same size in every thread. Only a stack
+// whose root is the C library's shows it: a runtime may declare a root of its own further down.
+static void learn_tls_gap(struct sample_queue *queue, const struct walk *walk)
+{
+    uint64_t gap = walk->snapshot->tls - walk->stack_end - TLS_GAP_MARGIN;
+    if (!walk->stack_end || gap >= 64 * MIB || (queue->tls_gap && gap >= queue->tls_gap))
+        return;
+    for (size_t back = 1; back <= 2 && back <= walk->stack->depth; back++) {
+        if (text_starts_with(walk->stack->frames[walk->stack->depth - back]->method->type->name->text, "libc.so"))
+            queue->tls_gap = gap;
+    }
+}
+
+static void walk_items(struct sample_queue *queue, enum retry retry, uint64_t now_ns)
+{
+    bool crowded = queue->session->backlog_bytes > queue->session->max_backlog_bytes;
+    bool again = retry != RETRY_IF_DUE || crowded || now_ns > queue->retried_ns + RETRY_EVERY_NS;
+    if (again)
+        queue->retried_ns = now_ns;
+
+    queue->walks.count = 0;
+    array__each (item, &queue->items) {
+        bool last = retry == RETRY_LAST || crowded || (item->copied && now_ns > item->record->time_ns + MAX_BACKLOG_NS);
+        if (!item->walked && (again || !item->copied))
+            array__push(&queue->walks,
+                        (struct walk){ .snapshot = record__snapshot(item->record), .last_chance = last });
+    }
+    if (queue->walks.count == 0)
+        return;
+    unwinder__walk(queue->unwinder, queue->walks.items, queue->walks.count);
+
+    const struct walk *walk = queue->walks.items;
+    array__each (item, &queue->items) {
+        if (item->walked || (!again && item->copied))
+            continue;
+        if (walk->outcome != WALK_PENDING) {
+            item->walked = true;
+            item->outcome = walk->outcome;
+            item->stack = walk->stack;
+            if (item->copied)
+                dictionary_ref(item->stack);
+            learn_tls_gap(queue, walk);
+        }
+        walk++;
+    }
+}
+
+static struct event sample_event(const struct sample_queue *queue, const struct item *item)
+{
+    const struct sampling *sampling = &queue->session->options.sampling;
+    uint64_t weight = record__snapshot(item->record)->weight;
+    struct event event = { .time_ns = item->record->time_ns, .thread = item->thread, .stack = item->stack };
+    if (item->record->type >= RECORD_EVENT) {
+        const struct named_event *named = capture__event(queue->session->capture, item->record->type);
+        event.kind = EVENT_PERF;
+        event.name = dictionary__text(queue->session->dict, named->name);
+        event.weight = weight * named->period;
+    } else {
+        event.kind = item->record->type == RECORD_CPU ? EVENT_CPU : EVENT_WALL;
+        event.count = weight;
+        event.weight = weight * (event.kind == EVENT_CPU ? SECOND / sampling->cpu_hz : sampling->wall_ns);
+    }
+    return event;
+}
+
+static void emit_completed(void *emitter, const struct event *sample)
+{
+    struct event event = *sample;
+    process_sink__emit(emitter, &event);
+}
+
+static void complete_wait(struct sample_queue *queue, const struct item *item, struct agent_client *client)
+{
+    uint64_t since_ns = wait_of(item->record)->info.since_ns;
+    struct event wait = { .kind = EVENT_OFF_CPU,
+                          .time_ns = since_ns,
+                          .duration_ns = item->record->time_ns - since_ns,
+                          .thread = item->thread,
+                          .stack = item->stack };
+    agent_client__complete_sample(client, &wait, record__snapshot(item->record),
+                                  (struct event_sink){ offcpu_tracker__restack, queue->tracker });
+}
+
+static void emit(struct sample_queue *queue, const struct item *item, struct agent_client *client)
+{
+    const struct wait *wait = wait_of(item->record);
+    bool for_agent = client && item->outcome == WALK_AT_JAVA && (!wait || wait->record.type == RECORD_WAIT_GOING);
+    if (!for_agent && !(wait && wait->info.flags & WAIT_REPORTED)) {
+        queue->session->stats.stacks++;
+        queue->session->stats.whole_stacks += item->stack && item->outcome == WALK_WHOLE;
+    }
+    if (wait) {
+        offcpu_tracker__take(queue->tracker, wait, item->thread, item->waker, item->stack);
+        if (for_agent)
+            complete_wait(queue, item, client);
+        return;
+    }
+    struct event event = sample_event(queue, item);
+    if (for_agent)
+        agent_client__complete_sample(client, &event, record__snapshot(item->record),
+                                      (struct event_sink){ emit_completed, queue->emitter });
+    else
+        process_sink__emit(queue->emitter, &event);
+}
+
+bool sample_queue__walk(struct sample_queue *queue, struct agent_client *client, enum retry retry, uint64_t now_ns)
+{
+    walk_items(queue, retry, now_ns);
+
+    size_t kept = 0;
+    map__clear(&queue->held_up);
+    array__each (item, &queue->items) {
+        // The end of a wait must not overtake its beginning.
+        bool is_wait = wait_of(item->record);
+        if (item->walked && !(is_wait && map__number(&queue->held_up, item->record->tid))) {
+            emit(queue, item, client);
+            let_go(queue, item);
+            continue;
+        }
+        if (item->record->type == RECORD_WAIT_GOING)
+            map__put_number(&queue->held_up, item->record->tid, 1);
+        keep(queue, item);
+        queue->items.items[kept++] = *item;
+    }
+    queue->items.count = kept;
+    return kept > 0;
+}

@@ -1,0 +1,31 @@
+// The files of a repository: one chunk each, named for the moment it starts. Other files in the directory are left
+// alone.
+#pragma once
+
+#include "base/array.h"
+#include "jfr/format.h"
+#include "jfr/reader.h"
+
+#define DEFAULT_REPOSITORY "/var/lib/weft"
+
+// 20260102T030405.000000006Z.jfr
+struct chunk_name {
+    char text[48];
+};
+
+struct chunk_name chunk_name(uint64_t start_ns);
+
+typedef ARRAY(uint64_t) chunk_starts;
+
+// Replaces `starts` with those of the directory's chunks, oldest first.
+int chunks_list(int dir, chunk_starts *starts);
+// Returns a descriptor, or -EBADMSG if the file is not as long as its header says.
+int chunk_open(int dir, uint64_t start_ns, int flags, struct jfr_header *header);
+
+static inline uint64_t chunk_end_ns(const struct jfr_header *header)
+{
+    return be64toh(header->start_ns) + be64toh(header->duration_ns);
+}
+
+// Hands `sink` the events that an open chunk has so far.
+int chunk_read(int fd, uint64_t start_ns, struct dictionary *dict, struct event_sink sink, struct error *error);

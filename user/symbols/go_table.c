@@ -1,0 +1,151 @@
+// The layouts are those of pcHeader and _func in Go's runtime package.
+#include "symbols/go_table.h"
+
+#include "elf/reader.h"
+#include "elf/span.h"
+#include "native/insn_patterns.h"
+
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+#define MAX_FUNCTIONS (2 * MIB)
+#define MAX_FRAME_SIZES_BYTES (4 * KIB)
+#define MODULE_TEXT_POSITION 176 // moduledata.text
+#define MAX_TEXT_PADDING 64
+
+enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2 };
+
+struct header {
+    uint32_t magic;
+    uint8_t padding[2], instruction_unit, pointer_size;
+    uint64_t function_count, file_count, text;
+    uint64_t names, units, files, values, functions; // positions in the table
+};
+
+struct row {
+    uint32_t start;    // from the text
+    uint32_t position; // from the header's `functions`
+};
+
+struct function {
+    uint32_t start, name, arguments, defer_return, frame_sizes, files, lines, data_count, unit;
+    uint8_t rest[8]; // from 1.20 on the first line; then a kind, and the flags
+};
+
+struct go_table {
+    struct file_range range;
+    struct header header;
+    struct row *rows; // one more than there are functions: the last is where the code ends
+};
+
+// Where Go's code starts is in the header until 1.25, and then in the module's data. In a position-independent file
+// either may be left for the loader to fill in, and then it is known only if there is no other code.
+static uint64_t find_text(const struct go_table *table, const struct elf_file *file)
+{
+    uint64_t text = table->header.text;
+    struct file_range module = elf_file__range(file, elf_file__section_named(file, ".go.module"));
+    if (text || (file_range__read(&module, MODULE_TEXT_POSITION, &text, sizeof(text)) && text))
+        return text;
+    GElf_Shdr code = elf_file__section_named(file, ".text");
+    return code.sh_size - table->rows[table->header.function_count].start <= MAX_TEXT_PADDING ? code.sh_addr : 0;
+}
+
+struct go_table *go_table__new(const struct elf_file *file)
+{
+    GElf_Shdr section = elf_file__section_named(file, ".gopclntab");
+    if (!section.sh_size)
+        section = elf_file__section_named(file, ".data.rel.ro.gopclntab");
+    struct go_table table = { .range = elf_file__range(file, section) };
+    struct header *header = &table.header;
+    if (!file_range__read(&table.range, 0, header, sizeof(*header)) ||
+        (header->magic != MAGIC_1_18 && header->magic != MAGIC_1_20) || header->function_count > MAX_FUNCTIONS)
+        return NULL;
+
+    table.rows = mem_zeroed(header->function_count + 1, sizeof(struct row));
+    size_t size = header->function_count * sizeof(struct row) + sizeof(table.rows->start);
+    if (!file_range__read(&table.range, header->functions, table.rows, size) ||
+        !(header->text = find_text(&table, file))) {
+        free(table.rows);
+        return NULL;
+    }
+    file_range__make_ready(&table.range, MAX_SECTION_BYTES);
+    return mem_copy(&table, sizeof(table));
+}
+
+void go_table__free(struct go_table *table)
+{
+    if (!table)
+        return;
+    file_range__free(&table->range);
+    free(table->rows);
+    free(table);
+}
+
+size_t go_table__bytes(const struct go_table *table)
+{
+    return table ? table->header.function_count * sizeof(struct row) + file_range__bytes(&table->range) : 0;
+}
+
+// How far the stack pointer is below its value on entry, or -1. The table has pairs of a change and a run of code.
+static int64_t frame_size(const struct go_table *table, const struct function *function, uint64_t into_function)
+{
+    uint8_t bytes[MAX_FRAME_SIZES_BYTES];
+    size_t count =
+        file_range__read_some(&table->range, table->header.values + function->frame_sizes, bytes, sizeof(bytes));
+    struct reader pairs = { .next = bytes, .end = bytes + count };
+    int64_t size = -1;
+    for (uint64_t reached = 0; function->frame_sizes;) {
+        uint32_t change = reader__varying(&pairs);
+        if (!change && reached)
+            break;
+        size += change & 1 ? -(int64_t)(change >> 1) - 1 : change >> 1;
+        reached += reader__varying(&pairs) * table->header.instruction_unit;
+        if (pairs.failed)
+            break;
+        if (into_function < reached)
+            return size < INT32_MAX / 2 ? size : -1;
+    }
+    return -1;
+}
+
+static bool build_rule(const char *name, uint8_t flags, int64_t size, struct rule_builder *builder)
+{
+    // Those two put a goroutine aside and start afresh on the scheduler's stack.
+    if (flags & FLAG_TOP_FRAME || strcmp(name, "runtime.mcall") == 0 || strcmp(name, "runtime.morestack") == 0) {
+        rule_builder__root(builder);
+        return true;
+    }
+    if (size < 0 || (flags & FLAG_WRITES_SP && !size))
+        return false;
+
+    bool switches_stacks = flags & FLAG_WRITES_SP;
+    // A signal handler makes it look as if the code that it interrupted had called these.
+    bool injected = strcmp(name, "runtime.asyncPreempt") == 0 || strcmp(name, "runtime.sigpanic") == 0;
+    insn_build_go_frame((int32_t)size, switches_stacks, injected, builder);
+    builder->rule.flags = switches_stacks ? RULE_OTHER_STACK : injected ? RULE_INTERRUPTS : 0;
+    return true;
+}
+
+bool go_table__describe(const struct go_table *table, uint64_t address, struct code_info *info)
+{
+    if (!table)
+        return false;
+    const struct header *header = &table->header;
+    size_t before = COUNT_STARTING_BY(table->rows, header->function_count + 1, address - header->text);
+    if (!before || before > header->function_count)
+        return false;
+
+    const struct row *row = &table->rows[before - 1];
+    struct function function = { 0 };
+    file_range__read_some(&table->range, header->functions + row->position, &function, sizeof(function));
+    if (function.start != row->start ||
+        !file_range__string(&table->range, header->names + function.name, info->name, sizeof(info->name)))
+        return false;
+    // A function without frame sizes is C, or padding, that Go's linker put among its own.
+    if (!function.frame_sizes)
+        return false;
+    info->function = header->text + row->start;
+    info->was_mangled = false;
+    info->has_rule = build_rule(info->name, function.rest[header->magic == MAGIC_1_20 ? 5 : 1],
+                                frame_size(table, &function, address - info->function), &info->builder);
+    return true;
+}

@@ -1,0 +1,166 @@
+#include "symbols/kallsyms.h"
+
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/text.h"
+
+#define MAX_SYMBOLS (2 * MIB)
+// The file gives no sizes. Trampolines and the like, which belong to no real module, take at most a page.
+#define MAX_LOOSE_CODE_BYTES 4096
+
+struct row {
+    uint64_t start;
+    uint32_t name;
+    uint32_t module; // an index; 0 is the kernel proper
+};
+
+struct module {
+    uint32_t name;
+    struct span span; // empty if it is no real module
+};
+
+struct kallsyms {
+    ARRAY(struct row) rows;
+    ARRAY(struct module) modules;
+    struct buffer names;
+};
+
+static const char *text_at(const struct kallsyms *symbols, uint32_t position)
+{
+    return (const char *)symbols->names.bytes + position;
+}
+
+static uint32_t add_text(struct kallsyms *symbols, const char *text)
+{
+    uint32_t position = symbols->names.size;
+    buffer__append(&symbols->names, text, strlen(text) + 1);
+    return position;
+}
+
+// A line is "NAME SIZE USERS DEPENDENTS STATE ADDRESS".
+static struct span span_of_module(const char *modules, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *line = modules, *end; *line; line = end + (*end != 0)) {
+        end = strchrnul(line, '\n');
+        const char *address = memmem(line, end - line, " 0x", 3);
+        if (address && strncmp(line, name, length) == 0 && line[length] == ' ')
+            return (struct span){ strtoull(address, NULL, 16), strtoull(line + length, NULL, 10) };
+    }
+    return (struct span){ 0 };
+}
+
+// A module's symbols come together.
+static uint32_t module_index(struct kallsyms *symbols, const char *name, const char *modules)
+{
+    size_t last = symbols->modules.count - 1;
+    if (last && strcmp(text_at(symbols, symbols->modules.items[last].name), name) == 0)
+        return last;
+    struct module module = { add_text(symbols, name), span_of_module(modules, name) };
+    array__push(&symbols->modules, module);
+    return last + 1;
+}
+
+static uint64_t last_code_below(const struct kallsyms *symbols, uint64_t address)
+{
+    size_t count = symbols->rows.count;
+    while (count > 0 && symbols->rows.items[count - 1].start >= address)
+        count--;
+    return count ? symbols->rows.items[count - 1].start : address;
+}
+
+// A line is "ADDRESS TYPE NAME", and perhaps "\t[MODULE]".
+static void parse_line(struct kallsyms *symbols, char *line, const char *modules)
+{
+    char *rest;
+    uint64_t address = strtoull(line, &rest, 16);
+    if (!address || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
+        return;
+    if (!strchr("tTwW", rest[1]) && strcmp(rest + 3, "_etext\n") != 0)
+        return;
+    rest += 3;
+    char *name = strsep(&rest, "\t\n");
+    // Each function has a second symbol for the padding before it.
+    if (text_starts_with(name, "__pfx_") || text_starts_with(name, "__cfi_"))
+        return;
+
+    struct span *core = &symbols->modules.items[0].span;
+    if (strcmp(name, "_stext") == 0)
+        core->start = address;
+    else if (strcmp(name, "_etext") == 0)
+        core->size = address - core->start;
+    // On arm64 that mark is data, and seldom listed. The next code after it is what ran only at boot.
+    else if (strcmp(name, "_sinittext") == 0 && !core->size)
+        core->size = last_code_below(symbols, address) + MAX_LOOSE_CODE_BYTES - core->start;
+
+    uint32_t module = 0;
+    if (rest && *rest == '[')
+        module = module_index(symbols, strsep(&rest, "]") + 1, modules);
+    struct row row = { .start = address, .name = add_text(symbols, name), .module = module };
+    array__push(&symbols->rows, row);
+}
+
+static int by_start(const void *left_row, const void *right_row)
+{
+    const struct row *left = left_row, *right = right_row;
+    return left->start != right->start ? COMPARE(left->start, right->start) : COMPARE(right->name, left->name);
+}
+
+struct kallsyms *kallsyms__read(const char *path, const char *modules)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    struct kallsyms *symbols = mem_new(struct kallsyms);
+    array__push(&symbols->modules, (struct module){ 0 });
+    char line[1024], block[64 * KIB];
+    setvbuf(file, block, _IOFBF, sizeof(block));
+    while (symbols->rows.count < MAX_SYMBOLS && fgets_unlocked(line, sizeof(line), file))
+        parse_line(symbols, line, modules);
+    fclose(file);
+
+    if (!symbols->rows.count) {
+        kallsyms__free(symbols);
+        return NULL;
+    }
+    qsort(symbols->rows.items, symbols->rows.count, sizeof(struct row), by_start);
+    return symbols;
+}
+
+void kallsyms__free(struct kallsyms *symbols)
+{
+    if (!symbols)
+        return;
+    array__free(&symbols->rows);
+    array__free(&symbols->modules);
+    buffer__free(&symbols->names);
+    free(symbols);
+}
+
+// The linker marks the bounds of sections with symbols, which share an address with a function.
+static bool is_boundary(const char *name)
+{
+    return name[0] == '_' && (strcmp(name, "_stext") == 0 || strcmp(name, "_text") == 0 ||
+                              text_ends_with(name, "_text_start") || text_ends_with(name, "_text_end"));
+}
+
+bool kallsyms__find(const struct kallsyms *symbols, uint64_t address, struct kernel_symbol *found)
+{
+    size_t before = symbols ? COUNT_STARTING_BY(symbols->rows.items, symbols->rows.count, address) : 0;
+    if (!before)
+        return false;
+    const struct row *row = &symbols->rows.items[before - 1];
+    while (row > symbols->rows.items && row[-1].start == row->start && is_boundary(text_at(symbols, row->name)))
+        row--;
+
+    const struct module *module = &symbols->modules.items[row->module];
+    struct span reach = module->span.size ? module->span : (struct span){ row->start, MAX_LOOSE_CODE_BYTES };
+    *found = (struct kernel_symbol){ text_at(symbols, row->name), row->module ? text_at(symbols, module->name) : NULL };
+    return span__has(reach, address);
+}
+
+bool kallsyms__is_core(const struct kallsyms *symbols, uint64_t address)
+{
+    return symbols && span__has(symbols->modules.items[0].span, address);
+}

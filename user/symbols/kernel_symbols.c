@@ -1,0 +1,291 @@
+#include "symbols/kernel_symbols.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "elf/arch.h"
+#include "insn/cpu.h"
+#include "model/frames.h"
+#include "symbols/bpf_programs.h"
+#include "symbols/kallsyms.h"
+
+#define LIBRARY_BPF "bpf"
+#define UNKNOWN_CODE "[kernel]"
+#define UNKNOWN_PROGRAM "[bpf program]"
+#define KALLSYMS "/proc/kallsyms"
+#define HIDDEN                                                              \
+    KALLSYMS " hides its addresses, so kernel frames show as " UNKNOWN_CODE \
+             "; give weft CAP_SYSLOG, as root has, and set the sysctl kernel.kptr_restrict to 0 or 1"
+#define MAX_CACHED 65536
+#define PROGRAMS_INTERVAL_NS (5 * MILLISECOND)
+#define MODULES_INTERVAL_NS SECOND
+#define MAX_RELOAD_INTERVAL_NS (600 * SECOND)
+
+// What a frame has to do with weft. It is kept in the low bits of the cached pointer.
+enum role { ROLE_ORDINARY, ROLE_OWN_PROGRAM, ROLE_MACHINERY, ROLE_INTERRUPT_ENTRY, ROLE_UNKNOWN, ROLE_MASK = 7 };
+
+struct kernel_symbols {
+    struct dictionary *dict;
+    struct workers *loaders;
+    struct kallsyms *table;
+    struct bpf_programs programs;
+    struct map frames; // held, by address
+    uint64_t programs_checked_ns, modules_checked_ns, loaded_ns, reload_interval_ns;
+    bool working, met_unknown, warned;
+
+    // The worker's while it works.
+    bool must_reload, reloaded;
+    uint64_t modules_hash;
+    struct kallsyms *fresh;
+    struct bpf_programs first_programs;
+};
+
+int kernel_symbols_check(struct error *error)
+{
+    struct kallsyms *table = kallsyms__read(KALLSYMS, "");
+    int err = table ? 0 : error__set(error, EPERM, HIDDEN);
+    kallsyms__free(table);
+    return err;
+}
+
+static void forget_frames(struct kernel_symbols *symbols)
+{
+    map__each (slot, &symbols->frames)
+        dictionary_unref((const void *)(slot->number & ~(uint64_t)ROLE_MASK));
+    map__clear(&symbols->frames);
+}
+
+// Names and addresses, but not the counts of users between them, which change all the time.
+static uint64_t hash_of_modules(const char *modules)
+{
+    uint64_t hash = 0;
+    for (const char *word = modules; *word; word += strspn(word, " \n")) {
+        size_t length = strcspn(word, " \n");
+        if (word == modules || word[-1] == '\n' || text_starts_with(word, "0x"))
+            hash = XXH3_64bits_withSeed(word, length, hash);
+        word += length;
+    }
+    return hash;
+}
+
+static void load(void *argument)
+{
+    struct kernel_symbols *symbols = argument;
+    struct buffer modules = { 0 };
+    file_read_at(AT_FDCWD, "/proc/modules", 4 * MIB, &modules);
+    uint64_t hash = hash_of_modules(buffer__text(&modules));
+    symbols->reloaded = symbols->must_reload || hash != symbols->modules_hash;
+    symbols->modules_hash = hash;
+    if (symbols->reloaded)
+        symbols->fresh = kallsyms__read(KALLSYMS, buffer__text(&modules));
+    if (!symbols->loaded_ns)
+        bpf_programs__update(&symbols->first_programs);
+    buffer__free(&modules);
+}
+
+static void take_loaded(void *argument)
+{
+    struct kernel_symbols *symbols = argument;
+    symbols->working = false;
+    symbols->modules_checked_ns = clock_now_ns();
+    if (!symbols->reloaded)
+        return;
+    if (!symbols->loaded_ns)
+        symbols->programs = symbols->first_programs;
+    if (symbols->fresh) {
+        kallsyms__free(symbols->table);
+        symbols->table = symbols->fresh;
+    }
+    symbols->loaded_ns = symbols->modules_checked_ns;
+    symbols->met_unknown = false;
+    forget_frames(symbols);
+}
+
+static void start_loading(struct kernel_symbols *symbols, bool must_reload)
+{
+    symbols->must_reload = must_reload;
+    symbols->working = workers__submit(symbols->loaders, load, take_loaded, symbols);
+}
+
+struct kernel_symbols *kernel_symbols__new(struct dictionary *dict, struct workers *loaders)
+{
+    struct kernel_symbols *symbols = mem_new(struct kernel_symbols);
+    symbols->dict = dict;
+    symbols->loaders = loaders;
+    start_loading(symbols, true);
+    return symbols;
+}
+
+void kernel_symbols__free(struct kernel_symbols *symbols)
+{
+    if (!symbols)
+        return;
+    forget_frames(symbols);
+    map__free(&symbols->frames);
+    kallsyms__free(symbols->table);
+    bpf_programs__free(&symbols->programs);
+    free(symbols);
+}
+
+bool kernel_symbols__loading(const struct kernel_symbols *symbols)
+{
+    return symbols->working && symbols->must_reload;
+}
+
+// Called for code outside the kernel proper, which may have changed. Reading all symbols again takes a tenth of a
+// second, so an address that stays unknown leads to it ever more seldom.
+static void keep_up(struct kernel_symbols *symbols)
+{
+    uint64_t now_ns = clock_now_ns();
+    if (symbols->table && now_ns - symbols->programs_checked_ns >= PROGRAMS_INTERVAL_NS) {
+        symbols->programs_checked_ns = now_ns;
+        if (bpf_programs__update(&symbols->programs))
+            forget_frames(symbols);
+    }
+    if (symbols->working)
+        return;
+    if (!symbols->loaded_ns) {
+        start_loading(symbols, true);
+    } else if (symbols->table && symbols->met_unknown && now_ns - symbols->loaded_ns >= symbols->reload_interval_ns) {
+        symbols->reload_interval_ns = MIN(2 * symbols->reload_interval_ns + SECOND, MAX_RELOAD_INTERVAL_NS);
+        start_loading(symbols, true);
+    } else if (symbols->table && now_ns - symbols->modules_checked_ns >= MODULES_INTERVAL_NS) {
+        start_loading(symbols, false);
+    }
+}
+
+static enum role role_of(const char *name)
+{
+    static const char *const machinery[] = {
+        "bpf_trace_run",         "__bpf_trace_",
+        "__traceiter_",          "__probestub_",
+        "bpf_trampoline_",       "__bpf_prog_enter",
+        "__bpf_prog_exit",       "bpf_get_stack",
+        "__bpf_get_stack",       "trace_call_bpf",
+        "perf_trace_",           "perf_tp_event",
+        "perf_swevent_",         "___perf_sw_event",
+        "__perf_sw_event",       "__perf_event_overflow",
+        "perf_event_overflow",   "bpf_overflow_handler",
+        "kprobe_perf_func",      "kprobe_dispatcher",
+        "kprobe_ftrace_handler", "ftrace_trampoline",
+        "perf_syscall_",         "trace_syscall_e",
+        "syscall_trace_e",       "__perf_event_task_sched_in",
+    };
+    static const char program[] = "bpf_prog_0123456789abcdef_";
+
+    if (text_starts_with(name, "bpf_prog_") && strlen(name) > strlen(program) &&
+        text_starts_with(name + strlen(program), "weft_"))
+        return ROLE_OWN_PROGRAM;
+    for (size_t i = 0; i < COUNT_OF(machinery); i++) {
+        if (text_starts_with(name, machinery[i]))
+            return ROLE_MACHINERY;
+    }
+    if (strcmp(name, UNKNOWN_CODE) == 0)
+        return ROLE_UNKNOWN;
+    return text_starts_with(name, INTERRUPT_ENTRY_PREFIX) ? ROLE_INTERRUPT_ENTRY : ROLE_ORDINARY;
+}
+
+static uint64_t look_up(struct kernel_symbols *symbols, uint64_t address)
+{
+    struct kernel_symbol symbol = { .module = LIBRARY_BPF };
+    if (!kallsyms__is_core(symbols->table, address)) {
+        if (bpf_programs__update(&symbols->programs))
+            forget_frames(symbols);
+        symbol.name = bpf_programs__find(&symbols->programs, address);
+    }
+    bool is_listed = symbol.name;
+    if (!is_listed && !kallsyms__find(symbols->table, address, &symbol)) {
+        symbol = (struct kernel_symbol){ .name = UNKNOWN_CODE };
+        symbols->met_unknown = true;
+    }
+    // Programs lie back to back, so the one that kallsyms has before an address need not be the one that is there.
+    enum role role = role_of(symbol.name);
+    if (!is_listed && symbol.module && text_starts_with(symbol.name, "bpf_prog_"))
+        symbol.name = UNKNOWN_PROGRAM;
+    const struct frame *frame = dictionary__native_frame(symbols->dict, symbol.module ? symbol.module : LIBRARY_KERNEL,
+                                                         symbol.name, FRAME_KERNEL);
+    if (symbols->frames.count >= MAX_CACHED)
+        forget_frames(symbols);
+    dictionary_ref(frame);
+    uint64_t entry = (uintptr_t)frame | role;
+    map__put_number(&symbols->frames, address, entry);
+    return entry;
+}
+
+static uint64_t entry_at(struct kernel_symbols *symbols, uint64_t address)
+{
+    uint64_t entry = map__number(&symbols->frames, address);
+    return entry ? entry : look_up(symbols, address);
+}
+
+// The kernel follows frame records, so it passes over the caller of a function that has made none, or none yet. Then
+// the link register has that caller. Otherwise it has the next address, or one in the function itself, or just data.
+static bool link_is_missing(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth, uint64_t link)
+{
+    if (!link || !depth || depth >= MAX_KERNEL_FRAMES || (depth > 1 && link == addresses[1]) ||
+        !(kallsyms__is_core(symbols->table, link) || bpf_programs__find(&symbols->programs, link)))
+        return false;
+    uint64_t caller = entry_at(symbols, link - 1);
+    return caller == entry_at(symbols, link) && caller != entry_at(symbols, addresses[0]);
+}
+
+size_t kernel_symbols__name(struct kernel_symbols *symbols, const struct snapshot *snapshot,
+                            const struct frame **frames)
+{
+    const uint64_t *addresses = (const uint64_t *)snapshot__kernel(snapshot);
+    size_t depth = MIN(snapshot->kernel_depth, MAX_KERNEL_FRAMES);
+    uint64_t link = snapshot->kernel_link;
+    bool is_first_reading = !symbols->reload_interval_ns;
+    for (size_t i = 0; i < depth; i++) {
+        if (!kallsyms__is_core(symbols->table, addresses[i])) {
+            keep_up(symbols);
+            break;
+        }
+    }
+    if (depth && !symbols->table) {
+        if (symbols->loaded_ns && !symbols->warned)
+            log_warning(HIDDEN);
+        symbols->warned = symbols->loaded_ns;
+        frames[0] = dictionary__native_frame(symbols->dict, LIBRARY_KERNEL, UNKNOWN_CODE, FRAME_KERNEL);
+        return 1;
+    }
+
+    uint64_t completed[MAX_KERNEL_FRAMES];
+    if (link_is_missing(symbols, addresses, depth, code_address(link))) {
+        completed[0] = addresses[0];
+        completed[1] = code_address(link);
+        memcpy(completed + 2, addresses + 1, (depth++ - 1) * sizeof(*addresses));
+        addresses = completed;
+    }
+
+    // What weft's program called goes with it, but an interrupt that came meanwhile stays. The trampoline that calls
+    // the program may be newer than the symbols.
+    size_t count = 0, settled = 0;
+    bool interrupted = true, dropping = true, may_be_trampoline = false;
+    for (size_t i = 0; i < depth; i++) {
+        uint64_t entry = entry_at(symbols, addresses[i] - !interrupted);
+        enum role role = entry & ROLE_MASK;
+        // The event would otherwise seem to have fired in a function where it did not. The program is another weft's.
+        if (role == ROLE_OWN_PROGRAM && snapshot->record.type >= RECORD_EVENT && count)
+            role = ROLE_ORDINARY;
+        if (role == ROLE_OWN_PROGRAM)
+            count = settled;
+        dropping = role == ROLE_OWN_PROGRAM || (dropping && role == ROLE_MACHINERY) ||
+                   (may_be_trampoline && role == ROLE_UNKNOWN);
+        may_be_trampoline = role == ROLE_OWN_PROGRAM;
+        if (!dropping)
+            frames[count++] = (const struct frame *)(entry & ~(uint64_t)ROLE_MASK);
+        if ((interrupted = role == ROLE_INTERRUPT_ENTRY))
+            settled = count;
+    }
+    // So that this very stack can wait for the names: on arm64 a sleeper has the trampoline on top, by itself.
+    if (symbols->met_unknown && is_first_reading)
+        keep_up(symbols);
+    return count;
+}

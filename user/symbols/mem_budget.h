@@ -1,0 +1,41 @@
+// Bounds the memory that the tables of all files take together. A zeroed allowance is unspent. Safe on any thread.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/mem.h"
+
+#define MAX_TABLE_BYTES (256 * MIB)
+
+struct mem_budget {
+    _Atomic size_t taken;
+    _Atomic size_t withheld; // of the maximum, because of a memory limit
+};
+
+// The most that one table may take of what is left, as a divisor. So the largest files go without before the small
+// ones do, whichever come first, and names are lost before callers.
+enum table_share { SHARE_FOR_UNWINDING = 2, SHARE_FOR_NAMES = 4 };
+
+static inline size_t mem_budget__limit(const struct mem_budget *budget)
+{
+    return MAX_TABLE_BYTES - budget->withheld;
+}
+
+static inline size_t mem_budget__left(const struct mem_budget *budget)
+{
+    size_t limit = mem_budget__limit(budget), taken = budget->taken;
+    return limit > taken ? limit - taken : 0;
+}
+
+static inline bool mem_budget__take(struct mem_budget *budget, size_t bytes, enum table_share share)
+{
+    if (bytes > mem_budget__left(budget) / share)
+        return false;
+    budget->taken += bytes;
+    return true;
+}
+
+static inline void mem_budget__give_back(struct mem_budget *budget, size_t bytes)
+{
+    budget->taken -= bytes;
+}

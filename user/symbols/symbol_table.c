@@ -1,0 +1,136 @@
+#include "symbols/symbol_table.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/array.h"
+#include "elf/arch.h"
+
+#define MAX_FUNCTIONS (2 * MIB)
+#define MAX_LOOK_BACK 64 // symbols that may lie within a function, or share an address
+#define MAX_ALIASES 12
+
+struct row {
+    uint32_t start; // from the base
+    uint32_t size : 31;
+    uint32_t is_local : 1;
+    uint32_t name;
+};
+
+struct symbol_table {
+    struct file_range names;
+    uint64_t base;
+    ARRAY(struct row) rows;
+};
+
+static bool is_code(const Elf64_Sym *symbol, const struct elf_file *program)
+{
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE)
+        return false;
+    // Mapping symbols are known by their names, which have not been read. Little else looks like this.
+    if (HAS_MAPPING_SYMBOLS && type == STT_NOTYPE && ELF64_ST_BIND(symbol->st_info) == STB_LOCAL && !symbol->st_size)
+        return false;
+    for (size_t i = 0; i < program->code_count; i++) {
+        if (file_range__has(&program->code[i], symbol->st_value))
+            return symbol->st_value - program->base <= UINT32_MAX && symbol->st_size <= program->code[i].size;
+    }
+    return false;
+}
+
+// Of symbols that start together, a search going backwards meets the sized ones first, and of those the smallest.
+static int by_start(const void *left_row, const void *right_row)
+{
+    const struct row *left = left_row, *right = right_row;
+    if (left->start != right->start)
+        return COMPARE(left->start, right->start);
+    if (left->size != right->size)
+        return COMPARE(right->size - 1U, left->size - 1U);
+    return COMPARE(right->name, left->name);
+}
+
+struct symbol_table *symbol_table__new(const struct elf_file *file, uint32_t type, const struct elf_file *program)
+{
+    struct symbol_table table = { .base = program->base };
+    struct elf_symbols symbols;
+    elf_symbols__start(&symbols, file, type);
+    for (const Elf64_Sym *symbol; table.rows.count < MAX_FUNCTIONS && (symbol = elf_symbols__next(&symbols));) {
+        if (is_code(symbol, program))
+            array__push(&table.rows, (struct row){ .start = symbol->st_value - table.base,
+                                                   .size = MIN(symbol->st_size, INT32_MAX),
+                                                   .is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL,
+                                                   .name = symbol->st_name });
+    }
+    if (!table.rows.count)
+        return NULL;
+
+    table.rows.items = mem_resize(table.rows.items, table.rows.count, sizeof(struct row));
+    table.rows.capacity = table.rows.count;
+    qsort(table.rows.items, table.rows.count, sizeof(struct row), by_start);
+    table.names = symbols.names;
+    file_range__make_ready(&table.names, MAX_SECTION_BYTES);
+    return mem_copy(&table, sizeof(table));
+}
+
+void symbol_table__free(struct symbol_table *table)
+{
+    if (!table)
+        return;
+    file_range__free(&table->names);
+    array__free(&table->rows);
+    free(table);
+}
+
+size_t symbol_table__bytes(const struct symbol_table *table)
+{
+    return table ? table->rows.capacity * sizeof(struct row) + file_range__bytes(&table->names) : 0;
+}
+
+// Lower for the name that a programmer would have written: `read` before `__read` before `__GI___libc_read`.
+static size_t obscurity(const struct row *row, const char *name)
+{
+    return (row->is_local * MAX_NAME_BYTES + strspn(name, "_")) * MAX_NAME_BYTES + strlen(name);
+}
+
+static bool choose_alias(const struct symbol_table *table, size_t last, char name[MAX_NAME_BYTES])
+{
+    const struct row *found = &table->rows.items[last];
+    size_t min = SIZE_MAX;
+    for (size_t back = 0; back <= MIN(last, MAX_ALIASES); back++) {
+        const struct row *row = found - back;
+        char alias[MAX_NAME_BYTES];
+        if (row->start != found->start || row->size != found->size)
+            break;
+        if (!file_range__string(&table->names, row->name, alias, sizeof(alias)))
+            continue;
+        *strchrnul(alias + 1, '@') = 0; // the version
+        if (obscurity(row, alias) < min) {
+            min = obscurity(row, alias);
+            memcpy(name, alias, strlen(alias) + 1);
+        }
+    }
+    return min != SIZE_MAX;
+}
+
+bool symbol_table__find(const struct symbol_table *table, uint64_t address, struct span *span,
+                        char name[MAX_NAME_BYTES])
+{
+    if (!table)
+        return false;
+    uint64_t position = address - table->base;
+    size_t before = COUNT_STARTING_BY(table->rows.items, table->rows.count, position), found = SIZE_MAX;
+    for (size_t back = 1; back <= MIN(before, MAX_LOOK_BACK); back++) {
+        const struct row *row = &table->rows.items[before - back];
+        if (position - row->start < row->size) {
+            found = before - back;
+            break;
+        }
+        // Only if no function has it as a label.
+        if (row->start == position && found == SIZE_MAX)
+            found = before - back;
+    }
+    if (found == SIZE_MAX)
+        return false;
+    *span = (struct span){ table->base + table->rows.items[found].start, table->rows.items[found].size };
+    return choose_alias(table, found, name);
+}
