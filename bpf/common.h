@@ -27,7 +27,7 @@ extern __u32 namespace_level;
 extern __u64 namespace_address;
 extern __u32 every_process; // is a target, with an entry or without
 extern __u32 sample_shift;  // under overload, one sample in 2^thinning is kept
-extern __u64 losses[LOSS_COUNT];
+extern __u64 losses[DROP_COUNT];
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);

@@ -73,11 +73,11 @@ enum record_type {
 
 // What BPF could not do, by reason.
 enum bpf_loss {
-    LOSS_RING_FULL,
-    LOSS_WAIT_END, // the collector's idea of who is asleep is wrong from then on
-    LOSS_TOO_MANY_TARGETS,
-    LOSS_RECURSION, // see recursion.h
-    LOSS_COUNT,
+    DROP_RING_FULL,
+    DROP_WAIT_END, // the collector's idea of who is asleep is wrong from then on
+    DROP_TOO_MANY_TARGETS,
+    DROP_RECURSION, // see recursion.h
+    DROP_COUNT,
 };
 
 // How every record starts. Ids are those of the collector's PID namespace.

@@ -83,7 +83,7 @@ static __always_inline void sample(void *context, void *(*ring)(void), bool in_k
 {
     struct sample_params params = { .in_kernel = in_kernel, .kernel_link = link };
     if (prepare_sample(&params, bpf_get_attach_cookie(context)) && !take_snapshot(context, ring(), &params))
-        lose(LOSS_RING_FULL);
+        lose(DROP_RING_FULL);
 }
 
 static __always_inline void sample_kernel_probe(void *context, __u64 link)
@@ -91,7 +91,7 @@ static __always_inline void sample_kernel_probe(void *context, __u64 link)
     if (!is_in_guarded_program())
         sample(context, probe_ring, true, link);
     else if (is_target(process_id(bpf_get_current_task_btf())))
-        lose(LOSS_RECURSION);
+        lose(DROP_RECURSION);
 }
 
 // The context starts with the registers of what was interrupted. A clock cannot interrupt the holder of a ring's lock,

@@ -16,7 +16,7 @@ __u32 namespace_level = 0;
 __u64 namespace_address = 0;
 __u32 every_process = 0;
 __u32 sample_shift = 0;
-__u64 losses[LOSS_COUNT] = { 0 };
+__u64 losses[DROP_COUNT] = { 0 };
 
 // The collector runs this on itself.
 SEC("raw_tp")
@@ -46,7 +46,7 @@ int BPF_PROG(weft_fork, struct task_struct *parent, struct task_struct *child)
     if (!inherited || !(inherited->flags & TARGET_FOLLOW))
         bpf_map_delete_elem(&targets, &pid);
     else if (bpf_map_update_elem(&targets, &pid, &entry, BPF_ANY) != 0)
-        lose(LOSS_TOO_MANY_TARGETS);
+        lose(DROP_TOO_MANY_TARGETS);
     return 0;
 }
 
@@ -61,6 +61,6 @@ int BPF_PROG(weft_cgroup, struct cgroup *cgroup, const char *path, struct task_s
     struct record record;
     start_record(&record, task, pid, RECORD_CGROUP_CHANGED);
     if (bpf_ringbuf_output(ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP) != 0)
-        lose(LOSS_RING_FULL);
+        lose(DROP_RING_FULL);
     return 0;
 }

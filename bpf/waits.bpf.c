@@ -87,7 +87,7 @@ static __always_inline void send_bare(const struct wait_params *params)
     void *ring = this_ring();
     struct wait *wait = ring ? bpf_ringbuf_reserve(ring, sizeof(*wait), 0) : NULL;
     if (!wait) {
-        lose(params->info.flags & WAIT_REPORTED ? LOSS_WAIT_END : LOSS_RING_FULL);
+        lose(params->info.flags & WAIT_REPORTED ? DROP_WAIT_END : DROP_RING_FULL);
         return;
     }
     write_wait(wait, params);

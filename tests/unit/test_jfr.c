@@ -129,6 +129,7 @@ static void fill_details(struct event *event)
         break;
     case EVENT_LOSS:
         event->count = any_number();
+        event->loss.code = MAYBE(any_symbol());
         break;
     case EVENT_SETTING:
         event->setting.value = any_symbol();

@@ -266,8 +266,7 @@ static void take_up_session(struct agent_client *client)
     client->decoding.stack_size_offset = header->stack_size_offset;
     memset(client->losses, 0, sizeof(client->losses));
     if (client->decoder) {
-        process_sink__count_loss(client->decoding.emitter,
-                                 "tracked objects forgotten: the collector stalled, and the agent let them go",
+        process_sink__count_loss(client->decoding.emitter, LOSS_LIVE_RESET,
                                  live_objects__summary(decoder__live_objects(client->decoder)).tracked);
         decoder__free(client->decoder);
         // Once, since an impostor can say so at every step.
@@ -384,8 +383,7 @@ static void follow_session(struct agent_client *client, uint64_t now_ns, bool ta
     } else if (over || overdue) {
         if (!over)
             diagnose_overdue(client->decoding.emitter);
-        process_sink__count_loss(client->decoding.emitter, "agents whose last events there was no time to read",
-                                 left > 0);
+        process_sink__count_loss(client->decoding.emitter, LOSS_AGENT_UNREAD, left > 0);
         end_session(client, ending, target_gone);
     } else if (wanted) {
         lend(client, now_ns);

@@ -172,15 +172,11 @@ void diagnose_survivors(struct process_sink *emitter, struct live_summary summar
 
 void diagnose_loss(struct process_sink *emitter, enum wire_loss loss, uint64_t count)
 {
-    static const char *const reasons[WIRE_LOSS_COUNT] = {
-        [WIRE_LOST_ALLOCATIONS] = "allocation samples dropped: the agent's ring was full",
-        [WIRE_LOST_WAITS] = "lock waits dropped: the agent's ring was full",
-        [WIRE_LOST_PAUSES] = "collection pauses dropped: the agent's ring was full",
-        [WIRE_LOST_THREADS] = "thread names dropped: the agent's ring was full",
-        [WIRE_LOST_PATHS] = "paths to roots dropped: the agent's ring was full",
-        [WIRE_LOST_TO_THE_JVM] = "agent events dropped: the JVM answered with an error",
-        [WIRE_LOST_STACKS] =
-            "agent events without a stack: the JVM keeps too many method ids, and would not make a Throwable",
+    static const enum loss_reason reasons[WIRE_LOSS_COUNT] = {
+        [WIRE_LOST_ALLOCATIONS] = LOSS_AGENT_ALLOCATIONS, [WIRE_LOST_WAITS] = LOSS_AGENT_LOCKS,
+        [WIRE_LOST_PAUSES] = LOSS_AGENT_GC_PAUSES,        [WIRE_LOST_THREADS] = LOSS_AGENT_THREADS,
+        [WIRE_LOST_PATHS] = LOSS_AGENT_ROOT_PATHS,        [WIRE_LOST_TO_THE_JVM] = LOSS_AGENT_JVMTI,
+        [WIRE_LOST_STACKS] = LOSS_AGENT_STACKS,
     };
     process_sink__count_loss(emitter, reasons[loss], count);
 }

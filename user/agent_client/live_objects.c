@@ -218,8 +218,7 @@ void live_objects__add(struct live_objects *live_objects, const struct event *ev
 
     struct site *site = site_of(live_objects, event);
     if (!site) {
-        process_sink__count_loss(live_objects->decoding->emitter,
-                                 "objects not tracked: too many different stacks at once", 1);
+        process_sink__count_loss(live_objects->decoding->emitter, LOSS_LIVE_TABLE_FULL, 1);
         return;
     }
     if (site->tracked++ == 0)

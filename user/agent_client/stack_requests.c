@@ -228,11 +228,8 @@ void stack_requests__expire(struct stack_requests *stack_requests, uint64_t now_
     finish_some(stack_requests, NULL, now_ns - TIMEOUT);
     if (now_ns - stack_requests->reported_ns < SECOND)
         return;
-    process_sink__count_loss(stack_requests->emitter,
-                             "samples without Java frames: the thread had moved on when the agent looked",
-                             stack_requests->moved_on);
-    process_sink__count_loss(stack_requests->emitter, "samples without Java frames: the agent gave none in time",
-                             stack_requests->unanswered);
+    process_sink__count_loss(stack_requests->emitter, LOSS_JAVA_STACK_STALE, stack_requests->moved_on);
+    process_sink__count_loss(stack_requests->emitter, LOSS_JAVA_STACK_TIMEOUT, stack_requests->unanswered);
     stack_requests->moved_on = stack_requests->unanswered = 0;
     stack_requests->reported_ns = now_ns;
 }

@@ -29,7 +29,7 @@ struct capture {
     int task_event; // see perf_enable_switch_hooks
 
     timed_record_array records;
-    uint64_t losses_told[LOSS_COUNT];
+    uint64_t losses_told[DROP_COUNT];
     uint64_t shifted_ns, crowded_ns; // when the thinning last rose, and when a ring was last well filled
 };
 
@@ -401,7 +401,7 @@ struct capture_health capture__tick(struct capture *capture)
         .throttled_ns = cpus__take_throttled_ns(capture->cpus),
         .missed_changes = cpus__tick(capture->cpus),
     };
-    for (int reason = 0; reason < LOSS_COUNT; reason++) {
+    for (int reason = 0; reason < DROP_COUNT; reason++) {
         uint64_t total = __atomic_load_n(&capture->programs->bss->losses[reason], __ATOMIC_RELAXED);
         health.losses[reason] = total - capture->losses_told[reason];
         capture->losses_told[reason] = total;

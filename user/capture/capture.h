@@ -44,7 +44,7 @@ bool capture__begin_task_scan(struct capture *capture, pid_t pid, bool again);
 bool capture__continue_task_scan(struct capture *capture);
 
 struct capture_health {
-    uint64_t losses[LOSS_COUNT]; // since the last call
+    uint64_t losses[DROP_COUNT]; // since the last call
     unsigned sample_shift;       // one sample in 2^thinning is being kept
     uint64_t throttled_ns;       // since the last call: how long the kernel held back sampling, over all CPUs
     uint64_t probe_interruptions;

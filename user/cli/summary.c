@@ -56,8 +56,10 @@ bool show_summary(const struct recorder_stats *stats, const struct recorder_opti
         log_info("%.2f%% of %s %s whole%s", whole_percent(stats), format_count(stats->stacks).text,
                  stats->stacks == 1 ? "stack is" : "stacks are",
                  stats->whole_stacks < stats->stacks ? "; in the others a [marker] frame says why not" : "");
-    array__each (loss, &stats->losses)
-        log_warning("%s %s", format_count(loss->count).text, loss->reason);
+    for (enum loss_reason reason = 0; reason < LOSS_REASON_COUNT; reason++) {
+        if (stats->losses[reason])
+            log_warning("%s %s", format_count(stats->losses[reason]).text, loss_infos[reason].text);
+    }
 
     bool hides_inlining =
         stats->hides_inlining && (stats->events[EVENT_CPU] || stats->events[EVENT_WALL] || stats->events[EVENT_PERF]);

@@ -64,8 +64,9 @@ void metrics_put_recorder(struct buffer *out, const struct recorder_stats *stats
     put_labelled(&samples, "lock", events[EVENT_MONITOR] + events[EVENT_PARK]);
 
     struct family losses = begin(out, "weft_losses_total", "reason", "What could not be recorded.");
-    for (size_t i = 0; i < stats->losses.count; i++)
-        put_labelled(&losses, stats->losses.items[i].reason, stats->losses.items[i].count);
+    for (enum loss_reason reason = 0; reason < LOSS_REASON_COUNT; reason++)
+        buffer__printf(out, "%s{%s=\"%s\",unit=\"%s\"} %" PRIu64 "\n", losses.name, losses.label,
+                       loss_infos[reason].code, loss_infos[reason].unit, stats->losses[reason]);
 
     struct family attaches = begin(out, "weft_attaches_total", "result", "Attempts to reach the agent in a JVM.");
     put_labelled(&attaches, "connected", stats->agents_connected);

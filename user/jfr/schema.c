@@ -182,6 +182,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         START,
         PLAIN("reason", "Reason", JFR_SYMBOL, event.name),
         NUMBER("count", "Count", event.count),
+        PLAIN("code", "Code of the Reason", JFR_SYMBOL, event.loss.code),
         PROCESS),
     [JFR_SETTING] = EVENT("weft.Setting", "Setting", EVENT_SETTING,
         START,

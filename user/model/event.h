@@ -97,6 +97,9 @@ struct event {
             uint64_t rss, heap_used, heap_committed, cgroup_used, cgroup_limit; // bytes; 0 if unknown
         } memory;
         struct {
+            const struct symbol *code; // see model/losses.h; NULL in other tools' recordings and in format 1
+        } loss;
+        struct {
             const struct symbol *value;
         } setting;
         struct {

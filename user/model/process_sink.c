@@ -136,12 +136,11 @@ void process_sink__emit(struct process_sink *emitter, struct event *event)
     emitter->sink.take(emitter->sink.context, event);
 }
 
-void process_sink__count_loss(struct process_sink *emitter, const char *reason, uint64_t count)
+void process_sink__count_loss(struct process_sink *emitter, enum loss_reason reason, uint64_t count)
 {
     if (count == 0)
         return;
-    struct event loss = { .kind = EVENT_LOSS, .time_ns = clock_now_ns(), .count = count };
-    loss.name = dictionary__text(emitter->dict, reason);
+    struct event loss = loss_event(emitter->dict, reason, count, clock_now_ns());
     process_sink__emit(emitter, &loss);
 }
 

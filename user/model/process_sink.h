@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/gaps.h"
+#include "model/losses.h"
 
 struct process_sink;
 
@@ -27,8 +28,8 @@ const struct stack *process_sink__stack(struct process_sink *emitter, const stru
 
 // Fills in the event's process, and its count if that is 0.
 void process_sink__emit(struct process_sink *emitter, struct event *event);
-// `reason` reads well after a number: "allocation samples dropped: the agent's ring was full".
-void process_sink__count_loss(struct process_sink *emitter, const char *reason, uint64_t count);
+// Does nothing if `count` is 0.
+void process_sink__count_loss(struct process_sink *emitter, enum loss_reason reason, uint64_t count);
 // Records a fact about the process, now and in every later chunk.
 void process_sink__set(struct process_sink *emitter, const char *name, const char *value);
 // Warns of a gap, and records it now and in every later chunk until it is closed. It replaces an open gap of the same

@@ -106,17 +106,6 @@ void output_writer__free(struct output_writer *output)
     free(output);
 }
 
-static void count_loss(struct recorder_stats *stats, const char *reason, uint64_t count)
-{
-    array__each (loss, &stats->losses) {
-        if (strcmp(loss->reason, reason) == 0) {
-            loss->count += count;
-            return;
-        }
-    }
-    array__push(&stats->losses, (struct loss_total){ mem_string(reason), count });
-}
-
 static void note_perf_event(struct recorder_stats *stats, const char *name)
 {
     array__each (known, &stats->perf_events) {
@@ -136,7 +125,7 @@ static void take_event(void *context, const struct event *event)
         return;
     }
     if (event->kind == EVENT_LOSS)
-        count_loss(output->stats, event->name->text, event->count);
+        output->stats->losses[event__loss_reason(event)] += event->count;
     if (event->kind == EVENT_PERF)
         note_perf_event(output->stats, event->name->text);
     output->stats->hides_inlining |= setting_hides_inlining(event);
@@ -150,13 +139,12 @@ struct event_sink output_writer__sink(struct output_writer *output)
     return (struct event_sink){ take_event, output };
 }
 
-void output_writer__count_loss(struct output_writer *output, const char *reason, uint64_t count)
+void output_writer__count_loss(struct output_writer *output, enum loss_reason reason, uint64_t count)
 {
-    if (count)
-        take_event(output, &(struct event){ .kind = EVENT_LOSS,
-                                            .time_ns = clock_now_ns(),
-                                            .count = count,
-                                            .name = dictionary__text(output->dict, reason) });
+    if (count == 0)
+        return;
+    struct event loss = loss_event(output->dict, reason, count, clock_now_ns());
+    take_event(output, &loss);
 }
 
 static void emit_setting(struct output_writer *output, const struct setting *setting)
@@ -244,13 +232,13 @@ static void delivered(void *argument)
 
 static void count_lost_flushes(struct output_writer *output)
 {
-    output_writer__count_loss(output, "flushes dropped: the repository had no room", output->flushes_lost);
+    output_writer__count_loss(output, LOSS_REPOSITORY_FULL, output->flushes_lost);
     output->flushes_lost = 0;
 }
 
 void output_writer__flush(struct output_writer *output, uint64_t now_ns, enum jfr_flush_kind flush_kind)
 {
-    output_writer__count_loss(output, "events dropped: the output was too slow", output->dropped);
+    output_writer__count_loss(output, LOSS_OUTPUT_SLOW, output->dropped);
     output->dropped = 0;
     if (flush_kind == JFR_END_RECORDING)
         count_lost_flushes(output);

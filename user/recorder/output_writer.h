@@ -15,7 +15,7 @@ void output_writer__set_chunk_sink(struct output_writer *output, struct chunk_si
 
 struct event_sink output_writer__sink(struct output_writer *output);
 // These two are of the recording as a whole. A setting is repeated in every chunk.
-void output_writer__count_loss(struct output_writer *output, const char *reason, uint64_t count);
+void output_writer__count_loss(struct output_writer *output, enum loss_reason reason, uint64_t count);
 PRINTF_LIKE(3) void output_writer__set(struct output_writer *output, const char *name, const char *format, ...);
 // As process_sink__open_gap and process_sink__close_gap, for the recording as a whole.
 PRINTF_LIKE(4)

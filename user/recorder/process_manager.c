@@ -265,8 +265,7 @@ static void take_sideband(struct process_manager *manager, const struct sideband
 {
     struct process_entry *entry = process_table__latest(&manager->table, sideband->pid);
     if (sideband->kind == SIDEBAND_LOST) {
-        output_writer__count_loss(manager->session->output,
-                                  "gaps in the kernel's reports of mappings; they were read again", 1);
+        output_writer__count_loss(manager->session->output, LOSS_SIDEBAND, 1);
         process_manager__recover(manager);
     } else if (entry && time_ns < entry->adopted_ns) {
         return;

@@ -69,7 +69,7 @@ static void write_pid_config(struct profiled_process *profiled)
 {
     if (!capture__set_target(profiled->session->capture, target__view(profiled->target)->pid, &profiled->entry) &&
         profiled->config.needs_entry)
-        process_sink__count_loss(profiled->emitter, LOSS_TEXT_TOO_MANY_TARGETS, 1);
+        process_sink__count_loss(profiled->emitter, LOSS_TOO_MANY_PROCESSES, 1);
 }
 
 struct profiled_process *profiled_process__new(struct session *session, struct target *target,

@@ -189,9 +189,6 @@ void recorder__free(struct recorder *recorder)
     output_writer__free(session->output);
     dictionary__free(session->dict);
     memory_guard__free(recorder->guard);
-    array__each (loss, &session->stats.losses)
-        free(loss->reason);
-    array__free(&session->stats.losses);
     array__each (name, &session->stats.perf_events)
         free(*name);
     array__free(&session->stats.perf_events);
@@ -307,9 +304,7 @@ static void scan_tasks(struct recorder *recorder, bool now)
         recorder->report_again |= process_manager__take_readded(recorder->manager);
         bool begun = capture__begin_task_scan(recorder->session.capture, process_manager__only_pid(recorder->manager),
                                               recorder->report_again);
-        output_writer__count_loss(recorder->session.output,
-                                  "looks at sleeping threads that failed; raise ulimit -n, or free some memory",
-                                  !begun);
+        output_writer__count_loss(recorder->session.output, LOSS_TASK_SCAN, !begun);
         recorder->report_again &= !begun;
         recorder->scan_cost_ns = 0;
     }
@@ -346,39 +341,31 @@ int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, in
 
 static void check_health(struct recorder *recorder, uint64_t now_ns)
 {
-    static const char *const reasons[LOSS_COUNT] = {
-        [LOSS_RING_FULL] = "samples dropped: the BPF ring was full",
-        [LOSS_WAIT_END] = "ends of waits dropped: the BPF ring was full",
-        [LOSS_TOO_MANY_TARGETS] = LOSS_TEXT_TOO_MANY_TARGETS,
-        [LOSS_RECURSION] = "hits of kprobes and tracepoints skipped: they fired inside weft's own BPF programs",
+    static const enum loss_reason reasons[DROP_COUNT] = {
+        [DROP_RING_FULL] = LOSS_BPF_RING_FULL,
+        [DROP_WAIT_END] = LOSS_BPF_WAIT_ENDS,
+        [DROP_TOO_MANY_TARGETS] = LOSS_TOO_MANY_PROCESSES,
+        [DROP_RECURSION] = LOSS_BPF_RECURSION,
     };
     struct session *session = &recorder->session;
     struct capture_health health = capture__tick(session->capture);
-    for (int reason = 0; reason < LOSS_COUNT; reason++)
+    for (int reason = 0; reason < DROP_COUNT; reason++)
         output_writer__count_loss(session->output, reasons[reason], health.losses[reason]);
-    output_writer__count_loss(session->output,
-                              "seconds in which processes and files may have been missed; raise ulimit -n",
-                              recorder->ran_short);
+    output_writer__count_loss(session->output, LOSS_DESCRIPTORS, recorder->ran_short);
     recorder->ran_short = false;
-    output_writer__count_loss(
-        session->output,
-        "ms in which the kernel throttled sampling on a CPU, so totals are too low; sample less often, or "
-        "raise kernel.perf_event_max_sample_rate",
-        (health.throttled_ns + MILLISECOND - 1) / MILLISECOND);
-    output_writer__count_loss(session->output, "pauses of a uprobe while its file was rewritten",
-                              health.probe_interruptions);
+    output_writer__count_loss(session->output, LOSS_THROTTLED, (health.throttled_ns + MILLISECOND - 1) / MILLISECOND);
+    output_writer__count_loss(session->output, LOSS_UPROBE_PAUSED, health.probe_interruptions);
     budget_report_tables(session, recorder->guard);
     if (health.missed_changes)
         process_manager__recover(recorder->manager);
-    if (health.losses[LOSS_WAIT_END]) {
+    if (health.losses[DROP_WAIT_END]) {
         struct profiled_process *profiled;
         for (size_t i = 0; (profiled = process_manager__at(recorder->manager, i)); i++)
             profiled_process__forget_blocked_threads(profiled, now_ns);
         recorder->report_again = true;
     }
 
-    output_writer__count_loss(session->output, "seconds at a lower rate, with greater weights: weft was overloaded",
-                              health.sample_shift > 0);
+    output_writer__count_loss(session->output, LOSS_OVERLOADED, health.sample_shift > 0);
     if (health.sample_shift > recorder->sample_shift) {
         recorder->sample_shift = health.sample_shift;
         log_warning("overloaded, so keeping one sample in %u for now; totals are weighted to stay right",

@@ -7,6 +7,7 @@
 #include "capture/sampling.h"
 #include "host/container_info.h"
 #include "jfr/chunk_sink.h"
+#include "model/losses.h"
 
 struct recorder_options {
     struct sampling sampling;
@@ -36,16 +37,11 @@ struct selector {
     bool wants_all; // BPF need not wait for its answer
 };
 
-struct loss_total {
-    char *reason;
-    uint64_t count;
-};
-
 // Totals since the start.
 struct recorder_stats {
     uint64_t events[EVENT_KIND_COUNT]; // their counts added up; for EVENT_LIVE, those of each JVM's final snapshot
     uint64_t stacks, whole_stacks;     // from BPF
-    ARRAY(struct loss_total) losses;
+    uint64_t losses[LOSS_REASON_COUNT];
     ARRAY(char *) perf_events; // the names of those that occurred
     bool hides_inlining;       // some JVM runs without DebugNonSafepoints
     uint64_t bytes;

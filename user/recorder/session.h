@@ -5,8 +5,6 @@
 #include "recorder/output_writer.h"
 #include "unwind/unwinder.h"
 
-#define LOSS_TEXT_TOO_MANY_TARGETS "processes not sampled: there were too many at once"
-
 struct session {
     struct recorder_options options;
     struct recorder_stats stats;
