@@ -1,4 +1,5 @@
-// Where a walk stands: the registers of one frame, over the stack bytes of a snapshot.
+// The unwind cursor: the registers of the frame being unwound, and bounds-checked access to the stack bytes that BPF
+// copied into the snapshot.
 #pragma once
 
 #include <stdbool.h>
@@ -15,8 +16,8 @@ struct stack_bytes {
 
 struct cursor {
     uint64_t registers[REGISTER_COUNT];
-    uint64_t known; // a bit for each register whose value holds in this frame
-    // The pc is where the thread was interrupted, by the sample or by a signal, rather than a return address.
+    uint64_t known; // a bit for each register whose value is known in this frame
+    // True if the pc is where the sample or a signal interrupted the thread, false if it is a return address.
     bool interrupted;
 };
 

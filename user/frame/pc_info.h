@@ -1,4 +1,5 @@
-// All that is known of one pc: what to call it, and how to get to its caller.
+// The unwind and symbol data of one pc: which frames to show for it, and how to step to its caller. The code in
+// hotspot/ and unwind/ computes a pc_info once, and unwind/pc_cache.h keeps it for later samples.
 #pragma once
 
 #include "base/array.h"
@@ -6,29 +7,30 @@
 #include "insn/sym_value.h"
 #include "model/dictionary.h"
 
+// How to step from a pc to its caller.
 enum pc_kind {
-    // First, so that a site of which nothing could be learned has no routes, and ends the walk.
-    PC_CANDIDATES,      // the caller is at the end of the first of `candidates` that holds up
-    PC_RULE,            // native code with call-frame information
-    PC_FRAMED,          // a whole frame of `frame_bytes`
-    PC_INTERPRETER,     // the frame says which method it is
-    PC_ENTRY,           // where Java returns to the native code that called it
-    PC_DEOPTIMISED,     // stands for a pc that is kept in the frame
-    PC_FROZEN,          // the rest of a virtual thread's frames are in the heap
+    // This kind is zero, so that a zeroed pc_info has no candidates and ends the walk.
+    PC_CANDIDATES,      // try each of `candidates` until one leads to a plausible caller
+    PC_RULE,            // native code: apply `rule`, which comes from call-frame information (CFI)
+    PC_FRAMED,          // a complete frame of `frame_bytes`, as compiled Java code has at a call
+    PC_INTERPRETER,     // an interpreted frame; its slots give the method and the bytecode
+    PC_ENTRY,           // the return address in HotSpot's call stub, through which native code calls Java
+    PC_DEOPTIMISED,     // an nmethod's deoptimization handler; the original pc is saved in the frame
+    PC_FROZEN,          // a continuation stub; the virtual thread's other frames are frozen in the heap
     PC_UNSUPPORTED_JVM, // Java code whose frames weft does not read
 };
 
 enum pc_flag {
-    PC_AFTER_CALL = 1 << 0,     // can be a return address
-    PC_CALLS_JAVA = 1 << 1,     // can be a Java method's return address
+    PC_AFTER_CALL = 1 << 0,     // a valid return address
+    PC_CALLS_JAVA = 1 << 1,     // a valid return address for a Java callee
     PC_JAVA = 1 << 2,           // in a Java method
-    PC_ENTERING = 1 << 3,       // in the interpreter's code that builds a frame
-    PC_MAYBE_ROOT = 1 << 4,     // is not seen to return, so a null frame pointer ends the stack
-    PC_UNNAMED = 1 << 5,        // has a marker among its frames
+    PC_ENTERING = 1 << 3,       // in the interpreter's method entry, which builds the frame
+    PC_MAYBE_ROOT = 1 << 4,     // no path to a return was found, so a null frame pointer ends the stack
+    PC_UNNAMED = 1 << 5,        // `frames` contains a marker frame
     PC_THREAD_START = 1 << 6,   // in a library that starts the JVM's threads
-    PC_REBUILDS = 1 << 7,       // replaces a compiled frame with interpreted ones
-    PC_REBUILT = 1 << 8,        // where such frames return to until they have been filled in
-    PC_NOT_LOADED = 1 << 9,     // its library was still being read when the sample could wait no longer
+    PC_REBUILDS = 1 << 7,       // in a deoptimization stub, which replaces a compiled frame with interpreted ones
+    PC_REBUILT = 1 << 8,        // the return address of those interpreted frames until the JVM has filled them in
+    PC_NOT_LOADED = 1 << 9,     // the pc's library was still loading when the sample could wait no longer
     PC_SUBFRAME = 1 << 10,      // the interpreter has pushed a frame record inside its frame, around a call
     PC_AFTER_SYSCALL = 1 << 11, // just past a system call instruction
 };
@@ -42,17 +44,17 @@ struct pc_info {
     enum pc_kind kind;
     uint16_t flags;
     uint8_t candidate_count;
-    bool used; // since the last trim
+    bool used; // used since the last trim
     int32_t frame_bytes;
     uint32_t depth;
-    struct blob *blob; // of the JVM's generated code; NULL for any other
+    struct blob *blob; // the code blob, for the JVM's generated code; otherwise NULL
     const struct rule *rule;
-    uint64_t expires_ns; // for samples from then on; not for the JVM's code
+    uint64_t expires_ns; // native code only: samples from this time on must not use the entry
     struct unwind_candidate *candidates;
     const struct frame **frames; // innermost first
 };
 
-// A site in the making.
+// A pc_info under construction, with room for its candidates and frames.
 struct pc_info_builder {
     struct pc_info pc_info;
     struct unwind_candidate candidates[PC_MAX_CANDIDATES];

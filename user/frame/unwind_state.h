@@ -1,10 +1,11 @@
-// A walk under way: where it stands, and the frames that it has passed.
+// The state of one stack walk: the cursor, and the frames collected so far. Both the generic walker (unwind/walk.c) and
+// the steps over HotSpot's frames (hotspot/frames.c) update it.
 #pragma once
 
 #include "frame/pc_info.h"
 #include "insn/cpu.h"
 
-// Where a thread that has left Java left it. The JVM records this for its own walks.
+// HotSpot's JavaFrameAnchor: the last Java frame of a thread that is now in native or VM code.
 struct anchor {
     uint64_t sp, pc, fp;
 };
@@ -14,17 +15,17 @@ struct unwind_state {
     struct stack_bytes stack;
     const struct frame **frames; // innermost first
     size_t depth, max_depth;
-    bool unnamed; // a marker stands for some frames
+    bool unnamed; // a marker frame stands in for one or more real frames
 
-    bool rebuilding;      // the next frames may be ones that deoptimisation has yet to fill in
-    uint32_t named_ahead; // this many of those have had their names from the compiled frame that they replace
-    bool may_be_pushing;  // and some of them may not be on the stack yet
+    bool rebuilding;      // the next frames may be ones that deoptimization has not filled in yet
+    uint32_t named_ahead; // how many of those frames were already named from the compiled frame they replace
+    bool may_be_pushing;  // the deoptimization stub may not have pushed all of those frames yet
 
-    struct anchor anchor; // the next one up the stack; its sp is 0 if there is none
-    size_t java_depth;    // as far as the thread's outermost Java frame, once that has been passed; else 0
+    struct anchor anchor; // the next anchor towards the root; its sp is 0 if there is none
+    size_t java_depth;    // the depth at the thread's outermost Java frame; 0 until that frame is passed
 };
 
-// Counts frames past the limit without keeping them.
+// Appends a frame. Frames past the limit are counted but not stored.
 static inline void unwind_state__add(struct unwind_state *state, const struct frame *frame)
 {
     if (state->depth < state->max_depth)
@@ -42,7 +43,7 @@ static inline void unwind_state__move(struct unwind_state *state, uint64_t pc, u
     cursor->interrupted = false;
 }
 
-// Steps over a frame that ends at `end`, in the caller's frame pointer and the return address.
+// Steps over a frame whose last two words, just below `end`, are the caller's frame pointer and the return address.
 static inline bool unwind_state__leave_frame(struct unwind_state *state, uint64_t end)
 {
     uint64_t pc, fp;

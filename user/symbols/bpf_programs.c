@@ -25,7 +25,8 @@ static void drop(struct bpf_programs *programs, size_t index)
     memmove(function, function + 1, (--programs->functions.count - index) * sizeof(*function));
 }
 
-// Nothing says when a program is unloaded, so it stays until another takes its place or it is the oldest of too many.
+// weft is not told when a program is unloaded. A function stays listed until another overlaps it or it is evicted as
+// the oldest.
 static void add(struct bpf_programs *programs, struct bpf_function added)
 {
     for (size_t i = programs->functions.count; i-- > 0;) {
@@ -59,7 +60,7 @@ static void learn(struct bpf_programs *programs, uint32_t id)
     if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size) != 0)
         return;
 
-    // The name in `info` is cut at 15 characters, and is that of the first function alone.
+    // The name in `info` is truncated to 15 characters and covers only the main function, so prefer the names in BTF.
     struct btf *btf = info.btf_id ? btf__load_from_kernel_by_id(info.btf_id) : NULL;
     for (size_t i = 0; i < MIN(info.nr_jited_ksyms, MAX_PROGRAM_FUNCTIONS) && starts[i]; i++) {
         const struct btf_type *type = btf && types[i].type_id ? btf__type_by_id(btf, types[i].type_id) : NULL;

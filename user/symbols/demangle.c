@@ -1,5 +1,6 @@
-// Back references let a short name stand for an endless one, and libiberty cannot be asked to stop. So weft jumps out
-// of it when the output is full, and sees to the two ways in which it can loop without any output.
+// Back references let a short mangled name expand almost without limit, and libiberty has no way to cancel. So weft
+// leaves it by siglongjmp when the output buffer is full. libiberty can also loop without any output, in two ways:
+// demangle_rust and demangle_cpp each guard against one.
 #include "symbols/demangle.h"
 
 #include <libiberty/demangle.h>
@@ -60,8 +61,9 @@ static bool run(demangler *demangle_with, const char *name, struct output *outpu
     return done;
 }
 
-// After FG or DG comes a count of lifetimes, which it counts up to even where it prints nothing. The same letters
-// also occur in hashes and identifiers, and those are the places where the name still parses with another letter.
+// In a Rust v0 name, "FG" or "DG" is followed by a count of lifetimes, and libiberty loops that many times even when it
+// prints nothing. The same letters also occur harmlessly in hashes and identifiers. To tell the cases apart, a copy
+// with each such G replaced is demangled first: the copy parses only if every occurrence was harmless.
 static bool demangle_rust(const char *name, struct output *output)
 {
     char probe[MAX_NAME_BYTES];
@@ -84,7 +86,7 @@ static void on_late(int number)
         siglongjmp(timed_output->stop, STOP_LATE);
 }
 
-// Each back reference ends in an underscore, and can at most double the work.
+// Each back reference ends in an underscore and at most doubles the work, so few underscores mean a quick result.
 static bool has_few_references(const char *name)
 {
     enum { FEW = 10 };
@@ -94,10 +96,11 @@ static bool has_few_references(const char *name)
     return count <= FEW;
 }
 
-// Its search for a parameter pack can take exponential time. It uses no heap, so it can be left at any moment.
+// libiberty's search for a parameter pack can take exponential time, so a CPU timer limits it. The demangler uses no
+// heap, so jumping out of the signal handler leaks nothing.
 static bool demangle_cpp(const char *name, struct output *output)
 {
-    if (has_few_references(name)) // the timer costs more than most names do
+    if (has_few_references(name)) // setting the timer costs more than demangling most names
         return run(cplus_demangle_v3_callback, name, output, false);
     sigset_t alarm;
     sigemptyset(&alarm);
@@ -120,6 +123,6 @@ bool demangle(const char *name, char *out, size_t capacity)
     struct output output = { .text = out, .max = capacity - sizeof(ELLIPSIS) };
     if (text_starts_with(name, "_R"))
         return demangle_rust(name, &output);
-    // Rust's older names are also valid C++.
+    // Rust's legacy mangling is also valid C++ mangling, so try Rust first.
     return text_starts_with(name, "_Z") && (demangle_rust(name, &output) || demangle_cpp(name, &output));
 }

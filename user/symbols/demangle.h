@@ -1,8 +1,8 @@
-// C++ and Rust names as people write them, without parameter lists or hashes.
+// Demangles C++ and Rust symbol names, without parameter lists or hashes, in bounded time and space.
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-// False if `name` is not mangled, or not in a way that can be undone quickly. A result that is too long ends in "...".
+// Returns false if `name` is not mangled, or takes too long to demangle. A truncated result ends in "...".
 bool demangle(const char *name, char *out, size_t capacity);

@@ -1,4 +1,4 @@
-// The layouts are those of pcHeader and _func in Go's runtime package.
+// The structs here mirror pcHeader, functab and _func in Go's runtime package.
 #include "symbols/go_table.h"
 
 #include "elf/reader.h"
@@ -18,27 +18,28 @@ struct header {
     uint32_t magic;
     uint8_t padding[2], instruction_unit, pointer_size;
     uint64_t function_count, file_count, text;
-    uint64_t names, units, files, values, functions; // positions in the table
+    uint64_t names, units, files, values, functions; // offsets in .gopclntab
 };
 
 struct row {
-    uint32_t start;    // from the text
-    uint32_t position; // from the header's `functions`
+    uint32_t start;    // offset of the code from `text`
+    uint32_t position; // offset of the struct function from the header's `functions`
 };
 
 struct function {
     uint32_t start, name, arguments, defer_return, frame_sizes, files, lines, data_count, unit;
-    uint8_t rest[8]; // from 1.20 on the first line; then a kind, and the flags
+    uint8_t rest[8]; // the start line (from Go 1.20 on), then funcID, then the flags
 };
 
 struct go_table {
     struct file_range range;
     struct header header;
-    struct row *rows; // one more than there are functions: the last is where the code ends
+    struct row *rows; // function_count + 1 entries: the last marks the end of the code
 };
 
-// Where Go's code starts is in the header until 1.25, and then in the module's data. In a position-independent file
-// either may be left for the loader to fill in, and then it is known only if there is no other code.
+// Returns the start of the Go code, or 0. Up to Go 1.25 it is in the header, and later in moduledata. In a
+// position-independent file either field may be left to a relocation; the start is then known only if .text holds
+// nothing but Go code.
 static uint64_t find_text(const struct go_table *table, const struct elf_file *file)
 {
     uint64_t text = table->header.text;
@@ -85,7 +86,7 @@ size_t go_table__bytes(const struct go_table *table)
     return table ? table->header.function_count * sizeof(struct row) + file_range__bytes(&table->range) : 0;
 }
 
-// How far the stack pointer is below its value on entry, or -1. The table has pairs of a change and a run of code.
+// Returns how far sp is below its value on entry, or -1. Go's pcsp table is a series of (sp delta, pc delta) varints.
 static int64_t frame_size(const struct go_table *table, const struct function *function, uint64_t into_function)
 {
     uint8_t bytes[MAX_FRAME_SIZES_BYTES];
@@ -109,7 +110,7 @@ static int64_t frame_size(const struct go_table *table, const struct function *f
 
 static bool build_rule(const char *name, uint8_t flags, int64_t size, struct rule_builder *builder)
 {
-    // Those two put a goroutine aside and start afresh on the scheduler's stack.
+    // mcall and morestack suspend a goroutine and start again on the scheduler's stack, so they have no caller there.
     if (flags & FLAG_TOP_FRAME || strcmp(name, "runtime.mcall") == 0 || strcmp(name, "runtime.morestack") == 0) {
         rule_builder__root(builder);
         return true;
@@ -118,7 +119,7 @@ static bool build_rule(const char *name, uint8_t flags, int64_t size, struct rul
         return false;
 
     bool switches_stacks = flags & FLAG_WRITES_SP;
-    // A signal handler makes it look as if the code that it interrupted had called these.
+    // Go's signal handler injects calls to these two, so their return address is an interrupted pc.
     bool injected = strcmp(name, "runtime.asyncPreempt") == 0 || strcmp(name, "runtime.sigpanic") == 0;
     insn_build_go_frame((int32_t)size, switches_stacks, injected, builder);
     builder->rule.flags = switches_stacks ? RULE_OTHER_STACK : injected ? RULE_INTERRUPTS : 0;
@@ -140,7 +141,7 @@ bool go_table__describe(const struct go_table *table, uint64_t address, struct c
     if (function.start != row->start ||
         !file_range__string(&table->range, header->names + function.name, info->name, sizeof(info->name)))
         return false;
-    // A function without frame sizes is C, or padding, that Go's linker put among its own.
+    // A function without a pcsp table is C code or padding that Go's linker placed among the Go functions.
     if (!function.frame_sizes)
         return false;
     info->function = header->text + row->start;

@@ -6,18 +6,18 @@
 #include "base/text.h"
 
 #define MAX_SYMBOLS (2 * MIB)
-// The file gives no sizes. Trampolines and the like, which belong to no real module, take at most a page.
+// /proc/kallsyms gives no sizes. Code outside any real module, such as a trampoline, is taken to span at most a page.
 #define MAX_LOOSE_CODE_BYTES 4096
 
 struct row {
     uint64_t start;
     uint32_t name;
-    uint32_t module; // an index; 0 is the kernel proper
+    uint32_t module; // index into `modules`; 0 is the core kernel
 };
 
 struct module {
     uint32_t name;
-    struct span span; // empty if it is no real module
+    struct span span; // empty for a pseudo-module such as [bpf]
 };
 
 struct kallsyms {
@@ -38,7 +38,7 @@ static uint32_t add_text(struct kallsyms *symbols, const char *text)
     return position;
 }
 
-// A line is "NAME SIZE USERS DEPENDENTS STATE ADDRESS".
+// Finds a module's range in the text of /proc/modules, whose lines are "NAME SIZE USERS DEPENDENTS STATE ADDRESS".
 static struct span span_of_module(const char *modules, const char *name)
 {
     size_t length = strlen(name);
@@ -51,7 +51,7 @@ static struct span span_of_module(const char *modules, const char *name)
     return (struct span){ 0 };
 }
 
-// A module's symbols come together.
+// A module's symbols are consecutive in the file, so only the last module needs comparing.
 static uint32_t module_index(struct kallsyms *symbols, const char *name, const char *modules)
 {
     size_t last = symbols->modules.count - 1;
@@ -70,7 +70,7 @@ static uint64_t last_code_below(const struct kallsyms *symbols, uint64_t address
     return count ? symbols->rows.items[count - 1].start : address;
 }
 
-// A line is "ADDRESS TYPE NAME", and perhaps "\t[MODULE]".
+// A line is "ADDRESS TYPE NAME", optionally followed by "\t[MODULE]".
 static void parse_line(struct kallsyms *symbols, char *line, const char *modules)
 {
     char *rest;
@@ -81,7 +81,7 @@ static void parse_line(struct kallsyms *symbols, char *line, const char *modules
         return;
     rest += 3;
     char *name = strsep(&rest, "\t\n");
-    // Each function has a second symbol for the padding before it.
+    // Skip the extra symbol that names the padding before each function.
     if (text_starts_with(name, "__pfx_") || text_starts_with(name, "__cfi_"))
         return;
 
@@ -90,7 +90,8 @@ static void parse_line(struct kallsyms *symbols, char *line, const char *modules
         core->start = address;
     else if (strcmp(name, "_etext") == 0)
         core->size = address - core->start;
-    // On arm64 that mark is data, and seldom listed. The next code after it is what ran only at boot.
+    // On arm64 _etext is a data symbol, and seldom listed. The core text then ends with the last function before the
+    // init text, which ran only at boot.
     else if (strcmp(name, "_sinittext") == 0 && !core->size)
         core->size = last_code_below(symbols, address) + MAX_LOOSE_CODE_BYTES - core->start;
 
@@ -138,7 +139,7 @@ void kallsyms__free(struct kallsyms *symbols)
     free(symbols);
 }
 
-// The linker marks the bounds of sections with symbols, which share an address with a function.
+// Whether this is a linker symbol that marks a section's boundary. It shares its address with a real function.
 static bool is_boundary(const char *name)
 {
     return name[0] == '_' && (strcmp(name, "_stext") == 0 || strcmp(name, "_text") == 0 ||

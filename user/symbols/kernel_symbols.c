@@ -27,7 +27,8 @@
 #define MODULES_INTERVAL_NS SECOND
 #define MAX_RELOAD_INTERVAL_NS (600 * SECOND)
 
-// What a frame has to do with weft. It is kept in the low bits of the cached pointer.
+// Classifies a frame, so that the frames which weft's own tracing causes can be dropped. The role is stored in the low
+// bits of the cached frame pointer.
 enum role { ROLE_ORDINARY, ROLE_OWN_PROGRAM, ROLE_MACHINERY, ROLE_INTERRUPT_ENTRY, ROLE_UNKNOWN, ROLE_MASK = 7 };
 
 struct kernel_symbols {
@@ -35,11 +36,11 @@ struct kernel_symbols {
     struct workers *loaders;
     struct kallsyms *table;
     struct bpf_programs programs;
-    struct map frames; // held, by address
+    struct map frames; // address -> struct frame (a reference), tagged with its role
     uint64_t programs_checked_ns, modules_checked_ns, loaded_ns, reload_interval_ns;
     bool working, met_unknown, warned;
 
-    // The worker's while it works.
+    // The worker owns these fields while a load is in progress.
     bool must_reload, reloaded;
     uint64_t modules_hash;
     struct kallsyms *fresh;
@@ -61,7 +62,7 @@ static void forget_frames(struct kernel_symbols *symbols)
     map__clear(&symbols->frames);
 }
 
-// Names and addresses, but not the counts of users between them, which change all the time.
+// Hashes the names and addresses in /proc/modules, but not the use counts, which change all the time.
 static uint64_t hash_of_modules(const char *modules)
 {
     uint64_t hash = 0;
@@ -138,8 +139,8 @@ bool kernel_symbols__loading(const struct kernel_symbols *symbols)
     return symbols->working && symbols->must_reload;
 }
 
-// Called for code outside the kernel proper, which may have changed. Reading all symbols again takes a tenth of a
-// second, so an address that stays unknown leads to it ever more seldom.
+// Refreshes the BPF programs and the modules, at a limited rate. Called for addresses outside the core kernel.
+// Rereading /proc/kallsyms takes about 100 ms, so reloads for an address that stays unknown back off exponentially.
 static void keep_up(struct kernel_symbols *symbols)
 {
     uint64_t now_ns = clock_now_ns();
@@ -204,7 +205,7 @@ static uint64_t look_up(struct kernel_symbols *symbols, uint64_t address)
         symbol = (struct kernel_symbol){ .name = UNKNOWN_CODE };
         symbols->met_unknown = true;
     }
-    // Programs lie back to back, so the one that kallsyms has before an address need not be the one that is there.
+    // BPF programs are packed tightly, so the nearest kallsyms symbol below the address may belong to another program.
     enum role role = role_of(symbol.name);
     if (!is_listed && symbol.module && text_starts_with(symbol.name, "bpf_prog_"))
         symbol.name = UNKNOWN_PROGRAM;
@@ -224,8 +225,8 @@ static uint64_t entry_at(struct kernel_symbols *symbols, uint64_t address)
     return entry ? entry : look_up(symbols, address);
 }
 
-// The kernel follows frame records, so it passes over the caller of a function that has made none, or none yet. Then
-// the link register has that caller. Otherwise it has the next address, or one in the function itself, or just data.
+// The kernel's unwinder follows frame records, so it skips the caller of a function that has not pushed one. The link
+// register then holds that caller. In any other case it holds addresses[1], an address in the function itself, or data.
 static bool link_is_missing(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth, uint64_t link)
 {
     if (!link || !depth || depth >= MAX_KERNEL_FRAMES || (depth > 1 && link == addresses[1]) ||
@@ -264,14 +265,15 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const struct snapsho
         addresses = completed;
     }
 
-    // What weft's program called goes with it, but an interrupt that came meanwhile stays. The trampoline that calls
-    // the program may be newer than the symbols.
+    // Drop the frames of weft's own BPF program, of its callees and of the tracing code that called it, but keep an
+    // interrupt that arrived while it ran. The trampoline that calls the program may be newer than the symbol table,
+    // and so unknown.
     size_t count = 0, settled = 0;
     bool interrupted = true, dropping = true, may_be_trampoline = false;
     for (size_t i = 0; i < depth; i++) {
         uint64_t entry = entry_at(symbols, addresses[i] - !interrupted);
         enum role role = entry & ROLE_MASK;
-        // The event would otherwise seem to have fired in a function where it did not. The program is another weft's.
+        // An event that fired inside another weft's program keeps that frame, or it would seem to have fired elsewhere.
         if (role == ROLE_OWN_PROGRAM && snapshot->record.type >= RECORD_EVENT && count)
             role = ROLE_ORDINARY;
         if (role == ROLE_OWN_PROGRAM)
@@ -284,7 +286,8 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const struct snapsho
         if ((interrupted = role == ROLE_INTERRUPT_ENTRY))
             settled = count;
     }
-    // So that this very stack can wait for the names: on arm64 a sleeper has the trampoline on top, by itself.
+    // Start the first reload at once, so that this sample can wait for it. On arm64, the unknown trampoline is the top
+    // frame of a blocked thread.
     if (symbols->met_unknown && is_first_reading)
         keep_up(symbols);
     return count;

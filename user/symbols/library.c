@@ -44,7 +44,7 @@ struct loading {
     size_t reserved;
 };
 
-// Gives back what the tables so far have turned out not to need.
+// Shrinks the reservation in the memory budget to what the tables loaded so far really use.
 static void settle(struct loading *loading)
 {
     size_t bytes = library__bytes(loading->library);
@@ -100,7 +100,8 @@ static void load_debug_file(struct loading *loading, const struct elf_file *prog
 static void load_unwinding(struct loading *loading, const struct elf_file *file)
 {
     struct library *library = loading->library;
-    // Without its call-frame information, the code is not made readable either: rules would be inferred from it.
+    // If the CFI does not fit, the code is left unreadable too. Otherwise rules would be inferred from it in place of
+    // the CFI.
     if (!reserve(loading, peak_bytes_of_unwinding(file), SHARE_FOR_UNWINDING))
         return;
     for (size_t i = 0; i < file->code_count; i++) {
@@ -141,7 +142,7 @@ struct library *library__load_exports(int fd)
     return library;
 }
 
-// A file without a build id gets a stand-in: a hash of its size, and of both ends of each segment of code.
+// A file without a build id gets a substitute: a hash of its size and of both ends of each code segment.
 static struct build_id identify(const struct elf_file *file)
 {
     struct build_id id = elf_file__build_id(file);
@@ -276,14 +277,14 @@ static void set_name(struct code_info *info, const char *name, const char *suffi
     memcpy(info->name + strlen(info->name), suffix, strlen(suffix) + 1);
 }
 
-// A symbol without a size names the function that starts at it, once something else has said where that ends.
+// Finds a symbol of size 0 at `function`. Such a label can name a function whose bounds are known from another source.
 static bool find_label(const struct library *library, uint64_t function, char *name)
 {
     struct span span;
     return function && find_symbol(library, function, &span, name) && !span.size;
 }
 
-// Fills in the name, and the function if a symbol or a PLT entry says what that is.
+// Fills in the name. Also sets `function` if a sized symbol or a PLT entry covers the address.
 static void find_name(const struct library *library, uint64_t address, struct code_info *info)
 {
     char name[MAX_NAME_BYTES];
@@ -301,10 +302,12 @@ static void find_name(const struct library *library, uint64_t address, struct co
     }
 }
 
+// For code without CFI: infers an unwind rule from the instructions.
 static void infer(const struct library *library, struct cfi_infer *infer_scratch, uint64_t address,
                   struct code_info *info)
 {
-    // What the compiler split off a function runs in a frame that is already made. Demangling hides which that is.
+    // Cold parts and outlined fragments run in a frame that already exists, so their start is no function entry.
+    // Demangling drops the suffix that marks them, so no demangled name counts as an entry either.
     bool is_entered = !strstr(info->name, ".cold") && !strstr(info->name, "OUTLINED_FUNCTION_") && !info->was_mangled;
     struct cfi_infer_query query = { .code = code_at(library, address),
                                      .address = address,
@@ -324,7 +327,7 @@ static bool find_entry(const struct library *library, uint64_t address, struct c
     return cfi_table__find(library->eh_frame, address, entry) || cfi_table__find(library->debug_frame, address, entry);
 }
 
-// Whether it says no more than where the frame is, and what is saved in it.
+// Whether the rule only gives the CFA from sp or fp, and the slots of saved registers.
 static bool is_plain(const struct rule_builder *builder)
 {
     const struct place *pc = rule_builder__place(builder, REGISTER_PC);
@@ -368,7 +371,8 @@ static void describe(const struct library *library, struct cfi_infer *infer_scra
     find_name(library, address, info);
     if (!has_entry && !info->has_rule)
         infer(library, infer_scratch, address, info);
-    // Its return address is its first byte, so the byte before has no symbol.
+    // A signal trampoline's first byte is used as a return address, so `address`, one byte earlier, is outside its
+    // symbol.
     bool is_signal_return = info->has_rule && info->builder.rule.flags & RULE_INTERRUPTS;
     if (is_signal_return && !info->name[0])
         find_name(library, address + 1, info);
@@ -376,12 +380,13 @@ static void describe(const struct library *library, struct cfi_infer *infer_scra
         set_name(info, "__restore_rt", "");
 }
 
-// Where a uprobe can be: the start of a named function, at `address` or the byte before. Else 0.
+// Returns the start of a named function if it is at `address` or one byte before, since a uprobe may be there.
+// Otherwise 0.
 static uint64_t entry_near(const struct library *library, uint64_t address, const struct code_info *info)
 {
     if (info->name[0])
         return address - info->function <= 1 ? info->function : 0;
-    // A function that does nothing but return has no second byte.
+    // A function of a single `ret` has no second byte, so `address` itself has no symbol.
     char name[MAX_NAME_BYTES];
     struct span span;
     return find_symbol(library, address - 1, &span, name) && span.start == address - 1 ? span.start : 0;

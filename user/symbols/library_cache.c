@@ -21,7 +21,7 @@
 
 #define LIBRARY_VDSO "linux-vdso.so.1"
 #define LIBRARY_GENERATED "perf-map"
-#define MAX_LOADS 8 // for one target's samples at once, since each can take seconds and the queue is shared
+#define MAX_LOADS 8 // concurrent loads per target; each can take seconds, and all targets share the queue
 #define MAX_SAMPLE_AGE_NS (2 * SECOND)
 #define RELOAD_INTERVAL_NS (200 * MILLISECOND)
 
@@ -30,34 +30,35 @@ struct library_cache {
     struct workers *loaders;
     struct mapped_file vdso;
     struct library_calls *calls;
-    struct map accounts; // by target
+    struct map accounts; // struct target_view * -> struct account
     struct mem_budget budget;
     struct contents *all;
 };
 
-// What is kept for one target.
+// Per-process state.
 struct account {
-    struct perf_map *perf_map;      // or NULL
-    struct time_budget time_budget; // it can show a new address in every frame, each as dear as it likes
+    struct perf_map *perf_map; // or NULL
+    // A token bucket, since a hostile target could force an expensive cache miss in every frame.
+    struct time_budget time_budget;
     unsigned loads;
 };
 
-// What a mapped file's `contents` is.
+// The cache's entry for one file. The mapped_file owns it, through its `contents` pointer.
 struct contents {
     struct library_cache *libraries;
     struct mapped_file *file;
-    struct library *library; // NULL until it is loaded, and if that fails
-    struct library *exports; // stands in while it loads, or NULL
-    struct rule_pool rules;  // outlives a reload
+    struct library *library; // NULL until loaded, or if loading failed
+    struct library *exports; // an exports-only library for use while the full one loads, or NULL
+    struct rule_pool rules;  // survives a reload
     struct stalls *stalls;
     struct file_version version;
     uint64_t loaded_ns;
-    size_t room_left; // in the allowance, after it was loaded
+    size_t room_left; // what the memory budget had left after this file was loaded
     bool loading;
     struct contents *prev, *next;
-    const struct target_view *asker; // only as the key of its account, which may have gone
+    const struct target_view *asker; // who asked for the load; only a map key, as it may be freed
 
-    // The worker's while it loads.
+    // The worker owns these fields during a load.
     int root;
     struct library *fresh;
 };
@@ -137,7 +138,7 @@ static void start_loading(struct contents *contents, const struct target_view *t
         mapped_file__ref(contents->file);
 }
 
-// Gives the file's contents as they are now, or says why not.
+// Finds or creates the file's entry, and starts a load if the file is new, has changed, or might now fit the budget.
 static enum lookup consult(struct library_cache *libraries, const struct target_view *target, struct mapped_file *file,
                            struct contents **found)
 {
@@ -167,7 +168,7 @@ static enum lookup consult(struct library_cache *libraries, const struct target_
     return LOOKUP_LOADING;
 }
 
-// The kernel gives every 64-bit process the same vDSO, so weft's own serves for all, even those that have exited.
+// The kernel gives every 64-bit process the same vDSO, so a copy of weft's own serves all targets, even exited ones.
 static int copy_vdso(void)
 {
     const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
@@ -253,8 +254,8 @@ static enum lookup generated_pc(struct library_cache *libraries, struct account 
     return perf_map__loading(map) ? LOOKUP_LOADING : LOOKUP_ABSENT;
 }
 
-// Whether a sample in this mapping may have been taken before the file got its present contents. One that was taken
-// afterwards ran those, whenever the file was mapped.
+// Whether a sample in this mapping may be older than the file's current contents, which must then not symbolize it. A
+// sample taken after the write ran the new contents, no matter when the file was mapped.
 static bool may_predate(const struct contents *contents, const struct target_view *target,
                         const struct mapping *mapping, uint64_t now_ns)
 {
@@ -263,7 +264,7 @@ static bool may_predate(const struct contents *contents, const struct target_vie
            written_ns <= now_ns && (mapping->until_ns != MAPPING_FOREVER || now_ns - written_ns < MAX_SAMPLE_AGE_NS);
 }
 
-// Some of the vDSO's exports only jump to a body that has no symbol.
+// Some vDSO exports only jump to a body that has no symbol. Name that body after the export.
 static void name_vdso_body(const struct library *vdso, struct code_info *info)
 {
     static const char *const exports[] = { "clock_gettime", "gettimeofday", "clock_getres", "getrandom" };
@@ -296,7 +297,7 @@ enum lookup library_cache__lookup_pc(struct library_cache *libraries, const stru
                                                  &info, &ends_system_call))
         lookup = LOOKUP_LOADING;
     if (lookup != LOOKUP_FOUND || !is_described) {
-        // Some runtimes generate code into a file that they map twice, so that no page is both written and run.
+        // Some JITs generate code into a file that they map twice, for W^X, so try the perf map.
         bool may_be_generated = lookup == LOOKUP_ABSENT && file->fd >= 0;
         if (may_be_generated && (lookup = generated_pc(libraries, account, target, address, pc_info)) == LOOKUP_FOUND)
             return lookup;
@@ -344,7 +345,8 @@ enum lookup library_cache__export(struct library_cache *libraries, const struct 
     enum lookup lookup = file ? consult(libraries, target, file, &contents) : LOOKUP_ABSENT;
     if (!contents || lookup == LOOKUP_ABSENT)
         return lookup;
-    // A short-lived JVM must be asked for its tables before it is gone, however busy the loaders are.
+    // A short-lived JVM's VMStructs must be read before it exits, so load the exports now, however busy the loaders
+    // are.
     if (contents->loading && !contents->exports)
         contents->exports = library_calls__load_exports(libraries->calls, contents->stalls, file->fd);
     struct library *library = lookup == LOOKUP_FOUND ? contents->library : contents->exports;

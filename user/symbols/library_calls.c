@@ -2,18 +2,19 @@
 
 #include <stdio.h>
 
-// All that a call uses, since one that is abandoned takes it along.
+// Everything that a call reads or writes. A call that the watchdog abandons keeps this struct, and frees it when it
+// ends.
 struct call {
     struct cfi_infer *infer_scratch;
-    struct library *library; // held
+    struct library *library; // holds a reference
     int fd;
     uint64_t address;
-    struct code_info info; // its name also serves for an export's
+    struct code_info info; // `info.name` also carries the name of an export to find
     bool ends_system_call;
 };
 
 struct library_calls {
-    struct call *next; // or NULL
+    struct call *next; // reused from call to call; NULL at first, and after an abandoned call
 };
 
 static void free_call(void *argument)

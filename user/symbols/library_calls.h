@@ -1,5 +1,6 @@
-// The main thread's questions to a library. Answering them reads its file, which may be slow, so each is asked under
-// the watchdog. They return false if the call was abandoned or refused.
+// Wraps the main thread's look-ups in a library with the watchdog. A look-up reads the library's file, which can block
+// on a slow file system. The functions return false if the watchdog abandoned the call, or refused it after earlier
+// stalls.
 #pragma once
 
 #include "base/watchdog.h"

@@ -1,4 +1,5 @@
-// Bounds the memory that the tables of all files take together. A zeroed allowance is unspent. Safe on any thread.
+// The memory budget that the symbol and unwind tables of all files share. A zeroed struct is an unspent budget. Safe on
+// any thread.
 #pragma once
 
 #include <stdatomic.h>
@@ -9,11 +10,11 @@
 
 struct mem_budget {
     _Atomic size_t taken;
-    _Atomic size_t withheld; // of the maximum, because of a memory limit
+    _Atomic size_t withheld; // subtracted from MAX_TABLE_BYTES when weft runs under a memory limit
 };
 
-// The most that one table may take of what is left, as a divisor. So the largest files go without before the small
-// ones do, whichever come first, and names are lost before callers.
+// One table may take at most the remaining budget divided by this number. So large files lose their tables before small
+// ones, whatever the load order, and symbols are dropped before unwind tables.
 enum table_share { SHARE_FOR_UNWINDING = 2, SHARE_FOR_NAMES = 4 };
 
 static inline size_t mem_budget__limit(const struct mem_budget *budget)

@@ -16,24 +16,24 @@
 
 #define MAX_FILE_BYTES (32 * MIB)
 #define MAX_LINES MIB
-#define READING_SHARE 50 // one part in so many of a CPU may go to reading one file
+#define READING_SHARE 50 // reading one file may use at most 1/50 of a CPU
 #define MAX_NAME_BYTES 1024
 #define PRESENT_INTERVAL_NS (100 * MILLISECOND)
 #define ABSENT_INTERVAL_NS SECOND
-#define STAT_FIELDS_BEFORE_START 20 // counting from the end of the process's name
+#define STAT_FIELDS_BEFORE_START 20 // in /proc/PID/stat, from the end of comm to starttime
 
 struct line {
     uint64_t start;
     uint32_t size;
-    uint32_t name; // where it is in the text, so also which of two lines is the later
+    uint32_t name; // offset in `names`; a later line has a larger offset
 };
 
-// Sorted, and without overlaps.
+// The parsed lines of a perf map, sorted by address and without overlaps.
 struct lines {
     ARRAY(struct line) lines;
     struct buffer names;
-    uint64_t inode, begin, end; // the file, and the part of it that they came from
-    char tail[64];              // of that part
+    uint64_t inode, begin, end; // the file, and the byte range that was parsed
+    char tail[64];              // the last bytes of that range, to detect a rewritten file
 };
 
 struct perf_map {
@@ -44,7 +44,7 @@ struct perf_map {
     uint64_t next_read_ns;
     bool reading, freed, warned, worth_waiting;
 
-    // The worker's while it reads. It also reads `known`.
+    // The worker owns these fields during a read. It also reads `known`.
     int root;
     pid_t pid, inner_pid;
     bool present, changed;
@@ -63,7 +63,8 @@ static void free_lines(struct lines *lines)
     buffer__free(&lines->names);
 }
 
-// Anyone can write to /tmp, and pids come round again. A process that has gone cannot be asked.
+// Anyone can write to /tmp, and pids are reused. So the file must belong to the process's user or to root, and be no
+// older than the process. If the process has exited, this cannot be checked and the file is accepted.
 static bool is_from_process(const struct stat *file, pid_t pid)
 {
     SCOPED_FD dir = procfs_open(pid);
@@ -83,7 +84,7 @@ static bool is_from_process(const struct stat *file, pid_t pid)
     return plausible;
 }
 
-// "START SIZE NAME", the numbers in hexadecimal.
+// A line is "START SIZE NAME", with both numbers in hexadecimal.
 static void parse_line(char *text, struct lines *into)
 {
     char *after_start, *name;
@@ -105,7 +106,7 @@ static int by_start(const void *left, const void *right)
     return COMPARE(((const struct line *)left)->start, ((const struct line *)right)->start);
 }
 
-// Code that was written over is gone as a whole, so of two lines that overlap only the later stays.
+// Overwritten code is gone entirely, so of two overlapping lines only the later one is kept.
 static void drop_overwritten(struct lines *lines)
 {
     struct line *items = lines->lines.items;
@@ -137,7 +138,7 @@ static void copy_lines(struct lines *into, const struct lines *from)
     buffer__append(&into->names, from->names.bytes, from->names.size);
 }
 
-// Of a file that is too large only the end is read, for the newest code is the likeliest to run.
+// If the file is too large, only its end is read, because the newest code is the most likely to run.
 static void read_lines(struct perf_map *map, const struct file_range *file, uint64_t inode)
 {
     const struct lines *known = &map->known;
@@ -177,7 +178,7 @@ static void read_file(void *argument)
     SCOPED_FD fd = file_reopen_regular(file_open_in_root(map->root, path, O_PATH | O_NOFOLLOW, 0));
     struct stat status;
     map->present = fd >= 0 && fstat(fd, &status) == 0 && is_from_process(&status, map->pid);
-    // The text is in memory beside the names that are copied from it.
+    // At the peak, both the file's text and the names copied from it are in memory.
     size_t peak = map->present ? 2 * MIN((size_t)status.st_size, MAX_FILE_BYTES) : 0;
     if (!mem_budget__take(map->budget, peak, SHARE_FOR_UNWINDING)) {
         map->lacked_room = true;

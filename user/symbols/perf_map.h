@@ -1,4 +1,5 @@
-// The names that a runtime gives its generated code in /tmp/perf-PID.map, followed as the file grows.
+// Symbolizes JIT-compiled code from a perf map, the /tmp/perf-PID.map that a runtime writes. The file is read on a
+// worker, and incrementally as it grows.
 #pragma once
 
 #include "base/workers.h"
@@ -8,13 +9,13 @@
 
 struct perf_map;
 
-// Borrows both.
+// Borrows both arguments.
 struct perf_map *perf_map__new(struct workers *loaders, struct mem_budget *budget);
-// A read that is under way finishes first, unseen.
+// If a read is in progress, the map is freed when that read finishes.
 void perf_map__free(struct perf_map *map);
 
-// Returns the latest name for `address`, borrowed until the workers are next reaped, or NULL. Starts reading what the
-// file has gained, if that was not done just now.
+// Returns the newest name for `address`, or NULL. The name is valid until the workers are next reaped. Also starts
+// reading the file's new lines, unless they were read recently.
 const char *perf_map__find(struct perf_map *map, const struct target_view *target, uint64_t address, struct span *span);
-// Whether a name that was not found is worth waiting for.
+// Whether a read is in progress that may yet supply a missing name.
 bool perf_map__loading(const struct perf_map *map);

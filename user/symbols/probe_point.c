@@ -9,14 +9,15 @@
 #define MAX_NAMES_BYTES (512 * MIB)
 #define VERSION_HIDDEN 0x8000
 
+// How well a symbol matches the requested name, from worst to best.
 enum fit { FIT_NONE, FIT_DEMANGLED, FIT_OLD_VERSION, FIT_LOCAL, FIT_EXACT };
 
 struct search {
     const char *function;
-    const char *last_word; // which any mangled form of it contains
+    const char *last_word; // the name's last component, which every mangled form contains
     enum fit fit;
     Elf64_Sym symbol;
-    char name[256], rival[256]; // the second fits as well, at another address
+    char name[256], rival[256]; // the best match, and an equally good one at another address
 };
 
 static enum fit fit_of(const struct search *search, const char *name, const Elf64_Sym *symbol)
@@ -28,7 +29,7 @@ static enum fit fit_of(const struct search *search, const char *name, const Elf6
         if (*version == '@')
             return FIT_OLD_VERSION;
     }
-    // The part of a function that the compiler moved out of the way is never called.
+    // Skip a function's cold part, which is jumped to and never called.
     char plain[MAX_NAME_BYTES];
     bool same = strstr(name, search->last_word) && !strstr(name, ".cold") && demangle(name, plain, sizeof(plain)) &&
                 strcmp(plain, search->function) == 0;
@@ -105,7 +106,7 @@ static int judge(const struct search *search, const struct elf_file *file, const
 
 int probe_point_find(int fd, const char *path, int root, const char *function, uint64_t *offset, struct error *error)
 {
-    // Operators, destructors and templates are spelled otherwise when mangled.
+    // Operators, destructors and templates do not appear literally in a mangled name, so they cannot be prefiltered.
     const char *colon = strrchr(function, ':'), *word = colon ? colon + 1 : function;
     bool is_plain = !strpbrk(function, "<~{") && !strstr(function, "operator");
     struct search search = { .function = function, .last_word = is_plain ? word : "" };

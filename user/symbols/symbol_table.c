@@ -7,11 +7,11 @@
 #include "elf/arch.h"
 
 #define MAX_FUNCTIONS (2 * MIB)
-#define MAX_LOOK_BACK 64 // symbols that may lie within a function, or share an address
+#define MAX_LOOK_BACK 64 // how many symbols may lie inside one function, or share an address
 #define MAX_ALIASES 12
 
 struct row {
-    uint32_t start; // from the base
+    uint32_t start; // offset from the table's `base`
     uint32_t size : 31;
     uint32_t is_local : 1;
     uint32_t name;
@@ -28,7 +28,7 @@ static bool is_code(const Elf64_Sym *symbol, const struct elf_file *program)
     int type = ELF64_ST_TYPE(symbol->st_info);
     if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE)
         return false;
-    // Mapping symbols are known by their names, which have not been read. Little else looks like this.
+    // Skip arm64's mapping symbols ($x, $d). Names are not read here, but little else is local, untyped and of size 0.
     if (HAS_MAPPING_SYMBOLS && type == STT_NOTYPE && ELF64_ST_BIND(symbol->st_info) == STB_LOCAL && !symbol->st_size)
         return false;
     for (size_t i = 0; i < program->code_count; i++) {
@@ -38,7 +38,7 @@ static bool is_code(const Elf64_Sym *symbol, const struct elf_file *program)
     return false;
 }
 
-// Of symbols that start together, a search going backwards meets the sized ones first, and of those the smallest.
+// Symbols with the same start are ordered so that a backward search meets the sized ones first, smallest first.
 static int by_start(const void *left_row, const void *right_row)
 {
     const struct row *left = left_row, *right = right_row;
@@ -86,7 +86,7 @@ size_t symbol_table__bytes(const struct symbol_table *table)
     return table ? table->rows.capacity * sizeof(struct row) + file_range__bytes(&table->names) : 0;
 }
 
-// Lower for the name that a programmer would have written: `read` before `__read` before `__GI___libc_read`.
+// Ranks aliases. The name that a programmer would write ranks lowest: `read`, then `__read`, then `__GI___libc_read`.
 static size_t obscurity(const struct row *row, const char *name)
 {
     return (row->is_local * MAX_NAME_BYTES + strspn(name, "_")) * MAX_NAME_BYTES + strlen(name);
@@ -103,7 +103,7 @@ static bool choose_alias(const struct symbol_table *table, size_t last, char nam
             break;
         if (!file_range__string(&table->names, row->name, alias, sizeof(alias)))
             continue;
-        *strchrnul(alias + 1, '@') = 0; // the version
+        *strchrnul(alias + 1, '@') = 0; // strip the symbol version
         if (obscurity(row, alias) < min) {
             min = obscurity(row, alias);
             memcpy(name, alias, strlen(alias) + 1);
@@ -125,7 +125,7 @@ bool symbol_table__find(const struct symbol_table *table, uint64_t address, stru
             found = before - back;
             break;
         }
-        // Only if no function has it as a label.
+        // A symbol of size 0 is the answer only if no sized symbol covers the address.
         if (row->start == position && found == SIZE_MAX)
             found = before - back;
     }

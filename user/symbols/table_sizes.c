@@ -4,7 +4,7 @@
 
 #include "native/cfi_table.h"
 
-#define USUAL_COMPRESSION 12 // of symbols by xz, and more than that of anything by zlib
+#define USUAL_COMPRESSION 12 // xz's usual ratio on symbols, and above zlib's on any section
 
 static size_t capped(uint64_t size)
 {
@@ -27,7 +27,7 @@ static size_t names_size(const struct elf_file *file, uint32_t type)
         elf_file__range(file, elf_file__section_at(file, elf_file__section_of_type(file, type).sh_link)).size);
 }
 
-// What is copied only from a file that has a server behind it.
+// Counts bytes that are copied into memory only if the file is on a network or FUSE file system.
 static size_t if_served(const struct elf_file *file, size_t bytes)
 {
     return bytes && file_has_server(file->fd) ? bytes : 0;
@@ -56,13 +56,13 @@ size_t peak_bytes_of_debug_frame(const struct elf_file *file)
     return 2 * capped(size_of(file, ".debug_frame") * (is_compressed ? USUAL_COMPRESSION : 1));
 }
 
-// A row is half as large as its symbol, and qsort takes as much again.
+// A table entry is half the size of an Elf64_Sym, and qsort needs as much again.
 size_t peak_bytes_of_symbols(const struct elf_file *file, uint32_t type)
 {
     return entries_size(file, type) + if_served(file, names_size(file, type));
 }
 
-// It is unpacked, and then copied into a memfd.
+// The debug file is decompressed into a buffer and then copied into a memfd.
 size_t peak_bytes_of_embedded_debug_file(const struct elf_file *file)
 {
     return capped(size_of(file, ".gnu_debugdata") * 2 * USUAL_COMPRESSION);

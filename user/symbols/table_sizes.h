@@ -1,11 +1,11 @@
-// The most memory that a file's tables take while they are made, as far as its headers show. It is set aside before
-// they are, since the kernel would otherwise kill weft in the middle.
+// Estimates from a file's ELF headers the peak memory needed to build each of its tables. That much is reserved in the
+// memory budget beforehand, so that the OOM killer does not end weft in the middle of a load.
 #pragma once
 
 #include "elf/elf_file.h"
 
 size_t peak_bytes_of_exports(const struct elf_file *file);
-// .eh_frame, Go's table, the PLT and the code.
+// Covers .eh_frame, .gopclntab, the PLT and the code.
 size_t peak_bytes_of_unwinding(const struct elf_file *file);
 size_t peak_bytes_of_debug_frame(const struct elf_file *file);
 // `type` is SHT_SYMTAB or SHT_DYNSYM.

@@ -6,7 +6,7 @@
 #include "model/frames.h"
 
 #define MAX_CACHED_PCS (1 << 19)
-// Another runtime's generated code may be replaced at any time, and nothing says when.
+// Code from a JIT other than HotSpot's can be replaced without notice, so its entries expire.
 #define GENERATED_CODE_LASTS (250 * MILLISECOND)
 
 static void free_pc_info(struct pc_info *pc_info)
@@ -119,18 +119,18 @@ static bool visit_until_return(void *context, const struct symexec *symexec, con
     return ((struct pc_info_builder *)context)->pc_info.candidate_count > 0;
 }
 
-// Without call-frame information, the code's own way out is tried first. The frame pointer would skip the caller of
-// a function that has not set it, so it serves only where that cannot be: in a frame that has made a call.
+// For native code without CFI. Symbolic execution up to a return is tried first. Following the frame pointer would skip
+// the caller of a function that has not set up its frame yet, so that is tried only in a frame that has made a call.
 static void plan_without_rule(const struct pc_sources *sources, const struct mapping *mapping, uint64_t pc,
                               bool interrupted)
 {
     struct pc_info_builder *builder = sources->builder;
     builder->pc_info.kind = PC_CANDIDATES;
     struct symexec_search search = { pc, mapping->start, mapping->end, visit_until_return, builder, NULL };
-    // For a file, its library has tried that already.
+    // For code in a file, library.c has already tried symbolic execution (cfi_infer.h).
     if (mapping->kind != MAPPING_ANONYMOUS || !symexec__search(sources->symexec, sources->remote, &search))
         builder->pc_info.flags |= PC_MAYBE_ROOT;
-    // arm64's compilers put the frame record anywhere in the frame, and code that makes none leaves its caller's.
+    // On arm64, compilers put the frame record anywhere in the frame, and a function without one keeps its caller's.
     if (!interrupted && (!HAS_LINK_REGISTER || mapping->kind == MAPPING_ANONYMOUS))
         pc_info_builder__add_candidate(builder, candidate_by_frame_pointer());
 }
@@ -145,7 +145,7 @@ bool mapping__starts_threads(const struct mapping *mapping)
     return false;
 }
 
-// Zero interprets Java in C++ functions, whose frames would unwind well and say nothing.
+// HotSpot's Zero port interprets Java in C++ functions. Their frames would unwind, but would not name the Java methods.
 static bool interprets_java(const struct frame *frame)
 {
     const char *name = frame->method->name->text;
@@ -192,7 +192,8 @@ static enum unwind_error describe_native(const struct pc_sources *sources, uint6
     else if (mapping->until_ns == MAPPING_FOREVER && lookup != LOOKUP_LOADING && !native.rule_is_unread)
         plan_without_rule(sources, mapping, pc, interrupted);
     else
-        builder->pc_info.kind = PC_CANDIDATES; // none: other code is there now, or nothing is known of this yet
+        // No candidates: the mapping has been replaced since the sample, or its unwind tables are not loaded.
+        builder->pc_info.kind = PC_CANDIDATES;
     return UNWIND_OK;
 }
 

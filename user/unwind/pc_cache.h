@@ -1,10 +1,12 @@
-// One target's cache from a pc to its site, which serves both unwinding and naming.
+// A per-process cache from pc to pc_info. Analysing a pc is expensive and most pcs recur, so one look-up here both
+// unwinds and symbolizes a frame. Entries for the JVM's code are validated against the code cache (hotspot/blobs.h);
+// entries for native code are dropped when a mapping is replaced.
 #pragma once
 
 #include "hotspot/jvm.h"
 #include "symbols/library_cache.h"
 
-// What a site is made from. All borrowed.
+// What is needed to compute a pc_info. All pointers are borrowed.
 struct pc_sources {
     const struct target_view *target;
     struct library_cache *libraries;
@@ -13,37 +15,41 @@ struct pc_sources {
     struct symexec *symexec;
     struct pc_info_builder *builder;
     struct jvm *jvm;         // NULL unless the target is a JVM that weft can read
-    bool is_unsupported_jvm; // it is a JVM whose Java frames are not to be read
-    bool awaiting;           // it is a JVM of which that is not known yet
+    bool is_unsupported_jvm; // the target is a JVM whose Java frames weft cannot read, or was told to skip
+    bool awaiting;           // the target is a JVM that has not been identified yet
 };
 
 struct pc_cache {
     struct pc_sources sources;
     struct map by_pc;
-    ARRAY(struct pc_info *) passing; // good until the end of the batch
-    ARRAY(uint64_t) unvalidated;     // the keys of those that this batch has made of the JVM's code
-    uint64_t replaced_ns;            // of the address space, when the native sites were last dropped
-    uint64_t new_code_ns;            // when the JVM last had to be read for a site
+    ARRAY(struct pc_info *) passing; // uncached or replaced entries, freed at the end of the batch
+    ARRAY(uint64_t) unvalidated;     // keys of the entries for JVM code that this batch cached optimistically
+    uint64_t replaced_ns;            // the address space's replaced_ns when the native entries were last dropped
+    uint64_t new_code_ns;            // when a cache miss last made weft read the JVM's memory
     unsigned errors_logged;          // since the last trim
 };
 
 void pc_cache__free(struct pc_cache *cache);
-// Call these around each batch. If the end is false, something cached had changed: walk the batch again and end again.
+// Call these around each batch of samples. pc_cache__end returns false if optimistically used data turned out to be
+// stale; the caller must then walk the batch again and call pc_cache__end again.
 void pc_cache__begin(struct pc_cache *cache);
 bool pc_cache__end(struct pc_cache *cache);
+// Evicts the entries that no sample has used since the last trim.
 void pc_cache__trim(struct pc_cache *cache);
-// Drops all that is known of code that is not the JVM's.
+// Drops every entry except those for the JVM's generated code.
 void pc_cache__forget_native(struct pc_cache *cache);
 
-// Whether it is of one of the libraries that are at the foot of every Java thread's stack.
+// Whether the mapping is one of the libraries whose frames are at the root of every Java thread's stack.
 bool mapping__starts_threads(const struct mapping *mapping);
 
+// The slow path of pc_cache__find: analyses the pc and, if the result can be reused, caches it.
 enum unwind_error pc_cache__make(struct pc_cache *cache, uint64_t key, const struct epoch_stamp *stamp,
                                  bool last_chance, struct pc_info **found);
 
 #define PC_KEY_INTERRUPTED (1ULL << 63)
 
-// The site is good until the end of the batch. `interrupted` is false for a return address.
+// Looks up a pc as of the sample's `stamp`. The result is valid until the end of the batch. `interrupted` is false for
+// a return address. With `last_chance`, the result is never UNWIND_ERR_LOADING.
 static inline enum unwind_error pc_cache__find(struct pc_cache *cache, uint64_t pc, bool interrupted,
                                                const struct epoch_stamp *stamp, bool last_chance,
                                                struct pc_info **found)

@@ -24,7 +24,7 @@ struct unwinder {
     struct process_sink *emitter;
     struct pc_cache cache;
     enum jvm_status state;
-    uint64_t changes_seen; // of the address space, plus 1
+    uint64_t changes_seen; // the address space's change count plus 1, so that 0 means never
     uint64_t changed_ns, identified_ns;
     struct vmstructs structs;
     bool has_libraries;
@@ -43,7 +43,7 @@ struct unwind_shared *unwind_shared__new(struct dictionary *dict, struct workers
         .kernel = kernel_symbols__new(dict, loaders),
         .remote = remote_mem__new(),
         .symexec = symexec__new(),
-        // With room for a marker and for the frame that names the process.
+        // The 2 extra slots are for a marker frame and for the frame that names the process.
         .frames = (const struct frame **)mem_zeroed(MAX_KERNEL_FRAMES + options.max_frames + THREAD_START_FRAMES + 2,
                                                     sizeof(struct frame *)),
     };
@@ -97,8 +97,9 @@ void unwinder__free(struct unwinder *unwinder)
     free(unwinder);
 }
 
-// A read that the watchdog gave up looks like memory that is gone, so nothing that was learned of the JVM is trusted
-// after one. The JVM is identified afresh, and its samples wait for that. Returns whether there has been such a read.
+// A read that the watchdog abandoned looks like a read of unmapped memory, so anything cached about the JVM may be
+// wrong after one. This drops all of it; the JVM is identified again, and its samples wait until then. Returns whether
+// it did.
 static bool forget_jvm_if_stalled(struct unwinder *unwinder)
 {
     struct pc_sources *sources = &unwinder->cache.sources;
@@ -128,7 +129,7 @@ static void identify(struct unwinder *unwinder)
     if (forget_jvm_if_stalled(unwinder))
         return;
 
-    // A JVM that is still starting has run no Java, unless it did so and then exited before it could be read.
+    // A JVM that is still starting has run no Java code, unless it ran and exited before weft could read it.
     sources->awaiting = diagnosis.state == JVM_LOADING || (diagnosis.state == JVM_STARTING && target->ended_ns);
     if (diagnosis.state != JVM_READABLE && diagnosis.state != JVM_UNREADABLE)
         return;
@@ -147,7 +148,7 @@ static void identify(struct unwinder *unwinder)
                                "%s. A newer weft may know this JDK", diagnosis.losses);
     vm.debug_non_safepoints = diagnosis.debug_non_safepoints;
     sources->is_unsupported_jvm = diagnosis.state == JVM_UNREADABLE || shared->options.skip_java;
-    // Pages that were read before the JVM was found ready may be from a time when it was not.
+    // Drop the cached pages, which may have been read before the JVM was initialized.
     remote_mem__begin(shared->remote, &target->memory);
     if (!sources->is_unsupported_jvm)
         sources->jvm = jvm__new(vm, &target->memory, &unwinder->structs);
@@ -164,7 +165,7 @@ static bool is_time_to_identify(struct unwinder *unwinder)
     if (changed)
         unwinder->changed_ns = now_ns;
     unwinder->changes_seen = changes;
-    // A program may load libjvm and never start it, so one that maps nothing more is asked ever more rarely.
+    // A program may load libjvm and never start it, so retries back off while the process maps nothing new.
     bool due =
         unwinder->state == JVM_STARTING && now_ns - unwinder->identified_ns >= (now_ns - unwinder->changed_ns) / 32;
     if (!changed && !due && unwinder->state != JVM_LOADING)
@@ -173,7 +174,8 @@ static bool is_time_to_identify(struct unwinder *unwinder)
     return true;
 }
 
-// A sample that waits for a library may outlive its classes, so those that nearly every sample needs come first.
+// While a sample waits for a library to load, the classes on its stack may be unloaded. So the libraries that nearly
+// every sample needs are loaded in advance. Returns true once they all are.
 static bool load_common_libraries(struct unwinder *unwinder)
 {
     const struct target_view *target = unwinder->cache.sources.target;
@@ -212,7 +214,7 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     walk->stack_end = 0;
     bool kernel_waits = snapshot->kernel_depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
     size_t depth = kernel_waits ? 0 : kernel_symbols__name(shared->kernel, snapshot, frames);
-    // Naming may have shown that the symbols are out of date.
+    // Symbolizing may have found the kernel's symbols out of date and started a reload.
     kernel_waits |= depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
     if (snapshot->flags & SNAPSHOT_IN_EXEC) {
         frames[depth++] = dictionary__marker(shared->dict, MARKER_BROKEN("between programs"));
@@ -231,7 +233,8 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
         walk->stack = process_sink__stack(unwinder->emitter, frames, depth);
 }
 
-// Whether a sample came without the JVM's counters, or shows that classes have gone since they were last read.
+// Whether to read the JVM's epoch counters now: a sample came without them, or the newest sample shows that classes
+// were unloaded since the last read.
 static bool needs_counters(const struct epochs *epochs, const struct walk *walks, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -245,7 +248,8 @@ static void walk_all(struct unwinder *unwinder, struct walk *walks, size_t count
 {
     pc_cache__begin(&unwinder->cache);
     struct jvm *jvm = unwinder->cache.sources.jvm;
-    // Several times what an honest sample takes, so that a JVM on hundreds of CPUs does not run out.
+    // Each sample adds to the token bucket several times what a normal sample costs, so that a JVM on hundreds of CPUs
+    // does not run out.
     if (jvm)
         time_budget__grant(&jvm->vm.time_budget, count * 100 * MICROSECOND);
     if (jvm && count && needs_counters(&jvm->vm.epochs, walks, count))
@@ -284,7 +288,8 @@ bool unwinder__needs_fast_poll(const struct unwinder *unwinder)
 
 void unwinder__trim(struct unwinder *unwinder, bool memory_is_short)
 {
-    // At a low rate a chunk has too few samples to show what is still in use, and too few to take much room.
+    // At a low sampling rate, one chunk has too few samples to show which entries are in use, and the cache stays
+    // small.
     uint64_t now_ns = clock_now_ns();
     if (!memory_is_short && unwinder->walks_since_trim < WALKS_PER_TRIM &&
         now_ns - unwinder->trimmed_ns < TRIM_WITHIN_NS)

@@ -1,4 +1,5 @@
-// Turns the snapshots of one target into stacks: kernel, native and Java frames in their true order.
+// The per-process unwinder: unwinds and symbolizes snapshots (the registers and stack bytes that BPF copied) into mixed
+// stacks of kernel, native and Java frames. It also detects whether the process is a JVM that weft can read.
 #pragma once
 
 #include "base/workers.h"
@@ -6,15 +7,15 @@
 #include "host/target.h"
 #include "model/process_sink.h"
 
-// What the unwinders of a recording share: libraries, kernel symbols and scratch space.
+// What all unwinders of a recording share: the library cache, the kernel's symbols and scratch space.
 struct unwind_shared;
 
 struct unwind_options {
     size_t max_frames;
-    bool skip_java; // the agent supplies Java frames: stop at the first, as for a JVM whose insides are unknown
+    bool skip_java; // the agent supplies Java frames, so stop at the first one, as for an unsupported JVM
 };
 
-// Free it after the loaders have been drained and the mapped files freed.
+// Free the result only after the loaders have been drained and the mapped files freed.
 struct unwind_shared *unwind_shared__new(struct dictionary *dict, struct workers *loaders,
                                          struct unwind_options options);
 void unwind_shared__free(struct unwind_shared *shared);
@@ -22,39 +23,42 @@ struct library_cache *unwind_shared__library_cache(const struct unwind_shared *s
 
 enum walk_outcome {
     WALK_WHOLE,      // reached the thread's root with every frame named
-    WALK_INCOMPLETE, // a marker in the stack says why
-    WALK_AT_JAVA,    // whole as far as the first Java frame, where a marker stands for frames that it cannot read
-    WALK_PENDING,    // something that it needs is still loading; there is no stack yet
+    WALK_INCOMPLETE, // a marker frame in the stack says why
+    WALK_AT_JAVA,    // complete up to the first Java frame; a marker frame stands in for the rest
+    WALK_PENDING,    // a library or the JVM's tables are still loading; there is no stack yet
 };
 
+// One snapshot to unwind, and the result.
 struct walk {
     const struct snapshot *snapshot;
-    bool last_chance; // never answer WALK_PENDING
+    bool last_chance; // the sample cannot wait any longer, so never answer WALK_PENDING
 
     enum walk_outcome outcome;
     const struct stack *stack;
-    uint64_t stack_end; // of a walk that reached its root: nothing at or above this address was needed. Else 0
+    uint64_t stack_end; // if the walk reached the root, it needed nothing at or above this address; otherwise 0
 };
 
 struct unwinder;
 
-// Borrows all three. Cheap, since most processes on a host are never sampled.
+// Borrows all three arguments. This is cheap, because most processes on a host are never sampled.
 struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target,
                                struct process_sink *emitter);
 void unwinder__free(struct unwinder *unwinder);
 
-// Gets ready ahead of samples: if the target is a JVM, loads libjvm and reads its tables. Returns false while that
-// is under way, as during the JVM's start-up; call it again then, and whenever the target has mapped more.
+// Prepares for samples: if the target is a JVM, loads libjvm and reads its VMStructs. Returns false while that is in
+// progress, as during the JVM's start-up. Call it again until it returns true, and whenever the target has new
+// mappings.
 bool unwinder__prepare(struct unwinder *unwinder);
 
-// Walks a batch, oldest first. If all its pcs are known, that costs one read of the target at the most.
+// Unwinds a batch of snapshots, given oldest first. If every pc is cached, this costs at most one read of the target.
 void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count);
 
-// What BPF should copy with each snapshot, or NULL if nothing, or not yet. Once given, it does not change.
+// The JVM fields that BPF should copy with each snapshot. NULL if there are none, or they are not known yet. The
+// contents do not change once returned.
 const struct jvm_offsets *unwinder__jvm_offsets(const struct unwinder *unwinder);
-// When a sample last showed code of the JVM's that only its memory could name. 0 if none has.
+// When a sample last hit JVM code that was not cached, and so needed a read of the JVM's memory. 0 if none has.
 uint64_t unwinder__new_code_ns(const struct unwinder *unwinder);
-// True while the JVM has lately been unloading classes or code, so that its samples should not wait.
+// True if the JVM has recently unloaded classes or freed code. Its samples should then be unwound without delay.
 bool unwinder__needs_fast_poll(const struct unwinder *unwinder);
-// Now and then forgets what no sample has used since it last did. Call it between chunks.
+// Evicts cache entries that no sample has used since the last trim, if a trim is due. Call it between chunks.
 void unwinder__trim(struct unwinder *unwinder, bool memory_is_short);

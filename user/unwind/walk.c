@@ -1,6 +1,6 @@
-// Most steps are certain: call-frame information, or a frame of known size. The others follow a route, and are
-// believed only once the caller that they lead to, and its caller too, have held up. Until then the walk can go back
-// and take the site's next route.
+// Most steps to a caller are certain, because they use CFI or a frame of known size. The others try an unwind
+// candidate, which is accepted only after two more steps have succeeded: the caller's and that of its caller. Until
+// then, an error makes the walk backtrack and try the pc's next candidate.
 #include "unwind/walk.h"
 
 #include <inttypes.h>
@@ -33,12 +33,12 @@ struct walker {
     bool last_chance;
     struct epoch_stamp stamp;
     struct unwind_state state;
-    uint16_t required; // flags that the next site must have, given how the walk came to it
+    uint16_t required; // the pc_flags that the next pc must have, given the step that led to it
     bool in_syscall;
     bool at_root, at_java_root;
     bool pending;
 
-    // The last site that had routes, until the one taken is confirmed.
+    // The backtracking point: the last pc that had candidates, kept until the chosen candidate is confirmed.
     struct choice {
         const struct pc_info *pc_info;
         struct unwind_state state;
@@ -78,8 +78,8 @@ static bool take_next_candidate(struct walker *walker)
         walker->state = choice->state;
         const struct cursor *cursor = &walker->state.cursor;
         uint64_t pc, sp, fp = 0, own_sp = cursor->registers[REGISTER_SP];
-        // Code that was interrupted may have taken its return address off the stack, and a method handle's last
-        // argument. Code that keeps it in a register across a call needs no stack at all.
+        // The caller's sp normally lies above the callee's. But interrupted code may have popped its return address and
+        // a method handle's last argument, and code that keeps the return address in a register needs no stack at all.
         uint64_t min_sp = cursor->interrupted ? own_sp - WORD : own_sp + (candidate->pc.step_count > 0);
         if (!evaluate(walker, &candidate->sp, &sp) || sp < min_sp)
             continue;
@@ -139,7 +139,7 @@ static enum unwind_error step_by_rule(struct walker *walker, const struct pc_inf
 
 static bool fits(struct walker *walker, struct pc_info *pc_info)
 {
-    // Native code is asked only when it matters, since that takes a read.
+    // For native code, PC_AFTER_CALL is computed only on demand, because it takes a read of the target.
     if (walker->required & ~pc_info->flags & PC_AFTER_CALL && !pc_info->blob &&
         code_follows_call(walker->cache->sources.remote, walker->state.cursor.registers[REGISTER_PC]))
         pc_info->flags |= PC_AFTER_CALL;
@@ -150,8 +150,8 @@ static enum unwind_error find_pc_info(struct walker *walker, struct pc_info **pc
 {
     const struct cursor *cursor = &walker->state.cursor;
     uint64_t pc = cursor->registers[REGISTER_PC];
-    // A system call can be the last instruction of its function, so it is first looked up as a call is. But the
-    // kernel may have moved the pc by now: to a signal handler, or back to restart the call.
+    // A system call can be the last instruction of its function, so the pc is first looked up as a return address. That
+    // fails if the kernel has already moved the pc: to a signal handler, or back to restart the call.
     if (walker->in_syscall) {
         walker->in_syscall = false;
         if (!pc_cache__find(walker->cache, pc, false, &walker->stamp, walker->last_chance, pc_info) &&
@@ -168,8 +168,9 @@ static void add_frames(struct unwind_state *state, const struct pc_info *pc_info
     state->unnamed |= (pc_info->flags & PC_UNNAMED) != 0;
 }
 
-// The interpreted frames that deoptimisation has pushed are blank at first. The compiled frame that they replace had
-// the same methods at the same bytecodes, so it names them. Returns whether they need no marker.
+// The interpreted frames that deoptimization pushes are blank at first. The compiled frame that they replace had the
+// same methods at the same bytecodes, so its debug information names them. Returns false if they need a marker frame
+// instead.
 static bool name_rebuilt_frames(struct walker *walker)
 {
     uint64_t pc;
@@ -193,7 +194,7 @@ static void follow_deoptimisation(struct walker *walker, const struct pc_info *p
         state->rebuilding = state->rebuilding && !name_rebuilt_frames(walker);
         return;
     }
-    // The stub pushes all the frames before it has the JVM fill them in, which gives them ordinary return addresses.
+    // The deoptimization stub pushes all the frames first. The JVM then fills them in, with ordinary return addresses.
     if (state->may_be_pushing || pc_info->kind != PC_INTERPRETER)
         state->named_ahead = 0;
     state->rebuilding = pc_info->flags & PC_REBUILDS;
@@ -240,6 +241,7 @@ static bool has_exited(const struct walker *walker)
     return target->ended_ns || (walker->jvm && walker->jvm->vm.epochs.gone);
 }
 
+// Chooses the marker frame that tells the user why the walk failed.
 static const char *marker_for(const struct walker *walker, enum unwind_error err)
 {
     if (err == UNWIND_ERR_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT)
@@ -255,13 +257,14 @@ static const char *marker_for(const struct walker *walker, enum unwind_error err
     return markers[err];
 }
 
-// Where native code cannot be unwound, the Java frames beyond it still can.
+// If native code cannot be unwound, the walk can still resume at the last Java frame, which the anchor records.
 static bool resume_at_anchor(const struct jvm *jvm, struct unwind_state *state)
 {
     struct anchor anchor = state->anchor;
     const uint64_t *registers = state->cursor.registers;
     state->anchor.sp = 0;
-    // Native code can have the anchor's fp too, and its sp where a call pushes nothing.
+    // Do not resume at the very frame that failed. Only JVM code can be that frame: native code can share the anchor's
+    // fp, and also its sp on a CPU where a call pushes nothing.
     bool is_failed_frame = blobs__contain(jvm->code.blobs, registers[REGISTER_PC]) &&
                            (anchor.sp == registers[REGISTER_SP] || (anchor.fp && anchor.fp == registers[REGISTER_FP]));
     if (is_failed_frame || !anchor.sp || anchor.sp < registers[REGISTER_SP] ||
@@ -269,17 +272,18 @@ static bool resume_at_anchor(const struct jvm *jvm, struct unwind_state *state)
         (!anchor.pc && !stack_bytes__word(&state->stack, anchor.sp - WORD, &anchor.pc)))
         return false;
     unwind_state__move(state, anchor.pc, anchor.sp, anchor.fp, anchor.fp);
-    state->cursor.interrupted = true; // the pc is somewhere in the frame's code, not always just past a call
+    state->cursor.interrupted = true; // an anchor's pc is not always a return address
     return true;
 }
 
-// Returns whether the walk goes on.
+// Handles an unwind error: backtracks to the next candidate, or else adds a marker frame and resumes at the anchor.
+// Returns whether the walk continues.
 static bool recover(struct walker *walker, enum unwind_error *err)
 {
     struct unwind_state *state = &walker->state;
     struct choice *choice = &walker->choice;
     if (choice->pc_info) {
-        // These say more than that the route was wrong, and it may well have been right.
+        // These errors can also follow a correct candidate, so they are more informative than the default one.
         if (*err == UNWIND_ERR_UNLOADED || (*err == UNWIND_ERR_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT))
             choice->err = *err;
         if (take_next_candidate(walker))
@@ -289,7 +293,7 @@ static bool recover(struct walker *walker, enum unwind_error *err)
         choice->pc_info = NULL;
     }
     const char *marker = marker_for(walker, *err);
-    // Under -a the log's own writes are sampled, and could feed it for ever.
+    // Under -a, writing the log is itself sampled, so without a limit errors could cause more errors for ever.
     if (log_enabled(LOG_LEVEL_DEBUG) && walker->cache->errors_logged++ < MAX_ERRORS_LOGGED)
         log_debug("thread %u: %s at %#" PRIx64, walker->snapshot->record.tid, marker,
                   state->cursor.registers[REGISTER_PC]);
@@ -299,7 +303,7 @@ static bool recover(struct walker *walker, enum unwind_error *err)
     return walker->jvm && resume_at_anchor(walker->jvm, state);
 }
 
-// While classes are going, a whole Java stack does not wait for the frames of its thread's start.
+// While classes are being unloaded, a complete Java stack does not wait for the libraries that started its thread.
 static bool need_not_wait(const struct walker *walker)
 {
     const struct unwind_state *state = &walker->state;
@@ -320,8 +324,9 @@ static enum unwind_error run(struct walker *walker)
             walker->at_java_root = true;
             break;
         }
-        if (err == UNWIND_ERR_LOADING) { // The sample will be walked again, but its Java frames are best learned while
-                                         // they are still there.
+        if (err == UNWIND_ERR_LOADING) {
+            // The sample will be walked again later. Cache its Java frames now, while their code and classes still
+            // exist.
             walker->pending = true;
             walker->choice.pc_info = NULL;
             walker->required = 0;
@@ -363,7 +368,8 @@ size_t walk_user_stack(struct pc_cache *cache, struct walk *walk, const struct f
 
     enum unwind_error err = run(&walker);
     walk->stack_end = walker.at_root ? state->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
-    // How the JVM starts a thread is the same for all, and no Java stack trace shows it.
+    // Drop the native frames that start a Java thread. They are the same for every thread, and no Java stack trace has
+    // them.
     bool rooted = walker.at_root || walker.at_java_root;
     size_t depth = rooted && state->java_depth ? state->java_depth : state->depth;
     if (walker.pending) {
