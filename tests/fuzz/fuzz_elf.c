@@ -18,8 +18,8 @@ static void ask_about_code(const struct library *library, struct file_range code
     for (uint64_t i = 0; i < ADDRESSES; i++) {
         // The code is towards the end of a segment that starts with the headers.
         struct code_info info;
-        library__describe(library, infer_scratch,
-                          code.address + code.size - (i * 23 + stack.size) % (code.size / 2 + 1), &info);
+        library__lookup_pc(library, infer_scratch,
+                           code.address + code.size - (i * 23 + stack.size) % (code.size / 2 + 1), &info);
         struct cursor cursor = { .known = (1 << REGISTER_COUNT) - 1, .interrupted = i & 1 };
         if (info.has_rule)
             rule__step(rule_pool__intern(&rules, &info.builder), &cursor, &stack);

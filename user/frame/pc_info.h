@@ -15,7 +15,7 @@ enum pc_kind {
     PC_FRAMED,          // a complete frame of `frame_bytes`, as compiled Java code has at a call
     PC_INTERPRETER,     // an interpreted frame; its slots give the method and the bytecode
     PC_ENTRY,           // the return address in HotSpot's call stub, through which native code calls Java
-    PC_DEOPTIMISED,     // an nmethod's deoptimization handler; the original pc is saved in the frame
+    PC_DEOPTIMIZED,     // an nmethod's deoptimization handler; the original pc is saved in the frame
     PC_FROZEN,          // a continuation stub; the virtual thread's other frames are frozen in the heap
     PC_UNSUPPORTED_JVM, // Java code whose frames weft does not read
 };

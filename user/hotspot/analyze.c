@@ -196,7 +196,7 @@ static bool describe_method(struct pc_analysis *analysis, bool interrupted, cons
     pc_info->flags |= PC_JAVA;
 
     if (compiled && (analysis->pc == blob->deopt_handlers[0] || analysis->pc == blob->deopt_handlers[1])) {
-        pc_info->kind = PC_DEOPTIMISED;
+        pc_info->kind = PC_DEOPTIMIZED;
         pc_info->flags |= PC_AFTER_CALL | PC_CALLS_JAVA;
         return true;
     }

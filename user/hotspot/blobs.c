@@ -162,7 +162,7 @@ static void read_handlers(const struct vm *vm, struct blob *blob)
         blob->call_stubs = at_offset(vm, start, blob, offsets->nmethod_stubs);
         blob->handlers = at_offset(vm, start, blob, offsets->nmethod_handlers);
     }
-    if (!vm_offsets__has(offsets, FEATURE_DEOPTIMISED))
+    if (!vm_offsets__has(offsets, FEATURE_DEOPTIMIZED))
         return;
     blob->original_pc_offset = remote_mem__int(vm->remote, start + offsets->nmethod_original_pc);
     blob->deopt_handlers[0] = at_pointer_or_offset(vm, start, blob, offsets->nmethod_deopt);

@@ -12,7 +12,7 @@ enum jvm_feature {
     FEATURE_INLINING,
     FEATURE_TIERS,
     FEATURE_CALL_STUBS,
-    FEATURE_DEOPTIMISED,
+    FEATURE_DEOPTIMIZED,
     FEATURE_LINES,
     FEATURE_LOADERS,
     FEATURE_CODELETS,
@@ -65,9 +65,9 @@ enum jvm_feature {
     X(nmethod_level, FEATURE_TIERS, "nmethod::_comp_level")                                                            \
     X(nmethod_stubs, FEATURE_CALL_STUBS, "nmethod::_stub_offset")                                                      \
     X(nmethod_handlers, FEATURE_CALL_STUBS, "nmethod::_exception_offset")                                              \
-    X(nmethod_deopt, FEATURE_DEOPTIMISED, "CompiledMethod::_deopt_handler_begin", "nmethod::_deoptimize_offset",       \
+    X(nmethod_deopt, FEATURE_DEOPTIMIZED, "CompiledMethod::_deopt_handler_begin", "nmethod::_deoptimize_offset",       \
       "nmethod::_deopt_handler_offset", "nmethod::_deopt_handler_entry_offset")                                        \
-    X(nmethod_original_pc, FEATURE_DEOPTIMISED, "nmethod::_orig_pc_offset")                                            \
+    X(nmethod_original_pc, FEATURE_DEOPTIMIZED, "nmethod::_orig_pc_offset")                                            \
     X(const_flags, FEATURE_LINES, "ConstMethod::_flags", "ConstMethod::_flags._flags")                                 \
     X(class_loader, FEATURE_LOADERS, "InstanceKlass::_class_loader_data", "Klass::_class_loader_data")                 \
     X(loader_bytes, FEATURE_LOADERS, "ClassLoaderData")                                                                \

@@ -39,7 +39,7 @@ static void add(struct bpf_programs *programs, struct bpf_function added)
     array__push(&programs->functions, added);
 }
 
-static void learn(struct bpf_programs *programs, uint32_t id)
+static void add_program(struct bpf_programs *programs, uint32_t id)
 {
     uint64_t starts[MAX_PROGRAM_FUNCTIONS] = { 0 }, tags[MAX_PROGRAM_FUNCTIONS] = { 0 };
     uint32_t sizes[MAX_PROGRAM_FUNCTIONS] = { 0 };
@@ -76,7 +76,7 @@ bool bpf_programs__update(struct bpf_programs *programs)
 {
     size_t count = 0;
     for (uint32_t id; count < MAX_PROGRAMS_AT_ONCE && bpf_prog_get_next_id(programs->last_id, &id) == 0; count++)
-        learn(programs, programs->last_id = id);
+        add_program(programs, programs->last_id = id);
     return count;
 }
 

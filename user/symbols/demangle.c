@@ -17,7 +17,7 @@
 #define BASE_62 "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define MAX_CPU_NS (20 * MILLISECOND)
 
-enum stop { STOP_FULL = 1, STOP_LATE };
+enum stop { STOP_FULL = 1, STOP_TIMEOUT };
 
 struct output {
     char *text;
@@ -25,16 +25,16 @@ struct output {
     sigjmp_buf stop;
 };
 
-typedef int demangler(const char *name, int options, demangle_callbackref take, void *context);
+typedef int demangler(const char *name, int options, demangle_callbackref append_output, void *context);
 
 static _Thread_local struct output *volatile timed_output;
 
-static void take(const char *piece, size_t size, void *context)
+static void append_output(const char *text, size_t size, void *context)
 {
     struct output *output = context;
     size_t taken = MIN(size, output->max - output->length);
     if (taken)
-        memcpy(output->text + output->length, piece, taken);
+        memcpy(output->text + output->length, text, taken);
     output->length += taken;
     output->text[output->length] = 0;
     if (taken < size)
@@ -48,7 +48,7 @@ static bool run(demangler *demangle_with, const char *name, struct output *outpu
     switch (sigsetjmp(output->stop, false)) {
     case 0:
         timed_output = timed ? output : NULL;
-        done = demangle_with(name, DMGL_NO_OPTS, take, output) && output->length;
+        done = demangle_with(name, DMGL_NO_OPTS, append_output, output) && output->length;
         break;
     case STOP_FULL:
         memcpy(output->text + output->max, ELLIPSIS, sizeof(ELLIPSIS));
@@ -79,11 +79,11 @@ static bool demangle_rust(const char *name, struct output *output)
            (strcmp(probe, name) == 0 || run(rust_demangle_callback, name, output, false));
 }
 
-static void on_late(int number)
+static void on_timeout(int number)
 {
     (void)number;
     if (timed_output)
-        siglongjmp(timed_output->stop, STOP_LATE);
+        siglongjmp(timed_output->stop, STOP_TIMEOUT);
 }
 
 // Each back reference ends in an underscore and at most doubles the work, so few underscores mean a quick result.
@@ -105,7 +105,7 @@ static bool demangle_cpp(const char *name, struct output *output)
     sigset_t alarm;
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGVTALRM);
-    sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = on_late, .sa_flags = SA_NODEFER | SA_RESTART }, NULL);
+    sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = on_timeout, .sa_flags = SA_NODEFER | SA_RESTART }, NULL);
     pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
 
     struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM, ._sigev_un._tid = gettid() };

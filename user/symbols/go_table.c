@@ -21,7 +21,7 @@ struct header {
     uint64_t names, units, files, values, functions; // offsets in .gopclntab
 };
 
-struct row {
+struct functab_entry {
     uint32_t start;    // offset of the code from `text`
     uint32_t position; // offset of the struct function from the header's `functions`
 };
@@ -34,7 +34,7 @@ struct function {
 struct go_table {
     struct file_range range;
     struct header header;
-    struct row *rows; // function_count + 1 entries: the last marks the end of the code
+    struct functab_entry *functab; // function_count + 1 entries: the last marks the end of the code
 };
 
 // Returns the start of the Go code, or 0. Up to Go 1.25 it is in the header, and later in moduledata. In a
@@ -47,7 +47,7 @@ static uint64_t find_text(const struct go_table *table, const struct elf_file *f
     if (text || (file_range__read(&module, MODULE_TEXT_POSITION, &text, sizeof(text)) && text))
         return text;
     GElf_Shdr code = elf_file__section_named(file, ".text");
-    return code.sh_size - table->rows[table->header.function_count].start <= MAX_TEXT_PADDING ? code.sh_addr : 0;
+    return code.sh_size - table->functab[table->header.function_count].start <= MAX_TEXT_PADDING ? code.sh_addr : 0;
 }
 
 struct go_table *go_table__new(const struct elf_file *file)
@@ -61,11 +61,11 @@ struct go_table *go_table__new(const struct elf_file *file)
         (header->magic != MAGIC_1_18 && header->magic != MAGIC_1_20) || header->function_count > MAX_FUNCTIONS)
         return NULL;
 
-    table.rows = mem_zeroed(header->function_count + 1, sizeof(struct row));
-    size_t size = header->function_count * sizeof(struct row) + sizeof(table.rows->start);
-    if (!file_range__read(&table.range, header->functions, table.rows, size) ||
+    table.functab = mem_zeroed(header->function_count + 1, sizeof(struct functab_entry));
+    size_t size = header->function_count * sizeof(struct functab_entry) + sizeof(table.functab->start);
+    if (!file_range__read(&table.range, header->functions, table.functab, size) ||
         !(header->text = find_text(&table, file))) {
-        free(table.rows);
+        free(table.functab);
         return NULL;
     }
     file_range__make_ready(&table.range, MAX_SECTION_BYTES);
@@ -77,13 +77,13 @@ void go_table__free(struct go_table *table)
     if (!table)
         return;
     file_range__free(&table->range);
-    free(table->rows);
+    free(table->functab);
     free(table);
 }
 
 size_t go_table__bytes(const struct go_table *table)
 {
-    return table ? table->header.function_count * sizeof(struct row) + file_range__bytes(&table->range) : 0;
+    return table ? table->header.function_count * sizeof(struct functab_entry) + file_range__bytes(&table->range) : 0;
 }
 
 // Returns how far sp is below its value on entry, or -1. Go's pcsp table is a series of (sp delta, pc delta) varints.
@@ -126,25 +126,25 @@ static bool build_rule(const char *name, uint8_t flags, int64_t size, struct rul
     return true;
 }
 
-bool go_table__describe(const struct go_table *table, uint64_t address, struct code_info *info)
+bool go_table__lookup_pc(const struct go_table *table, uint64_t address, struct code_info *info)
 {
     if (!table)
         return false;
     const struct header *header = &table->header;
-    size_t before = COUNT_STARTING_BY(table->rows, header->function_count + 1, address - header->text);
+    size_t before = COUNT_STARTING_BY(table->functab, header->function_count + 1, address - header->text);
     if (!before || before > header->function_count)
         return false;
 
-    const struct row *row = &table->rows[before - 1];
+    const struct functab_entry *functab_entry = &table->functab[before - 1];
     struct function function = { 0 };
-    file_range__read_some(&table->range, header->functions + row->position, &function, sizeof(function));
-    if (function.start != row->start ||
+    file_range__read_some(&table->range, header->functions + functab_entry->position, &function, sizeof(function));
+    if (function.start != functab_entry->start ||
         !file_range__string(&table->range, header->names + function.name, info->name, sizeof(info->name)))
         return false;
     // A function without a pcsp table is C code or padding that Go's linker placed among the Go functions.
     if (!function.frame_sizes)
         return false;
-    info->function = header->text + row->start;
+    info->function = header->text + functab_entry->start;
     info->was_mangled = false;
     info->has_rule = build_rule(info->name, function.rest[header->magic == MAGIC_1_20 ? 5 : 1],
                                 frame_size(table, &function, address - info->function), &info->builder);

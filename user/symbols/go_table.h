@@ -12,4 +12,4 @@ struct go_table *go_table__new(const struct elf_file *file);
 void go_table__free(struct go_table *table);
 size_t go_table__bytes(const struct go_table *table);
 // Fills in the function, its name and its unwind rule. Returns false if `address` is not in Go code.
-bool go_table__describe(const struct go_table *table, uint64_t address, struct code_info *info);
+bool go_table__lookup_pc(const struct go_table *table, uint64_t address, struct code_info *info);

@@ -7,9 +7,9 @@
 
 #define MAX_SYMBOLS (2 * MIB)
 // /proc/kallsyms gives no sizes. Code outside any real module, such as a trampoline, is taken to span at most a page.
-#define MAX_LOOSE_CODE_BYTES 4096
+#define MAX_UNSIZED_CODE_BYTES 4096
 
-struct row {
+struct ksym {
     uint64_t start;
     uint32_t name;
     uint32_t module; // index into `modules`; 0 is the core kernel
@@ -21,7 +21,7 @@ struct module {
 };
 
 struct kallsyms {
-    ARRAY(struct row) rows;
+    ARRAY(struct ksym) ksyms;
     ARRAY(struct module) modules;
     struct buffer names;
 };
@@ -64,10 +64,10 @@ static uint32_t module_index(struct kallsyms *symbols, const char *name, const c
 
 static uint64_t last_code_below(const struct kallsyms *symbols, uint64_t address)
 {
-    size_t count = symbols->rows.count;
-    while (count > 0 && symbols->rows.items[count - 1].start >= address)
+    size_t count = symbols->ksyms.count;
+    while (count > 0 && symbols->ksyms.items[count - 1].start >= address)
         count--;
-    return count ? symbols->rows.items[count - 1].start : address;
+    return count ? symbols->ksyms.items[count - 1].start : address;
 }
 
 // A line is "ADDRESS TYPE NAME", optionally followed by "\t[MODULE]".
@@ -93,18 +93,18 @@ static void parse_line(struct kallsyms *symbols, char *line, const char *modules
     // On arm64 _etext is a data symbol, and seldom listed. The core text then ends with the last function before the
     // init text, which ran only at boot.
     else if (strcmp(name, "_sinittext") == 0 && !core->size)
-        core->size = last_code_below(symbols, address) + MAX_LOOSE_CODE_BYTES - core->start;
+        core->size = last_code_below(symbols, address) + MAX_UNSIZED_CODE_BYTES - core->start;
 
     uint32_t module = 0;
     if (rest && *rest == '[')
         module = module_index(symbols, strsep(&rest, "]") + 1, modules);
-    struct row row = { .start = address, .name = add_text(symbols, name), .module = module };
-    array__push(&symbols->rows, row);
+    struct ksym ksym = { .start = address, .name = add_text(symbols, name), .module = module };
+    array__push(&symbols->ksyms, ksym);
 }
 
-static int by_start(const void *left_row, const void *right_row)
+static int by_start(const void *left_ksym, const void *right_ksym)
 {
-    const struct row *left = left_row, *right = right_row;
+    const struct ksym *left = left_ksym, *right = right_ksym;
     return left->start != right->start ? COMPARE(left->start, right->start) : COMPARE(right->name, left->name);
 }
 
@@ -117,15 +117,15 @@ struct kallsyms *kallsyms__read(const char *path, const char *modules)
     array__push(&symbols->modules, (struct module){ 0 });
     char line[1024], block[64 * KIB];
     setvbuf(file, block, _IOFBF, sizeof(block));
-    while (symbols->rows.count < MAX_SYMBOLS && fgets_unlocked(line, sizeof(line), file))
+    while (symbols->ksyms.count < MAX_SYMBOLS && fgets_unlocked(line, sizeof(line), file))
         parse_line(symbols, line, modules);
     fclose(file);
 
-    if (!symbols->rows.count) {
+    if (!symbols->ksyms.count) {
         kallsyms__free(symbols);
         return NULL;
     }
-    qsort(symbols->rows.items, symbols->rows.count, sizeof(struct row), by_start);
+    qsort(symbols->ksyms.items, symbols->ksyms.count, sizeof(struct ksym), by_start);
     return symbols;
 }
 
@@ -133,7 +133,7 @@ void kallsyms__free(struct kallsyms *symbols)
 {
     if (!symbols)
         return;
-    array__free(&symbols->rows);
+    array__free(&symbols->ksyms);
     array__free(&symbols->modules);
     buffer__free(&symbols->names);
     free(symbols);
@@ -148,17 +148,18 @@ static bool is_boundary(const char *name)
 
 bool kallsyms__find(const struct kallsyms *symbols, uint64_t address, struct kernel_symbol *found)
 {
-    size_t before = symbols ? COUNT_STARTING_BY(symbols->rows.items, symbols->rows.count, address) : 0;
+    size_t before = symbols ? COUNT_STARTING_BY(symbols->ksyms.items, symbols->ksyms.count, address) : 0;
     if (!before)
         return false;
-    const struct row *row = &symbols->rows.items[before - 1];
-    while (row > symbols->rows.items && row[-1].start == row->start && is_boundary(text_at(symbols, row->name)))
-        row--;
+    const struct ksym *ksym = &symbols->ksyms.items[before - 1];
+    while (ksym > symbols->ksyms.items && ksym[-1].start == ksym->start && is_boundary(text_at(symbols, ksym->name)))
+        ksym--;
 
-    const struct module *module = &symbols->modules.items[row->module];
-    struct span reach = module->span.size ? module->span : (struct span){ row->start, MAX_LOOSE_CODE_BYTES };
-    *found = (struct kernel_symbol){ text_at(symbols, row->name), row->module ? text_at(symbols, module->name) : NULL };
-    return span__has(reach, address);
+    const struct module *module = &symbols->modules.items[ksym->module];
+    struct span extent = module->span.size ? module->span : (struct span){ ksym->start, MAX_UNSIZED_CODE_BYTES };
+    *found =
+        (struct kernel_symbol){ text_at(symbols, ksym->name), ksym->module ? text_at(symbols, module->name) : NULL };
+    return span__has(extent, address);
 }
 
 bool kallsyms__is_core(const struct kallsyms *symbols, uint64_t address)

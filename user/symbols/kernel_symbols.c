@@ -29,7 +29,7 @@
 
 // Classifies a frame, so that the frames which weft's own tracing causes can be dropped. The role is stored in the low
 // bits of the cached frame pointer.
-enum role { ROLE_ORDINARY, ROLE_OWN_PROGRAM, ROLE_MACHINERY, ROLE_INTERRUPT_ENTRY, ROLE_UNKNOWN, ROLE_MASK = 7 };
+enum role { ROLE_ORDINARY, ROLE_OWN_PROGRAM, ROLE_TRACING, ROLE_INTERRUPT_ENTRY, ROLE_UNKNOWN, ROLE_MASK = 7 };
 
 struct kernel_symbols {
     struct dictionary *dict;
@@ -38,7 +38,7 @@ struct kernel_symbols {
     struct bpf_programs programs;
     struct map frames; // address -> struct frame (a reference), tagged with its role
     uint64_t programs_checked_ns, modules_checked_ns, loaded_ns, reload_interval_ns;
-    bool working, met_unknown, warned;
+    bool working, saw_unknown, warned;
 
     // The worker owns these fields while a load is in progress.
     bool must_reload, reloaded;
@@ -90,7 +90,7 @@ static void load(void *argument)
     buffer__free(&modules);
 }
 
-static void take_loaded(void *argument)
+static void finish_load(void *argument)
 {
     struct kernel_symbols *symbols = argument;
     symbols->working = false;
@@ -104,14 +104,14 @@ static void take_loaded(void *argument)
         symbols->table = symbols->fresh;
     }
     symbols->loaded_ns = symbols->modules_checked_ns;
-    symbols->met_unknown = false;
+    symbols->saw_unknown = false;
     forget_frames(symbols);
 }
 
 static void start_loading(struct kernel_symbols *symbols, bool must_reload)
 {
     symbols->must_reload = must_reload;
-    symbols->working = workers__submit(symbols->loaders, load, take_loaded, symbols);
+    symbols->working = workers__submit(symbols->loaders, load, finish_load, symbols);
 }
 
 struct kernel_symbols *kernel_symbols__new(struct dictionary *dict, struct workers *loaders)
@@ -141,7 +141,7 @@ bool kernel_symbols__loading(const struct kernel_symbols *symbols)
 
 // Refreshes the BPF programs and the modules, at a limited rate. Called for addresses outside the core kernel.
 // Rereading /proc/kallsyms takes about 100 ms, so reloads for an address that stays unknown back off exponentially.
-static void keep_up(struct kernel_symbols *symbols)
+static void refresh(struct kernel_symbols *symbols)
 {
     uint64_t now_ns = clock_now_ns();
     if (symbols->table && now_ns - symbols->programs_checked_ns >= PROGRAMS_INTERVAL_NS) {
@@ -153,7 +153,7 @@ static void keep_up(struct kernel_symbols *symbols)
         return;
     if (!symbols->loaded_ns) {
         start_loading(symbols, true);
-    } else if (symbols->table && symbols->met_unknown && now_ns - symbols->loaded_ns >= symbols->reload_interval_ns) {
+    } else if (symbols->table && symbols->saw_unknown && now_ns - symbols->loaded_ns >= symbols->reload_interval_ns) {
         symbols->reload_interval_ns = MIN(2 * symbols->reload_interval_ns + SECOND, MAX_RELOAD_INTERVAL_NS);
         start_loading(symbols, true);
     } else if (symbols->table && now_ns - symbols->modules_checked_ns >= MODULES_INTERVAL_NS) {
@@ -163,7 +163,7 @@ static void keep_up(struct kernel_symbols *symbols)
 
 static enum role role_of(const char *name)
 {
-    static const char *const machinery[] = {
+    static const char *const tracing[] = {
         "bpf_trace_run",         "__bpf_trace_",
         "__traceiter_",          "__probestub_",
         "bpf_trampoline_",       "__bpf_prog_enter",
@@ -183,9 +183,9 @@ static enum role role_of(const char *name)
     if (text_starts_with(name, "bpf_prog_") && strlen(name) > strlen(program) &&
         text_starts_with(name + strlen(program), "weft_"))
         return ROLE_OWN_PROGRAM;
-    for (size_t i = 0; i < COUNT_OF(machinery); i++) {
-        if (text_starts_with(name, machinery[i]))
-            return ROLE_MACHINERY;
+    for (size_t i = 0; i < COUNT_OF(tracing); i++) {
+        if (text_starts_with(name, tracing[i]))
+            return ROLE_TRACING;
     }
     if (strcmp(name, UNKNOWN_CODE) == 0)
         return ROLE_UNKNOWN;
@@ -203,7 +203,7 @@ static uint64_t look_up(struct kernel_symbols *symbols, uint64_t address)
     bool is_listed = symbol.name;
     if (!is_listed && !kallsyms__find(symbols->table, address, &symbol)) {
         symbol = (struct kernel_symbol){ .name = UNKNOWN_CODE };
-        symbols->met_unknown = true;
+        symbols->saw_unknown = true;
     }
     // BPF programs are packed tightly, so the nearest kallsyms symbol below the address may belong to another program.
     enum role role = role_of(symbol.name);
@@ -236,16 +236,16 @@ static bool link_is_missing(struct kernel_symbols *symbols, const uint64_t *addr
     return caller == entry_at(symbols, link) && caller != entry_at(symbols, addresses[0]);
 }
 
-size_t kernel_symbols__name(struct kernel_symbols *symbols, const struct snapshot *snapshot,
-                            const struct frame **frames)
+size_t kernel_symbols__symbolize(struct kernel_symbols *symbols, const struct snapshot *snapshot,
+                                 const struct frame **frames)
 {
     const uint64_t *addresses = (const uint64_t *)snapshot__kernel(snapshot);
     size_t depth = MIN(snapshot->kernel_depth, MAX_KERNEL_FRAMES);
     uint64_t link = snapshot->kernel_link;
-    bool is_first_reading = !symbols->reload_interval_ns;
+    bool is_first_load = !symbols->reload_interval_ns;
     for (size_t i = 0; i < depth; i++) {
         if (!kallsyms__is_core(symbols->table, addresses[i])) {
-            keep_up(symbols);
+            refresh(symbols);
             break;
         }
     }
@@ -268,7 +268,7 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const struct snapsho
     // Drop the frames of weft's own BPF program, of its callees and of the tracing code that called it, but keep an
     // interrupt that arrived while it ran. The trampoline that calls the program may be newer than the symbol table,
     // and so unknown.
-    size_t count = 0, settled = 0;
+    size_t count = 0, interrupt_depth = 0;
     bool interrupted = true, dropping = true, may_be_trampoline = false;
     for (size_t i = 0; i < depth; i++) {
         uint64_t entry = entry_at(symbols, addresses[i] - !interrupted);
@@ -277,18 +277,18 @@ size_t kernel_symbols__name(struct kernel_symbols *symbols, const struct snapsho
         if (role == ROLE_OWN_PROGRAM && snapshot->record.type >= RECORD_EVENT && count)
             role = ROLE_ORDINARY;
         if (role == ROLE_OWN_PROGRAM)
-            count = settled;
-        dropping = role == ROLE_OWN_PROGRAM || (dropping && role == ROLE_MACHINERY) ||
+            count = interrupt_depth;
+        dropping = role == ROLE_OWN_PROGRAM || (dropping && role == ROLE_TRACING) ||
                    (may_be_trampoline && role == ROLE_UNKNOWN);
         may_be_trampoline = role == ROLE_OWN_PROGRAM;
         if (!dropping)
             frames[count++] = (const struct frame *)(entry & ~(uint64_t)ROLE_MASK);
         if ((interrupted = role == ROLE_INTERRUPT_ENTRY))
-            settled = count;
+            interrupt_depth = count;
     }
     // Start the first reload at once, so that this sample can wait for it. On arm64, the unknown trampoline is the top
     // frame of a blocked thread.
-    if (symbols->met_unknown && is_first_reading)
-        keep_up(symbols);
+    if (symbols->saw_unknown && is_first_load)
+        refresh(symbols);
     return count;
 }

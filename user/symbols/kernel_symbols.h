@@ -20,5 +20,5 @@ bool kernel_symbols__loading(const struct kernel_symbols *symbols);
 // Symbolizes a snapshot's kernel stack, innermost first, and returns the number of frames, at most MAX_KERNEL_FRAMES.
 // It may add a caller from the link register. It omits weft's own BPF programs (named weft_*) and the tracing code that
 // called them, unless an event of `-e` fired inside one. Cached addresses need no allocation.
-size_t kernel_symbols__name(struct kernel_symbols *symbols, const struct snapshot *snapshot,
-                            const struct frame **frames);
+size_t kernel_symbols__symbolize(struct kernel_symbols *symbols, const struct snapshot *snapshot,
+                                 const struct frame **frames);

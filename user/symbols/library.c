@@ -45,17 +45,17 @@ struct loading {
 };
 
 // Shrinks the reservation in the memory budget to what the tables loaded so far really use.
-static void settle(struct loading *loading)
+static void trim_reservation(struct loading *loading)
 {
     size_t bytes = library__bytes(loading->library);
     loading->budget->taken += bytes;
-    mem_budget__give_back(loading->budget, loading->reserved);
+    mem_budget__release(loading->budget, loading->reserved);
     loading->reserved = bytes;
 }
 
 static bool reserve(struct loading *loading, size_t bytes, enum table_share share)
 {
-    settle(loading);
+    trim_reservation(loading);
     bool has_room = mem_budget__take(loading->budget, bytes, share);
     loading->reserved += has_room ? bytes : 0;
     loading->library->lacks_tables |= !has_room;
@@ -143,7 +143,7 @@ struct library *library__load_exports(int fd)
 }
 
 // A file without a build id gets a substitute: a hash of its size and of both ends of each code segment.
-static struct build_id identify(const struct elf_file *file)
+static struct build_id build_id_of(const struct elf_file *file)
 {
     struct build_id id = elf_file__build_id(file);
     if (id.hex[0])
@@ -167,7 +167,7 @@ struct library *library__load(int fd, const char *path, int root, struct mem_bud
         return NULL;
     }
     struct library *library = without_tables(&file);
-    library->build_id = identify(&file);
+    library->build_id = build_id_of(&file);
     struct loading loading = { library, budget, 0 };
     if (reserve(&loading, peak_bytes_of_exports(&file), SHARE_FOR_UNWINDING))
         library->exports = exports__new(&file);
@@ -175,7 +175,7 @@ struct library *library__load(int fd, const char *path, int root, struct mem_bud
     library->dynamic_symbols = load_symbols(&loading, &file, SHT_DYNSYM, &file);
     library->all_symbols = load_symbols(&loading, &file, SHT_SYMTAB, &file);
     load_debug_file(&loading, &file, path, root);
-    settle(&loading);
+    trim_reservation(&loading);
     elf_file__close(&file);
     return library;
 }
@@ -308,11 +308,12 @@ static void infer(const struct library *library, struct cfi_infer *infer_scratch
 {
     // Cold parts and outlined fragments run in a frame that already exists, so their start is no function entry.
     // Demangling drops the suffix that marks them, so no demangled name counts as an entry either.
-    bool is_entered = !strstr(info->name, ".cold") && !strstr(info->name, "OUTLINED_FUNCTION_") && !info->was_mangled;
+    bool has_entry_point =
+        !strstr(info->name, ".cold") && !strstr(info->name, "OUTLINED_FUNCTION_") && !info->was_mangled;
     struct cfi_infer_query query = { .code = code_at(library, address),
                                      .address = address,
                                      .program_entry = library->entry,
-                                     .function = is_entered ? info->function : 0 };
+                                     .function = has_entry_point ? info->function : 0 };
     info->has_rule = query.code && cfi_infer__rule(infer_scratch, &query, &info->builder);
     if (info->function)
         return;
@@ -322,7 +323,7 @@ static void infer(const struct library *library, struct cfi_infer *infer_scratch
         set_name(info, name, "");
 }
 
-static bool find_entry(const struct library *library, uint64_t address, struct cfi_entry *entry)
+static bool find_cfi_entry(const struct library *library, uint64_t address, struct cfi_entry *entry)
 {
     return cfi_table__find(library->eh_frame, address, entry) || cfi_table__find(library->debug_frame, address, entry);
 }
@@ -337,8 +338,8 @@ static bool is_plain(const struct rule_builder *builder)
            !rule_builder__place(builder, REGISTER_SP) && (base == REGISTER_SP || base == REGISTER_FP);
 }
 
-static bool build_by_entry(const struct cfi_entry *entry, const struct file_range *code,
-                           struct cfi_infer *infer_scratch, uint64_t address, struct rule_builder *builder)
+static bool rule_from_cfi(const struct cfi_entry *entry, const struct file_range *code, struct cfi_infer *infer_scratch,
+                          uint64_t address, struct rule_builder *builder)
 {
     if (CFI_MAY_BE_SYNCHRONOUS && code && entry->step_count <= 1) {
         struct sync_cfi_function function = { .code = code, .span = entry->function, .prologue_end = entry->last_step };
@@ -348,23 +349,23 @@ static bool build_by_entry(const struct cfi_entry *entry, const struct file_rang
     return cfi_entry__rule(entry, address, builder);
 }
 
-static void describe(const struct library *library, struct cfi_infer *infer_scratch, uint64_t address,
-                     struct code_info *info)
+static void lookup_pc(const struct library *library, struct cfi_infer *infer_scratch, uint64_t address,
+                      struct code_info *info)
 {
-    if (go_table__describe(library->go, address, info))
+    if (go_table__lookup_pc(library->go, address, info))
         return;
 
     struct cfi_entry entry = { 0 };
     const struct file_range *code = code_at(library, address);
-    bool has_entry = find_entry(library, address, &entry);
-    uint64_t home = !has_entry && code ? insn_moved_from(code, address) : 0;
-    if (home && file_range__has(code, home)) {
-        address = home;
-        has_entry = find_entry(library, address, &entry);
+    bool has_entry = find_cfi_entry(library, address, &entry);
+    uint64_t original = !has_entry && code ? insn_moved_from(code, address) : 0;
+    if (original && file_range__has(code, original)) {
+        address = original;
+        has_entry = find_cfi_entry(library, address, &entry);
     }
     info->function = has_entry ? entry.function.start : 0;
     info->has_rule = (code && insn_overrules(code, address, &info->builder)) ||
-                     (has_entry && build_by_entry(&entry, code, infer_scratch, address, &info->builder));
+                     (has_entry && rule_from_cfi(&entry, code, infer_scratch, address, &info->builder));
     cfi_entry__free(&entry);
 
     set_name(info, "", "");
@@ -392,17 +393,17 @@ static uint64_t entry_near(const struct library *library, uint64_t address, cons
     return find_symbol(library, address - 1, &span, name) && span.start == address - 1 ? span.start : 0;
 }
 
-void library__describe(const struct library *library, struct cfi_infer *infer_scratch, uint64_t address,
-                       struct code_info *info)
+void library__lookup_pc(const struct library *library, struct cfi_infer *infer_scratch, uint64_t address,
+                        struct code_info *info)
 {
-    describe(library, infer_scratch, address, info);
+    lookup_pc(library, infer_scratch, address, info);
     uint64_t entry = entry_near(library, address, info);
     const struct file_range *code = entry ? code_at(library, entry) : NULL;
     if (!code)
         return;
     struct code_info at_entry = *info;
     if (entry != address)
-        describe(library, infer_scratch, entry, &at_entry);
+        lookup_pc(library, infer_scratch, entry, &at_entry);
     if (at_entry.has_rule && !at_entry.builder.rule.flags &&
         insn_allow_for_uprobe(code, entry, address, &at_entry.builder))
         *info = at_entry;

@@ -1,5 +1,5 @@
 // One ELF module, whether an executable or a shared library: its symbols and unwind tables, and those of its debug
-// file. library__describe symbolizes an address and finds its unwind rule. Addresses here are ELF virtual addresses,
+// file. library__lookup_pc symbolizes an address and finds its unwind rule. Addresses here are ELF virtual addresses,
 // before the load bias is added.
 #pragma once
 
@@ -41,8 +41,8 @@ bool library__has_all_symbols(const struct library *library);
 // Computes the load bias of a mapping of `size` bytes from file `offset` at `start`: run-time minus ELF address.
 bool library__bias(const struct library *library, uint64_t start, uint64_t size, uint64_t offset, uint64_t *bias);
 // Symbolizes `address` and finds its unwind rule. `address` is a pc, or a return address minus one.
-void library__describe(const struct library *library, struct cfi_infer *infer_scratch, uint64_t address,
-                       struct code_info *info);
+void library__lookup_pc(const struct library *library, struct cfi_infer *infer_scratch, uint64_t address,
+                        struct code_info *info);
 // Whether `address` is the last byte of a system call instruction. Also true if the code cannot be read.
 bool library__ends_system_call(const struct library *library, uint64_t address);
 // If the code at `address` is just a jump, returns its target. Otherwise 0.

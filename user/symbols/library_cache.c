@@ -30,13 +30,13 @@ struct library_cache {
     struct workers *loaders;
     struct mapped_file vdso;
     struct library_calls *calls;
-    struct map accounts; // struct target_view * -> struct account
+    struct map processes; // struct target_view * -> struct per_process
     struct mem_budget budget;
-    struct contents *all;
+    struct cache_entry *all;
 };
 
 // Per-process state.
-struct account {
+struct per_process {
     struct perf_map *perf_map; // or NULL
     // A token bucket, since a hostile target could force an expensive cache miss in every frame.
     struct time_budget time_budget;
@@ -44,7 +44,7 @@ struct account {
 };
 
 // The cache's entry for one file. The mapped_file owns it, through its `contents` pointer.
-struct contents {
+struct cache_entry {
     struct library_cache *libraries;
     struct mapped_file *file;
     struct library *library; // NULL until loaded, or if loading failed
@@ -55,115 +55,114 @@ struct contents {
     uint64_t loaded_ns;
     size_t room_left; // what the memory budget had left after this file was loaded
     bool loading;
-    struct contents *prev, *next;
-    const struct target_view *asker; // who asked for the load; only a map key, as it may be freed
+    struct cache_entry *prev, *next;
+    const struct target_view *requester; // who asked for the load; only a map key, as it may be freed
 
     // The worker owns these fields during a load.
     int root;
     struct library *fresh;
 };
 
-static struct account *account_of(struct library_cache *libraries, const struct target_view *target)
+static struct per_process *per_process_of(struct library_cache *libraries, const struct target_view *target)
 {
-    struct account *account = map__get(&libraries->accounts, (uintptr_t)target);
-    if (!account)
-        map__put(&libraries->accounts, (uintptr_t)target, account = mem_new(struct account));
-    return account;
+    struct per_process *per_process = map__get(&libraries->processes, (uintptr_t)target);
+    if (!per_process)
+        map__put(&libraries->processes, (uintptr_t)target, per_process = mem_new(struct per_process));
+    return per_process;
 }
 
-static bool lacks_tables(const struct contents *contents)
+static bool lacks_tables(const struct cache_entry *entry)
 {
-    return contents->library && library__lacks_tables(contents->library);
+    return entry->library && library__lacks_tables(entry->library);
 }
 
-static void unload(struct contents *contents)
+static void unload(struct cache_entry *entry)
 {
-    if (contents->library)
-        mem_budget__give_back(&contents->libraries->budget, library__bytes(contents->library));
-    library__unref(contents->library);
-    contents->library = NULL;
+    if (entry->library)
+        mem_budget__release(&entry->libraries->budget, library__bytes(entry->library));
+    library__unref(entry->library);
+    entry->library = NULL;
 }
 
 static void free_contents(void *argument)
 {
-    struct contents *contents = argument;
-    unload(contents);
-    DL_DELETE(contents->libraries->all, contents);
-    rule_pool__free(&contents->rules);
-    stalls__free(contents->stalls);
-    free(contents);
+    struct cache_entry *entry = argument;
+    unload(entry);
+    DL_DELETE(entry->libraries->all, entry);
+    rule_pool__free(&entry->rules);
+    stalls__free(entry->stalls);
+    free(entry);
 }
 
 static void load(void *argument)
 {
-    struct contents *contents = argument;
-    contents->fresh =
-        library__load(contents->file->fd, contents->file->path, contents->root, &contents->libraries->budget);
+    struct cache_entry *entry = argument;
+    entry->fresh = library__load(entry->file->fd, entry->file->path, entry->root, &entry->libraries->budget);
 }
 
-static void take_loaded(void *argument)
+static void finish_load(void *argument)
 {
-    struct contents *contents = argument;
-    struct library_cache *libraries = contents->libraries;
-    struct mapped_file *file = contents->file;
-    file_close(&contents->root);
-    contents->loading = false;
-    struct account *account = map__get(&libraries->accounts, (uintptr_t)contents->asker);
-    if (account && account->loads)
-        account->loads--;
-    library__unref(contents->exports);
-    contents->exports = NULL;
-    contents->loaded_ns = clock_now_ns();
-    size_t bytes = contents->fresh ? library__bytes(contents->fresh) : 0;
+    struct cache_entry *entry = argument;
+    struct library_cache *libraries = entry->libraries;
+    struct mapped_file *file = entry->file;
+    file_close(&entry->root);
+    entry->loading = false;
+    struct per_process *per_process = map__get(&libraries->processes, (uintptr_t)entry->requester);
+    if (per_process && per_process->loads)
+        per_process->loads--;
+    library__unref(entry->exports);
+    entry->exports = NULL;
+    entry->loaded_ns = clock_now_ns();
+    size_t bytes = entry->fresh ? library__bytes(entry->fresh) : 0;
     log_debug("%s: %s", file->path, bytes ? format_size(bytes).text : "not an ELF file for this CPU");
-    contents->library = contents->fresh;
-    contents->room_left = mem_budget__left(&libraries->budget);
+    entry->library = entry->fresh;
+    entry->room_left = mem_budget__left(&libraries->budget);
     if (file != &libraries->vdso)
         mapped_file__unref(file);
 }
 
-static void start_loading(struct contents *contents, const struct target_view *target)
+static void start_loading(struct cache_entry *entry, const struct target_view *target)
 {
-    unload(contents);
-    struct account *account = account_of(contents->libraries, target);
-    if (account->loads >= MAX_LOADS)
+    unload(entry);
+    struct per_process *per_process = per_process_of(entry->libraries, target);
+    if (per_process->loads >= MAX_LOADS)
         return;
-    contents->asker = target;
-    contents->root = fcntl(target->root, F_DUPFD_CLOEXEC, 0);
-    contents->loading = workers__submit(contents->libraries->loaders, load, take_loaded, contents);
-    account->loads += contents->loading;
-    if (!contents->loading)
-        file_close(&contents->root);
-    else if (contents->file != &contents->libraries->vdso)
-        mapped_file__ref(contents->file);
+    entry->requester = target;
+    entry->root = fcntl(target->root, F_DUPFD_CLOEXEC, 0);
+    entry->loading = workers__submit(entry->libraries->loaders, load, finish_load, entry);
+    per_process->loads += entry->loading;
+    if (!entry->loading)
+        file_close(&entry->root);
+    else if (entry->file != &entry->libraries->vdso)
+        mapped_file__ref(entry->file);
 }
 
 // Finds or creates the file's entry, and starts a load if the file is new, has changed, or might now fit the budget.
-static enum lookup consult(struct library_cache *libraries, const struct target_view *target, struct mapped_file *file,
-                           struct contents **found)
+static enum lookup get_entry(struct library_cache *libraries, const struct target_view *target,
+                             struct mapped_file *file, struct cache_entry **found)
 {
     if (file->fd < 0)
         return file->is_deferred ? LOOKUP_LOADING : LOOKUP_ABSENT;
     if (!file->contents) {
-        const struct contents empty = { .libraries = libraries, .file = file, .stalls = stalls__new() };
+        const struct cache_entry empty = { .libraries = libraries, .file = file, .stalls = stalls__new() };
         file->contents = mem_copy(&empty, sizeof(empty));
         file->free_contents = free_contents;
-        DL_APPEND(libraries->all, (struct contents *)file->contents);
+        DL_APPEND(libraries->all, (struct cache_entry *)file->contents);
     }
-    struct contents *contents = *found = file->contents;
-    if (contents->loading)
+    struct cache_entry *entry = *found = file->contents;
+    if (entry->loading)
         return LOOKUP_LOADING;
 
     struct file_version version = file_version_of(file->fd);
-    bool may_fit_now = lacks_tables(contents) && mem_budget__left(&libraries->budget) > 2 * contents->room_left + MIB;
-    bool has_changed = memcmp(&version, &contents->version, sizeof(version)) != 0 ||
-                       (contents->library && library__debug_file_has_changed(contents->library));
-    if (contents->loaded_ns && !may_fit_now && !has_changed)
-        return contents->library ? LOOKUP_FOUND : LOOKUP_ABSENT;
-    if (!contents->loaded_ns || clock_now_ns() - contents->loaded_ns >= RELOAD_INTERVAL_NS) {
-        contents->version = version;
-        contents->loaded_ns = 0;
-        start_loading(contents, target);
+    bool may_fit_now = lacks_tables(entry) && mem_budget__left(&libraries->budget) > 2 * entry->room_left + MIB;
+    bool has_changed = memcmp(&version, &entry->version, sizeof(version)) != 0 ||
+                       (entry->library && library__debug_file_has_changed(entry->library));
+    if (entry->loaded_ns && !may_fit_now && !has_changed)
+        return entry->library ? LOOKUP_FOUND : LOOKUP_ABSENT;
+    if (!entry->loaded_ns || clock_now_ns() - entry->loaded_ns >= RELOAD_INTERVAL_NS) {
+        entry->version = version;
+        entry->loaded_ns = 0;
+        start_loading(entry, target);
     }
     return LOOKUP_LOADING;
 }
@@ -186,22 +185,22 @@ static struct mapped_file *file_of(struct library_cache *libraries, const struct
 }
 
 static enum lookup locate(struct library_cache *libraries, const struct target_view *target,
-                          const struct mapping *mapping, struct contents **contents, uint64_t *bias)
+                          const struct mapping *mapping, struct cache_entry **entry, uint64_t *bias)
 {
     struct mapped_file *file = file_of(libraries, mapping);
-    enum lookup lookup = file ? consult(libraries, target, file, contents) : LOOKUP_ABSENT;
+    enum lookup lookup = file ? get_entry(libraries, target, file, entry) : LOOKUP_ABSENT;
     if (lookup != LOOKUP_FOUND)
         return lookup;
-    return library__bias((*contents)->library, mapping->start, mapping->end - mapping->start, mapping->offset, bias)
+    return library__bias((*entry)->library, mapping->start, mapping->end - mapping->start, mapping->offset, bias)
                ? LOOKUP_FOUND
                : LOOKUP_ABSENT;
 }
 
-static void free_account(struct account *account)
+static void free_per_process(struct per_process *per_process)
 {
-    if (account)
-        perf_map__free(account->perf_map);
-    free(account);
+    if (per_process)
+        perf_map__free(per_process->perf_map);
+    free(per_process);
 }
 
 struct library_cache *library_cache__new(struct dictionary *dict, struct workers *loaders)
@@ -218,9 +217,9 @@ void library_cache__free(struct library_cache *libraries)
 {
     if (!libraries)
         return;
-    map__each (slot, &libraries->accounts)
-        free_account(slot->value);
-    map__free(&libraries->accounts);
+    map__each (slot, &libraries->processes)
+        free_per_process(slot->value);
+    map__free(&libraries->processes);
     library_calls__free(libraries->calls);
     if (libraries->vdso.contents)
         free_contents(libraries->vdso.contents);
@@ -235,16 +234,16 @@ static const struct frame *unnamed_frame(struct library_cache *libraries, const 
     return dictionary__library_frame(libraries->dict, library, name, FRAME_NATIVE);
 }
 
-static enum lookup generated_pc(struct library_cache *libraries, struct account *account,
-                                const struct target_view *target, uint64_t address, struct native_pc *pc_info)
+static enum lookup generated_pc(struct library_cache *libraries, struct per_process *per_process,
+                                const struct target_view *target, uint64_t address, struct native_pc *native)
 {
-    if (!account->perf_map)
-        account->perf_map = perf_map__new(libraries->loaders, &libraries->budget);
-    struct perf_map *map = account->perf_map;
+    if (!per_process->perf_map)
+        per_process->perf_map = perf_map__new(libraries->loaders, &libraries->budget);
+    struct perf_map *map = per_process->perf_map;
 
     struct span span;
     const char *name = perf_map__find(map, target, address, &span);
-    *pc_info = (struct native_pc){
+    *native = (struct native_pc){
         .frame = dictionary__native_frame(libraries->dict, LIBRARY_GENERATED, name ? name : "[generated code]",
                                           FRAME_NATIVE),
         .function = name ? span.start : 0,
@@ -256,10 +255,10 @@ static enum lookup generated_pc(struct library_cache *libraries, struct account 
 
 // Whether a sample in this mapping may be older than the file's current contents, which must then not symbolize it. A
 // sample taken after the write ran the new contents, no matter when the file was mapped.
-static bool may_predate(const struct contents *contents, const struct target_view *target,
+static bool may_predate(const struct cache_entry *entry, const struct target_view *target,
                         const struct mapping *mapping, uint64_t now_ns)
 {
-    uint64_t written_ns = contents->version.written_ns - clock_epoch_offset_ns();
+    uint64_t written_ns = entry->version.written_ns - clock_epoch_offset_ns();
     return mapping->kind == MAPPING_FILE && written_ns > MAX(mapping->since_ns, target->first_scan_ns) &&
            written_ns <= now_ns && (mapping->until_ns != MAPPING_FOREVER || now_ns - written_ns < MAX_SAMPLE_AGE_NS);
 }
@@ -276,81 +275,81 @@ static void name_vdso_body(const struct library *vdso, struct code_info *info)
 }
 
 enum lookup library_cache__lookup_pc(struct library_cache *libraries, const struct target_view *target,
-                                     const struct mapping *mapping, uint64_t address, struct native_pc *pc_info)
+                                     const struct mapping *mapping, uint64_t address, struct native_pc *native)
 {
-    struct account *account = account_of(libraries, target);
+    struct per_process *per_process = per_process_of(libraries, target);
     const struct mapped_file *file = file_of(libraries, mapping);
     if (!file)
-        return generated_pc(libraries, account, target, address, pc_info);
+        return generated_pc(libraries, per_process, target, address, native);
 
     struct dictionary *dict = libraries->dict;
     const struct symbol *file_name = dictionary__text(dict, text_base_name(file->path));
-    struct contents *contents = NULL;
+    struct cache_entry *entry = NULL;
     uint64_t bias = 0;
     uint64_t start_ns = clock_now_ns();
-    bool has_time = time_budget__is_left(&account->time_budget, start_ns);
-    enum lookup lookup = has_time ? locate(libraries, target, mapping, &contents, &bias) : LOOKUP_LOADING;
+    bool has_time = time_budget__is_left(&per_process->time_budget, start_ns);
+    enum lookup lookup = has_time ? locate(libraries, target, mapping, &entry, &bias) : LOOKUP_LOADING;
     struct code_info info;
-    bool ends_system_call = false,
-         is_described = lookup == LOOKUP_FOUND && !may_predate(contents, target, mapping, start_ns);
-    if (is_described && !library_calls__describe(libraries->calls, contents->stalls, contents->library, address - bias,
-                                                 &info, &ends_system_call))
+    bool ends_system_call = false, is_usable = lookup == LOOKUP_FOUND && !may_predate(entry, target, mapping, start_ns);
+    if (is_usable && !library_calls__lookup_pc(libraries->calls, entry->stalls, entry->library, address - bias, &info,
+                                               &ends_system_call))
         lookup = LOOKUP_LOADING;
-    if (lookup != LOOKUP_FOUND || !is_described) {
+    if (lookup != LOOKUP_FOUND || !is_usable) {
         // Some JITs generate code into a file that they map twice, for W^X, so try the perf map.
         bool may_be_generated = lookup == LOOKUP_ABSENT && file->fd >= 0;
-        if (may_be_generated && (lookup = generated_pc(libraries, account, target, address, pc_info)) == LOOKUP_FOUND)
+        if (may_be_generated &&
+            (lookup = generated_pc(libraries, per_process, target, address, native)) == LOOKUP_FOUND)
             return lookup;
-        *pc_info = (struct native_pc){
+        *native = (struct native_pc){
             .frame = unnamed_frame(libraries, dictionary__library(dict, file_name, NULL),
                                    address - mapping->start + mapping->offset),
-            .lasting = file->fd < 0 && !file->is_deferred,
+            .cacheable = file->fd < 0 && !file->is_deferred,
         };
         return lookup == LOOKUP_LOADING ? LOOKUP_LOADING : LOOKUP_FOUND;
     }
 
-    time_budget__charge(&account->time_budget, start_ns);
+    time_budget__charge(&per_process->time_budget, start_ns);
     if (file == &libraries->vdso && !info.name[0])
-        name_vdso_body(contents->library, &info);
-    *pc_info = (struct native_pc){
-        .rule = info.has_rule ? rule_pool__intern(&contents->rules, &info.builder) : NULL,
+        name_vdso_body(entry->library, &info);
+    *native = (struct native_pc){
+        .rule = info.has_rule ? rule_pool__intern(&entry->rules, &info.builder) : NULL,
         .function = info.function ? info.function + bias : 0,
         .ends_system_call = ends_system_call,
-        .rule_is_unread = library__lacks_unwinding(contents->library),
-        .lasting = true,
+        .rule_not_loaded = library__lacks_unwinding(entry->library),
+        .cacheable = true,
     };
     const struct type *library =
-        dictionary__library(dict, file_name, dictionary__text_if_any(dict, library__build_id(contents->library)));
+        dictionary__library(dict, file_name, dictionary__text_if_any(dict, library__build_id(entry->library)));
     if (info.name[0])
-        pc_info->frame =
+        native->frame =
             dictionary__library_frame(dict, library, info.name, info.was_mangled ? FRAME_CPP : FRAME_NATIVE);
     else
-        pc_info->frame = unnamed_frame(libraries, library, (pc_info->function ? pc_info->function : address) - bias);
+        native->frame = unnamed_frame(libraries, library, (native->function ? native->function : address) - bias);
     return LOOKUP_FOUND;
 }
 
 void library_cache__preload(struct library_cache *libraries, const struct target_view *target,
                             const struct mapping *mapping)
 {
-    struct contents *contents;
+    struct cache_entry *entry;
     uint64_t bias;
-    locate(libraries, target, mapping, &contents, &bias);
+    locate(libraries, target, mapping, &entry, &bias);
 }
 
 enum lookup library_cache__export(struct library_cache *libraries, const struct target_view *target,
                                   const struct mapping *mapping, const char *name, uint64_t *address)
 {
     struct mapped_file *file = file_of(libraries, mapping);
-    struct contents *contents = NULL;
-    enum lookup lookup = file ? consult(libraries, target, file, &contents) : LOOKUP_ABSENT;
-    if (!contents || lookup == LOOKUP_ABSENT)
+    struct cache_entry *entry = NULL;
+    enum lookup lookup = file ? get_entry(libraries, target, file, &entry) : LOOKUP_ABSENT;
+    if (!entry || lookup == LOOKUP_ABSENT)
         return lookup;
     // A short-lived JVM's VMStructs must be read before it exits, so load the exports now, however busy the loaders
     // are.
-    if (contents->loading && !contents->exports)
-        contents->exports = library_calls__load_exports(libraries->calls, contents->stalls, file->fd);
-    struct library *library = lookup == LOOKUP_FOUND ? contents->library : contents->exports;
-    if (!library || !library_calls__export(libraries->calls, contents->stalls, library, name, address) ||
+    if (entry->loading && !entry->exports)
+        entry->exports = library_calls__load_exports(libraries->calls, entry->stalls, file->fd);
+    struct library *library = lookup == LOOKUP_FOUND ? entry->library : entry->exports;
+    if (!library || !library_calls__export(libraries->calls, entry->stalls, library, name, address) ||
         (!*address && library__lacks_unwinding(library)))
         return LOOKUP_LOADING;
     uint64_t bias;
@@ -363,10 +362,10 @@ enum lookup library_cache__export(struct library_cache *libraries, const struct 
 enum lookup library_cache__has_all_symbols(struct library_cache *libraries, const struct target_view *target,
                                            const struct mapping *mapping)
 {
-    struct contents *contents = NULL;
+    struct cache_entry *entry = NULL;
     uint64_t bias;
-    enum lookup lookup = locate(libraries, target, mapping, &contents, &bias);
-    return lookup == LOOKUP_FOUND && !library__has_all_symbols(contents->library) ? LOOKUP_ABSENT : lookup;
+    enum lookup lookup = locate(libraries, target, mapping, &entry, &bias);
+    return lookup == LOOKUP_FOUND && !library__has_all_symbols(entry->library) ? LOOKUP_ABSENT : lookup;
 }
 
 size_t library_cache__bytes(const struct library_cache *libraries)
@@ -374,13 +373,13 @@ size_t library_cache__bytes(const struct library_cache *libraries)
     return libraries->budget.taken;
 }
 
-static struct contents *largest_loaded(const struct library_cache *libraries)
+static struct cache_entry *largest_loaded(const struct library_cache *libraries)
 {
-    struct contents *contents, *largest = NULL;
-    DL_FOREACH(libraries->all, contents)
+    struct cache_entry *entry, *largest = NULL;
+    DL_FOREACH(libraries->all, entry)
     {
-        if (contents->library && (!largest || library__bytes(contents->library) > library__bytes(largest->library)))
-            largest = contents;
+        if (entry->library && (!largest || library__bytes(entry->library) > library__bytes(largest->library)))
+            largest = entry;
     }
     return largest;
 }
@@ -391,7 +390,8 @@ void library_cache__limit(struct library_cache *libraries, size_t bytes)
     libraries->budget.withheld = MAX_TABLE_BYTES - bytes;
     if (libraries->budget.taken <= bytes + bytes / 4)
         return;
-    for (struct contents *largest; libraries->budget.taken > bytes * 3 / 4 && (largest = largest_loaded(libraries));) {
+    for (struct cache_entry *largest;
+         libraries->budget.taken > bytes * 3 / 4 && (largest = largest_loaded(libraries));) {
         unload(largest);
         largest->loaded_ns = 0;
     }
@@ -399,16 +399,16 @@ void library_cache__limit(struct library_cache *libraries, size_t bytes)
 
 const char *library_cache__lacking_tables(const struct library_cache *libraries)
 {
-    const struct contents *contents;
-    DL_FOREACH(libraries->all, contents)
+    const struct cache_entry *entry;
+    DL_FOREACH(libraries->all, entry)
     {
-        if (lacks_tables(contents))
-            return contents->file->path;
+        if (lacks_tables(entry))
+            return entry->file->path;
     }
     return NULL;
 }
 
 void library_cache__forget(struct library_cache *libraries, const struct target_view *target)
 {
-    free_account(map__remove(&libraries->accounts, (uintptr_t)target));
+    free_per_process(map__remove(&libraries->processes, (uintptr_t)target));
 }

@@ -15,8 +15,8 @@ struct native_pc {
     const struct rule *rule;   // NULL if there is none; valid as long as the mapping's file
     uint64_t function;         // the function's start address, or 0 if unknown
     bool ends_system_call;     // the address is the last byte of a system call instruction
-    bool rule_is_unread;       // the unwind tables did not fit the memory budget, so do not guess a rule
-    bool lasting;              // false if the answer may change, as a perf map's can
+    bool rule_not_loaded;      // the unwind tables did not fit the memory budget, so do not guess a rule
+    bool cacheable;            // false if the answer may change, as a perf map's can
 };
 
 enum lookup { LOOKUP_FOUND, LOOKUP_ABSENT, LOOKUP_LOADING };
@@ -28,7 +28,7 @@ void library_cache__free(struct library_cache *libraries);
 // `address` lies in `mapping`, and is a pc or a return address minus one. With LOOKUP_LOADING, the result is a
 // placeholder that must not be cached. LOOKUP_ABSENT means anonymous memory that no perf map names.
 enum lookup library_cache__lookup_pc(struct library_cache *libraries, const struct target_view *target,
-                                     const struct mapping *mapping, uint64_t address, struct native_pc *pc_info);
+                                     const struct mapping *mapping, uint64_t address, struct native_pc *native);
 
 // Starts loading a mapping's file, ahead of the first sample in it.
 void library_cache__preload(struct library_cache *libraries, const struct target_view *target,

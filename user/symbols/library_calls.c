@@ -46,7 +46,8 @@ static struct call *next_call(struct library_calls *calls)
     return calls->next;
 }
 
-static bool make_call(struct library_calls *calls, struct stalls *stalls, struct library *library, void (*run)(void *))
+static bool call_under_watchdog(struct library_calls *calls, struct stalls *stalls, struct library *library,
+                                void (*run)(void *))
 {
     if (stalls__is_paused(stalls))
         return false;
@@ -63,19 +64,19 @@ static bool make_call(struct library_calls *calls, struct stalls *stalls, struct
     return true;
 }
 
-static void describe(void *argument)
+static void lookup_pc(void *argument)
 {
     struct call *call = argument;
-    library__describe(call->library, call->infer_scratch, call->address, &call->info);
+    library__lookup_pc(call->library, call->infer_scratch, call->address, &call->info);
     call->ends_system_call = library__ends_system_call(call->library, call->address);
 }
 
-bool library_calls__describe(struct library_calls *calls, struct stalls *stalls, struct library *library,
-                             uint64_t address, struct code_info *info, bool *ends_system_call)
+bool library_calls__lookup_pc(struct library_calls *calls, struct stalls *stalls, struct library *library,
+                              uint64_t address, struct code_info *info, bool *ends_system_call)
 {
     struct call *call = next_call(calls);
     call->address = address;
-    if (!make_call(calls, stalls, library, describe))
+    if (!call_under_watchdog(calls, stalls, library, lookup_pc))
         return false;
     *info = call->info;
     *ends_system_call = call->ends_system_call;
@@ -94,7 +95,7 @@ bool library_calls__export(struct library_calls *calls, struct stalls *stalls, s
 {
     struct call *call = next_call(calls);
     snprintf(call->info.name, sizeof(call->info.name), "%s", name);
-    if (!make_call(calls, stalls, library, find_export))
+    if (!call_under_watchdog(calls, stalls, library, find_export))
         return false;
     *address = call->address;
     return true;
@@ -110,7 +111,7 @@ struct library *library_calls__load_exports(struct library_calls *calls, struct 
 {
     struct call *call = next_call(calls);
     call->fd = fd;
-    if (!make_call(calls, stalls, NULL, load_exports))
+    if (!call_under_watchdog(calls, stalls, NULL, load_exports))
         return NULL;
     struct library *library = call->library;
     call->library = NULL;

@@ -12,9 +12,9 @@ struct library_calls;
 struct library_calls *library_calls__new(void);
 void library_calls__free(struct library_calls *calls);
 
-// library__describe and library__ends_system_call in one.
-bool library_calls__describe(struct library_calls *calls, struct stalls *stalls, struct library *library,
-                             uint64_t address, struct code_info *info, bool *ends_system_call);
+// library__lookup_pc and library__ends_system_call in one.
+bool library_calls__lookup_pc(struct library_calls *calls, struct stalls *stalls, struct library *library,
+                              uint64_t address, struct code_info *info, bool *ends_system_call);
 // `*address` is 0 if there is no such export.
 bool library_calls__export(struct library_calls *calls, struct stalls *stalls, struct library *library,
                            const char *name, uint64_t *address);

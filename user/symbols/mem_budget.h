@@ -36,7 +36,7 @@ static inline bool mem_budget__take(struct mem_budget *budget, size_t bytes, enu
     return true;
 }
 
-static inline void mem_budget__give_back(struct mem_budget *budget, size_t bytes)
+static inline void mem_budget__release(struct mem_budget *budget, size_t bytes)
 {
     budget->taken -= bytes;
 }

@@ -16,7 +16,7 @@
 
 #define MAX_FILE_BYTES (32 * MIB)
 #define MAX_LINES MIB
-#define READING_SHARE 50 // reading one file may use at most 1/50 of a CPU
+#define READ_INTERVAL_FACTOR 50 // reading one file may use at most 1/50 of a CPU
 #define MAX_NAME_BYTES 1024
 #define PRESENT_INTERVAL_NS (100 * MILLISECOND)
 #define ABSENT_INTERVAL_NS SECOND
@@ -142,25 +142,27 @@ static void copy_lines(struct lines *into, const struct lines *from)
 static void read_lines(struct perf_map *map, const struct file_range *file, uint64_t inode)
 {
     const struct lines *known = &map->known;
-    bool goes_on = inode == known->inode && file->size - known->begin <= MAX_FILE_BYTES && has_only_grown(known, file);
+    bool is_appended =
+        inode == known->inode && file->size - known->begin <= MAX_FILE_BYTES && has_only_grown(known, file);
     uint64_t begin = file->size > MAX_FILE_BYTES ? file->size - MAX_FILE_BYTES / 2 : 0;
-    uint64_t from = goes_on ? known->end : begin;
+    uint64_t from = is_appended ? known->end : begin;
     char *text = file_range__load(&(struct file_range){ .fd = file->fd, .offset = from, .size = file->size - from },
                                   MAX_FILE_BYTES);
     // The last line may be half written.
     char *end = text ? memrchr(text, '\n', file->size - from) : NULL;
     if (end) {
         struct lines *fresh = &map->fresh;
-        *fresh =
-            (struct lines){ .inode = inode, .begin = goes_on ? known->begin : begin, .end = from + (end + 1 - text) };
+        *fresh = (struct lines){ .inode = inode,
+                                 .begin = is_appended ? known->begin : begin,
+                                 .end = from + (end + 1 - text) };
         size_t tail_size = MIN(fresh->end, sizeof(fresh->tail));
         file_range__read(file, fresh->end - tail_size, fresh->tail, tail_size);
-        if (goes_on && known->lines.count)
+        if (is_appended && known->lines.count)
             copy_lines(fresh, known);
         for (char *line = text, *line_end; line < end; line = line_end + 1) {
             line_end = rawmemchr(line, '\n');
             *line_end = 0;
-            if (goes_on || !begin || line != text)
+            if (is_appended || !begin || line != text)
                 parse_line(line, fresh);
         }
         drop_overwritten(fresh);
@@ -184,17 +186,17 @@ static void read_file(void *argument)
         map->lacked_room = true;
     } else if (map->present) {
         read_lines(map, &(struct file_range){ .fd = fd, .size = status.st_size }, status.st_ino);
-        mem_budget__give_back(map->budget, peak);
+        mem_budget__release(map->budget, peak);
     }
     map->took_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
-static void take_result(void *argument)
+static void finish_read(void *argument)
 {
     struct perf_map *map = argument;
     file_close(&map->root);
     if (map->changed) {
-        mem_budget__give_back(map->budget, bytes_of(&map->known));
+        mem_budget__release(map->budget, bytes_of(&map->known));
         free_lines(&map->known);
         map->known = map->fresh;
         if (!mem_budget__take(map->budget, bytes_of(&map->known), SHARE_FOR_NAMES)) {
@@ -215,8 +217,8 @@ static void take_result(void *argument)
     }
     map->worth_waiting = map->present;
     map->reading = map->changed = false;
-    map->next_read_ns =
-        clock_now_ns() + MAX(map->present ? PRESENT_INTERVAL_NS : ABSENT_INTERVAL_NS, READING_SHARE * map->took_ns);
+    map->next_read_ns = clock_now_ns() + MAX(map->present ? PRESENT_INTERVAL_NS : ABSENT_INTERVAL_NS,
+                                             READ_INTERVAL_FACTOR * map->took_ns);
     if (map->freed)
         perf_map__free(map);
 }
@@ -234,7 +236,7 @@ void perf_map__free(struct perf_map *map)
     map->freed = true;
     if (map->reading)
         return;
-    mem_budget__give_back(map->budget, bytes_of(&map->known));
+    mem_budget__release(map->budget, bytes_of(&map->known));
     free_lines(&map->known);
     free(map);
 }
@@ -247,7 +249,7 @@ static void refresh(struct perf_map *map, const struct target_view *target)
         return;
     map->pid = target->pid;
     map->inner_pid = target->inner_pid;
-    map->reading = workers__submit(map->loaders, read_file, take_result, map);
+    map->reading = workers__submit(map->loaders, read_file, finish_read, map);
     if (!map->reading)
         file_close(&map->root);
 }

@@ -10,30 +10,30 @@
 #define VERSION_HIDDEN 0x8000
 
 // How well a symbol matches the requested name, from worst to best.
-enum fit { FIT_NONE, FIT_DEMANGLED, FIT_OLD_VERSION, FIT_LOCAL, FIT_EXACT };
+enum match { MATCH_NONE, MATCH_DEMANGLED, MATCH_OLD_VERSION, MATCH_LOCAL, MATCH_EXACT };
 
 struct search {
     const char *function;
     const char *last_word; // the name's last component, which every mangled form contains
-    enum fit fit;
+    enum match match;
     Elf64_Sym symbol;
-    char name[256], rival[256]; // the best match, and an equally good one at another address
+    char name[256], ambiguous[256]; // the best match, and an equally good one at another address
 };
 
-static enum fit fit_of(const struct search *search, const char *name, const Elf64_Sym *symbol)
+static enum match match_of(const struct search *search, const char *name, const Elf64_Sym *symbol)
 {
     if (text_starts_with(name, search->function)) {
         const char *version = name + strlen(search->function);
         if (!*version || text_starts_with(version, "@@"))
-            return ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? FIT_LOCAL : FIT_EXACT;
+            return ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? MATCH_LOCAL : MATCH_EXACT;
         if (*version == '@')
-            return FIT_OLD_VERSION;
+            return MATCH_OLD_VERSION;
     }
     // Skip a function's cold part, which is jumped to and never called.
     char plain[MAX_NAME_BYTES];
     bool same = strstr(name, search->last_word) && !strstr(name, ".cold") && demangle(name, plain, sizeof(plain)) &&
                 strcmp(plain, search->function) == 0;
-    return same ? FIT_DEMANGLED : FIT_NONE;
+    return same ? MATCH_DEMANGLED : MATCH_NONE;
 }
 
 static void search_table(struct search *search, const struct elf_file *file, uint32_t type)
@@ -47,20 +47,20 @@ static void search_table(struct search *search, const struct elf_file *file, uin
         if ((kind != STT_FUNC && kind != STT_GNU_IFUNC) || symbol->st_name >= symbols.names.size)
             continue;
         const char *name = names + symbol->st_name;
-        enum fit fit = strnlen(name, MAX_NAME_BYTES) < MAX_NAME_BYTES ? fit_of(search, name, symbol) : FIT_NONE;
+        enum match match = strnlen(name, MAX_NAME_BYTES) < MAX_NAME_BYTES ? match_of(search, name, symbol) : MATCH_NONE;
         uint16_t version;
-        if (fit == FIT_EXACT && type == SHT_DYNSYM &&
+        if (match == MATCH_EXACT && type == SHT_DYNSYM &&
             file_range__read(&versions, (symbols.next - 1) * sizeof(version), &version, sizeof(version)) &&
             version & VERSION_HIDDEN)
-            fit = FIT_OLD_VERSION;
+            match = MATCH_OLD_VERSION;
 
-        if (fit > search->fit) {
-            search->fit = fit;
+        if (match > search->match) {
+            search->match = match;
             search->symbol = *symbol;
-            search->rival[0] = 0;
+            search->ambiguous[0] = 0;
             text_printable(name, search->name, sizeof(search->name));
-        } else if (fit && fit == search->fit && symbol->st_value != search->symbol.st_value) {
-            text_printable(name, search->rival, sizeof(search->rival));
+        } else if (match && match == search->match && symbol->st_value != search->symbol.st_value) {
+            text_printable(name, search->ambiguous, sizeof(search->ambiguous));
         }
     }
     free(names);
@@ -69,9 +69,9 @@ static void search_table(struct search *search, const struct elf_file *file, uin
 static void search_file(struct search *search, const struct elf_file *file, const char *path, int root)
 {
     search_table(search, file, SHT_DYNSYM);
-    if (search->fit != FIT_EXACT)
+    if (search->match != MATCH_EXACT)
         search_table(search, file, SHT_SYMTAB);
-    if (search->fit)
+    if (search->match)
         return;
     SCOPED_FD debug_fd = debug_file_open(file, path, root);
     struct elf_file debug;
@@ -80,17 +80,17 @@ static void search_file(struct search *search, const struct elf_file *file, cons
     elf_file__close(&debug);
 }
 
-static int judge(const struct search *search, const struct elf_file *file, const char *path, uint64_t *offset,
-                 struct error *error)
+static int offset_of_match(const struct search *search, const struct elf_file *file, const char *path, uint64_t *offset,
+                           struct error *error)
 {
-    if (!search->fit)
+    if (!search->match)
         return error__set(error, ENOENT,
                           "%s has no function '%s'; 'nm -D' lists what it exports, and the rest need its debug file",
                           path, search->function);
-    if (search->rival[0])
+    if (search->ambiguous[0])
         return error__set(error, ENOTUNIQ,
                           "%s has several functions '%s', such as %s and %s; name one by a symbol of its own", path,
-                          search->function, search->name, search->rival);
+                          search->function, search->name, search->ambiguous);
     if (ELF64_ST_TYPE(search->symbol.st_info) == STT_GNU_IFUNC)
         return error__set(error, ENOTSUP,
                           "'%s' in %s is an IFUNC, which only chooses among versions when the library is loaded; "
@@ -115,7 +115,7 @@ int probe_point_find(int fd, const char *path, int root, const char *function, u
     int err = elf_file__open(&file, fd);
     if (err == 0) {
         search_file(&search, &file, path, root);
-        err = judge(&search, &file, path, offset, error);
+        err = offset_of_match(&search, &file, path, offset, error);
     } else {
         err = error__set(error, ENOEXEC, "%s is not a 64-bit ELF program or library for this CPU", path);
     }

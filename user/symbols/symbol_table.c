@@ -87,7 +87,7 @@ size_t symbol_table__bytes(const struct symbol_table *table)
 }
 
 // Ranks aliases. The name that a programmer would write ranks lowest: `read`, then `__read`, then `__GI___libc_read`.
-static size_t obscurity(const struct row *row, const char *name)
+static size_t alias_rank(const struct row *row, const char *name)
 {
     return (row->is_local * MAX_NAME_BYTES + strspn(name, "_")) * MAX_NAME_BYTES + strlen(name);
 }
@@ -104,8 +104,8 @@ static bool choose_alias(const struct symbol_table *table, size_t last, char nam
         if (!file_range__string(&table->names, row->name, alias, sizeof(alias)))
             continue;
         *strchrnul(alias + 1, '@') = 0; // strip the symbol version
-        if (obscurity(row, alias) < min) {
-            min = obscurity(row, alias);
+        if (alias_rank(row, alias) < min) {
+            min = alias_rank(row, alias);
             memcpy(name, alias, strlen(alias) + 1);
         }
     }

@@ -7,7 +7,7 @@
 
 #define MAX_CACHED_PCS (1 << 19)
 // Code from a JIT other than HotSpot's can be replaced without notice, so its entries expire.
-#define GENERATED_CODE_LASTS (250 * MILLISECOND)
+#define GENERATED_CODE_TTL_NS (250 * MILLISECOND)
 
 static void free_pc_info(struct pc_info *pc_info)
 {
@@ -16,7 +16,7 @@ static void free_pc_info(struct pc_info *pc_info)
     free(pc_info);
 }
 
-static struct pc_info *finish(const struct pc_info_builder *builder)
+static struct pc_info *build_pc_info(const struct pc_info_builder *builder)
 {
     size_t candidate_bytes = builder->pc_info.candidate_count * sizeof(struct unwind_candidate);
     size_t frame_bytes = builder->frames.count * sizeof(struct frame *);
@@ -31,15 +31,15 @@ static struct pc_info *finish(const struct pc_info_builder *builder)
     return pc_info;
 }
 
-enum keeping { KEEP_NONE, KEEP_JVM, KEEP_USED };
+enum keep_policy { KEEP_NONE, KEEP_JVM, KEEP_USED };
 
 static bool keep_pc_info(const struct map_slot *slot, void *context)
 {
     struct pc_info *pc_info = slot->value;
-    enum keeping keeping = *(enum keeping *)context;
-    if (keeping == KEEP_JVM && pc_info->blob)
+    enum keep_policy policy = *(enum keep_policy *)context;
+    if (policy == KEEP_JVM && pc_info->blob)
         return true;
-    if (keeping == KEEP_USED && pc_info->used && !(pc_info->blob && pc_info->blob->guard.changed)) {
+    if (policy == KEEP_USED && pc_info->used && !(pc_info->blob && pc_info->blob->guard.changed)) {
         pc_info->used = false;
         if (pc_info->blob)
             pc_info->blob->used = true;
@@ -49,9 +49,9 @@ static bool keep_pc_info(const struct map_slot *slot, void *context)
     return false;
 }
 
-static void keep_only(struct pc_cache *cache, enum keeping keeping)
+static void keep_only(struct pc_cache *cache, enum keep_policy policy)
 {
-    map__filter(&cache->by_pc, keep_pc_info, &keeping);
+    map__filter(&cache->by_pc, keep_pc_info, &policy);
 }
 
 void pc_cache__forget_native(struct pc_cache *cache)
@@ -85,9 +85,9 @@ void pc_cache__begin(struct pc_cache *cache)
 
 bool pc_cache__end(struct pc_cache *cache)
 {
-    array__each (pc_info, &cache->passing)
+    array__each (pc_info, &cache->transient)
         free_pc_info(*pc_info);
-    cache->passing.count = 0;
+    cache->transient.count = 0;
     struct vm *vm = cache->sources.jvm ? &cache->sources.jvm->vm : NULL;
     if (!vm || !vm->guards.is_optimistic || guard_set__validate(&vm->guards, &vm->epochs))
         return true;
@@ -105,7 +105,7 @@ void pc_cache__free(struct pc_cache *cache)
 {
     keep_only(cache, KEEP_NONE);
     map__free(&cache->by_pc);
-    array__free(&cache->passing);
+    array__free(&cache->transient);
     array__free(&cache->unvalidated);
 }
 
@@ -121,8 +121,8 @@ static bool visit_until_return(void *context, const struct symexec *symexec, con
 
 // For native code without CFI. Symbolic execution up to a return is tried first. Following the frame pointer would skip
 // the caller of a function that has not set up its frame yet, so that is tried only in a frame that has made a call.
-static void plan_without_rule(const struct pc_sources *sources, const struct mapping *mapping, uint64_t pc,
-                              bool interrupted)
+static void add_candidates_without_cfi(const struct pc_sources *sources, const struct mapping *mapping, uint64_t pc,
+                                       bool interrupted)
 {
     struct pc_info_builder *builder = sources->builder;
     builder->pc_info.kind = PC_CANDIDATES;
@@ -153,18 +153,18 @@ static bool interprets_java(const struct frame *frame)
            strstr(name, "CppInterpreter::");
 }
 
-static enum unwind_error describe_native(const struct pc_sources *sources, uint64_t pc, bool interrupted,
-                                         const struct epoch_stamp *stamp, bool last_chance)
+static enum unwind_error analyze_native_pc(const struct pc_sources *sources, uint64_t pc, bool interrupted,
+                                           const struct epoch_stamp *stamp, bool last_chance)
 {
     struct pc_info_builder *builder = sources->builder;
     uint64_t address = pc - !interrupted;
     const struct mapping *mapping = address_space__find(sources->target->space, address, stamp->time_ns);
     bool generated = !mapping || mapping->kind == MAPPING_ANONYMOUS;
-    if (generated && sources->awaiting && !last_chance)
+    if (generated && sources->jvm_pending && !last_chance)
         return UNWIND_ERR_LOADING;
     if (!mapping)
         return UNWIND_ERR_NO_CODE;
-    if (generated && (sources->is_unsupported_jvm || sources->awaiting)) {
+    if (generated && (sources->is_unsupported_jvm || sources->jvm_pending)) {
         builder->pc_info.kind = PC_UNSUPPORTED_JVM;
         builder->pc_info.expires_ns = sources->is_unsupported_jvm ? UINT64_MAX : 0;
         return UNWIND_OK;
@@ -176,7 +176,8 @@ static enum unwind_error describe_native(const struct pc_sources *sources, uint6
         return UNWIND_ERR_LOADING;
 
     if (lookup != LOOKUP_LOADING)
-        builder->pc_info.expires_ns = native.lasting && !generated ? UINT64_MAX : stamp->time_ns + GENERATED_CODE_LASTS;
+        builder->pc_info.expires_ns =
+            native.cacheable && !generated ? UINT64_MAX : stamp->time_ns + GENERATED_CODE_TTL_NS;
     if (sources->is_unsupported_jvm && interprets_java(native.frame)) {
         builder->pc_info.kind = PC_UNSUPPORTED_JVM;
         return UNWIND_OK;
@@ -189,15 +190,15 @@ static enum unwind_error describe_native(const struct pc_sources *sources, uint6
     builder->pc_info.rule = native.rule;
     if (native.rule)
         builder->pc_info.kind = PC_RULE;
-    else if (mapping->until_ns == MAPPING_FOREVER && lookup != LOOKUP_LOADING && !native.rule_is_unread)
-        plan_without_rule(sources, mapping, pc, interrupted);
+    else if (mapping->until_ns == MAPPING_FOREVER && lookup != LOOKUP_LOADING && !native.rule_not_loaded)
+        add_candidates_without_cfi(sources, mapping, pc, interrupted);
     else
         // No candidates: the mapping has been replaced since the sample, or its unwind tables are not loaded.
         builder->pc_info.kind = PC_CANDIDATES;
     return UNWIND_OK;
 }
 
-enum unwind_error pc_cache__make(struct pc_cache *cache, uint64_t key, const struct epoch_stamp *stamp,
+enum unwind_error pc_cache__fill(struct pc_cache *cache, uint64_t key, const struct epoch_stamp *stamp,
                                  bool last_chance, struct pc_info **found)
 {
     const struct pc_sources *sources = &cache->sources;
@@ -219,16 +220,16 @@ enum unwind_error pc_cache__make(struct pc_cache *cache, uint64_t key, const str
         if (keep && sources->jvm->vm.guards.caches_optimistically)
             array__push(&cache->unvalidated, key);
     } else {
-        enum unwind_error err = describe_native(sources, pc, interrupted, stamp, last_chance);
+        enum unwind_error err = analyze_native_pc(sources, pc, interrupted, stamp, last_chance);
         if (err)
             return err;
         keep = stamp->time_ns >= cache->replaced_ns && stamp->time_ns < builder->pc_info.expires_ns;
     }
 
-    *found = finish(builder);
-    struct pc_info *passing = keep ? map__get(&cache->by_pc, key) : *found;
-    if (passing)
-        array__push(&cache->passing, passing);
+    *found = build_pc_info(builder);
+    struct pc_info *transient = keep ? map__get(&cache->by_pc, key) : *found;
+    if (transient)
+        array__push(&cache->transient, transient);
     if (keep)
         map__put(&cache->by_pc, key, *found);
     return UNWIND_OK;

@@ -16,17 +16,17 @@ struct pc_sources {
     struct pc_info_builder *builder;
     struct jvm *jvm;         // NULL unless the target is a JVM that weft can read
     bool is_unsupported_jvm; // the target is a JVM whose Java frames weft cannot read, or was told to skip
-    bool awaiting;           // the target is a JVM that has not been identified yet
+    bool jvm_pending;        // the target is a JVM that has not been identified yet
 };
 
 struct pc_cache {
     struct pc_sources sources;
     struct map by_pc;
-    ARRAY(struct pc_info *) passing; // uncached or replaced entries, freed at the end of the batch
-    ARRAY(uint64_t) unvalidated;     // keys of the entries for JVM code that this batch cached optimistically
-    uint64_t replaced_ns;            // the address space's replaced_ns when the native entries were last dropped
-    uint64_t new_code_ns;            // when a cache miss last made weft read the JVM's memory
-    unsigned errors_logged;          // since the last trim
+    ARRAY(struct pc_info *) transient; // uncached or replaced entries, freed at the end of the batch
+    ARRAY(uint64_t) unvalidated;       // keys of the entries for JVM code that this batch cached optimistically
+    uint64_t replaced_ns;              // the address space's replaced_ns when the native entries were last dropped
+    uint64_t new_code_ns;              // when a cache miss last made weft read the JVM's memory
+    unsigned errors_logged;            // since the last trim
 };
 
 void pc_cache__free(struct pc_cache *cache);
@@ -43,7 +43,7 @@ void pc_cache__forget_native(struct pc_cache *cache);
 bool mapping__starts_threads(const struct mapping *mapping);
 
 // The slow path of pc_cache__find: analyses the pc and, if the result can be reused, caches it.
-enum unwind_error pc_cache__make(struct pc_cache *cache, uint64_t key, const struct epoch_stamp *stamp,
+enum unwind_error pc_cache__fill(struct pc_cache *cache, uint64_t key, const struct epoch_stamp *stamp,
                                  bool last_chance, struct pc_info **found);
 
 #define PC_KEY_INTERRUPTED (1ULL << 63)
@@ -63,7 +63,7 @@ static inline enum unwind_error pc_cache__find(struct pc_cache *cache, uint64_t 
         pc_info && (pc_info->blob ? jvm && blobs__stood(jvm->code.blobs, pc_info->blob, stamp)
                                   : stamp->time_ns >= cache->replaced_ns && stamp->time_ns < pc_info->expires_ns);
     if (!good)
-        return pc_cache__make(cache, key, stamp, last_chance, found);
+        return pc_cache__fill(cache, key, stamp, last_chance, found);
     pc_info->used = true;
     *found = pc_info;
     return UNWIND_OK;

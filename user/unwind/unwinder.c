@@ -21,7 +21,7 @@ struct unwind_shared {
 
 struct unwinder {
     struct unwind_shared *shared;
-    struct process_sink *emitter;
+    struct process_sink *sink;
     struct pc_cache cache;
     enum jvm_status state;
     uint64_t changes_seen; // the address space's change count plus 1, so that 0 means never
@@ -69,11 +69,11 @@ struct library_cache *unwind_shared__library_cache(const struct unwind_shared *s
 }
 
 struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target,
-                               struct process_sink *emitter)
+                               struct process_sink *sink)
 {
     struct unwinder *unwinder = mem_new(struct unwinder);
     unwinder->shared = shared;
-    unwinder->emitter = emitter;
+    unwinder->sink = sink;
     unwinder->trimmed_ns = clock_now_ns();
     unwinder->cache.sources = (struct pc_sources){
         .target = target,
@@ -113,11 +113,11 @@ static bool forget_jvm_if_stalled(struct unwinder *unwinder)
     sources->jvm = NULL;
     vmstructs__free(&unwinder->structs);
     unwinder->state = JVM_LOADING;
-    sources->awaiting = true;
+    sources->jvm_pending = true;
     return true;
 }
 
-static void identify(struct unwinder *unwinder)
+static void identify_jvm(struct unwinder *unwinder)
 {
     struct unwind_shared *shared = unwinder->shared;
     struct pc_sources *sources = &unwinder->cache.sources;
@@ -130,22 +130,22 @@ static void identify(struct unwinder *unwinder)
         return;
 
     // A JVM that is still starting has run no Java code, unless it ran and exited before weft could read it.
-    sources->awaiting = diagnosis.state == JVM_LOADING || (diagnosis.state == JVM_STARTING && target->ended_ns);
+    sources->jvm_pending = diagnosis.state == JVM_LOADING || (diagnosis.state == JVM_STARTING && target->ended_ns);
     if (diagnosis.state != JVM_READABLE && diagnosis.state != JVM_UNREADABLE)
         return;
 
     if (diagnosis.version[0]) {
-        process_sink__set(unwinder->emitter, "jvm", diagnosis.version);
-        process_sink__set(unwinder->emitter, "DebugNonSafepoints", diagnosis.debug_non_safepoints ? "true" : "false");
+        process_sink__set(unwinder->sink, "jvm", diagnosis.version);
+        process_sink__set(unwinder->sink, "DebugNonSafepoints", diagnosis.debug_non_safepoints ? "true" : "false");
     }
     if (diagnosis.state == JVM_UNREADABLE && !shared->options.skip_java)
         process_sink__open_gap(
-            unwinder->emitter, "Java frames", AFFECTS_BPF_EVENTS,
+            unwinder->sink, "Java frames", AFFECTS_BPF_EVENTS,
             "%s; its stacks have native and kernel frames only. For Java frames, try --java-stacks=agent",
             diagnosis.obstacle);
     if (diagnosis.state == JVM_READABLE && diagnosis.losses[0] && !shared->options.skip_java)
-        process_sink__open_gap(unwinder->emitter, "Java frames", AFFECTS_BPF_EVENTS,
-                               "%s. A newer weft may know this JDK", diagnosis.losses);
+        process_sink__open_gap(unwinder->sink, "Java frames", AFFECTS_BPF_EVENTS, "%s. A newer weft may know this JDK",
+                               diagnosis.losses);
     vm.debug_non_safepoints = diagnosis.debug_non_safepoints;
     sources->is_unsupported_jvm = diagnosis.state == JVM_UNREADABLE || shared->options.skip_java;
     // Drop the cached pages, which may have been read before the JVM was initialized.
@@ -183,10 +183,10 @@ static bool load_common_libraries(struct unwinder *unwinder)
     const struct mapping *mappings = address_space__mappings(target->space, &count);
     bool loaded = !kernel_symbols__loading(unwinder->shared->kernel);
     for (const struct mapping *mapping = mappings; mapping < mappings + count; mapping++) {
-        struct native_pc pc_info;
+        struct native_pc native;
         if (mapping->kind == MAPPING_VDSO || mapping__starts_threads(mapping))
-            loaded &= library_cache__lookup_pc(unwinder->shared->libraries, target, mapping, mapping->start,
-                                               &pc_info) != LOOKUP_LOADING;
+            loaded &= library_cache__lookup_pc(unwinder->shared->libraries, target, mapping, mapping->start, &native) !=
+                      LOOKUP_LOADING;
     }
     return loaded;
 }
@@ -197,7 +197,7 @@ bool unwinder__prepare(struct unwinder *unwinder)
     remote_mem__begin(sources->remote, &sources->target->memory);
     forget_jvm_if_stalled(unwinder);
     if (is_time_to_identify(unwinder))
-        identify(unwinder);
+        identify_jvm(unwinder);
     if (unwinder->state != JVM_ABSENT && !unwinder->has_libraries)
         unwinder->has_libraries = load_common_libraries(unwinder);
     if (sources->jvm)
@@ -212,10 +212,10 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     const struct frame **frames = shared->frames;
     walk->stack = NULL;
     walk->stack_end = 0;
-    bool kernel_waits = snapshot->kernel_depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
-    size_t depth = kernel_waits ? 0 : kernel_symbols__name(shared->kernel, snapshot, frames);
+    bool kernel_pending = snapshot->kernel_depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
+    size_t depth = kernel_pending ? 0 : kernel_symbols__symbolize(shared->kernel, snapshot, frames);
     // Symbolizing may have found the kernel's symbols out of date and started a reload.
-    kernel_waits |= depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
+    kernel_pending |= depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
     if (snapshot->flags & SNAPSHOT_IN_EXEC) {
         frames[depth++] = dictionary__marker(shared->dict, MARKER_BROKEN("between programs"));
         walk->outcome = WALK_INCOMPLETE;
@@ -227,10 +227,10 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     } else {
         walk->outcome = WALK_WHOLE;
     }
-    if (kernel_waits)
+    if (kernel_pending)
         walk->outcome = WALK_PENDING;
     if (walk->outcome != WALK_PENDING)
-        walk->stack = process_sink__stack(unwinder->emitter, frames, depth);
+        walk->stack = process_sink__stack(unwinder->sink, frames, depth);
 }
 
 // Whether to read the JVM's epoch counters now: a sample came without them, or the newest sample shows that classes

@@ -42,7 +42,7 @@ struct unwinder;
 
 // Borrows all three arguments. This is cheap, because most processes on a host are never sampled.
 struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target,
-                               struct process_sink *emitter);
+                               struct process_sink *sink);
 void unwinder__free(struct unwinder *unwinder);
 
 // Prepares for samples: if the target is a JVM, loads libjvm and reads its VMStructs. Returns false while that is in

@@ -39,12 +39,12 @@ struct walker {
     bool pending;
 
     // The backtracking point: the last pc that had candidates, kept until the chosen candidate is confirmed.
-    struct choice {
+    struct backtrack {
         const struct pc_info *pc_info;
         struct unwind_state state;
         int next_candidate, steps_since;
         enum unwind_error err;
-    } choice;
+    } backtrack;
 };
 
 static bool evaluate(const struct walker *walker, const struct sym_value *value, uint64_t *result)
@@ -72,10 +72,10 @@ static uint16_t required_of_caller(const struct pc_info *pc_info)
 
 static bool take_next_candidate(struct walker *walker)
 {
-    struct choice *choice = &walker->choice;
-    while (choice->pc_info && choice->next_candidate < choice->pc_info->candidate_count) {
-        const struct unwind_candidate *candidate = &choice->pc_info->candidates[choice->next_candidate++];
-        walker->state = choice->state;
+    struct backtrack *backtrack = &walker->backtrack;
+    while (backtrack->pc_info && backtrack->next_candidate < backtrack->pc_info->candidate_count) {
+        const struct unwind_candidate *candidate = &backtrack->pc_info->candidates[backtrack->next_candidate++];
+        walker->state = backtrack->state;
         const struct cursor *cursor = &walker->state.cursor;
         uint64_t pc, sp, fp = 0, own_sp = cursor->registers[REGISTER_SP];
         // The caller's sp normally lies above the callee's. But interrupted code may have popped its return address and
@@ -85,7 +85,7 @@ static bool take_next_candidate(struct walker *walker)
             continue;
         if (sp - walker->state.stack.address > walker->state.stack.size) {
             if (walker->snapshot->flags & SNAPSHOT_CUT)
-                choice->err = UNWIND_ERR_OFF_STACK;
+                backtrack->err = UNWIND_ERR_OFF_STACK;
             continue;
         }
         if (!evaluate(walker, &candidate->pc, &pc))
@@ -95,8 +95,8 @@ static bool take_next_candidate(struct walker *walker)
         unwind_state__move(&walker->state, pc, sp, fp, knows_fp);
         walker->state.cursor.known |= kept;
         walker->state.cursor.interrupted = candidate->resumes;
-        walker->required = candidate->resumes ? PC_JAVA : required_of_caller(choice->pc_info);
-        choice->steps_since = 0;
+        walker->required = candidate->resumes ? PC_JAVA : required_of_caller(backtrack->pc_info);
+        backtrack->steps_since = 0;
         return true;
     }
     return false;
@@ -113,8 +113,9 @@ static enum unwind_error step_by_candidates(struct walker *walker, const struct 
     if (pc_info->flags & PC_ENTERING)
         jvm__name_callee(walker->jvm, &walker->state, &walker->stamp);
     enum unwind_error native = pc_info->flags & PC_NOT_LOADED ? UNWIND_ERR_NOT_LOADED : UNWIND_ERR_NO_RULE;
-    walker->choice = (struct choice){ pc_info, walker->state, .err = pc_info->blob ? UNWIND_ERR_NO_CALLER : native };
-    return take_next_candidate(walker) ? UNWIND_OK : walker->choice.err;
+    walker->backtrack =
+        (struct backtrack){ pc_info, walker->state, .err = pc_info->blob ? UNWIND_ERR_NO_CALLER : native };
+    return take_next_candidate(walker) ? UNWIND_OK : walker->backtrack.err;
 }
 
 static enum unwind_error step_by_rule(struct walker *walker, const struct pc_info *pc_info)
@@ -137,7 +138,7 @@ static enum unwind_error step_by_rule(struct walker *walker, const struct pc_inf
     }
 }
 
-static bool fits(struct walker *walker, struct pc_info *pc_info)
+static bool has_required_flags(struct walker *walker, struct pc_info *pc_info)
 {
     // For native code, PC_AFTER_CALL is computed only on demand, because it takes a read of the target.
     if (walker->required & ~pc_info->flags & PC_AFTER_CALL && !pc_info->blob &&
@@ -187,7 +188,7 @@ static bool name_rebuilt_frames(struct walker *walker)
     return true;
 }
 
-static void follow_deoptimisation(struct walker *walker, const struct pc_info *pc_info)
+static void track_deoptimization(struct walker *walker, const struct pc_info *pc_info)
 {
     struct unwind_state *state = &walker->state;
     if (pc_info->flags & PC_REBUILT) {
@@ -211,11 +212,11 @@ static enum unwind_error step(struct walker *walker)
         return err;
     if (pc_info->kind == PC_UNSUPPORTED_JVM)
         return UNWIND_ERR_UNSUPPORTED_JVM;
-    if (!fits(walker, pc_info))
+    if (!has_required_flags(walker, pc_info))
         return UNWIND_ERR_NO_CALLER;
 
     add_frames(state, pc_info);
-    follow_deoptimisation(walker, pc_info);
+    track_deoptimization(walker, pc_info);
     if (!(pc_info->flags & PC_THREAD_START))
         state->java_depth = 0;
 
@@ -281,16 +282,16 @@ static bool resume_at_anchor(const struct jvm *jvm, struct unwind_state *state)
 static bool recover(struct walker *walker, enum unwind_error *err)
 {
     struct unwind_state *state = &walker->state;
-    struct choice *choice = &walker->choice;
-    if (choice->pc_info) {
+    struct backtrack *backtrack = &walker->backtrack;
+    if (backtrack->pc_info) {
         // These errors can also follow a correct candidate, so they are more informative than the default one.
         if (*err == UNWIND_ERR_UNLOADED || (*err == UNWIND_ERR_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT))
-            choice->err = *err;
+            backtrack->err = *err;
         if (take_next_candidate(walker))
             return true;
-        *state = choice->state;
-        *err = choice->err;
-        choice->pc_info = NULL;
+        *state = backtrack->state;
+        *err = backtrack->err;
+        backtrack->pc_info = NULL;
     }
     const char *marker = marker_for(walker, *err);
     // Under -a, writing the log is itself sampled, so without a limit errors could cause more errors for ever.
@@ -304,7 +305,7 @@ static bool recover(struct walker *walker, enum unwind_error *err)
 }
 
 // While classes are being unloaded, a complete Java stack does not wait for the libraries that started its thread.
-static bool need_not_wait(const struct walker *walker)
+static bool can_skip_thread_start(const struct walker *walker)
 {
     const struct unwind_state *state = &walker->state;
     if (!state->java_depth || !walker->jvm || !epochs__is_unloading(&walker->jvm->vm.epochs))
@@ -320,7 +321,7 @@ static enum unwind_error run(struct walker *walker)
     size_t max_steps = 2 * state->max_depth + MAX_STEPS_WITHOUT_FRAMES;
     for (size_t steps = 0; !walker->at_root && state->depth <= state->max_depth && steps < max_steps; steps++) {
         enum unwind_error err = step(walker);
-        if (err == UNWIND_ERR_LOADING && need_not_wait(walker)) {
+        if (err == UNWIND_ERR_LOADING && can_skip_thread_start(walker)) {
             walker->at_java_root = true;
             break;
         }
@@ -328,18 +329,18 @@ static enum unwind_error run(struct walker *walker)
             // The sample will be walked again later. Cache its Java frames now, while their code and classes still
             // exist.
             walker->pending = true;
-            walker->choice.pc_info = NULL;
+            walker->backtrack.pc_info = NULL;
             walker->required = 0;
             if (!walker->jvm || !resume_at_anchor(walker->jvm, state))
                 return err;
             continue;
         }
         if (err == UNWIND_ERR_UNSUPPORTED_JVM)
-            walker->choice.pc_info = NULL;
+            walker->backtrack.pc_info = NULL;
         if (err && !recover(walker, &err))
             return err;
-        if (!err && walker->choice.pc_info && walker->choice.steps_since++ == STEPS_TO_CONFIRM)
-            walker->choice.pc_info = NULL;
+        if (!err && walker->backtrack.pc_info && walker->backtrack.steps_since++ == STEPS_TO_CONFIRM)
+            walker->backtrack.pc_info = NULL;
     }
     return UNWIND_OK;
 }
