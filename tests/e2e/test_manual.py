@@ -11,7 +11,8 @@ from harness.running import weft
 from harness.tools import ROOT, WEFT
 
 COMMANDS = ["record", "report", "diff", "doctor", "daemon", "dump"]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +80,8 @@ def test_every_link_resolves_and_the_readme_leads_to_every_page():
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{page.name}: {path}#{anchor}"
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_examples_of_the_docs_use_options_that_exist():
@@ -88,3 +90,19 @@ def test_the_examples_of_the_docs_use_options_that_exist():
         for command, rest in re.findall(rf"\bweft ({'|'.join(COMMANDS)})( [^`#|\n]*)", page.read_text()):
             used = re.findall(r"(?<= )--?[a-zA-Z][\w-]*", rest.partition(" -- ")[0])
             assert set(used) <= set(options[command]), f"{page.name}: weft {command}{rest}"
+
+
+def test_the_manual_lists_every_loss_with_its_unit():
+    source = (ROOT / "user/model/losses.c").read_text()
+    defined = re.findall(r'\[LOSS_\w+\] = {\s*"(\w+)",\s*"(\w+)"', source)
+    assert len(defined) == len(re.findall(r"^ +\[LOSS_", source, re.MULTILINE)) > 0
+
+    section = (ROOT / "docs/troubleshooting.md").read_text().split("\n## Losses\n")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| (`.*?) \| (\w+) \|", section, re.MULTILINE)
+    assert sorted((code, unit) for codes, unit in rows for code in re.findall(r"`(\w+)`", codes)) == sorted(defined)
+
+
+def test_the_files_that_the_pages_name_exist():
+    for page in PAGES:
+        paths = re.findall(r"`((?:agent|bpf|deploy|docs|scripts|tests|user)/[\w./-]*)[` ]", page.read_text())
+        assert [path for path in paths if not (ROOT / path).exists()] == [], page.name
