@@ -18,7 +18,7 @@
 #include "input.h"
 #include "k8s/pods.h"
 #include "repository/chunks.h"
-#include "repository/push_cursor.h"
+#include "repository/cursor_file.h"
 #include "tests/unit/scratch.h"
 
 #define ID "334dfc8dcbd4bc18f574dcf0a50fd63878a0d115b00af4e2019725636d497af8"
@@ -166,10 +166,10 @@ static void repository(struct text text)
     SCOPED_FD dir = open(scratch_path("repository/"), O_RDONLY);
     SCOPED_FD fd = memfd_create("bookmark", 0);
     file_write_all(fd, text.second, strlen(text.second));
-    struct push_cursor first = push_cursor_read(fd);
-    require(push_cursor_write(fd, first) == 0);
-    struct push_cursor second = push_cursor_read(fd);
-    require(first.place == second.place && first.step == second.step);
+    struct file_cursor first = cursor_file_read(fd);
+    require(cursor_file_write(fd, first) == 0);
+    struct file_cursor second = cursor_file_read(fd);
+    require(first.position == second.position && first.step == second.step);
 
     if (dir < 0 || strchr(text.first, '/') || symlinkat("nothing", dir, text.first) != 0)
         return;

@@ -1,3 +1,5 @@
+// `weft daemon`: records the host into a repository until a signal comes, and runs the services around that: metrics,
+// exporters and the watch on Kubernetes pods.
 #include <poll.h>
 
 #include "base/clock.h"
@@ -11,7 +13,7 @@
 #include "daemon/status_server.h"
 
 #define REPORT_EVERY_NS (500 * MILLISECOND)
-// The repository gets a piece every second, which has then been through all of the recorder.
+// The repository gets a flush every second, which has passed through the whole recorder, so it serves as a heartbeat.
 #define STUCK_AFTER_NS (30 * SECOND)
 #define MAX_CLOCK_LAG_NS (2 * SECOND)
 
@@ -21,9 +23,9 @@ struct daemon {
     struct selection *selection;
     struct selector selector;
     struct repository *repository;
+    ARRAY(struct exporter *) exporters;
     // Each of these is NULL unless it was asked for.
     struct status_server *server;
-    struct pyroscope *pyroscope;
     struct pods *pods;
     struct pod_watch *watch;
 };
@@ -38,15 +40,16 @@ static bool wants(void *context, const struct target *target, struct container_i
 }
 
 // What fails here is a mistake in the options.
-static int understand_options(struct daemon *daemon, struct error *error)
+static int apply_options(struct daemon *daemon, struct error *error)
 {
     const struct daemon_options *options = &daemon->options;
     struct label_selector *labels = NULL;
     int err = selection__new(&options->selection, &daemon->selection, error);
     if (err == 0 && options->listen)
         err = status_server_check(options->listen, error);
-    if (err == 0 && options->push.server.url)
-        err = pyroscope__new(&options->push, &daemon->pyroscope, error);
+    struct exporter *exporter;
+    if (err == 0 && options->push.server.url && (err = pyroscope_exporter__new(&options->push, &exporter, error)) == 0)
+        array__push(&daemon->exporters, exporter);
     if (err == 0 && options->label_selector)
         err = label_selector__new(options->label_selector, &labels, error);
     if (err < 0)
@@ -66,21 +69,21 @@ static int start_services(struct daemon *daemon, struct error *error)
     int err = repository__open(options->repository, options->limits, &daemon->repository, error);
     if (err == 0 && options->listen && (err = status_server__start(options->listen, &daemon->server, error)) == 0)
         log_info("serving http://%s/metrics and /healthz", status_server__address(daemon->server));
-    if (err == 0 && daemon->pyroscope)
-        err = pyroscope__start(daemon->pyroscope, daemon->repository, error);
+    for (size_t i = 0; err == 0 && i < daemon->exporters.count; i++)
+        err = exporter__start(daemon->exporters.items[i], daemon->repository, error);
     return err;
 }
 
-static void report(struct daemon *daemon, struct recorder *recorder)
+static void publish_metrics(struct daemon *daemon, struct recorder *recorder)
 {
     struct buffer metrics = { 0 };
     struct repository_state state = repository__state(daemon->repository);
     metrics_put_process(&metrics);
     metrics_put_recorder(&metrics, recorder__stats(recorder));
     metrics_put_repository(&metrics, &state);
-    if (daemon->pyroscope) {
-        struct push_totals totals = pyroscope__totals(daemon->pyroscope);
-        metrics_put_push(&metrics, &totals);
+    array__each (exporter, &daemon->exporters) {
+        struct export_totals totals = exporter__totals(*exporter);
+        metrics_put_exporter(&metrics, &totals);
     }
     if (daemon->pods)
         metrics_put_pods(&metrics, daemon->pods);
@@ -91,7 +94,7 @@ static void report(struct daemon *daemon, struct recorder *recorder)
 static int keep_recording(struct daemon *daemon, struct recorder *recorder, struct error *error)
 {
     struct pollfd signals = { .fd = daemon->signals, .events = POLLIN };
-    int64_t told_lag_ns = 0;
+    int64_t warned_lag_ns = 0;
     for (uint64_t report_ns = 0; poll(&signals, 1, 0) <= 0;) {
         int err = recorder__step(recorder, daemon->signals, error);
         if (err < 0)
@@ -102,7 +105,7 @@ static int keep_recording(struct daemon *daemon, struct recorder *recorder, stru
         if (daemon->pods && pods__take_change(daemon->pods))
             recorder__reconsider(recorder);
         if (daemon->server)
-            report(daemon, recorder);
+            publish_metrics(daemon, recorder);
 
         // After a suspend or a step by NTP, `weft dump --last` would look for the present in the wrong place.
         int64_t lag_ns = clock_epoch_offset_ns() - daemon->options.recorder.epoch_offset_ns;
@@ -110,14 +113,14 @@ static int keep_recording(struct daemon *daemon, struct recorder *recorder, stru
             log_info("the host's clock has jumped ahead by %s; following it", format_time(lag_ns).text);
             recorder__step_clock(recorder, lag_ns);
             daemon->options.recorder.epoch_offset_ns += lag_ns;
-            told_lag_ns = lag_ns = 0;
+            warned_lag_ns = lag_ns = 0;
         }
-        if (told_lag_ns - lag_ns > (int64_t)MAX_CLOCK_LAG_NS) {
+        if (warned_lag_ns - lag_ns > (int64_t)MAX_CLOCK_LAG_NS) {
             log_warning(
                 "the host's clock has been set back, and the repository's is %s ahead of it; to follow the host's "
                 "again, empty the repository and restart the daemon",
                 format_time(-lag_ns).text);
-            told_lag_ns = lag_ns;
+            warned_lag_ns = lag_ns;
         }
     }
     return 0;
@@ -165,7 +168,7 @@ int daemon_main(int argc, char **argv)
     daemon.signals = signals_watch(false, &error);
 
     // systemd starts the daemon again unless it exits with EXIT_USAGE, and a missing cgroup or file may yet come.
-    int mistake = daemon.signals >= 0 ? understand_options(&daemon, &error) : 0;
+    int mistake = daemon.signals >= 0 ? apply_options(&daemon, &error) : 0;
     int exit_status = EXIT_SUCCESS;
     if (mistake)
         exit_status = mistake == -ENOENT ? EXIT_FAILURE : EXIT_USAGE;
@@ -174,7 +177,9 @@ int daemon_main(int argc, char **argv)
     if (exit_status != EXIT_SUCCESS)
         log_error("%s", error.text);
 
-    pyroscope__free(daemon.pyroscope);
+    array__each (exporter, &daemon.exporters)
+        exporter__free(*exporter);
+    array__free(&daemon.exporters);
     pod_watch__free(daemon.watch);
     pods__free(daemon.pods);
     status_server__free(daemon.server);

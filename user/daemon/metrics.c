@@ -1,6 +1,7 @@
 #include "daemon/metrics.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -92,16 +93,18 @@ void metrics_put_repository(struct buffer *out, const struct repository_state *s
     put_labelled(&evictions, "disk_full", state->evictions[EVICTED_BY_FULL_DISK]);
 }
 
-void metrics_put_push(struct buffer *out, const struct push_totals *totals)
+void metrics_put_exporter(struct buffer *out, const struct export_totals *totals)
 {
-    struct family uploads = begin(out, "weft_push_uploads_total", "result", "Requests to Pyroscope.");
+    char name[96];
+    snprintf(name, sizeof(name), "weft_%s_uploads_total", totals->name);
+    struct family uploads = begin(out, name, "result", "Requests to the server.");
     put_labelled(&uploads, "sent", totals->sent);
     put_labelled(&uploads, "retried", totals->retried);
     put_labelled(&uploads, "rejected", totals->rejected);
-    put_number(out, "weft_push_dropped_chunks_total", totals->dropped,
-               "Chunks that were evicted unsent, or unreadable.");
-    put_seconds(out, "weft_push_progress_timestamp_seconds", totals->done_ns,
-                "The start of the last chunk dealt with.");
+    snprintf(name, sizeof(name), "weft_%s_dropped_chunks_total", totals->name);
+    put_number(out, name, totals->dropped, "Chunks that were evicted unsent, or unreadable.");
+    snprintf(name, sizeof(name), "weft_%s_progress_timestamp_seconds", totals->name);
+    put_seconds(out, name, totals->done_ns, "The start of the last chunk dealt with.");
 }
 
 void metrics_put_pods(struct buffer *out, struct pods *pods)

@@ -12,7 +12,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "repository/chunks.h"
-#include "repository/push_cursor.h"
+#include "repository/cursor_file.h"
 
 // Readers look only at *.jfr, so a chunk gets its name once it is valid.
 #define UNNAMED_CHUNK "next.part"
@@ -38,7 +38,7 @@ struct repository {
     struct jfr_header header; // of the newest chunk, as it is on disk; zeroed if there never was one
     uint64_t leased_id;
     uint64_t quiet_until_ns;
-    _Atomic uint64_t read_ns;
+    ARRAY(struct repository_reader *) readers;
 
     struct repository_state state;
     pthread_mutex_t lock; // of `published`
@@ -72,7 +72,8 @@ static bool evict_oldest(struct repository *repository, enum eviction reason)
     struct stored_chunk *oldest = repository->finished.items;
     unlinkat(repository->dir, chunk_name(oldest->start_ns).text, 0);
     repository->finished_bytes -= oldest->bytes;
-    repository->state.evicted_unread += oldest->start_ns > repository->read_ns;
+    array__each (reader, &repository->readers)
+        (*reader)->evicted_unread += oldest->start_ns > (*reader)->read_ns;
     memmove(oldest, oldest + 1, --repository->finished.count * sizeof(*oldest));
     repository->state.evictions[reason]++;
     return true;
@@ -120,7 +121,7 @@ static int lease_ids(struct repository *repository, uint32_t next_id)
     if (next_id < repository->leased_id && repository->leased_id - next_id <= ID_LEASE)
         return 0;
     uint64_t leased_id = (uint64_t)next_id + ID_LEASE;
-    int err = push_cursor_write(repository->ids, (struct push_cursor){ .place = leased_id });
+    int err = cursor_file_write(repository->ids, (struct file_cursor){ .position = leased_id });
     if (err == 0 && fdatasync(repository->ids) != 0)
         err = -errno;
     if (err == 0)
@@ -277,11 +278,11 @@ static int adopt_chunks(struct repository *repository)
 static int open_ids(struct repository *repository)
 {
     do
-        repository->ids = push_cursor_open(repository->dir, IDS_FILE);
+        repository->ids = cursor_file_open(repository->dir, IDS_FILE);
     while (made_room_after(repository, repository->ids));
     if (repository->ids < 0)
         return repository->ids;
-    repository->leased_id = push_cursor_read(repository->ids).place;
+    repository->leased_id = cursor_file_read(repository->ids).position;
     // Someone has removed the file. Half way up is the best guess at ids that no chunk has.
     if (!repository->leased_id && repository->finished.count)
         repository->leased_id = INT32_MAX / 2;
@@ -321,6 +322,7 @@ void repository__free(struct repository *repository)
     file_close(&repository->ids);
     file_close(&repository->dir);
     array__free(&repository->finished);
+    array__free(&repository->readers);
     free(repository->path);
     free(repository);
 }
@@ -362,9 +364,9 @@ struct repository_state repository__state(struct repository *repository)
     return state;
 }
 
-void repository__note_read(struct repository *repository, uint64_t start_ns)
+void repository__add_reader(struct repository *repository, struct repository_reader *reader)
 {
-    repository->read_ns = start_ns;
+    array__push(&repository->readers, reader);
 }
 
 int repository__dir(const struct repository *repository)

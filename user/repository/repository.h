@@ -23,8 +23,13 @@ struct repository_state {
     uint64_t oldest_ns;   // since 1970; 0 if there is no chunk
     uint64_t finished_ns; // the start of the newest chunk that was finished
     uint64_t evictions[EVICTION_COUNT];
-    uint64_t evicted_unread; // later than the last that repository__note_read was told of
-    uint64_t last_flush_ns;  // when one last arrived, by base/clock.h
+    uint64_t last_flush_ns; // when one last arrived, by base/clock.h
+};
+
+// Lets an exporter learn how many chunks were evicted before it came to them.
+struct repository_reader {
+    _Atomic uint64_t read_ns;        // set by the reader: the start of the last chunk that it has opened
+    _Atomic uint64_t evicted_unread; // counted by the repository
 };
 
 struct repository;
@@ -34,6 +39,9 @@ int repository__open(const char *path, struct repository_limits limits, struct r
                      struct error *error);
 void repository__free(struct repository *repository);
 
+// Call it before the recording starts. `reader` is borrowed until the recording ends.
+void repository__add_reader(struct repository *repository, struct repository_reader *reader);
+
 // For one recording at a time. Closing the destination leaves the repository open.
 struct chunk_sink *repository__chunk_sink(struct repository *repository);
 // `epoch_offset_ns` is the host's, which is kept unless that would take the repository back in time.
@@ -41,6 +49,5 @@ struct continuation repository__continuation(const struct repository *repository
                                              int64_t epoch_offset_ns);
 
 // These are safe on any thread. The descriptor is borrowed.
-void repository__note_read(struct repository *repository, uint64_t start_ns);
 struct repository_state repository__state(struct repository *repository);
 int repository__dir(const struct repository *repository);

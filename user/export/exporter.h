@@ -1,0 +1,48 @@
+// Sends the repository's finished chunks to one HTTP server, on a thread of its own, and retries what fails. The
+// repository is the only queue. A cursor file there lets the next daemon go on where this one stopped.
+//
+// What differs from one kind of server to another is in an exporter_ops, such as that of pyroscope.c.
+#pragma once
+
+#include "base/array.h"
+#include "http/http_client.h"
+#include "repository/repository.h"
+
+struct export_request {
+    char *subject;          // what it holds, for messages: "shop.cart"
+    char *path;             // with its query, after the server's URL
+    const char *headers[2]; // borrowed from the encoder
+    struct buffer body;
+};
+
+typedef ARRAY(struct export_request) export_request_array;
+
+struct exporter_ops {
+    const char *name;        // of the thread, and in the metrics: weft_NAME_uploads_total
+    const char *cursor_file; // in the repository; each exporter has its own
+    // Appends the requests for the chunk of directory `dir` that starts at `start_ns`. A chunk must give the same
+    // requests in the same order every time, since the cursor counts them. Returns -ENOENT if the chunk is gone.
+    int (*encode)(void *encoder, int dir, uint64_t start_ns, export_request_array *requests, struct error *error);
+    // Whether the server will never take a request that it has answered with this HTTP status.
+    bool (*is_rejection)(int status);
+    void (*free)(void *encoder);
+};
+
+struct export_totals {
+    const char *name;
+    uint64_t sent, retried, rejected; // requests
+    uint64_t dropped;                 // chunks that were evicted first, or could not be read
+    uint64_t done_ns;                 // the start of the last chunk that was dealt with
+};
+
+struct exporter;
+
+// Takes over `encoder`, even if it fails. Borrows the strings of `server`.
+int exporter__new(const struct exporter_ops *ops, void *encoder, const struct server *server, struct exporter **result,
+                  struct error *error);
+// Call it before the recording starts.
+int exporter__start(struct exporter *exporter, struct repository *repository, struct error *error);
+// Call it after the recording has ended. Gives the chunks that still wait a few seconds, unless the server is failing.
+void exporter__free(struct exporter *exporter);
+
+struct export_totals exporter__totals(const struct exporter *exporter);
