@@ -66,6 +66,7 @@ bool pc_analysis__is_reached_from(const struct pc_analysis *analysis, uint64_t s
                            &(struct symexec_search){ start, start, pc + 1, visit_until_pc, &pc, NULL });
 }
 
+// For code without a frame that forwards a call: adapters, and vtable and inline cache stubs.
 static bool visit_adapter(void *context, const struct symexec *symexec, const struct symexec_point *point)
 {
     struct pc_analysis *analysis = context;
@@ -73,13 +74,13 @@ static bool visit_adapter(void *context, const struct symexec *symexec, const st
         pc_analysis__guess(analysis, symexec__returning(symexec));
     if (point->event != SYMEXEC_JUMP_INDIRECT)
         return false;
-    // Only a compiled caller needs its sp, and it has been put in a register if the stack was changed on the way.
+    // Only a compiled caller needs its sp restored. An adapter that moves the stack has saved that sp in a register.
     if (strstr(analysis->blob->name, "adapters"))
         pc_analysis__conclude(analysis, pc_analysis__entering_interpreter(analysis, symexec));
     struct unwind_candidate candidate = symexec__returning(symexec);
     pc_analysis__conclude(analysis, candidate);
-    candidate.sp =
-        sym_value__of(REGISTER_SP); // for an interpreted caller, where the adapter is yet to extend the stack
+    // For an interpreted caller, before the adapter has extended the stack.
+    candidate.sp = sym_value__of(REGISTER_SP);
     return pc_analysis__conclude(analysis, candidate);
 }
 
@@ -99,13 +100,13 @@ static bool visit_method(void *context, const struct symexec *symexec, const str
             analysis->desc = analysis->next;
             analysis->jumped_back = point->jumped_back;
         }
-        // The JVM itself walks the stack from any call that has a record, so the frame is whole there.
+        // The JVM itself can walk the stack from any call that has a PcDesc, so the frame is complete there.
         return point->after_call && pc_analysis__conclude(analysis, symexec__framed(symexec, frame_bytes));
     }
     case SYMEXEC_RETURN:
-    case SYMEXEC_JUMP_OUT: { // to a stub that takes over the call: a cache miss, a safepoint on return, a rethrow
-        // Continuation.doYield has ways out to the carrier, past all of its callers.
+    case SYMEXEC_JUMP_OUT: { // to a stub: an inline cache miss, a safepoint poll on return, or a rethrow
         struct unwind_candidate candidate = symexec__returning(symexec);
+        // Ignore the exits of Continuation.doYield that switch to the carrier, past all of its callers.
         if (sym_value__starts_from(&candidate.sp, REGISTER_THREAD))
             return false;
         if (point->event == SYMEXEC_RETURN)
@@ -113,7 +114,7 @@ static bool visit_method(void *context, const struct symexec *symexec, const str
         pc_analysis__guess(analysis, candidate);
         return false;
     }
-    default: { // a switch, or a loop that never ends
+    default: { // an indirect jump, as for a switch, or an endless loop
         struct unwind_candidate whole = symexec__framed(symexec, frame_bytes);
         if (point->address >= analysis->blob->frame_complete && whole.sp.step_count == 0 && !analysis->guessed_whole) {
             analysis->guessed_whole = true;
@@ -124,8 +125,9 @@ static bool visit_method(void *context, const struct symexec *symexec, const str
     }
 }
 
-// With DebugNonSafepoints every stretch of code ends in a record of its own, except slow paths, which lie out of line
-// and jump back. Without it, the record that the code is heading for is nearer than whichever lies next in memory.
+// Chooses the ScopeDesc for a pc that has no PcDesc of its own. With DebugNonSafepoints, each run of code ends in a
+// PcDesc, so the next one in memory is right, except in slow paths, which lie out of line and jump back. Otherwise the
+// PcDesc that execution reaches first is a better answer.
 static uint32_t choose_scope(const struct pc_analysis *analysis)
 {
     const struct vm *vm = analysis->reader->vm;
@@ -137,7 +139,7 @@ static uint32_t choose_scope(const struct pc_analysis *analysis)
     return analysis->desc.scope;
 }
 
-// The stubs that several calls share come after the handlers.
+// Static call stubs lie before the exception handlers, except those that several calls share, which lie after them.
 static bool is_in_call_stub(const struct pc_analysis *analysis)
 {
     const struct blob *blob = analysis->blob;
@@ -148,8 +150,8 @@ static bool is_in_call_stub(const struct pc_analysis *analysis)
            (analysis->pc > last_handler && !pc_analysis__is_reached_from(analysis, last_handler));
 }
 
-// A call of a stub or of the JVM's own code can lack a record. The next one may be of another inlined method, which
-// would seem to have made the call, so only the frames that it shares with the record before are kept.
+// A call to a stub or into the VM can lack a PcDesc. The next PcDesc may belong to another inlined method, which would
+// then seem to have made the call. So keep only the frames that the next and the previous PcDesc have in common.
 static bool add_frames_around_call(struct pc_analysis *analysis, uint32_t scope, const struct epoch_stamp *stamp)
 {
     const struct vm *vm = analysis->reader->vm;
@@ -170,7 +172,7 @@ static bool add_frames_around_call(struct pc_analysis *analysis, uint32_t scope,
     return true;
 }
 
-// Whether Continuation.doYield has left its callers behind, in the heap.
+// Whether the pc is past the point where Continuation.doYield switches to the carrier, leaving its callers in the heap.
 static bool has_yielded(const struct pc_analysis *analysis)
 {
     enum { FARTHEST = 256 };
@@ -207,15 +209,16 @@ static bool describe_method(struct pc_analysis *analysis, bool interrupted, cons
     }
     bool has_records = compiled && vm_offsets__has(&vm->offsets, FEATURE_INLINING);
     if (!has_records)
-        pc_info->flags |= PC_CALLS_JAVA; // even among native methods, Continuation.enterSpecial does
+        pc_info->flags |= PC_CALLS_JAVA; // this holds for native methods too: Continuation.enterSpecial calls Java
     if (compiled && interrupted && !exact.pc && !vm_offsets__has(&vm->offsets, FEATURE_CALL_STUBS)) {
-        pc_info->kind = PC_CANDIDATES; // none: it may be in a call stub, where it would seem to have called itself
+        // No candidates: the pc may be in a static call stub, and the method would then seem to call itself.
+        pc_info->kind = PC_CANDIDATES;
         return scopes__add_frames(vm, analysis->reader->methods, blob, 0, stamp, builder);
     }
 
     uint32_t scope = 0;
     if (compiled && is_in_call_stub(analysis)) {
-        // The method has called one of its own stubs, on the way to an interpreted or a distant callee.
+        // The method has called one of its own static call stubs, to reach an interpreted or a distant callee.
         pc_info->flags &= ~PC_JAVA;
         pc_analysis__add_stub_frame(analysis, "static call stub");
         return pc_analysis__conclude(analysis, candidate_returning());
@@ -225,7 +228,8 @@ static bool describe_method(struct pc_analysis *analysis, bool interrupted, cons
     } else if (!compiled || analysis->pc < blob->handlers || blob->handlers < blob->code) {
         bool sure = pc_analysis__search(analysis, blob->code, blob->code_end, visit_method);
         struct unwind_candidate whole = candidate_framed(blob->frame_bytes);
-        // A native method's way out is by the frame pointer, which an anchor does not record.
+        // A native wrapper returns through the frame pointer, which an anchor does not record, so also try the frame
+        // size.
         if ((!sure || !has_records) && analysis->pc >= blob->frame_complete)
             pc_info_builder__add_candidate(builder, whole);
         if (pc_info->candidate_count == 1 && memcmp(&builder->candidates[0], &whole, sizeof(whole)) == 0) {
@@ -245,7 +249,7 @@ static bool describe_method(struct pc_analysis *analysis, bool interrupted, cons
     if (scope || analysis->pc < blob->frame_complete)
         return scopes__add_frames(vm, analysis->reader->methods, blob, scope, stamp, builder);
 
-    // Past the last record, all that is sure is the outermost method. Its line is the last one known.
+    // Past the last PcDesc, only the outermost method is certain. It gets the last known line.
     if (!scopes__add_frames(vm, analysis->reader->methods, blob, scopes__previous(vm, blob, analysis->pc).scope, stamp,
                             builder))
         return false;
@@ -254,13 +258,13 @@ static bool describe_method(struct pc_analysis *analysis, bool interrupted, cons
     return true;
 }
 
-// C1's stubs give up the throwing pc when they ask the JVM for the handler.
+// C1's exception stubs lose the throwing pc once they have asked the JVM for the handler's address.
 static bool is_bound_for_handler(const struct pc_analysis *analysis, const struct symexec_point *point)
 {
     return !point->has_called && strstr(analysis->name, "handle_exception");
 }
 
-// A stub that jumps to an exception handler has left the caller's frame on top of the stack.
+// When a stub jumps to an exception handler, the caller's frame is on top of the stack.
 static void guess_at_throw(struct pc_analysis *analysis, const struct symexec *symexec,
                            const struct symexec_point *point)
 {
@@ -278,18 +282,19 @@ static bool visit_stub(void *context, const struct symexec *symexec, const struc
     struct pc_analysis *analysis = context;
     if (point->after_call && !analysis->guessed_whole && analysis->blob->frame_bytes &&
         strstr(analysis->name, "handle_exception")) {
-        analysis->guessed_whole = true; // its frame is, at this call; where it will return to is not known yet
+        // The frame is complete at this call, though the stub's destination is not known yet.
+        analysis->guessed_whole = true;
         pc_analysis__guess(analysis, symexec__framed(symexec, analysis->blob->frame_bytes));
     }
     if (point->event == SYMEXEC_RETURN) {
-        // Some stubs return to another place than they came from, so the other ways out stay as second choices.
+        // Some stubs do not return to their caller, so keep the other exits as further candidates.
         struct unwind_candidate candidate = symexec__returning(symexec);
         candidate.kept = symexec__unchanged(symexec) & KEPT_BY_STUBS;
         candidate.resumes = is_bound_for_handler(analysis, point);
         bool sure = pc_analysis__conclude(analysis, candidate);
         for (size_t i = 0; sure && i < analysis->guess_count; i++)
             pc_analysis__conclude(analysis, analysis->guesses[i]);
-        candidate.resumes = true; // just past a loop's poll, which is no call
+        candidate.resumes = true; // a safepoint poll in a loop resumes at a pc that follows no call
         if (sure && strcasestr(analysis->name, "safepoint"))
             pc_analysis__conclude(analysis, candidate);
         return sure;
@@ -310,7 +315,7 @@ static void describe_stub(struct pc_analysis *analysis, bool interrupted)
     struct blob *blob = analysis->blob;
     struct pc_info *pc_info = &analysis->builder->pc_info;
     bool shared = text_starts_with(blob->name, "StubRoutines") || text_starts_with(blob->name, "MethodHandles");
-    // Every Java stack has this one, and should not have to wait for the names of the others.
+    // Every Java stack has the call stub, so name it without the expensive search for the list of stubs.
     bool is_entry = !interrupted && analysis->pc == reader->entry_return;
     const struct stub *stub = shared && !is_entry ? stubs__stub(reader->stubs, analysis->pc) : NULL;
     analysis->name = stub ? stub->name : is_entry ? "call_stub" : blob->name;
@@ -318,7 +323,7 @@ static void describe_stub(struct pc_analysis *analysis, bool interrupted)
     if (blob->kind == BLOB_CONTINUATION) {
         pc_info->kind = PC_FROZEN;
         if (!interrupted && code_loads_sp_from_thread(reader->vm->remote, analysis->pc) >= 0)
-            pc_info->flags |= PC_AFTER_CALL | PC_CALLS_JAVA; // the return barrier, which is not running yet
+            pc_info->flags |= PC_AFTER_CALL | PC_CALLS_JAVA; // the return barrier, which has not run yet
         else
             pc_analysis__add_stub_frame(analysis, analysis->name);
         return;
@@ -332,13 +337,13 @@ static void describe_stub(struct pc_analysis *analysis, bool interrupted)
     if (strcasestr(blob->name, "upcall"))
         pc_info->flags |= PC_CALLS_JAVA;
     if (!vm_offsets__has(&reader->vm->offsets, FEATURE_ENTRY_FRAMES) && strcmp(analysis->name, "call_stub") == 0) {
-        pc_info->flags |= PC_CALLS_JAVA; // and has no routes
+        pc_info->flags |= PC_CALLS_JAVA; // it gets no candidates, so the walk ends here
         return;
     }
 
     if (strstr(blob->name, "Deoptimization") || strstr(blob->name, "UncommonTrap")) {
         pc_info->flags |= PC_REBUILDS;
-        // An anchor's pc counts as interrupted.
+        // An anchor's pc counts as interrupted, so also check whether it follows a call.
         pc_analysis__plan_deoptimisation(analysis, !interrupted || code_follows_call(reader->vm->remote, analysis->pc));
         return;
     }
@@ -353,7 +358,7 @@ static void describe_interpreter(struct pc_analysis *analysis, bool interrupted)
     pc_info->kind = PC_INTERPRETER;
     pc_info->flags |= PC_JAVA;
     if (!vm_offsets__has(&analysis->reader->vm->offsets, FEATURE_CODELETS)) {
-        // Only at a call is the frame sure to be whole.
+        // Without the codelets' bounds, the frame is known to be complete only at a call.
         pc_info->flags |= PC_AFTER_CALL | PC_CALLS_JAVA | PC_REBUILT;
         if (interrupted) {
             pc_info->kind = PC_CANDIDATES;
@@ -365,7 +370,7 @@ static void describe_interpreter(struct pc_analysis *analysis, bool interrupted)
     if (!codelet)
         return;
     analysis->name = codelet->name;
-    // A call from the interpreter is a push of one of these addresses and a jump.
+    // The interpreter calls by pushing the address of one of these codelets and jumping, so no call precedes them.
     if (strstr(codelet->name, "return entry") || strstr(codelet->name, "deoptimization entry") ||
         strstr(codelet->name, "exception entry"))
         pc_info->flags |= PC_AFTER_CALL | PC_CALLS_JAVA;
@@ -381,7 +386,7 @@ enum lookup_result code_reader__describe(const struct code_reader *reader, uint6
 {
     struct vm *vm = reader->vm;
     struct pc_analysis analysis = { .reader = reader, .builder = builder, .pc = pc };
-    // A call that never returns can be the last thing in its blob.
+    // A call that never returns can be the last instruction of its blob, so look up the byte before a return address.
     enum lookup_result result = blobs__find(reader->blobs, pc - !interrupted, stamp, &analysis.blob);
     if (result != RESULT_VALID)
         return result;
@@ -397,7 +402,7 @@ enum lookup_result code_reader__describe(const struct code_reader *reader, uint6
     if (!interrupted && !(builder->pc_info.flags & PC_AFTER_CALL) && code_follows_call(vm->remote, pc))
         builder->pc_info.flags |= PC_AFTER_CALL;
 
-    // It must not have been freed while it was being read.
+    // Check that the blob was not freed while it was being read.
     if (!blobs__confirm(reader->blobs, blob)) {
         methods__invalidate_code(reader->methods);
         return RESULT_STALE;

@@ -1,9 +1,11 @@
+// The arm64 part of the analysis of a pc (pc_analysis.h): recognizes where the interpreter builds and removes its
+// frame, and unwinds the deoptimization blob.
 #include "hotspot/pc_analysis.h"
 #include "insn/a64.h"
 
 #define MAX_CODELET_BYTES (64 << 10)
 
-// What HotSpot's enter() ends in, and its leave().
+// The last instruction of HotSpot's enter(), and the two of its leave().
 #define MOV_FP_SP 0x910003fd
 #define MOV_SP_FP 0x910003bf
 #define POP_FRAME_RECORD 0xa8c17bfd
@@ -18,8 +20,8 @@ static bool visit_until_call(void *context, const struct symexec *symexec, const
     return point->after_call || point->event != SYMEXEC_INSTRUCTION;
 }
 
-// The frame is whole at each call. Between the two, sp moves by amounts that are not in the code, and no route is
-// found.
+// The frame is complete at each of the blob's two calls. Between them sp moves by amounts that are known only at run
+// time, so no candidate is found there.
 void pc_analysis__plan_deoptimisation(struct pc_analysis *analysis, bool at_call)
 {
     if (at_call)
@@ -28,7 +30,8 @@ void pc_analysis__plan_deoptimisation(struct pc_analysis *analysis, bool at_call
         pc_analysis__search(analysis, analysis->blob->code, analysis->blob->code_end, visit_until_call);
 }
 
-// An interpreted caller needs no sp, and the one that is handed back to it can lie below the present one.
+// Also adds a candidate with the current sp. An interpreted caller needs no exact sp, and the one that it gets back can
+// lie below the current one, which the walker would reject.
 static bool conclude_for_any_caller(struct pc_analysis *analysis, struct unwind_candidate candidate)
 {
     pc_analysis__conclude(analysis, candidate);
@@ -36,7 +39,8 @@ static bool conclude_for_any_caller(struct pc_analysis *analysis, struct unwind_
     return pc_analysis__conclude(analysis, candidate);
 }
 
-// The return address is in lr for every way in and out: also to an exception's handler, or to a loop's compiled code.
+// The return address is in lr on every path into and out of a method, including those to an exception handler and to
+// OSR code.
 static bool visit_interpreter(void *context, const struct symexec *symexec, const struct symexec_point *point)
 {
     struct pc_analysis *analysis = context;
@@ -45,11 +49,11 @@ static bool visit_interpreter(void *context, const struct symexec *symexec, cons
     if (point->event == SYMEXEC_INSTRUCTION || point->event == SYMEXEC_DEAD_END)
         return false;
     conclude_for_any_caller(analysis, symexec__returning(symexec));
-    // An intrinsic that makes a call keeps it in another register.
+    // An intrinsic that makes a call keeps the return address in another register.
     return conclude_for_any_caller(analysis, candidate_resuming(symexec, point->target));
 }
 
-// The first instruction from `from` on that matches. 0 if there is none.
+// The address of the first instruction in [from, to) that matches, or 0.
 static uint64_t find(struct remote_mem *remote, uint64_t from, uint64_t to, uint32_t mask, uint32_t bits)
 {
     for (uint64_t address = from; address < to && address - from < MAX_CODELET_BYTES; address += A64_BYTES) {
@@ -59,8 +63,8 @@ static uint64_t find(struct remote_mem *remote, uint64_t from, uint64_t to, uint
     return 0;
 }
 
-// A method's entry fills in its frame by sp, then points fp at it, and stores the caller's sp after that.
-// Returns whether the pc comes before the end of this.
+// A method entry codelet fills in the frame relative to sp, then sets fp, and then stores the sender's sp. Returns
+// whether the pc comes before the end of that sequence, and if so adds the candidates.
 static bool is_entering(struct pc_analysis *analysis, const struct stub *codelet)
 {
     const struct vm *vm = analysis->reader->vm;
@@ -86,8 +90,8 @@ static bool is_entering(struct pc_analysis *analysis, const struct stub *codelet
     return true;
 }
 
-// A leave() that matches no enter() takes the interpreted frame down. The pairs are around calls, as of a collector's
-// barrier, and lie in order.
+// A leave() without a matching enter() removes the interpreted frame. Matched pairs surround calls, such as to a GC
+// barrier, and appear in address order.
 void pc_analysis__find_unframed(struct pc_analysis *analysis, const struct stub *codelet)
 {
     struct remote_mem *remote = analysis->reader->vm->remote;
@@ -101,7 +105,7 @@ void pc_analysis__find_unframed(struct pc_analysis *analysis, const struct stub 
         uint32_t code = a64_at(remote, address);
         bool leaves = previous == MOV_SP_FP && code == POP_FRAME_RECORD;
         if (leaves && !entered)
-            left = address; // the slots are below sp already
+            left = address; // the frame's slots are already below sp
         else if (address < analysis->pc)
             entered += (code == MOV_FP_SP) - leaves;
         previous = code;

@@ -1,8 +1,10 @@
+// The x86-64 part of the analysis of a pc (pc_analysis.h): recognizes where the interpreter builds and removes its
+// frame, and unwinds the deoptimization blob.
 #include "hotspot/pc_analysis.h"
 
 static const uint8_t interpreter_prologue[] = { 0x50, 0x55, 0x48, 0x8b, 0xec, 0x41, 0x55 }; // push rax; enter; push r13
 
-// Deoptimisation has a whole frame whenever it calls the JVM. What it does beyond the next call cannot be followed.
+// The deoptimization blob's frame is complete whenever it calls the VM. Its code cannot be followed past the next call.
 static bool visit_until_call(void *context, const struct symexec *symexec, const struct symexec_point *point)
 {
     struct pc_analysis *analysis = context;
@@ -22,7 +24,7 @@ void pc_analysis__plan_deoptimisation(struct pc_analysis *analysis, bool at_call
     const struct vm_offsets *offsets = &analysis->reader->vm->offsets;
     if (!at_call)
         pc_analysis__search(analysis, analysis->blob->code, analysis->blob->code_end, visit_until_call);
-    // The stack is aligned for the call, after its anchor has been set.
+    // The blob sets the anchor and then aligns the stack for the call, so the anchor's sp is the frame's.
     struct sym_value foot =
         sym_value__loaded(sym_value__plus(sym_value__of(REGISTER_THREAD), offsets->thread_anchor + offsets->anchor_sp));
     if (vm_offsets__has(offsets, FEATURE_THREADS) && vm_offsets__has(offsets, FEATURE_ANCHORS))
@@ -51,14 +53,15 @@ static bool visit_interpreter(void *context, const struct symexec *symexec, cons
         return pc_analysis__conclude(analysis, symexec__returning(symexec));
     if (point->event != SYMEXEC_JUMP_INDIRECT)
         return false;
-    // It returns, or looks for a handler in the caller, or goes on in code that was compiled for a loop.
+    // The jump is a return, or goes to the caller's exception handler, or enters OSR code.
     pc_analysis__conclude(analysis, candidate_resuming(symexec, point->target));
     if (strstr(analysis->name, "exception"))
         pc_analysis__conclude(analysis, candidate_resuming(symexec, symexec__register(symexec, REGISTER_THROWING_PC)));
     return pc_analysis__conclude(analysis, symexec__returning(symexec));
 }
 
-// Whether the interpreter has taken its frame down, with a `leave` and, near it, `pop REGISTER; mov rsp, REGISTER`.
+// Whether the interpreter has removed its frame: the pc follows a `leave` that has `pop REGISTER; mov rsp, REGISTER`
+// shortly after it.
 static bool has_left_frame(const struct pc_analysis *analysis, const struct stub *codelet)
 {
     enum { LEAVE = 0xc9, POP = 0x58, REX_W = 0x48, MOV = 0x8b, TO_RSP = 0xe0, FARTHEST = 160, NEAR = 16 };

@@ -12,13 +12,14 @@
 #define FREE_SEGMENT 0xff
 #define TOP_TIER 4
 
-// No counter says when the sweeper of JDK 19 and before frees code, and a collection may free none. Code that was
-// running must then pass through several sweeps, or a collection, before other code can be compiled into its place.
-// So where no epoch proves it, code is believed for a sample that is this young...
+// No counter shows when the sweeper (up to JDK 19) frees code, and a GC ends an epoch even if it frees none, so the
+// epochs often cannot prove that a blob was there. The fallback is a heuristic, not a proof: running code must go
+// through several sweeps, or a GC, before other code can take its place. So a blob is accepted if the sample is younger
+// than this:
 #define BELIEVABLE_AGE (250 * MILLISECOND)
-// ...or this young, if its compilation had been asked for by then...
+// The limit if the blob's compilation had already been requested at the time of the sample:
 #define BELIEVABLE_AGE_OF_EARLIER_CODE (2 * SECOND)
-// ...but only this young while the JVM is seen to replace code that it has run within BELIEVABLE_AGE.
+// The limit while the JVM is seen to free code that was sampled less than BELIEVABLE_AGE ago:
 #define BELIEVABLE_AGE_IN_CHURN (20 * MILLISECOND)
 #define CODE_CHURN_LASTS (5 * SECOND)
 
@@ -36,7 +37,7 @@ struct blobs {
     struct vm *vm;
     struct heap heaps[MAX_HEAPS];
     size_t heap_count;
-    ARRAY(struct file_range) present; // in order, and none overlaps another
+    ARRAY(struct file_range) present; // sorted by address, without overlaps
     ARRAY(struct blob *) all;
     uint64_t churn_ns;
 };
@@ -113,7 +114,8 @@ bool blobs__contain(const struct blobs *blobs, uint64_t address)
     return heap_of(blobs, address);
 }
 
-// Each segment has a byte that says how far back to look for the start of its block. 0 if it is in none.
+// Finds the start of the HeapBlock that holds `address`, or 0. In the CodeHeap's segment map, each segment's byte says
+// how many segments to hop back.
 static uint64_t block_of(const struct blobs *blobs, uint64_t address)
 {
     const struct heap *heap = heap_of(blobs, address);
@@ -169,7 +171,7 @@ static void read_handlers(const struct vm *vm, struct blob *blob)
     if (offsets->nmethod_handle_deopt >= 0) {
         blob->deopt_handlers[1] = at_pointer_or_offset(vm, start, blob, offsets->nmethod_handle_deopt);
     } else if (offsets->release >= JDK_DEOPT_ENTRY_AFTER_CALL) {
-        // The entry jumps back to the call. C2 has no other handler before that.
+        // The handler's entry jumps back to its call. C2 code has no exception handler before that call.
         blob->deopt_handlers[1] = blob->deopt_handlers[0] - DEOPT_CALL_BYTES;
         if (blob->call_stubs && blob->handlers < blob->code)
             blob->handlers = blob->deopt_handlers[1];
@@ -225,7 +227,7 @@ static bool read_blob(const struct vm *vm, uint64_t block, struct blob *blob)
     blob->code = at_pointer_or_offset(vm, blob->address, blob, offsets->blob_code);
     blob->code_end = at_offset(vm, blob->address, blob, offsets->blob_data);
 
-    // A short in some releases; no prologue is long enough to need more.
+    // The field is a short in some releases and an int in others. No prologue needs more than the low 16 bits.
     int16_t complete = (int16_t)remote_mem__short(remote, blob->address + offsets->blob_frame_complete);
     blob->frame_complete = blob->code + (offsets->blob_frame_complete >= 0 && complete > 0 ? complete : 0);
     int32_t words = remote_mem__int(remote, blob->address + offsets->blob_frame_size);
@@ -241,12 +243,13 @@ static bool same_blob(const struct blob *one, const struct blob *other)
            memcmp(one->guard.fields, other->guard.fields, sizeof(one->guard.fields)) == 0;
 }
 
-// For code that is there now, and that no earlier sample vouches for.
+// Whether to accept that a blob which is there now was there for the sample, when no earlier sample has seen it.
 static bool was_there(struct blobs *blobs, const struct blob *blob, const struct epoch_stamp *stamp)
 {
     uint64_t now_ns = clock_now_ns();
     bool churning = blobs->churn_ns && now_ns - blobs->churn_ns < CODE_CHURN_LASTS;
-    // Ids are handed out in order, so at least as many had been as compilations had finished.
+    // Compile ids are assigned in order, so every id up to the count of finished compilations had been assigned by
+    // then.
     bool is_earlier = blob->compile_id <= stamp->compilations;
     uint64_t max_age_ns = churning     ? BELIEVABLE_AGE_IN_CHURN
                           : is_earlier ? BELIEVABLE_AGE_OF_EARLIER_CODE
@@ -255,6 +258,7 @@ static bool was_there(struct blobs *blobs, const struct blob *blob, const struct
            same_epoch(epochs__now(&blobs->vm->epochs).code_epoch, stamp->code_epoch);
 }
 
+// Notes that a blob was freed. If it was sampled only just before, the JVM is replacing code quickly.
 static void note_loss(struct blobs *blobs, const struct blob *blob)
 {
     uint64_t now_ns = clock_now_ns();
@@ -265,7 +269,7 @@ static void note_loss(struct blobs *blobs, const struct blob *blob)
 bool blobs__look_again(struct blobs *blobs, struct blob *blob, const struct epoch_stamp *stamp)
 {
     struct vm *vm = blobs->vm;
-    // What was trusted in an earlier batch was checked at its end.
+    // An optimistic use in an earlier batch was validated at the end of that batch.
     if (blob->last_batch != vm->guards.batch && !blob->guard.changed && !vm->epochs.gone)
         blob->proven = blob->last;
     if (!guard__holds(&blob->guard, &vm->guards, &vm->epochs, true)) {
@@ -278,7 +282,7 @@ bool blobs__look_again(struct blobs *blobs, struct blob *blob, const struct epoc
     if (stamp->time_ns < blob->first.time_ns)
         return was_there(blobs, blob, stamp);
 
-    // Compile ids are never reused, so what was there before the sample and after it was there all along.
+    // Compile ids are never reused, so a blob that was there both before and after the sample was there during it.
     blob->last = *stamp;
     blob->last_batch = vm->guards.batch;
     blob->ran_ns = stamp->time_ns;
@@ -287,7 +291,7 @@ bool blobs__look_again(struct blobs *blobs, struct blob *blob, const struct epoc
     return true;
 }
 
-// The place in `present` of the first blob that ends above the address.
+// The index of the first blob that ends above `address`.
 static size_t place_of(const struct blobs *blobs, uint64_t address)
 {
     size_t low = 0;
@@ -373,7 +377,7 @@ uint64_t blobs__early_code(struct blobs *blobs, const char *name_part, uint64_t 
                 *code_end = blob.code_end;
                 return blob.code;
             }
-            // A block starts with its length in segments.
+            // A HeapBlock starts with its length in segments.
             block += (uint64_t)(uint32_t)remote_mem__int(blobs->vm->remote, block) << heap->shift;
         }
     }

@@ -1,10 +1,11 @@
-// Which registers and which slots of a frame HotSpot uses for what. VMStructs has only some of this.
+// HotSpot's calling conventions: which registers and which slots of an interpreted frame hold what. VMStructs exports
+// only some of this, so it is written down here for each CPU.
 #pragma once
 
 #include "bpf/records.h"
 #include "hotspot/vm_offsets.h"
 
-// Slots are in words from the frame pointer.
+// Slots of an interpreted frame, in words from the frame pointer.
 enum { SLOT_CALLER_SP = -1, SLOT_METHOD = -3, SLOT_BYTECODE_IN_8 = -7 };
 
 #ifdef FOR_ARM64

@@ -1,4 +1,5 @@
-// What can be learned of a JVM from outside, for `weft doctor`.
+// One-off queries of a JVM from outside, without an unwinder: its version, whether weft can read its frames, and its
+// flags. `weft doctor` and the checks before an attach use them.
 #pragma once
 
 #include "symbols/library_cache.h"
@@ -6,24 +7,25 @@
 enum jvm_status {
     JVM_ABSENT,     // the target maps no libjvm.so
     JVM_LOADING,    // libjvm.so is still being read: drain the loaders and ask again
-    JVM_STARTING,   // it has not yet run any Java
+    JVM_STARTING,   // the JVM has not run any Java code yet
     JVM_READABLE,   // weft can walk its Java frames
-    JVM_UNREADABLE, // it cannot, and `obstacle` says why
+    JVM_UNREADABLE, // weft cannot, and `obstacle` says why
 };
 
 struct jvm_diagnosis {
     enum jvm_status state;
     char version[64];   // "17.0.15+6-Debian-1deb12u1", or on JDK 8 "1.8.0_472-b08"; empty if unknown
     int release;        // 8, 17; 0 if unknown
-    char obstacle[256]; // reads well after "pid 4121: ", and has no remedy in it
-    char losses[512];   // likewise, what a JVM_READABLE one's stacks lack; empty if nothing
+    char obstacle[256]; // a phrase to follow "pid 4121: "; it names no remedy
+    char losses[512];   // likewise: what the stacks of a JVM_READABLE JVM lack; empty if nothing
     bool debug_non_safepoints;
 };
 
 void jvm_diagnose(struct library_cache *libraries, const struct target_view *target, struct jvm_diagnosis *diagnosis);
 
-// A boolean -XX flag. Works on any HotSpot that has VMStructs, whether or not its frames can be read. False if there is
-// no such flag.
+// Reads a boolean -XX flag. Works on any HotSpot with VMStructs, even if weft cannot read its frames. Returns false if
+// there is no such flag.
 bool jvm_read_flag(struct library_cache *libraries, const struct target_view *target, const char *name, bool *is_on);
-// Whether the JVM was given just this short option, by whatever way. False also if that cannot be read.
+// Whether the JVM's arguments, from any source, include exactly `option`, which must be shorter than 63 bytes. Also
+// false if the arguments cannot be read.
 bool jvm_has_option(struct library_cache *libraries, const struct target_view *target, const char *option);

@@ -37,7 +37,8 @@ bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, cons
         return false;
 
     uint64_t *addresses = epochs->addresses;
-    // The first address must be a readable one even if it counts nothing: it shows whether the JVM is still there.
+    // The first address must be readable even without a GC count, because reading it shows whether the JVM still
+    // exists.
     bool has_count = vm_offsets__has(offsets, FEATURE_COLLECTIONS);
     addresses[COUNTER_COLLECTIONS] =
         has_count ? remote_mem__word(remote, offsets->static_java_heap) + offsets->java_heap_collections
@@ -46,7 +47,7 @@ bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, cons
     if (addresses[COUNTER_UNLOADED])
         addresses[COUNTER_COMPILED] = find_counter(offsets, remote, prologue, "sun.ci.totalCompiles");
     epochs->has_sweeper = offsets->has_sweeper;
-    // These two run concurrent cycles without counting them.
+    // Shenandoah and CMS run concurrent cycles that they do not count.
     epochs->counts_collections = has_count && !vmstructs__flag_is_on(structs, remote, "UseShenandoahGC") &&
                                  !vmstructs__flag_is_on(structs, remote, "UseConcMarkSweepGC");
     epochs->frees_in_full_collections =
@@ -54,7 +55,7 @@ bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, cons
                                        vmstructs__flag_is_on(structs, remote, "UseParallelGC"));
     epochs->started = true;
     epochs__now(epochs);
-    // A JVM that has unloaded classes before may be doing so now.
+    // The first read counts as recent unloading only if the JVM has unloaded classes, since it may still be doing so.
     if (epochs->latest.class_epoch == FIRST_EPOCH)
         epochs->churn_ns = 0;
     return true;
@@ -62,10 +63,10 @@ bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, cons
 
 static struct epoch_stamp stamp_of(const struct epochs *epochs, uint64_t time_ns, const uint64_t *values)
 {
-    // The count of full collections is the field after the count of all, and so the upper half of its word.
+    // CollectedHeap's count of full GCs follows its count of all GCs, and so is the upper half of the same word.
     uint32_t count = values[COUNTER_COLLECTIONS] >> (epochs->frees_in_full_collections ? 32 : 0);
     uint64_t collections = epochs->counts_collections ? (uint64_t)FIRST_EPOCH + count : 0;
-    // What matters about freed code is that other code takes its place, which takes a compilation.
+    // Freed code matters only once other code takes its place, and that needs a compilation.
     uint64_t compiled = epochs->addresses[COUNTER_COMPILED] ? FIRST_EPOCH + values[COUNTER_COMPILED] : 0;
     return (struct epoch_stamp){
         .time_ns = time_ns,
@@ -84,7 +85,7 @@ struct epoch_stamp epochs__of_sample(const struct epochs *epochs, const struct s
                                      time_ns >= epochs->code_epoch_since_ns ? epochs->latest.code_epoch : 0, 0 };
     }
     struct epoch_stamp stamp = stamp_of(epochs, time_ns, (const uint64_t *)snapshot->jvm.globals);
-    // Counters never run backwards: BPF could not read this one.
+    // The counters never decrease, so a lower value means that BPF could not read it.
     if (class_epoch_seen && stamp.class_epoch < epochs->latest.class_epoch)
         stamp.class_epoch = stamp.code_epoch = 0;
     return stamp;

@@ -1,32 +1,35 @@
-// Tells whether the JVM can have freed a class or a piece of code between two moments.
+// Class-unload and code-cache epochs: they tell whether the JVM can have freed a class or compiled code between two
+// times.
 //
-// HotSpot reuses the addresses of both at once, and a sample is named later than it was taken. So BPF copies a few of
-// the JVM's counters with each sample. While the counter of unloaded classes stands still, none was unloaded. Without
-// PerfData the count of collections serves: a class that is on a stack can die only in a collection that starts later.
+// weft symbolizes a sample some time after it was taken, and HotSpot reuses freed addresses at once. So BPF copies a
+// few of the JVM's counters with each sample, and weft compares them with their current values. If the PerfData count
+// of unloaded classes is unchanged, no class was unloaded. Without PerfData the GC count is used: a class that is on a
+// stack can be unloaded only by a GC that starts later.
 #pragma once
 
 #include "bpf/records.h"
 #include "hotspot/vm_offsets.h"
 
-// Two moments with the same epoch have nothing freed between them. An epoch of 0 is unknown, and equals no other.
+// The epochs at one time. Nothing was freed between two stamps with the same epoch. An epoch of 0 is unknown and equals
+// no other, not even 0.
 struct epoch_stamp {
     uint64_t time_ns;
     uint64_t class_epoch, code_epoch;
-    uint64_t compilations; // that had finished; 0 if unknown
+    uint64_t compilations; // how many compilations had finished; 0 if unknown
 };
 
 enum counter { COUNTER_COLLECTIONS, COUNTER_UNLOADED, COUNTER_COMPILED, COUNTER_COUNT };
 
 struct epochs {
     const struct memory *memory;
-    bool started; // the JVM has made its counters; before that it frees nothing
+    bool started; // the JVM has created its counters; it frees nothing before that
     bool has_sweeper, counts_collections;
-    bool frees_in_full_collections;    // and in no others
-    uint64_t addresses[COUNTER_COUNT]; // up to the first 0
-    struct epoch_stamp latest;         // that the collector itself has read
+    bool frees_in_full_collections;    // Serial and Parallel GC free classes and code only in a full GC
+    uint64_t addresses[COUNTER_COUNT]; // the counters' addresses; a 0 ends the list
+    struct epoch_stamp latest;         // the latest stamp that weft read itself, rather than from a sample
     uint64_t class_epoch_since_ns, code_epoch_since_ns;
-    uint64_t churn_ns; // when classes were last seen to go
-    bool gone;         // the target's memory cannot be read any more
+    uint64_t churn_ns; // when classes or running code were last seen to be freed
+    bool gone;         // the target's memory can no longer be read
 };
 
 static inline bool same_epoch(uint64_t one, uint64_t other)
@@ -35,18 +38,20 @@ static inline bool same_epoch(uint64_t one, uint64_t other)
 }
 
 void epochs__init(struct epochs *epochs, const struct memory *memory);
-// Looks for the counters, and returns false while the JVM is still starting.
+// Locates the counters. Returns false while the JVM is still starting.
 bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, const struct vmstructs *structs,
                    struct remote_mem *remote);
 
-// For a snapshot without the JVM's words, the counters must have been read since it was taken.
+// The epochs at the time of a sample. If BPF copied no counters (no SNAPSHOT_JVM_STATE), the caller must have read them
+// since the sample was taken.
 struct epoch_stamp epochs__of_sample(const struct epochs *epochs, const struct snapshot *snapshot);
-// Reads the counters. Whatever was read before this call is no newer than the result.
+// Reads the counters. Anything read from the JVM before this call is no newer than the returned stamp.
 struct epoch_stamp epochs__now(struct epochs *epochs);
 
-// Whether classes or code have lately been going.
+// Whether classes or code were freed within the last two seconds.
 bool epochs__is_unloading(const struct epochs *epochs);
 
-// epochs__now in two halves, for a read that has other ranges too. Returns how many ranges it filled in.
+// epochs__now in two halves, so that the counters can share one read with other ranges. The first half returns how many
+// ranges it filled in.
 size_t epochs__plan_read(const struct epochs *epochs, uint64_t values[COUNTER_COUNT], struct memory_range *ranges);
 struct epoch_stamp epochs__take_read(struct epochs *epochs, const struct memory_range *ranges);

@@ -1,4 +1,5 @@
-// The frames that only a JVM has: the interpreter's, the way in from native code, and a virtual thread's foot.
+// Steps over the frames that only a JVM has: interpreted frames, entry frames (calls from native code into Java),
+// deoptimized frames, and the boundary between a virtual thread and its carrier. The interface is in jvm.h.
 #include <sys/param.h>
 
 #include "hotspot/conventions.h"
@@ -6,7 +7,7 @@
 #include "model/frames.h"
 
 #define MAX_NESTED_CONTINUATIONS 16
-#define CONTINUATION_BYTES 64 // where VMStructs does not say
+#define CONTINUATION_BYTES 64 // the size of a ContinuationEntry, if VMStructs does not give it
 #define STACK_ALIGNMENT 16
 
 static bool slot(const struct unwind_state *state, int index, uint64_t *word)
@@ -44,21 +45,21 @@ void jvm__name_callee(struct jvm *jvm, struct unwind_state *state, const struct 
     name_at_start(jvm, state, stamp, cursor__knows(cursor, REGISTER_METHOD) ? cursor->registers[REGISTER_METHOD] : 0);
 }
 
-// -1 if the frame cannot be this method's.
+// Returns the frame's bci, or -1 if the frame cannot belong to `method`. `saved` is the frame's bytecode pointer.
 static int64_t bytecode_index(const struct jvm *jvm, const struct java_method *method, const struct cursor *cursor,
                               uint64_t saved)
 {
-    // While the method runs, the frame's copy is only as new as its last call.
+    // Prefer the register: in a running method, the frame's slot is updated only at calls.
     uint64_t live = cursor->registers[REGISTER_BYTECODE] - method->code;
     if (cursor__knows(cursor, REGISTER_BYTECODE) && live < method->code_size)
         return (int64_t)live;
     if (saved - method->code <= method->code_size)
         return (int64_t)(saved - method->code);
-    // On the way into a loop's compiled code, JDK 8 saves that code's address instead.
+    // On the way into OSR code, JDK 8 stores that code's address in the slot instead.
     bool may_be_other = jvm->vm.offsets.release < JDK_BYTECODE_POINTER;
     if (may_be_other && blobs__contain(jvm->code.blobs, saved))
         return 0;
-    // JDK 8 keeps the index itself for the length of a collection, and some releases 0 for a native method.
+    // During a GC, JDK 8 stores the bci itself. Some releases store 0 for a native method.
     if ((may_be_other && saved < method->code_size) || (method->is_native && saved == 0))
         return (int64_t)saved;
     return -1;
@@ -104,7 +105,7 @@ static enum unwind_error step_interpreted(struct jvm *jvm, const struct pc_info 
     if (state->named_ahead) {
         state->named_ahead--;
     } else if (state->rebuilding) {
-        // Its slots may still hold what an earlier frame left there.
+        // Deoptimization has not filled in this frame, so its slots may hold stale values.
         const struct frame *last = state->frames[state->depth - 1];
         if (!frame__is_marker(last))
             add_marker(jvm, state, MARKER_BROKEN("frame being rebuilt"));
@@ -121,7 +122,8 @@ static enum unwind_error step_interpreted(struct jvm *jvm, const struct pc_info 
             return err;
     }
 
-    // The locals lie between this frame and the caller's, so its sp is not simply where this frame ends.
+    // The locals lie between this frame and the caller's, so the caller's sp comes from a slot, not from the frame's
+    // end.
     if (caller_sp <= fp && !FRAMES_OVERLAP)
         return UNWIND_ERR_BAD_FRAME;
     if (!unwind_state__leave_frame(state, fp + 2 * WORD))
@@ -131,7 +133,8 @@ static enum unwind_error step_interpreted(struct jvm *jvm, const struct pc_info 
     return UNWIND_OK;
 }
 
-// The frame has a JavaCallWrapper, on the stack above it, with the anchor that the thread had before the call.
+// An entry frame points to a JavaCallWrapper further up the stack, which saved the thread's anchor from before the
+// call.
 static enum unwind_error step_entry(const struct jvm *jvm, struct unwind_state *state)
 {
     const struct vm_offsets *offsets = &jvm->vm.offsets;
@@ -158,14 +161,15 @@ static enum unwind_error step_entry(const struct jvm *jvm, struct unwind_state *
     return UNWIND_OK;
 }
 
-// The carrier's frames start at the ContinuationEntry, which is the body of enterSpecial's frame.
+// Skips from a virtual thread to its carrier. The carrier's frames start at the ContinuationEntry, which is the body of
+// enterSpecial's frame.
 static enum unwind_error step_frozen(const struct jvm *jvm, struct unwind_state *state, const struct snapshot *snapshot)
 {
     add_marker(jvm, state, MARKER_FROZEN);
     uint64_t entry = snapshot->flags & SNAPSHOT_JVM_STATE ? snapshot->jvm.of_thread[WORD_CONTINUATION] : 0;
     uint64_t sp = state->cursor.registers[REGISTER_SP];
     const struct vm_offsets *offsets = &jvm->vm.offsets;
-    int64_t parent = offsets->continuation_parent; // the link to the entry that this one is nested in
+    int64_t parent = offsets->continuation_parent; // the offset of the link to the enclosing entry
     if (parent < 0)
         parent = offsets->release >= JDK_CONTINUATION_PARENT_SECOND ? WORD : 0;
     for (int i = 0; entry && entry + 2 * WORD < sp && i < MAX_NESTED_CONTINUATIONS; i++) {

@@ -32,7 +32,7 @@ void guard__add_stretch(struct guard *guard, struct remote_mem *remote, uint64_t
 static bool judge(struct guard *guard, const struct guard_set *list, const struct memory_range *range, bool gone)
 {
     guard->checked = list->batch;
-    // A JVM that has exited has taken its evidence with it; epochs decide what still holds.
+    // If the JVM has exited, a failed read is no sign of a change. The epochs then decide what is still valid.
     if (!range->ok)
         guard->changed |= !gone;
     for (uint32_t i = 0; range->ok && i < guard->field_count; i++) {
@@ -59,7 +59,8 @@ void guard_set__begin(struct guard_set *list, const struct epochs *epochs)
 {
     list->batch++;
     list->is_optimistic = true;
-    // While things are going, a second walk could come too late for what the first had read.
+    // While classes or code are being freed, check new entries at once: by the time of a second walk they could be
+    // gone.
     list->caches_optimistically = !epochs->gone && !epochs__is_unloading(epochs);
     list->misled = false;
     list->listed.count = 0;

@@ -1,5 +1,7 @@
-// Checks that what was cached of the JVM still stands. A batch of samples is walked on trust, and all that it relied
-// on is then checked in one read. In the rare case that something has changed, the batch is walked again.
+// Optimistic validation of cached JVM data. Checking each cache entry against the JVM's memory would take a system call
+// per frame. Instead, a batch of samples is unwound from the cache unchecked, and the guard of each entry used is
+// queued. One read then validates all the guards. In the rare case that one has changed, the batch is unwound again,
+// with each guard checked as it is used.
 #pragma once
 
 #include "base/array.h"
@@ -9,7 +11,7 @@
 #define GUARD_FIELDS 4
 #define MAX_GUARD_SPAN 1024
 
-// A few fields of one object, and the values that they had.
+// A few fields of one object in the JVM, and the values that they had when the object was cached.
 struct guard {
     uint64_t address;
     uint32_t field_count, span;
@@ -17,35 +19,36 @@ struct guard {
         uint32_t offset, size;
         uint64_t value;
     } fields[GUARD_FIELDS];
-    uint32_t stretch_offset, stretch_size; // of bytes that are watched by their hash
+    uint32_t stretch_offset, stretch_size; // a range of bytes that is compared by its hash
     uint64_t stretch_hash;
-    uint64_t listed, checked; // in which batch
+    uint64_t listed, checked; // the batches in which the guard was last queued and last checked
     bool changed;
 };
 
+// The guards that the current batch has relied on.
 struct guard_set {
     uint64_t batch;
     bool is_optimistic;
-    bool caches_optimistically; // even what is being cached; whoever caches it drops it again if the list does not hold
-    bool misled;                // something that was trusted has been found out already
+    bool caches_optimistically; // new cache entries are unchecked too; their owner drops them if validation fails
+    bool misled;                // an entry that this batch used is already known to be stale
     ARRAY(struct guard *) listed;
     ARRAY(struct memory_range) ranges;
     struct buffer bytes;
 };
 
-// Adds a field with the value that it has now, and returns that.
+// Adds a field with its current value, and returns that value.
 uint64_t guard__add(struct guard *guard, struct remote_mem *remote, uint64_t offset, size_t size);
-// Sets the stretch, as far as it lies within the most that a watch can span.
+// Sets the hashed range, truncated to MAX_GUARD_SPAN bytes from the guard's address.
 void guard__add_stretch(struct guard *guard, struct remote_mem *remote, uint64_t offset, uint64_t size);
-// Reads the fields afresh.
+// Rereads the guarded fields now. Returns false if any has changed.
 bool guard__check(struct guard *guard, struct guard_set *list, struct epochs *epochs);
 
 void guard_set__begin(struct guard_set *list, const struct epochs *epochs);
-// Checks what was trusted, and trusts no more. False if any of it has changed.
+// Checks every queued guard in one read, and ends optimistic use for this batch. Returns false if any has changed.
 bool guard_set__validate(struct guard_set *list, struct epochs *epochs);
 void guard_set__free(struct guard_set *list);
 
-// The watch must stay where it is until the list is settled.
+// Queues a guard, which must not be moved or freed before guard_set__validate.
 static inline void guard_set__add(struct guard_set *list, struct guard *guard)
 {
     if (guard->listed != list->batch)
@@ -53,6 +56,7 @@ static inline void guard_set__add(struct guard_set *list, struct guard *guard)
     guard->listed = list->batch;
 }
 
+// Whether the guarded fields are unchanged. If both the caller and the batch allow it, assumes so and queues the guard.
 static inline bool guard__holds(struct guard *guard, struct guard_set *list, struct epochs *epochs,
                                 bool may_be_optimistic)
 {

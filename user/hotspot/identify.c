@@ -16,8 +16,8 @@ PRINTF_LIKE(2) static void refuse(struct jvm_diagnosis *diagnosis, const char *f
     diagnosis->state = JVM_UNREADABLE;
 }
 
-// The JVM says of itself: "OpenJDK 64-Bit Server VM (25.472-b08) for linux-amd64 JRE (1.8.0_472-b08), built on ..."
-// A vendor may put its own name and number in brackets before the last pair.
+// Parses the JVM's description of itself, in which a vendor may put more parentheses before the last pair:
+// "OpenJDK 64-Bit Server VM (25.472-b08) for linux-amd64 JRE (1.8.0_472-b08), built on ..."
 static void read_version(const char *description, struct jvm_diagnosis *diagnosis)
 {
     const char *end = strstr(description, "), built on");
@@ -30,7 +30,8 @@ static void read_version(const char *description, struct jvm_diagnosis *diagnosi
     diagnosis->release = (int)strtol(version + (old_style ? 2 : 0), NULL, 10);
 }
 
-// For a JVM that does not describe itself in the usual words. JDK 8's HotSpot has the number 25, and one code heap.
+// For a JVM whose description cannot be parsed. JDK 8 is recognized by its single code heap, because its HotSpot
+// reports major version 25.
 static int guess_release(const struct vmstructs *structs, struct remote_mem *remote)
 {
     if (vmstructs__find(structs, "CodeCache::_heap") >= 0)
@@ -39,8 +40,8 @@ static int guess_release(const struct vmstructs *structs, struct remote_mem *rem
     return major > 0 ? major : JDK_NEWEST;
 }
 
-// Up to JDK 25 the call stub is made before the first thread is counted, and later after it. Once both are there, so
-// are the code heaps, the Java heap and the class archive.
+// Up to JDK 25 the call stub is generated before the first thread is counted; in later releases, after. Once both
+// exist, so do the code heaps, the Java heap and the CDS archive.
 static bool can_run_java(const struct vm_offsets *offsets, struct remote_mem *remote)
 {
     return (offsets->static_thread_count < 0 || remote_mem__int(remote, offsets->static_thread_count) > 0) &&

@@ -3,7 +3,7 @@
 #include "hotspot/conventions.h"
 #include "model/frames.h"
 
-#define THREAD_BLOCK_BYTES 4096 // the C library's own record of a thread, and what follows it
+#define THREAD_BLOCK_BYTES 4096 // covers the C library's struct pthread, and what follows it
 #define THREADS_TO_TRY 8
 
 _Static_assert(WORD_CONTINUATION < JVM_THREAD_WORDS && COUNTER_COUNT <= JVM_GLOBAL_WORDS, "the probe has room");
@@ -50,8 +50,8 @@ void jvm__free(struct jvm *jvm)
     free(jvm);
 }
 
-// HotSpot keeps each thread's object under a pthread key. The first keys' values lie at a fixed distance from the
-// thread's pthread_t, and so from its TLS pointer. Returns 0 if it is not to be found there.
+// Returns the offset from a thread's TLS pointer to its JavaThread*, or 0 if it is not found. HotSpot stores that
+// pointer under a pthread key, and the values of the first keys lie at a fixed offset from the pthread_t.
 static int64_t slot_of(const struct vm *vm, uint64_t thread)
 {
     uint64_t os_thread = remote_mem__word(vm->remote, thread + vm->offsets.thread_os);
@@ -103,11 +103,11 @@ bool jvm__start(struct jvm *jvm)
     slots[WORD_ANCHOR_SP] = offsets->thread_anchor + offsets->anchor_sp;
     slots[WORD_ANCHOR_PC] = offsets->thread_anchor + offsets->anchor_pc;
     slots[WORD_ANCHOR_FP] = offsets->thread_anchor + offsets->anchor_fp;
-    // A zero would end the list, so a word that is missing repeats the first.
+    // A zero offset would end the list, so a missing field repeats the first offset.
     slots[WORD_SAVED_PC] = offsets->thread_saved_pc >= 0 ? offsets->thread_saved_pc : slots[0];
     slots[WORD_EXCEPTION_PC] = offsets->thread_exception_pc >= 0 ? offsets->thread_exception_pc : slots[0];
     slots[WORD_REBUILDING] = offsets->thread_rebuilding >= 0 ? offsets->thread_rebuilding : slots[0];
-    // HotSpot's description of a frame starts with its sp and its pc.
+    // vframeArray::_original is a HotSpot `frame`, which starts with sp and then pc.
     if (vm_offsets__has(offsets, FEATURE_REBUILT_FRAMES) && vm_offsets__has(offsets, FEATURE_INLINING))
         jvm->jvm_offsets.pointee_offset = offsets->rebuilding_original + WORD;
     slots[WORD_CONTINUATION] = continuation > 0 ? continuation : 0;

@@ -1,29 +1,30 @@
-// One HotSpot whose insides weft knows, as the walk sees it.
+// The stack walker's interface to one HotSpot JVM whose VMStructs weft can read. jvm.c creates the caches and tells BPF
+// which fields to copy with each sample; frames.c steps over the frames that only a JVM has.
 #pragma once
 
 #include "frame/unwind_state.h"
 #include "hotspot/analyze.h"
 
-// The words that BPF copies from a JavaThread.
+// The fields of a JavaThread that BPF copies with each sample.
 enum thread_word {
     WORD_ANCHOR_SP,
     WORD_ANCHOR_PC,
     WORD_ANCHOR_FP,
     WORD_SAVED_PC,
     WORD_EXCEPTION_PC,
-    WORD_REBUILDING, // the record of a deoptimisation, until its interpreted frames have been filled in
+    WORD_REBUILDING, // the vframeArray of a deoptimization, until its interpreted frames are filled in
     WORD_CONTINUATION
 };
 
 struct jvm {
     struct vm vm;
     struct code_reader code;
-    struct vmstructs structs; // until it has started
+    struct vmstructs structs; // kept only until jvm__start has succeeded
     struct jvm_offsets jvm_offsets;
-    const struct frame *enter_special; // held
+    const struct frame *enter_special; // the frame for Continuation.enterSpecial; holds a reference
 };
 
-// What stops a walk.
+// Why a step failed. walk.c turns each error into a marker frame, except UNWIND_ERR_LOADING, which means "retry later".
 enum unwind_error {
     UNWIND_OK,
     UNWIND_ERR_LOADING,
@@ -42,22 +43,23 @@ enum unwind_error {
     UNWIND_ERR_COUNT,
 };
 
-// Takes over `structs`. Borrows the rest.
+// Takes ownership of `structs`, and borrows the rest.
 struct jvm *jvm__new(struct vm vm, const struct memory *memory, struct vmstructs *structs);
 void jvm__free(struct jvm *jvm);
-// Makes the probe. False while the JVM is still starting; its frames can be walked meanwhile.
+// Fills in `jvm_offsets` for BPF. Returns false while the JVM is still starting; its frames can be walked meanwhile.
 bool jvm__start(struct jvm *jvm);
 
-// The thread's own anchor, as BPF saw it.
+// The thread's JavaFrameAnchor at the time of the sample.
 struct anchor jvm__anchor(const struct snapshot *snapshot);
-// A word of the JavaThread, as BPF saw it.
+// If `address` is a JavaThread field that BPF copied, gives its value at the time of the sample.
 bool jvm__thread_word(const struct jvm *jvm, const struct snapshot *snapshot, uint64_t address, uint64_t *word);
-// The pc of the compiled frame that the thread is replacing with interpreted ones, or 0 once it has filled those in.
-// False if that is not known.
+// During deoptimization, gives the pc of the compiled frame that is being replaced, or 0 once the interpreted frames
+// are filled in. Returns false if the sample does not show this.
 bool jvm__replaced_pc(const struct jvm *jvm, const struct snapshot *snapshot, uint64_t *pc);
 
-// Names the method that the interpreter is about to build a frame for.
+// Adds a frame for the method that the interpreter is entering, whose frame is not built yet.
 void jvm__name_callee(struct jvm *jvm, struct unwind_state *state, const struct epoch_stamp *stamp);
-// Steps over a frame of one of the kinds that only a JVM has, and adds what the site could not say.
+// Steps over a PC_INTERPRETER, PC_ENTRY, PC_DEOPTIMIZED or PC_FROZEN frame, and adds the frames that depend on the
+// stack's contents rather than on the pc.
 enum unwind_error jvm__step(struct jvm *jvm, const struct pc_info *pc_info, struct unwind_state *state,
                             const struct snapshot *snapshot, const struct epoch_stamp *stamp);

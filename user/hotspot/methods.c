@@ -9,7 +9,7 @@
 #define MAX_LINES 65536
 #define MAX_LOADER_TAIL 64
 
-// A class that has been seen at an address. If the same one is there now, it has been there ever since.
+// A class that was seen at an address. If a class with the same fingerprint is there now, it has been there ever since.
 struct sighting {
     uint64_t fingerprint;
     uint64_t first_ns, last_ns;
@@ -20,16 +20,16 @@ struct methods {
     struct vm *vm;
     uint64_t archive_low, archive_high;
     struct map by_address;         // Method* -> java_method
-    struct map sightings;          // Klass* -> sighting
-    ARRAY(uint64_t) read_for_code; // Method*, in the batch that follows
+    struct map sightings;          // Klass* -> struct class_record
+    ARRAY(uint64_t) read_for_code; // the Method* that were read for nmethods in `code_batch`
     uint64_t code_batch;
 };
 
-// A method as it is in the JVM now.
+// A method as just read from the JVM, with the fingerprint of its class and loader.
 struct reading {
     struct java_method method;
     uint64_t fingerprint;
-    bool nameless_loader; // nothing tells its loader from an earlier one at the same address
+    bool nameless_loader; // its loader cannot be told from an earlier one at the same address
 };
 
 struct methods *methods__new(struct vm *vm)
@@ -76,7 +76,7 @@ static bool keep_sighting(const struct map_slot *slot, void *keep_used)
 void methods__trim(struct methods *methods)
 {
     map__filter(&methods->by_address, keep_method, methods);
-    // A class is looked at only when an epoch ends, and that is when the sighting is needed.
+    // A class record is used only when an epoch ends, which may be rare, so keep it as long as any of its methods.
     map__each (slot, &methods->by_address) {
         struct sighting *sighting = map__get(&methods->sightings, ((struct java_method *)slot->value)->class_address);
         if (sighting)
@@ -108,7 +108,7 @@ static bool read_symbol(const struct vm *vm, uint64_t symbol, struct text *text)
     if (text->length > MAX_SYMBOL_BYTES)
         text->length = MAX_SYMBOL_BYTES;
     text->bytes[text->length] = '\0';
-    // Modified UTF-8 has no zero byte, and most other memory has.
+    // Modified UTF-8 contains no zero byte, so a zero shows that this is not a Symbol.
     return text->length && remote_mem__read(vm->remote, symbol + vm->offsets.symbol_body, text->bytes, text->length) &&
            strlen(text->bytes) == text->length;
 }
@@ -120,7 +120,7 @@ static bool read_pool_symbol(const struct vm *vm, uint64_t pool, uint64_t index,
            read_symbol(vm, remote_mem__word(vm->remote, pool + vm->offsets.pool_bytes + WORD * index), text);
 }
 
-// Inside the JVM a hidden class is Lambda+0x1f00, and everywhere else Lambda.0x1f00.
+// A hidden class is named Lambda+0x1f00 inside the JVM, and Lambda.0x1f00 everywhere else.
 static void spell_hidden_name(char *name)
 {
     char *plus = strrchr(name, '+');
@@ -132,8 +132,8 @@ static bool read_loader(const struct vm *vm, uint64_t class, struct reading *rea
 {
     const struct vm_offsets *offsets = &vm->offsets;
     uint64_t loader = remote_mem__word(vm->remote, class + offsets->class_loader);
-    // What follows the link to the next loader never changes: the loader's class, its name with its identity hash,
-    // and a serial number. So it tells one loader from another that later has the same address.
+    // The fields after ClassLoaderData::_next never change: the loader's class, its name with its identity hash, and a
+    // serial number. So they distinguish this loader from a later one at the same address.
     uint64_t tail[MAX_LOADER_TAIL / WORD] = { 0 };
     uint64_t tail_offset = offsets->loader_next + WORD, tail_size = offsets->loader_bytes - tail_offset;
     if (!remote_mem__read(vm->remote, loader + tail_offset, tail, tail_size < sizeof(tail) ? tail_size : sizeof(tail)))
@@ -190,11 +190,12 @@ static bool read_method(const struct vm *vm, uint64_t address, struct reading *r
                                         dictionary__symbol(vm->dict, descriptor.bytes, descriptor.length));
     method->code = guard->address + offsets->const_bytes;
     method->code_size = guard__add(guard, vm->remote, offsets->const_code_size, 2);
-    method->is_native = method->code_size == 0; // an abstract method is on no stack
+    method->is_native = method->code_size == 0; // abstract methods have no bytecodes either, but are never on a stack
     return true;
 }
 
-// Steps of bci and line from (0, 0): five bits and three in one byte, or else 0xff and two numbers.
+// Reads the compressed line number table: deltas of bci and line from (0, 0). A delta is one byte, with five bits of
+// bci and three of line, or else 0xff and two signed numbers.
 static void read_lines(const struct vm *vm, struct java_method *method)
 {
     if (!vm_offsets__has(&vm->offsets, FEATURE_LINES) ||
@@ -208,7 +209,7 @@ static void read_lines(const struct vm *vm, struct java_method *method)
         array__push(&method->lines, start);
     }
 
-    // A later version of the method often gets the very same addresses, and may differ in its lines alone.
+    // Guard the table too: a redefined method often gets the same addresses, and may differ only in its line numbers.
     uint64_t table = method->code + method->code_size;
     struct guard *guard = &method->guard;
     if (stream.address - guard->address > MAX_GUARD_SPAN) {
@@ -219,7 +220,7 @@ static void read_lines(const struct vm *vm, struct java_method *method)
     method->has_unwatched_lines = stream.address - table > MAX_GUARD_SPAN;
 }
 
-// Notes that the class is there now, and returns whether it was there before `time_ns` too.
+// Records that the class is at its address now, and returns whether it was already seen there before the sample.
 static bool seen_before(struct methods *methods, const struct reading *reading, const struct epoch_stamp *stamp)
 {
     struct sighting *sighting = map__get(&methods->sightings, reading->method.class_address);
@@ -227,7 +228,8 @@ static bool seen_before(struct methods *methods, const struct reading *reading, 
         map__put(&methods->sightings, reading->method.class_address, sighting = mem_new(struct sighting));
 
     uint64_t now_ns = clock_now_ns();
-    // A namesake may have come and gone. That is allowed for only where no counter could ever settle it.
+    // With an anonymous loader, another class of the same name may have come and gone in between. That risk is accepted
+    // only if there is no class epoch to rule it out, and only across gaps of up to a second.
     bool doubtful = reading->nameless_loader && (stamp->class_epoch || now_ns - sighting->last_ns > SECOND);
     if (sighting->fingerprint != reading->fingerprint && sighting->fingerprint)
         methods->vm->epochs.churn_ns = now_ns;
@@ -274,7 +276,7 @@ static enum lookup_result load(struct methods *methods, uint64_t address, const 
         return RESULT_STALE;
     }
 
-    // Replaced in place, because the watchlist may point to it.
+    // Replace the entry in place, because the guard set may point to its guard.
     struct java_method *method = map__get(&methods->by_address, address);
     if (!method)
         map__put(&methods->by_address, address, method = mem_new(struct java_method));
@@ -290,7 +292,8 @@ static enum lookup_result load(struct methods *methods, uint64_t address, const 
     return RESULT_VALID;
 }
 
-// For a site this is charged a second time, with the reading of its code; that errs on the safe side.
+// For compiled code this time is charged twice, as pc_cache.c also charges the whole analysis. That errs on the safe
+// side.
 static enum lookup_result load_within_budget(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
                                              struct java_method **found)
 {
@@ -310,8 +313,8 @@ enum lookup_result methods__find(struct methods *methods, uint64_t address, cons
     if (!method || use == METHOD_AFRESH || !(method->lasting || same_epoch(method->epoch, stamp->class_epoch)))
         return load_within_budget(methods, address, stamp, found);
 
-    // Its class was there. What the watch looks for is a version that redefinition has freed, which is the only
-    // explanation for a change unless classes have been unloaded since.
+    // The class was there at the time of the sample. The guard detects that redefinition has freed the method, which is
+    // the only explanation for a change unless classes have been unloaded since.
     bool may_be_optimistic = use == METHOD_FOR_SAMPLE || vm->guards.caches_optimistically;
     if (!method->archived && !is_unchanged(vm, method, may_be_optimistic) &&
         (method->lasting || nothing_unloaded_since(vm, stamp)))
@@ -346,7 +349,7 @@ void methods__invalidate_code(struct methods *methods)
 enum lookup_result methods__find_for_code(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
                                           uint64_t code_batch, struct java_method **found)
 {
-    // What was at the address while the code pointed to it is the code's own method, whatever has become of it since.
+    // A method that was checked while the nmethod pointed to it is that nmethod's method, whatever has happened since.
     struct java_method *method = *found = map__get(&methods->by_address, address);
     if (!method || method->guard.changed || method->far_lines.changed || method->guard.checked < code_batch ||
         !(method->lasting || same_epoch(method->epoch, stamp->class_epoch)))
@@ -355,7 +358,7 @@ enum lookup_result methods__find_for_code(struct methods *methods, uint64_t addr
     return RESULT_VALID;
 }
 
-// The table is in no order. The line is that of the last start at or before `bci`, as in the JVM's own traces.
+// The table is unsorted. As in the JVM's own stack traces, the line is that of the last entry at or before `bci`.
 static uint32_t line_of(const struct java_method *method, uint32_t bci)
 {
     struct line_start best = { 0 };

@@ -1,4 +1,5 @@
-// The work on one address of generated code, as analyze.c shares it with the file for each CPU.
+// The state of the analysis of one pc in generated code. Private to analyze.c and to analyze_CPU.c, which has the parts
+// that depend on the CPU.
 #pragma once
 
 #include "hotspot/analyze.h"
@@ -9,38 +10,41 @@ struct pc_analysis {
     struct blob *blob;
     struct pc_info_builder *builder;
     uint64_t pc;
-    const char *name; // of the stub or codelet
-    uint64_t stop;    // the interpreter: where the frame is about to be built
-    // What to try if no path comes to a sure end.
+    const char *name; // the name of the stub or interpreter codelet
+    uint64_t stop;    // in the interpreter: the instruction that starts to build the frame
+    // Candidates to use if symbolic execution finds no certain one.
     struct unwind_candidate guesses[PC_MAX_CANDIDATES];
     size_t guess_count;
-    // Compiled code: the first record on the way.
+    // In an nmethod: the first PcDesc that execution reaches from the pc.
     struct pc_desc desc;
     bool jumped_back, guessed_whole;
-    struct pc_desc next; // the first record above `searched_from`
+    struct pc_desc next; // the first PcDesc above `searched_from`, cached between instructions
     uint64_t searched_from;
 };
 
 typedef bool analysis_visit(void *analysis, const struct symexec *symexec, const struct symexec_point *point);
 
-// Follows the code from the pc. Unless `visit` ends that, the guesses become the site's routes.
+// Runs symbolic execution from the pc. Returns true if `visit` ended it; otherwise the fallbacks become the candidates.
 bool pc_analysis__search(struct pc_analysis *analysis, uint64_t low, uint64_t high, analysis_visit *visit);
 void pc_analysis__guess(struct pc_analysis *analysis, struct unwind_candidate candidate);
-// Adds a route to the site, and returns whether it now has any.
+// Adds a candidate to the pc_info, and returns whether the pc_info now has any.
 bool pc_analysis__conclude(struct pc_analysis *analysis, struct unwind_candidate candidate);
 void pc_analysis__add_stub_frame(const struct pc_analysis *analysis, const char *name);
-// Whether some way leads from `start` to the pc without going past it.
+// Whether some path leads from `start` to the pc without going past it.
 bool pc_analysis__is_reached_from(const struct pc_analysis *analysis, uint64_t start);
 
-// The route for code that is about to call the interpreter, or to build an interpreted frame.
+// The candidate for code that is about to enter the interpreter, or to build an interpreted frame.
 struct unwind_candidate pc_analysis__entering_interpreter(const struct pc_analysis *analysis,
                                                           const struct symexec *symexec);
-// For code that leaves by a jump with its caller's frame on top of the stack, and the caller's pc in a register.
+// The candidate for code that leaves by a jump, with the caller's frame on top of the stack and its pc in a register.
 struct unwind_candidate candidate_resuming(const struct symexec *symexec, struct sym_value pc);
 
-// Each CPU has these. The first changes an interpreter's site for the places where its frame is not whole.
+// The functions below are implemented for each CPU.
+//
+// Adjusts an interpreter pc_info where the frame is incomplete: on the way into or out of a method.
 void pc_analysis__find_unframed(struct pc_analysis *analysis, const struct stub *codelet);
+// Adds the candidates for a pc in the deoptimization blob or the uncommon trap blob.
 void pc_analysis__plan_deoptimisation(struct pc_analysis *analysis, bool at_call);
-// If the code at `address` loads sp from a field of the thread, as it does to leave a continuation, the field's
-// offset. Else -1.
+// If the code at `address` loads sp from a JavaThread field, as it does to leave a continuation, returns the field's
+// offset. Otherwise -1.
 int64_t code_loads_sp_from_thread(struct remote_mem *remote, uint64_t address);

@@ -1,13 +1,13 @@
-// What each release of HotSpot changed for weft, oldest first. Supporting a new release starts here.
+// The changes in HotSpot that matter to weft, by JDK release, oldest first. Start here to support a new JDK.
 //
-// A field that was only renamed needs no constant: vm_offsets.h lists its names. A change that no field gives away has
-// a constant, which is the first release with the change. Where the releases between two tested ones were never run,
-// the number comes from HotSpot's history.
+// A renamed field needs no constant: vm_offsets.h lists all its names. A change that VMStructs does not reveal has a
+// constant, whose value is the first release with the change. For releases that weft is not tested on, that number
+// comes from HotSpot's history.
 #pragma once
 
 enum jdk_release {
-    // 9: CodeCache::_heap becomes an array, _heaps. A blob keeps pointers where it kept offsets.
-    // The interpreter's frame gains a slot, and always has the bytecode's address, never its index.
+    // 9: CodeCache::_heap becomes an array, _heaps. A CodeBlob stores pointers instead of offsets.
+    // An interpreted frame gains a slot, and always holds the bytecode's address, never its index.
     JDK_BYTECODE_POINTER = 9,
 
     // After 11: the linked list of threads is gone, and ThreadsSMRSupport has an array of them.
@@ -21,28 +21,28 @@ enum jdk_release {
     // 19: virtual threads.
     JDK_CONTINUATIONS = 19,
 
-    // 20: the sweeper is gone, so that only a collection frees code.
+    // 20: the sweeper is removed, so only a GC frees compiled code (JDK-8290025).
     // Compressed streams never use the zero byte (JDK-8292758).
     JDK_STREAMS_WITHOUT_ZERO = 20,
     // arm64 passes the caller's sp in x19, and no longer in x13.
     JDK_CALLER_SP_IN_X19 = 20,
 
-    // 23: a blob keeps offsets again. CompiledMethod is merged into nmethod.
-    // Debug information leaves the code cache, for nmethod::_immutable_data.
+    // 23: a CodeBlob stores offsets again. CompiledMethod is merged into nmethod.
+    // Debug information moves out of the code cache, to nmethod::_immutable_data.
     JDK_IMMUTABLE_DATA = 23,
 
-    // 25: a blob's table of methods leaves the code cache, for CodeBlob::_mutable_data.
+    // 25: an nmethod's metadata table moves out of the code cache, to CodeBlob::_mutable_data.
     JDK_MUTABLE_DATA = 25,
-    // The link to the enclosing ContinuationEntry is an entry's second word, and no longer its first.
+    // The link to the parent ContinuationEntry moves from the entry's first word to its second.
     JDK_CONTINUATION_PARENT_SECOND = 25,
 
     // 26: MetaspaceObj::_shared_metaspace_* become _aot_metaspace_*. ContinuationEntry is exported.
-    // Method handles have no deoptimisation handler of their own.
+    // Method handles have no deoptimization handler of their own.
     // Stubs are called "Stub Generator NAME_stub" (stubs.c).
     // A long thread name loses its middle, as in "Signal ..atcher", and no longer its end (attach/attach_target.c).
     // The call stub is made after the first thread (identify.c).
     // A jmethodID is a serial number, which is freed with its class (JDK-8268406; agent/jmethodid_budget.c).
-    // C2's code has no exception handler, and the deoptimisation handler is entered just past its call (JDK-8371458).
+    // C2's code has no exception handler, and the deoptimization handler is entered just past its call (JDK-8371458).
     JDK_DEOPT_ENTRY_AFTER_CALL = 26,
 
     // 27: stubs are called "NAME_stub (stub gen)". ContinuationEntry::_parent is exported.

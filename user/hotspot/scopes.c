@@ -19,7 +19,8 @@ static int32_t desc_field(const struct vm *vm, struct remote_mem *remote, const 
     return remote_mem__int(remote, blob->descs + index * vm->offsets.desc_bytes + field);
 }
 
-// Records are spread evenly enough that the first guess is mostly in the right page, and the search stays near it.
+// The index of the first PcDesc at or after `pc`. The records are spread evenly enough that interpolation usually lands
+// in the right page, so start there and search outwards with doubling strides.
 static uint64_t first_index_from(const struct vm *vm, const struct blob *blob, uint64_t pc)
 {
     struct remote_mem *remote = blob__memory(vm, blob);
@@ -72,7 +73,7 @@ static bool add_frame(const struct vm *vm, struct methods *methods, const struct
     }
     struct java_method *method;
     enum lookup_result result = methods__find_for_code(methods, address, stamp, blob->batch, &method);
-    // The JVM clears the pointers of code whose class it has unloaded.
+    // A null pointer is not malformed: the JVM clears an nmethod's pointers when it unloads their class.
     if (result == RESULT_NONE && address)
         return false;
     if (result == RESULT_VALID && !vm_offsets__has(&vm->offsets, FEATURE_INLINING) && !method->is_native) {
@@ -98,7 +99,7 @@ bool scopes__add_frames(const struct vm *vm, struct methods *methods, const stru
         struct stream stream = stream__at(remote, &vm->offsets, blob->scopes + scope);
         uint32_t caller = stream__number(&stream);
         uint64_t index = stream__number(&stream);
-        uint32_t bci_plus_one = stream__number(&stream); // 0 on the way in, before the first bytecode
+        uint32_t bci_plus_one = stream__number(&stream); // 0 at method entry, before the first bytecode
         if (stream.failed || caller >= scope || index == 0 || depth == MAX_INLINED)
             return false;
         uint64_t method = remote_mem__word(remote, blob->metadata + WORD * (index - 1));

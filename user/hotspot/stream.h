@@ -1,4 +1,4 @@
-// HotSpot's compressed streams, which hold scopes and line tables.
+// Reads HotSpot's CompressedStream format, in which ScopeDescs and line number tables are stored.
 #pragma once
 
 #include "hotspot/vm_offsets.h"
@@ -6,7 +6,7 @@
 struct stream {
     struct remote_mem *remote;
     uint64_t address;
-    uint32_t excluded; // byte values that a number never uses
+    uint32_t excluded; // how many low byte values the encoding avoids: 1 from JDK 20 on, else 0
     bool failed;
 };
 
@@ -22,7 +22,7 @@ static inline uint8_t stream__byte(struct stream *stream)
     return byte;
 }
 
-// UNSIGNED5: up to five bytes, each worth 64 times the one before, and the first below 192 is the last.
+// Reads an UNSIGNED5 number: up to five bytes, each worth 64 times the one before. A byte below 192 is the last.
 static inline uint32_t stream__number(struct stream *stream)
 {
     uint32_t number = 0;

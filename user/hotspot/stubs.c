@@ -11,7 +11,7 @@
 #define MAX_ODD_STUBS 8
 #define SEARCH_BATCH 128
 
-// A StubCodeDesc. JDK 8 has an index before the addresses.
+// The words of a StubCodeDesc. JDK 8 has an index before the addresses.
 enum { DESC_NEXT, DESC_GROUP, DESC_NAME, DESC_START, DESC_WORDS = DESC_START + 3 };
 
 typedef ARRAY(struct stub) stub_list;
@@ -20,7 +20,7 @@ struct stubs {
     struct vm *vm;
     uint64_t first_static, last_static;
     bool searched;
-    uint64_t list; // the variable that points to the newest StubCodeDesc
+    uint64_t list; // the address of StubCodeDesc::_list, which points to the newest StubCodeDesc
     uint64_t newest;
     stub_list stubs, codelets;
 };
@@ -47,7 +47,8 @@ static const uint64_t *addresses_of(const uint64_t desc[DESC_WORDS])
                                desc[DESC_START + 2] - desc[DESC_START + 1] < MIB)];
 }
 
-// The newest stubs may be of any group, such as VM_Version_Ext on JDK 11, but one of the usual groups soon follows.
+// Whether `desc` looks like the head of the StubCodeDesc list. The newest stubs may be in any group, such as
+// VM_Version_Ext on JDK 11, but one of the usual groups soon follows.
 static bool heads_list(const struct stubs *stubs, uint64_t desc[DESC_WORDS])
 {
     for (int i = 0; i < MAX_ODD_STUBS; i++) {
@@ -66,12 +67,12 @@ static bool heads_list(const struct stubs *stubs, uint64_t desc[DESC_WORDS])
     return false;
 }
 
-// The JVM keeps a list of its stubs for its crash reports, but neither VMStructs nor a stripped libjvm says where.
-// So this looks through libjvm's variables for the one that points to such a record.
+// HotSpot keeps a list of StubCodeDescs for its crash reports, but neither VMStructs nor a stripped libjvm says where.
+// So search libjvm's variables for the one that points to such a list.
 static uint64_t search_for_list(const struct stubs *stubs)
 {
     const struct memory *memory = stubs->vm->epochs.memory;
-    // From the top, where the zeroed variables are. Lower down are megabytes of tables.
+    // Search downwards from the top, where .bss is. Lower down are megabytes of tables.
     uint64_t end = stubs->last_static / WORD * WORD, address = end;
     uint64_t lowest = end - stubs->first_static < MAX_STATIC_BYTES ? stubs->first_static : end - MAX_STATIC_BYTES;
     while (address > lowest && address >= WORD) {
@@ -97,8 +98,8 @@ static uint64_t search_for_list(const struct stubs *stubs)
     return 0;
 }
 
-// "Stub Generator dsin_stub" and "dsin_stub (stub gen)" are what older releases call "dsin", so that a stub keeps its
-// name across an upgrade. call_stub is "call_stub_stub" there.
+// Reduces "Stub Generator dsin_stub" and "dsin_stub (stub gen)" to "dsin", as older releases name it, so that a stub
+// keeps its name across JDKs. In the newer releases, call_stub is "call_stub_stub".
 static void remove_decoration(char *name)
 {
     static const char prefix[] = "Stub Generator ", suffix[] = " (stub gen)", kind[] = "_stub";
@@ -139,7 +140,7 @@ const struct stub *stubs__stub(struct stubs *stubs, uint64_t address)
         stubs->list = search_for_list(stubs);
     stubs->searched = true;
 
-    // The list grows, since the compiler's stubs are made when a compiler first runs.
+    // Reread the list if it has grown: the compiler's stubs are generated only when a compiler first runs.
     uint64_t newest = remote_mem__word(remote, stubs->list), desc[DESC_WORDS];
     if (!newest || newest == stubs->newest)
         return NULL;
@@ -149,7 +150,7 @@ const struct stub *stubs__stub(struct stubs *stubs, uint64_t address)
          stubs->stubs.count < MAX_STUBS && remote_mem__read(remote, next, desc, sizeof(desc));) {
         const uint64_t *addresses = addresses_of(desc);
         if (!addresses[1])
-            stubs->newest = 0; // still being made
+            stubs->newest = 0; // this stub is still being generated, so read the list again next time
         add(&stubs->stubs, remote, addresses[0], addresses[1], desc[DESC_NAME]);
         next = desc[DESC_NEXT];
     }

@@ -1,4 +1,5 @@
-// What the parts that read one HotSpot have in common.
+// The state that all readers of one HotSpot JVM share: its VMStructs offsets, the cache of its memory, and the epochs
+// and guards that validate cached data.
 #pragma once
 
 #include "base/time_budget.h"
@@ -14,13 +15,14 @@ struct vm {
     struct epochs epochs;
     struct guard_set guards;
     bool debug_non_safepoints;
-    struct time_budget
-        time_budget; // it can show new code and methods in every sample, each as dear to read as it likes
+    // A token bucket that limits the time spent reading this JVM. A hostile one could force an expensive cache miss in
+    // every sample.
+    struct time_budget time_budget;
 };
 
-// What came of looking for something as it was when a sample was taken.
+// The result of looking up code or a method as it was when a sample was taken.
 enum lookup_result {
     RESULT_VALID,
-    RESULT_STALE, // it may have been freed since, and what is there now says nothing
+    RESULT_STALE, // it may have been freed since, so what is at the address now proves nothing
     RESULT_NONE,  // there was no such thing at that address
 };

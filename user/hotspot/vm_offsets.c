@@ -13,7 +13,7 @@ struct member {
 #define DESCRIBE(member, feature, ...) { offsetof(struct vm_offsets, member), feature, { __VA_ARGS__ } },
 static const struct member members[] = { VM_OFFSETS_MEMBERS(DESCRIBE) };
 
-// What stacks lack without each feature. Without the counters they lack nothing that a marker does not show.
+// What stacks lack without each feature. The counters have no entry: without them, marker frames show all that is lost.
 static const char *const losses[FEATURE_COUNT] = {
     [FEATURE_JAVA_FRAMES] = "Java frames",
     [FEATURE_COMPILED_NAMES] = "the names of compiled methods",
@@ -32,7 +32,8 @@ static const char *const losses[FEATURE_COUNT] = {
     [FEATURE_REBUILT_FRAMES] = "the names of frames that deoptimisation is rebuilding",
 };
 
-// The name in the message is the newest, since it is a new release that lacks one.
+// Marks the feature as missing if the field is. The message uses the field's newest name, since only a new JDK lacks
+// one.
 static void need(struct vm_offsets *offsets, enum jvm_feature feature, const int64_t *value)
 {
     const struct member *member = members;

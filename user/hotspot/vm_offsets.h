@@ -1,12 +1,13 @@
-// Where this JVM keeps what weft reads, and what weft has to do without where it does not say.
+// The table of every HotSpot field that weft reads, with the VMStructs names that it has had. Each field belongs to a
+// feature. If a JVM lacks a field, weft does without that feature and tells the user what the stacks lack.
 #pragma once
 
 #include "hotspot/releases.h"
 #include "hotspot/vmstructs.h"
 
-// What a field is needed for. vm_offsets.c says what a user loses with each.
+// What a field is needed for. vm_offsets.c says what stacks lack without each feature.
 enum jvm_feature {
-    FEATURE_NONE, // weft does as well without the field, or vm_offsets__read knows which releases need it
+    FEATURE_NONE, // the field is optional, or vm_offsets__read knows which releases need it
     FEATURE_JAVA_FRAMES,
     FEATURE_COMPILED_NAMES,
     FEATURE_INLINING,
@@ -27,8 +28,8 @@ enum jvm_feature {
     FEATURE_COUNT,
 };
 
-// X(member, feature, names...): the first name that VMStructs knows gives the member's offset, address or size. It is
-// -1 if there is none.
+// X(member, feature, names...): the member gets the offset, address or size of the first name that VMStructs has, or -1
+// if it has none of them.
 #define VM_OFFSETS_MEMBERS(X)                                                                                          \
     X(static_code_heaps, FEATURE_JAVA_FRAMES, "CodeCache::_heap", "CodeCache::_heaps")                                 \
     X(heap_memory, FEATURE_JAVA_FRAMES, "CodeHeap::_memory")                                                           \
@@ -127,13 +128,13 @@ struct vm_offsets {
     int release;
     const char *missing[FEATURE_COUNT]; // a field that the feature needs and this JVM lacks, or NULL
     bool one_code_heap;                 // JDK 8
-    bool blob_pointers;                 // JDK 9 to 22 keep pointers where the others keep offsets
-    bool has_sweeper;                   // up to JDK 19, code is freed at any time; later only by a collection
-    bool has_thread_array;              // else a linked list
+    bool blob_pointers;                 // JDK 9 to 22 store pointers in a CodeBlob, the others offsets
+    bool has_sweeper;                   // up to JDK 19 the sweeper frees code at any time; later only a GC does
+    bool has_thread_array;              // otherwise the threads form a linked list
 };
 
 void vm_offsets__read(struct vm_offsets *offsets, const struct vmstructs *structs, int release);
-// Says which fields are missing and what that costs, in words that read well after "pid 4121: ". Empty if nothing.
+// Describes the missing fields and their effect, as a phrase to follow "pid 4121: ". Empty if nothing is lost.
 void vm_offsets__describe_losses(const struct vm_offsets *offsets, char *text, size_t capacity);
 
 static inline bool vm_offsets__has(const struct vm_offsets *offsets, enum jvm_feature feature)

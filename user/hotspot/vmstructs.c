@@ -8,7 +8,7 @@
 #define MAX_ENTRIES 8192
 #define NAME_BYTES 128
 
-// What libjvm exports to say where its tables are and how their rows are laid out.
+// The symbols by which libjvm exports its tables and the layout of their entries.
 enum export {
     FIELDS,
     FIELD_STRIDE,
@@ -95,7 +95,8 @@ enum lookup vmstructs__read(struct vmstructs *structs, struct library_cache *lib
         row += exports[TYPE_STRIDE];
     }
 
-    // Relocations and constructors fill the tables in, and the heap is made only after both have run.
+    // Relocations and static constructors fill in the tables. The Java heap is created after both, so it shows they are
+    // ready.
     if (exports[TYPES] && remote_mem__word(remote, vmstructs__find(structs, "Universe::_collectedHeap")))
         return LOOKUP_FOUND;
     bool unknown = structs->entries.count && vmstructs__find(structs, "Universe::_collectedHeap") < 0 &&

@@ -1,4 +1,5 @@
-// The tables in which HotSpot describes itself to its debugger: its fields' offsets, its types' sizes and its flags.
+// Reads VMStructs, the tables that libjvm exports for the Serviceability Agent: the offsets of HotSpot's fields, the
+// addresses of its static fields, the sizes of its types, and from those its flags.
 #pragma once
 
 #include "base/map.h"
@@ -8,11 +9,11 @@
 #define VMSTRUCTS_VALUE_LIMIT (1ULL << 57) // above any address, and low enough for sums of offsets not to overflow
 
 struct vmstructs {
-    struct map entries;                 // by the hash of a name
-    uint64_t first_static, last_static; // between them lie nearly all of libjvm's variables
+    struct map entries;                 // hash of a name -> value plus 1
+    uint64_t first_static, last_static; // the range of static fields, which spans nearly all of libjvm's variables
 };
 
-// LOOKUP_ABSENT if libjvm exports no tables. LOOKUP_LOADING also while the dynamic loader is still filling them in.
+// Returns LOOKUP_ABSENT if libjvm exports no tables, and LOOKUP_LOADING while libjvm or its tables are not ready yet.
 enum lookup vmstructs__read(struct vmstructs *structs, struct library_cache *libraries,
                             const struct target_view *target, const struct mapping *libjvm, struct remote_mem *remote);
 void vmstructs__free(struct vmstructs *structs);
@@ -20,6 +21,6 @@ void vmstructs__free(struct vmstructs *structs);
 // "Type::_field" gives an offset or, for a static field, an address; "Type" gives a size. -1 if there is none.
 int64_t vmstructs__find(const struct vmstructs *structs, const char *name);
 
-// As for jvm_read_flag.
+// See jvm_read_flag in diagnosis.h.
 bool vmstructs__flag(const struct vmstructs *structs, struct remote_mem *remote, const char *name, bool *is_on);
 bool vmstructs__flag_is_on(const struct vmstructs *structs, struct remote_mem *remote, const char *name);
