@@ -173,8 +173,8 @@ struct fake_jvm *fake_jvm__new(void)
     struct vm vm = { jvm->dict, sources->remote, sources->symexec, layout_of(globals), .debug_non_safepoints = false };
     sources->jvm = jvm__new(vm, &jvm->target.memory, &(struct vmstructs){ 0 });
     struct epochs *epochs = &sources->jvm->vm.epochs;
-    epochs->started = epochs->counts_collections = true;
-    epochs->addresses[COUNTER_COLLECTIONS] = address_of(jvm->collections);
+    epochs->started = epochs->counts_gcs = true;
+    epochs->addresses[COUNTER_GCS] = address_of(jvm->collections);
     epochs->addresses[COUNTER_UNLOADED] = address_of(jvm->unloaded);
     return jvm;
 }
@@ -356,7 +356,7 @@ void fake_jvm__start_thread(struct fake_jvm *jvm)
         .stack_address = STACK_BASE,
         .stack_size = sizeof(jvm->snapshot.words),
         .flags = SNAPSHOT_USER | SNAPSHOT_JVM_STATE,
-        .jvm.globals = { [COUNTER_COLLECTIONS] = *jvm->collections, [COUNTER_UNLOADED] = *jvm->unloaded },
+        .jvm.globals = { [COUNTER_GCS] = *jvm->collections, [COUNTER_UNLOADED] = *jvm->unloaded },
     };
     fake_jvm__push(jvm, 0);
     uint64_t wrapper = jvm->registers[REGISTER_SP];

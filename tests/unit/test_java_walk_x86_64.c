@@ -115,7 +115,7 @@ static void rebuild(uint64_t outer_pc, uint64_t inner_pc, uint64_t replaced_pc)
     jvm->interpreter = return_entry;
     fake_jvm__push(jvm, jvm->registers[REGISTER_FP]);
     jvm->snapshot.head.jvm.thread = 1;
-    jvm->snapshot.head.jvm.of_thread[WORD_REBUILDING] = replaced_pc != 0;
+    jvm->snapshot.head.jvm.of_thread[WORD_VFRAME_ARRAY] = replaced_pc != 0;
     jvm->snapshot.head.jvm.pointee = replaced_pc;
 }
 

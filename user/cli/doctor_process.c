@@ -97,8 +97,8 @@ static bool examine_java(const struct patient *patient, const struct mapping *li
     } while (jvm.state == JVM_LOADING && workers__pending(patient->loaders));
 
     if (jvm.state == JVM_READABLE) {
-        print_finding(jvm.losses[0] ? VERDICT_PARTLY : VERDICT_YES, JAVA_FRAMES, "HotSpot %s%s%s", jvm.version,
-                      jvm.losses[0] ? "; " : "", jvm.losses);
+        print_finding(jvm.limitations[0] ? VERDICT_PARTLY : VERDICT_YES, JAVA_FRAMES, "HotSpot %s%s%s", jvm.version,
+                      jvm.limitations[0] ? "; " : "", jvm.limitations);
         examine_inlining(&jvm);
     } else if (jvm.state == JVM_UNREADABLE) {
         print_finding(

@@ -14,18 +14,18 @@ bool pc_analysis__search(struct pc_analysis *analysis, uint64_t low, uint64_t hi
                         &(struct symexec_search){ analysis->pc, low, high, visit, analysis, NULL }))
         return true;
     analysis->builder->pc_info.kind = PC_CANDIDATES;
-    for (size_t i = 0; i < analysis->guess_count; i++)
-        pc_info_builder__add_candidate(analysis->builder, analysis->guesses[i]);
+    for (size_t i = 0; i < analysis->fallback_count; i++)
+        pc_info_builder__add_candidate(analysis->builder, analysis->fallbacks[i]);
     return false;
 }
 
-void pc_analysis__guess(struct pc_analysis *analysis, struct unwind_candidate candidate)
+void pc_analysis__add_fallback(struct pc_analysis *analysis, struct unwind_candidate candidate)
 {
-    if (candidate.pc.base && candidate.sp.base && analysis->guess_count < PC_MAX_CANDIDATES - 1)
-        analysis->guesses[analysis->guess_count++] = candidate;
+    if (candidate.pc.base && candidate.sp.base && analysis->fallback_count < PC_MAX_CANDIDATES - 1)
+        analysis->fallbacks[analysis->fallback_count++] = candidate;
 }
 
-bool pc_analysis__conclude(struct pc_analysis *analysis, struct unwind_candidate candidate)
+bool pc_analysis__add_candidate(struct pc_analysis *analysis, struct unwind_candidate candidate)
 {
     pc_info_builder__add_candidate(analysis->builder, candidate);
     return analysis->builder->pc_info.candidate_count > 0;
@@ -71,17 +71,17 @@ static bool visit_adapter(void *context, const struct symexec *symexec, const st
 {
     struct pc_analysis *analysis = context;
     if (point->event == SYMEXEC_JUMP_OUT || point->event == SYMEXEC_RETURN)
-        pc_analysis__guess(analysis, symexec__returning(symexec));
+        pc_analysis__add_fallback(analysis, symexec__returning(symexec));
     if (point->event != SYMEXEC_JUMP_INDIRECT)
         return false;
     // Only a compiled caller needs its sp restored. An adapter that moves the stack has saved that sp in a register.
     if (strstr(analysis->blob->name, "adapters"))
-        pc_analysis__conclude(analysis, pc_analysis__entering_interpreter(analysis, symexec));
+        pc_analysis__add_candidate(analysis, pc_analysis__entering_interpreter(analysis, symexec));
     struct unwind_candidate candidate = symexec__returning(symexec);
-    pc_analysis__conclude(analysis, candidate);
+    pc_analysis__add_candidate(analysis, candidate);
     // For an interpreted caller, before the adapter has extended the stack.
     candidate.sp = sym_value__of(REGISTER_SP);
-    return pc_analysis__conclude(analysis, candidate);
+    return pc_analysis__add_candidate(analysis, candidate);
 }
 
 static bool visit_method(void *context, const struct symexec *symexec, const struct symexec_point *point)
@@ -101,7 +101,7 @@ static bool visit_method(void *context, const struct symexec *symexec, const str
             analysis->jumped_back = point->jumped_back;
         }
         // The JVM itself can walk the stack from any call that has a PcDesc, so the frame is complete there.
-        return point->after_call && pc_analysis__conclude(analysis, symexec__framed(symexec, frame_bytes));
+        return point->after_call && pc_analysis__add_candidate(analysis, symexec__framed(symexec, frame_bytes));
     }
     case SYMEXEC_RETURN:
     case SYMEXEC_JUMP_OUT: { // to a stub: an inline cache miss, a safepoint poll on return, or a rethrow
@@ -110,15 +110,16 @@ static bool visit_method(void *context, const struct symexec *symexec, const str
         if (sym_value__starts_from(&candidate.sp, REGISTER_THREAD))
             return false;
         if (point->event == SYMEXEC_RETURN)
-            return pc_analysis__conclude(analysis, candidate);
-        pc_analysis__guess(analysis, candidate);
+            return pc_analysis__add_candidate(analysis, candidate);
+        pc_analysis__add_fallback(analysis, candidate);
         return false;
     }
     default: { // an indirect jump, as for a switch, or an endless loop
-        struct unwind_candidate whole = symexec__framed(symexec, frame_bytes);
-        if (point->address >= analysis->blob->frame_complete && whole.sp.step_count == 0 && !analysis->guessed_whole) {
-            analysis->guessed_whole = true;
-            pc_analysis__guess(analysis, whole);
+        struct unwind_candidate framed = symexec__framed(symexec, frame_bytes);
+        if (point->address >= analysis->blob->frame_complete && framed.sp.step_count == 0 &&
+            !analysis->has_framed_fallback) {
+            analysis->has_framed_fallback = true;
+            pc_analysis__add_fallback(analysis, framed);
         }
         return false;
     }
@@ -175,18 +176,19 @@ static bool add_frames_around_call(struct pc_analysis *analysis, uint32_t scope,
 // Whether the pc is past the point where Continuation.doYield switches to the carrier, leaving its callers in the heap.
 static bool has_yielded(const struct pc_analysis *analysis)
 {
-    enum { FARTHEST = 256 };
+    enum { MAX_DISTANCE = 256 };
     const struct vm *vm = analysis->reader->vm;
     uint64_t start = analysis->blob->code;
     for (uint64_t load = start;
-         vm->offsets.release >= JDK_CONTINUATIONS && load < analysis->pc && analysis->pc - start < FARTHEST; load++) {
+         vm->offsets.release >= JDK_CONTINUATIONS && load < analysis->pc && analysis->pc - start < MAX_DISTANCE;
+         load++) {
         if (code_loads_sp_from_thread(vm->remote, load) >= 0)
             return pc_analysis__is_reached_from(analysis, load);
     }
     return false;
 }
 
-static bool describe_method(struct pc_analysis *analysis, bool interrupted, const struct epoch_stamp *stamp)
+static bool analyze_method(struct pc_analysis *analysis, bool interrupted, const struct epoch_stamp *stamp)
 {
     const struct vm *vm = analysis->reader->vm;
     struct blob *blob = analysis->blob;
@@ -221,28 +223,28 @@ static bool describe_method(struct pc_analysis *analysis, bool interrupted, cons
         // The method has called one of its own static call stubs, to reach an interpreted or a distant callee.
         pc_info->flags &= ~PC_JAVA;
         pc_analysis__add_stub_frame(analysis, "static call stub");
-        return pc_analysis__conclude(analysis, candidate_returning());
+        return pc_analysis__add_candidate(analysis, candidate_returning());
     }
     if (!blob->frame_bytes) {
         pc_analysis__search(analysis, blob->code, blob->code_end, visit_adapter);
     } else if (!compiled || analysis->pc < blob->handlers || blob->handlers < blob->code) {
         bool sure = pc_analysis__search(analysis, blob->code, blob->code_end, visit_method);
-        struct unwind_candidate whole = candidate_framed(blob->frame_bytes);
+        struct unwind_candidate framed = candidate_framed(blob->frame_bytes);
         // A native wrapper returns through the frame pointer, which an anchor does not record, so also try the frame
         // size.
         if ((!sure || !has_records) && analysis->pc >= blob->frame_complete)
-            pc_info_builder__add_candidate(builder, whole);
-        if (pc_info->candidate_count == 1 && memcmp(&builder->candidates[0], &whole, sizeof(whole)) == 0) {
+            pc_info_builder__add_candidate(builder, framed);
+        if (pc_info->candidate_count == 1 && memcmp(&builder->candidates[0], &framed, sizeof(framed)) == 0) {
             pc_info->kind = PC_FRAMED;
             pc_info->candidate_count = 0;
         }
         scope = choose_scope(analysis);
     }
     if (!compiled && has_yielded(analysis)) {
-        bool sensible = scopes__add_frames(vm, analysis->reader->methods, blob, 0, stamp, builder);
+        bool well_formed = scopes__add_frames(vm, analysis->reader->methods, blob, 0, stamp, builder);
         array__push(&builder->frames, dictionary__marker(vm->dict, MARKER_FROZEN));
         pc_info->flags |= PC_UNNAMED;
-        return sensible;
+        return well_formed;
     }
     if (scope && !interrupted && !vm->debug_non_safepoints)
         return add_frames_around_call(analysis, scope, stamp);
@@ -265,51 +267,52 @@ static bool is_bound_for_handler(const struct pc_analysis *analysis, const struc
 }
 
 // When a stub jumps to an exception handler, the caller's frame is on top of the stack.
-static void guess_at_throw(struct pc_analysis *analysis, const struct symexec *symexec,
-                           const struct symexec_point *point)
+static void add_throw_fallback(struct pc_analysis *analysis, const struct symexec *symexec,
+                               const struct symexec_point *point)
 {
     if (!is_bound_for_handler(analysis, point)) {
-        pc_analysis__guess(analysis, candidate_resuming(symexec, symexec__register(symexec, REGISTER_THROWING_PC)));
+        pc_analysis__add_fallback(analysis,
+                                  candidate_resuming(symexec, symexec__register(symexec, REGISTER_THROWING_PC)));
     } else {
         struct unwind_candidate to_handler = candidate_resuming(symexec, point->target);
         to_handler.resumes = true;
-        pc_analysis__guess(analysis, to_handler);
+        pc_analysis__add_fallback(analysis, to_handler);
     }
 }
 
 static bool visit_stub(void *context, const struct symexec *symexec, const struct symexec_point *point)
 {
     struct pc_analysis *analysis = context;
-    if (point->after_call && !analysis->guessed_whole && analysis->blob->frame_bytes &&
+    if (point->after_call && !analysis->has_framed_fallback && analysis->blob->frame_bytes &&
         strstr(analysis->name, "handle_exception")) {
         // The frame is complete at this call, though the stub's destination is not known yet.
-        analysis->guessed_whole = true;
-        pc_analysis__guess(analysis, symexec__framed(symexec, analysis->blob->frame_bytes));
+        analysis->has_framed_fallback = true;
+        pc_analysis__add_fallback(analysis, symexec__framed(symexec, analysis->blob->frame_bytes));
     }
     if (point->event == SYMEXEC_RETURN) {
         // Some stubs do not return to their caller, so keep the other exits as further candidates.
         struct unwind_candidate candidate = symexec__returning(symexec);
         candidate.kept = symexec__unchanged(symexec) & KEPT_BY_STUBS;
         candidate.resumes = is_bound_for_handler(analysis, point);
-        bool sure = pc_analysis__conclude(analysis, candidate);
-        for (size_t i = 0; sure && i < analysis->guess_count; i++)
-            pc_analysis__conclude(analysis, analysis->guesses[i]);
+        bool sure = pc_analysis__add_candidate(analysis, candidate);
+        for (size_t i = 0; sure && i < analysis->fallback_count; i++)
+            pc_analysis__add_candidate(analysis, analysis->fallbacks[i]);
         candidate.resumes = true; // a safepoint poll in a loop resumes at a pc that follows no call
         if (sure && strcasestr(analysis->name, "safepoint"))
-            pc_analysis__conclude(analysis, candidate);
+            pc_analysis__add_candidate(analysis, candidate);
         return sure;
     }
     if (point->event == SYMEXEC_JUMP_OUT || point->event == SYMEXEC_JUMP_INDIRECT) {
         if (point->event == SYMEXEC_JUMP_INDIRECT &&
             (strstr(analysis->name, "xception") || strstr(analysis->name, "throw")))
-            guess_at_throw(analysis, symexec, point);
+            add_throw_fallback(analysis, symexec, point);
         else
-            pc_analysis__guess(analysis, symexec__returning(symexec));
+            pc_analysis__add_fallback(analysis, symexec__returning(symexec));
     }
     return false;
 }
 
-static void describe_stub(struct pc_analysis *analysis, bool interrupted)
+static void analyze_stub(struct pc_analysis *analysis, bool interrupted)
 {
     const struct code_reader *reader = analysis->reader;
     struct blob *blob = analysis->blob;
@@ -344,15 +347,15 @@ static void describe_stub(struct pc_analysis *analysis, bool interrupted)
     if (strstr(blob->name, "Deoptimization") || strstr(blob->name, "UncommonTrap")) {
         pc_info->flags |= PC_REBUILDS;
         // An anchor's pc counts as interrupted, so also check whether it follows a call.
-        pc_analysis__plan_deoptimisation(analysis, !interrupted || code_follows_call(reader->vm->remote, analysis->pc));
+        pc_analysis__deopt_blob(analysis, !interrupted || code_follows_call(reader->vm->remote, analysis->pc));
         return;
     }
     pc_analysis__search(analysis, blob->code, blob->code_end, blob->kind == BLOB_ADAPTER ? visit_adapter : visit_stub);
     if (blob->frame_bytes)
-        pc_analysis__conclude(analysis, candidate_framed(blob->frame_bytes));
+        pc_analysis__add_candidate(analysis, candidate_framed(blob->frame_bytes));
 }
 
-static void describe_interpreter(struct pc_analysis *analysis, bool interrupted)
+static void analyze_interpreter(struct pc_analysis *analysis, bool interrupted)
 {
     struct pc_info *pc_info = &analysis->builder->pc_info;
     pc_info->kind = PC_INTERPRETER;
@@ -378,11 +381,11 @@ static void describe_interpreter(struct pc_analysis *analysis, bool interrupted)
     if (strstr(codelet->name, "deoptimization entry"))
         pc_info->flags |= PC_REBUILT;
 
-    pc_analysis__find_unframed(analysis, codelet);
+    pc_analysis__interpreter_frame(analysis, codelet);
 }
 
-enum lookup_result code_reader__describe(const struct code_reader *reader, uint64_t pc, bool interrupted,
-                                         const struct epoch_stamp *stamp, struct pc_info_builder *builder)
+enum lookup_result code_reader__analyze(const struct code_reader *reader, uint64_t pc, bool interrupted,
+                                        const struct epoch_stamp *stamp, struct pc_info_builder *builder)
 {
     struct vm *vm = reader->vm;
     struct pc_analysis analysis = { .reader = reader, .builder = builder, .pc = pc };
@@ -392,13 +395,13 @@ enum lookup_result code_reader__describe(const struct code_reader *reader, uint6
         return result;
 
     struct blob *blob = builder->pc_info.blob = analysis.blob;
-    bool sensible = true;
+    bool well_formed = true;
     if (blob->kind == BLOB_COMPILED || blob->kind == BLOB_NATIVE_METHOD)
-        sensible = describe_method(&analysis, interrupted, stamp);
+        well_formed = analyze_method(&analysis, interrupted, stamp);
     else if (blob->kind == BLOB_INTERPRETER)
-        describe_interpreter(&analysis, interrupted);
+        analyze_interpreter(&analysis, interrupted);
     else
-        describe_stub(&analysis, interrupted);
+        analyze_stub(&analysis, interrupted);
     if (!interrupted && !(builder->pc_info.flags & PC_AFTER_CALL) && code_follows_call(vm->remote, pc))
         builder->pc_info.flags |= PC_AFTER_CALL;
 
@@ -407,7 +410,7 @@ enum lookup_result code_reader__describe(const struct code_reader *reader, uint6
         methods__invalidate_code(reader->methods);
         return RESULT_STALE;
     }
-    return sensible ? RESULT_VALID : RESULT_NONE;
+    return well_formed ? RESULT_VALID : RESULT_NONE;
 }
 
 int64_t code_reader__continuation_offset(const struct code_reader *reader)
@@ -416,9 +419,9 @@ int64_t code_reader__continuation_offset(const struct code_reader *reader)
     if (vm->offsets.thread_continuation >= 0 || vm->offsets.release < JDK_CONTINUATIONS)
         return vm->offsets.thread_continuation;
     uint64_t end = 0, start = blobs__early_code(reader->blobs, "continuation", &end);
-    enum { FARTHEST = 4096 };
+    enum { MAX_DISTANCE = 4096 };
     int64_t offset = -1;
-    for (uint64_t address = start; offset < 0 && address < end && address - start < FARTHEST; address++)
+    for (uint64_t address = start; offset < 0 && address < end && address - start < MAX_DISTANCE; address++)
         offset = code_loads_sp_from_thread(vm->remote, address);
     return offset;
 }

@@ -18,8 +18,8 @@ struct code_reader {
 };
 
 // Analyses `pc` as of the sample's `stamp`. `interrupted` is false for a return address.
-enum lookup_result code_reader__describe(const struct code_reader *reader, uint64_t pc, bool interrupted,
-                                         const struct epoch_stamp *stamp, struct pc_info_builder *builder);
+enum lookup_result code_reader__analyze(const struct code_reader *reader, uint64_t pc, bool interrupted,
+                                        const struct epoch_stamp *stamp, struct pc_info_builder *builder);
 
 // The offset of JavaThread::_cont_entry, the innermost continuation. If VMStructs lacks it, it is read from the code of
 // the continuation stubs. -1 if there is none.

@@ -14,29 +14,29 @@ static bool visit_until_call(void *context, const struct symexec *symexec, const
 {
     struct pc_analysis *analysis = context;
     if (point->event == SYMEXEC_RETURN)
-        pc_analysis__conclude(analysis, symexec__returning(symexec));
+        pc_analysis__add_candidate(analysis, symexec__returning(symexec));
     else if (point->after_call)
-        pc_analysis__conclude(analysis, symexec__framed(symexec, analysis->blob->frame_bytes));
+        pc_analysis__add_candidate(analysis, symexec__framed(symexec, analysis->blob->frame_bytes));
     return point->after_call || point->event != SYMEXEC_INSTRUCTION;
 }
 
 // The frame is complete at each of the blob's two calls. Between them sp moves by amounts that are known only at run
 // time, so no candidate is found there.
-void pc_analysis__plan_deoptimisation(struct pc_analysis *analysis, bool at_call)
+void pc_analysis__deopt_blob(struct pc_analysis *analysis, bool at_call)
 {
     if (at_call)
-        pc_analysis__conclude(analysis, candidate_framed(analysis->blob->frame_bytes));
+        pc_analysis__add_candidate(analysis, candidate_framed(analysis->blob->frame_bytes));
     else
         pc_analysis__search(analysis, analysis->blob->code, analysis->blob->code_end, visit_until_call);
 }
 
 // Also adds a candidate with the current sp. An interpreted caller needs no exact sp, and the one that it gets back can
 // lie below the current one, which the walker would reject.
-static bool conclude_for_any_caller(struct pc_analysis *analysis, struct unwind_candidate candidate)
+static bool add_for_any_caller(struct pc_analysis *analysis, struct unwind_candidate candidate)
 {
-    pc_analysis__conclude(analysis, candidate);
+    pc_analysis__add_candidate(analysis, candidate);
     candidate.sp = sym_value__of(REGISTER_SP);
-    return pc_analysis__conclude(analysis, candidate);
+    return pc_analysis__add_candidate(analysis, candidate);
 }
 
 // The return address is in lr on every path into and out of a method, including those to an exception handler and to
@@ -45,12 +45,12 @@ static bool visit_interpreter(void *context, const struct symexec *symexec, cons
 {
     struct pc_analysis *analysis = context;
     if (point->address == analysis->stop || point->event == SYMEXEC_JUMP_OUT)
-        return conclude_for_any_caller(analysis, pc_analysis__entering_interpreter(analysis, symexec));
+        return add_for_any_caller(analysis, pc_analysis__entering_interpreter(analysis, symexec));
     if (point->event == SYMEXEC_INSTRUCTION || point->event == SYMEXEC_DEAD_END)
         return false;
-    conclude_for_any_caller(analysis, symexec__returning(symexec));
+    add_for_any_caller(analysis, symexec__returning(symexec));
     // An intrinsic that makes a call keeps the return address in another register.
-    return conclude_for_any_caller(analysis, candidate_resuming(symexec, point->target));
+    return add_for_any_caller(analysis, candidate_resuming(symexec, point->target));
 }
 
 // The address of the first instruction in [from, to) that matches, or 0.
@@ -85,14 +85,14 @@ static bool is_entering(struct pc_analysis *analysis, const struct stub *codelet
     } else {
         struct unwind_candidate candidate = candidate_by_frame_pointer();
         candidate.sp = sym_value__of(caller_sp);
-        conclude_for_any_caller(analysis, candidate);
+        add_for_any_caller(analysis, candidate);
     }
     return true;
 }
 
 // A leave() without a matching enter() removes the interpreted frame. Matched pairs surround calls, such as to a GC
 // barrier, and appear in address order.
-void pc_analysis__find_unframed(struct pc_analysis *analysis, const struct stub *codelet)
+void pc_analysis__interpreter_frame(struct pc_analysis *analysis, const struct stub *codelet)
 {
     struct remote_mem *remote = analysis->reader->vm->remote;
     if (strstr(codelet->name, "method entry") && is_entering(analysis, codelet))

@@ -16,19 +16,19 @@
 // epochs often cannot prove that a blob was there. The fallback is a heuristic, not a proof: running code must go
 // through several sweeps, or a GC, before other code can take its place. So a blob is accepted if the sample is younger
 // than this:
-#define BELIEVABLE_AGE (250 * MILLISECOND)
+#define MAX_UNPROVEN_AGE_NS (250 * MILLISECOND)
 // The limit if the blob's compilation had already been requested at the time of the sample:
-#define BELIEVABLE_AGE_OF_EARLIER_CODE (2 * SECOND)
-// The limit while the JVM is seen to free code that was sampled less than BELIEVABLE_AGE ago:
-#define BELIEVABLE_AGE_IN_CHURN (20 * MILLISECOND)
-#define CODE_CHURN_LASTS (5 * SECOND)
+#define MAX_UNPROVEN_AGE_OLD_CODE_NS (2 * SECOND)
+// The limit while the JVM is seen to free code that was sampled less than MAX_UNPROVEN_AGE_NS ago:
+#define MAX_UNPROVEN_AGE_CHURN_NS (20 * MILLISECOND)
+#define CODE_CHURN_WINDOW_NS (5 * SECOND)
 
 struct heap {
     uint64_t low, high, segment_map;
     uint32_t shift;
 };
 
-struct file_range {
+struct blob_range {
     uint64_t end;
     struct blob *blob;
 };
@@ -37,7 +37,7 @@ struct blobs {
     struct vm *vm;
     struct heap heaps[MAX_HEAPS];
     size_t heap_count;
-    ARRAY(struct file_range) present; // sorted by address, without overlaps
+    ARRAY(struct blob_range) by_address; // sorted by address, without overlaps
     ARRAY(struct blob *) all;
     uint64_t churn_ns;
 };
@@ -76,18 +76,18 @@ void blobs__free(struct blobs *blobs)
     array__each (blob, &blobs->all)
         free(*blob);
     array__free(&blobs->all);
-    array__free(&blobs->present);
+    array__free(&blobs->by_address);
     free(blobs);
 }
 
 void blobs__trim(struct blobs *blobs)
 {
     size_t kept = 0;
-    array__each (range, &blobs->present) {
+    array__each (range, &blobs->by_address) {
         if (range->blob->used)
-            blobs->present.items[kept++] = *range;
+            blobs->by_address.items[kept++] = *range;
     }
-    blobs->present.count = kept;
+    blobs->by_address.count = kept;
 
     for (size_t i = blobs->all.count; i-- > 0;) {
         struct blob *blob = blobs->all.items[i];
@@ -178,7 +178,7 @@ static void read_handlers(const struct vm *vm, struct blob *blob)
     }
 }
 
-static void find_debug_information(const struct vm *vm, struct blob *blob)
+static void read_debug_info_addresses(const struct vm *vm, struct blob *blob)
 {
     const struct vm_offsets *offsets = &vm->offsets;
     struct remote_mem *remote = vm->remote;
@@ -209,7 +209,7 @@ static void read_method_parts(const struct vm *vm, struct blob *blob)
                   remote_mem__number(vm->remote, blob->address + offsets->nmethod_level, 1) < TOP_TIER;
     read_handlers(vm, blob);
     if (vm_offsets__has(offsets, FEATURE_INLINING))
-        find_debug_information(vm, blob);
+        read_debug_info_addresses(vm, blob);
 }
 
 static bool read_blob(const struct vm *vm, uint64_t block, struct blob *blob)
@@ -223,7 +223,7 @@ static bool read_blob(const struct vm *vm, uint64_t block, struct blob *blob)
     int64_t size_field = offsets->blob_size >= 0 ? offsets->blob_size : offsets->blob_data;
     uint64_t size = guard__add(&blob->guard, remote, offsets->block_bytes + size_field, sizeof(int32_t));
     blob->kind = kind_of(remote_mem__string(remote, name, blob->name, sizeof(blob->name)));
-    blob->lasting = blob->kind == BLOB_INTERPRETER || text_starts_with(blob->name, "StubRoutines");
+    blob->permanent = blob->kind == BLOB_INTERPRETER || text_starts_with(blob->name, "StubRoutines");
     blob->code = at_pointer_or_offset(vm, blob->address, blob, offsets->blob_code);
     blob->code_end = at_offset(vm, blob->address, blob, offsets->blob_data);
 
@@ -244,60 +244,60 @@ static bool same_blob(const struct blob *one, const struct blob *other)
 }
 
 // Whether to accept that a blob which is there now was there for the sample, when no earlier sample has seen it.
-static bool was_there(struct blobs *blobs, const struct blob *blob, const struct epoch_stamp *stamp)
+static bool existed_at(struct blobs *blobs, const struct blob *blob, const struct epoch_stamp *stamp)
 {
     uint64_t now_ns = clock_now_ns();
-    bool churning = blobs->churn_ns && now_ns - blobs->churn_ns < CODE_CHURN_LASTS;
+    bool churning = blobs->churn_ns && now_ns - blobs->churn_ns < CODE_CHURN_WINDOW_NS;
     // Compile ids are assigned in order, so every id up to the count of finished compilations had been assigned by
     // then.
     bool is_earlier = blob->compile_id <= stamp->compilations;
-    uint64_t max_age_ns = churning     ? BELIEVABLE_AGE_IN_CHURN
-                          : is_earlier ? BELIEVABLE_AGE_OF_EARLIER_CODE
-                                       : BELIEVABLE_AGE;
-    return blob->lasting || now_ns - stamp->time_ns < max_age_ns ||
+    uint64_t max_age_ns = churning     ? MAX_UNPROVEN_AGE_CHURN_NS
+                          : is_earlier ? MAX_UNPROVEN_AGE_OLD_CODE_NS
+                                       : MAX_UNPROVEN_AGE_NS;
+    return blob->permanent || now_ns - stamp->time_ns < max_age_ns ||
            same_epoch(epochs__now(&blobs->vm->epochs).code_epoch, stamp->code_epoch);
 }
 
 // Notes that a blob was freed. If it was sampled only just before, the JVM is replacing code quickly.
-static void note_loss(struct blobs *blobs, const struct blob *blob)
+static void note_freed(struct blobs *blobs, const struct blob *blob)
 {
     uint64_t now_ns = clock_now_ns();
-    if (now_ns - blob->ran_ns < BELIEVABLE_AGE)
+    if (now_ns - blob->sampled_ns < MAX_UNPROVEN_AGE_NS)
         blobs->churn_ns = blobs->vm->epochs.churn_ns = now_ns;
 }
 
-bool blobs__look_again(struct blobs *blobs, struct blob *blob, const struct epoch_stamp *stamp)
+bool blobs__revalidate(struct blobs *blobs, struct blob *blob, const struct epoch_stamp *stamp)
 {
     struct vm *vm = blobs->vm;
     // An optimistic use in an earlier batch was validated at the end of that batch.
     if (blob->last_batch != vm->guards.batch && !blob->guard.changed && !vm->epochs.gone)
-        blob->proven = blob->last;
+        blob->validated = blob->last;
     if (!guard__holds(&blob->guard, &vm->guards, &vm->epochs, true)) {
-        note_loss(blobs, blob);
-        return same_epoch(blob->proven.code_epoch, stamp->code_epoch);
+        note_freed(blobs, blob);
+        return same_epoch(blob->validated.code_epoch, stamp->code_epoch);
     }
     if (vm->epochs.gone)
-        return same_epoch(blob->proven.code_epoch, stamp->code_epoch) ||
-               (int64_t)(stamp->time_ns - blob->proven.time_ns) < (int64_t)BELIEVABLE_AGE_OF_EARLIER_CODE;
+        return same_epoch(blob->validated.code_epoch, stamp->code_epoch) ||
+               (int64_t)(stamp->time_ns - blob->validated.time_ns) < (int64_t)MAX_UNPROVEN_AGE_OLD_CODE_NS;
     if (stamp->time_ns < blob->first.time_ns)
-        return was_there(blobs, blob, stamp);
+        return existed_at(blobs, blob, stamp);
 
     // Compile ids are never reused, so a blob that was there both before and after the sample was there during it.
     blob->last = *stamp;
     blob->last_batch = vm->guards.batch;
-    blob->ran_ns = stamp->time_ns;
-    if (blob->guard.checked == vm->guards.batch)
-        blob->proven = *stamp;
+    blob->sampled_ns = stamp->time_ns;
+    if (blob->guard.checked_batch == vm->guards.batch)
+        blob->validated = *stamp;
     return true;
 }
 
 // The index of the first blob that ends above `address`.
-static size_t place_of(const struct blobs *blobs, uint64_t address)
+static size_t index_of(const struct blobs *blobs, uint64_t address)
 {
     size_t low = 0;
-    for (size_t high = blobs->present.count; low < high;) {
+    for (size_t high = blobs->by_address.count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (blobs->present.items[middle].end <= address)
+        if (blobs->by_address.items[middle].end <= address)
             low = middle + 1;
         else
             high = middle;
@@ -307,21 +307,21 @@ static size_t place_of(const struct blobs *blobs, uint64_t address)
 
 static struct blob *known_at(const struct blobs *blobs, uint64_t address)
 {
-    size_t place = place_of(blobs, address);
-    struct blob *blob = place < blobs->present.count ? blobs->present.items[place].blob : NULL;
+    size_t index = index_of(blobs, address);
+    struct blob *blob = index < blobs->by_address.count ? blobs->by_address.items[index].blob : NULL;
     return blob && address >= blob->code ? blob : NULL;
 }
 
 static void replace_overlapped(struct blobs *blobs, struct blob *blob)
 {
-    size_t first = place_of(blobs, blob->address), end = first;
-    while (end < blobs->present.count && blobs->present.items[end].blob->address < blob->code_end)
+    size_t first = index_of(blobs, blob->address), end = first;
+    while (end < blobs->by_address.count && blobs->by_address.items[end].blob->address < blob->code_end)
         end++;
-    size_t rest = blobs->present.count - end;
-    array__reserve(&blobs->present, 1);
-    memmove(&blobs->present.items[first + 1], &blobs->present.items[end], rest * sizeof(struct file_range));
-    blobs->present.items[first] = (struct file_range){ blob->code_end, blob };
-    blobs->present.count = first + 1 + rest;
+    size_t rest = blobs->by_address.count - end;
+    array__reserve(&blobs->by_address, 1);
+    memmove(&blobs->by_address.items[first + 1], &blobs->by_address.items[end], rest * sizeof(struct blob_range));
+    blobs->by_address.items[first] = (struct blob_range){ blob->code_end, blob };
+    blobs->by_address.count = first + 1 + rest;
 }
 
 enum lookup_result blobs__find(struct blobs *blobs, uint64_t address, const struct epoch_stamp *stamp,
@@ -329,28 +329,28 @@ enum lookup_result blobs__find(struct blobs *blobs, uint64_t address, const stru
 {
     struct vm *vm = blobs->vm;
     struct blob fresh, *known = *found = known_at(blobs, address);
-    if (known && (known->lasting || (vm->guards.caches_optimistically && !known->guard.changed)))
-        return blobs__stood(blobs, known, stamp) ? RESULT_VALID : RESULT_STALE;
+    if (known && (known->permanent || (vm->guards.caches_optimistically && !known->guard.changed)))
+        return blobs__valid_at(blobs, known, stamp) ? RESULT_VALID : RESULT_STALE;
 
     if (!read_blob(vm, block_of(blobs, address), &fresh) || address < fresh.code || address >= fresh.code_end) {
         bool unchanged = same_epoch(epochs__now(&vm->epochs).code_epoch, stamp->code_epoch);
         return unchanged && !vm->offsets.has_sweeper ? RESULT_NONE : RESULT_STALE;
     }
     if (known && same_blob(known, &fresh)) {
-        known->guard.checked = vm->guards.batch;
-        return blobs__stood(blobs, known, stamp) ? RESULT_VALID : RESULT_STALE;
+        known->guard.checked_batch = vm->guards.batch;
+        return blobs__valid_at(blobs, known, stamp) ? RESULT_VALID : RESULT_STALE;
     }
     if (known) {
         known->guard.changed = true;
-        note_loss(blobs, known);
+        note_freed(blobs, known);
     }
-    if (!was_there(blobs, &fresh, stamp))
+    if (!existed_at(blobs, &fresh, stamp))
         return RESULT_STALE;
 
-    fresh.first = fresh.last = fresh.proven = *stamp;
-    fresh.ran_ns = stamp->time_ns;
-    fresh.round = remote_mem__round(vm->remote);
-    fresh.batch = fresh.guard.checked = vm->guards.batch;
+    fresh.first = fresh.last = fresh.validated = *stamp;
+    fresh.sampled_ns = stamp->time_ns;
+    fresh.generation = remote_mem__generation(vm->remote);
+    fresh.batch = fresh.guard.checked_batch = vm->guards.batch;
     *found = mem_copy(&fresh, sizeof(fresh));
     array__push(&blobs->all, *found);
     replace_overlapped(blobs, *found);
@@ -360,9 +360,9 @@ enum lookup_result blobs__find(struct blobs *blobs, uint64_t address, const stru
 bool blobs__confirm(struct blobs *blobs, struct blob *blob)
 {
     struct vm *vm = blobs->vm;
-    if (!blob->lasting && vm->guards.caches_optimistically)
+    if (!blob->permanent && vm->guards.caches_optimistically)
         guard_set__add(&vm->guards, &blob->guard);
-    else if (!blob->lasting && !guard__check(&blob->guard, &vm->guards, &vm->epochs))
+    else if (!blob->permanent && !guard__check(&blob->guard, &vm->guards, &vm->epochs))
         return false;
     return !vm->epochs.gone;
 }

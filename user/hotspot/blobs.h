@@ -18,10 +18,10 @@ enum blob_kind {
 
 struct blob {
     // The fields that a walk reads for every frame come first, in one cache line.
-    bool lasting;              // never freed: the interpreter, or a StubRoutines blob
-    bool used;                 // used since the last trim; set by whoever keeps a pointer to the blob
-    struct epoch_stamp proven; // the latest sample for which the blob was validated
-    uint64_t ran_ns;           // the time of the last sample that had the blob on its stack
+    bool permanent;               // never freed: the interpreter, or a StubRoutines blob
+    bool used;                    // used since the last trim; set by whoever keeps a pointer to the blob
+    struct epoch_stamp validated; // the latest sample for which the blob was validated
+    uint64_t sampled_ns;          // the time of the last sample that had the blob on its stack
 
     enum blob_kind kind;
     char name[64];
@@ -40,9 +40,9 @@ struct blob {
     int32_t original_pc_offset;
 
     struct guard guard;
-    uint64_t batch, round;    // the guard set's batch and remote_mem's generation when it was first read
-    struct epoch_stamp first; // the earliest sample for which the blob was validated
-    struct epoch_stamp last;  // the latest sample that used it optimistically, in `last_batch`
+    uint64_t batch, generation; // the guard set's batch and remote_mem's generation when it was first read
+    struct epoch_stamp first;   // the earliest sample for which the blob was validated
+    struct epoch_stamp last;    // the latest sample that used it optimistically, in `last_batch`
     uint64_t last_batch;
 };
 
@@ -50,7 +50,7 @@ struct blob {
 // as to an inline cache, that do not affect its frame. So pages that were read in earlier batches are still good.
 static inline struct remote_mem *blob__memory(const struct vm *vm, const struct blob *blob)
 {
-    return blob->kind == BLOB_COMPILED ? remote_mem__since(vm->remote, blob->round) : vm->remote;
+    return blob->kind == BLOB_COMPILED ? remote_mem__since(vm->remote, blob->generation) : vm->remote;
 }
 
 struct blobs;
@@ -67,19 +67,19 @@ enum lookup_result blobs__find(struct blobs *blobs, uint64_t address, const stru
 // Call this after reading from a blob, to check that it was not freed meanwhile. The check may be deferred: see
 // guard.h.
 bool blobs__confirm(struct blobs *blobs, struct blob *blob);
-// The slow path of blobs__stood.
-bool blobs__look_again(struct blobs *blobs, struct blob *blob, const struct epoch_stamp *stamp);
+// The slow path of blobs__valid_at.
+bool blobs__revalidate(struct blobs *blobs, struct blob *blob, const struct epoch_stamp *stamp);
 // Searches the blobs that the JVM creates at start-up for the first whose name contains `name_part`. Returns the start
 // of its code, or 0.
 uint64_t blobs__early_code(struct blobs *blobs, const char *name_part, uint64_t *code_end);
 
 // Whether a blob that was found for one sample was at its address for this sample too. May be optimistic: see guard.h.
-static inline bool blobs__stood(struct blobs *blobs, struct blob *blob, const struct epoch_stamp *stamp)
+static inline bool blobs__valid_at(struct blobs *blobs, struct blob *blob, const struct epoch_stamp *stamp)
 {
     // Stubs and native wrappers can replace freed code without ending an epoch, so an epoch is trusted for only 5 s.
-    bool lately = stamp->time_ns - blob->proven.time_ns < 5 * SECOND;
-    if (!blob->lasting && !(lately && same_epoch(blob->proven.code_epoch, stamp->code_epoch)))
-        return blobs__look_again(blobs, blob, stamp);
-    blob->ran_ns = stamp->time_ns;
+    bool is_recent = stamp->time_ns - blob->validated.time_ns < 5 * SECOND;
+    if (!blob->permanent && !(is_recent && same_epoch(blob->validated.code_epoch, stamp->code_epoch)))
+        return blobs__revalidate(blobs, blob, stamp);
+    blob->sampled_ns = stamp->time_ns;
     return true;
 }

@@ -26,10 +26,10 @@ static inline int caller_sp_register(const struct vm_offsets *offsets)
 // that pattern. Returns 0 if it is not found, as with musl.
 static inline uint64_t tls_pointer_of(struct remote_mem *remote, uint64_t pthread)
 {
-    enum { ALIGNMENT = 16, FARTHEST = 4096, FIRST_ENTRY = 16, CLOSE = 256 };
-    for (uint64_t tls = pthread + ALIGNMENT; pthread && tls - pthread < FARTHEST; tls += ALIGNMENT) {
+    enum { ALIGNMENT = 16, MAX_DISTANCE = 4096, FIRST_ENTRY = 16, CLOSE = 256 };
+    for (uint64_t tls = pthread + ALIGNMENT; pthread && tls - pthread < MAX_DISTANCE; tls += ALIGNMENT) {
         uint64_t table = remote_mem__word(remote, tls);
-        if (table && table - pthread > FARTHEST &&
+        if (table && table - pthread > MAX_DISTANCE &&
             remote_mem__word(remote, table + FIRST_ENTRY) - tls - ALIGNMENT < CLOSE)
             return tls;
     }

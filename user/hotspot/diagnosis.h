@@ -14,10 +14,10 @@ enum jvm_status {
 
 struct jvm_diagnosis {
     enum jvm_status state;
-    char version[64];   // "17.0.15+6-Debian-1deb12u1", or on JDK 8 "1.8.0_472-b08"; empty if unknown
-    int release;        // 8, 17; 0 if unknown
-    char obstacle[256]; // a phrase to follow "pid 4121: "; it names no remedy
-    char losses[512];   // likewise: what the stacks of a JVM_READABLE JVM lack; empty if nothing
+    char version[64];      // "17.0.15+6-Debian-1deb12u1", or on JDK 8 "1.8.0_472-b08"; empty if unknown
+    int release;           // 8, 17; 0 if unknown
+    char obstacle[256];    // a phrase to follow "pid 4121: "; it names no remedy
+    char limitations[512]; // likewise: what the stacks of a JVM_READABLE JVM lack; empty if nothing
     bool debug_non_safepoints;
 };
 

@@ -6,7 +6,7 @@
 
 #define MAX_COUNTERS 4096
 #define FIRST_EPOCH 1
-#define CLASS_CHURN_LASTS (2 * SECOND)
+#define CLASS_CHURN_WINDOW_NS (2 * SECOND)
 
 void epochs__init(struct epochs *epochs, const struct memory *memory)
 {
@@ -39,20 +39,19 @@ bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, cons
     uint64_t *addresses = epochs->addresses;
     // The first address must be readable even without a GC count, because reading it shows whether the JVM still
     // exists.
-    bool has_count = vm_offsets__has(offsets, FEATURE_COLLECTIONS);
-    addresses[COUNTER_COLLECTIONS] =
-        has_count ? remote_mem__word(remote, offsets->static_java_heap) + offsets->java_heap_collections
-                  : (uint64_t)offsets->static_code_heaps;
+    bool has_count = vm_offsets__has(offsets, FEATURE_GC_COUNT);
+    addresses[COUNTER_GCS] = has_count
+                                 ? remote_mem__word(remote, offsets->static_java_heap) + offsets->java_heap_gc_count
+                                 : (uint64_t)offsets->static_code_heaps;
     addresses[COUNTER_UNLOADED] = find_counter(offsets, remote, prologue, "java.cls.unloadedClasses");
     if (addresses[COUNTER_UNLOADED])
         addresses[COUNTER_COMPILED] = find_counter(offsets, remote, prologue, "sun.ci.totalCompiles");
     epochs->has_sweeper = offsets->has_sweeper;
     // Shenandoah and CMS run concurrent cycles that they do not count.
-    epochs->counts_collections = has_count && !vmstructs__flag_is_on(structs, remote, "UseShenandoahGC") &&
-                                 !vmstructs__flag_is_on(structs, remote, "UseConcMarkSweepGC");
-    epochs->frees_in_full_collections =
-        epochs->counts_collections && (vmstructs__flag_is_on(structs, remote, "UseSerialGC") ||
-                                       vmstructs__flag_is_on(structs, remote, "UseParallelGC"));
+    epochs->counts_gcs = has_count && !vmstructs__flag_is_on(structs, remote, "UseShenandoahGC") &&
+                         !vmstructs__flag_is_on(structs, remote, "UseConcMarkSweepGC");
+    epochs->frees_only_in_full_gc = epochs->counts_gcs && (vmstructs__flag_is_on(structs, remote, "UseSerialGC") ||
+                                                           vmstructs__flag_is_on(structs, remote, "UseParallelGC"));
     epochs->started = true;
     epochs__now(epochs);
     // The first read counts as recent unloading only if the JVM has unloaded classes, since it may still be doing so.
@@ -64,14 +63,14 @@ bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, cons
 static struct epoch_stamp stamp_of(const struct epochs *epochs, uint64_t time_ns, const uint64_t *values)
 {
     // CollectedHeap's count of full GCs follows its count of all GCs, and so is the upper half of the same word.
-    uint32_t count = values[COUNTER_COLLECTIONS] >> (epochs->frees_in_full_collections ? 32 : 0);
-    uint64_t collections = epochs->counts_collections ? (uint64_t)FIRST_EPOCH + count : 0;
+    uint32_t count = values[COUNTER_GCS] >> (epochs->frees_only_in_full_gc ? 32 : 0);
+    uint64_t gc_epoch = epochs->counts_gcs ? (uint64_t)FIRST_EPOCH + count : 0;
     // Freed code matters only once other code takes its place, and that needs a compilation.
     uint64_t compiled = epochs->addresses[COUNTER_COMPILED] ? FIRST_EPOCH + values[COUNTER_COMPILED] : 0;
     return (struct epoch_stamp){
         .time_ns = time_ns,
-        .class_epoch = epochs->addresses[COUNTER_UNLOADED] ? FIRST_EPOCH + values[COUNTER_UNLOADED] : collections,
-        .code_epoch = epochs->has_sweeper ? compiled : collections,
+        .class_epoch = epochs->addresses[COUNTER_UNLOADED] ? FIRST_EPOCH + values[COUNTER_UNLOADED] : gc_epoch,
+        .code_epoch = epochs->has_sweeper ? compiled : gc_epoch,
         .compilations = epochs->addresses[COUNTER_COMPILED] ? values[COUNTER_COMPILED] : 0,
     };
 }
@@ -91,7 +90,7 @@ struct epoch_stamp epochs__of_sample(const struct epochs *epochs, const struct s
     return stamp;
 }
 
-size_t epochs__plan_read(const struct epochs *epochs, uint64_t values[COUNTER_COUNT], struct memory_range *ranges)
+size_t epochs__prepare_read(const struct epochs *epochs, uint64_t values[COUNTER_COUNT], struct memory_range *ranges)
 {
     size_t count = 0;
     memset(values, 0, COUNTER_COUNT * sizeof(*values));
@@ -100,7 +99,7 @@ size_t epochs__plan_read(const struct epochs *epochs, uint64_t values[COUNTER_CO
     return count;
 }
 
-struct epoch_stamp epochs__take_read(struct epochs *epochs, const struct memory_range *ranges)
+struct epoch_stamp epochs__finish_read(struct epochs *epochs, const struct memory_range *ranges)
 {
     struct epoch_stamp now = { .time_ns = clock_now_ns() };
     if (!epochs->started)
@@ -122,13 +121,13 @@ struct epoch_stamp epochs__take_read(struct epochs *epochs, const struct memory_
 
 bool epochs__is_unloading(const struct epochs *epochs)
 {
-    return epochs->churn_ns && clock_now_ns() - epochs->churn_ns < CLASS_CHURN_LASTS;
+    return epochs->churn_ns && clock_now_ns() - epochs->churn_ns < CLASS_CHURN_WINDOW_NS;
 }
 
 struct epoch_stamp epochs__now(struct epochs *epochs)
 {
     uint64_t values[COUNTER_COUNT];
     struct memory_range ranges[COUNTER_COUNT] = { 0 };
-    epochs->memory->read(epochs->memory->context, ranges, epochs__plan_read(epochs, values, ranges));
-    return epochs__take_read(epochs, ranges);
+    epochs->memory->read(epochs->memory->context, ranges, epochs__prepare_read(epochs, values, ranges));
+    return epochs__finish_read(epochs, ranges);
 }

@@ -18,13 +18,13 @@ struct epoch_stamp {
     uint64_t compilations; // how many compilations had finished; 0 if unknown
 };
 
-enum counter { COUNTER_COLLECTIONS, COUNTER_UNLOADED, COUNTER_COMPILED, COUNTER_COUNT };
+enum counter { COUNTER_GCS, COUNTER_UNLOADED, COUNTER_COMPILED, COUNTER_COUNT };
 
 struct epochs {
     const struct memory *memory;
     bool started; // the JVM has created its counters; it frees nothing before that
-    bool has_sweeper, counts_collections;
-    bool frees_in_full_collections;    // Serial and Parallel GC free classes and code only in a full GC
+    bool has_sweeper, counts_gcs;
+    bool frees_only_in_full_gc;        // Serial and Parallel GC free classes and code only in a full GC
     uint64_t addresses[COUNTER_COUNT]; // the counters' addresses; a 0 ends the list
     struct epoch_stamp latest;         // the latest stamp that weft read itself, rather than from a sample
     uint64_t class_epoch_since_ns, code_epoch_since_ns;
@@ -53,5 +53,5 @@ bool epochs__is_unloading(const struct epochs *epochs);
 
 // epochs__now in two halves, so that the counters can share one read with other ranges. The first half returns how many
 // ranges it filled in.
-size_t epochs__plan_read(const struct epochs *epochs, uint64_t values[COUNTER_COUNT], struct memory_range *ranges);
-struct epoch_stamp epochs__take_read(struct epochs *epochs, const struct memory_range *ranges);
+size_t epochs__prepare_read(const struct epochs *epochs, uint64_t values[COUNTER_COUNT], struct memory_range *ranges);
+struct epoch_stamp epochs__finish_read(struct epochs *epochs, const struct memory_range *ranges);

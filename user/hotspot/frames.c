@@ -21,7 +21,7 @@ static void add_marker(const struct jvm *jvm, struct unwind_state *state, const 
     state->unnamed = true;
 }
 
-static void add_lost_frame(const struct jvm *jvm, struct unwind_state *state)
+static void add_unloaded_marker(const struct jvm *jvm, struct unwind_state *state)
 {
     add_marker(jvm, state, jvm->vm.epochs.gone ? MARKER_EXITED : MARKER_UNLOADED);
 }
@@ -34,7 +34,7 @@ static void name_at_start(struct jvm *jvm, struct unwind_state *state, const str
     if (result == RESULT_VALID)
         unwind_state__add(state, methods__interpreted_frame(jvm->code.methods, method, 0));
     else if (result == RESULT_STALE)
-        add_lost_frame(jvm, state);
+        add_unloaded_marker(jvm, state);
     else
         unwind_state__add(state, dictionary__native_frame(jvm->vm.dict, LIBRARY_JVM, "Interpreter", FRAME_NATIVE));
 }
@@ -71,11 +71,11 @@ static enum unwind_error name_interpreted(struct jvm *jvm, struct unwind_state *
     uint64_t address, saved;
     if (!slot(state, SLOT_METHOD, &address) || !slot(state, bytecode_slot, &saved))
         return UNWIND_ERR_OFF_STACK;
-    for (enum method_use use = METHOD_FOR_SAMPLE;; use = METHOD_AFRESH) {
+    for (enum method_use use = METHOD_FOR_SAMPLE;; use = METHOD_RELOAD) {
         struct java_method *method;
         enum lookup_result result = methods__find(jvm->code.methods, address, stamp, use, &method);
         if (result == RESULT_STALE) {
-            add_lost_frame(jvm, state);
+            add_unloaded_marker(jvm, state);
             return UNWIND_OK;
         }
         int64_t bci = result == RESULT_VALID ? bytecode_index(jvm, method, &state->cursor, saved) : -1;
@@ -83,7 +83,7 @@ static enum unwind_error name_interpreted(struct jvm *jvm, struct unwind_state *
             unwind_state__add(state, methods__interpreted_frame(jvm->code.methods, method, bci));
             return UNWIND_OK;
         }
-        if (result == RESULT_NONE || use == METHOD_AFRESH)
+        if (result == RESULT_NONE || use == METHOD_RELOAD)
             return UNWIND_ERR_BAD_FRAME;
     }
 }

@@ -17,21 +17,21 @@ uint64_t guard__add(struct guard *guard, struct remote_mem *remote, uint64_t off
     return value;
 }
 
-void guard__add_stretch(struct guard *guard, struct remote_mem *remote, uint64_t offset, uint64_t size)
+void guard__add_hashed_range(struct guard *guard, struct remote_mem *remote, uint64_t offset, uint64_t size)
 {
     uint8_t bytes[MAX_GUARD_SPAN];
     size = offset < MAX_GUARD_SPAN ? MIN(size, MAX_GUARD_SPAN - offset) : 0;
     if (!size || !remote_mem__read(remote, guard->address + offset, bytes, size))
         return;
-    guard->stretch_offset = offset;
-    guard->stretch_size = size;
-    guard->stretch_hash = XXH3_64bits(bytes, size);
+    guard->hashed_offset = offset;
+    guard->hashed_size = size;
+    guard->hash = XXH3_64bits(bytes, size);
     guard->span = MAX(guard->span, offset + size);
 }
 
-static bool judge(struct guard *guard, const struct guard_set *list, const struct memory_range *range, bool gone)
+static bool compare(struct guard *guard, const struct guard_set *set, const struct memory_range *range, bool gone)
 {
-    guard->checked = list->batch;
+    guard->checked_batch = set->batch;
     // If the JVM has exited, a failed read is no sign of a change. The epochs then decide what is still valid.
     if (!range->ok)
         guard->changed |= !gone;
@@ -39,63 +39,63 @@ static bool judge(struct guard *guard, const struct guard_set *list, const struc
         const struct guarded_field *field = &guard->fields[i];
         guard->changed |= memcmp((const uint8_t *)range->into + field->offset, &field->value, field->size) != 0;
     }
-    if (range->ok && guard->stretch_size)
-        guard->changed |= XXH3_64bits((const uint8_t *)range->into + guard->stretch_offset, guard->stretch_size) !=
-                          guard->stretch_hash;
+    if (range->ok && guard->hashed_size)
+        guard->changed |=
+            XXH3_64bits((const uint8_t *)range->into + guard->hashed_offset, guard->hashed_size) != guard->hash;
     return !guard->changed;
 }
 
-bool guard__check(struct guard *guard, struct guard_set *list, struct epochs *epochs)
+bool guard__check(struct guard *guard, struct guard_set *set, struct epochs *epochs)
 {
     uint8_t bytes[MAX_GUARD_SPAN];
     struct memory_range range = { .address = guard->address, .into = bytes, .size = guard->span };
     epochs->memory->read(epochs->memory->context, &range, 1);
     if (!range.ok)
         epochs__now(epochs);
-    return judge(guard, list, &range, epochs->gone);
+    return compare(guard, set, &range, epochs->gone);
 }
 
-void guard_set__begin(struct guard_set *list, const struct epochs *epochs)
+void guard_set__begin(struct guard_set *set, const struct epochs *epochs)
 {
-    list->batch++;
-    list->is_optimistic = true;
+    set->batch++;
+    set->is_optimistic = true;
     // While classes or code are being freed, check new entries at once: by the time of a second walk they could be
     // gone.
-    list->caches_optimistically = !epochs->gone && !epochs__is_unloading(epochs);
-    list->misled = false;
-    list->listed.count = 0;
+    set->caches_optimistically = !epochs->gone && !epochs__is_unloading(epochs);
+    set->saw_stale = false;
+    set->queued.count = 0;
 }
 
-bool guard_set__validate(struct guard_set *list, struct epochs *epochs)
+bool guard_set__validate(struct guard_set *set, struct epochs *epochs)
 {
-    list->is_optimistic = list->caches_optimistically = false;
-    if (list->listed.count == 0)
+    set->is_optimistic = set->caches_optimistically = false;
+    if (set->queued.count == 0)
         return true;
 
     size_t total = 0;
-    array__each (guard, &list->listed)
+    array__each (guard, &set->queued)
         total += (*guard)->span;
-    uint8_t *bytes = buffer__room(&list->bytes, total);
-    array__reserve(&list->ranges, list->listed.count + COUNTER_COUNT);
-    struct memory_range *range = list->ranges.items;
-    array__each (guard, &list->listed) {
+    uint8_t *bytes = buffer__room(&set->bytes, total);
+    array__reserve(&set->ranges, set->queued.count + COUNTER_COUNT);
+    struct memory_range *range = set->ranges.items;
+    array__each (guard, &set->queued) {
         *range++ = (struct memory_range){ .address = (*guard)->address, .into = bytes, .size = (*guard)->span };
         bytes += (*guard)->span;
     }
     uint64_t counters[COUNTER_COUNT];
-    size_t count = list->listed.count + epochs__plan_read(epochs, counters, range);
-    epochs->memory->read(epochs->memory->context, list->ranges.items, count);
-    epochs__take_read(epochs, range);
+    size_t count = set->queued.count + epochs__prepare_read(epochs, counters, range);
+    epochs->memory->read(epochs->memory->context, set->ranges.items, count);
+    epochs__finish_read(epochs, range);
 
-    bool all_hold = !epochs->gone && !list->misled;
-    for (size_t i = 0; i < list->listed.count; i++)
-        all_hold &= judge(list->listed.items[i], list, &list->ranges.items[i], epochs->gone);
+    bool all_hold = !epochs->gone && !set->saw_stale;
+    for (size_t i = 0; i < set->queued.count; i++)
+        all_hold &= compare(set->queued.items[i], set, &set->ranges.items[i], epochs->gone);
     return all_hold;
 }
 
-void guard_set__free(struct guard_set *list)
+void guard_set__free(struct guard_set *set)
 {
-    array__free(&list->listed);
-    array__free(&list->ranges);
-    buffer__free(&list->bytes);
+    array__free(&set->queued);
+    array__free(&set->ranges);
+    buffer__free(&set->bytes);
 }

@@ -19,9 +19,9 @@ struct guard {
         uint32_t offset, size;
         uint64_t value;
     } fields[GUARD_FIELDS];
-    uint32_t stretch_offset, stretch_size; // a range of bytes that is compared by its hash
-    uint64_t stretch_hash;
-    uint64_t listed, checked; // the batches in which the guard was last queued and last checked
+    uint32_t hashed_offset, hashed_size; // a range of bytes that is compared by its hash
+    uint64_t hash;
+    uint64_t queued_batch, checked_batch; // the batches in which the guard was last queued and last checked
     bool changed;
 };
 
@@ -30,8 +30,8 @@ struct guard_set {
     uint64_t batch;
     bool is_optimistic;
     bool caches_optimistically; // new cache entries are unchecked too; their owner drops them if validation fails
-    bool misled;                // an entry that this batch used is already known to be stale
-    ARRAY(struct guard *) listed;
+    bool saw_stale;             // an entry that this batch used is already known to be stale
+    ARRAY(struct guard *) queued;
     ARRAY(struct memory_range) ranges;
     struct buffer bytes;
 };
@@ -39,31 +39,31 @@ struct guard_set {
 // Adds a field with its current value, and returns that value.
 uint64_t guard__add(struct guard *guard, struct remote_mem *remote, uint64_t offset, size_t size);
 // Sets the hashed range, truncated to MAX_GUARD_SPAN bytes from the guard's address.
-void guard__add_stretch(struct guard *guard, struct remote_mem *remote, uint64_t offset, uint64_t size);
+void guard__add_hashed_range(struct guard *guard, struct remote_mem *remote, uint64_t offset, uint64_t size);
 // Rereads the guarded fields now. Returns false if any has changed.
-bool guard__check(struct guard *guard, struct guard_set *list, struct epochs *epochs);
+bool guard__check(struct guard *guard, struct guard_set *set, struct epochs *epochs);
 
-void guard_set__begin(struct guard_set *list, const struct epochs *epochs);
+void guard_set__begin(struct guard_set *set, const struct epochs *epochs);
 // Checks every queued guard in one read, and ends optimistic use for this batch. Returns false if any has changed.
-bool guard_set__validate(struct guard_set *list, struct epochs *epochs);
-void guard_set__free(struct guard_set *list);
+bool guard_set__validate(struct guard_set *set, struct epochs *epochs);
+void guard_set__free(struct guard_set *set);
 
 // Queues a guard, which must not be moved or freed before guard_set__validate.
-static inline void guard_set__add(struct guard_set *list, struct guard *guard)
+static inline void guard_set__add(struct guard_set *set, struct guard *guard)
 {
-    if (guard->listed != list->batch)
-        array__push(&list->listed, guard);
-    guard->listed = list->batch;
+    if (guard->queued_batch != set->batch)
+        array__push(&set->queued, guard);
+    guard->queued_batch = set->batch;
 }
 
 // Whether the guarded fields are unchanged. If both the caller and the batch allow it, assumes so and queues the guard.
-static inline bool guard__holds(struct guard *guard, struct guard_set *list, struct epochs *epochs,
+static inline bool guard__holds(struct guard *guard, struct guard_set *set, struct epochs *epochs,
                                 bool may_be_optimistic)
 {
-    if (guard->changed || guard->checked == list->batch)
+    if (guard->changed || guard->checked_batch == set->batch)
         return !guard->changed;
-    if (!may_be_optimistic || !list->is_optimistic)
-        return guard__check(guard, list, epochs);
-    guard_set__add(list, guard);
+    if (!may_be_optimistic || !set->is_optimistic)
+        return guard__check(guard, set, epochs);
+    guard_set__add(set, guard);
     return true;
 }

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 
-PRINTF_LIKE(2) static void refuse(struct jvm_diagnosis *diagnosis, const char *format, ...)
+PRINTF_LIKE(2) static void set_unreadable(struct jvm_diagnosis *diagnosis, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -64,9 +64,10 @@ void jvm_identify(struct library_cache *libraries, const struct target_view *tar
     enum lookup tables =
         structs->entries.count ? LOOKUP_FOUND : vmstructs__read(structs, libraries, target, libjvm, remote);
     if (tables == LOOKUP_ABSENT && libjvm->file->fd < 0)
-        refuse(diagnosis, "its libjvm.so could not be opened");
+        set_unreadable(diagnosis, "its libjvm.so could not be opened");
     else if (tables == LOOKUP_ABSENT)
-        refuse(diagnosis, "its libjvm.so exports no VMStructs, the tables in which HotSpot describes its frames");
+        set_unreadable(diagnosis,
+                       "its libjvm.so exports no VMStructs, the tables in which HotSpot describes its frames");
     if (tables != LOOKUP_FOUND)
         return;
 
@@ -76,12 +77,12 @@ void jvm_identify(struct library_cache *libraries, const struct target_view *tar
     diagnosis->debug_non_safepoints = vmstructs__flag_is_on(structs, remote, "DebugNonSafepoints");
 
     vm_offsets__read(offsets, structs, diagnosis->release ? diagnosis->release : guess_release(structs, remote));
-    vm_offsets__describe_losses(offsets, diagnosis->losses, sizeof(diagnosis->losses));
+    vm_offsets__describe_limitations(offsets, diagnosis->limitations, sizeof(diagnosis->limitations));
     const char *missing = offsets->missing[FEATURE_JAVA_FRAMES];
     if (strstr(description, " Zero VM"))
-        refuse(diagnosis, "it runs HotSpot's Zero interpreter, whose VMStructs do not describe its frames");
+        set_unreadable(diagnosis, "it runs HotSpot's Zero interpreter, whose VMStructs do not describe its frames");
     else if (missing)
-        refuse(diagnosis, "its VMStructs are of a layout that weft does not know: they have no %s", missing);
+        set_unreadable(diagnosis, "its VMStructs are of a layout that weft does not know: they have no %s", missing);
     else if (can_run_java(offsets, remote))
         diagnosis->state = JVM_READABLE;
 }

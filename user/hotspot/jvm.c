@@ -7,7 +7,7 @@
 #define THREADS_TO_TRY 8
 
 _Static_assert(WORD_CONTINUATION < JVM_THREAD_WORDS && COUNTER_COUNT <= JVM_GLOBAL_WORDS, "the probe has room");
-_Static_assert(WORD_REBUILDING == JVM_POINTER_WORD, "BPF follows this word");
+_Static_assert(WORD_VFRAME_ARRAY == JVM_POINTER_WORD, "BPF follows this word");
 
 static const struct frame *enter_special_frame(struct dictionary *dict)
 {
@@ -92,25 +92,25 @@ bool jvm__start(struct jvm *jvm)
 
     for (int i = 0; i < COUNTER_COUNT; i++)
         jvm->jvm_offsets.global_addresses[i] = vm->epochs.addresses[i];
-    bool side_by_side =
+    bool anchor_is_contiguous =
         offsets->anchor_pc == offsets->anchor_sp + WORD && offsets->anchor_fp == offsets->anchor_pc + WORD;
     bool has_threads = vm_offsets__has(offsets, FEATURE_THREADS) && vm_offsets__has(offsets, FEATURE_ANCHORS);
-    jvm->jvm_offsets.thread_slot = has_threads && side_by_side ? find_thread_slot(vm) : 0;
+    jvm->jvm_offsets.thread_slot = has_threads && anchor_is_contiguous ? find_thread_slot(vm) : 0;
     if (!jvm->jvm_offsets.thread_slot)
         return true;
     int64_t continuation = code_reader__continuation_offset(&jvm->code);
-    __u32 *slots = jvm->jvm_offsets.thread_offsets;
-    slots[WORD_ANCHOR_SP] = offsets->thread_anchor + offsets->anchor_sp;
-    slots[WORD_ANCHOR_PC] = offsets->thread_anchor + offsets->anchor_pc;
-    slots[WORD_ANCHOR_FP] = offsets->thread_anchor + offsets->anchor_fp;
+    __u32 *fields = jvm->jvm_offsets.thread_offsets;
+    fields[WORD_ANCHOR_SP] = offsets->thread_anchor + offsets->anchor_sp;
+    fields[WORD_ANCHOR_PC] = offsets->thread_anchor + offsets->anchor_pc;
+    fields[WORD_ANCHOR_FP] = offsets->thread_anchor + offsets->anchor_fp;
     // A zero offset would end the list, so a missing field repeats the first offset.
-    slots[WORD_SAVED_PC] = offsets->thread_saved_pc >= 0 ? offsets->thread_saved_pc : slots[0];
-    slots[WORD_EXCEPTION_PC] = offsets->thread_exception_pc >= 0 ? offsets->thread_exception_pc : slots[0];
-    slots[WORD_REBUILDING] = offsets->thread_rebuilding >= 0 ? offsets->thread_rebuilding : slots[0];
+    fields[WORD_SAVED_PC] = offsets->thread_saved_pc >= 0 ? offsets->thread_saved_pc : fields[0];
+    fields[WORD_EXCEPTION_PC] = offsets->thread_exception_pc >= 0 ? offsets->thread_exception_pc : fields[0];
+    fields[WORD_VFRAME_ARRAY] = offsets->thread_vframe_array >= 0 ? offsets->thread_vframe_array : fields[0];
     // vframeArray::_original is a HotSpot `frame`, which starts with sp and then pc.
     if (vm_offsets__has(offsets, FEATURE_REBUILT_FRAMES) && vm_offsets__has(offsets, FEATURE_INLINING))
-        jvm->jvm_offsets.pointee_offset = offsets->rebuilding_original + WORD;
-    slots[WORD_CONTINUATION] = continuation > 0 ? continuation : 0;
+        jvm->jvm_offsets.pointee_offset = offsets->vframe_array_original + WORD;
+    fields[WORD_CONTINUATION] = continuation > 0 ? continuation : 0;
     return true;
 }
 
@@ -139,5 +139,5 @@ bool jvm__replaced_pc(const struct jvm *jvm, const struct snapshot *snapshot, ui
     const struct jvm_state *words = &snapshot->jvm;
     *pc = words->pointee;
     return snapshot->flags & SNAPSHOT_JVM_STATE && words->thread && jvm->jvm_offsets.pointee_offset &&
-           (*pc || !words->of_thread[WORD_REBUILDING]);
+           (*pc || !words->of_thread[WORD_VFRAME_ARRAY]);
 }

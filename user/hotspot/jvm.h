@@ -12,7 +12,7 @@ enum thread_word {
     WORD_ANCHOR_FP,
     WORD_SAVED_PC,
     WORD_EXCEPTION_PC,
-    WORD_REBUILDING, // the vframeArray of a deoptimization, until its interpreted frames are filled in
+    WORD_VFRAME_ARRAY, // the vframeArray of a deoptimization, until its interpreted frames are filled in
     WORD_CONTINUATION
 };
 

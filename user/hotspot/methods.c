@@ -10,7 +10,7 @@
 #define MAX_LOADER_TAIL 64
 
 // A class that was seen at an address. If a class with the same fingerprint is there now, it has been there ever since.
-struct sighting {
+struct class_record {
     uint64_t fingerprint;
     uint64_t first_ns, last_ns;
     bool used;
@@ -20,16 +20,16 @@ struct methods {
     struct vm *vm;
     uint64_t archive_low, archive_high;
     struct map by_address;         // Method* -> java_method
-    struct map sightings;          // Klass* -> struct class_record
+    struct map classes;            // Klass* -> struct class_record
     ARRAY(uint64_t) read_for_code; // the Method* that were read for nmethods in `code_batch`
     uint64_t code_batch;
 };
 
 // A method as just read from the JVM, with the fingerprint of its class and loader.
-struct reading {
+struct parsed_method {
     struct java_method method;
     uint64_t fingerprint;
-    bool nameless_loader; // its loader cannot be told from an earlier one at the same address
+    bool anonymous_loader; // its loader cannot be told from an earlier one at the same address
 };
 
 struct methods *methods__new(struct vm *vm)
@@ -62,14 +62,14 @@ static bool keep_method(const struct map_slot *slot, void *keep_used)
     return false;
 }
 
-static bool keep_sighting(const struct map_slot *slot, void *keep_used)
+static bool keep_class_record(const struct map_slot *slot, void *keep_used)
 {
-    struct sighting *sighting = slot->value;
-    if (keep_used && sighting->used) {
-        sighting->used = false;
+    struct class_record *record = slot->value;
+    if (keep_used && record->used) {
+        record->used = false;
         return true;
     }
-    free(sighting);
+    free(record);
     return false;
 }
 
@@ -78,11 +78,11 @@ void methods__trim(struct methods *methods)
     map__filter(&methods->by_address, keep_method, methods);
     // A class record is used only when an epoch ends, which may be rare, so keep it as long as any of its methods.
     map__each (slot, &methods->by_address) {
-        struct sighting *sighting = map__get(&methods->sightings, ((struct java_method *)slot->value)->class_address);
-        if (sighting)
-            sighting->used = true;
+        struct class_record *record = map__get(&methods->classes, ((struct java_method *)slot->value)->class_address);
+        if (record)
+            record->used = true;
     }
-    map__filter(&methods->sightings, keep_sighting, methods);
+    map__filter(&methods->classes, keep_class_record, methods);
 }
 
 void methods__free(struct methods *methods)
@@ -90,9 +90,9 @@ void methods__free(struct methods *methods)
     if (!methods)
         return;
     map__filter(&methods->by_address, keep_method, NULL);
-    map__filter(&methods->sightings, keep_sighting, NULL);
+    map__filter(&methods->classes, keep_class_record, NULL);
     map__free(&methods->by_address);
-    map__free(&methods->sightings);
+    map__free(&methods->classes);
     array__free(&methods->read_for_code);
     free(methods);
 }
@@ -128,7 +128,7 @@ static void spell_hidden_name(char *name)
         *plus = '.';
 }
 
-static bool read_loader(const struct vm *vm, uint64_t class, struct reading *reading, bool *bootstrap)
+static bool read_loader(const struct vm *vm, uint64_t class, struct parsed_method *parsed, bool *bootstrap)
 {
     const struct vm_offsets *offsets = &vm->offsets;
     uint64_t loader = remote_mem__word(vm->remote, class + offsets->class_loader);
@@ -140,39 +140,39 @@ static bool read_loader(const struct vm *vm, uint64_t class, struct reading *rea
         return false;
 
     *bootstrap = !remote_mem__word(vm->remote, loader + offsets->loader_object);
-    reading->method.lasting = *bootstrap && !remote_mem__word(vm->remote, loader + offsets->loader_next);
-    reading->fingerprint = XXH3_64bits_withSeed(tail, sizeof(tail), loader);
-    reading->nameless_loader = offsets->loader_is_hidden >= 0
+    parsed->method.permanent = *bootstrap && !remote_mem__word(vm->remote, loader + offsets->loader_next);
+    parsed->fingerprint = XXH3_64bits_withSeed(tail, sizeof(tail), loader);
+    parsed->anonymous_loader = offsets->loader_is_hidden >= 0
                                    ? remote_mem__number(vm->remote, loader + offsets->loader_is_hidden, 1)
                                    : offsets->release >= JDK_HIDDEN_CLASSES;
     return true;
 }
 
-static const struct type *read_class(const struct vm *vm, uint64_t address, struct reading *reading)
+static const struct type *read_class(const struct vm *vm, uint64_t address, struct parsed_method *parsed)
 {
     const struct vm_offsets *offsets = &vm->offsets;
     struct text name;
     bool bootstrap = false;
-    reading->nameless_loader = true;
+    parsed->anonymous_loader = true;
     if (!read_symbol(vm, remote_mem__word(vm->remote, address + offsets->class_name), &name) ||
-        (vm_offsets__has(offsets, FEATURE_LOADERS) && !read_loader(vm, address, reading, &bootstrap)))
+        (vm_offsets__has(offsets, FEATURE_LOADERS) && !read_loader(vm, address, parsed, &bootstrap)))
         return NULL;
 
-    reading->method.class_address = address;
-    reading->fingerprint = XXH3_64bits_withSeed(name.bytes, name.length, reading->fingerprint);
+    parsed->method.class_address = address;
+    parsed->fingerprint = XXH3_64bits_withSeed(name.bytes, name.length, parsed->fingerprint);
     if (offsets->release >= JDK_HIDDEN_CLASSES)
         spell_hidden_name(name.bytes);
     return dictionary__type(vm->dict, dictionary__symbol(vm->dict, name.bytes, name.length),
                             bootstrap ? TYPE_BOOTSTRAP : TYPE_APPLICATION);
 }
 
-static bool read_method(const struct vm *vm, uint64_t address, struct reading *reading)
+static bool read_method(const struct vm *vm, uint64_t address, struct parsed_method *parsed)
 {
     const struct vm_offsets *offsets = &vm->offsets;
-    struct java_method *method = &reading->method;
+    struct java_method *method = &parsed->method;
     struct guard *guard = &method->guard;
-    *reading =
-        (struct reading){ .method.guard.address = remote_mem__word(vm->remote, address + offsets->method_const) };
+    *parsed =
+        (struct parsed_method){ .method.guard.address = remote_mem__word(vm->remote, address + offsets->method_const) };
     if ((address | guard->address) % WORD)
         return false;
 
@@ -182,7 +182,7 @@ static bool read_method(const struct vm *vm, uint64_t address, struct reading *r
         !read_pool_symbol(vm, pool, guard__add(guard, vm->remote, offsets->const_signature, 2), &descriptor) ||
         descriptor.bytes[0] != '(')
         return false;
-    const struct type *type = read_class(vm, remote_mem__word(vm->remote, pool + offsets->pool_holder), reading);
+    const struct type *type = read_class(vm, remote_mem__word(vm->remote, pool + offsets->pool_holder), parsed);
     if (!type)
         return false;
 
@@ -216,28 +216,28 @@ static void read_lines(const struct vm *vm, struct java_method *method)
         guard = &method->far_lines;
         guard->address = table;
     }
-    guard__add_stretch(guard, vm->remote, table - guard->address, stream.address - table);
-    method->has_unwatched_lines = stream.address - table > MAX_GUARD_SPAN;
+    guard__add_hashed_range(guard, vm->remote, table - guard->address, stream.address - table);
+    method->has_unguarded_lines = stream.address - table > MAX_GUARD_SPAN;
 }
 
 // Records that the class is at its address now, and returns whether it was already seen there before the sample.
-static bool seen_before(struct methods *methods, const struct reading *reading, const struct epoch_stamp *stamp)
+static bool seen_before(struct methods *methods, const struct parsed_method *parsed, const struct epoch_stamp *stamp)
 {
-    struct sighting *sighting = map__get(&methods->sightings, reading->method.class_address);
-    if (!sighting)
-        map__put(&methods->sightings, reading->method.class_address, sighting = mem_new(struct sighting));
+    struct class_record *record = map__get(&methods->classes, parsed->method.class_address);
+    if (!record)
+        map__put(&methods->classes, parsed->method.class_address, record = mem_new(struct class_record));
 
     uint64_t now_ns = clock_now_ns();
     // With an anonymous loader, another class of the same name may have come and gone in between. That risk is accepted
     // only if there is no class epoch to rule it out, and only across gaps of up to a second.
-    bool doubtful = reading->nameless_loader && (stamp->class_epoch || now_ns - sighting->last_ns > SECOND);
-    if (sighting->fingerprint != reading->fingerprint && sighting->fingerprint)
+    bool ambiguous = parsed->anonymous_loader && (stamp->class_epoch || now_ns - record->last_ns > SECOND);
+    if (record->fingerprint != parsed->fingerprint && record->fingerprint)
         methods->vm->epochs.churn_ns = now_ns;
-    if (sighting->fingerprint != reading->fingerprint || doubtful)
-        *sighting = (struct sighting){ .fingerprint = reading->fingerprint, .first_ns = now_ns };
-    sighting->last_ns = now_ns;
-    sighting->used = true;
-    return sighting->first_ns <= stamp->time_ns;
+    if (record->fingerprint != parsed->fingerprint || ambiguous)
+        *record = (struct class_record){ .fingerprint = parsed->fingerprint, .first_ns = now_ns };
+    record->last_ns = now_ns;
+    record->used = true;
+    return record->first_ns <= stamp->time_ns;
 }
 
 static bool nothing_unloaded_since(struct vm *vm, const struct epoch_stamp *stamp)
@@ -245,15 +245,14 @@ static bool nothing_unloaded_since(struct vm *vm, const struct epoch_stamp *stam
     return same_epoch(epochs__now(&vm->epochs).class_epoch, stamp->class_epoch);
 }
 
-static bool reads_the_same(const struct java_method *a, const struct java_method *b)
+static bool same_method(const struct java_method *a, const struct java_method *b)
 {
-    return a->method == b->method && a->guard.stretch_hash == b->guard.stretch_hash &&
-           a->far_lines.stretch_hash == b->far_lines.stretch_hash;
+    return a->method == b->method && a->guard.hash == b->guard.hash && a->far_lines.hash == b->far_lines.hash;
 }
 
 static bool is_unchanged(struct vm *vm, struct java_method *method, bool may_be_optimistic)
 {
-    if (method->has_unwatched_lines && method->guard.checked != vm->guards.batch)
+    if (method->has_unguarded_lines && method->guard.checked_batch != vm->guards.batch)
         return false;
     return guard__holds(&method->guard, &vm->guards, &vm->epochs, may_be_optimistic) &&
            (!method->far_lines.span || guard__holds(&method->far_lines, &vm->guards, &vm->epochs, may_be_optimistic));
@@ -263,15 +262,15 @@ static enum lookup_result load(struct methods *methods, uint64_t address, const 
                                struct java_method **found)
 {
     struct vm *vm = methods->vm;
-    struct reading reading;
-    if (!read_method(vm, address, &reading))
+    struct parsed_method parsed;
+    if (!read_method(vm, address, &parsed))
         return nothing_unloaded_since(vm, stamp) ? RESULT_NONE : RESULT_STALE;
 
-    struct java_method *fresh = &reading.method;
+    struct java_method *fresh = &parsed.method;
     fresh->archived = address >= methods->archive_low && address < methods->archive_high;
-    fresh->lasting |= fresh->archived;
+    fresh->permanent |= fresh->archived;
     read_lines(vm, fresh);
-    if (!seen_before(methods, &reading, stamp) && !fresh->archived && !nothing_unloaded_since(vm, stamp)) {
+    if (!seen_before(methods, &parsed, stamp) && !fresh->archived && !nothing_unloaded_since(vm, stamp)) {
         array__free(&fresh->lines);
         return RESULT_STALE;
     }
@@ -280,13 +279,13 @@ static enum lookup_result load(struct methods *methods, uint64_t address, const 
     struct java_method *method = map__get(&methods->by_address, address);
     if (!method)
         map__put(&methods->by_address, address, method = mem_new(struct java_method));
-    if (method->guard.listed == vm->guards.batch && !reads_the_same(method, fresh))
-        vm->guards.misled = true;
+    if (method->guard.queued_batch == vm->guards.batch && !same_method(method, fresh))
+        vm->guards.saw_stale = true;
     clear_method(method);
     *method = *fresh;
     dictionary_ref(method->method);
     method->epoch = stamp->class_epoch;
-    method->guard.checked = method->far_lines.checked = vm->guards.batch;
+    method->guard.checked_batch = method->far_lines.checked_batch = vm->guards.batch;
     method->used = true;
     *found = method;
     return RESULT_VALID;
@@ -310,28 +309,28 @@ enum lookup_result methods__find(struct methods *methods, uint64_t address, cons
 {
     struct vm *vm = methods->vm;
     struct java_method *method = map__get(&methods->by_address, address);
-    if (!method || use == METHOD_AFRESH || !(method->lasting || same_epoch(method->epoch, stamp->class_epoch)))
+    if (!method || use == METHOD_RELOAD || !(method->permanent || same_epoch(method->epoch, stamp->class_epoch)))
         return load_within_budget(methods, address, stamp, found);
 
     // The class was there at the time of the sample. The guard detects that redefinition has freed the method, which is
     // the only explanation for a change unless classes have been unloaded since.
     bool may_be_optimistic = use == METHOD_FOR_SAMPLE || vm->guards.caches_optimistically;
     if (!method->archived && !is_unchanged(vm, method, may_be_optimistic) &&
-        (method->lasting || nothing_unloaded_since(vm, stamp)))
+        (method->permanent || nothing_unloaded_since(vm, stamp)))
         return load_within_budget(methods, address, stamp, found);
     method->used = true;
     *found = method;
     return RESULT_VALID;
 }
 
-static enum lookup_result find_anew_for_code(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
-                                             struct java_method **found)
+static enum lookup_result reload_for_code(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
+                                          struct java_method **found)
 {
     if (methods->code_batch != methods->vm->guards.batch)
         methods->read_for_code.count = 0;
     methods->code_batch = methods->vm->guards.batch;
     const struct java_method *known = map__get(&methods->by_address, address);
-    if (!known || known->guard.changed || !(known->lasting || same_epoch(known->epoch, stamp->class_epoch)))
+    if (!known || known->guard.changed || !(known->permanent || same_epoch(known->epoch, stamp->class_epoch)))
         array__push(&methods->read_for_code, address);
     return methods__find(methods, address, stamp, METHOD_FOR_CACHE, found);
 }
@@ -351,9 +350,9 @@ enum lookup_result methods__find_for_code(struct methods *methods, uint64_t addr
 {
     // A method that was checked while the nmethod pointed to it is that nmethod's method, whatever has happened since.
     struct java_method *method = *found = map__get(&methods->by_address, address);
-    if (!method || method->guard.changed || method->far_lines.changed || method->guard.checked < code_batch ||
-        !(method->lasting || same_epoch(method->epoch, stamp->class_epoch)))
-        return find_anew_for_code(methods, address, stamp, found);
+    if (!method || method->guard.changed || method->far_lines.changed || method->guard.checked_batch < code_batch ||
+        !(method->permanent || same_epoch(method->epoch, stamp->class_epoch)))
+        return reload_for_code(methods, address, stamp, found);
     method->used = true;
     return RESULT_VALID;
 }

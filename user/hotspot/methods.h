@@ -16,13 +16,13 @@ struct java_method {
     bool is_native;
 
     uint64_t class_address;
-    bool lasting;   // its class is never unloaded
+    bool permanent; // its class is never unloaded
     bool archived;  // it is in the CDS archive, so not even redefinition frees it
     bool used;      // used since the last trim
     uint64_t epoch; // the class epoch of a sample for which it was validated
     struct guard guard;
     struct guard far_lines;   // guards a line table that is out of reach of `guard`; otherwise empty
-    bool has_unwatched_lines; // the line table is too long for any guard, so each batch rereads it
+    bool has_unguarded_lines; // the line table is too long for any guard, so each batch rereads it
     ARRAY(struct line_start) lines;
     struct map interpreted; // bci -> interpreted frame; holds references
 };
@@ -36,7 +36,7 @@ void methods__trim(struct methods *methods);
 enum method_use {
     METHOD_FOR_SAMPLE, // may be validated optimistically: see guard.h
     METHOD_FOR_CACHE,  // optimistic only while the guard set has `caches_optimistically`
-    METHOD_AFRESH,     // bypass the cache, because the cached method does not fit the frame
+    METHOD_RELOAD,     // bypass the cache, because the cached method does not fit the frame
 };
 
 // Finds the method that was at `address` at the time of the sample. The result is valid until the next call.

@@ -13,11 +13,11 @@ struct pc_analysis {
     const char *name; // the name of the stub or interpreter codelet
     uint64_t stop;    // in the interpreter: the instruction that starts to build the frame
     // Candidates to use if symbolic execution finds no certain one.
-    struct unwind_candidate guesses[PC_MAX_CANDIDATES];
-    size_t guess_count;
+    struct unwind_candidate fallbacks[PC_MAX_CANDIDATES];
+    size_t fallback_count;
     // In an nmethod: the first PcDesc that execution reaches from the pc.
     struct pc_desc desc;
-    bool jumped_back, guessed_whole;
+    bool jumped_back, has_framed_fallback;
     struct pc_desc next; // the first PcDesc above `searched_from`, cached between instructions
     uint64_t searched_from;
 };
@@ -26,9 +26,9 @@ typedef bool analysis_visit(void *analysis, const struct symexec *symexec, const
 
 // Runs symbolic execution from the pc. Returns true if `visit` ended it; otherwise the fallbacks become the candidates.
 bool pc_analysis__search(struct pc_analysis *analysis, uint64_t low, uint64_t high, analysis_visit *visit);
-void pc_analysis__guess(struct pc_analysis *analysis, struct unwind_candidate candidate);
+void pc_analysis__add_fallback(struct pc_analysis *analysis, struct unwind_candidate candidate);
 // Adds a candidate to the pc_info, and returns whether the pc_info now has any.
-bool pc_analysis__conclude(struct pc_analysis *analysis, struct unwind_candidate candidate);
+bool pc_analysis__add_candidate(struct pc_analysis *analysis, struct unwind_candidate candidate);
 void pc_analysis__add_stub_frame(const struct pc_analysis *analysis, const char *name);
 // Whether some path leads from `start` to the pc without going past it.
 bool pc_analysis__is_reached_from(const struct pc_analysis *analysis, uint64_t start);
@@ -42,9 +42,9 @@ struct unwind_candidate candidate_resuming(const struct symexec *symexec, struct
 // The functions below are implemented for each CPU.
 //
 // Adjusts an interpreter pc_info where the frame is incomplete: on the way into or out of a method.
-void pc_analysis__find_unframed(struct pc_analysis *analysis, const struct stub *codelet);
+void pc_analysis__interpreter_frame(struct pc_analysis *analysis, const struct stub *codelet);
 // Adds the candidates for a pc in the deoptimization blob or the uncommon trap blob.
-void pc_analysis__plan_deoptimisation(struct pc_analysis *analysis, bool at_call);
+void pc_analysis__deopt_blob(struct pc_analysis *analysis, bool at_call);
 // If the code at `address` loads sp from a JavaThread field, as it does to leave a continuation, returns the field's
 // offset. Otherwise -1.
 int64_t code_loads_sp_from_thread(struct remote_mem *remote, uint64_t address);

@@ -25,17 +25,17 @@ static uint64_t first_index_from(const struct vm *vm, const struct blob *blob, u
 {
     struct remote_mem *remote = blob__memory(vm, blob);
     uint64_t low = 0, high = desc_count(vm, blob);
-    double way = (double)(pc - blob->code) / (double)(blob->code_end - blob->code);
-    uint64_t jvm_offsets = way < 1 && high < UINT32_MAX ? (uint64_t)(way * (double)high) : high;
+    double fraction = (double)(pc - blob->code) / (double)(blob->code_end - blob->code);
+    uint64_t guess = fraction < 1 && high < UINT32_MAX ? (uint64_t)(fraction * (double)high) : high;
     for (uint64_t stride = FIRST_STRIDE; low < high; stride += stride < high ? stride : 0) {
-        if (jvm_offsets < low || jvm_offsets >= high)
-            jvm_offsets = low + (high - low) / 2;
-        if (blob->code + desc_field(vm, remote, blob, jvm_offsets, vm->offsets.desc_pc) < pc) {
-            low = jvm_offsets + 1;
-            jvm_offsets += stride;
+        if (guess < low || guess >= high)
+            guess = low + (high - low) / 2;
+        if (blob->code + desc_field(vm, remote, blob, guess, vm->offsets.desc_pc) < pc) {
+            low = guess + 1;
+            guess += stride;
         } else {
-            high = jvm_offsets;
-            jvm_offsets -= stride;
+            high = guess;
+            guess -= stride;
         }
     }
     return low;

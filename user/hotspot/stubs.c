@@ -49,16 +49,16 @@ static const uint64_t *addresses_of(const uint64_t desc[DESC_WORDS])
 
 // Whether `desc` looks like the head of the StubCodeDesc list. The newest stubs may be in any group, such as
 // VM_Version_Ext on JDK 11, but one of the usual groups soon follows.
-static bool heads_list(const struct stubs *stubs, uint64_t desc[DESC_WORDS])
+static bool is_list_head(const struct stubs *stubs, uint64_t desc[DESC_WORDS])
 {
     for (int i = 0; i < MAX_ODD_STUBS; i++) {
         char group[16];
         const uint64_t *addresses = addresses_of(desc);
-        bool being_made = i == 0 && addresses[0] && !addresses[1];
-        if (!desc[DESC_NEXT] || (!being_made && (addresses[1] <= addresses[0] || addresses[1] - addresses[0] >= MIB)))
+        bool in_progress = i == 0 && addresses[0] && !addresses[1];
+        if (!desc[DESC_NEXT] || (!in_progress && (addresses[1] <= addresses[0] || addresses[1] - addresses[0] >= MIB)))
             return false;
         remote_mem__string(stubs->vm->remote, desc[DESC_GROUP], group, sizeof(group));
-        if (!being_made && (strcmp(group, "StubRoutines") == 0 || text_starts_with(group, "MethodHandle")))
+        if (!in_progress && (strcmp(group, "StubRoutines") == 0 || text_starts_with(group, "MethodHandle")))
             return true;
         if (!isalpha((unsigned char)group[0]) ||
             !remote_mem__read(stubs->vm->remote, desc[DESC_NEXT], desc, DESC_WORDS * sizeof(*desc)))
@@ -91,7 +91,7 @@ static uint64_t search_for_list(const struct stubs *stubs)
         }
         memory->read(memory->context, ranges, count);
         for (size_t i = 0; i < count; i++) {
-            if (ranges[i].ok && heads_list(stubs, descs[i]))
+            if (ranges[i].ok && is_list_head(stubs, descs[i]))
                 return variables[i];
         }
     }

@@ -14,7 +14,7 @@ struct member {
 static const struct member members[] = { VM_OFFSETS_MEMBERS(DESCRIBE) };
 
 // What stacks lack without each feature. The counters have no entry: without them, marker frames show all that is lost.
-static const char *const losses[FEATURE_COUNT] = {
+static const char *const limitations[FEATURE_COUNT] = {
     [FEATURE_JAVA_FRAMES] = "Java frames",
     [FEATURE_COMPILED_NAMES] = "the names of compiled methods",
     [FEATURE_INLINING] = "inlined methods, and the lines of compiled ones",
@@ -71,13 +71,13 @@ void vm_offsets__read(struct vm_offsets *offsets, const struct vmstructs *struct
     need(offsets, FEATURE_THREADS, offsets->has_thread_array ? &offsets->thread_list_threads : &offsets->thread_next);
 }
 
-void vm_offsets__describe_losses(const struct vm_offsets *offsets, char *text, size_t capacity)
+void vm_offsets__describe_limitations(const struct vm_offsets *offsets, char *text, size_t capacity)
 {
     size_t length = 0;
     text[0] = '\0';
     for (int feature = 0; feature < FEATURE_COUNT && length < capacity; feature++) {
-        if (losses[feature] && offsets->missing[feature])
+        if (limitations[feature] && offsets->missing[feature])
             length += snprintf(text + length, capacity - length, "%sits VMStructs have no %s, so stacks lack %s",
-                               length ? "; " : "", offsets->missing[feature], losses[feature]);
+                               length ? "; " : "", offsets->missing[feature], limitations[feature]);
     }
 }

@@ -21,7 +21,7 @@ enum jvm_feature {
     FEATURE_ENTRY_ANCHORS,
     FEATURE_ANCHORS,
     FEATURE_THREADS,
-    FEATURE_COLLECTIONS,
+    FEATURE_GC_COUNT,
     FEATURE_PERF_DATA,
     FEATURE_STUB_CALLERS,
     FEATURE_REBUILT_FRAMES,
@@ -88,8 +88,8 @@ enum jvm_feature {
     X(thread_anchor, FEATURE_THREADS, "JavaThread::_anchor")                                                           \
     X(thread_os, FEATURE_THREADS, "JavaThread::_osthread", "Thread::_osthread")                                        \
     X(os_thread_pthread, FEATURE_THREADS, "OSThread::_pthread_id")                                                     \
-    X(static_java_heap, FEATURE_COLLECTIONS, "Universe::_collectedHeap")                                               \
-    X(java_heap_collections, FEATURE_COLLECTIONS, "CollectedHeap::_total_collections")                                 \
+    X(static_java_heap, FEATURE_GC_COUNT, "Universe::_collectedHeap")                                                  \
+    X(java_heap_gc_count, FEATURE_GC_COUNT, "CollectedHeap::_total_collections")                                       \
     X(static_counters, FEATURE_PERF_DATA, "PerfMemory::_prologue")                                                     \
     X(counters_ready, FEATURE_PERF_DATA, "PerfDataPrologue::accessible")                                               \
     X(counters_first, FEATURE_PERF_DATA, "PerfDataPrologue::entry_offset")                                             \
@@ -99,8 +99,8 @@ enum jvm_feature {
     X(counter_value, FEATURE_PERF_DATA, "PerfDataEntry::data_offset")                                                  \
     X(thread_saved_pc, FEATURE_STUB_CALLERS, "JavaThread::_saved_exception_pc")                                        \
     X(thread_exception_pc, FEATURE_STUB_CALLERS, "JavaThread::_exception_pc")                                          \
-    X(thread_rebuilding, FEATURE_REBUILT_FRAMES, "JavaThread::_vframe_array_head")                                     \
-    X(rebuilding_original, FEATURE_REBUILT_FRAMES, "vframeArray::_original")                                           \
+    X(thread_vframe_array, FEATURE_REBUILT_FRAMES, "JavaThread::_vframe_array_head")                                   \
+    X(vframe_array_original, FEATURE_REBUILT_FRAMES, "vframeArray::_original")                                         \
     X(array_length, FEATURE_NONE, "GenericGrowableArray::_len", "GrowableArrayBase::_len")                             \
     X(array_data, FEATURE_NONE, "GrowableArray<int>::_data")                                                           \
     X(nmethod_immutable_data, FEATURE_NONE, "nmethod::_immutable_data")                                                \
@@ -135,7 +135,7 @@ struct vm_offsets {
 
 void vm_offsets__read(struct vm_offsets *offsets, const struct vmstructs *structs, int release);
 // Describes the missing fields and their effect, as a phrase to follow "pid 4121: ". Empty if nothing is lost.
-void vm_offsets__describe_losses(const struct vm_offsets *offsets, char *text, size_t capacity);
+void vm_offsets__describe_limitations(const struct vm_offsets *offsets, char *text, size_t capacity);
 
 static inline bool vm_offsets__has(const struct vm_offsets *offsets, enum jvm_feature feature)
 {

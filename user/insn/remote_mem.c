@@ -51,7 +51,7 @@ void remote_mem__begin(struct remote_mem *remote, const struct memory *memory)
     remote->oldest_round = ++remote->round;
 }
 
-uint64_t remote_mem__round(const struct remote_mem *remote)
+uint64_t remote_mem__generation(const struct remote_mem *remote)
 {
     return remote->round;
 }

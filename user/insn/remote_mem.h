@@ -17,7 +17,7 @@ void remote_mem__free(struct remote_mem *remote);
 void remote_mem__begin(struct remote_mem *remote, const struct memory *memory);
 
 // Tells this remote_mem__begin from all others.
-uint64_t remote_mem__round(const struct remote_mem *remote);
+uint64_t remote_mem__generation(const struct remote_mem *remote);
 // For bytes that have not changed since that round: a larger cache of the same memory, whose pages may be as old.
 // It is borrowed until the next call.
 struct remote_mem *remote_mem__since(struct remote_mem *remote, uint64_t round);

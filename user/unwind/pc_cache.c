@@ -212,7 +212,7 @@ enum unwind_error pc_cache__fill(struct pc_cache *cache, uint64_t key, const str
         uint64_t start_ns = cache->new_code_ns = clock_now_ns();
         if (!time_budget__is_left(&sources->jvm->vm.time_budget, start_ns))
             return UNWIND_ERR_TOO_COSTLY;
-        enum lookup_result result = code_reader__describe(&sources->jvm->code, pc, interrupted, stamp, builder);
+        enum lookup_result result = code_reader__analyze(&sources->jvm->code, pc, interrupted, stamp, builder);
         time_budget__charge(&sources->jvm->vm.time_budget, start_ns);
         if (result != RESULT_VALID)
             return result == RESULT_STALE ? UNWIND_ERR_UNLOADED : UNWIND_ERR_NO_CODE;

@@ -60,7 +60,7 @@ static inline enum unwind_error pc_cache__find(struct pc_cache *cache, uint64_t 
     const struct jvm *jvm = cache->sources.jvm;
     struct pc_info *pc_info = map__get(&cache->by_pc, key);
     bool good =
-        pc_info && (pc_info->blob ? jvm && blobs__stood(jvm->code.blobs, pc_info->blob, stamp)
+        pc_info && (pc_info->blob ? jvm && blobs__valid_at(jvm->code.blobs, pc_info->blob, stamp)
                                   : stamp->time_ns >= cache->replaced_ns && stamp->time_ns < pc_info->expires_ns);
     if (!good)
         return pc_cache__fill(cache, key, stamp, last_chance, found);

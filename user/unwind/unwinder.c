@@ -143,9 +143,9 @@ static void identify_jvm(struct unwinder *unwinder)
             unwinder->sink, "Java frames", AFFECTS_BPF_EVENTS,
             "%s; its stacks have native and kernel frames only. For Java frames, try --java-stacks=agent",
             diagnosis.obstacle);
-    if (diagnosis.state == JVM_READABLE && diagnosis.losses[0] && !shared->options.skip_java)
+    if (diagnosis.state == JVM_READABLE && diagnosis.limitations[0] && !shared->options.skip_java)
         process_sink__open_gap(unwinder->sink, "Java frames", AFFECTS_BPF_EVENTS, "%s. A newer weft may know this JDK",
-                               diagnosis.losses);
+                               diagnosis.limitations);
     vm.debug_non_safepoints = diagnosis.debug_non_safepoints;
     sources->is_unsupported_jvm = diagnosis.state == JVM_UNREADABLE || shared->options.skip_java;
     // Drop the cached pages, which may have been read before the JVM was initialized.
