@@ -1,4 +1,4 @@
-// Any bytes as an executable file: its tables are loaded, and addresses all over its code are named and unwound.
+// Fuzzes the ELF reader: loads the input as a library, then symbolizes and unwinds addresses throughout its code.
 #include <sys/mman.h>
 
 #include "base/file.h"

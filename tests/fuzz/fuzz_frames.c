@@ -1,4 +1,4 @@
-// Any bytes as call-frame information, and as machine code that has none. It gets deeper into both than fuzz_elf.
+// Fuzzes the CFI parser, and the inference of rules from machine code. It gets deeper into both than fuzz_elf does.
 #include "base/mem.h"
 #include "native/cfi_entry.h"
 #include "native/cfi_infer.h"

@@ -1,4 +1,4 @@
-// Any bytes as a mangled name, a perf map, and the kernel's lists of symbols and modules.
+// Fuzzes the text parsers of user/symbols: the input is a mangled name, a perf map, /proc/kallsyms and /proc/modules.
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>

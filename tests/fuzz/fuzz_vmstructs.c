@@ -1,5 +1,5 @@
-// A JVM that is read from its exported tables on, as a real one is. The input is a list of changes to the mock's
-// tables and objects, and of samples in between.
+// Fuzzes the whole path from VMStructs to a stack, on a mock libjvm. The input is a list of changes to the mock's
+// tables and objects, with samples in between.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -78,7 +78,8 @@ static void step(struct unwinder *unwinder, struct fuzz_input *input)
         ((uint64_t *)&mock->world)[index % (sizeof(mock->world) / 8)] = take_word(input);
         break;
     case 4:
-        ((uint64_t *)mock->blob)[index % 96] = take_word(input); // and its code and records, which follow
+        // Also reaches the code and PcDescs that follow the blob.
+        ((uint64_t *)mock->blob)[index % 96] = take_word(input);
         break;
     case 5:
         take_bytes(input, mock->code, index % MOCK_CODE_BYTES);
@@ -129,7 +130,7 @@ static void set_up(void)
     shared = unwind_shared__new(kit.dict, kit.loaders, (struct unwind_options){ .max_frames = 16 });
     target = target__view(target__open(getpid(), kit.files));
     if (!run((struct fuzz_input){ (const uint8_t *)"", 0 }))
-        abort(); // weft no longer believes the mock, so nothing would be reached
+        abort(); // weft no longer accepts the mock, so the fuzzer would cover nothing
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

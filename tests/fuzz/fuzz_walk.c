@@ -1,6 +1,6 @@
-// The walk over any stack, registers and code, in a JVM whose methods, blobs and layout may be damaged. The input is a
-// list of steps. Most words are made from addresses that exist, since the walk would stop at once at any other.
-// It is built a second time, as walk_a64, with the walk of arm64's code.
+// Fuzzes the stack walker with any stack, registers and code, in a fake JVM whose methods, blobs and offsets may be
+// corrupted. The input is a list of steps. Most words are built from valid addresses, since any other ends the walk at
+// once. It is built a second time, as walk_a64, for arm64's walker.
 #include "base/clock.h"
 #include "input.h"
 #include "tests/unit/fake_jvm.h"
@@ -11,7 +11,7 @@
 #define MAX_STEPS 96
 #define BLOB_BYTES 760 // from the start of its segment
 
-// Those that weft tells apart.
+// The names that weft treats specially.
 static const char *const blob_names[] = {
     "nmethod",          "native nmethod",     "I2C/C2I adapters", "vtable chunks", "continuation stubs",
     "StubRoutines (1)", "DeoptimizationBlob", "handle_exception", "throw_error",   "upcall_stub",

@@ -10,7 +10,7 @@
 #define MEMORY_BYTES MIB
 #define CODE_START (256 * KIB)
 #define SEGMENT_MAP (128 * KIB)
-#define SEGMENT_SHIFT 10 // a segment holds a whole blob
+#define SEGMENT_SHIFT 10 // large enough for a whole blob
 #define STACK_BASE 0x7000000
 #define BYTECODES 16
 
@@ -267,7 +267,7 @@ uint64_t fake_jvm__blob(struct fake_jvm *jvm, const char *name, const char *hex,
     }
 
 #define FROM_HEADER(field) (int32_t)(offsetof(struct blob_object, field) - offsetof(struct blob_object, header))
-    int32_t end = FROM_HEADER(code) + size + 2; // the last byte but one stands for the deoptimisation handler
+    int32_t end = FROM_HEADER(code) + size + 2; // the second-last byte stands for the deoptimization handler
     blob->header = (struct blob_header){
         .name = address_of(blob->name),
         .method = method,
@@ -289,7 +289,7 @@ uint64_t fake_jvm__blob(struct fake_jvm *jvm, const char *name, const char *hex,
     return address_of(blob->code);
 }
 
-// A codelet is its size, its description, and code. Each reaches to the next.
+// A codelet is its size, its description and its code. Each one's size extends to the start of the next.
 uint64_t fake_jvm__codelet(struct fake_jvm *jvm, const char *name, const char *hex)
 {
     char whole[1024];
@@ -332,7 +332,7 @@ void fake_jvm__call(struct fake_jvm *jvm, uint64_t return_address)
 #endif
 }
 
-// Slot -1 is the caller's sp, and the lowest slot is `last`.
+// Pushes an interpreted or entry frame. Slot -1 gets the caller's sp, and the lowest slot gets `last`.
 static void enter(struct fake_jvm *jvm, uint64_t method, int lowest_slot, uint64_t last)
 {
 #ifdef FOR_ARM64

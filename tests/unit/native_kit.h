@@ -1,4 +1,4 @@
-// What the tests of user/native/ share: libraries with a profile and a loader, asked as the unwinder asks them.
+// A fixture for the tests of native code: a library cache with its dictionary and loader, queried as the unwinder does.
 #pragma once
 
 #include "symbols/library_cache.h"
@@ -12,7 +12,7 @@ struct native_kit {
 
 struct native_kit native_kit__new(void);
 void native_kit__free(struct native_kit *kit);
-// Waits for whatever has to be loaded. The frame is NULL for LOOKUP_ABSENT.
+// Looks up an address, waiting for any load. The result's frame is NULL for LOOKUP_ABSENT.
 struct native_pc native_kit__lookup_pc(struct native_kit *kit, const struct target_view *target,
                                        const struct mapping *mapping, uint64_t address);
 

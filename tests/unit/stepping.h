@@ -1,4 +1,4 @@
-// A thread that is stepped through one instruction at a time, and the calls that it has been seen to make.
+// A shadow call stack for a thread that ptrace single-steps. It gives the true callers, to compare with the unwinder's.
 #pragma once
 
 #include <sys/types.h>
@@ -7,15 +7,15 @@
 
 #define MAX_STEPPING_DEPTH 64
 
-// Zero it before the first step.
+// Zero the struct before the first step.
 struct stepping {
     struct cursor now;
-    bool signalled;  // set by the user: the next step enters a handler
-    bool in_syscall; // the last step was one
+    bool signalled;  // set by the caller: the next step enters a signal handler
+    bool in_syscall; // the last step was a system call
     size_t depth;
     struct cursor callers[MAX_STEPPING_DEPTH];
-    uint64_t reserved; // on arm64, what an exclusive load found
+    uint64_t reserved; // on arm64, the value that an exclusive load read
 };
 
-// Takes in where a stopped thread has got to. False if it has gone.
+// Reads a stopped thread's registers and updates its shadow stack. Returns false if the thread has exited.
 bool stepping__observe(struct stepping *thread, pid_t tid);

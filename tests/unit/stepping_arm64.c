@@ -13,7 +13,8 @@ static uint64_t peek(pid_t tid, uint64_t address)
     return ptrace(PTRACE_PEEKDATA, tid, address, 0);
 }
 
-// A step between an exclusive load and its store always fails the store, and the loop around them would never end.
+// Emulates an exclusive store. Single-stepping after the exclusive load makes the store fail, so its loop would never
+// end.
 static void help_exclusive(struct stepping *thread, pid_t tid, struct user_regs_struct *now)
 {
     uint32_t word = peek(tid, now->pc), base = word >> 5 & 31, source = word & 31;
@@ -31,7 +32,7 @@ static void help_exclusive(struct stepping *thread, pid_t tid, struct user_regs_
     }
 }
 
-// Such a callee may move the stack pointer for good: LLVM makes functions out of parts of prologues and epilogues.
+// A leaf callee may move sp permanently, because LLVM outlines parts of prologues and epilogues into functions.
 static bool is_in_leaf_of(const struct cursor *caller, const struct user_regs_struct *now)
 {
     return !caller->interrupted && caller->registers[REGISTER_PC] == now->regs[REGISTER_LR];

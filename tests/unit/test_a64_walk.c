@@ -1,5 +1,6 @@
-// HotSpot's arm64 code in miniature, stopped at each of its instructions. The stack has stale return addresses in it,
-// and so has lr wherever it is dead: a walk that guessed would find a caller that holds up.
+// Tests of the Java stack walker on arm64, which run on any CPU. Short sequences like HotSpot's are interrupted at each
+// instruction. The stack holds stale return addresses, and so does lr wherever it is dead, so an unwinder that guessed
+// would find a plausible but wrong caller.
 #define FOR_ARM64
 
 #include <stdio.h>
@@ -9,8 +10,8 @@
 #include "unit.h"
 
 #define WALK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-#define SAVED_FP 0x5a5a // compiled code keeps anything in x29
-#define CALLER_SP 13    // in JDK 17
+#define SAVED_FP 0x5a5a // compiled code may keep any value in x29
+#define CALLER_SP 13    // the register for the sender's sp in JDK 17
 #define CALLERS "Main.main:103 A.outer:101 A.inner:102 "
 #define OUTER_RETURN 12
 #define OUTER_HANDLER 24
@@ -76,10 +77,10 @@ static void call_from_outer(void)
     fake_jvm__call(jvm, outer_code + OUTER_RETURN);
 }
 
-// For each instruction in turn: what the code has done to the stack by then.
+// The state of the stack at one instruction.
 struct place {
     int words_pushed;
-    bool has_record; // the first two of those are lr and fp, and lr is dead
+    bool has_record; // the first two words are lr and fp, and lr is dead
 };
 
 static void assert_everywhere(uint64_t code, const struct place *places, size_t count, const char *expected)
@@ -329,7 +330,7 @@ TEST(a_leaf_that_cannot_be_unwound_goes_on_from_an_anchor_at_its_own_sp)
     assert_string_equal(fake_jvm__walk(jvm, 0x1234), CALLERS "[broken: no code at this address]");
 }
 
-// The sanitizers are the judge, and the walk must end.
+// Passes if the sanitizers report nothing and every walk ends.
 TEST(random_code_does_no_harm)
 {
     unsigned seed = 1;

@@ -1,4 +1,4 @@
-// A remembered form must give what the decoder itself gives.
+// Tests that the x86-64 decoder's cache of instruction forms gives the same results as Zydis.
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +10,7 @@
 static bool check(const uint8_t *bytes)
 {
     struct instruction afresh, remembered;
-    // With fewer bytes than the longest instruction has, nothing is remembered or recalled.
+    // With fewer than MAX_INSTRUCTION_BYTES, the cache is bypassed.
     if (!instruction__decode(&afresh, bytes, MAX_INSTRUCTION_BYTES - 1))
         return false;
     assert_true(instruction__decode(&remembered, bytes, MAX_INSTRUCTION_BYTES));

@@ -1,4 +1,4 @@
-// What is cached of a JVM's code saves reads, and never outlives the code.
+// Tests that the caches of a JVM's code and methods save reads, and never give stale names once the code is freed.
 #include <fcntl.h>
 
 #include "base/clock.h"
@@ -27,7 +27,7 @@ static int tear_down(__attribute__((unused)) void **state)
     return 0;
 }
 
-// Its first and third calls have records, from the two inlined methods.
+// Adds an nmethod whose first and third calls have PcDescs, each in an inlined method.
 static uint64_t compile(const char *name, const char *first, const char *third)
 {
     uint64_t method = fake_jvm__method(jvm, name), early = fake_jvm__method(jvm, first);
@@ -79,13 +79,13 @@ TEST(freed_code_leaves_no_name_for_the_next_method_at_its_method_s_address)
     uint64_t code = fake_jvm__blob(jvm, "nmethod", CODE, 4, outer,
                                    (struct fake_scope[]){ { FIRST, { outer } }, { THIRD, { outer, late } }, { 0 } });
     walk_from(code + FIRST);
-    // The class goes, though its bytes stay. The old code is still trusted at the start of the next walk.
+    // The class is unloaded but its bytes remain. The next walk starts by using the old code optimistically.
     fake_jvm__free_blob(jvm, code);
     ++*jvm->unloaded;
     compile("B.heir", "B.first", "B.third");
     assert_string_equal(walk_from(code + THIRD), "B.heir:101 B.third:102 stub");
 
-    // A class is loaded there, which moves no counter.
+    // A new class is loaded at that address, which changes no counter.
     fake_jvm__replace_class(jvm, late, "Newcomer");
     --*jvm->unloaded;
     fake_jvm__start_thread(jvm);
@@ -103,7 +103,7 @@ TEST(that_holds_where_no_counter_has_moved)
     assert_string_equal(walk_from(code + THIRD), "B.heir:101 B.third:102 stub");
 }
 
-// Without a counter to say otherwise, the collection may have freed other code that was there.
+// Walks a sample that is `age_ns` old, after a GC that may have freed other code at the same address.
 static const char *walk_late(uint64_t return_address, uint64_t age_ns, uint64_t compilations)
 {
     call_leaf_from(return_address);
@@ -116,7 +116,8 @@ static const char *walk_late(uint64_t return_address, uint64_t age_ns, uint64_t 
 TEST(a_sample_that_has_waited_is_not_named_from_code_that_may_be_newer)
 {
     uint64_t code = compile("A.outer", "A.first", "A.third");
-    jvm->cache.sources.jvm->vm.epochs.addresses[COUNTER_COMPILED] = (uintptr_t)jvm->unloaded; // any will do
+    // Any readable address will do.
+    jvm->cache.sources.jvm->vm.epochs.addresses[COUNTER_COMPILED] = (uintptr_t)jvm->unloaded;
     assert_string_equal(walk_late(code + FIRST, 300 * MILLISECOND, 0), "[unloaded] stub");
     assert_string_equal(walk_late(code + FIRST, 300 * MILLISECOND, UINT32_MAX), "A.outer:101 A.first:102 stub");
 }
@@ -140,7 +141,7 @@ TEST(a_call_without_a_record_gets_only_the_inlined_frames_that_are_around_it)
 
 TEST(a_library_that_is_still_being_read_is_not_left_by_the_frame_pointer)
 {
-    // It has a call, so that it can be returned to, and keeps no frame pointer of its own.
+    // The code has a call, so that it holds a valid return address, and it sets up no frame pointer.
     static const uint8_t code[] = { 0xe8, 0, 0, 0, 0, 0xc3 };
     uint64_t start = (uint64_t)memcpy(jvm->memory + jvm->used, code, sizeof(code));
     jvm->used += sizeof(uint64_t);

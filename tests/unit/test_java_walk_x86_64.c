@@ -1,10 +1,11 @@
-// Stacks that are hard to walk, and names that are easy to get wrong, on a JVM in miniature.
+// Tests of the Java stack walker on x86-64, against the fake JVM: stacks that are hard to unwind, and frames that are
+// easy to misname.
 #include "base/clock.h"
 #include "fake_jvm.h"
 #include "unit.h"
 
 #define WALK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-#define SAVED_FP 0x5a5a // compiled code keeps anything in rbp
+#define SAVED_FP 0x5a5a // compiled code may keep any value in rbp
 
 static struct fake_jvm *jvm;
 static uint64_t main_method, outer, inner, leaf;
@@ -50,7 +51,7 @@ static void call_from_outer(uint64_t return_address)
     fake_jvm__push(jvm, jvm->registers[REGISTER_FP]);
     jvm->registers[REGISTER_FP] = SAVED_FP;
     fake_jvm__push(jvm, 0);
-    fake_jvm__push(jvm, outer_code + OUTER_RETURN); // the slot for the pc of a deoptimised frame
+    fake_jvm__push(jvm, outer_code + OUTER_RETURN); // the slot for a deoptimized frame's original pc
     fake_jvm__push(jvm, return_address);
 }
 
@@ -64,7 +65,7 @@ TEST(every_instruction_of_a_compiled_method_has_the_same_callers)
                    { 18, 1 }, { 19, 0 }, { 26, 0 }, { 28, 0 }, { 29, 0 } };
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         call_from_outer(outer_code + OUTER_RETURN);
-        // What a guess by scanning would take for the caller.
+        // Push stale return addresses, which an unwinder that scans the stack would take for the caller.
         for (int word = 0; word < places[i].words_pushed; word++)
             fake_jvm__push(jvm, word ? jvm->interpreter : SAVED_FP);
         assert_string_equal(fake_jvm__walk(jvm, leaf_code + places[i].pc_offset), CALLERS "B.leaf:100");
@@ -101,7 +102,8 @@ TEST(a_deoptimised_frame_is_named_by_its_original_pc)
     assert_string_equal(fake_jvm__walk(jvm, leaf_code), CALLERS "B.leaf:100");
 }
 
-// A stack in the stub that replaces A.outer's compiled frame. A blank frame has what an earlier one left in its slots.
+// Builds the stack of a thread that is deoptimizing A.outer. A frame that is not filled in yet has stale values in its
+// slots.
 static void rebuild(uint64_t outer_pc, uint64_t inner_pc, uint64_t replaced_pc)
 {
     uint64_t return_entry = jvm->interpreter;
@@ -258,7 +260,7 @@ TEST(after_the_exit_only_what_was_known_is_named)
     assert_string_equal(walk_interpreted(), "Main.main:103 [exited] B.leaf:100");
 }
 
-// The sanitizers are the judge, and the walk must end.
+// Passes if the sanitizers report nothing and every walk ends.
 TEST(damaged_memory_and_stacks_do_no_harm)
 {
     unsigned seed = 1;

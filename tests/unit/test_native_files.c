@@ -1,4 +1,5 @@
-// What is made of files: symbols, debug files and perf maps, honest and otherwise. binutils says where things are.
+// Tests of symbolization from ELF files, debug files and perf maps, both well-formed and hostile. Expected addresses
+// come from binutils.
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -25,7 +26,7 @@ struct scene {
     struct mapping library, generated;
 };
 
-// Runs shell commands in the target's root, where $S starts the names of the specimens.
+// Runs shell commands in the target's root. $S is the path prefix of the specimen libraries.
 static void shell(const struct scene *scene, const char *commands)
 {
     char *line = mem_format("S=$(realpath " SPECIMEN ") && cd %s && %s", scene->root, commands);
@@ -102,7 +103,7 @@ static bool is_unnamed(const char *name)
     return text_starts_with(name, "a.so+0x");
 }
 
-// Loads the library afresh, and returns whether its local function got a name. The log is left in the file "log".
+// Reloads the library, and returns whether its local function got a name. The log is left in the file "log".
 static bool finds_debug_file(struct scene *scene)
 {
     SCOPED_FD real = dup(STDERR_FILENO);
@@ -294,7 +295,7 @@ TEST(a_huge_file_is_not_read_whole)
     }
 }
 
-// Waits out the pause between two reads of the file, if need be.
+// Retries, because the perf map is reread only after an interval.
 static void expect_generated(struct scene *scene, uint64_t offset, const char *expected)
 {
     const char *name = "";

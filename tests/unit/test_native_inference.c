@@ -1,4 +1,4 @@
-// Rules read off the instructions of a real library, against the call-frame information that its compiler wrote.
+// Compares the unwind rules inferred from a real library's instructions with the CFI that its compiler wrote.
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -13,7 +13,7 @@ struct recorder_stats {
     size_t asked, answered, wrong;
 };
 
-// A register may be both unchanged and saved, and then either answer is right. So may either of sp and fp be.
+// A register may be both unchanged and saved, and the CFA may be based on sp or on fp. Such differences are no errors.
 static bool contradicts(const struct rule_builder *inferred, const struct rule_builder *truth)
 {
     if (inferred->rule.cfa.number == truth->rule.cfa.number && inferred->rule.cfa.offset != truth->rule.cfa.offset)
@@ -23,7 +23,7 @@ static bool contradicts(const struct rule_builder *inferred, const struct rule_b
         if (guess && place && !guess->operation_count && !place->operation_count && guess->offset != place->offset)
             return true;
     }
-    // The link register's slot is no use before it has been saved.
+    // The link register's slot must not be used before the register is saved there.
     if (!rule_builder__place(inferred, REGISTER_PC)->operation_count &&
         rule_builder__place(truth, REGISTER_PC)->operation_count)
         return true;
@@ -31,7 +31,7 @@ static bool contradicts(const struct rule_builder *inferred, const struct rule_b
            !rule_builder__place(truth, REGISTER_FP);
 }
 
-// Padding is never run.
+// Excludes padding, which never runs.
 static bool is_run(const struct file_range *text, uint64_t function, uint64_t address)
 {
     uint8_t bytes[4];

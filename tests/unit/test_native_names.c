@@ -1,4 +1,4 @@
-// Demangling, and the kernel's symbols.
+// Tests of demangling and of the parsing of /proc/kallsyms.
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -28,7 +28,8 @@ TEST(names_lose_their_parameters_and_hashes)
     assert_string_equal(plain("_Z"), "(mangled)");
 }
 
-// a<a<a<..., S>, S>, S>, where each S stands for the argument before it.
+// Builds a<a<a<..., S>, S>, S>, where each S is a back reference to the argument before it, so each level doubles the
+// name.
 static const char *doubling_name(const char *prefix)
 {
     static char name[1024];

@@ -1,5 +1,5 @@
-// Steps through real programs, from the loader's first instruction to the exit, and unwinds at every one. What the
-// callers must be is known without any table, by watching the calls and returns go by.
+// Single-steps real programs from the loader's first instruction to their exit, and unwinds at every instruction. The
+// true callers come from a shadow stack of the observed calls and returns, so no unwind table is trusted.
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,11 +16,11 @@
 #include "unit.h"
 
 #define STACK_BYTES (64 * KIB)
-#define ALWAYS_CHECKED_VISITS 3 // of one instruction; a loop teaches nothing more
+#define ALWAYS_CHECKED_VISITS 3 // per instruction; further loop iterations add nothing
 
 struct thread_state {
     struct stepping steps;
-    uint64_t top; // of its stack
+    uint64_t top; // the highest sp seen
 };
 
 struct run {
@@ -28,7 +28,7 @@ struct run {
     struct target *target;
     struct map threads, cache, visits;
     size_t checked, broken, broken_waits, wrong;
-    struct buffer names; // of all frames met, each between bars
+    struct buffer names; // the names of all frames seen, each between bars
 };
 
 static const struct native_pc *site_at(struct run *run, uint64_t address)
@@ -47,8 +47,8 @@ static const struct native_pc *site_at(struct run *run, uint64_t address)
     return pc_info;
 }
 
-// A callee-saved register may be lost, but never wrong. What LLVM has moved out of a function, though, works on that
-// function's registers and frame, which the step to the next caller checks.
+// A callee-saved register may be unknown, but never wrong. The exception is a function that LLVM has outlined: it works
+// on its caller's registers and frame, so those are checked at the next step instead.
 static bool agrees(const struct cursor *found, const struct cursor *truth, const char *callee)
 {
     uint64_t saved = text_starts_with(callee, "OUTLINED_FUNCTION_") ? 0 : CALLEE_SAVED_REGISTERS | 1ULL << REGISTER_SP;
@@ -60,7 +60,7 @@ static bool agrees(const struct cursor *found, const struct cursor *truth, const
     return found->interrupted == truth->interrupted;
 }
 
-// A thread that is in a system call is looked up by that instruction, as if it were a call.
+// A thread in a system call is looked up by the system call instruction, as if that were a call.
 static void check(struct run *run, const struct stepping *thread, uint64_t top, bool in_syscall)
 {
     struct cursor cursor = thread->now;
@@ -114,7 +114,7 @@ static void step_to_exit(struct run *run, pid_t pid)
         assert_true(tid > 0);
         if (!WIFSTOPPED(status))
             continue;
-        // A fault would be stepped into for ever.
+        // Fail on any other signal, since a faulting instruction would be stepped for ever.
         assert_true(WSTOPSIG(status) == SIGTRAP || WSTOPSIG(status) == SIGSTOP || WSTOPSIG(status) == SIGUSR1);
         struct thread_state *thread = map__get(&run->threads, tid);
         if (!thread)
@@ -133,7 +133,7 @@ static void free_values(struct map *map)
     map__free(map);
 }
 
-// The two processes take turns, and waking another CPU for each costs more than the step.
+// The tracer and the tracee take turns, and waking another CPU each time costs more than the step.
 static void stay_on_this_cpu(void)
 {
     cpu_set_t cpus = { 0 };
@@ -141,7 +141,7 @@ static void stay_on_this_cpu(void)
     assert_int_equal(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
 }
 
-// `names` must all have been met.
+// Each of `names` must appear in some stack.
 static void step_through(const char *variant, size_t broken_per_mille, const char *const *names)
 {
     char path[256];
@@ -210,7 +210,7 @@ TEST(built_by_clang)
     step_through("clang", 0, NAMES("|realigns|"));
 }
 
-// On arm64 its information is right only at calls.
+// On arm64, LLVM 14's CFI is correct only at calls.
 TEST(built_by_llvm_14)
 {
     if (!CFI_MAY_BE_SYNCHRONOUS)
@@ -218,7 +218,7 @@ TEST(built_by_llvm_14)
     step_through("llvm14-plain", 0, NAMES("|makes_frame_late|"));
     step_through("llvm14-framed", 0, NAMES("|makes_frame_late|"));
     step_through("llvm14-unoptimised", 0, NAMES("|makes_frame_late|"));
-    // Here 39 lie below a caller that has its return address in a scratch register.
+    // Here 39 stacks have a caller that keeps its return address in a scratch register.
     step_through("llvm14-small", 40, NAMES("|OUTLINED_FUNCTION_0|"));
 }
 

@@ -1,4 +1,4 @@
-// Picks what native/ has to know of the CPU.
+// The ELF constants and the calling convention of the CPU that weft is built for.
 #pragma once
 
 #ifdef __aarch64__
@@ -7,7 +7,7 @@
 #include "elf/arch_x86_64.h"
 #endif
 
-// A call leaves its return address in a register, and not on the stack.
+// Whether a call leaves its return address in a register rather than on the stack.
 #define HAS_LINK_REGISTER (CALL_PUSHES_BYTES == 0)
 
 #define FRAME_RECORD_BYTES 16 // the return address and the frame pointer

@@ -1,4 +1,4 @@
-// The System V ABI for x86-64.
+// ELF constants and the System V calling convention for x86-64. Include arch.h, not this file.
 #pragma once
 
 #include <elf.h>
@@ -16,10 +16,10 @@
     (1 << REGISTER_RBX | 1 << REGISTER_FP | 1 << REGISTER_R12 | 1 << REGISTER_R13 | 1 << REGISTER_R14 | \
      1 << REGISTER_R15)
 
-#define REGISTER_RETURN REGISTER_PC  // by which call-frame information means the return address
-#define REGISTER_RESULT REGISTER_RAX // of a system call
+#define REGISTER_RETURN REGISTER_PC  // the CFI column of the return address
+#define REGISTER_RESULT REGISTER_RAX // holds a system call's result
 #define CALL_PUSHES_BYTES 8
 #define CALL_ALIGNMENT 16
 
-// How the names start of the kernel's functions that an interrupt enters by.
+// The prefix of the kernel functions through which an interrupt enters.
 #define INTERRUPT_ENTRY_PREFIX "asm_"

@@ -50,7 +50,8 @@ static bool has_checksum(const struct elf_file *file, uint32_t expected)
     return checksum == expected;
 }
 
-// A build id settles it without reading the whole file, and survives tools that compress or trim debug files.
+// Prefer the build id to the CRC: it needs no read of the whole file, and survives tools that compress or trim debug
+// files.
 static bool matches(const struct search *search, int fd)
 {
     struct elf_file candidate;
@@ -108,7 +109,7 @@ int debug_file_open(const struct elf_file *program, const char *path, int root)
         look_at(&search, root, "%.*s%s", dir, path, search.link);
         look_at(&search, root, "%.*s.debug/%s", dir, path, search.link);
         look_at(&search, root, DEBUG_DIR "%.*s%s", dir, path, search.link);
-        // The kernel says /usr/lib where a package that predates the merged /usr says /lib.
+        // With a merged /usr, the kernel reports /usr/lib where an older debug package uses /lib.
         if (text_starts_with(path, "/usr/"))
             look_at(&search, root, DEBUG_DIR "%.*s%s", dir - 4, path + 4, search.link);
     }

@@ -38,7 +38,7 @@ static struct file_range segment_range(const struct elf_file *file, GElf_Phdr se
     return clipped(file, segment.p_offset, segment.p_filesz, segment.p_vaddr);
 }
 
-// Only object files need counts that overflow the header, and libelf would allocate for whatever they claim.
+// Extended header counts are refused: only object files need them, and libelf would allocate for whatever they claim.
 static bool is_acceptable(const Elf64_Ehdr *header)
 {
     return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 && header->e_ident[EI_CLASS] == ELFCLASS64 &&

@@ -1,4 +1,4 @@
-// Goes through .symtab or .dynsym as the file has it, a block at a time.
+// Iterates over .symtab or .dynsym in file order, reading a block at a time.
 #pragma once
 
 #include "elf/elf_file.h"
@@ -12,7 +12,7 @@ struct elf_symbols {
     Elf64_Sym block[512];
 };
 
-// `type` is SHT_SYMTAB or SHT_DYNSYM. A table that is absent has no symbols.
+// `type` is SHT_SYMTAB or SHT_DYNSYM. A missing table is treated as empty.
 void elf_symbols__start(struct elf_symbols *symbols, const struct elf_file *file, uint32_t type);
-// The next symbol that the file defines, or NULL. Its index is one less than `next`.
+// Returns the next symbol that the file defines, or NULL. That symbol's index is `next` minus one.
 const Elf64_Sym *elf_symbols__next(struct elf_symbols *symbols);

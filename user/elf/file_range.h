@@ -1,5 +1,5 @@
-// A stretch of an executable file, read piece by piece when it is needed. Files are never mapped, since their owner
-// can truncate them, and seldom copied, since the page cache has them already. A zeroed extent is empty.
+// A byte range of an ELF file, read with pread on demand. Files are never mapped, because their owner could truncate
+// them and crash weft, and seldom copied, because the page cache already holds them. A zeroed struct is an empty range.
 #pragma once
 
 #include <stdbool.h>
@@ -9,23 +9,24 @@
 struct file_range {
     int fd; // borrowed
     uint64_t offset, size;
-    uint64_t address; // as linked
+    uint64_t address; // the ELF virtual address of the first byte
     uint8_t *copy;    // owned; if set, the file is not read
 };
 
-// Positions count from the extent's start. Returns how many bytes there were.
+// `position` is relative to the start of the range. Returns the number of bytes read.
 size_t file_range__read_some(const struct file_range *range, uint64_t position, void *into, size_t max);
-// False if there is no string, or an empty one. One that is too long is cut.
+// Reads a C string, truncated to fit. Returns false if it is missing or empty.
 bool file_range__string(const struct file_range *range, uint64_t position, char *into, size_t capacity);
-// All of it for the caller to free, with a NUL after it; NULL if it is empty, unreadable or larger than `limit`.
+// Reads the whole range and appends a NUL; the caller frees the result. NULL if empty, unreadable or larger than
+// `limit`.
 void *file_range__load(const struct file_range *range, size_t limit);
 
-// As on FUSE and NFS.
+// Whether the file is on a network or FUSE file system, where a read can block for as long as the server likes.
 bool file_has_server(int fd);
-// Sees to it that no later read waits for a server. Where the file has one that takes a
-// copy, and an extent larger than `copy_limit` becomes empty.
+// If the file is on such a file system, copies the range into memory, so that no later read can block. A range larger
+// than `copy_limit` then becomes empty.
 void file_range__make_safe(struct file_range *range, size_t copy_limit);
-// The same, and has the disk read ahead.
+// As above, and for a local file starts readahead.
 void file_range__make_ready(struct file_range *range, size_t copy_limit);
 void file_range__free(struct file_range *range);
 
@@ -39,7 +40,7 @@ static inline bool file_range__has(const struct file_range *range, uint64_t addr
     return address - range->address < range->size;
 }
 
-// The memory that it takes.
+// The heap memory that the range uses.
 static inline size_t file_range__bytes(const struct file_range *range)
 {
     return range->copy ? range->size : 0;

@@ -1,4 +1,4 @@
-// An entry jumps through a slot of the global offset table, and a relocation names that slot.
+// A PLT entry jumps through a slot of the global offset table (GOT), and that slot's relocation names the function.
 #include "elf/plt.h"
 
 #include <sys/param.h>
@@ -14,8 +14,8 @@
 static const char *const table_names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
 
 struct slot {
-    uint32_t start;  // its address, from the base
-    uint32_t symbol; // an index, or 0 for an IFUNC
+    uint32_t start;  // the slot's address, as an offset from `base`
+    uint32_t symbol; // an index into .dynsym, or 0 for an IFUNC
     uint32_t resolver;
 };
 

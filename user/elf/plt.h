@@ -1,4 +1,4 @@
-// Which function each entry of a file's procedure linkage tables leads to. No symbol says so.
+// Symbolizes entries of the procedure linkage table (PLT), which have no symbols, by the function that each jumps to.
 #pragma once
 
 #include "elf/elf_symbols.h"
@@ -8,10 +8,10 @@ struct plt;
 
 struct plt_entry {
     struct span span;
-    uint64_t resolver; // if not 0, the function is an IFUNC of this file, and has the name of the symbol there
+    uint64_t resolver; // for an IFUNC of this file, its resolver's address, whose symbol gives the name; else 0
 };
 
-// Borrows the file's descriptor. NULL if it has none; the other functions accept NULL.
+// Borrows the file's descriptor. Returns NULL if the file has no GOT relocations; the other functions accept NULL.
 struct plt *plt__new(const struct elf_file *file);
 void plt__free(struct plt *plt);
 size_t plt__bytes(const struct plt *plt);

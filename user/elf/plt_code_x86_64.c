@@ -4,7 +4,7 @@
 
 #define MAX_ENTRY_BYTES 16
 
-// Not every linker states the size. A short entry is the jump and two bytes of padding.
+// Not every linker sets sh_entsize. A short entry is the jump and two bytes of padding.
 static size_t entry_size(const struct file_range *table)
 {
     uint8_t first[8];

@@ -1,4 +1,5 @@
-// Reads numbers from bytes in memory. Past the end it yields zeros and sets `failed`, so callers check once.
+// A bounds-checked reader of numbers from a byte buffer. Past the end it returns zeros and sets `failed`, so callers
+// need to check only once.
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +17,7 @@ static inline void reader__skip(struct reader *reader, uint64_t size)
     reader->next = reader->failed ? reader->end : reader->next + size;
 }
 
-// A little-endian number of up to 8 bytes.
+// Reads a little-endian number of up to 8 bytes.
 static inline uint64_t reader__fixed(struct reader *reader, size_t size)
 {
     const uint8_t *start = reader->next;
@@ -27,7 +28,7 @@ static inline uint64_t reader__fixed(struct reader *reader, size_t size)
     return number;
 }
 
-// An unsigned LEB128. It also skips a signed one.
+// Reads an unsigned LEB128. It can also be used to skip a signed one.
 static inline uint64_t reader__varying(struct reader *reader)
 {
     uint64_t number = 0;

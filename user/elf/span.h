@@ -1,4 +1,4 @@
-// The addresses of one function, as linked.
+// An address range, usually that of one function, and a binary search over arrays that are sorted by start address.
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +14,7 @@ static inline bool span__has(struct span span, uint64_t address)
     return address - span.start < span.size;
 }
 
-// How many of a sorted array's items have a `start` of at most `position`. The last of them is the one to look at.
+// How many items of a sorted array have a `start` of at most `position`. Only the last of them can contain it.
 #define COUNT_STARTING_BY(items, count, position)     \
     ({                                                \
         size_t low_ = 0, high_ = (count);             \

@@ -1,11 +1,11 @@
-// Fields of arm64's instructions.
+// Helpers to fetch A64 (arm64) instructions and to extract their bit fields.
 #pragma once
 
 #include "insn/remote_mem.h"
 
 #define A64_BYTES 4
 
-// 0, which is no instruction, if it cannot be read.
+// Returns 0, which is not a valid instruction, if the address cannot be read.
 static inline uint32_t a64_at(struct remote_mem *remote, uint64_t address)
 {
     return (uint32_t)remote_mem__int(remote, address);
@@ -33,5 +33,6 @@ static inline bool a64_is_direct_call(uint32_t code)
 
 static inline bool a64_is_call(uint32_t code)
 {
-    return a64_is_direct_call(code) || a64_is(code, 0xfefff000, 0xd63f0000); // or blr, signed or not
+    // Bl, or blr with or without pointer authentication.
+    return a64_is_direct_call(code) || a64_is(code, 0xfefff000, 0xd63f0000);
 }

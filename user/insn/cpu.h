@@ -1,11 +1,10 @@
-// What a walk has to know of the CPU, besides its registers.
+// Turns a saved return address into a plain code address, by stripping arm64's pointer authentication code (PAC).
 #pragma once
 
 #include <stdint.h>
 
-// With arm64's pointer authentication a return address carries a signature in the bits that addresses do not use.
-// Which those are depends on how the kernel was built, and is the same for every process, so the CPU itself is asked
-// to clear them: this is XPACLRI, which a CPU without the feature passes over.
+// Which bits hold the PAC depends on the kernel's configuration, but is the same for every process. So weft's own CPU
+// strips it, with XPACLRI, which is a no-op on a CPU without pointer authentication.
 static inline uint64_t code_address(uint64_t word)
 {
 #ifdef __aarch64__

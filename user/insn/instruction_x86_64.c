@@ -1,5 +1,5 @@
-// Zydis takes far longer over an instruction than following it does. But code is the same few thousand forms over and
-// over, with other numbers, so the forms that have been seen are remembered.
+// Decoding with Zydis costs far more than executing an instruction symbolically. But code repeats a few thousand
+// instruction forms with different numbers in them, so decoded forms are cached.
 #include "insn/instruction_x86_64.h"
 
 #include <Zydis/Zydis.h>
@@ -10,18 +10,18 @@
 #define FORM_BITS 12
 #define MAX_HEAD_BYTES 7
 
-// An instruction is a head (prefixes, opcode and operands), a displacement and a constant. No head is the start of
-// another, so a form whose head matches is the right one.
+// An instruction is a head (prefixes, opcode and operand bytes), a displacement and an immediate. No head is a prefix
+// of another, so a form whose head matches is the right one.
 struct form {
-    uint64_t head; // its bytes, and its length in the top one; 0 if the slot is free
+    uint64_t head; // the head's bytes, with its length in the top byte; 0 if the slot is free
     uint8_t displacement_bytes, constant_bytes;
-    bool has_constant; // as an operand that matters
+    bool has_constant; // the immediate is an operand that matters
     struct instruction instruction;
 };
 
 static struct form forms[1 << FORM_BITS];
 
-// Of the general register that `name` is or is part of; -1 for any other.
+// The number of the general register that `name` is, or is part of. -1 for any other register.
 static int number_of(ZydisRegister name)
 {
     static const int8_t first_eight[] = { REGISTER_RAX, REGISTER_RCX, REGISTER_RDX, REGISTER_RBX,
@@ -125,8 +125,8 @@ static int32_t signed_at(const uint8_t *bytes, size_t size)
     return number;
 }
 
-// Left out are the encodings that scale a displacement or have part of the opcode at the end, and 16-bit constants,
-// which a return does not extend by their sign.
+// Caches a form, except encodings that scale the displacement or end in part of the opcode, and 16-bit immediates,
+// which `ret` does not sign-extend.
 static void remember(const ZydisDecodedInstruction *from, uint64_t bytes, const struct instruction *instruction)
 {
     struct form form = { .displacement_bytes = from->raw.disp.size / 8, .constant_bytes = from->raw.imm[0].size / 8 };

@@ -1,4 +1,5 @@
-// What an x86-64 instruction does to the general registers and the stack, and no more.
+// Decodes an x86-64 instruction into just what symbolic execution needs: its effect on the general registers, the stack
+// and the flow of control.
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +9,7 @@
 #define MAX_INSTRUCTION_BYTES 15
 
 enum action {
-    ACTION_OTHER, // what it writes is unknown
+    ACTION_OTHER, // whatever it writes becomes unknown
     ACTION_MOVE,
     ACTION_ADDRESS,
     ACTION_ADD,
@@ -28,20 +29,20 @@ enum operand_kind { OPERAND_OTHER, OPERAND_REGISTER, OPERAND_MEMORY, OPERAND_CON
 
 struct operand {
     uint8_t kind;
-    uint8_t number; // of the register, or of the one that the displacement is added to; other memory is OPERAND_OTHER
+    uint8_t number; // the register, or the base of [base + displacement]; other addressing is OPERAND_OTHER
     bool is_word;
     bool written;
 };
 
-// It has no padding, so equal instructions are equal bytes.
+// The struct has no padding, so instructions can be compared with memcmp.
 struct instruction {
     int32_t displacement, constant;
     struct operand first, second;
-    uint16_t spoiled; // a bit for each register that it writes without naming it first or second
+    uint16_t spoiled; // a bit for each register that it writes besides `first` and `second`
     uint8_t action;
     uint8_t length;
 };
 
-// False if the bytes do not start with an instruction. It is much faster if it is given MAX_INSTRUCTION_BYTES.
-// Only for the thread that walks stacks.
+// Returns false if the bytes do not start with an instruction. It is much faster if `size` is at least
+// MAX_INSTRUCTION_BYTES. Not thread-safe, because the cache of decoded forms is global.
 bool instruction__decode(struct instruction *instruction, const uint8_t *bytes, size_t size);

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 
-#define PAGE_BYTES 2048 // half of the smallest real one: a miss costs less, and a cache holds more places
+#define PAGE_BYTES 2048 // half the smallest real page: misses are cheaper, and more places fit in the cache
 #define SLOTS 256
 #define KEPT_SLOTS 4096
 
@@ -18,7 +18,7 @@ struct remote_mem {
         bool readable;
     } *slots;
     uint8_t (*bytes)[PAGE_BYTES];
-    struct remote_mem *kept; // made when first asked for
+    struct remote_mem *kept; // the cache behind remote_mem__since; created on first use
 };
 
 static struct remote_mem *with_slots(size_t count)
@@ -69,7 +69,7 @@ struct remote_mem *remote_mem__since(struct remote_mem *remote, uint64_t round)
 const uint8_t *remote_mem__view(struct remote_mem *remote, uint64_t address, size_t *size)
 {
     uint64_t number = address / PAGE_BYTES, offset = address % PAGE_BYTES;
-    // Neighbours have slots of their own. Where they start depends on the rest, and on whose memory it is.
+    // Adjacent pages get adjacent slots. The first slot is a hash of the address's upper bits and of the target.
     uint64_t start = (number / SLOTS ^ (uintptr_t)remote->memory) * 0x9e3779b97f4a7c15ULL >> 40;
     size_t index = (start + number) & (remote->slot_count - 1);
     struct slot *slot = &remote->slots[index];

@@ -1,4 +1,5 @@
-// What a register will hold later, in terms of the registers and memory of now: "the word at sp + 8, plus 16".
+// Symbolic values. A sym_value says what a register will hold later, in terms of the registers and memory at the start
+// of symbolic execution: for example, "the word at sp + 8, plus 16".
 #pragma once
 
 #include <stdbool.h>
@@ -7,22 +8,24 @@
 
 #define VALUE_STEPS 3
 
-// A zeroed value is unknown. It has no padding, so equal values are equal bytes.
+// The value is the base register, put through each operation in turn, plus `add`. A zeroed value is unknown. The struct
+// has no padding, so values can be compared with memcmp.
 struct sym_value {
-    uint16_t base; // the register's number, plus 1
+    uint16_t base; // the base register's number plus 1, or 0 if the value is unknown
     uint16_t step_count;
     struct sym_step {
         int32_t add;
-        int32_t mask; // the sum is masked with this, as when a stack is aligned; or, for 0, is loaded from
+        int32_t mask; // after adding, AND with this, as when aligning a stack; if it is 0, load from the sum
     } steps[VALUE_STEPS];
     int32_t add;
 };
 
-// One way from a frame to its caller.
+// A candidate unwind rule: the caller's registers, as symbolic values. The walker tries it, and backtracks if it is
+// wrong.
 struct unwind_candidate {
     struct sym_value pc, sp, fp;
-    uint32_t kept;    // a bit for each other register that the caller will find as it is now
-    uint32_t resumes; // the pc is where the caller will go on, such as its exception handler, and no return address
+    uint32_t kept;    // a bit for each other register that still holds the caller's value
+    uint32_t resumes; // true if `pc` is where the caller resumes, as in an exception handler, and no return address
 };
 
 static inline struct sym_value sym_value__of(int register_number)

@@ -4,12 +4,12 @@
 #include "base/mem.h"
 #include "insn/symexec_path.h"
 
-#define MAX_INSTRUCTIONS 20000 // unrolled ciphers and digests run to several thousand before they return
+#define MAX_INSTRUCTIONS 20000 // unrolled ciphers and digests run thousands of instructions before they return
 #define MAX_BRANCHES 48
 
 struct symexec {
     struct symexec_path path;
-    struct symexec_path branches[MAX_BRANCHES]; // not taken yet
+    struct symexec_path branches[MAX_BRANCHES]; // paths still to explore
     size_t branch_count;
     struct map visited;
 };
@@ -71,8 +71,8 @@ bool symexec__has_pushed(const struct symexec *symexec, int number)
     return false;
 }
 
-// The earliest stores are the ones that save the return address and fp, so they are the ones to keep.
-// Half of the room is for the stack alone.
+// Records a store. When the table is full, later stores are dropped, since the earliest ones save the return address
+// and fp. Half of the table is reserved for stores to the stack.
 void symexec_path__store(struct symexec_path *path, struct sym_value address, struct sym_value value)
 {
     bool on_stack = address.base == path->registers[REGISTER_SP].base || sym_value__starts_from(&address, REGISTER_FP);
@@ -139,7 +139,7 @@ static bool pass_call(struct symexec *symexec, struct remote_mem *remote, const 
     return true;
 }
 
-// Takes one instruction. Sets the point's event if the path ends there.
+// Executes one instruction. If the path ends there, sets the point's event.
 static void advance(struct symexec *symexec, struct remote_mem *remote, const struct symexec_search *search,
                     struct symexec_point *point)
 {
@@ -183,7 +183,7 @@ bool symexec__search(struct symexec *symexec, struct remote_mem *remote, const s
     path->store_count = symexec->branch_count = 0;
     for (int number = 0; number < PATH_REGISTERS; number++)
         path->registers[number] = sym_value__of(number);
-    // Most searches are short, and should not pay for clearing the table of a long one.
+    // Most searches are short, and should not pay for clearing the large table that a long one left.
     if (symexec->visited.capacity > 512)
         map__free(&symexec->visited);
     map__clear(&symexec->visited);

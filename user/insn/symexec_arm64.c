@@ -1,9 +1,9 @@
-// A64 is decoded by the groups of its encoding, and only as far as to tell what an instruction does to the general
-// registers. A group that is not handled here ends the path.
+// Symbolic execution of A64 (arm64) instructions. They are decoded by encoding group, and only far enough to tell their
+// effect on the general registers. An instruction of a group that is not handled here ends the path.
 #include "insn/a64.h"
 #include "insn/symexec_path.h"
 
-#define ZERO_OR_SP 31 // which of the two depends on the instruction
+#define ZERO_OR_SP 31 // register 31 is xzr or sp, depending on the instruction
 #define MAX_CONSTANT_PARTS 4
 #define LONGEST_RUN 10
 #define LONGEST_EPILOGUE 24
@@ -24,7 +24,7 @@ struct unwind_candidate candidate_returning(void)
                                       .fp = sym_value__of(REGISTER_FP) };
 }
 
-// The usual places of the destination, the first source or base, and the second source.
+// The usual fields for the destination, the first source or base, and the second source.
 static uint32_t rd(uint32_t code)
 {
     return a64_field(code, 4, 0);
@@ -45,7 +45,7 @@ static bool bit(uint32_t code, int number)
     return code >> number & 1;
 }
 
-// These two take 31 for the zero register. Where it is the stack pointer, it is also its own index.
+// get and set treat register 31 as xzr. Where it means sp, callers index `registers` directly, since sp's index is 31.
 static struct sym_value get(const struct symexec_path *path, uint32_t number)
 {
     return number == ZERO_OR_SP ? unknown : path->registers[number];
@@ -57,7 +57,7 @@ static void set(struct symexec_path *path, uint32_t number, struct sym_value val
         path->registers[number] = value;
 }
 
-// A logical instruction's immediate, if it is one run of ones in 64 bits. Else 0.
+// Decodes a logical instruction's immediate if it is a single run of ones in 64 bits. Otherwise 0.
 static uint64_t wide_mask(uint32_t code)
 {
     uint32_t ones = a64_field(code, 15, 10) + 1, rotation = a64_field(code, 21, 16);
@@ -65,14 +65,14 @@ static uint64_t wide_mask(uint32_t code)
     return rotation ? run >> rotation | run << (64 - rotation) : run;
 }
 
-// Of adr, in bytes, and of adrp, in pages.
+// The immediate of adr (in bytes) or adrp (in pages).
 static int64_t relative_part(uint32_t code)
 {
     return a64_signed(code, 23, 5) * 4 + a64_field(code, 30, 29);
 }
 
-// The number that the instructions just before `address` build in a register, as they do for a large frame or a far
-// jump. 0 if they do not. Looking back works wherever among them the thread stands.
+// The constant that the instructions just before `address` build in a register, as for a large frame or a far jump; 0
+// if they build none. Looking back works even if execution started in the middle of that sequence.
 static uint64_t constant_before(struct remote_mem *remote, uint64_t address, uint32_t number)
 {
     uint64_t added = 0, inserted = 0, open = UINT64_MAX;
@@ -106,20 +106,20 @@ static uint64_t constant_before(struct remote_mem *remote, uint64_t address, uin
     return 0;
 }
 
-// Whether an instruction goes on to the next and surely leaves a register alone.
+// Whether an instruction falls through and certainly does not write the register.
 static bool spares(uint32_t code, uint32_t number)
 {
     if (a64_is(code, 0x1c000000, 0x14000000))
         return false;
     if (!a64_is(code, 0x0a000000, 0x08000000))
         return rd(code) != number;
-    // Of loads and stores, only pairs and single registers at an offset.
+    // Among loads and stores, accept only pairs and single registers with an immediate offset.
     bool is_pair = a64_is(code, 0x38000000, 0x28000000), is_vector = bit(code, 26);
     return (is_pair || a64_is(code, 0x3b000000, 0x39000000)) && rn(code) != number &&
            (is_vector || (rd(code) != number && (!is_pair || a64_field(code, 14, 10) != number)));
 }
 
-// GCC puts the size of a large frame into a register, restores what it saved, and only then releases the frame.
+// GCC loads a large frame's size into a register, restores the saved registers, and only then releases the frame.
 static uint64_t frame_size_before(struct remote_mem *remote, uint64_t address, uint32_t number)
 {
     for (int i = 0; i < LONGEST_EPILOGUE && spares(a64_at(remote, address - A64_BYTES), number); i++)
@@ -127,8 +127,8 @@ static uint64_t frame_size_before(struct remote_mem *remote, uint64_t address, u
     return constant_before(remote, address, number);
 }
 
-// Unrolled loops are entered by `adr; sub; br`, all through one register. The stack is the same wherever that lands, so
-// the label that it counts from stands for every place. 0 for any other jump.
+// Unrolled loops are entered by `adr; sub; br`, all through one register. The stack is the same wherever the jump
+// lands, so the adr's label stands in for the target. Returns 0 for any other jump.
 static uint64_t label_before(struct remote_mem *remote, uint64_t address, uint32_t number)
 {
     bool moved = false;
@@ -178,7 +178,7 @@ static void take_with_registers(struct symexec_path *path, struct remote_mem *re
                 : unknown;
     } else {
         bool sets_only_flags = a64_is(code, 0x3fe00000, 0x3a400000);
-        bool signs_or_strips = a64_is(code, 0xffff8000, 0xdac10000); // the walk takes signatures off
+        bool signs_or_strips = a64_is(code, 0xffff8000, 0xdac10000); // the walker strips PACs anyway
         if (a64_is(code, 0xffe0fc00, 0x9ac01000))                    // irg
             path->registers[rd(code)] = unknown;
         else if (!sets_only_flags && !signs_or_strips)
@@ -190,7 +190,7 @@ static bool floating_point_gives_integer(uint32_t code)
 {
     uint32_t operation = a64_field(code, 18, 16);
     bool converts = a64_is(code, 0x7f20fc00, 0x1e200000) || a64_is(code, 0x7f200000, 0x1e000000);
-    return (converts && operation != 2 && operation != 3 && operation != 7) || // those go the other way
+    return (converts && operation != 2 && operation != 3 && operation != 7) || // those write a vector register
            a64_is(code, 0xbfe0ec00, 0x0e002c00);                               // smov, umov
 }
 
@@ -209,7 +209,7 @@ static void take_scalable(struct symexec_path *path, uint32_t code)
 struct access {
     uint32_t registers[2];
     int count;        // of general registers
-    bool loads, wide; // wide: of all their 64 bits
+    bool loads, wide; // wide: transfers all 64 bits
     int64_t offset;
     bool indexed, moves_before, moves_after;
 };
@@ -264,7 +264,7 @@ static bool is_structure_access(uint32_t code)
     return a64_is(code, 0xbe000000, 0x0c000000);
 }
 
-// ld1 to ld4 and their stores. The JVM saves its vector registers with a run of them, which move sp by a register that
+// ld1 to ld4, and st1 to st4. The JVM saves its vector registers with a run of these, which move sp by a register that
 // it has set just before.
 static struct access structure_access(struct remote_mem *remote, uint64_t address, uint32_t code)
 {
@@ -279,7 +279,8 @@ static struct access structure_access(struct remote_mem *remote, uint64_t addres
     }
     static const uint8_t register_counts[16] = { [0] = 4, [2] = 4, [4] = 3, [6] = 3, [7] = 1, [8] = 2, [10] = 2 };
     return (struct access){ .offset = register_counts[a64_field(code, 15, 12)] * (bit(code, 30) ? 16L : 8L),
-                            .indexed = bit(code, 24), // of single lanes, whose sizes do not matter to any stack
+                            // Single lanes; they never move sp, so their sizes are not decoded.
+                            .indexed = bit(code, 24),
                             .moves_after = bit(code, 23) };
 }
 
@@ -287,7 +288,7 @@ static void take_exclusive(struct symexec_path *path, uint32_t code)
 {
     bool ordered = bit(code, 23), paired = !ordered && bit(code, 21);
     bool swaps = bit(code, 21) && (ordered || !bit(code, 31));
-    if (swaps || (!ordered && !bit(code, 22))) { // what was there, or whether the store took place
+    if (swaps || (!ordered && !bit(code, 22))) { // Rs gets the old value, or the store's status
         set(path, rm(code), unknown);
         set(path, rm(code) | (swaps && paired), unknown);
     } else if (bit(code, 22)) {
@@ -302,13 +303,13 @@ static bool take_load_or_store(struct symexec_path *path, struct remote_mem *rem
         transfer(path, rn(code), pair_access(code));
     } else if (a64_is(code, 0x3f200c00, 0x38200000)) { // atomic arithmetic
         set(path, rd(code), unknown);
-    } else if (a64_is(code, 0x38000000, 0x38000000) && !a64_is(code, 0x01200400, 0x00200400)) { // but for ldraa
+    } else if (a64_is(code, 0x38000000, 0x38000000) && !a64_is(code, 0x01200400, 0x00200400)) { // all but ldraa
         transfer(path, rn(code), single_access(code));
     } else if (is_structure_access(code)) {
         transfer(path, rn(code), structure_access(remote, path->address, code));
     } else if (a64_is(code, 0x3f000000, 0x08000000)) {
         take_exclusive(path, code);
-    } else if (a64_is(code, 0x3b000000, 0x18000000)) { // of a literal
+    } else if (a64_is(code, 0x3b000000, 0x18000000)) { // load of a literal
         set(path, bit(code, 26) || a64_field(code, 31, 30) == 3 ? ZERO_OR_SP : rd(code), unknown);
     } else if (a64_is(code, 0x3f200c00, 0x19000000)) { // ldapur, stlur
         set(path, a64_field(code, 23, 22) ? rd(code) : ZERO_OR_SP, unknown);
@@ -375,7 +376,8 @@ struct turn symexec_path__take(struct symexec_path *path, struct remote_mem *rem
     return (struct turn){ .kind = TURN_ON, .next = path->address + A64_BYTES };
 }
 
-// Code does not use what a callee may have overwritten, and the JVM's own callees preserve more than C's.
+// Only the result and the link register become unknown. Correct code does not read other registers that a callee may
+// have clobbered, and the JVM's own callees preserve more of them than the C ABI does.
 void symexec_path__pass_call(struct symexec_path *path)
 {
     path->registers[REGISTER_X0] = path->registers[REGISTER_LR] = unknown;

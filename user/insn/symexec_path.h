@@ -1,4 +1,4 @@
-// One way through machine code, as symexec.c and each CPU's decoder share it.
+// The state of one path of symbolic execution. Private to symexec.c and to symexec_CPU.c, which executes instructions.
 #pragma once
 
 #include "bpf/records.h"
@@ -17,18 +17,19 @@ struct symexec_path {
     } stores[MAX_PATH_STORES];
 };
 
-// Where an instruction sends the path. A zeroed one ends it.
+// Where control goes after an instruction. A zeroed struct ends the path.
 struct turn {
     enum { TURN_STOP, TURN_ON, TURN_BRANCH, TURN_JUMP, TURN_CALL, TURN_RETURN } kind;
     uint64_t next;
-    uint64_t target;          // 0 unless the code itself says
-    struct sym_value through; // else
+    uint64_t target;          // the destination if the code states it, or else 0
+    struct sym_value through; // the destination of an indirect jump
     uint32_t popped;
 };
 
 struct sym_value symexec_path__load(const struct symexec_path *path, struct sym_value address);
 void symexec_path__store(struct symexec_path *path, struct sym_value address, struct sym_value value);
 
-// Each CPU has these. The first takes the instruction at the path's address, but leaves a call to the second.
+// Implemented for each CPU. The first executes the instruction at the path's address, except for a call's effect on the
+// registers, which the second applies.
 struct turn symexec_path__take(struct symexec_path *path, struct remote_mem *remote);
 void symexec_path__pass_call(struct symexec_path *path);

@@ -1,3 +1,4 @@
+// Symbolic execution of x86-64 instructions, as decoded by instruction_x86_64.h.
 #include "insn/instruction_x86_64.h"
 #include "insn/symexec_path.h"
 
@@ -57,7 +58,7 @@ static struct sym_value pop(struct symexec_path *path)
     return value;
 }
 
-// What an instruction that is not a jump leaves in its first operand, if that can be said.
+// The value that an instruction other than a jump writes to its first operand, if it can be expressed.
 static struct sym_value result(const struct symexec_path *path, const struct instruction *instruction)
 {
     if (instruction->action == ACTION_MOVE)
@@ -131,7 +132,8 @@ struct turn symexec_path__take(struct symexec_path *path, struct remote_mem *rem
     }
 }
 
-// Code does not use what a callee may have overwritten, and the JVM's own callees preserve more than C's.
+// Only the result becomes unknown. Correct code does not read other registers that a callee may have clobbered, and the
+// JVM's own callees preserve more of them than the C ABI does.
 void symexec_path__pass_call(struct symexec_path *path)
 {
     path->registers[REGISTER_RAX] = unknown;
@@ -139,7 +141,7 @@ void symexec_path__pass_call(struct symexec_path *path)
 
 bool code_follows_call(struct remote_mem *remote, uint64_t address)
 {
-    // Prefixes change neither where a call ends nor that it is one, so the longest to try is ff /2 with SIB and disp32.
+    // Prefixes do not change where a call ends, so the longest encoding to try is ff /2 with SIB and disp32.
     enum { LONGEST = 7 };
     for (size_t length = 2; length <= LONGEST; length++) {
         uint8_t bytes[MAX_INSTRUCTION_BYTES] = { 0 };

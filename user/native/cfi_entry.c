@@ -1,6 +1,6 @@
-// libdw interprets call-frame information, but is shown one function at a time. Given a whole file it would keep all
-// of .eh_frame in memory (2 MB for each libjvm), load every debug section to get at .debug_frame, and allocate
-// gigabytes for an instruction that names a high register.
+// libdw interprets the CFI, but is shown only one function at a time, in a small synthetic ELF image. Given a whole
+// file, it would keep all of .eh_frame in memory (2 MB for each libjvm), load every debug section to reach
+// .debug_frame, and allocate gigabytes for an instruction that names a high register.
 #include "native/cfi_entry.h"
 
 #include <dwarf.h>
@@ -44,8 +44,8 @@ static const struct image_head image_head = {
 };
 
 struct record_head {
-    uint32_t length; // of what follows it
-    uint32_t cie;    // in an FDE, where its CIE is; in a CIE, a mark
+    uint32_t length; // the size of the rest of the record
+    uint32_t cie;    // in an FDE, the pointer to its CIE; in a CIE, the CIE id
 };
 
 static bool read_head(const struct cfi_section *section, uint64_t position, struct record_head *head)
@@ -107,13 +107,14 @@ static uint8_t address_encoding(const Dwarf_CIE *cie)
             read_encoded(&data, reader__fixed(&data, 1));
         else if (*letter == 'L')
             reader__skip(&data, 1);
-        else if (!strchr("SBG", *letter)) // a signal frame; arm64's second signing key, and its tagged stacks
+        else if (!strchr("SBG", *letter)) // a signal frame; arm64's B key; arm64's tagged stacks
             return DW_EH_PE_omit;
     }
     return data.failed ? DW_EH_PE_omit : encoding;
 }
 
-// Each instruction's operands: a register, a number, a block, or so many bytes.
+// The operands of a DW_CFA opcode, a letter each: 'r' a register, 'n' a LEB128 number, 'b' a block, or a digit for that
+// many bytes. NULL for an unsupported opcode.
 static const char *operands_of(uint8_t opcode)
 {
     static const char *const extended[DW_CFA_advance_loc] = {
@@ -147,13 +148,13 @@ static const char *operands_of(uint8_t opcode)
     return extended[opcode];
 }
 
-// Makes instructions that lie in the image fit for libdw. False if it could not run them in bounded memory.
+// Checks and patches the CFA instructions in the image. Returns false if libdw could not run them in bounded memory.
 static bool make_harmless(struct reader instructions)
 {
     int remembered = 0;
     while (instructions.next < instructions.end && !instructions.failed) {
-        // These say whether the return address is signed. Any signature is taken off anyway, and libdw, depending on
-        // its version, refuses them or takes them for SPARC's.
+        // These opcodes say whether the return address is signed. weft always strips the PAC, and libdw, depending on
+        // its version, rejects them or takes them for SPARC's, so replace them with nops.
         if (*instructions.next == DW_CFA_AARCH64_negate_ra_state || *instructions.next == CFA_NEGATE_RA_STATE_WITH_PC)
             *(uint8_t *)instructions.next = DW_CFA_nop;
         uint8_t opcode = reader__fixed(&instructions, 1);
@@ -172,7 +173,7 @@ static bool make_harmless(struct reader instructions)
     return !instructions.failed;
 }
 
-// For instructions that are harmless.
+// Counts the addresses at which the FDE's rules change. The instructions must have been sanitized.
 static void count_steps(struct cfi_entry *entry, struct reader instructions, uint64_t unit)
 {
     for (uint64_t address = entry->function.start; instructions.next < instructions.end;) {
@@ -231,7 +232,7 @@ bool cfi_entry__read(struct cfi_entry *entry, const struct cfi_section *section,
     if (!read_head(section, cie_position, &cie) || !is_cie(section, cie))
         return false;
 
-    // The FDE keeps its address, for it locates its function from there.
+    // The FDE keeps its original address, because its pointer to the function is pc-relative.
     size_t cie_size = sizeof(cie.length) + cie.length;
     struct image_head head = image_head;
     head.frames.sh_addr = section->range.address + position - cie_size;
@@ -264,7 +265,7 @@ static bool build_cfa(Dwarf_Frame *frame, struct rule_builder *builder)
     return rule_builder__add_expression(builder, operations, count, &builder->rule.cfa);
 }
 
-// `column` is what the information calls the caller's register `number`.
+// Adds the rule for the caller's register `number`, which is `column` in the CFI.
 static bool build_register(Dwarf_Frame *frame, int number, int column, struct rule_builder *builder)
 {
     Dwarf_Op room[3], *operations;
@@ -272,7 +273,8 @@ static bool build_register(Dwarf_Frame *frame, int number, int column, struct ru
     if (dwarf_frame_register(frame, column, room, &operations, &count) != 0)
         return false;
     if (!count) {
-        // Unchanged or undefined. libdw's defaults are wrong for rbx, so the ABI decides for all but the pc.
+        // The register is unchanged or undefined. libdw's defaults are wrong for rbx, so the ABI decides for every
+        // register but the pc.
         if (number != REGISTER_PC)
             return true;
         if (!operations || column != REGISTER_RETURN)
@@ -293,8 +295,8 @@ static bool build_register(Dwarf_Frame *frame, int number, int column, struct ru
     return true;
 }
 
-// On arm64 glibc's resolver forgets that the PLT has pushed two words, and so has its return address in its caller's
-// frame, where none can be.
+// On arm64, the CFI of glibc's lazy-binding resolver omits the two words that the PLT has pushed. That puts the return
+// address above the CFA, where it cannot be, so move the CFA up.
 static void take_in_return_address(struct rule_builder *builder)
 {
     struct rule *rule = &builder->rule;
@@ -314,7 +316,7 @@ static bool build_frame(Dwarf_Frame *frame, struct rule_builder *builder)
         return false;
     builder->rule.flags = is_signal ? RULE_INTERRUPTS : 0;
     for (int number = 0; number < REGISTER_COUNT && !(builder->rule.flags & RULE_ROOT); number++) {
-        // A call leaves nothing of the caller's in the link register.
+        // A call overwrites the link register, so the caller's value of it cannot be restored.
         if (number == return_column && number != REGISTER_PC)
             continue;
         if (build_register(frame, number, number == REGISTER_PC ? return_column : number, builder))

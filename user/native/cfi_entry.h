@@ -1,4 +1,5 @@
-// The call-frame information of one function: its FDE, and the CIE that goes with it.
+// Parses the DWARF call-frame information (CFI) of one function, an FDE with its CIE, and derives the unwind rule for
+// an address in it.
 #pragma once
 
 #include "base/buffer.h"
@@ -8,23 +9,23 @@
 
 struct cfi_section {
     struct file_range range;
-    bool is_debug_frame; // rather than .eh_frame
+    bool is_debug_frame; // otherwise .eh_frame
 };
 
-// Zero it before the first read; it can be read into again.
+// Zero the struct before the first read. It can be reused for further reads.
 struct cfi_entry {
     struct span function;
-    size_t step_count;  // at how many addresses its rules change
-    uint64_t last_step; // or the function's start
+    size_t step_count;  // at how many addresses the FDE's rules change; counted on arm64 only
+    uint64_t last_step; // the last of those addresses, or the function's start
 
-    struct buffer image; // an ELF file whose .eh_frame has these two records alone
+    struct buffer image; // an ELF file whose .eh_frame has only these two records
     bool harmless;
 };
 
-// Where the record after the one at `position` starts, or 0 at the end.
+// The position of the record after the one at `position`, or 0 at the end of the section.
 uint64_t cfi_section__next(const struct cfi_section *section, uint64_t position);
 
-// False unless a well-formed FDE is at `position`.
+// Returns false unless a well-formed FDE is at `position`.
 bool cfi_entry__read(struct cfi_entry *entry, const struct cfi_section *section, uint64_t position);
 bool cfi_entry__rule(const struct cfi_entry *entry, uint64_t address, struct rule_builder *builder);
 void cfi_entry__free(struct cfi_entry *entry);

@@ -1,7 +1,9 @@
-// Compiled code has the same frame at an instruction however it got there, so any one way from there to a return, or
-// from the function's entry to there, shows the frame. The danger is a way that does not exist: past a call that never
-// returns lies other code, with another frame. So ways without calls are tried first, a call is passed only if a way
-// through its callee is found too, and the stack must turn out to have been aligned for it as the ABI asks.
+// In compiled code, the frame at an instruction is the same whichever path led there. So any one path from the
+// instruction to a return, or from the function's entry to the instruction, reveals the frame.
+//
+// The risk is a path that cannot really run: after a call that never returns comes unrelated code, with another frame.
+// So paths without calls are tried first, a call is skipped only if a path through its callee is found too, and the
+// stack must turn out to have been aligned at the call as the ABI requires.
 #include "native/cfi_infer.h"
 
 #include <sys/param.h>
@@ -11,7 +13,7 @@
 #include "insn/symexec.h"
 #include "native/insn_patterns.h"
 
-#define MAX_INSTRUCTIONS 8000 // for each direction of one question
+#define MAX_INSTRUCTIONS 8000 // for each of a query's two searches
 #define MAX_CALLEE_DEPTH 5
 #define MAX_ENTRY_CODE_BYTES 256
 #define MAX_SAVE_AREA_SLOTS 48
@@ -23,8 +25,8 @@ struct cfi_infer {
     const struct file_range *code;
     struct memory memory;
     struct remote_mem *remote;
-    struct symexec *flows[MAX_CALLEE_DEPTH + 1]; // made when first needed
-    struct map endings;                          // of callees
+    struct symexec *flows[MAX_CALLEE_DEPTH + 1]; // one for each depth of callee; created on first use
+    struct map endings;                          // callee's address -> enum callee_kind
     size_t instructions_left;
 };
 
@@ -34,11 +36,11 @@ struct search {
     uint64_t goal;
     bool from_entry;
     bool stops_at_calls;
-    struct rule_builder *builder; // or NULL
+    struct rule_builder *builder; // where to put the rule, or NULL
 
     bool passes_calls;
-    struct sym_value aligned_sp; // at a call
-    uint64_t previous, current;  // instructions
+    struct sym_value aligned_sp; // sp at the first skipped call, where the ABI says it is aligned
+    uint64_t previous, current;  // the addresses of the last two instructions
     bool arrived, jumped_out;
 };
 
@@ -91,8 +93,8 @@ static bool is_aligned(const struct search *search, struct sym_value sp)
            (sp.add - (int64_t)aligned.add) % CALL_ALIGNMENT == 0;
 }
 
-// Where a register's first value is among so many slots from `lowest` up, counted down from where the stack pointer
-// began; or 0.
+// Searches `slots` stack slots from `lowest` upwards for the register's initial value. Returns how many bytes below the
+// initial sp it is, or 0.
 static int32_t stored_among(const struct symexec *symexec, int number, struct sym_value lowest, int slots)
 {
     for (int slot = slots - 1; is_sum(lowest, REGISTER_SP) && slot >= 0; slot--) {
@@ -103,8 +105,8 @@ static int32_t stored_among(const struct symexec *symexec, int number, struct sy
     return 0;
 }
 
-// How many bytes below where the stack pointer began a register's first value has been saved, or 0. Pushes put it at
-// the top of the frame. With a link register the frame is made first, and GCC saves at its foot, above any arguments.
+// How many bytes below the initial sp the register's initial value was saved, or 0. Pushes put it at the top of the
+// frame. With a link register the frame is allocated first, and GCC saves at its low end, above any outgoing arguments.
 static int32_t pushed_at(const struct symexec *symexec, int number)
 {
     const int slots = HAS_LINK_REGISTER ? MAX_SAVE_AREA_SLOTS : __builtin_popcount(CALLEE_SAVED_REGISTERS);
@@ -117,7 +119,7 @@ static int32_t pushed_at(const struct symexec *symexec, int number)
     return below;
 }
 
-// Whether the way has stored a register's first value, in a frame that it made or in one that was there already.
+// Whether the path has stored the register's initial value, in a frame that the path allocated or in an existing one.
 static bool has_stored(const struct symexec *symexec, int number)
 {
     for (int slot = 0; HAS_LINK_REGISTER && slot < MAX_SAVE_AREA_SLOTS; slot++) {
@@ -129,7 +131,8 @@ static bool has_stored(const struct symexec *symexec, int number)
     return pushed_at(symexec, number);
 }
 
-// What is in the registers at the return is the caller's, and the flow says where that is now.
+// Builds the rule from a path that has reached a return. The registers there hold the caller's values, and their
+// symbolic values say where those are at the starting pc.
 static bool build_at_return(const struct search *search, const struct symexec *symexec, struct rule_builder *builder)
 {
     struct sym_value cfa = sym_value__plus(symexec__register(symexec, REGISTER_SP), CALL_PUSHES_BYTES);
@@ -148,14 +151,14 @@ static bool build_at_return(const struct search *search, const struct symexec *s
         if (!(CALLEE_SAVED_REGISTERS >> number & 1) || is_untouched(value, number))
             continue;
         builder->rule.kept &= ~(1U << number);
-        // A prologue pushes by the stack pointer what the epilogue may load by the frame pointer.
+        // A prologue may save relative to sp what the epilogue loads relative to fp. Then the slot is not yet filled.
         if (base == REGISTER_SP || !has_stored(symexec, number))
             rule_builder__save_loaded(builder, number, value);
     }
     return true;
 }
 
-// Whether the frame pointer points to its first value, and that lies below the return address.
+// Whether fp points to a frame record: its own initial value, stored just below the return address.
 static bool has_frame_record(const struct symexec *symexec)
 {
     struct sym_value fp = symexec__register(symexec, REGISTER_FP);
@@ -164,10 +167,11 @@ static bool has_frame_record(const struct symexec *symexec)
     return is_sum(fp, REGISTER_SP) && fp.add == CALL_PUSHES_BYTES - FRAME_RECORD_BYTES;
 }
 
-// What was in the registers on entry is the caller's, and has been saved in the frame if at all.
+// Builds the rule from a path that started at the function's entry. The initial registers are the caller's, and any
+// that were saved are in the frame.
 static bool build_from_entry(const struct symexec *symexec, struct rule_builder *builder)
 {
-    // Code with a frame pointer is free to push in a loop, as V8's interpreter does.
+    // Prefer the frame pointer: code that has one may push in a loop, as V8's interpreter does.
     bool framed = has_frame_record(symexec) || !is_sum(symexec__register(symexec, REGISTER_SP), REGISTER_SP);
     struct sym_value now = symexec__register(symexec, framed ? REGISTER_FP : REGISTER_SP);
     if (!is_sum(now, REGISTER_SP) || now.add > 0 || now.add < INT32_MIN / 2)
@@ -178,11 +182,11 @@ static bool build_from_entry(const struct symexec *symexec, struct rule_builder 
         bool is_link = number == REGISTER_RETURN;
         if (!is_link && !(CALLEE_SAVED_REGISTERS >> number & 1))
             continue;
-        // Once it is saved, other ways may have changed it even if this one has not.
+        // Once a register is saved, use the slot: other paths may have changed the register even if this one has not.
         int32_t below = pushed_at(symexec, number);
         bool untouched = is_untouched(symexec__register(symexec, number), number);
         struct place place = { .number = is_link ? REGISTER_PC : number, .offset = -below - CALL_PUSHES_BYTES };
-        // On arm64 they may also not have saved it.
+        // On arm64, other paths may also not have saved it.
         bool unsure = below && untouched && HAS_LINK_REGISTER && !is_link && number != REGISTER_FP;
         if (below && !unsure && (!untouched || framed || below <= -now.add))
             rule_builder__save(builder, place);
@@ -228,7 +232,7 @@ static enum ending ending_of(struct cfi_infer *infer_scratch, uint64_t callee, s
     if (!callee || !file_range__has(infer_scratch->code, callee) || depth > MAX_CALLEE_DEPTH)
         return ENDING_UNSEEN;
     if (!map__number(&infer_scratch->endings, callee)) {
-        map__put_number(&infer_scratch->endings, callee, ENDING_UNSEEN); // while it calls itself
+        map__put_number(&infer_scratch->endings, callee, ENDING_UNSEEN); // the answer for a recursive call
         struct search search = { .infer_scratch = infer_scratch, .depth = depth, .from_entry = true };
         enum ending ending = ENDING_NEVER;
         if (find_way(&search, callee))
@@ -243,7 +247,8 @@ static enum symexec_passage passes_call(void *context, const struct symexec *sym
     struct search *search = context;
     enum ending ending =
         search->passes_calls ? ending_of(search->infer_scratch, callee, search->depth + 1) : ENDING_NEVER;
-    // A callee that can return may still not, given certain arguments, and only from an entry does that do no harm.
+    // A callee that can return may still not return for some arguments. That is harmless only in a search from the
+    // entry; elsewhere, check the stack's alignment too.
     if (ending == ENDING_NEVER || (ending == ENDING_RETURNS && search->from_entry))
         return ending == ENDING_RETURNS ? SYMEXEC_PASSES : SYMEXEC_STOPS;
     struct sym_value sp = symexec__register(symexec, REGISTER_SP);
@@ -284,7 +289,8 @@ static bool leads_from_entry(struct cfi_infer *infer_scratch, uint64_t entry, ui
     return leads;
 }
 
-// Some linkers give a library the start of its code as an entry point, but that code is an ordinary function.
+// Whether the pc is in _start. Some linkers set a library's entry point to the start of its code, which is an ordinary
+// function, so the instructions are checked too.
 static bool is_program_start(struct cfi_infer *infer_scratch, uint64_t entry, uint64_t pc)
 {
     enum start_code kind = pc - entry < MAX_ENTRY_CODE_BYTES ? insn_start_code(infer_scratch->code, entry) : START_NONE;
@@ -292,7 +298,7 @@ static bool is_program_start(struct cfi_infer *infer_scratch, uint64_t entry, ui
     return kind != START_NONE && find_way(&search, entry);
 }
 
-// Counted from the CFA; 0 if it is in a register.
+// The return address's offset from the CFA, or 0 if it is in a register.
 static int32_t return_slot(const struct rule_builder *builder)
 {
     const struct place *place = rule_builder__place(builder, REGISTER_PC);
@@ -331,19 +337,19 @@ bool cfi_infer__rule(struct cfi_infer *infer_scratch, struct cfi_infer_query *qu
     struct rule_builder forward, backward;
     bool returns = find_way(&(struct search){ .infer_scratch = infer_scratch, .builder = &forward }, pc);
     uint64_t function = query->function ? query->function : insn_nearest_callee(code, pc);
-    // In a function that never returns, that search may have used it all up.
+    // In a function that never returns, the search for a return may have used up the budget.
     if (!infer_scratch->instructions_left)
         renew_budget(infer_scratch);
     bool by_calls, entered = leads_from_entry(infer_scratch, function, pc, &backward, &by_calls);
     bool agree = entered && returns && !disagree(&forward, &backward);
-    // With a link register the stack is always aligned, so nothing shows that a way has run on into a leaf.
+    // With a link register the stack is always aligned, so nothing reveals that a path has run on into a leaf function.
     bool may_be_leaf = returns ? !return_slot(&forward) : pc == query->address;
-    // A symbol is surer than a way to a return, and that is surer than a guess at where the function starts.
+    // Trust an entry known from a symbol first, then a path to a return, and a guessed entry last.
     if (!query->function && ((returns && !agree) || (HAS_LINK_REGISTER && by_calls && may_be_leaf)))
         entered = false;
     if (entered)
         query->function = function;
-    // There, too, a register may be saved on some ways only. Those that lead on are the ones to tell.
+    // With a link register, a register may be saved on some paths only, so prefer the path to the return.
     if (HAS_LINK_REGISTER && agree)
         entered = false;
     if (entered || returns)

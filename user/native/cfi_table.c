@@ -5,23 +5,25 @@
 #include "base/array.h"
 
 #define MAX_FUNCTIONS (2 * MIB)
-#define MAX_SCAN_BYTES (256 * MIB) // many FDEs can share one huge CIE
+#define MAX_SCAN_BYTES (256 * MIB) // a bound on the work, since many FDEs can share one huge CIE
 
 struct row {
-    uint32_t start;    // from the base
-    uint32_t position; // of the FDE in its section
+    uint32_t start;    // the function's offset from `base`
+    uint32_t position; // the FDE's offset in its section
 };
 
 struct cfi_table {
     struct cfi_section section;
     uint64_t base;
     ARRAY(struct row) rows;
-    // In place of `rows`, for a large file: the linker's own, and what to add to each of them.
+    // A large file has no index in memory. Its .eh_frame_hdr table is searched in the file instead, and `correction`
+    // converts each of that table's entries to the form above.
     struct file_range stored_rows;
     struct row correction;
 };
 
-// .eh_frame_hdr as every linker writes it. Pairs of a function and its FDE follow, counted from the header's start.
+// The .eh_frame_hdr header as every linker writes it. Sorted pairs of a function and its FDE follow, both relative to
+// the header's start.
 struct linker_index {
     uint8_t version, section_encoding, count_encoding, pair_encoding;
     int32_t section;
@@ -77,7 +79,7 @@ static void scan(struct cfi_table *table)
     uint64_t position = 0, scanned = 0;
     do {
         entry.image.size = 0;
-        // The linker leaves the entries of functions that it discarded, at address zero.
+        // The linker leaves the FDEs of discarded functions in place, with address zero.
         if (cfi_entry__read(&entry, &loaded, position) && entry.function.start && entry.function.size &&
             entry.function.start - table->base <= UINT32_MAX)
             array__push(&table->rows, (struct row){ entry.function.start - table->base, position });
@@ -138,7 +140,7 @@ size_t cfi_table__bytes(const struct cfi_table *table)
            file_range__bytes(&table->stored_rows);
 }
 
-// The last row that starts at or before `position`.
+// Finds the last index entry that starts at or before `position`.
 static bool find_row(const struct cfi_table *table, uint64_t position, struct row *found)
 {
     size_t before = COUNT_STARTING_BY(table->rows.items, table->rows.count, position);

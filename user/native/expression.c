@@ -6,7 +6,8 @@
 #define MAX_STEPS 256 // branches can loop
 #define BRANCH_BYTES 3
 
-// libdw ends an expression that yields a value with an operation of its own, placed at the expression's end.
+// Converts a branch's byte offset to an index. libdw ends an expression that yields a value with an extra operation,
+// whose offset is the expression's end.
 static int64_t branch_target(const Dwarf_Op *source, size_t count, size_t branch)
 {
     uint64_t offset = source[branch].offset + BRANCH_BYTES + (int16_t)source[branch].number;
@@ -144,7 +145,7 @@ static uint64_t load(struct machine *machine, const struct stack_bytes *stack, u
     return size < sizeof(word) ? word & ((1ULL << 8 * size) - 1) : word;
 }
 
-// Moves the top value down past `count` others.
+// Moves the top of the stack down past `count` other values.
 static void sink(struct machine *machine, size_t count)
 {
     uint64_t top = peek(machine, 0);

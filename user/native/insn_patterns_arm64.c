@@ -10,7 +10,7 @@
 #include "elf/code_arm64.h"
 
 #define NEIGHBOURHOOD_BYTES (6 * KIB)
-#define SIGHT 8 // instructions either way
+#define SIGHT 8 // instructions on each side of the address
 
 #define MOV_X8(number) (0xd2800008U | (number) << 5)
 #define CMP_X0_0 0xf100001fU
@@ -28,7 +28,7 @@ struct view {
     uint32_t words[2 * SIGHT + 1];
 };
 
-// Returns the one that has the address.
+// Fills the window, and returns a pointer to the instruction that contains `address`.
 static const uint32_t *look(struct view *view, const struct file_range *code, uint64_t address)
 {
     uint64_t here = instruction_start(address), before = MIN(SIGHT, (here - code->address) / INSTRUCTION_BYTES);
@@ -48,8 +48,8 @@ static uint64_t branch_target(uint64_t address, uint32_t word)
     return address + a64_signed(word, 25, 0) * INSTRUCTION_BYTES;
 }
 
-// A signal handler returns to `mov x8, 139; svc 0`, with the signal's details on top of the stack and then the
-// registers that it interrupted. As a return address, the mov is looked up by the byte before it.
+// The signal trampoline is `mov x8, 139; svc 0`. On top of the stack is the siginfo, then the ucontext with the
+// interrupted registers. As a return address, the mov is looked up by the byte before it.
 static bool build_signal_return(const uint32_t *here, uint64_t address, struct rule_builder *builder)
 {
     const uint32_t *move = *here == SVC ? here - 1 : address % INSTRUCTION_BYTES ? here + 1 : here;
@@ -62,9 +62,9 @@ static bool build_signal_return(const uint32_t *here, uint64_t address, struct r
     return true;
 }
 
-// The system call that makes a thread returns twice, and glibc's information holds only for the parent.
-//   glibc: svc 0; cmp x0, 0; b.eq child; b.lt error; ret
-//   musl:  svc 0; cbz x0, child; ret; child: ... blr x1; mov x8, 93; svc 0
+// clone returns twice, and glibc's CFI is correct only for the parent.
+// glibc: svc 0; cmp x0, 0; b.eq child; b.lt error; ret
+// musl:  svc 0; cbz x0, child; ret; child: ... blr x1; mov x8, 93; svc 0
 static bool build_clone(const uint32_t *here, struct rule_builder *builder)
 {
     for (const uint32_t *call = here; call > here - SIGHT; call--) {
@@ -84,8 +84,8 @@ static bool build_clone(const uint32_t *here, struct rule_builder *builder)
     return false;
 }
 
-// Before version 15, LLVM's information says nothing of epilogues. It holds until the frame record has been loaded,
-// and all that can follow that is this.
+// Before version 15, LLVM emits no CFI for epilogues. Its CFI stays correct until the frame record has been loaded, and
+// only hints, stack releases and the return can follow that. This handles those last instructions.
 static bool build_last_steps(const uint32_t *here, struct rule_builder *builder)
 {
     int32_t released = 0;
@@ -104,8 +104,8 @@ static bool is_main_stub(const uint32_t *first)
            is_hint(first[0]) && first[1] >> 26 == 0x05;
 }
 
-// glibc's information starts an instruction late in _start and in the loader's resolver, and leaves out the latter's
-// end.
+// glibc's CFI starts one instruction late in _start and in the lazy-binding resolver, and omits the resolver's last
+// jump.
 static bool build_glibc_edges(const uint32_t *here, struct rule_builder *builder)
 {
     if (is_hint(*here) && here[1] == MOV_FP_0 && here[2] == MOV_LR_0)
@@ -127,7 +127,7 @@ bool insn_overrules(const struct file_range *code, uint64_t address, struct rule
            build_last_steps(here, builder) || build_glibc_edges(here, builder);
 }
 
-// The first entry of a PLT pushes two registers for the loader, and four instructions later jumps there.
+// The first PLT entry pushes two registers for the dynamic loader, and jumps there four instructions later.
 bool insn_build_rule(const struct file_range *code, uint64_t address, struct rule_builder *builder)
 {
     struct view view;
@@ -141,7 +141,7 @@ bool insn_build_rule(const struct file_range *code, uint64_t address, struct rul
     return false;
 }
 
-// A breakpoint leaves the pc at its own instruction.
+// On arm64 a breakpoint leaves the pc at the probed instruction, so the ordinary rule holds.
 bool insn_allow_for_uprobe(const struct file_range *code __attribute__((unused)),
                            uint64_t entry __attribute__((unused)), uint64_t address __attribute__((unused)),
                            struct rule_builder *builder __attribute__((unused)))
@@ -149,7 +149,7 @@ bool insn_allow_for_uprobe(const struct file_range *code __attribute__((unused))
     return false;
 }
 
-// A program clears the frame pointer first, and glibc's loader passes on the stack pointer.
+// A program's _start first clears the frame pointer. That of glibc's loader passes sp to a function.
 enum start_code insn_start_code(const struct file_range *code, uint64_t entry)
 {
     struct view view;
@@ -160,8 +160,8 @@ enum start_code insn_start_code(const struct file_range *code, uint64_t entry)
     return *first == MOV_FP_0 ? START_OF_PROGRAM : START_NONE;
 }
 
-// A switch has just added an offset from its table. Else it goes by one of the registers that are set aside for the
-// way between functions, or follows the release of a frame.
+// A switch has just added an offset from its table. A tail call jumps through x16 or x17, which are reserved for that,
+// or follows the release of a frame.
 bool insn_jumps_out(const struct file_range *code, uint64_t previous, uint64_t jump)
 {
     uint32_t before = instruction_at(code, previous), through = instruction_at(code, jump) >> 5 & 31;
@@ -181,8 +181,8 @@ uint64_t insn_jump_target(const struct file_range *code, uint64_t address)
     return word >> 26 == 0x05 ? branch_target(address, word) : 0;
 }
 
-// To avoid faults of the Cortex-A53, linkers move single instructions out: a jump takes the place of one, and another
-// jump after it leads back.
+// To work around Cortex-A53 errata, linkers move single instructions into veneers: a jump replaces the instruction, and
+// another jump after the moved copy leads back.
 uint64_t insn_moved_from(const struct file_range *code, uint64_t address)
 {
     for (uint64_t back = address; address % INSTRUCTION_BYTES == 0 && back <= address + INSTRUCTION_BYTES;
@@ -202,27 +202,27 @@ uint64_t insn_instruction_at(const struct file_range *code, uint64_t function __
     return address == start || (is_last_byte && (a64_is_call(word) || word == SVC)) ? start : 0;
 }
 
-// str or stp of general registers to an offset from sp, which it may move.
+// A str or stp that stores the link register relative to sp, with or without write-back.
 static bool saves_link_register(uint32_t word)
 {
     bool is_pair = (word & 0xff4003e0) == 0xa90003e0, is_single = (word & 0xfec003e0) == 0xf80003e0;
     return ((is_pair || is_single) && (word & 31) == REGISTER_LR) || (is_pair && (word >> 10 & 31) == REGISTER_LR);
 }
 
-// What the last function ends with, or its padding.
+// An instruction that can end a function, or padding.
 static bool can_end_function(uint32_t word)
 {
     return !word || word == NOP || is_return(word) || a64_is_call(word) || word >> 26 == 0x05 ||
            (word & 0xfffffc1f) == 0xd61f0000 || (word & 0xffe0001f) == 0xd4200000;
 }
 
-// Besides the targets of calls, a function that makes any gives itself away by its prologue.
+// Besides the targets of calls, this finds any non-leaf function by its prologue.
 uint64_t insn_nearest_callee(const struct file_range *code, uint64_t address)
 {
     uint32_t words[2 * NEIGHBOURHOOD_BYTES / INSTRUCTION_BYTES];
     uint64_t first = instruction_start(address - MIN(NEIGHBOURHOOD_BYTES, address - code->address)), nearest = 0;
     size_t count = file_range__read_some(code, first - code->address, words, sizeof(words)) / INSTRUCTION_BYTES;
-    uint64_t run = 0; // where the instructions start that lead straight to this one
+    uint64_t run = 0; // the start of the straight-line code that leads here
     bool has_frame = false;
     for (size_t i = 0; i < count; i++) {
         uint64_t here = first + i * INSTRUCTION_BYTES, target = branch_target(here, words[i]);
@@ -239,8 +239,8 @@ uint64_t insn_nearest_callee(const struct file_range *code, uint64_t address)
     return nearest;
 }
 
-// The return address is at the foot of the frame, and the caller's frame pointer below it, where this one's points. To
-// inject a call, the signal handler first pushes the link register.
+// Go saves the return address at the frame's lowest word, and the caller's fp just below it, where fp points. To inject
+// a call, the signal handler first pushes the link register.
 void insn_build_go_frame(int32_t size, bool by_frame_pointer, bool injected, struct rule_builder *builder)
 {
     int32_t whole = size + (injected ? 2 * WORD : 0);

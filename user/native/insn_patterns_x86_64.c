@@ -8,13 +8,13 @@
 #include "base/mem.h"
 #include "elf/arch.h"
 
-#define RUN_UP_BYTES 256 // decoding from anywhere falls into step within a few instructions
+#define RUN_UP_BYTES 256 // decoding from any byte resynchronizes within a few instructions
 #define NEIGHBOURHOOD_BYTES (6 * KIB)
 
-#define ANY "\x01" // no pattern needs that byte itself
+#define ANY "\x01" // a wildcard; no pattern needs this byte itself
 #define PATTERN(text) (text), sizeof(text) - 1
 
-// Where a pattern starts, between `first` and `last`, or 0.
+// The address between `first` and `last` at which the pattern starts, or 0.
 static uint64_t find_pattern(const struct file_range *code, uint64_t first, uint64_t last, const char *pattern,
                              size_t size)
 {
@@ -31,7 +31,8 @@ static uint64_t find_pattern(const struct file_range *code, uint64_t first, uint
     return 0;
 }
 
-// A signal handler returns to `mov $15, %rax; syscall`, with the registers that it interrupted on top of the stack.
+// The signal trampoline is `mov $15, %rax; syscall`. On top of the stack is the ucontext with the interrupted
+// registers.
 static bool build_signal_return(const struct file_range *code, uint64_t address, struct rule_builder *builder)
 {
     static const uint8_t slots[REGISTER_COUNT] = { REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
@@ -47,7 +48,7 @@ static bool build_signal_return(const struct file_range *code, uint64_t address,
     return true;
 }
 
-// The system call that makes a thread returns twice, and glibc leaves a gap in its information for that reason.
+// clone returns twice, so glibc leaves a gap in its CFI there.
 static bool build_clone(const struct file_range *code, uint64_t address, struct rule_builder *builder)
 {
     // syscall; test %eax, %eax; jnz parent; xor %ebp, %ebp; pop %rdi; call *%r9
@@ -68,7 +69,7 @@ static bool build_clone(const struct file_range *code, uint64_t address, struct 
     return true;
 }
 
-// Compilers for this CPU describe every instruction.
+// Compilers for x86-64 emit correct CFI for every instruction, so nothing needs overriding.
 bool insn_overrules(const struct file_range *code __attribute__((unused)), uint64_t address __attribute__((unused)),
                     struct rule_builder *builder __attribute__((unused)))
 {
@@ -80,8 +81,9 @@ bool insn_build_rule(const struct file_range *code, uint64_t address, struct rul
     return build_signal_return(code, address, builder) || build_clone(code, address, builder);
 }
 
-// Past a breakpoint, the pc does not tell whether an instruction of one byte has run. And the kernel pushes on the
-// thread's behalf before it moves the pc. The stack tells: its top is then the register, and not a return address.
+// One byte past a breakpoint, the pc does not show whether a one-byte instruction has run. The kernel also emulates a
+// probed push before it moves the pc. So the rule tests the stack: after the push, its top word equals the pushed
+// register.
 bool insn_allow_for_uprobe(const struct file_range *code, uint64_t entry, uint64_t address,
                            struct rule_builder *builder)
 {
@@ -101,8 +103,7 @@ bool insn_allow_for_uprobe(const struct file_range *code, uint64_t entry, uint64
         { .atom = DW_OP_deref },
         { .atom = DW_OP_breg0 + pushed[first - PUSH] },
         { .atom = DW_OP_eq },
-        // At the entry sp must be aligned too: in a function that calls itself, the register can equal the return
-        // address.
+        // At the entry, also require an aligned sp: in a recursive function, the register can equal the return address.
         { .atom = DW_OP_breg0 + REGISTER_SP },
         { .atom = DW_OP_constu, .number = address == entry ? CALL_ALIGNMENT - 1 : 0 },
         { .atom = DW_OP_and },
@@ -116,7 +117,7 @@ bool insn_allow_for_uprobe(const struct file_range *code, uint64_t entry, uint64
            rule_builder__add_expression(builder, higher_once_pushed, COUNT_OF(higher_once_pushed), cfa);
 }
 
-// A program clears the frame pointer first, and glibc's loader passes on the stack pointer.
+// A program's _start first clears the frame pointer. That of glibc's loader passes sp to a function.
 enum start_code insn_start_code(const struct file_range *code, uint64_t entry)
 {
     const uint64_t slack = 5; // endbr64, and a prefix
@@ -125,7 +126,7 @@ enum start_code insn_start_code(const struct file_range *code, uint64_t entry)
     return find_pattern(code, entry, entry + slack, PATTERN("\x48\x89\xe7\xe8")) ? START_OF_LOADER : START_NONE;
 }
 
-// It goes through a variable, or follows the pop of a callee-saved register.
+// A tail call jumps through a variable, or follows the pop of a callee-saved register.
 bool insn_jumps_out(const struct file_range *code, uint64_t previous, uint64_t jump)
 {
     static const char *const pops[] = { "\x5b", "\x5d", "\x41\x5c", "\x41\x5d", "\x41\x5e", "\x41\x5f" };
@@ -142,13 +143,13 @@ bool insn_ends_system_call(const struct file_range *code, uint64_t address)
     return address > code->address && find_pattern(code, address - 1, address - 1, PATTERN("\x0f\x05"));
 }
 
-// Instructions in the order in which they lie.
+// A linear sweep: decodes instructions in address order.
 struct sweep {
     ZydisDecoder decoder;
     uint64_t first, address, next;
     size_t size;
-    ZydisMnemonic mnemonic; // invalid for a byte that starts no instruction
-    uint64_t target;        // of a direct branch or call, or of an operand relative to the pc
+    ZydisMnemonic mnemonic; // ZYDIS_MNEMONIC_INVALID for a byte that starts no instruction
+    uint64_t target;        // of a direct branch or call, or of a rip-relative lea; else 0
     uint8_t bytes[2 * NEIGHBOURHOOD_BYTES];
 };
 
@@ -228,7 +229,7 @@ uint64_t insn_nearest_callee(const struct file_range *code, uint64_t address)
     return nearest;
 }
 
-// Every frame starts with the caller's frame pointer, and an injected call looks like any other.
+// Every Go frame starts with the caller's frame pointer, and an injected call looks like any other.
 void insn_build_go_frame(int32_t size, bool by_frame_pointer, bool injected __attribute__((unused)),
                          struct rule_builder *builder)
 {

@@ -27,8 +27,8 @@ static enum step find_cfa(const struct rule *rule, struct expression_scope *scop
 {
     if (!rule->cfa.operation_count) {
         scope->cfa = scope->cursor->registers[rule->cfa.number] + rule->cfa.offset;
-        // Assembly code, such as OpenSSL's AES-GCM, keeps it in a scratch register when it knows that its callees
-        // leave that alone. The cursor then still has the value.
+        // Assembly code, such as OpenSSL's AES-GCM, keeps the CFA in a scratch register if it knows that its callees
+        // preserve that register. The cursor then still has the right value.
         bool known = cursor__knows(scope->cursor, rule->cfa.number) || SCRATCH_REGISTERS >> rule->cfa.number & 1;
         return known ? STEP_CALLER : STEP_NO_REGISTER;
     }
@@ -52,18 +52,18 @@ static enum step restore(const struct rule *rule, const struct place *place, con
     return stack_bytes__word(scope->stack, address, value) ? STEP_CALLER : STEP_OFF_STACK;
 }
 
-// A walk must move up the stack, or it could go round for ever.
+// Each step must move up the stack, or a walk could loop for ever.
 static bool moves_on(const struct rule *rule, const struct cursor *cursor, uint64_t caller_sp)
 {
     if (rule->flags & (RULE_INTERRUPTS | RULE_OTHER_STACK) || !cursor__knows(cursor, REGISTER_SP))
         return true;
-    // A function that was interrupted may have its return address in a register, as vfork does.
+    // An interrupted function may have its return address in a register, as vfork does, and so use no stack.
     uint64_t sp = cursor->registers[REGISTER_SP];
     return caller_sp > sp || (caller_sp == sp && cursor->interrupted);
 }
 
-// musl starts a program by clearing the link register and jumping. Elsewhere than at the top of the stack a return
-// address of zero is no sign of a root: it is also what a page that could not be copied holds.
+// musl starts a program by clearing the link register and jumping. A zero return address marks the root only at the
+// very top of the stack: elsewhere it may come from a page that BPF could not copy.
 static bool was_never_called(const struct stack_bytes *stack, uint64_t caller_sp)
 {
     return HAS_LINK_REGISTER && stack->address + stack->size - caller_sp <= 2 * CALL_ALIGNMENT;
@@ -91,7 +91,7 @@ enum step rule__step(const struct rule *rule, struct cursor *cursor, const struc
     if (step != STEP_CALLER || (step = find_cfa(rule, &scope)) != STEP_CALLER)
         return step;
 
-    // A register that is lost matters only if a later frame needs it.
+    // Failing to restore a register other than pc or sp matters only if a later frame needs that register.
     uint64_t values[REGISTER_COUNT], restored = 1ULL << REGISTER_SP;
     values[REGISTER_SP] = scope.cfa;
     values[REGISTER_PC] = 0;

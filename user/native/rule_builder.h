@@ -1,5 +1,6 @@
-// How rules are made. Whatever knows how a frame is laid out fills in a draft, and gets back the one rule that says
-// the same: a library has thousands of sampled addresses and a few hundred layouts.
+// Builds and interns unwind rules. The CFI parser, the inference or Go's table fills in a rule_builder, and a rule_pool
+// returns one shared copy of each distinct rule: a library has thousands of sampled addresses but a few hundred frame
+// layouts.
 #pragma once
 
 #include "base/map.h"
@@ -8,17 +9,17 @@
 
 enum rule_flag {
     RULE_ROOT = 1 << 0,
-    RULE_INTERRUPTS = 1 << 1,    // the caller made no call: this is a signal frame
-    RULE_ROOT_IN_CHILD = 1 << 2, // just past the system call that starts a thread, where its result tells which this is
-    RULE_OTHER_STACK = 1 << 3,   // the caller may be on another stack, and only a call shows that the rule holds
+    RULE_INTERRUPTS = 1 << 1,    // a signal frame: the caller's pc is no return address
+    RULE_ROOT_IN_CHILD = 1 << 2, // just past clone: the root if the result shows that this is the child
+    RULE_OTHER_STACK = 1 << 3,   // the caller may be on another stack; the rule holds only at a call
 };
 
-// A value of the caller's: the CFA (its stack pointer before the call), or a register.
+// Where to find the canonical frame address (CFA, the caller's sp before the call), or one of the caller's registers.
 struct place {
     uint8_t number;
-    uint8_t first_operation, operation_count; // none, unless it takes an expression
+    uint8_t first_operation, operation_count; // a DWARF expression; the count is 0 if there is none
     uint8_t unused;
-    int32_t offset; // the CFA is register `number` plus this; register `number` is stored at the CFA plus this
+    int32_t offset; // for the CFA, added to register `number`; for a register, its slot's offset from the CFA
 };
 
 struct rule {
@@ -27,7 +28,7 @@ struct rule {
     uint8_t saved_count, operation_count;
     uint8_t unused;
     struct place cfa;
-    // `saved_count` places follow, and then the operations.
+    // In memory, `saved_count` locations follow, and then the operations.
 };
 
 #define MAX_RULE_OPERATIONS 128
@@ -38,18 +39,18 @@ struct rule_builder {
     struct operation operations[MAX_RULE_OPERATIONS];
 };
 
-// Starts a draft in which the CFA is a register plus an offset, and no callee-saved register has been touched.
+// Starts a rule whose CFA is a register plus an offset, with every callee-saved register unchanged.
 void rule_builder__start(struct rule_builder *builder, int cfa_register, int32_t cfa_offset);
-// The same, with the return address where a call leaves it.
+// The same, with the return address where a call instruction leaves it.
 void rule_builder__start_called(struct rule_builder *builder, int cfa_register, int32_t cfa_offset);
 void rule_builder__root(struct rule_builder *builder);
-// At most once for each register.
+// Records where a register is saved. Call it at most once for each register.
 void rule_builder__save(struct rule_builder *builder, struct place place);
-// The same if the value is a word of the frame; else false.
+// The same, if `value` is a load from a slot of the frame. Otherwise returns false.
 bool rule_builder__save_loaded(struct rule_builder *builder, int number, struct sym_value value);
-// NULL unless it has been saved.
+// Where the register is saved, or NULL.
 const struct place *rule_builder__place(const struct rule_builder *builder, int number);
-// The return address is in that register. This and the next are false if the draft has no room.
+// Records that the return address is in register `number`. This and the next function fail if the builder is full.
 bool rule_builder__return_by(struct rule_builder *builder, int number);
 bool rule_builder__add_expression(struct rule_builder *builder, const Dwarf_Op *operations, size_t count,
                                   struct place *place);
@@ -60,6 +61,6 @@ struct rule_pool {
     size_t bytes;
 };
 
-// The pool owns the rule. NULL once it is full, which takes a file that was made to fill it.
+// The pool owns the result. Returns NULL if the pool is full, which only a crafted file can cause.
 const struct rule *rule_pool__intern(struct rule_pool *pool, const struct rule_builder *builder);
 void rule_pool__free(struct rule_pool *pool);

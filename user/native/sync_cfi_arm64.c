@@ -1,7 +1,7 @@
-// At a call the frame is as the information says, and at a return or a tail call it is gone. So the code is followed to
-// the next such place, and what holds there is put in terms of the registers of now. No way leads past a call that
-// might not return, so every way is real. The prologue's end is no such place: LLVM moves stores past it, to pair them
-// with later ones.
+// At a call, the frame is as the CFI says; at a return or a tail call, it is gone. So the code is executed symbolically
+// to the next such point, and the rule there is rewritten in terms of the registers at the starting pc. No path passes
+// a call that might not return, so every path is real. The end of the prologue is not such a point: LLVM moves stores
+// past it, to pair them with later ones.
 #include "native/sync_cfi.h"
 
 #include "elf/arch.h"
@@ -9,7 +9,7 @@
 #include "native/insn_patterns.h"
 
 #define MAX_INSTRUCTIONS 4000
-#define MAX_OUTSIDE 32 // instructions: enough for a PLT entry, or an epilogue that several functions share
+#define MAX_OUTSIDE 32 // instructions outside the function: enough for a PLT entry or a shared epilogue
 #define MAX_RUN 64     // instructions without a branch
 
 #define PUSH_LR 0xf81f0ffeU
@@ -18,7 +18,7 @@
 struct search {
     const struct sync_cfi_function *function;
     uint64_t start;
-    uint64_t goal; // for a search from the entry
+    uint64_t goal; // the pc to reach, in a search from the entry; else 0
     struct rule_builder *builder;
     int taken, taken_outside;
     bool found, ended_outside;
@@ -31,10 +31,10 @@ static bool is_sum(struct sym_value value, int number)
 
 static bool is_branch(uint32_t word)
 {
-    return a64_is(word, 0x1c000000, 0x14000000) && !a64_is(word, 0xfe000000, 0xd4000000); // but for system instructions
+    return a64_is(word, 0x1c000000, 0x14000000) && !a64_is(word, 0xfe000000, 0xd4000000); // except system instructions
 }
 
-// For looking back from `from`.
+// Whether a backward scan from `from` may go as far as `address`.
 static bool is_near(const struct sync_cfi_function *function, uint64_t from, uint64_t address)
 {
     return span__has(function->span, address) && from - address <= MAX_RUN * INSTRUCTION_BYTES;
@@ -46,7 +46,8 @@ static bool loads_link_register(uint32_t word)
     return ((is_pair || is_single) && (word & 31) == REGISTER_LR) || (is_pair && (word >> 10 & 31) == REGISTER_LR);
 }
 
-// With -Oz, LLVM moves common runs of instructions into functions, even from the middle of a prologue or an epilogue.
+// With -Oz, LLVM outlines common instruction sequences into functions, even from the middle of a prologue or an
+// epilogue.
 static bool may_be_moved_out(struct remote_mem *remote, uint64_t callee)
 {
     for (uint64_t at = callee; at - callee <= MAX_RUN * INSTRUCTION_BYTES; at += A64_BYTES) {
@@ -57,7 +58,8 @@ static bool may_be_moved_out(struct remote_mem *remote, uint64_t callee)
     return false;
 }
 
-// Code without a frame calls such functions too, and keeps its return address in a register or on the stack for that.
+// Whether this is an ordinary call, at which the frame is complete. Frameless code calls outlined functions too, and
+// then saves its return address in a register or on the stack around the call.
 static bool is_call_from_frame(struct remote_mem *remote, uint64_t address)
 {
     uint32_t word = a64_at(remote, address);
@@ -69,7 +71,7 @@ static bool is_call_from_frame(struct remote_mem *remote, uint64_t address)
            !may_be_moved_out(remote, address + a64_signed(word, 25, 0) * A64_BYTES);
 }
 
-// The caller's register `number` will have `value`. False if no rule can say that.
+// Records that the caller's register `number` has `value`. Returns false if no rule can express that.
 static bool build_value(struct rule_builder *builder, int number, struct sym_value value)
 {
     if (number == REGISTER_PC && value.base && !value.step_count && !value.add)
@@ -87,7 +89,7 @@ static bool follows_frame_pointer_setup(const struct sync_cfi_function *function
     return false;
 }
 
-// `then` holds where the flow stands.
+// Builds the rule for the starting pc, given that `then` holds at the point that execution has reached.
 static bool build_from(const struct search *search, const struct rule_builder *then, const struct symexec *symexec)
 {
     struct rule_builder *builder = search->builder;
@@ -104,8 +106,8 @@ static bool build_from(const struct search *search, const struct rule_builder *t
         struct sym_value value = place && !place->operation_count
                                      ? symexec__load(symexec, sym_value__plus(cfa, place->offset))
                                      : symexec__register(symexec, number == REGISTER_PC ? REGISTER_LR : number);
-        // A prologue may set the frame pointer first, and go on to save by the stack pointer, so that the flow does not
-        // see that the slot is the same. After the prologue such a store may also be of a new value.
+        // A prologue may set fp first and then save relative to sp, and symbolic execution cannot see that both name
+        // the same slot. After the prologue, such a store may also be of a new value.
         bool is_pending = may_still_save && number < REGISTER_FP && symexec__has_pushed(symexec, number);
         if (is_pending ? search->start < search->function->prologue_end : build_value(builder, number, value))
             continue;
@@ -128,7 +130,7 @@ static bool arrives_frameless(struct search *search, const struct symexec *symex
     return search->found = build_from(search, &called, symexec);
 }
 
-// Then nothing but its epilogues runs without the frame.
+// Whether no branch precedes the end of the prologue. If so, only the epilogues run without the frame.
 static bool starts_with_prologue(const struct sync_cfi_function *function)
 {
     for (uint64_t at = function->span.start; at < function->prologue_end; at += A64_BYTES) {
@@ -138,8 +140,9 @@ static bool starts_with_prologue(const struct sync_cfi_function *function)
     return true;
 }
 
-// Whether an indirect jump is a tail call, rather than a switch. Code that has a frame pointer also moves the stack
-// pointer for other reasons, and any code may use the link register as one more.
+// Whether an indirect jump is a tail call rather than a switch. It must follow both a release of stack and a reload of
+// the link register, since code with a frame pointer also moves sp for other reasons, and any code may use lr as a
+// temporary.
 static bool follows_epilogue(const struct sync_cfi_function *function, const struct symexec *symexec, uint64_t jump)
 {
     struct sym_value sp = symexec__register(symexec, REGISTER_SP);
@@ -156,8 +159,8 @@ static bool follows_epilogue(const struct sync_cfi_function *function, const str
     return released && restored;
 }
 
-// A jump out is mostly a tail call, but the function may also go on there: with its epilogue, or with an instruction
-// that the linker has moved. Either shows before the other code makes a frame.
+// A jump out of the function is usually a tail call. But the function may also continue there, with a shared epilogue
+// or an instruction that the linker has moved. Both show themselves before the other code makes a frame.
 static bool visit_outside(struct search *search, const struct symexec *symexec, const struct symexec_point *point)
 {
     uint32_t word = a64_at(search->function->remote, point->address);
@@ -228,7 +231,7 @@ static bool follow(struct search *search, struct symexec *symexec)
     return search->found;
 }
 
-// The conditional branch that falls through to `pc` with the frame as it is there, as a switch's test does; or 0.
+// The conditional branch, such as a switch's range check, that falls through to `pc` with the frame unchanged; or 0.
 static uint64_t branch_before(const struct sync_cfi_function *function, uint64_t pc)
 {
     for (uint64_t at = pc - A64_BYTES; is_near(function, pc, at); at -= A64_BYTES) {
@@ -241,8 +244,8 @@ static uint64_t branch_before(const struct sync_cfi_function *function, uint64_t
     return 0;
 }
 
-// What a compiler has split off a function is jumped to with the frame made, and is described rightly from its start.
-// LLVM too can describe a frame there, when it has merged the making of it into a later store.
+// A cold part of a function is entered with the frame already made, and its CFI is correct from its first instruction.
+// But LLVM also describes a frame at the entry when it has merged the allocation into a later store, so check for that.
 static bool inherits_frame(const struct sync_cfi_function *function)
 {
     const struct place *cfa = &function->framed.rule.cfa;
@@ -273,7 +276,7 @@ static bool build_at(const struct sync_cfi_function *function, struct symexec *s
     if (onward.ended_outside && function->framed.rule.cfa.offset)
         return false;
 
-    // All ways on end in a switch, a trap or a loop.
+    // Every path from the pc ends in a switch, a trap or a loop.
     if (pc >= function->prologue_end && starts_with_prologue(function))
         return build_framed(function, builder);
     struct search from_entry = { .function = function, .start = function->span.start, .goal = pc, .builder = builder };
@@ -283,8 +286,8 @@ static bool build_at(const struct sync_cfi_function *function, struct symexec *s
     return aside.start && follow(&aside, symexec) && (!builder->rule.cfa.offset || build_framed(function, builder));
 }
 
-// The callee's rule gives the stack pointer as it will be on return, even if it is part of this function's prologue or
-// epilogue. But it may not yet have saved the registers that it is to.
+// The rule for a frame whose callee is an outlined function. The callee's rule gives sp as it will be on return, even
+// if the callee is part of this function's prologue or epilogue. But the callee may not have saved its registers yet.
 static bool build_below_moved_out(const struct sync_cfi_function *function, struct symexec *symexec, uint64_t call,
                                   struct rule_builder *builder)
 {
@@ -308,7 +311,7 @@ bool sync_cfi_function__rule(const struct sync_cfi_function *function, struct sy
     if (is_call_from_frame(function->remote, pc) || inherits_frame(function))
         return build_framed(function, builder);
     bool in_callee = address != pc && a64_is_call(a64_at(function->remote, pc));
-    // A stack pointer that would go down on return is that of a prologue which was moved out.
+    // A negative offset means that sp would go down on return, so this is an outlined prologue.
     return (in_callee ? build_below_moved_out : build_at)(function, symexec, pc, builder) &&
            builder->rule.cfa.offset >= 0;
 }
