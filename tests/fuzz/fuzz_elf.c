@@ -9,7 +9,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void ask_about_code(const struct library *library, struct file_range code, struct stack_bytes stack)
+static void look_up_code(const struct library *library, struct file_range code, struct stack_bytes stack)
 {
     static struct cfi_infer *infer_scratch;
     if (!infer_scratch)
@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         elf_file__open(&file, fd) == 0 ? library__load(fd, "/input", -1, &(struct mem_budget){ 0 }) : NULL;
     uint64_t address;
     if (library) {
-        ask_about_code(library, file.code[0], (struct stack_bytes){ .bytes = data, .size = size });
+        look_up_code(library, file.code[0], (struct stack_bytes){ .bytes = data, .size = size });
         library__export(library, "exported_work", &address);
         library__bias(library, 0, size, 0, &address);
     }

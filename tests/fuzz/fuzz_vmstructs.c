@@ -16,8 +16,8 @@
 
 static const char *const blob_names[] = { "StubRoutines", "Interpreter", "native nmethod", "continuation" };
 
-static struct mock_jvm *mock, sound;
-static uint64_t sound_exports[COUNT_OF(sound.exports)];
+static struct mock_jvm *mock, pristine;
+static uint64_t pristine_exports[COUNT_OF(pristine.exports)];
 static struct native_kit kit;
 static struct unwind_shared *shared;
 static const struct target_view *target;
@@ -104,18 +104,18 @@ static void step(struct unwinder *unwinder, struct fuzz_input *input)
 // Returns whether the last sample is in a Java method.
 static bool run(struct fuzz_input input)
 {
-    *mock = sound;
-    for (size_t i = 0; i < COUNT_OF(sound_exports); i++)
-        *mock->exports[i] = sound_exports[i];
+    *mock = pristine;
+    for (size_t i = 0; i < COUNT_OF(pristine_exports); i++)
+        *mock->exports[i] = pristine_exports[i];
     struct process_info info = { .name = dictionary__text(kit.dict, "Main") };
-    struct process_sink *emitter = process_sink__new(kit.dict, &info, false, (struct event_sink){ ignore, NULL });
-    struct unwinder *unwinder = unwinder__new(shared, target, emitter);
+    struct process_sink *sink = process_sink__new(kit.dict, &info, false, (struct event_sink){ ignore, NULL });
+    struct unwinder *unwinder = unwinder__new(shared, target, sink);
     for (int i = 0; i < MAX_STEPS && input.left; i++)
         step(unwinder, &input);
     bool in_java = frame__is_java(sample(unwinder, &input)->frames[0]);
     workers__drain(kit.loaders);
     unwinder__free(unwinder);
-    process_sink__free(emitter);
+    process_sink__free(sink);
     dictionary__sweep(kit.dict);
     return in_java;
 }
@@ -123,9 +123,9 @@ static bool run(struct fuzz_input input)
 static void set_up(void)
 {
     __typeof__(mock_jvm__build) *build = dlsym(dlopen(BUILD_DIR "/fuzz/libjvm.so", RTLD_NOW), "mock_jvm__build");
-    sound = *(mock = build("Main", 2));
-    for (size_t i = 0; i < COUNT_OF(sound_exports); i++)
-        sound_exports[i] = *mock->exports[i];
+    pristine = *(mock = build("Main", 2));
+    for (size_t i = 0; i < COUNT_OF(pristine_exports); i++)
+        pristine_exports[i] = *mock->exports[i];
     kit = native_kit__new();
     shared = unwind_shared__new(kit.dict, kit.loaders, (struct unwind_options){ .max_frames = 16 });
     target = target__view(target__open(getpid(), kit.files));

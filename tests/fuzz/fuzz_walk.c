@@ -19,7 +19,7 @@ static const char *const blob_names[] = {
 static const char *const codelet_names[] = { "method entry point", "return entry points", "deoptimization entry",
                                              "exception entry", "iadd" };
 
-struct scene {
+struct fixture {
     struct fake_jvm *jvm;
     struct fuzz_input input;
     uint64_t methods[METHODS];
@@ -27,32 +27,32 @@ struct scene {
     size_t blobs;
 };
 
-static uint64_t take_method(struct scene *scene)
+static uint64_t take_method(struct fixture *fixture)
 {
-    return scene->methods[take(&scene->input, 1) % METHODS];
+    return fixture->methods[take(&fixture->input, 1) % METHODS];
 }
 
-static uint64_t take_pc(struct scene *scene)
+static uint64_t take_pc(struct fixture *fixture)
 {
-    uint64_t code = scene->code[take(&scene->input, 1) % scene->blobs];
-    return code + take(&scene->input, 1) % MAX_CODE_BYTES;
+    uint64_t code = fixture->code[take(&fixture->input, 1) % fixture->blobs];
+    return code + take(&fixture->input, 1) % MAX_CODE_BYTES;
 }
 
-static uint64_t take_word(struct scene *scene)
+static uint64_t take_word(struct fixture *fixture)
 {
-    struct fuzz_input *input = &scene->input;
+    struct fuzz_input *input = &fixture->input;
     switch (take(input, 1) % 8) {
     case 0:
     case 1:
-        return take_pc(scene);
+        return take_pc(fixture);
     case 2:
-        return scene->jvm->registers[REGISTER_SP] + (int8_t)take(input, 1) * 8;
+        return fixture->jvm->registers[REGISTER_SP] + (int8_t)take(input, 1) * 8;
     case 3:
-        return take_method(scene);
+        return take_method(fixture);
     case 4:
-        return (uintptr_t)scene->jvm->memory + take(input, 2) % scene->jvm->used;
+        return (uintptr_t)fixture->jvm->memory + take(input, 2) % fixture->jvm->used;
     case 5:
-        return scene->jvm->interpreter;
+        return fixture->jvm->interpreter;
     case 6:
         return (int8_t)take(input, 1);
     default:
@@ -66,65 +66,65 @@ static const char *blank_code(void)
     return memset(hex, '0', 2 * MAX_CODE_BYTES);
 }
 
-static void take_code(struct scene *scene, uint64_t code)
+static void take_code(struct fixture *fixture, uint64_t code)
 {
-    take_bytes(&scene->input, (void *)code, take(&scene->input, 1) % MAX_CODE_BYTES);
-    scene->code[scene->blobs++] = code;
+    take_bytes(&fixture->input, (void *)code, take(&fixture->input, 1) % MAX_CODE_BYTES);
+    fixture->code[fixture->blobs++] = code;
 }
 
-static void add_blob(struct scene *scene)
+static void add_blob(struct fixture *fixture)
 {
-    struct fuzz_input *input = &scene->input;
+    struct fuzz_input *input = &fixture->input;
     struct fake_scope scopes[4] = { 0 };
     for (size_t i = 0, count = take(input, 1) % COUNT_OF(scopes); i < count; i++) {
         scopes[i].pc_offset = take(input, 1) % MAX_CODE_BYTES;
         for (size_t j = 0; j <= i; j++)
-            scopes[i].methods[j] = take_method(scene);
+            scopes[i].methods[j] = take_method(fixture);
     }
     const char *name = blob_names[take(input, 1) % COUNT_OF(blob_names)];
     int frame_words = (int)take(input, 1) % 8;
-    take_code(scene, fake_jvm__blob(scene->jvm, name, blank_code(), frame_words, scene->methods[0], scopes));
+    take_code(fixture, fake_jvm__blob(fixture->jvm, name, blank_code(), frame_words, fixture->methods[0], scopes));
 }
 
-static void add_codelet(struct scene *scene)
+static void add_codelet(struct fixture *fixture)
 {
-    const char *name = codelet_names[take(&scene->input, 1) % COUNT_OF(codelet_names)];
-    take_code(scene, fake_jvm__codelet(scene->jvm, name, blank_code()));
+    const char *name = codelet_names[take(&fixture->input, 1) % COUNT_OF(codelet_names)];
+    take_code(fixture, fake_jvm__codelet(fixture->jvm, name, blank_code()));
 }
 
-static void overwrite(struct scene *scene, uint64_t address)
+static void overwrite(struct fixture *fixture, uint64_t address)
 {
-    uint64_t word = take_word(scene);
-    memcpy((void *)address, &word, 1 << take(&scene->input, 1) % 4);
+    uint64_t word = take_word(fixture);
+    memcpy((void *)address, &word, 1 << take(&fixture->input, 1) % 4);
 }
 
-static void change_the_jvm(struct scene *scene)
+static void change_the_jvm(struct fixture *fixture)
 {
-    struct fake_jvm *jvm = scene->jvm;
-    struct fuzz_input *input = &scene->input;
+    struct fake_jvm *jvm = fixture->jvm;
+    struct fuzz_input *input = &fixture->input;
     struct vm_offsets *offsets = &jvm->cache.sources.jvm->vm.offsets;
     size_t index = take(input, 2);
     switch (take(input, 1) % 9) {
     case 0:
-        overwrite(scene, scene->methods[0] + index % (scene->methods[METHODS - 1] - scene->methods[0]));
+        overwrite(fixture, fixture->methods[0] + index % (fixture->methods[METHODS - 1] - fixture->methods[0]));
         break;
     case 1:
-        overwrite(scene, scene->code[index % scene->blobs] / KIB * KIB + take(input, 2) % BLOB_BYTES);
+        overwrite(fixture, fixture->code[index % fixture->blobs] / KIB * KIB + take(input, 2) % BLOB_BYTES);
         break;
     case 2:
         ((int64_t *)offsets)[index % (offsetof(struct vm_offsets, release) / 8)] =
-            (int64_t)(take_word(scene) % VMSTRUCTS_VALUE_LIMIT);
+            (int64_t)(take_word(fixture) % VMSTRUCTS_VALUE_LIMIT);
         break;
     case 3:
         offsets->release = (int)index % 32;
         offsets->has_sweeper = index & 32;
         break;
     case 4:
-        fake_jvm__replace_class(jvm, scene->methods[index % METHODS], index & 8 ? "Heir+0x1f" : "Heir");
+        fake_jvm__replace_class(jvm, fixture->methods[index % METHODS], index & 8 ? "Heir+0x1f" : "Heir");
         break;
     case 5:
-        if (scene->blobs > 2)
-            fake_jvm__free_blob(jvm, scene->code[--scene->blobs]);
+        if (fixture->blobs > 2)
+            fake_jvm__free_blob(jvm, fixture->code[--fixture->blobs]);
         break;
     case 6:
         pc_cache__trim(&jvm->cache);
@@ -137,62 +137,62 @@ static void change_the_jvm(struct scene *scene)
     }
 }
 
-static void step(struct scene *scene)
+static void step(struct fixture *fixture)
 {
-    struct fake_jvm *jvm = scene->jvm;
+    struct fake_jvm *jvm = fixture->jvm;
     struct snapshot *snapshot = &jvm->snapshot.head;
-    struct fuzz_input *input = &scene->input;
+    struct fuzz_input *input = &fixture->input;
     bool has_room = jvm->registers[REGISTER_SP] - snapshot->stack_address > 32 * 8;
     size_t index = take(input, 1);
     switch (index % 12) {
     case 0:
     case 1:
         if (has_room)
-            (index % 12 ? fake_jvm__call : fake_jvm__push)(jvm, take_word(scene));
+            (index % 12 ? fake_jvm__call : fake_jvm__push)(jvm, take_word(fixture));
         break;
     case 2:
         if (has_room)
-            fake_jvm__interpret(jvm, take_method(scene), index / 12);
+            fake_jvm__interpret(jvm, take_method(fixture), index / 12);
         break;
     case 3:
         index = take(input, 1) % REGISTER_COUNT;
-        jvm->registers[index == REGISTER_SP ? REGISTER_FP : index] = take_word(scene);
+        jvm->registers[index == REGISTER_SP ? REGISTER_FP : index] = take_word(fixture);
         break;
     case 4:
-        jvm->snapshot.words[FAKE_STACK_WORDS - 1 - take(input, 1)] = take_word(scene);
+        jvm->snapshot.words[FAKE_STACK_WORDS - 1 - take(input, 1)] = take_word(fixture);
         break;
     case 5:
-        snapshot->jvm.of_thread[index / 12 % JVM_THREAD_WORDS] = take_word(scene);
+        snapshot->jvm.of_thread[index / 12 % JVM_THREAD_WORDS] = take_word(fixture);
         break;
     case 6:
         snapshot->flags = take(input, 1);
         break;
     case 7:
-        if (scene->blobs < MAX_BLOBS)
-            add_blob(scene);
+        if (fixture->blobs < MAX_BLOBS)
+            add_blob(fixture);
         break;
     case 8:
-        change_the_jvm(scene);
+        change_the_jvm(fixture);
         break;
     case 9:
         fake_jvm__start_thread(jvm);
         break;
     default:
-        fake_jvm__walk(jvm, take_word(scene));
+        fake_jvm__walk(jvm, take_word(fixture));
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct scene scene = { .jvm = fake_jvm__new(), .input = { data, size } };
+    struct fixture fixture = { .jvm = fake_jvm__new(), .input = { data, size } };
     for (int i = 0; i < METHODS; i++)
-        scene.methods[i] = fake_jvm__method(scene.jvm, (char[]){ 'A' + i, '.', 'm', '\0' });
-    add_codelet(&scene);
-    add_blob(&scene);
-    fake_jvm__start_thread(scene.jvm);
-    for (int i = 0; i < MAX_STEPS && scene.input.left; i++)
-        step(&scene);
-    fake_jvm__walk(scene.jvm, scene.code[scene.blobs - 1]);
-    fake_jvm__free(scene.jvm);
+        fixture.methods[i] = fake_jvm__method(fixture.jvm, (char[]){ 'A' + i, '.', 'm', '\0' });
+    add_codelet(&fixture);
+    add_blob(&fixture);
+    fake_jvm__start_thread(fixture.jvm);
+    for (int i = 0; i < MAX_STEPS && fixture.input.left; i++)
+        step(&fixture);
+    fake_jvm__walk(fixture.jvm, fixture.code[fixture.blobs - 1]);
+    fake_jvm__free(fixture.jvm);
     return 0;
 }

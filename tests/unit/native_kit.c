@@ -22,12 +22,12 @@ void native_kit__free(struct native_kit *kit)
 struct native_pc native_kit__lookup_pc(struct native_kit *kit, const struct target_view *target,
                                        const struct mapping *mapping, uint64_t address)
 {
-    struct native_pc pc_info;
+    struct native_pc native;
     enum lookup lookup;
-    while ((lookup = library_cache__lookup_pc(kit->libraries, target, mapping, address, &pc_info)) == LOOKUP_LOADING) {
+    while ((lookup = library_cache__lookup_pc(kit->libraries, target, mapping, address, &native)) == LOOKUP_LOADING) {
         if (!workers__pending(kit->loaders))
             usleep(1000);
         workers__drain(kit->loaders);
     }
-    return lookup == LOOKUP_FOUND ? pc_info : (struct native_pc){ 0 };
+    return lookup == LOOKUP_FOUND ? native : (struct native_pc){ 0 };
 }

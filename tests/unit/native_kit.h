@@ -16,7 +16,7 @@ void native_kit__free(struct native_kit *kit);
 struct native_pc native_kit__lookup_pc(struct native_kit *kit, const struct target_view *target,
                                        const struct mapping *mapping, uint64_t address);
 
-static inline const char *native_pc__name(struct native_pc pc_info)
+static inline const char *native_pc__name(struct native_pc native)
 {
-    return pc_info.frame ? pc_info.frame->method->name->text : "";
+    return native.frame ? native.frame->method->name->text : "";
 }

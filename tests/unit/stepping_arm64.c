@@ -15,7 +15,7 @@ static uint64_t peek(pid_t tid, uint64_t address)
 
 // Emulates an exclusive store. Single-stepping after the exclusive load makes the store fail, so its loop would never
 // end.
-static void help_exclusive(struct stepping *thread, pid_t tid, struct user_regs_struct *now)
+static void emulate_exclusive(struct stepping *thread, pid_t tid, struct user_regs_struct *now)
 {
     uint32_t word = peek(tid, now->pc), base = word >> 5 & 31, source = word & 31;
     if ((word & 0xbfa00000) != 0x88000000)
@@ -49,7 +49,7 @@ bool stepping__observe(struct stepping *thread, pid_t tid)
     struct user_regs_struct now;
     if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &(struct iovec){ &now, sizeof(now) }) != 0)
         return false;
-    help_exclusive(thread, tid, &now);
+    emulate_exclusive(thread, tid, &now);
     struct cursor cursor = { .known = (1ULL << REGISTER_COUNT) - 1, .interrupted = true };
     memcpy(cursor.registers, &now, sizeof(cursor.registers));
 

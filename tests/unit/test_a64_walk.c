@@ -57,7 +57,7 @@ static void push_stale(int words)
         fake_jvm__push(jvm, outer_code + OUTER_RETURN);
 }
 
-static void spoil_lr(void)
+static void clobber_lr(void)
 {
     jvm->registers[REGISTER_LR] = jvm->interpreter;
 }
@@ -78,20 +78,20 @@ static void call_from_outer(void)
 }
 
 // The state of the stack at one instruction.
-struct place {
+struct stack_state {
     int words_pushed;
     bool has_record; // the first two words are lr and fp, and lr is dead
 };
 
-static void assert_everywhere(uint64_t code, const struct place *places, size_t count, const char *expected)
+static void assert_everywhere(uint64_t code, const struct stack_state *states, size_t count, const char *expected)
 {
     for (size_t i = 0; i < count; i++) {
         call_from_outer();
-        if (places[i].has_record) {
+        if (states[i].has_record) {
             push_frame_record();
-            spoil_lr();
+            clobber_lr();
         }
-        push_stale(places[i].words_pushed - 2 * places[i].has_record);
+        push_stale(states[i].words_pushed - 2 * states[i].has_record);
         assert_string_equal(fake_jvm__walk(jvm, code + 4 * i), expected);
     }
 }
@@ -113,10 +113,10 @@ TEST(every_instruction_of_a_compiled_method_has_the_same_callers)
                        "08080090"  // adrp x8, #0x100000
                        "08410091"  // add x8, x8, #16
                        "00011fd6"; // br x8
-    static const struct place places[] = { { 0, false }, { 0, false }, { 4, false }, { 4, true },  { 6, true },
-                                           { 6, true },  { 4, true },  { 4, false }, { 0, false }, { 0, false },
-                                           { 0, false }, { 0, false }, { 0, false }, { 0, false }, { 0, false } };
-    assert_everywhere(fake_jvm__blob(jvm, "nmethod", code, 4, leaf, NULL), places, COUNT_OF(places),
+    static const struct stack_state states[] = { { 0, false }, { 0, false }, { 4, false }, { 4, true },  { 6, true },
+                                                 { 6, true },  { 4, true },  { 4, false }, { 0, false }, { 0, false },
+                                                 { 0, false }, { 0, false }, { 0, false }, { 0, false }, { 0, false } };
+    assert_everywhere(fake_jvm__blob(jvm, "nmethod", code, 4, leaf, NULL), states, COUNT_OF(states),
                       CALLERS "B.leaf:100");
 }
 
@@ -130,9 +130,9 @@ TEST(a_frame_whose_size_is_built_in_a_register_is_followed)
                        "ff63288b"  // add sp, sp, x8
                        "fd7bc1a8"  // ldp fp, lr, [sp], #16
                        "c0035fd6"; // ret
-    static const struct place places[] = { { 0, false }, { 2, true },  { 2, true }, { 12, true },
-                                           { 12, true }, { 12, true }, { 2, true }, { 0, false } };
-    assert_everywhere(fake_jvm__blob(jvm, "nmethod", code, 12, leaf, NULL), places, COUNT_OF(places),
+    static const struct stack_state states[] = { { 0, false }, { 2, true },  { 2, true }, { 12, true },
+                                                 { 12, true }, { 12, true }, { 2, true }, { 0, false } };
+    assert_everywhere(fake_jvm__blob(jvm, "nmethod", code, 12, leaf, NULL), states, COUNT_OF(states),
                       CALLERS "B.leaf:100");
 }
 
@@ -151,10 +151,10 @@ TEST(a_stub_that_saves_vectors_keeps_its_callers)
                        "fd7bc1a8"  // ldp fp, lr, [sp], #16
                        "be0b7d1e"  // fmul d30, d29, d29
                        "c0035fd6"; // ret
-    static const struct place places[] = { { 0, false }, { 2, true },  { 6, true },  { 8, true }, { 8, true },
-                                           { 8, true },  { 10, true }, { 12, true }, { 8, true }, { 6, true },
-                                           { 2, true },  { 0, false }, { 0, false } };
-    assert_everywhere(fake_jvm__blob(jvm, "cipher", code, 0, 0, NULL), places, COUNT_OF(places), CALLERS "cipher");
+    static const struct stack_state states[] = { { 0, false }, { 2, true },  { 6, true },  { 8, true }, { 8, true },
+                                                 { 8, true },  { 10, true }, { 12, true }, { 8, true }, { 6, true },
+                                                 { 2, true },  { 0, false }, { 0, false } };
+    assert_everywhere(fake_jvm__blob(jvm, "cipher", code, 0, 0, NULL), states, COUNT_OF(states), CALLERS "cipher");
 }
 
 TEST(a_jump_into_an_unrolled_loop_is_no_way_out)
@@ -165,8 +165,8 @@ TEST(a_jump_into_an_unrolled_loop_is_no_way_out)
                        "1f0000f9"  // str xzr, [x0]
                        "fd7bc1a8"  // ldp fp, lr, [sp], #16
                        "c0035fd6"; // ret
-    static const struct place places[] = { { 2, true }, { 2, true }, { 2, true }, { 2, true } };
-    assert_everywhere(fake_jvm__blob(jvm, "fill", code, 0, 0, NULL), places, COUNT_OF(places), CALLERS "fill");
+    static const struct stack_state states[] = { { 2, true }, { 2, true }, { 2, true }, { 2, true } };
+    assert_everywhere(fake_jvm__blob(jvm, "fill", code, 0, 0, NULL), states, COUNT_OF(states), CALLERS "fill");
 }
 
 TEST(what_overwrites_lr_or_is_not_understood_gives_a_marker)
@@ -265,7 +265,7 @@ TEST(the_interpreter_keeps_its_frame_around_a_barrier_and_its_callers_on_the_way
     call_from_outer();
     jvm->registers[20] = jvm->registers[REGISTER_SP];
     push_frame_record();
-    spoil_lr();
+    clobber_lr();
     jvm->registers[REGISTER_FP] = jvm->registers[REGISTER_SP];
     assert_string_equal(fake_jvm__walk(jvm, codelet + 28), CALLERS "Interpreter");
     call_from_outer();
@@ -291,7 +291,7 @@ TEST(a_stub_that_returns_to_a_handler_has_the_thrower_for_its_caller)
     uint64_t stub = fake_jvm__blob(jvm, "handle_exception", code, 2, 0, NULL);
     call_from_outer();
     jvm->registers[REGISTER_THROWING_PC] = outer_code + OUTER_RETURN;
-    spoil_lr();
+    clobber_lr();
     assert_string_equal(fake_jvm__walk(jvm, stub), CALLERS "handle_exception");
     jvm->registers[REGISTER_LR] = outer_code + OUTER_HANDLER; // which follows no call
     assert_string_equal(fake_jvm__walk(jvm, stub + 28), "Main.main:103 A.outer:101 handle_exception");

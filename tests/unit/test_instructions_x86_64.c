@@ -9,12 +9,12 @@
 // Returns whether the bytes start with an instruction.
 static bool check(const uint8_t *bytes)
 {
-    struct instruction afresh, remembered;
+    struct instruction uncached, cached;
     // With fewer than MAX_INSTRUCTION_BYTES, the cache is bypassed.
-    if (!instruction__decode(&afresh, bytes, MAX_INSTRUCTION_BYTES - 1))
+    if (!instruction__decode(&uncached, bytes, MAX_INSTRUCTION_BYTES - 1))
         return false;
-    assert_true(instruction__decode(&remembered, bytes, MAX_INSTRUCTION_BYTES));
-    assert_memory_equal(&afresh, &remembered, sizeof(afresh));
+    assert_true(instruction__decode(&cached, bytes, MAX_INSTRUCTION_BYTES));
+    assert_memory_equal(&uncached, &cached, sizeof(uncached));
     return true;
 }
 

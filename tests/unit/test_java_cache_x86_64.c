@@ -93,7 +93,7 @@ TEST(freed_code_leaves_no_name_for_the_next_method_at_its_method_s_address)
     assert_string_equal(fake_jvm__walk(jvm, leaf), "Newcomer.work:105 stub");
 }
 
-TEST(that_holds_where_no_counter_has_moved)
+TEST(replaced_code_is_noticed_even_if_no_counter_has_moved)
 {
     uint64_t code = compile("A.outer", "A.first", "A.third");
     walk_from(code + FIRST);
@@ -168,5 +168,5 @@ RUN_TESTS(CACHE_TEST(a_library_that_is_still_being_read_is_not_left_by_the_frame
           CACHE_TEST(freed_code_leaves_no_name_for_the_next_method_at_its_method_s_address),
           CACHE_TEST(a_sample_that_has_waited_is_not_named_from_code_that_may_be_newer),
           CACHE_TEST(a_change_at_the_end_of_a_long_line_table_is_noticed),
-          CACHE_TEST(that_holds_where_no_counter_has_moved),
+          CACHE_TEST(replaced_code_is_noticed_even_if_no_counter_has_moved),
           CACHE_TEST(a_call_without_a_record_gets_only_the_inlined_frames_that_are_around_it))

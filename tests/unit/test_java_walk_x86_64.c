@@ -96,7 +96,7 @@ TEST(an_adapter_that_holds_the_return_address_in_a_register_keeps_its_callers)
     assert_string_equal(fake_jvm__walk(jvm, adapter), CALLERS "I2C/C2I adapters");
 }
 
-TEST(a_deoptimised_frame_is_named_by_its_original_pc)
+TEST(a_deoptimized_frame_is_named_by_its_original_pc)
 {
     call_from_outer(outer_code + OUTER_DEOPT_HANDLER);
     assert_string_equal(fake_jvm__walk(jvm, leaf_code), CALLERS "B.leaf:100");
@@ -280,7 +280,7 @@ TEST(damaged_memory_and_stacks_do_no_harm)
 RUN_TESTS(WALK_TEST(every_instruction_of_a_compiled_method_has_the_same_callers),
           WALK_TEST(a_stub_that_aligns_its_stack_keeps_its_callers),
           WALK_TEST(an_adapter_that_holds_the_return_address_in_a_register_keeps_its_callers),
-          WALK_TEST(a_deoptimised_frame_is_named_by_its_original_pc),
+          WALK_TEST(a_deoptimized_frame_is_named_by_its_original_pc),
           WALK_TEST(frames_that_are_being_rebuilt_are_named_from_the_compiled_one),
           WALK_TEST(a_caller_that_made_no_call_is_not_believed), WALK_TEST(a_broken_walk_goes_on_from_the_anchor),
           WALK_TEST(a_deep_stack_keeps_its_newest_frames), WALK_TEST(a_known_stack_costs_one_read),

@@ -9,7 +9,7 @@
 #include "native/insn_patterns.h"
 #include "unit.h"
 
-struct recorder_stats {
+struct score {
     size_t asked, answered, wrong;
 };
 
@@ -19,16 +19,18 @@ static bool contradicts(const struct rule_builder *inferred, const struct rule_b
     if (inferred->rule.cfa.number == truth->rule.cfa.number && inferred->rule.cfa.offset != truth->rule.cfa.offset)
         return true;
     for (int number = 0; number < REGISTER_COUNT; number++) {
-        const struct place *guess = rule_builder__place(inferred, number), *place = rule_builder__place(truth, number);
-        if (guess && place && !guess->operation_count && !place->operation_count && guess->offset != place->offset)
+        const struct location *guess = rule_builder__location(inferred, number),
+                              *location = rule_builder__location(truth, number);
+        if (guess && location && !guess->operation_count && !location->operation_count &&
+            guess->offset != location->offset)
             return true;
     }
     // The link register's slot must not be used before the register is saved there.
-    if (!rule_builder__place(inferred, REGISTER_PC)->operation_count &&
-        rule_builder__place(truth, REGISTER_PC)->operation_count)
+    if (!rule_builder__location(inferred, REGISTER_PC)->operation_count &&
+        rule_builder__location(truth, REGISTER_PC)->operation_count)
         return true;
     return inferred->rule.cfa.number == REGISTER_FP && truth->rule.cfa.number != REGISTER_FP &&
-           !rule_builder__place(truth, REGISTER_FP);
+           !rule_builder__location(truth, REGISTER_FP);
 }
 
 // Excludes padding, which never runs.
@@ -43,7 +45,7 @@ static bool is_run(const struct file_range *text, uint64_t function, uint64_t ad
     return bytes[0] != 0x90 && bytes[0] != 0x66 && memcmp(bytes, "\x0f\x1f", 2) != 0;
 }
 
-static struct recorder_stats compare(const char *path, size_t stride)
+static struct score compare(const char *path, size_t stride)
 {
     SCOPED_FD fd = open(path, O_RDONLY);
     struct elf_file file;
@@ -51,7 +53,7 @@ static struct recorder_stats compare(const char *path, size_t stride)
     struct cfi_table *table = cfi_table__from_eh_frame(&file);
     struct file_range text = elf_file__range(&file, elf_file__section_named(&file, ".text"));
     struct cfi_entry entry = { 0 };
-    struct recorder_stats stats = { 0 };
+    struct score stats = { 0 };
     struct cfi_infer *infer_scratch = cfi_infer__new();
     for (uint64_t address = text.address; file_range__has(&text, address); address += stride) {
         struct rule_builder truth, inferred;
@@ -80,7 +82,7 @@ static struct recorder_stats compare(const char *path, size_t stride)
 
 TEST(agrees_with_the_compiler_on_sqlite)
 {
-    struct recorder_stats stats = compare("/usr/lib/" TRIPLET "/libsqlite3.so.0", 163);
+    struct score stats = compare("/usr/lib/" TRIPLET "/libsqlite3.so.0", 163);
     assert_in_range(stats.asked, 1000, SIZE_MAX);
     assert_in_range(stats.answered, stats.asked * 95 / 100, stats.asked);
     assert_in_range(stats.wrong, 0, stats.answered / 1000);

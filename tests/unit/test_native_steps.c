@@ -31,20 +31,20 @@ struct run {
     struct buffer names; // the names of all frames seen, each between bars
 };
 
-static const struct native_pc *site_at(struct run *run, uint64_t address)
+static const struct native_pc *lookup_at(struct run *run, uint64_t address)
 {
-    struct native_pc *pc_info = map__get(&run->cache, address);
-    if (pc_info)
-        return pc_info;
+    struct native_pc *native = map__get(&run->cache, address);
+    if (native)
+        return native;
     const struct target_view *view = target__view(run->target);
     if (!address_space__find(view->space, address, UINT64_MAX - 1))
         target__rescan(run->target);
     const struct mapping *mapping = address_space__find(view->space, address, UINT64_MAX - 1);
-    map__put(&run->cache, address, pc_info = mem_new(struct native_pc));
+    map__put(&run->cache, address, native = mem_new(struct native_pc));
     if (mapping)
-        *pc_info = native_kit__lookup_pc(&run->kit, view, mapping, address);
-    buffer__printf(&run->names, "|%s|", native_pc__name(*pc_info));
-    return pc_info;
+        *native = native_kit__lookup_pc(&run->kit, view, mapping, address);
+    buffer__printf(&run->names, "|%s|", native_pc__name(*native));
+    return native;
 }
 
 // A callee-saved register may be unknown, but never wrong. The exception is a function that LLVM has outlined: it works
@@ -74,21 +74,21 @@ static void check(struct run *run, const struct stepping *thread, uint64_t top, 
     run->checked++;
     for (size_t depth = thread->depth;; depth--) {
         uint64_t pc = cursor.registers[REGISTER_PC];
-        const struct native_pc *pc_info =
-            site_at(run, pc - (!cursor.interrupted || (in_syscall && depth == thread->depth)));
-        enum step step = pc_info->rule ? rule__step(pc_info->rule, &cursor, &stack) : STEP_BAD_RULE;
+        const struct native_pc *native =
+            lookup_at(run, pc - (!cursor.interrupted || (in_syscall && depth == thread->depth)));
+        enum step_result step = native->rule ? rule__step(native->rule, &cursor, &stack) : STEP_BAD_RULE;
         if (step == STEP_ROOT && depth == 0)
             return;
-        if (step == STEP_CALLER && depth > 0 && agrees(&cursor, &thread->callers[depth - 1], native_pc__name(*pc_info)))
+        if (step == STEP_CALLER && depth > 0 && agrees(&cursor, &thread->callers[depth - 1], native_pc__name(*native)))
             continue;
         bool wrong = step == STEP_ROOT || step == STEP_CALLER;
         *(wrong ? &run->wrong : &run->broken) += 1;
         if (in_syscall)
-            print_message("no stack in the system call before %s+%#lx\n", native_pc__name(*pc_info),
-                          pc - pc_info->function);
+            print_message("no stack in the system call before %s+%#lx\n", native_pc__name(*native),
+                          pc - native->function);
         run->broken_waits += in_syscall;
         if (wrong)
-            print_message("wrong caller for %s+%#lx\n", native_pc__name(*pc_info), pc - pc_info->function);
+            print_message("wrong caller for %s+%#lx\n", native_pc__name(*native), pc - native->function);
         return;
     }
 }

@@ -72,7 +72,7 @@ static bool is_same_file(int one, int other)
            first.st_ino == second.st_ino;
 }
 
-PRINTF_LIKE(3) static void look_at(struct search *search, int root, const char *format, ...)
+PRINTF_LIKE(3) static void try_path(struct search *search, int root, const char *format, ...)
 {
     char path[PATH_MAX];
     va_list arguments;
@@ -101,17 +101,17 @@ int debug_file_open(const struct elf_file *program, const char *path, int root)
     const char *id = search.build_id.hex;
     if (id[0]) {
         SCOPED_FD host = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-        look_at(&search, host, DEBUG_DIR "/.build-id/%.2s/%s.debug", id, id + 2);
-        look_at(&search, root, DEBUG_DIR "/.build-id/%.2s/%s.debug", id, id + 2);
+        try_path(&search, host, DEBUG_DIR "/.build-id/%.2s/%s.debug", id, id + 2);
+        try_path(&search, root, DEBUG_DIR "/.build-id/%.2s/%s.debug", id, id + 2);
     }
     if (search.link[0]) {
         int dir = (int)(text_base_name(path) - path);
-        look_at(&search, root, "%.*s%s", dir, path, search.link);
-        look_at(&search, root, "%.*s.debug/%s", dir, path, search.link);
-        look_at(&search, root, DEBUG_DIR "%.*s%s", dir, path, search.link);
+        try_path(&search, root, "%.*s%s", dir, path, search.link);
+        try_path(&search, root, "%.*s.debug/%s", dir, path, search.link);
+        try_path(&search, root, DEBUG_DIR "%.*s%s", dir, path, search.link);
         // With a merged /usr, the kernel reports /usr/lib where an older debug package uses /lib.
         if (text_starts_with(path, "/usr/"))
-            look_at(&search, root, DEBUG_DIR "%.*s%s", dir - 4, path + 4, search.link);
+            try_path(&search, root, DEBUG_DIR "%.*s%s", dir - 4, path + 4, search.link);
     }
     if (search.found < 0 && search.mismatch[0])
         log_warning("%s does not match %s and is ignored; install the debug file of the same build", search.mismatch,
@@ -127,13 +127,13 @@ int debug_file_unpack(const struct elf_file *program, size_t *size)
         return -ENOENT;
     uint8_t *bytes = mem_resize(NULL, MAX_EMBEDDED_BYTES, 1);
     uint64_t limit = MAX_DECODER_BYTES;
-    size_t taken = 0, made = 0;
+    size_t in_pos = 0, out_pos = 0;
     int fd = -ENOEXEC;
-    if (lzma_stream_buffer_decode(&limit, 0, NULL, packed, &taken, section.size, bytes, &made, MAX_EMBEDDED_BYTES) ==
-            LZMA_OK &&
-        file_write_all(fd = memfd_create("symbols", MFD_CLOEXEC), bytes, made) != 0)
+    if (lzma_stream_buffer_decode(&limit, 0, NULL, packed, &in_pos, section.size, bytes, &out_pos,
+                                  MAX_EMBEDDED_BYTES) == LZMA_OK &&
+        file_write_all(fd = memfd_create("symbols", MFD_CLOEXEC), bytes, out_pos) != 0)
         file_close(&fd);
-    *size = made;
+    *size = out_pos;
     free(bytes);
     free(packed);
     return fd;

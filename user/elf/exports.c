@@ -41,8 +41,8 @@ struct exports *exports__new(const struct elf_file *file)
     free(names);
     exports->entries = symbols.entries;
     exports->names = symbols.names;
-    file_range__make_ready(&exports->entries, MAX_SECTION_BYTES);
-    file_range__make_ready(&exports->names, MAX_SECTION_BYTES);
+    file_range__prefetch(&exports->entries, MAX_SECTION_BYTES);
+    file_range__prefetch(&exports->names, MAX_SECTION_BYTES);
     return exports;
 }
 

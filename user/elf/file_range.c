@@ -43,7 +43,7 @@ void *file_range__load(const struct file_range *range, size_t limit)
     return NULL;
 }
 
-bool file_has_server(int fd)
+bool file_on_network_fs(int fd)
 {
     struct statfs system;
     if (fstatfs(fd, &system) != 0)
@@ -61,16 +61,16 @@ bool file_has_server(int fd)
     }
 }
 
-void file_range__make_safe(struct file_range *range, size_t copy_limit)
+void file_range__copy_if_network_fs(struct file_range *range, size_t copy_limit)
 {
-    if (range->size && !range->copy && file_has_server(range->fd) &&
+    if (range->size && !range->copy && file_on_network_fs(range->fd) &&
         !(range->copy = file_range__load(range, copy_limit)))
         range->size = 0;
 }
 
-void file_range__make_ready(struct file_range *range, size_t copy_limit)
+void file_range__prefetch(struct file_range *range, size_t copy_limit)
 {
-    file_range__make_safe(range, copy_limit);
+    file_range__copy_if_network_fs(range, copy_limit);
     if (range->size && !range->copy)
         posix_fadvise(range->fd, (off_t)range->offset, MIN(range->size, MAX_READ_AHEAD_BYTES), POSIX_FADV_WILLNEED);
 }

@@ -22,12 +22,12 @@ bool file_range__string(const struct file_range *range, uint64_t position, char 
 void *file_range__load(const struct file_range *range, size_t limit);
 
 // Whether the file is on a network or FUSE file system, where a read can block for as long as the server likes.
-bool file_has_server(int fd);
+bool file_on_network_fs(int fd);
 // If the file is on such a file system, copies the range into memory, so that no later read can block. A range larger
 // than `copy_limit` then becomes empty.
-void file_range__make_safe(struct file_range *range, size_t copy_limit);
+void file_range__copy_if_network_fs(struct file_range *range, size_t copy_limit);
 // As above, and for a local file starts readahead.
-void file_range__make_ready(struct file_range *range, size_t copy_limit);
+void file_range__prefetch(struct file_range *range, size_t copy_limit);
 void file_range__free(struct file_range *range);
 
 static inline bool file_range__read(const struct file_range *range, uint64_t position, void *into, size_t size)

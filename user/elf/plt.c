@@ -9,7 +9,7 @@
 
 #define MAX_SLOTS (256 * KIB)
 #define MAX_RELOCATIONS (4 * MIB)
-#define MAX_TABLE_BYTES (4 * MIB)
+#define MAX_PLT_BYTES (4 * MIB)
 
 static const char *const table_names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
 
@@ -57,13 +57,13 @@ struct plt *plt__new(const struct elf_file *file)
 
     for (size_t i = 0; i < COUNT_OF(table_names); i++) {
         plt.tables[i] = elf_file__range(file, elf_file__section_named(file, table_names[i]));
-        file_range__make_ready(&plt.tables[i], MAX_TABLE_BYTES);
+        file_range__prefetch(&plt.tables[i], MAX_PLT_BYTES);
     }
     GElf_Shdr symbols = elf_file__section_of_type(file, SHT_DYNSYM);
     plt.symbols = elf_file__range(file, symbols);
     plt.names = elf_file__range(file, elf_file__section_at(file, symbols.sh_link));
-    file_range__make_ready(&plt.symbols, MAX_SECTION_BYTES);
-    file_range__make_ready(&plt.names, MAX_SECTION_BYTES);
+    file_range__prefetch(&plt.symbols, MAX_SECTION_BYTES);
+    file_range__prefetch(&plt.names, MAX_SECTION_BYTES);
     return mem_copy(&plt, sizeof(plt));
 }
 
@@ -93,7 +93,7 @@ size_t plt__bytes(const struct plt *plt)
 static const struct slot *slot_at(const struct plt *plt, uint64_t address)
 {
     uint64_t position = address - plt->base;
-    size_t before = COUNT_STARTING_BY(plt->slots.items, plt->slots.count, position);
+    size_t before = UPPER_BOUND_BY_START(plt->slots.items, plt->slots.count, position);
     return before && plt->slots.items[before - 1].start == position ? &plt->slots.items[before - 1] : NULL;
 }
 

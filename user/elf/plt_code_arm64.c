@@ -28,6 +28,6 @@ uint64_t plt_slot_at(const struct file_range *table, uint64_t address, struct sp
     if (!is_adrp_x16(page) || (load & 0xffc003ff) != 0xf9400211 || instruction_at(table, jump) != BR_X17 ||
         !span__has(*entry, address))
         return 0;
-    int64_t remote = a64_signed(page, 23, 5) * 4 + a64_field(page, 30, 29);
-    return adrp - adrp % ADRP_PAGE_BYTES + remote * ADRP_PAGE_BYTES + a64_field(load, 21, 10) * sizeof(uint64_t);
+    int64_t pages = a64_signed(page, 23, 5) * 4 + a64_field(page, 30, 29);
+    return adrp - adrp % ADRP_PAGE_BYTES + pages * ADRP_PAGE_BYTES + a64_field(load, 21, 10) * sizeof(uint64_t);
 }

@@ -15,7 +15,7 @@ static inline bool span__has(struct span span, uint64_t address)
 }
 
 // How many items of a sorted array have a `start` of at most `position`. Only the last of them can contain it.
-#define COUNT_STARTING_BY(items, count, position)     \
+#define UPPER_BOUND_BY_START(items, count, position)  \
     ({                                                \
         size_t low_ = 0, high_ = (count);             \
         while (low_ < high_) {                        \

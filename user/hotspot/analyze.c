@@ -116,7 +116,7 @@ static bool visit_method(void *context, const struct symexec *symexec, const str
     }
     default: { // an indirect jump, as for a switch, or an endless loop
         struct unwind_candidate framed = symexec__framed(symexec, frame_bytes);
-        if (point->address >= analysis->blob->frame_complete && framed.sp.step_count == 0 &&
+        if (point->address >= analysis->blob->frame_complete && framed.sp.op_count == 0 &&
             !analysis->has_framed_fallback) {
             analysis->has_framed_fallback = true;
             pc_analysis__add_fallback(analysis, framed);
@@ -292,7 +292,7 @@ static bool visit_stub(void *context, const struct symexec *symexec, const struc
     if (point->event == SYMEXEC_RETURN) {
         // Some stubs do not return to their caller, so keep the other exits as further candidates.
         struct unwind_candidate candidate = symexec__returning(symexec);
-        candidate.kept = symexec__unchanged(symexec) & KEPT_BY_STUBS;
+        candidate.preserved = symexec__unchanged(symexec) & KEPT_BY_STUBS;
         candidate.resumes = is_bound_for_handler(analysis, point);
         bool sure = pc_analysis__add_candidate(analysis, candidate);
         for (size_t i = 0; sure && i < analysis->fallback_count; i++)

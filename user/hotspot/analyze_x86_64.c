@@ -9,8 +9,7 @@ static bool visit_until_call(void *context, const struct symexec *symexec, const
 {
     struct pc_analysis *analysis = context;
     struct unwind_candidate candidate = symexec__framed(symexec, analysis->blob->frame_bytes);
-    if (point->event == SYMEXEC_INSTRUCTION && !point->after_call && candidate.sp.step_count == 0 &&
-        candidate.sp.base) {
+    if (point->event == SYMEXEC_INSTRUCTION && !point->after_call && candidate.sp.op_count == 0 && candidate.sp.base) {
         analysis->fallback_count = 0;
         pc_analysis__add_fallback(analysis, candidate);
     }

@@ -23,7 +23,7 @@
 #define MAX_UNPROVEN_AGE_CHURN_NS (20 * MILLISECOND)
 #define CODE_CHURN_WINDOW_NS (5 * SECOND)
 
-struct heap {
+struct code_heap {
     uint64_t low, high, segment_map;
     uint32_t shift;
 };
@@ -35,7 +35,7 @@ struct blob_range {
 
 struct blobs {
     struct vm *vm;
-    struct heap heaps[MAX_HEAPS];
+    struct code_heap heaps[MAX_HEAPS];
     size_t heap_count;
     ARRAY(struct blob_range) by_address; // sorted by address, without overlaps
     ARRAY(struct blob *) all;
@@ -46,7 +46,7 @@ static void add_heap(struct blobs *blobs, uint64_t address)
 {
     const struct vm_offsets *offsets = &blobs->vm->offsets;
     struct remote_mem *remote = blobs->vm->remote;
-    blobs->heaps[blobs->heap_count++] = (struct heap){
+    blobs->heaps[blobs->heap_count++] = (struct code_heap){
         .low = remote_mem__word(remote, address + offsets->heap_memory + offsets->space_low),
         .high = remote_mem__word(remote, address + offsets->heap_memory + offsets->space_high),
         .segment_map = remote_mem__word(remote, address + offsets->heap_segment_map + offsets->space_low),
@@ -100,9 +100,9 @@ void blobs__trim(struct blobs *blobs)
     }
 }
 
-static const struct heap *heap_of(const struct blobs *blobs, uint64_t address)
+static const struct code_heap *heap_of(const struct blobs *blobs, uint64_t address)
 {
-    for (const struct heap *heap = blobs->heaps; heap < blobs->heaps + blobs->heap_count; heap++) {
+    for (const struct code_heap *heap = blobs->heaps; heap < blobs->heaps + blobs->heap_count; heap++) {
         if (address >= heap->low && address < heap->high)
             return heap;
     }
@@ -118,7 +118,7 @@ bool blobs__contain(const struct blobs *blobs, uint64_t address)
 // how many segments to hop back.
 static uint64_t block_of(const struct blobs *blobs, uint64_t address)
 {
-    const struct heap *heap = heap_of(blobs, address);
+    const struct code_heap *heap = heap_of(blobs, address);
     uint64_t segment = heap ? (address - heap->low) >> heap->shift : 0;
     for (int hops = 0; heap && hops < MAX_HOPS; hops++) {
         uint8_t back;
@@ -370,7 +370,7 @@ bool blobs__confirm(struct blobs *blobs, struct blob *blob)
 uint64_t blobs__early_code(struct blobs *blobs, const char *name_part, uint64_t *code_end)
 {
     struct blob blob;
-    for (const struct heap *heap = blobs->heaps; heap < blobs->heaps + blobs->heap_count; heap++) {
+    for (const struct code_heap *heap = blobs->heaps; heap < blobs->heaps + blobs->heap_count; heap++) {
         uint64_t block = heap->low;
         for (int i = 0; i < EARLY_BLOBS && block < heap->high; i++) {
             if (read_blob(blobs->vm, block, &blob) && strstr(blob.name, name_part)) {

@@ -18,7 +18,7 @@ struct epoch_stamp {
     uint64_t compilations; // how many compilations had finished; 0 if unknown
 };
 
-enum counter { COUNTER_GCS, COUNTER_UNLOADED, COUNTER_COMPILED, COUNTER_COUNT };
+enum epoch_counter { COUNTER_GCS, COUNTER_UNLOADED, COUNTER_COMPILED, COUNTER_COUNT };
 
 struct epochs {
     const struct memory *memory;

@@ -201,11 +201,11 @@ static void read_lines(const struct vm *vm, struct java_method *method)
     if (!vm_offsets__has(&vm->offsets, FEATURE_LINES) ||
         !(remote_mem__short(vm->remote, method->guard.address + vm->offsets.const_flags) & HAS_LINE_TABLE))
         return;
-    struct stream stream = stream__at(vm->remote, &vm->offsets, method->code + method->code_size);
+    struct compressed_stream stream = compressed_stream__at(vm->remote, &vm->offsets, method->code + method->code_size);
     struct line_start start = { 0 };
-    for (uint8_t byte; method->lines.count < MAX_LINES && (byte = stream__byte(&stream));) {
-        start.bci += byte == 0xff ? (uint32_t)stream__signed(&stream) : byte >> 3U;
-        start.line += byte == 0xff ? (uint32_t)stream__signed(&stream) : byte & 7U;
+    for (uint8_t byte; method->lines.count < MAX_LINES && (byte = compressed_stream__byte(&stream));) {
+        start.bci += byte == 0xff ? (uint32_t)compressed_stream__signed(&stream) : byte >> 3U;
+        start.line += byte == 0xff ? (uint32_t)compressed_stream__signed(&stream) : byte & 7U;
         array__push(&method->lines, start);
     }
 

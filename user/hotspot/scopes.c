@@ -96,10 +96,10 @@ bool scopes__add_frames(const struct vm *vm, struct methods *methods, const stru
 
     for (int depth = 0; scope; depth++) {
         struct remote_mem *remote = blob__memory(vm, blob);
-        struct stream stream = stream__at(remote, &vm->offsets, blob->scopes + scope);
-        uint32_t caller = stream__number(&stream);
-        uint64_t index = stream__number(&stream);
-        uint32_t bci_plus_one = stream__number(&stream); // 0 at method entry, before the first bytecode
+        struct compressed_stream stream = compressed_stream__at(remote, &vm->offsets, blob->scopes + scope);
+        uint32_t caller = compressed_stream__number(&stream);
+        uint64_t index = compressed_stream__number(&stream);
+        uint32_t bci_plus_one = compressed_stream__number(&stream); // 0 at method entry, before the first bytecode
         if (stream.failed || caller >= scope || index == 0 || depth == MAX_INLINED)
             return false;
         uint64_t method = remote_mem__word(remote, blob->metadata + WORD * (index - 1));

@@ -3,19 +3,20 @@
 
 #include "hotspot/vm_offsets.h"
 
-struct stream {
+struct compressed_stream {
     struct remote_mem *remote;
     uint64_t address;
     uint32_t excluded; // how many low byte values the encoding avoids: 1 from JDK 20 on, else 0
     bool failed;
 };
 
-static inline struct stream stream__at(struct remote_mem *remote, const struct vm_offsets *offsets, uint64_t address)
+static inline struct compressed_stream compressed_stream__at(struct remote_mem *remote,
+                                                             const struct vm_offsets *offsets, uint64_t address)
 {
-    return (struct stream){ remote, address, offsets->release >= JDK_STREAMS_WITHOUT_ZERO, false };
+    return (struct compressed_stream){ remote, address, offsets->release >= JDK_STREAMS_WITHOUT_ZERO, false };
 }
 
-static inline uint8_t stream__byte(struct stream *stream)
+static inline uint8_t compressed_stream__byte(struct compressed_stream *stream)
 {
     uint8_t byte = 0;
     stream->failed |= !remote_mem__read(stream->remote, stream->address++, &byte, 1);
@@ -23,11 +24,11 @@ static inline uint8_t stream__byte(struct stream *stream)
 }
 
 // Reads an UNSIGNED5 number: up to five bytes, each worth 64 times the one before. A byte below 192 is the last.
-static inline uint32_t stream__number(struct stream *stream)
+static inline uint32_t compressed_stream__number(struct compressed_stream *stream)
 {
     uint32_t number = 0;
     for (int i = 0; i < 5; i++) {
-        uint32_t byte = stream__byte(stream);
+        uint32_t byte = compressed_stream__byte(stream);
         number += (byte - stream->excluded) << 6 * i;
         if (byte < 192)
             break;
@@ -35,8 +36,8 @@ static inline uint32_t stream__number(struct stream *stream)
     return number;
 }
 
-static inline int32_t stream__signed(struct stream *stream)
+static inline int32_t compressed_stream__signed(struct compressed_stream *stream)
 {
-    uint32_t zigzag = stream__number(stream);
+    uint32_t zigzag = compressed_stream__number(stream);
     return (int32_t)(zigzag >> 1 ^ -(zigzag & 1));
 }

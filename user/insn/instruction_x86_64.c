@@ -93,7 +93,7 @@ static struct instruction summarise(const ZydisDecodedInstruction *from, const Z
     for (int i = 0; i < from->operand_count; i++) {
         struct operand operand = operand_of(&operands[i]);
         if (i >= 2 || (i >= from->operand_count_visible && instruction.action != ACTION_OTHER)) {
-            instruction.spoiled |= (operand.written && operand.kind == OPERAND_REGISTER) << operand.number;
+            instruction.clobbered |= (operand.written && operand.kind == OPERAND_REGISTER) << operand.number;
             continue;
         }
         *(i ? &instruction.second : &instruction.first) = operand;
@@ -127,7 +127,7 @@ static int32_t signed_at(const uint8_t *bytes, size_t size)
 
 // Caches a form, except encodings that scale the displacement or end in part of the opcode, and 16-bit immediates,
 // which `ret` does not sign-extend.
-static void remember(const ZydisDecodedInstruction *from, uint64_t bytes, const struct instruction *instruction)
+static void cache_form(const ZydisDecodedInstruction *from, uint64_t bytes, const struct instruction *instruction)
 {
     struct form form = { .displacement_bytes = from->raw.disp.size / 8, .constant_bytes = from->raw.imm[0].size / 8 };
     size_t length = from->length - form.displacement_bytes - form.constant_bytes;
@@ -141,7 +141,7 @@ static void remember(const ZydisDecodedInstruction *from, uint64_t bytes, const 
     *slot_of(form.head) = form;
 }
 
-static bool recall(const uint8_t *bytes, uint64_t start, struct instruction *instruction)
+static bool find_form(const uint8_t *bytes, uint64_t start, struct instruction *instruction)
 {
     for (size_t length = 1; length <= MAX_HEAD_BYTES; length++) {
         const struct form *form = slot_of(head_of(start, length));
@@ -162,7 +162,7 @@ bool instruction__decode(struct instruction *instruction, const uint8_t *bytes, 
     uint64_t start = 0;
     if (size >= MAX_INSTRUCTION_BYTES) {
         memcpy(&start, bytes, sizeof(start));
-        if (recall(bytes, start, instruction))
+        if (find_form(bytes, start, instruction))
             return true;
     }
     ZydisDecoder decoder;
@@ -173,6 +173,6 @@ bool instruction__decode(struct instruction *instruction, const uint8_t *bytes, 
         return false;
     *instruction = summarise(&decoded, operands);
     if (size >= MAX_INSTRUCTION_BYTES)
-        remember(&decoded, start, instruction);
+        cache_form(&decoded, start, instruction);
     return true;
 }

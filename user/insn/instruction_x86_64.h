@@ -38,7 +38,7 @@ struct operand {
 struct instruction {
     int32_t displacement, constant;
     struct operand first, second;
-    uint16_t spoiled; // a bit for each register that it writes besides `first` and `second`
+    uint16_t clobbered; // a bit for each register that it writes besides `first` and `second`
     uint8_t action;
     uint8_t length;
 };

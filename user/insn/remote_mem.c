@@ -6,19 +6,19 @@
 
 #define PAGE_BYTES 2048 // half the smallest real page: misses are cheaper, and more places fit in the cache
 #define SLOTS 256
-#define KEPT_SLOTS 4096
+#define LONG_LIVED_SLOTS 4096
 
 struct remote_mem {
     const struct memory *memory;
-    uint64_t round, oldest_round;
+    uint64_t generation, oldest_generation;
     size_t slot_count; // a power of two
     struct slot {
-        uint64_t number, round;
+        uint64_t number, generation;
         const struct memory *memory;
         bool readable;
     } *slots;
     uint8_t (*bytes)[PAGE_BYTES];
-    struct remote_mem *kept; // the cache behind remote_mem__since; created on first use
+    struct remote_mem *long_lived; // the cache behind remote_mem__since; created on first use
 };
 
 static struct remote_mem *with_slots(size_t count)
@@ -38,7 +38,7 @@ struct remote_mem *remote_mem__new(void)
 void remote_mem__free(struct remote_mem *remote)
 {
     for (struct remote_mem *next; remote; remote = next) {
-        next = remote->kept;
+        next = remote->long_lived;
         free(remote->slots);
         free(remote->bytes);
         free(remote);
@@ -48,22 +48,22 @@ void remote_mem__free(struct remote_mem *remote)
 void remote_mem__begin(struct remote_mem *remote, const struct memory *memory)
 {
     remote->memory = memory;
-    remote->oldest_round = ++remote->round;
+    remote->oldest_generation = ++remote->generation;
 }
 
 uint64_t remote_mem__generation(const struct remote_mem *remote)
 {
-    return remote->round;
+    return remote->generation;
 }
 
-struct remote_mem *remote_mem__since(struct remote_mem *remote, uint64_t round)
+struct remote_mem *remote_mem__since(struct remote_mem *remote, uint64_t generation)
 {
-    if (!remote->kept)
-        remote->kept = with_slots(KEPT_SLOTS);
-    remote->kept->memory = remote->memory;
-    remote->kept->round = remote->round;
-    remote->kept->oldest_round = round;
-    return remote->kept;
+    if (!remote->long_lived)
+        remote->long_lived = with_slots(LONG_LIVED_SLOTS);
+    remote->long_lived->memory = remote->memory;
+    remote->long_lived->generation = remote->generation;
+    remote->long_lived->oldest_generation = generation;
+    return remote->long_lived;
 }
 
 const uint8_t *remote_mem__view(struct remote_mem *remote, uint64_t address, size_t *size)
@@ -74,9 +74,9 @@ const uint8_t *remote_mem__view(struct remote_mem *remote, uint64_t address, siz
     size_t index = (start + number) & (remote->slot_count - 1);
     struct slot *slot = &remote->slots[index];
     if (slot->number != number || slot->memory != remote->memory ||
-        slot->round < (slot->readable ? remote->oldest_round : remote->round)) {
+        slot->generation < (slot->readable ? remote->oldest_generation : remote->generation)) {
         bool readable = memory__read(remote->memory, number * PAGE_BYTES, remote->bytes[index], PAGE_BYTES);
-        *slot = (struct slot){ number, remote->round, remote->memory, readable };
+        *slot = (struct slot){ number, remote->generation, remote->memory, readable };
     }
     *size = slot->readable ? PAGE_BYTES - offset : 0;
     return remote->bytes[index] + offset;

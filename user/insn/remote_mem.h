@@ -20,7 +20,7 @@ void remote_mem__begin(struct remote_mem *remote, const struct memory *memory);
 uint64_t remote_mem__generation(const struct remote_mem *remote);
 // Returns a second, larger cache of the same memory, whose pages may be as old as `generation`. Use it for bytes that
 // are known not to have changed since then. It is valid until the next call.
-struct remote_mem *remote_mem__since(struct remote_mem *remote, uint64_t round);
+struct remote_mem *remote_mem__since(struct remote_mem *remote, uint64_t generation);
 
 // Returns the bytes from `address` to the end of its page, valid until the next read. `*size` is 0 if they are
 // unreadable.

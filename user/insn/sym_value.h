@@ -6,17 +6,17 @@
 #include <stdint.h>
 #include <string.h>
 
-#define VALUE_STEPS 3
+#define MAX_SYM_OPS 3
 
 // The value is the base register, put through each operation in turn, plus `add`. A zeroed value is unknown. The struct
 // has no padding, so values can be compared with memcmp.
 struct sym_value {
     uint16_t base; // the base register's number plus 1, or 0 if the value is unknown
-    uint16_t step_count;
-    struct sym_step {
+    uint16_t op_count;
+    struct sym_op {
         int32_t add;
         int32_t mask; // after adding, AND with this, as when aligning a stack; if it is 0, load from the sum
-    } steps[VALUE_STEPS];
+    } ops[MAX_SYM_OPS];
     int32_t add;
 };
 
@@ -24,8 +24,8 @@ struct sym_value {
 // wrong.
 struct unwind_candidate {
     struct sym_value pc, sp, fp;
-    uint32_t kept;    // a bit for each other register that still holds the caller's value
-    uint32_t resumes; // true if `pc` is where the caller resumes, as in an exception handler, and no return address
+    uint32_t preserved; // a bit for each other register that still holds the caller's value
+    uint32_t resumes;   // true if `pc` is where the caller resumes, as in an exception handler, and no return address
 };
 
 static inline struct sym_value sym_value__of(int register_number)
@@ -50,9 +50,9 @@ static inline struct sym_value sym_value__plus(struct sym_value value, int64_t a
 
 static inline struct sym_value sym_value__masked(struct sym_value value, int32_t mask)
 {
-    if (!value.base || value.step_count == VALUE_STEPS)
+    if (!value.base || value.op_count == MAX_SYM_OPS)
         return (struct sym_value){ 0 };
-    value.steps[value.step_count++] = (struct sym_step){ value.add, mask };
+    value.ops[value.op_count++] = (struct sym_op){ value.add, mask };
     value.add = 0;
     return value;
 }

@@ -63,7 +63,7 @@ struct sym_value symexec__load(const struct symexec *symexec, struct sym_value a
 bool symexec__has_pushed(const struct symexec *symexec, int number)
 {
     struct sym_value at_start = sym_value__of(number);
-    for (const struct store *store = symexec->path.stores; store < symexec->path.stores + symexec->path.store_count;
+    for (const struct sym_store *store = symexec->path.stores; store < symexec->path.stores + symexec->path.store_count;
          store++) {
         if (sym_value__starts_from(&store->address, REGISTER_SP) && sym_value__equal(&store->value, &at_start))
             return true;
@@ -83,13 +83,13 @@ void symexec_path__store(struct symexec_path *path, struct sym_value address, st
         i++;
     if (i == path->store_count && i >= (on_stack ? MAX_PATH_STORES : MAX_PATH_STORES / 2))
         return;
-    path->stores[i] = (struct store){ address, value };
+    path->stores[i] = (struct sym_store){ address, value };
     path->store_count += i == path->store_count;
 }
 
-static struct unwind_candidate framed(const struct symexec_path *path, struct sym_value foot, int32_t frame_bytes)
+static struct unwind_candidate framed(const struct symexec_path *path, struct sym_value frame_sp, int32_t frame_bytes)
 {
-    struct sym_value sp = sym_value__plus(foot, frame_bytes);
+    struct sym_value sp = sym_value__plus(frame_sp, frame_bytes);
     return (struct unwind_candidate){ .pc = symexec_path__load(path, sym_value__plus(sp, -WORD)),
                                       .sp = sp,
                                       .fp = symexec_path__load(path, sym_value__plus(sp, -2 * WORD)) };
@@ -101,10 +101,10 @@ struct unwind_candidate symexec__framed(const struct symexec *symexec, int32_t f
                               : symexec__returning(symexec);
 }
 
-struct unwind_candidate candidate_framed_at(struct sym_value foot, int32_t frame_bytes)
+struct unwind_candidate candidate_framed_at(struct sym_value frame_sp, int32_t frame_bytes)
 {
-    static const struct symexec_path standing_still;
-    return framed(&standing_still, foot, frame_bytes);
+    static const struct symexec_path empty_path;
+    return framed(&empty_path, frame_sp, frame_bytes);
 }
 
 struct unwind_candidate candidate_framed(int32_t frame_bytes)
@@ -122,18 +122,19 @@ static void copy_path(struct symexec_path *into, const struct symexec_path *from
     memcpy(into, from, offsetof(struct symexec_path, stores) + from->store_count * sizeof(from->stores[0]));
 }
 
-static bool pass_call(struct symexec *symexec, struct remote_mem *remote, const struct symexec_search *search,
-                      struct turn call)
+static bool handle_call(struct symexec *symexec, struct remote_mem *remote, const struct symexec_search *search,
+                        struct control_flow call)
 {
-    enum symexec_passage passage =
-        search->passes_call ? search->passes_call(search->context, symexec, call.target) : SYMEXEC_PASSES;
-    if (passage == SYMEXEC_STOPS)
+    enum symexec_call_action action =
+        search->on_call ? search->on_call(search->context, symexec, call.target) : SYMEXEC_CALL_SKIP;
+    if (action == SYMEXEC_CALL_STOP)
         return false;
     struct symexec_path *path = &symexec->path;
-    symexec_path__pass_call(path);
+    symexec_path__skip_call(path);
     path->address = call.target;
-    for (struct turn turn; passage == SYMEXEC_TAKES_IN && (turn = symexec_path__take(path, remote)).kind == TURN_ON;)
-        path->address = turn.next;
+    for (struct control_flow flow;
+         action == SYMEXEC_CALL_INLINE && (flow = symexec_path__execute(path, remote)).kind == FLOW_NEXT;)
+        path->address = flow.next;
     path->has_called = true;
     path->address = call.next;
     return true;
@@ -144,33 +145,33 @@ static void advance(struct symexec *symexec, struct remote_mem *remote, const st
                     struct symexec_point *point)
 {
     struct symexec_path *path = &symexec->path;
-    struct turn turn = { .kind = TURN_STOP };
+    struct control_flow flow = { .kind = FLOW_STOP };
     if (path->address >= search->low && path->address < search->high && !map__number(&symexec->visited, path->address))
-        turn = symexec_path__take(path, remote);
-    if (turn.kind == TURN_STOP) {
+        flow = symexec_path__execute(path, remote);
+    if (flow.kind == FLOW_STOP) {
         point->event = SYMEXEC_DEAD_END;
         return;
     }
     map__put_number(&symexec->visited, path->address, 1);
 
-    bool within = turn.target && turn.target >= search->low && turn.target < search->high;
-    point->after_call = turn.kind == TURN_CALL;
-    if (turn.kind == TURN_RETURN || (turn.kind == TURN_JUMP && !within)) {
-        point->event = turn.kind == TURN_RETURN ? SYMEXEC_RETURN
-                       : turn.target            ? SYMEXEC_JUMP_OUT
+    bool within = flow.target && flow.target >= search->low && flow.target < search->high;
+    point->after_call = flow.kind == FLOW_CALL;
+    if (flow.kind == FLOW_RETURN || (flow.kind == FLOW_JUMP && !within)) {
+        point->event = flow.kind == FLOW_RETURN ? SYMEXEC_RETURN
+                       : flow.target            ? SYMEXEC_JUMP_OUT
                                                 : SYMEXEC_JUMP_INDIRECT;
-        point->target = turn.through;
-        point->popped = turn.popped;
-    } else if (turn.kind == TURN_JUMP) {
-        path->jumped_back |= turn.target < path->address;
-        path->address = turn.target;
-    } else if (turn.kind != TURN_CALL) {
-        if (within && symexec->branch_count < MAX_BRANCHES && !map__number(&symexec->visited, turn.target)) {
+        point->target = flow.indirect_target;
+        point->popped = flow.popped;
+    } else if (flow.kind == FLOW_JUMP) {
+        path->jumped_back |= flow.target < path->address;
+        path->address = flow.target;
+    } else if (flow.kind != FLOW_CALL) {
+        if (within && symexec->branch_count < MAX_BRANCHES && !map__number(&symexec->visited, flow.target)) {
             copy_path(&symexec->branches[symexec->branch_count], path);
-            symexec->branches[symexec->branch_count++].address = turn.target;
+            symexec->branches[symexec->branch_count++].address = flow.target;
         }
-        path->address = turn.next;
-    } else if (!pass_call(symexec, remote, search, turn)) {
+        path->address = flow.next;
+    } else if (!handle_call(symexec, remote, search, flow)) {
         point->event = SYMEXEC_DEAD_END;
     }
 }

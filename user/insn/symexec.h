@@ -18,10 +18,10 @@ enum symexec_event {
 };
 
 // What to do at a call instruction: end the path, skip the call, or inline the callee.
-enum symexec_passage {
-    SYMEXEC_STOPS,
-    SYMEXEC_PASSES,
-    SYMEXEC_TAKES_IN, // like skipping, but first executes the callee up to its first branch
+enum symexec_call_action {
+    SYMEXEC_CALL_STOP,
+    SYMEXEC_CALL_SKIP,
+    SYMEXEC_CALL_INLINE, // like skipping, but first executes the callee up to its first branch
 };
 
 struct symexec;
@@ -43,7 +43,7 @@ struct symexec_search {
     bool (*visit)(void *context, const struct symexec *symexec, const struct symexec_point *point);
     void *context;
     // Decides what to do at each call; if NULL, calls are skipped. `callee` is 0 for an indirect call.
-    enum symexec_passage (*passes_call)(void *context, const struct symexec *symexec, uint64_t callee);
+    enum symexec_call_action (*on_call)(void *context, const struct symexec *symexec, uint64_t callee);
 };
 
 struct symexec *symexec__new(void);
@@ -70,7 +70,7 @@ struct unwind_candidate symexec__framed(const struct symexec *symexec, int32_t f
 // pointer chain.
 struct unwind_candidate candidate_returning(void);
 struct unwind_candidate candidate_framed(int32_t frame_bytes);
-struct unwind_candidate candidate_framed_at(struct sym_value foot, int32_t frame_bytes);
+struct unwind_candidate candidate_framed_at(struct sym_value frame_sp, int32_t frame_bytes);
 struct unwind_candidate candidate_by_frame_pointer(void);
 
 // Whether the instruction that ends at `address` can be a call.

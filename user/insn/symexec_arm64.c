@@ -5,8 +5,8 @@
 
 #define ZERO_OR_SP 31 // register 31 is xzr or sp, depending on the instruction
 #define MAX_CONSTANT_PARTS 4
-#define LONGEST_RUN 10
-#define LONGEST_EPILOGUE 24
+#define MAX_VECTOR_SAVES 10
+#define MAX_EPILOGUE_INSTRUCTIONS 24
 
 static const struct sym_value unknown;
 
@@ -79,7 +79,7 @@ static uint64_t constant_before(struct remote_mem *remote, uint64_t address, uin
     for (int part = 0; part < MAX_CONSTANT_PARTS; part++) {
         address -= A64_BYTES;
         uint32_t code = a64_at(remote, address), shift = 16 * a64_field(code, 22, 21);
-        uint64_t piece = (uint64_t)a64_field(code, 20, 5) << shift, first;
+        uint64_t bits = (uint64_t)a64_field(code, 20, 5) << shift, first;
         if (rd(code) != number)
             return 0;
         if (part == 0 && a64_is(code, 0xffc00000, 0x91000000) && rn(code) == number) { // add
@@ -87,14 +87,14 @@ static uint64_t constant_before(struct remote_mem *remote, uint64_t address, uin
             continue;
         }
         if (a64_is(code, 0xff800000, 0xf2800000)) { // movk
-            inserted |= piece & open;
+            inserted |= bits & open;
             open &= ~(0xffffULL << shift);
             continue;
         }
         if (a64_is(code, 0x7f800000, 0x52800000)) // movz
-            first = piece;
+            first = bits;
         else if (a64_is(code, 0xff800000, 0x92800000)) // movn
-            first = ~piece;
+            first = ~bits;
         else if (a64_is(code, 0xffc003e0, 0xb24003e0) && wide_mask(code)) // orr with the zero register
             first = wide_mask(code);
         else if (a64_is(code, 0x9f000000, 0x90000000)) // adrp
@@ -107,7 +107,7 @@ static uint64_t constant_before(struct remote_mem *remote, uint64_t address, uin
 }
 
 // Whether an instruction falls through and certainly does not write the register.
-static bool spares(uint32_t code, uint32_t number)
+static bool preserves(uint32_t code, uint32_t number)
 {
     if (a64_is(code, 0x1c000000, 0x14000000))
         return false;
@@ -122,7 +122,7 @@ static bool spares(uint32_t code, uint32_t number)
 // GCC loads a large frame's size into a register, restores the saved registers, and only then releases the frame.
 static uint64_t frame_size_before(struct remote_mem *remote, uint64_t address, uint32_t number)
 {
-    for (int i = 0; i < LONGEST_EPILOGUE && spares(a64_at(remote, address - A64_BYTES), number); i++)
+    for (int i = 0; i < MAX_EPILOGUE_INSTRUCTIONS && preserves(a64_at(remote, address - A64_BYTES), number); i++)
         address -= A64_BYTES;
     return constant_before(remote, address, number);
 }
@@ -146,7 +146,7 @@ static uint64_t label_before(struct remote_mem *remote, uint64_t address, uint32
     return 0;
 }
 
-static void take_with_immediate(struct symexec_path *path, uint32_t code)
+static void execute_immediate(struct symexec_path *path, uint32_t code)
 {
     struct sym_value source = bit(code, 31) ? path->registers[rn(code)] : unknown, result = unknown;
     bool to_sp = false;
@@ -164,7 +164,7 @@ static void take_with_immediate(struct symexec_path *path, uint32_t code)
         path->registers[rd(code)] = result;
 }
 
-static void take_with_registers(struct symexec_path *path, struct remote_mem *remote, uint32_t code)
+static void execute_register(struct symexec_path *path, struct remote_mem *remote, uint32_t code)
 {
     if (a64_is(code, 0xffe0ffe0, 0xaa0003e0)) { // mov
         set(path, rd(code), get(path, rm(code)));
@@ -194,7 +194,7 @@ static bool floating_point_gives_integer(uint32_t code)
            a64_is(code, 0xbfe0ec00, 0x0e002c00);                               // smov, umov
 }
 
-static void take_scalable(struct symexec_path *path, uint32_t code)
+static void execute_sve(struct symexec_path *path, uint32_t code)
 {
     if (a64_is(code, 0xffa0f000, 0x04205000)) // addvl, addpl
         path->registers[rd(code)] = unknown;
@@ -211,7 +211,7 @@ struct access {
     int count;        // of general registers
     bool loads, wide; // wide: transfers all 64 bits
     int64_t offset;
-    bool indexed, moves_before, moves_after;
+    bool indexed, pre_index, post_index;
 };
 
 static void transfer(struct symexec_path *path, uint32_t base, struct access access)
@@ -219,14 +219,13 @@ static void transfer(struct symexec_path *path, uint32_t base, struct access acc
     struct sym_value start = access.indexed ? unknown : path->registers[base],
                      moved = sym_value__plus(start, access.offset);
     for (int i = 0; i < access.count; i++) {
-        struct sym_value address =
-            access.wide ? sym_value__plus(access.moves_after ? start : moved, i * WORD) : unknown;
+        struct sym_value address = access.wide ? sym_value__plus(access.post_index ? start : moved, i * WORD) : unknown;
         if (access.loads)
             set(path, access.registers[i], symexec_path__load(path, address));
         else
             symexec_path__store(path, address, get(path, access.registers[i]));
     }
-    if (access.moves_before || access.moves_after)
+    if (access.pre_index || access.post_index)
         path->registers[base] = moved;
 }
 
@@ -240,8 +239,8 @@ static struct access pair_access(uint32_t code)
                             .loads = bit(code, 22),
                             .wide = size == 2,
                             .offset = a64_signed(code, 21, 15) * scale,
-                            .moves_before = mode == 3,
-                            .moves_after = mode == 1 };
+                            .pre_index = mode == 3,
+                            .post_index = mode == 1 };
 }
 
 static struct access single_access(uint32_t code)
@@ -255,8 +254,8 @@ static struct access single_access(uint32_t code)
                             .wide = size == 3,
                             .offset = scaled ? (int64_t)a64_field(code, 21, 10) << size : a64_signed(code, 20, 12),
                             .indexed = indexed,
-                            .moves_before = can_move && mode == 3,
-                            .moves_after = can_move && mode == 1 };
+                            .pre_index = can_move && mode == 3,
+                            .post_index = can_move && mode == 1 };
 }
 
 static bool is_structure_access(uint32_t code)
@@ -269,22 +268,22 @@ static bool is_structure_access(uint32_t code)
 static struct access structure_access(struct remote_mem *remote, uint64_t address, uint32_t code)
 {
     if (bit(code, 23) && rm(code) != ZERO_OR_SP) {
-        for (int i = 0; i < LONGEST_RUN && rn(code) == ZERO_OR_SP; i++, address -= A64_BYTES) {
+        for (int i = 0; i < MAX_VECTOR_SAVES && rn(code) == ZERO_OR_SP; i++, address -= A64_BYTES) {
             uint32_t before = a64_at(remote, address - A64_BYTES);
             if (!is_structure_access(before) && !a64_is(before, 0xffc003ff, 0xd10003ff)) // sub sp, sp
                 break;
         }
         int64_t step = (int64_t)constant_before(remote, address, rm(code));
-        return (struct access){ .offset = step, .indexed = !step, .moves_after = true };
+        return (struct access){ .offset = step, .indexed = !step, .post_index = true };
     }
     static const uint8_t register_counts[16] = { [0] = 4, [2] = 4, [4] = 3, [6] = 3, [7] = 1, [8] = 2, [10] = 2 };
     return (struct access){ .offset = register_counts[a64_field(code, 15, 12)] * (bit(code, 30) ? 16L : 8L),
                             // Single lanes; they never move sp, so their sizes are not decoded.
                             .indexed = bit(code, 24),
-                            .moves_after = bit(code, 23) };
+                            .post_index = bit(code, 23) };
 }
 
-static void take_exclusive(struct symexec_path *path, uint32_t code)
+static void execute_exclusive(struct symexec_path *path, uint32_t code)
 {
     bool ordered = bit(code, 23), paired = !ordered && bit(code, 21);
     bool swaps = bit(code, 21) && (ordered || !bit(code, 31));
@@ -297,7 +296,7 @@ static void take_exclusive(struct symexec_path *path, uint32_t code)
     }
 }
 
-static bool take_load_or_store(struct symexec_path *path, struct remote_mem *remote, uint32_t code)
+static bool execute_load_store(struct symexec_path *path, struct remote_mem *remote, uint32_t code)
 {
     if (a64_is(code, 0x38000000, 0x28000000)) {
         transfer(path, rn(code), pair_access(code));
@@ -308,7 +307,7 @@ static bool take_load_or_store(struct symexec_path *path, struct remote_mem *rem
     } else if (is_structure_access(code)) {
         transfer(path, rn(code), structure_access(remote, path->address, code));
     } else if (a64_is(code, 0x3f000000, 0x08000000)) {
-        take_exclusive(path, code);
+        execute_exclusive(path, code);
     } else if (a64_is(code, 0x3b000000, 0x18000000)) { // load of a literal
         set(path, bit(code, 26) || a64_field(code, 31, 30) == 3 ? ZERO_OR_SP : rd(code), unknown);
     } else if (a64_is(code, 0x3f200c00, 0x19000000)) { // ldapur, stlur
@@ -319,33 +318,36 @@ static bool take_load_or_store(struct symexec_path *path, struct remote_mem *rem
     return true;
 }
 
-static struct turn take_control(struct symexec_path *path, struct remote_mem *remote, uint32_t code)
+static struct control_flow execute_branch(struct symexec_path *path, struct remote_mem *remote, uint32_t code)
 {
     uint64_t here = path->address, next = here + A64_BYTES;
     if (a64_is(code, 0x7c000000, 0x14000000))
-        return (struct turn){ .kind = a64_is_call(code) ? TURN_CALL : TURN_JUMP,
-                              .next = next,
-                              .target = here + a64_signed(code, 25, 0) * A64_BYTES };
+        return (struct control_flow){ .kind = a64_is_call(code) ? FLOW_CALL : FLOW_JUMP,
+                                      .next = next,
+                                      .target = here + a64_signed(code, 25, 0) * A64_BYTES };
     if (a64_is(code, 0xff000000, 0x54000000) || a64_is(code, 0x7e000000, 0x34000000)) { // b.cond; cbz, cbnz
         bool always = a64_is(code, 0xff00000e, 0x5400000e);
-        return (struct turn){ .kind = always ? TURN_JUMP : TURN_BRANCH,
-                              .next = next,
-                              .target = here + a64_signed(code, 23, 5) * A64_BYTES };
+        return (struct control_flow){ .kind = always ? FLOW_JUMP : FLOW_BRANCH,
+                                      .next = next,
+                                      .target = here + a64_signed(code, 23, 5) * A64_BYTES };
     }
     if (a64_is(code, 0x7e000000, 0x36000000)) // tbz, tbnz
-        return (struct turn){ .kind = TURN_BRANCH, .next = next, .target = here + a64_signed(code, 18, 5) * A64_BYTES };
+        return (struct control_flow){ .kind = FLOW_BRANCH,
+                                      .next = next,
+                                      .target = here + a64_signed(code, 18, 5) * A64_BYTES };
     if (a64_is_call(code))
-        return (struct turn){ .kind = TURN_CALL, .next = next, .target = constant_before(remote, here, rn(code)) };
+        return (
+            struct control_flow){ .kind = FLOW_CALL, .next = next, .target = constant_before(remote, here, rn(code)) };
     if (a64_is(code, 0xfefff000, 0xd61f0000)) { // br
         uint64_t target = constant_before(remote, here, rn(code));
-        return (struct turn){ .kind = TURN_JUMP,
-                              .target = target ? target : label_before(remote, here, rn(code)),
-                              .through = get(path, rn(code)) };
+        return (struct control_flow){ .kind = FLOW_JUMP,
+                                      .target = target ? target : label_before(remote, here, rn(code)),
+                                      .indirect_target = get(path, rn(code)) };
     }
     if (a64_is(code, 0xfffff000, 0xd65f0000)) { // ret, retaa, retab
         if (!bit(code, 11))
             path->registers[REGISTER_LR] = get(path, rn(code));
-        return (struct turn){ .kind = TURN_RETURN, .through = path->registers[REGISTER_LR] };
+        return (struct control_flow){ .kind = FLOW_RETURN, .indirect_target = path->registers[REGISTER_LR] };
     }
 
     if (a64_is(code, 0xffe0001f, 0xd4000001)) // svc
@@ -353,32 +355,32 @@ static struct turn take_control(struct symexec_path *path, struct remote_mem *re
     else if (a64_is(code, 0xffc00000, 0xd5000000)) // hints, barriers and system registers
         set(path, bit(code, 21) ? rd(code) : ZERO_OR_SP, unknown);
     else
-        return (struct turn){ .kind = TURN_STOP };
-    return (struct turn){ .kind = TURN_ON, .next = next };
+        return (struct control_flow){ .kind = FLOW_STOP };
+    return (struct control_flow){ .kind = FLOW_NEXT, .next = next };
 }
 
-struct turn symexec_path__take(struct symexec_path *path, struct remote_mem *remote)
+struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote)
 {
     uint32_t code = path->address % A64_BYTES ? 0 : a64_at(remote, path->address);
     if (a64_is(code, 0x1c000000, 0x14000000))
-        return take_control(path, remote, code);
+        return execute_branch(path, remote, code);
 
     if (a64_is(code, 0x1c000000, 0x10000000))
-        take_with_immediate(path, code);
+        execute_immediate(path, code);
     else if (a64_is(code, 0x0e000000, 0x0a000000))
-        take_with_registers(path, remote, code);
+        execute_register(path, remote, code);
     else if (a64_is(code, 0x0e000000, 0x0e000000))
         set(path, floating_point_gives_integer(code) ? rd(code) : ZERO_OR_SP, unknown);
     else if (a64_is(code, 0x1e000000, 0x04000000))
-        take_scalable(path, code);
-    else if (!a64_is(code, 0x0a000000, 0x08000000) || !take_load_or_store(path, remote, code))
-        return (struct turn){ .kind = TURN_STOP };
-    return (struct turn){ .kind = TURN_ON, .next = path->address + A64_BYTES };
+        execute_sve(path, code);
+    else if (!a64_is(code, 0x0a000000, 0x08000000) || !execute_load_store(path, remote, code))
+        return (struct control_flow){ .kind = FLOW_STOP };
+    return (struct control_flow){ .kind = FLOW_NEXT, .next = path->address + A64_BYTES };
 }
 
 // Only the result and the link register become unknown. Correct code does not read other registers that a callee may
 // have clobbered, and the JVM's own callees preserve more of them than the C ABI does.
-void symexec_path__pass_call(struct symexec_path *path)
+void symexec_path__skip_call(struct symexec_path *path)
 {
     path->registers[REGISTER_X0] = path->registers[REGISTER_LR] = unknown;
 }

@@ -12,17 +12,17 @@ struct symexec_path {
     bool jumped_back, has_called;
     struct sym_value registers[PATH_REGISTERS];
     size_t store_count;
-    struct store {
+    struct sym_store {
         struct sym_value address, value;
     } stores[MAX_PATH_STORES];
 };
 
 // Where control goes after an instruction. A zeroed struct ends the path.
-struct turn {
-    enum { TURN_STOP, TURN_ON, TURN_BRANCH, TURN_JUMP, TURN_CALL, TURN_RETURN } kind;
+struct control_flow {
+    enum { FLOW_STOP, FLOW_NEXT, FLOW_BRANCH, FLOW_JUMP, FLOW_CALL, FLOW_RETURN } kind;
     uint64_t next;
-    uint64_t target;          // the destination if the code states it, or else 0
-    struct sym_value through; // the destination of an indirect jump
+    uint64_t target;                  // the destination if the code states it, or else 0
+    struct sym_value indirect_target; // the destination of an indirect jump
     uint32_t popped;
 };
 
@@ -31,5 +31,5 @@ void symexec_path__store(struct symexec_path *path, struct sym_value address, st
 
 // Implemented for each CPU. The first executes the instruction at the path's address, except for a call's effect on the
 // registers, which the second applies.
-struct turn symexec_path__take(struct symexec_path *path, struct remote_mem *remote);
-void symexec_path__pass_call(struct symexec_path *path);
+struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote);
+void symexec_path__skip_call(struct symexec_path *path);

@@ -90,7 +90,7 @@ static void execute(struct symexec_path *path, const struct instruction *instruc
     default:
         write_operand(path, instruction, instruction->first, result(path, instruction));
         write_operand(path, instruction, instruction->second, unknown);
-        for (unsigned left = instruction->spoiled; left; left &= left - 1)
+        for (unsigned left = instruction->clobbered; left; left &= left - 1)
             path->registers[__builtin_ctz(left)] = unknown;
     }
 }
@@ -105,36 +105,36 @@ static bool decode(struct remote_mem *remote, uint64_t address, struct instructi
     return instruction__decode(instruction, bytes, remote_mem__read_some(remote, address, bytes, sizeof(bytes)));
 }
 
-struct turn symexec_path__take(struct symexec_path *path, struct remote_mem *remote)
+struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote)
 {
     struct instruction instruction;
     if (!decode(remote, path->address, &instruction))
-        return (struct turn){ .kind = TURN_STOP };
+        return (struct control_flow){ .kind = FLOW_STOP };
 
     uint64_t next = path->address + instruction.length;
     uint64_t target = instruction.first.kind == OPERAND_CONSTANT ? next + instruction.constant : 0;
     switch (instruction.action) {
     case ACTION_TRAP:
-        return (struct turn){ .kind = TURN_STOP };
+        return (struct control_flow){ .kind = FLOW_STOP };
     case ACTION_RETURN:
-        return (struct turn){ .kind = TURN_RETURN, .popped = (uint16_t)instruction.constant };
+        return (struct control_flow){ .kind = FLOW_RETURN, .popped = (uint16_t)instruction.constant };
     case ACTION_CALL:
-        return (struct turn){ .kind = TURN_CALL, .next = next, .target = target };
+        return (struct control_flow){ .kind = FLOW_CALL, .next = next, .target = target };
     case ACTION_JUMP:
-        return (struct turn){ .kind = TURN_JUMP,
-                              .target = target,
-                              .through = read_operand(path, &instruction, instruction.first) };
+        return (struct control_flow){ .kind = FLOW_JUMP,
+                                      .target = target,
+                                      .indirect_target = read_operand(path, &instruction, instruction.first) };
     case ACTION_BRANCH:
-        return (struct turn){ .kind = TURN_BRANCH, .next = next, .target = target };
+        return (struct control_flow){ .kind = FLOW_BRANCH, .next = next, .target = target };
     default:
         execute(path, &instruction);
-        return (struct turn){ .kind = TURN_ON, .next = next };
+        return (struct control_flow){ .kind = FLOW_NEXT, .next = next };
     }
 }
 
 // Only the result becomes unknown. Correct code does not read other registers that a callee may have clobbered, and the
 // JVM's own callees preserve more of them than the C ABI does.
-void symexec_path__pass_call(struct symexec_path *path)
+void symexec_path__skip_call(struct symexec_path *path)
 {
     path->registers[REGISTER_RAX] = unknown;
 }

@@ -7,7 +7,7 @@
 #include <gelf.h>
 
 #include "elf/arch.h"
-#include "elf/reader.h"
+#include "elf/byte_reader.h"
 
 #define MAX_RECORD_BYTES (256 * KIB)
 #define MAX_REGISTER_NUMBER 255
@@ -75,17 +75,17 @@ static bool append_record(struct buffer *image, const struct cfi_section *sectio
     return read;
 }
 
-static uint64_t read_encoded(struct reader *reader, uint8_t encoding)
+static uint64_t read_encoded(struct byte_reader *reader, uint8_t encoding)
 {
     switch (encoding & ENCODING_FORMAT_MASK) {
     case DW_EH_PE_absptr:
     case DW_EH_PE_udata8:
     case DW_EH_PE_sdata8:
-        return reader__fixed(reader, 8);
+        return byte_reader__fixed(reader, 8);
     case DW_EH_PE_udata4:
-        return reader__fixed(reader, 4);
+        return byte_reader__fixed(reader, 4);
     case DW_EH_PE_sdata4:
-        return (int32_t)reader__fixed(reader, 4);
+        return (int32_t)byte_reader__fixed(reader, 4);
     default:
         reader->failed = true;
         return 0;
@@ -98,15 +98,15 @@ static uint8_t address_encoding(const Dwarf_CIE *cie)
         return cie->augmentation[0] ? DW_EH_PE_omit : DW_EH_PE_absptr;
 
     uint8_t encoding = DW_EH_PE_absptr;
-    struct reader data = { .next = cie->augmentation_data,
-                           .end = cie->augmentation_data + cie->augmentation_data_size };
+    struct byte_reader data = { .next = cie->augmentation_data,
+                                .end = cie->augmentation_data + cie->augmentation_data_size };
     for (const char *letter = cie->augmentation + 1; *letter; letter++) {
         if (*letter == 'R')
-            encoding = reader__fixed(&data, 1);
+            encoding = byte_reader__fixed(&data, 1);
         else if (*letter == 'P')
-            read_encoded(&data, reader__fixed(&data, 1));
+            read_encoded(&data, byte_reader__fixed(&data, 1));
         else if (*letter == 'L')
-            reader__skip(&data, 1);
+            byte_reader__skip(&data, 1);
         else if (!strchr("SBG", *letter)) // a signal frame; arm64's B key; arm64's tagged stacks
             return DW_EH_PE_omit;
     }
@@ -149,7 +149,7 @@ static const char *operands_of(uint8_t opcode)
 }
 
 // Checks and patches the CFA instructions in the image. Returns false if libdw could not run them in bounded memory.
-static bool make_harmless(struct reader instructions)
+static bool sanitize(struct byte_reader instructions)
 {
     int remembered = 0;
     while (instructions.next < instructions.end && !instructions.failed) {
@@ -157,38 +157,38 @@ static bool make_harmless(struct reader instructions)
         // its version, rejects them or takes them for SPARC's, so replace them with nops.
         if (*instructions.next == DW_CFA_AARCH64_negate_ra_state || *instructions.next == CFA_NEGATE_RA_STATE_WITH_PC)
             *(uint8_t *)instructions.next = DW_CFA_nop;
-        uint8_t opcode = reader__fixed(&instructions, 1);
+        uint8_t opcode = byte_reader__fixed(&instructions, 1);
         const char *operand = operands_of(opcode);
         remembered += (opcode == DW_CFA_remember_state) - (opcode == DW_CFA_restore_state);
         if (!operand || remembered < 0 || remembered > MAX_REMEMBERED_STATES)
             return false;
         for (; *operand; operand++) {
-            uint64_t value = *operand <= '9' ? (uint64_t)(*operand - '0') : reader__varying(&instructions);
+            uint64_t value = *operand <= '9' ? (uint64_t)(*operand - '0') : byte_reader__uleb128(&instructions);
             if ((*operand == 'r' && value > MAX_REGISTER_NUMBER) || (*operand == 'b' && value > MAX_EXPRESSION_BYTES))
                 return false;
             if (*operand <= '9' || *operand == 'b')
-                reader__skip(&instructions, value);
+                byte_reader__skip(&instructions, value);
         }
     }
     return !instructions.failed;
 }
 
 // Counts the addresses at which the FDE's rules change. The instructions must have been sanitized.
-static void count_steps(struct cfi_entry *entry, struct reader instructions, uint64_t unit)
+static void count_rows(struct cfi_entry *entry, struct byte_reader instructions, uint64_t unit)
 {
     for (uint64_t address = entry->function.start; instructions.next < instructions.end;) {
-        uint8_t opcode = reader__fixed(&instructions, 1);
+        uint8_t opcode = byte_reader__fixed(&instructions, 1);
         const char *operand = operands_of(opcode);
         if ((opcode & PRIMARY_OPCODE_MASK) == DW_CFA_advance_loc) {
             address += (opcode & ~PRIMARY_OPCODE_MASK) * unit;
         } else if (*operand && *operand <= '9') {
-            address += reader__fixed(&instructions, *operand - '0') * unit;
+            address += byte_reader__fixed(&instructions, *operand - '0') * unit;
         } else if (opcode != DW_CFA_nop) {
-            entry->step_count += !entry->step_count || address != entry->last_step;
-            entry->last_step = address;
+            entry->row_count += !entry->row_count || address != entry->last_row;
+            entry->last_row = address;
             for (; *operand; operand++) {
-                uint64_t value = reader__varying(&instructions);
-                reader__skip(&instructions, *operand == 'b' ? value : 0);
+                uint64_t value = byte_reader__uleb128(&instructions);
+                byte_reader__skip(&instructions, *operand == 'b' ? value : 0);
             }
         }
     }
@@ -207,19 +207,19 @@ static bool parse(struct cfi_entry *entry)
     uint8_t encoding = address_encoding(&first.cie), relative_to = encoding & ~ENCODING_FORMAT_MASK;
     if (relative_to != DW_EH_PE_absptr && relative_to != DW_EH_PE_pcrel)
         return false;
-    struct reader fde = { .next = second.fde.start, .end = second.fde.end };
+    struct byte_reader fde = { .next = second.fde.start, .end = second.fde.end };
     uint64_t here = head->frames.sh_addr + (fde.next - (const uint8_t *)records.d_buf);
     entry->function.start = read_encoded(&fde, encoding) + (relative_to == DW_EH_PE_pcrel ? here : 0);
     entry->function.size = read_encoded(&fde, encoding);
     if (first.cie.augmentation[0] == 'z')
-        reader__skip(&fde, reader__varying(&fde));
+        byte_reader__skip(&fde, byte_reader__uleb128(&fde));
 
-    struct reader cie = { .next = first.cie.initial_instructions, .end = first.cie.initial_instructions_end };
-    entry->harmless = first.cie.return_address_register < REGISTER_COUNT && make_harmless(cie) && make_harmless(fde);
-    entry->step_count = 0;
-    entry->last_step = entry->function.start;
-    if (CFI_MAY_BE_SYNCHRONOUS && entry->harmless && !fde.failed)
-        count_steps(entry, fde, first.cie.code_alignment_factor);
+    struct byte_reader cie = { .next = first.cie.initial_instructions, .end = first.cie.initial_instructions_end };
+    entry->is_safe = first.cie.return_address_register < REGISTER_COUNT && sanitize(cie) && sanitize(fde);
+    entry->row_count = 0;
+    entry->last_row = entry->function.start;
+    if (CFI_MAY_BE_SYNCHRONOUS && entry->is_safe && !fde.failed)
+        count_rows(entry, fde, first.cie.code_alignment_factor);
     return !fde.failed;
 }
 
@@ -246,7 +246,7 @@ bool cfi_entry__read(struct cfi_entry *entry, const struct cfi_section *section,
            append_record(&entry->image, section, position, fde) && parse(entry);
 }
 
-static bool fits(uint64_t offset)
+static bool fits_int32(uint64_t offset)
 {
     return (int64_t)offset == (int32_t)offset;
 }
@@ -259,7 +259,7 @@ static bool build_cfa(Dwarf_Frame *frame, struct rule_builder *builder)
         return false;
     if (count == 1 && operations->atom == DW_OP_bregx) {
         rule_builder__start(builder, (int)operations->number, (int32_t)operations->number2);
-        return operations->number < REGISTER_COUNT && fits(operations->number2);
+        return operations->number < REGISTER_COUNT && fits_int32(operations->number2);
     }
     rule_builder__start(builder, 0, 0);
     return rule_builder__add_expression(builder, operations, count, &builder->rule.cfa);
@@ -278,7 +278,7 @@ static bool build_register(Dwarf_Frame *frame, int number, int column, struct ru
         if (number != REGISTER_PC)
             return true;
         if (!operations || column != REGISTER_RETURN)
-            return column != REGISTER_PC && rule_builder__return_by(builder, column);
+            return column != REGISTER_PC && rule_builder__return_in(builder, column);
         rule_builder__root(builder);
         return true;
     }
@@ -286,26 +286,26 @@ static bool build_register(Dwarf_Frame *frame, int number, int column, struct ru
     bool from_cfa = operations[0].atom == DW_OP_call_frame_cfa;
     if (number == REGISTER_SP && count == 2 && from_cfa && operations[1].atom == DW_OP_stack_value)
         return true;
-    struct place place = { .number = number };
-    if (count == 2 && from_cfa && operations[1].atom == DW_OP_plus_uconst && fits(operations[1].number))
-        place.offset = (int32_t)operations[1].number;
-    else if (!rule_builder__add_expression(builder, operations, count, &place))
+    struct location location = { .number = number };
+    if (count == 2 && from_cfa && operations[1].atom == DW_OP_plus_uconst && fits_int32(operations[1].number))
+        location.offset = (int32_t)operations[1].number;
+    else if (!rule_builder__add_expression(builder, operations, count, &location))
         return false;
-    rule_builder__save(builder, place);
+    rule_builder__save(builder, location);
     return true;
 }
 
 // On arm64, the CFI of glibc's lazy-binding resolver omits the two words that the PLT has pushed. That puts the return
 // address above the CFA, where it cannot be, so move the CFA up.
-static void take_in_return_address(struct rule_builder *builder)
+static void fix_resolver_cfa(struct rule_builder *builder)
 {
     struct rule *rule = &builder->rule;
-    const struct place *pc = &builder->saved[rule->saved_count - 1];
+    const struct location *pc = &builder->saved[rule->saved_count - 1];
     if (pc->operation_count || pc->offset != FRAME_RECORD_BYTES / 2 || rule->operation_count)
         return;
     rule->cfa.offset = (int32_t)((int64_t)rule->cfa.offset + FRAME_RECORD_BYTES);
-    for (struct place *place = builder->saved; place <= pc; place++)
-        place->offset = (int32_t)((int64_t)place->offset - FRAME_RECORD_BYTES);
+    for (struct location *location = builder->saved; location <= pc; location++)
+        location->offset = (int32_t)((int64_t)location->offset - FRAME_RECORD_BYTES);
 }
 
 static bool build_frame(Dwarf_Frame *frame, struct rule_builder *builder)
@@ -323,25 +323,25 @@ static bool build_frame(Dwarf_Frame *frame, struct rule_builder *builder)
             continue;
         if (number == REGISTER_PC || number == REGISTER_SP)
             return false;
-        builder->rule.kept &= ~(1U << number);
+        builder->rule.preserved &= ~(1U << number);
     }
     if (HAS_LINK_REGISTER && !builder->rule.flags)
-        take_in_return_address(builder);
+        fix_resolver_cfa(builder);
     return true;
 }
 
 bool cfi_entry__rule(const struct cfi_entry *entry, uint64_t address, struct rule_builder *builder)
 {
-    if (!entry->harmless)
+    if (!entry->is_safe)
         return false;
     Elf *elf = elf_memory((char *)entry->image.bytes, entry->image.size);
     Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
     Dwarf_Frame *frame = NULL;
-    bool drafted = cfi && dwarf_cfi_addrframe(cfi, address, &frame) == 0 && build_frame(frame, builder);
+    bool built = cfi && dwarf_cfi_addrframe(cfi, address, &frame) == 0 && build_frame(frame, builder);
     free(frame);
     dwarf_cfi_end(cfi);
     elf_end(elf);
-    return drafted;
+    return built;
 }
 
 void cfi_entry__free(struct cfi_entry *entry)

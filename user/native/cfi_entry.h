@@ -15,11 +15,11 @@ struct cfi_section {
 // Zero the struct before the first read. It can be reused for further reads.
 struct cfi_entry {
     struct span function;
-    size_t step_count;  // at how many addresses the FDE's rules change; counted on arm64 only
-    uint64_t last_step; // the last of those addresses, or the function's start
+    size_t row_count;  // at how many addresses the FDE's rules change; counted on arm64 only
+    uint64_t last_row; // the last of those addresses, or the function's start
 
     struct buffer image; // an ELF file whose .eh_frame has only these two records
-    bool harmless;
+    bool is_safe;
 };
 
 // The position of the record after the one at `position`, or 0 at the end of the section.

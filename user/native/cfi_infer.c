@@ -19,26 +19,26 @@
 #define MAX_SAVE_AREA_SLOTS 48
 #define TO_RETURN 0
 
-enum ending { ENDING_NEVER = 1, ENDING_UNSEEN, ENDING_RETURNS };
+enum callee_kind { CALLEE_NORETURN = 1, CALLEE_UNKNOWN, CALLEE_RETURNS };
 
 struct cfi_infer {
     const struct file_range *code;
     struct memory memory;
     struct remote_mem *remote;
-    struct symexec *flows[MAX_CALLEE_DEPTH + 1]; // one for each depth of callee; created on first use
-    struct map endings;                          // callee's address -> enum callee_kind
+    struct symexec *symexecs[MAX_CALLEE_DEPTH + 1]; // one for each depth of callee; created on first use
+    struct map callees;                             // callee's address -> enum callee_kind
     size_t instructions_left;
 };
 
 struct search {
-    struct cfi_infer *infer_scratch;
+    struct cfi_infer *infer;
     size_t depth;
     uint64_t goal;
     bool from_entry;
     bool stops_at_calls;
     struct rule_builder *builder; // where to put the rule, or NULL
 
-    bool passes_calls;
+    bool skips_calls;
     struct sym_value aligned_sp; // sp at the first skipped call, where the ABI says it is aligned
     uint64_t previous, current;  // the addresses of the last two instructions
     bool arrived, jumped_out;
@@ -57,26 +57,26 @@ static void read_code(void *context, struct memory_range *ranges, size_t count)
 
 struct cfi_infer *cfi_infer__new(void)
 {
-    struct cfi_infer *infer_scratch = mem_new(struct cfi_infer);
-    infer_scratch->memory = (struct memory){ .read = read_code, .context = infer_scratch };
-    infer_scratch->remote = remote_mem__new();
-    return infer_scratch;
+    struct cfi_infer *infer = mem_new(struct cfi_infer);
+    infer->memory = (struct memory){ .read = read_code, .context = infer };
+    infer->remote = remote_mem__new();
+    return infer;
 }
 
-void cfi_infer__free(struct cfi_infer *infer_scratch)
+void cfi_infer__free(struct cfi_infer *infer)
 {
-    if (!infer_scratch)
+    if (!infer)
         return;
-    for (size_t i = 0; i < COUNT_OF(infer_scratch->flows); i++)
-        symexec__free(infer_scratch->flows[i]);
-    remote_mem__free(infer_scratch->remote);
-    map__free(&infer_scratch->endings);
-    free(infer_scratch);
+    for (size_t i = 0; i < COUNT_OF(infer->symexecs); i++)
+        symexec__free(infer->symexecs[i]);
+    remote_mem__free(infer->remote);
+    map__free(&infer->callees);
+    free(infer);
 }
 
 static bool is_sum(struct sym_value value, int number)
 {
-    return sym_value__starts_from(&value, number) && !value.step_count;
+    return sym_value__starts_from(&value, number) && !value.op_count;
 }
 
 static bool is_untouched(struct sym_value value, int number)
@@ -89,7 +89,7 @@ static bool is_aligned(const struct search *search, struct sym_value sp)
     if (search->from_entry)
         return !is_sum(sp, REGISTER_SP) || (sp.add - (int64_t)CALL_PUSHES_BYTES) % CALL_ALIGNMENT == 0;
     struct sym_value aligned = search->aligned_sp;
-    return aligned.base != sp.base || aligned.step_count || sp.step_count ||
+    return aligned.base != sp.base || aligned.op_count || sp.op_count ||
            (sp.add - (int64_t)aligned.add) % CALL_ALIGNMENT == 0;
 }
 
@@ -150,7 +150,7 @@ static bool build_at_return(const struct search *search, const struct symexec *s
         struct sym_value value = symexec__register(symexec, number);
         if (!(CALLEE_SAVED_REGISTERS >> number & 1) || is_untouched(value, number))
             continue;
-        builder->rule.kept &= ~(1U << number);
+        builder->rule.preserved &= ~(1U << number);
         // A prologue may save relative to sp what the epilogue loads relative to fp. Then the slot is not yet filled.
         if (base == REGISTER_SP || !has_stored(symexec, number))
             rule_builder__save_loaded(builder, number, value);
@@ -185,15 +185,15 @@ static bool build_from_entry(const struct symexec *symexec, struct rule_builder 
         // Once a register is saved, use the slot: other paths may have changed the register even if this one has not.
         int32_t below = pushed_at(symexec, number);
         bool untouched = is_untouched(symexec__register(symexec, number), number);
-        struct place place = { .number = is_link ? REGISTER_PC : number, .offset = -below - CALL_PUSHES_BYTES };
+        struct location location = { .number = is_link ? REGISTER_PC : number, .offset = -below - CALL_PUSHES_BYTES };
         // On arm64, other paths may also not have saved it.
         bool unsure = below && untouched && HAS_LINK_REGISTER && !is_link && number != REGISTER_FP;
         if (below && !unsure && (!untouched || framed || below <= -now.add))
-            rule_builder__save(builder, place);
-        else if (is_link && !(untouched && rule_builder__return_by(builder, number)))
+            rule_builder__save(builder, location);
+        else if (is_link && !(untouched && rule_builder__return_in(builder, number)))
             return false;
         else if (!untouched || unsure)
-            builder->rule.kept &= ~(1U << number);
+            builder->rule.preserved &= ~(1U << number);
     }
     return true;
 }
@@ -201,9 +201,9 @@ static bool build_from_entry(const struct symexec *symexec, struct rule_builder 
 static bool visit(void *context, const struct symexec *symexec, const struct symexec_point *point)
 {
     struct search *search = context;
-    if (!search->infer_scratch->instructions_left)
+    if (!search->infer->instructions_left)
         return true;
-    search->infer_scratch->instructions_left--;
+    search->infer->instructions_left--;
 
     if (search->goal != TO_RETURN) {
         if (point->address == search->goal)
@@ -214,9 +214,8 @@ static bool visit(void *context, const struct symexec *symexec, const struct sym
         search->previous = search->current;
         search->current = point->address;
     }
-    bool jumps_out =
-        point->event == SYMEXEC_JUMP_INDIRECT &&
-        (search->from_entry || insn_jumps_out(search->infer_scratch->code, search->previous, point->address));
+    bool jumps_out = point->event == SYMEXEC_JUMP_INDIRECT &&
+                     (search->from_entry || insn_jumps_out(search->infer->code, search->previous, point->address));
     if (point->event != SYMEXEC_RETURN && !jumps_out)
         return false;
     search->jumped_out = jumps_out;
@@ -225,84 +224,84 @@ static bool visit(void *context, const struct symexec *symexec, const struct sym
     return search->arrived;
 }
 
-static bool find_way(struct search *search, uint64_t start);
+static bool find_path(struct search *search, uint64_t start);
 
-static enum ending ending_of(struct cfi_infer *infer_scratch, uint64_t callee, size_t depth)
+static enum callee_kind classify_callee(struct cfi_infer *infer, uint64_t callee, size_t depth)
 {
-    if (!callee || !file_range__has(infer_scratch->code, callee) || depth > MAX_CALLEE_DEPTH)
-        return ENDING_UNSEEN;
-    if (!map__number(&infer_scratch->endings, callee)) {
-        map__put_number(&infer_scratch->endings, callee, ENDING_UNSEEN); // the answer for a recursive call
-        struct search search = { .infer_scratch = infer_scratch, .depth = depth, .from_entry = true };
-        enum ending ending = ENDING_NEVER;
-        if (find_way(&search, callee))
-            ending = search.jumped_out || search.aligned_sp.base ? ENDING_UNSEEN : ENDING_RETURNS;
-        map__put_number(&infer_scratch->endings, callee, ending);
+    if (!callee || !file_range__has(infer->code, callee) || depth > MAX_CALLEE_DEPTH)
+        return CALLEE_UNKNOWN;
+    if (!map__number(&infer->callees, callee)) {
+        map__put_number(&infer->callees, callee, CALLEE_UNKNOWN); // the answer for a recursive call
+        struct search search = { .infer = infer, .depth = depth, .from_entry = true };
+        enum callee_kind kind = CALLEE_NORETURN;
+        if (find_path(&search, callee))
+            kind = search.jumped_out || search.aligned_sp.base ? CALLEE_UNKNOWN : CALLEE_RETURNS;
+        map__put_number(&infer->callees, callee, kind);
     }
-    return map__number(&infer_scratch->endings, callee);
+    return map__number(&infer->callees, callee);
 }
 
-static enum symexec_passage passes_call(void *context, const struct symexec *symexec, uint64_t callee)
+static enum symexec_call_action on_call(void *context, const struct symexec *symexec, uint64_t callee)
 {
     struct search *search = context;
-    enum ending ending =
-        search->passes_calls ? ending_of(search->infer_scratch, callee, search->depth + 1) : ENDING_NEVER;
+    enum callee_kind kind =
+        search->skips_calls ? classify_callee(search->infer, callee, search->depth + 1) : CALLEE_NORETURN;
     // A callee that can return may still not return for some arguments. That is harmless only in a search from the
     // entry; elsewhere, check the stack's alignment too.
-    if (ending == ENDING_NEVER || (ending == ENDING_RETURNS && search->from_entry))
-        return ending == ENDING_RETURNS ? SYMEXEC_PASSES : SYMEXEC_STOPS;
+    if (kind == CALLEE_NORETURN || (kind == CALLEE_RETURNS && search->from_entry))
+        return kind == CALLEE_RETURNS ? SYMEXEC_CALL_SKIP : SYMEXEC_CALL_STOP;
     struct sym_value sp = symexec__register(symexec, REGISTER_SP);
     if (!search->aligned_sp.base)
         search->aligned_sp = sp;
-    return is_aligned(search, sp) ? SYMEXEC_PASSES : SYMEXEC_STOPS;
+    return is_aligned(search, sp) ? SYMEXEC_CALL_SKIP : SYMEXEC_CALL_STOP;
 }
 
-static struct symexec *symexec_at(struct cfi_infer *infer_scratch, size_t depth)
+static struct symexec *symexec_at(struct cfi_infer *infer, size_t depth)
 {
-    if (!infer_scratch->flows[depth])
-        infer_scratch->flows[depth] = symexec__new();
-    return infer_scratch->flows[depth];
+    if (!infer->symexecs[depth])
+        infer->symexecs[depth] = symexec__new();
+    return infer->symexecs[depth];
 }
 
-static bool find_way(struct search *search, uint64_t start)
+static bool find_path(struct search *search, uint64_t start)
 {
-    struct cfi_infer *infer_scratch = search->infer_scratch;
-    struct symexec_search all_ways = { .start = start,
-                                       .low = infer_scratch->code->address,
-                                       .high = infer_scratch->code->address + infer_scratch->code->size,
-                                       .visit = visit,
-                                       .passes_call = passes_call,
-                                       .context = search };
+    struct cfi_infer *infer = search->infer;
+    struct symexec_search all_paths = { .start = start,
+                                        .low = infer->code->address,
+                                        .high = infer->code->address + infer->code->size,
+                                        .visit = visit,
+                                        .on_call = on_call,
+                                        .context = search };
     for (int round = 0; round < (search->stops_at_calls ? 1 : 2) && !search->arrived; round++) {
-        search->passes_calls = round;
-        symexec__search(symexec_at(infer_scratch, search->depth), infer_scratch->remote, &all_ways);
+        search->skips_calls = round;
+        symexec__search(symexec_at(infer, search->depth), infer->remote, &all_paths);
     }
     return search->arrived;
 }
 
-static bool leads_from_entry(struct cfi_infer *infer_scratch, uint64_t entry, uint64_t goal,
-                             struct rule_builder *builder, bool *by_calls)
+static bool leads_from_entry(struct cfi_infer *infer, uint64_t entry, uint64_t goal, struct rule_builder *builder,
+                             bool *by_calls)
 {
-    struct search search = { .infer_scratch = infer_scratch, .goal = goal, .from_entry = true, .builder = builder };
-    bool leads = entry && find_way(&search, entry);
-    *by_calls = search.passes_calls;
+    struct search search = { .infer = infer, .goal = goal, .from_entry = true, .builder = builder };
+    bool leads = entry && find_path(&search, entry);
+    *by_calls = search.skips_calls;
     return leads;
 }
 
 // Whether the pc is in _start. Some linkers set a library's entry point to the start of its code, which is an ordinary
 // function, so the instructions are checked too.
-static bool is_program_start(struct cfi_infer *infer_scratch, uint64_t entry, uint64_t pc)
+static bool is_program_start(struct cfi_infer *infer, uint64_t entry, uint64_t pc)
 {
-    enum start_code kind = pc - entry < MAX_ENTRY_CODE_BYTES ? insn_start_code(infer_scratch->code, entry) : START_NONE;
-    struct search search = { .infer_scratch = infer_scratch, .goal = pc, .stops_at_calls = kind == START_OF_PROGRAM };
-    return kind != START_NONE && find_way(&search, entry);
+    enum start_code kind = pc - entry < MAX_ENTRY_CODE_BYTES ? insn_start_code(infer->code, entry) : START_NONE;
+    struct search search = { .infer = infer, .goal = pc, .stops_at_calls = kind == START_OF_PROGRAM };
+    return kind != START_NONE && find_path(&search, entry);
 }
 
 // The return address's offset from the CFA, or 0 if it is in a register.
 static int32_t return_slot(const struct rule_builder *builder)
 {
-    const struct place *place = rule_builder__place(builder, REGISTER_PC);
-    return place ? place->offset : 0;
+    const struct location *location = rule_builder__location(builder, REGISTER_PC);
+    return location ? location->offset : 0;
 }
 
 static bool disagree(const struct rule_builder *one, const struct rule_builder *other)
@@ -311,36 +310,36 @@ static bool disagree(const struct rule_builder *one, const struct rule_builder *
            (return_slot(one) && return_slot(other) && return_slot(one) != return_slot(other));
 }
 
-static void renew_budget(struct cfi_infer *infer_scratch)
+static void renew_budget(struct cfi_infer *infer)
 {
-    map__clear(&infer_scratch->endings);
-    infer_scratch->instructions_left = MAX_INSTRUCTIONS;
+    map__clear(&infer->callees);
+    infer->instructions_left = MAX_INSTRUCTIONS;
 }
 
-bool cfi_infer__rule(struct cfi_infer *infer_scratch, struct cfi_infer_query *query, struct rule_builder *builder)
+bool cfi_infer__rule(struct cfi_infer *infer, struct cfi_infer_query *query, struct rule_builder *builder)
 {
-    const struct file_range *code = infer_scratch->code = query->code;
+    const struct file_range *code = infer->code = query->code;
     if (insn_build_rule(code, query->address, builder))
         return true;
     uint64_t pc = insn_instruction_at(code, query->function, query->address);
     if (!pc)
         return false;
 
-    remote_mem__begin(infer_scratch->remote, &infer_scratch->memory);
-    renew_budget(infer_scratch);
-    if (is_program_start(infer_scratch, query->program_entry, pc)) {
+    remote_mem__begin(infer->remote, &infer->memory);
+    renew_budget(infer);
+    if (is_program_start(infer, query->program_entry, pc)) {
         query->function = query->program_entry;
         rule_builder__root(builder);
         return true;
     }
 
     struct rule_builder forward, backward;
-    bool returns = find_way(&(struct search){ .infer_scratch = infer_scratch, .builder = &forward }, pc);
+    bool returns = find_path(&(struct search){ .infer = infer, .builder = &forward }, pc);
     uint64_t function = query->function ? query->function : insn_nearest_callee(code, pc);
     // In a function that never returns, the search for a return may have used up the budget.
-    if (!infer_scratch->instructions_left)
-        renew_budget(infer_scratch);
-    bool by_calls, entered = leads_from_entry(infer_scratch, function, pc, &backward, &by_calls);
+    if (!infer->instructions_left)
+        renew_budget(infer);
+    bool by_calls, entered = leads_from_entry(infer, function, pc, &backward, &by_calls);
     bool agree = entered && returns && !disagree(&forward, &backward);
     // With a link register the stack is always aligned, so nothing reveals that a path has run on into a leaf function.
     bool may_be_leaf = returns ? !return_slot(&forward) : pc == query->address;
@@ -357,11 +356,11 @@ bool cfi_infer__rule(struct cfi_infer *infer_scratch, struct cfi_infer_query *qu
     return entered || returns;
 }
 
-bool cfi_infer__refine(struct cfi_infer *infer_scratch, struct sync_cfi_function *function, uint64_t address,
+bool cfi_infer__refine(struct cfi_infer *infer, struct sync_cfi_function *function, uint64_t address,
                        struct rule_builder *builder)
 {
-    infer_scratch->code = function->code;
-    remote_mem__begin(infer_scratch->remote, &infer_scratch->memory);
-    function->remote = infer_scratch->remote;
-    return sync_cfi_function__rule(function, symexec_at(infer_scratch, 0), address, builder);
+    infer->code = function->code;
+    remote_mem__begin(infer->remote, &infer->memory);
+    function->remote = infer->remote;
+    return sync_cfi_function__rule(function, symexec_at(infer, 0), address, builder);
 }

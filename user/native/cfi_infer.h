@@ -15,10 +15,10 @@ struct cfi_infer_query {
 };
 
 struct cfi_infer *cfi_infer__new(void);
-void cfi_infer__free(struct cfi_infer *infer_scratch);
+void cfi_infer__free(struct cfi_infer *infer);
 
 // Returns false if the code does not determine a rule. Takes a few milliseconds at most.
-bool cfi_infer__rule(struct cfi_infer *infer_scratch, struct cfi_infer_query *query, struct rule_builder *builder);
+bool cfi_infer__rule(struct cfi_infer *infer, struct cfi_infer_query *query, struct rule_builder *builder);
 // The same for a function whose CFI is correct only at calls: see sync_cfi.h. Sets `function->remote`.
-bool cfi_infer__refine(struct cfi_infer *infer_scratch, struct sync_cfi_function *function, uint64_t address,
+bool cfi_infer__refine(struct cfi_infer *infer, struct sync_cfi_function *function, uint64_t address,
                        struct rule_builder *builder);

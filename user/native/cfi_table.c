@@ -7,7 +7,7 @@
 #define MAX_FUNCTIONS (2 * MIB)
 #define MAX_SCAN_BYTES (256 * MIB) // a bound on the work, since many FDEs can share one huge CIE
 
-struct row {
+struct index_entry {
     uint32_t start;    // the function's offset from `base`
     uint32_t position; // the FDE's offset in its section
 };
@@ -15,47 +15,47 @@ struct row {
 struct cfi_table {
     struct cfi_section section;
     uint64_t base;
-    ARRAY(struct row) rows;
+    ARRAY(struct index_entry) index;
     // A large file has no index in memory. Its .eh_frame_hdr table is searched in the file instead, and `correction`
     // converts each of that table's entries to the form above.
-    struct file_range stored_rows;
-    struct row correction;
+    struct file_range stored_index;
+    struct index_entry correction;
 };
 
 // The .eh_frame_hdr header as every linker writes it. Sorted pairs of a function and its FDE follow, both relative to
 // the header's start.
-struct linker_index {
+struct eh_frame_hdr {
     uint8_t version, section_encoding, count_encoding, pair_encoding;
     int32_t section;
     uint32_t count;
 };
 
-static struct row corrected(const struct cfi_table *table, struct row stored)
+static struct index_entry corrected(const struct cfi_table *table, struct index_entry stored)
 {
-    return (struct row){ stored.start + table->correction.start, stored.position + table->correction.position };
+    return (struct index_entry){ stored.start + table->correction.start, stored.position + table->correction.position };
 }
 
-static bool take_linker_index(struct cfi_table *table, const struct elf_file *file)
+static bool use_eh_frame_hdr(struct cfi_table *table, const struct elf_file *file)
 {
     struct file_range stored = elf_file__segment_of_type(file, PT_GNU_EH_FRAME);
-    struct linker_index index;
-    if (!file_range__read(&stored, 0, &index, sizeof(index)) || index.version != 1 ||
-        index.section_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) || index.count_encoding != DW_EH_PE_udata4 ||
-        index.pair_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || index.count > MAX_FUNCTIONS ||
-        index.count * sizeof(struct row) > stored.size)
+    struct eh_frame_hdr header;
+    if (!file_range__read(&stored, 0, &header, sizeof(header)) || header.version != 1 ||
+        header.section_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) || header.count_encoding != DW_EH_PE_udata4 ||
+        header.pair_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || header.count > MAX_FUNCTIONS ||
+        header.count * sizeof(struct index_entry) > stored.size)
         return false;
 
-    uint64_t section = stored.address + offsetof(struct linker_index, section) + index.section;
-    table->correction = (struct row){ stored.address - table->base, stored.address - section };
-    stored.offset += sizeof(index);
-    stored.size = index.count * sizeof(struct row);
+    uint64_t section = stored.address + offsetof(struct eh_frame_hdr, section) + header.section;
+    table->correction = (struct index_entry){ stored.address - table->base, stored.address - section };
+    stored.offset += sizeof(header);
+    stored.size = header.count * sizeof(struct index_entry);
     if (stored.size > MAX_LOADED_INDEX_BYTES) {
-        file_range__make_safe(&stored, MAX_SECTION_BYTES);
-        table->stored_rows = stored;
-    } else if ((table->rows.items = file_range__load(&stored, stored.size))) {
-        table->rows.count = table->rows.capacity = index.count;
-        array__each (row, &table->rows)
-            *row = corrected(table, *row);
+        file_range__copy_if_network_fs(&stored, MAX_SECTION_BYTES);
+        table->stored_index = stored;
+    } else if ((table->index.items = file_range__load(&stored, stored.size))) {
+        table->index.count = table->index.capacity = header.count;
+        array__each (item, &table->index)
+            *item = corrected(table, *item);
     } else {
         return false;
     }
@@ -66,7 +66,7 @@ static bool take_linker_index(struct cfi_table *table, const struct elf_file *fi
 
 static int by_start(const void *left, const void *right)
 {
-    return COMPARE(((const struct row *)left)->start, ((const struct row *)right)->start);
+    return COMPARE(((const struct index_entry *)left)->start, ((const struct index_entry *)right)->start);
 }
 
 static void scan(struct cfi_table *table)
@@ -82,23 +82,23 @@ static void scan(struct cfi_table *table)
         // The linker leaves the FDEs of discarded functions in place, with address zero.
         if (cfi_entry__read(&entry, &loaded, position) && entry.function.start && entry.function.size &&
             entry.function.start - table->base <= UINT32_MAX)
-            array__push(&table->rows, (struct row){ entry.function.start - table->base, position });
+            array__push(&table->index, (struct index_entry){ entry.function.start - table->base, position });
         scanned += entry.image.size;
         position = cfi_section__next(&loaded, position);
-    } while (position && table->rows.count < MAX_FUNCTIONS && scanned < MAX_SCAN_BYTES);
+    } while (position && table->index.count < MAX_FUNCTIONS && scanned < MAX_SCAN_BYTES);
     cfi_entry__free(&entry);
     file_range__free(&loaded.range);
-    if (table->rows.count)
-        qsort(table->rows.items, table->rows.count, sizeof(struct row), by_start);
+    if (table->index.count)
+        qsort(table->index.items, table->index.count, sizeof(struct index_entry), by_start);
 }
 
 static struct cfi_table *finish(struct cfi_table *table)
 {
-    if (!table->rows.count && !table->stored_rows.size) {
+    if (!table->index.count && !table->stored_index.size) {
         cfi_table__free(table);
         return NULL;
     }
-    file_range__make_ready(&table->section.range, MAX_SECTION_BYTES);
+    file_range__prefetch(&table->section.range, MAX_SECTION_BYTES);
     return table;
 }
 
@@ -107,7 +107,7 @@ struct cfi_table *cfi_table__from_eh_frame(const struct elf_file *file)
     struct cfi_table *table = mem_new(struct cfi_table);
     table->base = file->base;
     table->section.range = elf_file__range(file, elf_file__section_named(file, ".eh_frame"));
-    if (!take_linker_index(table, file))
+    if (!use_eh_frame_hdr(table, file))
         scan(table);
     return finish(table);
 }
@@ -127,8 +127,8 @@ void cfi_table__free(struct cfi_table *table)
     if (!table)
         return;
     file_range__free(&table->section.range);
-    file_range__free(&table->stored_rows);
-    array__free(&table->rows);
+    file_range__free(&table->stored_index);
+    array__free(&table->index);
     free(table);
 }
 
@@ -136,26 +136,26 @@ size_t cfi_table__bytes(const struct cfi_table *table)
 {
     if (!table)
         return 0;
-    return table->rows.capacity * sizeof(struct row) + file_range__bytes(&table->section.range) +
-           file_range__bytes(&table->stored_rows);
+    return table->index.capacity * sizeof(struct index_entry) + file_range__bytes(&table->section.range) +
+           file_range__bytes(&table->stored_index);
 }
 
 // Finds the last index entry that starts at or before `position`.
-static bool find_row(const struct cfi_table *table, uint64_t position, struct row *found)
+static bool find_index_entry(const struct cfi_table *table, uint64_t position, struct index_entry *found)
 {
-    size_t before = COUNT_STARTING_BY(table->rows.items, table->rows.count, position);
+    size_t before = UPPER_BOUND_BY_START(table->index.items, table->index.count, position);
     if (before)
-        *found = table->rows.items[before - 1];
-    for (size_t after = table->stored_rows.size / sizeof(struct row); before < after;) {
+        *found = table->index.items[before - 1];
+    for (size_t after = table->stored_index.size / sizeof(struct index_entry); before < after;) {
         size_t middle = before + (after - before) / 2;
-        struct row row;
-        if (!file_range__read(&table->stored_rows, middle * sizeof(row), &row, sizeof(row)))
+        struct index_entry item;
+        if (!file_range__read(&table->stored_index, middle * sizeof(item), &item, sizeof(item)))
             return false;
-        row = corrected(table, row);
-        if (row.start > position) {
+        item = corrected(table, item);
+        if (item.start > position) {
             after = middle;
         } else {
-            *found = row;
+            *found = item;
             before = middle + 1;
         }
     }
@@ -164,7 +164,7 @@ static bool find_row(const struct cfi_table *table, uint64_t position, struct ro
 
 bool cfi_table__find(const struct cfi_table *table, uint64_t address, struct cfi_entry *entry)
 {
-    struct row row = { 0 };
-    return table && find_row(table, address - table->base, &row) &&
-           cfi_entry__read(entry, &table->section, row.position) && span__has(entry->function, address);
+    struct index_entry item = { 0 };
+    return table && find_index_entry(table, address - table->base, &item) &&
+           cfi_entry__read(entry, &table->section, item.position) && span__has(entry->function, address);
 }

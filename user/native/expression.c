@@ -56,10 +56,10 @@ struct machine {
     size_t depth;
     size_t next;
     bool is_value;
-    enum step outcome;
+    enum step_result outcome;
 };
 
-static void fail(struct machine *machine, enum step step)
+static void fail(struct machine *machine, enum step_result step)
 {
     if (machine->outcome == STEP_CALLER)
         machine->outcome = step;
@@ -210,8 +210,8 @@ static void execute(struct machine *machine, struct operation operation, const s
     }
 }
 
-enum step expression_evaluate(const struct operation *operations, size_t count, const struct expression_scope *scope,
-                              struct expression_result *result)
+enum step_result expression_evaluate(const struct operation *operations, size_t count,
+                                     const struct expression_scope *scope, struct expression_result *result)
 {
     struct machine machine = { .outcome = STEP_CALLER };
     for (size_t steps = 0; machine.next < count && machine.outcome == STEP_CALLER; steps++) {

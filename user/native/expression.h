@@ -26,5 +26,5 @@ struct expression_result {
 // Converts libdw's operations to `count` compact ones. Returns false if one cannot be represented.
 bool expression_compile(const Dwarf_Op *source, size_t count, struct operation *operations);
 // Returns STEP_CALLER on success.
-enum step expression_evaluate(const struct operation *operations, size_t count, const struct expression_scope *scope,
-                              struct expression_result *result);
+enum step_result expression_evaluate(const struct operation *operations, size_t count,
+                                     const struct expression_scope *scope, struct expression_result *result);

@@ -14,7 +14,7 @@ enum start_code {
 
 // Both build a rule for special code, such as a signal trampoline or the start of a new thread. The first overrides CFI
 // where that is known to be wrong; the second is for code without CFI.
-bool insn_overrules(const struct file_range *code, uint64_t address, struct rule_builder *builder);
+bool insn_override_rule(const struct file_range *code, uint64_t address, struct rule_builder *builder);
 bool insn_build_rule(const struct file_range *code, uint64_t address, struct rule_builder *builder);
 // Adjusts the rule for a function's entry so that it also holds while the kernel handles a uprobe there. `address` is
 // the entry, or the next byte, where a breakpoint leaves the pc. Returns false if `address` needs its own rule instead.
@@ -29,7 +29,7 @@ bool insn_ends_system_call(const struct file_range *code, uint64_t address);
 // If the code at `address` is just a direct jump, its target.
 uint64_t insn_jump_target(const struct file_range *code, uint64_t address);
 // For an instruction that the linker moved into a veneer outside its function, the address that it came from.
-uint64_t insn_moved_from(const struct file_range *code, uint64_t address);
+uint64_t insn_veneer_origin(const struct file_range *code, uint64_t address);
 
 // The instruction that starts at `address`, or the call or system call whose last byte is at `address`. `function` is
 // the function's start, or 0.

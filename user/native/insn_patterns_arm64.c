@@ -10,7 +10,7 @@
 #include "elf/code_arm64.h"
 
 #define NEIGHBOURHOOD_BYTES (6 * KIB)
-#define SIGHT 8 // instructions on each side of the address
+#define WINDOW_RADIUS 8 // instructions on each side of the address
 
 #define MOV_X8(number) (0xd2800008U | (number) << 5)
 #define CMP_X0_0 0xf100001fU
@@ -24,18 +24,18 @@
 #define PUSH_RESOLVER_FRAME 0xa9b327e8U
 
 // The instructions around an address.
-struct view {
-    uint32_t words[2 * SIGHT + 1];
+struct window {
+    uint32_t words[2 * WINDOW_RADIUS + 1];
 };
 
 // Fills the window, and returns a pointer to the instruction that contains `address`.
-static const uint32_t *look(struct view *view, const struct file_range *code, uint64_t address)
+static const uint32_t *read_window(struct window *window, const struct file_range *code, uint64_t address)
 {
-    uint64_t here = instruction_start(address), before = MIN(SIGHT, (here - code->address) / INSTRUCTION_BYTES);
-    *view = (struct view){ 0 };
-    file_range__read_some(code, here - code->address - before * INSTRUCTION_BYTES, view->words + SIGHT - before,
-                          (before + SIGHT + 1) * INSTRUCTION_BYTES);
-    return view->words + SIGHT;
+    uint64_t here = instruction_start(address), before = MIN(WINDOW_RADIUS, (here - code->address) / INSTRUCTION_BYTES);
+    *window = (struct window){ 0 };
+    file_range__read_some(code, here - code->address - before * INSTRUCTION_BYTES,
+                          window->words + WINDOW_RADIUS - before, (before + WINDOW_RADIUS + 1) * INSTRUCTION_BYTES);
+    return window->words + WINDOW_RADIUS;
 }
 
 static bool is_return(uint32_t word)
@@ -58,7 +58,7 @@ static bool build_signal_return(const uint32_t *here, uint64_t address, struct r
     rule_builder__start(builder, REGISTER_SP, sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs));
     builder->rule.flags = RULE_INTERRUPTS;
     for (int number = 0; number < REGISTER_COUNT; number++)
-        rule_builder__save(builder, (struct place){ .number = number, .offset = number * WORD });
+        rule_builder__save(builder, (struct location){ .number = number, .offset = number * WORD });
     return true;
 }
 
@@ -67,7 +67,7 @@ static bool build_signal_return(const uint32_t *here, uint64_t address, struct r
 // musl:  svc 0; cbz x0, child; ret; child: ... blr x1; mov x8, 93; svc 0
 static bool build_clone(const uint32_t *here, struct rule_builder *builder)
 {
-    for (const uint32_t *call = here; call > here - SIGHT; call--) {
+    for (const uint32_t *call = here; call > here - WINDOW_RADIUS; call--) {
         if (*call != SVC || (call[-1] != MOV_X8(SYS_clone) && call[-1] != MOV_X8(SYS_clone3)))
             continue;
         bool glibc = call[1] == CMP_X0_0 && call[4] == RET, musl = call[1] == CBZ_X0_OVER_NEXT && call[2] == RET;
@@ -86,11 +86,11 @@ static bool build_clone(const uint32_t *here, struct rule_builder *builder)
 
 // Before version 15, LLVM emits no CFI for epilogues. Its CFI stays correct until the frame record has been loaded, and
 // only hints, stack releases and the return can follow that. This handles those last instructions.
-static bool build_last_steps(const uint32_t *here, struct rule_builder *builder)
+static bool build_epilogue_tail(const uint32_t *here, struct rule_builder *builder)
 {
     int32_t released = 0;
     const uint32_t *next = here;
-    for (; next < here + SIGHT && (is_hint(*next) || stack_release(*next)); next++)
+    for (; next < here + WINDOW_RADIUS && (is_hint(*next) || stack_release(*next)); next++)
         released += stack_release(*next);
     if (is_return(*next))
         rule_builder__start_called(builder, REGISTER_SP, released);
@@ -119,19 +119,19 @@ static bool build_glibc_edges(const uint32_t *here, struct rule_builder *builder
     return true;
 }
 
-bool insn_overrules(const struct file_range *code, uint64_t address, struct rule_builder *builder)
+bool insn_override_rule(const struct file_range *code, uint64_t address, struct rule_builder *builder)
 {
-    struct view view;
-    const uint32_t *here = look(&view, code, address);
+    struct window window;
+    const uint32_t *here = read_window(&window, code, address);
     return build_signal_return(here, address, builder) || build_clone(here, builder) ||
-           build_last_steps(here, builder) || build_glibc_edges(here, builder);
+           build_epilogue_tail(here, builder) || build_glibc_edges(here, builder);
 }
 
 // The first PLT entry pushes two registers for the dynamic loader, and jumps there four instructions later.
 bool insn_build_rule(const struct file_range *code, uint64_t address, struct rule_builder *builder)
 {
-    struct view view;
-    const uint32_t *here = look(&view, code, address);
+    struct window window;
+    const uint32_t *here = read_window(&window, code, address);
     for (const uint32_t *push = here - 4; push <= here; push++) {
         if (*push == PUSH_X16_LR && push[4] == BR_X17) {
             rule_builder__start_called(builder, REGISTER_SP, push < here ? 2 * WORD : 0);
@@ -152,8 +152,8 @@ bool insn_allow_for_uprobe(const struct file_range *code __attribute__((unused))
 // A program's _start first clears the frame pointer. That of glibc's loader passes sp to a function.
 enum start_code insn_start_code(const struct file_range *code, uint64_t entry)
 {
-    struct view view;
-    const uint32_t *first = look(&view, code, entry);
+    struct window window;
+    const uint32_t *first = read_window(&window, code, entry);
     first += is_hint(*first);
     if (*first == MOV_X0_SP || (*first == MOV_FP_0 && first[2] == MOV_X0_SP && a64_is_direct_call(first[3])))
         return START_OF_LOADER;
@@ -183,13 +183,13 @@ uint64_t insn_jump_target(const struct file_range *code, uint64_t address)
 
 // To work around Cortex-A53 errata, linkers move single instructions into veneers: a jump replaces the instruction, and
 // another jump after the moved copy leads back.
-uint64_t insn_moved_from(const struct file_range *code, uint64_t address)
+uint64_t insn_veneer_origin(const struct file_range *code, uint64_t address)
 {
     for (uint64_t back = address; address % INSTRUCTION_BYTES == 0 && back <= address + INSTRUCTION_BYTES;
          back += INSTRUCTION_BYTES) {
-        uint64_t next = insn_jump_target(code, back), place = next - INSTRUCTION_BYTES;
-        if (next && insn_jump_target(code, place) == back - INSTRUCTION_BYTES)
-            return back == address ? next : place;
+        uint64_t next = insn_jump_target(code, back), location = next - INSTRUCTION_BYTES;
+        if (next && insn_jump_target(code, location) == back - INSTRUCTION_BYTES)
+            return back == address ? next : location;
     }
     return 0;
 }
@@ -249,11 +249,11 @@ void insn_build_go_frame(int32_t size, bool by_frame_pointer, bool injected, str
     else
         rule_builder__start(builder, by_frame_pointer ? REGISTER_FP : REGISTER_SP,
                             whole + (by_frame_pointer ? WORD : 0));
-    builder->rule.kept = 1 << REGISTER_FP;
+    builder->rule.preserved = 1 << REGISTER_FP;
     if (injected)
-        rule_builder__save(builder, (struct place){ .number = REGISTER_LR, .offset = -2 * WORD });
+        rule_builder__save(builder, (struct location){ .number = REGISTER_LR, .offset = -2 * WORD });
     if (size) {
-        rule_builder__save(builder, (struct place){ .number = REGISTER_PC, .offset = -whole });
-        rule_builder__save(builder, (struct place){ .number = REGISTER_FP, .offset = -whole - WORD });
+        rule_builder__save(builder, (struct location){ .number = REGISTER_PC, .offset = -whole });
+        rule_builder__save(builder, (struct location){ .number = REGISTER_FP, .offset = -whole - WORD });
     }
 }

@@ -8,7 +8,7 @@
 #include "base/mem.h"
 #include "elf/arch.h"
 
-#define RUN_UP_BYTES 256 // decoding from any byte resynchronizes within a few instructions
+#define RESYNC_BYTES 256 // decoding from any byte resynchronizes within a few instructions
 #define NEIGHBOURHOOD_BYTES (6 * KIB)
 
 #define ANY "\x01" // a wildcard; no pattern needs this byte itself
@@ -44,7 +44,8 @@ static bool build_signal_return(const struct file_range *code, uint64_t address,
     rule_builder__start(builder, REGISTER_SP, offsetof(ucontext_t, uc_mcontext.gregs));
     builder->rule.flags = RULE_INTERRUPTS;
     for (int number = 0; number < REGISTER_COUNT; number++)
-        rule_builder__save(builder, (struct place){ .number = number, .offset = slots[number] * (int)sizeof(greg_t) });
+        rule_builder__save(builder,
+                           (struct location){ .number = number, .offset = slots[number] * (int)sizeof(greg_t) });
     return true;
 }
 
@@ -70,8 +71,8 @@ static bool build_clone(const struct file_range *code, uint64_t address, struct 
 }
 
 // Compilers for x86-64 emit correct CFI for every instruction, so nothing needs overriding.
-bool insn_overrules(const struct file_range *code __attribute__((unused)), uint64_t address __attribute__((unused)),
-                    struct rule_builder *builder __attribute__((unused)))
+bool insn_override_rule(const struct file_range *code __attribute__((unused)), uint64_t address __attribute__((unused)),
+                        struct rule_builder *builder __attribute__((unused)))
 {
     return false;
 }
@@ -97,7 +98,7 @@ bool insn_allow_for_uprobe(const struct file_range *code, uint64_t entry, uint64
     if ((first & ~7) != PUSH)
         return true;
 
-    struct place *cfa = &builder->rule.cfa;
+    struct location *cfa = &builder->rule.cfa;
     const Dwarf_Op higher_once_pushed[] = {
         { .atom = DW_OP_breg0 + REGISTER_SP },
         { .atom = DW_OP_deref },
@@ -192,8 +193,8 @@ uint64_t insn_jump_target(const struct file_range *code, uint64_t address)
     return 0;
 }
 
-uint64_t insn_moved_from(const struct file_range *code __attribute__((unused)),
-                         uint64_t address __attribute__((unused)))
+uint64_t insn_veneer_origin(const struct file_range *code __attribute__((unused)),
+                            uint64_t address __attribute__((unused)))
 {
     return 0;
 }
@@ -206,8 +207,8 @@ static uint64_t back_from(const struct file_range *code, uint64_t address, uint6
 uint64_t insn_instruction_at(const struct file_range *code, uint64_t function, uint64_t address)
 {
     struct sweep sweep;
-    start_sweep(&sweep, code, MAX(function, back_from(code, address, RUN_UP_BYTES)),
-                RUN_UP_BYTES + ZYDIS_MAX_INSTRUCTION_LENGTH);
+    start_sweep(&sweep, code, MAX(function, back_from(code, address, RESYNC_BYTES)),
+                RESYNC_BYTES + ZYDIS_MAX_INSTRUCTION_LENGTH);
     while (advance(&sweep) && sweep.address <= address) {
         bool is_call = sweep.mnemonic == ZYDIS_MNEMONIC_CALL || sweep.mnemonic == ZYDIS_MNEMONIC_SYSCALL;
         if (sweep.address == address || (sweep.next == address + 1 && is_call))
@@ -237,7 +238,7 @@ void insn_build_go_frame(int32_t size, bool by_frame_pointer, bool injected __at
         rule_builder__start_called(builder, REGISTER_FP, FRAME_RECORD_BYTES);
     else
         rule_builder__start_called(builder, REGISTER_SP, size + CALL_PUSHES_BYTES);
-    builder->rule.kept = 1 << REGISTER_FP;
+    builder->rule.preserved = 1 << REGISTER_FP;
     if (size)
-        rule_builder__save(builder, (struct place){ .number = REGISTER_FP, .offset = -FRAME_RECORD_BYTES });
+        rule_builder__save(builder, (struct location){ .number = REGISTER_FP, .offset = -FRAME_RECORD_BYTES });
 }

@@ -11,19 +11,19 @@
 
 #define MAX_POOL_BYTES (2 * MIB)
 
-static const struct place *saved_of(const struct rule *rule)
+static const struct location *saved_of(const struct rule *rule)
 {
-    return (const struct place *)(rule + 1);
+    return (const struct location *)(rule + 1);
 }
 
-static enum step evaluate(const struct rule *rule, const struct place *place, const struct expression_scope *scope,
-                          struct expression_result *result)
+static enum step_result evaluate(const struct rule *rule, const struct location *location,
+                                 const struct expression_scope *scope, struct expression_result *result)
 {
     const struct operation *operations = (const struct operation *)(saved_of(rule) + rule->saved_count);
-    return expression_evaluate(operations + place->first_operation, place->operation_count, scope, result);
+    return expression_evaluate(operations + location->first_operation, location->operation_count, scope, result);
 }
 
-static enum step find_cfa(const struct rule *rule, struct expression_scope *scope)
+static enum step_result find_cfa(const struct rule *rule, struct expression_scope *scope)
 {
     if (!rule->cfa.operation_count) {
         scope->cfa = scope->cursor->registers[rule->cfa.number] + rule->cfa.offset;
@@ -33,18 +33,18 @@ static enum step find_cfa(const struct rule *rule, struct expression_scope *scop
         return known ? STEP_CALLER : STEP_NO_REGISTER;
     }
     struct expression_result result = { 0 };
-    enum step step = evaluate(rule, &rule->cfa, scope, &result);
+    enum step_result step = evaluate(rule, &rule->cfa, scope, &result);
     scope->cfa = result.number;
     return step;
 }
 
-static enum step restore(const struct rule *rule, const struct place *place, const struct expression_scope *scope,
-                         uint64_t *value)
+static enum step_result restore(const struct rule *rule, const struct location *location,
+                                const struct expression_scope *scope, uint64_t *value)
 {
-    uint64_t address = scope->cfa + place->offset;
-    if (place->operation_count) {
+    uint64_t address = scope->cfa + location->offset;
+    if (location->operation_count) {
         struct expression_result result = { 0 };
-        enum step step = evaluate(rule, place, scope, &result);
+        enum step_result step = evaluate(rule, location, scope, &result);
         address = *value = result.number;
         if (step != STEP_CALLER || result.is_value)
             return step;
@@ -53,7 +53,7 @@ static enum step restore(const struct rule *rule, const struct place *place, con
 }
 
 // Each step must move up the stack, or a walk could loop for ever.
-static bool moves_on(const struct rule *rule, const struct cursor *cursor, uint64_t caller_sp)
+static bool moves_up(const struct rule *rule, const struct cursor *cursor, uint64_t caller_sp)
 {
     if (rule->flags & (RULE_INTERRUPTS | RULE_OTHER_STACK) || !cursor__knows(cursor, REGISTER_SP))
         return true;
@@ -69,7 +69,7 @@ static bool was_never_called(const struct stack_bytes *stack, uint64_t caller_sp
     return HAS_LINK_REGISTER && stack->address + stack->size - caller_sp <= 2 * CALL_ALIGNMENT;
 }
 
-static enum step check_flags(const struct rule *rule, const struct cursor *cursor)
+static enum step_result check_flags(const struct rule *rule, const struct cursor *cursor)
 {
     if (rule->flags & RULE_ROOT)
         return STEP_ROOT;
@@ -84,9 +84,9 @@ static enum step check_flags(const struct rule *rule, const struct cursor *curso
     return STEP_CALLER;
 }
 
-enum step rule__step(const struct rule *rule, struct cursor *cursor, const struct stack_bytes *stack)
+enum step_result rule__step(const struct rule *rule, struct cursor *cursor, const struct stack_bytes *stack)
 {
-    enum step step = rule->flags ? check_flags(rule, cursor) : STEP_CALLER;
+    enum step_result step = rule->flags ? check_flags(rule, cursor) : STEP_CALLER;
     struct expression_scope scope = { .cursor = cursor, .stack = stack };
     if (step != STEP_CALLER || (step = find_cfa(rule, &scope)) != STEP_CALLER)
         return step;
@@ -95,7 +95,7 @@ enum step rule__step(const struct rule *rule, struct cursor *cursor, const struc
     uint64_t values[REGISTER_COUNT], restored = 1ULL << REGISTER_SP;
     values[REGISTER_SP] = scope.cfa;
     values[REGISTER_PC] = 0;
-    const struct place *saved = saved_of(rule);
+    const struct location *saved = saved_of(rule);
     for (size_t i = 0; i < rule->saved_count; i++) {
         int number = saved[i].number;
         step = restore(rule, &saved[i], &scope, &values[number]);
@@ -107,12 +107,12 @@ enum step rule__step(const struct rule *rule, struct cursor *cursor, const struc
     values[REGISTER_PC] = code_address(values[REGISTER_PC]);
     if (!values[REGISTER_PC] && was_never_called(stack, values[REGISTER_SP]))
         return STEP_ROOT;
-    if (!values[REGISTER_PC] || !moves_on(rule, cursor, values[REGISTER_SP]))
+    if (!values[REGISTER_PC] || !moves_up(rule, cursor, values[REGISTER_SP]))
         return STEP_BAD_RULE;
 
     for (uint64_t left = restored; left; left &= left - 1)
         cursor->registers[__builtin_ctzll(left)] = values[__builtin_ctzll(left)];
-    cursor->known = (cursor->known & rule->kept) | restored;
+    cursor->known = (cursor->known & rule->preserved) | restored;
     cursor->interrupted = rule->flags & RULE_INTERRUPTS;
     return STEP_CALLER;
 }
@@ -120,36 +120,36 @@ enum step rule__step(const struct rule *rule, struct cursor *cursor, const struc
 void rule_builder__start(struct rule_builder *builder, int cfa_register, int32_t cfa_offset)
 {
     builder->rule =
-        (struct rule){ .kept = CALLEE_SAVED_REGISTERS, .cfa = { .number = cfa_register, .offset = cfa_offset } };
+        (struct rule){ .preserved = CALLEE_SAVED_REGISTERS, .cfa = { .number = cfa_register, .offset = cfa_offset } };
 }
 
 void rule_builder__start_called(struct rule_builder *builder, int cfa_register, int32_t cfa_offset)
 {
     rule_builder__start(builder, cfa_register, cfa_offset);
     if (HAS_LINK_REGISTER)
-        rule_builder__return_by(builder, REGISTER_RETURN);
+        rule_builder__return_in(builder, REGISTER_RETURN);
     else
-        rule_builder__save(builder, (struct place){ .number = REGISTER_PC, .offset = -CALL_PUSHES_BYTES });
+        rule_builder__save(builder, (struct location){ .number = REGISTER_PC, .offset = -CALL_PUSHES_BYTES });
 }
 
 bool rule_builder__add_expression(struct rule_builder *builder, const Dwarf_Op *operations, size_t count,
-                                  struct place *place)
+                                  struct location *location)
 {
     size_t first = builder->rule.operation_count;
     if (count > MAX_RULE_OPERATIONS - first || !expression_compile(operations, count, builder->operations + first))
         return false;
-    place->first_operation = first;
-    place->operation_count = count;
+    location->first_operation = first;
+    location->operation_count = count;
     builder->rule.operation_count += count;
     return true;
 }
 
-bool rule_builder__return_by(struct rule_builder *builder, int number)
+bool rule_builder__return_in(struct rule_builder *builder, int number)
 {
-    struct place place = { .number = REGISTER_PC };
-    if (!rule_builder__add_expression(builder, &(Dwarf_Op){ .atom = DW_OP_regx, .number = number }, 1, &place))
+    struct location location = { .number = REGISTER_PC };
+    if (!rule_builder__add_expression(builder, &(Dwarf_Op){ .atom = DW_OP_regx, .number = number }, 1, &location))
         return false;
-    rule_builder__save(builder, place);
+    rule_builder__save(builder, location);
     return true;
 }
 
@@ -158,35 +158,37 @@ void rule_builder__root(struct rule_builder *builder)
     builder->rule = (struct rule){ .flags = RULE_ROOT };
 }
 
-void rule_builder__save(struct rule_builder *builder, struct place place)
+void rule_builder__save(struct rule_builder *builder, struct location location)
 {
-    builder->rule.kept &= ~(1ULL << place.number);
-    builder->saved[builder->rule.saved_count++] = place;
+    builder->rule.preserved &= ~(1ULL << location.number);
+    builder->saved[builder->rule.saved_count++] = location;
 }
 
 bool rule_builder__save_loaded(struct rule_builder *builder, int number, struct sym_value value)
 {
-    const struct place *cfa = &builder->rule.cfa;
+    const struct location *cfa = &builder->rule.cfa;
     int32_t offset;
-    if (!sym_value__starts_from(&value, cfa->number) || value.step_count != 1 || value.steps[0].mask || value.add ||
-        __builtin_sub_overflow(value.steps[0].add, cfa->offset, &offset))
+    if (!sym_value__starts_from(&value, cfa->number) || value.op_count != 1 || value.ops[0].mask || value.add ||
+        __builtin_sub_overflow(value.ops[0].add, cfa->offset, &offset))
         return false;
-    rule_builder__save(builder, (struct place){ .number = number, .offset = offset });
+    rule_builder__save(builder, (struct location){ .number = number, .offset = offset });
     return true;
 }
 
-const struct place *rule_builder__place(const struct rule_builder *builder, int number)
+const struct location *rule_builder__location(const struct rule_builder *builder, int number)
 {
-    for (const struct place *place = builder->saved; place < builder->saved + builder->rule.saved_count; place++) {
-        if (place->number == number)
-            return place;
+    for (const struct location *location = builder->saved; location < builder->saved + builder->rule.saved_count;
+         location++) {
+        if (location->number == number)
+            return location;
     }
     return NULL;
 }
 
 static size_t size_of(const struct rule *rule)
 {
-    return sizeof(*rule) + rule->saved_count * sizeof(struct place) + rule->operation_count * sizeof(struct operation);
+    return sizeof(*rule) + rule->saved_count * sizeof(struct location) +
+           rule->operation_count * sizeof(struct operation);
 }
 
 const struct rule *rule_pool__intern(struct rule_pool *pool, const struct rule_builder *builder)

@@ -6,7 +6,7 @@
 
 struct rule;
 
-enum step {
+enum step_result {
     STEP_CALLER,      // the cursor now describes the caller
     STEP_ROOT,        // this is the thread's outermost frame
     STEP_OFF_STACK,   // the rule needs stack bytes that the snapshot does not have
@@ -15,4 +15,4 @@ enum step {
 };
 
 // Applies a rule. Allocates nothing and makes no system call. Changes the cursor only if it returns STEP_CALLER.
-enum step rule__step(const struct rule *rule, struct cursor *cursor, const struct stack_bytes *stack);
+enum step_result rule__step(const struct rule *rule, struct cursor *cursor, const struct stack_bytes *stack);

@@ -15,7 +15,7 @@ enum rule_flag {
 };
 
 // Where to find the canonical frame address (CFA, the caller's sp before the call), or one of the caller's registers.
-struct place {
+struct location {
     uint8_t number;
     uint8_t first_operation, operation_count; // a DWARF expression; the count is 0 if there is none
     uint8_t unused;
@@ -23,11 +23,11 @@ struct place {
 };
 
 struct rule {
-    uint32_t kept; // a bit for each register that still has the caller's value
+    uint32_t preserved; // a bit for each register that still has the caller's value
     uint8_t flags;
     uint8_t saved_count, operation_count;
     uint8_t unused;
-    struct place cfa;
+    struct location cfa;
     // In memory, `saved_count` locations follow, and then the operations.
 };
 
@@ -35,7 +35,7 @@ struct rule {
 
 struct rule_builder {
     struct rule rule;
-    struct place saved[REGISTER_COUNT];
+    struct location saved[REGISTER_COUNT];
     struct operation operations[MAX_RULE_OPERATIONS];
 };
 
@@ -45,15 +45,15 @@ void rule_builder__start(struct rule_builder *builder, int cfa_register, int32_t
 void rule_builder__start_called(struct rule_builder *builder, int cfa_register, int32_t cfa_offset);
 void rule_builder__root(struct rule_builder *builder);
 // Records where a register is saved. Call it at most once for each register.
-void rule_builder__save(struct rule_builder *builder, struct place place);
+void rule_builder__save(struct rule_builder *builder, struct location location);
 // The same, if `value` is a load from a slot of the frame. Otherwise returns false.
 bool rule_builder__save_loaded(struct rule_builder *builder, int number, struct sym_value value);
 // Where the register is saved, or NULL.
-const struct place *rule_builder__place(const struct rule_builder *builder, int number);
+const struct location *rule_builder__location(const struct rule_builder *builder, int number);
 // Records that the return address is in register `number`. This and the next function fail if the builder is full.
-bool rule_builder__return_by(struct rule_builder *builder, int number);
+bool rule_builder__return_in(struct rule_builder *builder, int number);
 bool rule_builder__add_expression(struct rule_builder *builder, const Dwarf_Op *operations, size_t count,
-                                  struct place *place);
+                                  struct location *location);
 
 // A zeroed pool is empty.
 struct rule_pool {

@@ -20,13 +20,13 @@ struct search {
     uint64_t start;
     uint64_t goal; // the pc to reach, in a search from the entry; else 0
     struct rule_builder *builder;
-    int taken, taken_outside;
+    int executed, executed_outside;
     bool found, ended_outside;
 };
 
 static bool is_sum(struct sym_value value, int number)
 {
-    return sym_value__starts_from(&value, number) && !value.step_count;
+    return sym_value__starts_from(&value, number) && !value.op_count;
 }
 
 static bool is_branch(uint32_t word)
@@ -48,7 +48,7 @@ static bool loads_link_register(uint32_t word)
 
 // With -Oz, LLVM outlines common instruction sequences into functions, even from the middle of a prologue or an
 // epilogue.
-static bool may_be_moved_out(struct remote_mem *remote, uint64_t callee)
+static bool may_be_outlined(struct remote_mem *remote, uint64_t callee)
 {
     for (uint64_t at = callee; at - callee <= MAX_RUN * INSTRUCTION_BYTES; at += A64_BYTES) {
         uint32_t word = a64_at(remote, at);
@@ -68,14 +68,14 @@ static bool is_call_from_frame(struct remote_mem *remote, uint64_t address)
     uint32_t before = a64_at(remote, address - A64_BYTES), after = a64_at(remote, address + A64_BYTES);
     return !(before == PUSH_LR && after == POP_LR) &&
            !(a64_is(before, 0xffffffe0, 0xaa1e03e0) && a64_is(after, 0xffe0ffff, 0xaa0003fe)) &&
-           !may_be_moved_out(remote, address + a64_signed(word, 25, 0) * A64_BYTES);
+           !may_be_outlined(remote, address + a64_signed(word, 25, 0) * A64_BYTES);
 }
 
 // Records that the caller's register `number` has `value`. Returns false if no rule can express that.
 static bool build_value(struct rule_builder *builder, int number, struct sym_value value)
 {
-    if (number == REGISTER_PC && value.base && !value.step_count && !value.add)
-        return rule_builder__return_by(builder, value.base - 1);
+    if (number == REGISTER_PC && value.base && !value.op_count && !value.add)
+        return rule_builder__return_in(builder, value.base - 1);
     return (is_sum(value, number) && !value.add) || rule_builder__save_loaded(builder, number, value);
 }
 
@@ -102,9 +102,9 @@ static bool build_from(const struct search *search, const struct rule_builder *t
     for (int number = 0; number < REGISTER_COUNT; number++) {
         if (number != REGISTER_PC && !(CALLEE_SAVED_REGISTERS >> number & 1))
             continue;
-        const struct place *place = rule_builder__place(then, number);
-        struct sym_value value = place && !place->operation_count
-                                     ? symexec__load(symexec, sym_value__plus(cfa, place->offset))
+        const struct location *location = rule_builder__location(then, number);
+        struct sym_value value = location && !location->operation_count
+                                     ? symexec__load(symexec, sym_value__plus(cfa, location->offset))
                                      : symexec__register(symexec, number == REGISTER_PC ? REGISTER_LR : number);
         // A prologue may set fp first and then save relative to sp, and symbolic execution cannot see that both name
         // the same slot. After the prologue, such a store may also be of a new value.
@@ -113,7 +113,7 @@ static bool build_from(const struct search *search, const struct rule_builder *t
             continue;
         if (number == REGISTER_PC)
             return false;
-        builder->rule.kept &= ~(1U << number);
+        builder->rule.preserved &= ~(1U << number);
     }
     return true;
 }
@@ -147,8 +147,7 @@ static bool follows_epilogue(const struct sync_cfi_function *function, const str
 {
     struct sym_value sp = symexec__register(symexec, REGISTER_SP);
     bool released = is_sum(sp, REGISTER_SP) && sp.add > 0;
-    bool restored =
-        function->framed.rule.cfa.number == REGISTER_SP || symexec__register(symexec, REGISTER_LR).step_count;
+    bool restored = function->framed.rule.cfa.number == REGISTER_SP || symexec__register(symexec, REGISTER_LR).op_count;
     for (uint64_t at = jump - A64_BYTES; is_near(function, jump, at); at -= A64_BYTES) {
         uint32_t word = a64_at(function->remote, at);
         if (is_branch(word))
@@ -166,8 +165,8 @@ static bool visit_outside(struct search *search, const struct symexec *symexec, 
     uint32_t word = a64_at(search->function->remote, point->address);
     if (point->event == SYMEXEC_INSTRUCTION && is_call_from_frame(search->function->remote, point->address))
         return true;
-    bool has_left = point->event != SYMEXEC_INSTRUCTION || ++search->taken_outside > MAX_OUTSIDE ||
-                    (makes_frame(word) && !insn_moved_from(search->function->code, point->address));
+    bool has_left = point->event != SYMEXEC_INSTRUCTION || ++search->executed_outside > MAX_OUTSIDE ||
+                    (makes_frame(word) && !insn_veneer_origin(search->function->code, point->address));
     if (has_left)
         arrives_frameless(search, symexec);
     return has_left;
@@ -177,11 +176,11 @@ static bool visit(void *context, const struct symexec *symexec, const struct sym
 {
     struct search *search = context;
     const struct sync_cfi_function *function = search->function;
-    if (++search->taken > MAX_INSTRUCTIONS)
+    if (++search->executed > MAX_INSTRUCTIONS)
         return true;
     if (!span__has(function->span, point->address))
         return search->ended_outside = visit_outside(search, symexec, point);
-    search->taken_outside = 0;
+    search->executed_outside = 0;
 
     switch (point->event) {
     case SYMEXEC_INSTRUCTION:
@@ -198,12 +197,12 @@ static bool visit(void *context, const struct symexec *symexec, const struct sym
     }
 }
 
-static enum symexec_passage passes_call(void *context, const struct symexec *symexec, uint64_t callee)
+static enum symexec_call_action on_call(void *context, const struct symexec *symexec, uint64_t callee)
 {
     struct remote_mem *remote = ((const struct search *)context)->function->remote;
     if (is_call_from_frame(remote, symexec__address(symexec)))
-        return SYMEXEC_STOPS;
-    return may_be_moved_out(remote, callee) ? SYMEXEC_TAKES_IN : SYMEXEC_PASSES;
+        return SYMEXEC_CALL_STOP;
+    return may_be_outlined(remote, callee) ? SYMEXEC_CALL_INLINE : SYMEXEC_CALL_SKIP;
 }
 
 static bool visit_from_entry(void *context, const struct symexec *symexec, const struct symexec_point *point)
@@ -211,7 +210,7 @@ static bool visit_from_entry(void *context, const struct symexec *symexec, const
     struct search *search = context;
     uint32_t needed = CALLEE_SAVED_REGISTERS | 1U << REGISTER_LR | 1U << REGISTER_SP;
     if (point->address != search->goal)
-        return ++search->taken > MAX_INSTRUCTIONS;
+        return ++search->executed > MAX_INSTRUCTIONS;
     if ((search->found = (symexec__unchanged(symexec) & needed) == needed))
         rule_builder__start_called(search->builder, REGISTER_SP, 0);
     return true;
@@ -226,7 +225,7 @@ static bool follow(struct search *search, struct symexec *symexec)
                                               .low = bounds.start,
                                               .high = bounds.start + bounds.size,
                                               .visit = search->goal ? visit_from_entry : visit,
-                                              .passes_call = passes_call,
+                                              .on_call = on_call,
                                               .context = search });
     return search->found;
 }
@@ -248,7 +247,7 @@ static uint64_t branch_before(const struct sync_cfi_function *function, uint64_t
 // But LLVM also describes a frame at the entry when it has merged the allocation into a later store, so check for that.
 static bool inherits_frame(const struct sync_cfi_function *function)
 {
-    const struct place *cfa = &function->framed.rule.cfa;
+    const struct location *cfa = &function->framed.rule.cfa;
     uint64_t start = function->span.start;
     if (function->prologue_end != start || (cfa->number == REGISTER_SP && !cfa->offset))
         return false;
@@ -282,23 +281,24 @@ static bool build_at(const struct sync_cfi_function *function, struct symexec *s
     struct search from_entry = { .function = function, .start = function->span.start, .goal = pc, .builder = builder };
     if (follow(&from_entry, symexec))
         return true;
-    struct search aside = { .function = function, .start = branch_before(function, pc), .builder = builder };
-    return aside.start && follow(&aside, symexec) && (!builder->rule.cfa.offset || build_framed(function, builder));
+    struct search from_branch = { .function = function, .start = branch_before(function, pc), .builder = builder };
+    return from_branch.start && follow(&from_branch, symexec) &&
+           (!builder->rule.cfa.offset || build_framed(function, builder));
 }
 
 // The rule for a frame whose callee is an outlined function. The callee's rule gives sp as it will be on return, even
 // if the callee is part of this function's prologue or epilogue. But the callee may not have saved its registers yet.
-static bool build_below_moved_out(const struct sync_cfi_function *function, struct symexec *symexec, uint64_t call,
-                                  struct rule_builder *builder)
+static bool build_for_outlined_callee(const struct sync_cfi_function *function, struct symexec *symexec, uint64_t call,
+                                      struct rule_builder *builder)
 {
     struct rule_builder after;
     if (!build_at(function, symexec, call + A64_BYTES, &after))
         return false;
     *builder = after;
-    const struct place *pc = rule_builder__place(&after, REGISTER_PC);
+    const struct location *pc = rule_builder__location(&after, REGISTER_PC);
     if (call < function->prologue_end && !pc->operation_count) {
         rule_builder__start(builder, after.rule.cfa.number, after.rule.cfa.offset);
-        builder->rule.kept = after.rule.kept;
+        builder->rule.preserved = after.rule.preserved;
         rule_builder__save(builder, *pc);
     }
     return true;
@@ -312,6 +312,6 @@ bool sync_cfi_function__rule(const struct sync_cfi_function *function, struct sy
         return build_framed(function, builder);
     bool in_callee = address != pc && a64_is_call(a64_at(function->remote, pc));
     // A negative offset means that sp would go down on return, so this is an outlined prologue.
-    return (in_callee ? build_below_moved_out : build_at)(function, symexec, pc, builder) &&
+    return (in_callee ? build_for_outlined_callee : build_at)(function, symexec, pc, builder) &&
            builder->rule.cfa.offset >= 0;
 }

@@ -1,7 +1,7 @@
 // The structs here mirror pcHeader, functab and _func in Go's runtime package.
 #include "symbols/go_table.h"
 
-#include "elf/reader.h"
+#include "elf/byte_reader.h"
 #include "elf/span.h"
 #include "native/insn_patterns.h"
 
@@ -68,7 +68,7 @@ struct go_table *go_table__new(const struct elf_file *file)
         free(table.functab);
         return NULL;
     }
-    file_range__make_ready(&table.range, MAX_SECTION_BYTES);
+    file_range__prefetch(&table.range, MAX_SECTION_BYTES);
     return mem_copy(&table, sizeof(table));
 }
 
@@ -92,14 +92,14 @@ static int64_t frame_size(const struct go_table *table, const struct function *f
     uint8_t bytes[MAX_FRAME_SIZES_BYTES];
     size_t count =
         file_range__read_some(&table->range, table->header.values + function->frame_sizes, bytes, sizeof(bytes));
-    struct reader pairs = { .next = bytes, .end = bytes + count };
+    struct byte_reader pairs = { .next = bytes, .end = bytes + count };
     int64_t size = -1;
     for (uint64_t reached = 0; function->frame_sizes;) {
-        uint32_t change = reader__varying(&pairs);
+        uint32_t change = byte_reader__uleb128(&pairs);
         if (!change && reached)
             break;
         size += change & 1 ? -(int64_t)(change >> 1) - 1 : change >> 1;
-        reached += reader__varying(&pairs) * table->header.instruction_unit;
+        reached += byte_reader__uleb128(&pairs) * table->header.instruction_unit;
         if (pairs.failed)
             break;
         if (into_function < reached)
@@ -131,7 +131,7 @@ bool go_table__lookup_pc(const struct go_table *table, uint64_t address, struct 
     if (!table)
         return false;
     const struct header *header = &table->header;
-    size_t before = COUNT_STARTING_BY(table->functab, header->function_count + 1, address - header->text);
+    size_t before = UPPER_BOUND_BY_START(table->functab, header->function_count + 1, address - header->text);
     if (!before || before > header->function_count)
         return false;
 

@@ -148,7 +148,7 @@ static bool is_boundary(const char *name)
 
 bool kallsyms__find(const struct kallsyms *symbols, uint64_t address, struct kernel_symbol *found)
 {
-    size_t before = symbols ? COUNT_STARTING_BY(symbols->ksyms.items, symbols->ksyms.count, address) : 0;
+    size_t before = symbols ? UPPER_BOUND_BY_START(symbols->ksyms.items, symbols->ksyms.count, address) : 0;
     if (!before)
         return false;
     const struct ksym *ksym = &symbols->ksyms.items[before - 1];

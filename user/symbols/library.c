@@ -106,7 +106,7 @@ static void load_unwinding(struct loading *loading, const struct elf_file *file)
         return;
     for (size_t i = 0; i < file->code_count; i++) {
         library->readable_code[i] = file->code[i];
-        file_range__make_safe(&library->readable_code[i], MAX_CODE_COPY_BYTES);
+        file_range__copy_if_network_fs(&library->readable_code[i], MAX_CODE_COPY_BYTES);
     }
     library->go = go_table__new(file);
     library->plt = plt__new(file);
@@ -331,19 +331,19 @@ static bool find_cfi_entry(const struct library *library, uint64_t address, stru
 // Whether the rule only gives the CFA from sp or fp, and the slots of saved registers.
 static bool is_plain(const struct rule_builder *builder)
 {
-    const struct place *pc = rule_builder__place(builder, REGISTER_PC);
+    const struct location *pc = rule_builder__location(builder, REGISTER_PC);
     bool by_link = pc && pc->operation_count == 1 && builder->operations[pc->first_operation].number == REGISTER_RETURN;
     int base = builder->rule.cfa.number;
     return !builder->rule.flags && builder->rule.operation_count == by_link &&
-           !rule_builder__place(builder, REGISTER_SP) && (base == REGISTER_SP || base == REGISTER_FP);
+           !rule_builder__location(builder, REGISTER_SP) && (base == REGISTER_SP || base == REGISTER_FP);
 }
 
 static bool rule_from_cfi(const struct cfi_entry *entry, const struct file_range *code, struct cfi_infer *infer_scratch,
                           uint64_t address, struct rule_builder *builder)
 {
-    if (CFI_MAY_BE_SYNCHRONOUS && code && entry->step_count <= 1) {
-        struct sync_cfi_function function = { .code = code, .span = entry->function, .prologue_end = entry->last_step };
-        if (cfi_entry__rule(entry, entry->last_step, &function.framed) && is_plain(&function.framed))
+    if (CFI_MAY_BE_SYNCHRONOUS && code && entry->row_count <= 1) {
+        struct sync_cfi_function function = { .code = code, .span = entry->function, .prologue_end = entry->last_row };
+        if (cfi_entry__rule(entry, entry->last_row, &function.framed) && is_plain(&function.framed))
             return cfi_infer__refine(infer_scratch, &function, address, builder);
     }
     return cfi_entry__rule(entry, address, builder);
@@ -358,13 +358,13 @@ static void lookup_pc(const struct library *library, struct cfi_infer *infer_scr
     struct cfi_entry entry = { 0 };
     const struct file_range *code = code_at(library, address);
     bool has_entry = find_cfi_entry(library, address, &entry);
-    uint64_t original = !has_entry && code ? insn_moved_from(code, address) : 0;
+    uint64_t original = !has_entry && code ? insn_veneer_origin(code, address) : 0;
     if (original && file_range__has(code, original)) {
         address = original;
         has_entry = find_cfi_entry(library, address, &entry);
     }
     info->function = has_entry ? entry.function.start : 0;
-    info->has_rule = (code && insn_overrules(code, address, &info->builder)) ||
+    info->has_rule = (code && insn_override_rule(code, address, &info->builder)) ||
                      (has_entry && rule_from_cfi(&entry, code, infer_scratch, address, &info->builder));
     cfi_entry__free(&entry);
 

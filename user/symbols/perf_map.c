@@ -17,12 +17,12 @@
 #define MAX_FILE_BYTES (32 * MIB)
 #define MAX_LINES MIB
 #define READ_INTERVAL_FACTOR 50 // reading one file may use at most 1/50 of a CPU
-#define MAX_NAME_BYTES 1024
+#define MAX_LINE_NAME_BYTES 1024
 #define PRESENT_INTERVAL_NS (100 * MILLISECOND)
 #define ABSENT_INTERVAL_NS SECOND
 #define STAT_FIELDS_BEFORE_START 20 // in /proc/PID/stat, from the end of comm to starttime
 
-struct line {
+struct map_line {
     uint64_t start;
     uint32_t size;
     uint32_t name; // offset in `names`; a later line has a larger offset
@@ -30,7 +30,7 @@ struct line {
 
 // The parsed lines of a perf map, sorted by address and without overlaps.
 struct lines {
-    ARRAY(struct line) lines;
+    ARRAY(struct map_line) lines;
     struct buffer names;
     uint64_t inode, begin, end; // the file, and the byte range that was parsed
     char tail[64];              // the last bytes of that range, to detect a rewritten file
@@ -54,7 +54,7 @@ struct perf_map {
 
 static size_t bytes_of(const struct lines *lines)
 {
-    return lines->lines.capacity * sizeof(struct line) + lines->names.capacity;
+    return lines->lines.capacity * sizeof(struct map_line) + lines->names.capacity;
 }
 
 static void free_lines(struct lines *lines)
@@ -93,23 +93,23 @@ static void parse_line(char *text, struct lines *into)
         start + size < start)
         return;
     name += strspn(name, " \t");
-    size_t length = MIN(strcspn(name, "\r"), MAX_NAME_BYTES);
+    size_t length = MIN(strcspn(name, "\r"), MAX_LINE_NAME_BYTES);
     if (!length || into->lines.count >= MAX_LINES)
         return;
-    array__push(&into->lines, (struct line){ .start = start, .size = size, .name = into->names.size });
+    array__push(&into->lines, (struct map_line){ .start = start, .size = size, .name = into->names.size });
     name[length] = 0;
     buffer__append(&into->names, name, length + 1);
 }
 
 static int by_start(const void *left, const void *right)
 {
-    return COMPARE(((const struct line *)left)->start, ((const struct line *)right)->start);
+    return COMPARE(((const struct map_line *)left)->start, ((const struct map_line *)right)->start);
 }
 
 // Overwritten code is gone entirely, so of two overlapping lines only the later one is kept.
 static void drop_overwritten(struct lines *lines)
 {
-    struct line *items = lines->lines.items;
+    struct map_line *items = lines->lines.items;
     size_t kept = 0;
     if (lines->lines.count)
         qsort(items, lines->lines.count, sizeof(*items), by_start);
@@ -133,7 +133,7 @@ static bool has_only_grown(const struct lines *known, const struct file_range *f
 static void copy_lines(struct lines *into, const struct lines *from)
 {
     array__reserve(&into->lines, from->lines.count);
-    memcpy(into->lines.items, from->lines.items, from->lines.count * sizeof(struct line));
+    memcpy(into->lines.items, from->lines.items, from->lines.count * sizeof(struct map_line));
     into->lines.count = from->lines.count;
     buffer__append(&into->names, from->names.bytes, from->names.size);
 }
@@ -257,10 +257,10 @@ static void refresh(struct perf_map *map, const struct target_view *target)
 const char *perf_map__find(struct perf_map *map, const struct target_view *target, uint64_t address, struct span *span)
 {
     refresh(map, target);
-    size_t before = COUNT_STARTING_BY(map->known.lines.items, map->known.lines.count, address);
+    size_t before = UPPER_BOUND_BY_START(map->known.lines.items, map->known.lines.count, address);
     if (!before)
         return NULL;
-    const struct line *line = &map->known.lines.items[before - 1];
+    const struct map_line *line = &map->known.lines.items[before - 1];
     *span = (struct span){ line->start, line->size };
     return span__has(*span, address) ? (const char *)map->known.names.bytes + line->name : NULL;
 }

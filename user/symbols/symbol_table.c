@@ -68,7 +68,7 @@ struct symbol_table *symbol_table__new(const struct elf_file *file, uint32_t typ
     table.rows.capacity = table.rows.count;
     qsort(table.rows.items, table.rows.count, sizeof(struct row), by_start);
     table.names = symbols.names;
-    file_range__make_ready(&table.names, MAX_SECTION_BYTES);
+    file_range__prefetch(&table.names, MAX_SECTION_BYTES);
     return mem_copy(&table, sizeof(table));
 }
 
@@ -118,7 +118,7 @@ bool symbol_table__find(const struct symbol_table *table, uint64_t address, stru
     if (!table)
         return false;
     uint64_t position = address - table->base;
-    size_t before = COUNT_STARTING_BY(table->rows.items, table->rows.count, position), found = SIZE_MAX;
+    size_t before = UPPER_BOUND_BY_START(table->rows.items, table->rows.count, position), found = SIZE_MAX;
     for (size_t back = 1; back <= MIN(before, MAX_LOOK_BACK); back++) {
         const struct row *row = &table->rows.items[before - back];
         if (position - row->start < row->size) {

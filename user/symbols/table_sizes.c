@@ -28,15 +28,15 @@ static size_t names_size(const struct elf_file *file, uint32_t type)
 }
 
 // Counts bytes that are copied into memory only if the file is on a network or FUSE file system.
-static size_t if_remote(const struct elf_file *file, size_t bytes)
+static size_t if_network_fs(const struct elf_file *file, size_t bytes)
 {
-    return bytes && file_has_server(file->fd) ? bytes : 0;
+    return bytes && file_on_network_fs(file->fd) ? bytes : 0;
 }
 
 size_t peak_bytes_of_exports(const struct elf_file *file)
 {
     size_t entries = entries_size(file, SHT_DYNSYM);
-    return entries / 2 + names_size(file, SHT_DYNSYM) + if_remote(file, entries);
+    return entries / 2 + names_size(file, SHT_DYNSYM) + if_network_fs(file, entries);
 }
 
 size_t peak_bytes_of_unwinding(const struct elf_file *file)
@@ -47,7 +47,7 @@ size_t peak_bytes_of_unwinding(const struct elf_file *file)
     for (size_t i = 0; i < file->code_count; i++)
         copies += file->code[i].size <= MAX_CODE_COPY_BYTES ? file->code[i].size : 0;
     return (index ? MIN(index, MAX_LOADED_INDEX_BYTES) : 2 * frames) + go / 8 + size_of(file, ".rela.plt") +
-           if_remote(file, copies);
+           if_network_fs(file, copies);
 }
 
 size_t peak_bytes_of_debug_frame(const struct elf_file *file)
@@ -59,7 +59,7 @@ size_t peak_bytes_of_debug_frame(const struct elf_file *file)
 // A table entry is half the size of an Elf64_Sym, and qsort needs as much again.
 size_t peak_bytes_of_symbols(const struct elf_file *file, uint32_t type)
 {
-    return entries_size(file, type) + if_remote(file, names_size(file, type));
+    return entries_size(file, type) + if_network_fs(file, names_size(file, type));
 }
 
 // The debug file is decompressed into a buffer and then copied into a memfd.

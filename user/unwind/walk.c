@@ -53,10 +53,10 @@ static bool evaluate(const struct walker *walker, const struct sym_value *value,
     if (!value->base || !cursor__knows(&state->cursor, value->base - 1))
         return false;
     uint64_t word = state->cursor.registers[value->base - 1];
-    for (const struct sym_step *step = value->steps; step < value->steps + value->step_count; step++) {
-        word += step->add;
-        if (step->mask)
-            word &= (uint64_t)(int64_t)step->mask;
+    for (const struct sym_op *op = value->ops; op < value->ops + value->op_count; op++) {
+        word += op->add;
+        if (op->mask)
+            word &= (uint64_t)(int64_t)op->mask;
         else if (!stack_bytes__word(&state->stack, word, &word) &&
                  !(walker->jvm && jvm__thread_word(walker->jvm, walker->snapshot, word, &word)))
             return false;
@@ -80,7 +80,7 @@ static bool take_next_candidate(struct walker *walker)
         uint64_t pc, sp, fp = 0, own_sp = cursor->registers[REGISTER_SP];
         // The caller's sp normally lies above the callee's. But interrupted code may have popped its return address and
         // a method handle's last argument, and code that keeps the return address in a register needs no stack at all.
-        uint64_t min_sp = cursor->interrupted ? own_sp - WORD : own_sp + (candidate->pc.step_count > 0);
+        uint64_t min_sp = cursor->interrupted ? own_sp - WORD : own_sp + (candidate->pc.op_count > 0);
         if (!evaluate(walker, &candidate->sp, &sp) || sp < min_sp)
             continue;
         if (sp - walker->state.stack.address > walker->state.stack.size) {
@@ -91,7 +91,7 @@ static bool take_next_candidate(struct walker *walker)
         if (!evaluate(walker, &candidate->pc, &pc))
             continue;
         bool knows_fp = evaluate(walker, &candidate->fp, &fp);
-        uint64_t kept = cursor->known & candidate->kept;
+        uint64_t kept = cursor->known & candidate->preserved;
         unwind_state__move(&walker->state, pc, sp, fp, knows_fp);
         walker->state.cursor.known |= kept;
         walker->state.cursor.interrupted = candidate->resumes;
