@@ -1,8 +1,9 @@
-// Says what a waiting thread's system call has open. Done here and not from /proc, because by the time that the
-// collector looked, the descriptor could be another file's.
+// Writes the fixed part of a wait record: the system call that the thread is blocked in, and the file, socket or pipe
+// behind the call's descriptor. BPF resolves the descriptor because /proc would be read too late, when the number could
+// belong to another file.
 #include "waits.h"
 
-#define PATH_STEPS 24 // directories and mount points
+#define PATH_STEPS 24 // the most directories and mount points to walk up through
 
 static __always_inline bool takes_descriptor(__s64 call)
 {
@@ -77,7 +78,7 @@ static __always_inline void describe_socket(struct open_object *object, struct s
     }
 }
 
-// The path as the task sees it.
+// Collects the file's path relative to the task's root directory, innermost component first.
 static __always_inline void describe_path(struct open_object *object, struct task_struct *task, struct file *file)
 {
     const __u64 mount_offset = bpf_core_field_offset(struct mount, mnt);
@@ -117,7 +118,8 @@ __noinline int write_wait(struct wait *wait, const struct wait_params *params)
         return 0;
     wait->record = params->params.record;
     wait->info = params->info;
-    // A thread whose resuming was missed has moved on since.
+    // With WAIT_MISSED the thread has run since the wait, so its saved registers belong to something else. With
+    // WAIT_REPORTED weft already has the system call.
     bool in_call = (params->params.flags & SNAPSHOT_USER) && !(params->info.flags & (WAIT_MISSED | WAIT_REPORTED));
     // A 32-bit program numbers its system calls differently.
     in_call = in_call && !runs_32_bit_code(params->params.saved_registers);

@@ -1,7 +1,8 @@
-// What all the programs share: the collector's settings, the targets, and who a task is.
+// What all the BPF programs share: weft's settings, the map of target processes, the ring buffers and task ids.
 //
-// A task here is one that the verifier knows, so its fields are plain loads; a probe costs tens of nanoseconds. Global
-// functions can take only its address, so what they need on every sample is loaded for them.
+// A `struct task_struct *` here is a BTF-typed pointer, so its fields are plain loads, whereas bpf_probe_read_kernel
+// costs tens of nanoseconds. A global function can take a task only as a plain address, so its caller loads the fields
+// that every sample needs.
 #pragma once
 
 #include "vmlinux/vmlinux.h"
@@ -12,21 +13,21 @@
 
 #include "records.h"
 
-// Set before loading, so that the verifier drops what they rule out.
-extern const volatile __u32 max_stack; // bytes of a snapshot
+// Set before loading, so that the verifier removes the code that these settings rule out.
+extern const volatile __u32 max_stack; // the most bytes to copy of one user stack
 extern const volatile __u32 ring_size; // bytes of each ring
 extern const volatile __u32 cpus_per_ring;
 extern const volatile bool has_kernel_probes; // -e names a kprobe or a tracepoint
 extern const volatile __u32 first_probe_ring;
-extern const volatile __u64 off_cpu_ns; // waits at least this long are all kept
+extern const volatile __u64 off_cpu_ns; // every wait at least this long is kept; shorter ones are sampled
 extern const volatile bool off_cpu_enabled;
 extern const volatile __u64 wall_ns;
 
-// Set while running.
+// Set while the programs run. The first two identify weft's PID namespace; see weft_locate.
 extern __u32 namespace_level;
 extern __u64 namespace_address;
-extern __u32 every_process; // is a target, with an entry or without
-extern __u32 sample_shift;  // under overload, one sample in 2^thinning is kept
+extern __u32 every_process; // if set, a process is a target even without an entry in `targets`
+extern __u32 sample_shift;  // under overload, one sample in 2^sample_shift is kept
 extern __u64 losses[DROP_COUNT];
 
 struct {
@@ -59,23 +60,25 @@ static __always_inline void *this_ring(void)
     return ring_from(0);
 }
 
-// A probe can fire while another program holds a ring's spinlock, and waiting for that lock would hang the CPU. The
-// other program may even be a second weft's, whose own probe waits the other way round. So kprobes and tracepoints
-// have rings of their own. The kernel runs only one such program at a time on a CPU, so nothing of weft's can run
-// under the lock of one of these rings.
+// A kprobe or tracepoint can fire while another BPF program on the same CPU holds a ring's spinlock. Taking that lock
+// again deadlocks the CPU, on kernels before commit a650d38915c1 ("bpf: Convert ringbuf map to rqspinlock", 6.15). Two
+// wefts can also deadlock each other, if each one's probe fires under the other's lock.
+//
+// So kprobes and tracepoints write to rings of their own. The kernel runs only one such program at a time on a CPU, so
+// no program of weft's can start while the lock of one of these rings is held.
 static __always_inline void *probe_ring(void)
 {
     return ring_from(first_probe_ring);
 }
 
-// The collector comes by itself at least ten times a second. Waking it costs the target an interrupt, so that is
-// done only for a ring that is filling up.
+// weft polls the rings at least ten times a second. A wakeup costs the target an interrupt, so one is sent only when a
+// ring is more than a quarter full.
 static __always_inline __u64 wake_flag(__u64 used)
 {
     return used > ring_size / 4 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
-// The verifier allows no arithmetic on pointers that it knows, but a copy is just a number.
+// Turns a pointer into a scalar. The verifier restricts arithmetic on pointers, but not on a copy made by a helper.
 static __always_inline __u64 address_of(const void *pointer)
 {
     __u64 address;
@@ -95,8 +98,8 @@ static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
     return (void *)pid + bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);
 }
 
-// The task's id in the collector's PID namespace, or 0 if it has none there. The kernel's own helper fails for
-// tasks in namespaces below that one.
+// Returns the task's id in weft's PID namespace, or 0 if it has none there. bpf_get_ns_current_pid_tgid would not do:
+// it fails for tasks in nested namespaces.
 static __always_inline __u32 thread_id(struct task_struct *task)
 {
     if (namespace_level == 0)

@@ -1,4 +1,4 @@
-// Picks what the programs have to know of the CPU.
+// Includes the register accessors for the architecture that is being built.
 #pragma once
 
 #ifdef __aarch64__

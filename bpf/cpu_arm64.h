@@ -1,4 +1,4 @@
-// What the programs need to know of arm64.
+// How the BPF programs read a task's registers, system call and TLS pointer on arm64.
 #pragma once
 
 #include <asm/ptrace.h>
@@ -6,18 +6,18 @@
 
 #include "common.h"
 
-// The smallest. A kernel may be built for pages of 16 or 64 KiB, and each of those is just several of these.
+// The smallest page size. Kernels with 16 or 64 KiB pages work too, since those are multiples of it.
 #define PAGE_BYTES 4096
 
 #define COMPAT_REGISTER_SP 13
 
-// What the kernel saves on entry. It starts with the registers that user space is shown.
+// The registers that the kernel saves on entry. The real struct begins with a `struct user_pt_regs`.
 struct pt_regs {
     __u64 orig_x0;
     __s32 syscallno;
 } __attribute__((preserve_access_index));
 
-// `saved` is the address of the registers that the task entered the kernel with.
+// `saved` is the address of the task's user-mode pt_regs, which the kernel saved on entry.
 #define SAVED_REGISTER(saved, name) read_word((saved) + __builtin_offsetof(struct user_pt_regs, name))
 
 static __always_inline bool runs_32_bit_code(__u64 saved)
@@ -36,7 +36,7 @@ static __always_inline __s64 system_call_number(__u64 saved)
     return BPF_CORE_READ((struct pt_regs *)saved, syscallno);
 }
 
-// The first or the second. The result takes the first one's register.
+// `index` is 0 or 1. The return value overwrites x0, so the first argument is read from orig_x0.
 static __always_inline __u64 system_call_argument(__u64 saved, const int index)
 {
     return index == 0 ? BPF_CORE_READ((struct pt_regs *)saved, orig_x0) : SAVED_REGISTER(saved, regs[1]);
@@ -47,7 +47,8 @@ static __always_inline bool is_poll(__s64 call)
     return call == __NR_ppoll;
 }
 
-// A thread that sets the register itself, as a process's first does, has it here only once it has left the CPU.
+// The kernel saves TPIDR_EL0 here at a context switch. So if a thread writes the register itself, as a main thread
+// does, this value is stale until the thread has been switched out once.
 static __always_inline __u64 tls_pointer(struct task_struct *task)
 {
     return task->thread.uw.tp_value;
@@ -63,7 +64,7 @@ static __always_inline __u64 link_register(const struct pt_regs *interrupted)
     return ((const struct user_pt_regs *)interrupted)->regs[REGISTER_LR];
 }
 
-// Returns whether the task is in a system call.
+// Copies the user registers in DWARF order. Returns whether the task is in a system call.
 static __always_inline bool copy_registers(__u64 *to, __u64 saved)
 {
     _Static_assert(__builtin_offsetof(struct user_pt_regs, pc) == REGISTER_PC * sizeof(*to), "they are in order");

@@ -1,4 +1,4 @@
-// What the programs need to know of x86-64.
+// How the BPF programs read a task's registers, system call and TLS pointer on x86-64.
 #pragma once
 
 #include <asm/ptrace.h>
@@ -9,7 +9,7 @@
 #define PAGE_BYTES 4096
 #define USER_32_CS 0x23
 
-// `saved` is the address of the registers that the task entered the kernel with.
+// `saved` is the address of the task's user-mode pt_regs, which the kernel saved on entry.
 #define SAVED_REGISTER(saved, name) read_word((saved) + __builtin_offsetof(struct pt_regs, name))
 
 static __always_inline bool runs_32_bit_code(__u64 saved)
@@ -28,7 +28,7 @@ static __always_inline __s64 system_call_number(__u64 saved)
     return (__s64)SAVED_REGISTER(saved, orig_rax);
 }
 
-// The first or the second.
+// `index` is 0 or 1.
 static __always_inline __u64 system_call_argument(__u64 saved, const int index)
 {
     return index == 0 ? SAVED_REGISTER(saved, rdi) : SAVED_REGISTER(saved, rsi);
@@ -54,7 +54,7 @@ static __always_inline __u64 link_register(const struct pt_regs *interrupted)
     return 0;
 }
 
-// Returns whether the task is in a system call.
+// Copies the user registers in DWARF order. Returns whether the task is in a system call.
 static __always_inline bool copy_registers(__u64 *to, __u64 saved)
 {
     struct pt_regs from;

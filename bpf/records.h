@@ -1,4 +1,4 @@
-// What the BPF programs put into their rings, and what the collector tells them about a process.
+// The structures that BPF and user space share: the records in the ring buffers, and the per-process configuration.
 #pragma once
 
 #ifndef __bpf__
@@ -6,7 +6,7 @@
 #include <stddef.h>
 #endif
 
-// A test of one CPU's code can run on the other by defining FOR_ARM64 itself.
+// A test can define FOR_ARM64 itself, to run arm64's unwinding code on an x86-64 host.
 #if defined(__aarch64__) && !defined(FOR_ARM64)
 #define FOR_ARM64
 #endif
@@ -18,20 +18,21 @@
 #endif
 
 #define JVM_THREAD_WORDS 7
-#define JVM_ANCHOR_WORDS 3 // the first of them, which must lie side by side, since each read costs
-#define JVM_POINTER_WORD 5 // this one is followed, unless it is null
+#define JVM_ANCHOR_WORDS 3 // the first thread words (the Java frame anchor) must be adjacent: one read copies them
+#define JVM_POINTER_WORD 5 // the index of the thread word that is dereferenced, unless it is null
 #define JVM_GLOBAL_WORDS 4
 
-// Some of a JVM's state is off the stack and will have changed by the time of the walk, so BPF copies it with each
-// snapshot. What the words mean is the unwinder's business. Each list ends at its first zero.
+// Where BPF finds a JVM's state. Some of what the unwinder needs is not on the stack and will have changed by the time
+// the sample is unwound, so BPF copies those words with each snapshot, without interpreting them. Each array ends at
+// its first zero.
 struct jvm_offsets {
-    __s64 thread_slot;                      // from the TLS pointer to the word that points to the JVM's thread object
-    __u32 thread_offsets[JVM_THREAD_WORDS]; // in that object
-    __u32 pointee_offset;                   // in what its JVM_POINTER_WORD points to; 0 to leave that alone
+    __s64 thread_slot;                      // offset from the TLS pointer to the pointer to the JVM's thread object
+    __u32 thread_offsets[JVM_THREAD_WORDS]; // offsets of the words to copy from the thread object
+    __u32 pointee_offset;                   // offset of the word to copy from behind JVM_POINTER_WORD; 0 for none
     __u64 global_addresses[JVM_GLOBAL_WORDS];
 };
 
-// A word that could not be read is zero.
+// The words that `struct jvm_offsets` selects. A word that could not be read is zero.
 struct jvm_state {
     __u64 thread;
     __u64 of_thread[JVM_THREAD_WORDS];
@@ -40,50 +41,50 @@ struct jvm_state {
 };
 
 enum target_flag {
-    TARGET_FOLLOW = 1 << 0,     // its children are targets too
-    TARGET_HAS_CONFIG = 1 << 1, // the rest of the entry holds for the program that `exec_count` names
+    TARGET_FOLLOW = 1 << 0,     // the process's children are targets too
+    TARGET_HAS_CONFIG = 1 << 1, // the other fields are valid for the program image that `exec_count` identifies
 };
 
-// For a JVM that has had no sample yet to tell its count. The words that a stale probe copies mean nothing, and the
-// collector, which learns of the exec, does not use them.
+// An `exec_count` that matches any program image, for a JVM whose count no sample has told weft yet. If that process
+// calls exec, BPF copies meaningless words with the old offsets. weft learns of the exec and ignores them.
 #define EXEC_COUNT_PRESENT 0xffffffffU
 
 // The value of the `targets` map, whose key is a pid.
 struct target_entry {
     __u32 flags;
     __u32 exec_count;
-    __u64 tls_gap; // how far below its TLS pointer a pthread's stack ends
+    __u64 tls_gap; // the distance from the end of a pthread's stack up to its TLS pointer
     struct jvm_offsets jvm_offsets;
 };
 
 enum record_type {
-    // A snapshot, whose weight is the number of samples or occurrences that it stands for.
+    // A `struct snapshot`, whose weight is the number of samples or occurrences that it stands for.
     RECORD_CPU,
-    RECORD_WALL, // of a running thread
-    // A wait, with a snapshot behind it if it says so.
+    RECORD_WALL, // a wall-clock sample of a running thread
+    // A `struct wait`, followed by a snapshot if WAIT_SNAPSHOT is set.
     RECORD_WAIT_ENDED,
     RECORD_WAIT_GOING,
-    // A record alone.
+    // A bare `struct record`.
     RECORD_CGROUP_CHANGED,
-    // A snapshot again: the first of the events that were asked for by name, and the rest in order.
+    // A `struct snapshot` for an event of -e. The type is RECORD_EVENT plus the event's index.
     RECORD_EVENT,
 };
 
 #define MAX_EVENTS 16
 
-// What BPF could not do, by reason.
+// Indexes of the `losses` counters: why BPF had to drop something.
 enum bpf_loss {
     DROP_RING_FULL,
-    DROP_WAIT_END, // the collector's idea of who is asleep is wrong from then on
+    DROP_WAIT_END, // the end of a reported wait was lost, so weft wrongly takes the thread to be still blocked
     DROP_TOO_MANY_TARGETS,
     DROP_RECURSION, // see recursion.h
     DROP_COUNT,
 };
 
-// How every record starts. Ids are those of the collector's PID namespace.
+// The header of every record. Ids are those of weft's PID namespace.
 struct record {
     __u64 time_ns;
-    __u64 process_start_ns; // with `pid` and `exec_count`, names one program in one process for good
+    __u64 process_start_ns; // with `pid` and `exec_count`, identifies a program image despite pid reuse and exec
     __u32 pid, tid;
     __u32 exec_count;
     __u32 type;
@@ -91,22 +92,23 @@ struct record {
 
 enum snapshot_flag {
     SNAPSHOT_USER = 1 << 0,       // has user registers; kernel threads and exiting tasks have none
-    SNAPSHOT_IN_SYSCALL = 1 << 1, // so the user pc is mostly just past a system call instruction
-    SNAPSHOT_CUT = 1 << 2,        // the stack goes on past what was copied, or its end is unknown
+    SNAPSHOT_IN_SYSCALL = 1 << 1, // the user pc is then usually just past a system call instruction
+    SNAPSHOT_CUT = 1 << 2,        // the stack extends past what was copied, or its end is unknown
     SNAPSHOT_HOLES = 1 << 3,      // some pages could not be read and are zero
-    SNAPSHOT_JVM_STATE = 1 << 4,  // `jvm` was filled by the probe in force
+    SNAPSHOT_JVM_STATE = 1 << 4,  // `jvm` was filled in, using the process's `jvm_offsets`
     SNAPSHOT_IN_EXEC = 1 << 5,    // the registers may be the old program's and the memory the new one's
 };
 
 #define MAX_KERNEL_FRAMES 127
 #define MAX_STACK_BYTES (4 << 20) // the largest size class
 
-// One thread at one moment. Followed by `kernel_depth` addresses, innermost first, and then the stack's bytes.
+// A raw sample: one thread's registers and stacks at one moment, for user space to unwind. The struct is followed by
+// `kernel_depth` kernel addresses, innermost first, and then `stack_size` bytes of the user stack.
 struct snapshot {
     struct record record;
     char thread_name[16];
     __u64 weight;
-    __u64 registers[REGISTER_COUNT]; // of user space
+    __u64 registers[REGISTER_COUNT]; // user-mode registers, by DWARF number
     __u64 tls;
     __u64 kernel_link;   // the link register of the kernel code that was interrupted, or 0
     __u64 stack_address; // of the first byte copied: the stack pointer less the red zone
@@ -122,15 +124,15 @@ enum wait_state { WAIT_SLEEPING, WAIT_DISK, WAIT_PREEMPTED, WAIT_THROTTLED };
 
 enum wait_flag {
     WAIT_SNAPSHOT = 1 << 0, // a snapshot follows
-    WAIT_REPORTED = 1 << 1, // its snapshot came earlier, with RECORD_WAIT_GOING
-    WAIT_MISSED = 1 << 2,   // the thread resumed by a way that this kernel has no hook for
+    WAIT_REPORTED = 1 << 1, // the snapshot was sent earlier, in a RECORD_WAIT_GOING
+    WAIT_MISSED = 1 << 2,   // the thread resumed by a path that has no hook on this kernel, so there is no snapshot
 };
 
 enum wait_file {
     FILE_NONE,
     FILE_PATH,
-    FILE_PATH_CUT, // its first directories are missing
-    FILE_UNLINKED, // in no directory: an eventfd, a memfd
+    FILE_PATH_CUT, // a path whose leading directories are missing
+    FILE_UNLINKED, // a file that is in no directory, such as an eventfd or a memfd
     FILE_SOCKET,
     FILE_PIPE,
 };
@@ -138,13 +140,13 @@ enum wait_file {
 #define PATH_BYTES 256
 #define PATH_PART_BYTES 128
 
-// What a wait's system call has open.
+// The file, socket or pipe that a blocked system call operates on.
 struct open_object {
     __u32 kind; // enum wait_file
     __u32 path_size;
     __u64 inode;
     union {
-        char path[PATH_BYTES + PATH_PART_BYTES]; // its parts, the last first, each ended by NUL
+        char path[PATH_BYTES + PATH_PART_BYTES]; // NUL-terminated components, innermost first
         struct {
             __u16 family, type;
             __u16 local_port, remote_port;
@@ -153,16 +155,17 @@ struct open_object {
     };
 };
 
-// How a wait went. The record's time is its end, or for RECORD_WAIT_GOING the moment of looking.
+// One wait: an interval that a thread spent off the CPU. The record's time is the end of the wait, or for
+// RECORD_WAIT_GOING the time of the task scan.
 struct wait_info {
     __u64 since_ns;
-    __u64 ready_ns;   // when it could have run again; 0 if not yet, or unknown
-    __u64 weight_ns;  // what it stands for as an off-CPU event; 0 if it is not kept as one
-    __u32 wall_ticks; // wall-clock samples that fell into it
+    __u64 ready_ns;   // when the thread became runnable; 0 if it has not yet, or if that is unknown
+    __u64 weight_ns;  // the off-CPU time that this wait stands for; 0 if it is not kept as an off-CPU event
+    __u32 wall_ticks; // the number of wall-clock ticks that fell within the wait
     __u16 state;      // enum wait_state
     __u16 flags;
     __u32 waker_pid, waker_tid;
-    char waker_name[16]; // empty if an interrupt woke it, or nothing did
+    char waker_name[16]; // empty if an interrupt woke the thread, or nothing did
 };
 
 struct wait {
@@ -175,7 +178,7 @@ struct wait {
 _Static_assert(sizeof(struct wait) == 496, "no padding, so both compilers agree");
 
 #ifndef __bpf__
-// The snapshot that a record is or carries, or NULL.
+// Returns the record's snapshot, or NULL if it has none.
 static inline const struct snapshot *record__snapshot(const struct record *record)
 {
     const struct wait *wait = (const struct wait *)record;

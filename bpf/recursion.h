@@ -1,17 +1,19 @@
-// Keeps the probes of `-e` out of weft's other programs.
+// A recursion guard that keeps the probes of `-e` from sampling weft's other BPF programs.
 //
-// A kprobe or a tracepoint can fire anywhere in the kernel, including the helpers that BPF programs call. While a tick,
-// a kprobe or a tracepoint runs its program, the kernel runs no other of those on that CPU (bpf_prog_active). It gives
-// no such cover to tp_btf, fentry, iterator and uprobe programs, so each of those starts with GUARD_AGAINST_PROBES.
+// A kprobe or a tracepoint can fire anywhere in the kernel, including the helpers that BPF programs call. While a
+// perf_event, kprobe or tracepoint program runs, the kernel runs no other program of those types on that CPU
+// (bpf_prog_active). It does not protect tp_btf, fentry, iterator and uprobe programs in that way, so each of those
+// starts with GUARD_AGAINST_PROBES.
 //
-// A hit inside one of them is weft's doing and not the target's, and would find the kernel's buffer for stack traces
-// in use. It is skipped and counted. The rings' locks do not depend on this: see `probe_ring` in common.h.
+// A hit inside a guarded program is caused by weft and not by the target, and would find the kernel's stack trace
+// buffer in use. It is skipped and counted. The guard is not what prevents deadlock on the rings' locks: see
+// `probe_ring` in common.h.
 #pragma once
 
 #include "common.h"
 
-// The address of the task that is in a guarded program on this CPU, or 0. It is not a flag, because some of the
-// programs can be preempted, and the next task's hits are its own.
+// The address of the task that is running a guarded program on this CPU, or 0. A flag would not do: some of the
+// programs can be preempted, and hits in the task that runs next are real.
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
@@ -25,7 +27,8 @@ static __always_inline volatile __u64 *guarded_task(void)
     return has_kernel_probes ? bpf_map_lookup_elem(&guarded_tasks, &first) : NULL;
 }
 
-// Returns what leave_guard must clear. That is NULL in a program that has interrupted another.
+// Returns the slot that leave_guard must clear, or NULL if there is none, as when this program has interrupted another
+// guarded one.
 static __always_inline volatile __u64 *enter_guard(void)
 {
     volatile __u64 *task = guarded_task();

@@ -1,9 +1,9 @@
-// Registers by their DWARF numbers, which call-frame information uses. x0 to x30 are 0 to 30.
+// arm64's registers by their DWARF numbers, which call-frame information uses. x0 to x30 are 0 to 30.
 #pragma once
 
 enum {
     REGISTER_X0,
-    REGISTER_X19 = 19, // the first that a callee must preserve
+    REGISTER_X19 = 19, // the first callee-saved register
     REGISTER_FP = 29,
     REGISTER_LR,
     REGISTER_SP,

@@ -1,4 +1,4 @@
-// Registers by their DWARF numbers, which call-frame information uses.
+// x86-64's registers by their DWARF numbers, which call-frame information uses.
 #pragma once
 
 enum {

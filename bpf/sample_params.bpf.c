@@ -1,8 +1,8 @@
 // The parts of taking a snapshot that do not depend on its size.
 #include "sample_params.h"
 
-#define STACK_PLAUSIBLE_BYTES (256 << 20) // further than this from an end, the stack pointer is on another stack
-#define UNKNOWN_STACK_BYTES (32 << 10)    // for fibers, goroutines and signal stacks
+#define STACK_PLAUSIBLE_BYTES (256 << 20) // a stack pointer further than this from a stack's end is on another stack
+#define UNKNOWN_STACK_BYTES (32 << 10)    // how much to copy if the end is unknown: fibers, goroutines, signal stacks
 #define MAX_INSTRUCTION_BYTES 15
 
 static __always_inline bool lies_below(__u64 pointer, __u64 end)
@@ -10,10 +10,12 @@ static __always_inline bool lies_below(__u64 pointer, __u64 end)
     return pointer <= end && end - pointer < STACK_PLAUSIBLE_BYTES;
 }
 
-// A pthread's stack ends below its TLS pointer, the first thread's where its arguments begin. 0 if unknown.
+// Returns the high end of the stack that `pointer` is in, or 0 if that is unknown. A pthread's stack ends just below
+// its TLS pointer. The main thread's ends where the program's arguments begin.
 static __always_inline __u64 stack_end(const struct sample_params *params, __u64 first_end, __u64 pointer)
 {
-    // Without address randomisation, the first pthreads lie close below the first thread.
+    // Without address randomisation the first pthreads' stacks lie close below the main thread's, so both ends can be
+    // in range. The nearer one is right.
     bool below_tls = lies_below(pointer, params->tls);
     if (lies_below(pointer, first_end) && !(below_tls && params->tls < first_end))
         return first_end;
@@ -43,7 +45,7 @@ __noinline int locate_stack(struct sample_params *params, __u64 first_end)
     return 0;
 }
 
-// A ring's last quarter is for short snapshots, and the end of that for records that have none.
+// The last quarter of a ring is reserved for truncated snapshots, and the last sixteenth for records without one.
 __noinline int fit_to_ring(struct sample_params *params, __u64 used)
 {
     if (!params || used > ring_size - ring_size / 16)
@@ -54,7 +56,8 @@ __noinline int fit_to_ring(struct sample_params *params, __u64 used)
     }
     params->wake = wake_flag(used + params->stack_size);
 
-    // At a thread's greatest depth the red zone can reach into a page that was never touched.
+    // When a stack is deeper than ever before, the red zone can reach into a page that was never touched. Reading that
+    // page would fail, so the copy starts at the next one.
     __u64 page = (params->stack_address + RED_ZONE_BYTES) & ~(__u64)(PAGE_BYTES - 1);
     __u8 byte;
     if (params->stack_size >= RED_ZONE_BYTES && page > params->stack_address &&
@@ -65,8 +68,8 @@ __noinline int fit_to_ring(struct sample_params *params, __u64 used)
     return 1;
 }
 
-// The instruction that a uprobe has replaced runs from a slot in a page of the kernel's, and only the kernel knows for
-// which address that stands.
+// The kernel executes an instruction that a uprobe has replaced out of line, in a slot of its XOL page. Maps a pc in
+// that slot back to the probed code, which only the kernel's uprobe_task can do.
 static __always_inline __u64 pc_in_place(struct task_struct *task, __u64 pc)
 {
     struct uprobe_task *probing = bpf_core_field_exists(struct task_struct, utask) ? BPF_CORE_READ(task, utask) : NULL;

@@ -1,33 +1,34 @@
-// A snapshot is planned, and its fixed part written, by global functions that the verifier checks once.
+// The parameters of a snapshot, and the functions that compute them and write the snapshot's fixed part. These are
+// global functions, so the verifier checks each of them once, instead of once for every size class.
 #pragma once
 
 #include "cpu.h"
 
 #define KERNEL_STACK_ROOM (MAX_KERNEL_FRAMES * sizeof(__u64))
-#define SHORT_STACK_BYTES 2048 // what a crowded ring still has room for
+#define SHORT_STACK_BYTES 2048 // what a stack is truncated to when the ring is nearly full
 
-// What is to be taken, worked out before the ring is touched.
+// What a snapshot will hold. It is worked out before space is reserved in the ring.
 struct sample_params {
     struct record record;
     char thread_name[16];
-    __u64 task, saved_registers; // addresses
+    __u64 task, saved_registers; // kernel addresses of the task_struct and of its user-mode pt_regs
     __u64 weight;
-    __u64 wake; // flags for the ring
+    __u64 wake; // the wakeup flag for bpf_ringbuf_submit
     __u64 tls;
     __u64 kernel_link;
     __u64 stack_address;
     __u32 stack_size;
-    __u16 flags; // the snapshot's
+    __u16 flags; // enum snapshot_flag
     __u16 in_kernel;
 };
 
-// Fills in the rest of the plan for a task that has a user stack. `first_end` is where the first thread's ends.
+// Sets the range of the user stack to copy, and the flags. `first_end` is the end of the main thread's stack.
 int locate_stack(struct sample_params *params, __u64 first_end);
-// Cuts the plan down to a ring that has `used` bytes in it. Returns 0 if no snapshot should go there.
+// Truncates the copy to suit a ring that has `used` bytes in it. Returns 0 if the ring is too full for any snapshot.
 int fit_to_ring(struct sample_params *params, __u64 used);
 // Writes a snapshot's fixed part, with `jvm` empty.
 int begin_snapshot(struct snapshot *snapshot, const struct sample_params *params);
-// Copies the current task's JVM words.
+// Fills in `jvm` from the current task's memory, if its process has JVM offsets.
 int copy_jvm_state(struct snapshot *snapshot);
 
 static __always_inline void init_params(struct sample_params *params, struct task_struct *task, __u64 address,
@@ -58,7 +59,8 @@ static __always_inline bool has_jvm_offsets(const struct target_entry *entry)
     return entry->jvm_offsets.thread_slot || entry->jvm_offsets.global_addresses[0];
 }
 
-// `read` is a macro that takes a destination, a size and a user address.
+// Fills in `snapshot->jvm`. It is a macro because the task iterator reads user memory with another helper than the
+// other programs do. `read` takes a destination, a size and a user address.
 #define READ_JVM_STATE(snapshot, jvm_offsets, read)                                                                    \
     do {                                                                                                               \
         struct jvm_state *words = &(snapshot)->jvm;                                                                    \
@@ -76,14 +78,14 @@ static __always_inline bool has_jvm_offsets(const struct target_entry *entry)
         (snapshot)->flags |= SNAPSHOT_JVM_STATE;                                                                       \
     } while (0)
 
-// Tells the verifier a bound that holds anyway, in a way that the compiler cannot move.
+// Gives the verifier an upper bound that holds anyway. It is assembly so that the compiler cannot move or drop it.
 static __always_inline __u64 clamp_max(__u64 value, const __u64 max)
 {
     asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(value) : "i"(max));
     return value;
 }
 
-// Takes what bpf_get_stack returned, and returns where the user stack goes.
+// Sets `kernel_depth` from the result of bpf_get_stack, and returns the place in the record for the user stack.
 static __always_inline void *end_kernel_stack(struct snapshot *snapshot, long result)
 {
     __u64 size = clamp_max(result & ~(result >> 63), KERNEL_STACK_ROOM);

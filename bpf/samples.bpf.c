@@ -1,20 +1,20 @@
-// Samples that a perf event triggers: clock ticks, counters, tracepoints and probes. The attachment's cookie is the
-// type of the records to make.
+// The programs that a perf event triggers: clock ticks, counters, tracepoints, kprobes and uprobes. Each takes a
+// snapshot of the current task. The attachment's BPF cookie is the record type to write.
 #include "snapshot.h"
 #include "waits.h"
 
 #define WINDOW_NS 100000000ULL
-#define KEPT_PER_WINDOW 100 // of one event on one CPU, before each further hundred halves the chance
+#define KEPT_PER_WINDOW 100 // per event and CPU; each time this many are kept in a window, the probability halves
 #define MAX_RATE_SHIFT 24
 
-// Tracepoints and probes run their program on every hit, so for them the period is kept here.
+// Tracepoints and probes run their program on every hit, so BPF itself counts out their sampling period.
 const volatile __u64 event_periods[MAX_EVENTS] = { 0 };
 
 struct rate_limit {
     __u64 window;
     __u64 hits;
     __u32 kept;
-    __u32 shift; // one hit in 2^rarity is kept
+    __u32 shift; // one hit in 2^shift is kept
 };
 
 struct {
@@ -29,8 +29,9 @@ static __always_inline bool one_in_two_to_the(__u32 power)
     return (bpf_get_prandom_u32() & ((1ULL << power) - 1)) == 0;
 }
 
-// Returns how many hits this one stands for, or 0 to pass it over. Each hit's chance is fixed before it is drawn and
-// its weight is the inverse, so totals are unbiased however the chance moves.
+// Applies the event's period and an adaptive rate limit. Returns the sample's weight, in periods, or 0 to skip the hit.
+// Each hit's probability is fixed before the draw and its weight is the inverse, so totals stay unbiased however the
+// probability changes.
 static __always_inline __u64 weigh_event(__u32 index)
 {
     struct rate_limit *limit = bpf_map_lookup_elem(&rate_limits, &index);
@@ -58,7 +59,7 @@ static __always_inline __u64 weigh_event(__u32 index)
     return 1ULL << shift;
 }
 
-// Starts a plan for the current task, and returns 0 if there is to be no sample.
+// Decides whether to sample the current task, and if so fills in `params`. Returns 0 for no sample.
 __noinline int prepare_sample(struct sample_params *params, __u32 type)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -94,8 +95,8 @@ static __always_inline void sample_kernel_probe(void *context, __u64 link)
         lose(DROP_RECURSION);
 }
 
-// The context starts with the registers of what was interrupted. A clock cannot interrupt the holder of a ring's lock,
-// who has interrupts off, and in an NMI the kernel only tries the lock.
+// The context begins with the interrupted registers. This program can safely use the shared rings: a timer cannot
+// interrupt the holder of a ring's lock, which has interrupts off, and in an NMI the kernel only tries the lock.
 SEC("perf_event")
 int weft_tick(struct pt_regs *context)
 {
@@ -103,7 +104,7 @@ int weft_tick(struct pt_regs *context)
     return 0;
 }
 
-// Returning 0 would hide the hit from everyone else who watches the tracepoint.
+// Returns 1, because 0 would hide the hit from every other perf user of the tracepoint.
 SEC("tracepoint")
 int weft_tracepoint(void *context)
 {

@@ -7,8 +7,8 @@
 
 #include "sample_params.h"
 
-// One large read costs far less than many small ones, so this is only for a stack that has a hole in it, as below a
-// local buffer that is mostly untouched. A read that fails leaves zeros.
+// Copies the stack a page at a time, leaving zeros where a page cannot be read. One large read costs far less, so this
+// is only for a stack with a hole in it, such as a large local buffer that is mostly untouched.
 static __always_inline void copy_by_pages(struct snapshot *snapshot, void *to, const __u32 room)
 {
     __u64 first = PAGE_BYTES - (snapshot->stack_address & (PAGE_BYTES - 1));
@@ -21,7 +21,7 @@ static __always_inline void copy_by_pages(struct snapshot *snapshot, void *to, c
 
 enum attempt { ATTEMPT_DONE, ATTEMPT_NO_ROOM, ATTEMPT_HOLE };
 
-// A source that puts something before its snapshots defines these before it includes this file.
+// A file that puts a header before its snapshots defines these two before it includes this one.
 #ifndef PREFIX_BYTES
 #define PREFIX_BYTES 0
 #define WRITE_PREFIX(record, params) ((void)0)
@@ -37,7 +37,8 @@ static __always_inline enum attempt attempt(void *context, void *ring, const str
 
     struct snapshot *snapshot = record + PREFIX_BYTES;
     begin_snapshot(snapshot, params);
-    // The result goes by way of the ring, where the verifier does not follow it, so that both ways look alike to it.
+    // The result is stored in the ring and loaded again. The verifier does not track ring memory, so it sees the same
+    // state after both branches and checks the rest once.
     volatile __u16 *taken = &snapshot->kernel_depth;
     *taken = params->in_kernel ? bpf_get_stack(context, snapshot + 1, KERNEL_STACK_ROOM, 0) : 0;
     void *stack = end_kernel_stack(snapshot, (__s16)*taken);
@@ -53,7 +54,7 @@ static __always_inline enum attempt attempt(void *context, void *ring, const str
     return ATTEMPT_DONE;
 }
 
-// Classes above the limit are dead code, which the verifier skips.
+// Size classes above `max_stack` are dead code, which the verifier skips.
 #define CLASS(below, room, by_pages)           \
     if (max_stack > (below) && size <= (room)) \
     return attempt(context, ring, params, room, by_pages)

@@ -1,4 +1,5 @@
-// Keeps the set of targets right as processes fork and move, and holds the settings.
+// Keeps the map of target processes up to date across forks, and reports moves between cgroups. Also defines the
+// settings that common.h declares.
 #include "recursion.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -18,7 +19,7 @@ __u32 every_process = 0;
 __u32 sample_shift = 0;
 __u64 losses[DROP_COUNT] = { 0 };
 
-// The collector runs this on itself.
+// Finds weft's PID namespace. weft runs this once, with BPF_PROG_TEST_RUN, so that the current task is its own.
 SEC("raw_tp")
 int weft_locate(void *context)
 {
@@ -30,7 +31,8 @@ int weft_locate(void *context)
     return 0;
 }
 
-// Done here, a child is sampled from its first instruction, and a reused pid inherits nothing.
+// Following forks in BPF means that a child is sampled from its first instruction, and that a reused pid does not
+// inherit a stale entry.
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(weft_fork, struct task_struct *parent, struct task_struct *child)
 {

@@ -1,15 +1,18 @@
-// Looks at threads that are off the CPU, without waking them. The collector runs this about once a second. A wait is
-// shown to it once, however long it lasts; the collector keeps the account until waits.bpf.c reports the end.
+// The task scan: a sleepable task iterator that snapshots threads that are off the CPU, without waking them.
+//
+// waits.bpf.c reports a wait only when it ends, which may be never, so weft runs this scan about once a second. Each
+// wait is reported once, however long it lasts. From then on user space accounts for its time, until waits.bpf.c
+// reports the end.
 #include "waits.h"
 
-#define RETRY 1 // ends the collector's read; the next one starts at this same task
+#define RETRY 1 // makes weft's read() fail with EAGAIN; the next read resumes at the same task
 
 const volatile __u64 report_after_ns = 0;
 
-__u32 report_again = 0; // the collector has forgotten what it was shown
+__u32 report_again = 0; // also report the waits that were reported before, because weft has forgotten them
 
-// The processes whose memory an iterator is reading. The collector gives up an iterator that sleeps there for long and
-// starts another, which must not follow it.
+// The pids whose memory an iterator is reading now. If a page fault blocks an iterator for long, weft abandons it and
+// starts another, which must skip that process or it would block too.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 512);
@@ -26,7 +29,7 @@ static __always_inline __u64 switches(struct task_struct *task)
     return *(volatile unsigned long *)&task->nvcsw + *(volatile unsigned long *)&task->nivcsw;
 }
 
-// An int on older kernels and a byte on newer ones.
+// `on_cpu` is an int on older kernels and a byte on newer ones. The bitfield macro reads either.
 static __always_inline bool is_on_cpu(struct task_struct *task)
 {
     return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
@@ -62,7 +65,7 @@ static __always_inline void report_wait(struct task_struct *task, struct task_st
     begin_snapshot(snapshot, &scan->wait.params);
     void *stack = end_kernel_stack(snapshot, bpf_get_task_stack(task, snapshot + 1, KERNEL_STACK_ROOM, 0));
 
-    // This read may fault pages in, so it fails only where an unknown stack has ended.
+    // This read can fault pages in, so it fails only if it runs past the end of a stack whose end was unknown.
     if (READ(stack, clamp_max(snapshot->stack_size, room), snapshot->stack_address)) {
         __u64 top = PAGE_BYTES - (snapshot->stack_address & (PAGE_BYTES - 1));
         snapshot->stack_size = READ(stack, clamp_max(top, PAGE_BYTES), snapshot->stack_address) ? 0 : top;
@@ -72,7 +75,7 @@ static __always_inline void report_wait(struct task_struct *task, struct task_st
     if (config && has_jvm_offsets(config))
         READ_JVM_STATE(snapshot, &config->jvm_offsets, READ);
 
-    // The time is taken before the swap, so that this record sorts before that of the wait's end.
+    // The time is taken before the compare-and-swap, so that this record sorts before the record of the wait's end.
     wait->record.time_ns = snapshot->record.time_ns = bpf_ktime_get_ns();
     if (!is_on_cpu(task) && switches(task) == scan->switches &&
         __sync_val_compare_and_swap(&task_state->since, scan->since, scan->since | SINCE_REPORTED) == scan->since)
@@ -81,7 +84,7 @@ static __always_inline void report_wait(struct task_struct *task, struct task_st
         bpf_ringbuf_discard(wait, BPF_RB_NO_WAKEUP);
 }
 
-// A thread that is waiting when weft first sees it has, for the recording, been waiting since then.
+// Starts to track a thread that the scan sees for the first time. If the thread is blocked, its wait counts from now.
 static __always_inline void track_found_task(struct task_struct *task)
 {
     struct task_state *task_state = track_task(task);
@@ -89,7 +92,7 @@ static __always_inline void track_found_task(struct task_struct *task)
         __sync_val_compare_and_swap(&task_state->since, 0, begin_wait(task_state, task, wait_state_of(task->__state)));
 }
 
-// Returns whether there is a wait to show.
+// Completes the wait's flags and state. Returns 0 if the copy of `info` is of another wait than the one found.
 __noinline int complete_scan(struct task_scan *scan)
 {
     if (!scan)
@@ -101,7 +104,8 @@ __noinline int complete_scan(struct task_scan *scan)
     return info->since_ns == (scan->since & ~SINCE_REPORTED);
 }
 
-// The collector cannot get past an open reservation in a ring. So any waiting for swap or a file is done before.
+// Faults in the pages that the snapshot will read. weft cannot read past an open reservation in a ring, so any wait for
+// swap or for a file must come before space is reserved.
 static __always_inline void fault_in(struct task_struct *task, const struct sample_params *params)
 {
     __u64 first = params->stack_address & ~(__u64)(PAGE_BYTES - 1);
@@ -126,7 +130,7 @@ static __always_inline void scan_task(struct task_struct *task, struct task_stat
     if (!complete_scan(scan))
         return;
 
-    // With a class for each doubling, none takes more than half of the ring.
+    // There is a size class for each power of two, so no reservation takes more than half of the ring.
     __u32 size = scan->wait.params.stack_size;
 #define CLASS(below, room)                     \
     if (max_stack > (below) && size <= (room)) \

@@ -1,16 +1,21 @@
-// Why a thread is not running. The scheduler's hooks keep the accounts; the stack is copied only for a wait that is
-// kept, by the thread itself as it resumes. task_iter.bpf.c covers those that do not resume.
+// Off-CPU and wall-clock profiling: scheduler hooks that time each wait of a target's threads.
+//
+// A stack is copied only for a wait that is kept, by the thread itself as it resumes. task_iter.bpf.c covers threads
+// that stay blocked.
 #include "waits.h"
 
 #define PREFIX_BYTES sizeof(struct wait)
 #define WRITE_PREFIX(record, params) write_wait(record, (const struct wait_params *)(params))
 #include "snapshot.h"
 
-#define THINNED_THRESHOLD_NS 10000 // the least that thinning starts from
+#define THINNED_THRESHOLD_NS 10000 // under overload, the threshold is at least this before it is scaled up
 
-// A long wait stands for itself. Short ones are laid end to end, and one point is picked in each stretch as long as
-// the threshold; a wait stands for as many thresholds as it holds points. The points move through their stretches by
-// the golden ratio, so no rhythm of the application keeps step with them, and they spread better than random ones.
+// Returns the off-CPU time that a wait stands for, or 0 to drop the wait.
+//
+// A wait of at least the threshold stands for itself. Shorter ones are sampled by time: they are laid end to end, and
+// one sample point is picked in each interval of the threshold's length. A wait stands for one threshold per point that
+// it contains. The points' offsets in their intervals follow the golden-ratio sequence, which cannot fall into step
+// with a periodic application and spreads more evenly than random numbers.
 static __always_inline __u64 weigh_wait(struct task_state *task_state, __u64 duration)
 {
     __u32 power = sample_shift;
@@ -56,7 +61,8 @@ static __always_inline void end_wait(struct task_state *task_state, struct task_
             return;
     }
 
-    // The release that let it run added the whole time that its queue was held back.
+    // The kernel adds to `throttled_time` when it unthrottles a run queue. So if a CPU limit kept this thread waiting,
+    // the total has grown by now.
     __u64 queued = info->ready_ns ? now - info->ready_ns : 0;
     if (queued > duration / 2 && throttled_time(task) - task_state->throttled_ns > queued / 2)
         info->state = WAIT_THROTTLED;
@@ -81,7 +87,7 @@ static __always_inline bool prepare_wait(struct wait_params *params, struct task
     return true;
 }
 
-// Without a stack the time is still accounted for.
+// Sends a wait without a snapshot, so that its time is still accounted for.
 static __always_inline void send_bare(const struct wait_params *params)
 {
     void *ring = this_ring();
@@ -118,11 +124,12 @@ int BPF_PROG(weft_switch, bool preempted, struct task_struct *previous, struct t
     return 0;
 }
 
-// An interrupt wakes threads on the time of whichever task it happened to stop. It runs on a stack of its own, unless
-// it stopped user code, and then the task is in no system call.
+// Returns whether this program runs in the context of `task`, and not in an interrupt that happened to stop it, which
+// would not make `task` the waker. An interrupt runs on a stack of its own, unless it stopped user code, and in that
+// case the task is in no system call.
 static __always_inline bool current_task_acts(void *context, struct task_struct *task)
 {
-    __u64 here = address_of(context), saved = address_of((void *)bpf_task_pt_regs(task)); // at the stack's top
+    __u64 here = address_of(context), saved = address_of((void *)bpf_task_pt_regs(task)); // pt_regs ends the stack
     if (here < address_of(task->stack) || here >= saved || task->pid == 0)
         return false;
     return (task->flags & (PF_KTHREAD | PF_IO_WORKER)) || system_call_number(saved) >= 0;
@@ -147,7 +154,8 @@ int BPF_PROG(weft_waking, struct task_struct *woken)
     return 0;
 }
 
-// The entry is made here because the scheduler's own hooks hold a lock under which nothing should be allocated.
+// Task storage is created at fork because sched_switch and sched_waking run under scheduler locks, where nothing should
+// be allocated.
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(weft_new_thread, struct task_struct *parent, struct task_struct *child)
 {
@@ -178,25 +186,28 @@ static __always_inline int resume(void *context, __u64 link)
     return 0;
 }
 
+// The best hook for a thread that resumes. It came with commit 26f80681a09b ("sched: Add sched tracepoints for RV task
+// model", 6.15).
 SEC("tp_btf/sched_exit_tp")
 int weft_resume(void *context)
 {
     return resume(context, 0);
 }
 
-// For kernels without that tracepoint. finish_task_switch is the first function that a thread calls once it has the
-// CPU, but the compiler renames it and BTF leaves it out. It calls this one for as long as any task has a perf event of
-// its own, which the collector sees to. The scheduler's lock is held meanwhile.
+// The hook for kernels without sched_exit_tp. finish_task_switch is the first function that a thread calls once it has
+// the CPU, but the compiler renames it and BTF leaves it out. It calls __perf_event_task_sched_in as long as any task
+// has a per-task perf event, so weft opens one (perf_enable_switch_hooks). The run queue's lock is held here.
 //
-// fexit on `schedule` would be simpler, but it puts a trampoline on the stack of every thread of the host that goes to
-// sleep, and the kernel cannot unwind past that: /proc/PID/wchan reads 0 until the thread wakes.
+// fexit on `schedule` would be simpler, but it leaves a BPF trampoline on the stack of every thread of the host that
+// goes to sleep. The kernel cannot unwind past that, so /proc/PID/wchan reads 0 until the thread wakes.
 SEC("fentry/__perf_event_task_sched_in")
 int weft_sched_in(void *context)
 {
     return resume(context, 0);
 }
 
-// And this goes on finish_task_switch itself, in kernels that have no fentry either, as on arm64 before 6.4.
+// The last resort: a kprobe on finish_task_switch itself, for kernels that cannot attach fentry either. That includes
+// arm64 before commit 2aa6ac03516d ("arm64: ftrace: Add direct call support", 6.4).
 SEC("?kprobe")
 int weft_switched(struct pt_regs *context)
 {

@@ -1,29 +1,30 @@
-// The accounts that the scheduler's hooks keep of each thread of a target.
+// The per-thread state behind off-CPU and wall-clock profiling, shared by the scheduler hooks and the task iterator.
 #pragma once
 
 #include "recursion.h"
 #include "sample_params.h"
 
-#define SINCE_REPORTED 1ULL // in `since`: the collector has this wait's snapshot
+#define SINCE_REPORTED 1ULL // the low bit of `since`: the task scan has sent this wait's snapshot
 #define ONE (1ULL << 16)
-#define GOLDEN_FRACTION 40503 // of ONE
+#define GOLDEN_FRACTION 40503 // the golden ratio's fractional part, in 16-bit fixed point
 
 struct task_state {
-    // When the thread left the CPU, or 0 while it has one. Whoever swaps it decides who takes the snapshot.
+    // The time of the switch-out, or 0 while the thread runs. sched_switch and the task iterator race on this word
+    // atomically, so that exactly one of them has the stack copied.
     __u64 since;
-    __u64 throttled_ns; // its cgroups' total when it became ready
-    __u64 progress;     // nanoseconds of short waits since the last pick; see weigh_wait
-    __u64 next_pick;    // how far it is from there to the next, where ONE is the threshold
+    __u64 throttled_ns; // throttled_time() when the thread became runnable
+    __u64 progress;     // nanoseconds of short waits since the last sample point; see weigh_wait
+    __u64 next_pick;    // the distance from that point to the next, as a fixed-point fraction of the threshold
     __u32 picks;
-    __u32 resuming; // `info` is of a wait that has ended and is yet to be sent
+    __u32 resuming; // `info` describes a wait that has ended and has not been sent yet
     __u64 ended_ns;
-    __u64 running_since_ns; // these three are for the wall clock; see weigh_wall_sample
+    __u64 running_since_ns; // this field and the next two are for wall-clock sampling; see end_run
     __u32 samples_in_run;
     __s32 ticks_owed;
     struct wait_info info;
 };
 
-// Other threads have no entry, so for them a hook ends at its first look-up.
+// Only the threads of targets have an entry, so for any other thread a hook ends at its first lookup.
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -31,14 +32,15 @@ struct {
     __type(value, struct task_state);
 } task_states SEC(".maps") __weak;
 
-// A plan for a snapshot that follows a wait.
+// The parameters of a wait record and of the snapshot that follows it.
 struct wait_params {
     struct sample_params params;
     struct wait_info info;
-    int polled; // the descriptor, if the thread polls just one; else -1
+    int polled; // the descriptor, if the thread polls exactly one; otherwise -1
 };
 
-// That is how Java's sockets wait. Returns the user address of the descriptor, or 0.
+// If the thread is in poll() on exactly one descriptor, as a blocked Java socket is, returns the user address of the
+// `struct pollfd`. Otherwise returns 0.
 static __always_inline __u64 lone_poll(const struct sample_params *params)
 {
     __u64 saved = params->saved_registers;
@@ -46,16 +48,17 @@ static __always_inline __u64 lone_poll(const struct sample_params *params)
     return polls_one ? system_call_argument(saved, 0) : 0;
 }
 
-// Writes a wait, with its system call and what that has open.
+// Writes a wait record, with the thread's system call and the object that the call operates on.
 int write_wait(struct wait *wait, const struct wait_params *params);
 
-// Where in its stretch of short waits a pick lies.
+// Returns the offset of sample point number `pick` within its interval, as a fixed-point fraction. See weigh_wait.
 static __always_inline __u64 pick_place(__u32 pick)
 {
     return (__u64)pick * GOLDEN_FRACTION % ONE;
 }
 
-// Starts at a random place, or threads that wait little in all would never be picked, or always.
+// Creates a thread's state. Its first sample point is random. Otherwise, threads with little total wait time would
+// either never be sampled or always be.
 static __always_inline struct task_state *track_task(struct task_struct *task)
 {
     struct task_state *task_state = bpf_task_storage_get(&task_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
@@ -67,10 +70,12 @@ static __always_inline struct task_state *track_task(struct task_struct *task)
     return task_state;
 }
 
-// The wall clock ticks at the multiples of its interval. Those in a wait are counted. A running thread is sampled by
-// its CPU's clock, which has the same rate and another phase, so by chance a thread that switches often would get far
-// more samples than ticks, or far fewer. The difference is noted at the end of each run on a CPU, and made up by the
-// weight of the next sample. That weight does not depend on where the present run has got to, so no code is favoured.
+// Wall-clock ticks fall at the multiples of the interval. The ticks within a wait are counted exactly. A running thread
+// is instead sampled by its CPU's timer, which has the same rate but another phase, so by chance a thread that switches
+// often could get far more samples than ticks, or far fewer.
+//
+// The difference is noted at the end of each run on a CPU, and corrected through the weight of the next sample. That
+// weight does not depend on how far the current run has got, so it favours no code.
 static __always_inline void end_run(struct task_state *task_state, __u64 now)
 {
     task_state->ticks_owed +=
@@ -91,7 +96,7 @@ static __always_inline __u64 weigh_wall_sample(struct task_struct *task)
 
 #define CGROUP_LEVELS 8
 
-// How long the task's cgroups have been held back by their CPU limits, on all CPUs, as of the last release.
+// Returns how long CPU limits have throttled the task's cgroups, summed over all CPUs, as of the last unthrottling.
 static __always_inline __u64 throttled_time(struct task_struct *task)
 {
     if (!bpf_core_field_exists(struct cfs_bandwidth, throttled_time))

@@ -1,5 +1,5 @@
-// The kernel types that bpf/ reads, with only the members that it reads. libbpf finds their real offsets in the
-// running kernel's BTF, so order and omissions do not matter here. Names and kinds do.
+// The kernel types that bpf/ reads, with only the members that it reads. libbpf relocates each access with the running
+// kernel's BTF (CO-RE), so the order of members and omissions do not matter here. Names and kinds do.
 #pragma once
 
 #include <linux/bpf.h>

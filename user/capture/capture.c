@@ -23,14 +23,14 @@ struct capture {
     struct rings *rings;
     struct cpus *cpus;
     struct uprobes *uprobes;                 // NULL if there are none
-    ARRAY(struct bpf_link *) hooks, sources; // the first last until the end, the second until the stop
-    int task_iter;                           // the iterator over sleepers, while it has not finished
+    ARRAY(struct bpf_link *) hooks, sources; // hooks stay attached until capture__free, sources until capture__stop
+    int task_iter;                           // the task iterator's descriptor during a scan, otherwise -1
     pid_t scan_pid;
     int task_event; // see perf_enable_switch_hooks
 
     timed_record_array records;
     uint64_t losses_told[DROP_COUNT];
-    uint64_t shifted_ns, crowded_ns; // when the thinning last rose, and when a ring was last well filled
+    uint64_t shifted_ns, crowded_ns; // when `sample_shift` last rose; when a ring was last busy or the shift last fell
 };
 
 int capture_check_host(const struct sampling *sampling, struct error *error)
@@ -47,8 +47,8 @@ int capture_check_host(const struct sampling *sampling, struct error *error)
     return err;
 }
 
-// The kernel applies its limit to each tick, of which some get more than their share, so half of it is safe. No limit
-// forbids one sample a tick, and there are at least a hundred ticks a second.
+// The kernel enforces perf_event_max_sample_rate per timer tick, and samples do not spread evenly over ticks, so half
+// of the limit is safe. 100 Hz is always safe: every limit allows one sample a tick, and CONFIG_HZ is at least 100.
 void capture_fit_rates(struct sampling *sampling)
 {
     struct buffer text = { 0 };
@@ -257,7 +257,7 @@ int capture__start(struct capture *capture, struct error *error)
         (capture->task_event = perf_enable_switch_hooks(error)) < 0)
         return capture->task_event;
 
-    // Whatever takes a wait's snapshot is in place before any wait can end.
+    // The resume hooks come first, so that no wait can end before the hook that takes its snapshot is attached.
     const struct bpf_program *scheduler_hooks[] = {
         capture->programs->progs.weft_resume,   capture->programs->progs.weft_sched_in,
         capture->programs->progs.weft_switched, capture->programs->progs.weft_switch,
@@ -293,7 +293,7 @@ void capture__remove_target(struct capture *capture, pid_t pid)
 
 void capture__place_probes(struct capture *capture, const struct target_view *target)
 {
-    // From within a PID namespace, a probe for every process would reach those outside it too.
+    // If weft is in a PID namespace, a probe for every process would also hit processes outside that namespace.
     bool everywhere = capture->programs->bss->every_process && capture->programs->bss->namespace_level == 0;
     if (capture->uprobes)
         uprobes__place(capture->uprobes, target, everywhere);
@@ -310,7 +310,8 @@ void capture__poll_probes(struct capture *capture, struct probe_listener listene
         uprobes__poll(capture->uprobes, listener, last);
 }
 
-// Halves the rate while the collector is falling behind, and doubles it again after each calm second.
+// Overload control: halves the sampling rate while weft is falling behind, and doubles it again after each second in
+// which no ring was more than 3/8 full.
 static void adapt(struct capture *capture, size_t fullest)
 {
     uint64_t now = clock_now_ns();
@@ -333,8 +334,8 @@ static int by_time(const void *left, const void *right)
     return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
-// Whatever a record depends on, such as the mapping that it runs in, was reported before the record was timed. So
-// if `until_ns` has passed, nothing that is gathered can be ahead of its causes.
+// An event that a record depends on, such as the mmap of the code that it sampled, is written before the record gets
+// its timestamp. So as long as `until_ns` is in the past, no record is returned before the events that it depends on.
 const timed_record_array *capture__gather(struct capture *capture, uint64_t until_ns)
 {
     capture->records.count = 0;

@@ -1,4 +1,5 @@
-// The collector's side of BPF: loads the programs, attaches them, says who the targets are, and hands out what arrives.
+// The user-space side of the BPF sampler. It loads and attaches the programs, maintains the map of targets, and returns
+// BPF's records and perf's side-band events merged in time order.
 #pragma once
 
 #include "capture/event_name.h"
@@ -8,50 +9,52 @@
 
 struct capture;
 
-// The quick checks, to be made first: privilege, BTF, and a kernel that is safe.
+// The quick checks to make before capture__new: privilege, BTF, a kernel that cannot hang, and no time namespace.
 int capture_check_host(const struct sampling *sampling, struct error *error);
 
-// Lowers the rates of the clocks to what the kernel will not throttle, so that weights stay true, and says so.
+// Lowers the CPU and wall-clock rates, with a warning, to what the kernel will not throttle. Throttling would make the
+// samples' weights wrong.
 void capture_fit_rates(struct sampling *sampling);
 
-// From here on changes to tasks arrive, and children are followed. Samples begin with capture__start.
-// The epoll instance `poller` is woken when a buffer is filling up; its events carry no data.
+// Loads the programs. From here on side-band events arrive and forks are followed, but samples begin only with
+// capture__start. The epoll instance `poller` becomes readable when a buffer is filling up; its events carry no data.
 int capture__new(const struct sampling *sampling, int poller, struct capture **result, struct error *error);
 void capture__free(struct capture *capture);
 int capture__start(struct capture *capture, struct error *error);
 void capture__stop(struct capture *capture);
 
-// Reports moves between cgroups too. With `every_process`, a process is a target without an entry.
+// Starts to report processes that move between cgroups. With `every_process`, all processes are targets, even those
+// without an entry.
 int capture__watch_host(struct capture *capture, bool every_process, struct error *error);
-// False if there is no room for another.
+// Adds or updates a target. Returns false if the map is full.
 bool capture__set_target(struct capture *capture, pid_t pid, const struct target_entry *entry);
 void capture__remove_target(struct capture *capture, pid_t pid);
-// As their namesakes in uprobes.h. Call the first whenever a target has mapped more.
+// These wrap uprobes__place, uprobes__wait and uprobes__poll. Call the first whenever a target maps another file.
 void capture__place_probes(struct capture *capture, const struct target_view *target);
 int capture__wait_for_probes(struct capture *capture, struct error *error);
 void capture__poll_probes(struct capture *capture, struct probe_listener listener, bool last);
 
-// All that has arrived up to `until_ns`, oldest first. It stays where it is until capture__release.
+// Returns all records up to `until_ns`, oldest first. They stay in the buffers, and valid, until capture__release.
 const timed_record_array *capture__gather(struct capture *capture, uint64_t until_ns);
 void capture__release(struct capture *capture);
-// The event behind a record's type, from RECORD_EVENT on.
+// Returns the event of -e that a record type of RECORD_EVENT or above stands for.
 const struct named_event *capture__event(const struct capture *capture, uint32_t record_type);
 
-// Starts a look at the threads that are off the CPU: those of one process, or of all targets if `pid` is 0.
-// With `again`, those that were shown before are shown too. False if it cannot be started.
+// Starts a task scan, which reports the threads that are off the CPU: those of one process, or of all targets if `pid`
+// is 0. With `again`, waits that were reported before are reported again. Returns false if the scan cannot start.
 bool capture__begin_task_scan(struct capture *capture, pid_t pid, bool again);
-// Goes on with it as far as the ring has room. Returns whether any of it is left.
+// Continues the scan as far as the ring has room. Returns whether there are tasks left.
 bool capture__continue_task_scan(struct capture *capture);
 
 struct capture_health {
     uint64_t losses[DROP_COUNT]; // since the last call
-    unsigned sample_shift;       // one sample in 2^thinning is being kept
-    uint64_t throttled_ns;       // since the last call: how long the kernel held back sampling, over all CPUs
+    unsigned sample_shift;       // one sample in 2^sample_shift is being kept
+    uint64_t throttled_ns;       // how long the kernel throttled sampling since the last call, summed over the CPUs
     uint64_t probe_interruptions;
     bool missed_changes;
 };
 
-// Call it about once a second.
+// Follows CPU hotplug and returns what was lost. Call it about once a second.
 struct capture_health capture__tick(struct capture *capture);
-// Time in the programs so far, if kernel.bpf_stats_enabled is set.
+// Returns the time spent in the BPF programs so far. The kernel counts it only if kernel.bpf_stats_enabled is set.
 uint64_t capture__run_time_ns(const struct capture *capture);

@@ -13,7 +13,7 @@ struct sampler {
 };
 
 struct cpu {
-    struct side_band *band; // NULL while it is offline
+    struct side_band *band; // NULL while the CPU is offline
     ARRAY(struct bpf_link *) links;
 };
 
@@ -28,7 +28,8 @@ struct cpus {
 
 static int open_band(struct cpus *cpus, int number, struct error *error)
 {
-    // A burst of short processes writes about 1 KB for each. Large hosts spread theirs over more CPUs.
+    // Each short-lived process writes about 1 KB. A large host spreads a burst of them over more CPUs, so its buffers
+    // can be smaller.
     size_t pages = cpus->count <= 16 ? 64 : 16;
     return side_band__new(number, pages, cpus->poller, &cpus->all[number].band, error);
 }
@@ -121,7 +122,7 @@ int cpus__start(struct cpus *cpus, const struct bpf_program *program, struct err
 
 bool cpus__tick(struct cpus *cpus)
 {
-    // Asking after an event interrupts its CPU, so a large host is gone through a part at a time.
+    // Reading an event interrupts its CPU, so each call checks only some of a large host's CPUs.
     enum { AT_ONCE = 16 };
     bool added = false;
     for (int i = 0; i < AT_ONCE && i < cpus->count; i++) {

@@ -51,7 +51,7 @@ static const struct counter {
     READ_MISSES("iTLB-load-misses", ITLB, 10007),
 };
 
-// What people who know other profilers will try.
+// Event names from other profilers, and the weft option to suggest for each.
 static const struct {
     const char *name, *flag;
 } flags[] = {
@@ -87,7 +87,7 @@ static int parse_counter(struct named_event *event, struct error *error)
                       event->name);
 }
 
-// Splits at the first colon, since a C++ name has more.
+// Splits at the first colon, since a C++ symbol contains colons too.
 static bool split(const char *text, struct named_event *event)
 {
     const char *colon = strchr(text, ':');
@@ -130,7 +130,7 @@ int named_event__parse(const char *text, struct named_event *event, struct error
         return error__set(error, E2BIG, "an event's name may have %zu bytes at the most", sizeof(event->name) - 1);
     memcpy(event->name, text, length);
 
-    // A library's path has slashes too, but the function's name comes after them.
+    // A period follows the last slash, unless a colon comes after that slash: then it is part of a library's path.
     char *slash = strrchr(event->name, '/');
     if (slash && !strchr(slash, ':')) {
         struct error cause;

@@ -1,4 +1,4 @@
-// The events of `-e`, by perf's names.
+// Parses the event names of `-e`, which follow perf's.
 #pragma once
 
 #include <stdint.h>
@@ -11,12 +11,12 @@ struct named_event {
     char name[1024]; // as given, without its period
     enum event_source source;
     uint64_t period;
-    uint32_t type; // SOURCE_COUNTER: perf's
+    uint32_t type; // for SOURCE_COUNTER: perf_event_attr.type
     uint64_t config;
     char place[1024];  // a tracepoint's category, or a uprobe's library
     char symbol[1024]; // a tracepoint's name, or a probe's function
 };
 
-// `page-faults`, `cycles/1000000`, `syscalls:sys_enter_fsync`, `kprobe:vfs_read`, `uprobe:libc.so.6:malloc/100`.
-// Asks nothing of the kernel.
+// Accepts `page-faults`, `cycles/1000000`, `syscalls:sys_enter_fsync`, `kprobe:vfs_read` and
+// `uprobe:libc.so.6:malloc/100`. It does not check that the kernel has the event.
 int named_event__parse(const char *text, struct named_event *event, struct error *error);

@@ -23,11 +23,11 @@
 __attribute__((format(printf, 2, 0))) static int forward_libbpf(enum libbpf_print_level level, const char *format,
                                                                 va_list arguments)
 {
-    // Verbatim, because a verifier's log is long and of many lines.
+    // Printed without going through the log, because the verifier's output is long and has many lines.
     return level == LIBBPF_WARN && log_enabled(LOG_LEVEL_DEBUG) ? vfprintf(stderr, format, arguments) : 0;
 }
 
-// libbpf complains on stderr of whatever is probed for and missing.
+// By default libbpf prints a warning for every feature that a probe finds missing.
 __attribute__((constructor)) static void quieten_libbpf(void)
 {
     libbpf_set_print(forward_libbpf);
@@ -71,8 +71,12 @@ static long parse_version(const char *text)
     return VERSION(major, minor, patch);
 }
 
-// No probe can find this fault without risking it, so here alone the version decides. Debian and Ubuntu leave the
-// patch level out of the release.
+// From Linux 5.19, copy_from_user_nofault can take a spinlock in the hardened usercopy check, and deadlocks if it has
+// interrupted that lock's holder. Commit d319f344561d ("mm: Fix copy_from_user_nofault().") fixed that, and is in
+// 6.1.36 and 6.3.10.
+//
+// Probing for the bug would risk the hang, so this is the one check that goes by version. Debian and Ubuntu leave the
+// upstream patch level out of `uname -r`, so it is read from their other version strings.
 bool kernel_can_hang(const char *release, const char *build, const char *signature)
 {
     const char *debian = strstr(build, "Debian "), *ubuntu = strrchr(signature, ' ');
@@ -147,7 +151,8 @@ static int check_counters(struct error *error)
     return check_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, "cycles", error);
 }
 
-// An fentry program loads even where it cannot be attached. For that ftrace must be able to call it directly.
+// An fentry program loads even where it cannot be attached. Attaching needs ftrace's direct calls, so this looks for
+// register_ftrace_direct.
 enum resume_hook kernel_resume_hook(void)
 {
     struct btf *kernel = btf__load_vmlinux_btf();
@@ -163,7 +168,7 @@ enum resume_hook kernel_resume_hook(void)
 
 struct bpf_link *resume_kprobe_attach(const struct bpf_program *program)
 {
-    // GCC renames it.
+    // GCC's interprocedural optimisation usually gives the function a suffix.
     struct bpf_link *link = bpf_program__attach_kprobe(program, false, "finish_task_switch.isra.0");
     return link ? link : bpf_program__attach_kprobe(program, false, "finish_task_switch");
 }

@@ -1,4 +1,5 @@
-// What this host lets weft do. Each check tries the thing, changes nothing, and says what to do about a "no".
+// Probes for the kernel features and privileges that weft needs. A check changes nothing on the host, and its error
+// says how to get the feature.
 #pragma once
 
 #include "base/error.h"
@@ -22,19 +23,20 @@ enum feature {
     FEATURE_COUNT,
 };
 
-// "off-CPU and wall clock"
+// Returns a name for people, such as "off-CPU and wall clock".
 const char *feature__name(enum feature feature);
-// 0 if it works. Those after FEATURE_SAFE_KERNEL cannot be told without FEATURE_PRIVILEGE.
+// Returns 0 if the feature works. The checks after FEATURE_SAFE_KERNEL mean nothing without FEATURE_PRIVILEGE.
 int feature__check(enum feature feature, struct error *error);
 
-// The best way that the kernel has of telling that a thread resumes.
+// The hooks that can run when a thread gets the CPU back, best first. See the end of bpf/waits.bpf.c.
 enum resume_hook { RESUME_BY_TRACEPOINT, RESUME_BY_FENTRY, RESUME_BY_KPROBE };
 enum resume_hook kernel_resume_hook(void);
-// NULL, with errno set, if it fails.
+// Attaches `program` to finish_task_switch. Returns NULL, with errno set, on failure.
 struct bpf_link *resume_kprobe_attach(const struct bpf_program *program);
 
-// Whether reading user memory from an interrupt can hang the kernel. Takes `uname -r`, `uname -v`, and the contents
-// of /proc/version_signature or "".
+// Returns whether reading user memory from an interrupt can hang this kernel. Takes `uname -r`, `uname -v`, and the
+// contents of /proc/version_signature or "".
 bool kernel_can_hang(const char *release, const char *build, const char *signature);
-// The root of tracefs, through a mount that nobody else sees if the host has none. A descriptor, or -errno.
+// Returns a descriptor for the root of tracefs, or -errno. If the host has not mounted tracefs, this makes a detached
+// mount that no other process sees.
 int tracefs_open(struct error *error);

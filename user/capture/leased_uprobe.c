@@ -15,7 +15,8 @@ struct leased_uprobe {
 
 static int take_lease(int fd, const struct uprobe_request *request, struct error *error)
 {
-    // The holder is told of a writer by a signal. SIGIO, the usual one, would end weft, and SIGURG is ignored.
+    // The kernel signals the lease's holder when a writer arrives. The default, SIGIO, would kill weft, while SIGURG is
+    // ignored.
     if (fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0)
         return 0;
     if (errno == EAGAIN)
@@ -64,7 +65,7 @@ void leased_uprobe__free(struct leased_uprobe *uprobe)
     if (!uprobe)
         return;
     bpf_link__destroy(uprobe->link);
-    // Closing alone would not end the lease while a child of weft's has the descriptor.
+    // close() alone would not release the lease while a child of weft has a copy of the descriptor.
     fcntl(uprobe->fd, F_SETLEASE, F_UNLCK);
     file_close(&uprobe->fd);
     free(uprobe);

@@ -1,8 +1,8 @@
-// One uprobe in one file, which is kept from changing beneath it.
+// One uprobe in one file, with a lease that keeps the file from changing under the probe.
 //
-// The kernel knows a uprobe by an inode and an offset, and keeps a copy of the instruction there. If the file were
-// overwritten, as `cp` does, the next process to run it would get a breakpoint inside some other instruction. So the
-// probe comes with a read lease: whoever opens the file for writing waits until the probe is out.
+// The kernel identifies a uprobe by inode and offset, and keeps a copy of the instruction there. If the file were
+// overwritten in place, as `cp` does, the next process to run it would get a breakpoint inside some other instruction.
+// So weft holds a read lease: a process that opens the file for writing blocks until the probe is detached.
 #pragma once
 
 #include <sys/types.h>
@@ -16,15 +16,16 @@ struct uprobe_request {
     const struct bpf_program *program;
     const struct named_event *event;
     uint32_t record_type;
-    pid_t pid;  // -1 for all
+    pid_t pid;  // -1 for all processes
     int file;   // may be an O_PATH descriptor
-    char *path; // for messages and, with `root` or -1, for its debug file
+    char *path; // for messages, and to find the debug file under `root`, which may be -1
     int root;
 };
 
-// Slow, and safe on any thread. -EAGAIN while the file is open for writing, and -ESRCH if the process has ended.
+// Attaches the probe. This is slow, and safe on any thread. Returns -EAGAIN while the file is open for writing, and
+// -ESRCH if the process has exited.
 int leased_uprobe__new(const struct uprobe_request *request, struct leased_uprobe **result, struct error *error);
-// Waits for the kernel for tens of milliseconds.
+// Detaches the probe, which blocks in the kernel for tens of milliseconds.
 void leased_uprobe__free(struct leased_uprobe *uprobe);
-// True when a writer waits. Free it soon then.
+// Returns whether a writer is blocked on the lease. If so, free the probe soon.
 bool leased_uprobe__has_writer(const struct leased_uprobe *uprobe);

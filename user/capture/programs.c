@@ -17,7 +17,7 @@ static size_t power_of_two_from(size_t min)
     return power;
 }
 
-// Room for a quarter of a second of ordinary stacks, and for a few of the largest.
+// Returns a size with room for a quarter of a second of ordinary stacks, and for a few of the largest.
 static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
 {
     enum { USUAL_STACK = 16 << 10, WAITS_PER_SECOND = 1000, EVENTS_PER_SECOND = 1000 };
@@ -83,15 +83,15 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     programs->rodata->off_cpu_enabled = sampling->off_cpu;
     programs->rodata->off_cpu_ns = sampling->off_cpu_ns;
     programs->rodata->wall_ns = sampling->wall_ns;
-    // A wait that is shown is recorded whole, so it must be one that would have been kept anyway.
+    // A wait that the task scan reports is recorded in full, so it must be long enough to have been kept anyway.
     uint64_t min = sampling->off_cpu ? sampling->off_cpu_ns : 0;
     programs->rodata->report_after_ns = min > 10 * MILLISECOND ? min : 10 * MILLISECOND;
 }
 
-// The slow checks are made only to explain a failure.
+// Replaces a load error with a more specific one. The feature checks are slow, so they run only after a failure.
 static int explain(const struct sampling *sampling, int err, struct error *error)
 {
-    // Without the memory for them, the checks would find every feature missing.
+    // When memory is short, the checks would wrongly find every feature missing.
     if (err == -ENOMEM)
         return err;
     struct btf *types = btf__load_vmlinux_btf();

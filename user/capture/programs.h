@@ -1,11 +1,12 @@
-// Loads those of the BPF programs that a recording needs, set up for it.
+// Configures the BPF skeleton for a recording, sizes its ring buffers, and loads only the programs that it needs.
 #pragma once
 
 #include "capture/event_name.h"
 #include "capture/rings.h"
 #include "capture/sampling.h"
 
-// The analyzer takes functions of system headers to keep and free nothing, and so sees leaks in the generated code.
+// Clang's analyzer assumes that functions from system headers neither keep nor free their arguments, and so reports
+// leaks in the generated skeleton.
 #ifdef __clang_analyzer__
 #include <bpf/libbpf.h>
 void destroy_skeleton(struct bpf_object_skeleton *skeleton);
@@ -13,13 +14,14 @@ void destroy_skeleton(struct bpf_object_skeleton *skeleton);
 #endif
 #include "programs.skeleton.h"
 
-// `events` are the sampling's, parsed. The caller frees both results, even after a failure.
+// `events` is `sampling->events`, parsed. The caller frees `*programs` and `*rings`, even after a failure.
 int programs_load(const struct sampling *sampling, const struct named_event *events, int poller,
                   struct programs **programs, struct rings **rings, struct error *error);
 
 struct ring_layout {
     size_t count;
-    size_t for_probes; // the last of them are for kprobes and tracepoints alone; see probe_ring in bpf/common.h
+    // How many of the rings, at the end, are for kprobes and tracepoints; see probe_ring in bpf/common.h.
+    size_t for_probes;
     size_t cpus_each, bytes;
 };
 

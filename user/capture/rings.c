@@ -11,7 +11,7 @@
 struct ring {
     int fd;
     unsigned long *consumer;
-    // A page, and then the data mapped twice in a row, so that a record that wraps reads as one.
+    // The producer's page, followed by the data mapped twice in a row, so that a record that wraps is contiguous.
     const unsigned long *producer;
     unsigned long gathered;
 };

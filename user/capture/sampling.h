@@ -1,4 +1,4 @@
-// What a recording asks of BPF.
+// The configuration of kernel-side sampling: which events, at what rates, with what buffer sizes.
 #pragma once
 
 #include <stdbool.h>
@@ -9,13 +9,13 @@ struct sampling {
     uint32_t cpu_hz;  // 0 for none
     uint64_t wall_ns; // the interval; 0 for none
     bool off_cpu;
-    uint64_t off_cpu_ns;       // waits of this length or more are all recorded
-    uint64_t off_cpu_part_ns;  // a wait that goes on is written in parts this long; 0 for as long as the chunk
+    uint64_t off_cpu_ns;       // every wait at least this long is recorded; shorter ones are sampled
+    uint64_t off_cpu_part_ns;  // a wait in progress is written in parts of this length; 0 for one part per chunk
     const char *const *events; // perf's names, each with an optional /PERIOD
     size_t event_count;
-    uint32_t stack_bytes;  // the most to copy of one stack
-    uint64_t ring_bytes;   // 0: by the CPUs and the rate
-    bool allow_any_kernel; // even one that can hang on reading user memory from an interrupt
+    uint32_t stack_bytes;  // the most bytes to copy of one user stack
+    uint64_t ring_bytes;   // 0 to derive it from the number of CPUs and the rate
+    bool allow_any_kernel; // run even on a kernel that can hang; see kernel_can_hang
 };
 
 // Whether the scheduler's hooks are needed.

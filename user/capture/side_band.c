@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "capture/perf.h"
 
-// The bodies of perf's records. Each record ends with its time.
+// The layouts of the perf records that are read here. Each record ends with its timestamp.
 union report {
     struct perf_event_header header;
     struct {
@@ -39,7 +39,7 @@ struct side_band {
     struct perf_event_mmap_page *control;
     size_t mapped_bytes;
     uint64_t enabled_ns;
-    uint64_t throttled_since_ns, throttled_ns; // the first is 0 while the samplers run
+    uint64_t throttled_since_ns, throttled_ns; // `throttled_since_ns` is 0 while nothing is throttled
     ARRAY(struct sideband_event *) changes;
 };
 
@@ -119,7 +119,7 @@ uint64_t side_band__take_throttled_ns(struct side_band *band)
     return throttled_ns;
 }
 
-// The kernel's next tick on the CPU lets all its throttled events go on.
+// The CPU's next timer tick unthrottles all of its events together, so one interval covers them all.
 static void note_throttling(struct side_band *band, uint32_t type, uint64_t time_ns)
 {
     if (type == PERF_RECORD_THROTTLE && !band->throttled_since_ns) {
@@ -158,7 +158,7 @@ static struct sideband_event *new_sideband_event(const struct sideband_event *he
     return sideband;
 }
 
-// NULL for what is of no interest, such as tasks outside weft's PID namespace, which have no id.
+// Returns NULL for a record of no interest, such as one of a task outside weft's PID namespace, which has no pid.
 static struct sideband_event *translate(const union report *report)
 {
     if (report->header.type == PERF_RECORD_LOST)

@@ -1,4 +1,5 @@
-// What the kernel has to tell: records from BPF, and from perf the changes to tasks that give them their meaning.
+// The two kinds of timestamped input from the kernel: BPF's records, and perf's side-band events (fork, exec, mmap and
+// exit), which are needed to interpret those records.
 #pragma once
 
 #include <stdint.h>
@@ -10,18 +11,18 @@ enum sideband_kind {
     SIDEBAND_FORK, // a new process, or a new thread if `pid` is `parent_pid`
     SIDEBAND_EXEC,
     SIDEBAND_MAP,
-    SIDEBAND_EXIT, // of a thread
-    SIDEBAND_LOST, // some changes were not reported
+    SIDEBAND_EXIT, // the exit of one thread
+    SIDEBAND_LOST, // perf's buffer overflowed, so some events are missing
 };
 
 struct sideband_event {
     enum sideband_kind kind;
     uint32_t pid, tid, parent_pid;
-    uint64_t start, end, offset, inode; // SIDEBAND_MAP
+    uint64_t start, end, offset, inode; // only for SIDEBAND_MAP
     char text[];                        // the path of a mapping, or the name of the program
 };
 
-// One of the two is NULL.
+// Exactly one of the two pointers is set.
 struct timed_record {
     uint64_t time_ns;
     const struct record *record;

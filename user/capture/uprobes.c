@@ -17,19 +17,21 @@
 struct uprobe {
     const struct named_event *event;
     uint32_t record_type;
-    bool is_met; // some target had its library
+    bool is_met; // some target has mapped its library
 };
 
-// One probe in one file, for one process or for all.
+// One uprobe in one file, for one process or for all.
 struct placement {
     struct uprobe_request request; // owns its descriptors and its path
     struct file_version version;
-    pid_t asker; // 0 once it has ended. A probe for all processes stays then, and a failure is forgotten
+    // The process that mapped the file, or 0 once it has exited. A probe for all processes then stays attached, and a
+    // failure is forgotten.
+    pid_t asker;
     bool is_wanted, is_with_worker;
-    uint64_t retry_ns, blocked_since_ns; // while a writer is in the way
+    uint64_t retry_ns, blocked_since_ns; // set while the file is open for writing
 
-    // The worker's while it has the placement.
-    struct leased_uprobe *probe; // or NULL
+    // Only the worker may touch these three while `is_with_worker` is set.
+    struct leased_uprobe *probe; // NULL while detached
     int err;
     struct error error;
 };
@@ -40,8 +42,8 @@ struct uprobes {
     ARRAY(struct placement *) placements;
     struct workers *workers;
     uint64_t interruptions;
-    const struct uprobe *crowded_out; // the last for which there was no room, or NULL
-    struct map told;                  // the hashes of the reasons that the listener has heard
+    const struct uprobe *crowded_out; // the last probe that MAX_PLACEMENTS kept out, or NULL
+    struct map told;                  // hashes of the reasons already reported
 };
 
 struct uprobes *uprobes__new(const struct bpf_program *program)
@@ -53,7 +55,7 @@ struct uprobes *uprobes__new(const struct bpf_program *program)
     return uprobes;
 }
 
-// Puts the probe in if it is out, and takes it out if it is in.
+// Runs on a worker: attaches the probe if it is detached, and detaches it otherwise.
 static void toggle(void *argument)
 {
     struct placement *placement = argument;
@@ -90,7 +92,7 @@ static void free_placement(struct placement *placement)
     free(placement);
 }
 
-// Gives each placement's next step to a worker, and frees those that are done with.
+// Submits each attach or detach that is due, and frees the placements that are no longer wanted.
 static void advance(struct uprobes *uprobes)
 {
     workers__reap(uprobes->workers);
@@ -121,7 +123,7 @@ void uprobes__free(struct uprobes *uprobes)
     array__each (placement, &uprobes->placements)
         (*placement)->is_wanted = false;
     for (advance(uprobes); workers__pending(uprobes->workers) > 0; advance(uprobes)) {
-        // What a worker that waits for a file may still use is left to it.
+        // A worker that is stuck on a file may still use these structures, so they are leaked.
         if (!workers__drain_unless_stalled(uprobes->workers))
             return;
     }
@@ -148,7 +150,8 @@ void uprobes__remove(struct uprobes *uprobes, pid_t pid)
     }
 }
 
-// libc.so.6 answers to that, and to libc.so, libc and c. So does libc-2.17.so.
+// Returns whether `wanted` names the library. "libc.so.6", "libc.so", "libc" and "c" all match libc.so.6, and the last
+// two also match libc-2.17.so.
 static bool is_called(const char *path, const char *wanted)
 {
     const char *name = text_base_name(path);
@@ -160,7 +163,8 @@ static bool is_called(const char *path, const char *wanted)
     return !rest[0] || rest[0] == '.' || (rest[0] == '-' && rest[1] >= '0' && rest[1] <= '9');
 }
 
-// A placement holds its file open, so the inode's number cannot have passed to another.
+// Returns whether `placement` makes `other` redundant. A placement holds its file open, so the inode number cannot have
+// been reused.
 static bool covers(const struct placement *placement, const struct placement *other)
 {
     const struct file_version *own = &placement->version, *its = &other->version;
@@ -213,7 +217,7 @@ static void free_lookup(void *argument)
     free(lookup);
 }
 
-// A path can be probed before it is mapped, and so from the first call on.
+// A library that is given by path can be probed before it is mapped, so that its first call is seen too.
 static void place_by_path(struct uprobes *uprobes, struct uprobe *uprobe, const struct target_view *target, pid_t pid)
 {
     const char *path = uprobe->event->place;

@@ -1,5 +1,5 @@
-// Probes on functions of user space. A probe is a breakpoint in the code, so it is put only into the targets, as each
-// of them maps the library. Workers put probes in and take them out.
+// Manages the uprobes of `-e uprobe:LIB:SYMBOL`. A uprobe is a breakpoint in the code, so it is attached only to the
+// targets, as each of them maps the library. Attaching and detaching are slow, and run on worker threads.
 #pragma once
 
 #include "capture/event_name.h"
@@ -8,7 +8,7 @@
 struct bpf_program;
 struct uprobes;
 
-// Is told why a probe is missing from some target, once for each reason.
+// A callback that learns why a probe is missing from some target. It is called once for each distinct reason.
 struct probe_listener {
     void (*on_missing)(void *context, uint32_t record_type, const char *reason);
     void *context;
@@ -19,15 +19,16 @@ void uprobes__free(struct uprobes *uprobes);
 
 // `event` is borrowed.
 void uprobes__add(struct uprobes *uprobes, const struct named_event *event, uint32_t record_type);
-// Starts to put in the probes that the target lacks. With `everywhere` they go into all processes that map the same
-// file. One that has failed is not tried again for this process, unless the file changes.
+// Starts to attach the probes that the target lacks. With `everywhere` they apply to all processes that map the same
+// file. A probe that has failed is not tried again for this process, unless the file changes.
 void uprobes__place(struct uprobes *uprobes, const struct target_view *target, bool everywhere);
-// Waits for that, and returns the first failure.
+// Waits until the workers have attached the probes, and returns the first error.
 int uprobes__wait(struct uprobes *uprobes, struct error *error);
 void uprobes__remove(struct uprobes *uprobes, pid_t pid);
 
-// Call it at every step, since a writer to a probed file waits for it. With `last`, the listener also hears of probes
-// whose library no target ever mapped.
+// Detaches probes whose file has a writer, retries blocked ones and reports failures. Call it on every turn of the main
+// loop, since the writer is blocked until then. With `last`, it also reports probes whose library no target ever
+// mapped.
 void uprobes__poll(struct uprobes *uprobes, struct probe_listener listener, bool last);
-// How often since the last call a probe has made way for a writer.
+// Returns how many times since the last call a probe was detached for a writer.
 uint64_t uprobes__take_interruptions(struct uprobes *uprobes);

@@ -28,7 +28,7 @@ struct endpoint {
 
 static struct endpoint endpoint(int family, const __u8 *address, unsigned port)
 {
-    // Java's sockets are IPv6 ones even for IPv4 peers.
+    // Java uses IPv6 sockets even for IPv4 peers. Their IPv4-mapped addresses are shown as IPv4.
     static const __u8 mapped[12] = { [10] = 0xff, [11] = 0xff };
     if (family == AF_INET6 && memcmp(address, mapped, sizeof(mapped)) == 0) {
         family = AF_INET;
