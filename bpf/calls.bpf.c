@@ -109,7 +109,7 @@ static __always_inline void describe_path(struct open_object *object, struct tas
         }
         entry = parent;
     }
-    object->kind = FILE_PATH_CUT;
+    object->kind = FILE_PATH_TRUNCATED;
 }
 
 __noinline int write_wait(struct wait *wait, const struct wait_params *params)

@@ -44,7 +44,7 @@ struct {
     __type(value, __u32);
 } rings SEC(".maps") __weak;
 
-static __always_inline void lose(enum bpf_loss reason)
+static __always_inline void count_drop(enum bpf_loss reason)
 {
     __sync_fetch_and_add(&losses[reason], 1);
 }

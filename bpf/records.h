@@ -131,8 +131,8 @@ enum wait_flag {
 enum wait_file {
     FILE_NONE,
     FILE_PATH,
-    FILE_PATH_CUT, // a path whose leading directories are missing
-    FILE_UNLINKED, // a file that is in no directory, such as an eventfd or a memfd
+    FILE_PATH_TRUNCATED, // a path whose leading directories are missing
+    FILE_UNLINKED,       // a file that is in no directory, such as an eventfd or a memfd
     FILE_SOCKET,
     FILE_PIPE,
 };

@@ -12,13 +12,13 @@ static __always_inline bool lies_below(__u64 pointer, __u64 end)
 
 // Returns the high end of the stack that `pointer` is in, or 0 if that is unknown. A pthread's stack ends just below
 // its TLS pointer. The main thread's ends where the program's arguments begin.
-static __always_inline __u64 stack_end(const struct sample_params *params, __u64 first_end, __u64 pointer)
+static __always_inline __u64 stack_end(const struct sample_params *params, __u64 main_stack_end, __u64 pointer)
 {
     // Without address randomisation the first pthreads' stacks lie close below the main thread's, so both ends can be
     // in range. The nearer one is right.
     bool below_tls = lies_below(pointer, params->tls);
-    if (lies_below(pointer, first_end) && !(below_tls && params->tls < first_end))
-        return first_end;
+    if (lies_below(pointer, main_stack_end) && !(below_tls && params->tls < main_stack_end))
+        return main_stack_end;
     if (!below_tls)
         return 0;
     const struct target_entry *config = pid_config_of(&params->record);
@@ -26,7 +26,7 @@ static __always_inline __u64 stack_end(const struct sample_params *params, __u64
     return params->tls - pointer > gap ? params->tls - gap : params->tls;
 }
 
-__noinline int locate_stack(struct sample_params *params, __u64 first_end)
+__noinline int locate_stack(struct sample_params *params, __u64 main_stack_end)
 {
     if (!params)
         return 0;
@@ -36,7 +36,7 @@ __noinline int locate_stack(struct sample_params *params, __u64 first_end)
         params->flags |= SNAPSHOT_IN_EXEC;
 
     __u64 pointer = user_stack_pointer(params->saved_registers);
-    __u64 end = stack_end(params, first_end, pointer);
+    __u64 end = stack_end(params, main_stack_end, pointer);
     params->stack_address = pointer - RED_ZONE_BYTES;
     __u64 size = end ? end - params->stack_address : UNKNOWN_STACK_BYTES;
     if (!end || size > max_stack)
@@ -70,7 +70,7 @@ __noinline int fit_to_ring(struct sample_params *params, __u64 used)
 
 // The kernel executes an instruction that a uprobe has replaced out of line, in a slot of its XOL page. Maps a pc in
 // that slot back to the probed code, which only the kernel's uprobe_task can do.
-static __always_inline __u64 pc_in_place(struct task_struct *task, __u64 pc)
+static __always_inline __u64 original_pc(struct task_struct *task, __u64 pc)
 {
     struct uprobe_task *probing = bpf_core_field_exists(struct task_struct, utask) ? BPF_CORE_READ(task, utask) : NULL;
     __u64 slot = probing ? BPF_CORE_READ(probing, xol_vaddr) : 0;
@@ -92,7 +92,7 @@ __noinline int begin_snapshot(struct snapshot *snapshot, const struct sample_par
     if (copy_registers(snapshot->registers, params->saved_registers) && (params->flags & SNAPSHOT_USER))
         snapshot->flags |= SNAPSHOT_IN_SYSCALL;
     snapshot->registers[REGISTER_PC] =
-        pc_in_place((struct task_struct *)params->task, snapshot->registers[REGISTER_PC]);
+        original_pc((struct task_struct *)params->task, snapshot->registers[REGISTER_PC]);
     __builtin_memset(&snapshot->jvm, 0, sizeof(snapshot->jvm));
     return 0;
 }

@@ -22,8 +22,8 @@ struct sample_params {
     __u16 in_kernel;
 };
 
-// Sets the range of the user stack to copy, and the flags. `first_end` is the end of the main thread's stack.
-int locate_stack(struct sample_params *params, __u64 first_end);
+// Sets the range of the user stack to copy, and the flags. `main_stack_end` is the end of the main thread's stack.
+int locate_stack(struct sample_params *params, __u64 main_stack_end);
 // Truncates the copy to suit a ring that has `used` bytes in it. Returns 0 if the ring is too full for any snapshot.
 int fit_to_ring(struct sample_params *params, __u64 used);
 // Writes a snapshot's fixed part, with `jvm` empty.
@@ -63,18 +63,18 @@ static __always_inline bool has_jvm_offsets(const struct target_entry *entry)
 // other programs do. `read` takes a destination, a size and a user address.
 #define READ_JVM_STATE(snapshot, jvm_offsets, read)                                                                    \
     do {                                                                                                               \
-        struct jvm_state *words = &(snapshot)->jvm;                                                                    \
+        struct jvm_state *state = &(snapshot)->jvm;                                                                    \
         if ((jvm_offsets)->thread_slot)                                                                                \
-            read(&words->thread, sizeof(__u64), (snapshot)->tls + (jvm_offsets)->thread_slot);                         \
-        if (words->thread)                                                                                             \
-            read(words->of_thread, JVM_ANCHOR_WORDS * sizeof(__u64),                                                   \
-                 words->thread + (jvm_offsets)->thread_offsets[0]);                                                    \
-        for (int i = JVM_ANCHOR_WORDS; i < JVM_THREAD_WORDS && words->thread && (jvm_offsets)->thread_offsets[i]; i++) \
-            read(&words->of_thread[i], sizeof(__u64), words->thread + (jvm_offsets)->thread_offsets[i]);               \
-        if ((jvm_offsets)->pointee_offset && words->of_thread[JVM_POINTER_WORD])                                       \
-            read(&words->pointee, sizeof(__u64), words->of_thread[JVM_POINTER_WORD] + (jvm_offsets)->pointee_offset);  \
+            read(&state->thread, sizeof(__u64), (snapshot)->tls + (jvm_offsets)->thread_slot);                         \
+        if (state->thread)                                                                                             \
+            read(state->of_thread, JVM_ANCHOR_WORDS * sizeof(__u64),                                                   \
+                 state->thread + (jvm_offsets)->thread_offsets[0]);                                                    \
+        for (int i = JVM_ANCHOR_WORDS; i < JVM_THREAD_WORDS && state->thread && (jvm_offsets)->thread_offsets[i]; i++) \
+            read(&state->of_thread[i], sizeof(__u64), state->thread + (jvm_offsets)->thread_offsets[i]);               \
+        if ((jvm_offsets)->pointee_offset && state->of_thread[JVM_POINTER_WORD])                                       \
+            read(&state->pointee, sizeof(__u64), state->of_thread[JVM_POINTER_WORD] + (jvm_offsets)->pointee_offset);  \
         for (int i = 0; i < JVM_GLOBAL_WORDS && (jvm_offsets)->global_addresses[i]; i++)                               \
-            read(&words->globals[i], sizeof(__u64), (jvm_offsets)->global_addresses[i]);                               \
+            read(&state->globals[i], sizeof(__u64), (jvm_offsets)->global_addresses[i]);                               \
         (snapshot)->flags |= SNAPSHOT_JVM_STATE;                                                                       \
     } while (0)
 

@@ -24,9 +24,9 @@ struct {
     __type(value, struct rate_limit);
 } rate_limits SEC(".maps");
 
-static __always_inline bool one_in_two_to_the(__u32 power)
+static __always_inline bool one_in_pow2(__u32 shift)
 {
-    return (bpf_get_prandom_u32() & ((1ULL << power) - 1)) == 0;
+    return (bpf_get_prandom_u32() & ((1ULL << shift) - 1)) == 0;
 }
 
 // Applies the event's period and an adaptive rate limit. Returns the sample's weight, in periods, or 0 to skip the hit.
@@ -52,7 +52,7 @@ static __always_inline __u64 weigh_event(__u32 index)
     }
 
     __u32 shift = limit->shift + sample_shift;
-    if (!one_in_two_to_the(shift))
+    if (!one_in_pow2(shift))
         return 0;
     if (++limit->kept % KEPT_PER_WINDOW == 0 && limit->shift < MAX_RATE_SHIFT)
         limit->shift++;
@@ -67,11 +67,11 @@ __noinline int prepare_sample(struct sample_params *params, __u32 type)
     if (!params || !is_target(pid))
         return 0;
 
-    __u32 power = sample_shift;
+    __u32 shift = sample_shift;
     if (type >= RECORD_EVENT)
         params->weight = weigh_event(type - RECORD_EVENT);
     else
-        params->weight = !power || one_in_two_to_the(power) ? 1ULL << power : 0;
+        params->weight = !shift || one_in_pow2(shift) ? 1ULL << shift : 0;
     if (wall_ns && type == RECORD_WALL)
         params->weight *= weigh_wall_sample(task);
     if (!params->weight)
@@ -84,7 +84,7 @@ static __always_inline void sample(void *context, void *(*ring)(void), bool in_k
 {
     struct sample_params params = { .in_kernel = in_kernel, .kernel_link = link };
     if (prepare_sample(&params, bpf_get_attach_cookie(context)) && !take_snapshot(context, ring(), &params))
-        lose(DROP_RING_FULL);
+        count_drop(DROP_RING_FULL);
 }
 
 static __always_inline void sample_kernel_probe(void *context, __u64 link)
@@ -92,7 +92,7 @@ static __always_inline void sample_kernel_probe(void *context, __u64 link)
     if (!is_in_guarded_program())
         sample(context, probe_ring, true, link);
     else if (is_target(process_id(bpf_get_current_task_btf())))
-        lose(DROP_RECURSION);
+        count_drop(DROP_RECURSION);
 }
 
 // The context begins with the interrupted registers. This program can safely use the shared rings: a timer cannot

@@ -48,7 +48,7 @@ int BPF_PROG(weft_fork, struct task_struct *parent, struct task_struct *child)
     if (!inherited || !(inherited->flags & TARGET_FOLLOW))
         bpf_map_delete_elem(&targets, &pid);
     else if (bpf_map_update_elem(&targets, &pid, &entry, BPF_ANY) != 0)
-        lose(DROP_TOO_MANY_TARGETS);
+        count_drop(DROP_TOO_MANY_TARGETS);
     return 0;
 }
 
@@ -63,6 +63,6 @@ int BPF_PROG(weft_cgroup, struct cgroup *cgroup, const char *path, struct task_s
     struct record record;
     start_record(&record, task, pid, RECORD_CGROUP_CHANGED);
     if (bpf_ringbuf_output(ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP) != 0)
-        lose(DROP_RING_FULL);
+        count_drop(DROP_RING_FULL);
     return 0;
 }

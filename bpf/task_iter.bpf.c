@@ -20,7 +20,7 @@ struct {
     __type(value, __u32);
 } being_read SEC(".maps");
 
-static struct snapshot discarded;
+static struct snapshot scratch;
 
 #define READ(to, size, from) bpf_copy_from_user_task(to, size, (void *)(from), task, 0)
 
@@ -85,7 +85,7 @@ static __always_inline void report_wait(struct task_struct *task, struct task_st
 }
 
 // Starts to track a thread that the scan sees for the first time. If the thread is blocked, its wait counts from now.
-static __always_inline void track_found_task(struct task_struct *task)
+static __always_inline void track_scanned_task(struct task_struct *task)
 {
     struct task_state *task_state = track_task(task);
     if (task_state && !is_on_cpu(task) && !task->exit_state)
@@ -111,19 +111,19 @@ static __always_inline void fault_in(struct task_struct *task, const struct samp
     __u64 first = params->stack_address & ~(__u64)(PAGE_BYTES - 1);
     for (__u32 done = 0; done <= max_stack && first + done < params->stack_address + params->stack_size;
          done += PAGE_BYTES) {
-        if (READ(&discarded, 1, first + done))
+        if (READ(&scratch, 1, first + done))
             break;
     }
     const struct target_entry *config = pid_config_of(&params->record);
-    discarded.tls = params->tls;
+    scratch.tls = params->tls;
     if (config && has_jvm_offsets(config))
-        READ_JVM_STATE(&discarded, &config->jvm_offsets, READ);
+        READ_JVM_STATE(&scratch, &config->jvm_offsets, READ);
 }
 
 static __always_inline void scan_task(struct task_struct *task, struct task_state *task_state, void *ring,
                                       struct task_scan *scan)
 {
-    __u64 polled = lone_poll(&scan->wait.params);
+    __u64 polled = single_pollfd(&scan->wait.params);
     if (!polled || READ(&scan->wait.polled, sizeof(scan->wait.polled), polled))
         scan->wait.polled = -1;
     fault_in(task, &scan->wait.params);
@@ -168,7 +168,7 @@ int weft_task_iter(struct bpf_iter__task *context)
     if (!is_target(pid))
         return 0;
     if (!task_state) {
-        track_found_task(task);
+        track_scanned_task(task);
         return 0;
     }
 

@@ -8,7 +8,7 @@
 #define WRITE_PREFIX(record, params) write_wait(record, (const struct wait_params *)(params))
 #include "snapshot.h"
 
-#define THINNED_THRESHOLD_NS 10000 // under overload, the threshold is at least this before it is scaled up
+#define MIN_OVERLOAD_THRESHOLD_NS 10000 // under overload, the threshold is at least this before it is scaled up
 
 // Returns the off-CPU time that a wait stands for, or 0 to drop the wait.
 //
@@ -18,18 +18,19 @@
 // with a periodic application and spreads more evenly than random numbers.
 static __always_inline __u64 weigh_wait(struct task_state *task_state, __u64 duration)
 {
-    __u32 power = sample_shift;
-    __u64 threshold = (power && off_cpu_ns < THINNED_THRESHOLD_NS ? THINNED_THRESHOLD_NS : off_cpu_ns) << power;
+    __u32 shift = sample_shift;
+    __u64 threshold = (shift && off_cpu_ns < MIN_OVERLOAD_THRESHOLD_NS ? MIN_OVERLOAD_THRESHOLD_NS : off_cpu_ns)
+                      << shift;
     if (duration >= threshold)
         return duration;
 
     __u64 weight = 0;
     task_state->progress += duration;
-    for (int i = 0; i < 2 && task_state->progress >= threshold * task_state->next_pick / ONE; i++) {
-        __u64 passed = threshold * task_state->next_pick / ONE;
-        __u64 here = pick_place(task_state->picks), next = pick_place(++task_state->picks);
+    for (int i = 0; i < 2 && task_state->progress >= threshold * task_state->next_point / FIXED_POINT_ONE; i++) {
+        __u64 passed = threshold * task_state->next_point / FIXED_POINT_ONE;
+        __u64 here = point_offset(task_state->point_index), next = point_offset(++task_state->point_index);
         task_state->progress -= passed;
-        task_state->next_pick = ONE + next - here;
+        task_state->next_point = FIXED_POINT_ONE + next - here;
         weight += threshold;
     }
     return weight;
@@ -37,9 +38,9 @@ static __always_inline __u64 weigh_wait(struct task_state *task_state, __u64 dur
 
 static __always_inline __u32 wall_ticks(__u64 since, __u64 until)
 {
-    __u32 power = sample_shift;
-    __u64 interval = wall_ns << power;
-    return (until / interval - since / interval) << power;
+    __u32 shift = sample_shift;
+    __u64 interval = wall_ns << shift;
+    return (until / interval - since / interval) << shift;
 }
 
 static __always_inline void end_wait(struct task_state *task_state, struct task_struct *task)
@@ -81,19 +82,19 @@ static __always_inline bool prepare_wait(struct wait_params *params, struct task
     init_params(&params->params, task, bpf_get_current_task(), pid, RECORD_WAIT_ENDED);
     params->params.record.time_ns = task_state->ended_ns;
     params->info = task_state->info;
-    __u64 polled = lone_poll(&params->params);
+    __u64 polled = single_pollfd(&params->params);
     if (!polled || bpf_probe_read_user(&params->polled, sizeof(params->polled), (void *)polled))
         params->polled = -1;
     return true;
 }
 
 // Sends a wait without a snapshot, so that its time is still accounted for.
-static __always_inline void send_bare(const struct wait_params *params)
+static __always_inline void send_without_snapshot(const struct wait_params *params)
 {
     void *ring = this_ring();
     struct wait *wait = ring ? bpf_ringbuf_reserve(ring, sizeof(*wait), 0) : NULL;
     if (!wait) {
-        lose(params->info.flags & WAIT_REPORTED ? DROP_WAIT_END : DROP_RING_FULL);
+        count_drop(params->info.flags & WAIT_REPORTED ? DROP_WAIT_END : DROP_RING_FULL);
         return;
     }
     write_wait(wait, params);
@@ -109,7 +110,7 @@ int BPF_PROG(weft_switch, bool preempted, struct task_struct *previous, struct t
         struct wait_params params = { 0 };
         if (task_state->resuming && prepare_wait(&params, task_state)) {
             params.info.flags |= WAIT_MISSED;
-            send_bare(&params);
+            send_without_snapshot(&params);
         }
         __u32 state = previous->__state;
         if (!(state & TASK_DEAD)) {
@@ -127,7 +128,7 @@ int BPF_PROG(weft_switch, bool preempted, struct task_struct *previous, struct t
 // Returns whether this program runs in the context of `task`, and not in an interrupt that happened to stop it, which
 // would not make `task` the waker. An interrupt runs on a stack of its own, unless it stopped user code, and in that
 // case the task is in no system call.
-static __always_inline bool current_task_acts(void *context, struct task_struct *task)
+static __always_inline bool in_task_context(void *context, struct task_struct *task)
 {
     __u64 here = address_of(context), saved = address_of((void *)bpf_task_pt_regs(task)); // pt_regs ends the stack
     if (here < address_of(task->stack) || here >= saved || task->pid == 0)
@@ -146,7 +147,7 @@ int BPF_PROG(weft_waking, struct task_struct *woken)
     task_state->throttled_ns = throttled_time(woken);
 
     struct task_struct *waker = bpf_get_current_task_btf();
-    if (current_task_acts(ctx, waker)) {
+    if (in_task_context(ctx, waker)) {
         task_state->info.waker_pid = process_id(waker);
         task_state->info.waker_tid = thread_id(waker);
         bpf_get_current_comm(task_state->info.waker_name, sizeof(task_state->info.waker_name));
@@ -182,7 +183,7 @@ static __always_inline int resume(void *context, __u64 link)
             return 0;
         params.info.flags &= ~WAIT_SNAPSHOT;
     }
-    send_bare(&params);
+    send_without_snapshot(&params);
     return 0;
 }
 

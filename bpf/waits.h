@@ -5,7 +5,7 @@
 #include "sample_params.h"
 
 #define SINCE_REPORTED 1ULL // the low bit of `since`: the task scan has sent this wait's snapshot
-#define ONE (1ULL << 16)
+#define FIXED_POINT_ONE (1ULL << 16)
 #define GOLDEN_FRACTION 40503 // the golden ratio's fractional part, in 16-bit fixed point
 
 struct task_state {
@@ -14,8 +14,8 @@ struct task_state {
     __u64 since;
     __u64 throttled_ns; // throttled_time() when the thread became runnable
     __u64 progress;     // nanoseconds of short waits since the last sample point; see weigh_wait
-    __u64 next_pick;    // the distance from that point to the next, as a fixed-point fraction of the threshold
-    __u32 picks;
+    __u64 next_point;   // the distance from that point to the next, as a fixed-point fraction of the threshold
+    __u32 point_index;
     __u32 resuming; // `info` describes a wait that has ended and has not been sent yet
     __u64 ended_ns;
     __u64 running_since_ns; // this field and the next two are for wall-clock sampling; see end_run
@@ -41,7 +41,7 @@ struct wait_params {
 
 // If the thread is in poll() on exactly one descriptor, as a blocked Java socket is, returns the user address of the
 // `struct pollfd`. Otherwise returns 0.
-static __always_inline __u64 lone_poll(const struct sample_params *params)
+static __always_inline __u64 single_pollfd(const struct sample_params *params)
 {
     __u64 saved = params->saved_registers;
     bool polls_one = off_cpu_enabled && is_poll(system_call_number(saved)) && system_call_argument(saved, 1) == 1;
@@ -51,10 +51,10 @@ static __always_inline __u64 lone_poll(const struct sample_params *params)
 // Writes a wait record, with the thread's system call and the object that the call operates on.
 int write_wait(struct wait *wait, const struct wait_params *params);
 
-// Returns the offset of sample point number `pick` within its interval, as a fixed-point fraction. See weigh_wait.
-static __always_inline __u64 pick_place(__u32 pick)
+// Returns the offset of sample point number `index` within its interval, as a fixed-point fraction. See weigh_wait.
+static __always_inline __u64 point_offset(__u32 index)
 {
-    return (__u64)pick * GOLDEN_FRACTION % ONE;
+    return (__u64)index * GOLDEN_FRACTION % FIXED_POINT_ONE;
 }
 
 // Creates a thread's state. Its first sample point is random. Otherwise, threads with little total wait time would
@@ -63,8 +63,8 @@ static __always_inline struct task_state *track_task(struct task_struct *task)
 {
     struct task_state *task_state = bpf_task_storage_get(&task_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (task_state) {
-        task_state->picks = bpf_get_prandom_u32();
-        task_state->next_pick = pick_place(task_state->picks);
+        task_state->point_index = bpf_get_prandom_u32();
+        task_state->next_point = point_offset(task_state->point_index);
         task_state->running_since_ns = bpf_ktime_get_ns();
     }
     return task_state;

@@ -35,7 +35,7 @@ TEST(what_a_call_has_open_as_text)
 {
     struct open_object path = { .kind = FILE_PATH, .path_size = 12, .path = "shop.db\0var" };
     assert_string_equal(open_object__text(&path).text, "/var/shop.db");
-    path.kind = FILE_PATH_CUT;
+    path.kind = FILE_PATH_TRUNCATED;
     assert_string_equal(open_object__text(&path).text, ".../var/shop.db");
 
     struct open_object socket = { .kind = FILE_SOCKET, .socket = { AF_INET6, SOCK_STREAM, 80, 5000, { 0 }, { 0 } } };

@@ -29,8 +29,8 @@ struct capture {
     int task_event; // see perf_enable_switch_hooks
 
     timed_record_array records;
-    uint64_t losses_told[DROP_COUNT];
-    uint64_t shifted_ns, crowded_ns; // when `sample_shift` last rose; when a ring was last busy or the shift last fell
+    uint64_t losses_reported[DROP_COUNT];
+    uint64_t shifted_ns, busy_ns; // when `sample_shift` last rose; when a ring was last busy or the shift last fell
 };
 
 int capture_check_host(const struct sampling *sampling, struct error *error)
@@ -312,7 +312,7 @@ void capture__poll_probes(struct capture *capture, struct probe_listener listene
 
 // Overload control: halves the sampling rate while weft is falling behind, and doubles it again after each second in
 // which no ring was more than 3/8 full.
-static void adapt(struct capture *capture, size_t fullest)
+static void adapt_sample_shift(struct capture *capture, size_t fullest)
 {
     uint64_t now = clock_now_ns();
     uint32_t size = capture->programs->rodata->ring_size, *sample_shift = &capture->programs->bss->sample_shift;
@@ -321,10 +321,10 @@ static void adapt(struct capture *capture, size_t fullest)
         capture->shifted_ns = now;
     }
     if (fullest > size / 8 * 3) {
-        capture->crowded_ns = now;
-    } else if (*sample_shift > 0 && now - capture->crowded_ns > SECOND) {
+        capture->busy_ns = now;
+    } else if (*sample_shift > 0 && now - capture->busy_ns > SECOND) {
         --*sample_shift;
-        capture->crowded_ns = now;
+        capture->busy_ns = now;
     }
 }
 
@@ -340,7 +340,7 @@ const timed_record_array *capture__gather(struct capture *capture, uint64_t unti
 {
     capture->records.count = 0;
     cpus__gather(capture->cpus, until_ns, &capture->records);
-    adapt(capture, rings__gather(capture->rings, until_ns, &capture->records));
+    adapt_sample_shift(capture, rings__gather(capture->rings, until_ns, &capture->records));
     if (capture->records.count > 1)
         qsort(capture->records.items, capture->records.count, sizeof(struct timed_record), by_time);
     return &capture->records;
@@ -404,8 +404,8 @@ struct capture_health capture__tick(struct capture *capture)
     };
     for (int reason = 0; reason < DROP_COUNT; reason++) {
         uint64_t total = __atomic_load_n(&capture->programs->bss->losses[reason], __ATOMIC_RELAXED);
-        health.losses[reason] = total - capture->losses_told[reason];
-        capture->losses_told[reason] = total;
+        health.losses[reason] = total - capture->losses_reported[reason];
+        capture->losses_reported[reason] = total;
     }
     return health;
 }

@@ -28,7 +28,7 @@ __attribute__((format(printf, 2, 0))) static int forward_libbpf(enum libbpf_prin
 }
 
 // By default libbpf prints a warning for every feature that a probe finds missing.
-__attribute__((constructor)) static void quieten_libbpf(void)
+__attribute__((constructor)) static void set_libbpf_logger(void)
 {
     libbpf_set_print(forward_libbpf);
 }

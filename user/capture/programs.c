@@ -9,7 +9,7 @@
 #define CPUS_PER_RING 32
 #define MAX_TARGETS 16384
 
-static size_t power_of_two_from(size_t min)
+static size_t round_up_pow2(size_t min)
 {
     size_t power = 1;
     while (power < min)
@@ -23,7 +23,7 @@ static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
     enum { USUAL_STACK = 16 << 10, WAITS_PER_SECOND = 1000, EVENTS_PER_SECOND = 1000 };
     size_t min = 2 * (size_t)sampling->stack_bytes;
     if (sampling->ring_bytes)
-        return power_of_two_from(sampling->ring_bytes > min ? sampling->ring_bytes : min);
+        return round_up_pow2(sampling->ring_bytes > min ? sampling->ring_bytes : min);
 
     size_t rate = sampling->cpu_hz + sampling->event_count * EVENTS_PER_SECOND;
     if (sampling__waits(sampling))
@@ -32,7 +32,7 @@ static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
     if (bytes > 32 * MIB)
         bytes = 32 * MIB;
     min = sampling->stack_bytes > 512 * KIB ? 8 * (size_t)sampling->stack_bytes : 4 * MIB;
-    return power_of_two_from(bytes > min ? bytes : min);
+    return round_up_pow2(bytes > min ? bytes : min);
 }
 
 static bool has_kernel_probes(const struct sampling *sampling)
@@ -89,7 +89,7 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
 }
 
 // Replaces a load error with a more specific one. The feature checks are slow, so they run only after a failure.
-static int explain(const struct sampling *sampling, int err, struct error *error)
+static int explain_load_error(const struct sampling *sampling, int err, struct error *error)
 {
     // When memory is short, the checks would wrongly find every feature missing.
     if (err == -ENOMEM)
@@ -143,5 +143,5 @@ int programs_load(const struct sampling *sampling, const struct named_event *eve
     int err = rings__new(layout.count, layout.bytes, poller, rings, error);
     if (!err)
         err = load(*programs, *rings, layout.count, error);
-    return err ? explain(sampling, err, error) : 0;
+    return err ? explain_load_error(sampling, err, error) : 0;
 }

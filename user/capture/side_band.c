@@ -12,7 +12,7 @@
 #include "capture/perf.h"
 
 // The layouts of the perf records that are read here. Each record ends with its timestamp.
-union report {
+union perf_record {
     struct perf_event_header header;
     struct {
         struct perf_event_header header;
@@ -40,7 +40,7 @@ struct side_band {
     size_t mapped_bytes;
     uint64_t enabled_ns;
     uint64_t throttled_since_ns, throttled_ns; // `throttled_since_ns` is 0 while nothing is throttled
-    ARRAY(struct sideband_event *) changes;
+    ARRAY(struct sideband_event *) events;
 };
 
 void side_band_match_format(struct perf_event_attr *attributes)
@@ -88,19 +88,19 @@ int side_band__new(int cpu, size_t pages, int poller, struct side_band **result,
     return 0;
 }
 
-static void drop_changes(struct side_band *band)
+static void free_events(struct side_band *band)
 {
-    array__each (sideband, &band->changes)
+    array__each (sideband, &band->events)
         free(*sideband);
-    band->changes.count = 0;
+    band->events.count = 0;
 }
 
 void side_band__free(struct side_band *band)
 {
     if (!band)
         return;
-    drop_changes(band);
-    array__free(&band->changes);
+    free_events(band);
+    array__free(&band->events);
     if (band->control)
         munmap(band->control, band->mapped_bytes);
     file_close(&band->fd);
@@ -159,31 +159,32 @@ static struct sideband_event *new_sideband_event(const struct sideband_event *he
 }
 
 // Returns NULL for a record of no interest, such as one of a task outside weft's PID namespace, which has no pid.
-static struct sideband_event *translate(const union report *report)
+static struct sideband_event *translate(const union perf_record *perf_record)
 {
-    if (report->header.type == PERF_RECORD_LOST)
+    if (perf_record->header.type == PERF_RECORD_LOST)
         return new_sideband_event(&(struct sideband_event){ .kind = SIDEBAND_LOST }, "");
-    struct sideband_event head = { .pid = report->task.pid, .tid = report->comm.tid };
+    struct sideband_event head = { .pid = perf_record->task.pid, .tid = perf_record->comm.tid };
     if ((int32_t)head.pid <= 0)
         return NULL;
 
-    switch (report->header.type) {
+    switch (perf_record->header.type) {
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:
-        head.kind = report->header.type == PERF_RECORD_FORK ? SIDEBAND_FORK : SIDEBAND_EXIT;
-        head.tid = report->task.tid;
-        head.parent_pid = report->task.parent_pid;
+        head.kind = perf_record->header.type == PERF_RECORD_FORK ? SIDEBAND_FORK : SIDEBAND_EXIT;
+        head.tid = perf_record->task.tid;
+        head.parent_pid = perf_record->task.parent_pid;
         return new_sideband_event(&head, "");
     case PERF_RECORD_COMM:
         head.kind = SIDEBAND_EXEC;
-        return report->header.misc & PERF_RECORD_MISC_COMM_EXEC ? new_sideband_event(&head, report->comm.name) : NULL;
+        return perf_record->header.misc & PERF_RECORD_MISC_COMM_EXEC ? new_sideband_event(&head, perf_record->comm.name)
+                                                                     : NULL;
     case PERF_RECORD_MMAP2:
         head.kind = SIDEBAND_MAP;
-        head.start = report->map.start;
-        head.end = report->map.start + report->map.size;
-        head.offset = report->map.offset;
-        head.inode = report->map.inode;
-        return new_sideband_event(&head, report->map.path);
+        head.start = perf_record->map.start;
+        head.end = perf_record->map.start + perf_record->map.size;
+        head.offset = perf_record->map.offset;
+        head.inode = perf_record->map.inode;
+        return new_sideband_event(&head, perf_record->map.path);
     default:
         return NULL;
     }
@@ -191,23 +192,23 @@ static struct sideband_event *translate(const union report *report)
 
 void side_band__gather(struct side_band *band, uint64_t until_ns, timed_record_array *records)
 {
-    drop_changes(band);
+    free_events(band);
     uint64_t head = __atomic_load_n(&band->control->data_head, __ATOMIC_ACQUIRE), tail = band->control->data_tail;
     while (tail < head) {
-        union report report;
+        union perf_record perf_record;
         uint64_t time_ns;
-        copy_out(band, tail, &report.header, sizeof(report.header));
-        size_t size = report.header.size;
+        copy_out(band, tail, &perf_record.header, sizeof(perf_record.header));
+        size_t size = perf_record.header.size;
         copy_out(band, tail + size - sizeof(time_ns), &time_ns, sizeof(time_ns));
         if (time_ns > until_ns)
             break;
-        copy_out(band, tail, &report, size < sizeof(report) ? size : sizeof(report));
+        copy_out(band, tail, &perf_record, size < sizeof(perf_record) ? size : sizeof(perf_record));
         tail += size;
 
-        note_throttling(band, report.header.type, time_ns);
-        struct sideband_event *sideband = translate(&report);
+        note_throttling(band, perf_record.header.type, time_ns);
+        struct sideband_event *sideband = translate(&perf_record);
         if (sideband) {
-            array__push(&band->changes, sideband);
+            array__push(&band->events, sideband);
             array__push(records, (struct timed_record){ .time_ns = time_ns, .sideband = sideband });
         }
     }

@@ -17,7 +17,7 @@
 struct uprobe {
     const struct named_event *event;
     uint32_t record_type;
-    bool is_met; // some target has mapped its library
+    bool was_mapped; // some target has mapped its library
 };
 
 // One uprobe in one file, for one process or for all.
@@ -26,7 +26,7 @@ struct placement {
     struct file_version version;
     // The process that mapped the file, or 0 once it has exited. A probe for all processes then stays attached, and a
     // failure is forgotten.
-    pid_t asker;
+    pid_t requester;
     bool is_wanted, is_with_worker;
     uint64_t retry_ns, blocked_since_ns; // set while the file is open for writing
 
@@ -42,8 +42,8 @@ struct uprobes {
     ARRAY(struct placement *) placements;
     struct workers *workers;
     uint64_t interruptions;
-    const struct uprobe *crowded_out; // the last probe that MAX_PLACEMENTS kept out, or NULL
-    struct map told;                  // hashes of the reasons already reported
+    const struct uprobe *over_limit; // the last probe that MAX_PLACEMENTS kept out, or NULL
+    struct map reported;             // hashes of the reasons already reported
 };
 
 struct uprobes *uprobes__new(const struct bpf_program *program)
@@ -130,7 +130,7 @@ void uprobes__free(struct uprobes *uprobes)
     workers__free(uprobes->workers);
     array__free(&uprobes->wanted);
     array__free(&uprobes->placements);
-    map__free(&uprobes->told);
+    map__free(&uprobes->reported);
     free(uprobes);
 }
 
@@ -145,14 +145,14 @@ void uprobes__remove(struct uprobes *uprobes, pid_t pid)
         struct placement *placement = *entry;
         if (placement->request.pid == pid)
             placement->is_wanted = false;
-        if (placement->asker == pid)
-            placement->asker = 0;
+        if (placement->requester == pid)
+            placement->requester = 0;
     }
 }
 
 // Returns whether `wanted` names the library. "libc.so.6", "libc.so", "libc" and "c" all match libc.so.6, and the last
 // two also match libc-2.17.so.
-static bool is_called(const char *path, const char *wanted)
+static bool library_matches(const char *path, const char *wanted)
 {
     const char *name = text_base_name(path);
     if (text_starts_with(name, "lib") && !text_starts_with(wanted, "lib"))
@@ -171,17 +171,17 @@ static bool covers(const struct placement *placement, const struct placement *ot
     if (!placement->is_wanted || placement->request.event != other->request.event ||
         placement->request.pid != other->request.pid || own->device != its->device || own->inode != its->inode)
         return false;
-    return !has_failed(placement) || (placement->asker == other->asker && own->changed_ns == its->changed_ns);
+    return !has_failed(placement) || (placement->requester == other->requester && own->changed_ns == its->changed_ns);
 }
 
 static void place_in_file(struct uprobes *uprobes, struct uprobe *uprobe, int fd, const char *path,
                           const struct target_view *target, pid_t pid)
 {
-    uprobe->is_met = true;
+    uprobe->was_mapped = true;
     struct placement placement = {
         .request = { uprobes->program, uprobe->event, uprobe->record_type, .pid = pid },
         .version = file_version_of(fd),
-        .asker = target->pid,
+        .requester = target->pid,
         .is_wanted = true,
     };
     array__each (known, &uprobes->placements) {
@@ -189,7 +189,7 @@ static void place_in_file(struct uprobes *uprobes, struct uprobe *uprobe, int fd
             return;
     }
     if (uprobes->placements.count >= MAX_PLACEMENTS) {
-        uprobes->crowded_out = uprobe;
+        uprobes->over_limit = uprobe;
         return;
     }
     placement.request.file = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -237,7 +237,7 @@ static void place_by_name(struct uprobes *uprobes, struct uprobe *uprobe, const 
     const struct mapping *mappings = address_space__mappings(target->space, &count);
     for (size_t i = 0; i < count; i++) {
         const struct mapped_file *file = mappings[i].file;
-        if (file && file->fd >= 0 && is_called(file->path, uprobe->event->place))
+        if (file && file->fd >= 0 && library_matches(file->path, uprobe->event->place))
             place_in_file(uprobes, uprobe, file->fd, file->path, target, pid);
     }
 }
@@ -265,12 +265,13 @@ int uprobes__wait(struct uprobes *uprobes, struct error *error)
     return 0;
 }
 
-static void tell(struct uprobes *uprobes, struct probe_listener listener, uint32_t record_type, const char *reason)
+static void report_missing(struct uprobes *uprobes, struct probe_listener listener, uint32_t record_type,
+                           const char *reason)
 {
     uint64_t hash = XXH3_64bits_withSeed(reason, strlen(reason), record_type);
-    if (map__number(&uprobes->told, hash) || uprobes->told.count >= MAX_PLACEMENTS)
+    if (map__number(&uprobes->reported, hash) || uprobes->reported.count >= MAX_PLACEMENTS)
         return;
-    map__put_number(&uprobes->told, hash, 1);
+    map__put_number(&uprobes->reported, hash, 1);
     listener.on_missing(listener.context, record_type, reason);
 }
 
@@ -282,24 +283,24 @@ void uprobes__poll(struct uprobes *uprobes, struct probe_listener listener, bool
         bool is_blocked = !placement->is_with_worker && placement->blocked_since_ns &&
                           (last || clock_now_ns() > placement->blocked_since_ns + REPORT_WRITER_AFTER_NS);
         if (is_blocked || (has_failed(placement) && placement->err != -ESRCH))
-            tell(uprobes, listener, placement->request.record_type, placement->error.text);
-        if (has_failed(placement) && !placement->asker)
+            report_missing(uprobes, listener, placement->request.record_type, placement->error.text);
+        if (has_failed(placement) && !placement->requester)
             placement->is_wanted = false;
     }
     advance(uprobes);
 
     struct error reason;
-    if (uprobes->crowded_out) {
+    if (uprobes->over_limit) {
         error__format(&reason, "weft places %d probes at most; record fewer processes", MAX_PLACEMENTS);
-        tell(uprobes, listener, uprobes->crowded_out->record_type, reason.text);
-        uprobes->crowded_out = NULL;
+        report_missing(uprobes, listener, uprobes->over_limit->record_type, reason.text);
+        uprobes->over_limit = NULL;
     }
     array__each (uprobe, &uprobes->wanted) {
-        if (!last || uprobe->is_met)
+        if (!last || uprobe->was_mapped)
             continue;
         error__format(&reason, "no process of the recording mapped '%s'; give the library's file name or its path",
                       uprobe->event->place);
-        tell(uprobes, listener, uprobe->record_type, reason.text);
+        report_missing(uprobes, listener, uprobe->record_type, reason.text);
     }
 }
 

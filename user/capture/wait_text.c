@@ -62,7 +62,7 @@ static struct wait_text socket_text(const struct open_object *object)
 static struct wait_text path_text(const struct open_object *object)
 {
     struct wait_text result;
-    char *out = stpcpy(result.text, object->kind == FILE_PATH_CUT ? "..." : "");
+    char *out = stpcpy(result.text, object->kind == FILE_PATH_TRUNCATED ? "..." : "");
     for (size_t end = object->path_size; end > 0;) {
         size_t start = end - 1;
         while (start > 0 && object->path[start - 1])
