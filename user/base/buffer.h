@@ -1,4 +1,4 @@
-// Bytes that grow at the end. A zeroed buffer is empty.
+// A growable byte buffer. A zeroed buffer is empty.
 #pragma once
 
 #include <stdint.h>

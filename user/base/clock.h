@@ -1,4 +1,4 @@
-// The one clock of a recording: CLOCK_MONOTONIC, which BPF, perf and the agent all read.
+// Time units, and the clock of all timestamps: CLOCK_MONOTONIC, which BPF, perf and the agent all read.
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,5 @@
-// A failure in words, for whoever decides how to show it. The text names the object, the cause and the next step:
-// "pid 4121: attach is disabled; restart the JVM with -agentpath".
+// An error message, passed up to the caller that decides how to show it. The text names the object, the cause and the
+// next step: "pid 4121: attach is disabled; restart the JVM with -agentpath".
 #pragma once
 
 #include <errno.h>

@@ -81,7 +81,7 @@ int file_open_in_root(int root, const char *path, int flags, mode_t mode)
     return fd < 0 ? -errno : (int)fd;
 }
 
-// Their files pass for regular ones, but opening or reading one can do something, as with /proc/kmsg.
+// Files on these pseudo file systems look regular, but opening or reading one can have effects, as with /proc/kmsg.
 static bool is_kernel_interface(int fd)
 {
     static const uint32_t kinds[] = { PROC_SUPER_MAGIC, SYSFS_MAGIC,   DEBUGFS_MAGIC,      TRACEFS_MAGIC,
@@ -107,7 +107,7 @@ int file_reopen_regular(int path_fd)
     if (!S_ISREG(status.st_mode) || is_kernel_interface(owned))
         return -EINVAL;
 
-    // O_NONBLOCK: a lease that the target holds on the file must not stall us.
+    // O_NONBLOCK: a lease that the target holds on the file must not block weft.
     int fd = open(file_path_of(owned).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return fd < 0 ? -errno : fd;
 }

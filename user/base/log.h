@@ -1,4 +1,4 @@
-// Diagnostics. All go to stderr, a line each, with control characters made visible. Safe on any thread.
+// Logging. Every message is one line on stderr, with control characters escaped. Safe on any thread.
 #pragma once
 
 #include "base/thread_errno.h"

@@ -53,7 +53,7 @@ void *map__remove(struct map *map, uint64_t key)
     if (!removed)
         return NULL;
 
-    // Close the gap, so that look-ups need no tombstones.
+    // Shift later entries back into the gap, so that lookups need no tombstones.
     size_t mask = map->capacity - 1;
     size_t gap = map__slot(map, key) - map->slots;
     for (size_t next = (gap + 1) & mask; map->slots[next].number; next = (next + 1) & mask) {

@@ -1,5 +1,5 @@
-// A table from 64-bit keys to pointers or numbers, flat in memory because the unwinder looks up every frame in one.
-// A zeroed map is empty. Any key will do; a value is never NULL or 0, which mean "absent".
+// A hash map from 64-bit keys to pointers or numbers. It uses open addressing, for speed: the unwinder looks up every
+// frame in one. A zeroed map is empty. Any key is allowed, but a value cannot be NULL or 0, which mean "absent".
 #pragma once
 
 #include <stdbool.h>
@@ -29,7 +29,7 @@ static inline size_t map__home(const struct map *map, uint64_t key)
     return (folded * 0x9e3779b97f4a7c15ULL >> 32) & (map->capacity - 1);
 }
 
-// The slot of `key`, or the free one where it would go. The map has slots.
+// Returns the slot of `key`, or the free slot where it would go. `map->slots` must not be NULL.
 static inline struct map_slot *map__slot(const struct map *map, uint64_t key)
 {
     size_t index = map__home(map, key);
@@ -52,7 +52,7 @@ static inline uint64_t map__number(const struct map *map, uint64_t key)
 void map__reserve(struct map *map, size_t extra);
 void map__put(struct map *map, uint64_t key, const void *value);
 void map__put_number(struct map *map, uint64_t key, uint64_t number);
-// Returns what was there, or NULL.
+// Returns the removed value, or NULL.
 void *map__remove(struct map *map, uint64_t key);
 // Removes the entries for which `keep` is false. `keep` may free the value, and must leave the map alone.
 void map__filter(struct map *map, bool (*keep)(const struct map_slot *slot, void *context), void *context);

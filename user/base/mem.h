@@ -1,5 +1,5 @@
-// Allocation that does not fail: out of memory, weft says so and exits. A recording is valid after every flush,
-// so there is nothing to save first. Whoever takes a size from a target or a file bounds it before asking.
+// Allocation that never returns NULL: out of memory, weft prints an error and exits. A recording is valid after every
+// flush, so there is nothing to save first. A size that comes from a target or a file must be bounded by the caller.
 #pragma once
 
 #include <stddef.h>

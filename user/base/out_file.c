@@ -38,7 +38,8 @@ int out_file__fail(const struct out_file *output, int status, struct error *erro
     return error__set(error, -status, "cannot write %s: %m; %s", output->name, remedy(-status));
 }
 
-// As /dev/stdout is. Opening that anew would lose its place in a file that the shell appends to.
+// Also true for a path such as /dev/stdout. Opening that again would lose the offset in a file that the shell appends
+// to.
 static bool is_standard_output(const char *path)
 {
     struct stat named, standard;
@@ -46,8 +47,8 @@ static bool is_standard_output(const char *path)
                                       named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
 }
 
-// In a directory such as /tmp, fs.protected_regular keeps root out of other users' files, and so out of what an earlier
-// `sudo weft` has handed over.
+// In a directory such as /tmp, fs.protected_regular denies even root an O_CREAT open of another user's file. That
+// includes a file which an earlier `sudo weft` gave to the sudo user, so such a file is opened without O_CREAT.
 static int open_handed_over(const char *path, int flags)
 {
     uid_t user;
@@ -90,8 +91,8 @@ static char *dir_of(const char *real_path)
     return mem_format("%.*s/", (int)(strrchr(real_path, '/') - real_path), real_path);
 }
 
-// A file without a name beside the old one, or -1 if a rename would fail or change more than the content: the old one
-// has other links, is a mount of its own, or has an owner that we cannot give to another.
+// Opens an O_TMPFILE in the old file's directory. Returns -1 if a rename would fail or would change more than the
+// content: the old file has other hard links, is a mount point, or has an owner that weft cannot set.
 static int open_replacement(int old_fd, const char *real_path)
 {
     struct statx old;
@@ -177,7 +178,8 @@ static int copy_range(int from, int to, off_t start, off_t end)
     return 0;
 }
 
-// What needs new room is written first, because that part can be taken back.
+// Copies the new content over the old. The part beyond the old size goes first: only that part can run out of space,
+// and it can be undone.
 static int overwrite_old(const struct out_file *output)
 {
     struct stat temp, old;

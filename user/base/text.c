@@ -5,7 +5,7 @@
 
 #define REPLACEMENT 0xfffd
 
-// One sequence as UTF-8 defines it, except that surrogates pass. Takes at least one byte.
+// Decodes one UTF-8 sequence, except that surrogates are accepted. Consumes at least one byte.
 static uint32_t take_sequence(const uint8_t **cursor, const uint8_t *end)
 {
     static const uint32_t min[] = { 0, 0x80, 0x800, 0x10000 };
@@ -84,7 +84,7 @@ static size_t transcode(const char *bytes, size_t size, char *out, size_t capaci
 bool text_is_ascii(const char *bytes, size_t size)
 {
     const uint64_t ones = 0x0101010101010101;
-    uint64_t high = 0; // taking one off a zero byte sets its high bit too
+    uint64_t high = 0; // subtracting one from a zero byte sets its high bit too
     size_t i = 0;
     for (uint64_t word; i + sizeof(word) <= size; i += sizeof(word)) {
         memcpy(&word, bytes + i, sizeof(word));

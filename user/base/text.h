@@ -1,4 +1,4 @@
-// Names come from targets and files, so they may hold anything.
+// String helpers, and sanitisers for names from targets and files, which may contain any bytes.
 #pragma once
 
 #include <stdbool.h>
@@ -9,14 +9,14 @@
 // is not text become U+FFFD. Stops at the last whole character that fits with its terminator.
 size_t text_clean(const char *bytes, size_t size, char *out, size_t capacity);
 
-// Whether it is ASCII without a NUL, as nearly every name is, and so clean already.
+// Returns whether the bytes are ASCII without a NUL, as nearly every name is. Those need no text_clean.
 bool text_is_ascii(const char *bytes, size_t size);
 
-// As text_clean, for a terminal: control characters, and those that reorder text, are spelled out as \x1b or \u202e.
+// Like text_clean, for a terminal: control and bidirectional-override characters are escaped, as \x1b or \u202e.
 // Returns `out`.
 char *text_printable(const char *text, char *out, size_t capacity);
 
-// Whether valid UTF-8 starts with one of U+0080 to U+009F, which take two bytes and which some terminals obey.
+// Returns whether valid UTF-8 starts with a C1 control character (U+0080 to U+009F), which some terminals obey.
 static inline bool text_is_high_control(const char *text)
 {
     return (unsigned char)text[0] == 0xc2 && (unsigned char)text[1] < 0xa0;

@@ -1,7 +1,8 @@
-// Makes each use of errno ask for its address anew.
+// Redefines errno so that each use looks up its address again.
 //
-// The C library declares that address constant, so the compiler may keep it across a call. After watchdog_call, though,
-// a function can be running on another thread than before, and would then read the old thread's errno.
+// The C library declares __errno_location const, so the compiler may keep the address across a call. After
+// watchdog_call, though, a function can be running on another thread than before, and would then read the old thread's
+// errno.
 #pragma once
 
 #include <errno.h>

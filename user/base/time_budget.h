@@ -1,5 +1,5 @@
-// One target's claim on the time of the thread that serves them all. Once two seconds are spent, it gets a quarter of
-// the time, and what it earns. A zeroed credit is unspent.
+// A token bucket for the main-thread time that one process may use: a burst of 2 s, then 25% of the time, plus whatever
+// the caller grants. A zeroed budget is full.
 #pragma once
 
 #include <stdbool.h>
@@ -19,7 +19,7 @@ static inline bool time_budget__is_left(const struct time_budget *time_budget, u
     return time_budget->paid_up_ns < now_ns + TIME_BUDGET_SHARE * TIME_BUDGET_BURST_NS;
 }
 
-// A second at the most, since weft may have been stopped meanwhile.
+// Charges the time since `since_ns`, but at most a second, since weft may have been suspended meanwhile.
 static inline void time_budget__charge(struct time_budget *time_budget, uint64_t since_ns)
 {
     time_budget->paid_up_ns =

@@ -111,7 +111,7 @@ int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, s
     return 0;
 }
 
-// Returns what follows the time of day, which may be missing.
+// Parses an optional time of day, and returns the text that follows it.
 static const char *take_time_of_day(const char *text, struct tm *calendar, uint64_t *fraction_ns)
 {
     const char *rest = strptime(text + (toupper((unsigned char)*text) == 'T'), " %H:%M", calendar);
@@ -133,7 +133,7 @@ static bool is_last_word(const char *text, const char *word)
     return strncasecmp(text, word, strlen(word)) == 0 && !*skip_spaces(text + strlen(word));
 }
 
-// Negative if `zone` is none.
+// Returns seconds since 1970, or a negative number if `zone` is not a known zone.
 static time_t seconds_in_zone(struct tm calendar, const char *zone)
 {
     if (!*zone)
@@ -152,13 +152,13 @@ static time_t seconds_in_zone(struct tm calendar, const char *zone)
 
 int parse_date(const char *text, uint64_t *ns, struct error *error)
 {
-    enum { LAST_YEAR = 2500 - 1900 }; // 64 bits of nanoseconds end a little later
+    enum { LAST_YEAR = 2500 - 1900 }; // 64 bits of nanoseconds overflow a little later
     struct tm calendar = { .tm_isdst = -1 };
     const char *rest = strptime(text, " %Y-%m-%d", &calendar);
     if (!rest)
         return error__set(error, ENOMSG, "'%s' does not begin with a date such as 2026-03-01", text);
     struct tm day = calendar;
-    timegm(&day); // moves 31 February into March
+    timegm(&day); // normalises 31 February into March, which the check below detects
 
     uint64_t fraction_ns = 0;
     rest = take_time_of_day(rest, &calendar, &fraction_ns);
@@ -171,7 +171,7 @@ int parse_date(const char *text, uint64_t *ns, struct error *error)
     return 0;
 }
 
-// Three digits at the most, and no ".0".
+// Shows one decimal below 100, unless it would be ".0".
 static struct quantity scaled(uint64_t value, uint64_t scale, const char *unit)
 {
     struct quantity result;

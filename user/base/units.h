@@ -1,19 +1,20 @@
-// Times, dates, sizes and counts, as people type them and as they like to read them.
+// Parses and formats durations, dates, sizes and counts, in the forms that people type and read.
 #pragma once
 
 #include <stdint.h>
 
 #include "base/error.h"
 
-// `30`, `30s`, `1.5m`, `1m30s`, `250 ms`, `2 hours`. A bare number is in `bare_unit_ns`; where that is 0, no unit is
-// the obvious one and a bare number other than 0 is refused.
+// Accepts `30`, `30s`, `1.5m`, `1m30s`, `250 ms` and `2 hours`. A bare number is in units of `bare_unit_ns`. If that is
+// 0, there is no default unit, and a bare number other than 0 is refused.
 int parse_time(const char *text, uint64_t bare_unit_ns, uint64_t *ns, struct error *error);
 // `4096`, `512k`, `512KiB`, `1.5 GB`. Every multiple is a power of 1024, as in the JVM's own flags.
 int parse_size(const char *text, uint64_t *bytes, struct error *error);
 // A whole number from `min` to `max`.
 int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct error *error);
-// Nanoseconds since 1970, from `2026-03-01`, `2026-03-01 14:05` or `2026-03-01T14:05:00.250+01:00`. It is local time
-// unless a zone follows: an offset, Z, UTC, or the name of the local one. -ENOMSG if it does not begin with a date.
+// Parses `2026-03-01`, `2026-03-01 14:05` or `2026-03-01T14:05:00.250+01:00` into nanoseconds since 1970. The time is
+// local unless a zone follows: an offset, Z, UTC, or the local zone's name. Returns -ENOMSG if `text` does not begin
+// with a date.
 int parse_date(const char *text, uint64_t *ns, struct error *error);
 
 // Returned by value, so that a call can stand in an argument list: printf("%s", format_size(n).text).

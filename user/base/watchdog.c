@@ -15,20 +15,20 @@
 #include "base/workers.h"
 
 #define IDLE_CHECK_NS (100 * MILLISECOND)
-#define CLOSE_CHECK_NS (5 * MILLISECOND) // once the main thread has been found asleep
-#define CLOSE_CHECKS 20                  // in a row that find nothing, before checks become rare again
+#define CLOSE_CHECK_NS (5 * MILLISECOND) // the interval once the main thread has been found asleep
+#define CLOSE_CHECKS 20                  // after this many in a row find it awake, the idle interval applies again
 #define PAUSE_NS (500 * MILLISECOND)
-#define COST_FOR_ONE 10 // each account may take a tenth of the main thread's time,
-#define COST_FOR_ALL 2  // and all together half
+#define COST_FOR_ONE 10 // one budget may take a tenth of the main thread's time
+#define COST_FOR_ALL 2  // all budgets together may take half
 #define MAX_THREADS 256
 #define SECOND_STACK_BYTES MIB
 #define BEING_CHECKED UINT64_MAX
 
 struct stalls {
     _Atomic uint64_t resume_ns, failures;
-    _Atomic unsigned abandoned; // calls that have not returned
+    _Atomic unsigned abandoned; // abandoned calls that have not returned yet
     _Atomic unsigned refs;
-    uint64_t paid_up_ns; // the watchdog's
+    uint64_t paid_up_ns; // when the time charged so far will be paid off; only the watchdog uses it
 };
 
 struct call {
@@ -39,21 +39,21 @@ struct call {
 
 // A thread that is, was or may become the main thread.
 struct runner {
-    ucontext_t context; // in `make_calls`
+    ucontext_t context; // suspended in make_calls
     pid_t tid;
     bool in_call, abandoned;
 };
 
 static struct {
     struct runner *main;
-    ucontext_t caller; // on the main stack, in watchdog_call
+    ucontext_t caller; // the main stack, suspended in watchdog_call
     struct call call;
     uint64_t calls;
     _Atomic uint64_t running; // the number of the call that is under way, or 0, or BEING_CHECKED
     bool finished;
 
     pthread_mutex_t check_lock; // held while `running` is BEING_CHECKED
-    pthread_mutex_t watch_lock; // held by the watchdog; threads that have come back from an abandoned call wait for it
+    pthread_mutex_t watch_lock; // held by the active watchdog; spare threads queue on it
     _Atomic unsigned threads, spare_threads;
     uint64_t paid_up_ns;
     struct stalls nobody;
@@ -84,7 +84,7 @@ uint64_t stalls__failures(const struct stalls *stalls)
     return stalls ? stalls->failures : 0;
 }
 
-// A thread that only waits for a CPU is nobody's fault.
+// A thread that is runnable and only waits for a CPU does not count as blocked.
 static bool is_asleep(pid_t tid)
 {
     char path[48];
@@ -97,14 +97,14 @@ static bool is_asleep(pid_t tid)
     return sleeps;
 }
 
-// Returns whether the account is overdrawn.
+// Charges one check interval to a budget. Returns whether the budget is exhausted.
 static bool charge(uint64_t *paid_up_ns, unsigned cost, uint64_t now_ns)
 {
     *paid_up_ns = MAX(*paid_up_ns, now_ns) + cost * CLOSE_CHECK_NS;
     return *paid_up_ns > now_ns + PAUSE_NS;
 }
 
-// Charges a call that was found asleep, if it is still under way. Returns whether that has abandoned it.
+// Charges a call that was found asleep, if it is still running. Returns whether the call is now abandoned.
 static bool charge_call(uint64_t number)
 {
     bool abandoned = false;
@@ -129,11 +129,11 @@ static bool charge_call(uint64_t number)
 
 static void add_spare_thread(void);
 
-// Returns when the calling thread has become the main thread.
+// Acts as the watchdog. Returns when the calling thread has become the main thread.
 static void watch(struct runner *self)
 {
     pthread_mutex_lock(&shared.watch_lock);
-    // The stall that made this thread the watchdog may not be the only one.
+    // After a takeover, start with fast checks, since more stalls are likely.
     for (unsigned calm = shared.threads > 1 ? 0 : CLOSE_CHECKS;; calm += calm < CLOSE_CHECKS) {
         nanosleep(&(struct timespec){ .tv_nsec = calm < CLOSE_CHECKS ? CLOSE_CHECK_NS : IDLE_CHECK_NS }, NULL);
         uint64_t number = shared.running;
@@ -150,7 +150,7 @@ static void watch(struct runner *self)
     pthread_mutex_unlock(&shared.watch_lock);
 }
 
-// False if the call has been abandoned.
+// Returns false if the call was abandoned meanwhile.
 static bool finish_call(struct runner *self, uint64_t number)
 {
     for (uint64_t expected = number; !atomic_compare_exchange_strong(&shared.running, &expected, 0);
@@ -197,7 +197,7 @@ static void *start_as_watchdog(__attribute__((unused)) void *nothing)
     return NULL;
 }
 
-// Without one, the next stall lasts until it ends by itself.
+// Starts a thread to be the next watchdog. If that fails, the next stall blocks weft until it ends by itself.
 static void add_spare_thread(void)
 {
     pthread_t thread;
@@ -220,7 +220,7 @@ void watchdog_start(void)
     first.tid = gettid();
     getcontext(&first.context);
     first.context.uc_stack = (stack_t){ .ss_sp = second_stack, .ss_size = sizeof(second_stack) };
-    // Like every other thread, it must leave signals to the main thread once it is no longer that.
+    // This thread may stop being the main thread, and must then block signals as all the others do.
     sigfillset(&first.context.uc_sigmask);
     makecontext(&first.context, make_calls, 0);
     shared.main = this_runner = &first;

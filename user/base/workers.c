@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-#define STALLED_AFTER_NS (250 * MILLISECOND) // in one job, without running at all
+#define STALLED_AFTER_NS (250 * MILLISECOND) // a job that uses no CPU for this long is stalled
 #define GIVE_UP_AFTER_NS (2 * SECOND)
 #define MAX_STALLED_THREADS 64
 
@@ -22,7 +22,7 @@ struct worker {
     struct workers *workers;
     pthread_t thread;
     bool busy;
-    uint64_t cpu_ns, moved_ns; // its CPU time, and when that was last seen to change
+    uint64_t cpu_ns, moved_ns; // the thread's CPU time, and when that was last seen to change
 };
 
 struct workers {
@@ -33,9 +33,9 @@ struct workers {
     bool replaces_stalled;
     uint64_t checked_ns;
 
-    pthread_mutex_t lock; // guards the rest
+    pthread_mutex_t lock; // guards the fields below
     ARRAY(struct worker *) threads;
-    size_t busy, stalled; // threads; the second are among the first
+    size_t busy, stalled; // counts of threads; the stalled ones are also busy
     pthread_cond_t job_waiting, job_finished;
     struct job *waiting, *finished;
     bool closing;
@@ -94,7 +94,7 @@ static void add_thread_if_needed(struct workers *workers)
         free(worker);
 }
 
-// The threads that have been in a job for so long without running. The lock must be held.
+// Counts the busy threads that have used no CPU for `for_ns`. The lock must be held.
 static size_t count_stalled(struct workers *workers, uint64_t for_ns)
 {
     size_t count = 0;

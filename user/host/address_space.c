@@ -3,13 +3,13 @@
 #include "base/array.h"
 #include "base/text.h"
 
-#define MAX_ENDED 4096 // a process that maps without pause must not make the history grow
+#define MAX_ENDED 4096 // bounds the history of a process that keeps mapping code
 
 typedef ARRAY(struct mapping) mapping_array;
 
 struct address_space {
-    mapping_array present; // by address, without overlaps
-    mapping_array ended;   // by the time of their end
+    mapping_array present; // sorted by address, without overlaps
+    mapping_array ended;   // sorted by `until_ns`
     uint64_t changes;
     uint64_t replaced_ns;
 };
@@ -152,7 +152,7 @@ static bool covers(const struct mapping *mapping, uint64_t address, uint64_t tim
 const struct mapping *address_space__find(const struct address_space *space, uint64_t address, uint64_t time_ns)
 {
     size_t index = first_ending_after(space, address);
-    // Whatever has ended lies under something that is present.
+    // A mapping ends only by being replaced, so an address without a current mapping has no history either.
     if (index == space->present.count || space->present.items[index].start > address)
         return NULL;
     if (space->present.items[index].since_ns <= time_ns)

@@ -13,10 +13,10 @@
 #define MAX_DEPTH 16
 
 struct cgroup_mount {
-    char *options; // which name the controllers; NULL for v2
+    char *options; // v1's mount options, which name the controllers; NULL for v2
     char *root;    // the cgroup that is mounted, without a slash at the end
     char *point;
-    char *origin; // the full path of our cgroup namespace's root, if this mount shows what is above it
+    char *origin; // the full path of the root of weft's cgroup namespace, if this mount shows its ancestors
 };
 
 struct cgroup_mounts {
@@ -74,7 +74,8 @@ static bool lists_this_process(const char *procs_path)
     return found;
 }
 
-// The kernel tells only how far the mount's root is above our namespace's. The way down is found by looking for us.
+// mountinfo tells only how many levels the mount's root is above the root of weft's namespace. The path between the two
+// is found by searching that depth for the cgroup that contains weft.
 static char *find_origin(const struct cgroup_mount *mount, size_t depth, const char *own_path)
 {
     const char *below = strcmp(own_path, "/") == 0 ? "" : own_path;
@@ -114,7 +115,7 @@ static void look_above_namespace(struct cgroup_mount *mount, const char *own_cgr
     free(text);
 }
 
-// mountinfo writes blanks and backslashes as \040.
+// mountinfo escapes blanks and backslashes in octal, as in \040.
 static char *unescaped(const char *field)
 {
     char *text = mem_string(field), *out = text;
@@ -130,7 +131,7 @@ static char *unescaped(const char *field)
     return text;
 }
 
-// 36 27 0:32 ROOT POINT rw,relatime shared:1 - TYPE SOURCE OPTIONS
+// Parses a line such as "36 27 0:32 ROOT POINT rw,relatime shared:1 - TYPE SOURCE OPTIONS".
 static bool parse_mount(char *line, struct cgroup_mount *mount)
 {
     char *tail = strstr(line, " - ");
@@ -255,12 +256,12 @@ bool cgroup_mounts__dir(const struct cgroup_mounts *mounts, const struct members
 
 struct cgroup_memory {
     char *dir;
-    size_t binding_length; // of the part of `dir` that names the cgroup with the lowest limit
+    size_t binding_length; // the length of the prefix of `dir` that names the cgroup with the lowest limit
     const char *used_file, *limit_file;
     unsigned reads;
 };
 
-// False if there is no such file. "max" reads as 0.
+// Returns false if there is no such file. "max" reads as 0.
 static bool read_number(const char *dir, size_t length, const char *name, uint64_t *number)
 {
     char path[PATH_MAX + 32], text[32] = { 0 };
@@ -273,7 +274,8 @@ static bool read_number(const char *dir, size_t length, const char *name, uint64
     return found;
 }
 
-// On v2 a cgroup has no accounts of its own unless its parent enables them, so some levels may have no files.
+// Finds the cgroup with the lowest limit, from `dir` upwards. On v2 a cgroup has memory files only if its parent
+// enables the controller, so the lowest levels may have none.
 static bool survey(struct cgroup_memory *memory)
 {
     uint64_t lowest = 0, limit;

@@ -28,7 +28,7 @@ static bool is_complete(const struct container_info *container_info)
            (container_info->pod[0] || !container_info->pod_uid[0]);
 }
 
-// NAMESPACE_POD_UID, none of which can hold an underscore.
+// Parses NAMESPACE_POD_UID. None of the three parts can contain an underscore.
 static void take_pod_dir(char *name, struct container_info *container_info)
 {
     const char *pod_namespace = strsep(&name, "_"), *pod = strsep(&name, "_");
@@ -54,8 +54,9 @@ static bool find_entry(const char *dir, const char *suffix, char name[NAME_MAX +
     return found;
 }
 
-// POD_NAMESPACE_CONTAINER-ID.log, a link to /var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log. The link has the whole
-// names, where its own is cut to fit. The kubelet makes it once the container has started.
+// Once a container has started, the kubelet links /var/log/containers/POD_NAMESPACE_CONTAINER-ID.log to
+// /var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log. The names are taken from the link's target, since the link's own
+// name may be truncated.
 static void ask_container_logs(const char *root, struct container_info *container_info)
 {
     char path[PATH_MAX], suffix[80], name[NAME_MAX + 1], link[PATH_MAX] = { 0 };
@@ -77,7 +78,7 @@ static void ask_container_logs(const char *root, struct container_info *containe
     take_pod_dir(last[2], container_info);
 }
 
-// There from before the pod's first process.
+// A pod's log directory exists before its first process starts.
 static void ask_pod_logs(const char *root, struct container_info *container_info)
 {
     char path[PATH_MAX], suffix[48], name[NAME_MAX + 1];
@@ -93,7 +94,7 @@ static json_t *load_json(const char *root, const char *dir, const char *id, cons
     snprintf(path, sizeof(path), "%s%s/%s%s", root, dir, id, file);
     struct buffer text = { 0 };
     json_t *json = NULL;
-    // Limits in a bundle go up to 2^64 - 1, which jansson refuses as integers.
+    // An OCI bundle's resource limits go up to 2^64 - 1, which jansson refuses as integers.
     if (file_read_at(AT_FDCWD, path, MAX_JSON_BYTES, &text) == 0)
         json = json_loadb(buffer__text(&text), text.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
     buffer__free(&text);

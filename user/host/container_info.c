@@ -8,8 +8,8 @@
 #include "host/container.h"
 
 #define MAX_REMEMBERED 4096
-#define MAX_REFRESHES 64      // after which a container is taken to have no name
-#define LOOKUPS_PER_REFRESH 8 // each may list a directory, on the thread that drains the samples
+#define MAX_REFRESHES 64      // after this many, a container is taken to have no name
+#define LOOKUPS_PER_REFRESH 8 // each lookup may list a directory, on the main thread
 
 struct remembered {
     struct container_info container_info;
@@ -53,21 +53,23 @@ void container_cache__free(struct container_cache *containers)
     free(containers);
 }
 
-// podUID, or kubepods-burstable-podUID.slice with _ for -. A static pod's UID is 32 digits without dashes.
+// Parses a cgroup name podUID, or kubepods-burstable-podUID.slice with _ for -. A static pod's UID is 32 digits without
+// dashes.
 static bool take_pod_uid(const char *name, struct container_info *container_info)
 {
     const char *uid = strncmp(name, "pod", 3) == 0 ? name + 3 : strstr(name, "-pod") ? strstr(name, "-pod") + 4 : "";
     size_t length = strspn(uid, "0123456789abcdef-_");
     if ((length != 32 && length != 36) || (uid[length] && strcmp(uid + length, ".slice") != 0))
         return false;
-    // A container above a pod is the node itself, as under kind.
+    // A container id higher up the path is that of the node itself, as under kind, so it is dropped.
     *container_info = (struct container_info){ 0 };
     for (size_t i = 0; i < length; i++)
         container_info->pod_uid[i] = uid[i] == '_' ? '-' : uid[i];
     return true;
 }
 
-// ID, or RUNTIME-ID with or without .scope. conmon watches a container from outside it.
+// Parses a cgroup name ID, or RUNTIME-ID with or without .scope. conmon's cgroup carries the id too, but conmon runs
+// outside the container.
 static void take_container_id(const char *name, struct container_info *container_info)
 {
     const char *dash = strrchr(name, '-'), *id = dash ? dash + 1 : name;
@@ -76,8 +78,8 @@ static void take_container_id(const char *name, struct container_info *container
         memcpy(container_info->container_id, id, CONTAINER_ID_DIGITS);
 }
 
-// Nothing is anchored on `kubepods` or the like, which a cgroup namespace may hide. Colons part the names where
-// containerd without the systemd driver runs under a kubelet with it.
+// Looks at every component, and expects no prefix such as `kubepods`, which a cgroup namespace may hide. Components are
+// separated by colons when the kubelet uses the systemd cgroup driver and containerd does not.
 static void take_ids(const char *path, struct container_info *container_info)
 {
     char name[NAME_MAX + 1];
@@ -139,7 +141,7 @@ void container_cache__find(struct container_cache *containers, const struct targ
     container_cache__find_in(containers, buffer__text(&containers->cgroups), container_info);
 }
 
-// Waits 1, 2, 4... refreshes between tries, since some containers (a pod's sandbox) never get a name.
+// Exponential backoff: waits 1, 2, 4... refreshes between tries, since a pod's sandbox never gets a name.
 static bool is_due(const struct remembered *entry)
 {
     return (entry->refreshes & (entry->refreshes + 1)) == 0;

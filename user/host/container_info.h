@@ -1,4 +1,5 @@
-// Where a process runs: its cgroups, container and pod.
+// Finds a process's container and Kubernetes pod: their ids from its cgroup paths, and their names from the node's
+// files (container.h).
 #pragma once
 
 #include "host/target.h"
@@ -12,19 +13,19 @@ struct container_info {
     char pod_namespace[64];
 };
 
-// Finds placements from what is on the node, and remembers what it has looked up.
+// Caches the names that have been looked up.
 struct container_cache;
 struct cgroup_mounts;
 
 struct container_cache *container_cache__new(void);
-// For a node whose files lie under `root`. Borrows both.
+// Like container_cache__new, for a node whose files are under `root`. Borrows both arguments.
 struct container_cache *container_cache__new_at(const char *root, const struct cgroup_mounts *mounts);
 void container_cache__free(struct container_cache *containers);
 void container_cache__find(struct container_cache *containers, const struct target *target,
                            struct container_info *container_info);
-// The same from the contents of /proc/PID/cgroup, which it changes.
+// Like container_cache__find, from the contents of /proc/PID/cgroup. Modifies `cgroups`.
 void container_cache__find_in(struct container_cache *containers, char *cgroups, struct container_info *container_info);
 
-// A container's name may reach the node's files after its first process has started. Call this about once a second:
-// true means that some process now has a better placement than it was given.
+// Retries the names that are still missing, since a container's name may reach the node's files after its first process
+// has started. Call it about once a second. True means that a name was found, so earlier results are outdated.
 bool container_cache__refresh(struct container_cache *containers);

@@ -5,14 +5,14 @@
 #include "base/array.h"
 #include "base/watchdog.h"
 
-#define OPENED_PER_TRIM 1024 // so that files that come and go cannot use up the descriptors between two chunks
+#define OPENED_PER_TRIM 1024 // so that short-lived files cannot use up the descriptors between two chunks
 
 struct open_file {
     struct mapped_file file;
     struct file_identity identity;
     unsigned refs;
-    bool used;   // since the last trim
-    bool listed; // by its identity
+    bool used;   // referenced since the last trim
+    bool listed; // in the cache, where mapped_files__find can return it
     UT_hash_handle hh;
 };
 
@@ -91,7 +91,7 @@ struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_id
     open->file = (struct mapped_file){ .path = mem_string(path), .fd = fd };
     open->identity = identity;
     mapped_file__ref(&open->file);
-    // A file that could not be opened has no known identity, so nobody else may find it.
+    // A file that could not be opened has no reliable identity, so it is not shared.
     open->listed = fd >= 0;
     if (open->listed)
         HASH_ADD(hh, files->by_identity, identity, sizeof(identity), open);

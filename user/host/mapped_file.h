@@ -1,5 +1,5 @@
-// A file that some process executes, opened when it was mapped, so that it can be read after it is deleted or
-// replaced. All processes that map it share one.
+// A reference-counted cache of the executable files that processes map. A file is opened when it is mapped, so that it
+// can still be read after it is deleted or replaced. All processes that map the same file share one entry.
 #pragma once
 
 #include <stdbool.h>
@@ -7,9 +7,10 @@
 
 struct mapped_files;
 
-// Each container sees the files of one image on a device of its own, so what tells files apart is the time of the last
-// change, which also makes a file that was written anew in place another. But images such as squashfs have that time
-// in whole seconds, and set alike for all when they are built reproducibly. Only then does the device count.
+// The cache's key. Each container sees an image's files on a device of its own, so the key normally has the ctime in
+// place of the device. That also makes a file that was rewritten in place a different file. Images such as squashfs
+// keep ctime in whole seconds, and reproducible builds give all files the same one. Only for such a ctime is `device`
+// set.
 struct file_identity {
     uint64_t inode, size, changed_ns, device;
 };
@@ -17,8 +18,8 @@ struct file_identity {
 struct mapped_file {
     char *path;       // as the first process to map it saw it, without " (deleted)"
     int fd;           // a regular file, or -1 if it was gone before weft could open it
-    bool is_deferred; // it has not answered yet, and `fd` may still be set
-    // Whatever was learned from the file, freed with it.
+    bool is_deferred; // opening it timed out; a retry may still set `fd`
+    // Data parsed from the file, which is freed with it.
     void *contents;
     void (*free_contents)(void *contents);
 };
@@ -27,12 +28,12 @@ struct mapped_files *mapped_files__new(void);
 // Every file must have been released.
 void mapped_files__free(struct mapped_files *files);
 
-// Returns the file with one more hold, or NULL if it is not open.
+// Returns a new reference to the file, or NULL if it is not in the cache.
 struct mapped_file *mapped_files__find(struct mapped_files *files, struct file_identity identity);
-// Takes over `fd`, and returns the file with one hold. Now and then it trims.
+// Takes over `fd`, and returns the first reference to the file. Every so often it also trims the cache.
 struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_identity identity, const char *path,
                                       int fd);
-// Closes the files that nobody has held since the trim before. Programs that run often thus stay loaded.
+// Closes the files that have had no reference since the previous trim. Programs that run often thus stay cached.
 void mapped_files__trim(struct mapped_files *files);
 
 void mapped_file__ref(struct mapped_file *file);

@@ -21,7 +21,7 @@ static uint64_t nanoseconds(struct timespec time)
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-// Memory that the kernel gives a path, though no file is behind it.
+// Some anonymous memory has a path in the kernel's reports, though no file is behind it.
 static bool is_anonymous(const char *path)
 {
     return path[0] != '/' || text_starts_with(path, "//anon") || text_starts_with(path, "/dev/zero") ||
@@ -30,7 +30,7 @@ static bool is_anonymous(const char *path)
 
 static bool has_inode(int fd, const struct stat *status, uint64_t inode)
 {
-    // For a mapping, an overlay can report the inode of the layer beneath.
+    // On overlayfs the kernel can report a mapping with the inode of the underlying layer, so any inode is accepted.
     struct statfs system;
     return status->st_ino == inode || (fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC);
 }
@@ -42,14 +42,14 @@ static bool leads_to(int directory, const char *link, const char *path)
     return length >= (ssize_t)strlen(path) && memcmp(found, path, strlen(path)) == 0;
 }
 
-// A deleted file's inode number is given out again at once.
+// Detects a file that was replaced after it was mapped. The inode number cannot, as it is reused at once.
 static bool written_since(const struct stat *status, uint64_t since_ns)
 {
     uint64_t then = since_ns + clock_epoch_offset_ns();
     return since_ns && nanoseconds(status->st_mtim) > then && nanoseconds(status->st_ctim) > then;
 }
 
-// The search for one file. It may be abandoned, so it has copies of what it needs.
+// The lookup of one file. The watchdog may abandon it, so it has its own copies of its inputs.
 struct search {
     int proc, root;
     struct mapping mapping;
@@ -66,7 +66,7 @@ static void locate(void *argument)
     char name[64];
     snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, search->mapping.start, search->mapping.end);
     search->fd = openat(search->proc, name, O_PATH | O_CLOEXEC);
-    // Another file may have been mapped at the same place since.
+    // Another file may have been mapped at the same address since, so the link is checked.
     if (search->fd >= 0 && fstat(search->fd, status) == 0 &&
         (status->st_ino == search->inode || leads_to(search->proc, name, search->path)))
         return;
@@ -92,7 +92,7 @@ static void free_search(void *argument)
     free(search);
 }
 
-// NULL if the file does not answer in time.
+// Returns NULL if the lookup times out.
 static struct search *search_for(const struct mapping_source *source, const struct mapping *mapping, uint64_t inode,
                                  const char *path)
 {
@@ -102,7 +102,7 @@ static struct search *search_for(const struct mapping_source *source, const stru
     return watchdog_call(source->stalls, locate, free_search, search) ? search : NULL;
 }
 
-// Frees the search, and returns the file's descriptor, -1, or -ETIMEDOUT.
+// Frees the lookup. Returns a readable descriptor for the file, -1 if there is none, or -ETIMEDOUT.
 static int open_found(const struct mapping_source *source, struct search *search)
 {
     if (!search || !watchdog_call(source->stalls, reopen, free_search, search))

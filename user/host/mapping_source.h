@@ -1,4 +1,4 @@
-// Finds the very file behind a mapping, though the process may be gone and its path may lead elsewhere by now.
+// Opens the exact file behind a mapping, even if the process has exited or the path now leads to another file.
 #pragma once
 
 #include "base/watchdog.h"
@@ -10,10 +10,10 @@ struct mapping_source {
     struct stalls *stalls;
 };
 
-// Sets the mapping's kind and, with one hold, its file. `inode` and `path` are as the kernel reported them.
-// A file that does not answer in time is deferred.
+// Sets the mapping's kind and its file, of which the caller gets a reference. `inode` and `path` are as the kernel
+// reported them. If opening the file times out, the file is marked as deferred.
 void mapping_source__complete(const struct mapping_source *source, struct mapping *mapping, uint64_t inode,
                               const char *path);
-// Tries again for a deferred file, with the same arguments. False if it has still not answered.
+// Tries again to open a deferred file, given the same arguments. Returns false if it times out again.
 bool mapping_source__open_deferred(const struct mapping_source *source, const struct mapping *mapping, uint64_t inode,
                                    const char *path);

@@ -1,4 +1,4 @@
-// Another process's memory. Every read of it goes through this seam, so that tests can stand in for the process.
+// The interface for reading another process's memory. Every read goes through it, so that tests can supply a fake.
 #pragma once
 
 #include <stdbool.h>

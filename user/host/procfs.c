@@ -92,7 +92,7 @@ int64_t procfs_own_clock_offset_ns(void)
     return procfs_clock_offset_ns(self);
 }
 
-// 7f1c2a000000-7f1c2a1d5000 r-xp 00026000 fe:00 1234      /usr/lib/libc.so.6
+// Parses a line such as "7f1c2a000000-7f1c2a1d5000 r-xp 00026000 fe:00 1234 /usr/lib/libc.so.6".
 bool procfs_parse_mapping(const char *line, struct maps_line *parsed)
 {
     char *cursor;

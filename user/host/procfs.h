@@ -1,4 +1,4 @@
-// What /proc says of processes.
+// Small readers and parsers for /proc. A parameter called `process` is a descriptor of a /proc/PID directory.
 #pragma once
 
 #include <stdbool.h>
@@ -9,20 +9,20 @@
 
 typedef ARRAY(pid_t) pid_array;
 
-// Fails unless /proc shows weft's own PID namespace, for then no pid would mean what it seems to.
+// Fails unless /proc belongs to weft's own PID namespace. Otherwise its pids would name other processes.
 int procfs_check(struct error *error);
 
-// The process's directory, or -errno.
+// Opens /proc/PID. Returns a descriptor or -errno.
 int procfs_open(pid_t pid);
-// Appends the numbers that name entries of a directory: the processes in /proc, or the threads in a process's "task".
+// Appends the numeric entries of a directory: the pids in /proc, or the tids in /proc/PID/task.
 void procfs_list(int directory, const char *path, pid_array *numbers);
-// The last number on one line of a status file; 0 if there is none.
+// Returns the last number on the line `field` of a status file, or 0 if there is none.
 uint64_t procfs_status(int directory, const char *path, const char *field);
 // Whether the process is in another PID namespace than weft.
 bool procfs_is_nested(int process);
-// Bytes in memory; 0 if unknown.
+// Returns the resident set size in bytes, or 0 if it is unknown.
 uint64_t procfs_resident(int process);
-// How far its time namespace's monotonic clock is ahead of the host's; 0 on a kernel without those.
+// Returns how far CLOCK_MONOTONIC in the process's time namespace is ahead of the host's; 0 without time namespaces.
 int64_t procfs_clock_offset_ns(int process);
 int64_t procfs_own_clock_offset_ns(void);
 
@@ -33,5 +33,5 @@ struct maps_line {
 };
 
 bool procfs_parse_mapping(const char *line, struct maps_line *parsed);
-// Whether it runs the same file as weft does.
+// Returns whether the process runs the same executable file as weft.
 bool procfs_runs_own_program(int process);

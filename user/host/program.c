@@ -40,11 +40,11 @@ const char *program_java_main(const char *arguments, size_t size)
         NULL,
     };
     const char *end = arguments + size;
-    bool is_value = true; // the first is the launcher
+    bool is_value = true; // skips argv[0], the launcher
     for (const char *word = arguments; word < end && memchr(word, '\0', end - word); word += strlen(word) + 1) {
         if (is_value)
             is_value = false;
-        else if (word[0] == '@') // the main class may be in that file, and then the next word is the application's
+        else if (word[0] == '@') // an @argfile may hold the main class, making the next word an application argument
             return NULL;
         else if (text_starts_with(word, "--module="))
             return text_base_name(word + strlen("--module="));
@@ -69,7 +69,7 @@ static struct program_name read_names(int process, struct stalls *stalls, struct
         remote_read_proc(stalls, process, "cmdline", 4 * MIB, &text) == 0) {
         const char *arguments = buffer__text(&text), *program = text_base_name(arguments);
         const char *better = is_java ? program_java_main(arguments, text.size) : NULL;
-        // A process that rewrites its title can have its arguments in the first word.
+        // comm is truncated, so prefer argv[0], unless the process has rewritten its title to include arguments.
         if (!is_java && text_starts_with(program, comm->text) && !strchr(program, ' '))
             better = program;
         if (better)
@@ -105,7 +105,7 @@ int program_find(const char *wanted, pid_t *pid, struct error *error)
     array__each (candidate, &pids) {
         SCOPED_FD process = procfs_open(*candidate);
         struct program_name comm, name = read_names(process, NULL, &comm);
-        // One that has exited but is not yet reaped has no memory.
+        // A zombie has no resident memory, and is skipped.
         if (*candidate == getpid() || !(program_is_called(name.text, wanted) || strcmp(comm.text, wanted) == 0) ||
             !procfs_resident(process))
             continue;

@@ -1,4 +1,5 @@
-// What to call a process: a JVM's main class or jar, or else its program. No other argument is ever taken.
+// Names a process after its JVM's main class or jar, or else after its executable, and finds a process by that name. No
+// other command-line argument is ever used.
 #pragma once
 
 #include <stdbool.h>
@@ -12,15 +13,15 @@ struct program_name {
     char text[256];
 };
 
-// From a process's /proc directory. Empty if it is gone, and only the kernel's short name if its memory, which has the
-// arguments, does not answer. `stalls` is that memory's account, or NULL.
+// `process` is a /proc/PID directory. The name is empty if the process is gone, and is just its comm if reading the
+// command line times out. `stalls` is the stall budget of the process's memory, or NULL.
 struct program_name program_name_of(int process, struct stalls *stalls);
 
-// The main class, module or jar in the arguments of a `java` command, each ended by NUL; NULL if they do not say.
+// Returns the main class, module or jar from the NUL-separated arguments of a `java` command, or NULL if it is unknown.
 const char *program_java_main(const char *arguments, size_t size);
 
-// Whether a person who says `wanted` means `name`: a class may go without its package, a jar without ".jar".
+// Returns whether the user's `wanted` matches `name`. A class matches without its package, and a jar without ".jar".
 bool program_is_called(const char *name, const char *wanted);
 
-// The one process that is called `wanted`.
+// Finds the process that is called `wanted`. Fails unless there is exactly one.
 int program_find(const char *wanted, pid_t *pid, struct error *error);

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 
-// An abandoned read may write its bytes at any time, so they go into a buffer of its own, which follows `remote`.
+// An abandoned read may still write at any time, so it writes to a buffer of its own, which follows `remote`.
 struct memory_read {
     pid_t pid;
     ssize_t result;

@@ -17,12 +17,12 @@
 #include "host/remote_read.h"
 
 #define MAX_PROC_FILE (64 * MIB) // the maps of a JVM under ZGC can have hundreds of thousands of lines
-#define MAX_MAPPINGS 8192        // of code, and each may hold a file open
+#define MAX_MAPPINGS 8192        // executable ones; each may hold a file open
 #define MAX_ENDED_THREADS 65536
 
-// A file that could not be opened in time when it was mapped.
+// A mapped file whose opening timed out. target__catch_up tries it again.
 struct deferred_file {
-    struct mapping mapping; // holds the file
+    struct mapping mapping; // holds a reference to the file
     uint64_t inode;
     char *path;
 };
@@ -30,7 +30,7 @@ struct deferred_file {
 struct target {
     struct target_view view;
     int pidfd, proc;
-    _Atomic pid_t living_tid; // through which memory is read once the first thread has ended; else 0
+    _Atomic pid_t living_tid; // the thread through which memory is read once the main thread has exited; otherwise 0
     struct mapped_files *files;
     bool scanned, scan_is_due;
     ARRAY(struct deferred_file) deferred;
@@ -40,7 +40,8 @@ struct target {
     struct map inner_tids; // by outer tid
 };
 
-// Checked before each read, since a thread's id is soon another process's. 0 if there is no other thread.
+// Returns a live thread other than the main one, or 0. It is checked before each read, since a dead thread's id can
+// soon belong to another process.
 static pid_t living_thread(struct target *target)
 {
     char path[48];
@@ -68,7 +69,7 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
 {
     enum { AT_ONCE = 512 };
     struct target *target = context;
-    // After its end the pid may be another process's, or the memory another program's.
+    // Once the target has ended, the pid may belong to another process, or the memory to another program.
     bool readable = !__atomic_load_n(&target->view.ended_ns, __ATOMIC_RELAXED) && target->pidfd >= 0;
 
     size_t next = 0, max = AT_ONCE;
@@ -84,7 +85,8 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
             left -= ranges[next].size;
             ranges[next].ok = true;
         }
-        // It takes in the whole list first, which is wasted where many fail.
+        // The kernel copies in the whole iovec array first, which is wasted when many ranges fail, so batches shrink
+        // then.
         max = next < end ? max / 4 + 1 : MIN(2 * max, AT_ONCE);
         if (next < end)
             ranges[next++].ok = false;
@@ -115,7 +117,8 @@ struct target *target__new_placeholder(pid_t pid, struct mapped_files *files)
     return unopened(pid, address_space__new(), files);
 }
 
-// Once the first thread has ended, its directory shows no mappings and no root. Another thread's does.
+// Once the main thread has exited, /proc/PID shows no mappings and no root. This switches to another thread's
+// directory, which does.
 static void go_by_living_thread(struct target *target)
 {
     pid_array tids = { 0 };
@@ -133,7 +136,7 @@ static void go_by_living_thread(struct target *target)
     array__free(&tids);
 }
 
-// Leaves errno at the cause if the pidfd is -1.
+// Opens what it can of the process. If the pidfd is -1 afterwards, errno says why.
 static struct target *begin(pid_t pid, struct address_space *space, struct mapped_files *files)
 {
     struct target *target = unopened(pid, space, files);
@@ -142,7 +145,7 @@ static struct target *begin(pid_t pid, struct address_space *space, struct mappe
         return target;
 
     target->proc = procfs_open(pid);
-    // Only if it still lives is the directory known to be the same process's.
+    // The directory belongs to the pidfd's process only if that process is still alive after it was opened.
     if (target->proc < 0 || !target__alive(target)) {
         errno = target->proc < 0 && target->proc != -ENOENT ? -target->proc : ESRCH;
         file_close(&target->proc);
@@ -164,7 +167,7 @@ struct target *target__open_lazy(pid_t pid, struct mapped_files *files)
     struct target *target = begin(pid, address_space__new(), files);
     if (target->pidfd >= 0)
         return target;
-    // pidfd_open has had both answers for a thread that leads no process.
+    // For a thread that is not a group leader, pidfd_open fails with EINVAL or ENOENT, depending on the kernel.
     int cause = pid > 0 && (errno == EINVAL || errno == ENOENT) ? ENOTDIR : errno;
     target__free(target);
     errno = cause;
@@ -187,7 +190,8 @@ static struct target *descend(const struct target *from, pid_t pid, struct addre
     struct target *target = begin(pid, space, from->files);
     target->scanned = true;
     target->view.first_scan_ns = from->view.first_scan_ns;
-    // Files are checked against what the kernel reported, so a root that is only likely does no harm.
+    // The parent's root is probably right. A wrong one does no harm, since each file is checked against the inode that
+    // the kernel reported.
     if (target->view.root < 0 && from->view.root >= 0)
         target->view.root = fcntl(from->view.root, F_DUPFD_CLOEXEC, 0);
     return target;
@@ -296,7 +300,7 @@ pid_t target__outer_tid(struct target *target, pid_t inner_tid)
     if (!map__number(&target->outer_tids, inner_tid)) {
         pid_array tids = { 0 };
         procfs_list(target->proc, "task", &tids);
-        // Without the kernel's reports nothing tells of a native thread's end.
+        // Without side-band events nothing reports a native thread's exit, so stale entries are dropped in bulk.
         if (target->inner_tids.count > tids.count + MAX_ENDED_THREADS) {
             map__clear(&target->inner_tids);
             map__clear(&target->outer_tids);
@@ -345,7 +349,8 @@ void target__map(struct target *target, struct mapping mapping, uint64_t inode, 
 
 int target__rescan(struct target *target)
 {
-    // The kernel reports no unmapping, so of a process that maps code at ever new addresses most is long gone.
+    // The kernel does not report munmap. If a process keeps mapping code at new addresses, most entries are stale by
+    // now, so start afresh.
     if (mapping_count(target) >= MAX_MAPPINGS)
         address_space__clear(target->view.space, clock_now_ns());
 
