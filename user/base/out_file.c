@@ -107,7 +107,7 @@ static int open_replacement(int old_fd, const char *real_path)
     return fd;
 }
 
-static int open_draft(struct out_file *output, struct error *error)
+static int open_temp(struct out_file *output, struct error *error)
 {
     output->old_fd = output->fd;
     output->real_path = realpath(file_path_of(output->old_fd).text, NULL);
@@ -140,7 +140,7 @@ int out_file__open(struct out_file *output, const char *path, struct error *erro
     if (output->is_file)
         err = claim_file(output, &status, error);
     if (output->is_file && !err && status.st_size)
-        err = open_draft(output, error);
+        err = open_temp(output, error);
     else if (output->is_file && !err)
         make_private(output, output->fd);
     if (err) {
@@ -150,7 +150,7 @@ int out_file__open(struct out_file *output, const char *path, struct error *erro
     return err;
 }
 
-static int rename_draft(const struct out_file *output)
+static int rename_temp(const struct out_file *output)
 {
     struct stat temp;
     if (fdatasync(output->fd) != 0 || fstat(output->fd, &temp) != 0)
@@ -198,7 +198,7 @@ static int overwrite_old(const struct out_file *output)
 
 int out_file__commit(struct out_file *output, struct error *error)
 {
-    int err = output->old_fd < 0 ? 0 : output->real_path ? rename_draft(output) : overwrite_old(output);
+    int err = output->old_fd < 0 ? 0 : output->real_path ? rename_temp(output) : overwrite_old(output);
     if (err < 0)
         return out_file__fail(output, err, error);
     file_close(&output->old_fd);

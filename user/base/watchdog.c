@@ -15,8 +15,8 @@
 #include "base/workers.h"
 
 #define IDLE_CHECK_NS (100 * MILLISECOND)
-#define CLOSE_CHECK_NS (5 * MILLISECOND) // the interval once the main thread has been found asleep
-#define CLOSE_CHECKS 20                  // after this many in a row find it awake, the idle interval applies again
+#define FAST_CHECK_NS (5 * MILLISECOND) // the interval once the main thread has been found asleep
+#define FAST_CHECKS 20                  // after this many in a row find it awake, the idle interval applies again
 #define PAUSE_NS (500 * MILLISECOND)
 #define COST_FOR_ONE 10 // one budget may take a tenth of the main thread's time
 #define COST_FOR_ALL 2  // all budgets together may take half
@@ -56,8 +56,10 @@ static struct {
     pthread_mutex_t watch_lock; // held by the active watchdog; spare threads queue on it
     _Atomic unsigned threads, spare_threads;
     uint64_t paid_up_ns;
-    struct stalls nobody;
-} shared = { .check_lock = PTHREAD_MUTEX_INITIALIZER, .watch_lock = PTHREAD_MUTEX_INITIALIZER, .nobody.refs = 1 };
+    struct stalls default_stalls;
+} shared = { .check_lock = PTHREAD_MUTEX_INITIALIZER,
+             .watch_lock = PTHREAD_MUTEX_INITIALIZER,
+             .default_stalls.refs = 1 };
 
 static _Thread_local struct runner *this_runner;
 
@@ -100,7 +102,7 @@ static bool is_asleep(pid_t tid)
 // Charges one check interval to a budget. Returns whether the budget is exhausted.
 static bool charge(uint64_t *paid_up_ns, unsigned cost, uint64_t now_ns)
 {
-    *paid_up_ns = MAX(*paid_up_ns, now_ns) + cost * CLOSE_CHECK_NS;
+    *paid_up_ns = MAX(*paid_up_ns, now_ns) + cost * FAST_CHECK_NS;
     return *paid_up_ns > now_ns + PAUSE_NS;
 }
 
@@ -134,12 +136,12 @@ static void watch(struct runner *self)
 {
     pthread_mutex_lock(&shared.watch_lock);
     // After a takeover, start with fast checks, since more stalls are likely.
-    for (unsigned calm = shared.threads > 1 ? 0 : CLOSE_CHECKS;; calm += calm < CLOSE_CHECKS) {
-        nanosleep(&(struct timespec){ .tv_nsec = calm < CLOSE_CHECKS ? CLOSE_CHECK_NS : IDLE_CHECK_NS }, NULL);
+    for (unsigned quiet_checks = shared.threads > 1 ? 0 : FAST_CHECKS;; quiet_checks += quiet_checks < FAST_CHECKS) {
+        nanosleep(&(struct timespec){ .tv_nsec = quiet_checks < FAST_CHECKS ? FAST_CHECK_NS : IDLE_CHECK_NS }, NULL);
         uint64_t number = shared.running;
         if (!number || !is_asleep(shared.main->tid))
             continue;
-        calm = 0;
+        quiet_checks = 0;
         if (charge_call(number))
             break;
     }
@@ -239,7 +241,7 @@ bool watchdog_call(struct stalls *stalls, void (*run)(void *), void (*discard)(v
         discard(argument);
         return false;
     }
-    shared.call = (struct call){ stalls ? stalls : &shared.nobody, run, discard, argument };
+    shared.call = (struct call){ stalls ? stalls : &shared.default_stalls, run, discard, argument };
     swapcontext(&shared.caller, &self->context);
     return shared.finished;
 }

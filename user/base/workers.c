@@ -22,7 +22,7 @@ struct worker {
     struct workers *workers;
     pthread_t thread;
     bool busy;
-    uint64_t cpu_ns, moved_ns; // the thread's CPU time, and when that was last seen to change
+    uint64_t cpu_ns, progress_ns; // the thread's CPU time, and when that was last seen to change
 };
 
 struct workers {
@@ -67,7 +67,7 @@ static void *work(void *argument)
         DL_DELETE(workers->waiting, job);
         workers->busy++;
         worker->busy = true;
-        worker->moved_ns = clock_now_ns();
+        worker->progress_ns = clock_now_ns();
         pthread_mutex_unlock(&workers->lock);
         job->run(job->argument);
         pthread_mutex_lock(&workers->lock);
@@ -106,9 +106,9 @@ static size_t count_stalled(struct workers *workers, uint64_t for_ns)
             continue;
         uint64_t cpu_ns = clock_read_ns(clock);
         if (cpu_ns != worker->cpu_ns)
-            worker->moved_ns = now_ns;
+            worker->progress_ns = now_ns;
         worker->cpu_ns = cpu_ns;
-        count += now_ns - worker->moved_ns >= for_ns;
+        count += now_ns - worker->progress_ns >= for_ns;
     }
     return count;
 }

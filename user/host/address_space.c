@@ -8,13 +8,13 @@
 typedef ARRAY(struct mapping) mapping_array;
 
 struct address_space {
-    mapping_array present; // sorted by address, without overlaps
+    mapping_array current; // sorted by address, without overlaps
     mapping_array ended;   // sorted by `until_ns`
     uint64_t changes;
     uint64_t replaced_ns;
 };
 
-static void hold(const struct mapping *mapping)
+static void ref_file(const struct mapping *mapping)
 {
     if (mapping->file)
         mapped_file__ref(mapping->file);
@@ -23,7 +23,7 @@ static void hold(const struct mapping *mapping)
 static void splice(mapping_array *array, size_t first, size_t removed, const struct mapping *added, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        hold(&added[i]);
+        ref_file(&added[i]);
     array__reserve(array, count);
     for (size_t i = first; i < first + removed; i++)
         mapped_file__unref(array->items[i].file);
@@ -42,14 +42,14 @@ struct address_space *address_space__new(void)
 struct address_space *address_space__copy(const struct address_space *parent)
 {
     struct address_space *space = address_space__new();
-    splice(&space->present, 0, 0, parent->present.items, parent->present.count);
+    splice(&space->current, 0, 0, parent->current.items, parent->current.count);
     space->changes = 1;
     return space;
 }
 
 void address_space__clear(struct address_space *space, uint64_t time_ns)
 {
-    splice(&space->present, 0, space->present.count, NULL, 0);
+    splice(&space->current, 0, space->current.count, NULL, 0);
     splice(&space->ended, 0, space->ended.count, NULL, 0);
     space->replaced_ns = time_ns;
     space->changes++;
@@ -60,17 +60,17 @@ void address_space__free(struct address_space *space)
     if (!space)
         return;
     address_space__clear(space, 0);
-    array__free(&space->present);
+    array__free(&space->current);
     array__free(&space->ended);
     free(space);
 }
 
 static size_t first_ending_after(const struct address_space *space, uint64_t address)
 {
-    size_t low = 0, high = space->present.count;
+    size_t low = 0, high = space->current.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (space->present.items[middle].end <= address)
+        if (space->current.items[middle].end <= address)
             low = middle + 1;
         else
             high = middle;
@@ -107,30 +107,30 @@ void address_space__map(struct address_space *space, const struct mapping *mappi
     if (mapping->start >= mapping->end)
         return;
     size_t first = first_ending_after(space, mapping->start), last = first;
-    while (last < space->present.count && space->present.items[last].start < mapping->end)
+    while (last < space->current.count && space->current.items[last].start < mapping->end)
         last++;
 
-    struct mapping pieces[3];
+    struct mapping parts[3];
     size_t count = 0;
     if (first < last) {
-        const struct mapping *low = &space->present.items[first];
+        const struct mapping *low = &space->current.items[first];
         if (low->start <= mapping->start && low->end >= mapping->end && same_code(low, mapping))
             return;
         if (low->start < mapping->start)
-            pieces[count++] = part_of(low, 0, mapping->start);
+            parts[count++] = part_of(low, 0, mapping->start);
     }
-    pieces[count] = *mapping;
-    pieces[count++].until_ns = MAPPING_FOREVER;
-    if (first < last && space->present.items[last - 1].end > mapping->end)
-        pieces[count++] = part_of(&space->present.items[last - 1], mapping->end, UINT64_MAX);
+    parts[count] = *mapping;
+    parts[count++].until_ns = MAPPING_FOREVER;
+    if (first < last && space->current.items[last - 1].end > mapping->end)
+        parts[count++] = part_of(&space->current.items[last - 1], mapping->end, UINT64_MAX);
 
     for (size_t i = first; i < last; i++) {
-        const struct mapping *old = &space->present.items[i];
+        const struct mapping *old = &space->current.items[i];
         end_mapping(space, part_of(old, mapping->start, mapping->end), mapping->since_ns);
         if (!same_code(old, mapping) && mapping->since_ns > space->replaced_ns)
             space->replaced_ns = mapping->since_ns;
     }
-    splice(&space->present, first, last - first, pieces, count);
+    splice(&space->current, first, last - first, parts, count);
     space->changes++;
 }
 
@@ -153,10 +153,10 @@ const struct mapping *address_space__find(const struct address_space *space, uin
 {
     size_t index = first_ending_after(space, address);
     // A mapping ends only by being replaced, so an address without a current mapping has no history either.
-    if (index == space->present.count || space->present.items[index].start > address)
+    if (index == space->current.count || space->current.items[index].start > address)
         return NULL;
-    if (space->present.items[index].since_ns <= time_ns)
-        return &space->present.items[index];
+    if (space->current.items[index].since_ns <= time_ns)
+        return &space->current.items[index];
     for (size_t i = space->ended.count; i-- > 0;) {
         if (covers(&space->ended.items[i], address, time_ns))
             return &space->ended.items[i];
@@ -166,13 +166,13 @@ const struct mapping *address_space__find(const struct address_space *space, uin
 
 const struct mapping *address_space__mappings(const struct address_space *space, size_t *count)
 {
-    *count = space->present.count;
-    return space->present.items;
+    *count = space->current.count;
+    return space->current.items;
 }
 
 const struct mapping *address_space__library(const struct address_space *space, const char *base_name)
 {
-    array__each (mapping, &space->present) {
+    array__each (mapping, &space->current) {
         if (mapping->file && strcmp(text_base_name(mapping->file->path), base_name) == 0)
             return mapping;
     }

@@ -98,7 +98,7 @@ static char *find_origin(const struct cgroup_mount *mount, size_t depth, const c
     return origin;
 }
 
-static void look_above_namespace(struct cgroup_mount *mount, const char *own_cgroups)
+static void resolve_namespace_root(struct cgroup_mount *mount, const char *own_cgroups)
 {
     const char *rest = mount->root;
     size_t depth = skip_ascent(&rest);
@@ -162,7 +162,7 @@ struct cgroup_mounts *cgroup_mounts__new(const char *mountinfo, const char *own_
         struct cgroup_mount mount;
         if (!parse_mount(line, &mount))
             continue;
-        look_above_namespace(&mount, own_cgroups);
+        resolve_namespace_root(&mount, own_cgroups);
         array__push(&mounts->all, mount);
     }
     free(text);
@@ -250,13 +250,13 @@ bool cgroup_mounts__dir(const struct cgroup_mounts *mounts, const struct members
 }
 
 // Limits seldom change, and finding the lowest takes a read for each ancestor.
-#define READS_PER_SURVEY 30
+#define READS_PER_LIMIT_SEARCH 30
 // v1 writes "no limit" as the highest multiple of the page size.
 #define NO_LIMIT (1ULL << 62)
 
 struct cgroup_memory {
     char *dir;
-    size_t binding_length; // the length of the prefix of `dir` that names the cgroup with the lowest limit
+    size_t limiting_length; // the length of the prefix of `dir` that names the cgroup with the lowest limit
     const char *used_file, *limit_file;
     unsigned reads;
 };
@@ -276,23 +276,23 @@ static bool read_number(const char *dir, size_t length, const char *name, uint64
 
 // Finds the cgroup with the lowest limit, from `dir` upwards. On v2 a cgroup has memory files only if its parent
 // enables the controller, so the lowest levels may have none.
-static bool survey(struct cgroup_memory *memory)
+static bool find_lowest_limit(struct cgroup_memory *memory)
 {
     uint64_t lowest = 0, limit;
-    memory->binding_length = 0;
+    memory->limiting_length = 0;
     const char *end = strchr(memory->dir, '\0');
     for (int level = 0; end && level < MAX_DEPTH; level++) {
         size_t length = end - memory->dir;
         bool found = read_number(memory->dir, length, memory->limit_file, &limit);
-        if (!found && memory->binding_length)
+        if (!found && memory->limiting_length)
             break;
-        if (found && (!memory->binding_length || (limit && (!lowest || limit < lowest)))) {
-            memory->binding_length = length;
+        if (found && (!memory->limiting_length || (limit && (!lowest || limit < lowest)))) {
+            memory->limiting_length = length;
             lowest = limit;
         }
         end = memrchr(memory->dir, '/', length);
     }
-    return memory->binding_length > 0;
+    return memory->limiting_length > 0;
 }
 
 struct cgroup_memory *cgroup_memory__find(const struct cgroup_mounts *mounts, char *cgroups)
@@ -310,7 +310,7 @@ struct cgroup_memory *cgroup_memory__find(const struct cgroup_mounts *mounts, ch
     memory->dir = mem_string(dir);
     memory->used_file = chosen.controllers[0] ? "memory.usage_in_bytes" : "memory.current";
     memory->limit_file = chosen.controllers[0] ? "memory.limit_in_bytes" : "memory.max";
-    if (survey(memory))
+    if (find_lowest_limit(memory))
         return memory;
     cgroup_memory__free(memory);
     return NULL;
@@ -337,19 +337,19 @@ void cgroup_memory__read(struct cgroup_memory *memory, uint64_t *used, uint64_t 
     *used = *limit = 0;
     if (!memory)
         return;
-    if (++memory->reads % READS_PER_SURVEY == 0)
-        survey(memory);
-    if (memory->binding_length) {
-        read_number(memory->dir, memory->binding_length, memory->used_file, used);
-        read_number(memory->dir, memory->binding_length, memory->limit_file, limit);
+    if (++memory->reads % READS_PER_LIMIT_SEARCH == 0)
+        find_lowest_limit(memory);
+    if (memory->limiting_length) {
+        read_number(memory->dir, memory->limiting_length, memory->used_file, used);
+        read_number(memory->dir, memory->limiting_length, memory->limit_file, limit);
     }
 }
 
 bool cgroup_memory__contains(const struct cgroup_memory *memory, const struct cgroup_memory *other)
 {
-    if (!memory || !other || strncmp(memory->dir, other->dir, memory->binding_length) != 0)
+    if (!memory || !other || strncmp(memory->dir, other->dir, memory->limiting_length) != 0)
         return false;
-    char next = other->dir[memory->binding_length];
+    char next = other->dir[memory->limiting_length];
     return next == '/' || next == '\0';
 }
 
@@ -360,7 +360,7 @@ uint64_t cgroup_memory__pinned(const struct cgroup_memory *memory)
     if (!memory)
         return 0;
     const char *const *keys = strcmp(memory->limit_file, "memory.max") == 0 ? v2_keys : v1_keys;
-    char *path = mem_format("%.*s/memory.stat", (int)memory->binding_length, memory->dir);
+    char *path = mem_format("%.*s/memory.stat", (int)memory->limiting_length, memory->dir);
     struct buffer stat = { 0 };
     buffer__append(&stat, "\n", 1);
     file_read_at(AT_FDCWD, path, MIB, &stat);

@@ -57,7 +57,7 @@ static bool find_entry(const char *dir, const char *suffix, char name[NAME_MAX +
 // Once a container has started, the kubelet links /var/log/containers/POD_NAMESPACE_CONTAINER-ID.log to
 // /var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log. The names are taken from the link's target, since the link's own
 // name may be truncated.
-static void ask_container_logs(const char *root, struct container_info *container_info)
+static void read_container_logs(const char *root, struct container_info *container_info)
 {
     char path[PATH_MAX], suffix[80], name[NAME_MAX + 1], link[PATH_MAX] = { 0 };
     snprintf(path, sizeof(path), "%s/var/log/containers", root);
@@ -79,7 +79,7 @@ static void ask_container_logs(const char *root, struct container_info *containe
 }
 
 // A pod's log directory exists before its first process starts.
-static void ask_pod_logs(const char *root, struct container_info *container_info)
+static void read_pod_logs(const char *root, struct container_info *container_info)
 {
     char path[PATH_MAX], suffix[48], name[NAME_MAX + 1];
     snprintf(path, sizeof(path), "%s/var/log/pods", root);
@@ -119,7 +119,7 @@ static void take_annotations(const json_t *annotations, struct container_info *c
     FILL(container_info->pod_namespace, text_at(annotations, "io.kubernetes.pod.namespace"));
 }
 
-static void ask_bundles(const char *root, struct container_info *container_info)
+static void read_containerd_bundles(const char *root, struct container_info *container_info)
 {
     static const struct {
         const char *dir, *file;
@@ -135,7 +135,7 @@ static void ask_bundles(const char *root, struct container_info *container_info)
     }
 }
 
-static void ask_docker(const char *root, struct container_info *container_info)
+static void read_docker_config(const char *root, struct container_info *container_info)
 {
     json_t *config = load_json(root, "/var/lib/docker/containers", container_info->container_id, "/config.v2.json");
     take_annotations(json_object_get(json_object_get(config, "Config"), "Labels"), container_info);
@@ -145,7 +145,7 @@ static void ask_docker(const char *root, struct container_info *container_info)
 }
 
 // Podman and CRI-O name their directories after the storage driver.
-static void ask_storage_driver(const char *root, const char *driver, struct container_info *container_info)
+static void read_storage_driver(const char *root, const char *driver, struct container_info *container_info)
 {
     static const char *const lists[] = { "containers.json", "volatile-containers.json" };
     char dir[64];
@@ -168,20 +168,21 @@ static void ask_storage_driver(const char *root, const char *driver, struct cont
     }
 }
 
-static void ask_podman(const char *root, struct container_info *container_info)
+static void read_podman_storage(const char *root, struct container_info *container_info)
 {
     static const char *const drivers[] = { "overlay", "vfs", "btrfs", "zfs", "devicemapper", "aufs" };
     for (size_t i = 0; i < COUNT_OF(drivers) && !container_info->container[0]; i++)
-        ask_storage_driver(root, drivers[i], container_info);
+        read_storage_driver(root, drivers[i], container_info);
 }
 
 bool container_find_names(const char *root, struct container_info *container_info)
 {
-    static void (*const sources[])(const char *, struct container_info *) = { ask_container_logs, ask_bundles,
-                                                                              ask_docker, ask_podman };
+    static void (*const sources[])(const char *, struct container_info *) = { read_container_logs,
+                                                                              read_containerd_bundles,
+                                                                              read_docker_config, read_podman_storage };
     for (size_t i = 0; i < COUNT_OF(sources) && container_info->container_id[0] && !container_info->container[0]; i++)
         sources[i](root, container_info);
     if (container_info->pod_uid[0] && !container_info->pod[0])
-        ask_pod_logs(root, container_info);
+        read_pod_logs(root, container_info);
     return is_complete(container_info);
 }

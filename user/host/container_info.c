@@ -7,20 +7,20 @@
 #include "host/cgroup.h"
 #include "host/container.h"
 
-#define MAX_REMEMBERED 4096
+#define MAX_ENTRIES 4096
 #define MAX_REFRESHES 64      // after this many, a container is taken to have no name
 #define LOOKUPS_PER_REFRESH 8 // each lookup may list a directory, on the main thread
 
-struct remembered {
+struct cache_entry {
     struct container_info container_info;
-    bool settled;
+    bool complete;
     unsigned refreshes;
 };
 
 struct container_cache {
     const char *root;
     const struct cgroup_mounts *mounts;
-    struct map remembered; // by container id and pod uid
+    struct map entries; // by container id and pod uid
     struct buffer cgroups;
 };
 
@@ -37,18 +37,18 @@ struct container_cache *container_cache__new(void)
     return container_cache__new_at("", cgroup_mounts__own());
 }
 
-static void forget_all(struct container_cache *containers)
+static void clear_cache(struct container_cache *containers)
 {
-    map__each (slot, &containers->remembered)
+    map__each (slot, &containers->entries)
         free(slot->value);
-    map__free(&containers->remembered);
+    map__free(&containers->entries);
 }
 
 void container_cache__free(struct container_cache *containers)
 {
     if (!containers)
         return;
-    forget_all(containers);
+    clear_cache(containers);
     buffer__free(&containers->cgroups);
     free(containers);
 }
@@ -98,11 +98,11 @@ static int ids_known(const struct container_info *container_info)
     return (container_info->container_id[0] != '\0') + 2 * (container_info->pod_uid[0] != '\0');
 }
 
-static void look_up(struct container_cache *containers, struct remembered *entry)
+static void look_up(struct container_cache *containers, struct cache_entry *entry)
 {
     struct container_info *container_info = &entry->container_info;
     container_info->container[0] = '\0';
-    entry->settled = container_find_names(containers->root, container_info);
+    entry->complete = container_find_names(containers->root, container_info);
     if (!container_info->container[0])
         snprintf(container_info->container, sizeof(container_info->container), "%.12s", container_info->container_id);
 }
@@ -121,14 +121,14 @@ void container_cache__find_in(struct container_cache *containers, char *cgroups,
         return;
 
     uint64_t key = XXH3_64bits_withSeed(container_info, sizeof(*container_info), map_multiplier);
-    struct remembered *entry = map__get(&containers->remembered, key);
+    struct cache_entry *entry = map__get(&containers->entries, key);
     if (!entry) {
-        if (containers->remembered.count >= MAX_REMEMBERED)
-            forget_all(containers);
-        entry = mem_new(struct remembered);
+        if (containers->entries.count >= MAX_ENTRIES)
+            clear_cache(containers);
+        entry = mem_new(struct cache_entry);
         entry->container_info = *container_info;
         look_up(containers, entry);
-        map__put(&containers->remembered, key, entry);
+        map__put(&containers->entries, key, entry);
     }
     *container_info = entry->container_info;
 }
@@ -142,7 +142,7 @@ void container_cache__find(struct container_cache *containers, const struct targ
 }
 
 // Exponential backoff: waits 1, 2, 4... refreshes between tries, since a pod's sandbox never gets a name.
-static bool is_due(const struct remembered *entry)
+static bool is_due(const struct cache_entry *entry)
 {
     return (entry->refreshes & (entry->refreshes + 1)) == 0;
 }
@@ -151,9 +151,9 @@ bool container_cache__refresh(struct container_cache *containers)
 {
     bool improved = false;
     size_t lookups = 0;
-    map__each (slot, &containers->remembered) {
-        struct remembered *entry = slot->value;
-        if (entry->settled || entry->refreshes >= MAX_REFRESHES || (is_due(entry) && lookups == LOOKUPS_PER_REFRESH))
+    map__each (slot, &containers->entries) {
+        struct cache_entry *entry = slot->value;
+        if (entry->complete || entry->refreshes >= MAX_REFRESHES || (is_due(entry) && lookups == LOOKUPS_PER_REFRESH))
             continue;
         if (is_due(entry)) {
             struct container_info before = entry->container_info;

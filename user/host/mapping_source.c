@@ -35,7 +35,7 @@ static bool has_inode(int fd, const struct stat *status, uint64_t inode)
     return status->st_ino == inode || (fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC);
 }
 
-static bool leads_to(int directory, const char *link, const char *path)
+static bool link_points_to(int directory, const char *link, const char *path)
 {
     char found[PATH_MAX];
     ssize_t length = readlinkat(directory, link, found, sizeof(found));
@@ -50,7 +50,7 @@ static bool written_since(const struct stat *status, uint64_t since_ns)
 }
 
 // The lookup of one file. The watchdog may abandon it, so it has its own copies of its inputs.
-struct search {
+struct lookup {
     int proc, root;
     struct mapping mapping;
     uint64_t inode;
@@ -61,54 +61,54 @@ struct search {
 
 static void locate(void *argument)
 {
-    struct search *search = argument;
-    struct stat *status = &search->status;
+    struct lookup *lookup = argument;
+    struct stat *status = &lookup->status;
     char name[64];
-    snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, search->mapping.start, search->mapping.end);
-    search->fd = openat(search->proc, name, O_PATH | O_CLOEXEC);
+    snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, lookup->mapping.start, lookup->mapping.end);
+    lookup->fd = openat(lookup->proc, name, O_PATH | O_CLOEXEC);
     // Another file may have been mapped at the same address since, so the link is checked.
-    if (search->fd >= 0 && fstat(search->fd, status) == 0 &&
-        (status->st_ino == search->inode || leads_to(search->proc, name, search->path)))
+    if (lookup->fd >= 0 && fstat(lookup->fd, status) == 0 &&
+        (status->st_ino == lookup->inode || link_points_to(lookup->proc, name, lookup->path)))
         return;
-    file_close(&search->fd);
+    file_close(&lookup->fd);
 
-    search->fd = text_ends_with(search->path, DELETED) ? -1 : file_open_in_root(search->root, search->path, O_PATH, 0);
-    if (search->fd < 0 || fstat(search->fd, status) != 0 || !has_inode(search->fd, status, search->inode) ||
-        written_since(status, search->mapping.since_ns))
-        file_close(&search->fd);
+    lookup->fd = text_ends_with(lookup->path, DELETED) ? -1 : file_open_in_root(lookup->root, lookup->path, O_PATH, 0);
+    if (lookup->fd < 0 || fstat(lookup->fd, status) != 0 || !has_inode(lookup->fd, status, lookup->inode) ||
+        written_since(status, lookup->mapping.since_ns))
+        file_close(&lookup->fd);
 }
 
 static void reopen(void *argument)
 {
-    struct search *search = argument;
-    int fd = file_reopen_regular(search->fd);
-    search->fd = MAX(fd, -1);
+    struct lookup *lookup = argument;
+    int fd = file_reopen_regular(lookup->fd);
+    lookup->fd = MAX(fd, -1);
 }
 
-static void free_search(void *argument)
+static void free_lookup(void *argument)
 {
-    struct search *search = argument;
-    file_close(&search->fd);
-    free(search);
+    struct lookup *lookup = argument;
+    file_close(&lookup->fd);
+    free(lookup);
 }
 
 // Returns NULL if the lookup times out.
-static struct search *search_for(const struct mapping_source *source, const struct mapping *mapping, uint64_t inode,
-                                 const char *path)
+static struct lookup *look_up_file(const struct mapping_source *source, const struct mapping *mapping, uint64_t inode,
+                                   const char *path)
 {
-    struct search *search = mem_zeroed(1, sizeof(*search) + strlen(path) + 1);
-    *search = (struct search){ source->proc, source->root, *mapping, inode, .fd = -1 };
-    memcpy(search->path, path, strlen(path) + 1);
-    return watchdog_call(source->stalls, locate, free_search, search) ? search : NULL;
+    struct lookup *lookup = mem_zeroed(1, sizeof(*lookup) + strlen(path) + 1);
+    *lookup = (struct lookup){ source->proc, source->root, *mapping, inode, .fd = -1 };
+    memcpy(lookup->path, path, strlen(path) + 1);
+    return watchdog_call(source->stalls, locate, free_lookup, lookup) ? lookup : NULL;
 }
 
 // Frees the lookup. Returns a readable descriptor for the file, -1 if there is none, or -ETIMEDOUT.
-static int open_found(const struct mapping_source *source, struct search *search)
+static int open_found(const struct mapping_source *source, struct lookup *lookup)
 {
-    if (!search || !watchdog_call(source->stalls, reopen, free_search, search))
+    if (!lookup || !watchdog_call(source->stalls, reopen, free_lookup, lookup))
         return -ETIMEDOUT;
-    int fd = search->fd;
-    free(search);
+    int fd = lookup->fd;
+    free(lookup);
     return fd;
 }
 
@@ -121,22 +121,22 @@ void mapping_source__complete(const struct mapping_source *source, struct mappin
         return;
 
     struct file_identity identity = { 0 };
-    struct search *search = search_for(source, mapping, inode, path);
-    if (search && search->fd >= 0) {
-        const struct stat *status = &search->status;
+    struct lookup *lookup = look_up_file(source, mapping, inode, path);
+    if (lookup && lookup->fd >= 0) {
+        const struct stat *status = &lookup->status;
         identity = (struct file_identity){ status->st_ino, status->st_size, nanoseconds(status->st_ctim),
                                            status->st_ctim.tv_nsec ? 0 : status->st_dev };
         mapping->file = mapped_files__find(source->files, identity);
     }
     if (mapping->file) {
-        free_search(search);
+        free_lookup(lookup);
         return;
     }
 
     char name[PATH_MAX];
     size_t length = strlen(path) - (text_ends_with(path, DELETED) ? strlen(DELETED) : 0);
     snprintf(name, sizeof(name), "%.*s", (int)length, path);
-    int fd = open_found(source, search);
+    int fd = open_found(source, lookup);
     mapping->file = mapped_files__add(source->files, identity, name, MAX(fd, -1));
     mapping->file->is_deferred = fd == -ETIMEDOUT;
 }
@@ -144,7 +144,7 @@ void mapping_source__complete(const struct mapping_source *source, struct mappin
 bool mapping_source__open_deferred(const struct mapping_source *source, const struct mapping *mapping, uint64_t inode,
                                    const char *path)
 {
-    int fd = open_found(source, search_for(source, mapping, inode, path));
+    int fd = open_found(source, look_up_file(source, mapping, inode, path));
     mapping->file->fd = MAX(fd, -1);
     return fd != -ETIMEDOUT;
 }

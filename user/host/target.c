@@ -30,7 +30,7 @@ struct deferred_file {
 struct target {
     struct target_view view;
     int pidfd, proc;
-    _Atomic pid_t living_tid; // the thread through which memory is read once the main thread has exited; otherwise 0
+    _Atomic pid_t live_tid; // the thread through which memory is read once the main thread has exited; otherwise 0
     struct mapped_files *files;
     bool scanned, scan_is_due;
     ARRAY(struct deferred_file) deferred;
@@ -42,18 +42,18 @@ struct target {
 
 // Returns a live thread other than the main one, or 0. It is checked before each read, since a dead thread's id can
 // soon belong to another process.
-static pid_t living_thread(struct target *target)
+static pid_t find_live_thread(struct target *target)
 {
     char path[48];
-    snprintf(path, sizeof(path), "/proc/%d/task/%d", target->view.pid, target->living_tid);
+    snprintf(path, sizeof(path), "/proc/%d/task/%d", target->view.pid, target->live_tid);
     if (!target__alive(target))
         return 0;
     if (access(path, F_OK) == 0)
-        return target->living_tid;
+        return target->live_tid;
     pid_array tids = { 0 };
     *strrchr(path, '/') = '\0';
     procfs_list(AT_FDCWD, path, &tids);
-    pid_t tid = target->living_tid = tids.count > 1 ? tids.items[1] : 0;
+    pid_t tid = target->live_tid = tids.count > 1 ? tids.items[1] : 0;
     array__free(&tids);
     return tid;
 }
@@ -61,7 +61,7 @@ static pid_t living_thread(struct target *target)
 static ssize_t read_vectors(struct target *target, struct memory_range *ranges, size_t count)
 {
     ssize_t copied = remote_read_memory(target->view.memory_stalls, target->view.pid, ranges, count);
-    return copied == -ESRCH ? remote_read_memory(target->view.memory_stalls, living_thread(target), ranges, count)
+    return copied == -ESRCH ? remote_read_memory(target->view.memory_stalls, find_live_thread(target), ranges, count)
                             : copied;
 }
 
@@ -95,7 +95,7 @@ static void read_memory(void *context, struct memory_range *ranges, size_t count
         ranges[next].ok = false;
 }
 
-static struct target *unopened(pid_t pid, struct address_space *space, struct mapped_files *files)
+static struct target *alloc_target(pid_t pid, struct address_space *space, struct mapped_files *files)
 {
     struct target *target = mem_new(struct target);
     target->view = (struct target_view){
@@ -114,12 +114,12 @@ static struct target *unopened(pid_t pid, struct address_space *space, struct ma
 
 struct target *target__new_placeholder(pid_t pid, struct mapped_files *files)
 {
-    return unopened(pid, address_space__new(), files);
+    return alloc_target(pid, address_space__new(), files);
 }
 
 // Once the main thread has exited, /proc/PID shows no mappings and no root. This switches to another thread's
 // directory, which does.
-static void go_by_living_thread(struct target *target)
+static void use_live_thread_dir(struct target *target)
 {
     pid_array tids = { 0 };
     procfs_list(target->proc, "task", &tids);
@@ -137,9 +137,9 @@ static void go_by_living_thread(struct target *target)
 }
 
 // Opens what it can of the process. If the pidfd is -1 afterwards, errno says why.
-static struct target *begin(pid_t pid, struct address_space *space, struct mapped_files *files)
+static struct target *open_process(pid_t pid, struct address_space *space, struct mapped_files *files)
 {
-    struct target *target = unopened(pid, space, files);
+    struct target *target = alloc_target(pid, space, files);
     target->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     if (target->pidfd < 0)
         return target;
@@ -158,13 +158,13 @@ static struct target *begin(pid_t pid, struct address_space *space, struct mappe
     target->nested = procfs_is_nested(target->proc);
     target->view.root = openat(target->proc, "root", O_PATH | O_CLOEXEC);
     if (target->view.root < 0 && errno == ENOENT)
-        go_by_living_thread(target);
+        use_live_thread_dir(target);
     return target;
 }
 
 struct target *target__open_lazy(pid_t pid, struct mapped_files *files)
 {
-    struct target *target = begin(pid, address_space__new(), files);
+    struct target *target = open_process(pid, address_space__new(), files);
     if (target->pidfd >= 0)
         return target;
     // For a thread that is not a group leader, pidfd_open fails with EINVAL or ENOENT, depending on the kernel.
@@ -185,9 +185,9 @@ struct target *target__open(pid_t pid, struct mapped_files *files)
     return NULL;
 }
 
-static struct target *descend(const struct target *from, pid_t pid, struct address_space *space)
+static struct target *derive_target(const struct target *from, pid_t pid, struct address_space *space)
 {
-    struct target *target = begin(pid, space, from->files);
+    struct target *target = open_process(pid, space, from->files);
     target->scanned = true;
     target->view.first_scan_ns = from->view.first_scan_ns;
     // The parent's root is probably right. A wrong one does no harm, since each file is checked against the inode that
@@ -199,12 +199,12 @@ static struct target *descend(const struct target *from, pid_t pid, struct addre
 
 struct target *target__fork(const struct target *parent, pid_t pid)
 {
-    return descend(parent, pid, address_space__copy(parent->view.space));
+    return derive_target(parent, pid, address_space__copy(parent->view.space));
 }
 
 struct target *target__exec(const struct target *before)
 {
-    return descend(before, before->view.pid, address_space__new());
+    return derive_target(before, before->view.pid, address_space__new());
 }
 
 static void end_deferral(struct deferred_file *deferred)
