@@ -6,7 +6,7 @@
 # shellcheck disable=SC2034 # for those who source this
 library_packages=(
     libbpf-dev libc6-dev libcurl4-openssl-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev
-    libmicrohttpd-dev libprotobuf-c-dev libxxhash-dev uthash-dev zlib1g-dev
+    libmicrohttpd-dev libprotobuf-c-dev libxxhash-dev zlib1g-dev
 )
 
 # start_apt DIRECTORY ARCH [SUITE]: makes `private_apt` see the archive that this machine's apt uses, with nothing installed.

@@ -2,7 +2,7 @@
 
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <utlist.h>
+#include <sys/queue.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -15,8 +15,10 @@ struct job {
     void (*run)(void *);
     void (*done)(void *);
     void *argument;
-    struct job *prev, *next;
+    STAILQ_ENTRY(job) link;
 };
+
+STAILQ_HEAD(job_queue, job);
 
 struct worker {
     struct workers *workers;
@@ -37,7 +39,7 @@ struct workers {
     ARRAY(struct worker *) threads;
     size_t busy, stalled; // counts of threads; the stalled ones are also busy
     pthread_cond_t job_waiting, job_finished;
-    struct job *waiting, *finished;
+    struct job_queue waiting, finished;
     bool closing;
 };
 
@@ -59,12 +61,12 @@ static void *work(void *argument)
     struct workers *workers = worker->workers;
     pthread_mutex_lock(&workers->lock);
     while (!workers->closing) {
-        struct job *job = workers->waiting;
+        struct job *job = STAILQ_FIRST(&workers->waiting);
         if (!job || workers->busy >= workers->max_threads + workers->stalled) {
             pthread_cond_wait(&workers->job_waiting, &workers->lock);
             continue;
         }
-        DL_DELETE(workers->waiting, job);
+        STAILQ_REMOVE_HEAD(&workers->waiting, link);
         workers->busy++;
         worker->busy = true;
         worker->progress_ns = clock_now_ns();
@@ -73,7 +75,7 @@ static void *work(void *argument)
         pthread_mutex_lock(&workers->lock);
         workers->busy--;
         worker->busy = false;
-        DL_APPEND(workers->finished, job);
+        STAILQ_INSERT_TAIL(&workers->finished, job, link);
         pthread_cond_signal(&workers->job_finished);
         if (workers->wake_fd >= 0)
             eventfd_write(workers->wake_fd, 1);
@@ -121,7 +123,7 @@ static void replace_stalled(struct workers *workers)
     workers->checked_ns = now_ns;
     size_t stalled = count_stalled(workers, STALLED_AFTER_NS);
     workers->stalled = stalled < MAX_STALLED_THREADS ? stalled : MAX_STALLED_THREADS;
-    if (workers->waiting && workers->stalled) {
+    if (!STAILQ_EMPTY(&workers->waiting) && workers->stalled) {
         add_thread_if_needed(workers);
         pthread_cond_broadcast(&workers->job_waiting);
     }
@@ -138,6 +140,8 @@ struct workers *workers__new(const char *name, size_t max_threads, size_t max_jo
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .job_waiting = PTHREAD_COND_INITIALIZER,
         .job_finished = PTHREAD_COND_INITIALIZER,
+        .waiting = STAILQ_HEAD_INITIALIZER(workers->waiting),
+        .finished = STAILQ_HEAD_INITIALIZER(workers->finished),
     };
     return workers;
 }
@@ -175,7 +179,7 @@ bool workers__submit(struct workers *workers, void (*run)(void *), void (*done)(
     if (has_thread) {
         struct job *job = mem_new(struct job);
         *job = (struct job){ .run = run, .done = done, .argument = argument };
-        DL_APPEND(workers->waiting, job);
+        STAILQ_INSERT_TAIL(&workers->waiting, job, link);
         pthread_cond_signal(&workers->job_waiting);
     } else {
         workers->pending--;
@@ -189,14 +193,14 @@ size_t workers__reap(struct workers *workers)
     if (workers->pending == 0)
         return 0;
     pthread_mutex_lock(&workers->lock);
-    struct job *finished = workers->finished;
-    workers->finished = NULL;
+    struct job *finished = STAILQ_FIRST(&workers->finished);
+    STAILQ_INIT(&workers->finished);
     replace_stalled(workers);
     pthread_mutex_unlock(&workers->lock);
 
     size_t count = 0;
     for (struct job *job = finished, *next; job; job = next, count++) {
-        next = job->next;
+        next = STAILQ_NEXT(job, link);
         workers->pending--;
         if (job->done)
             job->done(job->argument);
@@ -209,7 +213,7 @@ void workers__drain(struct workers *workers)
 {
     while (workers->pending > 0) {
         pthread_mutex_lock(&workers->lock);
-        while (!workers->finished)
+        while (STAILQ_EMPTY(&workers->finished))
             pthread_cond_wait(&workers->job_finished, &workers->lock);
         pthread_mutex_unlock(&workers->lock);
         workers__reap(workers);
@@ -224,9 +228,10 @@ bool workers__drain_unless_stalled(struct workers *workers)
         uint64_t until_ns = clock_now_ns() + STALLED_AFTER_NS / 10;
         const struct timespec until = { (time_t)(until_ns / SECOND), (long)(until_ns % SECOND) };
         pthread_mutex_lock(&workers->lock);
-        if (!workers->finished)
+        if (STAILQ_EMPTY(&workers->finished))
             pthread_cond_clockwait(&workers->job_finished, &workers->lock, CLOCK_MONOTONIC, &until);
-        stalled = !workers->finished && workers->busy && count_stalled(workers, GIVE_UP_AFTER_NS) == workers->busy;
+        stalled = STAILQ_EMPTY(&workers->finished) && workers->busy &&
+                  count_stalled(workers, GIVE_UP_AFTER_NS) == workers->busy;
         pthread_mutex_unlock(&workers->lock);
     }
     return true;

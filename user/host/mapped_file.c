@@ -1,8 +1,10 @@
 #include "host/mapped_file.h"
 
-#include <uthash.h>
+#include <string.h>
+#include <xxhash.h>
 
 #include "base/array.h"
+#include "base/map.h"
 #include "base/watchdog.h"
 
 #define OPENED_PER_TRIM 1024 // so that short-lived files cannot use up the descriptors between two chunks
@@ -13,17 +15,22 @@ struct open_file {
     unsigned refs;
     bool used;   // referenced since the last trim
     bool listed; // in the cache, where mapped_files__find can return it
-    UT_hash_handle hh;
 };
 
 struct mapped_files {
-    struct open_file *by_identity;
-    size_t opened; // since the last trim
+    ARRAY(struct open_file *) listed;
+    struct map by_identity; // by identity_hash. After a collision, one of the two files is just not shared
+    size_t opened;          // since the last trim
 };
 
 static struct open_file *open_file_of(struct mapped_file *file)
 {
     return CONTAINER_OF(file, struct open_file, file);
+}
+
+static uint64_t identity_hash(const struct file_identity *identity)
+{
+    return XXH3_64bits_withSeed(identity, sizeof(*identity), map_multiplier);
 }
 
 static void free_file(struct open_file *open)
@@ -40,43 +47,39 @@ struct mapped_files *mapped_files__new(void)
     return mem_new(struct mapped_files);
 }
 
-static void close_unused(struct mapped_files *files, bool all)
-{
-    ARRAY(struct open_file *) kept = { 0 };
-    struct open_file *open = files->by_identity;
-    HASH_CLEAR(hh, files->by_identity);
-    for (struct open_file *next; open; open = next) {
-        next = open->hh.next;
-        if (all || (!open->refs && !open->used))
-            free_file(open);
-        else
-            array__push(&kept, open);
-    }
-    array__each (file, &kept) {
-        (*file)->used = (*file)->refs > 0;
-        HASH_ADD(hh, files->by_identity, identity, sizeof((*file)->identity), *file);
-    }
-    array__free(&kept);
-}
-
 void mapped_files__free(struct mapped_files *files)
 {
-    if (files)
-        close_unused(files, true);
+    if (!files)
+        return;
+    array__each (open, &files->listed)
+        free_file(*open);
+    array__free(&files->listed);
+    map__free(&files->by_identity);
     free(files);
 }
 
 void mapped_files__trim(struct mapped_files *files)
 {
-    close_unused(files, false);
+    size_t kept = 0;
+    map__clear(&files->by_identity);
+    array__each (entry, &files->listed) {
+        struct open_file *open = *entry;
+        if (!open->refs && !open->used) {
+            free_file(open);
+            continue;
+        }
+        open->used = open->refs > 0;
+        files->listed.items[kept++] = open;
+        map__put(&files->by_identity, identity_hash(&open->identity), open);
+    }
+    files->listed.count = kept;
     files->opened = 0;
 }
 
 struct mapped_file *mapped_files__find(struct mapped_files *files, struct file_identity identity)
 {
-    struct open_file *open;
-    HASH_FIND(hh, files->by_identity, &identity, sizeof(identity), open);
-    if (!open)
+    struct open_file *open = map__get(&files->by_identity, identity_hash(&identity));
+    if (!open || memcmp(&open->identity, &identity, sizeof(identity)) != 0)
         return NULL;
     mapped_file__ref(&open->file);
     return &open->file;
@@ -93,8 +96,10 @@ struct mapped_file *mapped_files__add(struct mapped_files *files, struct file_id
     mapped_file__ref(&open->file);
     // A file that could not be opened has no reliable identity, so it is not shared.
     open->listed = fd >= 0;
-    if (open->listed)
-        HASH_ADD(hh, files->by_identity, identity, sizeof(identity), open);
+    if (open->listed) {
+        array__push(&files->listed, open);
+        map__put(&files->by_identity, identity_hash(&identity), open);
+    }
     return &open->file;
 }
 

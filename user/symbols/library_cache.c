@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <utlist.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -32,7 +32,7 @@ struct library_cache {
     struct library_calls *calls;
     struct map processes; // struct target_view * -> struct per_process
     struct mem_budget budget;
-    struct cache_entry *all;
+    ARRAY(struct cache_entry *) all;
 };
 
 // Per-process state.
@@ -55,7 +55,6 @@ struct cache_entry {
     uint64_t loaded_ns;
     size_t room_left; // what the memory budget had left after this file was loaded
     bool loading;
-    struct cache_entry *prev, *next;
     const struct target_view *requester; // who asked for the load; only a map key, as it may be freed
 
     // The worker owns these fields during a load.
@@ -88,7 +87,10 @@ static void free_contents(void *argument)
 {
     struct cache_entry *entry = argument;
     unload(entry);
-    DL_DELETE(entry->libraries->all, entry);
+    size_t index = 0;
+    while (entry->libraries->all.items[index] != entry)
+        index++;
+    array__swap_remove(&entry->libraries->all, index);
     rule_pool__free(&entry->rules);
     stalls__free(entry->stalls);
     free(entry);
@@ -147,7 +149,7 @@ static enum lookup get_entry(struct library_cache *libraries, const struct targe
         const struct cache_entry empty = { .libraries = libraries, .file = file, .stalls = stalls__new() };
         file->contents = mem_copy(&empty, sizeof(empty));
         file->free_contents = free_contents;
-        DL_APPEND(libraries->all, (struct cache_entry *)file->contents);
+        array__push(&libraries->all, file->contents);
     }
     struct cache_entry *entry = *found = file->contents;
     if (entry->loading)
@@ -224,6 +226,7 @@ void library_cache__free(struct library_cache *libraries)
     if (libraries->vdso.contents)
         free_contents(libraries->vdso.contents);
     file_close(&libraries->vdso.fd);
+    array__free(&libraries->all);
     free(libraries);
 }
 
@@ -375,9 +378,9 @@ size_t library_cache__bytes(const struct library_cache *libraries)
 
 static struct cache_entry *largest_loaded(const struct library_cache *libraries)
 {
-    struct cache_entry *entry, *largest = NULL;
-    DL_FOREACH(libraries->all, entry)
-    {
+    struct cache_entry *largest = NULL;
+    array__each (item, &libraries->all) {
+        struct cache_entry *entry = *item;
         if (entry->library && (!largest || library__bytes(entry->library) > library__bytes(largest->library)))
             largest = entry;
     }
@@ -399,9 +402,8 @@ void library_cache__limit(struct library_cache *libraries, size_t bytes)
 
 const char *library_cache__lacking_tables(const struct library_cache *libraries)
 {
-    const struct cache_entry *entry;
-    DL_FOREACH(libraries->all, entry)
-    {
+    array__each (item, &libraries->all) {
+        const struct cache_entry *entry = *item;
         if (lacks_tables(entry))
             return entry->file->path;
     }
