@@ -59,10 +59,10 @@ static const struct argp_option shared_options[] = {
     { 0 },
 };
 
-// The word that getopt has just refused.
+// Returns the argument that getopt has just rejected.
 static const char *refused_word(const struct argp_state *state)
 {
-    // In a cluster such as -xv it has not moved on yet.
+    // Within a cluster such as -xv, getopt has not advanced yet.
     const char *before = state->argv[state->next - 1];
     return before[0] == '-' || state->next == state->argc ? before : state->argv[state->next];
 }

@@ -17,7 +17,7 @@ struct child {
     const char *program;
     struct launch *launch;
     pid_t pid;
-    int channel; // takes one byte to release it; gives an errno if the exec fails
+    int channel; // a socket: one byte releases the child, which sends back an errno if its exec fails
     bool reaped;
     int status;
 };

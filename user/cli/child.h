@@ -1,5 +1,5 @@
-// The COMMAND of `weft record`. It is forked at once and held back, so that it can be recorded from its first
-// instruction. It runs as the user behind sudo, with weft's own standard streams, limits and signal mask.
+// Runs the COMMAND of `weft record`. The child is forked early and blocks before its exec, so that it can be recorded
+// from its first instruction. It runs as the sudo user, with weft's original standard streams, limits and signal mask.
 #pragma once
 
 #include <sys/types.h>
@@ -9,16 +9,16 @@
 
 struct child;
 
-// Call it before weft has threads, blocks signals or changes its limits.
-// With `keep_stdout` the command's standard output goes to standard error, since the recording has the real one.
+// Call it before weft starts threads, blocks signals or changes its limits. With `keep_stdout`, the command's standard
+// output is redirected to standard error, because the recording goes to standard output.
 int child__new(char *const *command, const struct agent_request *agent, bool keep_stdout, struct child **result,
                struct error *error);
-// One that was never released ends without having run anything.
+// A child that was never released exits without running the command.
 void child__free(struct child *child);
 pid_t child__pid(const struct child *child);
 
-// Lets it go, and waits for its exec. -ENOENT if there is no such command.
+// Lets the child exec, and waits until it has. Returns -ENOENT if there is no such command.
 int child__release(struct child *child, struct error *error);
-// Whether it has exited. If so, `status` is its status as a shell gives it.
+// Returns whether the child has exited. If so, `status` is its exit status as a shell would report it.
 bool child__exited(struct child *child, int *status);
 void child__signal(const struct child *child, int number);

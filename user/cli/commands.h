@@ -1,4 +1,5 @@
-// Each command takes its own arguments, with "weft COMMAND" as the first, and returns the exit status.
+// The entry points of weft's subcommands. Each takes its own arguments, with "weft COMMAND" as argv[0], and returns the
+// exit status.
 #pragma once
 
 int record_main(int argc, char **argv);

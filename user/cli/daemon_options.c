@@ -168,7 +168,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
         .listen = DEFAULT_LISTEN,
     };
     options->recorder.sampling.cpu_hz = DEFAULT_HZ;
-    // A thread that hangs is a reason to take a dump.
+    // Waits in progress are written often, so that a dump taken because a thread hangs shows that thread.
     options->recorder.sampling.off_cpu_part_ns = 3 * SECOND;
     options->recorder.agent.yields = true;
     parse_arguments(&parser, argc, argv, options);

@@ -10,11 +10,11 @@ struct daemon_options {
     struct selection_options selection;
     const char *repository;
     struct repository_limits limits;
-    const char *listen;             // or NULL
-    struct push_options push;       // unless it has no URL
-    struct pod_watch_options watch; // unless it has no node
+    const char *listen;             // NULL for --listen none
+    struct push_options push;       // used only if it has a URL
+    struct pod_watch_options watch; // used only if it has a node
     const char *label_selector;     // or NULL
 };
 
-// Exits after a mistake, and after --help.
+// Exits on a usage error, and after --help.
 void daemon_options__parse(struct daemon_options *options, int argc, char **argv);

@@ -1,3 +1,4 @@
+// `weft doctor`: checks what works on this host, and optionally for one process, and says how to fix the rest.
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,14 +19,14 @@ static bool report(const char *topic, int err, const struct error *error)
     return !err;
 }
 
-// Returns the first topic that stands in the way of a CPU profile, or NULL.
+// Returns the topic of the first finding that prevents a CPU profile, or NULL.
 static const char *examine_host(void)
 {
     struct utsname system;
     uname(&system);
     print_heading("This host: Linux %s on %s", system.release, system.machine);
 
-    // A check that fails for want of an earlier one would blame the wrong thing.
+    // A check is skipped if its prerequisite has failed, since it would blame the wrong thing.
     struct error error;
     const char *obstacle = NULL, *lacking = NULL;
     for (enum feature feature = 0; feature < FEATURE_COUNT; feature++) {

@@ -35,7 +35,7 @@ static void report_unopened(pid_t pid, int cause)
                       strerror(cause));
 }
 
-// Yama, for one, lets a user see the mappings of their own process but not its memory.
+// Tries a real read: Yama, for example, lets a user see the mappings of their own process but not read its memory.
 static bool examine_access(const struct patient *patient)
 {
     size_t count, unopened = 0;

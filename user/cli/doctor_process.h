@@ -1,7 +1,7 @@
-// The part of `weft doctor` that looks at one process.
+// The part of `weft doctor` that checks one process.
 #pragma once
 
 #include <sys/types.h>
 
-// Prints its findings. Returns the first subject that stands in the way of a CPU profile with Java frames, or NULL.
+// Prints the findings. Returns the topic of the first one that prevents a CPU profile with Java frames, or NULL.
 const char *doctor_examine_process(pid_t pid);

@@ -1,3 +1,4 @@
+// The command line of `weft dump`. The extraction itself is in repository/dump.c.
 #include <signal.h>
 #include <string.h>
 
@@ -34,7 +35,7 @@ static uint64_t moment_option(char *text)
     uint64_t moment_ns, now_ns = clock_read_ns(CLOCK_REALTIME), ago_ns = 0;
     int err = parse_date(text, &moment_ns, &error);
     if (err == 0)
-        return moment_ns ? moment_ns : 1; // 0 would mean the present
+        return moment_ns ? moment_ns : 1; // 0 would mean now
     if (err != -ENOMSG)
         usage_error("--until: %s", error.text);
 

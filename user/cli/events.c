@@ -65,13 +65,14 @@ static const struct argp_option options[] = {
     { 0 },
 };
 
-// For `--lock 5ms`: an option whose value is optional takes the next word if that is a time or a size.
+// getopt takes an optional value only as `--lock=5ms`. This accepts `--lock 5ms` too, by consuming the next word if it
+// is a time or a size.
 static const char *optional_value(struct argp_state *state, const char *value)
 {
     if (value)
         return value;
     const char *next = state->next < state->argc ? state->argv[state->next] : "";
-    // `--lock 7z a ...` starts a command.
+    // The whole word must parse: in `--lock 7z a ...`, 7z is the command.
     struct error error;
     uint64_t ignored;
     if (parse_time(next, 1, &ignored, &error) != 0 && parse_size(next, &ignored, &error) != 0)
@@ -112,7 +113,8 @@ static uint32_t frequency(char *text)
     return count_option("-F", text, 0, 20000);
 }
 
-// perf takes a list with commas too. A C++ name has commas of its own, so a probe's name runs to the end.
+// Splits a comma-separated list, as perf does. A C++ symbol may contain commas, so the last uprobe's name extends to
+// the end of the list.
 static void add_events(struct sampling *sampling, char *list)
 {
     static const char *names[MAX_EVENTS];
@@ -224,7 +226,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         sampling->allow_any_kernel = true;
         return 0;
     case ARGP_KEY_INIT:
-        chosen->agent.lock_ns = DEFAULT_WAIT_NS; // also without --lock, since a pod's annotation can ask for locks
+        chosen->agent.lock_ns = DEFAULT_WAIT_NS; // set even without --lock, since a pod's annotation can ask for locks
         return 0;
     case ARGP_KEY_SUCCESS:
         complete(chosen, state->hook != NULL);

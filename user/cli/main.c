@@ -1,3 +1,4 @@
+// weft's entry point: prints the top-level help and dispatches to a subcommand.
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,7 +40,8 @@ static bool is_one_of(const char *word, const char *plain, const char *brief)
     return strcmp(word, brief) == 0 || strcmp(word + (strncmp(word, "--", 2) == 0 ? 2 : 0), plain) == 0;
 }
 
-// Otherwise a recording could be opened in the place of a closed stderr, and get the messages. Writes still fail.
+// Opens /dev/null in place of any closed standard stream. Otherwise a recording could get descriptor 2, and weft's
+// messages with it. It is opened read-only, so writes still fail.
 static void hold_standard_streams(void)
 {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {

@@ -28,9 +28,9 @@ struct run {
     struct output_spec spec;
     struct recorder *recorder;
     int signals;
-    uint64_t steps_since_exit; // of the command
+    uint64_t steps_since_exit; // recorder steps since the command exited
     bool asked_to_stop;
-    int owed_signal; // was meant for the command too, and has not reached it
+    int owed_signal; // a signal to forward to the command, or 0
 };
 
 static int find_processes(struct run *run, struct error *error)
@@ -58,7 +58,7 @@ static void read_signals(struct run *run)
         if (news.ssi_signo == SIGCHLD)
             continue;
         run->asked_to_stop = true;
-        // What the terminal sends, the command has had already.
+        // A signal from the terminal has already reached the command.
         if (news.ssi_code != SI_KERNEL)
             run->owed_signal = (int)news.ssi_signo;
     }
@@ -76,7 +76,7 @@ static int add_targets(struct run *run, struct error *error)
     return err;
 }
 
-// Everything that can be found wrong is found here, before the output is touched.
+// Does everything that can fail up front, before the output's old content is touched.
 static int prepare(struct run *run, struct error *error)
 {
     const struct record_options *options = &run->options;
@@ -86,7 +86,7 @@ static int prepare(struct run *run, struct error *error)
     if (!err && options->command)
         err = child__new(options->command, &options->recorder.agent, strcmp(options->output, "-") == 0, &run->child,
                          error);
-    // Before the signals are blocked, since opening a FIFO waits for its reader.
+    // The output is opened before signals are blocked, so that Ctrl-C works while a FIFO waits for its reader.
     if (!err)
         err = output_spec__open(&run->spec, options->output, JFR_COMMIT_EACH_FLUSH, error);
     if (!err && (run->signals = signals_watch(run->child, error)) < 0)
@@ -124,13 +124,14 @@ static bool targets_are_gone(struct run *run)
     if (run->selection)
         return command_exited;
     uint64_t left = recorder__stats(run->recorder)->processes_now;
-    // The recorder may learn of an exit a step later, and a pipeline's last processes may still be on their way out.
+    // The message waits a few steps: the recorder may learn of an exit late, and the last processes of a pipeline may
+    // still be exiting.
     if (command_exited && left && ++run->steps_since_exit == 20)
         log_info("the command has exited, but not all its children; recording them until they do, or Ctrl-C");
     return left == 0;
 }
 
-// A suspend looks like a step ahead.
+// Warns when the wall clock jumps. A suspend of the host looks like a jump forward.
 static void mention_clock_step(int64_t *epoch_offset_ns)
 {
     int64_t step_ns = clock_epoch_offset_ns() - *epoch_offset_ns;
@@ -151,7 +152,7 @@ static int record(struct run *run, uint64_t start_ns, struct error *error)
         read_signals(run);
         if (err || run->asked_to_stop || (limit_ns && elapsed_ns >= limit_ns) || targets_are_gone(run))
             return err;
-        // A command has the terminal for its own output.
+        // No progress line when weft runs a command, whose own output goes to the terminal.
         if (!run->child && elapsed_ns >= progress_due_ns) {
             show_progress(recorder__stats(run->recorder), elapsed_ns, limit_ns);
             progress_due_ns = elapsed_ns + PROGRESS_EVERY_NS;
@@ -159,7 +160,7 @@ static int record(struct run *run, uint64_t start_ns, struct error *error)
     }
 }
 
-// What shows only at the end.
+// Notes the gaps in the recording that can be known only at its end.
 static void open_last_gaps(struct run *run, int err)
 {
     const struct recorder_stats *stats = recorder__stats(run->recorder);
@@ -180,7 +181,7 @@ static void open_last_gaps(struct run *run, int err)
                                           : "the recording ended early, because of an error");
 }
 
-// A recording that a failure has cut short is still worth having, so the output is finished in any case.
+// A recording that an error ended early is still worth having, so the output is finished in any case.
 static int record_and_finish(struct run *run)
 {
     struct error error, later;
@@ -193,7 +194,7 @@ static int record_and_finish(struct run *run)
     int unfinished = recorder__finish(run->recorder, err ? &later : &error);
     uint64_t bytes = recorder__stats(run->recorder)->bytes;
     bool is_complete = show_summary(recorder__stats(run->recorder), &run->options.recorder, elapsed_ns);
-    recorder__free(run->recorder); // a report needs the memory
+    recorder__free(run->recorder); // rendering a report needs the memory
     run->recorder = NULL;
     if (!unfinished)
         unfinished = output_spec__finish(&run->spec, err ? &later : &error);
@@ -203,7 +204,7 @@ static int record_and_finish(struct run *run)
         log_info("nothing was lost");
     if (!unfinished)
         output_spec__announce(&run->spec, bytes);
-    // A command that was over before its first sample has not failed.
+    // A command that exited before its first sample is not an error.
     if (!err && unfinished == -ENODATA && run->child) {
         log_warning("%s", error.text);
         return 0;
@@ -213,7 +214,7 @@ static int record_and_finish(struct run *run)
     return err ? err : unfinished;
 }
 
-// The recording's end is no reason to end the command. A signal that was sent to weft alone is.
+// The command keeps running when the recording ends. Only a signal that was sent to weft alone is forwarded to it.
 static int wait_for_command(struct run *run)
 {
     int err;
@@ -239,7 +240,7 @@ static int run_to_end(struct run *run)
     int err = run->child ? child__release(run->child, &error) : 0;
     if (err) {
         log_error("%s", error.text);
-        return err == -ENOENT ? 127 : 126; // as a shell has it
+        return err == -ENOENT ? 127 : 126; // the shell's exit codes
     }
 
     announce(run);
@@ -252,7 +253,8 @@ int record_main(int argc, char **argv)
 {
     struct run run = { .options = record_options__parse(argc, argv), .spec = OUTPUT_SPEC_CLOSED, .signals = -1 };
     run.options.recorder.has_end = true;
-    // The JDK dates the ticks of joined recordings by the first one's header, so every host counts them from 1970.
+    // The JDK converts the ticks of joined recordings to dates by the first one's header, so every recording counts its
+    // ticks from 1970.
     run.options.recorder.tick_shift_ns = run.options.recorder.epoch_offset_ns = clock_epoch_offset_ns();
     int err = run_to_end(&run);
 

@@ -9,11 +9,11 @@ struct record_options {
     uint64_t duration_ns; // 0 for no limit
     const char *output;
 
-    ARRAY(const char *) processes; // pids and names
-    bool selects;                  // by -a, --cgroup, --container or --pod
+    ARRAY(const char *) processes; // the words of -p: pids and names
+    bool selects;                  // targets are chosen by -a, --cgroup, --container or --pod
     struct selection_options selection;
     char **command; // or NULL
 };
 
-// Exits on a mistake. The result points into `argv`; the caller frees `processes`.
+// Exits on a usage error. The result points into `argv`; the caller frees `processes`.
 struct record_options record_options__parse(int argc, char **argv);

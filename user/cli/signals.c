@@ -23,7 +23,7 @@ static sigset_t insistent_signals(void)
 int signals_watch(bool of_children, struct error *error)
 {
     sigset_t set = insistent_signals();
-    // Under nohup it is ignored, but blocked it would arrive all the same.
+    // nohup sets SIGHUP to be ignored, but a blocked signal would reach the signalfd all the same.
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) {
         signal(SIGHUP, SIG_DFL);
         sigaddset(&set, SIGHUP);
@@ -50,7 +50,7 @@ static void on_signal_while_finishing(int number, siginfo_t *news, __attribute__
     } else if (clock_now_ns() - asked_ns >= SECOND) {
         _exit(128 + number);
     }
-    // What the terminal sends, a command has had already.
+    // A signal from the terminal has reached the recorded command too. Any other is raised again, to be forwarded.
     if (news->si_code != SI_KERNEL)
         postponed = number;
     errno = saved_errno;

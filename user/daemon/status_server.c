@@ -17,7 +17,7 @@
 struct status_server {
     struct MHD_Daemon *daemon;
     char *address;
-    pthread_mutex_t lock; // of the rest
+    pthread_mutex_t lock; // guards the fields below
     struct buffer metrics;
     uint64_t healthy_until_ns;
 };

@@ -7,7 +7,7 @@ struct libmicrohttpd libmicrohttpd;
 
 struct dynload_library {
     const char *file, *remedy;
-    const char *const *names; // in the order of the table, then NULL
+    const char *const *names; // in the order of `table`, NULL-terminated
     void **table;
     bool loaded;
 };

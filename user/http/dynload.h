@@ -1,5 +1,5 @@
-// libcurl and libmicrohttpd bring dozens of libraries with them. Only the daemon loads them, and only if it needs
-// them, so that every other command starts quickly and runs where they are missing.
+// Loads libcurl and libmicrohttpd with dlopen. They depend on dozens of other libraries, so only the daemon loads them,
+// and only if it needs them. Every other command thus starts quickly, and runs where they are missing.
 #pragma once
 
 #include <curl/curl.h>
@@ -27,6 +27,6 @@ extern struct libmicrohttpd {
     MICROHTTPD_FUNCTIONS(FUNCTION_POINTER)
 } libmicrohttpd;
 
-// Each fills in its table. For the main thread; a second call does nothing.
+// Each fills in its table of functions. Call them on the main thread. A second call does nothing.
 int libcurl_load(struct error *error);
 int libmicrohttpd_load(struct error *error);

@@ -28,7 +28,7 @@ struct http_client {
 struct exchange {
     struct http_client *http;
     const struct request *request;
-    struct buffer complaint; // the start of an answer that is not a success
+    struct buffer complaint; // the start of the body of a response other than 2xx
 };
 
 // Returns the file's one line, inside `contents`, without the blanks and byte-order mark that editors add.
@@ -121,7 +121,7 @@ bool http_client__pause(struct http_client *http, uint64_t ns)
 bool http_client__back_off(struct http_client *http, unsigned failures)
 {
     uint64_t max_ns = SECOND << (failures > 7 ? 6 : failures - 1);
-    // At random, so that the nodes of a fleet do not all come back at once.
+    // Jitter, so that the nodes of a cluster do not all retry at once.
     return http_client__pause(http, max_ns / 2 + arc4random_uniform(max_ns / 2 / MILLISECOND) * MILLISECOND);
 }
 
@@ -144,7 +144,7 @@ static size_t on_bytes(char *bytes, size_t one, size_t size, void *context)
     return size;
 }
 
-// libcurl calls it about once a second at the least.
+// Aborts the request when the client is being freed. libcurl calls this at least about once a second.
 static int on_progress(void *http, curl_off_t expected, curl_off_t received, curl_off_t to_send, curl_off_t sent)
 {
     (void)expected, (void)received, (void)to_send, (void)sent;

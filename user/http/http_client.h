@@ -1,4 +1,5 @@
-// A thread that talks to one HTTP server, apart from sampling. It can be stopped in a request or in a pause.
+// An HTTP client for one server, over libcurl, with a thread of its own so that requests never delay sampling. The
+// caller supplies the thread's function. Freeing the client interrupts a request or a pause.
 #pragma once
 
 #include <stdint.h>
@@ -6,19 +7,19 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-// The strings must outlast the HTTP client.
+// The strings must outlive the client.
 struct server {
     const char *url;
-    const char *authority_file;   // certificates to trust in place of the system's, or NULL
-    const char *credentials_file; // USER:PASSWORD or a bearer token, read anew for each request; or NULL
+    const char *authority_file;   // CA certificates to trust instead of the system's, or NULL
+    const char *credentials_file; // USER:PASSWORD or a bearer token, reread for each request; or NULL
 };
 
 struct request {
-    const char *path; // with its query, after the server's URL
+    const char *path; // appended to the server's URL; includes the query
     const char *headers[2];
-    const struct buffer *body; // makes it a POST
+    const struct buffer *body; // if set, the request is a POST
     unsigned timeout_s;
-    // Gets the body of a successful answer as it arrives; false ends the request. May be NULL.
+    // Receives the body of a 2xx response as it arrives. Returning false aborts the request. May be NULL.
     bool (*receive)(void *context, const char *bytes, size_t size);
     void *context;
 };
@@ -32,13 +33,13 @@ int http_client__start(struct http_client *http, const char *name, void *(*run)(
 // Stops the thread and waits for it.
 void http_client__free(struct http_client *http);
 
-// The rest are for the HTTP client's own thread.
+// The functions below are for the client's own thread.
 
 // Returns the HTTP status, or -errno. Sets `error` unless the status is 2xx.
 int http_client__request(struct http_client *http, const struct request *request, struct error *error);
-// Appends `text` as a value in a query.
+// Appends `text`, percent-encoded for use in a query.
 void http_put_escaped(struct buffer *url, const char *text);
-// Both are false when it is time to stop.
+// Sleeps. This function and the next return false when the thread should stop.
 bool http_client__pause(struct http_client *http, uint64_t ns);
-// Pauses for about a second after the first failure in a row, and twice as long after each, up to about a minute.
+// Exponential backoff: sleeps up to a second after the first failure, doubling with each, to about a minute at most.
 bool http_client__back_off(struct http_client *http, unsigned failures);

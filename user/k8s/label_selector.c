@@ -7,7 +7,7 @@
 
 #define VALUE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
-// The label is there, with one of the values if any are given; or the opposite of that.
+// Met if the label exists and, when `values` is not empty, has one of them. `negated` inverts that.
 struct requirement {
     char *key;
     ARRAY(char *) values;

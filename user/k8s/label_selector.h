@@ -1,4 +1,4 @@
-// Kubernetes label selectors, as kubectl takes them: app=cart,tier!=db,env in (prod,canary),!legacy
+// Parses and matches Kubernetes label selectors, in kubectl's syntax: app=cart,tier!=db,env in (prod,canary),!legacy
 #pragma once
 
 #include <jansson.h>

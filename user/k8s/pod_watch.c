@@ -9,14 +9,14 @@
 #define LIST_TIMEOUT_S 30
 #define WATCH_S 300
 
-// Only metadata is asked for: a pod's spec is large, and may have secrets in its environment.
+// Asks only for metadata: a pod's spec is large, and may have secrets in its environment.
 #define ACCEPT(kind) "Accept: application/json;as=" kind ";g=meta.k8s.io;v=v1, application/json"
 
 struct pod_watch {
     struct http_client *http;
     struct pods *pods;
     char *url, *authority_file, *token_file, *node_selector;
-    char *version; // the resourceVersion that `pods` is at; NULL if it must be listed anew
+    char *version; // the resourceVersion that `pods` reflects; NULL if the pods must be listed again
     struct buffer unread;
 };
 
@@ -34,7 +34,7 @@ static bool collect(void *context, const char *bytes, size_t size)
     return watch->unread.size <= MAX_ANSWER_BYTES;
 }
 
-// An ERROR event, which says that our version is too old, has no version, and so leads to a new list.
+// An ERROR event, which says that the resourceVersion has expired, carries no version, and so causes a new list.
 static void take_event(struct pod_watch *watch, const char *line, size_t length)
 {
     json_t *event = json_loadb(line, length, JSON_ALLOW_NUL, NULL);
@@ -84,7 +84,7 @@ static int list(struct pod_watch *watch, struct error *error)
         .timeout_s = LIST_TIMEOUT_S,
         .receive = collect,
     };
-    // Version 0 is served from the API server's cache, where any other would read every pod of the cluster from etcd.
+    // resourceVersion=0 is served from the API server's cache. Any other would read every pod of the cluster from etcd.
     int err = ask(watch, request, "", "0", error);
     if (err < 0)
         return err;
@@ -108,7 +108,7 @@ static int follow(struct pod_watch *watch, struct error *error)
     };
     int err = ask(watch, request, WATCH_QUERY(WATCH_S), watch->version, error);
     if (err < 0) {
-        // Whether the server is away is for the next list to tell.
+        // The next list request decides whether the server counts as unreachable.
         log_debug("the watch of pods has ended: %s", error->text);
         note_version(watch, NULL);
     }
@@ -133,7 +133,7 @@ static void *keep_watching(void *context)
             log_info("the API server is back");
         if (err == 0)
             err = follow(watch, &error);
-        // A server that lets us list and never lets us watch is not to be listed every second.
+        // Back off after a failed watch too, or a server that allows list but not watch would be listed every second.
         failures = err == 0 || clock_now_ns() - start_ns > LIST_TIMEOUT_S * SECOND * 2 ? 1 : failures + 1;
     } while (http_client__back_off(watch->http, failures));
     return NULL;

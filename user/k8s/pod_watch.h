@@ -1,4 +1,4 @@
-// Lists one node's pods from the API server and follows their changes, on a thread of its own.
+// Lists one node's pods from the Kubernetes API server and then watches them for changes, on a thread of its own.
 #pragma once
 
 #include "k8s/pods.h"
@@ -7,7 +7,7 @@
 
 struct pod_watch_options {
     const char *node;
-    const char *api_server;      // NULL: the one that the environment of a pod names
+    const char *api_server;      // NULL for the in-cluster address, from KUBERNETES_SERVICE_HOST
     const char *service_account; // the directory with ca.crt and token
 };
 

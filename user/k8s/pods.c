@@ -10,19 +10,19 @@
 #include "base/units.h"
 
 #define MAX_PODS 16384
-// Whoever may annotate a pod must not be able to flood the repository of its node.
+// Lower bounds for annotations, so that someone who may annotate a pod cannot flood the node's repository.
 #define MIN_ALLOCATION_INTERVAL (64 * KIB)
 #define MIN_LOCK_NS MILLISECOND
 
 struct pod {
     char name[256], pod_namespace[64], annotation[256];
     bool selected;
-    struct agent_request agent; // an interval of 0 leaves the daemon's
+    struct agent_request agent; // an interval or threshold of 0 keeps the daemon's own
 };
 
 struct pods {
     struct label_selector *selector;
-    pthread_mutex_t lock; // of the rest
+    pthread_mutex_t lock; // guards the fields below
     struct map by_uid;
     enum api_state api_state;
     bool changed;
@@ -62,13 +62,13 @@ static const char *text_at(const json_t *object, const char *key)
     return text ? text : "";
 }
 
-// The API server has only a mirror of a static pod, under another UID than its cgroup's.
+// The API server has only a mirror of a static pod. The UID in the pod's cgroup is in the mirror's annotation.
 static uint64_t key_of(const json_t *pod)
 {
     const json_t *metadata = json_object_get(pod, "metadata");
     const char *mirrored = text_at(json_object_get(metadata, "annotations"), "kubernetes.io/config.mirror");
     const char *uid = text_at(metadata, "uid");
-    // An ordinary UID is longer, so no pod can use the annotation to speak for an ordinary other.
+    // An ordinary pod's UID has 36 characters, so a forged annotation cannot pass for that of an ordinary pod.
     return uid_key(strlen(mirrored) == 32 ? mirrored : uid);
 }
 
@@ -122,7 +122,7 @@ static struct pod *new_pod(const struct pods *pods, const json_t *object, const 
     return pod;
 }
 
-// Only the telling thread changes the table, so it may read it without the lock.
+// Only the watch thread changes the table, so that thread may read it without the lock.
 void pods__replace_all(struct pods *pods, const json_t *items)
 {
     struct map fresh = { 0 }, stale = pods->by_uid;
@@ -147,7 +147,7 @@ void pods__update(struct pods *pods, const json_t *object)
         return;
     struct pod *pod = new_pod(pods, object, before);
     pthread_mutex_lock(&pods->lock);
-    // Most updates are of a pod's status.
+    // Most updates change only a pod's status, which does not matter here.
     pods->changed |= !before || before->selected != pod->selected || strcmp(before->annotation, pod->annotation) != 0;
     map__put(&pods->by_uid, key, pod);
     pthread_mutex_unlock(&pods->lock);
@@ -176,7 +176,7 @@ bool pods__want(struct pods *pods, struct container_info *container_info, struct
 
     pthread_mutex_lock(&pods->lock);
     const struct pod *pod = map__get(&pods->by_uid, uid_key(container_info->pod_uid));
-    // While nobody can say whether a pod is selected, a sample too many is better than a gap.
+    // While the API server is unreachable, an unknown pod is recorded: extra samples are better than a gap.
     bool wanted = pod ? pod->selected : !pods->selector || pods->api_state == API_AWAY;
     struct agent_request asked = pod ? pod->agent : (struct agent_request){ 0 };
     if (pod && !container_info->pod[0]) {

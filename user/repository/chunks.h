@@ -1,5 +1,5 @@
-// The files of a repository: one chunk each, named for the moment it starts. Other files in the directory are left
-// alone.
+// Names, lists and opens a repository's files. Each holds one JFR chunk and is named after its start time. Other files
+// in the directory are ignored.
 #pragma once
 
 #include "base/array.h"
@@ -17,9 +17,9 @@ struct chunk_name chunk_name(uint64_t start_ns);
 
 typedef ARRAY(uint64_t) chunk_starts;
 
-// Replaces `starts` with those of the directory's chunks, oldest first.
+// Replaces `starts` with the start times of the directory's chunks, oldest first.
 int chunks_list(int dir, chunk_starts *starts);
-// Returns a descriptor, or -EBADMSG if the file is not as long as its header says.
+// Returns a descriptor or -errno: -EBADMSG if the header is invalid or the file is shorter than the header says.
 int chunk_open(int dir, uint64_t start_ns, int flags, struct jfr_header *header);
 
 static inline uint64_t chunk_end_ns(const struct jfr_header *header)
@@ -27,5 +27,5 @@ static inline uint64_t chunk_end_ns(const struct jfr_header *header)
     return be64toh(header->start_ns) + be64toh(header->duration_ns);
 }
 
-// Hands `sink` the events that an open chunk has so far.
+// Passes the events that have been written to the chunk so far to `sink`.
 int chunk_read(int fd, uint64_t start_ns, struct dictionary *dict, struct event_sink sink, struct error *error);

@@ -14,10 +14,11 @@
 #include "repository/chunks.h"
 #include "repository/cursor_file.h"
 
-// Readers look only at *.jfr, so a chunk gets its name once it is valid.
+// Readers open only *.jfr, so a new chunk has this name until it is valid.
 #define UNNAMED_CHUNK "next.part"
 #define IDS_FILE "ids"
-// The file names an id well ahead of those in use, so that it is seldom written and can be synced each time.
+// Ids are reserved in blocks of this size. IDS_FILE holds the end of the current block, so it is written seldom enough
+// to be synced each time.
 #define ID_LEASE (1U << 18)
 #define WARN_EVERY_NS (600 * SECOND)
 #define READ_ONLY_REMEDY "choose another with --repository, or under systemd add it to the unit's ReadWritePaths"
@@ -34,14 +35,14 @@ struct repository {
 
     ARRAY(struct stored_chunk) finished; // oldest first
     uint64_t finished_bytes;
-    int growing;              // -1 between chunks
-    struct jfr_header header; // of the newest chunk, as it is on disk; zeroed if there never was one
+    int growing;              // the descriptor of the chunk being written; -1 between chunks
+    struct jfr_header header; // the newest chunk's header as it is on disk; zeroed if there never was a chunk
     uint64_t leased_id;
     uint64_t quiet_until_ns;
     ARRAY(struct repository_reader *) readers;
 
     struct repository_state state;
-    pthread_mutex_t lock; // of `published`
+    pthread_mutex_t lock; // guards `published`
     struct repository_state published;
 };
 
@@ -92,7 +93,7 @@ static bool made_room_after(struct repository *repository, int status)
 static int write_at(int fd, const void *bytes, size_t size, uint64_t offset)
 {
     ssize_t written = pwrite(fd, bytes, size, (off_t)offset);
-    // Only a lack of room makes a write to a file fall short.
+    // A short write to a regular file means that the disk is full.
     return written < 0 ? -errno : (size_t)written < size ? -ENOSPC : 0;
 }
 
@@ -101,7 +102,8 @@ static int write_state(int fd, uint8_t state)
     return write_at(fd, &state, 1, offsetof(struct jfr_header, state));
 }
 
-// A flush appends before it changes the header, so whichever header is there describes a valid chunk.
+// Marks the open chunk as finished, and drops any bytes beyond its header's size. A flush appends before it updates the
+// header, so the header on disk always describes a valid chunk.
 static void seal(struct repository *repository)
 {
     const struct jfr_header *header = &repository->header;
@@ -148,7 +150,8 @@ static int begin_chunk(struct repository *repository, const struct jfr_flush *fl
     return err;
 }
 
-// A reader trusts the header if the state is the same before and after it has read the rest.
+// The state byte works like a seqlock: a reader trusts the header if the state is the same before and after it has read
+// the other fields.
 static int extend_chunk(struct repository *repository, const struct jfr_flush *flush, const struct jfr_header *header)
 {
     int fd = repository->growing;
@@ -164,7 +167,7 @@ static int store(struct repository *repository, const struct jfr_flush *flush)
 {
     struct jfr_header header;
     memcpy(&header, flush->header, sizeof(header));
-    // With that flag a reader would stop here, although another daemon will go on.
+    // A reader would stop at a chunk with this flag, although the next daemon will continue the repository.
     header.flags &= ~JFR_FLAG_LAST_CHUNK;
     header.state = flush->ends_chunk ? JFR_STATE_FINISHED : repository->header.state % (JFR_STATE_UPDATING - 1) + 1;
 
@@ -262,7 +265,7 @@ static int adopt_chunks(struct repository *repository)
             repository->header = header;
             seal(repository);
         } else if (fd == -EBADMSG) {
-            // It would stop every reader of the directory.
+            // A damaged chunk would stop every reader of the directory.
             struct chunk_name name = chunk_name(starts.items[i]);
             log_warning("%s/%s is cut short or damaged, as after a power cut; removing it", repository->path,
                         name.text);
@@ -283,7 +286,7 @@ static int open_ids(struct repository *repository)
     if (repository->ids < 0)
         return repository->ids;
     repository->leased_id = cursor_file_read(repository->ids).position;
-    // Someone has removed the file. Half way up is the best guess at ids that no chunk has.
+    // The file was removed. The middle of the range is the best guess at ids that no chunk uses.
     if (!repository->leased_id && repository->finished.count)
         repository->leased_id = INT32_MAX / 2;
     return 0;
@@ -339,7 +342,8 @@ struct continuation repository__continuation(const struct repository *repository
     struct continuation next = {
         .first_id = repository->leased_id < INT32_MAX ? (uint32_t)repository->leased_id : 1,
         .epoch_offset_ns = epoch_offset_ns,
-        .tick_shift_ns = epoch_offset_ns, // from 1970, as in every recording that its chunks may be joined with
+        // Ticks count from 1970, as in any recording that these chunks may be joined with.
+        .tick_shift_ns = epoch_offset_ns,
     };
     if (!newest->size)
         return next;
@@ -351,7 +355,8 @@ struct continuation repository__continuation(const struct repository *repository
     if (ahead_ns > (int64_t)SECOND)
         log_warning("%s is %s ahead of this host's clock, and stays so; empty it to follow the clock again",
                     repository->path, format_time(ahead_ns).text);
-    // The JDK dates the ticks of every chunk by the header of the first, and a reboot resets the host's.
+    // The JDK converts every chunk's ticks to dates by the first chunk's header, and a reboot resets the host's
+    // monotonic clock. So the ticks keep the origin that they have in the existing chunks.
     next.tick_shift_ns = next.epoch_offset_ns - (int64_t)(be64toh(newest->start_ns) - be64toh(newest->start_ticks));
     return next;
 }

@@ -1,5 +1,6 @@
-// The daemon's directory of chunks, bounded by size and age, which the JDK's EventStream can follow as it grows.
-// To that reader all the chunks are one recording, so ids and ticks must go on from one run to the next.
+// The daemon's JFR repository: a directory of chunks, bounded by size and age, which the JDK's EventStream can follow
+// as it grows. To that reader all the chunks are one recording, so constant-pool ids and ticks must continue from one
+// run of the daemon to the next.
 #pragma once
 
 #include "jfr/chunk_sink.h"
@@ -10,7 +11,7 @@ struct repository_limits {
     uint64_t bytes, age_ns;
 };
 
-// Where a new recording takes up. The fields are those of recorder_options.
+// The ids and clock offsets with which a new recording continues the repository. See recorder_options for the fields.
 struct continuation {
     uint32_t first_id;
     int64_t epoch_offset_ns, tick_shift_ns;
@@ -20,10 +21,10 @@ enum eviction { EVICTED_BY_SIZE, EVICTED_BY_AGE, EVICTED_BY_FULL_DISK, EVICTION_
 
 struct repository_state {
     uint64_t bytes, chunks;
-    uint64_t oldest_ns;   // since 1970; 0 if there is no chunk
-    uint64_t finished_ns; // the start of the newest chunk that was finished
+    uint64_t oldest_ns;   // the start of the oldest chunk, since 1970; 0 if there is none
+    uint64_t finished_ns; // the start of the newest finished chunk
     uint64_t evictions[EVICTION_COUNT];
-    uint64_t last_flush_ns; // when one last arrived, by base/clock.h
+    uint64_t last_flush_ns; // when the last flush arrived, by clock_now_ns
 };
 
 // Lets an exporter learn how many chunks were evicted before it came to them.
@@ -34,7 +35,7 @@ struct repository_reader {
 
 struct repository;
 
-// Creates the directory if need be, locks it, and seals what an earlier daemon left unfinished.
+// Creates the directory if necessary, locks it, and finishes any chunk that an earlier daemon left open.
 int repository__open(const char *path, struct repository_limits limits, struct repository **result,
                      struct error *error);
 void repository__free(struct repository *repository);
@@ -42,12 +43,12 @@ void repository__free(struct repository *repository);
 // Call it before the recording starts. `reader` is borrowed until the recording ends.
 void repository__add_reader(struct repository *repository, struct repository_reader *reader);
 
-// For one recording at a time. Closing the destination leaves the repository open.
+// Returns the sink that writes to the repository, for one recording at a time. Closing it leaves the repository open.
 struct chunk_sink *repository__chunk_sink(struct repository *repository);
-// `epoch_offset_ns` is the host's, which is kept unless that would take the repository back in time.
+// `epoch_offset_ns` is the host's. It is kept, unless the next chunk would then start before the last one ended.
 struct continuation repository__continuation(const struct repository *repository, uint64_t now_ns,
                                              int64_t epoch_offset_ns);
 
-// These are safe on any thread. The descriptor is borrowed.
+// These two are safe on any thread. The descriptor is borrowed.
 struct repository_state repository__state(struct repository *repository);
 int repository__dir(const struct repository *repository);
