@@ -95,7 +95,7 @@ TEST(a_selector_gives_way_only_for_unknown_pods_while_the_server_is_away)
     struct agent_request agent;
     pods__set_api_state(pods, API_UP);
     assert_false(wants(pods, UID, &agent));
-    pods__set_api_state(pods, API_AWAY);
+    pods__set_api_state(pods, API_DOWN);
     assert_true(wants(pods, UID, &agent));
     assert_false(wants(pods, "", &agent));
     tell(pods, "till", "note", "");

@@ -33,9 +33,9 @@ static const char *remedy(int code)
     }
 }
 
-int out_file__fail(const struct out_file *output, int status, struct error *error)
+int out_file__fail(const struct out_file *output, int err, struct error *error)
 {
-    return error__set(error, -status, "cannot write %s: %m; %s", output->name, remedy(-status));
+    return error__set(error, -err, "cannot write %s: %m; %s", output->name, remedy(-err));
 }
 
 // Also true for a path such as /dev/stdout. Opening that again would lose the offset in a file that the shell appends

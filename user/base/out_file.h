@@ -27,7 +27,7 @@ int out_file__open(struct out_file *output, const char *path, struct error *erro
 int out_file__commit(struct out_file *output, struct error *error);
 // Returns a descriptor of the file that will have the name after the commit.
 int out_file__final_fd(const struct out_file *output);
-// Describes a failed write, with a remedy, and returns `status`, a negative errno.
-int out_file__fail(const struct out_file *output, int status, struct error *error);
+// Describes a failed write, with a remedy, and returns `err`, a negative errno.
+int out_file__fail(const struct out_file *output, int err, struct error *error);
 // Without a commit, the named file is left as it was found.
 int out_file__close(struct out_file *output, struct error *error);

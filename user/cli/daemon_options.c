@@ -133,7 +133,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     }
 }
 
-static void check_companions(const struct daemon_options *options)
+static void check_dependent_options(const struct daemon_options *options)
 {
     const struct push_options *push = &options->push;
     const struct pod_watch_options *watch = &options->watch;
@@ -172,7 +172,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
     options->recorder.sampling.off_cpu_part_ns = 3 * SECOND;
     options->recorder.agent.yields = true;
     parse_arguments(&parser, argc, argv, options);
-    check_companions(options);
+    check_dependent_options(options);
 
     if (strcmp(options->listen, "none") == 0)
         options->listen = NULL;

@@ -28,15 +28,15 @@ static const char *examine_host(void)
 
     // A check is skipped if its prerequisite has failed, since it would blame the wrong thing.
     struct error error;
-    const char *obstacle = NULL, *lacking = NULL;
+    const char *obstacle = NULL, *missing = NULL;
     for (enum feature feature = 0; feature < FEATURE_COUNT; feature++) {
         const char *name = feature__name(feature);
-        if (lacking && feature > FEATURE_SAFE_KERNEL) {
-            print_finding(VERDICT_UNKNOWN, name, "cannot be tried without %s", lacking);
+        if (missing && feature > FEATURE_SAFE_KERNEL) {
+            print_finding(VERDICT_UNKNOWN, name, "cannot be tried without %s", missing);
         } else if (!report(name, feature__check(feature, &error), &error) && feature <= FEATURE_PERF) {
             obstacle = obstacle ? obstacle : name;
-            if (!lacking && feature != FEATURE_SAFE_KERNEL && feature != FEATURE_PROC)
-                lacking = name;
+            if (!missing && feature != FEATURE_SAFE_KERNEL && feature != FEATURE_PROC)
+                missing = name;
         }
     }
     report("kernel symbols", kernel_symbols_check(&error), &error);

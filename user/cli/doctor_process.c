@@ -15,14 +15,14 @@
 #define JVM_NAMES "names inside the JVM"
 #define AGENT "--alloc, --live and --lock"
 
-struct patient {
+struct checked_process {
     pid_t pid;
     const struct target_view *view;
     struct workers *loaders;
     struct library_cache *libraries;
 };
 
-static void report_unopened(pid_t pid, int cause)
+static void report_open_error(pid_t pid, int cause)
 {
     SCOPED_FD process = procfs_open(pid);
     if (cause == ESRCH)
@@ -36,15 +36,15 @@ static void report_unopened(pid_t pid, int cause)
 }
 
 // Tries a real read: Yama, for example, lets a user see the mappings of their own process but not read its memory.
-static bool examine_access(const struct patient *patient)
+static bool examine_access(const struct checked_process *checked)
 {
     size_t count, unopened = 0;
-    const struct mapping *mappings = address_space__mappings(patient->view->space, &count);
+    const struct mapping *mappings = address_space__mappings(checked->view->space, &count);
     const char *example = NULL;
     bool readable = false;
     for (size_t i = 0; i < count; i++) {
         char byte;
-        readable = readable || memory__read(&patient->view->memory, mappings[i].start, &byte, sizeof(byte));
+        readable = readable || memory__read(&checked->view->memory, mappings[i].start, &byte, sizeof(byte));
         if (mappings[i].kind == MAPPING_FILE && mappings[i].file->fd < 0 && !unopened++)
             example = mappings[i].file->path;
     }
@@ -62,13 +62,13 @@ static bool examine_access(const struct patient *patient)
     return readable;
 }
 
-static void examine_libjvm(const struct patient *patient, const struct mapping *libjvm)
+static void examine_libjvm(const struct checked_process *checked, const struct mapping *libjvm)
 {
     if (libjvm->file->fd < 0)
         return;
-    library_cache__preload(patient->libraries, patient->view, libjvm);
-    workers__drain(patient->loaders);
-    if (library_cache__has_all_symbols(patient->libraries, patient->view, libjvm) == LOOKUP_FOUND) {
+    library_cache__preload(checked->libraries, checked->view, libjvm);
+    workers__drain(checked->loaders);
+    if (library_cache__has_all_symbols(checked->libraries, checked->view, libjvm) == LOOKUP_FOUND) {
         print_finding(VERDICT_YES, JVM_NAMES, "%s", "");
         return;
     }
@@ -88,13 +88,13 @@ static void examine_inlining(const struct jvm_diagnosis *jvm)
                       "inlined method; start the JVM with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
 }
 
-static bool examine_java(const struct patient *patient, const struct mapping *libjvm)
+static bool examine_java(const struct checked_process *checked, const struct mapping *libjvm)
 {
     struct jvm_diagnosis jvm;
     do {
-        workers__drain(patient->loaders);
-        jvm_diagnose(patient->libraries, patient->view, &jvm);
-    } while (jvm.state == JVM_LOADING && workers__pending(patient->loaders));
+        workers__drain(checked->loaders);
+        jvm_diagnose(checked->libraries, checked->view, &jvm);
+    } while (jvm.state == JVM_LOADING && workers__pending(checked->loaders));
 
     if (jvm.state == JVM_READABLE) {
         print_finding(jvm.limitations[0] ? VERDICT_PARTLY : VERDICT_YES, JAVA_FRAMES, "HotSpot %s%s%s", jvm.version,
@@ -110,7 +110,7 @@ static bool examine_java(const struct patient *patient, const struct mapping *li
         print_finding(VERDICT_UNKNOWN, JAVA_FRAMES,
                       "it has loaded libjvm.so but has not started Java; ask again once it has");
     }
-    examine_libjvm(patient, libjvm);
+    examine_libjvm(checked, libjvm);
     return jvm.state != JVM_UNREADABLE;
 }
 
@@ -126,10 +126,10 @@ static void examine_agent(pid_t pid)
                   check.remedy);
 }
 
-static const char *examine(struct patient *patient)
+static const char *examine(struct checked_process *checked)
 {
-    bool readable = examine_access(patient);
-    const struct mapping *libjvm = address_space__library(patient->view->space, LIBRARY_JVM);
+    bool readable = examine_access(checked);
+    const struct mapping *libjvm = address_space__library(checked->view->space, LIBRARY_JVM);
     if (!libjvm) {
         if (readable)
             print_finding(VERDICT_NO, JAVA_FRAMES,
@@ -138,11 +138,11 @@ static const char *examine(struct patient *patient)
     }
     if (!readable)
         print_finding(VERDICT_UNKNOWN, JAVA_FRAMES, "cannot be tried without " ACCESS);
-    bool well = readable && examine_java(patient, libjvm);
-    examine_agent(patient->pid);
+    bool java_ok = readable && examine_java(checked, libjvm);
+    examine_agent(checked->pid);
     if (!readable)
         return ACCESS;
-    return well ? NULL : JAVA_FRAMES;
+    return java_ok ? NULL : JAVA_FRAMES;
 }
 
 const char *doctor_examine_process(pid_t pid)
@@ -154,19 +154,21 @@ const char *doctor_examine_process(pid_t pid)
     struct mapped_files *files = mapped_files__new();
     struct target *target = target__open(pid, files);
     if (!target) {
-        report_unopened(pid, errno);
+        report_open_error(pid, errno);
         mapped_files__free(files);
         return ACCESS;
     }
     struct dictionary *dict = dictionary__new(0);
-    struct patient patient = { .pid = pid, .view = target__view(target), .loaders = workers__new("loader", 1, 1, -1) };
-    patient.libraries = library_cache__new(dict, patient.loaders);
-    const char *obstacle = examine(&patient);
+    struct checked_process checked = { .pid = pid,
+                                       .view = target__view(target),
+                                       .loaders = workers__new("loader", 1, 1, -1) };
+    checked.libraries = library_cache__new(dict, checked.loaders);
+    const char *obstacle = examine(&checked);
 
-    workers__free(patient.loaders);
+    workers__free(checked.loaders);
     target__free(target);
     mapped_files__free(files);
-    library_cache__free(patient.libraries);
+    library_cache__free(checked.libraries);
     dictionary__free(dict);
     return obstacle;
 }

@@ -29,13 +29,13 @@ struct dump_options {
     const char *output;
 };
 
-static uint64_t moment_option(char *text)
+static uint64_t point_in_time_option(char *text)
 {
     struct error error;
-    uint64_t moment_ns, now_ns = clock_read_ns(CLOCK_REALTIME), ago_ns = 0;
-    int err = parse_date(text, &moment_ns, &error);
+    uint64_t time_ns, now_ns = clock_read_ns(CLOCK_REALTIME), ago_ns = 0;
+    int err = parse_date(text, &time_ns, &error);
     if (err == 0)
-        return moment_ns ? moment_ns : 1; // 0 would mean now
+        return time_ns ? time_ns : 1; // 0 would mean now
     if (err != -ENOMSG)
         usage_error("--until: %s", error.text);
 
@@ -55,7 +55,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
             usage_error("--last: 0 would select nothing; leave it out for all that there is");
         return 0;
     case KEY_UNTIL:
-        dump->request.until_ns = moment_option(value);
+        dump->request.until_ns = point_in_time_option(value);
         return 0;
     case KEY_POD:
         single_option("--pod", &dump->selection.pod, value);
@@ -115,12 +115,12 @@ int dump_main(int argc, char **argv)
         usage_error("%s", error.text);
     dump.request.selection = selection;
     struct output_spec spec;
-    int status = output_spec__open(&spec, dump.output, JFR_COMMIT_AT_END, &error);
-    if (status == 0)
-        status = write_dump(&dump.request, &spec, &error);
-    if (status < 0)
+    int err = output_spec__open(&spec, dump.output, JFR_COMMIT_AT_END, &error);
+    if (err == 0)
+        err = write_dump(&dump.request, &spec, &error);
+    if (err < 0)
         log_error("%s", error.text);
     output_spec__close(&spec);
     selection__free(selection);
-    return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return err < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -42,7 +42,7 @@ static bool is_one_of(const char *word, const char *plain, const char *brief)
 
 // Opens /dev/null in place of any closed standard stream. Otherwise a recording could get descriptor 2, and weft's
 // messages with it. It is opened read-only, so writes still fail.
-static void hold_standard_streams(void)
+static void reserve_standard_streams(void)
 {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
         if (fcntl(stream, F_GETFD) < 0)
@@ -52,7 +52,7 @@ static void hold_standard_streams(void)
 
 int main(int argc, char **argv)
 {
-    hold_standard_streams();
+    reserve_standard_streams();
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;

@@ -30,7 +30,7 @@ struct run {
     int signals;
     uint64_t steps_since_exit; // recorder steps since the command exited
     bool asked_to_stop;
-    int owed_signal; // a signal to forward to the command, or 0
+    int signal_to_forward; // a signal to forward to the command, or 0
 };
 
 static int find_processes(struct run *run, struct error *error)
@@ -54,13 +54,13 @@ static int find_processes(struct run *run, struct error *error)
 
 static void read_signals(struct run *run)
 {
-    for (struct signalfd_siginfo news; read(run->signals, &news, sizeof(news)) == sizeof(news);) {
-        if (news.ssi_signo == SIGCHLD)
+    for (struct signalfd_siginfo info; read(run->signals, &info, sizeof(info)) == sizeof(info);) {
+        if (info.ssi_signo == SIGCHLD)
             continue;
         run->asked_to_stop = true;
         // A signal from the terminal has already reached the command.
-        if (news.ssi_code != SI_KERNEL)
-            run->owed_signal = (int)news.ssi_signo;
+        if (info.ssi_code != SI_KERNEL)
+            run->signal_to_forward = (int)info.ssi_signo;
     }
 }
 
@@ -119,8 +119,8 @@ static void announce(const struct run *run)
 
 static bool targets_are_gone(struct run *run)
 {
-    int err;
-    bool command_exited = run->child && child__exited(run->child, &err);
+    int status;
+    bool command_exited = run->child && child__exited(run->child, &status);
     if (run->selection)
         return command_exited;
     uint64_t left = recorder__stats(run->recorder)->processes_now;
@@ -132,7 +132,7 @@ static bool targets_are_gone(struct run *run)
 }
 
 // Warns when the wall clock jumps. A suspend of the host looks like a jump forward.
-static void mention_clock_step(int64_t *epoch_offset_ns)
+static void warn_of_clock_step(int64_t *epoch_offset_ns)
 {
     int64_t step_ns = clock_epoch_offset_ns() - *epoch_offset_ns;
     *epoch_offset_ns += step_ns;
@@ -148,7 +148,7 @@ static int record(struct run *run, uint64_t start_ns, struct error *error)
     for (;;) {
         int err = recorder__step(run->recorder, run->signals, error);
         uint64_t elapsed_ns = clock_now_ns() - start_ns;
-        mention_clock_step(&epoch_offset_ns);
+        warn_of_clock_step(&epoch_offset_ns);
         read_signals(run);
         if (err || run->asked_to_stop || (limit_ns && elapsed_ns >= limit_ns) || targets_are_gone(run))
             return err;
@@ -217,17 +217,17 @@ static int record_and_finish(struct run *run)
 // The command keeps running when the recording ends. Only a signal that was sent to weft alone is forwarded to it.
 static int wait_for_command(struct run *run)
 {
-    int err;
-    if (!run->owed_signal && !child__exited(run->child, &err))
+    int status;
+    if (!run->signal_to_forward && !child__exited(run->child, &status))
         log_info("waiting for the command to exit");
-    while (!child__exited(run->child, &err)) {
-        if (run->owed_signal)
-            child__signal(run->child, run->owed_signal);
-        run->owed_signal = 0;
+    while (!child__exited(run->child, &status)) {
+        if (run->signal_to_forward)
+            child__signal(run->child, run->signal_to_forward);
+        run->signal_to_forward = 0;
         poll(&(struct pollfd){ .fd = run->signals, .events = POLLIN }, 1, -1);
         read_signals(run);
     }
-    return err;
+    return status;
 }
 
 static int run_to_end(struct run *run)
@@ -256,7 +256,7 @@ int record_main(int argc, char **argv)
     // The JDK converts the ticks of joined recordings to dates by the first one's header, so every recording counts its
     // ticks from 1970.
     run.options.recorder.tick_shift_ns = run.options.recorder.epoch_offset_ns = clock_epoch_offset_ns();
-    int err = run_to_end(&run);
+    int status = run_to_end(&run);
 
     recorder__free(run.recorder);
     output_spec__close(&run.spec);
@@ -265,5 +265,5 @@ int record_main(int argc, char **argv)
     file_close(&run.signals);
     array__free(&run.pids);
     array__free(&run.options.processes);
-    return err;
+    return status;
 }

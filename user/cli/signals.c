@@ -11,7 +11,7 @@
 static _Atomic uint64_t asked_ns;
 static atomic_int postponed;
 
-static sigset_t insistent_signals(void)
+static sigset_t stop_signals(void)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -22,7 +22,7 @@ static sigset_t insistent_signals(void)
 
 int signals_watch(bool of_children, struct error *error)
 {
-    sigset_t set = insistent_signals();
+    sigset_t set = stop_signals();
     // nohup sets SIGHUP to be ignored, but a blocked signal would reach the signalfd all the same.
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) {
         signal(SIGHUP, SIG_DFL);
@@ -40,7 +40,7 @@ int signals_watch(bool of_children, struct error *error)
     return fd < 0 ? error__set(error, errno, "cannot watch for signals: %m") : fd;
 }
 
-static void on_signal_while_finishing(int number, siginfo_t *news, __attribute__((unused)) void *context)
+static void on_signal_while_finishing(int number, siginfo_t *info, __attribute__((unused)) void *context)
 {
     static const char notice[] = "weft: finishing the recording; another Ctrl-C gives that up\n";
     int saved_errno = errno;
@@ -51,7 +51,7 @@ static void on_signal_while_finishing(int number, siginfo_t *news, __attribute__
         _exit(128 + number);
     }
     // A signal from the terminal has reached the recorded command too. Any other is raised again, to be forwarded.
-    if (news->si_code != SI_KERNEL)
+    if (info->si_code != SI_KERNEL)
         postponed = number;
     errno = saved_errno;
 }
@@ -59,7 +59,7 @@ static void on_signal_while_finishing(int number, siginfo_t *news, __attribute__
 void signals_begin_finishing(bool asked)
 {
     asked_ns = asked ? clock_now_ns() : 0;
-    sigset_t set = insistent_signals();
+    sigset_t set = stop_signals();
     struct sigaction action = { .sa_sigaction = on_signal_while_finishing,
                                 .sa_mask = set,
                                 .sa_flags = SA_SIGINFO | SA_RESTART };
@@ -70,7 +70,7 @@ void signals_begin_finishing(bool asked)
 
 void signals_end_finishing(void)
 {
-    sigset_t set = insistent_signals();
+    sigset_t set = stop_signals();
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     if (postponed)
         raise(postponed);

@@ -34,8 +34,9 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
     return result;
 }
 
-static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path, const char *method,
-                              const char *version, const char *body, size_t *body_size, void **state)
+static enum MHD_Result handle_request(void *context, struct MHD_Connection *connection, const char *path,
+                                      const char *method, const char *version, const char *body, size_t *body_size,
+                                      void **state)
 {
     (void)version, (void)body, (void)body_size, (void)state;
     struct status_server *server = context;
@@ -114,21 +115,21 @@ static char *bound_address(int fd)
 
 int status_server__start(const char *address, struct status_server **result, struct error *error)
 {
-    int fd = open_socket(address, error), status = fd < 0 ? fd : libmicrohttpd_load(error);
-    if (status < 0) {
+    int fd = open_socket(address, error), err = fd < 0 ? fd : libmicrohttpd_load(error);
+    if (err < 0) {
         file_close(&fd);
-        return status;
+        return err;
     }
     struct status_server *server = mem_new(struct status_server);
     *server = (struct status_server){ .address = bound_address(fd), .lock = PTHREAD_MUTEX_INITIALIZER };
     server->daemon = libmicrohttpd.start_daemon(
-        MHD_USE_EPOLL_INTERNAL_THREAD, 0, NULL, NULL, answer, server, MHD_OPTION_LISTEN_SOCKET, fd,
+        MHD_USE_EPOLL_INTERNAL_THREAD, 0, NULL, NULL, handle_request, server, MHD_OPTION_LISTEN_SOCKET, fd,
         MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT, MAX_CONNECTIONS_PER_PEER,
         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
     if (!server->daemon) {
-        status = error__set(error, errno, "cannot serve on %s: %m", server->address);
+        err = error__set(error, errno, "cannot serve on %s: %m", server->address);
         status_server__free(server);
-        return status;
+        return err;
     }
     *result = server;
     return 0;

@@ -14,7 +14,7 @@
 #include "http/dynload.h"
 
 #define MAX_CREDENTIAL_BYTES (16 * KIB)
-#define MAX_COMPLAINT_BYTES 300
+#define MAX_ERROR_BODY_BYTES 300
 #define CONNECT_TIMEOUT_S 10L
 
 struct http_client {
@@ -28,7 +28,7 @@ struct http_client {
 struct exchange {
     struct http_client *http;
     const struct request *request;
-    struct buffer complaint; // the start of the body of a response other than 2xx
+    struct buffer error_body; // the start of the body of a response other than 2xx
 };
 
 // Returns the file's one line, inside `contents`, without the blanks and byte-order mark that editors add.
@@ -139,8 +139,8 @@ static size_t on_bytes(char *bytes, size_t one, size_t size, void *context)
     const struct request *request = exchange->request;
     if (status_of(exchange->http) / 100 == 2)
         return !request->receive || request->receive(request->context, bytes, size) ? size : 0;
-    size_t room = MAX_COMPLAINT_BYTES - exchange->complaint.size;
-    buffer__append(&exchange->complaint, bytes, size < room ? size : room);
+    size_t room = MAX_ERROR_BODY_BYTES - exchange->error_body.size;
+    buffer__append(&exchange->error_body, bytes, size < room ? size : room);
     return size;
 }
 
@@ -209,18 +209,18 @@ int http_client__request(struct http_client *http, const struct request *request
     SET(ERRORBUFFER, detail);
 
     CURLcode code = libcurl.easy_perform(http->curl);
-    int err = (int)status_of(http);
-    char *complaint = buffer__text(&exchange.complaint);
+    int status = (int)status_of(http);
+    char *error_body = buffer__text(&exchange.error_body);
     if (code != CURLE_OK)
-        err = error__set(error, code == CURLE_ABORTED_BY_CALLBACK ? ECANCELED : EIO, "%s: %s", http->server.url,
-                         detail[0] ? detail : libcurl.easy_strerror(code));
-    else if (err / 100 != 2)
-        error__format(error, "%s answers %d%s%.*s", http->server.url, err, complaint[0] ? ": " : "",
-                      (int)strcspn(complaint, "\r\n"), complaint);
+        status = error__set(error, code == CURLE_ABORTED_BY_CALLBACK ? ECANCELED : EIO, "%s: %s", http->server.url,
+                            detail[0] ? detail : libcurl.easy_strerror(code));
+    else if (status / 100 != 2)
+        error__format(error, "%s answers %d%s%.*s", http->server.url, status, error_body[0] ? ": " : "",
+                      (int)strcspn(error_body, "\r\n"), error_body);
     libcurl.easy_reset(http->curl);
     libcurl.slist_free_all(headers);
-    buffer__free(&exchange.complaint);
-    return err;
+    buffer__free(&exchange.error_body);
+    return status;
 }
 
 void http_put_escaped(struct buffer *url, const char *text)

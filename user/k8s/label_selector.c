@@ -64,13 +64,13 @@ int label_selector__new(const char *text, struct label_selector **result, struct
 {
     struct label_selector *selector = mem_new(struct label_selector);
     const char *unread = text;
-    bool sound;
+    bool valid;
     do {
         struct requirement requirement = { 0 };
-        sound = take_requirement(&unread, &requirement);
+        valid = take_requirement(&unread, &requirement);
         array__push(&selector->requirements, requirement);
-    } while (sound && skip(&unread, ","));
-    if (!sound || *unread) {
+    } while (valid && skip(&unread, ","));
+    if (!valid || *unread) {
         label_selector__free(selector);
         return error__set(error, EINVAL,
                           "--selector: '%s' goes wrong at character %td; write it as for kubectl, such as "

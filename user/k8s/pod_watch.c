@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "http/http_client.h"
 
-#define MAX_ANSWER_BYTES (64 * MIB)
+#define MAX_RESPONSE_BYTES (64 * MIB)
 #define LIST_TIMEOUT_S 30
 #define WATCH_S 300
 
@@ -31,7 +31,7 @@ static bool collect(void *context, const char *bytes, size_t size)
 {
     struct pod_watch *watch = context;
     buffer__append(&watch->unread, bytes, size);
-    return watch->unread.size <= MAX_ANSWER_BYTES;
+    return watch->unread.size <= MAX_RESPONSE_BYTES;
 }
 
 // An ERROR event, which says that the resourceVersion has expired, carries no version, and so causes a new list.
@@ -61,8 +61,8 @@ static bool take_events(void *context, const char *bytes, size_t size)
     return watch->version && collect(watch, bytes, size);
 }
 
-static int ask(struct pod_watch *watch, struct request request, const char *query, const char *version,
-               struct error *error)
+static int request_pods(struct pod_watch *watch, struct request request, const char *query, const char *version,
+                        struct error *error)
 {
     struct buffer path = { 0 };
     buffer__printf(&path, "/api/v1/pods?%sfieldSelector=", query);
@@ -72,12 +72,12 @@ static int ask(struct pod_watch *watch, struct request request, const char *quer
     request.path = buffer__text(&path);
     request.context = watch;
     buffer__free(&watch->unread);
-    int err = http_client__request(watch->http, &request, error);
+    int status = http_client__request(watch->http, &request, error);
     buffer__free(&path);
-    return err == 200 ? 0 : err < 0 ? err : err == 410 ? -ESTALE : -EPROTO;
+    return status == 200 ? 0 : status < 0 ? status : status == 410 ? -ESTALE : -EPROTO;
 }
 
-static int list(struct pod_watch *watch, struct error *error)
+static int list_pods(struct pod_watch *watch, struct error *error)
 {
     struct request request = {
         .headers = { ACCEPT("PartialObjectMetadataList") },
@@ -85,28 +85,28 @@ static int list(struct pod_watch *watch, struct error *error)
         .receive = collect,
     };
     // resourceVersion=0 is served from the API server's cache. Any other would read every pod of the cluster from etcd.
-    int err = ask(watch, request, "", "0", error);
+    int err = request_pods(watch, request, "", "0", error);
     if (err < 0)
         return err;
-    json_t *answer = json_loadb(buffer__text(&watch->unread), watch->unread.size, JSON_ALLOW_NUL, NULL);
-    note_version(watch, answer);
+    json_t *response = json_loadb(buffer__text(&watch->unread), watch->unread.size, JSON_ALLOW_NUL, NULL);
+    note_version(watch, response);
     if (watch->version)
-        pods__replace_all(watch->pods, json_object_get(answer, "items"));
-    json_decref(answer);
+        pods__replace_all(watch->pods, json_object_get(response, "items"));
+    json_decref(response);
     return watch->version ? 0 : error__set(error, EPROTO, "%s does not answer with a list of pods", watch->url);
 }
 
 #define TEXT_OF(number) #number
 #define WATCH_QUERY(seconds) "watch=true&allowWatchBookmarks=true&timeoutSeconds=" TEXT_OF(seconds) "&"
 
-static int follow(struct pod_watch *watch, struct error *error)
+static int watch_pods(struct pod_watch *watch, struct error *error)
 {
     struct request request = {
         .headers = { ACCEPT("PartialObjectMetadata") },
         .timeout_s = WATCH_S + LIST_TIMEOUT_S,
         .receive = take_events,
     };
-    int err = ask(watch, request, WATCH_QUERY(WATCH_S), watch->version, error);
+    int err = request_pods(watch, request, WATCH_QUERY(WATCH_S), watch->version, error);
     if (err < 0) {
         // The next list request decides whether the server counts as unreachable.
         log_debug("the watch of pods has ended: %s", error->text);
@@ -122,17 +122,17 @@ static void *keep_watching(void *context)
     do {
         struct error error;
         uint64_t start_ns = clock_now_ns();
-        int err = watch->version ? 0 : list(watch, &error);
+        int err = watch->version ? 0 : list_pods(watch, &error);
         if (err == -ECANCELED)
             break;
-        bool was_away = pods__api_state(watch->pods) == API_AWAY;
-        pods__set_api_state(watch->pods, err == 0 ? API_UP : API_AWAY);
-        if (err < 0 && !was_away)
+        bool was_down = pods__api_state(watch->pods) == API_DOWN;
+        pods__set_api_state(watch->pods, err == 0 ? API_UP : API_DOWN);
+        if (err < 0 && !was_down)
             log_warning("cannot list pods: %s; sampling goes on with names from the node", error.text);
-        if (err == 0 && was_away)
+        if (err == 0 && was_down)
             log_info("the API server is back");
         if (err == 0)
-            err = follow(watch, &error);
+            err = watch_pods(watch, &error);
         // Back off after a failed watch too, or a server that allows list but not watch would be listed every second.
         failures = err == 0 || clock_now_ns() - start_ns > LIST_TIMEOUT_S * SECOND * 2 ? 1 : failures + 1;
     } while (http_client__back_off(watch->http, failures));

@@ -98,12 +98,12 @@ static int take_event(char *word, struct agent_request *agent, struct error *err
     return error__set(error, EINVAL, "'%s' is not alloc, alloc=SIZE, live, lock or lock=TIME", name);
 }
 
-static void take_annotation(struct pod *pod, bool complain)
+static void take_annotation(struct pod *pod, bool warn)
 {
     char text[sizeof(pod->annotation)], *unread = strcpy(text, pod->annotation);
     for (char *word; (word = strsep(&unread, ", \t\r\n"));) {
         struct error error;
-        if (take_event(word, &pod->agent, &error) != 0 && complain)
+        if (take_event(word, &pod->agent, &error) != 0 && warn)
             log_warning("pod %s/%s: " EVENTS_ANNOTATION ": %s", pod->pod_namespace, pod->name, error.text);
     }
 }
@@ -177,7 +177,7 @@ bool pods__want(struct pods *pods, struct container_info *container_info, struct
     pthread_mutex_lock(&pods->lock);
     const struct pod *pod = map__get(&pods->by_uid, uid_key(container_info->pod_uid));
     // While the API server is unreachable, an unknown pod is recorded: extra samples are better than a gap.
-    bool wanted = pod ? pod->selected : !pods->selector || pods->api_state == API_AWAY;
+    bool wanted = pod ? pod->selected : !pods->selector || pods->api_state == API_DOWN;
     struct agent_request asked = pod ? pod->agent : (struct agent_request){ 0 };
     if (pod && !container_info->pod[0]) {
         strcpy(container_info->pod, pod->name);

@@ -11,7 +11,7 @@
 enum api_state {
     API_UNTRIED,
     API_UP,
-    API_AWAY, // unreachable; the cached pods stay in use
+    API_DOWN, // unreachable; the cached pods stay in use
 };
 
 struct pods;

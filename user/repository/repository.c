@@ -35,7 +35,7 @@ struct repository {
 
     ARRAY(struct stored_chunk) finished; // oldest first
     uint64_t finished_bytes;
-    int growing;              // the descriptor of the chunk being written; -1 between chunks
+    int chunk_fd;             // the descriptor of the chunk being written; -1 between chunks
     struct jfr_header header; // the newest chunk's header as it is on disk; zeroed if there never was a chunk
     uint64_t leased_id;
     uint64_t quiet_until_ns;
@@ -46,18 +46,18 @@ struct repository {
     struct repository_state published;
 };
 
-static uint64_t growing_bytes(const struct repository *repository)
+static uint64_t open_chunk_bytes(const struct repository *repository)
 {
-    return repository->growing >= 0 ? be64toh(repository->header.size) : 0;
+    return repository->chunk_fd >= 0 ? be64toh(repository->header.size) : 0;
 }
 
 static void publish(struct repository *repository)
 {
     struct repository_state *state = &repository->state;
-    bool grows = repository->growing >= 0;
-    state->bytes = repository->finished_bytes + growing_bytes(repository);
-    state->chunks = repository->finished.count + grows;
-    state->oldest_ns = grows ? be64toh(repository->header.start_ns) : 0;
+    bool is_open = repository->chunk_fd >= 0;
+    state->bytes = repository->finished_bytes + open_chunk_bytes(repository);
+    state->chunks = repository->finished.count + is_open;
+    state->oldest_ns = is_open ? be64toh(repository->header.start_ns) : 0;
     if (repository->finished.count)
         state->oldest_ns = repository->finished.items[0].start_ns;
     state->last_flush_ns = clock_now_ns();
@@ -80,14 +80,14 @@ static bool evict_oldest(struct repository *repository, enum eviction reason)
     return true;
 }
 
-static bool is_disk_full(int status)
+static bool is_disk_full(int err)
 {
-    return status == -ENOSPC || status == -EDQUOT;
+    return err == -ENOSPC || err == -EDQUOT;
 }
 
-static bool made_room_after(struct repository *repository, int status)
+static bool made_room_after(struct repository *repository, int err)
 {
-    return is_disk_full(status) && evict_oldest(repository, EVICTED_BY_FULL_DISK);
+    return is_disk_full(err) && evict_oldest(repository, EVICTED_BY_FULL_DISK);
 }
 
 static int write_at(int fd, const void *bytes, size_t size, uint64_t offset)
@@ -108,10 +108,10 @@ static void seal(struct repository *repository)
 {
     const struct jfr_header *header = &repository->header;
     struct stored_chunk chunk = { be64toh(header->start_ns), chunk_end_ns(header), be64toh(header->size) };
-    if (header->state != JFR_STATE_FINISHED && (ftruncate(repository->growing, (off_t)chunk.bytes) != 0 ||
-                                                write_state(repository->growing, JFR_STATE_FINISHED) != 0))
+    if (header->state != JFR_STATE_FINISHED && (ftruncate(repository->chunk_fd, (off_t)chunk.bytes) != 0 ||
+                                                write_state(repository->chunk_fd, JFR_STATE_FINISHED) != 0))
         log_warning("%s/%s stays unfinished: %m", repository->path, chunk_name(chunk.start_ns).text);
-    file_close(&repository->growing);
+    file_close(&repository->chunk_fd);
     array__push(&repository->finished, chunk);
     repository->finished_bytes += chunk.bytes;
     repository->state.finished_ns = chunk.start_ns;
@@ -146,7 +146,7 @@ static int begin_chunk(struct repository *repository, const struct jfr_flush *fl
         unlinkat(dir, UNNAMED_CHUNK, 0);
         file_close(&fd);
     }
-    repository->growing = fd;
+    repository->chunk_fd = fd;
     return err;
 }
 
@@ -154,8 +154,8 @@ static int begin_chunk(struct repository *repository, const struct jfr_flush *fl
 // the other fields.
 static int extend_chunk(struct repository *repository, const struct jfr_flush *flush, const struct jfr_header *header)
 {
-    int fd = repository->growing;
-    int err = write_at(fd, flush->bytes.bytes, flush->bytes.size, growing_bytes(repository));
+    int fd = repository->chunk_fd;
+    int err = write_at(fd, flush->bytes.bytes, flush->bytes.size, open_chunk_bytes(repository));
     if (err == 0)
         err = write_state(fd, JFR_STATE_UPDATING);
     if (err == 0)
@@ -173,7 +173,7 @@ static int store(struct repository *repository, const struct jfr_flush *flush)
 
     int err = lease_ids(repository, flush->next_id);
     if (err == 0)
-        err = (repository->growing < 0 ? begin_chunk : extend_chunk)(repository, flush, &header);
+        err = (repository->chunk_fd < 0 ? begin_chunk : extend_chunk)(repository, flush, &header);
     if (err == 0)
         repository->header = header;
     return err;
@@ -185,7 +185,7 @@ static int store_within_limits(struct repository *repository, const struct jfr_f
            repository->finished.items[0].end_ns + repository->limits.age_ns < flush->chunk_end_ns)
         evict_oldest(repository, EVICTED_BY_AGE);
 
-    uint64_t needed = growing_bytes(repository) + flush->bytes.size;
+    uint64_t needed = open_chunk_bytes(repository) + flush->bytes.size;
     if (needed > repository->limits.bytes)
         return -EFBIG;
     while (repository->finished_bytes + needed > repository->limits.bytes)
@@ -201,23 +201,23 @@ static int store_within_limits(struct repository *repository, const struct jfr_f
 static int write_flush(struct chunk_sink *chunk_sink, const struct jfr_flush *flush, struct error *error)
 {
     struct repository *repository = CONTAINER_OF(chunk_sink, struct repository, chunk_sink);
-    if (!flush->starts_chunk && repository->growing < 0)
+    if (!flush->starts_chunk && repository->chunk_fd < 0)
         return 0;
-    if (flush->starts_chunk && repository->growing >= 0)
+    if (flush->starts_chunk && repository->chunk_fd >= 0)
         seal(repository);
 
     int err = store_within_limits(repository, flush);
-    if (repository->growing >= 0 && (err < 0 || flush->ends_chunk))
+    if (repository->chunk_fd >= 0 && (err < 0 || flush->ends_chunk))
         seal(repository);
     publish(repository);
 
-    bool starved = is_disk_full(err) || err == -EFBIG;
-    if (starved && clock_now_ns() >= repository->quiet_until_ns) {
+    bool no_room = is_disk_full(err) || err == -EFBIG;
+    if (no_room && clock_now_ns() >= repository->quiet_until_ns) {
         repository->quiet_until_ns = clock_now_ns() + WARN_EVERY_NS;
         log_warning("%s has no room for the newest samples, which are dropped; %s", repository->path,
                     err == -EFBIG ? "raise --max-size" : "free some space on its disk");
     }
-    if (starved)
+    if (no_room)
         return JFR_CHUNK_LOST;
     return err < 0 ? error__set(error, -err, "cannot write to the repository %s: %m", repository->path) : 0;
 }
@@ -226,7 +226,7 @@ static int end_recording(struct chunk_sink *chunk_sink, struct error *error)
 {
     (void)error;
     struct repository *repository = CONTAINER_OF(chunk_sink, struct repository, chunk_sink);
-    if (repository->growing >= 0)
+    if (repository->chunk_fd >= 0)
         seal(repository);
     publish(repository);
     return 0;
@@ -261,7 +261,7 @@ static int adopt_chunks(struct repository *repository)
         struct jfr_header header;
         int fd = chunk_open(repository->dir, starts.items[i], O_RDWR, &header);
         if (fd >= 0) {
-            repository->growing = fd;
+            repository->chunk_fd = fd;
             repository->header = header;
             seal(repository);
         } else if (fd == -EBADMSG) {
@@ -300,7 +300,7 @@ int repository__open(const char *path, struct repository_limits limits, struct r
         .path = mem_string(path),
         .dir = -1,
         .ids = -1,
-        .growing = -1,
+        .chunk_fd = -1,
         .limits = limits,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -321,7 +321,7 @@ void repository__free(struct repository *repository)
 {
     if (!repository)
         return;
-    file_close(&repository->growing);
+    file_close(&repository->chunk_fd);
     file_close(&repository->ids);
     file_close(&repository->dir);
     array__free(&repository->finished);
