@@ -47,7 +47,7 @@ def with_async_profiler(jvm, directory, seconds):
 
 
 def is_whole(stack):
-    """Starts at a thread's first Java method, or is native code of a thread outside Java, and has no gap."""
+    """True if the stack has no gap, and either starts at a thread's first Java method or is all native code."""
     java_frames = [frame for frame in stack if frame.is_java]
     gaps = stacks.markers(stack) or any(frame.name.startswith(("unknown", "break_")) for frame in stack)
     return not gaps and (ROOTS.match(java_frames[-1].full_name) if java_frames else "start_thread" in stack.names)

@@ -17,20 +17,20 @@ MEGABYTES = 2048  # of each size: 4,096 intervals, for a standard error of 1.6% 
 INTERVAL = 512 << 10
 
 
-def errors(jdk, collector, path):
-    with puppet(f"-XX:+Use{collector}GC", jdk=jdk) as jvm, agent_recording(jvm, path, f"--alloc={INTERVAL}"):
+def errors(jdk, gc, path):
+    with puppet(f"-XX:+Use{gc}GC", jdk=jdk) as jvm, agent_recording(jvm, path, f"--alloc={INTERVAL}"):
         jvm("Heap.mix", MEGABYTES, INTERVAL, 8 * INTERVAL, 0)
     totals = bytes_by_method(load(path).events("jdk.ObjectAllocationSample"))
     return [totals[size] / (MEGABYTES * MB) - 1 for size in ("small", "medium", "huge")]
 
 
 def main():
-    print("| JDK | collector | 128 B | 512 KiB | 4 MiB |\n|---|---|---|---|---|")
+    print("| JDK | GC | 128 B | 512 KiB | 4 MiB |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as directory:
         for jdk in map(int, sys.argv[1:] or (11, 17, 21, 25, 27)):
-            for collector in "G1", "Serial":
-                row = " | ".join(f"{error:+.0%}" for error in errors(jdk, collector, Path(directory) / "r.jfr"))
-                print(f"| {jdk} | {collector} | {row} |", flush=True)
+            for gc in "G1", "Serial":
+                row = " | ".join(f"{error:+.0%}" for error in errors(jdk, gc, Path(directory) / "r.jfr"))
+                print(f"| {jdk} | {gc} | {row} |", flush=True)
 
 
 if __name__ == "__main__":

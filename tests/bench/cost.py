@@ -1,6 +1,6 @@
-"""What weft costs, beside its peers in the same run: cost.py [--rounds=N] [MEASURE...]
+"""Measures weft's overhead beside other profilers in the same run: cost.py [--rounds=N] [MEASURE...]
 
-Needs root and an otherwise idle machine. Every figure counts BPF, the agent and the collector.
+Needs root and an otherwise idle machine. Every figure includes BPF, the agent and weft's own process.
 """
 
 import argparse
@@ -33,7 +33,7 @@ OTHERS = {"JDK recorder": profilers.jdk_recorder, "perf record": profilers.perf}
 MIB = 1 << 20
 
 
-def rivals(flags, options):
+def peers(flags, options):
     return {
         "weft": partial(profilers.weft, flags=flags),
         "async-profiler": partial(profilers.async_profiler, options=options),
@@ -50,8 +50,9 @@ def status_bytes(pid, *fields):
 
 
 def pause(directory, rounds):
-    """A thread spins on the clock and takes the median gap. At 1,999 Hz, samples far outnumber the kernel's ticks.
-    A virtual machine's speed comes and goes within seconds, so the turns are short and many."""
+    """How long a sample interrupts a thread. The thread spins on the clock and reports the median gap. At 1,999 Hz,
+    samples far outnumber the kernel's ticks. A virtual machine's speed varies within seconds, so the profilers take
+    many short turns."""
     variants = {**RIVALS, "empty BPF program": profilers.empty_program, "perf record": profilers.perf}
     with bench_jvm() as jvm:
         ask(jvm, f"pause 100 {10**9}")
@@ -68,10 +69,10 @@ def pause(directory, rounds):
 
 
 def javac(directory, rounds):
-    """A thread compiles the same sources again and again, with sampling on for every other two turns, since the
-    machine's speed varies by more than a profiler costs. To the thread's added CPU time comes all that is spent on
-    naming and writing, from the first sample until the file is finished: in a collector, or in the JVM as the profiler
-    stops. The rate is high, so that the difference stands out."""
+    """The total CPU cost of a sample. A thread compiles the same sources again and again, with sampling switched on
+    and off every two turns, since the machine's speed varies by more than a profiler costs. The cost is the thread's
+    added CPU time plus all that is spent on symbolizing and writing until the file is finished: in the profiler's
+    own process, or in the JVM as the profiler stops. The rate is high, so that the difference stands out."""
     hz, turns = 4999, 200
     write_sources(directory)
     with bench_jvm() as jvm:
@@ -80,14 +81,14 @@ def javac(directory, rounds):
         def measure(profiler):
             spent = {False: 0, True: 0}
             with profiler(jvm.pid, directory, hz) as run:
-                started_up = cpu_ns(run.collector)
+                started_up = cpu_ns(run.pid)
                 ask(jvm, f"compile 0 1 {directory}")
-                with switch(run.collector or jvm.pid) as turn:
+                with switch(run.pid or jvm.pid) as turn:
                     for on in [False, True, True, False] * (turns // 4):
                         turn(on)
                         spent[on] += ask(jvm, f"compile 0 1 {directory}")
                 jvm_before, reaped_before = cpu_ns(jvm.pid), reaped_cpu_ns()
-            writing = reaped_cpu_ns() - reaped_before - started_up if run.collector else cpu_ns(jvm.pid) - jvm_before
+            writing = reaped_cpu_ns() - reaped_before - started_up if run.pid else cpu_ns(jvm.pid) - jvm_before
             samples = written = spent[True] * hz / 1e9
             sizes = {}
             if run.output and run.output.suffix == ".jfr":
@@ -101,7 +102,7 @@ def javac(directory, rounds):
             return {
                 "all CPU per sample on warm javac, µs": inside + outside,
                 "of that, in the sampled thread": inside,
-                "in the collector, or as the profiler stops": outside,
+                "in its own process, or as the profiler stops": outside,
                 **sizes,
             }
 
@@ -110,7 +111,7 @@ def javac(directory, rounds):
 
 
 def replay(directory, rounds):
-    """A collector that knows nothing of the JVM takes javac's samples as 512 busy CPUs would give them in a second."""
+    """Replays javac's samples into weft, with cold caches, as 512 busy CPUs would produce them in a second."""
     cpus, hz, steps_a_second = 512, 99, 40
     write_sources(directory)
     with bench_jvm() as jvm:
@@ -124,7 +125,7 @@ def replay(directory, rounds):
                 print(per_step, file=player.stdin, flush=True)
                 ns, longest_ns, whole = map(float, player.stdout.readline().split())
                 return {
-                    "replay: collector's CPU per sample, µs": ns / 1000,
+                    "replay: weft's CPU per sample, µs": ns / 1000,
                     "busy CPUs at 99 Hz that one core keeps up with": 1e9 / ns / hz,
                     "longest step, ms": longest_ns / 1e6,
                     "stacks in a million that are not whole": (1 - whole) * 1e6,
@@ -135,7 +136,7 @@ def replay(directory, rounds):
 
 def server(directory, rounds):
     """wrk against Tomcat, on the same CPUs."""
-    everything = rivals(["--all"], ["alloc=512k", "live", "lock=10ms", "wall=50ms"])
+    everything = peers(["--all"], ["alloc=512k", "live", "lock=10ms", "wall=50ms"])
     with tomcat(directory) as running:
         load_for(running.url, 40)
         for title, hz, variants in (
@@ -154,17 +155,18 @@ def server(directory, rounds):
 
 
 def allocation(directory, rounds):
-    """The added CPU time of a thread that only allocates, 50 frames deep, and of the collector, over the samples."""
+    """The cost per allocation sample: the added CPU time of weft and of a thread that only allocates, 50 frames
+    deep."""
     interval, amount = 16 << 10, 1 << 30
-    variants = {**rivals([f"--alloc={interval}", "--live"], [f"alloc={interval}", "live"]), **NONE}
+    variants = {**peers([f"--alloc={interval}", "--live"], [f"alloc={interval}", "live"]), **NONE}
 
     def measure(profiler):
         # A JVM each, since only one agent at a time can sample allocations.
         with bench_jvm() as jvm, profiler(jvm.pid, directory, 0) as run:
             ask(jvm, f"allocate 50 {amount // 4}")
-            before = cpu_ns(jvm.pid, run.collector)
+            before = cpu_ns(jvm.pid, run.pid)
             ask(jvm, f"allocate 50 {amount}")
-            return {"cpu": cpu_ns(jvm.pid, run.collector) - before}
+            return {"cpu": cpu_ns(jvm.pid, run.pid) - before}
 
     show(
         {
@@ -176,7 +178,7 @@ def allocation(directory, rounds):
 
 
 def agent_memory(directory, rounds):
-    """What a JVM that runs javac gains with allocations and live objects on."""
+    """How much memory a JVM that runs javac gains with allocations and live objects on."""
     write_sources(directory)
 
     def measure(profiler):
@@ -187,12 +189,12 @@ def agent_memory(directory, rounds):
                 ask(jvm, f"compile 0 40 {directory}")
                 return {"grown": status_bytes(jvm.pid, "VmRSS") - before}
 
-    variants = {**rivals(["--alloc", "--live"], ["alloc=512k", "live"]), **NONE}
+    variants = {**peers(["--alloc", "--live"], ["alloc=512k", "live"]), **NONE}
     show({"memory added to the JVM, MiB": less(interleaved(min(rounds, 3), variants, measure), "grown", per=MIB)})
 
 
 def start(directory, rounds):
-    """From the command's start until it says that it samples, in a JVM that no profiler has been in."""
+    """The time from a profiler's launch until it says that it is sampling, in a JVM that has not been profiled yet."""
 
     def measure(profiler):
         with bench_jvm() as jvm:
@@ -212,16 +214,16 @@ def parked(directory, rounds):
         def measure(profiler):
             with profiler(jvm.pid, directory, 0) as run:
                 time.sleep(2)
-                before, began = cpu_ns(jvm.pid, run.collector), time.monotonic_ns()
+                before, began = cpu_ns(jvm.pid, run.pid), time.monotonic_ns()
                 time.sleep(10)
-                share = (cpu_ns(jvm.pid, run.collector) - before) / (time.monotonic_ns() - began)
+                share = (cpu_ns(jvm.pid, run.pid) - before) / (time.monotonic_ns() - began)
             return {"5,000 parked threads, % of a core": share * 100}
 
-        show(interleaved(min(rounds, 3), rivals(["--wall"], ["wall=50ms"]), measure))
+        show(interleaved(min(rounds, 3), peers(["--wall"], ["wall=50ms"]), measure))
 
 
 def switches(directory, rounds):
-    """A round trip through pipes is two switches and two wake-ups, and nothing else."""
+    """The cost per context switch. A round trip through pipes is two switches and two wakeups, and nothing else."""
     with started(native("ping_pong", "ping_pong.c"), ready="ready") as players, started("sleep", 3600) as idle:
 
         def measure(pid):

@@ -11,13 +11,13 @@ ENABLE, DISABLE = 0x2400, 0x2401
 
 
 def _has_counted(event):
-    """A clock has, unlike the events that only report mappings, which must go on."""
+    """True for a sampling clock. Side-band events count nothing, and must stay enabled."""
     return any(os.read(event, 256)[:8])
 
 
 @contextlib.contextmanager
 def switch(pid):
-    """Yields a function that takes whether the perf clocks of a process are to run. It leaves them running."""
+    """Yields a function that enables or disables a process's perf clocks. They are left enabled at the end."""
     with contextlib.ExitStack() as stack:
         process = os.pidfd_open(pid)
         stack.callback(os.close, process)

@@ -1,4 +1,4 @@
-"""weft and its peers behind one face: each is a context manager that profiles a running JVM, and yields a Run."""
+"""One interface to weft and other profilers: each is a context manager that profiles a JVM and yields a Run."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ from harness.tools import jar
 @dataclass
 class Run:
     output: Path | None = None
-    collector: int | None = None  # the pid of a process that does part of the work outside the JVM
+    pid: int | None = None  # of the profiler's own process, if it has one outside the JVM
 
 
 def cpu_ns(*pids):
@@ -33,7 +33,7 @@ def reaped_cpu_ns():
 
 
 def attach(pid, *words):
-    """jattach is what async-profiler's own launcher, asprof, has inside it."""
+    """Uses jattach, which is also what async-profiler's launcher, asprof, is built on."""
     subprocess.run(["jattach", str(pid), *map(str, words)], check=True, capture_output=True)
 
 
@@ -54,7 +54,7 @@ def nothing(pid, directory, hz):
 @contextlib.contextmanager
 def empty_program(pid, directory, hz):
     with started(native("empty_sampler", "empty_sampler.c", flags=["-lbpf"]), hz, ready="sampling") as process:
-        yield Run(collector=process.pid)
+        yield Run(pid=process.pid)
 
 
 @contextlib.contextmanager
@@ -76,7 +76,7 @@ def async_profiler(pid, directory, hz, options=()):
 
 @contextlib.contextmanager
 def jdk_recorder(pid, directory, hz):
-    """With its CPU samples alone, at the nearest whole number of milliseconds."""
+    """The JDK's Flight Recorder with CPU samples only, at the nearest whole number of milliseconds."""
     output = directory / "jdk.jfr"
     settings = ["+jdk.ExecutionSample#enabled=true", f"+jdk.ExecutionSample#period={max(1, round(1000 / hz))}ms"]
     attach(pid, "jcmd", " ".join(["JFR.start name=bench settings=none", *settings]))
@@ -86,7 +86,7 @@ def jdk_recorder(pid, directory, hz):
 
 @contextlib.contextmanager
 def perf(pid, directory, hz):
-    """Copies stacks, as it must for code without frame pointers, and neither unwinds nor names them."""
+    """perf copies stacks, as it must for code without frame pointers, but here neither unwinds nor symbolizes them."""
     output = directory / "perf.data"
     command = ["perf", "record", "-e", "cpu-clock", "-F", hz, "--call-graph=dwarf", "--no-buildid", "-p", pid]
     with started(*command, "-o", output, "--delay=1", stderr=subprocess.PIPE) as process:

@@ -1,7 +1,7 @@
-"""How the collector's cost grows: scale.py [MEASURE...]
+"""Measures how weft's cost grows with the load: scale.py [MEASURE...]
 
-CPU is the collector's, and memory what its cgroup is charged, BPF maps and rings included and page cache not.
-Whatever records the whole host does so in a PID namespace of its own.
+CPU is that of weft's process. Memory is what its cgroup is charged, including BPF maps and rings but not the page
+cache. Whole-host recordings run in a PID namespace of their own.
 """
 
 import contextlib
@@ -32,9 +32,9 @@ def charged(cgroup):
 
 
 @contextlib.contextmanager
-def collector(host, directory, *flags):
-    """Yields a function that runs some work, and returns the collector's CPU seconds, the wall seconds and its MiB."""
-    cgroup = host.cgroup(f"collector-{time.monotonic_ns()}", "memory")
+def measured_weft(host, directory, *flags):
+    """Starts weft. Yields a function that runs some work and returns weft's CPU seconds, the wall seconds and MiB."""
+    cgroup = host.cgroup(f"weft-{time.monotonic_ns()}", "memory")
     with host.recording(*flags, "-o", directory / "scale.jfr", prefix=joining(cgroup)) as process:
 
         def during(work):
@@ -57,7 +57,7 @@ def spinning(jvm, depth, seconds):
 def depth(host, directory):
     jvm = bench_jvm(start=host.start)
     for frames in (100, 1000):
-        with collector(host, directory, "-p", jvm.inner_pid, "-F", 999) as during:
+        with measured_weft(host, directory, "-p", jvm.inner_pid, "-F", 999) as during:
             during(spinning(jvm, frames, 1))
             row(f"{frames} frames, 999 Hz", *during(spinning(jvm, frames, 3)), hz=999)
 
@@ -66,7 +66,7 @@ def threads(host, directory):
     for count in (500, 5000):
         jvm = bench_jvm(start=host.start)
         ask(jvm, f"park 0 {count}")
-        with collector(host, directory, "-p", jvm.inner_pid, "--wall", "--offcpu") as during:
+        with measured_weft(host, directory, "-p", jvm.inner_pid, "--wall", "--offcpu") as during:
             during(spinning(jvm, 100, 2))
             row(f"{count} parked threads, `--wall --offcpu`", *during(spinning(jvm, 100, 5)))
 
@@ -77,7 +77,7 @@ def stacks(host, directory):
     jvm = bench_jvm(start=host.start)
     ask(jvm, f"compile 0 300 {directory}")
     for hz in (99, 999):
-        with collector(host, directory, "-p", jvm.inner_pid, "-F", hz, "--alloc", "--live") as during:
+        with measured_weft(host, directory, "-p", jvm.inner_pid, "-F", hz, "--alloc", "--live") as during:
             during(lambda: ask(jvm, f"compile 0 60 {directory}"))
             row(f"javac, {hz} Hz, `--alloc --live`", *during(lambda: ask(jvm, f"compile 0 100 {directory}")), hz=hz)
 
@@ -86,7 +86,7 @@ def duration(host, directory):
     write_sources(directory)
     jvm = bench_jvm(start=host.start)
     ask(jvm, f"compile 0 100 {directory}")
-    with collector(host, directory, "-p", jvm.inner_pid, "-F", 999, "--chunk=1s") as during:
+    with measured_weft(host, directory, "-p", jvm.inner_pid, "-F", 999, "--chunk=1s") as during:
         for part in range(1, 11):
             figures = during(lambda: ask(jvm, f"compile 0 40 {directory}"))
             if part in (1, 10):
@@ -94,7 +94,7 @@ def duration(host, directory):
 
 
 def processes(host, directory):
-    """Each JVM in turn runs javac, so that the collector comes to know them all."""
+    """Each JVM in turn runs javac, so that weft has to cache the code of all of them."""
     write_sources(directory, 2)
     jvms = []
 
@@ -107,7 +107,7 @@ def processes(host, directory):
         host.start(
             "bash", "-c", f"for ((i = 0; i < {others}; i++)); do sleep 600 & done; echo ready; wait", ready="ready"
         )
-        with collector(host, directory, "-a", "-F", 99) as during:
+        with measured_weft(host, directory, "-a", "-F", 99) as during:
             figures = during(compile_in_each)
             row(f"{len(jvms)} JVMs among {50 * len(jvms)} processes, `-a`", *figures)
 
@@ -153,8 +153,9 @@ def many_symbols(count=1_000_000):
 
 
 def slow_steps(host, directory):
-    """One thread gives as many samples as 100 CPUs would, into a ring with no more time to spare than a large host's.
-    Meanwhile weft meets a large symbol table, a JVM that never answers an attach, and an output that takes nothing."""
+    """Checks that slow work does not make weft lose samples. One thread produces as many samples as 100 CPUs would,
+    into a ring that fills as fast as a large host's. Meanwhile weft meets a large symbol table, a JVM that never
+    answers an attach, and an output that blocks."""
     hz, large = 9999, many_symbols()
     busy, deaf = bench_jvm(start=host.start), bench_jvm(start=host.start)
     os.mkfifo(directory / "never")

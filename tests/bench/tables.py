@@ -1,4 +1,4 @@
-"""Runs the variants of a measure in turn, so that the machine's moods fall on all alike, and prints them as a table."""
+"""Interleaves the variants of a benchmark, so that machine noise affects all alike, and prints a table."""
 
 import statistics
 from collections import defaultdict
@@ -33,7 +33,7 @@ def show(results, ours="weft"):
 
 
 def less(results, figure, baseline="none", per=1):
-    """One figure's rows with the baseline of the same round taken off, and divided by `per`."""
+    """One figure's rows, minus the baseline of the same round, divided by `per`."""
     rows = results[figure]
     return {
         name: [(value - base) / per for value, base in zip(values, rows[baseline], strict=True)]

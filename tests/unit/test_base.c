@@ -61,7 +61,7 @@ TEST(dates_are_local_unless_they_name_a_zone)
         assert_int_equal(ns, 1772323200 * SECOND + cases[i].ms * MILLISECOND);
     }
 
-    // The hour that comes twice.
+    // The hour that occurs twice when daylight saving time ends.
     assert_int_equal(parse_date("2026-10-25 02:30 CEST", &ns, &error), 0);
     assert_int_equal(parse_date("2026-10-25 02:30 CET", &later_ns, &error), 0);
     assert_int_equal(later_ns - ns, 3600 * SECOND);

@@ -19,7 +19,7 @@
 #define EPOCH (1700000000 * SECOND)
 #define ROOMY ((struct repository_limits){ .bytes = GIB, .age_ns = 1000 * SECOND })
 
-// What a daemon does with a repository, on a clock that the test moves.
+// Drives a repository as a daemon does, on a clock that the test controls.
 struct run {
     struct repository *repository;
     struct dictionary *dict;
@@ -79,7 +79,7 @@ static void emit(struct run *run, struct process_sink *emitter, enum event_kind 
     process_sink__emit(emitter, &event);
 }
 
-// A second with a sample of each pod.
+// Writes one second, with one sample from each pod.
 static int pass_second(struct run *run, enum jfr_flush_kind flush_kind, const char *function)
 {
     emit(run, run->cart, EVENT_CPU, function);
@@ -92,7 +92,7 @@ static int pass_second(struct run *run, enum jfr_flush_kind flush_kind, const ch
     return status;
 }
 
-// As kill -9 would.
+// Stops without finishing the chunk, as kill -9 would.
 static void abandon(struct run *run)
 {
     process_sink__free(run->cart);
@@ -178,7 +178,7 @@ TEST(a_killed_daemons_chunk_is_sealed_and_the_next_goes_on_from_it)
     SCOPED_FD fd = open(path_of(0), O_WRONLY | O_APPEND);
     assert_int_equal(file_write_all(fd, "half a flush", 12), 0);
 
-    // To the repository, a reboot is a new distance between the two clocks.
+    // To the repository, a reboot is a new offset between the monotonic clock and the wall clock.
     run = begin(ROOMY, 500);
     assert_true(process_sink__process(run.cart)->entry.id >= next_id);
     pass_second(&run, JFR_END_RECORDING, "third");
@@ -244,7 +244,7 @@ TEST(the_oldest_chunks_go_and_other_files_stay)
     }
     assert_dump("shop/c*", 100, 0, "more@11 more@12 ");
 
-    // A piece that can never fit does not cost what is there.
+    // A flush that can never fit does not evict the existing chunks.
     for (int i = 0; i < 10000; i++)
         emit(&run, run.cart, EVENT_CPU, "flood");
     assert_int_equal(pass_second(&run, JFR_FLUSH, "flood"), JFR_CHUNK_LOST);

@@ -18,7 +18,7 @@ def cross_build(*targets):
 
 
 def cross_compile(output, *names, flags=(), compiler="aarch64-linux-gnu-gcc"):
-    """As `native` does, and with signed return addresses."""
+    """Like building.native, for arm64 and with signed return addresses."""
     cross_build()
     flags = [f"--sysroot={SYSROOT}", "-mbranch-protection=standard", *flags]
     return native(output, *names, flags=flags, compiler=compiler)

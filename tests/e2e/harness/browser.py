@@ -23,7 +23,7 @@ def chromium():
 
 @contextlib.contextmanager
 def opened(browser, path, **options):
-    """The page of a file. On the way out, checks that it raised no error and asked for nothing but itself."""
+    """Yields the page of a file. On exit, checks that the page raised no error and requested nothing else."""
     page = browser.new_page(**{"viewport": {"width": 1440, "height": 860}, "offline": True, **options})
     problems = []
     page.on("pageerror", lambda error: problems.append(error.stack))

@@ -1,7 +1,7 @@
-"""A judge of Java stacks that owes nothing to weft: it knows who calls whom from the bytecode, as javap prints it.
+"""An oracle for Java stacks that is independent of weft: a call graph from the bytecode, as javap prints it.
 
-What it does not know counts as wrong. The exception is code that the JVM writes as it runs, which has no class file:
-a lambda form or a reflection accessor may call any method, though what may call them is checked.
+An unknown method or call counts as wrong. The exception is code that the JVM generates at run time, which has no
+class file: a lambda form or a reflection accessor may call any method, though its own callers are checked.
 """
 
 import re
@@ -21,7 +21,7 @@ CALLS_ANYTHING = re.compile(
     r"|jdk/internal/foreign/abi/(Down|Up)callStub\b"
     r"|.+\$\$(StringConcat|TypeSwitch|InjectedInvoker)\b"
 )
-# These have whatever descriptor they are called with.
+# Signature-polymorphic methods, which take whatever descriptor they are called with.
 POLYMORPHIC = re.compile(
     r"java/lang/invoke/MethodHandle\.(invokeBasic|linkTo(Static|Special|Virtual|Interface|Native))$"
 )
@@ -29,7 +29,7 @@ POLYMORPHIC = re.compile(
 LAMBDA_PLUMBING = re.compile(r"java/lang/\w+\.(valueOf|\w+Value)$|java/lang/Object\.<init>$|java/lang/invoke/")
 # Where native code enters Java: the JVM's stubs, or a marker that stands for them.
 ENTRY = re.compile(r"call_stub$|upcall.?stub|\[", re.IGNORECASE)
-# What the JVM calls by itself, for a bytecode that is no call of it.
+# Upcalls: methods that the JVM itself calls, from a bytecode that does not invoke them.
 CALLED_BY_JVM = re.compile(r".*\.(<clinit>|loadClass)$|java/lang/invoke/MethodHandleNatives\.|.*Exception\.<init>$")
 
 
@@ -91,7 +91,7 @@ def parse_classes(listing):
 
 
 def java_pairs(stack):
-    """Each Java frame but the outermost, with the next Java frame beneath it and what lies between them."""
+    """Each Java frame but the outermost, with its nearest Java caller and the frames between the two."""
     places = [index for index, frame in enumerate(stack) if frame.is_java]
     for inner, outer in pairwise(places):
         yield stack[inner], stack[inner + 1 : outer], stack[outer]
@@ -170,7 +170,7 @@ class Calls:
         return method and method.calls.get(frame.bci)
 
     def _can_answer(self, callee, call):
-        """Whether one object can be of both the class that is called and the class that has the method."""
+        """Whether one object can be an instance of both the call's declared class and the callee's class."""
         if call.through_interface or (callee.type in self.classes and self.classes[callee.type].is_interface):
             return True
         if is_generated(callee.type):
@@ -184,7 +184,7 @@ class Calls:
         return is_generated(frame.type) or bool(self._call_at(frame))
 
     def allows(self, caller, callee):
-        """Whether the one calls the other directly, at the bytecode where it stands."""
+        """Whether `caller`, at its current bytecode, calls `callee` directly."""
         if match := LAMBDA.match(caller.type):
             is_body = (match[1], callee.name, callee.descriptor) in self._lambda_bodies
             return is_body or callee.type == caller.type or bool(LAMBDA_PLUMBING.match(callee.full_name))
@@ -208,8 +208,8 @@ class Calls:
         return not shows_entries and bool(method and (method.is_native or CALLED_BY_JVM.match(callee.full_name)))
 
     def hold_in(self, stack, shows_entries=True):
-        """Every Java frame is of a method that exists, and the next Java frame beneath it either stands at a call of
-        that very method or has left Java. Some profilers leave out the native frames that show the latter."""
+        """Whether the stack is possible: every Java frame's method exists, and its nearest Java caller is either at
+        a call of that method or has left Java. Some profilers omit the native frames that show the latter."""
         return all(self.exists(frame) for frame in stack if frame.is_java) and all(
             self._leads_to(caller, between, callee, shows_entries) for callee, between, caller in java_pairs(stack)
         )

@@ -15,13 +15,13 @@ def samples_of(path):
 
 
 def user_names(sample):
-    """Without the kernel's frames, the one for the process, and the suffixes of functions that GCC has specialised."""
+    """A sample's frame names, without kernel frames, the process frame, and the suffixes of GCC's clones."""
     frames = [frame for frame in reversed(sample.stack) if frame.kind != "Kernel" and frame.type != "process"]
     return ";".join(re.sub(r"\.(constprop|isra)\.\d+$", "", frame.full_name) for frame in frames)
 
 
 def assert_chains(samples, through, pattern, broken_share=0):
-    """All stacks that have the frame `through` are as the pattern says; in it, * is any one frame."""
+    """Asserts that all stacks with the frame `through` match the pattern, in which * is any one frame."""
     stacks = Counter(names for names in map(user_names, samples) if through in names.split(";"))
     expression = re.compile(pattern.replace("*", "[^;[]+"))
     assert stacks.total() >= ENOUGH, Counter(map(user_names, samples)).most_common(10)

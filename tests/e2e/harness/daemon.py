@@ -1,4 +1,4 @@
-"""`weft daemon` in a sandbox, and what it talks to on loopback."""
+"""Runs `weft daemon` in a sandbox, and reaches it over loopback."""
 
 import re
 import signal
@@ -21,7 +21,7 @@ def parse_metrics(text):
 
 
 class Daemon:
-    """Started, and sampling. Its repository is /var/lib/weft of the sandbox, unless an argument says otherwise."""
+    """A daemon that has started sampling. By default its repository is the sandbox's /var/lib/weft."""
 
     def __init__(self, host, directory, *arguments, prefix=(), **options):
         self._host, self._directory = host, directory
@@ -51,7 +51,7 @@ class Daemon:
         wait_for(lambda: self.metric(name, *label) >= goal, f"{name}{label} to reach {goal}:\n{self.log}", timeout=120)
 
     def wait_for_samples(self, count, event="cpu"):
-        """Until that many more are in the repository."""
+        """Waits until `count` more samples are in the repository."""
         self.wait_for_more(count, "weft_samples_total", event)
         self.wait_for_more(1, "weft_repository_bytes")
 
@@ -66,7 +66,7 @@ class Daemon:
 
 
 def make_certificate(directory, name):
-    """A self-signed one for 127.0.0.1, and its key."""
+    """Makes a self-signed certificate for 127.0.0.1, and its key."""
     certificate, key = directory / f"{name}.crt", directory / f"{name}.key"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -addext subjectAltName=IP:127.0.0.1"
     names = ["-subj", f"/CN={name}", "-out", certificate, "-keyout", key]

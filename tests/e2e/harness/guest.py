@@ -10,7 +10,7 @@ from harness.tools import BUILD, ROOT, WEFT
 
 @contextlib.contextmanager
 def shared_directory():
-    """One that a guest can write to."""
+    """A directory that a guest can write to."""
     with tempfile.TemporaryDirectory(dir=BUILD) as directory:
         yield Path(directory)
 

@@ -1,4 +1,4 @@
-"""A sandbox with impostors in roots of their own, a recording of it all, and what must hold whatever they do."""
+"""Runs hostile processes that pose as JVMs, each in its own root, and checks that a recording survives them."""
 
 import contextlib
 import ctypes
@@ -61,7 +61,7 @@ class Scene:
 
     @contextlib.contextmanager
     def _watching_outside(self):
-        """inotify tells of what is opened or changed. Following the door only shows in its time of access."""
+        """inotify reports what is opened or changed. Following the symlink shows only in the link's access time."""
         libc, door = ctypes.CDLL(None), self.outside / "door"
         os.utime(door, (0, 0), follow_symlinks=False)
         with open(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "rb", buffering=0) as events:

@@ -1,4 +1,4 @@
-"""A JVM that does what a test tells it, and recordings that need the agent."""
+"""A JVM that runs methods on a test's command, and helpers for recordings that need the agent."""
 
 import contextlib
 import re
@@ -26,12 +26,12 @@ def puppet_classes():
 
 
 def puppet_command(*flags, jdk=17, orders=()):
-    """With `orders`, the JVM carries them out and exits."""
+    """With `orders`, the JVM runs those commands and exits."""
     return [java(jdk), *QUIET, "-Xmx1g", *flags, "-cp", puppet_classes(), "Puppet", *orders]
 
 
 def redefining_flag(agent="Churn"):
-    """Lets that class redefine others."""
+    """Returns the -javaagent flag that lets the class `agent` redefine other classes."""
 
     def make(directory):
         with zipfile.ZipFile(directory / "churn.jar", "w") as jar:
@@ -44,7 +44,7 @@ class Puppet:
     def __init__(self, process):
         self.process = process
         self.pid = process.pid
-        self.output = ""  # all but its answers
+        self.output = ""  # everything it printed, except its replies
 
     def __call__(self, method, *numbers):
         """Runs a static method of tests/workloads/agent, and returns its result as text."""
@@ -56,7 +56,7 @@ class Puppet:
         raise AssertionError(f"the JVM died in {method}:\n{self.output}")
 
     def finish(self):
-        """Lets it exit, and returns all else that it has printed, but for JEP 451's notice of an attached agent."""
+        """Lets the JVM exit, and returns its other output, without JEP 451's warning about an attached agent."""
         self.process.stdin.close()
         self.output += self.process.stdout.read()
         assert self.process.wait() == 0, self.output

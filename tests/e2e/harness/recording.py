@@ -1,4 +1,4 @@
-"""Recordings as readers that are not weft's see them."""
+"""Reads recordings through readers that are independent of weft, and checks that they agree."""
 
 import json
 import re
@@ -129,7 +129,7 @@ class Recording:
         return Process(**fields) if tuple(fields) == Process._fields else SimpleNamespace(**fields)
 
     def events(self, name):
-        """Those of one type, such as "jdk.ExecutionSample", in the file's order."""
+        """The events of one type, such as "jdk.ExecutionSample", in the file's order."""
         return self._events.get(name, [])
 
     @property

@@ -1,4 +1,4 @@
-"""A small host of a test's own, so that `weft record -a` and the daemon see only what the test starts.
+"""A sandbox that stands in for a host, so that `weft record -a` and the daemon see only what a test starts.
 
 It is a PID namespace with its own /proc, empty /var/log and /var/lib, and cgroups that are removed with it.
 """
@@ -21,7 +21,7 @@ OWN_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child
 
 
 def busy(function):
-    """A program of that name, which spends its time in a function of that name. See busy.c."""
+    """Builds a program called `function`, which spends its time in a function of the same name. See busy.c."""
     return native(function, "busy.c", flags=[f"-DWORK={function}"])
 
 
@@ -39,7 +39,7 @@ def cgroup_mount(controller=None):
 
 
 def joining(cgroup):
-    """Put before a command, runs it in that cgroup."""
+    """A command prefix that runs the command in `cgroup`."""
     return ("sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup) if cgroup else ()
 
 
@@ -62,7 +62,7 @@ class Sandbox:
 
     @contextlib.contextmanager
     def _forking_inside(self):
-        """nsenter would fork once more, and pass on no signal."""
+        """Makes children start in the sandbox's PID namespace. nsenter would fork again, and not forward signals."""
         setns = ctypes.CDLL(None).setns
         with open(self._pid_namespace) as inner, open("/proc/self/ns/pid") as own:
             assert setns(inner.fileno(), CLONE_NEWPID) == 0
@@ -117,7 +117,7 @@ class Sandbox:
         return directory
 
     def pod(self, namespace, name, container="app", controller=None):
-        """What a kubelet with the systemd driver leaves on the node for a pod with one container."""
+        """Creates the files and cgroups that a kubelet with the systemd driver makes for a pod with one container."""
         uid, container_id = str(uuid.uuid4()), secrets.token_hex(32)
         logs = f"/var/log/pods/{namespace}_{name}_{uid}/{container}/0.log"
         self.write(logs, "")

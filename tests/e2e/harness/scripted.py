@@ -22,7 +22,7 @@ def tool(name):
 
 
 def line(word, stack=None, **fields):
-    """One event, or a cut. An event with a stack is on thread 101, "main", unless it says otherwise."""
+    """A script line: one event, or a flush or rotation. A stack is on thread 101, "main", by default."""
     if stack:
         fields = {"stack": stack, "thread": "101:main", **fields}
     values = {name: int(value) if isinstance(value, float | bool) else value for name, value in fields.items()}

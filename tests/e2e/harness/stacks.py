@@ -1,4 +1,4 @@
-"""Workloads whose stacks are hard to walk, and judges of a stack that owe nothing to weft."""
+"""Workloads whose stacks are hard to unwind, and checks of a stack that are independent of weft."""
 
 import contextlib
 import re
@@ -113,7 +113,7 @@ def java_thread_stacks(recording):
 
 
 def markers(stack):
-    """Their library has the same name as weft's executable."""
+    """The stack's marker frames, whose library has the same name as weft's executable."""
     return [frame.name for frame in stack if frame.type == "weft" and frame.name.startswith("[")]
 
 
@@ -123,7 +123,7 @@ def share(stacks, test):
 
 
 def assert_share(stacks, test, least):
-    """One stack is forgiven on top, so that a few hundred samples can be held to a share of 99.9%."""
+    """Allows one extra failure, so that a few hundred samples can be held to a share of 99.9%."""
     failures = Counter({stack: count for stack, count in stacks.items() if not test(stack)})
     examples = [f"{count} x {' > '.join(stack.names[-12:])}" for stack, count in failures.most_common(8)]
     assert stacks, "there are no samples"
