@@ -79,7 +79,7 @@ def test_what_is_not_a_jvm(tmp_path):
     program = shutil.copy("/bin/sh", tmp_path / "sh\033[2J")
     with started(program, "-c", "echo ready; read line", ready="ready") as process:
         shown = weft("doctor", process.pid).stdout
-        assert "no JVM" in findings(shown)["Java frames"][1] and "\033" not in shown
+        assert "not a JVM" in findings(shown)["Java frames"][1] and "\033" not in shown
     assert "no such process" in doctor(2**31 - 1, status=1)["access"][1]
     with jvm() as process:
         thread = max(os.listdir(f"/proc/{process.pid}/task"), key=lambda tid: tid != str(process.pid))

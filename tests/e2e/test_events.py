@@ -126,8 +126,8 @@ def test_kprobes_work_or_are_said_to_be_missing(tmp_path):
     [
         ("syscalls:sys_enter_nothing", "this kernel has no tracepoint 'syscalls:sys_enter_nothing'"),
         ("uprobe:libc.so.6:no_such_function", "no_such_function"),
-        ("page-fault", "'page-fault' is no event that weft knows"),
-        ("alloc", "here it is --alloc"),
+        ("page-fault", "'page-fault' is not an event that weft knows"),
+        ("alloc", "in weft it is --alloc"),
         ("cycles/often", "the period of 'cycles/often'"),
         ("uprobe:malloc", "write it like uprobe:libc.so.6:malloc"),
     ],

@@ -79,10 +79,10 @@ static int parse_counter(struct named_event *event, struct error *error)
     }
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
         if (strcasecmp(event->name, flags[i].name) == 0)
-            return error__set(error, EINVAL, "'%s' is no perf event; here it is %s", event->name, flags[i].flag);
+            return error__set(error, EINVAL, "'%s' is not a perf event; in weft it is %s", event->name, flags[i].flag);
     }
     return error__set(error, EINVAL,
-                      "'%s' is no event that weft knows; write one like page-faults, cycles, "
+                      "'%s' is not an event that weft knows; write one like page-faults, cycles, "
                       "syscalls:sys_enter_fsync, kprobe:SYMBOL or uprobe:LIB:SYMBOL",
                       event->name);
 }

@@ -46,7 +46,8 @@ static const struct argp_option known_options[] = {
     { "container", KEY_CONTAINER, "ID|NAME", 0, "Only this container", 0 },
     { "pod", KEY_POD, "NS/NAME", 0, "Only this pod; either name may have * and ?", 0 },
     { NULL, 0, NULL, 0, "Kubernetes:", 3 },
-    { "node", KEY_NODE, "NAME", 0, "Watch this node's pods; the agent then enters those with " EVENTS_ANNOTATION, 0 },
+    { "node", KEY_NODE, "NAME", 0,
+      "Watch this node's pods; load the agent into those annotated with " EVENTS_ANNOTATION, 0 },
     { "selector", 'l', "LABELS", 0, "Only pods with these labels, written as for kubectl", 0 },
     { "api-server", KEY_API_SERVER, "URL", 0, "The API server, when weft is not in a pod", 0 },
     { "service-account", KEY_SERVICE_ACCOUNT, "DIR", 0, "The directory with ca.crt and token (default: the pod's)", 0 },
@@ -155,7 +156,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
         .options = known_options,
         .parser = parse_option,
         .children = children,
-        .doc = "Record the host, always, into a repository that 'weft dump' cuts recordings from. "
+        .doc = "Record the host continuously into a repository, from which 'weft dump' extracts recordings. "
                "CPU is sampled at 19 Hz unless -F says otherwise.\n\n"
                "  weft daemon --max-size 2GiB --alloc\n"
                "  weft daemon --push https://pyroscope.example --push-credentials FILE\n"

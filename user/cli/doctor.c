@@ -73,7 +73,7 @@ int doctor_main(int argc, char **argv)
                "nothing and sends no signal.\n\n"
                "  weft doctor             the host alone\n"
                "  weft doctor Bootstrap   and a JVM, by main class or pid\v"
-               "The exit status is 1 if something stands in the way of a CPU profile with Java frames.",
+               "The exit status is 1 if something prevents a CPU profile with Java frames.",
     };
     pid_t pid = 0;
     parse_arguments(&parser, argc, argv, &pid);

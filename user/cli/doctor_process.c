@@ -133,7 +133,7 @@ static const char *examine(struct checked_process *checked)
     if (!libjvm) {
         if (readable)
             print_finding(VERDICT_NO, JAVA_FRAMES,
-                          "it has not loaded libjvm.so, so it is no JVM; it gets native and kernel frames");
+                          "it has not loaded libjvm.so, so it is not a JVM; it gets native and kernel frames");
         return readable ? NULL : ACCESS;
     }
     if (!readable)

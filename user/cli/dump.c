@@ -14,8 +14,9 @@
 enum { KEY_LAST = 256, KEY_UNTIL, KEY_POD, KEY_CONTAINER, KEY_REPOSITORY };
 
 static const struct argp_option options[] = {
-    { "last", KEY_LAST, "TIME", 0, "Only the last TIME (default: all that there is)", 0 },
-    { "until", KEY_UNTIL, "WHEN", 0, "End then, not now: '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z", 0 },
+    { "last", KEY_LAST, "TIME", 0, "Only the last TIME (default: everything)", 0 },
+    { "until", KEY_UNTIL, "WHEN", 0, "End at WHEN instead of now: '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z",
+      0 },
     { "pod", KEY_POD, "NS/NAME", 0, "Only this pod; either name may have * and ?", 0 },
     { "container", KEY_CONTAINER, "ID|NAME", 0, "Only this container", 0 },
     { "repository", KEY_REPOSITORY, "DIR", 0, "The daemon's directory (default: " DEFAULT_REPOSITORY ")", 0 },
@@ -42,7 +43,8 @@ static uint64_t point_in_time_option(char *text)
     if (text_ends_with(text, " ago"))
         text[strlen(text) - strlen(" ago")] = '\0';
     if (strcmp(text, "now") != 0 && (parse_time(text, 0, &ago_ns, &error) != 0 || ago_ns >= now_ns))
-        usage_error("--until: '%s' is not a moment; write '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z", text);
+        usage_error("--until: '%s' is not a point in time; write '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z",
+                    text);
     return now_ns - ago_ns;
 }
 
@@ -52,7 +54,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     switch (key) {
     case KEY_LAST:
         if (!(dump->request.length_ns = time_option("--last", value, SECOND)))
-            usage_error("--last: 0 would select nothing; leave it out for all that there is");
+            usage_error("--last: 0 would select nothing; leave it out to dump everything");
         return 0;
     case KEY_UNTIL:
         dump->request.until_ns = point_in_time_option(value);
@@ -79,7 +81,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 static const struct argp parser = {
     .options = options,
     .parser = parse_option,
-    .doc = "Cut one recording out of the repository of weft daemon, which need not be running.\n\n"
+    .doc = "Extract one recording from the repository of weft daemon, which need not be running.\n\n"
            "  weft dump --last 10m -o host.jfr\n"
            "  weft dump --last 10m --pod shop/cart -o cart.jfr\n"
            "  weft dump --last 5m --until '2026-01-31 14:30' --container db -o db.jfr",

@@ -17,9 +17,9 @@ static const struct command {
     { "record", record_main, "record processes, or a command, into a JFR file" },
     { "report", report_main, "turn recordings into text, a flame graph, collapsed stacks or pprof" },
     { "diff", diff_main, "show what grew and shrank between two recordings" },
-    { "doctor", doctor_main, "say what works on this host and for a JVM, and what to do about the rest" },
-    { "daemon", daemon_main, "record the whole host, always, into a bounded repository" },
-    { "dump", dump_main, "cut a recording out of the daemon's repository" },
+    { "doctor", doctor_main, "check what works on this host and for a JVM, and say how to fix the rest" },
+    { "daemon", daemon_main, "record the whole host continuously into a bounded repository" },
+    { "dump", dump_main, "extract a recording from the daemon's repository" },
 };
 
 static void print_help(FILE *out)

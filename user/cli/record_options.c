@@ -18,21 +18,21 @@ static const struct argp_option options[] = {
     { "container", CONTAINER, "ID|NAME", 0, "The processes of a container", 0 },
     { "pod", POD, "NAMESPACE/NAME", 0, "The processes of a pod", 0 },
     { .doc = "Recording:", .group = 2 },
-    { "duration", 'd', "TIME", 0, "Stop after TIME, such as 30 or 1m30s; else on Ctrl-C, or when the targets are gone",
-      0 },
+    { "duration", 'd', "TIME", 0,
+      "Stop after TIME, such as 30 or 1m30s; by default, on Ctrl-C or when the targets exit", 0 },
     { "output", 'o', "FILE", 0, OUTPUT_HELP, 0 },
     { 0 },
 };
 
 static const char documentation[] =
-    "Records Java, native and kernel stacks into one JFR file. Without options for events it samples the CPU at 99 "
+    "Records Java, native and kernel stacks into one JFR file. Without event options it samples the CPU at 99 "
     "Hz, in chunks of 60 s.\n\n"
     "  weft record -p 4121 -d 30\n"
     "  weft record -p Bootstrap --alloc --live -o tomcat.jfr\n"
     "  weft record --all -o app.html -- java -jar app.jar\n"
     "  weft record -p 4121 --offcpu -e syscalls:sys_enter_fsync\n"
     "  weft record -a -F 19 -d 1m\v"
-    "A COMMAND is followed into its children and runs as the user behind sudo; weft exits with its status.";
+    "COMMAND and its children are recorded. It runs as the user who ran sudo, and weft exits with its status.";
 
 static void add_processes(struct record_options *chosen, char *list)
 {
@@ -77,7 +77,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     case 'd':
         chosen->duration_ns = time_option("-d", value, SECOND);
         if (!chosen->duration_ns)
-            usage_error("-d: a recording cannot last no time; leave -d out to record until Ctrl-C");
+            usage_error("-d: the duration must be more than 0; leave -d out to record until Ctrl-C");
         return 0;
     case 'o':
         chosen->output = value;

@@ -42,7 +42,7 @@ int signals_watch(bool of_children, struct error *error)
 
 static void on_signal_while_finishing(int number, siginfo_t *info, __attribute__((unused)) void *context)
 {
-    static const char notice[] = "weft: finishing the recording; another Ctrl-C gives that up\n";
+    static const char notice[] = "weft: finishing the recording; press Ctrl-C again to abort\n";
     int saved_errno = errno;
     if (!asked_ns) {
         asked_ns = clock_now_ns();
