@@ -89,7 +89,7 @@ TEST(in_a_pod_only_the_annotation_calls_for_the_agent)
     pods__free(pods);
 }
 
-TEST(a_selector_gives_way_only_for_unknown_pods_while_the_server_is_away)
+TEST(a_selector_gives_way_only_for_unknown_pods_while_the_server_is_down)
 {
     struct pods *pods = pods__new(selector_of("app=cart"));
     struct agent_request agent;
@@ -109,4 +109,4 @@ TEST(a_selector_gives_way_only_for_unknown_pods_while_the_server_is_away)
 
 RUN_TESTS(cmocka_unit_test(label_selectors_mean_what_they_do_to_kubectl),
           cmocka_unit_test(in_a_pod_only_the_annotation_calls_for_the_agent),
-          cmocka_unit_test(a_selector_gives_way_only_for_unknown_pods_while_the_server_is_away))
+          cmocka_unit_test(a_selector_gives_way_only_for_unknown_pods_while_the_server_is_down))

@@ -193,7 +193,7 @@ TEST(a_killed_daemons_chunk_is_sealed_and_the_next_goes_on_from_it)
                 "first@0 second@1 [gap: the repository has nothing for 8m18s of this time] third@500 ");
 }
 
-TEST(an_excerpt_has_its_part_of_a_lock_wait_that_ends_chunks_later)
+TEST(a_dump_has_its_part_of_a_lock_wait_that_ends_chunks_later)
 {
     dir = scratch_new();
     struct run run = begin(ROOMY, 0);
@@ -254,7 +254,7 @@ TEST(the_oldest_chunks_go_and_other_files_stay)
     assert_int_equal(access(scratch_path("cart.jfr"), F_OK), 0);
 }
 
-TEST(an_excerpt_has_its_time_and_pod_and_one_last_look_for_each_process)
+TEST(a_dump_has_its_time_and_pod_and_one_final_snapshot_for_each_process)
 {
     dir = scratch_new();
     struct run run = begin(ROOMY, 0);
@@ -301,8 +301,8 @@ TEST(a_directory_that_others_can_write_to_is_refused)
 }
 
 RUN_TESTS(cmocka_unit_test(a_killed_daemons_chunk_is_sealed_and_the_next_goes_on_from_it),
-          cmocka_unit_test(an_excerpt_has_its_part_of_a_lock_wait_that_ends_chunks_later),
+          cmocka_unit_test(a_dump_has_its_part_of_a_lock_wait_that_ends_chunks_later),
           cmocka_unit_test(time_never_runs_backwards), cmocka_unit_test(the_oldest_chunks_go_and_other_files_stay),
-          cmocka_unit_test(an_excerpt_has_its_time_and_pod_and_one_last_look_for_each_process),
+          cmocka_unit_test(a_dump_has_its_time_and_pod_and_one_final_snapshot_for_each_process),
           cmocka_unit_test(a_chunk_splits_into_an_upload_for_each_container),
           cmocka_unit_test(a_directory_that_others_can_write_to_is_refused))
