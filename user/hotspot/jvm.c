@@ -6,7 +6,8 @@
 #define THREAD_BLOCK_BYTES 4096 // covers the C library's struct pthread, and what follows it
 #define THREADS_TO_TRY 8
 
-_Static_assert(WORD_CONTINUATION < JVM_THREAD_WORDS && COUNTER_COUNT <= JVM_GLOBAL_WORDS, "the probe has room");
+_Static_assert(WORD_CONTINUATION < JVM_THREAD_WORDS && COUNTER_COUNT <= JVM_GLOBAL_WORDS,
+               "struct jvm_offsets has room");
 _Static_assert(WORD_VFRAME_ARRAY == JVM_POINTER_WORD, "BPF follows this word");
 
 static const struct frame *enter_special_frame(struct dictionary *dict)

@@ -5,6 +5,7 @@
 #include <Zydis/Zydis.h>
 #include <string.h>
 
+#include "base/mem.h"
 #include "bpf/records.h"
 
 #define FORM_BITS 12
@@ -19,7 +20,14 @@ struct form {
     struct instruction instruction;
 };
 
-static struct form forms[1 << FORM_BITS];
+struct decode_cache {
+    struct form forms[1 << FORM_BITS];
+};
+
+struct decode_cache *decode_cache__new(void)
+{
+    return mem_new(struct decode_cache);
+}
 
 // The number of the general register that `name` is, or is part of. -1 for any other register.
 static int number_of(ZydisRegister name)
@@ -110,9 +118,9 @@ static uint64_t head_of(uint64_t bytes, size_t length)
     return (bytes & ((1ULL << 8 * length) - 1)) | (uint64_t)length << 56;
 }
 
-static struct form *slot_of(uint64_t head)
+static struct form *slot_of(struct decode_cache *cache, uint64_t head)
 {
-    return &forms[head * 0x9e3779b97f4a7c15ULL >> (64 - FORM_BITS)];
+    return &cache->forms[head * 0x9e3779b97f4a7c15ULL >> (64 - FORM_BITS)];
 }
 
 static int32_t signed_at(const uint8_t *bytes, size_t size)
@@ -127,7 +135,8 @@ static int32_t signed_at(const uint8_t *bytes, size_t size)
 
 // Caches a form, except encodings that scale the displacement or end in part of the opcode, and 16-bit immediates,
 // which `ret` does not sign-extend.
-static void cache_form(const ZydisDecodedInstruction *from, uint64_t bytes, const struct instruction *instruction)
+static void cache_form(struct decode_cache *cache, const ZydisDecodedInstruction *from, uint64_t bytes,
+                       const struct instruction *instruction)
 {
     struct form form = { .displacement_bytes = from->raw.disp.size / 8, .constant_bytes = from->raw.imm[0].size / 8 };
     size_t length = from->length - form.displacement_bytes - form.constant_bytes;
@@ -138,13 +147,13 @@ static void cache_form(const ZydisDecodedInstruction *from, uint64_t bytes, cons
     form.head = head_of(bytes, length);
     form.has_constant = instruction->action != ACTION_OTHER;
     form.instruction = *instruction;
-    *slot_of(form.head) = form;
+    *slot_of(cache, form.head) = form;
 }
 
-static bool find_form(const uint8_t *bytes, uint64_t start, struct instruction *instruction)
+static bool find_form(struct decode_cache *cache, const uint8_t *bytes, uint64_t start, struct instruction *instruction)
 {
     for (size_t length = 1; length <= MAX_HEAD_BYTES; length++) {
-        const struct form *form = slot_of(head_of(start, length));
+        const struct form *form = slot_of(cache, head_of(start, length));
         if (form->head != head_of(start, length))
             continue;
         *instruction = form->instruction;
@@ -157,12 +166,13 @@ static bool find_form(const uint8_t *bytes, uint64_t start, struct instruction *
     return false;
 }
 
-bool instruction__decode(struct instruction *instruction, const uint8_t *bytes, size_t size)
+bool instruction__decode(struct instruction *instruction, const uint8_t *bytes, size_t size, struct decode_cache *cache)
 {
+    bool uses_cache = cache && size >= MAX_INSTRUCTION_BYTES;
     uint64_t start = 0;
-    if (size >= MAX_INSTRUCTION_BYTES) {
+    if (uses_cache) {
         memcpy(&start, bytes, sizeof(start));
-        if (find_form(bytes, start, instruction))
+        if (find_form(cache, bytes, start, instruction))
             return true;
     }
     ZydisDecoder decoder;
@@ -172,7 +182,7 @@ bool instruction__decode(struct instruction *instruction, const uint8_t *bytes, 
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded, operands)))
         return false;
     *instruction = summarise(&decoded, operands);
-    if (size >= MAX_INSTRUCTION_BYTES)
-        cache_form(&decoded, start, instruction);
+    if (uses_cache)
+        cache_form(cache, &decoded, start, instruction);
     return true;
 }

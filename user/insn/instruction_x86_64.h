@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "insn/decode_cache.h"
+
 #define MAX_INSTRUCTION_BYTES 15
 
 enum action {
@@ -43,6 +45,7 @@ struct instruction {
     uint8_t length;
 };
 
-// Returns false if the bytes do not start with an instruction. It is much faster if `size` is at least
-// MAX_INSTRUCTION_BYTES. Not thread-safe, because the cache of decoded forms is global.
-bool instruction__decode(struct instruction *instruction, const uint8_t *bytes, size_t size);
+// Returns false if the bytes do not start with an instruction. It is much faster with a `cache`, which may be NULL, and
+// a `size` of at least MAX_INSTRUCTION_BYTES.
+bool instruction__decode(struct instruction *instruction, const uint8_t *bytes, size_t size,
+                         struct decode_cache *cache);

@@ -12,17 +12,22 @@ struct symexec {
     struct symexec_path branches[MAX_BRANCHES]; // paths still to explore
     size_t branch_count;
     struct map visited;
+    struct decode_cache *decode_cache;
 };
 
 struct symexec *symexec__new(void)
 {
-    return mem_new(struct symexec);
+    struct symexec *symexec = mem_new(struct symexec);
+    symexec->decode_cache = decode_cache__new();
+    return symexec;
 }
 
 void symexec__free(struct symexec *symexec)
 {
-    if (symexec)
-        map__free(&symexec->visited);
+    if (!symexec)
+        return;
+    map__free(&symexec->visited);
+    free(symexec->decode_cache);
     free(symexec);
 }
 
@@ -133,7 +138,8 @@ static bool handle_call(struct symexec *symexec, struct remote_mem *remote, cons
     symexec_path__skip_call(path);
     path->address = call.target;
     for (struct control_flow flow;
-         action == SYMEXEC_CALL_INLINE && (flow = symexec_path__execute(path, remote)).kind == FLOW_NEXT;)
+         action == SYMEXEC_CALL_INLINE &&
+         (flow = symexec_path__execute(path, remote, symexec->decode_cache)).kind == FLOW_NEXT;)
         path->address = flow.next;
     path->has_called = true;
     path->address = call.next;
@@ -147,7 +153,7 @@ static void advance(struct symexec *symexec, struct remote_mem *remote, const st
     struct symexec_path *path = &symexec->path;
     struct control_flow flow = { .kind = FLOW_STOP };
     if (path->address >= search->low && path->address < search->high && !map__number(&symexec->visited, path->address))
-        flow = symexec_path__execute(path, remote);
+        flow = symexec_path__execute(path, remote, symexec->decode_cache);
     if (flow.kind == FLOW_STOP) {
         point->event = SYMEXEC_DEAD_END;
         return;

@@ -359,7 +359,13 @@ static struct control_flow execute_branch(struct symexec_path *path, struct remo
     return (struct control_flow){ .kind = FLOW_NEXT, .next = next };
 }
 
-struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote)
+struct decode_cache *decode_cache__new(void)
+{
+    return NULL;
+}
+
+struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote,
+                                          __attribute__((unused)) struct decode_cache *cache)
 {
     uint32_t code = path->address % A64_BYTES ? 0 : a64_at(remote, path->address);
     if (a64_is(code, 0x1c000000, 0x14000000))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/records.h"
+#include "insn/decode_cache.h"
 #include "insn/symexec.h"
 
 #define PATH_REGISTERS REGISTER_PC
@@ -31,5 +32,6 @@ void symexec_path__store(struct symexec_path *path, struct sym_value address, st
 
 // Implemented for each CPU. The first executes the instruction at the path's address, except for a call's effect on the
 // registers, which the second applies.
-struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote);
+struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote,
+                                          struct decode_cache *cache);
 void symexec_path__skip_call(struct symexec_path *path);

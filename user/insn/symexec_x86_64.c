@@ -95,20 +95,22 @@ static void execute(struct symexec_path *path, const struct instruction *instruc
     }
 }
 
-static bool decode(struct remote_mem *remote, uint64_t address, struct instruction *instruction)
+static bool decode(struct remote_mem *remote, uint64_t address, struct instruction *instruction,
+                   struct decode_cache *cache)
 {
     size_t size;
     const uint8_t *in_page = remote_mem__view(remote, address, &size);
     if (size >= MAX_INSTRUCTION_BYTES)
-        return instruction__decode(instruction, in_page, size);
+        return instruction__decode(instruction, in_page, size, cache);
     uint8_t bytes[MAX_INSTRUCTION_BYTES];
-    return instruction__decode(instruction, bytes, remote_mem__read_some(remote, address, bytes, sizeof(bytes)));
+    return instruction__decode(instruction, bytes, remote_mem__read_some(remote, address, bytes, sizeof(bytes)), cache);
 }
 
-struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote)
+struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote,
+                                          struct decode_cache *cache)
 {
     struct instruction instruction;
-    if (!decode(remote, path->address, &instruction))
+    if (!decode(remote, path->address, &instruction, cache))
         return (struct control_flow){ .kind = FLOW_STOP };
 
     uint64_t next = path->address + instruction.length;
@@ -147,7 +149,7 @@ bool code_follows_call(struct remote_mem *remote, uint64_t address)
         uint8_t bytes[MAX_INSTRUCTION_BYTES] = { 0 };
         struct instruction instruction;
         if (remote_mem__read(remote, address - length, bytes, length) && (bytes[0] == 0xe8 || bytes[0] == 0xff) &&
-            instruction__decode(&instruction, bytes, sizeof(bytes)) && instruction.action == ACTION_CALL &&
+            instruction__decode(&instruction, bytes, sizeof(bytes), NULL) && instruction.action == ACTION_CALL &&
             instruction.length == length)
             return true;
     }
