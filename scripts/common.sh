@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts share. Source it from the top of the checkout.
+# Functions that the scripts share. Source this file from the top of the checkout.
 
 export WEFT_TOOLS="${WEFT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/weft}"
 
@@ -7,8 +7,8 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env=WEFT_TOOLS "$@"; fi
 }
 
-# test_as_root COMMAND...: as root itself, since under sudo weft would run a recorded command as the user. What that
-# leaves in the checkout and the tools directory then goes back to the user.
+# test_as_root COMMAND...: runs tests as root. It hides sudo's variables, which would make weft run recorded commands as
+# the calling user. Afterwards it gives the files that root made in build/ and the tools directory to that user.
 test_as_root() {
     local status=0
     as_root env -u SUDO_UID -u SUDO_GID PYTHONDONTWRITEBYTECODE=1 \
@@ -17,20 +17,24 @@ test_as_root() {
     return $status
 }
 
+# missing_debian PACKAGE...: prints those that are not installed, one a line.
+missing_debian() {
+    # shellcheck disable=SC2016 # dpkg expands these
+    comm -23 <(printf '%s\n' "$@" | sort -u) \
+        <(dpkg-query --show --showformat='${Package} ${Status}\n' | awk '/ok installed$/ { print $1 }' | sort -u)
+}
+
 # install_debian PACKAGE...
 install_debian() {
-    local package missing=()
-    for package in "$@"; do
-        dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
-            missing+=("$package")
-    done
+    local missing
+    mapfile -t missing < <(missing_debian "$@")
     [ ${#missing[@]} = 0 ] && return
     echo "installing ${missing[*]}" >&2
     as_root apt-get update -qq
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# install_conda DIRECTORY SPEC...: conda-forge packages into $WEFT_TOOLS/DIRECTORY. Needs `scripts/setup test`.
+# install_conda DIRECTORY SPEC...: installs conda-forge packages into $WEFT_TOOLS/DIRECTORY. Needs `scripts/setup test`.
 install_conda() {
     local prefix="$WEFT_TOOLS/$1"
     shift

@@ -1,15 +1,11 @@
 # shellcheck shell=bash
-# Debian packages that cannot be installed on this machine: another CPU's, another release's, or kernels. They are
-# unpacked into the tools directory, by an apt that has lists of its own. Source scripts/common.sh first.
+# Unpacks Debian packages that cannot be installed on this machine (another CPU's, another release's, or kernels) into
+# the tools directory. A private apt state keeps them apart from the system's. Source scripts/common.sh first.
 
-# What weft links or loads, on any CPU.
-# shellcheck disable=SC2034 # for those who source this
-library_packages=(
-    libbpf-dev libc6-dev libcurl4-openssl-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev
-    libmicrohttpd-dev libprotobuf-c-dev libxxhash-dev zlib1g-dev
-)
+# shellcheck source=scripts/packages.sh
+. scripts/packages.sh
 
-# start_apt DIRECTORY ARCH [SUITE]: makes `private_apt` see the archive that this machine's apt uses, with nothing installed.
+# start_apt DIRECTORY ARCH [SUITE]: sets `private_apt` up with this machine's Debian mirror and no installed packages.
 start_apt() {
     local directory=$1 arch=$2 suite=${3:-}
     # shellcheck disable=SC2016 # apt expands these
@@ -36,7 +32,7 @@ private_apt() {
     "apt-$1" "${apt_options[@]}" "${@:2}"
 }
 
-# unpack ROOT DEB...: with /usr merged, and with links that stay inside ROOT.
+# unpack ROOT DEB...: extracts the packages into ROOT with a merged /usr, and makes absolute library links relative.
 unpack() {
     local root=$1 deb link
     mkdir -p "$root"/usr/{bin,sbin,lib}
@@ -47,8 +43,8 @@ unpack() {
     done
 }
 
-# once DIRECTORY COMMAND...: unless this command has filled the directory already, runs it with a new directory and a scratch
-# directory before its arguments. Others who want the same directory wait, and never see half of it.
+# once DIRECTORY FUNCTION ARGUMENT...: fills DIRECTORY by `FUNCTION NEW_DIRECTORY SCRATCH ARGUMENT...`, unless the same
+# call has filled it before. A lock and a rename keep concurrent callers from seeing a half-filled directory.
 once() {
     local directory=$1 recipe="${*:2}"
     mkdir -p "${directory%/*}"
@@ -65,7 +61,7 @@ once() {
     ) 9>"$directory.lock"
 }
 
-# fill_root ROOT SCRATCH ARCH PACKAGE...: the packages and all that they need. None of their scripts is run.
+# fill_root ROOT SCRATCH ARCH PACKAGE...: unpacks the packages and their dependencies, without maintainer scripts.
 fill_root() {
     start_apt "$2" "$3"
     private_apt get install -qq --yes --download-only --no-install-recommends "${@:4}"
