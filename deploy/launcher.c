@@ -1,5 +1,6 @@
 // bin/weft of the tarball. It is static, and starts the real program through the loader and the libraries in
-// ../lib/weft, so the host needs no C library. It sets no variable, which a recorded command would inherit.
+// ../lib/weft, so the host needs no C library. It does not set LD_LIBRARY_PATH, because a recorded command
+// would inherit that.
 #include <err.h>
 #include <libgen.h>
 #include <limits.h>

@@ -14,5 +14,5 @@ async def main(prefix: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(sys.argv[1], sys.argv[2:]))
-    # The thread of rattler's that woke us may still be inside Python, and crashes if that is taken down around it.
+    # Skip the interpreter's shutdown: one of rattler's threads may still be running Python code, and would crash.
     os._exit(0)

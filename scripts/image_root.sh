@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# For filling the root directory of an image from this machine's files.
+# Functions that fill the root directory of a container image from this machine's files.
 
 # new_root DIRECTORY
 new_root() {
@@ -7,8 +7,8 @@ new_root() {
     ln -s usr/lib usr/lib64 "$1"
 }
 
-# copy_with_libraries DIRECTORY FILE...: puts in the libraries that the files need, each with its copyright notice.
-# A file that is itself a library of this machine is put in too.
+# copy_with_libraries DIRECTORY FILE...: copies the libraries that the files need, each with its copyright notice.
+# A file that is itself a library of this machine is copied too.
 copy_with_libraries() {
     local root=$1 libraries library package
     shift

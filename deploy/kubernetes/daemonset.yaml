@@ -54,21 +54,21 @@ spec:
             seccompProfile:
               type: RuntimeDefault
             appArmorProfile:
-              type: Unconfined # the runtimes' profiles forbid reading processes that have another
+              type: Unconfined # the runtimes' default profiles forbid reading processes outside the container
             seLinuxOptions:
               type: spc_t # likewise for SELinux
             capabilities:
               drop: [ALL]
               add:
-                # BPF, perf events (Debian's perf_event_paranoid=3 takes nothing less), and /proc/PID/map_files.
+                # BPF, perf events (Debian's perf_event_paranoid=3 requires it), and /proc/PID/map_files.
                 - SYS_ADMIN
                 - SYS_PTRACE # reading other processes' memory, mappings and root directories
                 - SYSLOG # the addresses in /proc/kallsyms, which name kernel frames
                 - DAC_READ_SEARCH # reading the libraries and the /proc files of other users
                 - IPC_LOCK # perf's buffers for each CPU, beyond RLIMIT_MEMLOCK
                 # The rest are for the agent alone. Remove them if no pod has the weft/events annotation.
-                - SETUID # HotSpot takes an attach only from its own user
-                - SETGID # and group
+                - SETUID # HotSpot accepts an attach only from its own user
+                - SETGID # and its own group
           volumeMounts:
             - { name: repository, mountPath: /var/lib/weft }
             - { name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true }
