@@ -143,6 +143,17 @@ def test_recording_resumes_when_a_disk_that_others_filled_has_room(host, tmp_pat
     assert samples_in(daemon.dump("--repository", "/var/lib/small/weft"), "steady")
 
 
+def test_the_samples_add_up_to_the_cpu_time_of_a_program(host, tmp_path):
+    worker = busy("worker")
+    daemon = Daemon(host, tmp_path, "-F", 999)
+    wait_for(lambda: daemon.metric("weft_processes"), "the first metrics")
+    host.run(worker, 1000)  # milliseconds of its own CPU time, however busy the machine is
+    daemon.stop()
+    recording = daemon.dump()
+    sampled_ns = len(samples_in(recording, "worker")) * int(recording.settings["cpu interval"])
+    assert sampled_ns == pytest.approx(SECOND, rel=0.1)
+
+
 def test_metrics_agree_with_the_recording_and_nothing_else_is_served(host, tmp_path):
     worker = busy("worker")
     daemon = Daemon(host, tmp_path)
@@ -166,6 +177,7 @@ def test_metrics_agree_with_the_recording_and_nothing_else_is_served(host, tmp_p
     recording = daemon.dump()
     assert counted <= len(recording.events("jdk.ExecutionSample")) <= counted + 10
     assert int(recording.settings["cpu interval"]) == pytest.approx(SECOND / 19, rel=0.001)
+    # 28 samples vary this much by chance when the CPU is shared. The test above holds the rate to 10%.
     assert len(samples_in(recording, "worker")) == pytest.approx(1.5 * 19, rel=0.6)
 
     host.weft("dump", "-o", tmp_path / "host.collapsed")

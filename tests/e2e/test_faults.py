@@ -297,15 +297,31 @@ def in_use(cgroup):
     )
 
 
-@pytest.mark.parametrize("mebibytes", [24, *(pytest.param(n, marks=pytest.mark.long) for n in range(16, 100, 6))])
-def test_a_limit_on_the_address_space_gets_a_message(tmp_path, mebibytes):
-    output = tmp_path / "a.jfr"
+def records_within(tmp_path, mebibytes):
+    """Whether weft records under that limit on its address space. If it does not, it must blame memory."""
+    output = tmp_path / f"{mebibytes}.jfr"
     with started(*BUSY) as target:
         flags = ["-p", target.pid, "--offcpu", "-d", 1, "-o", output]
         result = weft("record", *flags, prefix=["prlimit", f"--as={mebibytes * MIB}"], status=None)
-    assert result.returncode == 0 or (result.returncode == 1 and "memory" in result.stderr.splitlines()[-1]), result
+    if result.returncode == 0:
+        assert load(output).events("jdk.ExecutionSample")
+        return True
+    assert result.returncode == 1 and "memory" in result.stderr.splitlines()[-1], result
     if "weft: recording" in result.stderr:
-        assert load(output).events("jdk.ExecutionSample") or result.returncode == 1
+        load(output)  # fails unless the JDK can read what was written
+    return False
+
+
+def test_a_limit_on_the_address_space_gets_a_message(tmp_path):
+    assert not records_within(tmp_path, 24)
+    assert records_within(tmp_path, 256)
+
+
+@pytest.mark.long
+def test_every_limit_on_the_address_space_gives_a_message_or_a_recording(tmp_path):
+    """Each limit makes another allocation the one that fails. Where the outcome changes depends on the host."""
+    outcomes = [records_within(tmp_path, mebibytes) for mebibytes in range(16, 130, 6)]
+    assert not outcomes[0] and outcomes[-1]
 
 
 def test_running_out_of_address_space_leaves_the_recording_readable(tmp_path):

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -38,8 +39,8 @@ from harness.stacks import (
 )
 from harness.tools import EARLY_JDK, JDK_VERSIONS, WEFT, graal_flags, java, jdk_home, jdk_tool
 
-WHOLE = 0.999
-EXACT = 0.995
+WHOLE = 0.999  # what the README claims, of a whole workload
+EXACT = 0.995  # of one thread, which has too few samples to be held to that
 TINY_CODE_CACHE = (
     "-XX:ReservedCodeCacheSize=2560k",
     "-XX:InitialCodeCacheSize=2560k",
@@ -69,8 +70,13 @@ def is_rooted(stack, *roots):
 def assert_exact_chains(jdk, result, scenarios):
     threads = {scenario: stacks_of(result, scenario) for scenario in scenarios}
     calls = Calls(jdk, [stack_classes()], [stack for stacks in threads.values() for stack in stacks])
+
+    def is_exact(stack):
+        return stack.names[0] == "Chains.run" and is_whole(stack) and calls.hold_in(stack)
+
     for stacks in threads.values():
-        assert_share(stacks, lambda s: s.names[0] == "Chains.run" and is_whole(s) and calls.hold_in(s), EXACT)
+        assert_share(stacks, is_exact, EXACT)
+    assert_share(sum(threads.values(), Counter()), is_exact, WHOLE)
     return threads
 
 
@@ -210,14 +216,17 @@ def test_a_stripped_libjvm_has_named_stubs_with_their_callers(jdk, tmp_path):
         jdk_home(jdk), home, ignore=shutil.ignore_patterns("jmods", "*.zip", "zero"), ignore_dangling_symlinks=True
     )
     shutil.copy(built("stripped-libjvm", [libjvm], strip) / "libjvm.so", home / libjvm.relative_to(jdk_home(jdk)))
-    with chains(jdk, "intrinsics", launcher=home / "bin" / "java") as jvm:
+    # If C2 inlined CRC32.update, no debug record would say that it is the stub's caller.
+    flags = ["-XX:CompileCommand=dontinline,java.util.zip.CRC32::update"]
+    with chains(jdk, "intrinsics", flags=flags, launcher=home / "bin" / "java") as jvm:
         result = sample(jvm, tmp_path, 4)
     shutil.rmtree(home)
 
     stacks = assert_exact_chains(jdk, result, ["intrinsics"])["intrinsics"]
-    # Once C2 has inlined CRC32.update, its call of the stub has no record that would say so.
-    called = r"Chains.apartIntrinsics (\S*CRC32.update\S* )*updateBytesCRC32$"
-    assert any(re.search(called, " ".join(s.names)) for s in stacks)
+    in_stub = Counter({stack: count for stack, count in stacks.items() if stack.names[-1] == "updateBytesCRC32"})
+    called = r"Chains.apartIntrinsics (\S*CRC32.update\S* )+updateBytesCRC32$"
+    assert in_stub.total() > 5
+    assert_share(in_stub, lambda stack: re.search(called, " ".join(stack.names)), WHOLE)
     assert not any("JavaCalls" in name for stack in stacks_of(result) for name in stack.names)
 
 
@@ -358,7 +367,7 @@ def test_a_jvm_whose_first_thread_has_ended(tmp_path, when):
                 end_first_thread()
             time.sleep(1)
     assert "no agent" not in collector.log
-    assert_share(java_thread_stacks(load(tmp_path / "a.jfr")), is_whole, 0.95)
+    assert_share(java_thread_stacks(load(tmp_path / "a.jfr")), is_whole, 0.99)
 
 
 def test_a_jvm_that_exits_at_once_has_named_frames(tmp_path):
@@ -366,7 +375,7 @@ def test_a_jvm_that_exits_at_once_has_named_frames(tmp_path):
     weft("record", "-F", 1000, "-o", path, "--", jdk_tool("javap"), "-c", "-p", "java.lang.String")
     result = load(path)
     assert result.settings["DebugNonSafepoints"] == "true"
-    assert_share(java_thread_stacks(result), is_whole, 0.9)
+    assert_share(java_thread_stacks(result), is_whole, 0.98)
 
 
 @pytest.mark.parametrize("jdk", [long(jdk) for jdk in ALL_JDKS])

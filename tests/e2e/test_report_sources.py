@@ -70,7 +70,7 @@ def test_a_recording_of_the_jdk(tmp_path, jdk):
     assert f"Collections: {recording.counts['jdk.GCPhasePause']} pause" in text
     assert "[auditör 🧾]" in text
     old_objects = recording.counts["jdk.OldObjectSample"]
-    assert not old_objects or re.search(rf"== Live objects: (.* in )?{old_objects} sample", text)
+    assert old_objects and re.search(rf"== Live objects: (.* in )?{old_objects} sample", text)
 
 
 def test_a_recording_of_async_profiler(tmp_path):

@@ -143,13 +143,13 @@ def test_sources_that_fire_together_keep_their_own_stacks(tmp_path):
     events = ["-e", "page-faults", "-e", "syscalls:sys_enter_getppid", "-e", "uprobe:waits:spin"]
     profile, _ = record_waits(tmp_path, "everything", "-F", 4999, "--offcpu=0", "--wall=1ms", *events)
     sites = {"syscalls:sys_enter_getppid": "flood", "uprobe:waits:spin": "spin"}
-    for sample in profile.events("weft.PerfSample"):
-        if sample.event in sites:
-            assert sites[sample.event] in sample.names
+    for event, function in sites.items():
+        samples = [sample for sample in profile.events("weft.PerfSample") if sample.event == event]
+        assert len(samples) > 100 and all(function in sample.names for sample in samples), event
     for kind in ("jdk.ExecutionSample", "weft.OffCpu", "profiler.WallClockSample", "weft.PerfSample"):
-        assert len(profile.events(kind)) > 100
-        whole = [event.names[0] == "_start" for event in profile.events(kind) if event.stack[-1].kind != "Kernel"]
-        assert sum(whole) >= 0.995 * len(whole), kind
+        with_user_frames = [e for e in profile.events(kind) if any(frame.kind != "Kernel" for frame in e.stack)]
+        whole = [event.names[0] == "_start" for event in with_user_frames]
+        assert len(whole) > 100 and sum(whole) >= 0.995 * len(whole), kind
 
 
 @pytest.mark.parametrize(
