@@ -1,3 +1,4 @@
+// Decodes PLT entries on arm64: see plt_code.h.
 #include "elf/plt_code.h"
 
 #include "elf/code_arm64.h"

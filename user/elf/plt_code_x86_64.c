@@ -1,3 +1,4 @@
+// Decodes PLT entries on x86-64: see plt_code.h.
 #include "elf/plt_code.h"
 
 #include <string.h>

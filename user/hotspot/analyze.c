@@ -84,6 +84,7 @@ static bool visit_adapter(void *context, const struct symexec *symexec, const st
     return pc_analysis__add_candidate(analysis, candidate);
 }
 
+// For an nmethod or a native wrapper. A path ends with a certain candidate at a return, or at a call that has a PcDesc.
 static bool visit_method(void *context, const struct symexec *symexec, const struct symexec_point *point)
 {
     struct pc_analysis *analysis = context;
@@ -188,6 +189,7 @@ static bool has_yielded(const struct pc_analysis *analysis)
     return false;
 }
 
+// For a pc in an nmethod or a native wrapper. Returns false if its debug information is malformed.
 static bool analyze_method(struct pc_analysis *analysis, bool interrupted, const struct epoch_stamp *stamp)
 {
     const struct vm *vm = analysis->reader->vm;
@@ -280,6 +282,7 @@ static void add_throw_fallback(struct pc_analysis *analysis, const struct symexe
     }
 }
 
+// For a runtime stub. A return gives a certain candidate, and a jump out of the stub only a fallback.
 static bool visit_stub(void *context, const struct symexec *symexec, const struct symexec_point *point)
 {
     struct pc_analysis *analysis = context;

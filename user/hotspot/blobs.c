@@ -212,6 +212,7 @@ static void read_method_parts(const struct vm *vm, struct blob *blob)
         read_debug_info_addresses(vm, blob);
 }
 
+// Reads the CodeBlob in a HeapBlock and sets up its guard. Returns false if the block is free or holds no valid blob.
 static bool read_blob(const struct vm *vm, uint64_t block, struct blob *blob)
 {
     const struct vm_offsets *offsets = &vm->offsets;

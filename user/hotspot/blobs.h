@@ -42,7 +42,7 @@ struct blob {
     struct guard guard;
     uint64_t batch, generation; // the guard set's batch and remote_mem's generation when it was first read
     struct epoch_stamp first;   // the earliest sample for which the blob was validated
-    struct epoch_stamp last;    // the latest sample that used it optimistically, in `last_batch`
+    struct epoch_stamp last;    // the latest sample that used it, perhaps optimistically, in `last_batch`
     uint64_t last_batch;
 };
 

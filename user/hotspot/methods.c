@@ -258,6 +258,7 @@ static bool is_unchanged(struct vm *vm, struct java_method *method, bool may_be_
            (!method->far_lines.span || guard__holds(&method->far_lines, &vm->guards, &vm->epochs, may_be_optimistic));
 }
 
+// Reads a method from the JVM and caches it, unless its class may have been loaded only after the sample.
 static enum lookup_result load(struct methods *methods, uint64_t address, const struct epoch_stamp *stamp,
                                struct java_method **found)
 {

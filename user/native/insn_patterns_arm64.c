@@ -1,3 +1,4 @@
+// Recognizes known instruction sequences in arm64 code: see insn_patterns.h.
 #include "native/insn_patterns.h"
 
 #include <signal.h>

@@ -1,3 +1,4 @@
+// Recognizes known instruction sequences in x86-64 code: see insn_patterns.h.
 #include "native/insn_patterns.h"
 
 #include <Zydis/Zydis.h>

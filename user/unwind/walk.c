@@ -33,7 +33,7 @@ struct walker {
     bool last_chance;
     struct epoch_stamp stamp;
     struct unwind_state state;
-    uint16_t required; // the pc_flags that the next pc must have, given the step that led to it
+    uint16_t required; // the PC_* flags that the next pc must have, given the step that led to it
     bool in_syscall;
     bool at_root, at_java_root;
     bool pending;
@@ -47,6 +47,7 @@ struct walker {
     } backtrack;
 };
 
+// Computes a symbolic value from the cursor's registers, the stack bytes and the JavaThread fields that BPF copied.
 static bool evaluate(const struct walker *walker, const struct sym_value *value, uint64_t *result)
 {
     const struct unwind_state *state = &walker->state;
@@ -203,6 +204,7 @@ static void track_deoptimization(struct walker *walker, const struct pc_info *pc
         state->may_be_pushing = state->cursor.interrupted;
 }
 
+// Adds the frames of the cursor's pc, and moves the cursor to its caller.
 static enum unwind_error step(struct walker *walker)
 {
     struct unwind_state *state = &walker->state;
