@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -93,6 +94,26 @@ TEST(a_path_that_leads_to_another_file_by_now_is_not_followed)
     mapped_files__free(files);
 }
 
+TEST(a_mapped_file_is_shared_until_it_goes_unused_for_a_whole_trim)
+{
+    struct mapped_files *files = mapped_files__new();
+    const struct file_identity idle = { .inode = 1 }, held = { .inode = 1, .changed_ns = 1 };
+    int idle_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    mapped_file__unref(mapped_files__add(files, idle, "idle", idle_fd));
+    struct mapped_file *file = mapped_files__add(files, held, "held", open("/dev/null", O_RDONLY | O_CLOEXEC));
+
+    mapped_files__trim(files);
+    assert_true(fcntl(idle_fd, F_GETFD) >= 0);
+    mapped_files__trim(files);
+    assert_int_equal(fcntl(idle_fd, F_GETFD), -1);
+    assert_null(mapped_files__find(files, idle));
+    assert_ptr_equal(mapped_files__find(files, held), file);
+
+    mapped_file__unref(file);
+    mapped_file__unref(file);
+    mapped_files__free(files);
+}
+
 TEST(lines_of_maps)
 {
     struct maps_line line;
@@ -122,5 +143,6 @@ TEST(only_the_main_class_is_taken_from_a_command_line)
 RUN_TESTS(cmocka_unit_test(an_address_has_the_mapping_of_the_time_asked_for),
           cmocka_unit_test(code_that_only_grows_replaces_nothing),
           cmocka_unit_test(a_batch_of_reads_goes_on_past_one_that_fails),
-          cmocka_unit_test(a_path_that_leads_to_another_file_by_now_is_not_followed), cmocka_unit_test(lines_of_maps),
-          cmocka_unit_test(only_the_main_class_is_taken_from_a_command_line))
+          cmocka_unit_test(a_path_that_leads_to_another_file_by_now_is_not_followed),
+          cmocka_unit_test(a_mapped_file_is_shared_until_it_goes_unused_for_a_whole_trim),
+          cmocka_unit_test(lines_of_maps), cmocka_unit_test(only_the_main_class_is_taken_from_a_command_line))
