@@ -93,7 +93,7 @@ struct record {
 enum snapshot_flag {
     SNAPSHOT_USER = 1 << 0,       // has user registers; kernel threads and exiting tasks have none
     SNAPSHOT_IN_SYSCALL = 1 << 1, // the user pc is then usually just past a system call instruction
-    SNAPSHOT_CUT = 1 << 2,        // the stack extends past what was copied, or its end is unknown
+    SNAPSHOT_TRUNCATED = 1 << 2,  // the stack extends past what was copied, or its end is unknown
     SNAPSHOT_HOLES = 1 << 3,      // some pages could not be read and are zero
     SNAPSHOT_JVM_STATE = 1 << 4,  // `jvm` was filled in, using the process's `jvm_offsets`
     SNAPSHOT_IN_EXEC = 1 << 5,    // the registers may be the old program's and the memory the new one's

@@ -40,7 +40,7 @@ __noinline int locate_stack(struct sample_params *params, __u64 main_stack_end)
     params->stack_address = pointer - RED_ZONE_BYTES;
     __u64 size = end ? end - params->stack_address : UNKNOWN_STACK_BYTES;
     if (!end || size > max_stack)
-        params->flags |= SNAPSHOT_CUT;
+        params->flags |= SNAPSHOT_TRUNCATED;
     params->stack_size = size < max_stack ? size : max_stack;
     return 0;
 }
@@ -52,7 +52,7 @@ __noinline int fit_to_ring(struct sample_params *params, __u64 used)
         return 0;
     if (used + params->stack_size > ring_size - ring_size / 4 && params->stack_size > SHORT_STACK_BYTES) {
         params->stack_size = SHORT_STACK_BYTES;
-        params->flags |= SNAPSHOT_CUT;
+        params->flags |= SNAPSHOT_TRUNCATED;
     }
     params->wake = wake_flag(used + params->stack_size);
 

@@ -69,7 +69,7 @@ static __always_inline void report_wait(struct task_struct *task, struct task_st
     if (READ(stack, clamp_max(snapshot->stack_size, room), snapshot->stack_address)) {
         __u64 top = PAGE_BYTES - (snapshot->stack_address & (PAGE_BYTES - 1));
         snapshot->stack_size = READ(stack, clamp_max(top, PAGE_BYTES), snapshot->stack_address) ? 0 : top;
-        snapshot->flags |= SNAPSHOT_CUT;
+        snapshot->flags |= SNAPSHOT_TRUNCATED;
     }
     const struct target_entry *config = pid_config_of(&snapshot->record);
     if (config && has_jvm_offsets(config))

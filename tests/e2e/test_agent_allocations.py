@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from harness.puppet import MB, agent_recording, bytes_by_method, last_look, puppet, puppet_command
+from harness.puppet import MB, agent_recording, bytes_by_method, final_snapshot, puppet, puppet_command
 from harness.recording import load
 from harness.running import weft
 
@@ -106,7 +106,7 @@ def test_a_pool_s_leak_has_its_true_size(tmp_path, jdk):
         jvm("Pool.start", 200)
         jvm("Pool.leak")
         jvm("Pool.serve", 20, 50, 40)
-    assert bytes_by_method(last_look(load(tmp_path / "r.jfr")))["render"] == pytest.approx(200_000 * KB, rel=0.2)
+    assert bytes_by_method(final_snapshot(load(tmp_path / "r.jfr")))["render"] == pytest.approx(200_000 * KB, rel=0.2)
 
 
 def test_bytes_that_the_jvm_cannot_sample_are_a_gap(tmp_path):

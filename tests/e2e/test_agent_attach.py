@@ -20,7 +20,7 @@ from harness.puppet import (
     MB,
     agent_recording,
     bytes_by_method,
-    last_look,
+    final_snapshot,
     puppet,
     puppet_classes,
     puppet_command,
@@ -186,8 +186,8 @@ def test_a_command_is_seen_from_its_start_to_its_last_look(tmp_path, jdk):
     assert result.stdout == "= null\n" and "WARNING" not in result.stderr and "Picked up" not in result.stderr
     recorded = load(tmp_path / "r.jfr")
     assert bytes_by_method(recorded.events("jdk.ObjectAllocationSample"))["garbage"] > 0.8 * 630 * MB
-    assert any(event.root and event.root.description == "Heap.SESSIONS" for event in last_look(recorded))
-    assert bytes_by_method(last_look(recorded))["garbage"] < MB
+    assert any(event.root and event.root.description == "Heap.SESSIONS" for event in final_snapshot(recorded))
+    assert bytes_by_method(final_snapshot(recorded))["garbage"] < MB
 
 
 @pytest.mark.parametrize("jdk", [17, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (11, 21, 25))])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.building import native
-from harness.puppet import AGENT, MB, agent_recording, bytes_by_method, last_look, puppet, redefining_flag
+from harness.puppet import AGENT, MB, agent_recording, bytes_by_method, final_snapshot, puppet, redefining_flag
 from harness.recording import load
 from harness.running import wait_for
 from harness.tools import ROOT
@@ -38,7 +38,7 @@ def test_an_object_keeps_the_stack_of_a_class_unloaded_chunks_ago(tmp_path):
         jvm("Churn.leaveOrphans", 100)
         wait_for(lambda: jvm("Churn.loadersAlive") == "0", "the loaders to go")
         wait_for(lambda: path.read_bytes().count(b"FLR\0") >= 5, "five chunks")
-    orphans = [event for event in last_look(load(path)) if event.object.type == "[J"]
+    orphans = [event for event in final_snapshot(load(path)) if event.object.type == "[J"]
     assert len({event.stack[0].type for event in orphans}) > 50
     for event in orphans:
         assert re.fullmatch(r"Churn\$Passing\d+\.call", event.names[-1]) and event.stack[0].line > 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness.puppet import MB, agent_recording, bytes_by_method, last_look, puppet
+from harness.puppet import MB, agent_recording, bytes_by_method, final_snapshot, puppet
 from harness.recording import load
 
 G1, SERIAL, PARALLEL, Z, SHENANDOAH = (f"-XX:+Use{name}GC" for name in ("G1", "Serial", "Parallel", "Z", "Shenandoah"))
@@ -84,7 +84,7 @@ def test_a_leak_of_large_arrays_is_found_with_its_holder(tmp_path, jdk, collecto
         with agent_recording(jvm, tmp_path / "r.jfr", *flags):
             jvm("Garbage.leakArrays", 200, 768)
         assert jvm.finish() == ""
-    survivors = last_look(load(tmp_path / "r.jfr"))
+    survivors = final_snapshot(load(tmp_path / "r.jfr"))
     retained = bytes_by_method(survivors)
     assert 75 * MB < retained["leak"] < 300 * MB and retained["arrays"] < retained["leak"] / 2
     assert {e.root.description for e in survivors if e.stack[0].name == "leak"} == {"Garbage.leaked"}
@@ -96,5 +96,5 @@ def test_arrays_that_g1_moves_are_still_followed(tmp_path):
     with puppet(G1, *HEAP, f"-Xlog:gc*:file={log}", jdk=25) as jvm, agent_recording(jvm, tmp_path / "r.jfr", *flags):
         jvm("Garbage.fragment", 25, 4000, 100_000)
     assert "maximal" in log.read_text().lower()
-    retained = bytes_by_method(last_look(load(tmp_path / "r.jfr")))
+    retained = bytes_by_method(final_snapshot(load(tmp_path / "r.jfr")))
     assert retained["leak"] == pytest.approx(25 * 4000 * 1024, rel=0.01) and retained["fragment"] < MB

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import pytest
 
-from harness.puppet import MB, agent_recording, bytes_by_method, last_look, puppet
+from harness.puppet import MB, agent_recording, bytes_by_method, final_snapshot, puppet
 from harness.recording import assert_readers_agree, convert, jfr_tool, load
 from harness.running import weft
 
@@ -21,7 +21,7 @@ def test_weights_are_unbiased_for_every_size(tmp_path):
     with puppet(jdk=25) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k", "--live", "--live-gc"):
         jvm("Heap.mix", 256, 64 << 10, MB, 1)
     recorded = load(tmp_path / "r.jfr")
-    for events in recorded.events("jdk.ObjectAllocationSample"), last_look(recorded):
+    for events in recorded.events("jdk.ObjectAllocationSample"), final_snapshot(recorded):
         totals = bytes_by_method(events)
         assert [totals[size] for size in SIZES] == [pytest.approx(256 * MB, rel=0.1)] * 3
     assert not recorded.losses
@@ -32,7 +32,7 @@ def test_a_full_table_is_thinned_without_bias(tmp_path):
     with puppet(SERIAL, jdk=25) as jvm, agent_recording(jvm, tmp_path / "r.jfr", *flags):
         jvm("Heap.mix", 96, 8 << 10, 16 << 10, 1)
         jvm("Heap.garbage", 100)
-    survivors = last_look(load(tmp_path / "r.jfr"))
+    survivors = final_snapshot(load(tmp_path / "r.jfr"))
     assert 1000 < len(survivors) <= 8192
     totals = bytes_by_method(survivors)
     for size in SIZES:
@@ -54,7 +54,7 @@ def test_a_slow_leak_ranks_first_and_grows(tmp_path):
             time.sleep(1)  # sites are reported once a second
     recorded = load(path)
     assert recorded.chunks == 1
-    retained = bytes_by_method(last_look(recorded))
+    retained = bytes_by_method(final_snapshot(recorded))
     assert retained.most_common(1)[0][0] == "leak"
 
     sites = recorded.events("weft.LiveSite")
@@ -64,7 +64,7 @@ def test_a_slow_leak_ranks_first_and_grows(tmp_path):
     assert sum(event.deadSamples for event in dead) > 10_000
     assert 0 < sum(event.deadLifetime for event in dead) / sum(event.deadSamples for event in dead) < 10e9
 
-    leaked = sorted((e.allocationTime, e.collections) for e in last_look(recorded) if e.stack[0].name == "leak")
+    leaked = sorted((e.allocationTime, e.collections) for e in final_snapshot(recorded) if e.stack[0].name == "leak")
     assert len(recorded.events("jdk.GCPhasePause")) >= leaked[0][1] > leaked[-1][1] >= 1
     assert sites[-1].wholeHeap and not sites[0].wholeHeap
     pause = jfr_tool("print", "--events", "jdk.GCPhasePause", path, jdk=25)
@@ -100,7 +100,7 @@ def test_humongous_garbage_is_not_shown(tmp_path):
     with puppet(*flags) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k", "--live") as recorder:
         jvm("Heap.humongous", 20)
         jvm("Heap.serve", 20)
-    retained = bytes_by_method(last_look(load(tmp_path / "r.jfr")))
+    retained = bytes_by_method(final_snapshot(load(tmp_path / "r.jfr")))
     assert retained["leak"] > 0 and "humongous" not in retained
     assert "only young collections ran" in recorder.log
 
@@ -123,7 +123,7 @@ def test_garbage_does_not_pass_for_a_leak(tmp_path, jdk, collector):
             jvm("Heap.serve", 20)
             jvm("Puppet.collect")
             jvm("Heap.serve", 20)
-        retained = bytes_by_method(last_look(load(tmp_path / "r.jfr")))
+        retained = bytes_by_method(final_snapshot(load(tmp_path / "r.jfr")))
         assert retained["leak"] > MB / 4 and retained["garbage"] < 2 * MB
 
 
@@ -134,7 +134,7 @@ def test_survivors_outlast_the_jvm(tmp_path):
         time.sleep(1)
         jvm.process.send_signal(signal.SIGKILL)
         recorder.wait()
-    assert bytes_by_method(last_look(load(path)))["leak"] > 0
+    assert bytes_by_method(final_snapshot(load(path)))["leak"] > 0
 
 
 def chain_of(event):
@@ -158,7 +158,7 @@ def test_roots_name_the_fields_that_hold_a_leak(tmp_path, jdk):
             jvm("Heap.keepArrays")
         assert jvm.finish() == ""
     recorded = assert_readers_agree(path)
-    rooted = [event for event in last_look(recorded) if event.root]
+    rooted = [event for event in final_snapshot(recorded) if event.root]
     leaked = [e for e in rooted if e.stack[0].name == "leak" and e.object.type == "[B"]
     assert [step[:2] for step in chain_of(leaked[0])] == [
         ("Heap$Session", "history"),
@@ -183,7 +183,7 @@ def test_strings_have_paths_and_what_has_none_says_why(tmp_path):
         jvm("Heap.leakStrings", 10_000, 3000)
         jvm("Heap.holdSoftly")
     leaked = [
-        event for event in last_look(load(path)) if "Heap.leakStrings" in event.names and event.object.type == "[B"
+        event for event in final_snapshot(load(path)) if "Heap.leakStrings" in event.names and event.object.type == "[B"
     ]
     assert len(leaked) > 20 and {event.root and event.root.description for event in leaked} == {"Heap.NAMES"}
     assert re.search(
@@ -195,7 +195,7 @@ def test_a_table_too_large_for_the_search_still_gives_paths(tmp_path):
     path = tmp_path / "r.jfr"
     with puppet(SERIAL) as jvm, agent_recording(jvm, path, "--alloc=64k", "--live", "--live-gc", "--live-roots=30s"):
         jvm("Heap.leakStrings", 600_000, 8)
-    assert "Heap.NAMES" in {e.root.description for e in last_look(load(path)) if e.root and e.object.type == "[B"}
+    assert "Heap.NAMES" in {e.root.description for e in final_snapshot(load(path)) if e.root and e.object.type == "[B"}
 
 
 def test_nothing_is_alive_after_a_full_heap_has_been_emptied(tmp_path):
@@ -203,7 +203,7 @@ def test_nothing_is_alive_after_a_full_heap_has_been_emptied(tmp_path):
         jvm("Heap.spike")
     recorded = load(tmp_path / "r.jfr")
     assert max(growth_of(recorded.events("weft.LiveSite"), "spike", "[J")) > 10 * MB
-    assert "spike" not in bytes_by_method(last_look(recorded))
+    assert "spike" not in bytes_by_method(final_snapshot(recorded))
 
 
 def test_the_search_for_roots_keeps_to_its_time(tmp_path):

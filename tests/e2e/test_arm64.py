@@ -12,7 +12,7 @@ import pytest
 from harness.arm64 import SYSROOT, cross_build, cross_compile, run_in_guest
 from harness.building import built, native
 from harness.chains import ENOUGH, MAIN, THREAD, assert_chains, assert_probed_chains, probing, samples_of, user_names
-from harness.puppet import MB, bytes_by_method, last_look, puppet_classes, redefining_flag
+from harness.puppet import MB, bytes_by_method, final_snapshot, puppet_classes, redefining_flag
 from harness.recording import assert_readers_agree, load
 from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS
 
@@ -177,10 +177,10 @@ def test_the_time_that_a_uprobe_takes_has_the_probed_function_s_stack(guest):
 @guests_with("jvm")
 def test_the_agent_attaches_and_records_allocations_survivors_and_locks(guest):
     recorded = assert_readers_agree(recorded_in(guest) / "jvm.jfr")
-    for events in recorded.events("jdk.ObjectAllocationSample"), last_look(recorded):
+    for events in recorded.events("jdk.ObjectAllocationSample"), final_snapshot(recorded):
         totals = bytes_by_method(events)
         assert [totals[size] for size in ("small", "medium", "huge")] == [pytest.approx(32 * MB, rel=0.25)] * 3
-    assert bytes_by_method(last_look(recorded))["garbage"] < MB
+    assert bytes_by_method(final_snapshot(recorded))["garbage"] < MB
     for name, method in ("jdk.JavaMonitorEnter", "enterLedger"), ("jdk.ThreadPark", "takeLock"):
         waits = [event for event in recorded.events(name) if f"Contention.{method}" in event.names]
         assert [event.previousOwner.name for event in waits] == ["main"] * 5
@@ -201,7 +201,7 @@ def test_classes_keep_their_names_while_they_are_unloaded(guest):
     classes = {name for name, _ in arrays}
     assert len(classes) > 400
     assert all(top == (f"{name}.call", f"{name}.own") for name, top in arrays)
-    orphans = {event.names[-1] for event in last_look(recorded) if "Churn.leaveOrphans" in event.names}
+    orphans = {event.names[-1] for event in final_snapshot(recorded) if "Churn.leaveOrphans" in event.names}
     named = [name for name in orphans if re.fullmatch(r"Churn\$Passing\d+\.call", name)]
     print(f"{len(arrays)} allocations in {len(classes)} classes; {len(named)} gone classes have live objects")
     assert len(named) > 20 and not [name for name in orphans if name.startswith("[")]

@@ -12,7 +12,7 @@ import yaml
 from harness.daemon import Daemon
 from harness.guest import in_guest
 from harness.public import NOBODY, public_command, public_directory
-from harness.puppet import AGENT_RUNS, bytes_by_method, last_look, puppet_from
+from harness.puppet import AGENT_RUNS, bytes_by_method, final_snapshot, puppet_from
 from harness.recording import load
 from harness.running import read_until, started, weft
 from harness.sandbox import busy, sandbox, service
@@ -35,7 +35,7 @@ def owner_and_mode(path):
 def assert_has_garbage_and_survivors(path):
     recorded = load(path)
     assert bytes_by_method(recorded.events("jdk.ObjectAllocationSample"))["garbage"] > 0
-    assert bytes_by_method(last_look(recorded))["huge"] > 0
+    assert bytes_by_method(final_snapshot(recorded))["huge"] > 0
     assert owner_and_mode(path) == (54321, 0o600)
 
 

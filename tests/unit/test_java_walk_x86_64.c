@@ -164,7 +164,7 @@ TEST(a_deep_stack_keeps_its_newest_frames)
     assert_int_equal(strlen(fake_jvm__walk(jvm, leaf_code)),
                      strlen("[truncated] B.leaf:100") + 15 * strlen("Main.main:100 "));
     jvm->snapshot.head.stack_size /= 2;
-    jvm->snapshot.head.flags |= SNAPSHOT_CUT;
+    jvm->snapshot.head.flags |= SNAPSHOT_TRUNCATED;
     assert_memory_equal(fake_jvm__walk(jvm, leaf_code), "[truncated] Main.main", 21);
 }
 

@@ -76,7 +76,7 @@ static bool points_into_jvm(const struct stack_requests *stack_requests, const s
 static struct evidence evidence_in(const struct stack_requests *stack_requests, const struct snapshot *snapshot)
 {
     // Zero's snapshots are all cut, by the stack that it sets aside for Java. But it has C frames for each Java call.
-    bool cut = snapshot->flags & SNAPSHOT_CUT;
+    bool cut = snapshot->flags & SNAPSHOT_TRUNCATED;
     if (snapshot->stack_size < (cut ? CUT_EVIDENCE_BYTES / 4 : RED_ZONE_BYTES))
         return (struct evidence){ 0 };
     size_t start = RED_ZONE_BYTES, end = snapshot->stack_size & ~7U;

@@ -85,7 +85,7 @@ static bool take_next_candidate(struct walker *walker)
         if (!evaluate(walker, &candidate->sp, &sp) || sp < min_sp)
             continue;
         if (sp - walker->state.stack.address > walker->state.stack.size) {
-            if (walker->snapshot->flags & SNAPSHOT_CUT)
+            if (walker->snapshot->flags & SNAPSHOT_TRUNCATED)
                 backtrack->err = UNWIND_ERR_OFF_STACK;
             continue;
         }
@@ -247,7 +247,7 @@ static bool has_exited(const struct walker *walker)
 // Chooses the marker frame that tells the user why the walk failed.
 static const char *marker_for(const struct walker *walker, enum unwind_error err)
 {
-    if (err == UNWIND_ERR_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT)
+    if (err == UNWIND_ERR_OFF_STACK && walker->snapshot->flags & SNAPSHOT_TRUNCATED)
         return MARKER_TRUNCATED;
     bool needed_memory = err == UNWIND_ERR_UNLOADED || err == UNWIND_ERR_NO_RULE ||
                          (err == UNWIND_ERR_UNSUPPORTED_JVM && !walker->cache->sources.is_unsupported_jvm);
@@ -287,7 +287,8 @@ static bool recover(struct walker *walker, enum unwind_error *err)
     struct backtrack *backtrack = &walker->backtrack;
     if (backtrack->pc_info) {
         // These errors can also follow a correct candidate, so they are more informative than the default one.
-        if (*err == UNWIND_ERR_UNLOADED || (*err == UNWIND_ERR_OFF_STACK && walker->snapshot->flags & SNAPSHOT_CUT))
+        if (*err == UNWIND_ERR_UNLOADED ||
+            (*err == UNWIND_ERR_OFF_STACK && walker->snapshot->flags & SNAPSHOT_TRUNCATED))
             backtrack->err = *err;
         if (take_next_candidate(walker))
             return true;

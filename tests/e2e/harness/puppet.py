@@ -94,5 +94,5 @@ def bytes_by_method(events):
     return totals
 
 
-def last_look(recorded):
+def final_snapshot(recorded):
     return [event for event in recorded.events("jdk.OldObjectSample") if event.last]
