@@ -14,7 +14,7 @@ $(BUILD)/agent/%.o: agent/%.c agent/agent.mk
 # nodelete: its thread and its Unsafe.park outlive any attempt to unload it.
 $(AGENT): $(AGENT_OBJECTS)
 	$(call show,LINK) $(CC) -shared -nostdlib $^ -Wl,-z,nodelete,-z,relro,-z,now,-z,noexecstack,--strip-debug \
-		-Wl,--hash-style=both,--build-id,--no-as-needed -l:libpthread.so.0 -o $@
+		-Wl,--hash-style=both,--build-id=sha1,--no-as-needed -l:libpthread.so.0 -o $@
 
 all: $(AGENT)
 $(call objects_of,user/attach/agent_file.c): $(AGENT)

@@ -81,7 +81,7 @@ static void JNICALL park(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong t
     if (watching_parks && JVMTI_GET(thread, GetCurrentThread, &thread))
         blocker = JNI(GetObjectField, thread, java.park_blocker);
     if (!blocker) {
-        next_park(jni, unsafe, absolute, time);
+        park_hook__call_next(jni, unsafe, absolute, time);
         return;
     }
     if (java.owner && JNI(IsInstanceOf, blocker, java.ownable))
@@ -89,7 +89,7 @@ static void JNICALL park(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong t
     struct wire_wait wait = { .timeout_ns = timeout_of(absolute, time) };
     uint64_t start_ns = clock_now_ns();
 
-    next_park(jni, unsafe, absolute, time);
+    park_hook__call_next(jni, unsafe, absolute, time);
 
     wait.duration_ns = clock_now_ns() - start_ns;
     if (!callback_guard__enter())
@@ -106,9 +106,10 @@ uint32_t locks__start(JNIEnv *jni)
     started_ns = clock_now_ns();
     if (!has_key)
         has_key = pthread_key_create(&holder_key, NULL) == 0;
-    watching_parks = java.park_blocker && hook_park(jni, park);
+    watching_parks = request.features & WIRE_PARKS && java.park_blocker && park_hook__install(jni, park);
 
-    bool monitors = JVMTI(AddCapabilities, MONITOR_EVENTS) && jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTERED) &&
+    bool monitors = request.features & WIRE_MONITORS && JVMTI(AddCapabilities, MONITOR_EVENTS) &&
+                    jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTERED) &&
                     jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTER);
     return (monitors ? WIRE_MONITORS : 0) | (watching_parks ? WIRE_PARKS : 0);
 }

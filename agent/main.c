@@ -88,7 +88,7 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, __attribute__((un
 {
     if (options && strcmp(options, WIRE_TRIAL) == 0)
         _exit(WIRE_TRIAL_STATUS);
-    struct wire_request wanted;
+    struct wire_request wanted = { 0 };
     if (!channel && join(vm) && JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_VM_INIT, NULL))
         ring_writer__open(is_wanted_now(options, &wanted) ? &wanted : NULL);
     return JNI_OK;

@@ -7,6 +7,9 @@
 //
 // Other profilers bind the same method, and bind the JVM's function again when they stop. The JVM announces each
 // binding and lets an agent redirect it, so the replacement stays in front and calls whatever was bound last.
+//
+// An agent of another build of weft does the same, so two hooks could end up calling each other without end. When the
+// other hook stays in front of this one, this one calls the JVM's function. So does a call that comes back round.
 #include "agent/park_hook.h"
 
 #include <dlfcn.h>
@@ -16,16 +19,31 @@
 
 #define FIRST_JDK_WITH_OPAQUE_IDS 26
 
-park_function *_Atomic next_park;
+static park_function *_Atomic next_park; // the function that was bound last
+static park_function *_Atomic jvm_park;
+static pthread_key_t parking_key; // set while the thread is inside next_park
+static bool has_key;
 
 static struct {
     const struct JNINativeInterface_ *real;
     jmethodID register_natives;
-    park_function *replacement;
+    park_function *handler;
     park_function *present; // what it is about to replace, or NULL for the JVM's own
     bool nested, bound;
     _Atomic jmethodID guarded; // Unsafe.park, once its bindings are announced
 } state;
+
+void park_hook__call_next(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong time)
+{
+    pthread_setspecific(parking_key, &state);
+    next_park(jni, unsafe, absolute, time);
+    pthread_setspecific(parking_key, NULL);
+}
+
+static void JNICALL hook(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong time)
+{
+    (pthread_getspecific(parking_key) ? jvm_park : state.handler)(jni, unsafe, absolute, time);
+}
 
 static jint JNICALL listen_in(JNIEnv *jni, jclass unsafe, const JNINativeMethod *methods, jint count)
 {
@@ -33,8 +51,9 @@ static jint JNICALL listen_in(JNIEnv *jni, jclass unsafe, const JNINativeMethod 
         if (strcmp(method->name, "park") != 0 || strcmp(method->signature, "(ZJ)V") != 0)
             continue;
         if (state.nested) {
-            next_park = state.present ? state.present : (park_function *)method->fnPtr;
-            JNINativeMethod ours = { method->name, method->signature, (void *)state.replacement };
+            jvm_park = (park_function *)method->fnPtr;
+            next_park = state.present ? state.present : jvm_park;
+            JNINativeMethod ours = { method->name, method->signature, (void *)hook };
             state.bound = state.real->RegisterNatives(jni, unsafe, &ours, 1) == JNI_OK;
         } else {
             state.nested = true;
@@ -50,10 +69,10 @@ void JNICALL park_hook__on_bind(__attribute__((unused)) jvmtiEnv *env, __attribu
                                 __attribute__((unused)) jthread thread, jmethodID method, void *address,
                                 void **new_address)
 {
-    if (!method || method != state.guarded || address == (void *)state.replacement)
+    if (!method || method != state.guarded || address == (void *)hook)
         return;
     next_park = (park_function *)address;
-    *new_address = (void *)state.replacement;
+    *new_address = (void *)hook;
 }
 
 // What another profiler may have bound before the agent came, or NULL. Up to JDK 25 a jmethodID points at HotSpot's
@@ -64,14 +83,15 @@ static park_function *present_binding(jmethodID park)
     if (method_bytes <= 0 || jvm__release() >= FIRST_JDK_WITH_OPAQUE_IDS)
         return NULL;
     void *function = *(void **)(*(char **)park + method_bytes);
-    return function != (void *)state.replacement && dladdr(function, &(Dl_info){ 0 }) ? (park_function *)function
-                                                                                      : NULL;
+    return function != (void *)hook && dladdr(function, &(Dl_info){ 0 }) ? (park_function *)function : NULL;
 }
 
-bool hook_park(JNIEnv *jni, park_function *replacement)
+bool park_hook__install(JNIEnv *jni, park_function *handler)
 {
     if (state.guarded)
         return true;
+    if (!has_key && !(has_key = pthread_key_create(&parking_key, NULL) == 0))
+        return false;
     state.bound = false;
     jclass unsafe = jvm__find_class(jni, "jdk/internal/misc/Unsafe");
     if (!unsafe)
@@ -82,7 +102,7 @@ bool hook_park(JNIEnv *jni, park_function *replacement)
     if (jvm__threw(jni) || !park || !JVMTI_GET(copy, GetJNIFunctionTable, &copy))
         return false;
 
-    state.replacement = replacement;
+    state.handler = handler;
     state.present = present_binding(park);
     state.real = *jni;
     copy->RegisterNatives = listen_in;
@@ -91,6 +111,8 @@ bool hook_park(JNIEnv *jni, park_function *replacement)
     *jni = state.real;
     jvmti_call__free(copy);
     jvm__threw(jni);
+    if (state.bound && present_binding(park)) // another hook has stayed in front, and now calls this one
+        next_park = jvm_park;
     // The event stays on between sessions, as the binding does.
     if (state.bound && JVMTI(AddCapabilities, CAPABILITY(can_generate_native_method_bind_events)) &&
         JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_NATIVE_METHOD_BIND, NULL))

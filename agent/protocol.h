@@ -1,18 +1,30 @@
-// What the agent and the collector say to each other.
+// The protocol between weft and the agent inside a JVM.
 //
-// They share one sealed memfd, which the collector finds by name under /proc/PID/fd and holds with an open-file lock,
-// so that a second collector is turned away and the agent can tell when the first has died. It begins with a
-// wire_header and goes on with a ring of records, which the agent writes and the collector reads.
+// They share one sealed memfd, the "channel", which weft finds by name under /proc/PID/fd. weft holds it with an open
+// file description lock, so that a second weft is turned away and the agent can tell when the first has died. The
+// channel begins with a wire_header and goes on with a ring of records, which the agent writes and weft reads.
 //
 // A session is one recording's use of the agent. Each starts from nothing: no method, thread or object is known.
-// Times are the JVM's CLOCK_MONOTONIC, and thread ids those of its PID namespace.
+// Times are the JVM's CLOCK_MONOTONIC, and thread ids are those of its PID namespace.
+//
+// An agent stays in a JVM for life, so any build of weft can meet any build of the agent. The protocol only grows:
+//
+// - No field moves or changes its meaning, and no enum is renumbered.
+// - Anything new gets a wire_feature bit. The agent does it only if the request has the bit, and weft relies on it
+//   only if the bit is granted.
+// - A new record takes the next wire_type. weft skips the types that it does not know.
+// - A new field of a record goes at the record's very end, after any lists and texts. weft ignores such a tail.
+// - A new parameter takes a spare word of wire_request, and a new kind of loss the next of WIRE_LOSS_SLOTS. Any other
+//   field goes at the end of wire_header, whose page has room. All spare bytes are zero.
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
-// The number changes with any change to this file. A collector overlooks other agents, and loads its own.
-#define WIRE_NAME "weft-agent-3"
+// Never change the name: it is how different builds find each other's agents, and take turns.
+#define WIRE_NAME "weft-agent"
 #define WIRE_MAGIC 0x74666577U
 
 #define WIRE_RING_BYTES (2U << 20)
@@ -26,6 +38,9 @@
 #define WIRE_MAX_PATH 64U
 #define WIRE_MAX_PATHS 1024U
 #define WIRE_STACK_REQUESTS 256U
+#define WIRE_LOSS_SLOTS 32U
+#define WIRE_BUILD_ID_BYTES 20U
+#define WIRE_START_UP_SESSION 1U // the session that begins with the JVM
 #define WIRE_NONE UINT32_MAX
 
 // The bytes of the channel that collectors lock. A lock goes with its process, so none can be left behind.
@@ -48,6 +63,8 @@ enum wire_feature {
     WIRE_WEIGHTS = 1 << 6, // only granted: the agent places and weighs the allocation samples
 };
 
+// What this build implements.
+#define WIRE_FEATURES (WIRE_SAMPLED | WIRE_MONITORS | WIRE_PARKS | WIRE_JAVA_STACKS | WIRE_WEIGHTS)
 #define WIRE_SAMPLED (WIRE_ALLOCATIONS | WIRE_LIVE | WIRE_LIVE_GC)
 
 struct wire_request {
@@ -58,6 +75,7 @@ struct wire_request {
     uint64_t lock_ns;
     uint64_t roots_ns;
     uint64_t id_bytes; // take stacks by name once the JVM keeps this much for their jmethodIDs
+    uint64_t spare[16];
 };
 
 // The agent's option for starting a session with the JVM: the collector's pid, then the fields above.
@@ -91,7 +109,9 @@ struct wire_stack_request {
 };
 
 struct wire_header {
-    _Atomic uint32_t magic; // set last
+    _Atomic uint32_t magic;                // set last
+    uint8_t build_id[WIRE_BUILD_ID_BYTES]; // the GNU build id of the agent's library
+    uint32_t features;                     // the wire_feature bits that this build of the agent implements
 
     // From the collector. To start a session it fills in `request` and then sets `wanted` to a new number; to leave,
     // to 0.
@@ -100,6 +120,7 @@ struct wire_header {
     _Atomic uint32_t doorbell;      // a futex, bumped after any change that should not wait for the agent's next tick
     _Atomic uint32_t live_limit;    // track no more than this, though the request allows it; 0 for no such limit
     _Atomic uint32_t collector_pid; // for a second collector's message
+    _Atomic uint32_t agent_count;   // how many agents that weft has found in the JVM
     struct wire_request request;
     _Atomic uint64_t heartbeat; // 0 until the first collector comes
     _Atomic uint64_t tail;
@@ -117,13 +138,22 @@ struct wire_header {
     _Atomic uint64_t pause_started_ns;
     _Atomic uint32_t has_carriers;    // of virtual threads; looked for only with WIRE_PARKS
     _Atomic uint64_t unsampled_bytes; // allocated, and so far in no sample's weight, since the JVM offered none
-    _Atomic uint64_t losses[WIRE_LOSS_COUNT];
+    _Atomic uint64_t losses[WIRE_LOSS_SLOTS];
     _Alignas(64) _Atomic uint64_t head;
 };
+
+// Whether the session that began with the JVM is still waiting for the weft that launched that JVM.
+static inline bool wire_is_unclaimed(const struct wire_header *header)
+{
+    return header->heartbeat == 0 && header->wanted == WIRE_START_UP_SESSION;
+}
 
 #define WIRE_HEADER_BYTES 4096U
 #define WIRE_CHANNEL_BYTES (WIRE_HEADER_BYTES + WIRE_RING_BYTES)
 _Static_assert(sizeof(struct wire_header) <= WIRE_HEADER_BYTES, "the ring follows the header");
+_Static_assert(offsetof(struct wire_header, heartbeat) == 224 && offsetof(struct wire_header, session) == 2304 &&
+                   offsetof(struct wire_header, head) == 2688 && WIRE_LOSS_COUNT <= WIRE_LOSS_SLOTS,
+               "no field may move");
 
 enum wire_type {
     WIRE_PADDING, // fills the end of the ring, since no record wraps

@@ -9,9 +9,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/build_id.h"
 #include "base/clock.h"
 
 #define KEPT_FROM_SAMPLES (WIRE_RING_BYTES / 8)
+
+// The linker defines this symbol at the start of the library's own ELF header.
+extern const char own_image[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
 
 struct wire_header *channel;
 
@@ -37,8 +41,10 @@ bool ring_writer__open(const struct wire_request *request)
     channel = memory;
     if (request) {
         channel->request = *request;
-        channel->wanted = 1;
+        channel->wanted = WIRE_START_UP_SESSION;
     }
+    read_build_id(own_image, channel->build_id);
+    channel->features = WIRE_FEATURES;
     channel->magic = WIRE_MAGIC;
     return true;
 }

@@ -1,5 +1,6 @@
-// What an agent's ring may hold. For the fuzzer's sake a record here starts with one byte for its size and one for its
-// type, and a type that the wire lacks ends a chunk.
+// Fuzzes the decoder of the agent's records. To keep inputs short, a record here starts with one byte for its size and
+// one for its type. A record of an unknown type must be skipped without an event, and then ends a chunk. A record that
+// is accepted must be accepted again with more bytes at its end.
 #include <stdlib.h>
 
 #include "tests/unit/agent_kit.h"
@@ -24,8 +25,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         struct buffer record = { 0 };
         buffer__append(&record, &head, sizeof(head));
         buffer__append(&record, bytes + at + 2, bytes[at]);
-        agent_kit__send(&kit, &record);
-        if (head.type > WIRE_SEARCHED)
+        struct buffer longer = { 0 };
+        buffer__append(&longer, record.bytes, record.size);
+        buffer__append(&longer, bytes, at % 24 + 1);
+
+        size_t events = kit.events.count;
+        bool accepted = agent_kit__send(&kit, &record), unknown = head.type > WIRE_SEARCHED;
+        if (unknown && (!accepted || kit.events.count != events))
+            abort();
+        if (accepted && !agent_kit__send(&kit, &longer))
+            abort();
+        buffer__free(&longer);
+        if (unknown)
             end_chunk(&kit, 2 * KIT_NOW_NS);
     }
     end_chunk(&kit, 3 * KIT_NOW_NS);

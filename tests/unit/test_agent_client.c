@@ -9,6 +9,7 @@
 
 #include "agent_client/method_slots.h"
 #include "agent_kit.h"
+#include "attach/agent_file.h"
 #include "attach/connection.h"
 #include "base/file.h"
 #include "model/frames.h"
@@ -299,6 +300,31 @@ TEST(a_record_that_is_cut_short_is_refused)
     finish();
 }
 
+static void send_with_tail(struct buffer record)
+{
+    buffer__printf(&record, "fields that a newer agent has added");
+    send(record);
+}
+
+TEST(unknown_records_and_the_tails_of_known_ones_are_skipped)
+{
+    agent_kit__open(&kit, 1, 8);
+    send_with_tail(RECORD(WIRE_SEARCHED + 100, wire_pause, .time_ns = 1));
+    send(RECORD(UINT32_MAX, wire_pause, .time_ns = 1));
+    assert_int_equal(kit.events.count, 0);
+
+    send_with_tail(method(1, "LA;", "make"));
+    send_with_tail(allocation((struct wire_frame){ 1, 5 }, (struct wire_allocation){ .size = 24, .chance = 1 }));
+    assert_string_equal(latest()->stack->frames[0]->method->name->text, "make");
+    assert_string_equal(latest()->type->name->text, "[B");
+    send_with_tail(RECORD(WIRE_PAUSE, wire_pause, .time_ns = 50, .duration_ns = 7));
+    assert_int_equal(latest()->duration_ns, 7);
+    send_with_tail(RECORD(WIRE_DEATHS, wire_deaths, .time_ns = 60));
+    send_with_tail(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 70, .progress = { 1, 1 }, .examined_pauses = 1));
+    assert_int_equal(look(1), 24);
+    finish();
+}
+
 static int make_channel(size_t size, int seals)
 {
     int fd = memfd_create(WIRE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -308,49 +334,97 @@ static int make_channel(size_t size, int seals)
     return fd;
 }
 
-static int find_own(void)
+static struct channel_set find_channels(void)
 {
     SCOPED_FD self = open("/proc/self", O_PATH | O_CLOEXEC);
-    return connection__find(self, SIZE_MAX);
+    struct channel_set set = { 0 };
+    channel_set__find(&set, self, SIZE_MAX);
+    // This process plays both parts, so the search also finds the descriptors of earlier searches. Drop those.
+    struct channel_set distinct = { 0 }, repeated = { 0 };
+    array__each (channel, &set) {
+        struct channel_set *into = channel->header->live_limit ? &repeated : &distinct;
+        into->items[into->count++] = *channel;
+        channel->header->live_limit = 1;
+    }
+    array__each (channel, &distinct)
+        channel->header->live_limit = 0;
+    channel_set__close(&repeated);
+    return distinct;
 }
 
 TEST(a_channel_that_could_shrink_is_not_mapped)
 {
     SCOPED_FD unsealed = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_GROW);
     SCOPED_FD small = make_channel(WIRE_HEADER_BYTES, F_SEAL_SHRINK);
-    assert_int_equal(find_own(), -ENOENT);
+    assert_int_equal(find_channels().count, 0);
 }
 
-TEST(a_collector_that_yields_waits_for_all_that_do_not)
+TEST(a_recording_that_yields_waits_for_all_that_do_not)
 {
     SCOPED_FD fd = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK);
-    struct connection daemon, first, second;
+    struct channel_set daemon = find_channels();
     uint32_t holder = 0;
-    assert_int_equal(connection__open(&daemon, find_own(), true, &holder), 0);
-    assert_false(connection__is_taken(fd) || connection__is_wanted(&daemon));
+    assert_int_equal(channel_set__lock(&daemon, true, &holder), 0);
 
-    int first_fd = find_own(), second_fd = find_own(), daemon_fd = find_own();
-    assert_int_equal(connection__open(&first, first_fd, false, &holder), -EBUSY);
+    // The others are of another build, and have loaded a second agent.
+    SCOPED_FD second_fd = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK);
+    struct channel_set first = find_channels(), second = find_channels();
+    assert_int_equal(first.count, 2);
+    assert_false(channel_set__is_taken(&first) || channel_set__is_wanted(&daemon));
+    assert_int_equal(channel_set__lock(&first, false, &holder), -EBUSY);
     assert_int_equal(holder, getpid());
-    assert_true(connection__is_wanted(&daemon));
-    connection__close(&daemon);
-    assert_int_equal(connection__open(&daemon, daemon_fd, true, &holder), -EBUSY);
-    assert_int_equal(connection__open(&first, first_fd, false, &holder), 0);
-    assert_true(connection__is_taken(fd));
+    assert_true(channel_set__is_wanted(&daemon) && channel_set__is_complete(&daemon));
+    channel_set__unlock(&daemon);
+    assert_int_equal(channel_set__lock(&daemon, true, &holder), -EBUSY);
+    assert_int_equal(channel_set__lock(&first, false, &holder), 0);
+    assert_true(channel_set__is_taken(&daemon));
+    assert_false(channel_set__is_complete(&daemon));
 
-    assert_int_equal(connection__open(&second, second_fd, false, &holder), -EBUSY);
-    connection__close(&first);
-    assert_int_equal(connection__open(&daemon, daemon_fd, true, &holder), -EBUSY);
-    close(second_fd); // as if it were killed while it waits
-    assert_int_equal(connection__open(&daemon, daemon_fd, true, &holder), 0);
-    connection__close(&daemon);
+    assert_int_equal(channel_set__lock(&second, false, &holder), -EBUSY);
+    channel_set__close(&first);
+    assert_int_equal(channel_set__lock(&daemon, true, &holder), -EBUSY);
+    channel_set__close(&second);
+    assert_int_equal(channel_set__lock(&daemon, true, &holder), 0);
+    channel_set__close(&daemon);
+}
+
+TEST(the_own_agent_is_chosen_and_then_the_ablest)
+{
+    SCOPED_FD a = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK), b = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK);
+    struct channel_set set = find_channels();
+    set.items[0].header->features = WIRE_ALLOCATIONS;
+    set.items[1].header->features = WIRE_FEATURES;
+    assert_false(channel_set__has_own(&set));
+    assert_ptr_equal(channel_set__choose(&set, WIRE_ALLOCATIONS | WIRE_PARKS), &set.items[1]);
+    agent_file__build_id(set.items[0].header->build_id);
+    assert_true(channel_set__has_own(&set));
+    assert_ptr_equal(channel_set__choose(&set, WIRE_ALLOCATIONS | WIRE_PARKS), &set.items[0]);
+    channel_set__close(&set);
+}
+
+TEST(another_agent_s_session_must_end_first)
+{
+    SCOPED_FD a = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK), b = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK);
+    struct channel_set set = find_channels();
+    struct wire_header *other = set.items[1].header;
+    assert_true(channel_set__stop_others(&set, set.items));
+    other->wanted = 5;
+    assert_false(channel_set__stop_others(&set, set.items));
+    assert_int_equal(other->wanted, 5);
+    other->session = 5;
+    assert_false(channel_set__stop_others(&set, set.items));
+    assert_int_equal(other->wanted, 0);
+    other->ending = WIRE_COLLECTOR_LOST;
+    assert_true(channel_set__stop_others(&set, set.items));
+    channel_set__close(&set);
 }
 
 TEST(the_ring_s_framing_is_checked)
 {
     SCOPED_FD fd = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK);
+    struct channel_set set = find_channels();
     struct connection connection;
-    assert_int_equal(connection__open(&connection, find_own(), false, &(uint32_t){ 0 }), 0);
+    connection__open(&connection, set.items);
 
     static const struct {
         uint64_t tail, waiting;
@@ -369,12 +443,12 @@ TEST(the_ring_s_framing_is_checked)
     char record[16];
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         connection.tail = cases[i].tail;
-        connection.header->head = cases[i].tail + cases[i].waiting;
-        memcpy((char *)connection.header + WIRE_HEADER_BYTES + cases[i].tail, &cases[i].size, sizeof(uint32_t));
+        set.items[0].header->head = cases[i].tail + cases[i].waiting;
+        memcpy((char *)set.items[0].header + WIRE_HEADER_BYTES + cases[i].tail, &cases[i].size, sizeof(uint32_t));
         assert_int_equal(connection__read(&connection, record), cases[i].result);
     }
     connection__close(&connection);
-    assert_false(connection__is_taken(fd));
+    channel_set__close(&set);
 }
 
 RUN_TESTS(cmocka_unit_test(survivors_cannot_keep_names_without_end),
@@ -390,5 +464,8 @@ RUN_TESTS(cmocka_unit_test(survivors_cannot_keep_names_without_end),
           cmocka_unit_test(times_are_on_the_recording_s_clock_and_never_ahead),
           cmocka_unit_test(a_record_that_is_cut_short_is_refused),
           cmocka_unit_test(a_channel_that_could_shrink_is_not_mapped),
-          cmocka_unit_test(a_collector_that_yields_waits_for_all_that_do_not),
+          cmocka_unit_test(unknown_records_and_the_tails_of_known_ones_are_skipped),
+          cmocka_unit_test(the_own_agent_is_chosen_and_then_the_ablest),
+          cmocka_unit_test(another_agent_s_session_must_end_first),
+          cmocka_unit_test(a_recording_that_yields_waits_for_all_that_do_not),
           cmocka_unit_test(the_ring_s_framing_is_checked))

@@ -345,8 +345,6 @@ bool decoder__take(struct decoder *decoder, const void *bytes, size_t size, uint
     decoder->now_ns = now_ns;
 
     switch (record.type) {
-    case WIRE_PADDING:
-        return true;
     case WIRE_METHOD:
         forget_recent(decoder);
         return method_slots__define(decoder->methods, &reader);
@@ -371,7 +369,7 @@ bool decoder__take(struct decoder *decoder, const void *bytes, size_t size, uint
         return take_path(decoder, &reader);
     case WIRE_SEARCHED:
         return take_searched(decoder, &reader);
-    default:
-        return false;
+    default: // WIRE_PADDING, or a record of a newer agent
+        return true;
     }
 }

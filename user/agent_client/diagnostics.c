@@ -40,10 +40,35 @@ static void lack(struct lacks *lacks, const char *affects, const char *text)
         buffer__printf(&lacks->affects, ", %s", affects);
 }
 
-void diagnose_started(struct process_sink *emitter, uint32_t asked, uint32_t granted, uint32_t sampler_error)
+static void lack_unimplemented(struct lacks *lacks, const struct session_start *start)
 {
-    uint32_t missing = asked & ~granted;
+    static const struct {
+        uint32_t features;
+        const char *affects, *name;
+    } features[] = {
+        { WIRE_ALLOCATIONS, AFFECTS_ALLOCATIONS, "allocations" },
+        { WIRE_LIVE, AFFECTS_ALLOCATIONS, "live objects" },
+        { WIRE_LIVE_GC, "live", "final collection" },
+        { WIRE_MONITORS, "lock", "monitor waits" },
+        { WIRE_PARKS, "lock", "parks" },
+        { WIRE_JAVA_STACKS, AFFECTS_BPF_EVENTS, "Java stacks from the agent" },
+    };
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+        if (!(start->asked & ~start->implemented & features[i].features))
+            continue;
+        char *text = mem_format("no %s: the JVM's agent is too old for that; restart the JVM with this weft's agent",
+                                features[i].name);
+        lack(lacks, features[i].affects, text);
+        free(text);
+    }
+}
+
+void diagnose_started(struct process_sink *emitter, const struct session_start *start)
+{
+    uint32_t granted = start->granted, sampler_error = start->sampler_error;
+    uint32_t missing = start->asked & start->implemented & ~granted;
     struct lacks lacks = { 0 };
+    lack_unimplemented(&lacks, start);
     if (missing & (WIRE_ALLOCATIONS | WIRE_LIVE))
         lack(&lacks, AFFECTS_ALLOCATIONS,
              sampler_error == 0 ? "no allocations or live objects: sampling them takes JDK 11 or later"
@@ -68,7 +93,10 @@ void diagnose_started(struct process_sink *emitter, uint32_t asked, uint32_t gra
                                buffer__text(&lacks.text) + 2);
     else
         process_sink__close_gap(emitter, GAP_AGENT);
-    char *setting = mem_format("running%s", buffer__text(&lacks.text));
+    if (start->attach_refusal)
+        log_info("pid %u: using the agent of another build of weft, since %s", pid_of(emitter), start->attach_refusal);
+    char *setting =
+        mem_format("running%s%s", start->attach_refusal ? ", of another build of weft" : "", buffer__text(&lacks.text));
     process_sink__set(emitter, SETTING_AGENT, setting);
     log_debug("pid %u: the agent is running", pid_of(emitter));
     free(setting);

@@ -3,9 +3,15 @@
 
 #include "agent_client/live_objects.h"
 
+struct session_start {
+    uint32_t asked, implemented, granted; // wire_feature bits: by the recording, the agent's build and the JVM
+    uint32_t sampler_error;
+    const char *attach_refusal; // why the agent is of another build; NULL if it is this weft's own
+};
+
 void diagnose_no_agent(struct process_sink *emitter, const char *finding, const char *remedy);
 // The session has begun, perhaps without some of what was asked.
-void diagnose_started(struct process_sink *emitter, uint32_t asked, uint32_t granted, uint32_t sampler_error);
+void diagnose_started(struct process_sink *emitter, const struct session_start *start);
 // Their parks are missing.
 void diagnose_virtual_threads(struct process_sink *process_sink);
 // A JVM that should have been seen from its start was attached.

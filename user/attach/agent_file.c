@@ -11,11 +11,17 @@
 
 #include <xxhash.h>
 
+#include "agent/build_id.h"
 #include "base/embed.h"
 #include "base/file.h"
 #include "base/text.h"
 
 EMBED(agent_library, BUILD_DIR "/" AGENT_FILE_NAME);
+
+void agent_file__build_id(uint8_t id[WIRE_BUILD_ID_BYTES])
+{
+    read_build_id(agent_library, id);
+}
 
 int agent_file__write(int dir, const char *name)
 {

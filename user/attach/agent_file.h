@@ -3,9 +3,12 @@
 
 #include <stdbool.h>
 
+#include "agent/protocol.h"
 #include "base/error.h"
 
 #define AGENT_FILE_NAME "libweft-agent.so"
+
+void agent_file__build_id(uint8_t id[WIRE_BUILD_ID_BYTES]);
 
 // Creates `name`, which must not exist, readable by all. Leaves nothing on failure.
 int agent_file__write(int dir, const char *name);

@@ -14,7 +14,6 @@
 #include "attach/agent_file.h"
 #include "attach/attach_target.h"
 #include "attach/cleanup_helper.h"
-#include "attach/connection.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -28,6 +27,7 @@ struct attempt {
     struct identity own;
     int pidfd;
     const atomic_bool *cancelled;
+    struct channel_set *channels;
     struct attach_check *check;
 };
 
@@ -153,14 +153,14 @@ static int dial(const struct attempt *attempt)
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     snprintf(address.sun_path, sizeof(address.sun_path), "%s", file_path_of(path).text);
     struct timeval timeout = { .tv_sec = TIMEOUT_SECONDS };
-    struct ucred decoding = { 0 };
+    struct ucred peer = { 0 };
 
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) != 0 ||
         connect(fd, (struct sockaddr *)&address, sizeof(address)) != 0 ||
-        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &decoding, &(socklen_t){ sizeof(decoding) }) != 0)
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) != 0)
         impossible(attempt->check, AGENTPATH_REMEDY, "cannot connect to its %s: %m", attempt->jvm.socket_path);
-    else if (decoding.pid != target__view(attempt->jvm.target)->pid)
+    else if (peer.pid != target__view(attempt->jvm.target)->pid)
         impossible(attempt->check, "give it a /tmp of its own, or " AGENTPATH_REMEDY,
                    "its %s belongs to another process", attempt->jvm.socket_path);
     else
@@ -265,51 +265,49 @@ static bool load_from(const struct attempt *attempt, int dir, const char *dir_pa
     return go_on && attempt->check->attach_status == ATTACH_IMPOSSIBLE;
 }
 
-static int find_channel(const struct attempt *attempt)
+// Returns whether the JVM has this weft's own agent.
+static bool find_agents(const struct attempt *attempt)
 {
     become(attempt, attempt->own);
-    return connection__find(target__proc(attempt->jvm.target), SIZE_MAX);
+    channel_set__find(attempt->channels, target__proc(attempt->jvm.target), SIZE_MAX);
+    return channel_set__has_own(attempt->channels);
 }
 
-static int load(const struct attempt *attempt)
+static void load(const struct attempt *attempt)
 {
     impossible(attempt->check, AGENTPATH_REMEDY, "weft could not write the agent into any directory of its");
     const char *path;
-    int channel = find_channel(attempt); // another weft may have been quicker
     bool go_on = true;
-    for (size_t next = 0; channel < 0 && go_on && !*attempt->cancelled;) {
+    // Look first, since another weft may have been quicker.
+    for (size_t next = 0; go_on && !*attempt->cancelled && !find_agents(attempt);) {
         SCOPED_FD dir = attach_target__library_dir(&attempt->jvm, &next, &path);
         go_on = dir >= 0 && load_from(attempt, dir, path);
-        channel = find_channel(attempt);
     }
-    return channel;
 }
 
-static int attach_to(const struct attempt *attempt)
+static void attach_to(const struct attempt *attempt)
 {
-    // The check allows the signal only where it has seen no socket, so one that goes in between gets none.
+    // The check vets the signal only if it sees no socket. So if the socket is deleted in between, no signal is sent.
     bool listening = has_socket(attempt);
     attach_target__check(&attempt->jvm, attempt->check);
-    if (!sleep_briefly(attempt, 0)) // else the pid may have been another process's
-        return -1;
-    if (attempt->check->attach_status == ATTACH_NEEDLESS || attempt->check->attach_status == ATTACH_BUSY)
-        return find_channel(attempt);
-    if (attempt->check->attach_status != ATTACH_POSSIBLE || *attempt->cancelled)
-        return -1;
-
-    SCOPED_FD cwd = openat(target__proc(attempt->jvm.target), "cwd", O_PATH | O_CLOEXEC);
-    if (!listening && !(become_jvm(attempt) && await_socket(attempt, cwd)))
-        return -1;
-    return load(attempt);
+    if (!sleep_briefly(attempt, 0)) // if the JVM has ended, the pid may have been another process's
+        return;
+    if (attempt->check->attach_status == ATTACH_POSSIBLE && !*attempt->cancelled) {
+        SCOPED_FD cwd = openat(target__proc(attempt->jvm.target), "cwd", O_PATH | O_CLOEXEC);
+        if (listening || (become_jvm(attempt) && await_socket(attempt, cwd)))
+            load(attempt);
+    }
+    find_agents(attempt);
 }
 
-int attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct attach_check *check)
+void attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct channel_set *channels,
+            struct attach_check *check)
 {
     struct attempt attempt = {
-        .own = { geteuid(), getegid() }, .pidfd = pidfd, .cancelled = cancelled, .check = check
+        .own = { geteuid(), getegid() }, .pidfd = pidfd, .cancelled = cancelled, .channels = channels, .check = check
     };
-    int channel = attach_target__open(&attempt.jvm, pid, check) ? attach_to(&attempt) : -1;
+    if (attach_target__open(&attempt.jvm, pid, check))
+        attach_to(&attempt);
     become(&attempt, attempt.own);
     attach_target__close(&attempt.jvm);
-    return channel < 0 ? -1 : channel;
 }

@@ -4,11 +4,13 @@
 #include <stdatomic.h>
 
 #include "attach/attach_check.h"
+#include "attach/channel_set.h"
 
-// Blocks, so it is for a worker. `pidfd` holds the process that is meant. Returns a descriptor of the agent's channel,
-// whether the agent was there or had to be loaded; otherwise -1, and `check` says why. Once `cancelled` is set it
-// begins nothing new.
-int attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct attach_check *check);
+// Loads this weft's agent unless the JVM has it, and fills `channels` with those of all the JVM's agents. If this
+// weft's own is not among them, `check` says why. Blocks, so call it on a worker. `pidfd` guards against pid reuse.
+// Once `cancelled` is set, no new step is begun.
+void attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct channel_set *channels,
+            struct attach_check *check);
 
 // What the JVM's reply to the request to load means, given that no agent has come of it. Changes `reply`. Returns
 // whether the JVM says that it has loaded the agent.

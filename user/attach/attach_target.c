@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "attach/agent_file.h"
-#include "attach/connection.h"
+#include "attach/channel_set.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "host/procfs.h"
@@ -258,15 +258,15 @@ static bool may_signal(const struct attach_target *attach_target, const struct j
     return true;
 }
 
-static bool agent_is_absent(const struct attach_target *attach_target, struct attach_check *check)
+static bool needs_agent(const struct attach_target *attach_target, struct attach_check *check)
 {
-    SCOPED_FD channel = connection__find(target__proc(attach_target->target), SIZE_MAX);
-    if (channel < 0)
-        return true;
-    if (connection__is_taken(channel))
-        return attach_check__refuse(check, ATTACH_BUSY, "end that recording first",
-                                    "another recording is using its agent");
-    return attach_check__refuse(check, ATTACH_NEEDLESS, "", "the agent is loaded");
+    struct channel_set channels = { 0 };
+    channel_set__find(&channels, target__proc(attach_target->target), SIZE_MAX);
+    bool has_own = channel_set__has_own(&channels), is_full = channels.count == MAX_AGENTS;
+    channel_set__close(&channels);
+    if (has_own)
+        return attach_check__refuse(check, ATTACH_NEEDLESS, "", "the agent is loaded");
+    return !is_full || impossible(check, "restart it", "it already has the agents of %d other builds", MAX_AGENTS);
 }
 
 static bool can_attach(const struct attach_target *attach_target, struct attach_check *check)
@@ -275,7 +275,7 @@ static bool can_attach(const struct attach_target *attach_target, struct attach_
     struct jvm_info info = { 0 };
     // The threads first: an agent from the command line is there before they are.
     survey_threads(attach_target, &info);
-    if (!agent_is_absent(attach_target, check))
+    if (!needs_agent(attach_target, check))
         return false;
 
     size_t count;
@@ -323,10 +323,26 @@ void attach_target__check(const struct attach_target *attach_target, struct atta
         *check = (struct attach_check){ .attach_status = ATTACH_POSSIBLE, .finding = "the agent can be attached" };
 }
 
+static void check_loaded_agents(const struct attach_target *attach_target, struct attach_check *check)
+{
+    struct channel_set channels = { 0 };
+    channel_set__find(&channels, target__proc(attach_target->target), SIZE_MAX);
+    struct attach_check own = *check;
+    if (channel_set__is_taken(&channels))
+        attach_check__refuse(check, ATTACH_BUSY, "end that recording first", "another recording is using its agent");
+    else if (channels.count > 0 && own.attach_status == ATTACH_IMPOSSIBLE && !own.may_pass)
+        attach_check__refuse(check, ATTACH_NEEDLESS, "", "weft will use the agent of another build, since %s",
+                             own.finding);
+    channel_set__close(&channels);
+}
+
 void attach_check(pid_t pid, struct attach_check *check)
 {
     struct attach_target attach_target;
-    if (attach_target__open(&attach_target, pid, check))
+    *check = (struct attach_check){ 0 };
+    if (attach_target__open(&attach_target, pid, check)) {
         attach_target__check(&attach_target, check);
+        check_loaded_agents(&attach_target, check);
+    }
     attach_target__close(&attach_target);
 }

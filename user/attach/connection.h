@@ -1,42 +1,42 @@
-// The collector's end of the memory that it shares with an agent. The JVM can change any of it at any moment.
+// weft's end of one agent's channel: asks for a session, and reads the ring of records. The JVM can change any of the
+// shared memory at any moment, so each record is copied out before it is checked.
 #pragma once
 
-#include <stddef.h>
-
-#include "agent/protocol.h"
+#include "attach/channel_set.h"
 #include "attach/request.h"
 
-struct connection {
-    int fd;
-    struct wire_header *header; // NULL until it is open
-    uint32_t session;
-    uint64_t tail;
-    uint32_t asked;
+enum connection_state {
+    CONNECTION_CLOSED,
+    CONNECTION_OPEN,      // no session has been asked for yet
+    CONNECTION_REQUESTED, // the agent has yet to begin the session
+    CONNECTION_BEGUN,     // records can be read
 };
 
-// Looks for a channel among a process's first `max` descriptors. Returns it open, or -errno.
-int connection__find(int proc, size_t max);
-// Whether a collector has it that would not give it up.
-bool connection__is_taken(int channel);
+struct connection {
+    enum connection_state state;
+    const struct channel *channel; // borrowed
+    uint32_t session;
+    uint64_t tail;
+    uint32_t asked; // stack requests so far
+};
 
+// The request in the protocol's form, and within the protocol's limits.
 struct wire_request connection__request(const struct agent_request *request);
 
-// Takes over `channel`. -EAGAIN if the agent is not ready. With -EBUSY, another collector has the agent or is owed
-// it: `*holder` is the pid of the last to have it, and `channel` stays the caller's. Unless the caller `yields`, it
-// then asks for the agent for as long as it keeps that open.
-int connection__open(struct connection *connection, int channel, bool yields, uint32_t *holder);
-// Whether another collector asks for the agent.
-bool connection__is_wanted(const struct connection *connection);
-// The agent sees that its collector has gone.
+// The channel's set must be locked, and stay so until the connection is closed.
+void connection__open(struct connection *connection, const struct channel *channel);
+// Tells the agent to end the session at once. Accepts a connection that is closed.
 void connection__close(struct connection *connection);
 
-// Takes up the session that began with the JVM, if that is just what is wanted, and otherwise asks for a new one.
+// Claims the session that began with the JVM, if it has exactly this request, and otherwise asks for a new session.
+// Features that the agent's build lacks are left out.
 void connection__begin(struct connection *connection, const struct agent_request *request);
-// Whether the agent has begun that session. From then on, records can be read.
-bool connection__has_begun(struct connection *connection);
+// Returns true at the moment that the state becomes CONNECTION_BEGUN.
+bool connection__poll_begun(struct connection *connection);
 bool connection__began_with_jvm(const struct connection *connection);
-void connection__ring(struct connection *connection);
-void connection__ask(struct connection *connection, struct wire_stack_request stack_request);
+// Asks the agent to take its final heap snapshot and then end the session.
+void connection__stop(struct connection *connection);
+void connection__request_stack(struct connection *connection, struct wire_stack_request stack_request);
 
-// Copies the next record, of WIRE_MAX_RECORD_BYTES at the most. Returns its size, 0 if there is none, or -EBADMSG.
+// Copies the next record, of at most WIRE_MAX_RECORD_BYTES. Returns its size, 0 if there is none, or -EBADMSG.
 int connection__read(struct connection *connection, void *into);

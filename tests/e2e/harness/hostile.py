@@ -9,6 +9,7 @@ import zlib
 from pathlib import Path
 
 from harness.building import native
+from harness.puppet import agent_build_id
 from harness.recording import load
 from harness.running import read_until, wait_for, weft
 from harness.sandbox import busy, sandbox
@@ -27,7 +28,8 @@ def impostor_program():
     version = zlib.crc32(b"".join((ROOT / header).read_bytes() for header in headers))
     flags = [f"-I{ROOT}", f"-I{ROOT}/user", f"-DREBUILT_WITH_HEADERS={version}"]
     libjvm = native("libjvm.so", "hostile/libjvm.c", flags=flags)
-    return native("impostor", "hostile/impostor.c", flags=[*flags, libjvm])
+    build_id = "-DAGENT_BUILD_ID=" + ",".join(map(str, agent_build_id()))
+    return native("impostor", "hostile/impostor.c", flags=[*flags, build_id, libjvm])
 
 
 class Scene:

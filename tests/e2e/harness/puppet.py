@@ -21,6 +21,11 @@ QUIET = ("-XX:TieredStopAtLevel=1", "-Xshare:auto", "-XX:-UsePerfData", "-XX:Err
 COUNTERS = ("-XX:+UsePerfData", "-XX:+PerfDisableSharedMem")
 
 
+def agent_build_id():
+    notes = subprocess.run(["readelf", "--notes", AGENT], check=True, capture_output=True, text=True).stdout
+    return bytes.fromhex(re.search(r"Build ID: (\w+)", notes)[1])
+
+
 def puppet_classes():
     return java_classes(*sorted(f"agent/{source.name}" for source in (WORKLOADS / "agent").glob("*.java")))
 

@@ -263,7 +263,8 @@ static void open_channel(void)
     channel_fd = memfd_create(WIRE_NAME, MFD_ALLOW_SEALING);
     must(ftruncate(channel_fd, WIRE_CHANNEL_BYTES) == 0, "the channel");
     channel = map(WIRE_CHANNEL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, channel_fd);
-    channel->granted = UINT32_MAX;
+    channel->features = channel->granted = UINT32_MAX;
+    memcpy(channel->build_id, (uint8_t[WIRE_BUILD_ID_BYTES]){ AGENT_BUILD_ID }, WIRE_BUILD_ID_BYTES);
     channel->magic = WIRE_MAGIC;
 }
 

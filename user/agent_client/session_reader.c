@@ -1,0 +1,127 @@
+#include "agent_client/session_reader.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "agent_client/diagnostics.h"
+#include "base/clock.h"
+
+#define FAST_POLL_NS (200 * MILLISECOND) // after a GC pause has begun
+
+// One agent may take only so much of weft's main thread at each poll, and grow the dictionary only so fast. Records
+// beyond that stay in the ring. When the ring is full, the agent drops new records and counts them.
+#define DRAIN_TIME (10 * MILLISECOND)
+#define LAST_DRAIN_TIME SECOND
+#define GROWTH_BURST_BYTES (128.0 * MIB)
+#define GROWTH_BYTES_PER_SECOND (4.0 * MIB)
+#define BYTES_PER_ENTRY 64
+
+void session_reader__init(struct session_reader *reader, struct decoder_context *context,
+                          const struct target_view *target)
+{
+    *reader = (struct session_reader){
+        .context = context, .target = target, .growth_bytes = GROWTH_BURST_BYTES, .polled_ns = clock_now_ns()
+    };
+}
+
+void session_reader__destroy(struct session_reader *reader)
+{
+    session_reader__end(reader);
+    session_reader__forget(reader);
+    free(reader->record);
+}
+
+static void on_java_stack(void *argument, const struct java_stack *stack)
+{
+    struct session_reader *reader = argument;
+    if (reader->stack_requests)
+        stack_requests__answer(reader->stack_requests, stack);
+}
+
+static void on_searched(void *argument, const struct wire_searched *search)
+{
+    struct session_reader *reader = argument;
+    if (reader->awaits_root_search)
+        diagnose_searched(reader->context->emitter, search);
+    reader->awaits_root_search = false;
+}
+
+void session_reader__begin(struct session_reader *reader, const struct wire_header *header)
+{
+    struct decoder_context *context = reader->context;
+    uint32_t granted = header->granted;
+    reader->awaits_root_search = context->request.live_roots_ns && granted & WIRE_LIVE;
+    context->stack_base_offset = header->stack_base_offset;
+    context->stack_size_offset = header->stack_size_offset;
+    memset(reader->losses, 0, sizeof(reader->losses));
+    if (reader->decoder)
+        process_sink__count_loss(context->emitter, LOSS_LIVE_RESET,
+                                 live_objects__summary(decoder__live_objects(reader->decoder)).tracked);
+    session_reader__forget(reader);
+    reader->decoder = decoder__new(context, (struct decoder_hooks){ on_java_stack, on_searched, reader });
+    if (!reader->record)
+        reader->record = mem_resize(NULL, WIRE_MAX_RECORD_BYTES, 1);
+    if (granted & WIRE_JAVA_STACKS && !reader->stack_requests)
+        reader->stack_requests = stack_requests__new(context->emitter, reader->target);
+}
+
+void session_reader__end(struct session_reader *reader)
+{
+    stack_requests__free(reader->stack_requests);
+    reader->stack_requests = NULL;
+}
+
+void session_reader__forget(struct session_reader *reader)
+{
+    decoder__free(reader->decoder);
+    reader->decoder = NULL;
+}
+
+int session_reader__drain(struct session_reader *reader, struct connection *connection, bool is_over)
+{
+    const struct dictionary *dict = process_sink__dictionary(reader->context->emitter);
+    uint64_t start_ns = clock_now_ns(), time_ns = is_over ? LAST_DRAIN_TIME : DRAIN_TIME;
+    reader->growth_bytes += (double)(start_ns - reader->polled_ns) / SECOND * GROWTH_BYTES_PER_SECOND;
+    if (reader->growth_bytes > GROWTH_BURST_BYTES)
+        reader->growth_bytes = GROWTH_BURST_BYTES;
+    reader->polled_ns = start_ns;
+
+    for (uint64_t now_ns = start_ns; now_ns - start_ns < time_ns && reader->growth_bytes > 0;) {
+        int size = connection__read(connection, reader->record);
+        if (size <= 0)
+            return size;
+        size_t entries = dictionary__size(dict);
+        now_ns = clock_now_ns();
+        if (!decoder__take(reader->decoder, reader->record, size, now_ns))
+            return -EBADMSG;
+        if (dictionary__size(dict) > entries)
+            reader->growth_bytes -= 2.0 * size + (double)(dictionary__size(dict) - entries) * BYTES_PER_ENTRY;
+    }
+    return 1;
+}
+
+void session_reader__read_counters(struct session_reader *reader, struct wire_header *header, uint64_t now_ns,
+                                   bool last)
+{
+    reader->heap_used = header->heap_used & INT64_MAX;
+    reader->heap_committed = header->heap_committed & INT64_MAX;
+    uint64_t pause_started_ns = header->pause_started_ns;
+    if (pause_started_ns != reader->pause_started_ns)
+        reader->fast_poll_until_ns = now_ns + FAST_POLL_NS;
+    reader->pause_started_ns = pause_started_ns;
+
+    header->live_limit = live_objects__tick(decoder__live_objects(reader->decoder), now_ns);
+    if (reader->stack_requests)
+        stack_requests__expire(reader->stack_requests, now_ns);
+    if (now_ns - reader->counted_ns < SECOND && !last)
+        return;
+    reader->counted_ns = now_ns;
+    java_threads__trim(decoder__threads(reader->decoder), now_ns);
+    if (reader->context->request.locks && header->has_carriers)
+        diagnose_virtual_threads(reader->context->emitter);
+    for (size_t loss = 0; loss < WIRE_LOSS_COUNT; loss++) {
+        uint64_t total = header->losses[loss];
+        diagnose_loss(reader->context->emitter, loss, (total - reader->losses[loss]) & UINT32_MAX);
+        reader->losses[loss] = total;
+    }
+}
