@@ -13,7 +13,7 @@
 
 #include "attach/agent_file.h"
 #include "attach/attach_target.h"
-#include "attach/cleanup_helper.h"
+#include "base/cleanup_helper.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -21,6 +21,7 @@
 #define TIMEOUT_SECONDS 15 // for each step; a JVM in a long collection answers nothing
 #define SLEEP_MS 5
 #define MAX_REPLY 4096
+#define HELPER_NAME "weft-cleanup" // an attach goes ahead even if this helper cannot be started
 
 struct attempt {
     struct attach_target jvm;
@@ -121,7 +122,8 @@ static bool await_socket(const struct attempt *attempt, int cwd)
     uint64_t deadline_ns = clock_now_ns() + TIMEOUT_SECONDS * SECOND;
     bool signalled = false, ready, alive = true;
     int made = 0;
-    struct cleanup_helper helper = cleanup_helper__start(tmp, remove_trigger_later, &attempt->jvm);
+    struct cleanup_helper helper;
+    cleanup_helper__start(&helper, HELPER_NAME, remove_trigger_later, tmp, &attempt->jvm, sizeof(attempt->jvm));
     while (!(ready = has_socket(attempt)) && alive && made >= 0 && clock_now_ns() < deadline_ns) {
         if (!signalled && *attempt->cancelled)
             break;
@@ -246,7 +248,8 @@ static bool load_from(const struct attempt *attempt, int dir, const char *dir_pa
         status.st_mode & S_IWOTH ? attempt->jvm.identity : (struct identity){ status.st_uid, status.st_gid };
     if (!become(attempt, writer))
         return true;
-    struct cleanup_helper helper = cleanup_helper__start(dir, remove_library, name);
+    struct cleanup_helper helper;
+    cleanup_helper__start(&helper, HELPER_NAME, remove_library, dir, name, sizeof(name));
     if (mkdirat(dir, name, 0700) != 0) {
         cleanup_helper__stop(&helper);
         return true;

@@ -3,15 +3,10 @@
 // guard process if weft is killed.
 #include "jfr/chunk_sink.h"
 
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/cleanup_helper.h"
 #include "base/file.h"
 #include "base/out_file.h"
 
@@ -27,8 +22,7 @@ struct jfr_file {
     enum jfr_commit commit;
     struct buffer chunk; // what a pipe has yet to get
     struct valid_state valid;
-    pid_t guard;
-    int guard_fd;
+    struct cleanup_helper guard;
 };
 
 static int put_header(int fd, const struct valid_state *state)
@@ -44,74 +38,50 @@ static int restore(int fd, const struct valid_state *state)
     return state->size ? put_header(fd, state) : 0;
 }
 
-// Runs in a copy of a process with threads, so it makes system calls and nothing else.
-static _Noreturn void guard(const struct out_file *output, int channel)
+// Runs in the guard process, whose `valid` is empty until the first commit.
+static void restore_after_kill(int fd, const void *valid)
 {
-    setsid();
-    prctl(PR_SET_NAME, "jfr-guard");
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    // Keep no BPF program loaded, and no pipe open.
-    dup2(out_file__final_fd(output), 0);
-    dup2(channel, 1);
-    close_range(2, ~0U, 0);
-
-    struct valid_state state, newer;
-    bool begun = false;
-    while (TEMP_FAILURE_RETRY(read(1, &newer, sizeof(newer))) == sizeof(newer)) {
-        state = newer;
-        begun = true;
-    }
-    if (output->is_unused && !begun)
-        unlink(output->name);
-    _exit(begun && restore(0, &state) != 0);
+    const struct jfr_file *file = CONTAINER_OF(valid, struct jfr_file, valid);
+    if (file->valid.size)
+        restore(fd, &file->valid);
+    else if (file->output.is_unused)
+        unlink(file->output.name);
 }
 
 static int start_guard(struct jfr_file *file)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return -errno;
-    // A fork without an exit signal: whoever waits for a recorded command never sees this child.
-    long pid = syscall(SYS_clone, 0, 0, 0, 0, 0);
-    if (pid == 0)
-        guard(&file->output, ends[1]);
-    int err = pid < 0 ? -errno : 0;
-    close(ends[1]);
-    file->guard = (pid_t)pid;
-    file->guard_fd = ends[0];
-    return err;
+    return cleanup_helper__start(&file->guard, "jfr-guard", restore_after_kill, out_file__final_fd(&file->output),
+                                 &file->valid, sizeof(file->valid));
 }
 
 static void tell_guard(const struct jfr_file *file)
 {
-    if (send(file->guard_fd, &file->valid, sizeof(file->valid), MSG_NOSIGNAL) < 0)
+    if (!cleanup_helper__update(&file->guard, &file->valid, sizeof(file->valid)))
         log_debug("%s: its guard process is gone: %m", file->output.name);
 }
 
 static int write_to_file(struct chunk_sink *chunk_sink, const struct jfr_flush *flush, struct error *error)
 {
     struct jfr_file *file = CONTAINER_OF(chunk_sink, struct jfr_file, chunk_sink);
-    int fd = file->output.fd, status;
+    int fd = file->output.fd, err;
     struct valid_state next = {
         .size = file->valid.size + (off_t)flush->bytes.size,
         .chunk_offset = flush->starts_chunk ? file->valid.size : file->valid.chunk_offset,
     };
     memcpy(next.header, flush->header, JFR_HEADER_SIZE);
-    status =
+    err =
         lseek(fd, file->valid.size, SEEK_SET) < 0 ? -errno : file_write_all(fd, flush->bytes.bytes, flush->bytes.size);
-    if (status == 0 && !flush->starts_chunk)
-        status = put_header(fd, &next);
-    if (status < 0) {
+    if (err == 0 && !flush->starts_chunk)
+        err = put_header(fd, &next);
+    if (err < 0) {
         restore(fd, &file->valid);
-        return out_file__fail(&file->output, status, error);
+        return out_file__fail(&file->output, err, error);
     }
     file->valid = next;
     if (file->commit == JFR_COMMIT_AT_END && !flush->ends_recording)
         return 0;
-    if ((status = out_file__commit(&file->output, error)) < 0)
-        return status;
+    if ((err = out_file__commit(&file->output, error)) < 0)
+        return err;
     tell_guard(file);
     return 0;
 }
@@ -131,21 +101,16 @@ static int write_to_pipe(struct chunk_sink *chunk_sink, const struct jfr_flush *
 static int close_file(struct chunk_sink *chunk_sink, struct error *error)
 {
     struct jfr_file *file = CONTAINER_OF(chunk_sink, struct jfr_file, chunk_sink);
-    if (file->guard > 0) {
-        kill(file->guard, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(file->guard, NULL, __WCLONE));
-    }
-    file_close(&file->guard_fd);
-    int status = out_file__close(&file->output, error);
+    cleanup_helper__stop(&file->guard);
+    int err = out_file__close(&file->output, error);
     buffer__free(&file->chunk);
     free(file);
-    return status;
+    return err;
 }
 
 int jfr_file__open(const char *path, enum jfr_commit commit, struct chunk_sink **chunk_sink, struct error *error)
 {
     struct jfr_file *file = mem_new(struct jfr_file);
-    file->guard_fd = -1;
     file->commit = commit;
     int err = out_file__open(&file->output, path, error);
     if (err == 0 && isatty(file->output.fd))
