@@ -139,17 +139,29 @@ static void fill_details(struct event *event)
     }
 }
 
+// A kind's word is its name in the table of kinds, unless it has one here.
+static enum event_kind kind_of(const char *word)
+{
+    static const char *const words[EVENT_KIND_COUNT] = {
+        [EVENT_LIVE_SITE] = "site", [EVENT_MONITOR] = "monitor", [EVENT_PARK] = "park",       [EVENT_COLLECTION] = "gc",
+        [EVENT_MEMORY] = "memory",  [EVENT_LOSS] = "loss",       [EVENT_SETTING] = "setting", [EVENT_GAP] = "gap",
+    };
+    for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
+        const char *known = words[kind] ? words[kind] : event_kinds[kind].name;
+        if (known && strcmp(word, known) == 0)
+            return kind;
+    }
+    abort();
+}
+
 static void write_event(struct jfr_writer *writer, const char *word)
 {
-    static const char *const kinds[EVENT_KIND_COUNT] = {
-        "cpu",    "wall", "alloc", "live",   "site", "monitor", "park",
-        "offcpu", "perf", "gc",    "memory", "loss", "setting", "gap"
-    };
     struct process_info info = { .pid = number("pid", 100), .start_ns = START, .pod = symbol("pod") };
     info.name = text("process") ? symbol("process") : dictionary__text(dict, "Main");
     info.pod_namespace = symbol("namespace");
     info.container = symbol("container");
     struct event event = {
+        .kind = kind_of(word),
         .time_ns = START + number("time", 0),
         .duration_ns = number("duration", 0),
         .process = dictionary__process(dict, &info),
@@ -161,10 +173,6 @@ static void write_event(struct jfr_writer *writer, const char *word)
         .state = number("state", THREAD_SLEEPING),
     };
     event.thread = thread(event.process, text("thread"));
-    while (strcmp(kinds[event.kind], word) != 0) {
-        if (++event.kind == EVENT_KIND_COUNT)
-            abort();
-    }
     fill_details(&event);
     jfr_writer__event(writer, &event);
 }

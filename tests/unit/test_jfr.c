@@ -142,28 +142,32 @@ static void fill_details(struct event *event)
     }
 }
 
+// The members that each kind must keep: thread, stack, weight, duration, name and state. A kind that is not listed is
+// taken for a plain sample.
+static bool keeps(enum event_kind kind, char member)
+{
+    static const char *const members[EVENT_KIND_COUNT] = {
+        [EVENT_CPU] = "ts",   [EVENT_WALL] = "tsdS", [EVENT_LIVE_SITE] = "sw",  [EVENT_MONITOR] = "tsd",
+        [EVENT_PARK] = "tsd", [EVENT_PERF] = "tswn", [EVENT_OFF_CPU] = "tswdS", [EVENT_COLLECTION] = "dn",
+        [EVENT_MEMORY] = "",  [EVENT_LOSS] = "n",    [EVENT_SETTING] = "n",     [EVENT_GAP] = "n",
+    };
+    return strchr(members[kind] ? members[kind] : "tsw", member);
+}
+
 static void make_event(struct event *event, uint64_t now)
 {
-    // Which of thread, stack, weight, duration, class, name and state each kind has.
-    static const char *const members[EVENT_KIND_COUNT] = {
-        [EVENT_CPU] = "ts",        [EVENT_WALL] = "tsdS",     [EVENT_ALLOCATION] = "tswc", [EVENT_LIVE] = "tswc",
-        [EVENT_LIVE_SITE] = "swc", [EVENT_MONITOR] = "tsdc",  [EVENT_PARK] = "tsdc",       [EVENT_OFF_CPU] = "tswdS",
-        [EVENT_PERF] = "tswn",     [EVENT_COLLECTION] = "dn", [EVENT_MEMORY] = "",         [EVENT_LOSS] = "n",
-        [EVENT_SETTING] = "n",     [EVENT_GAP] = "n",
-    };
     memset(event, 0, sizeof(*event));
     event->kind = below(EVENT_KIND_COUNT);
     event->time_ns = now - below(SECOND);
     event->count = 1;
-    const char *has = members[event->kind];
-    event->thread = strchr(has, 't') ? any_thread() : NULL;
+    event->thread = keeps(event->kind, 't') ? any_thread() : NULL;
     event->process = event->thread ? event->thread->info.process : MAYBE(any_process());
-    event->stack = strchr(has, 's') ? MAYBE(any_stack()) : NULL;
-    event->weight = strchr(has, 'w') ? any_number() : 0;
-    event->duration_ns = strchr(has, 'd') ? any_number() : 0;
-    event->type = strchr(has, 'c') ? MAYBE(any_type()) : NULL;
-    event->name = strchr(has, 'n') ? any_symbol() : NULL;
-    event->state = strchr(has, 'S') ? below(THREAD_STATE_COUNT) : 0;
+    event->stack = keeps(event->kind, 's') ? MAYBE(any_stack()) : NULL;
+    event->weight = keeps(event->kind, 'w') ? any_number() : 0;
+    event->duration_ns = keeps(event->kind, 'd') ? any_number() : 0;
+    event->type = event_kind_has(event->kind, KIND_HAS_CLASS) ? MAYBE(any_type()) : NULL;
+    event->name = keeps(event->kind, 'n') ? any_symbol() : NULL;
+    event->state = keeps(event->kind, 'S') ? below(THREAD_STATE_COUNT) : 0;
     fill_details(event);
 }
 

@@ -5,27 +5,6 @@
 #include "model/gaps.h"
 #include "recorder/requested.h"
 
-static const struct {
-    enum event_kind kind;
-    const char *one, *many;
-} nouns[] = {
-    { EVENT_CPU, "CPU sample", "CPU samples" },         { EVENT_WALL, "wall-clock sample", "wall-clock samples" },
-    { EVENT_OFF_CPU, "off-CPU wait", "off-CPU waits" }, { EVENT_PERF, "perf event", "perf events" },
-    { EVENT_ALLOCATION, "allocation", "allocations" },  { EVENT_LIVE, "live object", "live objects" },
-    { EVENT_MONITOR, "monitor wait", "monitor waits" }, { EVENT_PARK, "park", "parks" },
-};
-
-// With `options`, also the kinds that were asked for and never came.
-static void list_events(struct buffer *text, const struct recorder_stats *stats, const struct recorder_options *options)
-{
-    for (size_t i = 0; i < COUNT_OF(nouns); i++) {
-        uint64_t count = stats->events[nouns[i].kind];
-        if (count || (options && is_requested(nouns[i].kind, options)))
-            buffer__printf(text, "%s%s %s", text->size ? ", " : "", format_count(count).text,
-                           count == 1 ? nouns[i].one : nouns[i].many);
-    }
-}
-
 // Rounded down, so that 100% means all.
 static double whole_percent(const struct recorder_stats *stats)
 {
@@ -36,7 +15,7 @@ static double whole_percent(const struct recorder_stats *stats)
 void show_progress(const struct recorder_stats *stats, uint64_t elapsed_ns, uint64_t limit_ns)
 {
     struct buffer events = { 0 };
-    list_events(&events, stats, NULL);
+    list_event_counts(&events, stats, NULL);
     log_progress("%s%s%s  %s  %s  (Ctrl-C stops)",
                  elapsed_ns < SECOND ? "0 s" : format_time(elapsed_ns / SECOND * SECOND).text, limit_ns ? " of " : "",
                  limit_ns ? format_time(limit_ns).text : "", format_size(stats->bytes).text,
@@ -47,7 +26,7 @@ void show_progress(const struct recorder_stats *stats, uint64_t elapsed_ns, uint
 bool show_summary(const struct recorder_stats *stats, const struct recorder_options *options, uint64_t elapsed_ns)
 {
     struct buffer events = { 0 };
-    list_events(&events, stats, options);
+    list_event_counts(&events, stats, options);
     log_info("%s of %s %s: %s", format_time(elapsed_ns).text, format_count(stats->processes).text,
              stats->processes == 1 ? "process" : "processes", buffer__text(&events));
     buffer__free(&events);

@@ -55,14 +55,11 @@ void metrics_put_process(struct buffer *out)
 
 void metrics_put_recorder(struct buffer *out, const struct recorder_stats *stats)
 {
-    const uint64_t *events = stats->events;
     struct family samples = begin(out, "weft_samples_total", "event", "Samples recorded.");
-    put_labelled(&samples, "cpu", events[EVENT_CPU]);
-    put_labelled(&samples, "wall", events[EVENT_WALL]);
-    put_labelled(&samples, "offcpu", events[EVENT_OFF_CPU]);
-    put_labelled(&samples, "perf", events[EVENT_PERF]);
-    put_labelled(&samples, "alloc", events[EVENT_ALLOCATION]);
-    put_labelled(&samples, "lock", events[EVENT_MONITOR] + events[EVENT_PARK]);
+    for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
+        if (event_kinds[kind].name && event_kind_is_additive(kind))
+            put_labelled(&samples, event_kinds[kind].name, event_kind_total(kind, stats->events));
+    }
 
     struct family losses = begin(out, "weft_losses_total", "reason", "What could not be recorded.");
     for (enum loss_reason reason = 0; reason < LOSS_REASON_COUNT; reason++)

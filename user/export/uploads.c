@@ -29,12 +29,6 @@ struct splitter {
     ARRAY(const struct frame *) frames;
 };
 
-static bool pyroscope_reads(enum event_kind kind)
-{
-    return kind == EVENT_CPU || kind == EVENT_WALL || kind == EVENT_ALLOCATION || kind == EVENT_LIVE ||
-           kind == EVENT_MONITOR || kind == EVENT_PARK;
-}
-
 // Wall-clock samples go apart: they have a rate of their own, and Pyroscope's parser multiplies whatever follows
 // one by its count.
 static struct part *part_for(struct splitter *splitter, const struct event *event)
@@ -72,13 +66,13 @@ static const struct stack *stack_to_send(struct splitter *splitter, const struct
 static void take_event(void *context, const struct event *original)
 {
     struct splitter *splitter = context;
-    if (!pyroscope_reads(original->kind) || !original->process || !original->stack)
+    if (!event_kind_has(original->kind, KIND_PYROSCOPE) || !original->process || !original->stack)
         return;
     struct part *part = part_for(splitter, original);
     struct event event = *original;
     event.stack = stack_to_send(splitter, original);
 
-    if ((event.kind == EVENT_CPU || event.kind == EVENT_WALL) && !part->hz && event.weight) {
+    if (event_kinds[event.kind].unit == VALUE_SAMPLES && !part->hz && event.weight) {
         uint64_t hz = (event.count * SECOND + event.weight / 2) / event.weight;
         part->hz = hz >= 1 && hz <= SECOND ? (unsigned)hz : 1;
     }
@@ -89,7 +83,7 @@ static void take_event(void *context, const struct event *original)
         event.weight = event.count * (SECOND / part->hz);
         part->unsent_ns -= event.weight;
     }
-    if (event.kind == EVENT_LIVE)
+    if (event_kind_has(event.kind, KIND_LIVE_OBJECT))
         event.live.last = true;
     if (event.count)
         jfr_writer__event(part->writer, &event);

@@ -10,7 +10,7 @@ struct cpool_reader {
     struct buffer checkpoints; // the chunk's, end to end
     uint64_t start_ns, start_ticks, ticks_per_second;
     bool is_weft, is_async_profiler; // who wrote the chunk; else the JDK
-    unsigned skimmed_kinds;
+    kind_set skimmed_kinds;
 
     struct cached_frame *frame_cache;
     const struct symbol *frame_types[FRAME_KIND_COUNT];

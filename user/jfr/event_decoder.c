@@ -48,7 +48,7 @@ static bool take_record(struct cpool_reader *cpool, const struct layout *layout,
     *record = blank;
     record->event.kind = type->kind;
     // async-profiler's CPU samples may turn out to be of the wall clock.
-    unsigned kinds = 1U << type->kind | (type->kind == EVENT_CPU) << EVENT_WALL;
+    kind_set kinds = kind_bit(type->kind) | (layout->known == JFR_EXECUTION_SAMPLE ? kind_bit(EVENT_WALL) : 0);
     bool skips_stack = (cpool->skimmed_kinds & kinds) == kinds;
     for (int i = 0; type->fields[i].name; i++) {
         if (layout->by_known[i] && !(skips_stack && type->fields[i].type == JFR_STACK_TRACE))
@@ -162,17 +162,17 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
         event->weight = event->duration_ns;
         return true;
     case JFR_CPU_TIME_SAMPLE:
-        event->name = dictionary__text(cpool->dict, SERIES_CPU_TIME);
+        event->name = dictionary__text(cpool->dict, event_kinds[event->kind].second_series);
         return true;
     case JFR_NATIVE_METHOD_SAMPLE:
-        event->name = dictionary__text(cpool->dict, SERIES_NATIVE);
+        event->name = dictionary__text(cpool->dict, event_kinds[event->kind].second_series);
         event->weight = decoder->native_interval_ns;
         return true;
     case JFR_ALLOCATION_IN_TLAB:
     case JFR_ALLOCATION_OUTSIDE_TLAB:
         // Beside allocation samples they would count each byte twice.
         if (decoder->has_allocation_samples && !cpool->is_async_profiler)
-            event->name = dictionary__text(cpool->dict, SERIES_TLAB);
+            event->name = dictionary__text(cpool->dict, event_kinds[event->kind].second_series);
         return true;
     case JFR_CPU_TIME_LOSS:
         event->name = dictionary__text(cpool->dict, "CPU-time samples dropped by the JDK's recorder");
@@ -184,13 +184,12 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
         return event->name && event->setting.value;
     case JFR_GAP:
         return event->name && event->gap.affects;
-    case JFR_PERF_SAMPLE:
     case JFR_LOSS:
         return event->name;
     case JFR_ACTIVE_SETTING:
         return false;
     default:
-        return true;
+        return event->name || !event_kind_has(event->kind, KIND_NAMED_BY_EVENT);
     }
 }
 

@@ -73,7 +73,7 @@ void jfr_reader__free(struct jfr_reader *reader)
     free(reader);
 }
 
-void jfr_reader__skim(struct jfr_reader *reader, unsigned kinds)
+void jfr_reader__skim(struct jfr_reader *reader, kind_set kinds)
 {
     reader->cpool.skimmed_kinds = kinds;
 }
@@ -358,9 +358,9 @@ static int read_settings(struct jfr_reader *reader, struct error *error)
 // Those whose kind is told by their type alone. An execution sample may turn out to be of the wall clock.
 static bool one_is_enough(const struct jfr_reader *reader, const struct layout *layout)
 {
-    unsigned plain =
-        1U << EVENT_WALL | 1U << EVENT_ALLOCATION | 1U << EVENT_MONITOR | 1U << EVENT_PARK | 1U << EVENT_OFF_CPU;
-    return (reader->cpool.skimmed_kinds & plain) >> jfr_types[layout->known].kind & 1;
+    enum event_kind kind = jfr_types[layout->known].kind;
+    return reader->cpool.skimmed_kinds & kind_bit(kind) && event_kind_is_additive(kind) &&
+           !event_kind_has(kind, KIND_NAMED_BY_EVENT) && layout->known != JFR_EXECUTION_SAMPLE;
 }
 
 static int emit_events(struct jfr_reader *reader, struct event_sink sink, struct error *error)

@@ -6,7 +6,7 @@
 //
 // Events come in the file's order, with times since 1970; to write them again, give the writer an epoch offset of 0.
 // A CPU sample that was written `count` times comes back as that many events. Where another tool has two series of one
-// kind, the second has a name (see SERIES_TLAB). The reader keeps nothing of the profile
+// kind, the second has a name (see event_kind_info.second_series). The reader keeps nothing of the profile
 // between two calls, so the caller may sweep it there.
 #pragma once
 
@@ -32,7 +32,7 @@ void jfr_reader__free(struct jfr_reader *reader);
 
 // For kinds (a bit for each) of which it is enough to know that they are there. From now on their events come without
 // stacks, and may stop after the first of each chunk.
-void jfr_reader__skim(struct jfr_reader *reader, unsigned kinds);
+void jfr_reader__skim(struct jfr_reader *reader, kind_set kinds);
 
 // Hears, after each chunk's events, of every type of event in it that the reader does not know.
 struct unread_sink {

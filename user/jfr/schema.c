@@ -34,6 +34,11 @@
         .name = name_, .label = label_, .sort = JFR_EVENT, .kind = kind_, .fields = { __VA_ARGS__ } \
     }
 
+#define COPY(name_, label_, kind_, ...)                                                                              \
+    {                                                                                                                \
+        .name = name_, .label = label_, .sort = JFR_EVENT, .kind = kind_, .is_copy = true, .fields = { __VA_ARGS__ } \
+    }
+
 // A field of any other type.
 #define PART(name_, type_) { .name = name_, .type = type_ }
 #define POOLED(name_, ...)                                           \
@@ -125,7 +130,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PLAIN("collections", "Collections Survived", JFR_INT, event.live.collections),
         PLAIN("last", "Final Snapshot", JFR_BOOLEAN, event.live.last),
         PROCESS),
-    [JFR_LIVE_OBJECT] = EVENT("profiler.LiveObject", "Live Object", EVENT_LIVE,
+    [JFR_LIVE_OBJECT] = COPY("profiler.LiveObject", "Live Object", EVENT_LIVE,
         START, THREAD, STACK, OBJECT_CLASS,
         BYTES("allocationSize", "Allocation Size", event.live.size),
         ALLOCATION_TIME),
@@ -189,7 +194,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PLAIN("name", "Name", JFR_STRING, event.name),
         PLAIN("value", "Value", JFR_STRING, event.setting.value),
         PROCESS),
-    [JFR_ACTIVE_SETTING] = EVENT("jdk.ActiveSetting", "Recording Setting", EVENT_SETTING,
+    [JFR_ACTIVE_SETTING] = COPY("jdk.ActiveSetting", "Recording Setting", EVENT_SETTING,
         START,
         NUMBER("id", "Event Id", setting_owner),
         PLAIN("name", "Setting Name", JFR_STRING, event.name),
@@ -212,6 +217,15 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
     [JFR_DATA_LOSS] = EVENT("jdk.DataLoss", NULL, EVENT_LOSS, START, BYTES("amount", NULL, event.count)),
 };
 // clang-format on
+
+enum jfr_type_id jfr_schema__type_of(enum event_kind kind)
+{
+    for (enum jfr_type_id id = 0; id < JFR_WRITTEN_END; id++) {
+        if (jfr_types[id].sort == JFR_EVENT && jfr_types[id].kind == kind && !jfr_types[id].is_copy)
+            return id;
+    }
+    return JFR_UNKNOWN;
+}
 
 const char *const jfr_frame_types[FRAME_KIND_COUNT] = {
     [FRAME_INTERPRETED] = "Interpreted",

@@ -105,12 +105,16 @@ struct jfr_type {
     const char *name, *label;
     enum jfr_sort sort;
     enum event_kind kind;                        // of an event
+    bool is_copy;                                // repeats another type's event, in the form that some reader needs
     bool is_simple;                              // readers show its one field in its place
     struct jfr_field fields[JFR_MAX_FIELDS + 1]; // up to one without a name
 };
 
 // By id. Gaps have no name.
 extern const struct jfr_type jfr_types[JFR_TYPE_COUNT];
+
+// The type in which weft writes events of `kind`, or JFR_UNKNOWN if the schema lacks one.
+enum jfr_type_id jfr_schema__type_of(enum event_kind kind);
 
 // The order of the fields of the types that events refer to.
 enum { THREAD_OS_NAME, THREAD_OS_ID, THREAD_JAVA_NAME, THREAD_JAVA_ID, THREAD_GROUP, THREAD_PROCESS };

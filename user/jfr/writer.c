@@ -2,6 +2,7 @@
 // Ticks are the nanoseconds of the events' own clock.
 #include "jfr/writer.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -12,6 +13,7 @@ _Static_assert(sizeof(struct jfr_header) == JFR_HEADER_SIZE, "the header has no 
 
 struct jfr_writer {
     int64_t epoch_offset_ns;
+    enum jfr_type_id types[EVENT_KIND_COUNT];
     struct constants constants;
     struct buffer flush;
     // Of the open chunk.
@@ -33,6 +35,10 @@ struct jfr_writer *jfr_writer__new(uint64_t start_ns, int64_t epoch_offset_ns)
 {
     struct jfr_writer *writer = mem_new(struct jfr_writer);
     writer->epoch_offset_ns = epoch_offset_ns;
+    for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
+        writer->types[kind] = jfr_schema__type_of(kind);
+        assert(writer->types[kind] != JFR_UNKNOWN);
+    }
     // A repository's next writer must not repeat this one's ids, so they start at a point that the time picks.
     constants__init(&writer->constants, (start_ns + epoch_offset_ns) / MICROSECOND % INT32_MAX);
     begin_chunk(writer, start_ns);
@@ -150,36 +156,24 @@ static void put_period(struct jfr_writer *writer, const struct event *setting)
 
 void jfr_writer__event(struct jfr_writer *writer, const struct event *event)
 {
-    static const enum jfr_type_id types[EVENT_KIND_COUNT] = {
-        [EVENT_WALL] = JFR_WALL_CLOCK_SAMPLE,
-        [EVENT_ALLOCATION] = JFR_ALLOCATION_SAMPLE,
-        [EVENT_LIVE_SITE] = JFR_LIVE_SITE,
-        [EVENT_MONITOR] = JFR_MONITOR_ENTER,
-        [EVENT_OFF_CPU] = JFR_OFF_CPU,
-        [EVENT_PERF] = JFR_PERF_SAMPLE,
-        [EVENT_COLLECTION] = JFR_GC_PAUSE,
-        [EVENT_MEMORY] = JFR_MEMORY,
-        [EVENT_LOSS] = JFR_LOSS,
-        [EVENT_SETTING] = JFR_SETTING,
-        [EVENT_GAP] = JFR_GAP,
-    };
+    enum jfr_type_id type = writer->types[event->kind];
     struct jfr_record record = { .event = *event, .state = 1 + event->state };
 
-    switch (event->kind) {
-    case EVENT_CPU:
+    switch (type) {
+    case JFR_EXECUTION_SAMPLE: // has no field for a count
         record.state = JFR_STATE_OF_CPU_SAMPLE;
         for (uint64_t i = 0; i < event->count; i++)
             put_record(writer, JFR_EXECUTION_SAMPLE, &record);
         break;
-    case EVENT_LIVE:
+    case JFR_OLD_OBJECT_SAMPLE:
         put_live_object(writer, &record);
         break;
-    case EVENT_PARK:
+    case JFR_THREAD_PARK:
         put_park(writer, &record);
         break;
     default:
-        put_record(writer, types[event->kind], &record);
-        if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_CPU_INTERVAL) == 0)
+        put_record(writer, type, &record);
+        if (type == JFR_SETTING && strcmp(event->name->text, SETTING_CPU_INTERVAL) == 0)
             put_period(writer, event);
     }
 }

@@ -2,15 +2,6 @@
 
 #include <sys/param.h>
 
-const char *event_kind_name(enum event_kind kind)
-{
-    static const char *const names[EVENT_KIND_COUNT] = {
-        [EVENT_CPU] = "cpu",   [EVENT_WALL] = "wall",    [EVENT_ALLOCATION] = "alloc",
-        [EVENT_LIVE] = "live", [EVENT_MONITOR] = "lock", [EVENT_OFF_CPU] = "offcpu",
-    };
-    return names[kind];
-}
-
 // Rounded from the event's start, so that the shares of adjoining times add up to the whole.
 static uint64_t share(uint64_t whole, uint64_t from_ns, uint64_t to_ns, uint64_t duration_ns)
 {
@@ -32,14 +23,14 @@ bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns)
     event->time_ns += from_ns;
     event->duration_ns = to_ns - from_ns;
 
-    if (event->kind == EVENT_WALL) {
+    if (event_kinds[event->kind].unit == VALUE_SAMPLES) {
         uint64_t count = share(event->count, from_ns, to_ns, duration_ns);
         event->weight = count ? share(event->weight, 0, count, event->count) : 0;
         event->count = count;
         return count > 0;
     }
     event->weight = share(event->weight, from_ns, to_ns, duration_ns);
-    if (event->kind == EVENT_OFF_CPU) {
+    if (event_kind_has(event->kind, KIND_SCHEDULER)) {
         uint64_t ready_ns = MAX(duration_ns - MIN(event->wait.queue_ns, duration_ns), from_ns);
         event->wait.queue_ns = to_ns - MIN(ready_ns, to_ns);
         event->wait.unfinished |= to_ns < duration_ns;

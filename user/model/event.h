@@ -3,24 +3,7 @@
 #pragma once
 
 #include "model/dictionary.h"
-
-enum event_kind {
-    EVENT_CPU,        // count: samples; weight: nanoseconds of CPU for all of them
-    EVENT_WALL,       // count: samples of a thread that did not move; weight: nanoseconds for all of them
-    EVENT_ALLOCATION, // weight: bytes
-    EVENT_LIVE,       // a survivor at the end of a chunk; weight: bytes; thread and stack are its allocation's
-    EVENT_LIVE_SITE,  // weight: bytes that a site retains after a collection
-    EVENT_MONITOR,    // weight: duration
-    EVENT_PARK,       // weight: duration
-    EVENT_OFF_CPU,    // weight: nanoseconds that the wait stands for
-    EVENT_PERF,       // weight: occurrences
-    EVENT_COLLECTION, // one pause of the garbage collector
-    EVENT_MEMORY,
-    EVENT_LOSS,    // count: how many since the last such event; name: the reason
-    EVENT_SETTING, // of the recording, or of one process; repeated in every chunk
-    EVENT_GAP,     // name: what is missing, and why; see model/gaps.h
-    EVENT_KIND_COUNT,
-};
+#include "model/event_kinds.h"
 
 enum thread_state {
     THREAD_RUNNING,
@@ -108,9 +91,6 @@ struct event {
     };
 };
 
-// What -e calls a kind of event. NULL if it has no name of its own, as a park, which is one of the "lock" events.
-const char *event_kind_name(enum event_kind kind);
-
 static inline uint64_t event__end_ns(const struct event *event)
 {
     return event->time_ns + event->duration_ns < event->time_ns ? UINT64_MAX : event->time_ns + event->duration_ns;
@@ -119,14 +99,13 @@ static inline uint64_t event__end_ns(const struct event *event)
 // Whether what it counts came about evenly over its duration, as a wait's time does.
 static inline bool event__is_spread(const struct event *event)
 {
-    return event->duration_ns && (event->kind == EVENT_WALL || event->kind == EVENT_MONITOR ||
-                                  event->kind == EVENT_PARK || event->kind == EVENT_OFF_CPU);
+    return event->duration_ns && event_kind_has(event->kind, KIND_SPREAD);
 }
 
 // Whether it is written once, and holds for the rest of its chunk.
 static inline bool event__lasts_for_chunk(const struct event *event)
 {
-    return event->kind == EVENT_SETTING || event->kind == EVENT_GAP;
+    return event_kind_has(event->kind, KIND_LASTS_FOR_CHUNK);
 }
 
 // Cuts a spread event down to its part between two times. False if none of the event lies there.
@@ -141,11 +120,6 @@ bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns);
 #define SETTING_NO_PATH "objects without a path"
 // "true" if the last chunk will be marked as such. A daemon's repository has no last chunk.
 #define SETTING_HAS_END "has an end"
-
-// The names of the JDK's second series of CPU, wall-clock and allocation samples.
-#define SERIES_CPU_TIME "cpu-time"
-#define SERIES_NATIVE "native"
-#define SERIES_TLAB "tlab"
 
 struct event_sink {
     void (*take)(void *context, const struct event *event);

@@ -119,17 +119,17 @@ static void take_event(void *context, const struct event *event)
 {
     struct output_writer *output = context;
     size_t unwritten = jfr_writer__chunk_size(output->writer) - output->flushed_bytes + output->queued_bytes;
-    bool bookkeeping = event->kind == EVENT_LOSS || event__lasts_for_chunk(event);
+    bool bookkeeping = event_kinds[event->kind].class == EVENT_CLASS_META;
     if (unwritten > output->max_unwritten_bytes && output->queued_bytes && !bookkeeping) {
         output->dropped += event->count;
         return;
     }
     if (event->kind == EVENT_LOSS)
         output->stats->losses[event__loss_reason(event)] += event->count;
-    if (event->kind == EVENT_PERF)
+    if (event_kind_has(event->kind, KIND_NAMED_BY_EVENT))
         note_perf_event(output->stats, event->name->text);
     output->stats->hides_inlining |= setting_hides_inlining(event);
-    if (event->kind != EVENT_LIVE || event->live.last)
+    if (!event_kind_has(event->kind, KIND_LIVE_OBJECT) || event->live.last)
         output->stats->events[event->kind] += event->count;
     jfr_writer__event(output->writer, event);
 }

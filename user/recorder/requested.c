@@ -2,11 +2,12 @@
 
 #include <string.h>
 
+#include "base/units.h"
 #include "capture/event_name.h"
 
-bool is_requested(enum event_kind kind, const struct recorder_options *options)
+static bool is_requested(enum event_kind kind, const struct recorder_options *options)
 {
-    switch (kind) {
+    switch (event_kind_reported_as(kind)) {
     case EVENT_CPU:
         return options->sampling.cpu_hz;
     case EVENT_WALL:
@@ -20,7 +21,6 @@ bool is_requested(enum event_kind kind, const struct recorder_options *options)
     case EVENT_LIVE:
         return options->agent.live;
     case EVENT_MONITOR:
-    case EVENT_PARK:
         return options->agent.locks;
     default:
         return false;
@@ -36,15 +36,20 @@ static bool has_perf_event(const struct recorder_stats *stats, const char *name)
     return false;
 }
 
-static bool has_kind(const struct recorder_stats *stats, enum event_kind kind)
+void list_event_counts(struct buffer *list, const struct recorder_stats *stats, const struct recorder_options *options)
 {
-    return stats->events[kind] || (kind == EVENT_MONITOR && stats->events[EVENT_PARK]);
+    for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
+        uint64_t count = stats->events[kind];
+        if (event_kinds[kind].noun && (count || (options && is_requested(kind, options))))
+            buffer__printf(list, "%s%s %s%s", list->size ? ", " : "", format_count(count).text, event_kinds[kind].noun,
+                           count == 1 ? "" : "s");
+    }
 }
 
 void list_requested(struct buffer *list, const struct recorder_options *options, const struct recorder_stats *stats)
 {
     for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
-        if (event_kind_name(kind) && is_requested(kind, options) && !(stats && has_kind(stats, kind)))
+        if (event_kind_name(kind) && is_requested(kind, options) && !(stats && event_kind_total(kind, stats->events)))
             buffer__printf(list, "%s%s", list->size ? ", " : "", event_kind_name(kind));
     }
     for (size_t i = 0; i < options->sampling.event_count; i++) {

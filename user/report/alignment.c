@@ -76,9 +76,9 @@ static bool ends_in_id(const char *name)
 // The frames that name the class of an object or a lock, or the reason for a wait.
 static bool looks_like_detail(const struct series *series, const char *name)
 {
-    if (series->unit == UNIT_OF_TIME && name[0] == '[')
+    if (series->unit == VALUE_NANOSECONDS && name[0] == '[')
         return true;
-    if (series->kind == EVENT_CPU || series->kind == EVENT_WALL || series->kind == EVENT_PERF)
+    if (!event_kind_has(series->kind, KIND_HAS_CLASS))
         return false;
     const char *simple = strrchr(name, '.');
     return text_ends_with(name, "[]") || isupper((unsigned char)*(simple ? simple + 1 : name));
@@ -114,7 +114,7 @@ static void reduce_to_text(struct alignment *alignment, const struct series *ser
     bucket->stack = dictionary__stack(report->dict, alignment->frames.items, alignment->frames.count);
     bucket->detail = NULL;
     bucket->thread = NULL;
-    bucket->is_idle = (series->kind == EVENT_WALL || series->unit == UNIT_OF_TIME) && stack_is_idle(bucket->stack);
+    bucket->is_idle = event_kind_has(series->kind, KIND_BLOCKED) && stack_is_idle(bucket->stack);
 }
 
 // NULL if its stack does not name its process.

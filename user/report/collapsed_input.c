@@ -135,14 +135,13 @@ static int read_lines(struct collapsed *text, struct input *input, struct buffer
 // The text does not say what it counts, so -e may.
 static struct event event_for(struct dictionary *dict, const char *kind)
 {
-    static const char *const second_series[EVENT_PERF] = {
-        [EVENT_CPU] = SERIES_CPU_TIME, [EVENT_WALL] = SERIES_NATIVE, [EVENT_ALLOCATION] = SERIES_TLAB
-    };
-    for (enum event_kind known = 0; known < EVENT_PERF; known++) {
-        if (!kind || (event_kind_name(known) && strcasecmp(kind, event_kind_name(known)) == 0))
-            return (struct event){ .kind = known };
-        if (second_series[known] && strcasecmp(kind, second_series[known]) == 0)
-            return (struct event){ .kind = known, .name = dictionary__text(dict, second_series[known]) };
+    enum event_kind known = EVENT_CPU;
+    if (!kind || event_kind_by_name(kind, &known))
+        return (struct event){ .kind = known };
+    for (known = 0; known < EVENT_KIND_COUNT; known++) {
+        const char *second = event_kinds[known].second_series;
+        if (second && strcasecmp(kind, second) == 0)
+            return (struct event){ .kind = known, .name = dictionary__text(dict, second) };
     }
     return (struct event){ .kind = EVENT_PERF, .name = dictionary__text(dict, kind) };
 }

@@ -75,7 +75,7 @@ static void say_title(const struct comparison *comparison, const struct report *
     buffer__printf(&comparison->printer->line, "== %s: %s before, %s after", series->title,
                    series__format(series, totals[0]).text, series__format(series, totals[1]).text);
     double before_ns = (double)report->sides[0].recorded_ns, after_ns = (double)report->sides[1].recorded_ns;
-    if (comparison->weights[0] && before_ns && after_ns && series->kind != EVENT_LIVE)
+    if (comparison->weights[0] && before_ns && after_ns && event_kind_is_additive(series->kind))
         buffer__printf(&comparison->printer->line, "; %+.1f%% a second",
                        percent(comparison->weights[1], comparison->weights[0]) * before_ns / after_ns - 100);
     printer__line(comparison->printer, "%s", "");
@@ -101,8 +101,7 @@ static void say_section(struct comparison *comparison, struct report *report)
     line_array lines = series__lines(
         series, &report->naming,
         (struct line_options){ .threads = options->threads, .idle = options->idle, .details = true, .compare = true });
-    method_array methods =
-        lines__methods(&lines, &report->naming, series->kind == EVENT_WALL || series->unit == UNIT_OF_TIME);
+    method_array methods = lines__methods(&lines, &report->naming, event_kind_has(series->kind, KIND_BLOCKED));
     bool differs = false;
     for (int pass = 0; pass < 2; pass++) {
         comparison->by_self = pass == 0;

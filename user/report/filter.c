@@ -186,11 +186,10 @@ static bool wants_names(struct filter *filter, struct frame_names *naming, const
 bool filter__wants(struct filter *filter, struct frame_names *naming, const struct event *event,
                    const struct frame *detail)
 {
-    bool is_lock = event->kind == EVENT_MONITOR || event->kind == EVENT_PARK;
-    enum thread_state state = is_lock ? THREAD_SLEEPING : event->state;
+    enum thread_state state = event_kind_has(event->kind, KIND_LOCK) ? THREAD_SLEEPING : event->state;
     if (filter->states && !(filter->states & 1U << state))
         return false;
-    if ((is_lock || event->kind == EVENT_OFF_CPU) && event->duration_ns < filter->min_duration_ns)
+    if (event_kinds[event->kind].class == EVENT_CLASS_WAIT && event->duration_ns < filter->min_duration_ns)
         return false;
     return filter__wants_process(filter, event->process) &&
            (!filter->threads.count || wants_thread(filter, event->thread)) &&

@@ -25,7 +25,7 @@ void holders__observe(struct holders *holders, const struct event *event)
         memcpy(holders->recent.items, holders->recent.items + MAX_KEPT / 2, MAX_KEPT / 2 * sizeof(struct activity));
     }
     // A sample stands for the interval around it.
-    bool is_sample = event->kind == EVENT_CPU || event->kind == EVENT_WALL;
+    bool is_sample = event_kinds[event->kind].unit == VALUE_SAMPLES;
     uint64_t margin = is_sample ? event->weight / MAX(event->count, 1) / 2 + 1 : 0;
     array__push(&holders->recent, (struct activity){ key_of(event->thread), event->time_ns - margin,
                                                      event->time_ns + event->duration_ns + margin, event->stack });

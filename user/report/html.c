@@ -105,7 +105,7 @@ static void put_waits(struct page *page, const struct waits *waits)
 static void put_series(struct page *page, const struct series *series)
 {
     static const char *const units[] = {
-        [UNIT_SAMPLES] = "samples", [UNIT_OF_BYTES] = "bytes", [UNIT_OF_TIME] = "ns", [UNIT_EVENTS] = "events"
+        [VALUE_SAMPLES] = "samples", [VALUE_BYTES] = "bytes", [VALUE_NANOSECONDS] = "ns", [VALUE_OCCURRENCES] = "events"
     };
     fputc('{', page->out);
     put_member(page, "name", series->name);

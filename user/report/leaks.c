@@ -217,7 +217,7 @@ static void add_survivor(struct leaks *leaks, struct heap *heap, const struct ev
 void leaks__add(struct leaks *leaks, const struct event *event, const struct stack *stack, uint64_t chunk)
 {
     struct heap *heap = heap_of(leaks, event->process);
-    if (event->kind == EVENT_LIVE) {
+    if (event_kind_has(event->kind, KIND_LIVE_OBJECT)) {
         add_survivor(leaks, heap, event, stack, chunk);
         return;
     }

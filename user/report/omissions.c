@@ -1,7 +1,6 @@
 #include "report/omissions.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "model/gaps.h"
 #include "report/phrases.h"
@@ -77,13 +76,9 @@ void omissions__free(struct omissions *omissions)
 
 static bool affects_kind(const struct reported_gap *gap, const char *kind)
 {
-    if (kind_list_has(gap->affects->text, kind))
-        return true;
-    for (enum event_kind known = 0; known < EVENT_KIND_COUNT; known++) {
-        if (event_kind_name(known) && strcasecmp(kind, event_kind_name(known)) == 0)
-            return false;
-    }
-    return kind_list_has(gap->affects->text, "perf");
+    enum event_kind known;
+    return kind_list_has(gap->affects->text, kind) ||
+           (!event_kind_by_name(kind, &known) && kind_list_has(gap->affects->text, event_kinds[EVENT_PERF].name));
 }
 
 static bool is_affected(const struct omissions *omissions, const struct reported_gap *gap, const char *kind)
@@ -92,9 +87,11 @@ static bool is_affected(const struct omissions *omissions, const struct reported
         return true;
     if (kind)
         return affects_kind(gap, kind);
-    // A pod's annotation can ask for these, whatever the daemon was asked for.
-    if (affects_kind(gap, "alloc") || affects_kind(gap, "live") || affects_kind(gap, "lock"))
-        return true;
+    for (enum event_kind known = 0; known < EVENT_KIND_COUNT; known++) {
+        if (event_kind_has(known, KIND_BY_ANNOTATION) && event_kind_name(known) &&
+            affects_kind(gap, event_kind_name(known)))
+            return true;
+    }
     array__each (requested, &omissions->requested) {
         if (affects_kind(gap, (*requested)->text))
             return true;

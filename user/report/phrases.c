@@ -215,11 +215,16 @@ void word_age(struct buffer *out, const struct leak_site *site)
         buffer__printf(out, "; none was seen to die");
 }
 
+static bool is_lock(const struct wait_group *group)
+{
+    return event_kind_has(group->slowest.kind, KIND_LOCK);
+}
+
 static void word_others(struct buffer *out, const struct wait_group *group)
 {
     ranking others = rank(&group->others);
     for (size_t i = 0; i < others.count && i < 2; i++) {
-        buffer__printf(out, "%s", i ? ", " : group->slowest.kind == EVENT_OFF_CPU ? "woken by " : "held by ");
+        buffer__printf(out, "%s", i ? ", " : is_lock(group) ? "held by " : "woken by ");
         word_name(out, thread_name(others.items[i].thing));
         buffer__printf(out, " (%.0f%%)", percent(others.items[i].total, group->total_ns));
     }
@@ -244,7 +249,7 @@ static void word_activity(struct buffer *out, const struct wait_group *group)
         }
         buffer__printf(out, " (%.0f%%)\n", percent(activity.items[i].total, total));
     }
-    if (!activity.count && group->others.count && group->slowest.kind != EVENT_OFF_CPU)
+    if (!activity.count && group->others.count && is_lock(group))
         buffer__printf(out, "no sample shows the holder meanwhile; record with --wall to see it asleep too\n");
     array__free(&activity);
 }

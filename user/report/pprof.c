@@ -141,13 +141,11 @@ static Pprof__Measure measure(struct pprof *pprof, const char *name, const char 
 // Returns the number of measures: that of samples, and their weight if it is known.
 static size_t put_head(struct pprof *pprof, const struct report *report, const struct series *series)
 {
-    // As Go's profiles call them, which is what pprof's flags and the profiling services know.
-    const char *name = series->kind == EVENT_ALLOCATION ? "alloc_space"
-                       : series->kind == EVENT_LIVE     ? "inuse_space"
-                       : series->kind == EVENT_MONITOR  ? "delay"
-                                                        : series->name;
+    const char *name = event_kinds[series->kind].pprof_type ? event_kinds[series->kind].pprof_type : series->name;
     const char *counted = series->scale > 1 ? "millionths" : "count";
-    const char *unit = series->unit == UNIT_OF_BYTES ? "bytes" : series->unit == UNIT_EVENTS ? counted : "nanoseconds";
+    const char *unit = series->unit == VALUE_BYTES         ? "bytes"
+                       : series->unit == VALUE_OCCURRENCES ? counted
+                                                           : "nanoseconds";
     string_of(pprof, "");
     Pprof__Measure samples = measure(pprof, "samples", counted), weight = measure(pprof, name, unit);
     Pprof__Measure *measures[] = { &samples, &weight };
@@ -155,7 +153,7 @@ static size_t put_head(struct pprof *pprof, const struct report *report, const s
     put(pprof, MESSAGE(Profile, profile, .n_measures = count, .measures = measures,
                        .default_measure = measures[count - 1]->name, .start_ns = (int64_t)report->sides[0].start_ns,
                        .duration_ns = (int64_t)report->sides[0].recorded_ns, .period_measure = measures[count - 1],
-                       .period = series->unit == UNIT_SAMPLES && series->weight && series->count
+                       .period = series->unit == VALUE_SAMPLES && series->weight && series->count
                                      ? (int64_t)(series->weight / series->count)
                                      : 1));
     // Says that there is nothing left to look up in an executable.

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -24,26 +23,32 @@ static void note_chunk(struct report *report, const struct jfr_chunk *chunk)
 }
 
 // Collapsed stacks and pprof have one kind of event; of the others it is enough to know that they are there.
-static unsigned unused_kinds(const struct report *report)
+static kind_set unused_kinds(const struct report *report)
 {
     const struct report_options *options = report->options;
     const char *name = options->kind;
     array__each (series, &report->series)
         name = !name && (*series)->name == event_kind_name(EVENT_CPU) ? (*series)->name : name;
-    if (!name || options->format < FORMAT_COLLAPSED || report->is_filtered)
+    enum event_kind wanted;
+    if (!name || !report__has(report, FORMAT_ONE_SERIES) || report->is_filtered || !event_kind_by_name(name, &wanted))
         return 0;
-    for (enum event_kind kind = 0; kind < EVENT_PERF; kind++) {
-        if (event_kind_name(kind) && strcmp(name, event_kind_name(kind)) == 0)
-            return ~((kind == EVENT_LIVE || kind == EVENT_MONITOR ? 3U : 1U) << kind); // with sites, or parks
-    }
-    return 0;
+    kind_set unused = 0;
+    for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++)
+        unused |= event_kind_reported_as(kind) == wanted ? 0 : kind_bit(kind);
+    return unused;
 }
 
-#define WAIT_KINDS (1U << EVENT_MONITOR | 1U << EVENT_PARK | 1U << EVENT_OFF_CPU)
+static kind_set all_but_waits(void)
+{
+    kind_set kinds = 0;
+    for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++)
+        kinds |= event_kinds[kind].class == EVENT_CLASS_WAIT ? 0 : kind_bit(kind);
+    return kinds;
+}
 
 static void take_wait(void *report, const struct event *event)
 {
-    if (WAIT_KINDS & 1U << event->kind)
+    if (event_kinds[event->kind].class == EVENT_CLASS_WAIT)
         report__take(report, event);
 }
 
@@ -51,7 +56,8 @@ static void take_wait(void *report, const struct event *event)
 static bool may_have_waits(const struct report *report, const struct jfr_chunk *outside)
 {
     const struct report_options *options = report->options;
-    bool wants_locks = !options->kind || strcasecmp(options->kind, event_kind_name(EVENT_MONITOR)) == 0;
+    enum event_kind kind;
+    bool wants_locks = !options->kind || (event_kind_by_name(options->kind, &kind) && event_kind_has(kind, KIND_LOCK));
     return options->filter.min_duration_ns || (wants_locks && outside->start_ns > report->period.to_ns);
 }
 
@@ -68,7 +74,7 @@ static int read_chunk(struct report *report, struct jfr_reader *reader, const st
         jfr_reader__skim(reader, unused_kinds(report));
         return jfr_reader__events(reader, (struct event_sink){ report__take, report }, error);
     }
-    jfr_reader__skim(reader, ~WAIT_KINDS);
+    jfr_reader__skim(reader, all_but_waits());
     return may_have_waits(report, chunk) ? jfr_reader__events(reader, (struct event_sink){ take_wait, report }, error)
                                          : jfr_reader__pass_over(reader, error);
 }

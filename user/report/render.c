@@ -92,7 +92,7 @@ static int write_report(struct report *report, struct out_file *output, struct e
         warn_of_omissions(report, report->series.count ? options->kind : NULL);
         return err;
     }
-    if (chosen && options->format >= FORMAT_COLLAPSED)
+    if (chosen && report__has(report, FORMAT_ONE_SERIES))
         warn_of_omissions(report, chosen->name);
 
     struct stream stream = { .fd = output->fd };
@@ -107,7 +107,7 @@ static int write_report(struct report *report, struct out_file *output, struct e
     if ((err = out_file__commit(output, error)) < 0)
         return err;
 
-    if (chosen && options->format >= FORMAT_COLLAPSED && !options->kind && report->series.count > 1) {
+    if (chosen && report__has(report, FORMAT_ONE_SERIES) && !options->kind && report->series.count > 1) {
         char *others = report__kinds(report, chosen);
         log_info("wrote the %s events; there is also: %s (choose with -e)", chosen->name, others);
         free(others);
@@ -120,8 +120,9 @@ static int run(struct report_options *options, char *const *inputs, int input_co
                struct error *error)
 {
     int err = 0;
-    if (options->format == FORMAT_PPROF && isatty(output->fd))
-        err = error__set(error, EINVAL, "%s is a terminal, and pprof is binary; give -o a file", output->name);
+    if (report_format_flags[options->format] & FORMAT_BINARY && isatty(output->fd))
+        err = error__set(error, EINVAL, "%s is a terminal, and %s is binary; give -o a file", output->name,
+                         formats[options->format].name);
 
     struct report *report = report__new(options);
     if (err == 0 && !input_count)

@@ -17,6 +17,13 @@
 #define MAX_SLOTS 400
 #define MAX_BUCKETS 1500000
 
+const unsigned report_format_flags[FORMAT_COUNT] = {
+    [FORMAT_TEXT] = FORMAT_TABLES,
+    [FORMAT_HTML] = FORMAT_TABLES | FORMAT_TIMELINE | FORMAT_THREADS,
+    [FORMAT_COLLAPSED] = FORMAT_ONE_SERIES,
+    [FORMAT_PPROF] = FORMAT_ONE_SERIES | FORMAT_THREADS | FORMAT_BINARY,
+};
+
 static void take_whole(void *context, const struct event *event);
 
 struct report *report__new(struct report_options *options)
@@ -59,9 +66,11 @@ void report__free(struct report *report)
     frame_names__free(&report->naming);
     frame_names__free(&report->plain_naming);
     map__free(&report->processes);
-    map__free(&report->series_by_key);
+    for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
+        map__free(&report->series_by_name[kind]);
+        map__free(&report->details[kind]);
+    }
     map__free(&report->idle_stacks);
-    map__free(&report->details);
     map__free(&report->shown_threads);
     dictionary__free(report->dict);
     free(report);
@@ -69,29 +78,29 @@ void report__free(struct report *report)
 
 static struct series *series_of(struct report *report, enum event_kind kind, const struct symbol *name)
 {
-    kind = kind == EVENT_PARK ? EVENT_MONITOR : kind;
-    uint64_t key = (uint64_t)(name ? name->entry.id : 0) << 8 | kind;
-    struct series *series = map__get(&report->series_by_key, key);
+    kind = event_kind_reported_as(kind);
+    struct series *series = map__get(&report->series_by_name[kind], (uintptr_t)name);
     if (series)
         return series;
 
     series = series__new(kind, name ? name->text : NULL);
-    map__put(&report->series_by_key, key, series);
+    map__put(&report->series_by_name[kind], (uintptr_t)name, series);
     array__push(&report->series, series);
     return series;
 }
 
 static const struct frame *describe_detail(struct dictionary *dict, const struct event *event)
 {
+    const char *tag = event_kinds[event->kind].tag;
     char *text;
-    if (event->kind == EVENT_OFF_CPU)
+    if (event_kind_has(event->kind, KIND_SCHEDULER))
         text = mem_format("[%s%s%s%s%s]", state_name(event->state), event->wait.call ? " in " : "",
                           event->wait.call ? event->wait.call->text : "", event->wait.file ? " " : "",
                           event->wait.file ? event->wait.file->text : "");
-    else if (event->kind == EVENT_PARK)
-        text = event->type ? mem_format("[park] %s", type_name(dict, event->type)->text) : mem_string("[park]");
+    else if (tag && !event->type)
+        text = mem_string(tag);
     else
-        text = mem_format("%s%s", event->kind == EVENT_MONITOR ? "[monitor] " : "", type_name(dict, event->type)->text);
+        text = mem_format("%s%s%s", tag ? tag : "", tag ? " " : "", type_name(dict, event->type)->text);
     const struct frame *frame = dictionary__native_frame(dict, LIBRARY_DETAIL, text, FRAME_NATIVE);
     free(text);
     return frame;
@@ -104,23 +113,22 @@ static uint64_t id_of(const void *thing)
 
 static const struct frame *detail_of(struct report *report, const struct event *event)
 {
-    bool is_wait = event->kind == EVENT_MONITOR || event->kind == EVENT_PARK || event->kind == EVENT_OFF_CPU;
+    bool is_wait = event_kinds[event->kind].class == EVENT_CLASS_WAIT;
     if (is_wait ? !event->time_ns : !event->type) // collapsed text has neither
         return NULL;
     // Ids are dense, and memory ends long before 2^28 of them.
-    uint64_t key = event->kind == EVENT_OFF_CPU
-                       ? (id_of(event->wait.call) << 28 | id_of(event->wait.file)) << 4 | event->state
+    uint64_t key = event_kind_has(event->kind, KIND_SCHEDULER)
+                       ? (id_of(event->wait.call) << 28 | id_of(event->wait.file)) * THREAD_STATE_COUNT + event->state
                        : id_of(event->type);
-    key = key << 4 | event->kind;
-    const struct frame *detail = map__get(&report->details, key);
+    const struct frame *detail = map__get(&report->details[event->kind], key);
     if (!detail)
-        map__put(&report->details, key, detail = describe_detail(report->dict, event));
+        map__put(&report->details[event->kind], key, detail = describe_detail(report->dict, event));
     return detail;
 }
 
 static bool is_idle(struct report *report, const struct event *event, const struct stack *stack)
 {
-    if (event->kind != EVENT_PARK && event->state != THREAD_SLEEPING)
+    if (!event_kind_has(event->kind, KIND_MAY_BE_IDLE) && event->state != THREAD_SLEEPING)
         return false;
     if (event->thread && text_starts_with(event->thread->info.os_name->text, "weft ")) // the agent's own
         return true;
@@ -140,7 +148,7 @@ static void coarsen_slots(struct report *report)
 
 static bool has_timeline(const struct report *report)
 {
-    return report->options->format == FORMAT_HTML && !report->options->compare;
+    return report__has(report, FORMAT_TIMELINE) && !report->options->compare;
 }
 
 void report__start_timeline(struct report *report, uint64_t time_ns)
@@ -180,7 +188,7 @@ static void place_in_time(struct report *report, const struct series *series, co
 
 static bool has_tables(const struct report *report)
 {
-    return report->options->format <= FORMAT_HTML && !report->options->compare;
+    return report__has(report, FORMAT_TABLES) && !report->options->compare;
 }
 
 static void add_wait(struct report *report, struct series *series, const struct event *event,
@@ -189,7 +197,7 @@ static void add_wait(struct report *report, struct series *series, const struct 
     if (!series->waits)
         series->waits = mem_new(struct waits);
     struct wait_group *group = waits__add(series->waits, event, bucket->stack, bucket->detail, bucket->is_idle);
-    if (event->kind != EVENT_OFF_CPU && event->lock.holder)
+    if (event_kind_has(event->kind, KIND_LOCK) && event->lock.holder)
         holders__add_wait(&report->holders, event, group);
 }
 
@@ -226,7 +234,7 @@ static void add_to(struct report *report, struct series *series, const struct ev
 {
     const struct stack *stack = stack_of(report, event);
     const struct report_options *options = report->options;
-    bool keeps_threads = options->threads || options->format == FORMAT_HTML || options->format == FORMAT_PPROF;
+    bool keeps_threads = options->threads || report__has(report, FORMAT_THREADS);
     struct bucket bucket = {
         .stack = stack,
         .detail = detail_of(report, event),
@@ -244,10 +252,10 @@ static void add_to(struct report *report, struct series *series, const struct ev
 
     if (event->thread && (!bucket.is_idle || options->idle))
         tally_add(&series->threads, as_shown(report, event->thread),
-                  series->unit == UNIT_SAMPLES ? bucket.count : bucket.weight);
+                  series->unit == VALUE_SAMPLES ? bucket.count : bucket.weight);
     if (event->process)
         tally_add(&report->processes, event->process, 1);
-    if (series->unit == UNIT_OF_TIME && bucket.detail)
+    if (event_kinds[event->kind].class == EVENT_CLASS_WAIT && bucket.detail)
         add_wait(report, series, event, &bucket);
 }
 
@@ -263,7 +271,7 @@ void report__add_count(struct report *report, const struct event *event, long do
     if (count != floorl(count))
         series__allow_fractions(series);
     uint64_t value = (uint64_t)fminl(roundl(count * series->scale), INT64_MAX);
-    add_to(report, series, event, value, series->unit == UNIT_SAMPLES ? 0 : value);
+    add_to(report, series, event, value, series->unit == VALUE_SAMPLES ? 0 : value);
 }
 
 void report__add_gap(struct report *report, const char *format, ...)
@@ -280,7 +288,7 @@ static void add_bookkeeping(struct report *report, const struct event *event)
 {
     if (event->process && !filter__wants_process(&report->options->filter, event->process))
         return;
-    if (event->kind == EVENT_LOSS || event__lasts_for_chunk(event)) {
+    if (event_kinds[event->kind].class == EVENT_CLASS_META) {
         omissions__take(&report->sides[report->side].omissions, report->dict, event);
         if (event->kind == EVENT_SETTING)
             leaks__add_setting(&report->leaks, event);
@@ -295,11 +303,6 @@ static void add_bookkeeping(struct report *report, const struct event *event)
     }
 }
 
-static bool is_live(const struct event *event)
-{
-    return event->kind == EVENT_LIVE || event->kind == EVENT_LIVE_SITE;
-}
-
 static void take_whole(void *context, const struct event *event)
 {
     struct report *report = context;
@@ -308,21 +311,21 @@ static void take_whole(void *context, const struct event *event)
         part = *event;
         if (event__lasts_for_chunk(event))
             part.time_ns = MAX(part.time_ns, report->period.from_ns);
-        bool is_sample = event->kind < EVENT_COLLECTION;
+        bool is_sample = event_kind_has_stacks(event->kind);
         bool in_time = event__clip(&part, report->period.from_ns, report->period.to_ns);
         if (!in_time || (is_sample && !filter__wants(&report->options->filter, &report->plain_naming, event,
                                                      detail_of(report, event)))) {
             report->filtered_out += is_sample;
-            if (in_time && event->kind == EVENT_LIVE)
+            if (in_time && event_kind_has(event->kind, KIND_LIVE_OBJECT))
                 leaks__pass_over(&report->leaks, event, report->chunks);
             return;
         }
         event = &part;
     }
 
-    if (event->kind >= EVENT_COLLECTION)
+    if (!event_kind_has_stacks(event->kind))
         add_bookkeeping(report, event);
-    else if (is_live(event))
+    else if (event_kinds[event->kind].class == EVENT_CLASS_SNAPSHOT)
         leaks__add(&report->leaks, event, stack_of(report, event), report->chunks);
     else
         report__add(report, event);
@@ -332,9 +335,9 @@ void report__take(void *context, const struct event *event)
 {
     struct report *report = context;
     // A holder matters even if the filters ask only for those who wait for it.
-    if (has_tables(report) && !is_live(event) && event->kind != EVENT_ALLOCATION && event->kind != EVENT_PERF)
+    if (has_tables(report) && event_kind_has(event->kind, KIND_SHOWS_HOLDER))
         holders__observe(&report->holders, event);
-    if (event->kind == EVENT_OFF_CPU)
+    if (event_kind_has(event->kind, KIND_SCHEDULER))
         long_waits__take(&report->long_waits, event);
     else
         take_whole(report, event);
@@ -371,13 +374,14 @@ static void add_survivors(struct report *report)
     }
 }
 
-static int by_kind(const void *one, const void *other)
+static int by_section_order(const void *one, const void *other)
 {
     const struct series *a = *(struct series *const *)one, *b = *(struct series *const *)other;
     bool a_is_second = a->name != event_kind_name(a->kind), b_is_second = b->name != event_kind_name(b->kind);
     if (a_is_second != b_is_second)
         return a_is_second - b_is_second;
-    return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->name, b->name);
+    int by_rank = (int)event_kinds[a->kind].rank - (int)event_kinds[b->kind].rank;
+    return by_rank ? by_rank : strcmp(a->name, b->name);
 }
 
 void report__end_side(struct report *report)
@@ -399,7 +403,7 @@ void report__end_side(struct report *report)
         series__settle_unit(*series);
     }
     if (report->series.count)
-        qsort((void *)report->series.items, report->series.count, sizeof(*report->series.items), by_kind);
+        qsort((void *)report->series.items, report->series.count, sizeof(*report->series.items), by_section_order);
 }
 
 char *report__kinds(const struct report *report, const struct series *except)

@@ -10,6 +10,17 @@
 
 enum report_format { FORMAT_TEXT, FORMAT_HTML, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_COUNT };
 
+// What a format shows, and so what a report must gather for it.
+enum report_format_flag {
+    FORMAT_TABLES = 1 << 0,     // threads, processes, waits and lock holders
+    FORMAT_TIMELINE = 1 << 1,   // when each event happened
+    FORMAT_THREADS = 1 << 2,    // the thread of each stack, even without --threads
+    FORMAT_ONE_SERIES = 1 << 3, // one kind of event, and no room for losses and gaps
+    FORMAT_BINARY = 1 << 4,
+};
+
+extern const unsigned report_format_flags[FORMAT_COUNT];
+
 struct report_options {
     enum report_format format;
     const char *kind; // or NULL
@@ -53,11 +64,17 @@ struct report {
     struct holders holders;
     struct long_waits long_waits;
     struct period period; // that the filter leaves
-    struct map series_by_key, idle_stacks, details, shown_threads;
+    struct map series_by_name[EVENT_KIND_COUNT], details[EVENT_KIND_COUNT];
+    struct map idle_stacks, shown_threads;
     const struct stack *no_stack;
     uint64_t origin_ns, chunks, filtered_out;
     bool is_filtered;
 };
+
+static inline bool report__has(const struct report *report, enum report_format_flag flag)
+{
+    return report_format_flags[report->options->format] & flag;
+}
 
 // `options` is borrowed.
 struct report *report__new(struct report_options *options);

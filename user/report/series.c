@@ -5,24 +5,15 @@
 
 #include "report/waits.h"
 
-static const struct series kinds[EVENT_KIND_COUNT] = {
-    [EVENT_CPU] = { .title = "CPU", .unit = UNIT_SAMPLES },
-    [EVENT_WALL] = { .title = "Wall clock", .unit = UNIT_SAMPLES },
-    [EVENT_ALLOCATION] = { .title = "Allocations", .unit = UNIT_OF_BYTES },
-    [EVENT_LIVE] = { .title = "Live objects", .unit = UNIT_OF_BYTES },
-    [EVENT_MONITOR] = { .title = "Locks", .unit = UNIT_OF_TIME },
-    [EVENT_OFF_CPU] = { .title = "Off CPU", .unit = UNIT_OF_TIME },
-    [EVENT_PERF] = { .unit = UNIT_EVENTS },
-};
-
 struct series *series__new(enum event_kind kind, const char *name)
 {
-    struct series *series = mem_copy(&kinds[kind], sizeof(*series));
-    series->kind = kind;
-    series->scale = 1;
-    series->name = event_kind_name(kind);
-    if (name)
-        series->name = series->title = name;
+    const struct event_kind_info *info = &event_kinds[kind];
+    struct series *series = mem_new(struct series);
+    *series = (struct series){ .name = name ? name : info->name,
+                               .title = name ? name : info->title,
+                               .kind = kind,
+                               .unit = info->unit,
+                               .scale = 1 };
     return series;
 }
 
@@ -82,7 +73,7 @@ void series__add(struct series *series, const struct bucket *bucket)
 
 void series__allow_fractions(struct series *series)
 {
-    if (series->scale > 1 || series->unit == UNIT_OF_BYTES || series->unit == UNIT_OF_TIME)
+    if (series->scale > 1 || series->unit == VALUE_BYTES || series->unit == VALUE_NANOSECONDS)
         return;
     series->scale = FRACTION_SCALE;
     series->count *= series->scale;
@@ -100,9 +91,9 @@ void series__settle_unit(struct series *series)
 {
     bool lacks_weights = !series->weight;
     array__each (bucket, &series->buckets)
-        lacks_weights |= series->kind == EVENT_PERF && !bucket->weight;
+        lacks_weights |= series->unit == VALUE_OCCURRENCES && !bucket->weight;
     if (lacks_weights) {
-        series->unit = UNIT_SAMPLES;
+        series->unit = VALUE_SAMPLES;
         series->weight = 0;
     }
 }
@@ -129,16 +120,16 @@ struct quantity series__decimals(const struct series *series, uint64_t value)
 
 struct quantity series__format(const struct series *series, uint64_t value)
 {
-    if (series->unit == UNIT_OF_BYTES)
+    if (series->unit == VALUE_BYTES)
         return format_size(value);
-    if (series->unit == UNIT_OF_TIME)
+    if (series->unit == VALUE_NANOSECONDS)
         return format_time(value);
     struct quantity quantity;
     char number[2 * sizeof(quantity.text)];
     snprintf(number, sizeof(number), "%s%s", format_count(value / series->scale).text,
              series__decimals(series, value).text);
     snprintf(quantity.text, sizeof(quantity.text), "%.22s %s%s", number,
-             series->unit == UNIT_SAMPLES ? "sample" : "event", value == series->scale ? "" : "s");
+             series->unit == VALUE_SAMPLES ? "sample" : "event", value == series->scale ? "" : "s");
     return quantity;
 }
 

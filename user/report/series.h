@@ -6,8 +6,6 @@
 #include "model/event.h"
 #include "report/frame_names.h"
 
-enum unit { UNIT_SAMPLES, UNIT_OF_BYTES, UNIT_OF_TIME, UNIT_EVENTS };
-
 #define FRACTION_SCALE 1000000
 
 struct bucket {
@@ -23,7 +21,7 @@ struct series {
     const char *name; // as -e takes it
     const char *title;
     enum event_kind kind;
-    enum unit unit;
+    enum value_unit unit;
     uint64_t scale; // what one sample or occurrence counts for: 1, or FRACTION_SCALE once there are fractions of them
     uint64_t count, weight;
     ARRAY(struct bucket) buckets;
@@ -47,12 +45,12 @@ void series__free(struct series *series);
 // What a cell counts for in a flame graph.
 static inline uint64_t series__value(const struct series *series, const struct bucket *bucket)
 {
-    return series->unit == UNIT_SAMPLES ? bucket->count : bucket->weight;
+    return series->unit == VALUE_SAMPLES ? bucket->count : bucket->weight;
 }
 
 static inline uint64_t series__weight_scale(const struct series *series)
 {
-    return series->kind == EVENT_PERF ? series->scale : 1;
+    return event_kinds[series->kind].unit == VALUE_OCCURRENCES ? series->scale : 1;
 }
 
 struct quantity series__format(const struct series *series, uint64_t value);

@@ -55,14 +55,15 @@ static void say_title(struct text *text, uint64_t idle)
     uint64_t recorded_ns = text->report->sides[0].recorded_ns;
     SAY("%s", "");
     buffer__printf(LINE, "== %s: %s", series->title, series__format(series, text->total + idle).text);
-    if (series->unit == UNIT_SAMPLES && series->weight)
+    if (series->unit == VALUE_SAMPLES && series->weight)
         buffer__printf(LINE, ", %s", format_time(series->weight).text);
-    else if (series->unit != UNIT_SAMPLES && recorded_ns)
+    else if (series->unit != VALUE_SAMPLES && recorded_ns)
         buffer__printf(LINE, " in %s %s%s", format_count(series->count / series->scale).text,
-                       series->unit == UNIT_OF_TIME ? "recorded wait" : "sample", series->count == 1 ? "" : "s");
-    if (series->kind == EVENT_CPU && series->weight && recorded_ns)
+                       event_kinds[series->kind].class == EVENT_CLASS_WAIT ? "recorded wait" : "sample",
+                       series->count == 1 ? "" : "s");
+    if (event_kind_has(series->kind, KIND_ON_CPU) && series->unit == VALUE_SAMPLES && series->weight && recorded_ns)
         buffer__printf(LINE, ", %.2f cores", (double)series->weight / (double)recorded_ns);
-    if (series->kind == EVENT_ALLOCATION && recorded_ns)
+    if (event_kinds[series->kind].unit == VALUE_BYTES && event_kind_is_additive(series->kind) && recorded_ns)
         buffer__printf(LINE, ", %s/s",
                        format_size((uint64_t)MIN((double)series->weight * SECOND / (double)recorded_ns, 1e18)).text);
     SAY("%s", "");
@@ -110,7 +111,7 @@ static int by_self(const void *one, const void *other)
 static void say_methods(struct text *text, const line_array *lines)
 {
     // Every sleeping thread is in the scheduler, and every hit of a tracepoint at that point, which says nothing.
-    bool at_call_site = text->series->kind == EVENT_WALL || text->series->kind == EVENT_PERF;
+    bool at_call_site = event_kind_has(text->series->kind, KIND_BY_CALL_SITE);
     method_array methods = lines__methods(lines, &text->report->naming, at_call_site);
     qsort(methods.items, methods.count, sizeof(*methods.items), by_self);
     say_heading(text, at_call_site ? "   self   total  call site" : "   self   total  method");
@@ -222,7 +223,7 @@ static void say_stacks(struct text *text, line_array *lines)
 
 static void say_waits(struct text *text)
 {
-    if (text->series->kind == EVENT_OFF_CPU)
+    if (event_kind_has(text->series->kind, KIND_SCHEDULER))
         SAY("  Short waits are sampled, so the counts below are estimates.");
     size_t shown = 0;
     array__each (entry, &text->series->waits->groups) {
@@ -294,7 +295,7 @@ static void say_section(struct text *text, const struct series *series)
     say_title(text, idle);
     if (!text->total)
         return;
-    if (series->kind == EVENT_LIVE && text->report->leaks.sites.count) {
+    if (event_kinds[series->kind].class == EVENT_CLASS_SNAPSHOT && text->report->leaks.sites.count) {
         say_suspects(text);
         return;
     }
@@ -304,7 +305,7 @@ static void say_section(struct text *text, const struct series *series)
     if (series->waits) {
         say_waits(text);
     } else {
-        if (series->kind == EVENT_CPU || series->kind == EVENT_PERF)
+        if (event_kind_has(series->kind, KIND_ON_CPU))
             say_split(text, &lines);
         say_methods(text, &lines);
         say_owners(text);

@@ -68,13 +68,16 @@ struct wait_group *waits__add(struct waits *waits, const struct event *event, co
                        : 1;
     add_duration(group, event->duration_ns, count);
     group->total_ns += event->weight;
-    if (event->kind == EVENT_OFF_CPU)
+    bool is_scheduler_wait = event_kind_has(event->kind, KIND_SCHEDULER);
+    if (is_scheduler_wait)
         group->queue_ns += event->wait.queue_ns * (uint64_t)(count < 1e18 ? count + 0.5 : 1);
     if (event->duration_ns >= group->slowest.duration_ns) {
         group->slowest = *event;
         group->slowest.stack = stack;
     }
-    const struct thread *other = event->kind == EVENT_OFF_CPU ? event->wait.waker : event->lock.holder;
+    const struct thread *other = is_scheduler_wait                        ? event->wait.waker
+                                 : event_kind_has(event->kind, KIND_LOCK) ? event->lock.holder
+                                                                          : NULL;
     if (other)
         tally_add(&group->others, other, event->weight);
     return group;

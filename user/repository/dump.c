@@ -96,9 +96,10 @@ static void survey_event(void *context, const struct event *event)
     if (!event->process || event__lasts_for_chunk(event) || !is_wanted(dump, &part))
         return;
     dump->chunk_has_any = true;
-    uint64_t key = process_key(event->process), look_ns = event->kind == EVENT_LIVE ? event->time_ns : 1;
-    if (look_ns > map__number(&dump->final_snapshots, key))
-        map__put_number(&dump->final_snapshots, key, look_ns);
+    uint64_t key = process_key(event->process);
+    uint64_t snapshot_ns = event_kind_has(event->kind, KIND_LIVE_OBJECT) ? event->time_ns : 1;
+    if (snapshot_ns > map__number(&dump->final_snapshots, key))
+        map__put_number(&dump->final_snapshots, key, snapshot_ns);
 }
 
 static void copy_event(void *context, const struct event *original)
@@ -107,10 +108,10 @@ static void copy_event(void *context, const struct event *original)
     struct event event = *original;
     if (!is_wanted(dump, &event))
         return;
-    if (event.kind == EVENT_LIVE)
+    if (event_kind_has(event.kind, KIND_LIVE_OBJECT))
         event.live.last =
             event.process && event.time_ns == map__number(&dump->final_snapshots, process_key(event.process));
-    if (event.stack && event.kind != EVENT_LIVE && event.kind != EVENT_LIVE_SITE)
+    if (event.stack && event_kind_is_additive(event.kind))
         dump->summary->samples += event.count;
     jfr_writer__event(dump->writer, &event);
 }
@@ -118,7 +119,7 @@ static void copy_event(void *context, const struct event *original)
 static bool is_written_late(struct dump *dump, const struct event *event)
 {
     struct event part = *event;
-    bool is_sample = event->stack && event->kind != EVENT_LIVE && event->kind != EVENT_LIVE_SITE;
+    bool is_sample = event->stack && event_kind_is_additive(event->kind);
     return is_sample && event->time_ns < dump->until_ns && is_wanted(dump, &part);
 }
 
