@@ -1,6 +1,6 @@
 // Writes the recording that standard input describes, through weft's writer, so that tests know what is in it.
 //
-//     write_recording OUTPUT < SCRIPT
+//     write_recording OUTPUT [--context-in-events] < SCRIPT
 //
 // Each line is a word and then NAME=VALUE pairs, all parted by tabs: a kind of event, or `flush` or `chunk`, which
 // cut. Times are nanoseconds from the start. harness/scripted.py writes such lines.
@@ -139,6 +139,18 @@ static void fill_details(struct event *event)
     }
 }
 
+// labels=KEY=VALUE;KEY=VALUE
+static struct event_context context(void)
+{
+    struct event_context result = { number("trace_hi", 0), number("trace_lo", 0), number("span", 0),
+                                    number("virtual", 0), NULL };
+    for (char *words = text("labels"); words;) {
+        char *value = strsep(&words, ";"), *key = strsep(&value, "=");
+        result.labels = dictionary__with_label(dict, result.labels, key, value ? value : "");
+    }
+    return result;
+}
+
 // A kind's word is its name in the table of kinds, unless it has one here.
 static enum event_kind kind_of(const char *word)
 {
@@ -171,6 +183,7 @@ static void write_event(struct jfr_writer *writer, const char *word)
         .type = java_type(text("type")),
         .name = symbol("name"),
         .state = number("state", THREAD_SLEEPING),
+        .context = context(),
     };
     event.thread = thread(event.process, text("thread"));
     fill_details(&event);
@@ -186,10 +199,12 @@ static int flush_kind(struct jfr_writer *writer, struct chunk_sink *chunk_sink, 
     return status;
 }
 
-static int write_script(struct chunk_sink *chunk_sink, struct error *error)
+static int write_script(struct chunk_sink *chunk_sink, bool context_in_events, struct error *error)
 {
     struct jfr_writer *writer = jfr_writer__new(START, EPOCH_OFFSET);
     jfr_writer__lend_short_ids(writer);
+    if (context_in_events)
+        jfr_writer__put_context_in_events(writer);
     char *line = NULL;
     size_t capacity = 0;
     uint64_t latest = 0;
@@ -216,11 +231,12 @@ static int write_script(struct chunk_sink *chunk_sink, struct error *error)
 
 int main(int argc, char **argv)
 {
-    struct error error = { "usage: write_recording OUTPUT < SCRIPT" };
+    struct error error = { "usage: write_recording OUTPUT [--context-in-events] < SCRIPT" };
     struct chunk_sink *chunk_sink;
     dict = dictionary__new(0);
-    if (argc != 2 || jfr_file__open(argv[1], JFR_COMMIT_EACH_FLUSH, &chunk_sink, &error) < 0 ||
-        write_script(chunk_sink, &error) < 0 || chunk_sink->close(chunk_sink, &error) < 0) {
+    bool context_in_events = argc == 3 && strcmp(argv[2], "--context-in-events") == 0;
+    if (argc != 2 + context_in_events || jfr_file__open(argv[1], JFR_COMMIT_EACH_FLUSH, &chunk_sink, &error) < 0 ||
+        write_script(chunk_sink, context_in_events, &error) < 0 || chunk_sink->close(chunk_sink, &error) < 0) {
         log_error("%s", error.text);
         return 1;
     }

@@ -1,5 +1,7 @@
 #include "unit.h"
 
+#include <string.h>
+
 #include "model/frames.h"
 #include "model/process_sink.h"
 
@@ -67,7 +69,40 @@ TEST(a_thread_has_its_tid_as_id_until_it_is_renamed)
     dictionary__free(dict);
 }
 
-RUN_TESTS(cmocka_unit_test(equal_things_are_one_thing),
+TEST(labels_are_one_set_in_any_order_and_outlive_sweeps)
+{
+    struct dictionary *dict = dictionary__new(0);
+    const struct label_set *labels = dictionary__with_label(dict, NULL, "tenant", "old");
+    labels = dictionary__with_label(dict, labels, "a=b", "GET /x?y=1\nz");
+    labels = dictionary__with_label(dict, labels, "tenant", "acme");
+    dictionary_ref(labels);
+    for (int i = 0; i < 3; i++)
+        dictionary__sweep(dict);
+    assert_string_equal(labels->text->text, "a_b=GET /x?y=1_z\ntenant=acme");
+    assert_string_equal(label_set__find(labels, "tenant")->text, "acme");
+    assert_null(label_set__find(labels, "a"));
+    assert_ptr_equal(dictionary__parse_labels(dict, "tenant=acme\nnoise\n=x\na_b=GET /x?y=1_z\n"), labels);
+    assert_null(dictionary__parse_labels(dict, "noise"));
+    dictionary__free(dict);
+}
+
+TEST(the_largest_set_of_labels_survives_as_text)
+{
+    struct dictionary *dict = dictionary__new(0);
+    const struct label_set *labels = NULL;
+    char text[1000] = { 0 };
+    for (int i = 0; i < MAX_LABELS + 2; i++) {
+        memset(text, 'a' + i, sizeof(text) - 1);
+        labels = dictionary__with_label(dict, labels, text, text);
+    }
+    assert_int_equal(labels->count, MAX_LABELS);
+    assert_int_equal(labels->items[MAX_LABELS - 1].value->length, MAX_LABEL_VALUE_BYTES);
+    assert_ptr_equal(dictionary__parse_labels(dict, labels->text->text), labels);
+    dictionary__free(dict);
+}
+
+RUN_TESTS(cmocka_unit_test(labels_are_one_set_in_any_order_and_outlive_sweeps),
+          cmocka_unit_test(the_largest_set_of_labels_survives_as_text), cmocka_unit_test(equal_things_are_one_thing),
           cmocka_unit_test(what_is_held_outlives_sweeps_and_ids_are_not_reused),
           cmocka_unit_test(ids_that_wrap_step_over_those_in_use),
           cmocka_unit_test(a_thread_has_its_tid_as_id_until_it_is_renamed))

@@ -75,6 +75,14 @@ static const struct thread *any_thread(void)
         dict, &(struct thread_info){ any_process(), below(9), any_symbol(), MAYBE(any_symbol()), any_number() });
 }
 
+static const struct label_set *any_labels(void)
+{
+    const struct label_set *labels = NULL;
+    for (size_t count = below(MAX_LABELS + 3); count; count--)
+        labels = dictionary__with_label(dict, labels, any_symbol()->text, any_symbol()->text);
+    return labels;
+}
+
 static const struct root_path *any_path(const struct event *event)
 {
     static struct reference steps[8];
@@ -168,6 +176,10 @@ static void make_event(struct event *event, uint64_t now)
     event->type = event_kind_has(event->kind, KIND_HAS_CLASS) ? MAYBE(any_type()) : NULL;
     event->name = keeps(event->kind, 'n') ? any_symbol() : NULL;
     event->state = keeps(event->kind, 'S') ? below(THREAD_STATE_COUNT) : 0;
+    if (!below(3))
+        event->context =
+            (struct event_context){ below(2) ? ~any_number() : 0, below(2) * any_number(), below(2) * any_number(),
+                                    below(2) * any_number(), MAYBE(any_labels()) };
     fill_details(event);
 }
 
@@ -180,6 +192,8 @@ static void describe(void *context, const struct event *event)
         buffer__printf(out, "%d %lu %lu %p %p %p %lu %lu %p %p %d", event->kind, event->time_ns, event->duration_ns,
                        event->process, event->thread, event->stack, event->count / repeats, event->weight / repeats,
                        event->type, event->name, event->state);
+        buffer__printf(out, " %lu %lu %lu %lu %p", event->context.trace_id_hi, event->context.trace_id_lo,
+                       event->context.span_id, event->context.virtual_thread_id, event->context.labels);
         if (event->kind == EVENT_OFF_CPU) {
             buffer__printf(out, " %lu %p %p %p %d", event->wait.queue_ns, event->wait.call, event->wait.file,
                            event->wait.waker, event->wait.unfinished);
@@ -229,6 +243,8 @@ static struct sample make_sample(unsigned first_seed, int flushes, int events_pe
     struct sample sample = { 0 };
     struct jfr_writer *writer = jfr_writer__new(START, 0);
     jfr_writer__shift_ticks(writer, first_seed * (int64_t)SECOND);
+    if (first_seed % 2)
+        jfr_writer__put_context_in_events(writer);
     for (int do_flush = 1; do_flush <= flushes; do_flush++) {
         uint64_t now = START + do_flush * SECOND;
         for (int i = 0; i < events_per_flush + 2; i++) {

@@ -1,5 +1,6 @@
 #include "cli/report_options.h"
 
+#include <ctype.h>
 #include <signal.h>
 #include <string.h>
 #include <strings.h>
@@ -18,6 +19,7 @@ enum {
     KEY_TO,
     KEY_POD,
     KEY_THREAD,
+    KEY_LABEL,
     KEY_STATE,
     KEY_MIN_DURATION
 };
@@ -45,6 +47,8 @@ static const struct argp_option options[] = {
     { "pid", 'p', "PID,...", 0, "Only these processes", 2 },
     { "pod", KEY_POD, "[NS/]NAME", 0, "Only this pod; * and ? are wildcards", 2 },
     { "thread", KEY_THREAD, "NAME|TID", 0, "Only this thread; * and ? are wildcards", 2 },
+    { "label", KEY_LABEL, "KEY=VALUE", 0,
+      "Only events with this label; * and ? are wildcards in VALUE. Different keys must all match", 2 },
     { "state", KEY_STATE, "STATE,...", 0, "Only running, sleeping, disk, preempted or throttled", 2 },
     { "min-duration", KEY_MIN_DURATION, "TIME", 0, "Only waits of at least this long", 2 },
     { "include", 'I', "REGEX", 0, "Only stacks with a frame or class that matches", 2 },
@@ -76,6 +80,24 @@ static unsigned state_option(const char *text)
     usage_error("--state: '%s' is not one of running, sleeping, disk, preempted and throttled", text);
 }
 
+static char *trim_blanks(char *text)
+{
+    text += strspn(text, " \t");
+    for (size_t length = strlen(text); length && isblank((unsigned char)text[length - 1]);)
+        text[--length] = '\0';
+    return text;
+}
+
+// Splits `text` in place.
+static struct label_pattern label_option(char *text)
+{
+    char *equals = strchr(text, '=');
+    if (!equals || equals == text + strspn(text, " \t"))
+        usage_error("--label: '%s' is not KEY=VALUE; for any value of a key, write 'KEY=*'", text);
+    *equals = '\0';
+    return (struct label_pattern){ trim_blanks(text), trim_blanks(equals + 1) };
+}
+
 static error_t parse_filter(int key, char *value, struct filter *filter)
 {
     struct error error;
@@ -99,6 +121,9 @@ static error_t parse_filter(int key, char *value, struct filter *filter)
         return 0;
     case KEY_THREAD:
         array__push(&filter->threads, value);
+        return 0;
+    case KEY_LABEL:
+        array__push(&filter->labels, label_option(value));
         return 0;
     case KEY_STATE:
         for (char *word; (word = strsep(&value, ","));)

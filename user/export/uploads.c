@@ -23,6 +23,7 @@ struct part {
 struct splitter {
     struct dictionary *dict;
     uint64_t start_ns;
+    bool context_in_events, met_context;
     ARRAY(struct part) parts;
     struct map places; // container and kind -> 1 + the index of its part
     struct map stacks; // as recorded -> as sent
@@ -36,7 +37,10 @@ static struct part *part_for(struct splitter *splitter, const struct event *even
     const struct symbol *container_id = event->process->info.container_id;
     uint64_t key = (uintptr_t)container_id | (event->kind == EVENT_WALL), place = map__number(&splitter->places, key);
     if (!place) {
-        array__push(&splitter->parts, (struct part){ .writer = jfr_writer__new(splitter->start_ns, 0) });
+        struct jfr_writer *writer = jfr_writer__new(splitter->start_ns, 0);
+        if (splitter->context_in_events)
+            jfr_writer__put_context_in_events(writer);
+        array__push(&splitter->parts, (struct part){ .writer = writer });
         map__put_number(&splitter->places, key, place = splitter->parts.count);
     }
     struct part *part = &splitter->parts.items[place - 1];
@@ -68,6 +72,9 @@ static void take_event(void *context, const struct event *original)
     struct splitter *splitter = context;
     if (!event_kind_has(original->kind, KIND_PYROSCOPE) || !original->process || !original->stack)
         return;
+    splitter->met_context |= event_context__is_set(&original->context);
+    if (splitter->met_context && !splitter->context_in_events)
+        return; // uploads__split starts again
     struct part *part = part_for(splitter, original);
     struct event event = *original;
     event.stack = stack_to_send(splitter, original);
@@ -140,6 +147,15 @@ int uploads__split(struct uploads *uploads, int dir, uint64_t start_ns, struct e
 
     struct splitter splitter = { .dict = dictionary__new(0), .start_ns = start_ns };
     int err = chunk_read(fd, start_ns, splitter.dict, (struct event_sink){ take_event, &splitter }, error);
+    // Pyroscope sees a span only in the sample's own fields, which a writer must declare before its first event.
+    if (err == 0 && splitter.met_context) {
+        array__each (part, &splitter.parts)
+            jfr_writer__free(part->writer);
+        splitter.parts.count = 0;
+        map__clear(&splitter.places);
+        splitter.context_in_events = true;
+        err = chunk_read(fd, start_ns, splitter.dict, (struct event_sink){ take_event, &splitter }, error);
+    }
     array__each (part, &splitter.parts)
         finish_part(uploads, part);
     array__free(&splitter.parts);

@@ -21,7 +21,7 @@ struct cached_frame {
 // The fields of an entry. Those that the file lacks are zero.
 struct entry_values {
     const struct layout *layout;
-    union jfr_value values[JFR_MAX_FIELDS];
+    union jfr_value values[JFR_MAX_VALUES];
 };
 
 void cpool_reader__reset(struct cpool_reader *cpool)
@@ -30,6 +30,7 @@ void cpool_reader__reset(struct cpool_reader *cpool)
     cpool->checkpoints.size = 0;
     free(cpool->frame_cache);
     cpool->frame_cache = NULL;
+    map__free(&cpool->label_sets);
     memset((void *)cpool->frame_types, 0, sizeof(cpool->frame_types));
 }
 
@@ -322,6 +323,15 @@ const void *cpool_reader__thing(struct cpool_reader *cpool, struct layout *type,
     if (thing)
         slot->value = (void *)thing;
     return thing;
+}
+
+const struct label_set *cpool_reader__labels(struct cpool_reader *cpool, struct layout *symbols, uint64_t id)
+{
+    const struct symbol *text = cpool_reader__thing(cpool, symbols, id);
+    const struct label_set *labels = text ? map__get(&cpool->label_sets, (uintptr_t)text) : NULL;
+    if (text && !labels && (labels = dictionary__parse_labels(cpool->dict, text->text)))
+        map__put(&cpool->label_sets, (uintptr_t)text, labels);
+    return labels;
 }
 
 // Fills in how the next step refers to this one, and returns the id of that step's object.

@@ -13,6 +13,7 @@ struct cpool_reader {
     kind_set skimmed_kinds;
 
     struct cached_frame *frame_cache;
+    struct map label_sets; // by the symbol of their text
     const struct symbol *frame_types[FRAME_KIND_COUNT];
     ARRAY(const struct frame *) frames;
     ARRAY(struct reference) steps;
@@ -32,5 +33,7 @@ const struct symbol *cpool_reader__text(struct cpool_reader *cpool, const struct
                                         union jfr_value value, const uint8_t *end);
 // The profile's thing for a Symbol, Class, StackTrace or Thread; the symbol of a ThreadState; a ThreadGroup's process.
 const void *cpool_reader__thing(struct cpool_reader *cpool, struct layout *type, uint64_t id);
+// The labels whose text is the Symbol `id`, or NULL.
+const struct label_set *cpool_reader__labels(struct cpool_reader *cpool, struct layout *symbols, uint64_t id);
 // Sets the object and path of an EVENT_LIVE. The path lasts until the next call.
 void cpool_reader__object(struct cpool_reader *cpool, uint64_t object, uint64_t root, struct event *event);

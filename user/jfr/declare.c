@@ -9,6 +9,7 @@ struct declaration {
     ARRAY(char *) strings;
     struct buffer tree;
     uint32_t pool_offset;
+    bool context_in_events;
 };
 
 struct attribute {
@@ -93,8 +94,10 @@ static void put_class(struct declaration *declaration, enum jfr_type_id id)
     size_t fields = 0;
     while (type->fields[fields].name)
         fields++;
+    size_t context = jfr_schema__has_context(id, declaration->context_in_events) ? CONTEXT_FIELD_COUNT : 0;
+    size_t appendix = context && jfr_schema__needs_appendix(id) ? COUNT_OF(jfr_appendix_fields) : 0;
 
-    put_element(declaration, "class", is_unit + 2 * is_event + fields,
+    put_element(declaration, "class", is_unit + 2 * is_event + fields + appendix + context,
                 ATTRIBUTES({ "name", type->name }, { "id", decimal(declaration, id).text },
                            { "superType", parents[type->sort] }, { "simpleType", type->is_simple ? "true" : NULL }));
     if (is_unit)
@@ -105,6 +108,10 @@ static void put_class(struct declaration *declaration, enum jfr_type_id id)
     }
     for (size_t i = 0; i < fields; i++)
         put_field(declaration, &type->fields[i]);
+    for (size_t i = 0; i < appendix; i++)
+        put_field(declaration, &jfr_appendix_fields[i]);
+    for (size_t i = 0; i < context; i++)
+        put_field(declaration, &jfr_context_fields[i]);
 }
 
 static void put_tree(struct declaration *declaration)
@@ -129,9 +136,9 @@ uint32_t jfr_schema__random_pool_offset(void)
     return LOWEST + arc4random_uniform(SLOTS) * JFR_POOLS_END;
 }
 
-void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset)
+void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset, bool context_in_events)
 {
-    struct declaration declaration = { .pool_offset = pool_offset };
+    struct declaration declaration = { .pool_offset = pool_offset, .context_in_events = context_in_events };
     put_tree(&declaration);
 
     struct buffer body = { 0 };

@@ -34,10 +34,28 @@ static void store(struct cpool_reader *cpool, const struct jfr_field *wanted, co
         *(uint64_t *)member = value.number;
 }
 
+// Sets the members of `context` for which the record has a field.
+static void store_context(struct cpool_reader *cpool, const struct layout *layout, const union jfr_value *values,
+                          struct event_context *context)
+{
+    const struct layout_field *const *fields = layout->by_known + JFR_MAX_FIELDS;
+    values += JFR_MAX_FIELDS;
+    if (fields[CONTEXT_SPAN_ID])
+        context->span_id = values[CONTEXT_SPAN_ID].number;
+    if (fields[CONTEXT_TRACE_ID_HI])
+        context->trace_id_hi = values[CONTEXT_TRACE_ID_HI].number;
+    if (fields[CONTEXT_TRACE_ID_LO])
+        context->trace_id_lo = values[CONTEXT_TRACE_ID_LO].number;
+    if (fields[CONTEXT_VIRTUAL_THREAD])
+        context->virtual_thread_id = values[CONTEXT_VIRTUAL_THREAD].number;
+    if (fields[CONTEXT_LABELS])
+        context->labels = cpool_reader__labels(cpool, fields[CONTEXT_LABELS]->type, values[CONTEXT_LABELS].number);
+}
+
 static bool take_record(struct cpool_reader *cpool, const struct layout *layout, struct jfr_cursor *cursor,
                         struct jfr_record *record)
 {
-    union jfr_value values[JFR_MAX_FIELDS];
+    union jfr_value values[JFR_MAX_VALUES];
     layout__take(layout, cursor, values);
     if (cursor->failed)
         return false;
@@ -55,6 +73,8 @@ static bool take_record(struct cpool_reader *cpool, const struct layout *layout,
             store(cpool, &type->fields[i], layout->by_known[i], values[i], cursor->end,
                   (char *)record + type->fields[i].offset);
     }
+    if (layout->has_context)
+        store_context(cpool, layout, values, &record->event.context);
     return true;
 }
 
@@ -193,15 +213,31 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
     }
 }
 
-bool event_decoder__emit(struct event_decoder *decoder, const struct layout *layout, struct jfr_cursor *cursor,
-                         struct event_sink sink)
+bool event_decoder__context(struct event_decoder *decoder, const struct layout *layout, struct jfr_cursor *cursor,
+                            struct event_context *context)
 {
     struct jfr_record record;
     if (!take_record(decoder->cpool, layout, cursor, &record))
         return false;
-    if (!record.event.process && record.event.thread)
-        record.event.process = record.event.thread->info.process;
+    *context = record.event.context;
+    return true;
+}
+
+bool event_decoder__emit(struct event_decoder *decoder, const struct layout *layout, struct jfr_cursor *cursor,
+                         const struct event_context *context, struct event_sink sink)
+{
+    struct jfr_record record;
+    if (!take_record(decoder->cpool, layout, cursor, &record))
+        return false;
+    struct event *event = &record.event;
+    if (context)
+        event->context = *context;
+    if (!event->process && event->thread)
+        event->process = event->thread->info.process;
+    // The JDK's recorder names the virtual thread, which has no tid, in place of its carrier.
+    if (!decoder->cpool->is_weft && event->thread && !event->thread->info.tid)
+        event->context.virtual_thread_id = event->thread->info.java_id;
     if (complete(decoder, layout->known, &record))
-        sink.take(sink.context, &record.event);
+        sink.take(sink.context, event);
     return true;
 }

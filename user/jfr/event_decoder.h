@@ -12,8 +12,13 @@ struct event_decoder {
     bool has_allocation_samples; // of the JDK's, so far
 };
 
-// Settings are needed before the samples that they weigh, wherever the chunk has them.
-// `cursor` is past a record's type in both. They return false if the record is too short for its fields.
+// In these three, `cursor` is past the record's type. They return false if the record is too short for its fields.
+
+// Reads a setting. Settings give samples their weights, so they are read first, wherever the chunk has them.
 bool event_decoder__learn(struct event_decoder *decoder, const struct layout *layout, struct jfr_cursor *cursor);
+// Reads a weft.Context record.
+bool event_decoder__context(struct event_decoder *decoder, const struct layout *layout, struct jfr_cursor *cursor,
+                            struct event_context *context);
+// Passes the record's event to `sink`. `context` is from the weft.Context record right before this one, or NULL.
 bool event_decoder__emit(struct event_decoder *decoder, const struct layout *layout, struct jfr_cursor *cursor,
-                         struct event_sink sink);
+                         const struct event_context *context, struct event_sink sink);

@@ -139,6 +139,15 @@ static bool can_serve(const struct layout_field *field, const struct jfr_field *
     return field->type->known == wanted->type && field->is_pooled == (jfr_types[wanted->type].sort == JFR_POOLED);
 }
 
+static bool match_field(struct layout *layout, struct layout_field *field, const struct jfr_field *wanted, int index)
+{
+    if (layout->by_known[index] || strcmp(wanted->name, field->name) != 0 || !can_serve(field, wanted))
+        return false;
+    field->known = index;
+    layout->by_known[index] = field;
+    return true;
+}
+
 static bool link_fields(const struct metadata *metadata, struct layout *layout)
 {
     const struct jfr_field *wanted = jfr_types[layout->known].fields;
@@ -149,12 +158,10 @@ static bool link_fields(const struct metadata *metadata, struct layout *layout)
         field->encoding = field->is_pooled ? AS_VARINT : field->type->encoding;
         layout->is_all_varints &= field->encoding == AS_VARINT && !field->is_array;
         layout->has_stack |= field->type->known == JFR_STACK_TRACE;
-        for (int i = 0; wanted[i].name; i++) {
-            if (!layout->by_known[i] && strcmp(wanted[i].name, field->name) == 0 && can_serve(field, &wanted[i])) {
-                field->known = i;
-                layout->by_known[i] = field;
-            }
-        }
+        for (int i = 0; wanted[i].name; i++)
+            match_field(layout, field, &wanted[i], i);
+        for (int i = 0; jfr_types[layout->known].sort == JFR_EVENT && i < CONTEXT_FIELD_COUNT; i++)
+            layout->has_context |= match_field(layout, field, &jfr_context_fields[i], JFR_MAX_FIELDS + i);
     }
     return true;
 }

@@ -7,6 +7,9 @@
 
 enum encoding { AS_VARINT, AS_BYTE, AS_FLOAT, AS_DOUBLE, AS_STRING, AS_STRUCT };
 
+// A record's values are those of the schema's type, and from JFR_MAX_FIELDS on those of jfr_context_fields.
+#define JFR_MAX_VALUES (JFR_MAX_FIELDS + CONTEXT_FIELD_COUNT)
+
 struct layout_field {
     struct layout *type;
     enum encoding encoding; // of one element
@@ -21,10 +24,10 @@ struct layout {
     const char *name;
     enum jfr_type_id known;
     enum encoding encoding;
-    bool is_all_varints, has_stack;
+    bool is_all_varints, has_stack, has_context;
     uint64_t unread_events;
     ARRAY(struct layout_field) fields;
-    const struct layout_field *by_known[JFR_MAX_FIELDS]; // NULL where the file lacks a field
+    const struct layout_field *by_known[JFR_MAX_VALUES]; // NULL where the file lacks a field
     struct map constants;                                // see jfr/cpool_reader.c
 };
 

@@ -366,6 +366,8 @@ static bool one_is_enough(const struct jfr_reader *reader, const struct layout *
 static int emit_events(struct jfr_reader *reader, struct event_sink sink, struct error *error)
 {
     uint64_t offset = reader->chunk.offset + sizeof(struct jfr_header);
+    struct event_context context;
+    uint64_t context_owner = 0; // the offset of the record that `context` belongs to
     struct record record;
     int err;
     for (; (err = read_head(reader, offset, &record, error)) > 0; offset += record.size) {
@@ -375,7 +377,13 @@ static int emit_events(struct jfr_reader *reader, struct event_sink sink, struct
             continue;
         if ((err = read_body(reader, &record, &cursor, error)) < 0)
             break;
-        if (!event_decoder__emit(&reader->decoder, layout, &cursor, sink))
+        if (layout->known == JFR_CONTEXT) {
+            if (!event_decoder__context(&reader->decoder, layout, &cursor, &context))
+                return damaged(reader, offset, TOO_SHORT, error);
+            context_owner = offset + record.size;
+            continue;
+        }
+        if (!event_decoder__emit(&reader->decoder, layout, &cursor, offset == context_owner ? &context : NULL, sink))
             return damaged(reader, offset, TOO_SHORT, error);
         if (record.type < SMALL_IDS && one_is_enough(reader, layout))
             reader->events[record.type] = NULL;

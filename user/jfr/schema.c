@@ -1,6 +1,8 @@
 // The order of the fields of jdk.* and profiler.* types is fixed: async-profiler's converter reads them by position.
 #include "jfr/schema.h"
 
+#include "base/text.h"
+
 // A field of an event, and the member of jfr_record that holds its value.
 #define FIELD(name_, label_, type_, unit_, member)   \
     { .name = name_,                                 \
@@ -28,15 +30,19 @@
 #define ALLOCATION_TIME TIME("allocationTime", "Allocation Time", event.live.allocated_ns)
 #define OWNER PLAIN("previousOwner", "Previous Owner", JFR_THREAD, event.lock.holder)
 #define LOCK_ID FIELD("address", "Identity of the Object", JFR_LONG, UNIT_ADDRESS, event.lock.id)
+#define APPENDIX \
+    NUMBER("appendixSize", "Appendix Size", appendix_size), NUMBER("appendixType", "Appendix Type", appendix_type)
 
 #define EVENT(name_, label_, kind_, ...)                                                            \
     {                                                                                               \
         .name = name_, .label = label_, .sort = JFR_EVENT, .kind = kind_, .fields = { __VA_ARGS__ } \
     }
 
-#define COPY(name_, label_, kind_, ...)                                                                              \
-    {                                                                                                                \
-        .name = name_, .label = label_, .sort = JFR_EVENT, .kind = kind_, .is_copy = true, .fields = { __VA_ARGS__ } \
+#define AUXILIARY(name_, label_, kind_, ...)                                                                \
+    {                                                                                                       \
+        .name = name_, .label = label_, .sort = JFR_EVENT, .kind = kind_, .is_auxiliary = true, .fields = { \
+            __VA_ARGS__                                                                                     \
+        }                                                                                                   \
     }
 
 // A field of any other type.
@@ -130,7 +136,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PLAIN("collections", "Collections Survived", JFR_INT, event.live.collections),
         PLAIN("last", "Final Snapshot", JFR_BOOLEAN, event.live.last),
         PROCESS),
-    [JFR_LIVE_OBJECT] = COPY("profiler.LiveObject", "Live Object", EVENT_LIVE,
+    [JFR_LIVE_OBJECT] = AUXILIARY("profiler.LiveObject", "Live Object", EVENT_LIVE,
         START, THREAD, STACK, OBJECT_CLASS,
         BYTES("allocationSize", "Allocation Size", event.live.size),
         ALLOCATION_TIME),
@@ -147,17 +153,12 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         START, DURATION, THREAD, STACK,
         PLAIN("monitorClass", "Monitor Class", JFR_CLASS, event.type),
         OWNER, LOCK_ID),
-    // async-profiler's converter takes whatever follows the fields that it knows for the next record, so the added
-    // field is dressed as a record of a type that it skips.
     [JFR_THREAD_PARK] = EVENT("jdk.ThreadPark", "Java Thread Park", EVENT_PARK,
         START, DURATION, THREAD, STACK,
         PLAIN("parkedClass", "Class Parked On", JFR_CLASS, event.type),
         FIELD("timeout", "Park Timeout", JFR_LONG, UNIT_NANOSECONDS, timeout_ns),
         FIELD("until", "Park Until", JFR_LONG, UNIT_EPOCH_MS, until),
-        LOCK_ID,
-        NUMBER("appendixSize", "Appendix Size", appendix_size),
-        NUMBER("appendixType", "Appendix Type", appendix_type),
-        OWNER),
+        LOCK_ID, APPENDIX, OWNER),
     [JFR_OFF_CPU] = EVENT("weft.OffCpu", "Off CPU", EVENT_OFF_CPU,
         START, DURATION, THREAD, STACK, STATE,
         SPAN("weight", "Sample Weight", event.weight),
@@ -194,7 +195,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PLAIN("name", "Name", JFR_STRING, event.name),
         PLAIN("value", "Value", JFR_STRING, event.setting.value),
         PROCESS),
-    [JFR_ACTIVE_SETTING] = COPY("jdk.ActiveSetting", "Recording Setting", EVENT_SETTING,
+    [JFR_ACTIVE_SETTING] = AUXILIARY("jdk.ActiveSetting", "Recording Setting", EVENT_SETTING,
         START,
         NUMBER("id", "Event Id", setting_owner),
         PLAIN("name", "Setting Name", JFR_STRING, event.name),
@@ -204,6 +205,8 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PLAIN("description", "Description", JFR_SYMBOL, event.name),
         PLAIN("affects", "Kinds of Event Affected", JFR_SYMBOL, event.gap.affects),
         PROCESS),
+    [JFR_CONTEXT] = { .name = "weft.Context", .label = "Context of the Next Event", .sort = JFR_EVENT,
+        .is_auxiliary = true, .fields = { START, THREAD } },
 
     [JFR_CPU_TIME_SAMPLE] = EVENT("jdk.CPUTimeSample", NULL, EVENT_CPU,
         START, THREAD, STACK, SPAN("samplingPeriod", NULL, event.weight)),
@@ -218,10 +221,35 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
 };
 // clang-format on
 
+const struct jfr_field jfr_context_fields[CONTEXT_FIELD_COUNT] = {
+    [CONTEXT_SPAN_ID] = { "spanId", "Span Id", .type = JFR_LONG },
+    [CONTEXT_TRACE_ID_HI] = { "traceIdHi", "Trace Id, High Half", .type = JFR_LONG },
+    [CONTEXT_TRACE_ID_LO] = { "traceIdLo", "Trace Id, Low Half", .type = JFR_LONG },
+    [CONTEXT_VIRTUAL_THREAD] = { "virtualThreadId", "Virtual Thread Id", .type = JFR_LONG },
+    [CONTEXT_LABELS] = { "labels", "Labels", .type = JFR_SYMBOL },
+};
+
+const struct jfr_field jfr_appendix_fields[2] = { APPENDIX };
+
+bool jfr_schema__has_context(enum jfr_type_id type, bool context_in_events)
+{
+    return type == JFR_CONTEXT ||
+           (context_in_events && jfr_types[type].sort == JFR_EVENT && event_kind_has_stacks(jfr_types[type].kind));
+}
+
+bool jfr_schema__needs_appendix(enum jfr_type_id type)
+{
+    for (const struct jfr_field *field = jfr_types[type].fields; field->name; field++) {
+        if (field->offset == offsetof(struct jfr_record, appendix_size))
+            return false;
+    }
+    return !text_starts_with(jfr_types[type].name, "weft.");
+}
+
 enum jfr_type_id jfr_schema__type_of(enum event_kind kind)
 {
     for (enum jfr_type_id id = 0; id < JFR_WRITTEN_END; id++) {
-        if (jfr_types[id].sort == JFR_EVENT && jfr_types[id].kind == kind && !jfr_types[id].is_copy)
+        if (jfr_types[id].sort == JFR_EVENT && jfr_types[id].kind == kind && !jfr_types[id].is_auxiliary)
             return id;
     }
     return JFR_UNKNOWN;

@@ -63,6 +63,7 @@ enum jfr_type_id {
     JFR_SETTING,
     JFR_ACTIVE_SETTING,
     JFR_GAP,
+    JFR_CONTEXT,
     JFR_WRITTEN_END,
 
     // Only read: other tools write these.
@@ -105,13 +106,37 @@ struct jfr_type {
     const char *name, *label;
     enum jfr_sort sort;
     enum event_kind kind;                        // of an event
-    bool is_copy;                                // repeats another type's event, in the form that some reader needs
+    bool is_auxiliary;                           // its records repeat or add to those of another type
     bool is_simple;                              // readers show its one field in its place
     struct jfr_field fields[JFR_MAX_FIELDS + 1]; // up to one without a name
 };
 
 // By id. Gaps have no name.
 extern const struct jfr_type jfr_types[JFR_TYPE_COUNT];
+
+// An event's context has two forms. A recording that is known to have contexts appends the fields below to every event
+// type that has a stack, which is where Grafana's parser looks for them. Any other recording pays nothing for them, and
+// puts a weft.Context record with these fields right before each event that has a context after all. A recording cannot
+// change its form midway, because Mission Control takes an event type with other fields for another type.
+enum {
+    CONTEXT_SPAN_ID,
+    CONTEXT_TRACE_ID_HI,
+    CONTEXT_TRACE_ID_LO,
+    CONTEXT_VIRTUAL_THREAD,
+    CONTEXT_LABELS,
+    CONTEXT_FIELD_COUNT
+};
+extern const struct jfr_field jfr_context_fields[CONTEXT_FIELD_COUNT];
+
+// async-profiler's converter takes whatever follows the fields that it knows for the next record. So added fields
+// follow these two, which make them look like a record of a type that the converter skips: a size and a type.
+extern const struct jfr_field jfr_appendix_fields[2];
+
+// Whether records of the type end in the fields of a context.
+bool jfr_schema__has_context(enum jfr_type_id type, bool context_in_events);
+// Whether fields that are added to the event type must begin with jfr_appendix_fields. They need not if the type is
+// weft's own, or has an appendix already.
+bool jfr_schema__needs_appendix(enum jfr_type_id type);
 
 // The type in which weft writes events of `kind`, or JFR_UNKNOWN if the schema lacks one.
 enum jfr_type_id jfr_schema__type_of(enum event_kind kind);
@@ -155,4 +180,4 @@ static inline uint32_t jfr_schema__file_id(enum jfr_type_id type, uint32_t pool_
 }
 
 // Appends the record that declares every type that weft writes.
-void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset);
+void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset, bool context_in_events);

@@ -14,6 +14,10 @@ _Static_assert(sizeof(struct jfr_header) == JFR_HEADER_SIZE, "the header has no 
 struct jfr_writer {
     int64_t epoch_offset_ns;
     enum jfr_type_id types[EVENT_KIND_COUNT];
+    struct {
+        bool has_context, needs_appendix;
+    } endings[JFR_WRITTEN_END]; // what follows each type's own fields
+    bool context_in_events;
     struct constants constants;
     struct buffer flush;
     // Of the open chunk.
@@ -21,13 +25,22 @@ struct jfr_writer {
     uint64_t bytes_flushed, last_checkpoint;
 };
 
+static void put_header_and_metadata(struct jfr_writer *writer)
+{
+    buffer__append(&writer->flush, &(struct jfr_header){ 0 }, JFR_HEADER_SIZE);
+    jfr_schema__put_metadata(&writer->flush, writer->constants.pool_offset, writer->context_in_events);
+    for (enum jfr_type_id type = 0; type < JFR_WRITTEN_END; type++) {
+        writer->endings[type].has_context = jfr_schema__has_context(type, writer->context_in_events);
+        writer->endings[type].needs_appendix = writer->endings[type].has_context && jfr_schema__needs_appendix(type);
+    }
+}
+
 static void begin_chunk(struct jfr_writer *writer, uint64_t start_ns)
 {
     writer->start_ns = start_ns;
     writer->end_ns = start_ns + 1; // Mission Control drops a chunk that starts when an earlier one did
     writer->bytes_flushed = writer->last_checkpoint = 0;
-    buffer__append(&writer->flush, &(struct jfr_header){ 0 }, JFR_HEADER_SIZE);
-    jfr_schema__put_metadata(&writer->flush, writer->constants.pool_offset);
+    put_header_and_metadata(writer);
     constants__begin_chunk(&writer->constants);
 }
 
@@ -48,6 +61,13 @@ struct jfr_writer *jfr_writer__new(uint64_t start_ns, int64_t epoch_offset_ns)
 void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns)
 {
     array__push(&writer->constants.tick_shifts, (struct tick_shift){ 0, ns });
+}
+
+void jfr_writer__put_context_in_events(struct jfr_writer *writer)
+{
+    writer->context_in_events = true;
+    writer->flush.size = 0;
+    put_header_and_metadata(writer);
 }
 
 void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t ahead_ns)
@@ -96,12 +116,28 @@ static uint64_t field_value(struct constants *constants, const struct jfr_field 
     }
 }
 
-static void put_record(struct jfr_writer *writer, enum jfr_type_id type, const struct jfr_record *record)
+// In the order of jfr_context_fields.
+static void put_context(struct jfr_writer *writer, const struct event_context *context)
 {
     struct buffer *out = &writer->flush;
-    size_t start = begin_record(out, type);
+    put_varint(out, context->span_id);
+    put_varint(out, context->trace_id_hi);
+    put_varint(out, context->trace_id_lo);
+    put_varint(out, context->virtual_thread_id);
+    put_varint(out, constants__symbol(&writer->constants, context->labels ? context->labels->text : NULL));
+}
+
+static void put_record(struct jfr_writer *writer, enum jfr_type_id type, const struct jfr_record *record)
+{
+    if (!writer->endings[type].has_context && event_context__is_set(&record->event.context))
+        put_record(writer, JFR_CONTEXT, record);
+
+    struct buffer *out = &writer->flush;
+    size_t start = begin_record(out, type), appendix = 0;
     for (const struct jfr_field *field = jfr_types[type].fields; field->name; field++) {
         const void *member = (const char *)record + field->offset;
+        if (member == &record->appendix_size)
+            appendix = out->size;
         if (field->type == JFR_STRING) {
             const struct symbol *symbol = *(const struct symbol *const *)member;
             put_string(out, symbol ? symbol->text : NULL, symbol ? symbol->length : 0);
@@ -111,6 +147,15 @@ static void put_record(struct jfr_writer *writer, enum jfr_type_id type, const s
             put_varint(out, field_value(&writer->constants, field, member));
         }
     }
+    if (writer->endings[type].needs_appendix) {
+        appendix = out->size;
+        put_varint(out, 0);
+        put_varint(out, JFR_RECORD_METADATA);
+    }
+    if (writer->endings[type].has_context)
+        put_context(writer, &record->event.context);
+    if (appendix) // it has at most eight numbers, so its size fits in the one byte that was left for it
+        out->bytes[appendix] = out->size - appendix;
     end_record(out, start);
 }
 
@@ -132,10 +177,8 @@ static void put_live_object(struct jfr_writer *writer, struct jfr_record *record
 static void put_park(struct jfr_writer *writer, struct jfr_record *record)
 {
     const struct event *event = &record->event;
-    uint8_t holder[MAX_VARINT_BYTES];
     record->timeout_ns = event->lock.timeout_ns ? event->lock.timeout_ns : JFR_NO_LONG;
     record->until = JFR_NO_LONG;
-    record->appendix_size = 2 + spell_varint(holder, event->lock.holder ? event->lock.holder->entry.id : 0);
     record->appendix_type = JFR_RECORD_METADATA;
     put_record(writer, JFR_THREAD_PARK, record);
 }

@@ -27,6 +27,9 @@ void jfr_writer__free(struct jfr_writer *writer);
 void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns);
 // Dates all from `from_ns` on so much later. Call it right after a cut at that time which ended a chunk.
 void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t ahead_ns);
+// Makes the context a part of each event that has a stack, which other tools need in order to see it; see
+// jfr_context_fields. That costs up to 7 bytes for each event without a context. Call it before the first event.
+void jfr_writer__put_context_in_events(struct jfr_writer *writer);
 // Makes the file smaller. Not for a writer that continues another's repository.
 void jfr_writer__lend_short_ids(struct jfr_writer *writer);
 

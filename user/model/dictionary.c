@@ -12,7 +12,7 @@
 #define LAST_ID 0x7fffffffU  // some readers keep ids in an int
 
 // Each refers only to those before it.
-enum sort { SYMBOLS, TYPES, METHODS, FRAMES, STACKS, PROCESSES, THREADS, SORT_COUNT };
+enum sort { SYMBOLS, TYPES, METHODS, FRAMES, STACKS, PROCESSES, THREADS, LABEL_SETS, SORT_COUNT };
 
 struct table {
     struct entry **slots;
@@ -258,6 +258,14 @@ const struct thread *dictionary__thread(struct dictionary *dict, const struct th
     return intern(dict, THREADS, KEY_OF(thread));
 }
 
+const struct label_set *dictionary__label_set(struct dictionary *dict, const struct symbol *text,
+                                              const struct label *items, size_t count)
+{
+    struct label_set set = { .text = text, .count = count };
+    return intern(dict, LABEL_SETS,
+                  (struct key){ &set.entry + 1, sizeof(set) - sizeof(set.entry), items, count * sizeof(*items) });
+}
+
 void dictionary_ref(const void *thing)
 {
     if (thing)
@@ -284,6 +292,7 @@ static void keep_parts(const struct dictionary *dict, enum sort sort, const void
     const struct stack *stack = thing;
     const struct process *process = thing;
     const struct thread *thread = thing;
+    const struct label_set *labels = thing;
 
     switch (sort) {
     case TYPES:
@@ -313,6 +322,13 @@ static void keep_parts(const struct dictionary *dict, enum sort sort, const void
         keep(dict, thread->info.process);
         keep(dict, thread->info.os_name);
         keep(dict, thread->info.java_name);
+        break;
+    case LABEL_SETS:
+        keep(dict, labels->text);
+        for (size_t i = 0; i < labels->count; i++) {
+            keep(dict, labels->items[i].key);
+            keep(dict, labels->items[i].value);
+        }
         break;
     default:
         break;

@@ -101,6 +101,18 @@ struct thread {
     struct thread_info info;
 };
 
+struct label {
+    const struct symbol *key, *value;
+};
+
+// The labels of an event. Make one with the functions of model/context.h.
+struct label_set {
+    struct entry entry;
+    const struct symbol *text; // a line KEY=VALUE for each label, which is how recordings store the set
+    size_t count;              // at least 1
+    struct label items[];      // sorted by key
+};
+
 // `first_id` is 0 for a new recording, or what dictionary__next_id gave when the recording was last written.
 struct dictionary *dictionary__new(uint32_t first_id);
 void dictionary__free(struct dictionary *dict);
@@ -124,6 +136,8 @@ const struct frame *dictionary__frame(struct dictionary *dict, const struct meth
 const struct stack *dictionary__stack(struct dictionary *dict, const struct frame *const *frames, size_t depth);
 const struct process *dictionary__process(struct dictionary *dict, const struct process_info *info);
 const struct thread *dictionary__thread(struct dictionary *dict, const struct thread_info *info);
+const struct label_set *dictionary__label_set(struct dictionary *dict, const struct symbol *text,
+                                              const struct label *items, size_t count);
 
 // Keeps any of the above, and all that it refers to, through sweeps. Both accept NULL.
 void dictionary_ref(const void *thing);

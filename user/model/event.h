@@ -2,7 +2,7 @@
 // An event is borrowed for the call that it is passed to.
 #pragma once
 
-#include "model/dictionary.h"
+#include "model/context.h"
 #include "model/event_kinds.h"
 
 enum thread_state {
@@ -44,6 +44,7 @@ struct event {
     const struct type *type;   // of the object, monitor or blocker
     const struct symbol *name; // of the perf event, loss or setting
     enum thread_state state;   // EVENT_WALL, EVENT_OFF_CPU
+    struct event_context context;
 
     union {
         struct {

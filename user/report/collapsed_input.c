@@ -150,7 +150,7 @@ int collapsed_read(struct report *report, struct input *input, struct error *err
 {
     const struct filter *filter = &report->options->filter;
     if (filter->from.is_set || filter->to.is_set || filter->pids.count || filter->pods.count || filter->threads.count ||
-        filter->states || filter->min_duration_ns)
+        filter->labels.count || filter->states || filter->min_duration_ns)
         return error__set(error, EINVAL, "%s is no JFR recording, so only --include and --exclude can filter it",
                           input__name(input));
     struct collapsed text = { .report = report,

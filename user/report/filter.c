@@ -66,14 +66,15 @@ void filter__free(struct filter *filter)
     array__free(&filter->pids);
     array__free(&filter->pods);
     array__free(&filter->threads);
+    array__free(&filter->labels);
     map__free(&filter->verdicts);
 }
 
 bool filter__is_empty(const struct filter *filter)
 {
     return !filter->from.is_set && !filter->to.is_set && !filter->pids.count && !filter->pods.count &&
-           !filter->threads.count && !filter->states && !filter->min_duration_ns && !filter->includes.count &&
-           !filter->excludes.count;
+           !filter->threads.count && !filter->labels.count && !filter->states && !filter->min_duration_ns &&
+           !filter->includes.count && !filter->excludes.count;
 }
 
 static uint64_t moment_ns(struct time_spec moment, uint64_t origin_ns)
@@ -142,6 +143,27 @@ static bool wants_thread(struct filter *filter, const struct thread *thread)
     return remember(filter, thread, verdict);
 }
 
+static bool matches_key(const struct filter *filter, const struct label_set *labels, const char *key)
+{
+    const struct symbol *value = label_set__find(labels, key);
+    array__each (pattern, &filter->labels) {
+        if (value && strcmp(pattern->key, key) == 0 && is_named(pattern->value, value->text))
+            return true;
+    }
+    return false;
+}
+
+static bool wants_labels(struct filter *filter, const struct label_set *labels)
+{
+    uint64_t verdict = labels ? recall(filter, labels) : JUDGED;
+    if (verdict)
+        return verdict & WANTED;
+    bool matches_all = true;
+    array__each (pattern, &filter->labels)
+        matches_all &= matches_key(filter, labels, pattern->key);
+    return remember(filter, labels, matches_all ? WANTED : 0);
+}
+
 static bool any_matches(struct pattern *const *patterns, size_t count, const char *name)
 {
     for (size_t i = 0; i < count; i++) {
@@ -193,5 +215,6 @@ bool filter__wants(struct filter *filter, struct frame_names *naming, const stru
         return false;
     return filter__wants_process(filter, event->process) &&
            (!filter->threads.count || wants_thread(filter, event->thread)) &&
+           (!filter->labels.count || wants_labels(filter, event->context.labels)) &&
            (filter->includes.count + filter->excludes.count == 0 || wants_names(filter, naming, event, detail));
 }

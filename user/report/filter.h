@@ -24,12 +24,17 @@ struct pattern {
     regex_t regex;
 };
 
+struct label_pattern {
+    const char *key, *value; // the value is a shell pattern
+};
+
 // Within a list, any one match will do. The texts are borrowed.
 struct filter {
     struct time_spec from, to;
     ARRAY(uint32_t) pids;
-    ARRAY(const char *) pods, threads; // shell patterns; for a thread also its tid
-    unsigned states;                   // a bit for each thread_state
+    ARRAY(const char *) pods, threads;  // shell patterns; for a thread also its tid
+    ARRAY(struct label_pattern) labels; // each key that is listed must match one of its patterns
+    unsigned states;                    // a bit for each thread_state
     uint64_t min_duration_ns;
     ARRAY(struct pattern *) includes, excludes;
 
@@ -38,6 +43,12 @@ struct filter {
 
 int filter__add_pattern(struct filter *filter, bool include, const char *text, struct error *error);
 void filter__free(struct filter *filter);
+
+// Whether it selects among the objects of one allocation site, whose totals over time then do not apply.
+static inline bool filter__divides_sites(const struct filter *filter)
+{
+    return filter->threads.count || filter->labels.count;
+}
 
 bool filter__is_empty(const struct filter *filter);
 struct period filter__period(const struct filter *filter, uint64_t origin_ns);

@@ -58,6 +58,7 @@ struct survivor {
     struct leak_site *site;
     const struct stack *stack;
     const struct thread *thread;
+    const struct label_set *labels;
     uint64_t bytes, age_ns;
     uint32_t collections;
 };

@@ -1,5 +1,7 @@
 #include "report/long_waits.h"
 
+#include <string.h>
+
 #include "base/mem.h"
 
 static uint64_t key_of(const struct event *event)
@@ -9,7 +11,8 @@ static uint64_t key_of(const struct event *event)
 
 static bool goes_on_in(const struct event *before, const struct event *part)
 {
-    return event__end_ns(before) == part->time_ns && before->stack == part->stack && before->state == part->state;
+    return event__end_ns(before) == part->time_ns && before->stack == part->stack && before->state == part->state &&
+           memcmp(&before->context, &part->context, sizeof(part->context)) == 0;
 }
 
 void long_waits__take(struct long_waits *waits, const struct event *part)

@@ -127,6 +127,8 @@ static void word_too_short(struct buffer *out, const struct report *report)
     }
     if (best && report->options->filter.threads.count)
         buffer__printf(out, "Growth is recorded for sites, not for threads; leave out --thread to have it judged.");
+    else if (best && report->options->filter.labels.count)
+        buffer__printf(out, "Growth is recorded for sites, not for labels; leave out --label to have it judged.");
     else if (best)
         buffer__printf(
             out,

@@ -15,7 +15,10 @@ struct pprof {
     struct buffer pending;
     struct frame_names naming;
     struct map strings, functions, locations; // -> index or id
+    // Of the sample that is being written.
     ARRAY(uint64_t) stack;
+    ARRAY(Pprof__Label) labels;
+    ARRAY(Pprof__Label *) label_list;
 };
 
 static void compress_pending(struct pprof *pprof, int flush)
@@ -82,34 +85,27 @@ static uint64_t location_of(struct pprof *pprof, const struct frame *frame)
     return id;
 }
 
-struct labels {
-    Pprof__Label items[8], *list[8];
-    size_t count;
-};
-
-static void add_label(struct pprof *pprof, struct labels *labels, const char *key, const char *text)
+static void add_label(struct pprof *pprof, const char *key, const char *text)
 {
     if (!text || !*text)
         return;
     int64_t key_index = string_of(pprof, key), text_index = string_of(pprof, text);
-    labels->items[labels->count] = *MESSAGE(Label, label, .key = key_index, .text = text_index);
-    labels->list[labels->count] = &labels->items[labels->count];
-    labels->count++;
+    array__push(&pprof->labels, *MESSAGE(Label, label, .key = key_index, .text = text_index));
 }
 
-static void add_labels(struct pprof *pprof, struct labels *labels, const struct thread *thread)
+static void add_thread_labels(struct pprof *pprof, const struct thread *thread)
 {
-    add_label(pprof, labels, "thread", thread_name(thread));
+    add_label(pprof, "thread", thread_name(thread));
     if (!thread->info.process)
         return;
     const struct process_info *info = &thread->info.process->info;
     char pid[16];
     snprintf(pid, sizeof(pid), "%u", info->pid);
-    add_label(pprof, labels, "pid", pid);
-    add_label(pprof, labels, "process", info->name->text);
-    add_label(pprof, labels, "container", info->container ? info->container->text : NULL);
-    add_label(pprof, labels, "pod", info->pod ? info->pod->text : NULL);
-    add_label(pprof, labels, "namespace", info->pod_namespace ? info->pod_namespace->text : NULL);
+    add_label(pprof, "pid", pid);
+    add_label(pprof, "process", info->name->text);
+    add_label(pprof, "container", info->container ? info->container->text : NULL);
+    add_label(pprof, "pod", info->pod ? info->pod->text : NULL);
+    add_label(pprof, "namespace", info->pod_namespace ? info->pod_namespace->text : NULL);
 }
 
 static void put_sample(struct pprof *pprof, const struct bucket *bucket, bool with_thread, size_t measures)
@@ -121,15 +117,20 @@ static void put_sample(struct pprof *pprof, const struct bucket *bucket, bool wi
         uint64_t location = location_of(pprof, stack->frames[i]);
         array__push(&pprof->stack, location);
     }
-    struct labels labels = { 0 };
+    pprof->labels.count = pprof->label_list.count = 0;
     if (bucket->thread)
-        add_labels(pprof, &labels, bucket->thread);
+        add_thread_labels(pprof, bucket->thread);
     if (bucket->detail)
-        add_label(pprof, &labels, "detail", bucket->detail->method->name->text);
+        add_label(pprof, "detail", bucket->detail->method->name->text);
+    for (size_t i = 0; bucket->labels && i < bucket->labels->count; i++)
+        add_label(pprof, bucket->labels->items[i].key->text, bucket->labels->items[i].value->text);
+    array__each (label, &pprof->labels)
+        array__push(&pprof->label_list, label);
     int64_t values[] = { (int64_t)bucket->count, (int64_t)bucket->weight };
     PUT_ONE(pprof, samples,
             MESSAGE(Sample, sample, .n_locations = pprof->stack.count, .locations = pprof->stack.items,
-                    .n_values = measures, .values = values, .n_labels = labels.count, .labels = labels.list));
+                    .n_values = measures, .values = values, .n_labels = pprof->labels.count,
+                    .labels = pprof->label_list.items));
 }
 
 static Pprof__Measure measure(struct pprof *pprof, const char *name, const char *unit)
@@ -178,4 +179,6 @@ void write_pprof(FILE *out, struct report *report, const struct series *chosen)
     map__free(&pprof.functions);
     map__free(&pprof.locations);
     array__free(&pprof.stack);
+    array__free(&pprof.labels);
+    array__free(&pprof.label_list);
 }

@@ -21,7 +21,7 @@ const unsigned report_format_flags[FORMAT_COUNT] = {
     [FORMAT_TEXT] = FORMAT_TABLES,
     [FORMAT_HTML] = FORMAT_TABLES | FORMAT_TIMELINE | FORMAT_THREADS,
     [FORMAT_COLLAPSED] = FORMAT_ONE_SERIES,
-    [FORMAT_PPROF] = FORMAT_ONE_SERIES | FORMAT_THREADS | FORMAT_BINARY,
+    [FORMAT_PPROF] = FORMAT_ONE_SERIES | FORMAT_THREADS | FORMAT_LABELS | FORMAT_BINARY,
 };
 
 static void take_whole(void *context, const struct event *event);
@@ -239,6 +239,7 @@ static void add_to(struct report *report, struct series *series, const struct ev
         .stack = stack,
         .detail = detail_of(report, event),
         .thread = keeps_threads ? as_shown(report, event->thread) : NULL,
+        .labels = report__has(report, FORMAT_LABELS) ? event->context.labels : NULL,
         .is_idle = is_idle(report, event, stack),
         .count = count,
         .weight = weight,
@@ -346,13 +347,14 @@ void report__take(void *context, const struct event *event)
 // Each survivor is placed at the time of its allocation.
 static void add_survivors(struct report *report)
 {
-    leaks__judge(&report->leaks, !report->options->filter.threads.count);
+    leaks__judge(&report->leaks, !filter__divides_sites(&report->options->filter));
     array__each (heap, &report->leaks.heaps) {
         array__each (survivor, &(*heap)->survivors) {
             struct event event = { .kind = EVENT_LIVE,
                                    .time_ns = (*heap)->snapshot_ns - survivor->age_ns,
                                    .process = (*heap)->process,
                                    .thread = survivor->thread,
+                                   .context.labels = survivor->labels,
                                    .count = 1,
                                    .weight = survivor->bytes,
                                    .type = survivor->site->type,

@@ -19,7 +19,7 @@ struct series *series__new(enum event_kind kind, const char *name)
 
 static uint32_t *place_of(const struct series *series, const struct bucket *bucket)
 {
-    uint64_t hash = (uintptr_t)bucket->stack * 31 + (uintptr_t)bucket->thread;
+    uint64_t hash = ((uintptr_t)bucket->stack * 31 + (uintptr_t)bucket->thread) * 31 + (uintptr_t)bucket->labels;
     hash = ((hash * 31 + (uintptr_t)bucket->detail) * 1031 + ((uint64_t)bucket->last_slot << 16 | bucket->slot)) *
            map_multiplier;
     for (size_t at = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32;; at++) {
@@ -28,7 +28,8 @@ static uint32_t *place_of(const struct series *series, const struct bucket *buck
             return place;
         const struct bucket *other = &series->buckets.items[*place - 1];
         if (other->stack == bucket->stack && other->detail == bucket->detail && other->thread == bucket->thread &&
-            other->slot == bucket->slot && other->last_slot == bucket->last_slot && other->is_idle == bucket->is_idle)
+            other->labels == bucket->labels && other->slot == bucket->slot && other->last_slot == bucket->last_slot &&
+            other->is_idle == bucket->is_idle)
             return place;
     }
 }

@@ -10,9 +10,10 @@
 
 struct bucket {
     const struct stack *stack;
-    const struct frame *detail;  // or NULL
-    const struct thread *thread; // NULL unless the output needs it
-    uint16_t slot, last_slot;    // of time, over which it is spread; in a comparison, 0 before and 1 after
+    const struct frame *detail;     // or NULL
+    const struct thread *thread;    // NULL unless the output needs it
+    const struct label_set *labels; // likewise
+    uint16_t slot, last_slot;       // of time, over which it is spread; in a comparison, 0 before and 1 after
     bool is_idle;
     uint64_t count, weight;
 };

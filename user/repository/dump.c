@@ -36,7 +36,7 @@ struct dump {
     struct map final_snapshots; // process_key -> when its survivors were last listed, or 1
     ARRAY(struct span) spans;
     chunk_starts later_chunks; // that begin after the excerpt's time, and yet have events of it
-    bool chunk_has_any, may_have_locks;
+    bool chunk_has_any, may_have_locks, has_context;
     uint64_t covered_until_ns, missing_ns; // by the chunks that could be read, and between them
     size_t unread_chunks;
     ARRAY(char *) hints; // what could have been asked for
@@ -96,6 +96,7 @@ static void survey_event(void *context, const struct event *event)
     if (!event->process || event__lasts_for_chunk(event) || !is_wanted(dump, &part))
         return;
     dump->chunk_has_any = true;
+    dump->has_context |= event_context__is_set(&event->context);
     uint64_t key = process_key(event->process);
     uint64_t snapshot_ns = event_kind_has(event->kind, KIND_LIVE_OBJECT) ? event->time_ns : 1;
     if (snapshot_ns > map__number(&dump->final_snapshots, key))
@@ -126,7 +127,10 @@ static bool is_written_late(struct dump *dump, const struct event *event)
 static void survey_late_event(void *context, const struct event *event)
 {
     struct dump *dump = context;
-    dump->chunk_has_any |= is_written_late(dump, event);
+    if (!is_written_late(dump, event))
+        return;
+    dump->chunk_has_any = true;
+    dump->has_context |= event_context__is_set(&event->context);
 }
 
 static void copy_late_event(void *dump, const struct event *event)
@@ -300,6 +304,8 @@ static int copy_span(struct dump *dump, const struct span *span, bool is_last, s
     if (!dump->writer || span->start_ns > summary->end_ns) {
         jfr_writer__free(dump->writer);
         dump->writer = jfr_writer__new(span->start_ns, 0);
+        if (dump->has_context)
+            jfr_writer__put_context_in_events(dump->writer);
     }
     int err = read_chunk(dump, fd, span->file_ns, copy_event, error);
     if (err == 0 && is_last)

@@ -1,0 +1,36 @@
+// What a thread was working on when an event happened: its trace and span, its virtual thread, and labels.
+//
+// The ids have a new value for nearly every request, so they are stored in the event and never interned. Labels have
+// few values, so each set of them is interned once, and reports can group and filter by it.
+#pragma once
+
+#include "model/dictionary.h"
+
+// Each member is 0 or NULL if it is unknown.
+struct event_context {
+    // OpenTelemetry's ids: 16 hexadecimal digits read as one number. `trace_id_hi` is the first half of the trace id.
+    uint64_t trace_id_hi, trace_id_lo, span_id;
+    uint64_t virtual_thread_id; // Thread.threadId() of the virtual thread
+    const struct label_set *labels;
+};
+
+static inline bool event_context__is_set(const struct event_context *context)
+{
+    return context->trace_id_hi | context->trace_id_lo | context->span_id | context->virtual_thread_id |
+           (uintptr_t)context->labels;
+}
+
+// These limits keep the text of a whole set within one symbol.
+#define MAX_LABELS 16
+#define MAX_LABEL_KEY_BYTES 60
+#define MAX_LABEL_VALUE_BYTES 190
+
+// Returns `labels`, which may be NULL, with `key` added or replaced. Both strings may hold any bytes, and are cut to
+// the limits. A line break in either, or an = in the key, becomes an underscore. Returns `labels` unchanged if the key
+// is empty, or if it is new and the set is full.
+const struct label_set *dictionary__with_label(struct dictionary *dict, const struct label_set *labels, const char *key,
+                                               const char *value);
+// The set that has `text` as its label_set.text. Ignores lines without an =, and returns NULL if no label is left.
+const struct label_set *dictionary__parse_labels(struct dictionary *dict, const char *text);
+// Returns the value of `key`, or NULL. `labels` may be NULL.
+const struct symbol *label_set__find(const struct label_set *labels, const char *key);
