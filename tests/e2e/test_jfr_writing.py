@@ -69,7 +69,7 @@ def test_jfr_view(path, view, expected):
     assert expected in jfr_tool("view", view, path, jdk=25)
 
 
-def test_a_common_method_stays_one_method_when_it_gets_a_shorter_id(tmp_path):
+def test_a_method_stays_one_method_across_lines_and_chunks(tmp_path):
     samples = [line("cpu", f"shop/Server.handle:20;shop/Cart.total:{n + 1}", time=n * MS) for n in range(300)]
     later = line("cpu", "shop/Server.handle:20;shop/Cart.total:7", time=400 * MS)
     path = scripted(tmp_path / "common.jfr", [*samples, line("chunk"), *INTERVALS, later])

@@ -45,7 +45,6 @@ int main(void)
     if (read) {
         rewriting.writer = jfr_writer__new(chunk.start_ns - rewriting.epoch_offset_ns, rewriting.epoch_offset_ns);
         jfr_writer__shift_ticks(rewriting.writer, rewriting.epoch_offset_ns);
-        jfr_writer__lend_short_ids(rewriting.writer);
         do
             read = jfr_reader__events(reader, (struct event_sink){ take, &rewriting }, &error) >= 0;
         while (read && jfr_reader__next(reader, &chunk, &error) > 0);

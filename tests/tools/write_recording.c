@@ -202,7 +202,6 @@ static int flush_kind(struct jfr_writer *writer, struct chunk_sink *chunk_sink, 
 static int write_script(struct chunk_sink *chunk_sink, bool context_in_events, struct error *error)
 {
     struct jfr_writer *writer = jfr_writer__new(START, EPOCH_OFFSET);
-    jfr_writer__lend_short_ids(writer);
     if (context_in_events)
         jfr_writer__put_context_in_events(writer);
     char *line = NULL;

@@ -80,7 +80,6 @@ void constants__free(struct constants *constants)
     for (size_t type = 0; type < JFR_POOLS_END; type++)
         buffer__free(&constants->pools[type].entries);
     forget_defined(constants);
-    map__free(&constants->short_ids);
     array__free(&constants->tick_shifts);
 }
 
@@ -170,34 +169,13 @@ uint64_t constants__type(struct constants *constants, const struct type *type)
     return type ? type->entry.id : 0;
 }
 
-static uint64_t define_method(struct constants *constants, const struct method *method, uint64_t id)
+static void define_method(struct constants *constants, const struct method *method)
 {
-    return define(constants, JFR_METHOD, id,
-                  VALUES([METHOD_TYPE] = number(constants__type(constants, method->type)),
-                         [METHOD_NAME] = number(constants__symbol(constants, method->name)),
-                         [METHOD_DESCRIPTOR] = number(constants__symbol(constants, method->descriptor)),
-                         [METHOD_MODIFIERS] = number(method->type->origin == TYPE_LIBRARY ? MODIFIER_NATIVE : 0)));
-}
-
-// A recording is mostly frames, and most of those are of a few methods. The first to prove common get a second id of
-// one byte. Readers tell methods apart by class, name and descriptor.
-static inline uint64_t method_id(struct constants *constants, const struct method *method)
-{
-    enum { USES = 256, COMMON = 200 }; // the map has the uses times USES, plus the short id
-    struct map *defined = &constants->pools[JFR_METHOD].defined;
-    uint64_t id = method->entry.id;
-    if (!map__number(defined, id)) {
-        uint64_t short_id = map__number(&constants->short_ids, id);
-        define_method(constants, method, short_id ? short_id : id);
-        map__put_number(defined, id, USES + short_id);
-    }
-    uint64_t *state = &map__slot(defined, id)->number;
-    if (*state == (uint64_t)COMMON * USES && constants->short_ids_left) {
-        *state += define_method(constants, method, constants->short_ids_left);
-        map__put_number(&constants->short_ids, id, constants->short_ids_left--);
-    }
-    *state += USES;
-    return *state % USES ? *state % USES : id;
+    define(constants, JFR_METHOD, method->entry.id,
+           VALUES([METHOD_TYPE] = number(constants__type(constants, method->type)),
+                  [METHOD_NAME] = number(constants__symbol(constants, method->name)),
+                  [METHOD_DESCRIPTOR] = number(constants__symbol(constants, method->descriptor)),
+                  [METHOD_MODIFIERS] = number(method->type->origin == TYPE_LIBRARY ? MODIFIER_NATIVE : 0)));
 }
 
 // The marker is outermost, or next to the frame that names the process.
@@ -224,7 +202,9 @@ uint64_t constants__stack(struct constants *constants, const struct stack *stack
         __builtin_prefetch(stack->frames[i]->method);
     for (size_t i = 0; i < stack->depth; i++) {
         const struct frame *frame = stack->frames[i];
-        next += spell_varint(next, method_id(constants, frame->method));
+        if (is_new(constants, JFR_METHOD, &frame->method->entry))
+            define_method(constants, frame->method);
+        next += spell_varint(next, frame->method->entry.id);
         next += spell_varint(next, frame->line);
         next += spell_varint(next, frame->bci);
         next += spell_varint(next, frame->kind);

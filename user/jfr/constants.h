@@ -15,13 +15,11 @@ struct constants {
     struct pending_pool {
         struct buffer entries; // since the last checkpoint
         uint64_t count;
-        struct map defined; // the ids that the chunk has; for a method, how often
+        struct map defined; // the ids that the chunk has
     } pools[JFR_POOLS_END];
     struct map packages; // the hash of a name -> its id
     struct map links;    // the hash of a part of a root path -> its id
     uint32_t last_link;
-    struct map short_ids; // a method's id -> the one-byte id that it has besides, for good
-    size_t short_ids_left;
     size_t pending_bytes;
     uint32_t pool_offset; // see jfr_schema__file_id
     // What is added to a time to make it a tick, oldest first. A time keeps its tick after the clock has jumped, since

@@ -77,11 +77,6 @@ void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t
     writer->epoch_offset_ns += ahead_ns;
 }
 
-void jfr_writer__lend_short_ids(struct jfr_writer *writer)
-{
-    writer->constants.short_ids_left = SPARE_METHOD_IDS;
-}
-
 static uint64_t ticks(const struct jfr_writer *writer, uint64_t time_ns)
 {
     return constants__ticks(&writer->constants, time_ns);

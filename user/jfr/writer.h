@@ -30,8 +30,6 @@ void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t
 // Makes the context a part of each event that has a stack, which other tools need in order to see it; see
 // jfr_context_fields. That costs up to 7 bytes for each event without a context. Call it before the first event.
 void jfr_writer__put_context_in_events(struct jfr_writer *writer);
-// Makes the file smaller. Not for a writer that continues another's repository.
-void jfr_writer__lend_short_ids(struct jfr_writer *writer);
 
 // What the event refers to must last until the next cut. The next chunk starts where this one ends.
 void jfr_writer__event(struct jfr_writer *writer, const struct event *event);

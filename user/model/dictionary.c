@@ -37,7 +37,7 @@ struct key {
 
 static uint32_t lowest_id(enum sort sort)
 {
-    return sort == THREADS ? TID_LIMIT : sort == METHODS ? SPARE_METHOD_IDS + 1 : 1;
+    return sort == THREADS ? TID_LIMIT : 1;
 }
 
 struct dictionary *dictionary__new(uint32_t first_id)

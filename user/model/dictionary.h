@@ -39,8 +39,6 @@ struct type {
     enum type_origin origin;
 };
 
-#define SPARE_METHOD_IDS 127 // no method has one of the lowest ids, so that a writer can lend them to the commonest
-
 struct method {
     struct entry entry;
     const struct type *type;

@@ -61,8 +61,6 @@ struct output_writer *output_writer__new(struct dictionary *dict, const struct r
     output->writer = jfr_writer__new(output->chunk_start_ns,
                                      options->epoch_offset_ns ? options->epoch_offset_ns : clock_epoch_offset_ns());
     jfr_writer__shift_ticks(output->writer, options->tick_shift_ns);
-    if (!options->first_id)
-        jfr_writer__lend_short_ids(output->writer);
     return output;
 }
 

@@ -53,7 +53,7 @@ static int64_t string_of(struct pprof *pprof, const char *text)
     const struct symbol *symbol = dictionary__text(pprof->naming.dict, text);
     if (!map__number(&pprof->strings, (uintptr_t)symbol)) {
         map__put_number(&pprof->strings, (uintptr_t)symbol, pprof->strings.count + 1);
-        PUT_ONE(pprof, strings, (char *)symbol->text);
+        PUT_ONE(pprof, string_table, (char *)symbol->text);
     }
     return (int64_t)map__number(&pprof->strings, (uintptr_t)symbol) - 1;
 }
@@ -77,11 +77,11 @@ static uint64_t location_of(struct pprof *pprof, const struct frame *frame)
     if (!function) {
         map__put_number(&pprof->functions, (uintptr_t)frame->method, function = pprof->functions.count + 1);
         int64_t name = string_of(pprof, frame_names__of(&pprof->naming, frame)->text), file = file_of(pprof, frame);
-        PUT_ONE(pprof, functions, MESSAGE(Function, function, .id = function, .name = name, .file = file));
+        PUT_ONE(pprof, function, MESSAGE(Function, function, .id = function, .name = name, .filename = file));
     }
     map__put_number(&pprof->locations, (uintptr_t)frame, id = pprof->locations.count + 1);
-    Pprof__Line *line = MESSAGE(Line, line, .function = function, .number = frame->line);
-    PUT_ONE(pprof, locations, MESSAGE(Location, location, .id = id, .mapping = 1, .n_lines = 1, .lines = &line));
+    Pprof__Line *line = MESSAGE(Line, line, .function_id = function, .line = frame->line);
+    PUT_ONE(pprof, location, MESSAGE(Location, location, .id = id, .mapping_id = 1, .n_line = 1, .line = &line));
     return id;
 }
 
@@ -90,7 +90,7 @@ static void add_label(struct pprof *pprof, const char *key, const char *text)
     if (!text || !*text)
         return;
     int64_t key_index = string_of(pprof, key), text_index = string_of(pprof, text);
-    array__push(&pprof->labels, *MESSAGE(Label, label, .key = key_index, .text = text_index));
+    array__push(&pprof->labels, *MESSAGE(Label, label, .key = key_index, .str = text_index));
 }
 
 static void add_thread_labels(struct pprof *pprof, const struct thread *thread)
@@ -108,7 +108,7 @@ static void add_thread_labels(struct pprof *pprof, const struct thread *thread)
     add_label(pprof, "namespace", info->pod_namespace ? info->pod_namespace->text : NULL);
 }
 
-static void put_sample(struct pprof *pprof, const struct bucket *bucket, bool with_thread, size_t measures)
+static void put_sample(struct pprof *pprof, const struct bucket *bucket, bool with_thread, size_t value_count)
 {
     const struct stack *stack =
         bucket__stack(bucket, pprof->naming.dict, (struct line_options){ .threads = with_thread });
@@ -127,19 +127,19 @@ static void put_sample(struct pprof *pprof, const struct bucket *bucket, bool wi
     array__each (label, &pprof->labels)
         array__push(&pprof->label_list, label);
     int64_t values[] = { (int64_t)bucket->count, (int64_t)bucket->weight };
-    PUT_ONE(pprof, samples,
-            MESSAGE(Sample, sample, .n_locations = pprof->stack.count, .locations = pprof->stack.items,
-                    .n_values = measures, .values = values, .n_labels = pprof->labels.count,
-                    .labels = pprof->label_list.items));
+    PUT_ONE(pprof, sample,
+            MESSAGE(Sample, sample, .n_location_id = pprof->stack.count, .location_id = pprof->stack.items,
+                    .n_value = value_count, .value = values, .n_label = pprof->labels.count,
+                    .label = pprof->label_list.items));
 }
 
-static Pprof__Measure measure(struct pprof *pprof, const char *name, const char *unit)
+static Pprof__ValueType value_type(struct pprof *pprof, const char *name, const char *unit)
 {
     int64_t name_index = string_of(pprof, name), unit_index = string_of(pprof, unit);
-    return *MESSAGE(Measure, measure, .name = name_index, .unit = unit_index);
+    return *MESSAGE(ValueType, value_type, .type = name_index, .unit = unit_index);
 }
 
-// Returns the number of measures: that of samples, and their weight if it is known.
+// Returns the number of values in a sample: its count, and its weight if that is known.
 static size_t put_head(struct pprof *pprof, const struct report *report, const struct series *series)
 {
     const char *name = event_kinds[series->kind].pprof_type ? event_kinds[series->kind].pprof_type : series->name;
@@ -148,17 +148,17 @@ static size_t put_head(struct pprof *pprof, const struct report *report, const s
                        : series->unit == VALUE_OCCURRENCES ? counted
                                                            : "nanoseconds";
     string_of(pprof, "");
-    Pprof__Measure samples = measure(pprof, "samples", counted), weight = measure(pprof, name, unit);
-    Pprof__Measure *measures[] = { &samples, &weight };
+    Pprof__ValueType samples = value_type(pprof, "samples", counted), weight = value_type(pprof, name, unit);
+    Pprof__ValueType *types[] = { &samples, &weight };
     size_t count = series->weight ? 2 : 1;
-    put(pprof, MESSAGE(Profile, profile, .n_measures = count, .measures = measures,
-                       .default_measure = measures[count - 1]->name, .start_ns = (int64_t)report->sides[0].start_ns,
-                       .duration_ns = (int64_t)report->sides[0].recorded_ns, .period_measure = measures[count - 1],
+    put(pprof, MESSAGE(Profile, profile, .n_sample_type = count, .sample_type = types,
+                       .default_sample_type = types[count - 1]->type, .time_nanos = (int64_t)report->sides[0].start_ns,
+                       .duration_nanos = (int64_t)report->sides[0].recorded_ns, .period_type = types[count - 1],
                        .period = series->unit == VALUE_SAMPLES && series->weight && series->count
                                      ? (int64_t)(series->weight / series->count)
                                      : 1));
     // Says that there is nothing left to look up in an executable.
-    PUT_ONE(pprof, mappings, MESSAGE(Mapping, mapping, .id = 1, .has_functions = true));
+    PUT_ONE(pprof, mapping, MESSAGE(Mapping, mapping, .id = 1, .has_functions = true));
     return count;
 }
 
@@ -167,9 +167,9 @@ void write_pprof(FILE *out, struct report *report, const struct series *chosen)
     struct pprof pprof = { .out = out, .naming.dict = report->dict };
     if (deflateInit2(&pprof.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
         abort();
-    size_t measures = put_head(&pprof, report, chosen);
+    size_t value_count = put_head(&pprof, report, chosen);
     array__each (bucket, &chosen->buckets)
-        put_sample(&pprof, bucket, report->options->threads, measures);
+        put_sample(&pprof, bucket, report->options->threads, value_count);
     compress_pending(&pprof, Z_FINISH);
 
     deflateEnd(&pprof.gzip);
