@@ -51,13 +51,14 @@ static const struct stack *any_stack(void)
 {
     const struct frame *frames[40];
     size_t depth = below(COUNT_OF(frames));
+    const struct type *library = dictionary__library(dict, dictionary__text(dict, "libc.so.6"), MAYBE(any_symbol()));
     for (size_t i = 0; i < depth; i++) {
         const struct method *method =
             dictionary__method(dict, any_type(), any_symbol(), dictionary__text(dict, "(I)V"));
-        frames[i] = below(4) ? dictionary__frame(dict, method, below(FRAME_KIND_COUNT), below(70000), below(70000))
-                    : below(9)
-                        ? dictionary__native_frame(dict, "libc.so.6", any_symbol()->text, FRAME_NATIVE + below(3))
-                        : dictionary__marker(dict, MARKER_TRUNCATED);
+        frames[i] = below(4)   ? dictionary__frame(dict, method, below(FRAME_KIND_COUNT), below(70000), below(70000))
+                    : below(9) ? dictionary__library_frame(dict, library, any_symbol()->text, below(2) * any_number(),
+                                                           FRAME_NATIVE + below(3))
+                               : dictionary__marker(dict, MARKER_TRUNCATED);
     }
     return dictionary__stack(dict, frames, depth);
 }

@@ -176,6 +176,8 @@ static void define_method(struct constants *constants, const struct method *meth
                   [METHOD_NAME] = number(constants__symbol(constants, method->name)),
                   [METHOD_DESCRIPTOR] = number(constants__symbol(constants, method->descriptor)),
                   [METHOD_MODIFIERS] = number(method->type->origin == TYPE_LIBRARY ? MODIFIER_NATIVE : 0)));
+    if (method->address)
+        define(constants, JFR_FUNCTION_ADDRESS, method->entry.id, VALUES(number(method->address)));
 }
 
 // The marker is outermost, or next to the frame that names the process.

@@ -172,7 +172,7 @@ static const struct type *make_type(struct cpool_reader *cpool, const struct ent
                                   : dictionary__type(cpool->dict, name, origin);
 }
 
-static const struct method *make_method(struct cpool_reader *cpool, const struct entry_values *entry)
+static const struct method *make_method(struct cpool_reader *cpool, uint64_t id, const struct entry_values *entry)
 {
     const struct type *type = thing_in(cpool, entry, METHOD_TYPE);
     const struct symbol *descriptor = or_else(cpool, thing_in(cpool, entry, METHOD_DESCRIPTOR), "()V");
@@ -180,8 +180,11 @@ static const struct method *make_method(struct cpool_reader *cpool, const struct
     if (!type || strcmp(descriptor->text, "()L;") == 0 || strcmp(descriptor->text, "(Lk;)L;") == 0)
         type = dictionary__library(cpool->dict, or_else(cpool, type ? type->name : NULL, ""),
                                    type ? type->build_id : NULL);
-    return dictionary__method(cpool->dict, type, or_else(cpool, thing_in(cpool, entry, METHOD_NAME), "[unknown]"),
-                              descriptor);
+    struct entry_values address;
+    bool has_address =
+        type->origin == TYPE_LIBRARY && !cpool->drops_addresses && look_up(cpool, JFR_FUNCTION_ADDRESS, id, &address);
+    return dictionary__method_at(cpool->dict, type, or_else(cpool, thing_in(cpool, entry, METHOD_NAME), "[unknown]"),
+                                 descriptor, has_address ? address.values[0].number : 0);
 }
 
 static enum frame_kind kind_of(struct cpool_reader *cpool, const struct symbol *description)
@@ -287,7 +290,8 @@ static const struct thread *make_thread(struct cpool_reader *cpool, const struct
 }
 
 // No type refers to itself by way of these, so a file cannot make this recurse without end.
-static const void *make_thing(struct cpool_reader *cpool, const struct layout *type, struct jfr_cursor cursor)
+static const void *make_thing(struct cpool_reader *cpool, const struct layout *type, uint64_t id,
+                              struct jfr_cursor cursor)
 {
     if (!type->known || type->known == JFR_STRING || jfr_types[type->known].is_simple)
         return is_text(type) ? take_symbol(cpool, cursor, type->known != JFR_STRING) : NULL;
@@ -298,7 +302,7 @@ static const void *make_thing(struct cpool_reader *cpool, const struct layout *t
     case JFR_CLASS:
         return make_type(cpool, &entry);
     case JFR_METHOD:
-        return make_method(cpool, &entry);
+        return make_method(cpool, id, &entry);
     case JFR_STACK_TRACE:
         return make_stack(cpool, &entry);
     case JFR_PROCESS:
@@ -319,7 +323,7 @@ const void *cpool_reader__thing(struct cpool_reader *cpool, struct layout *type,
     struct map_slot *slot = map__slot(&type->constants, id);
     if (!(slot->number & 1))
         return slot->value;
-    const void *thing = make_thing(cpool, type, cursor_at(cpool, slot->number));
+    const void *thing = make_thing(cpool, type, id, cursor_at(cpool, slot->number));
     if (thing)
         slot->value = (void *)thing;
     return thing;

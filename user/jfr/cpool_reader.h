@@ -11,6 +11,7 @@ struct cpool_reader {
     uint64_t start_ns, start_ticks, ticks_per_second;
     bool is_weft, is_async_profiler; // who wrote the chunk; else the JDK
     kind_set skimmed_kinds;
+    bool drops_addresses;
 
     struct cached_frame *frame_cache;
     struct map label_sets; // by the symbol of their text

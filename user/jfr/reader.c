@@ -78,6 +78,11 @@ void jfr_reader__skim(struct jfr_reader *reader, kind_set kinds)
     reader->cpool.skimmed_kinds = kinds;
 }
 
+void jfr_reader__drop_addresses(struct jfr_reader *reader)
+{
+    reader->cpool.drops_addresses = true;
+}
+
 void jfr_reader__watch_unread(struct jfr_reader *reader, struct unread_sink sink)
 {
     reader->unread = sink;

@@ -34,6 +34,10 @@ void jfr_reader__free(struct jfr_reader *reader);
 // stacks, and may stop after the first of each chunk.
 void jfr_reader__skim(struct jfr_reader *reader, kind_set kinds);
 
+// From now on native functions come without their addresses, so that those of one name, such as C++ overloads, are one
+// method.
+void jfr_reader__drop_addresses(struct jfr_reader *reader);
+
 // Hears, after each chunk's events, of every type of event in it that the reader does not know.
 struct unread_sink {
     void (*take)(void *context, const char *type, bool has_stacks, uint64_t count);

@@ -107,6 +107,10 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
     [JFR_OLD_OBJECT_FIELD] = POOLED("jdk.types.OldObjectField", PART("name", JFR_STRING), PART("modifiers", JFR_SHORT)),
     [JFR_GC_ROOT] = POOLED("jdk.types.OldObjectGcRoot",
         PART("description", JFR_STRING), PART("system", JFR_STRING), PART("type", JFR_STRING)),
+    // An entry has the id of the Method that it belongs to. It is a pool of its own because a further field in Method
+    // or StackFrame breaks async-profiler's converter.
+    [JFR_FUNCTION_ADDRESS] = POOLED("weft.types.FunctionAddress",
+        { .name = "address", .type = JFR_LONG, .unit = UNIT_ADDRESS }),
 
     [JFR_CONTENT_TYPE] = { .name = "jdk.jfr.ContentType", .sort = JFR_ANNOTATION },
     [JFR_LABEL] = ANNOTATION("jdk.jfr.Label", PART("value", JFR_STRING)),

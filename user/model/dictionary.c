@@ -214,7 +214,13 @@ const struct type *dictionary__library(struct dictionary *dict, const struct sym
 const struct method *dictionary__method(struct dictionary *dict, const struct type *type, const struct symbol *name,
                                         const struct symbol *descriptor)
 {
-    struct method method = { .type = type, .name = name, .descriptor = descriptor };
+    return dictionary__method_at(dict, type, name, descriptor, 0);
+}
+
+const struct method *dictionary__method_at(struct dictionary *dict, const struct type *type, const struct symbol *name,
+                                           const struct symbol *descriptor, uint64_t address)
+{
+    struct method method = { .type = type, .name = name, .descriptor = descriptor, .address = address };
     return intern(dict, METHODS, KEY_OF(method));
 }
 

@@ -44,6 +44,10 @@ struct method {
     const struct type *type;
     const struct symbol *name;
     const struct symbol *descriptor;
+    // For native code, the virtual address at which the function starts in its ELF file; 0 if unknown. With the
+    // library's build id, that names the function in any copy of the file. Frames do not keep the exact pc, which
+    // would multiply the number of distinct stacks.
+    uint64_t address;
 };
 
 // The numbers are async-profiler's, and are written as they are.
@@ -129,6 +133,8 @@ const struct type *dictionary__library(struct dictionary *dict, const struct sym
                                        const struct symbol *build_id);
 const struct method *dictionary__method(struct dictionary *dict, const struct type *type, const struct symbol *name,
                                         const struct symbol *descriptor);
+const struct method *dictionary__method_at(struct dictionary *dict, const struct type *type, const struct symbol *name,
+                                           const struct symbol *descriptor, uint64_t address);
 const struct frame *dictionary__frame(struct dictionary *dict, const struct method *method, enum frame_kind kind,
                                       uint32_t line, uint32_t bci);
 const struct stack *dictionary__stack(struct dictionary *dict, const struct frame *const *frames, size_t depth);

@@ -3,19 +3,19 @@
 #include <string.h>
 
 const struct frame *dictionary__library_frame(struct dictionary *dict, const struct type *library, const char *symbol,
-                                              enum frame_kind kind)
+                                              uint64_t address, enum frame_kind kind)
 {
     // Readers need a well-formed descriptor. These two are what they know from async-profiler.
     const char *descriptor = kind == FRAME_KERNEL ? "(Lk;)L;" : "()L;";
-    const struct method *method =
-        dictionary__method(dict, library, dictionary__text(dict, symbol), dictionary__text(dict, descriptor));
+    const struct method *method = dictionary__method_at(dict, library, dictionary__text(dict, symbol),
+                                                        dictionary__text(dict, descriptor), address);
     return dictionary__frame(dict, method, kind, 0, 0);
 }
 
 const struct frame *dictionary__native_frame(struct dictionary *dict, const char *library, const char *symbol,
                                              enum frame_kind kind)
 {
-    return dictionary__library_frame(dict, dictionary__library(dict, dictionary__text(dict, library), NULL), symbol,
+    return dictionary__library_frame(dict, dictionary__library(dict, dictionary__text(dict, library), NULL), symbol, 0,
                                      kind);
 }
 

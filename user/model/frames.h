@@ -19,9 +19,9 @@
 // `kind` is FRAME_NATIVE, FRAME_CPP or FRAME_KERNEL.
 const struct frame *dictionary__native_frame(struct dictionary *dict, const char *library, const char *symbol,
                                              enum frame_kind kind);
-// The same for a library that may have a build id.
+// The same for a library that may have a build id, and a function whose address may be known; see method.address.
 const struct frame *dictionary__library_frame(struct dictionary *dict, const struct type *library, const char *symbol,
-                                              enum frame_kind kind);
+                                              uint64_t address, enum frame_kind kind);
 const struct frame *dictionary__marker(struct dictionary *dict, const char *marker);
 
 static inline bool frame__is_java(const struct frame *frame)

@@ -8,13 +8,14 @@
 #include "report/formats.h"
 
 #define BLOCK (64 * KIB)
+#define MAPPING_OF_THE_REST 1 // for all frames without an address
 
 struct pprof {
     FILE *out;
     z_stream gzip;
     struct buffer pending;
     struct frame_names naming;
-    struct map strings, functions, locations; // -> index or id
+    struct map strings, mappings, functions, locations; // -> index or id
     // Of the sample that is being written.
     ARRAY(uint64_t) stack;
     ARRAY(Pprof__Label) labels;
@@ -68,6 +69,21 @@ static int64_t file_of(struct pprof *pprof, const struct frame *frame)
     return index;
 }
 
+// Each library's mapping spans the whole address space, which tells pprof that the addresses are the ELF file's own.
+static uint64_t mapping_of(struct pprof *pprof, const struct type *library)
+{
+    uint64_t id = map__number(&pprof->mappings, (uintptr_t)library);
+    if (id)
+        return id;
+    map__put_number(&pprof->mappings, (uintptr_t)library, id = MAPPING_OF_THE_REST + pprof->mappings.count + 1);
+    int64_t filename = string_of(pprof, library->name->text);
+    int64_t build_id = string_of(pprof, library->build_id ? library->build_id->text : "");
+    PUT_ONE(pprof, mapping,
+            MESSAGE(Mapping, mapping, .id = id, .memory_limit = UINT64_MAX, .filename = filename, .build_id = build_id,
+                    .has_functions = true));
+    return id;
+}
+
 static uint64_t location_of(struct pprof *pprof, const struct frame *frame)
 {
     uint64_t id = map__number(&pprof->locations, (uintptr_t)frame);
@@ -80,8 +96,11 @@ static uint64_t location_of(struct pprof *pprof, const struct frame *frame)
         PUT_ONE(pprof, function, MESSAGE(Function, function, .id = function, .name = name, .filename = file));
     }
     map__put_number(&pprof->locations, (uintptr_t)frame, id = pprof->locations.count + 1);
+    uint64_t mapping = frame->method->address ? mapping_of(pprof, frame->method->type) : MAPPING_OF_THE_REST;
     Pprof__Line *line = MESSAGE(Line, line, .function_id = function, .line = frame->line);
-    PUT_ONE(pprof, location, MESSAGE(Location, location, .id = id, .mapping_id = 1, .n_line = 1, .line = &line));
+    PUT_ONE(pprof, location,
+            MESSAGE(Location, location, .id = id, .mapping_id = mapping, .address = frame->method->address, .n_line = 1,
+                    .line = &line));
     return id;
 }
 
@@ -158,7 +177,7 @@ static size_t put_head(struct pprof *pprof, const struct report *report, const s
                                      ? (int64_t)(series->weight / series->count)
                                      : 1));
     // Says that there is nothing left to look up in an executable.
-    PUT_ONE(pprof, mapping, MESSAGE(Mapping, mapping, .id = 1, .has_functions = true));
+    PUT_ONE(pprof, mapping, MESSAGE(Mapping, mapping, .id = MAPPING_OF_THE_REST, .has_functions = true));
     return count;
 }
 
@@ -176,6 +195,7 @@ void write_pprof(FILE *out, struct report *report, const struct series *chosen)
     buffer__free(&pprof.pending);
     frame_names__free(&pprof.naming);
     map__free(&pprof.strings);
+    map__free(&pprof.mappings);
     map__free(&pprof.functions);
     map__free(&pprof.locations);
     array__free(&pprof.stack);

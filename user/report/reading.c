@@ -90,6 +90,8 @@ static int read_jfr(struct report *report, struct input *input, struct error *er
 {
     struct jfr_reader *reader = jfr_reader__new(input, report->dict);
     jfr_reader__watch_unread(reader, (struct unread_sink){ take_unread, report });
+    if (!report__has(report, FORMAT_ADDRESSES))
+        jfr_reader__drop_addresses(reader);
     bool *awaits_end = &report->sides[report->side].omissions.awaits_end;
     struct jfr_chunk chunk;
     int err;

@@ -17,7 +17,8 @@ enum report_format_flag {
     FORMAT_THREADS = 1 << 2,    // the thread of each stack, even without --threads
     FORMAT_ONE_SERIES = 1 << 3, // one kind of event, and no room for losses and gaps
     FORMAT_BINARY = 1 << 4,
-    FORMAT_LABELS = 1 << 5, // the labels of each stack
+    FORMAT_LABELS = 1 << 5,    // the labels of each stack
+    FORMAT_ADDRESSES = 1 << 6, // the address of each native function
 };
 
 extern const unsigned report_format_flags[FORMAT_COUNT];

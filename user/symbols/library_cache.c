@@ -230,11 +230,14 @@ void library_cache__free(struct library_cache *libraries)
     free(libraries);
 }
 
-static const struct frame *unnamed_frame(struct library_cache *libraries, const struct type *library, uint64_t address)
+// `address` is an ELF virtual address if the file could be read, and otherwise a file offset, which only the name
+// keeps.
+static const struct frame *unnamed_frame(struct library_cache *libraries, const struct type *library, uint64_t address,
+                                         bool is_virtual)
 {
     char name[NAME_MAX + 32];
     snprintf(name, sizeof(name), "%.*s+0x%" PRIx64, NAME_MAX, library->name->text, address);
-    return dictionary__library_frame(libraries->dict, library, name, FRAME_NATIVE);
+    return dictionary__library_frame(libraries->dict, library, name, is_virtual ? address : 0, FRAME_NATIVE);
 }
 
 static enum lookup generated_pc(struct library_cache *libraries, struct per_process *per_process,
@@ -305,7 +308,7 @@ enum lookup library_cache__lookup_pc(struct library_cache *libraries, const stru
             return lookup;
         *native = (struct native_pc){
             .frame = unnamed_frame(libraries, dictionary__library(dict, file_name, NULL),
-                                   address - mapping->start + mapping->offset),
+                                   address - mapping->start + mapping->offset, false),
             .cacheable = file->fd < 0 && !file->is_deferred,
         };
         return lookup == LOOKUP_LOADING ? LOOKUP_LOADING : LOOKUP_FOUND;
@@ -324,10 +327,10 @@ enum lookup library_cache__lookup_pc(struct library_cache *libraries, const stru
     const struct type *library =
         dictionary__library(dict, file_name, dictionary__text_if_any(dict, library__build_id(entry->library)));
     if (info.name[0])
-        native->frame =
-            dictionary__library_frame(dict, library, info.name, info.was_mangled ? FRAME_CPP : FRAME_NATIVE);
+        native->frame = dictionary__library_frame(dict, library, info.name, info.function,
+                                                  info.was_mangled ? FRAME_CPP : FRAME_NATIVE);
     else
-        native->frame = unnamed_frame(libraries, library, (native->function ? native->function : address) - bias);
+        native->frame = unnamed_frame(libraries, library, (native->function ? native->function : address) - bias, true);
     return LOOKUP_FOUND;
 }
 
