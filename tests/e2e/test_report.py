@@ -14,11 +14,9 @@ import zipfile
 
 import pytest
 
-from harness.building import built
-from harness.recording import READERS
+from harness.recording import go_reader
 from harness.running import weft
 from harness.scripted import EPOCH, INTERVALS, MS, SECOND, every_kind, line, scripted
-from harness.tools import TOOLS
 
 RUN = "java/lang/Thread.run;shop/Server.handle"
 WRITE = f"{RUN};shop/Journal.append;java/io/FileOutputStream.writeBytes;write;vfs_write"
@@ -97,16 +95,10 @@ def test_an_export_says_what_else_there_is_and_flamegraph_pl_takes_it(path, tmp_
 
 
 def test_pprof_reads_the_profile(path):
-    sources = sorted((READERS / "pprof").iterdir())
-    build = [TOOLS / "go" / "bin" / "go", "build", "-buildvcs=false", "-o"]
-    reader = built(
-        "pprof", sources, lambda out: subprocess.run([*build, out / "read", "."], cwd=READERS / "pprof", check=True)
-    )
-
     def read(kind):
         profile = weft("report", path, "-e", kind, "--format=pprof", text=False).stdout
         assert profile.startswith(b"\x1f\x8b")
-        return json.loads(subprocess.run([reader / "read"], input=profile, capture_output=True, check=True).stdout)
+        return json.loads(go_reader("pprof", profile))
 
     cpu = read("cpu")
     assert (cpu["measures"], cpu["start"], cpu["period"]) == (["samples/count", "cpu/nanoseconds"], EPOCH, 10 * MS)

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from harness.building import java_classes
-from harness.tools import ROOT, jar, java, jdk_tool
+from harness.building import built, java_classes
+from harness.tools import ROOT, TOOLS, jar, java, jdk_tool
 
 READERS = ROOT / "tests" / "e2e" / "readers"
 QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xss64m")
@@ -170,6 +170,17 @@ def convert(path, output, *options):
     """Runs async-profiler's converter, and returns `output`, whose suffix chooses the format."""
     _output_of(java(), *QUICK_JVM, "-jar", jar("jfr-converter"), *options, path, output)
     return Path(output)
+
+
+def go_reader(name, data):
+    """What the Go program in readers/NAME prints for `data`."""
+    build = [TOOLS / "go" / "bin" / "go", "build", "-buildvcs=false", "-o"]
+    directory = built(
+        name,
+        sorted((READERS / name).iterdir()),
+        lambda out: subprocess.run([*build, out / "read", "."], cwd=READERS / name, check=True),
+    )
+    return subprocess.run([directory / "read"], input=data, capture_output=True, check=True).stdout.decode()
 
 
 def _totals(events):

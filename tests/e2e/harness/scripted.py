@@ -32,8 +32,8 @@ def line(word, stack=None, **fields):
 INTERVALS = [line("setting", name="cpu interval", value=10 * MS), line("setting", name="wall interval", value=50 * MS)]
 
 
-def scripted(path, lines):
-    subprocess.run([tool("write_recording"), path], input="".join([*INTERVALS, *lines]).encode(), check=True)
+def scripted(path, lines, *options):
+    subprocess.run([tool("write_recording"), path, *options], input="".join([*INTERVALS, *lines]).encode(), check=True)
     return path
 
 

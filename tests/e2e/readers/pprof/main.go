@@ -21,11 +21,14 @@ func main() {
 	}
 	samples := []any{}
 	for _, sample := range parsed.Sample {
-		stack := []string{}
+		stack, places := []string{}, []any{}
 		for _, location := range sample.Location {
 			stack = append(stack, fmt.Sprintf("%s:%d", location.Line[0].Function.Name, location.Line[0].Line))
+			places = append(places, []any{location.Mapping.File, location.Mapping.BuildID, location.Address})
 		}
-		samples = append(samples, map[string]any{"stack": stack, "values": sample.Value, "labels": sample.Label})
+		samples = append(samples, map[string]any{
+			"stack": stack, "places": places, "values": sample.Value, "labels": sample.Label,
+		})
 	}
 	result := map[string]any{"measures": measures, "samples": samples, "start": parsed.TimeNanos, "period": parsed.Period}
 	if err := json.NewEncoder(os.Stdout).Encode(result); err != nil {
