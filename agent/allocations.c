@@ -19,11 +19,11 @@
 
 struct allocation {
     struct sample sample;
-    struct tracked_object object; // this thread's to discard, unless the table takes it
+    struct tracked_object object; // this thread must discard it, unless the live-object table takes it
 };
 
 static bool holding;
-static _Atomic pthread_t priming; // until that thread is first sampled
+static _Atomic pthread_t priming; // the thread in allocations__prime, until it is first sampled
 
 uint32_t allocations__start(JavaVM *vm, JNIEnv *jni)
 {
@@ -90,7 +90,7 @@ static void prepare_to_track(JNIEnv *jni, struct allocation *allocation, jobject
 
 static void send(JNIEnv *jni, jthread thread, jobject object, jclass class, struct wire_allocation info)
 {
-    // An exception that is on its way is the application's, and rules out nearly all of JNI.
+    // A pending exception belongs to the application, and forbids nearly all JNI calls.
     if (JNI(ExceptionCheck) || !jvmti_call__is_valid_ref(object)) {
         ring_writer__count_loss(WIRE_LOST_TO_THE_JVM);
         return;

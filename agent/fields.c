@@ -10,7 +10,7 @@ struct interfaces {
     size_t count;
 };
 
-// All of these leave local references to the caller's frame, and return -1 on failure.
+// These helpers leave local references in the caller's JNI frame, and return -1 or false on failure.
 
 static jint count_declared(jclass class)
 {

@@ -1,13 +1,13 @@
-// The numbers by which JVMTI's heap walk names fields: first come those of all the interfaces that a class has, and
-// then those of each class from Object down.
+// Maps the field indexes of JVMTI's heap walk to fields. JVMTI numbers the fields of all of a class's interfaces first,
+// and then those of each class from Object down.
 #pragma once
 
 #include "agent/jvm.h"
 
-// The number of the first field that `declarer`, which is `class` or a superclass of it, declares; or -1.
+// The index of the first field that `declarer` declares, or -1. `declarer` is `class` or one of its superclasses.
 jint fields__first(JNIEnv *jni, jclass class, jclass declarer);
-// For jvmti_call__free; NULL if unknown.
+// Returns NULL if the name is unknown. Free the result with jvmti_call__free.
 char *fields__name(JNIEnv *jni, jclass class, jint number);
 
-// Whether an object of this class, which is no array, has a field that can refer to another. True if that is unknown.
+// Whether instances of `class`, which is not an array, have a reference field. True if that cannot be found out.
 bool fields__has_references(JNIEnv *jni, jclass class);

@@ -1,7 +1,7 @@
-// A weak reference that is still set proves nothing until a collection has looked at its object, and JVMTI tells only
-// of pauses: G1 has some that look at no new object, and generational ZGC clears weak references in no minor cycle.
-// So the agent plants canaries, objects that are garbage from the start. When one is cleared, a collection has looked
-// at all that was allocated before the first pause after its planting.
+// A weak reference that is still set proves nothing until a GC has examined its object, and JVMTI reports only pauses.
+// G1 has pauses that examine no new object, and generational ZGC clears no weak reference in a minor cycle. So the
+// agent allocates canaries: weakly referenced objects that are garbage from the start. When a canary is cleared, a GC
+// has examined everything that was allocated before the first pause after that canary.
 //
 // A second kind of canary dies only when the whole heap is collected: a class loader that the JVM has registered.
 #include "agent/gc.h"
@@ -19,24 +19,24 @@
 #include "base/clock.h"
 
 #define CANARIES 16
-#define SPACING 100 // between sweeps, and between thinnings: times as long as one takes
+#define SPACING 100 // the gap between two sweeps, or two thinnings, is this many times the CPU time of one
 #define REST_AFTER_FAILURE (10 * SECOND)
 #define MIN_SPARING_GAP (500 * MILLISECOND)
 #define MAX_SPARING_GAP (5 * SECOND)
 
 struct canary {
     jweak reference;
-    uint32_t pauses; // before it was planted
+    uint32_t pauses; // the number of GC pauses before it was allocated
 };
 
 static _Atomic uint32_t pauses, collections;
 static uint64_t pause_started_ns;
 
-// The agent's thread alone uses these.
+// Only the agent's thread uses this state.
 static struct {
     bool live;
-    bool always_whole;    // whatever clears a canary has looked at the whole heap
-    bool spares_canaries; // each is promoted, and so takes a page of the old generation
+    bool always_whole;    // any GC that clears a canary has examined the whole heap
+    bool spares_canaries; // allocate few: each gets promoted, and takes a page of the old generation
     uint64_t started_ns;
     struct canary canaries[CANARIES]; // the oldest first
     size_t canary_count;
@@ -79,7 +79,8 @@ struct wire_progress gc__progress(void)
     return (struct wire_progress){ .pauses = pauses, .collections = collections };
 }
 
-// Takes over a local reference. When the heap is full, the agent must not be what sets off collection after collection.
+// Turns a local reference into a weak one. After a failure it allocates no canary for a while, so that the agent does
+// not trigger GC after GC in a full heap.
 static jweak weaken(JNIEnv *jni, jobject object)
 {
     jweak reference = jvm__threw(jni) || !object ? NULL : JNI(NewWeakGlobalRef, object);
@@ -121,7 +122,7 @@ static void plant(JNIEnv *jni)
     if (!canary.reference)
         return;
     if (state.canary_count == CANARIES) {
-        // Keep the oldest, which a cycle under way will clear, and the latest. Lose every other one between.
+        // Drop every second canary. The oldest stays, since a GC cycle under way will clear it.
         for (size_t i = 0; i < CANARIES; i++)
             if (i % 2)
                 JNI(DeleteWeakGlobalRef, state.canaries[i].reference);
@@ -162,7 +163,7 @@ static void check_canaries(JNIEnv *jni)
         collections++;
         forget_canaries(jni, cleared);
     } else if (state.canary_count == 0 && pauses != state.swept_pauses) {
-        state.sweep_due = true; // without a canary, as in a full heap, the dead can still be found
+        state.sweep_due = true; // without a canary, as in a full heap, a sweep can still find dead objects
     }
     if (whole) {
         JNI(DeleteWeakGlobalRef, state.loader);
@@ -186,7 +187,7 @@ void gc__measure_heap(JNIEnv *jni)
     JNI(DeleteLocalRef, runtime);
 }
 
-// By CPU time, since the work may have had to sit out a pause.
+// The cost is measured in CPU time, since the work may have been held up by a GC pause.
 static uint64_t next_turn_ns(uint64_t started_cpu_ns)
 {
     return clock_now_ns() + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - started_cpu_ns) * SPACING;
@@ -242,7 +243,7 @@ void gc__force(JNIEnv *jni)
         check_canaries(jni);
         if (!has_canary && state.examined_pauses <= before)
             state.examined_pauses = before + 1;
-        note_whole_collection(); // also where classes are never unloaded
+        note_whole_collection(); // needed where classes are never unloaded, so that the loader canary stays
     }
     gc__follow(jni, true);
 }
@@ -253,7 +254,7 @@ static bool is_on(const char *flag)
     return value && *value;
 }
 
-// JDK 21 to 23 have a flag for it, and later ones no other ZGC.
+// JDK 21 to 23 have the ZGenerational flag. In later releases ZGC is always generational.
 static bool is_generational_zgc(void)
 {
     jint version = 0;

@@ -1,21 +1,21 @@
-// Reports the garbage collector's pauses, and finds out which objects it has looked at.
+// Reports GC pauses, and works out which of the tracked objects a GC has examined.
 #pragma once
 
 #include "agent/jvm.h"
 #include "agent/protocol.h"
 
-// With `live`, follows collections for the sake of tracked objects.
+// With `live`, it also detects completed GCs, for live-object tracking.
 void gc__start(JNIEnv *jni, bool live);
 void gc__stop(JNIEnv *jni);
 
 struct wire_progress gc__progress(void);
-// By the agent's thread. Leaves the heap's size and use in the channel.
+// On the agent's thread. Stores the heap's used and committed bytes in the channel.
 void gc__measure_heap(JNIEnv *jni);
 
-// By the agent's thread, whenever it wakes: sweeps the tracked objects if a collection has looked at them.
-// Sweeps are spaced out unless `urgent`.
+// On the agent's thread, whenever it wakes. If a GC has examined the tracked objects, sweeps them: reports and drops
+// the dead ones. Sweeps are rate-limited unless `urgent`.
 void gc__follow(JNIEnv *jni, bool urgent);
-// Collects the whole heap, and sweeps.
+// Forces a full GC, and then sweeps.
 void gc__force(JNIEnv *jni);
 
 void JNICALL gc__on_start(jvmtiEnv *env);

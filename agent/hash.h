@@ -1,4 +1,4 @@
-// Hashes.
+// Small non-cryptographic hash functions.
 #pragma once
 
 #include <stdint.h>
@@ -6,7 +6,7 @@
 
 #define SCATTER_STEP 0x9e3779b97f4a7c15ULL // 2^64 divided by the golden ratio
 
-// SplitMix64's last step: numbers that lie close together give bits that look unrelated.
+// The finalizer of SplitMix64: inputs that lie close together give outputs that look unrelated.
 static inline uint64_t hash_word(uint64_t bits)
 {
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ULL;

@@ -1,5 +1,6 @@
-// Each object that the walk passes is tagged with its node. A tag costs the JVM memory, so their number is bounded,
-// objects that lead nowhere get none, and they belong to an environment of their own, which takes them with it.
+// Each object that the walk passes is tagged with its node's index plus one. A tag costs the JVM memory. So the number
+// of tags is bounded, objects without references get none, and the tags belong to a JVMTI environment of their own,
+// which frees them all when it is disposed of.
 #include "agent/heap_walk.h"
 
 #include <stdlib.h>
@@ -17,15 +18,15 @@
 #define SHARE_OF_HEAP 20
 #define REFERENCES_PER_CLOCK_READ 1024
 #define MAX_LOOKALIKES 4096
-#define TAGS_PER_LOOK_UP 32   // the JVM compares each with every tag that it has, and cannot pause meanwhile
-#define SHARE_FOR_ONE_ARRAY 6 // of the nodes that are left; it can take two such shares
+#define TAGS_PER_LOOK_UP 32   // the JVM compares each with every tag, and cannot reach a safepoint meanwhile
+#define SHARE_FOR_ONE_ARRAY 6 // one array may take up to twice 1/6 of the nodes that are left
 
 struct class_traits {
     bool leaf;     // its objects refer to nothing of interest
     jint referent; // the field by which a java.lang.ref.Reference holds its object weakly, or -1
 };
 
-// A tracked array to which the agent has no reference, and so cannot tag.
+// A tracked humongous array. The agent holds no reference to it, and so cannot tag it before the walk.
 struct unreferenced {
     uint64_t size;
     jint hash;
@@ -44,7 +45,7 @@ struct walker {
     jlong *lookalikes; // the tags of the arrays that have one of those sizes
     size_t lookalike_count;
     jlong array_tag;                // of the array whose elements the JVM is reporting
-    uint32_t unconditional, stride; // so many more of them are followed, and then one in so many
+    uint32_t unconditional, stride; // follow this many more of its elements, and then one in `stride`
     bool skipped, tracks_classes;
 };
 
@@ -57,7 +58,7 @@ static bool is_leaf(const char *signature)
     return signature[0] == '[' && strlen(signature) == 2;
 }
 
-// Where `referent` is among the fields that Reference declares.
+// The position of `referent` among the fields that java.lang.ref.Reference declares, or -1.
 static jint referent_place(JNIEnv *jni, jclass reference)
 {
     jint first = fields__first(jni, reference, reference);
@@ -117,7 +118,7 @@ static void tag_survivors(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
     qsort(walker->unreferenced, walker->unreferenced_count, sizeof(*walker->unreferenced), by_size);
 }
 
-// A class has a node of its own already. After the walk, one that is tracked gets a copy.
+// A class object is already tagged with its class node. After the walk, copy that node for each one that is tracked.
 static void identify_classes(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni)
 {
     for (uint32_t slot = 0; slot < live_objects__slots(); slot++) {
@@ -150,7 +151,7 @@ static void identify(struct walker *walker, jobject array, jlong tag)
             walk->nodes[walk->class_count + walker->unreferenced[i].slot] = walk->nodes[tag - 1];
 }
 
-// After the walk, gives each unreferenced array the node of the lookalike that has its hash.
+// After the walk, gives each unreferenced array the node of the same-sized array that has its identity hash.
 static void identify_lookalikes(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
 {
     for (size_t first = 0; first < walker->lookalike_count; first += TAGS_PER_LOOK_UP) {
@@ -168,8 +169,8 @@ static void identify_lookalikes(struct walker *walker, jvmtiEnv *tagger, JNIEnv 
     }
 }
 
-// The JVM reports all the elements of an array before it follows any. Those of a large table would take every node,
-// and none would be left for the way from them to the tracked objects.
+// The JVM reports all the elements of an array before it follows any. The elements of a large table would use up every
+// node, and leave none for the paths from them to the tracked objects. So a large array's elements are sampled.
 static bool skips_element(struct walker *walker, jlong array_tag, jint index)
 {
     if (array_tag != walker->array_tag) {
@@ -199,15 +200,16 @@ static jint stop(struct walker *walker, enum wire_search_end end)
     return JVMTI_VISIT_ABORT;
 }
 
-// The JVM reports all roots before it follows any, and follows these last. So until the walk goes on from such an
-// object, a static field that also leads to it can become its holder, and no path can come to run in a circle.
+// Stack and JNI roots are poor explanations of a leak, so they are provisional. The JVM reports all roots before it
+// follows any, and follows these last. Until the walk goes on from such an object, a static field that also leads to it
+// can become its parent without creating a cycle.
 static bool is_passing(jvmtiHeapReferenceKind kind)
 {
     return kind == JVMTI_HEAP_REFERENCE_STACK_LOCAL || kind == JVMTI_HEAP_REFERENCE_JNI_LOCAL ||
            kind == JVMTI_HEAP_REFERENCE_JNI_GLOBAL;
 }
 
-// Returns whether that was the last of the tracked objects.
+// Makes the node's parent final. Returns whether that was the last of the tracked objects.
 static bool settle(struct walker *walker, jlong tag)
 {
     struct heap_walk *walk = walker->walk;
@@ -223,7 +225,7 @@ static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceI
     struct heap_walk *walk = walker->walk;
     if (++walker->references % REFERENCES_PER_CLOCK_READ == 0 && clock_now_ns() > walker->deadline_ns)
         return stop(walker, WIRE_SEARCH_OUT_OF_TIME);
-    // The agent has a reference to every class just now, and would seem to be what holds each loader.
+    // The agent's own thread holds a reference to every class, and would otherwise seem to retain each loader.
     if (kind == JVMTI_HEAP_REFERENCE_JNI_LOCAL && info->jni_local.thread_id == walker->own_thread_id)
         return 0;
     if (kind == JVMTI_HEAP_REFERENCE_FIELD && is_weak(walker, referrer_class_tag, info->field.index))

@@ -1,4 +1,5 @@
-// One walk of the heap from its roots, which notes how each object was reached. The JVM stands still for it.
+// One walk of the heap from the GC roots (JVMTI FollowReferences), which records each object's parent. The JVM is
+// paused throughout.
 #pragma once
 
 #include "agent/jvm.h"
@@ -14,7 +15,7 @@ struct node {
     int32_t index;   // of the field or element, in the parent
     int32_t length;  // if it is an array
     uint8_t kind;    // of the reference: a jvmtiHeapReferenceKind
-    bool passing;    // a stack or JNI holds it, and another holder may yet take that root's place
+    bool passing;    // a stack or JNI root holds it, and a better parent may yet be found
 };
 
 struct heap_walk {
@@ -24,6 +25,6 @@ struct heap_walk {
     struct wire_searched outcome;
 };
 
-// Only while the gate is closed. False if the JVM refuses.
+// Call it only while the callback guard is closed. Returns false if the JVM refuses.
 bool heap_walk__run(struct heap_walk *walk, JavaVM *vm, JNIEnv *jni, uint64_t limit_ns);
 void heap_walk__free(struct heap_walk *walk);

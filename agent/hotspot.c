@@ -3,12 +3,12 @@
 #include <dlfcn.h>
 #include <string.h>
 
-// Owners up to this stand for "none", "some thread's lock stack" and "being deflated".
+// Values of a monitor's owner up to this one mean "none", "some thread's lock stack" and "being deflated".
 #define LAST_SPECIAL_OWNER 2
-// Fields have moved between these two, which start at the same address.
+// Between JDK releases, fields have moved between these two classes, which start at the same address.
 #define THREAD_TYPES "Thread JavaThread"
 
-// An exported array, which ends with an entry that has no name.
+// One of the VMStructs arrays that libjvm exports. It ends with an entry that has no name.
 struct table {
     uint64_t first, stride;
     uint64_t name, value; // offsets in an entry

@@ -1,4 +1,5 @@
-// The few facts that JVMTI does not give, from the tables that HotSpot exports. Other JVMs do without them.
+// Looks up HotSpot's internal offsets, constants and flags in the VMStructs tables, for the few things that JVMTI does
+// not tell. On other JVMs the look-ups find nothing.
 #pragma once
 
 #include <stdbool.h>
@@ -15,8 +16,8 @@ extern struct hotspot hotspot;
 // `code` is any address in the JVM's library. Until this has been called, the look-ups below find nothing.
 void hotspot__learn(const void *code);
 
-// These search a table, so keep what they return. Where a type or a constant has had several names, give them all,
-// with spaces between them.
+// These do a linear search, so cache what they return. If a type or constant has had several names, pass them all,
+// separated by spaces.
 
 // A field's offset, or -1.
 int64_t hotspot__offset(const char *type_names, const char *field);
@@ -30,5 +31,6 @@ int64_t hotspot__constant(const char *names);
 // Where the value of an -XX flag is, or NULL.
 const void *hotspot__flag(const char *name);
 
-// What the monitor that the calling thread is about to wait for has as its owner, or 0. `thread` is its JavaThread.
+// The owner field of the monitor that the calling thread is about to wait for, or 0. `thread` is the caller's
+// JavaThread.
 uint64_t hotspot__owner_of_pending_monitor(uint64_t thread);

@@ -83,7 +83,7 @@ struct humongous *humongous__new(jobject array, uint64_t size)
 {
     if (!g1.regions)
         return NULL;
-    // A local reference is the address of a word that has the object's.
+    // In HotSpot, a local reference points to a word that holds the object's address.
     struct humongous found = { .address = *(const volatile uint64_t *)array, .size = size };
     if (found.address % g1.region_bytes || region_of(found.address) >= g1.region_count ||
         !JVMTI(GetObjectHashCode, array, &found.hash))

@@ -34,7 +34,7 @@ static enum wire_answer take_stack(JNIEnv *jni, uint32_t tid, struct named_stack
     return !stack->depth ? WIRE_THREAD_UNKNOWN : runnable ? WIRE_THREAD_RUNNABLE : WIRE_THREAD_WAITING;
 }
 
-// The collector counts the questions that get no answer.
+// If the ring is full the answer is dropped. weft counts the requests that get no answer.
 static void answer(JNIEnv *jni, struct wire_stack_request stack_request)
 {
     struct wire_java_stack head = { .serial = stack_request.serial, .answer = WIRE_THREAD_UNKNOWN };

@@ -1,8 +1,8 @@
-// Answers the collector's questions for other threads' Java stacks, on a JVM whose frames it cannot read itself.
+// Answers weft's requests for a thread's Java stack (--java-stacks=agent), on a JVM whose frames weft cannot unwind.
 #pragma once
 
 #include "agent/jvm.h"
 
 void java_stacks__start(void);
-// By the agent's thread, whenever it wakes.
+// On the agent's thread, whenever it wakes.
 void java_stacks__answer(JNIEnv *jni);

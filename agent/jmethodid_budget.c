@@ -1,6 +1,6 @@
-// Up to JDK 25 an id is the address of a slot. HotSpot allocates eight at a time for a class loader, and does not free
-// them when the loader goes. So no address ever comes back, and the different 64-byte spans that ids fall into are at
-// least as many as those blocks. HyperLogLog counts the spans to within 3%, in 1 KiB, and never one twice.
+// Up to JDK 25 a jmethodID is the address of a slot. HotSpot allocates blocks of eight slots for a class loader, and
+// does not free them when the loader is unloaded. So no address is ever reused, and the ids fall into at least as many
+// distinct 64-byte spans as there are blocks. HyperLogLog counts those spans to within 3%, in 1 KiB.
 #include "agent/jmethodid_budget.h"
 
 #include <stdatomic.h>

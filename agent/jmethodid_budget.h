@@ -1,4 +1,5 @@
-// The memory that the JVM keeps, for the rest of its life, for the jmethodIDs that the agent's stacks brought about.
+// Estimates the memory that the JVM keeps, for the rest of its life, for the jmethodIDs that the agent's stack traces
+// have made it create.
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +7,7 @@
 
 #include "agent/jvmti_call.h"
 
-// Before any stack of a session is taken. What earlier sessions counted still counts.
+// Call it before a session takes any stack. The count carries over from this agent's earlier sessions.
 void jmethodid_budget__start(void);
 // Any thread may call these two.
 void jmethodid_budget__note(const jvmtiFrameInfo *frames, jint count);

@@ -13,7 +13,7 @@ int jvm__release(void)
     return JVMTI(GetVersionNumber, &version) ? (version & JVMTI_VERSION_MASK_MAJOR) >> JVMTI_VERSION_SHIFT_MAJOR : 0;
 }
 
-// The thread inherits a Java thread's signal mask, which is the one that it needs.
+// The new thread inherits the signal mask of the calling Java thread, which is the mask that the JVM needs it to have.
 bool jvm__start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument)
 {
     pthread_attr_t attributes;

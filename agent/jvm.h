@@ -1,4 +1,4 @@
-// The JVM as the agent's other modules use it: cached ids, capabilities and events.
+// JNI and JVMTI helpers that the agent's modules share: cached ids, capabilities and events.
 #pragma once
 
 #include <pthread.h>
@@ -7,7 +7,7 @@
 
 #define JNI(function, ...) ((*jni)->function(jni, ##__VA_ARGS__))
 
-// All are of classes that are never unloaded. Those marked optional are NULL where the JVM lacks them.
+// All of these belong to classes that are never unloaded. Those marked optional are NULL if the JVM lacks them.
 struct java_ids {
     jclass object, thread, runtime, class_class, throwable;
     jclass ownable;        // AbstractOwnableSynchronizer
@@ -35,16 +35,16 @@ bool jvm__start_thread(pthread_t *thread, void *(*run)(void *argument), void *ar
 bool jvm__threw(JNIEnv *jni);
 // A local reference, or NULL.
 jclass jvm__find_class(JNIEnv *jni, const char *name);
-// Thread.getId(), whatever a subclass makes of it. 0 on failure.
+// The thread's Java id, ignoring any override of getId(). 0 on failure.
 uint64_t jvm__thread_id(JNIEnv *jni, jthread thread);
 // HotSpot's JavaThread for a platform thread; otherwise 0.
 uint64_t jvm__thread_address(JNIEnv *jni, jthread thread);
 
 #define CAPABILITY(name) (&(jvmtiCapabilities){ .name = 1 })
 
-// Turns an event on until jvm__go_quiet.
+// Enables an event until jvm__disable_events.
 bool jvm__listen(jvmtiEvent event);
-// Turns those events off.
+// Disables all the events that jvm__enable_event has enabled.
 void jvm__go_quiet(void);
 
 struct class_name {

@@ -1,12 +1,12 @@
-// The one way to call JVMTI. A JVM's answer is believed only if it is a success and what it yields could be real:
-// some OpenJ9 builds answer GetMethodDeclaringClass with success and a jclass of -1.
+// Checked JVMTI calls. A result is used only if the call succeeded and the value could be valid: some OpenJ9 builds
+// answer GetMethodDeclaringClass with success and a jclass of -1.
 #pragma once
 
 #include <jvmti.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-// Made once, and never disposed of, because a callback may be on its way at any time.
+// Created once and never disposed of, because a callback may be in flight at any time.
 extern jvmtiEnv *jvmti;
 
 static inline bool jvmti_call__is_valid_ref(const void *handle)
@@ -20,7 +20,7 @@ static inline bool jvmti_call__is_valid_ref(const void *handle)
 #define JVMTI_IN(env, ...) (JVMTI_ERROR_IN(env, __VA_ARGS__) == JVMTI_ERROR_NONE)
 #define JVMTI(...) JVMTI_IN(jvmti, __VA_ARGS__)
 
-// For a call that sets the pointer or reference `result`. Yields whether that is real, and leaves it NULL otherwise.
+// For a call that sets the pointer or reference `result`. Yields whether `result` is valid, and sets it to NULL if not.
 #define JVMTI_GET_IN(env, result, ...)                                               \
     ({                                                                               \
         (result) = NULL;                                                             \
@@ -31,7 +31,7 @@ static inline bool jvmti_call__is_valid_ref(const void *handle)
     })
 #define JVMTI_GET(...) JVMTI_GET_IN(jvmti, __VA_ARGS__)
 
-// Gives back memory that JVMTI handed out, if it is real.
+// Frees memory that JVMTI has allocated. Accepts an invalid pointer.
 static inline void jvmti_call__free(void *memory)
 {
     if (jvmti_call__is_valid_ref(memory))

@@ -1,5 +1,5 @@
-// Thinning costs the application's thread next to nothing: it raises the level, and the objects of lower rank are
-// thereby dropped. Their slots are taken over one at a time, or freed by the next sweep.
+// When the table is full, an application thread only raises the level, which drops all objects of a lower rank at next
+// to no cost. Their slots are then reused one at a time, or freed by the next sweep.
 #include "agent/live_objects.h"
 
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "agent/ring_writer.h"
 #include "base/clock.h"
 
-#define BATCH 256 // slots that a sweep looks at between two turns of the lock
+#define BATCH 256 // slots that a sweep checks each time that it releases the lock
 
 static struct {
     struct tracked_object *objects;
@@ -31,7 +31,7 @@ bool live_objects__start(uint32_t capacity)
     return table.objects != NULL;
 }
 
-// The array is in no list by now, or the gate is closed, so this needs no lock.
+// This needs no lock: either the humongous array is in no list by now, or the callback guard is closed.
 void live_objects__discard(JNIEnv *jni, const struct tracked_object *object)
 {
     if (object->reference)
@@ -105,7 +105,7 @@ static bool is_kept(const struct tracked_object *object)
     return is_set(object) && object->rank >= table.level;
 }
 
-// Under the lock. Returns the reference, which must be deleted outside it, or NULL.
+// Empties a slot, under the lock. Returns the weak reference, which must be deleted outside the lock, or NULL.
 static jweak vacate(struct tracked_object *object)
 {
     jweak reference = object->reference;
@@ -116,8 +116,8 @@ static jweak vacate(struct tracked_object *object)
     return reference;
 }
 
-// Fewer objects are kept than there are slots. The table grows only when it is half full, so that it stays as small
-// as the application lets it, and the search short.
+// There is always a free slot. The table grows only when it is half full, so that it stays as small as the application
+// lets it, and the search stays short.
 static uint32_t spare_slot(uint32_t kept)
 {
     if (table.used < table.capacity && kept >= table.used / 2)
@@ -164,7 +164,8 @@ static void delete_references(JNIEnv *jni, const jweak *references, uint32_t cou
             JNI(DeleteWeakGlobalRef, references[i]);
 }
 
-// Under the lock. Takes back the lent references, and leaves in `references` those that are to be deleted.
+// Under the lock. Reports and drops the batch's dead objects, and leaves in `references` those that are to be deleted.
+// Returns whether the ring had room.
 static bool settle(uint32_t first, uint32_t count, jweak *references, const bool *dead)
 {
     struct wire_deaths head = { .time_ns = clock_now_ns() };
@@ -227,8 +228,8 @@ bool live_objects__sweep(JNIEnv *jni)
     for (uint32_t first = 0; (covered = sweep_batch(jni, first)) > 0;)
         first += covered;
 
-    // With room again, admit more of the new objects. The old keep their weights. A dropped object that is still in
-    // its slot must not come back to life.
+    // If there is room again, lower the level to admit more new objects; the old ones keep their weights. Not while a
+    // dropped object is still in its slot, where it would count as tracked again.
     ring_writer__lock();
     uint32_t kept = count_from(table.level);
     if (table.level > 0 && kept == count_from(0) && kept <= limit() / 4)
@@ -242,7 +243,7 @@ static bool is_charged(const struct tracked_object *object, uint32_t wholly_exam
     return is_kept(object) && object->charge.pool != POOL_NONE && object->pauses >= wholly_examined_pauses;
 }
 
-// Returns whether it was time for that.
+// Adds up what the tracked objects may keep in the heap, if a recount is due. Returns whether it was.
 static bool count_charges(uint32_t wholly_examined_pauses)
 {
     ring_writer__lock();

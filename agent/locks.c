@@ -73,7 +73,8 @@ static uint64_t timeout_of(jboolean absolute, jlong time)
     return left_ms < INT64_MAX / MILLISECOND ? left_ms * MILLISECOND : INT64_MAX;
 }
 
-// Runs as a native method, so the JVM frees its local references. The thread is outside the gate while it is parked.
+// Replaces Unsafe.park. It runs as a native method, so the JVM frees its local references. The thread stays outside the
+// callback guard while it is parked.
 static void JNICALL park(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong time)
 {
     jthread thread = NULL;

@@ -1,4 +1,4 @@
-// Waits for contended monitors, and parks that have a blocker.
+// Lock profiling: records waits for contended monitors, and calls of Unsafe.park that have a blocker object.
 #pragma once
 
 #include "agent/jvm.h"

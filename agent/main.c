@@ -1,5 +1,5 @@
-// The agent's entry points, and its one thread. Between sessions that thread is unknown to the JVM, and sleeps until
-// a collector rings.
+// The agent's JVMTI entry points, and its thread. Between sessions that thread is detached from the JVM, and sleeps on
+// a futex until weft wakes it.
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -72,7 +72,7 @@ static bool join(JavaVM *vm)
            JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_VM_DEATH, NULL);
 }
 
-// A JVM may pass its options on to others, which start long after the collector has gone. Those stay dormant.
+// A JVM may pass its options on to other JVMs, which can start long after weft has gone. In those the agent stays idle.
 static bool is_wanted_now(const char *options, struct wire_request *wanted)
 {
     int collector;

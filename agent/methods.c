@@ -7,14 +7,14 @@
 #define WAYS 8 // a method may be in any slot of its set
 
 struct method {
-    jmethodID id; // only ever compared
+    jmethodID id; // only compared, never passed to JVMTI
     jweak class;
     jint redefinitions;
-    uint32_t checked; // in this epoch
+    uint32_t checked; // the epoch of its last validation
     uint32_t users;   // threads that are looking at `class` outside the lock
 };
 
-// What the collector is told.
+// What weft is sent about a method.
 struct description {
     struct class_name class;
     char *name, *descriptor;
@@ -27,7 +27,7 @@ static _Atomic uint32_t current_epoch;
 
 bool methods__start(void)
 {
-    // Without these, frames lack only their lines.
+    // Without this capability, frames lack only their line numbers.
     JVMTI_ERROR_IN(jvmti, AddCapabilities, CAPABILITY(can_get_line_numbers));
     methods = calloc(WIRE_METHOD_SLOTS, sizeof(*methods));
     return methods != NULL;
@@ -82,7 +82,7 @@ static jint redefinitions_of(JNIEnv *jni, jclass class)
     return java.redefinitions ? JNI(GetIntField, class, java.redefinitions) : 0;
 }
 
-// Whether the cache has the method as it now is. Never touches the id.
+// Whether the cache has a valid entry for the method. Never dereferences the id.
 static bool check(JNIEnv *jni, jmethodID id, uint32_t epoch)
 {
     ring_writer__lock();
@@ -144,7 +144,8 @@ static bool send(const struct method *method, const struct description *about)
     return true;
 }
 
-// A method is in the cache only once its record is in the ring. Returns the weak reference that is left over.
+// A method enters the cache only once its record is in the ring. Returns a weak reference for the caller to delete, or
+// NULL.
 static jweak insert(struct method entry, const struct description *about)
 {
     jweak spare = entry.class;

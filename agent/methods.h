@@ -1,4 +1,5 @@
-// Names methods for the collector, which knows each by its slot in a cache of fixed size.
+// A set-associative cache of methods. Each method's name and lines are sent to weft once, and frames then refer to the
+// method by its slot.
 //
 // A jmethodID is safe to give to JVMTI only while its class cannot be unloaded, so every id that comes here is of a
 // method on the calling thread's own stack. The cache holds each class weakly. An entry is trusted for one epoch, and
@@ -15,7 +16,8 @@ void methods__invalidate(void);
 // To be read after the stack was taken.
 uint32_t methods__epoch(void);
 
-// Under the channel's lock: the slot, or WIRE_FRAME_UNNAMED if the method has not been checked since `epoch` began.
+// Under the ring's lock. Returns the slot, or WIRE_FRAME_UNNAMED if the method has not been validated since `epoch`
+// began.
 uint16_t methods__find(jmethodID id, uint32_t epoch);
 // Without the lock: checks the method's entry, or makes and sends one.
 void methods__learn(JNIEnv *jni, jmethodID id, uint32_t epoch);

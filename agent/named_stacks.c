@@ -13,7 +13,7 @@
 #define LOCAL_REFERENCES 8
 
 static bool can_read;
-static uint32_t throwable_depth; // at which the JVM cuts a Throwable's stack without a word; 0 for no limit
+static uint32_t throwable_depth; // at which the JVM silently truncates a Throwable's stack; 0 for no limit
 
 bool named_stacks__start(JNIEnv *jni)
 {
@@ -21,8 +21,8 @@ bool named_stacks__start(JNIEnv *jni)
     throwable_depth = flag ? *flag : DEFAULT_THROWABLE_DEPTH;
     can_read = java.element_class && java.element_method && java.element_line;
 
-    // A class whose initializer overflows the stack is broken for good. So those that make elements are initialized
-    // here, and not on some thread of the application's that has little stack left.
+    // A class whose initializer overflows the stack stays unusable for good. So initialize the classes behind
+    // getStackTrace here, and not on an application thread that may have little stack left.
     jthread self;
     if (JVMTI_GET(self, GetCurrentThread, &self))
         JNI(CallNonvirtualObjectMethod, self, java.thread, java.thread_stack);

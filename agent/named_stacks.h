@@ -1,19 +1,20 @@
-// Stacks from StackTraceElements, which need no jmethodIDs. They have no descriptors, and no frames of hidden classes.
+// Stack traces built from StackTraceElements, which create no jmethodIDs. They lack method descriptors, and the frames
+// of hidden classes.
 #pragma once
 
 #include "agent/ring_writer.h"
 
-// It is put together outside the channel's lock, since that takes calls into the JVM.
+// A stack is encoded outside the ring's lock, since that takes calls into the JVM.
 struct named_stack {
-    char *bytes; // the frames as the wire has them; for free()
+    char *bytes; // the frames in the protocol's format; the caller frees them
     uint32_t size, depth;
     bool truncated;
 };
 
-// By the agent's thread. Returns whether this JVM's elements can be read.
+// On the agent's thread. Returns whether this JVM's StackTraceElements can be read.
 bool named_stacks__start(JNIEnv *jni);
 
 // Its depth is 0 on failure.
 struct named_stack named_stack__of(JNIEnv *jni, jobjectArray elements);
-// The calling thread's, for which this allocates on the Java heap.
+// Takes the calling thread's stack. This allocates on the Java heap.
 struct named_stack named_stack__take(JNIEnv *jni);

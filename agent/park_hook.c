@@ -1,12 +1,12 @@
-// Nothing tells what the JVM binds a native method to, but Unsafe.registerNatives hands its whole list to
-// RegisterNatives. So the agent calls it while its own thread, and no other, has a JNI table in which that function
-// only listens.
+// No API tells which function a native method is bound to, but Unsafe.registerNatives passes its whole list to
+// RegisterNatives. So the agent calls it while its own thread, and no other, has a JNI function table in which
+// RegisterNatives is intercepted.
 //
 // From JDK 15, binding a method of the platform prints a warning unless the second frame on the stack is the bootstrap
-// loader's (JDK-8238460). So the listener calls registerNatives once more, and binds from within that call.
+// loader's (JDK-8238460). So the interceptor calls registerNatives once more, and binds from within that call.
 //
-// Other profilers bind the same method, and bind the JVM's function again when they stop. The JVM announces each
-// binding and lets an agent redirect it, so the replacement stays in front and calls whatever was bound last.
+// Other profilers bind the same method, and bind the JVM's function again when they stop. The NativeMethodBind event
+// lets an agent redirect each binding, so the hook stays in front and calls whatever was bound last.
 //
 // An agent of another build of weft does the same, so two hooks could end up calling each other without end. When the
 // other hook stays in front of this one, this one calls the JVM's function. So does a call that comes back round.
@@ -28,9 +28,9 @@ static struct {
     const struct JNINativeInterface_ *real;
     jmethodID register_natives;
     park_function *handler;
-    park_function *present; // what it is about to replace, or NULL for the JVM's own
+    park_function *present; // the function that the hook is about to replace, or NULL for the JVM's own
     bool nested, bound;
-    _Atomic jmethodID guarded; // Unsafe.park, once its bindings are announced
+    _Atomic jmethodID guarded; // Unsafe.park, once NativeMethodBind is enabled
 } state;
 
 void park_hook__call_next(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong time)
@@ -75,8 +75,8 @@ void JNICALL park_hook__on_bind(__attribute__((unused)) jvmtiEnv *env, __attribu
     *new_address = (void *)hook;
 }
 
-// What another profiler may have bound before the agent came, or NULL. Up to JDK 25 a jmethodID points at HotSpot's
-// pointer to the Method, which for a native one is followed by its function. This one's class is never unloaded.
+// The function that Unsafe.park is bound to now; NULL if that is this hook, or unknown. Up to JDK 25 a jmethodID points
+// at HotSpot's pointer to the Method, and a native Method is followed by its function. Unsafe is never unloaded.
 static park_function *present_binding(jmethodID park)
 {
     int64_t method_bytes = hotspot__size("Method");

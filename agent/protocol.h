@@ -43,11 +43,11 @@
 #define WIRE_START_UP_SESSION 1U // the session that begins with the JVM
 #define WIRE_NONE UINT32_MAX
 
-// The bytes of the channel that collectors lock. A lock goes with its process, so none can be left behind.
+// The bytes of the channel on which weft takes locks. The kernel drops a lock with its process, so none is left behind.
 enum wire_lock {
-    WIRE_LOCK_HELD,   // by the one that uses the agent
-    WIRE_LOCK_YIELDS, // by the same, if it gives the agent up for any that waits
-    WIRE_LOCK_WANTED, // shared by those that wait
+    WIRE_LOCK_HELD,   // by the recording that uses the agent
+    WIRE_LOCK_YIELDS, // by the same recording, if it gives the agent up to any that waits
+    WIRE_LOCK_WANTED, // shared by the recordings that wait
 };
 
 // What Agent_OnAttach answers.
@@ -78,7 +78,7 @@ struct wire_request {
     uint64_t spare[16];
 };
 
-// The agent's option for starting a session with the JVM: the collector's pid, then the fields above.
+// The agent's option for starting a session with the JVM: weft's pid, and then the fields above.
 #define WIRE_START_FORMAT "start=%d:%u:%u:%u:%u:%lu:%lu:%lu"
 // With this option instead, the agent ends the JVM with this status, which shows that it can be loaded.
 #define WIRE_TRIAL "trial"
@@ -99,7 +99,7 @@ enum wire_loss {
     WIRE_LOST_PAUSES,
     WIRE_LOST_THREADS,
     WIRE_LOST_PATHS,
-    WIRE_LOST_TO_THE_JVM, // it answered with an error, or had no memory
+    WIRE_LOST_TO_THE_JVM, // the JVM returned an error, or had no memory
     WIRE_LOST_STACKS,     // past the request's id_bytes, the JVM would not give one by name
     WIRE_LOSS_COUNT,
 };
@@ -113,18 +113,18 @@ struct wire_header {
     uint8_t build_id[WIRE_BUILD_ID_BYTES]; // the GNU build id of the agent's library
     uint32_t features;                     // the wire_feature bits that this build of the agent implements
 
-    // From the collector. To start a session it fills in `request` and then sets `wanted` to a new number; to leave,
-    // to 0.
+    // From weft. To start a session it fills in `request` and then sets `wanted` to a new number. To leave, it sets
+    // `wanted` to 0.
     _Atomic uint32_t wanted;
     _Atomic uint32_t stop;          // the session that should take its final snapshot and end
     _Atomic uint32_t doorbell;      // a futex, bumped after any change that should not wait for the agent's next tick
     _Atomic uint32_t live_limit;    // track no more than this, though the request allows it; 0 for no such limit
-    _Atomic uint32_t collector_pid; // for a second collector's message
+    _Atomic uint32_t collector_pid; // of the weft that holds the channel, for another weft's message
     _Atomic uint32_t agent_count;   // how many agents that weft has found in the JVM
     struct wire_request request;
-    _Atomic uint64_t heartbeat; // 0 until the first collector comes
+    _Atomic uint64_t heartbeat; // 0 until weft first connects
     _Atomic uint64_t tail;
-    _Atomic uint32_t asked; // how many questions so far: each wants one thread's Java stack
+    _Atomic uint32_t asked; // the number of stack requests so far; each is for one thread's Java stack
     struct wire_stack_request stack_requests[WIRE_STACK_REQUESTS];
 
     // From the agent. `session` is set when the others are ready.
@@ -205,10 +205,10 @@ struct wire_frame {
 #define WIRE_FRAME_UNNAMED UINT16_MAX
 #define WIRE_BCI_NATIVE UINT16_MAX
 
-// How far the garbage collector has come in this session.
+// Counts of the GC's work in this session.
 struct wire_progress {
     uint32_t pauses;
-    uint32_t collections; // that looked at new objects; a concurrent one has several pauses
+    uint32_t collections; // that examined new objects; a concurrent one has several pauses
 };
 
 // Tracked objects are thinned by rank. Each has rank r with probability 2^-(r+1), and is dropped as soon as the
@@ -221,8 +221,8 @@ struct wire_allocation {
     int32_t array_length;
     struct wire_progress progress;
     uint8_t rank, level;
-    uint8_t skips_young; // 1 if only a collection of the whole heap looks at it
-    float chance;        // 0 for an object with references, where none such is tracked
+    uint8_t skips_young; // 1 if only a GC of the whole heap examines it
+    float chance;        // of being tracked; 0 for an object with references under generational ZGC
 };
 
 struct wire_wait {
@@ -275,7 +275,7 @@ struct wire_swept {
     struct wire_record record;
     uint64_t time_ns;
     struct wire_progress progress;
-    // A collection has looked at the objects that were allocated before so many pauses.
+    // A GC has examined the objects that were allocated before this many pauses.
     uint32_t examined_pauses;
     uint32_t wholly_examined_pauses; // the same for collections of the whole heap
     uint64_t heap_used;

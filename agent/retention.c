@@ -30,14 +30,14 @@
 #define MAX_EXCESS 1000
 #define PAUSES_PER_CYCLE 3
 #define MAX_PAUSES_PER_SPAN 48
-#define GOLDEN_RATIO 0x9e3779b9U // its multiples are spread evenly, also every n-th of them
+#define GOLDEN_RATIO 0x9e3779b9U // its multiples are spread evenly, and so is every n-th of them
 // A float's exponent and the first three bits of its fraction are a logarithm with eight steps to each doubling.
 #define BUCKET_SHIFT 20
 #define BUCKETS (1 << (31 - BUCKET_SHIFT))
 
 struct stratum {
     float allocated;
-    float excess, excess_before; // see compare_with_heap; of this span of pauses and of the one before
+    float excess, excess_before; // see compare_with_heap; in this span of pauses and the one before
     uint32_t draw;
 };
 
@@ -58,7 +58,7 @@ static _Atomic bool is_count_due;
 // The hash of a class's name, with the lowest bit set if its objects have references.
 static _Atomic uint32_t known_classes[KNOWN_CLASSES];
 
-// The agent's thread alone uses these.
+// Only the agent's thread uses this state.
 static struct observations {
     uint64_t lowest, lowest_before; // use of the heap, in this span of pauses and in the one before
     uint64_t lowest_ever;           // of a whole span, after the first
@@ -101,7 +101,8 @@ static void compare_with_heap(float used, bool begins_span)
     ring_writer__unlock();
 }
 
-// The application allocates while a cycle runs, so the use at the end of one says little. The lowest of many does.
+// The application allocates while a concurrent cycle runs, so the heap's use at the end of one says little about the
+// live set. The lowest use over a span of several cycles does.
 void retention__observe(uint64_t heap_used, uint32_t pauses)
 {
     bool begins_span = pauses - seen.span_start >= MIN(PAUSES_PER_CYCLE + pauses / 8, MAX_PAUSES_PER_SPAN);

@@ -1,11 +1,11 @@
-// Bounds the garbage that the agent's weak references keep in the heap. Generational ZGC treats them as strong in
-// young collections, so a tracked object, and all that it refers to, stays until a major one. G1 does the same with
-// a humongous array that cannot be followed by its address. Other collectors need none of this.
+// Bounds the garbage that the agent's weak references keep in the heap. Generational ZGC treats them as strong in young
+// collections, so a tracked object, and all that it refers to, stays until a major one. G1 does the same with a
+// humongous array that cannot be tracked by its address. Other GCs need none of this.
 #pragma once
 
 #include "agent/jvm.h"
 
-// Each has a budget of its own.
+// Each pool has a budget of its own.
 enum retention_pool { POOL_NONE, POOL_SMALL, POOL_LARGE, POOL_COUNT };
 
 // What one tracked object may cost.
@@ -16,13 +16,13 @@ struct charge {
 };
 
 void retention__start(bool young_collections_keep_all);
-// By the agent's thread, whenever it wakes. The budgets follow the heap in use after collections.
+// On the agent's thread, whenever it wakes. The budgets follow the heap in use after GCs.
 void retention__observe(uint64_t heap_used, uint32_t pauses);
 
-// For an object that is to get a weak reference. Its chance is 0 if it must not.
+// The cost of a weak reference to this object. The chance is 0 if the object must not get one.
 struct charge retention__charge(JNIEnv *jni, jclass class, const char *signature, uint64_t size);
 
-// All the rest need the channel's lock.
+// All the rest need the ring's lock.
 
 // Sets the draw and the chance, and returns whether to track the object.
 bool retention__admit(struct charge *charge, uint32_t site);

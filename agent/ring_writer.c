@@ -21,7 +21,7 @@ struct wire_header *channel;
 
 static int channel_fd = -1;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t head; // the collector can write to the shared copy, so that one is never read
+static uint64_t head; // weft can write to the shared copy, so that one is never read
 
 bool ring_writer__open(const struct wire_request *request)
 {

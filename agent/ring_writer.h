@@ -1,7 +1,7 @@
-// The agent's end of the memory that it shares with the collector.
+// The agent's end of the channel: the shared memory, and the ring buffer in it that carries records to weft.
 //
 // One lock guards the ring and the tables whose state the ring's records mirror. It is never held across a call into
-// the JVM, where a thread can be stopped for a collection or by a debugger, and the collector has no part in it.
+// the JVM, where a GC or a debugger can stop a thread. weft never takes it.
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +14,7 @@ extern struct wire_header *channel;
 
 // Makes the channel. With `request`, a session is wanted from the start.
 bool ring_writer__open(const struct wire_request *request);
-// Whether some collector holds the channel.
+// Whether some weft holds the channel's file lock.
 bool ring_writer__held(void);
 
 void ring_writer__lock(void);
@@ -29,12 +29,12 @@ struct record_builder {
     char *start, *at;
 };
 
-// Under the lock. False if the ring has no room for `size` bytes. Samples leave some room for other records.
-// A draft that is never committed has no effect.
+// Under the lock. False if the ring has no room for `size` bytes. Samples leave some room for other records. A record
+// that is never committed has no effect.
 bool record_builder__begin(struct record_builder *builder, enum wire_type type, size_t size);
 void record_builder__commit(const struct record_builder *builder);
 
-// Adds a record's struct, which comes first, but for the wire_record that record_builder__begin has written.
+// Writes the record's fixed struct, except for the wire_record at its start. May be called again to update it.
 void record_builder__head(struct record_builder *builder, const void *bytes, size_t size);
 void record_builder__bytes(struct record_builder *builder, const void *bytes, size_t size);
 // NULL stands for an empty text.

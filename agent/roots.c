@@ -15,7 +15,7 @@
 
 struct survivor {
     uint32_t site, slot;
-    uint32_t place; // among those of its site
+    uint32_t place; // its rank among the objects of its allocation site
     uint64_t site_kilobytes;
 };
 
@@ -28,7 +28,7 @@ struct step {
 
 static uint32_t ring_waits;
 
-// A path ends at a static field. What holds the class is seldom the point, and the walk's way to it seldom direct.
+// A path ends at a static field. What holds the class seldom matters, and the walk's path to it is seldom direct.
 static bool is_last(const struct node *node)
 {
     return node->parent >= NODE_UNREACHED || node->kind == JVMTI_HEAP_REFERENCE_STATIC_FIELD;
@@ -171,8 +171,8 @@ static int leading_first(const void *left, const void *right)
     return a->site != b->site ? (a->site > b->site) - (a->site < b->site) : (a->slot > b->slot) - (a->slot < b->slot);
 }
 
-// Returns how many of the tracked objects the walk has reached, and lists them: one of each site, the leading sites
-// first, then a second of each, and so on.
+// Lists the tracked objects that the walk has reached, and returns their number. One object of each allocation site
+// comes first, with the sites that retain most in front; then a second of each, and so on.
 static size_t rank_survivors(const struct heap_walk *walk, struct survivor *survivors)
 {
     size_t count = 0;

@@ -23,7 +23,7 @@ uint64_t sample_points__distance(const struct sample_points *points)
     return points->to_point - MIN(points->owed, (points->to_point + 1) / 2);
 }
 
-// Returns how many points the bytes have.
+// Returns how many sample points lie in the next `bytes`.
 static uint64_t pass(struct sample_points *points, uint64_t bytes, bool makes_up)
 {
     uint64_t made_up = makes_up ? MIN(points->owed, bytes) : 0, count = 0;
@@ -43,7 +43,7 @@ static void add_debt(struct sample_points *points, uint64_t debt, uint64_t run)
 
 bool sample_points__skip(struct sample_points *points, uint64_t bytes)
 {
-    // Whole stretches leave the next point where it is, and would take long to pass one by one.
+    // Whole strata leave the next point where it is, and would take long to pass one by one.
     uint64_t whole = bytes > 4 * points->interval ? bytes - bytes % points->interval : 0;
     uint64_t debt = whole + pass(points, bytes - whole, true) * points->interval;
     add_debt(points, debt, bytes);

@@ -14,12 +14,12 @@
 struct account {
     uint32_t session;
     bool is_paused;
-    bool was_late;  // the JVM has let a point pass
-    uint64_t count; // the thread's, at its last callback
+    bool was_late;  // the JVM has once called back too late for a sample point
+    uint64_t count; // the thread's allocated bytes at its last callback
     struct sample_points points;
 };
 
-// A thread that was there when the session began. The JVM cannot sample the buffer that it had then.
+// A thread that already existed when the session began. The JVM cannot sample the TLAB that it had then.
 struct elder {
     uint64_t thread, count;
     _Atomic bool has_account;
@@ -29,13 +29,13 @@ static bool is_on;
 static uint32_t session;
 static pthread_key_t account_key;
 static bool has_key;
-// Its steps spread the first points of successive threads evenly, so that a pool whose threads each allocate less than
-// an interval still gets its due.
+// Stepping this seed spreads the first sample points of successive threads evenly, so that a pool whose threads each
+// allocate less than an interval still gets its share of samples.
 static _Atomic uint64_t seed;
 
-static struct elder *elders; // by thread
+static struct elder *elders; // sorted by thread
 static _Atomic size_t elder_count;
-// A thread passes this lock as it ends, before its JavaThread is freed.
+// Each thread takes this lock as it ends, before its JavaThread is freed.
 static pthread_mutex_t ending = PTHREAD_MUTEX_INITIALIZER;
 
 bool sampler__start(JavaVM *vm, JNIEnv *jni)
@@ -60,15 +60,15 @@ static struct elder *elder_of(uint64_t thread)
     return count ? bsearch(&(struct elder){ .thread = thread }, elders, count, sizeof(*elders), by_thread) : NULL;
 }
 
-// The calling thread's, once.
+// Returns a thread's entry the first time that it is asked for, and NULL after that.
 static const struct elder *claim_elder(uint64_t thread)
 {
     struct elder *elder = elder_of(thread);
     return elder && !atomic_exchange(&elder->has_account, true) ? elder : NULL;
 }
 
-// With `ending` held. A thread that has a Java frame has yet to pass that lock, so those listed stay until it is let
-// go. The caller frees the list.
+// Call it with `ending` held. A thread that has a Java frame has yet to take that lock, so the listed threads stay
+// valid until it is released. The caller frees the list.
 static struct elder *list_threads(JNIEnv *jni, size_t *count)
 {
     jvmtiStackInfo *stacks;
@@ -149,7 +149,7 @@ static struct account *open_account(uint64_t count)
     return account;
 }
 
-// The JVM must also offer every object of an interval or more.
+// The JVM must also call back for every object of an interval or more.
 static void call_in_time(JNIEnv *jni, const struct account *account, uint64_t size)
 {
     const struct sample_points *points = &account->points;
@@ -167,7 +167,7 @@ void sampler__begin_thread(JNIEnv *jni)
         call_in_time(jni, account, 0);
 }
 
-// Brings the calling thread's account up to date, given the size of its newest object. NULL if there is no memory.
+// Brings the calling thread's state up to date, given the size of its newest object. NULL if there is no memory.
 static struct account *settle(JNIEnv *jni, uint64_t size, uint64_t *weight)
 {
     uint64_t thread = thread_bytes__current(jni), count = thread_bytes__count(jni, thread);

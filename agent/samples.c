@@ -9,8 +9,8 @@
 #include "agent/named_stacks.h"
 #include "agent/sampler.h"
 
-// Learning one method can evict another of the same stack, so a second round is of use; a third only if the JVM
-// refuses.
+// Caching one method can evict another of the same stack, so a second round helps. A method that is still missing after
+// that is one that the JVM refuses to name.
 #define LEARNING_ROUNDS 2
 
 enum attempt { SENT, NO_ROOM, METHODS_UNKNOWN };
@@ -20,7 +20,7 @@ static uint32_t mix(uint32_t hash, uint64_t word)
     return (hash ^ word) * 0x9e3779b97f4a7c15ULL >> 32;
 }
 
-// Under the lock, once the frames are in the draft.
+// Under the lock, once the frames are in the record.
 static void finish(struct record_builder *builder, struct sample *sample, uint32_t site)
 {
     record_builder__class(builder, sample->class);
@@ -30,7 +30,7 @@ static void finish(struct record_builder *builder, struct sample *sample, uint32
     record_builder__commit(builder);
 }
 
-// Under the lock, so that no slot changes hands between its look-up and the record.
+// Under the lock, so that no method slot is reused between its look-up and the record's commit.
 static enum attempt attempt(struct sample *sample, const jvmtiFrameInfo *frames, uint32_t epoch, bool last)
 {
     struct record_builder builder;
@@ -87,7 +87,7 @@ static jint read_frames(jvmtiFrameInfo *frames, jint max)
 
 static void send_by_ids(JNIEnv *jni, struct sample *sample)
 {
-    // Not on the stack, of which the application's thread may have little left. One more frame shows a cut.
+    // On the heap, since the application's thread may have little stack left. One extra frame reveals truncation.
     jint max = (jint)request.max_frames;
     jvmtiFrameInfo *frames = malloc((max + 1) * sizeof(*frames));
     jint depth = frames ? read_frames(frames, max + 1) : -1;

@@ -1,16 +1,16 @@
-// Sends an event together with the calling thread's stack.
+// Sends an allocation or lock event together with the calling thread's stack trace.
 #pragma once
 
 #include "agent/ring_writer.h"
 
 struct sample {
     enum wire_type type;
-    struct wire_sample head; // but for the thread and the depth
+    struct wire_sample head; // sample__send fills in the thread and the depth
     struct class_name class;
-    // If set, called under the channel's lock when the sample is sure to be sent. May still change `head`.
-    // `site` is the same for samples with the same stack and class.
+    // If set, it is called under the ring's lock once the sample is sure to be sent, and may still change `head`.
+    // `site` is a hash of the stack and the class.
     void (*on_sending)(struct sample *sample, uint32_t site);
 };
 
-// Counts the loss if it cannot. Frees the class's signature.
+// Counts a loss if the sample cannot be sent. Frees the class's signature.
 void sample__send(JNIEnv *jni, struct sample *sample);

@@ -1,6 +1,6 @@
-// When the JVM exits first, a final snapshot that needs the garbage collector cannot wait for VMDeath, by which time
-// the concurrent collectors have stopped. So the session registers a shutdown hook, a thread with nothing to run, and
-// takes the look while that thread's start is being announced.
+// If the JVM exits during a recording, a final heap snapshot that needs the GC cannot wait for VMDeath, by which time
+// the concurrent GCs have stopped. So the session registers a shutdown hook, a thread with nothing to run, and takes
+// the snapshot during that thread's ThreadStart event.
 #include "agent/session.h"
 
 #include "agent/allocations.h"
@@ -20,7 +20,7 @@
 #include "base/clock.h"
 
 #define TICK (250 * MILLISECOND)
-#define SILENT_TICKS 40 // counted, not timed, since the collector may have been frozen together with the JVM
+#define SILENT_TICKS 40 // counted and not timed, since weft may have been frozen together with the JVM
 #define START_TIMEOUT (2 * SECOND)
 #define DEATH_TIMEOUT (500 * MILLISECOND)
 #define FINAL_SNAPSHOT_TIMEOUT (60 * SECOND)
@@ -142,7 +142,7 @@ static enum wire_ending start(struct session *session)
     channel->stack_size_offset = hotspot.stack_size;
     gc__measure_heap(session->jni);
 
-    // Events are turned on with the gate still closed, so that none comes before the first canary.
+    // Events are enabled while the callback guard is still closed, so that no sample comes before the first GC canary.
     if (request.features & WIRE_SAMPLED)
         session->granted |= allocations__start(session->vm, jni);
     gc__start(jni, session->granted & WIRE_LIVE);
@@ -159,7 +159,7 @@ static enum wire_ending start(struct session *session)
     return WIRE_RUNNING;
 }
 
-// A session that began with the JVM has had no collector yet, and so cannot miss its lock.
+// Before weft first connects to a session that began with the JVM, the missing file lock means nothing.
 static bool collector_lost(struct session *session)
 {
     uint64_t heartbeat = channel->heartbeat;
@@ -180,14 +180,14 @@ static enum wire_ending take_turn(struct session *session, bool tick)
         java_stacks__answer(session->jni);
     gc__follow(session->jni, false);
     if (tick) {
-        methods__invalidate(); // no event tells of a redefinition
+        methods__invalidate(); // no JVMTI event reports a redefinition
         gc__measure_heap(session->jni);
         threads__rescan(session->jni);
     }
     return WIRE_RUNNING;
 }
 
-// This thread never returns to Java, so each turn has a frame of local references to itself.
+// This thread never returns to Java, so each iteration needs its own frame of local references.
 static enum wire_ending serve(struct session *session)
 {
     JNIEnv *jni = session->jni;
@@ -266,7 +266,7 @@ void session__run(JavaVM *vm, uint32_t number)
         take_final_snapshot(&session);
     callback_guard__close();
     sampler__stop(session.jni);
-    // A JVM that is going down needs nothing back, and should not wait for it.
+    // A JVM that is exiting needs nothing released, and should not wait for that.
     if (exit_stage != EXIT_DEATH) {
         stop(&session);
         (*vm)->DetachCurrentThread(vm);

@@ -1,4 +1,4 @@
-// One recording's use of the agent, from taking the capabilities to giving everything back.
+// A session is one recording's use of the agent, from acquiring JVMTI capabilities to releasing all that it took.
 #pragma once
 
 #include "agent/jvm.h"
@@ -6,10 +6,10 @@
 // On the agent's thread, which is attached to the JVM for this long only. Returns when the session has ended.
 void session__run(JavaVM *vm, uint32_t number);
 
-// Waits a moment for the session that is wanted to begin, so that the application's first allocations are seen.
+// At VMInit: waits briefly for a requested session to begin, so that the application's first allocations are seen.
 void session__await_start(JNIEnv *jni);
 
 void JNICALL session__on_thread_start(jvmtiEnv *env, JNIEnv *jni, jthread thread);
 void JNICALL session__on_death(jvmtiEnv *env, JNIEnv *jni);
-// No session may begin any more.
+// Once this is true, no session may begin.
 bool session__jvm_is_exiting(void);

@@ -1,6 +1,7 @@
-// VMStructs has the count, but not the threshold, which has followed it in every release. Before the agent writes to
-// that word it has watched it, on a thread of its own, foretell several samples to the byte. The JVM only ever compares
-// the threshold with sizes and shortens the thread's buffer by it, so no value can do harm.
+// VMStructs has the offset of the byte count. It lacks that of the threshold, which has been the next word in every
+// release. So before the agent writes to that word, it checks on a thread of its own that the word predicts several
+// samples to the byte. The JVM only compares the threshold with sizes and shortens the TLAB by it, so no value can do
+// harm.
 #include "agent/thread_bytes.h"
 
 #include <pthread.h>
@@ -20,7 +21,7 @@
 
 static struct {
     int64_t jni, retired, threshold; // in JavaThread
-    int64_t start, top, end;         // of its thread-local allocation buffer, in the same
+    int64_t start, top, end;         // of its TLAB, also in JavaThread
 } slots;
 
 static int release;
@@ -48,7 +49,7 @@ static uint64_t read_count(uint64_t thread)
     return *word(thread, slots.retired) + (has_buffer ? top - start : 0);
 }
 
-// The garbage collector may be retiring the buffer just now. Any call into the JVM waits until it has done so.
+// The GC may be retiring the TLAB just now. Any call into the JVM waits until it has done so.
 uint64_t thread_bytes__count(JNIEnv *jni, uint64_t thread)
 {
     uint64_t count = read_count(thread), before = ~count;
@@ -65,12 +66,12 @@ void thread_bytes__call_at_refill(uint64_t thread)
     *word(thread, slots.threshold) = 0;
 }
 
-// Up to JDK 24, an object that does not fit into the buffer is compared with the whole threshold, as if nothing had
-// been allocated since that was set. So the JVM is asked to call back half way, unless every such object exceeds it.
+// Up to JDK 24, an object that does not fit into the TLAB is compared with the whole threshold, as if nothing had been
+// allocated since that was set. So the JVM is asked to call back half way, unless every such object exceeds it.
 //
-// The JVM calls back by moving the buffer's end forward. JDK 11 moves it back for such an object and leaves it there
-// (JDK-8215113), so the agent does what the JVM forgets. Only this thread can get a new buffer; the garbage collector
-// can take the old one away meanwhile, which the exchange notices.
+// The JVM arranges a callback by lowering the TLAB's end. JDK 11 restores the end for such an object and does not lower
+// it again (JDK-8215113), so the agent does that itself. Only this thread can get a new TLAB. The GC can retire the old
+// one meanwhile, which the compare-and-swap notices.
 void thread_bytes__call_within(JNIEnv *jni, uint64_t bytes, uint64_t size, bool was_late)
 {
     uint64_t thread = thread_bytes__current(jni);
@@ -100,7 +101,7 @@ bool thread_bytes__take_trial(JNIEnv *jni, uint64_t size)
     return true;
 }
 
-// A new thread, because the sampler overlooks the buffer that the agent's own already has.
+// This runs on a new thread, because the JVM does not sample the TLAB that the agent's thread already has.
 static void *run_trial(void *argument)
 {
     JavaVM *vm = argument;

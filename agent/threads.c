@@ -1,5 +1,6 @@
-// A thread that starts or is sampled gives its own id. For the others JVMTI has none, but it has their CPU time, to the
-// nanosecond, and so has the kernel for every id. That works on any JVM, and reads none of its memory.
+// A thread that starts or is sampled reports its own tid. JVMTI has no tid for the other threads, but it has their CPU
+// time to the nanosecond, and the kernel has that for every tid. So the two are matched by CPU time. HotSpot's OSThread
+// cannot replace this: the Zero VM, on which --java-stacks=agent needs the tids, does not export its _thread_id.
 #include "agent/threads.h"
 
 #include <dirent.h>
@@ -14,7 +15,7 @@
 #include "base/clock.h"
 
 #define RESCAN_INTERVAL (2 * SECOND)
-#define RESCAN_SPACING 1000 // times as long as a review takes
+#define RESCAN_SPACING 1000 // the least gap between rescans, as a multiple of the CPU time of one
 #define SEARCH_SPACING 20   // the same, when a thread's stack is wanted
 #define MAX_TASKS 65536
 
@@ -31,7 +32,7 @@ struct task {
     uint64_t before_ns, after_ns; // its CPU time, before and after JVMTI was asked for every thread's
 };
 
-// The agent's thread alone uses these.
+// Only the agent's thread uses this state.
 static struct {
     struct thread *threads; // by java_id
     size_t count;
@@ -43,7 +44,7 @@ static pthread_key_t announced;
 static bool has_key;
 static _Atomic uintptr_t stamp;
 
-// By its class's name, since looking that class up would initialize it.
+// Compares the class's name, since FindClass would initialize that class.
 static bool is_carrier(JNIEnv *jni, jthread thread)
 {
     jclass class = JNI(GetObjectClass, thread);
@@ -89,7 +90,8 @@ void threads__announce(JNIEnv *jni, jthread thread)
 {
     if (!has_key || pthread_getspecific(announced) == (void *)stamp || !jvmti_call__is_valid_ref(thread))
         return;
-    // A virtual thread must not lend its name to its carrier, nor one that is still being made its lack of an id.
+    // Skip a virtual thread, whose name is not its carrier's, and a thread that is still being constructed and has no
+    // id.
     if (java.virtual_thread && JNI(IsInstanceOf, thread, java.virtual_thread))
         return;
     if (jvm__thread_id(jni, thread))
@@ -133,7 +135,7 @@ static bool stood_still(const struct task *task)
     return task->before_ns == task->after_ns;
 }
 
-// Those that ran, and then the others by their time.
+// Sorts the tasks that ran during the scan first, and the others by their CPU time.
 static int by_motion_and_time(const void *left, const void *right)
 {
     const struct task *a = left, *b = right;
@@ -142,7 +144,8 @@ static int by_motion_and_time(const void *left, const void *right)
     return (a->before_ns > b->before_ns) - (a->before_ns < b->before_ns);
 }
 
-// The task that stood still at just this time, or else the only one that passed it. 0 if that is not certain.
+// Returns the one idle task with exactly this CPU time, or else the one running task whose time passed it during the
+// scan. Returns 0 if the match is ambiguous.
 static uint32_t task_with(uint64_t cpu_ns, const struct task *tasks, size_t count)
 {
     const struct task key = { .before_ns = cpu_ns, .after_ns = cpu_ns }, *end = tasks + count;

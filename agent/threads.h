@@ -1,4 +1,4 @@
-// Tells the collector which Java thread has which thread id, and finds the thread that has a given one.
+// Maps Java threads to kernel thread ids (tids), and sends weft each thread's name and ids.
 #pragma once
 
 #include "agent/jvm.h"
@@ -6,13 +6,13 @@
 void threads__start(JNIEnv *jni);
 void threads__stop(JNIEnv *jni);
 
-// By the agent's thread, at each tick: now and then looks for threads that are new or renamed.
+// On the agent's thread, at each tick. Now and then it looks for threads that are new or renamed.
 void threads__rescan(JNIEnv *jni);
-// By the agent's thread: a local reference, or NULL.
+// On the agent's thread. Returns a local reference to the thread with that tid, or NULL.
 jthread threads__find(JNIEnv *jni, uint32_t tid);
 
-// Inside the gate: names the calling thread, unless that was done lately.
+// Inside the callback guard: sends the calling thread's name, unless that was done since the last rescan.
 void threads__announce(JNIEnv *jni, jthread thread);
-// Inside the gate, on the thread itself.
+// Inside the callback guard, on the thread itself: sends its name in any case.
 void threads__began(JNIEnv *jni, jthread thread);
 void JNICALL threads__on_end(jvmtiEnv *env, JNIEnv *jni, jthread thread);

@@ -1,4 +1,4 @@
-// The collector's side of the agent in one JVM: finds or loads it, and turns what it sends into events.
+// weft's client for the agent in one JVM. It finds or loads the agent, and turns the agent's records into events.
 #pragma once
 
 #include "attach/request.h"
@@ -14,7 +14,8 @@ enum agent_state {
     CLIENT_RUNNING,
     CLIENT_STOPPING,
     CLIENT_STOPPED, // also while another recording has taken the agent over
-    // It has said why, once, as a warning and as the process's setting "agent". If the cause may pass, it tries again.
+    // The client has reported the cause once, as a warning and as the process's setting "agent". If the cause may pass,
+    // it tries again.
     CLIENT_FAILED,
 };
 
@@ -24,8 +25,8 @@ struct agent_client *agent_client__new(struct target *target, struct process_sin
 // May be called in any state. An agent that is still running is told to stop.
 void agent_client__free(struct agent_client *client);
 
-// Moves the connection on, shows the agent that the collector lives, and drains its ring. Call it at least ten
-// times a second, and once more after the target has ended.
+// Advances the connection, sends the agent a heartbeat, and drains the ring. Call it at least ten times a second, and
+// once more after the target has ended.
 enum agent_state agent_client__poll(struct agent_client *client, uint64_t now_ns);
 // Whether the agent ever began to record. A short JVM can be over within one poll.
 bool agent_client__has_run(const struct agent_client *client);
@@ -34,7 +35,8 @@ bool agent_client__needs_fast_poll(const struct agent_client *client);
 // Bytes of Java heap as last heard, or 0.
 void agent_client__heap(const struct agent_client *client, uint64_t *used, uint64_t *committed);
 
-// Emits every survivor, all at `now_ns`. `last` is for the end of a file or upload. Works after the JVM has died.
+// Emits a heap snapshot: every live object, all at `now_ns`. `last` marks the end of a file or upload. Works after the
+// JVM has died.
 void agent_client__emit_live_objects(struct agent_client *client, uint64_t now_ns, bool last);
 // Asks for the final snapshot (a collection and root paths, if requested) and for the agent to go idle. Poll until it
 // is no longer CLIENT_STOPPING, which has a time limit.

@@ -23,7 +23,8 @@ struct decoder {
     ARRAY(const struct frame *) frames;
     uint64_t now_ns;
 
-    // Most allocations come from a few stacks, which are known again by their bytes while no slot changes hands.
+    // Most allocations come from a few stacks. This caches them by a hash of their bytes, until a method slot is
+    // redefined.
     bool has_recent;
     struct recent_stack {
         uint64_t hash;
@@ -155,7 +156,7 @@ static const struct stack *read_stack(struct decoder *decoder, struct record_rea
     const uint8_t *bytes = record_reader__skip(reader, size, 1);
     if (!bytes)
         return NULL;
-    // The process has a frame in the stack, and can be renamed.
+    // The process is part of the key, because it has a frame in the stack and can be renamed.
     uint64_t setting = (uint64_t)process_sink__process(decoder->decoding->emitter)->entry.id << 32 |
                        (uint64_t)head->depth << 16 | head->by_name << 8 | head->cut;
     uint64_t hash = XXH3_64bits_withSeed(bytes, size, setting * map_multiplier);
@@ -171,8 +172,8 @@ static const struct stack *read_stack(struct decoder *decoder, struct record_rea
     return recent->stack;
 }
 
-// Where the JVM places the samples their gaps are exponential, so an object is sampled with probability 1 - exp(-size /
-// interval).
+// For samples that the JVM places itself. Their gaps are exponential, so an object is sampled with probability 1 -
+// exp(-size / interval).
 static uint64_t unbiased_weight(uint64_t size, uint64_t interval)
 {
     return interval ? (uint64_t)llround((double)size / -expm1(-(double)size / (double)interval)) : size;
@@ -276,7 +277,7 @@ static bool take_java_stack(struct decoder *decoder, struct record_reader *reade
     return true;
 }
 
-// In the words of the JDK's own recorder, which its readers show.
+// The names that JDK Flight Recorder uses, and that its readers show.
 static const struct {
     const char *system, *type;
 } roots[WIRE_ROOT_COUNT] = {

@@ -1,10 +1,11 @@
-// Turns the records of one session into events. They are hostile input; nothing here touches the channel or the JVM.
+// Decodes the records of one agent session into events. The records are untrusted input, and nothing here touches the
+// shared memory.
 #pragma once
 
 #include "agent_client/java_threads.h"
 #include "agent_client/live_objects.h"
 
-// What the agent has found of the thread that a question was about. Borrowed for the call.
+// The agent's answer to a stack request. Borrowed for the call.
 struct java_stack {
     uint32_t serial;
     enum wire_answer answer;
@@ -24,7 +25,8 @@ struct decoder;
 struct decoder *decoder__new(const struct decoder_context *decoding, struct decoder_hooks hooks);
 void decoder__free(struct decoder *decoder);
 
-// `bytes` is one whole record that nobody else can change. False if it is malformed; the decoder stays usable.
+// `bytes` is a private copy of one whole record. A record of an unknown type is skipped, and so is anything after the
+// known fields. Returns false if the record is malformed; the decoder stays usable.
 bool decoder__take(struct decoder *decoder, const void *bytes, size_t size, uint64_t now_ns);
 
 // Both are borrowed.

@@ -1,4 +1,5 @@
-// What it takes to put an agent's words into the recording's terms. Tests fill one in by hand.
+// Context for decoding the agent's records: the clock offset, tid translation and the event sink. Tests fill one in by
+// hand.
 #pragma once
 
 #include <sys/types.h>
@@ -14,7 +15,7 @@ struct decoder_context {
     struct memory memory;
     uint32_t stack_base_offset, stack_size_offset; // as in wire_header
 
-    // 0 if the thread is gone.
+    // Translates a tid from the JVM's PID namespace to weft's. Returns 0 if the thread is gone.
     pid_t (*outer_tid)(void *context, pid_t inner_tid);
     void (*forget_tid)(void *context, pid_t tid); // of a thread that has ended
     void *context;

@@ -12,7 +12,7 @@
 #define GAP_VIRTUAL_PARKS "virtual threads' parks"
 #define GAP_MOMENT "agent moment"
 #define AFFECTS_ALLOCATIONS "alloc, live"
-#define NOTABLE_SAMPLES 16 // fewer are within the chance error of any site that ranks high
+#define NOTABLE_SAMPLES 16 // fewer are within the sampling error of any site that ranks high
 #define JVMTI_NOT_AVAILABLE 98
 
 static uint32_t pid_of(const struct process_sink *emitter)
@@ -28,7 +28,7 @@ void diagnose_no_agent(struct process_sink *emitter, const char *finding, const 
     free(text);
 }
 
-// What a session goes without. Each part begins with its separator.
+// The features that a session is missing. Each part of both texts begins with its separator.
 struct lacks {
     struct buffer text, affects;
 };
@@ -112,7 +112,7 @@ void diagnose_virtual_threads(struct process_sink *emitter)
         "recorded; `jcmd PID Thread.dump_to_file FILE` shows where they wait");
 }
 
-// These gaps are moments, so later chunks do not repeat them.
+// Records a gap that has no duration, so that later chunks do not repeat it.
 static void note_moment(struct process_sink *emitter, const char *affects, const char *text)
 {
     process_sink__open_gap(emitter, GAP_MOMENT, affects, "%s", text);

@@ -1,4 +1,5 @@
-// What a link tells the user, on the terminal and as settings and gaps of the process in the recording.
+// The agent client's messages to the user. They go to the terminal, and into the recording as the process's settings
+// and gaps.
 #pragma once
 
 #include "agent_client/live_objects.h"
@@ -12,15 +13,15 @@ struct session_start {
 void diagnose_no_agent(struct process_sink *emitter, const char *finding, const char *remedy);
 // The session has begun, perhaps without some of what was asked.
 void diagnose_started(struct process_sink *emitter, const struct session_start *start);
-// Their parks are missing.
+// The JVM has virtual threads, whose parks are not recorded.
 void diagnose_virtual_threads(struct process_sink *process_sink);
 // A JVM that should have been seen from its start was attached.
 void diagnose_late_start(struct process_sink *emitter, uint64_t late_ns);
-// The bytes that are in no sample's weight, as a session ends.
+// At a session's end: the allocated bytes that no sample accounts for.
 void diagnose_unsampled(struct process_sink *process_sink, uint64_t bytes, uint64_t interval);
 void diagnose_restarted(struct process_sink *emitter);
 void diagnose_overdue(struct process_sink *emitter);
 void diagnose_searched(struct process_sink *emitter, const struct wire_searched *search);
-// What the final snapshot at live objects cannot show.
+// Explains what the final heap snapshot cannot show.
 void diagnose_survivors(struct process_sink *emitter, struct live_summary summary);
 void diagnose_loss(struct process_sink *emitter, enum wire_loss loss, uint64_t count);

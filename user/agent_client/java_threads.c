@@ -7,7 +7,7 @@
 #define MAX_THREADS 131072
 #define MAX_TID (1 << 22)        // the kernel's PID_MAX_LIMIT
 #define MAX_NAME_BYTES 256       // of each thread, as kept
-#define LINGER (2 * SECOND)      // after its end: its CPU samples, and waits for its locks, are still to come
+#define LINGER (2 * SECOND)      // keep an ended thread for this long: its CPU samples and lock waits are still to come
 #define MIN_ADDRESS (1ULL << 40) // above any Java thread id
 #define MAX_STACK_BYTES (4 * GIB)
 
@@ -39,7 +39,7 @@ static void unlist(struct map *map, uint64_t key, const struct java_thread *thre
         map__remove(map, key);
 }
 
-// From all but `by_inner_tid`.
+// Frees the thread, and removes it from every map but `by_inner_tid`.
 static void discard(struct java_threads *threads, struct java_thread *thread)
 {
     unlist(&threads->by_tid, thread->thread->info.tid, thread);
@@ -124,7 +124,7 @@ static bool stays(const struct map_slot *slot, void *context)
     struct java_thread *thread = slot->value;
     if (!thread->ended_ns || thread->ended_ns + LINGER > threads->now_ns)
         return true;
-    // Unless the id is another thread's by now.
+    // End the thread in the sink too, unless its tid has been reused by now.
     const struct thread_info *info = &thread->thread->info;
     const struct thread *now = info->tid ? process_sink__thread(threads->decoding->emitter, info->tid, NULL) : NULL;
     if (now && (now->info.java_id == info->java_id || now->info.os_name->length == 0)) {
@@ -141,7 +141,7 @@ void java_threads__trim(struct java_threads *threads, uint64_t now_ns)
     map__filter(&threads->by_inner_tid, stays, threads);
 }
 
-// The feed has the latest facts, such as the kernel's name for the thread, unless it has seen it exit.
+// The sink has the latest attributes, such as the kernel's name for the thread, unless it has seen the thread exit.
 static const struct thread *latest(const struct java_threads *threads, const struct java_thread *thread)
 {
     const struct thread_info *info = &thread->thread->info;
@@ -172,7 +172,7 @@ static bool has_on_stack(const struct decoder_context *decoding, struct java_thr
 }
 
 // Up to JDK 22, a monitor that was locked before its first contention is owned by an address on the holder's stack.
-// Stacks are reused, so one that lives goes before one that has ended.
+// Stacks are reused, so a live thread is preferred to one that has ended.
 static const struct java_thread *by_stack(struct java_threads *threads, uint64_t address)
 {
     const struct java_thread *found = NULL;

@@ -11,19 +11,19 @@
 #define SITE_OVERHEAD 128
 #define MAX_NAME_BYTES (128 * MIB) // of the frames and classes that sites keep from being evicted
 #define NAME_OVERHEAD 192
-#define LEADING_SITES 256 // are reported after collections; the others' deaths at the end of the chunk
+#define LEADING_SITES 256 // are reported after each GC; the other sites' deaths at the end of the chunk
 #define REPORT_INTERVAL SECOND
 #define MAX_PATH_BYTES (64 * MIB) // of the names in all paths
 #define MIN_CHANCE 0x1p-64F
 #define PATH_OBJECT (1ULL << 62)
 
-// Where objects of one class are allocated.
+// An allocation site: one stack and one class.
 struct site {
     const struct stack *stack; // held
     const struct type *type;   // held
     uint32_t tracked;
     uint64_t dead_samples, dead_lifetime_ns; // not yet reported
-    double reported_bytes;                   // readers take this for true until the next report
+    double reported_bytes;                   // readers assume this value until the next report
     // As of the last tally.
     uint64_t samples;
     double bytes, objects;
@@ -60,7 +60,7 @@ struct live_objects {
     uint64_t reported_ns;
 };
 
-// Readers tell objects apart by id, across all the processes of a recording. Only the profile's thread comes here.
+// Readers tell objects apart by id, across all the processes of a recording. Only the main thread uses this counter.
 static uint64_t last_id;
 
 struct live_objects *live_objects__new(const struct decoder_context *decoding)
@@ -87,7 +87,8 @@ static void count_name(struct live_objects *live_objects, const void *name, size
         live_objects->name_bytes += change * (NAME_OVERHEAD + bytes);
 }
 
-// Honest stacks share most of their frames. An impostor's can each have thousands of long names of their own.
+// Counts each name once, since real stacks share most of their frames. A hostile process could send stacks that each
+// have thousands of long names of their own.
 static void count_names(struct live_objects *live_objects, const struct site *site, int change)
 {
     count_name(live_objects, site->type, site->type->name->length, change);
@@ -187,7 +188,7 @@ static struct site *site_of(struct live_objects *live_objects, const struct even
     return site;
 }
 
-// Also for what is not a number.
+// Replaces a chance that is out of range, or NaN, by 1.
 static float possible(float chance)
 {
     return chance >= MIN_CHANCE && chance <= 1 ? chance : 1;
@@ -283,7 +284,7 @@ void live_objects__set_path(struct live_objects *live_objects, uint32_t slot, co
     live_objects->path_bytes += name_bytes_of(path);
 }
 
-// 0 for an empty slot, and for an object that no collection has looked at.
+// 0 for an empty slot, and for an object that no GC has examined.
 static uint32_t collections_survived(const struct live_objects *live_objects, const struct live_object *survivor)
 {
     const struct wire_swept *swept = &live_objects->swept;
@@ -323,7 +324,8 @@ static void emit_site(const struct live_objects *live_objects, struct site *site
     site->reported_bytes = site->bytes;
 }
 
-// An estimate from samples can be above the heap in use, which the truth cannot.
+// An estimate from samples can exceed the heap in use, which the true figure cannot. In that case scale all weights
+// down.
 static void fit_into_heap(struct live_objects *live_objects)
 {
     double total = 0, heap_used = (double)live_objects->swept.heap_used;
@@ -373,7 +375,7 @@ static bool follows_whole_collection(const struct live_objects *live_objects)
            (wholly > 0 && wholly == live_objects->swept.examined_pauses);
 }
 
-// All under the time of the sweep, as one look at the heap.
+// Emits the totals of the sites. All get the time of the sweep, so that readers see them as one heap snapshot.
 static void report_sites(struct live_objects *live_objects, bool with_all_deaths)
 {
     ARRAY(struct site *) sites = { 0 };
@@ -403,7 +405,7 @@ void live_objects__swept(struct live_objects *live_objects, const struct wire_sw
 {
     live_objects->swept = *swept;
     live_objects->news = true;
-    // Before young collections add garbage to the old generation again.
+    // Report at once after a full GC, before young GCs promote garbage to the old generation again.
     if (!live_objects->reported_whole_heap && follows_whole_collection(live_objects))
         report_sites(live_objects, false);
 }
@@ -429,7 +431,7 @@ uint32_t live_objects__tick(struct live_objects *live_objects, uint64_t now_ns)
 
 void live_objects__emit(struct live_objects *live_objects, uint64_t now_ns, uint64_t heap_used, bool last)
 {
-    // A look of its own, which repeats the latest if there has been no collection since.
+    // This is a heap snapshot of its own. With no GC since the last one, it repeats those totals under the new time.
     if (!live_objects->news && live_objects->swept.time_ns)
         live_objects->swept.time_ns = now_ns;
     if (heap_used && (!live_objects->swept.heap_used || heap_used < live_objects->swept.heap_used))

@@ -1,5 +1,5 @@
-// The objects that an agent tracks, by slot, with all that is known of them. They are kept here, and not in the JVM,
-// so that they outlast it, and their stacks the classes on them.
+// weft's table of the objects that an agent tracks, by slot, and their totals for each allocation site. The records are
+// stored in weft, so that they survive a JVM crash, and their stacks stay named after classes are unloaded.
 #pragma once
 
 #include "agent/protocol.h"
@@ -11,18 +11,18 @@ struct live_objects;
 struct live_objects *live_objects__new(const struct decoder_context *decoding);
 void live_objects__free(struct live_objects *live_objects);
 
-// For every sample, tracked or not, since it may bring a new level. `event` is its EVENT_ALLOCATION.
+// Call it for every allocation sample, tracked or not, since any may raise the level. `event` is its EVENT_ALLOCATION.
 void live_objects__add(struct live_objects *live_objects, const struct event *event,
                        const struct wire_allocation *wire);
 void live_objects__on_freed(struct live_objects *live_objects, uint32_t slot, uint64_t time_ns);
 void live_objects__thin(struct live_objects *live_objects, struct wire_chance lowered);
-// Its time is on the recording's clock.
+// The time in `swept` must be on the recording's clock.
 void live_objects__swept(struct live_objects *live_objects, const struct wire_swept *swept);
 // Copies the path. Its objects' ids need be unique only within this JVM, and the first is ignored.
 void live_objects__set_path(struct live_objects *live_objects, uint32_t slot, const struct root_path *path);
 
-// Emits what each site retains, if there is news and it is time. Returns how many objects the agent should track at
-// the most so that their stacks fit in memory, or 0.
+// Emits what each site retains, if there has been a sweep and a report is due. Returns the most objects that the agent
+// should track so that their stacks fit in weft's memory, or 0 for no limit.
 uint32_t live_objects__tick(struct live_objects *live_objects, uint64_t now_ns);
 void live_objects__emit(struct live_objects *live_objects, uint64_t now_ns, uint64_t heap_used, bool last);
 

@@ -10,7 +10,7 @@
 
 struct slot {
     const struct method *method; // held
-    uint32_t version;            // tells it from all that had the slot before
+    uint32_t version;            // distinguishes it from the methods that had the slot before
     uint32_t line_count;
     size_t bytes;
     struct wire_line lines[]; // by bci
@@ -112,7 +112,7 @@ const struct frame *method_slots__frame(struct method_slots *slots, struct wire_
     if (cached->frame && cached->version == slot->version && cached->bci == wire.bci)
         return cached->frame;
 
-    // JVMTI does not say how a frame runs.
+    // JVMTI does not say whether a frame is interpreted or compiled.
     const struct frame *frame =
         wire.bci == WIRE_BCI_NATIVE
             ? dictionary__frame(slots->dict, slot->method, FRAME_NATIVE, 0, 0)

@@ -1,4 +1,4 @@
-// The collector's copy of the agent's method cache, which turns a slot and a bytecode index into a frame.
+// weft's mirror of the agent's method cache. It turns a slot and a bytecode index into a frame.
 #pragma once
 
 #include "agent/protocol.h"
@@ -13,5 +13,5 @@ void method_slots__free(struct method_slots *slots);
 
 // Reads a WIRE_METHOD. False if it is malformed.
 bool method_slots__define(struct method_slots *slots, struct record_reader *reader);
-// A marker, if the slot is empty.
+// Returns a marker frame if the slot is empty.
 const struct frame *method_slots__frame(struct method_slots *slots, struct wire_frame wire);

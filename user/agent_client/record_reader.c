@@ -77,7 +77,7 @@ const struct type *record_reader__dotted_class(struct record_reader *reader)
     uint8_t bootstrap;
     record_reader__copy(reader, &bootstrap, sizeof(bootstrap));
     struct text dotted = read_text(reader);
-    // A hidden class has the two the other way round.
+    // Swap dots and slashes, since a hidden class's name has a slash where its signature has a dot.
     char name[WIRE_MAX_NAME];
     for (size_t i = 0; i < dotted.length; i++)
         name[i] = (char)(dotted.bytes[i] == '.' ? '/' : dotted.bytes[i] == '/' ? '.' : dotted.bytes[i]);

@@ -1,4 +1,5 @@
-// Takes one of the agent's records apart. A read past its end yields zeros and marks the reader as broken.
+// A bounds-checked cursor over one of the agent's records. A read past the end yields zeros and marks the reader as
+// broken.
 #pragma once
 
 #include "model/dictionary.h"
@@ -11,7 +12,7 @@ struct record_reader {
 
 // Where the next `count` items are, or NULL.
 const void *record_reader__skip(struct record_reader *reader, size_t count, size_t item_size);
-// Returns whether the reader is still whole.
+// Returns false if the reader is broken.
 bool record_reader__copy(struct record_reader *reader, void *into, size_t size);
 
 // Each is NULL for an empty name.

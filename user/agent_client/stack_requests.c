@@ -20,7 +20,7 @@
 #define UNESCAPED "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define CUT_EVIDENCE_BYTES (64 * KIB)
 
-// A stretch of the thread's stack, as it was in the sample.
+// A range of the thread's stack memory, with its hash at the time of the sample.
 struct evidence {
     uint64_t address, hash;
     size_t size; // 0 if there is none
@@ -75,7 +75,8 @@ static bool points_into_jvm(const struct stack_requests *stack_requests, const s
 
 static struct evidence evidence_in(const struct stack_requests *stack_requests, const struct snapshot *snapshot)
 {
-    // Zero's snapshots are all cut, by the stack that it sets aside for Java. But it has C frames for each Java call.
+    // The Zero VM's stack copies are all truncated, because of the stack that it reserves for Java frames. But it has C
+    // frames for each Java call, so the innermost part is evidence enough.
     bool cut = snapshot->flags & SNAPSHOT_TRUNCATED;
     if (snapshot->stack_size < (cut ? CUT_EVIDENCE_BYTES / 4 : RED_ZONE_BYTES))
         return (struct evidence){ 0 };
@@ -121,7 +122,7 @@ static bool ran_java(const struct event *sample, const struct snapshot *snapshot
     return !(snapshot->flags & SNAPSHOT_IN_SYSCALL);
 }
 
-// A question that was put after the sample was taken serves it too.
+// Finds a pending request for the same thread that was made after the sample, and so can answer it too.
 static uint32_t open_request(const struct stack_requests *stack_requests, const struct event *sample,
                              uint64_t *asked_ns)
 {
@@ -173,8 +174,8 @@ static const struct stack *join(struct stack_requests *stack_requests, const str
     return process_sink__stack(stack_requests->emitter, frames, depth + java->depth + 1);
 }
 
-// A thread that goes round a loop can be in one native call at both looks at its stack, and in another in between.
-// A JNI function has its method's name in its own, as far as that needs no escape.
+// A thread in a loop can be in one native call at both checks of its stack, and in another in between. So compare the
+// names too: a JNI function's name contains its method's, up to the first escaped character.
 static bool is_another_call(const struct stack *native, const struct java_stack *java)
 {
     const char *method = java->frames[0]->method->name->text;

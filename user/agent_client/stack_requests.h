@@ -1,4 +1,4 @@
-// Samples that wait for the agent to supply their Java frames.
+// For --java-stacks=agent: holds BPF samples until the agent has supplied their Java frames, and then joins the two.
 #pragma once
 
 #include "agent_client/decoder.h"
@@ -14,7 +14,8 @@ struct stack_requests *stack_requests__new(struct process_sink *emitter, const s
 // Passes on the samples that still wait, as they are.
 void stack_requests__free(struct stack_requests *stack_requests);
 
-// Takes over a sample for `sink`. Returns the serial of the question to put to the agent, or 0 if none is needed.
+// Takes over a sample for `sink`. Returns the serial number of a stack request to send to the agent, or 0 if none is
+// needed.
 uint32_t stack_requests__add(struct stack_requests *stack_requests, const struct event *sample,
                              const struct snapshot *snapshot, struct event_sink sink);
 void stack_requests__answer(struct stack_requests *stack_requests, const struct java_stack *stack);

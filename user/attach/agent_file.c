@@ -56,7 +56,7 @@ char *agent_file__installed(void)
     return path;
 }
 
-// Mapping it as the JVM will shows a noexec mount too.
+// Checks the copy's contents. Mapping it as executable, as the JVM will, also detects a noexec mount.
 static int verify(int dir)
 {
     size_t size = EMBEDDED_SIZE(agent_library);
@@ -74,7 +74,7 @@ static int verify(int dir)
     return same ? 0 : -EIO;
 }
 
-// Whatever the umask, for the command may run as another user.
+// Makes them readable by all whatever the umask, since the command may run as another user.
 static void make_dirs(char *path)
 {
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {

@@ -1,4 +1,4 @@
-// The agent's library, which weft carries inside itself.
+// The agent's shared library, which is embedded in weft's executable and written to a file for a JVM to load.
 #pragma once
 
 #include <stdbool.h>
@@ -19,8 +19,7 @@ bool library__is_foreign_to(int fd);
 // Where the build or `make install` has put the library, judging by where weft is. The caller frees it.
 char *agent_file__installed(void);
 
-// A copy that stays, for -agentpath: a JVM does not start if that file is missing, and may be handed the option
-// by its parent long after weft has gone. It is in /var/cache/weft for root, and in the user's cache directory
-// otherwise. The caller frees
-// `*path`.
+// Writes a permanent copy, for -agentpath: a JVM does not start if that file is missing, and may be handed the option
+// by its parent long after weft has gone. The copy is in /var/cache/weft for root, and otherwise in the user's cache
+// directory. The caller frees `*path`.
 int agent_file__publish(char **path, struct error *error);

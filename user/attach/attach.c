@@ -32,8 +32,9 @@ struct attempt {
     struct attach_check *check;
 };
 
-// The JVM heeds only its own user, and in a user namespace has never heard of root. These are the raw calls, which
-// change this thread alone. The real and saved ids stay, so that the user gains no hold on weft.
+// The JVM accepts attach only from its own user, and in a user namespace it does not know the host's root. The raw
+// system calls change the effective ids of this thread alone. The real and saved ids stay, so that the JVM's user
+// cannot signal or trace weft.
 static bool become(const struct attempt *attempt, struct identity identity)
 {
     return syscall(SYS_setresuid, -1, attempt->own.user, -1) == 0 &&
@@ -60,7 +61,7 @@ static bool has_socket(const struct attempt *attempt)
     return socket >= 0;
 }
 
-// A trigger is the sign of another tool at work, whose signal, with a second one, would bring a thread dump.
+// A recent trigger file means that another tool is attaching. Its SIGQUIT and a second one would cause a thread dump.
 static bool is_fresh(int dir, const char *path)
 {
     struct stat status;
@@ -101,7 +102,8 @@ static int make_trigger(const struct attempt *attempt, int tmp, int cwd)
     return 1;
 }
 
-// Not before the JVM has handled the signal, which without the trigger would bring a thread dump.
+// Runs in the cleanup helper. Waits until the JVM has handled the signal, which without the trigger file would cause a
+// thread dump.
 static void remove_trigger_later(int tmp, const void *context)
 {
     const struct attach_target *jvm = context;
@@ -211,7 +213,7 @@ bool attach_explain(char *reply, struct attach_check *check)
     return is_loaded;
 }
 
-// Returns whether the JVM has refused this copy, and so might take one from another folder.
+// Returns whether the JVM has refused this copy, and so might accept one from another directory.
 static bool ask_to_load(const struct attempt *attempt, const char *path)
 {
     SCOPED_FD fd = become_jvm(attempt) ? dial(attempt) : -1;
@@ -233,8 +235,9 @@ static void remove_library(int dir, const void *name)
     unlinkat(dir, name, AT_REMOVEDIR);
 }
 
-// The library is in a directory of its own, so that it has its usual name in stacks, and only while the JVM opens it.
-// Returns whether another directory is worth trying.
+// The library exists only while the JVM opens it. It gets a directory with a random name, so that it has its usual name
+// in stacks, and so that dlopen cannot mistake it for an agent of another build. Returns whether another directory is
+// worth trying.
 static bool load_from(const struct attempt *attempt, int dir, const char *dir_path)
 {
     struct stat status;

@@ -12,6 +12,6 @@
 void attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct channel_set *channels,
             struct attach_check *check);
 
-// What the JVM's reply to the request to load means, given that no agent has come of it. Changes `reply`. Returns
-// whether the JVM says that it has loaded the agent.
+// Sets `check` to what the JVM's reply to a load request means if no agent is found afterwards. Changes `reply`.
+// Returns whether the JVM says that it has loaded the agent.
 bool attach_explain(char *reply, struct attach_check *check);

@@ -1,4 +1,5 @@
-// Whether a JVM has the agent or could be given it. Only looks: nothing is signalled, written or connected to.
+// Checks whether a JVM has the agent or could be attached to. It only reads: nothing is signalled, written or connected
+// to.
 #pragma once
 
 #include <stdbool.h>

@@ -44,7 +44,8 @@ bool attach_check__refuse(struct attach_check *check, enum attach_status attach_
     return false;
 }
 
-// What follows "name:" in a status file; the process's own name has its newlines escaped there.
+// Returns what follows "name:" in /proc/PID/status. The process's name cannot fake a line, since its newlines are
+// escaped.
 static const char *status_line(struct buffer *status, const char *name)
 {
     char key[32];
@@ -155,8 +156,8 @@ static enum answer read_flag(struct library_cache *libraries, const struct targe
     return !jvm_read_flag(libraries, view, name, &is_on) ? UNKNOWN : is_on ? YES : NO;
 }
 
-// Flags come from the command line, the environment and files, so only the JVM's memory has the last word.
-// What `libraries` learns stays with the mapped files and must not outlive it, so it gets a target of its own.
+// Flags come from the command line, the environment and files, so only the JVM's memory has their final values. The
+// library cache attaches data to the mapped files that must not outlive the cache, so this opens a separate target.
 static void read_flags(pid_t pid, struct jvm_info *info)
 {
     struct dictionary *dict = dictionary__new(0);
@@ -273,7 +274,7 @@ static bool can_attach(const struct attach_target *attach_target, struct attach_
 {
     const struct target_view *view = target__view(attach_target->target);
     struct jvm_info info = { 0 };
-    // The threads first: an agent from the command line is there before they are.
+    // Check the threads first: an agent from the command line has its channel before those threads start.
     survey_threads(attach_target, &info);
     if (!needs_agent(attach_target, check))
         return false;

@@ -1,4 +1,5 @@
-// A JVM as attach sees it. It is opened afresh and shares nothing with the recording, so that a worker can use it.
+// A JVM to attach to, and the checks that attaching is safe. It is opened afresh and shares nothing with the recording,
+// so that a worker can use it.
 #pragma once
 
 #include "attach/attach_check.h"
@@ -28,7 +29,8 @@ void attach_target__close(struct attach_target *attach_target);
 void attach_target__check(const struct attach_target *attach_target, struct attach_check *check);
 // An O_PATH descriptor of its attach socket, or -errno.
 int attach_target__socket(const struct attach_target *attach_target);
-// An O_PATH descriptor of the next directory of its own from which it could load a library, or -1. `*next` starts at 0.
+// An O_PATH descriptor of the next directory in the JVM's root from which it could load a library, or -1. `*next`
+// starts at 0.
 int attach_target__library_dir(const struct attach_target *attach_target, size_t *next, const char **path);
 
 enum answer { UNKNOWN, NO, YES };

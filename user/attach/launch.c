@@ -23,7 +23,7 @@ struct launch {
     char *tool_options;      // or NULL to leave them alone
 };
 
-// These come before the command line, so they would lose to weft's arguments.
+// The JVM reads these variables before its command line, so weft's arguments would override the user's choice.
 static bool environment_mentions(const char *flag)
 {
     const char *options = getenv(TOOL_OPTIONS), *launcher = getenv("JDK_JAVA_OPTIONS");
@@ -41,7 +41,7 @@ static void add_debug_flags(struct launch *launch, const char *program)
     }
     const char *theirs = getenv(TOOL_OPTIONS) ?: "";
     char *options = mem_format(UNLOCK_FLAG " " DEBUG_FLAG "%s%s", *theirs ? " " : "", theirs);
-    // Each JVM's recording then says that it lacks the flag.
+    // If the flags do not fit, leave them out. Each JVM's recording then says that it lacks DebugNonSafepoints.
     if (strlen(theirs) <= JDK_8_MAX_TOOL_OPTIONS && strlen(options) > JDK_8_MAX_TOOL_OPTIONS)
         free(options);
     else

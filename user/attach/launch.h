@@ -1,5 +1,5 @@
-// Readies a command line, so that the JVMs that it starts have exact debug information and, where that is
-// safe, the agent.
+// Prepares the command of `weft record -- COMMAND`, so that the JVMs that it starts have exact debug information
+// (-XX:+DebugNonSafepoints) and, where that is safe, the agent.
 #pragma once
 
 #include <sys/types.h>
@@ -15,5 +15,5 @@ int launch__new(char *const *command, const struct agent_request *request, becom
                 struct launch **result, struct error *error);
 // In the child, after its ids are set: replaces it with the command. Returns only on failure, with -errno.
 int launch__exec(const struct launch *launch);
-// Never takes away what a JVM of the command may still need in order to start.
+// Leaves the agent's file in place, since a JVM of the command may still need it in order to start.
 void launch__free(struct launch *launch);

@@ -16,7 +16,8 @@
 
 static const char *const option_variables[] = { "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS" };
 
-// A match in the wrong place, such as a comment, costs only the start of the profile, so nothing is parsed.
+// Options that rule out -agentpath. They are searched for and not parsed: a false match, as in a comment, only means
+// that the agent is attached a moment later.
 static const char *const obstacles[] = {
     // HotSpot refuses a native agent when it writes a CDS archive or an AOT configuration or cache.
     "-Xshare:dump",
@@ -92,7 +93,7 @@ static char *find_program(const char *name)
     return real;
 }
 
-// The JDK's programs lie beside its `java`, and are each a few lines around libjli.
+// Whether `path` is one of the JDK's launchers, which lie beside its `java` and link against libjli.
 static bool is_launcher(const char *path)
 {
     char *java = mem_format("%.*sjava", (int)(text_base_name(path) - path), path);

@@ -1,4 +1,5 @@
-// Whether a command is sure to start with -agentpath. A JVM that cannot load that agent, or will not, exits at once.
+// Decides whether a command is sure to start with -agentpath. A JVM that cannot or will not load that agent exits at
+// once.
 #pragma once
 
 #include <stdbool.h>

@@ -20,8 +20,8 @@ struct agent_request {
     bool java_stacks;
     uint32_t max_frames;
     uint64_t method_id_bytes; // the most that the JVM may come to keep for the agent's stacks
-    bool from_start;          // the JVMs are a command's, so the recording should hold all of their lives
-    bool yields;              // any recording that does not may take the agent for as long as it runs
+    bool from_start;          // weft launched the JVMs, so the recording should cover their whole lives
+    bool yields;              // give the agent up to any recording that does not yield, while that one runs
 };
 
 static inline bool agent_request__any(const struct agent_request *request)
