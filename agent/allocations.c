@@ -34,7 +34,7 @@ uint32_t allocations__start(JavaVM *vm, JNIEnv *jni)
     }
     jvmtiError error = JVMTI_ERROR_IN(jvmti, AddCapabilities, SAMPLER);
     holding = error == JVMTI_ERROR_NONE;
-    if (!error && !jvm__listen(JVMTI_EVENT_SAMPLED_OBJECT_ALLOC))
+    if (!error && !jvm__enable_event(JVMTI_EVENT_SAMPLED_OBJECT_ALLOC))
         error = JVMTI_ERROR_INTERNAL;
     bool weighs = !error && sampler__start(vm, jni);
     if (!error)

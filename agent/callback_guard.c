@@ -7,8 +7,8 @@
 struct wire_request request;
 
 static _Atomic bool is_open;
-static _Atomic uint32_t inside;
-static pthread_t keeper;
+static _Atomic uint32_t in_flight;
+static pthread_t agent_thread;
 static pthread_key_t tid_key;
 static bool has_key;
 
@@ -16,14 +16,14 @@ void callback_guard__open(void)
 {
     if (!has_key)
         has_key = pthread_key_create(&tid_key, NULL) == 0;
-    keeper = pthread_self();
+    agent_thread = pthread_self();
     is_open = true;
 }
 
 void callback_guard__close(void)
 {
     is_open = false;
-    while (inside > 0)
+    while (in_flight > 0)
         usleep(1000);
 }
 
@@ -31,16 +31,16 @@ bool callback_guard__enter(void)
 {
     if (!is_open)
         return false;
-    inside++;
-    if (is_open && keeper != pthread_self())
+    in_flight++;
+    if (is_open && agent_thread != pthread_self())
         return true;
-    inside--;
+    in_flight--;
     return false;
 }
 
 void callback_guard__leave(void)
 {
-    inside--;
+    in_flight--;
 }
 
 uint32_t current_tid(void)

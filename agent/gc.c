@@ -44,7 +44,7 @@ static struct {
     uint32_t examined_pauses, wholly_examined_pauses;
     bool sweep_due;
     uint32_t swept_pauses;
-    uint64_t next_sweep_ns, next_thinning_ns, next_planting_ns;
+    uint64_t next_sweep_ns, next_thinning_ns, next_canary_ns;
 } state;
 
 void JNICALL gc__on_start(__attribute__((unused)) jvmtiEnv *env)
@@ -70,7 +70,7 @@ void JNICALL gc__on_finish(__attribute__((unused)) jvmtiEnv *env)
         ring_writer__count_loss(WIRE_LOST_PAUSES);
     pause_started_ns = 0;
     if (request.features & WIRE_LIVE)
-        ring_writer__ring();
+        ring_writer__wake_agent();
     callback_guard__leave();
 }
 
@@ -85,7 +85,7 @@ static jweak weaken(JNIEnv *jni, jobject object)
 {
     jweak reference = jvm__threw(jni) || !object ? NULL : JNI(NewWeakGlobalRef, object);
     if (jvm__threw(jni) || !reference)
-        state.next_planting_ns = clock_now_ns() + REST_AFTER_FAILURE;
+        state.next_canary_ns = clock_now_ns() + REST_AFTER_FAILURE;
     if (object)
         JNI(DeleteLocalRef, object);
     return reference;
@@ -108,9 +108,9 @@ static jobject new_loader(JNIEnv *jni)
     return JNI(PopLocalFrame, jvm__threw(jni) ? NULL : loader);
 }
 
-static void plant(JNIEnv *jni)
+static void add_canary(JNIEnv *jni)
 {
-    if (clock_now_ns() < state.next_planting_ns)
+    if (clock_now_ns() < state.next_canary_ns)
         return;
     if (!state.loader && !state.always_whole)
         state.loader = weaken(jni, new_loader(jni));
@@ -133,7 +133,7 @@ static void plant(JNIEnv *jni)
     state.canaries[state.canary_count++] = canary;
     if (state.spares_canaries) {
         uint64_t now_ns = clock_now_ns();
-        state.next_planting_ns = now_ns + MIN(MAX((now_ns - state.started_ns) / 4, MIN_SPARING_GAP), MAX_SPARING_GAP);
+        state.next_canary_ns = now_ns + MIN(MAX((now_ns - state.started_ns) / 4, MIN_SPARING_GAP), MAX_SPARING_GAP);
     }
 }
 
@@ -223,7 +223,7 @@ void gc__follow(JNIEnv *jni, bool urgent)
     if (!state.live)
         return;
     check_canaries(jni);
-    plant(jni);
+    add_canary(jni);
     gc__measure_heap(jni);
     if (state.sweep_due && (urgent || clock_now_ns() >= state.next_sweep_ns))
         sweep(jni);
@@ -282,8 +282,8 @@ void gc__start(JNIEnv *jni, bool live)
         retention__start(state.spares_canaries);
     }
     if (JVMTI(AddCapabilities, CAPABILITY(can_generate_garbage_collection_events))) {
-        jvm__listen(JVMTI_EVENT_GARBAGE_COLLECTION_START);
-        jvm__listen(JVMTI_EVENT_GARBAGE_COLLECTION_FINISH);
+        jvm__enable_event(JVMTI_EVENT_GARBAGE_COLLECTION_START);
+        jvm__enable_event(JVMTI_EVENT_GARBAGE_COLLECTION_FINISH);
     }
     gc__follow(jni, false);
 }

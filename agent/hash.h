@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define SCATTER_STEP 0x9e3779b97f4a7c15ULL // 2^64 divided by the golden ratio
+#define GOLDEN_GAMMA 0x9e3779b97f4a7c15ULL // 2^64 divided by the golden ratio
 
 // The finalizer of SplitMix64: inputs that lie close together give outputs that look unrelated.
 static inline uint64_t hash_word(uint64_t bits)
@@ -15,7 +15,7 @@ static inline uint64_t hash_word(uint64_t bits)
 }
 
 // FNV-1a.
-static inline uint32_t scatter_bytes(const char *bytes, size_t size)
+static inline uint32_t hash_bytes(const char *bytes, size_t size)
 {
     uint32_t hash = 2166136261U;
     for (size_t i = 0; i < size; i++)
@@ -26,5 +26,5 @@ static inline uint32_t scatter_bytes(const char *bytes, size_t size)
 // NULL stands for an empty text.
 static inline uint32_t hash_text(const char *text)
 {
-    return scatter_bytes(text, text ? strlen(text) : 0);
+    return hash_bytes(text, text ? strlen(text) : 0);
 }

@@ -17,7 +17,7 @@
 #define MIN_BYTES (32 << 20)
 #define SHARE_OF_HEAP 20
 #define REFERENCES_PER_CLOCK_READ 1024
-#define MAX_LOOKALIKES 4096
+#define MAX_CANDIDATES 4096
 #define TAGS_PER_LOOK_UP 32   // the JVM compares each with every tag, and cannot reach a safepoint meanwhile
 #define SHARE_FOR_ONE_ARRAY 6 // one array may take up to twice 1/6 of the nodes that are left
 
@@ -37,13 +37,13 @@ struct walker {
     struct heap_walk *walk;
     struct class_traits *traits;
     uint32_t first_other, count, capacity; // of nodes
-    uint32_t settled;                      // tracked objects whose holder is final
+    uint32_t finalized;                    // tracked objects whose holder is final
     uint64_t deadline_ns, references;
     jlong own_thread_id;
     struct unreferenced *unreferenced; // by size
     size_t unreferenced_count;
-    jlong *lookalikes; // the tags of the arrays that have one of those sizes
-    size_t lookalike_count;
+    jlong *candidates; // the tags of the arrays that have one of those sizes
+    size_t candidate_count;
     jlong array_tag;                // of the array whose elements the JVM is reporting
     uint32_t unconditional, stride; // follow this many more of its elements, and then one in `stride`
     bool skipped, tracks_classes;
@@ -132,9 +132,9 @@ static void identify_classes(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *j
     }
 }
 
-static bool is_lookalike(const struct walker *walker, uint64_t size)
+static bool is_candidate(const struct walker *walker, uint64_t size)
 {
-    return size >= humongous__threshold() && walker->lookalike_count < MAX_LOOKALIKES &&
+    return size >= humongous__threshold() && walker->candidate_count < MAX_CANDIDATES &&
            bsearch(&(struct unreferenced){ .size = size }, walker->unreferenced, walker->unreferenced_count,
                    sizeof(*walker->unreferenced), by_size);
 }
@@ -152,13 +152,13 @@ static void identify(struct walker *walker, jobject array, jlong tag)
 }
 
 // After the walk, gives each unreferenced array the node of the same-sized array that has its identity hash.
-static void identify_lookalikes(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
+static void identify_candidates(struct walker *walker, jvmtiEnv *tagger, JNIEnv *jni)
 {
-    for (size_t first = 0; first < walker->lookalike_count; first += TAGS_PER_LOOK_UP) {
-        jint asked = (jint)MIN(TAGS_PER_LOOK_UP, walker->lookalike_count - first), count = 0;
+    for (size_t first = 0; first < walker->candidate_count; first += TAGS_PER_LOOK_UP) {
+        jint asked = (jint)MIN(TAGS_PER_LOOK_UP, walker->candidate_count - first), count = 0;
         jobject *arrays = NULL;
         jlong *tags = NULL;
-        if (!JVMTI_IN(tagger, GetObjectsWithTags, asked, walker->lookalikes + first, &count, &arrays, &tags))
+        if (!JVMTI_IN(tagger, GetObjectsWithTags, asked, walker->candidates + first, &count, &arrays, &tags))
             return;
         for (jint i = 0; i < count && jvmti_call__is_valid_ref(arrays) && jvmti_call__is_valid_ref(tags); i++) {
             identify(walker, arrays[i], tags[i]);
@@ -203,18 +203,18 @@ static jint stop(struct walker *walker, enum wire_search_end end)
 // Stack and JNI roots are poor explanations of a leak, so they are provisional. The JVM reports all roots before it
 // follows any, and follows these last. Until the walk goes on from such an object, a static field that also leads to it
 // can become its parent without creating a cycle.
-static bool is_passing(jvmtiHeapReferenceKind kind)
+static bool is_provisional(jvmtiHeapReferenceKind kind)
 {
     return kind == JVMTI_HEAP_REFERENCE_STACK_LOCAL || kind == JVMTI_HEAP_REFERENCE_JNI_LOCAL ||
            kind == JVMTI_HEAP_REFERENCE_JNI_GLOBAL;
 }
 
 // Makes the node's parent final. Returns whether that was the last of the tracked objects.
-static bool settle(struct walker *walker, jlong tag)
+static bool finalize_parent(struct walker *walker, jlong tag)
 {
     struct heap_walk *walk = walker->walk;
-    walk->nodes[tag - 1].passing = false;
-    return tag > walk->class_count && tag <= walker->first_other && ++walker->settled == walk->outcome.wanted;
+    walk->nodes[tag - 1].provisional = false;
+    return tag > walk->class_count && tag <= walker->first_other && ++walker->finalized == walk->outcome.wanted;
 }
 
 static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo *info, jlong class_tag,
@@ -232,24 +232,24 @@ static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceI
         return 0;
     if ((uint64_t)*tag > walker->count || (referrer_tag && (uint64_t)*referrer_tag - 1 >= walker->count))
         return 0;
-    if (referrer_tag && walk->nodes[*referrer_tag - 1].passing && settle(walker, *referrer_tag))
+    if (referrer_tag && walk->nodes[*referrer_tag - 1].provisional && finalize_parent(walker, *referrer_tag))
         return stop(walker, WIRE_SEARCH_COMPLETE);
 
     bool class_known = class_tag > 0 && class_tag <= walk->class_count;
     if (*tag == 0) {
-        bool lookalike = is_lookalike(walker, size);
-        if (!lookalike && class_known && walker->traits[class_tag - 1].leaf)
+        bool candidate = is_candidate(walker, size);
+        if (!candidate && class_known && walker->traits[class_tag - 1].leaf)
             return 0;
-        if (!lookalike && referrer_tag && kind == JVMTI_HEAP_REFERENCE_ARRAY_ELEMENT &&
+        if (!candidate && referrer_tag && kind == JVMTI_HEAP_REFERENCE_ARRAY_ELEMENT &&
             skips_element(walker, *referrer_tag, info->array.index))
             return 0;
         if (walker->count == walker->capacity)
             return stop(walker, WIRE_SEARCH_OUT_OF_MEMORY);
         *tag = ++walker->count;
-        if (lookalike)
-            walker->lookalikes[walker->lookalike_count++] = *tag;
+        if (candidate)
+            walker->candidates[walker->candidate_count++] = *tag;
     } else if (walk->nodes[*tag - 1].parent != NODE_UNREACHED &&
-               !(walk->nodes[*tag - 1].passing && !is_passing(kind))) {
+               !(walk->nodes[*tag - 1].provisional && !is_provisional(kind))) {
         return JVMTI_VISIT_OBJECTS;
     }
 
@@ -262,9 +262,9 @@ static jint JNICALL visit(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceI
                                                               : 0,
         .length = length,
         .kind = kind,
-        .passing = true,
+        .provisional = true,
     };
-    if (!is_passing(kind) && settle(walker, *tag))
+    if (!is_provisional(kind) && finalize_parent(walker, *tag))
         return stop(walker, WIRE_SEARCH_COMPLETE);
     return JVMTI_VISIT_OBJECTS;
 }
@@ -281,9 +281,9 @@ static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uin
     walk->nodes = calloc(walker.capacity, sizeof(*walk->nodes));
     walker.traits = calloc(walk->class_count, sizeof(*walker.traits));
     walker.unreferenced = calloc(live_objects__slots() + 1, sizeof(*walker.unreferenced));
-    walker.lookalikes = calloc(MAX_LOOKALIKES, sizeof(*walker.lookalikes));
+    walker.candidates = calloc(MAX_CANDIDATES, sizeof(*walker.candidates));
 
-    bool walked = walk->nodes && walker.traits && walker.unreferenced && walker.lookalikes;
+    bool walked = walk->nodes && walker.traits && walker.unreferenced && walker.candidates;
     if (walked) {
         for (uint32_t i = 0; i < walker.first_other; i++)
             walk->nodes[i].parent = NODE_UNREACHED;
@@ -296,7 +296,7 @@ static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uin
                                                   &(jvmtiHeapCallbacks){ .heap_reference_callback = visit }, &walker);
         walk->outcome.pause_ns = clock_now_ns() - start_ns;
         walk->outcome.objects = walker.count - walker.first_other;
-        identify_lookalikes(&walker, tagger, jni);
+        identify_candidates(&walker, tagger, jni);
         if (walker.tracks_classes)
             identify_classes(walk, tagger, jni);
         for (uint32_t i = walk->class_count; i < walker.first_other; i++)
@@ -304,10 +304,10 @@ static bool walk_with(struct heap_walk *walk, jvmtiEnv *tagger, JNIEnv *jni, uin
         if (walk->outcome.reached == walk->outcome.wanted)
             walk->outcome.end = WIRE_SEARCH_COMPLETE;
         else if (walk->outcome.end == WIRE_SEARCH_COMPLETE &&
-                 (walker.skipped || walker.lookalike_count == MAX_LOOKALIKES))
+                 (walker.skipped || walker.candidate_count == MAX_CANDIDATES))
             walk->outcome.end = WIRE_SEARCH_OUT_OF_MEMORY;
     }
-    free(walker.lookalikes);
+    free(walker.candidates);
     free(walker.unreferenced);
     free(walker.traits);
     return walked;

@@ -10,12 +10,12 @@
 
 // An object. The first nodes are the classes; then comes one for each slot of the tracked objects; then the rest.
 struct node {
-    uint32_t parent; // the node that refers to it, or one of the two above
-    uint32_t class;  // a node, or WIRE_NONE
-    int32_t index;   // of the field or element, in the parent
-    int32_t length;  // if it is an array
-    uint8_t kind;    // of the reference: a jvmtiHeapReferenceKind
-    bool passing;    // a stack or JNI root holds it, and a better parent may yet be found
+    uint32_t parent;  // the node that refers to it, or one of the two above
+    uint32_t class;   // a node, or WIRE_NONE
+    int32_t index;    // of the field or element, in the parent
+    int32_t length;   // if it is an array
+    uint8_t kind;     // of the reference: a jvmtiHeapReferenceKind
+    bool provisional; // a stack or JNI root holds it, and a better parent may yet be found
 };
 
 struct heap_walk {

@@ -111,7 +111,7 @@ static uint32_t offset_or_zero(const char *type_names, const char *field)
     return offset < 0 ? 0 : offset;
 }
 
-void hotspot__learn(const void *code)
+void hotspot__init(const void *code)
 {
     Dl_info info;
     void *library = dladdr(code, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;

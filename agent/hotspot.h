@@ -14,7 +14,7 @@ struct hotspot {
 extern struct hotspot hotspot;
 
 // `code` is any address in the JVM's library. Until this has been called, the look-ups below find nothing.
-void hotspot__learn(const void *code);
+void hotspot__init(const void *code);
 
 // These do a linear search, so cache what they return. If a type or constant has had several names, pass them all,
 // separated by spaces.

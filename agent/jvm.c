@@ -5,7 +5,7 @@
 jvmtiEnv *jvmti;
 struct java_ids java;
 
-static uint64_t listening; // a bit for each event
+static uint64_t enabled_events; // a bit for each event
 
 int jvm__release(void)
 {
@@ -121,17 +121,17 @@ uint64_t jvm__thread_address(JNIEnv *jni, jthread thread)
     return java.thread_address ? JNI(GetLongField, thread, java.thread_address) : 0;
 }
 
-bool jvm__listen(jvmtiEvent event)
+bool jvm__enable_event(jvmtiEvent event)
 {
-    listening |= 1ULL << (event - JVMTI_MIN_EVENT_TYPE_VAL);
+    enabled_events |= 1ULL << (event - JVMTI_MIN_EVENT_TYPE_VAL);
     return JVMTI(SetEventNotificationMode, JVMTI_ENABLE, event, NULL);
 }
 
-void jvm__go_quiet(void)
+void jvm__disable_events(void)
 {
-    for (; listening; listening &= listening - 1)
+    for (; enabled_events; enabled_events &= enabled_events - 1)
         JVMTI_ERROR_IN(jvmti, SetEventNotificationMode, JVMTI_DISABLE,
-                       JVMTI_MIN_EVENT_TYPE_VAL + __builtin_ctzll(listening), NULL);
+                       JVMTI_MIN_EVENT_TYPE_VAL + __builtin_ctzll(enabled_events), NULL);
 }
 
 struct class_name jvm__class_name(JNIEnv *jni, jclass class)

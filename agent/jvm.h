@@ -43,9 +43,9 @@ uint64_t jvm__thread_address(JNIEnv *jni, jthread thread);
 #define CAPABILITY(name) (&(jvmtiCapabilities){ .name = 1 })
 
 // Enables an event until jvm__disable_events.
-bool jvm__listen(jvmtiEvent event);
+bool jvm__enable_event(jvmtiEvent event);
 // Disables all the events that jvm__enable_event has enabled.
-void jvm__go_quiet(void);
+void jvm__disable_events(void);
 
 struct class_name {
     char *signature; // for jvmti_call__free

@@ -166,7 +166,7 @@ static void delete_references(JNIEnv *jni, const jweak *references, uint32_t cou
 
 // Under the lock. Reports and drops the batch's dead objects, and leaves in `references` those that are to be deleted.
 // Returns whether the ring had room.
-static bool settle(uint32_t first, uint32_t count, jweak *references, const bool *dead)
+static bool finish_batch(uint32_t first, uint32_t count, jweak *references, const bool *dead)
 {
     struct wire_deaths head = { .time_ns = clock_now_ns() };
     struct record_builder builder;
@@ -215,7 +215,7 @@ static int sweep_batch(JNIEnv *jni, uint32_t first)
         dead[i] = references[i] && JNI(IsSameObject, references[i], NULL);
 
     ring_writer__lock();
-    bool room = settle(first, count, references, dead);
+    bool room = finish_batch(first, count, references, dead);
     ring_writer__unlock();
 
     delete_references(jni, references, count);

@@ -110,8 +110,8 @@ uint32_t locks__start(JNIEnv *jni)
     watching_parks = request.features & WIRE_PARKS && java.park_blocker && park_hook__install(jni, park);
 
     bool monitors = request.features & WIRE_MONITORS && JVMTI(AddCapabilities, MONITOR_EVENTS) &&
-                    jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTERED) &&
-                    jvm__listen(JVMTI_EVENT_MONITOR_CONTENDED_ENTER);
+                    jvm__enable_event(JVMTI_EVENT_MONITOR_CONTENDED_ENTERED) &&
+                    jvm__enable_event(JVMTI_EVENT_MONITOR_CONTENDED_ENTER);
     return (monitors ? WIRE_MONITORS : 0) | (watching_parks ? WIRE_PARKS : 0);
 }
 

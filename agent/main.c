@@ -23,9 +23,9 @@ static void *serve(__attribute__((unused)) void *argument)
 {
     prctl(PR_SET_NAME, "weft agent");
     for (uint32_t served = 0; !session__jvm_is_exiting();) {
-        uint32_t bell = channel->doorbell, wanted = channel->wanted;
+        uint32_t wakeups = channel->wakeups, wanted = channel->wanted;
         if (wanted == served || wanted == 0)
-            futex_wait(&channel->doorbell, bell, 0);
+            futex_wait(&channel->wakeups, wakeups, 0);
         else
             session__run(the_vm, served = wanted);
     }
@@ -75,12 +75,12 @@ static bool join(JavaVM *vm)
 // A JVM may pass its options on to other JVMs, which can start long after weft has gone. In those the agent stays idle.
 static bool is_wanted_now(const char *options, struct wire_request *wanted)
 {
-    int collector;
+    int weft_pid;
     return options &&
-           sscanf(options, WIRE_START_FORMAT, &collector, &wanted->features, &wanted->allocation_interval,
+           sscanf(options, WIRE_START_FORMAT, &weft_pid, &wanted->features, &wanted->allocation_interval,
                   &wanted->live_objects, &wanted->max_frames, &wanted->lock_ns, &wanted->roots_ns,
                   &wanted->id_bytes) == 8 &&
-           collector > 0 && (kill(collector, 0) == 0 || errno == EPERM);
+           weft_pid > 0 && (kill(weft_pid, 0) == 0 || errno == EPERM);
 }
 
 // Never fails, since the JVM would not start.

@@ -87,11 +87,11 @@ static bool check(JNIEnv *jni, jmethodID id, uint32_t epoch)
 {
     ring_writer__lock();
     struct method *method = entry_of(id);
-    bool doubtful = method && is_before(method->checked, epoch);
-    if (doubtful)
+    bool stale = method && is_before(method->checked, epoch);
+    if (stale)
         method->users++;
     ring_writer__unlock();
-    if (!doubtful)
+    if (!stale)
         return method != NULL;
 
     jclass class = JNI(NewLocalRef, method->class);
@@ -171,7 +171,7 @@ static bool describe(JNIEnv *jni, jmethodID id, jclass class, struct description
     return true;
 }
 
-void methods__learn(JNIEnv *jni, jmethodID id, uint32_t epoch)
+void methods__cache(JNIEnv *jni, jmethodID id, uint32_t epoch)
 {
     jclass class;
     if (!jvmti_call__is_valid_ref(id) || check(jni, id, epoch) ||

@@ -20,4 +20,4 @@ uint32_t methods__epoch(void);
 // began.
 uint16_t methods__find(jmethodID id, uint32_t epoch);
 // Without the lock: checks the method's entry, or makes and sends one.
-void methods__learn(JNIEnv *jni, jmethodID id, uint32_t epoch);
+void methods__cache(JNIEnv *jni, jmethodID id, uint32_t epoch);

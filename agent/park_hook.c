@@ -45,7 +45,7 @@ static void JNICALL hook(JNIEnv *jni, jobject unsafe, jboolean absolute, jlong t
     (pthread_getspecific(parking_key) ? jvm_park : state.handler)(jni, unsafe, absolute, time);
 }
 
-static jint JNICALL listen_in(JNIEnv *jni, jclass unsafe, const JNINativeMethod *methods, jint count)
+static jint JNICALL intercept_registration(JNIEnv *jni, jclass unsafe, const JNINativeMethod *methods, jint count)
 {
     for (const JNINativeMethod *method = methods; method < methods + count && !state.bound; method++) {
         if (strcmp(method->name, "park") != 0 || strcmp(method->signature, "(ZJ)V") != 0)
@@ -105,7 +105,7 @@ bool park_hook__install(JNIEnv *jni, park_function *handler)
     state.handler = handler;
     state.present = present_binding(park);
     state.real = *jni;
-    copy->RegisterNatives = listen_in;
+    copy->RegisterNatives = intercept_registration;
     *jni = copy;
     JNI(CallStaticVoidMethod, unsafe, state.register_natives);
     *jni = state.real;

@@ -88,7 +88,7 @@ enum wire_ending {
     WIRE_RUNNING,
     WIRE_STOPPED, // as asked
     WIRE_JVM_EXITING,
-    WIRE_COLLECTOR_LOST, // no heartbeat, or no lock
+    WIRE_WEFT_LOST, // no heartbeat, or no lock
     WIRE_NO_MEMORY,
     WIRE_UNFIT_JVM, // it lacks something that every session needs
 };
@@ -116,11 +116,11 @@ struct wire_header {
     // From weft. To start a session it fills in `request` and then sets `wanted` to a new number. To leave, it sets
     // `wanted` to 0.
     _Atomic uint32_t wanted;
-    _Atomic uint32_t stop;          // the session that should take its final snapshot and end
-    _Atomic uint32_t doorbell;      // a futex, bumped after any change that should not wait for the agent's next tick
-    _Atomic uint32_t live_limit;    // track no more than this, though the request allows it; 0 for no such limit
-    _Atomic uint32_t collector_pid; // of the weft that holds the channel, for another weft's message
-    _Atomic uint32_t agent_count;   // how many agents that weft has found in the JVM
+    _Atomic uint32_t stop;        // the session that should take its final snapshot and end
+    _Atomic uint32_t wakeups;     // a futex, bumped after any change that should not wait for the agent's next tick
+    _Atomic uint32_t live_limit;  // track no more than this, though the request allows it; 0 for no such limit
+    _Atomic uint32_t weft_pid;    // of the weft that holds the channel, for another weft's message
+    _Atomic uint32_t agent_count; // how many agents that weft has found in the JVM
     struct wire_request request;
     _Atomic uint64_t heartbeat; // 0 until weft first connects
     _Atomic uint64_t tail;

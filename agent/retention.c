@@ -184,7 +184,7 @@ bool retention__admit(struct charge *charge, uint32_t site)
     bool had_room = pool->held <= budget;
     pool->held += charge->bytes;
     if (had_room && pool->held > budget)
-        ring_writer__ring();
+        ring_writer__wake_agent();
     return true;
 }
 

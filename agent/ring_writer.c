@@ -167,10 +167,10 @@ bool ring_writer__send(enum wire_type type, const void *bytes, size_t size, cons
     return room;
 }
 
-void ring_writer__ring(void)
+void ring_writer__wake_agent(void)
 {
-    channel->doorbell++;
-    futex_wake(&channel->doorbell);
+    channel->wakeups++;
+    futex_wake(&channel->wakeups);
 }
 
 void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns)

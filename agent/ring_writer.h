@@ -51,7 +51,7 @@ static inline size_t class_bytes(struct class_name name)
 bool ring_writer__send(enum wire_type type, const void *bytes, size_t size, const char *text);
 
 // Wakes the agent's thread. Safe in any callback.
-void ring_writer__ring(void);
+void ring_writer__wake_agent(void);
 // Sleeps while `word` has the value `seen`, for at most `timeout_ns` unless that is 0. May return early.
 void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns);
 void futex_wake(_Atomic uint32_t *word);

@@ -4,7 +4,7 @@
 
 #include "agent/hash.h"
 
-static void enter_stretch(struct sample_points *points, uint64_t random)
+static void enter_stratum(struct sample_points *points, uint64_t random)
 {
     uint64_t place = (random >> 32) * points->interval >> 32;
     points->to_point += points->rest + place;
@@ -14,7 +14,7 @@ static void enter_stretch(struct sample_points *points, uint64_t random)
 struct sample_points sample_points__new(uint64_t interval, uint64_t seed)
 {
     struct sample_points points = { .interval = interval, .random = hash_word(seed) };
-    enter_stretch(&points, seed);
+    enter_stratum(&points, seed);
     return points;
 }
 
@@ -29,7 +29,7 @@ static uint64_t pass(struct sample_points *points, uint64_t bytes, bool makes_up
     uint64_t made_up = makes_up ? MIN(points->owed, bytes) : 0, count = 0;
     points->owed -= made_up;
     for (; points->to_point < bytes + made_up; count++)
-        enter_stretch(points, hash_word(points->random += SCATTER_STEP));
+        enter_stratum(points, hash_word(points->random += GOLDEN_GAMMA));
     points->to_point -= bytes + made_up;
     return count;
 }

@@ -11,7 +11,7 @@
 #include "agent/thread_bytes.h"
 #include "base/clock.h"
 
-struct account {
+struct thread_state {
     uint32_t session;
     bool is_paused;
     bool was_late;  // the JVM has once called back too late for a sample point
@@ -20,28 +20,28 @@ struct account {
 };
 
 // A thread that already existed when the session began. The JVM cannot sample the TLAB that it had then.
-struct elder {
+struct existing_thread {
     uint64_t thread, count;
-    _Atomic bool has_account;
+    _Atomic bool is_claimed;
 };
 
 static bool is_on;
 static uint32_t session;
-static pthread_key_t account_key;
+static pthread_key_t state_key;
 static bool has_key;
 // Stepping this seed spreads the first sample points of successive threads evenly, so that a pool whose threads each
 // allocate less than an interval still gets its share of samples.
 static _Atomic uint64_t seed;
 
-static struct elder *elders; // sorted by thread
-static _Atomic size_t elder_count;
+static struct existing_thread *existing; // sorted by thread
+static _Atomic size_t existing_count;
 // Each thread takes this lock as it ends, before its JavaThread is freed.
 static pthread_mutex_t ending = PTHREAD_MUTEX_INITIALIZER;
 
 bool sampler__start(JavaVM *vm, JNIEnv *jni)
 {
     if (!has_key)
-        has_key = pthread_key_create(&account_key, free) == 0;
+        has_key = pthread_key_create(&state_key, free) == 0;
     session++;
     seed = hash_word(clock_now_ns());
     is_on = has_key && thread_bytes__find(vm, jni);
@@ -50,30 +50,31 @@ bool sampler__start(JavaVM *vm, JNIEnv *jni)
 
 static int by_thread(const void *left, const void *right)
 {
-    uint64_t a = ((const struct elder *)left)->thread, b = ((const struct elder *)right)->thread;
+    uint64_t a = ((const struct existing_thread *)left)->thread, b = ((const struct existing_thread *)right)->thread;
     return (a > b) - (a < b);
 }
 
-static struct elder *elder_of(uint64_t thread)
+static struct existing_thread *find_existing(uint64_t thread)
 {
-    size_t count = elder_count;
-    return count ? bsearch(&(struct elder){ .thread = thread }, elders, count, sizeof(*elders), by_thread) : NULL;
+    size_t count = existing_count;
+    return count ? bsearch(&(struct existing_thread){ .thread = thread }, existing, count, sizeof(*existing), by_thread)
+                 : NULL;
 }
 
 // Returns a thread's entry the first time that it is asked for, and NULL after that.
-static const struct elder *claim_elder(uint64_t thread)
+static const struct existing_thread *claim_existing(uint64_t thread)
 {
-    struct elder *elder = elder_of(thread);
-    return elder && !atomic_exchange(&elder->has_account, true) ? elder : NULL;
+    struct existing_thread *entry = find_existing(thread);
+    return entry && !atomic_exchange(&entry->is_claimed, true) ? entry : NULL;
 }
 
 // Call it with `ending` held. A thread that has a Java frame has yet to take that lock, so the listed threads stay
 // valid until it is released. The caller frees the list.
-static struct elder *list_threads(JNIEnv *jni, size_t *count)
+static struct existing_thread *list_threads(JNIEnv *jni, size_t *count)
 {
     jvmtiStackInfo *stacks;
     jint total = 0;
-    struct elder *list = NULL;
+    struct existing_thread *list = NULL;
     *count = 0;
     if (JNI(PushLocalFrame, 16) != JNI_OK) {
         jvm__threw(jni);
@@ -88,25 +89,25 @@ static struct elder *list_threads(JNIEnv *jni, size_t *count)
         bool in_java = stacks[i].frame_count > 0 && jvmti_call__is_valid_ref(stacks[i].thread);
         uint64_t thread = in_java ? jvm__thread_address(jni, stacks[i].thread) : 0;
         if (thread)
-            list[(*count)++] = (struct elder){ .thread = thread, .count = thread_bytes__count(jni, thread) };
+            list[(*count)++] = (struct existing_thread){ .thread = thread, .count = thread_bytes__count(jni, thread) };
     }
     jvmti_call__free(stacks);
     JNI(PopLocalFrame, NULL);
     return list;
 }
 
-void sampler__take_up_threads(JNIEnv *jni)
+void sampler__add_existing_threads(JNIEnv *jni)
 {
     if (!is_on)
         return;
     size_t count;
     pthread_mutex_lock(&ending);
-    elders = list_threads(jni, &count);
-    if (elders) {
-        qsort(elders, count, sizeof(*elders), by_thread);
-        elder_count = count;
+    existing = list_threads(jni, &count);
+    if (existing) {
+        qsort(existing, count, sizeof(*existing), by_thread);
+        existing_count = count;
         for (size_t i = 0; i < count; i++)
-            thread_bytes__call_at_refill(elders[i].thread);
+            thread_bytes__call_at_refill(existing[i].thread);
     }
     pthread_mutex_unlock(&ending);
 }
@@ -120,40 +121,41 @@ void sampler__stop(JNIEnv *jni)
 {
     size_t count = 0;
     pthread_mutex_lock(&ending);
-    struct elder *present = elder_count ? list_threads(jni, &count) : NULL;
+    struct existing_thread *present = existing_count ? list_threads(jni, &count) : NULL;
     pthread_mutex_unlock(&ending);
     for (size_t i = 0; present && i < count; i++) {
-        const struct elder *elder = claim_elder(present[i].thread);
-        if (elder)
-            channel->unsampled_bytes += growth(elder->count, present[i].count);
+        const struct existing_thread *entry = claim_existing(present[i].thread);
+        if (entry)
+            channel->unsampled_bytes += growth(entry->count, present[i].count);
     }
     is_on = false;
-    elder_count = 0;
+    existing_count = 0;
     free(present);
-    free(elders);
-    elders = NULL;
+    free(existing);
+    existing = NULL;
 }
 
 // NULL if there is no memory.
-static struct account *open_account(uint64_t count)
+static struct thread_state *new_state(uint64_t count)
 {
-    struct account *account = pthread_getspecific(account_key);
-    if (!account && (account = malloc(sizeof(*account))) && pthread_setspecific(account_key, account) != 0) {
-        free(account);
+    struct thread_state *state = pthread_getspecific(state_key);
+    if (!state && (state = malloc(sizeof(*state))) && pthread_setspecific(state_key, state) != 0) {
+        free(state);
         return NULL;
     }
-    if (account)
-        *account = (struct account){ .session = session,
-                                     .count = count,
-                                     .points = sample_points__new(request.allocation_interval, seed += SCATTER_STEP) };
-    return account;
+    if (state)
+        *state =
+            (struct thread_state){ .session = session,
+                                   .count = count,
+                                   .points = sample_points__new(request.allocation_interval, seed += GOLDEN_GAMMA) };
+    return state;
 }
 
 // The JVM must also call back for every object of an interval or more.
-static void call_in_time(JNIEnv *jni, const struct account *account, uint64_t size)
+static void schedule_callback(JNIEnv *jni, const struct thread_state *state, uint64_t size)
 {
-    const struct sample_points *points = &account->points;
-    thread_bytes__call_within(jni, MIN(sample_points__distance(points), points->interval), size, account->was_late);
+    const struct sample_points *points = &state->points;
+    thread_bytes__call_within(jni, MIN(sample_points__distance(points), points->interval), size, state->was_late);
 }
 
 void sampler__begin_thread(JNIEnv *jni)
@@ -161,33 +163,33 @@ void sampler__begin_thread(JNIEnv *jni)
     if (!is_on)
         return;
     uint64_t thread = thread_bytes__current(jni);
-    claim_elder(thread);
-    const struct account *account = open_account(thread_bytes__count(jni, thread));
-    if (account)
-        call_in_time(jni, account, 0);
+    claim_existing(thread);
+    const struct thread_state *state = new_state(thread_bytes__count(jni, thread));
+    if (state)
+        schedule_callback(jni, state, 0);
 }
 
 // Brings the calling thread's state up to date, given the size of its newest object. NULL if there is no memory.
-static struct account *settle(JNIEnv *jni, uint64_t size, uint64_t *weight)
+static struct thread_state *update_state(JNIEnv *jni, uint64_t size, uint64_t *weight)
 {
     uint64_t thread = thread_bytes__current(jni), count = thread_bytes__count(jni, thread);
-    const struct elder *elder = claim_elder(thread);
-    struct account *account = pthread_getspecific(account_key);
-    bool is_new = !account || account->session != session;
+    const struct existing_thread *entry = claim_existing(thread);
+    struct thread_state *state = pthread_getspecific(state_key);
+    bool is_new = !state || state->session != session;
     if (is_new)
-        account = open_account(count - size);
-    if (!account || account->is_paused)
-        return account;
+        state = new_state(count - size);
+    if (!state || state->is_paused)
+        return state;
 
-    uint64_t owed = account->points.owed;
-    if (is_new && elder)
-        sample_points__owe(&account->points, growth(elder->count + size, count));
-    account->was_late |= !sample_points__skip(&account->points, growth(account->count + size, count));
-    *weight = sample_points__weigh(&account->points, size);
-    account->count = count;
-    if (account->points.owed != owed)
-        channel->unsampled_bytes += account->points.owed - owed;
-    return account;
+    uint64_t owed = state->points.owed;
+    if (is_new && entry)
+        sample_points__owe(&state->points, growth(entry->count + size, count));
+    state->was_late |= !sample_points__skip(&state->points, growth(state->count + size, count));
+    *weight = sample_points__weigh(&state->points, size);
+    state->count = count;
+    if (state->points.owed != owed)
+        channel->unsampled_bytes += state->points.owed - owed;
+    return state;
 }
 
 bool sampler__weigh(JNIEnv *jni, uint64_t size, uint64_t *weight)
@@ -195,9 +197,9 @@ bool sampler__weigh(JNIEnv *jni, uint64_t size, uint64_t *weight)
     *weight = 0;
     if (!is_on)
         return true;
-    const struct account *account = settle(jni, size, weight);
-    if (account)
-        call_in_time(jni, account, size);
+    const struct thread_state *state = update_state(jni, size, weight);
+    if (state)
+        schedule_callback(jni, state, size);
     else
         ring_writer__count_loss(WIRE_LOST_TO_THE_JVM);
     return *weight > 0;
@@ -205,20 +207,20 @@ bool sampler__weigh(JNIEnv *jni, uint64_t size, uint64_t *weight)
 
 void sampler__pause(JNIEnv *jni)
 {
-    struct account *account = is_on ? settle(jni, 0, &(uint64_t){ 0 }) : NULL;
-    if (account)
-        account->is_paused = true;
+    struct thread_state *state = is_on ? update_state(jni, 0, &(uint64_t){ 0 }) : NULL;
+    if (state)
+        state->is_paused = true;
 }
 
 void sampler__resume(JNIEnv *jni)
 {
-    struct account *account = is_on ? pthread_getspecific(account_key) : NULL;
-    if (!account || !account->is_paused)
+    struct thread_state *state = is_on ? pthread_getspecific(state_key) : NULL;
+    if (!state || !state->is_paused)
         return;
     uint64_t thread = thread_bytes__current(jni);
-    account->is_paused = false;
-    account->count = thread_bytes__count(jni, thread);
-    call_in_time(jni, account, 0);
+    state->is_paused = false;
+    state->count = thread_bytes__count(jni, thread);
+    schedule_callback(jni, state, 0);
 }
 
 void sampler__end_thread(JNIEnv *jni)
@@ -228,6 +230,6 @@ void sampler__end_thread(JNIEnv *jni)
     if (!callback_guard__enter())
         return;
     if (is_on)
-        settle(jni, 0, &(uint64_t){ 0 });
+        update_state(jni, 0, &(uint64_t){ 0 });
     callback_guard__leave();
 }

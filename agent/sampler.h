@@ -12,7 +12,7 @@
 // be left to place the samples, and it may change the sampling interval.
 bool sampler__start(JavaVM *vm, JNIEnv *jni);
 // Once the callback guard is open and ThreadEnd is enabled: registers the threads that already exist.
-void sampler__take_up_threads(JNIEnv *jni);
+void sampler__add_existing_threads(JNIEnv *jni);
 // Once the callback guard is closed, and while ThreadEnd is still enabled.
 void sampler__stop(JNIEnv *jni);
 

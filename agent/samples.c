@@ -11,7 +11,7 @@
 
 // Caching one method can evict another of the same stack, so a second round helps. A method that is still missing after
 // that is one that the JVM refuses to name.
-#define LEARNING_ROUNDS 2
+#define CACHING_ROUNDS 2
 
 enum attempt { SENT, NO_ROOM, METHODS_UNKNOWN };
 
@@ -58,12 +58,12 @@ static bool send(JNIEnv *jni, struct sample *sample, const jvmtiFrameInfo *frame
     uint32_t epoch = methods__epoch();
     for (int round = 0;; round++) {
         ring_writer__lock();
-        enum attempt result = attempt(sample, frames, epoch, round == LEARNING_ROUNDS);
+        enum attempt result = attempt(sample, frames, epoch, round == CACHING_ROUNDS);
         ring_writer__unlock();
         if (result != METHODS_UNKNOWN)
             return result == SENT;
         for (size_t i = 0; i < sample->head.depth; i++)
-            methods__learn(jni, frames[i].method, epoch);
+            methods__cache(jni, frames[i].method, epoch);
     }
 }
 
@@ -117,7 +117,7 @@ static void send_by_name(JNIEnv *jni, struct sample *sample)
     sample->head.depth = stack.depth;
     sample->head.cut = refused ? WIRE_CUT_FOR_IDS : stack.depth && stack.truncated ? WIRE_CUT_AT_DEPTH : WIRE_WHOLE;
     uint32_t site =
-        sample->on_sending ? mix(hash_text(sample->class.signature), scatter_bytes(stack.bytes, stack.size)) : 0;
+        sample->on_sending ? mix(hash_text(sample->class.signature), hash_bytes(stack.bytes, stack.size)) : 0;
 
     struct record_builder builder;
     ring_writer__lock();

@@ -60,7 +60,7 @@ void session__await_start(JNIEnv *jni)
 static void end_for_exit(enum exit_stage stage, uint64_t timeout_ns)
 {
     exit_stage = stage;
-    ring_writer__ring();
+    ring_writer__wake_agent();
     await_change(&running, true, timeout_ns);
 }
 
@@ -137,7 +137,7 @@ static enum wire_ending start(struct session *session)
         return WIRE_NO_MEMORY;
     jmethodid_budget__start();
     if (!hotspot.stack_base)
-        hotspot__learn((const void *)(*session->vm)->GetEnv);
+        hotspot__init((const void *)(*session->vm)->GetEnv);
     channel->stack_base_offset = hotspot.stack_base;
     channel->stack_size_offset = hotspot.stack_size;
     gc__measure_heap(session->jni);
@@ -155,12 +155,12 @@ static enum wire_ending start(struct session *session)
         add_exit_hook(session);
     callback_guard__open();
     threads__start(jni);
-    sampler__take_up_threads(jni);
+    sampler__add_existing_threads(jni);
     return WIRE_RUNNING;
 }
 
 // Before weft first connects to a session that began with the JVM, the missing file lock means nothing.
-static bool collector_lost(struct session *session)
+static bool weft_is_lost(struct session *session)
 {
     uint64_t heartbeat = channel->heartbeat;
     session->silent_ticks = heartbeat == session->heartbeat ? session->silent_ticks + 1 : 0;
@@ -168,14 +168,14 @@ static bool collector_lost(struct session *session)
     return session->silent_ticks >= SILENT_TICKS || (heartbeat != 0 && !ring_writer__held());
 }
 
-static enum wire_ending take_turn(struct session *session, bool tick)
+static enum wire_ending run_once(struct session *session, bool tick)
 {
     if (exit_stage != EXIT_NONE)
         return WIRE_JVM_EXITING;
     if (channel->stop == session->number)
         return WIRE_STOPPED;
-    if (channel->wanted != session->number || (tick && collector_lost(session)))
-        return WIRE_COLLECTOR_LOST;
+    if (channel->wanted != session->number || (tick && weft_is_lost(session)))
+        return WIRE_WEFT_LOST;
     if (session->granted & WIRE_JAVA_STACKS)
         java_stacks__answer(session->jni);
     gc__follow(session->jni, false);
@@ -192,11 +192,11 @@ static enum wire_ending serve(struct session *session)
 {
     JNIEnv *jni = session->jni;
     for (uint64_t tick_ns = clock_now_ns() + TICK;;) {
-        uint32_t bell = channel->doorbell;
+        uint32_t wakeups = channel->wakeups;
         bool tick = clock_now_ns() >= tick_ns;
         if (JNI(PushLocalFrame, LOCAL_REFERENCES) != JNI_OK)
             return WIRE_NO_MEMORY;
-        enum wire_ending ending = take_turn(session, tick);
+        enum wire_ending ending = run_once(session, tick);
         JNI(PopLocalFrame, NULL);
         if (ending != WIRE_RUNNING)
             return ending;
@@ -205,7 +205,7 @@ static enum wire_ending serve(struct session *session)
         if (tick)
             tick_ns = now_ns + TICK;
         if (now_ns < tick_ns)
-            futex_wait(&channel->doorbell, bell, tick_ns - now_ns);
+            futex_wait(&channel->wakeups, wakeups, tick_ns - now_ns);
     }
 }
 
@@ -229,7 +229,7 @@ static void stop(const struct session *session)
     JNIEnv *jni = session->jni;
     jvm__threw(jni);
     locks__stop();
-    jvm__go_quiet();
+    jvm__disable_events();
     allocations__stop();
     remove_exit_hook(session);
     threads__stop(jni);

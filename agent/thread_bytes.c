@@ -93,9 +93,9 @@ bool thread_bytes__take_trial(JNIEnv *jni, uint64_t size)
         return false;
     uint64_t thread = thread_bytes__current(jni), count = thread_bytes__count(jni, thread);
     uint64_t threshold = *word(thread, slots.threshold), due = trial.count + trial.threshold;
-    bool foretold = due + size >= count && due <= count + sizeof(uint64_t) && threshold != trial.threshold;
+    bool predicted = due + size >= count && due <= count + sizeof(uint64_t) && threshold != trial.threshold;
     if (trial.matches < TRIAL_MATCHES)
-        trial.matches = foretold ? trial.matches + 1 : 0;
+        trial.matches = predicted ? trial.matches + 1 : 0;
     trial.count = count;
     trial.threshold = threshold;
     return true;
@@ -106,7 +106,7 @@ static void *run_trial(void *argument)
 {
     JavaVM *vm = argument;
     JNIEnv *jni;
-    JavaVMAttachArgs arguments = { .version = JNI_VERSION_1_6, .name = "weft trial" };
+    JavaVMAttachArgs arguments = { .version = JNI_VERSION_1_6, .name = "weft sampler check" };
     if ((*vm)->AttachCurrentThreadAsDaemon(vm, (void **)&jni, &arguments) != JNI_OK)
         return NULL;
     trial.thread = pthread_self();

@@ -36,7 +36,7 @@ struct task {
 static struct {
     struct thread *threads; // by java_id
     size_t count;
-    uint64_t reviewed_ns, rescan_cost_ns;
+    uint64_t rescanned_ns, rescan_cost_ns;
 } known;
 
 // Holds, for each thread, the value of `stamp` when it last gave its name.
@@ -130,17 +130,17 @@ static size_t list_tasks(struct task *tasks)
     return count;
 }
 
-static bool stood_still(const struct task *task)
+static bool was_idle(const struct task *task)
 {
     return task->before_ns == task->after_ns;
 }
 
 // Sorts the tasks that ran during the scan first, and the others by their CPU time.
-static int by_motion_and_time(const void *left, const void *right)
+static int by_idleness_and_time(const void *left, const void *right)
 {
     const struct task *a = left, *b = right;
-    if (stood_still(a) != stood_still(b))
-        return stood_still(a) - stood_still(b);
+    if (was_idle(a) != was_idle(b))
+        return was_idle(a) - was_idle(b);
     return (a->before_ns > b->before_ns) - (a->before_ns < b->before_ns);
 }
 
@@ -149,14 +149,14 @@ static int by_motion_and_time(const void *left, const void *right)
 static uint32_t task_with(uint64_t cpu_ns, const struct task *tasks, size_t count)
 {
     const struct task key = { .before_ns = cpu_ns, .after_ns = cpu_ns }, *end = tasks + count;
-    const struct task *still = bsearch(&key, tasks, count, sizeof(key), by_motion_and_time);
+    const struct task *still = bsearch(&key, tasks, count, sizeof(key), by_idleness_and_time);
     if (still) {
-        bool twin = (still > tasks && by_motion_and_time(still - 1, still) == 0) ||
-                    (still + 1 < end && by_motion_and_time(still + 1, still) == 0);
+        bool twin = (still > tasks && by_idleness_and_time(still - 1, still) == 0) ||
+                    (still + 1 < end && by_idleness_and_time(still + 1, still) == 0);
         return twin ? 0 : still->tid;
     }
     uint32_t tid = 0, passing = 0;
-    for (const struct task *task = tasks; task < end && !stood_still(task); task++) {
+    for (const struct task *task = tasks; task < end && !was_idle(task); task++) {
         if (task->before_ns <= cpu_ns && (cpu_ns <= task->after_ns || !task->after_ns)) {
             tid = task->after_ns ? task->tid : 0;
             passing++;
@@ -178,7 +178,7 @@ static void find_tids(struct thread *threads, const jthread *handles, size_t cou
     }
     for (size_t i = 0; i < task_count; i++)
         tasks[i].after_ns = cpu_time_of(tasks[i].tid);
-    qsort(tasks, task_count, sizeof(*tasks), by_motion_and_time);
+    qsort(tasks, task_count, sizeof(*tasks), by_idleness_and_time);
     for (size_t i = 0; i < count; i++)
         if (threads[i].cpu_ns)
             threads[i].tid = task_with(threads[i].cpu_ns, tasks, task_count);
@@ -220,12 +220,12 @@ static void list_threads(JNIEnv *jni, const jthread *handles, size_t count)
     struct thread *threads = calloc(count, sizeof(*threads));
     if (!threads)
         return;
-    bool strangers = false;
+    bool has_unknown_tids = false;
     for (size_t i = 0; i < count; i++) {
         carry_over(jni, &threads[i], handles[i]);
-        strangers |= threads[i].java_id && !threads[i].tid;
+        has_unknown_tids |= threads[i].java_id && !threads[i].tid;
     }
-    if (strangers)
+    if (has_unknown_tids)
         find_tids(threads, handles, count);
     for (size_t i = 0; i < count; i++)
         if (threads[i].tid && threads[i].java_id)
@@ -252,13 +252,13 @@ static void rescan(JNIEnv *jni)
         JNI(PopLocalFrame, NULL);
     }
     jvm__threw(jni);
-    known.reviewed_ns = clock_now_ns();
+    known.rescanned_ns = clock_now_ns();
     known.rescan_cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 }
 
 void threads__rescan(JNIEnv *jni)
 {
-    uint64_t since_ns = clock_now_ns() - known.reviewed_ns;
+    uint64_t since_ns = clock_now_ns() - known.rescanned_ns;
     if (since_ns < RESCAN_INTERVAL || since_ns < known.rescan_cost_ns * RESCAN_SPACING)
         return;
     stamp++;
@@ -276,7 +276,7 @@ static jthread look_up(JNIEnv *jni, uint32_t tid)
 jthread threads__find(JNIEnv *jni, uint32_t tid)
 {
     jthread thread = look_up(jni, tid);
-    if (thread || clock_now_ns() - known.reviewed_ns < known.rescan_cost_ns * SEARCH_SPACING)
+    if (thread || clock_now_ns() - known.rescanned_ns < known.rescan_cost_ns * SEARCH_SPACING)
         return thread;
     rescan(jni);
     return look_up(jni, tid);
@@ -288,8 +288,8 @@ void threads__start(JNIEnv *jni)
         has_key = pthread_key_create(&announced, NULL) == 0;
     stamp++;
     JVMTI_ERROR_IN(jvmti, AddCapabilities, CAPABILITY(can_get_thread_cpu_time));
-    jvm__listen(JVMTI_EVENT_THREAD_START);
-    jvm__listen(JVMTI_EVENT_THREAD_END);
+    jvm__enable_event(JVMTI_EVENT_THREAD_START);
+    jvm__enable_event(JVMTI_EVENT_THREAD_END);
     rescan(jni);
 }
 

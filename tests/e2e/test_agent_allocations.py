@@ -54,11 +54,11 @@ COLLECTORS += [(jdk, name) for jdk in (17, 21, 27) for name in ("Shenandoah", "Z
 
 
 @pytest.mark.parametrize(
-    ("jdk", "collector", "medium"),
+    ("jdk", "recorder", "medium"),
     matrix([(11, "G1", 512), (21, "G1", 256)], [(*pair, medium) for pair in COLLECTORS for medium in (256, 512)]),
 )
-def test_mixed_sizes(tmp_path, jdk, collector, medium):
-    with puppet(f"-XX:+Use{collector}GC", jdk=jdk) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc"):
+def test_mixed_sizes(tmp_path, jdk, recorder, medium):
+    with puppet(f"-XX:+Use{recorder}GC", jdk=jdk) as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc"):
         jvm("Heap.mix", 1024, medium * KB, 4 * MB, 0)
     totals = bytes_by_method(samples_of(tmp_path / "r.jfr"))
     for size in "small", "medium", "huge":
@@ -77,10 +77,10 @@ def test_a_thread_for_each_request(tmp_path, jdk, virtual):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("jdk", "collector"), [(11, "G1"), (21, "Z"), (27, "G1")])
-def test_threads_may_end_while_a_session_begins_or_ends(tmp_path, jdk, collector):
+@pytest.mark.parametrize(("jdk", "recorder"), [(11, "G1"), (21, "Z"), (27, "G1")])
+def test_threads_may_end_while_a_session_begins_or_ends(tmp_path, jdk, recorder):
     environment = {**os.environ, "MALLOC_PERTURB_": "165", "MALLOC_CHECK_": "3"}
-    with puppet(SMALL_EDEN, f"-XX:+Use{collector}GC", jdk=jdk, env=environment) as jvm:
+    with puppet(SMALL_EDEN, f"-XX:+Use{recorder}GC", jdk=jdk, env=environment) as jvm:
         jvm("Pool.churn", 4)
         for _ in range(60):
             with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=64k") as recorder:
@@ -113,7 +113,7 @@ def test_bytes_that_the_jvm_cannot_sample_are_a_gap(tmp_path):
     with puppet("-XX:+UseSerialGC", "-Xmn512m", "-XX:TLABSize=4m", "-XX:-ResizeTLAB") as jvm:
         jvm("Pool.start", 20)
         jvm("Pool.serve", 1, 1, 0)
-        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc") as collector:
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc") as recorder:
             jvm("Pool.serve", 4, 128, 0)
     (gap,) = load(tmp_path / "r.jfr").events("weft.Gap")
-    assert gap.description.startswith("20 MiB of allocations are missing") and "nothing was lost" not in collector.log
+    assert gap.description.startswith("20 MiB of allocations are missing") and "nothing was lost" not in recorder.log

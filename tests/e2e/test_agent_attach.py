@@ -44,10 +44,10 @@ def assert_records(jvm, path, **options):
 
 def refusal(jvm, tmp_path):
     """Records, and returns why there was no agent. The JVM must be untouched, and CPU sampling go on."""
-    with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", "-F", 499, until="no agent") as collector:
+    with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", "-F", 499, until="no agent") as recorder:
         jvm("Heap.garbage", 1000)
     recorded = load(tmp_path / "r.jfr")
-    assert recorded.events("jdk.ExecutionSample") and recorded.settings["agent"] in collector.log
+    assert recorded.events("jdk.ExecutionSample") and recorded.settings["agent"] in recorder.log
     assert not jvm.has_agent() and jvm.finish() == ""
     return recorded.settings["agent"]
 
@@ -112,21 +112,21 @@ def test_a_stopped_jvm_is_not_signalled(tmp_path):
     with puppet() as jvm:
         jvm.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, jvm.pid, os.WSTOPPED)
-        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", until="it is stopped") as collector:
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", until="it is stopped") as recorder:
             pending = Path(f"/proc/{jvm.pid}/status").read_text().partition("ShdPnd:")[2].split()[0]
             assert int(pending, 16) == 0
             jvm.process.send_signal(signal.SIGCONT)
-            read_until(collector.stderr, "the agent is running now")
+            read_until(recorder.stderr, "the agent is running now")
         assert jvm.finish() == ""
 
 
 @contextlib.contextmanager
 def trying_to_attach(process, path):
     command = WEFT, "record", "--verbose", "-F", 0, "--alloc", "-p", process.pid, "-o", path
-    with started(*command, stderr=subprocess.PIPE) as collector:
-        wait_for(lambda: len(os.listdir(f"/proc/{collector.pid}/task")) > 1, "weft's workers")
+    with started(*command, stderr=subprocess.PIPE) as recorder:
+        wait_for(lambda: len(os.listdir(f"/proc/{recorder.pid}/task")) > 1, "weft's workers")
         time.sleep(0.5)  # for several attempts
-        yield collector
+        yield recorder
 
 
 def test_a_jvm_that_is_starting_is_waited_for(tmp_path):
@@ -134,9 +134,9 @@ def test_a_jvm_that_is_starting_is_waited_for(tmp_path):
     command = puppet_command("-XX:+UnlockDiagnosticVMOptions", "-XX:+PauseAtStartup", f"-XX:PauseAtStartupFile={gate}")
     with started(*command, stderr=subprocess.STDOUT) as process:
         wait_for(gate.exists, "the JVM to pause")
-        with trying_to_attach(process, tmp_path / "r.jfr") as collector:
+        with trying_to_attach(process, tmp_path / "r.jfr") as recorder:
             gate.unlink()
-            assert any("the agent is running" in line for line in collector.stderr)
+            assert any("the agent is running" in line for line in recorder.stderr)
         assert process.communicate()[0] == "ready\n" and process.returncode == 0
 
 
@@ -144,9 +144,9 @@ def test_a_program_that_only_maps_libjvm_is_not_signalled(tmp_path):
     libjvm = jdk_home(17) / "lib/server/libjvm.so"
     script = f"import ctypes, sys; ctypes.CDLL('{libjvm}'); print('ready', flush=True); sys.stdin.read()"
     with started("/usr/bin/python3", "-c", script, ready="ready") as process:
-        with trying_to_attach(process, tmp_path / "r.jfr") as collector:
+        with trying_to_attach(process, tmp_path / "r.jfr") as recorder:
             process.communicate()
-            assert "no agent" in collector.stderr.read()
+            assert "no agent" in recorder.stderr.read()
         assert process.returncode == 0
 
 

@@ -157,9 +157,9 @@ def test_a_jvm_whose_throwables_have_no_stack_loses_it_past_the_limit(tmp_path):
 
 @pytest.mark.long
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("collector", ["G1", "Serial", "Parallel", "Z", "Shenandoah"])
-def test_memory_levels_off_over_200000_classes(tmp_path, collector):
-    flags = f"-XX:+Use{collector}GC", "-Xms128m", "-Xmx128m", "-XX:+AlwaysPreTouch", redefining_flag()
+@pytest.mark.parametrize("recorder", ["G1", "Serial", "Parallel", "Z", "Shenandoah"])
+def test_memory_levels_off_over_200000_classes(tmp_path, recorder):
+    flags = f"-XX:+Use{recorder}GC", "-Xms128m", "-Xmx128m", "-XX:+AlwaysPreTouch", redefining_flag()
     sizes = []
     with puppet(*flags, jdk=25) as jvm:
         with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=16k", "--live", "--chunk=1s") as weft:
@@ -168,9 +168,9 @@ def test_memory_levels_off_over_200000_classes(tmp_path, collector):
                 time.sleep(0.5)
                 sizes.append((resident(jvm.pid), resident(weft.pid)))
         jvm.finish()
-    print(collector, [(in_jvm // MB, in_weft // MB) for in_jvm, in_weft in sizes])
+    print(recorder, [(in_jvm // MB, in_weft // MB) for in_jvm, in_weft in sizes])
     in_jvm, in_weft = zip(*sizes, strict=True)
-    # The collector can still take a step of some megabytes in the sixth round.
+    # The recorder can still take a step of some megabytes in the sixth round.
     assert min(in_weft[-2:]) < max(in_weft[:6]) + 2 * MB
     # HotSpot never frees the block of jmethodIDs of a loader that has been on a sampled stack. Nothing else may grow.
     assert min(in_jvm[-2:]) - max(in_jvm[:5]) < 100_000 * 200

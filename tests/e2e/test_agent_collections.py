@@ -40,9 +40,9 @@ def read_log(text):
     )
 
 
-def collections_of(directory, jdk, collector, order, recorded):
+def collections_of(directory, jdk, recorder, order, recorded):
     log = directory / f"gc-{recorded}.log"
-    with puppet(collector, *HEAP, f"-Xlog:gc*:file={log}:tags", jdk=jdk) as jvm:
+    with puppet(recorder, *HEAP, f"-Xlog:gc*:file={log}:tags", jdk=jdk) as jvm:
         with agent_recording(jvm, directory / "r.jfr", "--live") if recorded else contextlib.nullcontext():
             jvm(*order)
         jvm.finish()
@@ -53,15 +53,15 @@ HUMONGOUS, MEDIUM, QUEUE = ("Garbage.arrays", 500, 2048), ("Garbage.arrays", 200
 
 
 @pytest.mark.parametrize(
-    ("jdk", "collector", "order"),
+    ("jdk", "recorder", "order"),
     [
         (21, G1, HUMONGOUS),
         *(long(jdk, G1, HUMONGOUS) for jdk in (17, 25, 26, 27)),
-        *(long(25, collector, order) for collector in (G1, SERIAL, PARALLEL, SHENANDOAH) for order in (MEDIUM, QUEUE)),
+        *(long(25, recorder, order) for recorder in (G1, SERIAL, PARALLEL, SHENANDOAH) for order in (MEDIUM, QUEUE)),
     ],
 )
-def test_garbage_is_collected_as_it_is_without_weft(tmp_path, jdk, collector, order):
-    alone, recorded = (collections_of(tmp_path, jdk, collector, order, recorded) for recorded in (False, True))
+def test_garbage_is_collected_as_it_is_without_weft(tmp_path, jdk, recorder, order):
+    alone, recorded = (collections_of(tmp_path, jdk, recorder, order, recorded) for recorded in (False, True))
     assert recorded.stops <= alone.stops
     assert recorded.markings <= alone.markings * 1.2 + 1
     assert recorded.old_peak_mb <= alone.old_peak_mb * 1.2 + 3  # an array can be in use during a pause
@@ -75,12 +75,12 @@ def test_zgc_does_not_promote_the_garbage(tmp_path, jdk, order):
 
 
 @pytest.mark.parametrize(
-    ("jdk", "collector"),
+    ("jdk", "recorder"),
     [(25, G1), (25, Z), *(long(25, other) for other in (SERIAL, PARALLEL, SHENANDOAH)), long(11, G1), long(27, G1)],
 )
-def test_a_leak_of_large_arrays_is_found_with_its_holder(tmp_path, jdk, collector):
+def test_a_leak_of_large_arrays_is_found_with_its_holder(tmp_path, jdk, recorder):
     flags = "--live", "--live-gc", "--live-roots=30s"
-    with puppet(collector, "-Xmx512m", "-Xcheck:jni", jdk=jdk) as jvm:
+    with puppet(recorder, "-Xmx512m", "-Xcheck:jni", jdk=jdk) as jvm:
         with agent_recording(jvm, tmp_path / "r.jfr", *flags):
             jvm("Garbage.leakArrays", 200, 768)
         assert jvm.finish() == ""

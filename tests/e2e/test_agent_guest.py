@@ -1,4 +1,4 @@
-"""The agent as a guest: what it leaves behind, and how it takes a collector that stalls, dies or comes twice."""
+"""The agent as a guest: what it leaves behind, and how it takes a recorder that stalls, dies or comes twice."""
 
 import contextlib
 import os
@@ -69,7 +69,7 @@ def agent_is_idle(jvm):
     return "weft agent" not in thread_dump(jvm)
 
 
-def test_a_killed_collector_is_noticed_and_replaced(tmp_path):
+def test_a_killed_weft_is_noticed_and_replaced(tmp_path):
     with puppet(*STEADY) as jvm:
         with agent_recording(jvm, tmp_path / "r.jfr", *EVERYTHING):
             pass
@@ -86,12 +86,12 @@ def test_a_killed_collector_is_noticed_and_replaced(tmp_path):
 
 
 def test_a_stalled_collector_holds_nothing_up(tmp_path):
-    with puppet() as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=4k", "--live") as collector:
-        collector.send_signal(signal.SIGSTOP)
+    with puppet() as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--alloc=4k", "--live") as recorder:
+        recorder.send_signal(signal.SIGSTOP)
         jvm("Heap.garbage", 400)  # several times what the ring holds
         wait_for(lambda: agent_is_idle(jvm), "the agent to give up")
-        collector.send_signal(signal.SIGCONT)
-        read_until(collector.stderr, "starts afresh")
+        recorder.send_signal(signal.SIGCONT)
+        read_until(recorder.stderr, "starts afresh")
         jvm("Heap.humongous", 10)
     recorded = load(tmp_path / "r.jfr")
     assert recorded.losses["allocation samples dropped: the agent's ring was full"] > 1000
@@ -127,18 +127,18 @@ def test_a_jvm_s_child_is_not_taken_for_a_jvm(tmp_path):
 
 def test_another_agent_s_sampler_is_left_alone(tmp_path):
     with puppet(f"-agentpath:{native('libcensus.so', 'agent/census.c')}=sampler") as jvm:
-        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", "--lock=5ms") as collector:
+        with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", "--lock=5ms") as recorder:
             jvm("Contention.contend", 1, 20)
-        assert "another agent holds" in collector.log
+        assert "another agent holds" in recorder.log
     assert load(tmp_path / "r.jfr").events("jdk.JavaMonitorEnter")
 
 
 def test_jdk_8_gives_all_but_allocations(tmp_path):
-    with puppet(jdk=8) as jvm, agent_recording(jvm, tmp_path / "r.jfr", *EVERYTHING) as collector:
+    with puppet(jdk=8) as jvm, agent_recording(jvm, tmp_path / "r.jfr", *EVERYTHING) as recorder:
         jvm("Contention.contend", 1, 20)
         jvm("Puppet.collect")
     recorded = load(tmp_path / "r.jfr")
-    assert "JDK 11 or later" in collector.log and "JDK 11 or later" in recorded.settings["agent"]
+    assert "JDK 11 or later" in recorder.log and "JDK 11 or later" in recorded.settings["agent"]
     assert all(recorded.counts[name] for name in ("jdk.JavaMonitorEnter", "jdk.ThreadPark", "jdk.GCPhasePause"))
 
 

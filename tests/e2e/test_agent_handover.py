@@ -32,12 +32,12 @@ def test_the_daemon_lends_the_agent_and_takes_it_back(host, tmp_path):
     options = "--verbose", "-F", 0, "--alloc=64k", "-p", jvm.process.inner_pid, "-o", tmp_path / "r.jfr"
     assert "another recording" not in host.weft("doctor", jvm.process.inner_pid, status=None).stdout
 
-    with host.recording(*options) as collector:
+    with host.recording(*options) as recorder:
         wait_for(lambda: TAKEN in daemon.log, "the daemon to let go")
-        if AGENT_RUNS not in collector.log:
-            collector.log += read_until(collector.stderr, AGENT_RUNS)
+        if AGENT_RUNS not in recorder.log:
+            recorder.log += read_until(recorder.stderr, AGENT_RUNS)
         jvm("Heap.garbage", 100)
-    assert "nothing was lost" in collector.log
+    assert "nothing was lost" in recorder.log
     assert allocated(load(tmp_path / "r.jfr"))["garbage"] == pytest.approx(100 * MB, rel=0.05)
     daemon.wait_for_log(BACK)
     jvm("Heap.humongous", 10)

@@ -108,17 +108,17 @@ def test_humongous_garbage_is_not_shown(tmp_path):
 COLLECTORS = [
     (25, Z),  # generational: no minor cycle clears a weak reference
     *(
-        pytest.param(jdk, collector, marks=pytest.mark.long)
+        pytest.param(jdk, recorder, marks=pytest.mark.long)
         for jdk in (11, 17, 21, 25)
-        for collector in (G1, SERIAL, PARALLEL, Z, SHENANDOAH)
-        if (jdk, collector) not in ((25, Z), (11, SHENANDOAH))
+        for recorder in (G1, SERIAL, PARALLEL, Z, SHENANDOAH)
+        if (jdk, recorder) not in ((25, Z), (11, SHENANDOAH))
     ),
 ]
 
 
-@pytest.mark.parametrize(("jdk", "collector"), COLLECTORS)
-def test_garbage_does_not_pass_for_a_leak(tmp_path, jdk, collector):
-    with puppet("-XX:+UnlockExperimentalVMOptions", collector, "-Xmx256m", jdk=jdk) as jvm:
+@pytest.mark.parametrize(("jdk", "recorder"), COLLECTORS)
+def test_garbage_does_not_pass_for_a_leak(tmp_path, jdk, recorder):
+    with puppet("-XX:+UnlockExperimentalVMOptions", recorder, "-Xmx256m", jdk=jdk) as jvm:
         with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=32k", "--live"):
             jvm("Heap.serve", 20)
             jvm("Puppet.collect")

@@ -15,7 +15,7 @@ struct agent_kit {
 };
 
 void agent_kit__open(struct agent_kit *kit, uint64_t interval, uint32_t live_objects);
-// Returns how many things the profile still has after two sweeps.
+// Returns how many entries the dictionary still has after two sweeps.
 size_t agent_kit__close(struct agent_kit *kit);
 
 // These append to a record, whose size is set when it is sent.

@@ -93,7 +93,7 @@ static const struct frame *frame_for(uint16_t slot, uint16_t bci)
 }
 
 // Returns the survivors' weights added up.
-static uint64_t look(size_t expected)
+static uint64_t snapshot_weight(size_t expected)
 {
     kit.events.count = 0;
     live_objects__emit(decoder__live_objects(kit.decoder), KIT_NOW_NS, 0, false);
@@ -143,19 +143,19 @@ TEST(only_what_a_collection_has_looked_at_survives)
     track(0, 0, 0, 0, 100);
     track(1, 0, 0, 0, 5000);
     track(2, 0, 0, 3, 200);
-    look(0);
+    snapshot_weight(0);
     send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 3, 3 }, .examined_pauses = 3));
-    assert_int_equal(look(1), 100);
+    assert_int_equal(snapshot_weight(1), 100);
     assert_int_equal(latest()->live.collections, 3);
 
     send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 4, 4 }, .examined_pauses = 4,
                 .wholly_examined_pauses = 4));
-    assert_int_equal(look(3), 5300);
+    assert_int_equal(snapshot_weight(3), 5300);
 
     struct buffer deaths = RECORD(WIRE_DEATHS, wire_deaths, .time_ns = 105, .count = 3);
     buffer__append(&deaths, (uint32_t[]){ 1, 1, 99 }, 3 * sizeof(uint32_t));
     send(deaths);
-    assert_int_equal(look(2), 300);
+    assert_int_equal(snapshot_weight(2), 300);
     assert_int_equal(kit.events.items[0].site.dead_samples, 1);
     assert_int_equal(kit.events.items[0].site.dead_lifetime_ns, 100);
     finish();
@@ -168,9 +168,9 @@ TEST(thinning_raises_weights_and_spares_the_later_objects)
     track(0, 0, 0, 0, 100);
     track(1, 5, 0, 0, 100);
     track(WIRE_NONE, 0, 2, 0, 100);
-    assert_int_equal(look(1), 400);
+    assert_int_equal(snapshot_weight(1), 400);
     track(0, 1, 1, 0, 100);
-    assert_int_equal(look(2), 400 + 200);
+    assert_int_equal(snapshot_weight(2), 400 + 200);
     finish();
 }
 
@@ -184,7 +184,7 @@ TEST(a_lower_chance_raises_the_weight_and_none_ends_the_tracking)
     buffer__append(&thinned, (struct wire_chance[]){ { 0, 0.25F }, { 1, 0 }, { 99, 1 } },
                    3 * sizeof(struct wire_chance));
     send(thinned);
-    assert_int_equal(look(1), 400);
+    assert_int_equal(snapshot_weight(1), 400);
     finish();
 }
 
@@ -194,7 +194,7 @@ TEST(survivors_weigh_no_more_than_the_heap_in_use)
     track(0, 0, 0, 0, 1000);
     track(1, 0, 0, 0, 3000);
     send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 1, 1 }, .examined_pauses = 1, .heap_used = 2000));
-    assert_int_equal(look(2), 2000);
+    assert_int_equal(snapshot_weight(2), 2000);
     assert_int_equal(latest()->weight, 1500);
     finish();
 }
@@ -208,7 +208,7 @@ TEST(survivors_keep_their_stacks_through_sweeps)
     send(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 9, .progress = { 1, 1 }, .examined_pauses = 1));
     for (int i = 0; i < 3; i++)
         dictionary__sweep(kit.dict);
-    look(1);
+    snapshot_weight(1);
     assert_string_equal(latest()->stack->frames[0]->method->type->name->text, "Gone");
     finish();
 }
@@ -321,7 +321,7 @@ TEST(unknown_records_and_the_tails_of_known_ones_are_skipped)
     assert_int_equal(latest()->duration_ns, 7);
     send_with_tail(RECORD(WIRE_DEATHS, wire_deaths, .time_ns = 60));
     send_with_tail(RECORD(WIRE_SWEPT, wire_swept, .time_ns = 70, .progress = { 1, 1 }, .examined_pauses = 1));
-    assert_int_equal(look(1), 24);
+    assert_int_equal(snapshot_weight(1), 24);
     finish();
 }
 
@@ -414,7 +414,7 @@ TEST(another_agent_s_session_must_end_first)
     other->session = 5;
     assert_false(channel_set__stop_others(&set, set.items));
     assert_int_equal(other->wanted, 0);
-    other->ending = WIRE_COLLECTOR_LOST;
+    other->ending = WIRE_WEFT_LOST;
     assert_true(channel_set__stop_others(&set, set.items));
     channel_set__close(&set);
 }

@@ -282,7 +282,7 @@ static void end_session(struct agent_client *client, enum wire_ending ending, bo
         fail(client, "the JVM had no memory for it", "");
     } else if (ending == WIRE_UNFIT_JVM) {
         fail(client, "the JVM lacks methods of Thread or Runtime that it needs", "");
-    } else if (ending == WIRE_COLLECTOR_LOST && client->state == CLIENT_RUNNING && !target_gone) {
+    } else if (ending == WIRE_WEFT_LOST && client->state == CLIENT_RUNNING && !target_gone) {
         client->connection.state = CONNECTION_OPEN;
         request_session(client);
     } else {

@@ -142,7 +142,7 @@ void diagnose_unsampled(struct process_sink *emitter, uint64_t bytes, uint64_t i
 void diagnose_restarted(struct process_sink *emitter)
 {
     note_moment(emitter, AFFECTS_AGENT_EVENTS,
-                "weft was held up for so long that the agent gave up on it, and now starts afresh");
+                "weft was held up for so long that the agent ended its session, and now starts afresh");
 }
 
 void diagnose_overdue(struct process_sink *emitter)
@@ -189,7 +189,7 @@ void diagnose_survivors(struct process_sink *emitter, struct live_summary summar
     if (summary.tracked > 0 && summary.examined == 0)
         process_sink__open_gap(
             emitter, "survivors", "live",
-            "no sampled object has survived a collection, and no collection has looked at the %s newest; "
+            "no sampled object has survived a collection, and no collection has examined the %s newest; "
             "record for longer, or add --live-gc",
             format_count(summary.tracked).text);
     else if (summary.examined > 0 && !summary.heap_collected)

@@ -144,9 +144,9 @@ uint32_t stack_requests__add(struct stack_requests *stack_requests, const struct
         waiting.evidence = evidence_in(stack_requests, snapshot);
     if (!still_holds(stack_requests, waiting.evidence))
         waiting.evidence.size = 0;
-    bool hopeless = !waiting.ran_java && waiting.evidence.size == 0;
-    if (hopeless || stack_requests->waiting.count >= MAX_WAITING) {
-        *(hopeless ? &stack_requests->moved_on : &stack_requests->unanswered) += 1;
+    bool is_stale = !waiting.ran_java && waiting.evidence.size == 0;
+    if (is_stale || stack_requests->waiting.count >= MAX_WAITING) {
+        *(is_stale ? &stack_requests->moved_on : &stack_requests->unanswered) += 1;
         sink.take(sink.context, sample);
         return 0;
     }

@@ -281,7 +281,7 @@ static bool find_agents(const struct attempt *attempt)
 
 static void load(const struct attempt *attempt)
 {
-    impossible(attempt->check, AGENTPATH_REMEDY, "weft could not write the agent into any directory of its");
+    impossible(attempt->check, AGENTPATH_REMEDY, "weft could not write the agent into any of its directories");
     const char *path;
     bool go_on = true;
     // Look first, since another weft may have been quicker.

@@ -132,7 +132,7 @@ static bool is_thread_named(const char *comm, const char *name)
     return strcmp(comm, without_end) == 0 || strcmp(comm, without_middle) == 0;
 }
 
-static void survey_threads(const struct attach_target *attach_target, struct jvm_info *info)
+static void scan_threads(const struct attach_target *attach_target, struct jvm_info *info)
 {
     pid_array tids = { 0 };
     struct buffer name = { 0 };
@@ -275,7 +275,7 @@ static bool can_attach(const struct attach_target *attach_target, struct attach_
     const struct target_view *view = target__view(attach_target->target);
     struct jvm_info info = { 0 };
     // Check the threads first: an agent from the command line has its channel before those threads start.
-    survey_threads(attach_target, &info);
+    scan_threads(attach_target, &info);
     if (!needs_agent(attach_target, check))
         return false;
 

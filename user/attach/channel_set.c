@@ -23,8 +23,8 @@ bool channel__is_own(const struct channel *channel)
 
 void channel__wake_agent(const struct channel *channel)
 {
-    channel->header->doorbell++;
-    syscall(SYS_futex, &channel->header->doorbell, FUTEX_WAKE, 1, NULL, NULL, 0);
+    channel->header->wakeups++;
+    syscall(SYS_futex, &channel->header->wakeups, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
 void channel__free_ring(const struct channel *channel)
@@ -162,12 +162,12 @@ int channel_set__lock(const struct channel_set *set, bool yields, uint32_t *hold
         if (yields && wire_is_unclaimed(channel->header) && channel->header->ending == WIRE_RUNNING)
             return -EAGAIN;
         if (channel == set->items || is_locked(channel, WIRE_LOCK_HELD))
-            *holder = channel->header->collector_pid;
+            *holder = channel->header->weft_pid;
     }
     if (!take_locks(set, yields))
         return -EBUSY;
     array__each (channel, set) {
-        channel->header->collector_pid = getpid();
+        channel->header->weft_pid = getpid();
         channel->header->agent_count = set->count;
     }
     return 0;

@@ -332,13 +332,13 @@ static void grow_and_hollow(void)
 static void shrink(void)
 {
     static bool shrunk;
-    if (!shrunk && (shrunk = channel->collector_pid))
+    if (!shrunk && (shrunk = channel->weft_pid))
         must(ftruncate(channel_fd, 0) == 0, "shrink");
 }
 
 static void give_up(void)
 {
-    channel->ending = WIRE_COLLECTOR_LOST;
+    channel->ending = WIRE_WEFT_LOST;
     is_watched();
 }
 
