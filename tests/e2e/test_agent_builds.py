@@ -16,7 +16,7 @@ from harness.puppet import (
     agent_build_id,
     agent_recording,
     bytes_by_method,
-    last_look,
+    final_snapshot,
     puppet,
     puppet_command,
 )
@@ -77,7 +77,7 @@ def assert_records_everything(jvm, path, **options):
     assert bytes_by_method(recorded.events("jdk.ObjectAllocationSample"))["garbage"] == pytest.approx(
         100 * MB, rel=0.05
     )
-    live = bytes_by_method(last_look(recorded))
+    live = bytes_by_method(final_snapshot(recorded))
     assert live["huge"] == pytest.approx(32 * MB, rel=0.1) and live["garbage"] < MB
     assert waits(recorded, "jdk.JavaMonitorEnter", "enterLedger") == waits(recorded, "jdk.ThreadPark", "takeLock") == 3
 

@@ -14,11 +14,11 @@ void diagnose_no_agent(struct process_sink *emitter, const char *finding, const 
 // The session has begun, perhaps without some of what was asked.
 void diagnose_started(struct process_sink *emitter, const struct session_start *start);
 // The JVM has virtual threads, whose parks are not recorded.
-void diagnose_virtual_threads(struct process_sink *process_sink);
+void diagnose_virtual_threads(struct process_sink *emitter);
 // A JVM that should have been seen from its start was attached.
 void diagnose_late_start(struct process_sink *emitter, uint64_t late_ns);
 // At a session's end: the allocated bytes that no sample accounts for.
-void diagnose_unsampled(struct process_sink *process_sink, uint64_t bytes, uint64_t interval);
+void diagnose_unsampled(struct process_sink *emitter, uint64_t bytes, uint64_t interval);
 void diagnose_restarted(struct process_sink *emitter);
 void diagnose_overdue(struct process_sink *emitter);
 void diagnose_searched(struct process_sink *emitter, const struct wire_searched *search);
