@@ -13,7 +13,7 @@ struct rewriting {
     uint64_t flush_due_ns;
 };
 
-static void flush_kind(struct rewriting *rewriting, uint64_t time_ns, enum jfr_flush_kind how)
+static void write_flush(struct rewriting *rewriting, uint64_t time_ns, enum jfr_flush_kind how)
 {
     struct jfr_flush *flush = jfr_writer__flush(rewriting->writer, time_ns, how);
     buffer__append(&rewriting->chunk, flush->bytes.bytes, flush->bytes.size);
@@ -29,7 +29,7 @@ static void take(void *context, const struct event *event)
     struct event sample = *event;
     sample.time_ns -= rewriting->epoch_offset_ns;
     if (sample.time_ns > rewriting->flush_due_ns)
-        flush_kind(rewriting, sample.time_ns, JFR_FLUSH);
+        write_flush(rewriting, sample.time_ns, JFR_FLUSH);
     if (sample.kind == EVENT_CPU)
         jfr_writer__event(rewriting->writer, &sample);
 }
@@ -53,6 +53,6 @@ int main(void)
         fprintf(stderr, "rewrite: %s\n", error.text);
         return 1;
     }
-    flush_kind(&rewriting, chunk.end_ns - rewriting.epoch_offset_ns, JFR_END_RECORDING);
+    write_flush(&rewriting, chunk.end_ns - rewriting.epoch_offset_ns, JFR_END_RECORDING);
     return fwrite(rewriting.chunk.bytes, 1, rewriting.chunk.size, stdout) != rewriting.chunk.size;
 }

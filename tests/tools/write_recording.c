@@ -190,8 +190,8 @@ static void write_event(struct jfr_writer *writer, const char *word)
     jfr_writer__event(writer, &event);
 }
 
-static int flush_kind(struct jfr_writer *writer, struct chunk_sink *chunk_sink, uint64_t time, enum jfr_flush_kind how,
-                      struct error *error)
+static int write_flush(struct jfr_writer *writer, struct chunk_sink *chunk_sink, uint64_t time, enum jfr_flush_kind how,
+                       struct error *error)
 {
     struct jfr_flush *flush = jfr_writer__flush(writer, START + time, how);
     int status = chunk_sink->write(chunk_sink, flush, error);
@@ -217,12 +217,12 @@ static int write_script(struct chunk_sink *chunk_sink, bool context_in_events, s
         if (number("time", 0) > latest)
             latest = number("time", 0);
         if (strcmp(word, "flush") == 0 || strcmp(word, "chunk") == 0)
-            status = flush_kind(writer, chunk_sink, latest, word[0] == 'f' ? JFR_FLUSH : JFR_END_CHUNK, error);
+            status = write_flush(writer, chunk_sink, latest, word[0] == 'f' ? JFR_FLUSH : JFR_END_CHUNK, error);
         else
             write_event(writer, word);
     }
     if (status == 0)
-        status = flush_kind(writer, chunk_sink, latest, JFR_END_RECORDING, error);
+        status = write_flush(writer, chunk_sink, latest, JFR_END_RECORDING, error);
     jfr_writer__free(writer);
     free(line);
     return status;

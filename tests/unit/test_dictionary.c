@@ -12,7 +12,7 @@ static const struct stack *stack_of(struct dictionary *dict, const char *symbol)
     return dictionary__stack(dict, frames, 2);
 }
 
-TEST(equal_things_are_one_thing)
+TEST(equal_objects_are_one_pointer)
 {
     struct dictionary *dict = dictionary__new(0);
     assert_ptr_equal(stack_of(dict, "read"), stack_of(dict, "read"));
@@ -21,7 +21,7 @@ TEST(equal_things_are_one_thing)
     dictionary__free(dict);
 }
 
-TEST(what_is_held_outlives_sweeps_and_ids_are_not_reused)
+TEST(what_is_referenced_outlives_sweeps_and_ids_are_not_reused)
 {
     struct dictionary *dict = dictionary__new(0);
     const struct stack *held = stack_of(dict, "read");
@@ -54,18 +54,17 @@ TEST(a_thread_has_its_tid_as_id_until_it_is_renamed)
 {
     struct dictionary *dict = dictionary__new(0);
     struct process_info info = { .pid = 7, .name = dictionary__text(dict, "Main") };
-    struct process_sink *emitter = process_sink__new(dict, &info, false, (struct event_sink){ 0 });
-    assert_int_equal(process_sink__thread(emitter, 8, "worker")->entry.id, 8);
-    assert_int_equal(process_sink__thread(emitter, 8, NULL)->entry.id, 8);
+    struct process_sink *sink = process_sink__new(dict, &info, false, (struct event_sink){ 0 });
+    assert_int_equal(process_sink__thread(sink, 8, "worker")->entry.id, 8);
+    assert_int_equal(process_sink__thread(sink, 8, NULL)->entry.id, 8);
 
-    const struct thread *renamed =
-        process_sink__java_thread(emitter, 8, dictionary__text(dict, "worker of the pool"), 30);
+    const struct thread *renamed = process_sink__java_thread(sink, 8, dictionary__text(dict, "worker of the pool"), 30);
     assert_int_not_equal(renamed->entry.id, 8);
-    assert_ptr_equal(process_sink__thread(emitter, 8, "worker"), renamed);
+    assert_ptr_equal(process_sink__thread(sink, 8, "worker"), renamed);
 
-    process_sink__end_thread(emitter, 8);
-    assert_null(process_sink__thread(emitter, 8, "another")->info.java_name);
-    process_sink__free(emitter);
+    process_sink__end_thread(sink, 8);
+    assert_null(process_sink__thread(sink, 8, "another")->info.java_name);
+    process_sink__free(sink);
     dictionary__free(dict);
 }
 
@@ -102,7 +101,7 @@ TEST(the_largest_set_of_labels_survives_as_text)
 }
 
 RUN_TESTS(cmocka_unit_test(labels_are_one_set_in_any_order_and_outlive_sweeps),
-          cmocka_unit_test(the_largest_set_of_labels_survives_as_text), cmocka_unit_test(equal_things_are_one_thing),
-          cmocka_unit_test(what_is_held_outlives_sweeps_and_ids_are_not_reused),
+          cmocka_unit_test(the_largest_set_of_labels_survives_as_text), cmocka_unit_test(equal_objects_are_one_pointer),
+          cmocka_unit_test(what_is_referenced_outlives_sweeps_and_ids_are_not_reused),
           cmocka_unit_test(ids_that_wrap_step_over_those_in_use),
           cmocka_unit_test(a_thread_has_its_tid_as_id_until_it_is_renamed))

@@ -40,7 +40,7 @@ static const struct symbol *any_symbol(void)
     return dictionary__text(dict, text);
 }
 
-#define MAYBE(thing) (below(3) ? (thing) : NULL)
+#define MAYBE(value) (below(3) ? (value) : NULL)
 
 static const struct type *any_type(void)
 {
@@ -217,13 +217,13 @@ static void describe(void *context, const struct event *event)
     }
 }
 
-struct do_flush {
+struct flush_end {
     size_t file_size, description_size;
 };
 
 struct sample {
     struct buffer file, description;
-    ARRAY(struct do_flush) flushes;
+    ARRAY(struct flush_end) flushes;
     size_t last_chunk;
 };
 
@@ -233,7 +233,7 @@ static void append(struct sample *sample, struct jfr_flush *flush)
         sample->last_chunk = sample->file.size;
     buffer__append(&sample->file, flush->bytes.bytes, flush->bytes.size);
     memcpy(sample->file.bytes + sample->last_chunk, flush->header, JFR_HEADER_SIZE);
-    array__push(&sample->flushes, (struct do_flush){ sample->file.size, sample->description.size });
+    array__push(&sample->flushes, (struct flush_end){ sample->file.size, sample->description.size });
     jfr_flush__free(flush);
 }
 
@@ -246,8 +246,8 @@ static struct sample make_sample(unsigned first_seed, int flushes, int events_pe
     jfr_writer__shift_ticks(writer, first_seed * (int64_t)SECOND);
     if (first_seed % 2)
         jfr_writer__put_context_in_events(writer);
-    for (int do_flush = 1; do_flush <= flushes; do_flush++) {
-        uint64_t now = START + do_flush * SECOND;
+    for (int flush = 1; flush <= flushes; flush++) {
+        uint64_t now = START + flush * SECOND;
         for (int i = 0; i < events_per_flush + 2; i++) {
             struct event event = { .kind = EVENT_SETTING, .time_ns = now, .count = 1 };
             if (i < events_per_flush) {
@@ -260,9 +260,9 @@ static struct sample make_sample(unsigned first_seed, int flushes, int events_pe
             describe(&sample.description, &event);
         }
         append(&sample, jfr_writer__flush(writer, now,
-                                          do_flush == flushes ? JFR_END_RECORDING
-                                          : do_flush % 3      ? JFR_FLUSH
-                                                              : JFR_END_CHUNK));
+                                          flush == flushes ? JFR_END_RECORDING
+                                          : flush % 3      ? JFR_FLUSH
+                                                           : JFR_END_CHUNK));
     }
     jfr_writer__free(writer);
     return sample;
@@ -323,8 +323,8 @@ TEST(a_file_cut_anywhere_gives_its_whole_flushes)
     struct sample sample = make_sample(1, 5, 8);
     for (size_t size = JFR_HEADER_SIZE; size < sample.file.size; size += 1 + below(150)) {
         size_t whole = 0;
-        array__each (do_flush, &sample.flushes)
-            whole = do_flush->file_size <= size ? do_flush->description_size : whole;
+        array__each (flush, &sample.flushes)
+            whole = flush->file_size <= size ? flush->description_size : whole;
         assert_reads_as(&sample, size, whole, size != sample.last_chunk);
     }
     free_sample(&sample);
@@ -370,7 +370,7 @@ TEST(a_record_counts_the_bytes_of_its_own_size)
         out.size += cases[i][0];
         end_record(&out, start);
         uint8_t size[MAX_VARINT_BYTES];
-        size_t width = spell_varint(size, cases[i][1]);
+        size_t width = encode_varint(size, cases[i][1]);
         assert_int_equal(out.size, cases[i][1]);
         assert_memory_equal(out.bytes, size, width);
         assert_int_equal(out.bytes[width], 7);

@@ -62,9 +62,9 @@ static inline bool is_new(struct constants *constants, enum jfr_type_id type, co
     return true;
 }
 
-void constants__init(struct constants *constants, uint32_t first_link)
+void constants__init(struct constants *constants, uint32_t first_node_id)
 {
-    *constants = (struct constants){ .last_link = first_link, .pool_offset = jfr_schema__random_pool_offset() };
+    *constants = (struct constants){ .last_node_id = first_node_id, .pool_offset = jfr_schema__random_pool_offset() };
 }
 
 static void forget_defined(struct constants *constants)
@@ -72,7 +72,7 @@ static void forget_defined(struct constants *constants)
     for (size_t type = 0; type < JFR_POOLS_END; type++)
         map__free(&constants->pools[type].defined);
     map__free(&constants->packages);
-    map__free(&constants->links);
+    map__free(&constants->path_nodes);
 }
 
 void constants__free(struct constants *constants)
@@ -206,10 +206,10 @@ uint64_t constants__stack(struct constants *constants, const struct stack *stack
         const struct frame *frame = stack->frames[i];
         if (is_new(constants, JFR_METHOD, &frame->method->entry))
             define_method(constants, frame->method);
-        next += spell_varint(next, frame->method->entry.id);
-        next += spell_varint(next, frame->line);
-        next += spell_varint(next, frame->bci);
-        next += spell_varint(next, frame->kind);
+        next += encode_varint(next, frame->method->entry.id);
+        next += encode_varint(next, frame->line);
+        next += encode_varint(next, frame->bci);
+        next += encode_varint(next, frame->kind);
     }
     out->size += next - start;
     constants->pending_bytes += next - start;
@@ -258,39 +258,40 @@ uint64_t constants__thread(struct constants *constants, const struct thread *thr
 
 // A part of a root path is known by its content, so that objects in one collection share the way to the root. It
 // gets a new id in each chunk, since the same object may be held differently by then.
-static uint64_t define_link(struct constants *constants, enum jfr_type_id type, const struct value *values)
+static uint64_t define_path_node(struct constants *constants, enum jfr_type_id type, const struct value *values)
 {
     size_t fields = 0;
     while (jfr_types[type].fields[fields].name)
         fields++;
     uint64_t hash = XXH3_64bits_withSeed(values, fields * sizeof(*values), type); // equal texts are one symbol
-    uint64_t id = map__number(&constants->links, hash);
+    uint64_t id = map__number(&constants->path_nodes, hash);
     if (id)
         return id;
-    constants->last_link = constants->last_link % INT32_MAX + 1;
-    map__put_number(&constants->links, hash, constants->last_link);
-    return define(constants, type, constants->last_link, values);
+    constants->last_node_id = constants->last_node_id % INT32_MAX + 1;
+    map__put_number(&constants->path_nodes, hash, constants->last_node_id);
+    return define(constants, type, constants->last_node_id, values);
 }
 
 static uint64_t define_reference(struct constants *constants, const struct reference *step, uint64_t referrer)
 {
     uint64_t array = 0, field = 0;
     if (step->field)
-        field = define_link(constants, JFR_OLD_OBJECT_FIELD, VALUES(text_of(step->field)));
+        field = define_path_node(constants, JFR_OLD_OBJECT_FIELD, VALUES(text_of(step->field)));
     else if (step->array_length)
-        array =
-            define_link(constants, JFR_OLD_OBJECT_ARRAY,
-                        VALUES([ARRAY_SIZE] = number(step->array_length), [ARRAY_INDEX] = number(step->array_index)));
-    return define_link(constants, JFR_REFERENCE,
-                       VALUES([REFERENCE_ARRAY] = number(array), [REFERENCE_FIELD] = number(field),
-                              [REFERENCE_OBJECT] = number(referrer), [REFERENCE_SKIP] = number(step->skipped)));
+        array = define_path_node(
+            constants, JFR_OLD_OBJECT_ARRAY,
+            VALUES([ARRAY_SIZE] = number(step->array_length), [ARRAY_INDEX] = number(step->array_index)));
+    return define_path_node(constants, JFR_REFERENCE,
+                            VALUES([REFERENCE_ARRAY] = number(array), [REFERENCE_FIELD] = number(field),
+                                   [REFERENCE_OBJECT] = number(referrer), [REFERENCE_SKIP] = number(step->skipped)));
 }
 
 static uint64_t define_object(struct constants *constants, uint64_t id, const struct type *type, uint64_t reference)
 {
-    return define_link(constants, JFR_OLD_OBJECT,
-                       VALUES([OBJECT_ADDRESS] = number(id), [OBJECT_TYPE] = number(constants__type(constants, type)),
-                              [OBJECT_REFERRER] = number(reference)));
+    return define_path_node(
+        constants, JFR_OLD_OBJECT,
+        VALUES([OBJECT_ADDRESS] = number(id), [OBJECT_TYPE] = number(constants__type(constants, type)),
+               [OBJECT_REFERRER] = number(reference)));
 }
 
 uint64_t constants__object(struct constants *constants, const struct event *event)
@@ -309,9 +310,9 @@ uint64_t constants__root(struct constants *constants, const struct root_path *pa
 {
     if (!path)
         return 0;
-    return define_link(constants, JFR_GC_ROOT,
-                       VALUES([ROOT_DESCRIPTION] = text_of(path->root_description),
-                              [ROOT_SYSTEM] = text_of(path->root_system), [ROOT_TYPE] = text_of(path->root_type)));
+    return define_path_node(constants, JFR_GC_ROOT,
+                            VALUES([ROOT_DESCRIPTION] = text_of(path->root_description),
+                                   [ROOT_SYSTEM] = text_of(path->root_system), [ROOT_TYPE] = text_of(path->root_type)));
 }
 
 void constants__put(struct constants *constants, struct buffer *out)

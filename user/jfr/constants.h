@@ -1,4 +1,4 @@
-// The constant pools of the chunk that is being written. Each function returns the id of a thing, 0 for NULL, and
+// The constant pools of the chunk that is being written. Each function returns the id of a object, 0 for NULL, and
 // defines it, with all that it refers to, unless the chunk has it already.
 #pragma once
 
@@ -17,9 +17,9 @@ struct constants {
         uint64_t count;
         struct map defined; // the ids that the chunk has
     } pools[JFR_POOLS_END];
-    struct map packages; // the hash of a name -> its id
-    struct map links;    // the hash of a part of a root path -> its id
-    uint32_t last_link;
+    struct map packages;   // the hash of a name -> its id
+    struct map path_nodes; // the hash of a part of a root path -> its id
+    uint32_t last_node_id;
     size_t pending_bytes;
     uint32_t pool_offset; // see jfr_schema__file_id
     // What is added to a time to make it a tick, oldest first. A time keeps its tick after the clock has jumped, since
@@ -27,8 +27,8 @@ struct constants {
     ARRAY(struct tick_shift) tick_shifts;
 };
 
-// Root paths are not in the profile, so they get their ids here, from `first_link` on.
-void constants__init(struct constants *constants, uint32_t first_link);
+// Root paths are not in the profile, so they get their ids here, from `first_node_id` on.
+void constants__init(struct constants *constants, uint32_t first_node_id);
 void constants__free(struct constants *constants);
 void constants__begin_chunk(struct constants *constants);
 

@@ -1,5 +1,5 @@
 // A layout's `constants` map an id to an odd number, twice the entry's offset in the checkpoints plus one, until the
-// entry is first needed; from then on to the thing that was made of it.
+// entry is first needed; from then on to the object that was made of it.
 #include "jfr/cpool_reader.h"
 
 #include <string.h>
@@ -108,7 +108,7 @@ static const struct symbol *take_symbol(struct cpool_reader *cpool, struct jfr_c
     uint8_t tag = take_byte(&cursor);
     struct layout *strings = cpool->metadata.by_known[JFR_STRING];
     if (tag == JFR_TAG_POOL && may_refer)
-        return cpool_reader__thing(cpool, strings, take_varint(&cursor));
+        return cpool_reader__resolve(cpool, strings, take_varint(&cursor));
     if (tag == JFR_TAG_NULL || tag == JFR_TAG_POOL)
         return NULL;
     if (tag == JFR_TAG_UTF8) {
@@ -124,9 +124,9 @@ const struct symbol *cpool_reader__text(struct cpool_reader *cpool, const struct
 {
     if (!field->is_pooled)
         return take_symbol(cpool, (struct jfr_cursor){ .at = value.at, .end = end }, true);
-    bool is_other_thing =
+    bool is_not_text =
         field->type->known && !jfr_types[field->type->known].is_simple && field->type->known != JFR_STRING;
-    return is_other_thing ? NULL : cpool_reader__thing(cpool, field->type, value.number);
+    return is_not_text ? NULL : cpool_reader__resolve(cpool, field->type, value.number);
 }
 
 static const struct symbol *text_in(struct cpool_reader *cpool, const struct entry_values *entry, int index)
@@ -135,10 +135,10 @@ static const struct symbol *text_in(struct cpool_reader *cpool, const struct ent
     return field ? cpool_reader__text(cpool, field, entry->values[index], end_of_checkpoints(cpool)) : NULL;
 }
 
-static const void *thing_in(struct cpool_reader *cpool, const struct entry_values *entry, int index)
+static const void *object_in(struct cpool_reader *cpool, const struct entry_values *entry, int index)
 {
     const struct layout_field *field = entry->layout->by_known[index];
-    return field ? cpool_reader__thing(cpool, field->type, entry->values[index].number) : NULL;
+    return field ? cpool_reader__resolve(cpool, field->type, entry->values[index].number) : NULL;
 }
 
 static const struct symbol *or_else(struct cpool_reader *cpool, const struct symbol *symbol, const char *otherwise)
@@ -146,7 +146,7 @@ static const struct symbol *or_else(struct cpool_reader *cpool, const struct sym
     return symbol ? symbol : dictionary__text(cpool->dict, otherwise);
 }
 
-// For the types of which no thing is made. False if there is no such entry.
+// For the types of which no object is made. False if there is no such entry.
 static bool look_up(struct cpool_reader *cpool, enum jfr_type_id type, uint64_t id, struct entry_values *entry)
 {
     *entry = (struct entry_values){ .layout = cpool->metadata.by_known[type] };
@@ -163,19 +163,19 @@ static const struct type *make_type(struct cpool_reader *cpool, const struct ent
     enum type_origin origin = cpool->is_weft ? TYPE_LIBRARY : TYPE_BOOTSTRAP;
     struct entry_values loader;
     if (look_up(cpool, JFR_CLASS_LOADER, entry->values[CLASS_LOADER].number, &loader)) {
-        const struct symbol *loader_name = thing_in(cpool, &loader, LOADER_NAME);
+        const struct symbol *loader_name = object_in(cpool, &loader, LOADER_NAME);
         origin =
             loader_name && strcmp(loader_name->text, JFR_BOOTSTRAP_LOADER) == 0 ? TYPE_BOOTSTRAP : TYPE_APPLICATION;
     }
-    const struct symbol *name = or_else(cpool, thing_in(cpool, entry, CLASS_NAME), "");
-    return origin == TYPE_LIBRARY ? dictionary__library(cpool->dict, name, thing_in(cpool, entry, CLASS_BUILD_ID))
+    const struct symbol *name = or_else(cpool, object_in(cpool, entry, CLASS_NAME), "");
+    return origin == TYPE_LIBRARY ? dictionary__library(cpool->dict, name, object_in(cpool, entry, CLASS_BUILD_ID))
                                   : dictionary__type(cpool->dict, name, origin);
 }
 
 static const struct method *make_method(struct cpool_reader *cpool, uint64_t id, const struct entry_values *entry)
 {
-    const struct type *type = thing_in(cpool, entry, METHOD_TYPE);
-    const struct symbol *descriptor = or_else(cpool, thing_in(cpool, entry, METHOD_DESCRIPTOR), "()V");
+    const struct type *type = object_in(cpool, entry, METHOD_TYPE);
+    const struct symbol *descriptor = or_else(cpool, object_in(cpool, entry, METHOD_DESCRIPTOR), "()V");
     // No Java method has the descriptors that async-profiler gives to native and kernel code.
     if (!type || strcmp(descriptor->text, "()L;") == 0 || strcmp(descriptor->text, "(Lk;)L;") == 0)
         type = dictionary__library(cpool->dict, or_else(cpool, type ? type->name : NULL, ""),
@@ -183,7 +183,7 @@ static const struct method *make_method(struct cpool_reader *cpool, uint64_t id,
     struct entry_values address;
     bool has_address =
         type->origin == TYPE_LIBRARY && !cpool->drops_addresses && look_up(cpool, JFR_FUNCTION_ADDRESS, id, &address);
-    return dictionary__method_at(cpool->dict, type, or_else(cpool, thing_in(cpool, entry, METHOD_NAME), "[unknown]"),
+    return dictionary__method_at(cpool->dict, type, or_else(cpool, object_in(cpool, entry, METHOD_NAME), "[unknown]"),
                                  descriptor, has_address ? address.values[0].number : 0);
 }
 
@@ -200,10 +200,10 @@ static enum frame_kind kind_of(struct cpool_reader *cpool, const struct symbol *
 
 static const struct frame *make_frame(struct cpool_reader *cpool, const struct entry_values *entry)
 {
-    const struct method *method = thing_in(cpool, entry, STACK_FRAME_METHOD);
+    const struct method *method = object_in(cpool, entry, STACK_FRAME_METHOD);
     if (!method)
         return dictionary__marker(cpool->dict, MARKER_BROKEN("undefined method"));
-    enum frame_kind kind = kind_of(cpool, thing_in(cpool, entry, STACK_FRAME_TYPE));
+    enum frame_kind kind = kind_of(cpool, object_in(cpool, entry, STACK_FRAME_TYPE));
     int32_t line = (int32_t)entry->values[STACK_FRAME_LINE].number;
     return dictionary__frame(cpool->dict, method, kind, line < 0 ? 0 : line, entry->values[STACK_FRAME_BCI].number);
 }
@@ -280,7 +280,7 @@ static const struct process *make_process(struct cpool_reader *cpool, const stru
 static const struct thread *make_thread(struct cpool_reader *cpool, const struct entry_values *entry)
 {
     struct thread_info info = {
-        .process = thing_in(cpool, entry, THREAD_PROCESS),
+        .process = object_in(cpool, entry, THREAD_PROCESS),
         .tid = entry->values[THREAD_OS_ID].number,
         .os_name = or_else(cpool, text_in(cpool, entry, THREAD_OS_NAME), ""),
         .java_name = text_in(cpool, entry, THREAD_JAVA_NAME),
@@ -290,8 +290,8 @@ static const struct thread *make_thread(struct cpool_reader *cpool, const struct
 }
 
 // No type refers to itself by way of these, so a file cannot make this recurse without end.
-static const void *make_thing(struct cpool_reader *cpool, const struct layout *type, uint64_t id,
-                              struct jfr_cursor cursor)
+static const void *make_object(struct cpool_reader *cpool, const struct layout *type, uint64_t id,
+                               struct jfr_cursor cursor)
 {
     if (!type->known || type->known == JFR_STRING || jfr_types[type->known].is_simple)
         return is_text(type) ? take_symbol(cpool, cursor, type->known != JFR_STRING) : NULL;
@@ -308,7 +308,7 @@ static const void *make_thing(struct cpool_reader *cpool, const struct layout *t
     case JFR_PROCESS:
         return make_process(cpool, &entry);
     case JFR_THREAD_GROUP:
-        return thing_in(cpool, &entry, GROUP_PROCESS);
+        return object_in(cpool, &entry, GROUP_PROCESS);
     case JFR_THREAD:
         return make_thread(cpool, &entry);
     default:
@@ -316,22 +316,22 @@ static const void *make_thing(struct cpool_reader *cpool, const struct layout *t
     }
 }
 
-const void *cpool_reader__thing(struct cpool_reader *cpool, struct layout *type, uint64_t id)
+const void *cpool_reader__resolve(struct cpool_reader *cpool, struct layout *type, uint64_t id)
 {
     if (!type || !type->constants.slots)
         return NULL;
     struct map_slot *slot = map__slot(&type->constants, id);
     if (!(slot->number & 1))
         return slot->value;
-    const void *thing = make_thing(cpool, type, id, cursor_at(cpool, slot->number));
-    if (thing)
-        slot->value = (void *)thing;
-    return thing;
+    const void *object = make_object(cpool, type, id, cursor_at(cpool, slot->number));
+    if (object)
+        slot->value = (void *)object;
+    return object;
 }
 
 const struct label_set *cpool_reader__labels(struct cpool_reader *cpool, struct layout *symbols, uint64_t id)
 {
-    const struct symbol *text = cpool_reader__thing(cpool, symbols, id);
+    const struct symbol *text = cpool_reader__resolve(cpool, symbols, id);
     const struct label_set *labels = text ? map__get(&cpool->label_sets, (uintptr_t)text) : NULL;
     if (text && !labels && (labels = dictionary__parse_labels(cpool->dict, text->text)))
         map__put(&cpool->label_sets, (uintptr_t)text, labels);
@@ -360,7 +360,7 @@ void cpool_reader__object(struct cpool_reader *cpool, uint64_t object, uint64_t 
     cpool->steps.count = 0;
     while (cpool->steps.count < MAX_STEPS && look_up(cpool, JFR_OLD_OBJECT, object, &entry)) {
         struct reference step = { .object_id = entry.values[OBJECT_ADDRESS].number,
-                                  .type = thing_in(cpool, &entry, OBJECT_TYPE) };
+                                  .type = object_in(cpool, &entry, OBJECT_TYPE) };
         object = follow(cpool, entry.values[OBJECT_REFERRER].number, &step);
         array__push(&cpool->steps, step);
     }

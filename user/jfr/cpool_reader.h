@@ -32,8 +32,8 @@ uint64_t cpool_reader__time(const struct cpool_reader *cpool, const struct layou
 // Of a field that is a string or refers to one. `end` is that of the bytes that the value was taken from.
 const struct symbol *cpool_reader__text(struct cpool_reader *cpool, const struct layout_field *field,
                                         union jfr_value value, const uint8_t *end);
-// The profile's thing for a Symbol, Class, StackTrace or Thread; the symbol of a ThreadState; a ThreadGroup's process.
-const void *cpool_reader__thing(struct cpool_reader *cpool, struct layout *type, uint64_t id);
+// The profile's object for a Symbol, Class, StackTrace or Thread; the symbol of a ThreadState; a ThreadGroup's process.
+const void *cpool_reader__resolve(struct cpool_reader *cpool, struct layout *type, uint64_t id);
 // The labels whose text is the Symbol `id`, or NULL.
 const struct label_set *cpool_reader__labels(struct cpool_reader *cpool, struct layout *symbols, uint64_t id);
 // Sets the object and path of an EVENT_LIVE. The path lasts until the next call.

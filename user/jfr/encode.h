@@ -9,7 +9,7 @@
 #define MAX_VARINT_BYTES 9
 
 // Seven bits a byte, but eight in the ninth.
-static inline size_t spell_varint(uint8_t *out, uint64_t value)
+static inline size_t encode_varint(uint8_t *out, uint64_t value)
 {
     size_t size = 0;
     for (; value >= 0x80 && size < MAX_VARINT_BYTES - 1; value >>= 7)
@@ -20,7 +20,7 @@ static inline size_t spell_varint(uint8_t *out, uint64_t value)
 
 static inline void put_varint(struct buffer *out, uint64_t value)
 {
-    size_t size = spell_varint(buffer__room(out, MAX_VARINT_BYTES), value);
+    size_t size = encode_varint(buffer__room(out, MAX_VARINT_BYTES), value);
     out->size += size;
 }
 
@@ -54,5 +54,5 @@ static inline void end_record(struct buffer *out, size_t start)
         memmove(out->bytes + start + width, out->bytes + start + 1, body);
         out->size += width - 1;
     }
-    spell_varint(out->bytes + start, body + width);
+    encode_varint(out->bytes + start, body + width);
 }

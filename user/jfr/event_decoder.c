@@ -16,7 +16,7 @@ static void store(struct cpool_reader *cpool, const struct jfr_field *wanted, co
     case JFR_STACK_TRACE:
     case JFR_CLASS:
     case JFR_SYMBOL:
-        *(const void **)member = cpool_reader__thing(cpool, field->type, value.number);
+        *(const void **)member = cpool_reader__resolve(cpool, field->type, value.number);
         return;
     case JFR_BOOLEAN:
         *(bool *)member = value.number;
@@ -116,7 +116,7 @@ static size_t state_of(struct cpool_reader *cpool, uint64_t id)
 {
     if (cpool->is_weft)
         return id < COUNT_OF(jfr_thread_states) ? id : 1 + THREAD_SLEEPING;
-    const struct symbol *name = cpool_reader__thing(cpool, cpool->metadata.by_known[JFR_THREAD_STATE], id);
+    const struct symbol *name = cpool_reader__resolve(cpool, cpool->metadata.by_known[JFR_THREAD_STATE], id);
     if (!name)
         return JFR_STATE_OF_CPU_SAMPLE;
     for (size_t state = 0; state < COUNT_OF(jfr_thread_states); state++) {
@@ -137,7 +137,7 @@ static void complete_async_sample(struct event_decoder *decoder, struct jfr_reco
 {
     struct cpool_reader *cpool = decoder->cpool;
     size_t state = state_of(cpool, record->state);
-    bool has_default_state = cpool_reader__thing(cpool, cpool->metadata.by_known[JFR_THREAD_STATE], 0);
+    bool has_default_state = cpool_reader__resolve(cpool, cpool->metadata.by_known[JFR_THREAD_STATE], 0);
     bool marks_wall = state == 1 + THREAD_RUNNING ? has_default_state : state != JFR_STATE_OF_CPU_SAMPLE;
     async_settings__classify(&decoder->async, cpool->dict, marks_wall, &record->event);
     if (record->event.kind == EVENT_WALL)

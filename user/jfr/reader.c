@@ -300,7 +300,7 @@ static int read_metadata(struct jfr_reader *reader, struct error *error)
     return 0;
 }
 
-static int survey(struct jfr_reader *reader, struct error *error)
+static int scan_records(struct jfr_reader *reader, struct error *error)
 {
     reader->checkpoints.count = reader->settings.count = 0;
     uint64_t offset = reader->chunk.offset + sizeof(struct jfr_header), constants_size = 0;
@@ -396,7 +396,7 @@ static int emit_events(struct jfr_reader *reader, struct event_sink sink, struct
     return err;
 }
 
-static void tell_unread(const struct jfr_reader *reader)
+static void report_unread(const struct jfr_reader *reader)
 {
     map__each (slot, &reader->cpool.metadata.layouts) {
         const struct layout *layout = slot->value;
@@ -416,14 +416,14 @@ static int read_chunk(struct jfr_reader *reader, const struct event_sink *sink, 
 
     err = read_metadata(reader, error);
     if (err == 0 && (sink || reader->cpool.is_async_profiler)) {
-        err = survey(reader, error);
+        err = scan_records(reader, error);
         if (err == 0)
             err = read_constants(reader, error);
         if (err == 0)
             err = read_settings(reader, error);
     }
     if (err == 0 && sink && (err = emit_events(reader, *sink, error)) == 0)
-        tell_unread(reader);
+        report_unread(reader);
     cpool_reader__reset(&reader->cpool);
     return err;
 }

@@ -12,7 +12,7 @@
 #define LAST_ID 0x7fffffffU  // some readers keep ids in an int
 
 // Each refers only to those before it.
-enum sort { SYMBOLS, TYPES, METHODS, FRAMES, STACKS, PROCESSES, THREADS, LABEL_SETS, SORT_COUNT };
+enum entry_kind { SYMBOLS, TYPES, METHODS, FRAMES, STACKS, PROCESSES, THREADS, LABEL_SETS, ENTRY_KIND_COUNT };
 
 struct table {
     struct entry **slots;
@@ -20,11 +20,11 @@ struct table {
 };
 
 struct dictionary {
-    struct table tables[SORT_COUNT];
+    struct table tables[ENTRY_KIND_COUNT];
     uint32_t sweeps;
-    uint32_t next_ids[SORT_COUNT]; // small ids take fewer bytes, so each sort counts its own
-    uint8_t *tids_used;            // a bit for each tid that has served as an id; NULL when none may
-    struct map long_lived;         // the ids that were in use when the counter last wrapped
+    uint32_t next_ids[ENTRY_KIND_COUNT]; // small ids take fewer bytes, so each kind counts its own
+    uint8_t *tids_used;                  // a bit for each tid that has served as an id; NULL when none may
+    struct map long_lived;               // the ids that were in use when the counter last wrapped
 };
 
 // Things are compared as the bytes behind their entry, in two parts so that a stack's frames need not be copied.
@@ -35,16 +35,16 @@ struct key {
     size_t tail_size;
 };
 
-static uint32_t lowest_id(enum sort sort)
+static uint32_t lowest_id(enum entry_kind kind)
 {
-    return sort == THREADS ? TID_LIMIT : 1;
+    return kind == THREADS ? TID_LIMIT : 1;
 }
 
 struct dictionary *dictionary__new(uint32_t first_id)
 {
     struct dictionary *dict = mem_new(struct dictionary);
-    for (int sort = 0; sort < SORT_COUNT; sort++)
-        dict->next_ids[sort] = MAX(first_id, lowest_id(sort));
+    for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
+        dict->next_ids[kind] = MAX(first_id, lowest_id(kind));
     if (!first_id)
         dict->tids_used = mem_zeroed(TID_LIMIT / 8, 1);
     return dict;
@@ -54,7 +54,7 @@ void dictionary__free(struct dictionary *dict)
 {
     if (!dict)
         return;
-    for (struct table *table = dict->tables; table < dict->tables + SORT_COUNT; table++) {
+    for (struct table *table = dict->tables; table < dict->tables + ENTRY_KIND_COUNT; table++) {
         for (size_t i = 0; i < table->capacity; i++)
             free(table->slots[i]);
         free((void *)table->slots);
@@ -67,29 +67,29 @@ void dictionary__free(struct dictionary *dict)
 uint32_t dictionary__next_id(const struct dictionary *dict)
 {
     uint32_t highest = 0;
-    for (int sort = 0; sort < SORT_COUNT; sort++)
-        highest = MAX(highest, dict->next_ids[sort]);
+    for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
+        highest = MAX(highest, dict->next_ids[kind]);
     return highest;
 }
 
 size_t dictionary__size(const struct dictionary *dict)
 {
     size_t size = 0;
-    for (int sort = 0; sort < SORT_COUNT; sort++)
-        size += dict->tables[sort].count;
+    for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
+        size += dict->tables[kind].count;
     return size;
 }
 
 // A daemon runs out of ids after weeks. By then the early ones are long gone from its repository, except for
 // things that are still alive, so counting starts again and steps over those.
-static uint32_t take_id(struct dictionary *dict, enum sort sort)
+static uint32_t take_id(struct dictionary *dict, enum entry_kind kind)
 {
-    uint32_t *counter = &dict->next_ids[sort == TYPES ? SYMBOLS : sort];
+    uint32_t *counter = &dict->next_ids[kind == TYPES ? SYMBOLS : kind];
     do {
         if (*counter > LAST_ID) {
-            *counter = lowest_id(sort);
+            *counter = lowest_id(kind);
             map__clear(&dict->long_lived);
-            for (struct table *table = dict->tables; table < dict->tables + SORT_COUNT; table++) {
+            for (struct table *table = dict->tables; table < dict->tables + ENTRY_KIND_COUNT; table++) {
                 for (size_t i = 0; i < table->capacity; i++) {
                     if (table->slots[i])
                         map__put_number(&dict->long_lived, table->slots[i]->id, 1);
@@ -100,14 +100,14 @@ static uint32_t take_id(struct dictionary *dict, enum sort sort)
     return *counter - 1;
 }
 
-static uint32_t new_id(struct dictionary *dict, enum sort sort, const struct entry *entry)
+static uint32_t new_id(struct dictionary *dict, enum entry_kind kind, const struct entry *entry)
 {
-    if (sort != THREADS)
-        return take_id(dict, sort);
+    if (kind != THREADS)
+        return take_id(dict, kind);
 
     uint32_t tid = ((const struct thread *)entry)->info.tid;
     if (!dict->tids_used || tid == 0 || tid >= TID_LIMIT || dict->tids_used[tid / 8] & 1 << tid % 8)
-        return take_id(dict, sort);
+        return take_id(dict, kind);
     dict->tids_used[tid / 8] |= 1 << tid % 8;
     return tid;
 }
@@ -139,9 +139,10 @@ static inline bool has_key(const struct entry *entry, const struct key *key)
            (!key->tail_size || memcmp(bytes + key->head_size, key->tail, key->tail_size) == 0);
 }
 
-__attribute__((always_inline)) static inline const void *intern(struct dictionary *dict, enum sort sort, struct key key)
+__attribute__((always_inline)) static inline const void *intern(struct dictionary *dict, enum entry_kind kind,
+                                                                struct key key)
 {
-    struct table *table = &dict->tables[sort];
+    struct table *table = &dict->tables[kind];
     if (2 * table->count >= table->capacity)
         rebuild(table);
 
@@ -153,14 +154,14 @@ __attribute__((always_inline)) static inline const void *intern(struct dictionar
         index = (index + 1) & (table->capacity - 1);
 
     if (!entry) {
-        entry = mem_resize(NULL, 1, sizeof(*entry) + key.head_size + key.tail_size + (sort == SYMBOLS));
+        entry = mem_resize(NULL, 1, sizeof(*entry) + key.head_size + key.tail_size + (kind == SYMBOLS));
         *entry = (struct entry){ .hash = hash };
         char *tail = mempcpy(entry + 1, key.head, key.head_size);
         if (key.tail_size)
             memcpy(tail, key.tail, key.tail_size);
-        if (sort == SYMBOLS)
+        if (kind == SYMBOLS)
             tail[key.tail_size] = '\0';
-        entry->id = new_id(dict, sort, entry);
+        entry->id = new_id(dict, kind, entry);
         table->slots[index] = entry;
         table->count++;
     }
@@ -172,7 +173,7 @@ __attribute__((always_inline)) static inline const void *intern(struct dictionar
 #define BLANK(type, name) \
     type name;            \
     memset(&(name), 0, sizeof(name))
-#define KEY_OF(thing) ((struct key){ .head = &(thing).entry + 1, .head_size = sizeof(thing) - sizeof(struct entry) })
+#define KEY_OF(object) ((struct key){ .head = &(object).entry + 1, .head_size = sizeof(object) - sizeof(struct entry) })
 
 const struct symbol *dictionary__symbol(struct dictionary *dict, const char *bytes, size_t size)
 {
@@ -272,68 +273,68 @@ const struct label_set *dictionary__label_set(struct dictionary *dict, const str
                   (struct key){ &set.entry + 1, sizeof(set) - sizeof(set.entry), items, count * sizeof(*items) });
 }
 
-void dictionary_ref(const void *thing)
+void dictionary_ref(const void *object)
 {
-    if (thing)
-        ((struct entry *)thing)->refs++;
+    if (object)
+        ((struct entry *)object)->refs++;
 }
 
-void dictionary_unref(const void *thing)
+void dictionary_unref(const void *object)
 {
-    if (thing)
-        ((struct entry *)thing)->refs--;
+    if (object)
+        ((struct entry *)object)->refs--;
 }
 
-static void keep(const struct dictionary *dict, const void *thing)
+static void mark(const struct dictionary *dict, const void *object)
 {
-    if (thing)
-        ((struct entry *)thing)->last_used = dict->sweeps;
+    if (object)
+        ((struct entry *)object)->last_used = dict->sweeps;
 }
 
-static void keep_parts(const struct dictionary *dict, enum sort sort, const void *thing)
+static void mark_parts(const struct dictionary *dict, enum entry_kind kind, const void *object)
 {
-    const struct type *type = thing;
-    const struct method *method = thing;
-    const struct frame *frame = thing;
-    const struct stack *stack = thing;
-    const struct process *process = thing;
-    const struct thread *thread = thing;
-    const struct label_set *labels = thing;
+    const struct type *type = object;
+    const struct method *method = object;
+    const struct frame *frame = object;
+    const struct stack *stack = object;
+    const struct process *process = object;
+    const struct thread *thread = object;
+    const struct label_set *labels = object;
 
-    switch (sort) {
+    switch (kind) {
     case TYPES:
-        keep(dict, type->name);
-        keep(dict, type->build_id);
+        mark(dict, type->name);
+        mark(dict, type->build_id);
         break;
     case METHODS:
-        keep(dict, method->type);
-        keep(dict, method->name);
-        keep(dict, method->descriptor);
+        mark(dict, method->type);
+        mark(dict, method->name);
+        mark(dict, method->descriptor);
         break;
     case FRAMES:
-        keep(dict, frame->method);
+        mark(dict, frame->method);
         break;
     case STACKS:
         for (size_t i = 0; i < stack->depth; i++)
-            keep(dict, stack->frames[i]);
+            mark(dict, stack->frames[i]);
         break;
     case PROCESSES:
-        keep(dict, process->info.name);
-        keep(dict, process->info.container_id);
-        keep(dict, process->info.container);
-        keep(dict, process->info.pod);
-        keep(dict, process->info.pod_namespace);
+        mark(dict, process->info.name);
+        mark(dict, process->info.container_id);
+        mark(dict, process->info.container);
+        mark(dict, process->info.pod);
+        mark(dict, process->info.pod_namespace);
         break;
     case THREADS:
-        keep(dict, thread->info.process);
-        keep(dict, thread->info.os_name);
-        keep(dict, thread->info.java_name);
+        mark(dict, thread->info.process);
+        mark(dict, thread->info.os_name);
+        mark(dict, thread->info.java_name);
         break;
     case LABEL_SETS:
-        keep(dict, labels->text);
+        mark(dict, labels->text);
         for (size_t i = 0; i < labels->count; i++) {
-            keep(dict, labels->items[i].key);
-            keep(dict, labels->items[i].value);
+            mark(dict, labels->items[i].key);
+            mark(dict, labels->items[i].value);
         }
         break;
     default:
@@ -343,14 +344,14 @@ static void keep_parts(const struct dictionary *dict, enum sort sort, const void
 
 void dictionary__sweep(struct dictionary *dict)
 {
-    for (int sort = SORT_COUNT - 1; sort >= 0; sort--) {
-        struct table *table = &dict->tables[sort];
+    for (int kind = ENTRY_KIND_COUNT - 1; kind >= 0; kind--) {
+        struct table *table = &dict->tables[kind];
         for (size_t i = 0; i < table->capacity; i++) {
             struct entry *entry = table->slots[i];
             if (!entry)
                 continue;
             if (entry->refs || entry->last_used == dict->sweeps) {
-                keep_parts(dict, sort, entry);
+                mark_parts(dict, kind, entry);
                 continue;
             }
             free(entry);

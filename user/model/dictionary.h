@@ -1,6 +1,6 @@
 // The one model in which every source meets: names, classes, methods, frames, stacks, threads and processes.
 //
-// Each is interned, so equal things are the same pointer, and each has an id that no other thing of its kind ever
+// Each is interned, so equal things are the same pointer, and each has an id that no other object of its kind ever
 // gets in the recording; a class does not share one with a name either. A pointer that was just returned stays good
 // through the next dictionary__sweep; to keep one longer, hold it. One thread owns a profile.
 #pragma once
@@ -11,7 +11,7 @@
 
 struct dictionary;
 
-// What every interned thing starts with.
+// What every interned object starts with.
 struct entry {
     uint32_t id; // 1 to 2^31 - 1
     uint32_t hash;
@@ -144,8 +144,8 @@ const struct label_set *dictionary__label_set(struct dictionary *dict, const str
                                               const struct label *items, size_t count);
 
 // Keeps any of the above, and all that it refers to, through sweeps. Both accept NULL.
-void dictionary_ref(const void *thing);
-void dictionary_unref(const void *thing);
+void dictionary_ref(const void *object);
+void dictionary_unref(const void *object);
 
 // Evicts what is neither held nor was used since the sweep before. Call it between chunks.
 void dictionary__sweep(struct dictionary *dict);

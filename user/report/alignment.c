@@ -183,7 +183,7 @@ static void align_processes(struct report *report)
     const char *const labels[] = { "before", "after" };
     if (program && owners[side].has_others) {
         buffer__printf(note, "Only ");
-        word_name(note, program->text);
+        phrase_name(note, program->text);
         buffer__printf(note, " is compared: %s has no other program, so those of %s are left out.", labels[!side],
                        labels[side]);
     } else if (names_all && !program) {

@@ -6,7 +6,7 @@
 #include "report/printer.h"
 #include "report/ranking.h"
 
-#define USUAL_TOP 10
+#define DEFAULT_TOP 10
 #define MIN_CHANGE 0.05 // points
 
 struct comparison {
@@ -45,7 +45,7 @@ static bool may_be_chance(const struct comparison *comparison, const struct meth
     return fabs(change(comparison, method)) / 100 < 2 * sqrt(variance);
 }
 
-static void say_changes(struct comparison *comparison, const method_array *methods, int direction)
+static void print_changes(struct comparison *comparison, const method_array *methods, int direction)
 {
     for (size_t i = 0; i < methods->count && i < comparison->top; i++) {
         const struct method_total *method = &methods->items[direction > 0 ? i : methods->count - 1 - i];
@@ -67,7 +67,7 @@ static void say_changes(struct comparison *comparison, const method_array *metho
     }
 }
 
-static void say_title(const struct comparison *comparison, const struct report *report)
+static void print_title(const struct comparison *comparison, const struct report *report)
 {
     const struct series *series = comparison->series;
     const uint64_t *totals = comparison->totals;
@@ -81,7 +81,7 @@ static void say_title(const struct comparison *comparison, const struct report *
     printer__line(comparison->printer, "%s", "");
 }
 
-static void say_section(struct comparison *comparison, struct report *report)
+static void print_section(struct comparison *comparison, struct report *report)
 {
     const struct report_options *options = report->options;
     const struct series *series = comparison->series;
@@ -92,7 +92,7 @@ static void say_section(struct comparison *comparison, struct report *report)
         comparison->samples[bucket->slot] += bucket->count;
         comparison->weights[bucket->slot] += bucket->weight;
     }
-    say_title(comparison, report);
+    print_title(comparison, report);
     if (!comparison->totals[0] || !comparison->totals[1]) {
         printer__line(comparison->printer, "  There is nothing to compare.");
         return;
@@ -106,8 +106,8 @@ static void say_section(struct comparison *comparison, struct report *report)
     for (int pass = 0; pass < 2; pass++) {
         comparison->by_self = pass == 0;
         qsort_r(methods.items, methods.count, sizeof(*methods.items), by_change, comparison);
-        say_changes(comparison, &methods, 1);
-        say_changes(comparison, &methods, -1);
+        print_changes(comparison, &methods, 1);
+        print_changes(comparison, &methods, -1);
         array__each (method, &methods)
             differs |= fabs(change(comparison, method)) >= MIN_CHANGE;
     }
@@ -122,18 +122,18 @@ void write_diff_text(FILE *out, struct report *report, const struct series *chos
     struct printer printer = { .out = out };
     for (int side = 0; side < 2; side++) {
         buffer__printf(&printer.line, side ? "after:  " : "before: ");
-        word_side(&printer.line, &report->sides[side]);
+        phrase_side(&printer.line, &report->sides[side]);
         printer__line(&printer, "%s", "");
     }
     struct buffer omissions = { 0 };
-    word_omissions(&omissions, report, report->options->kind);
+    phrase_omissions(&omissions, report, report->options->kind);
     printer__lines(&printer, 0, &omissions);
     buffer__free(&omissions);
     printer__line(&printer, "A change is in points: a method's share of the total after, less its share before.");
-    size_t top = report->options->top ? report->options->top : USUAL_TOP;
+    size_t top = report->options->top ? report->options->top : DEFAULT_TOP;
     array__each (series, &report->series) {
         if (!report->options->kind || *series == chosen)
-            say_section(&(struct comparison){ .printer = &printer, .series = *series, .top = top }, report);
+            print_section(&(struct comparison){ .printer = &printer, .series = *series, .top = top }, report);
     }
     printer__free(&printer);
 }

@@ -88,14 +88,14 @@ struct period filter__period(const struct filter *filter, uint64_t origin_ns)
                             filter->to.is_set ? moment_ns(filter->to, origin_ns) : UINT64_MAX };
 }
 
-static uint64_t recall(const struct filter *filter, const void *thing)
+static uint64_t recall(const struct filter *filter, const void *object)
 {
-    return map__number(&filter->verdicts, (uintptr_t)thing);
+    return map__number(&filter->verdicts, (uintptr_t)object);
 }
 
-static uint64_t remember(struct filter *filter, const void *thing, uint64_t verdict)
+static uint64_t remember(struct filter *filter, const void *object, uint64_t verdict)
 {
-    map__put_number(&filter->verdicts, (uintptr_t)thing, verdict | JUDGED);
+    map__put_number(&filter->verdicts, (uintptr_t)object, verdict | JUDGED);
     return verdict;
 }
 

@@ -61,7 +61,7 @@ static size_t count_before(const struct activity *sorted, size_t count, uint64_t
 }
 
 // The call site, and the innermost Java method if that is another: enough to tell sleeping from computing.
-static const struct stack *gist(struct dictionary *dict, const struct stack *stack)
+static const struct stack *summarize_stack(struct dictionary *dict, const struct stack *stack)
 {
     size_t site = stack_call_site(stack), inner = 0;
     while (inner < site && !frame__is_java(stack->frames[inner]))
@@ -79,7 +79,7 @@ void holders__join(struct holders *holders)
     size_t count = holders->recent.count;
     struct activity *sorted = mem_copy(holders->recent.items, count * sizeof(*sorted));
     qsort(sorted, count, sizeof(*sorted), by_thread_and_start);
-    struct map gists = { 0 };
+    struct map summaries = { 0 };
 
     array__each (held, &holders->waiting) {
         const struct activity *wait = &held->wait;
@@ -90,14 +90,15 @@ void holders__join(struct holders *holders)
             uint64_t from = MAX(sorted[i].start_ns, wait->start_ns), to = MIN(sorted[i].end_ns, wait->end_ns);
             if (sorted[i].thread != wait->thread || from >= to)
                 continue;
-            const struct stack *doing = map__get(&gists, (uintptr_t)sorted[i].stack);
+            const struct stack *doing = map__get(&summaries, (uintptr_t)sorted[i].stack);
             if (!doing)
-                map__put(&gists, (uintptr_t)sorted[i].stack, doing = gist(holders->dict, sorted[i].stack));
-            tally_add(&held->group->activity, doing, (to - from) * (i < first ? 1 : stride));
+                map__put(&summaries, (uintptr_t)sorted[i].stack,
+                         doing = summarize_stack(holders->dict, sorted[i].stack));
+            totals_add(&held->group->activity, doing, (to - from) * (i < first ? 1 : stride));
         }
     }
     holders->waiting.count = 0;
-    map__free(&gists);
+    map__free(&summaries);
     free(sorted);
 }
 

@@ -24,7 +24,7 @@ EMBED(page_js, "user/report/page/page.js");
 // Things of the profile, numbered from 0 in the order in which the page first needs them.
 struct numbering {
     struct map numbers;
-    ARRAY(const void *) things;
+    ARRAY(const void *) objects;
 };
 
 struct page {
@@ -36,12 +36,12 @@ struct page {
 };
 
 // -1 for NULL.
-static long number_of(struct numbering *numbering, const void *thing)
+static long number_of(struct numbering *numbering, const void *object)
 {
-    uint64_t number = thing ? map__number(&numbering->numbers, (uintptr_t)thing) : 0;
-    if (thing && !number) {
-        array__push(&numbering->things, thing);
-        map__put_number(&numbering->numbers, (uintptr_t)thing, number = numbering->things.count);
+    uint64_t number = object ? map__number(&numbering->numbers, (uintptr_t)object) : 0;
+    if (object && !number) {
+        array__push(&numbering->objects, object);
+        map__put_number(&numbering->numbers, (uintptr_t)object, number = numbering->objects.count);
     }
     return (long)number - 1;
 }
@@ -49,7 +49,7 @@ static long number_of(struct numbering *numbering, const void *thing)
 static void free_numbering(struct numbering *numbering)
 {
     map__free(&numbering->numbers);
-    array__free(&numbering->things);
+    array__free(&numbering->objects);
 }
 
 // Without a <, nothing in it can end the script element or open a comment.
@@ -75,7 +75,7 @@ static void put_member(struct page *page, const char *key, const char *text)
 }
 
 // Of what was worded into the scratch buffer.
-static void put_worded(struct page *page, const char *key)
+static void put_scratch(struct page *page, const char *key)
 {
     put_member(page, key, buffer__text(&page->scratch));
     page->scratch.size = 0;
@@ -91,11 +91,11 @@ static void put_waits(struct page *page, const struct waits *waits)
     for (size_t i = 0; waits && i < MIN(waits->groups.count, MAX_WAIT_GROUPS); i++) {
         const struct wait_group *group = waits->groups.items[i];
         fprintf(page->out, "%s{", comma(i));
-        word_frame(&page->scratch, group->site);
-        put_worded(page, "site");
+        phrase_frame(&page->scratch, group->site);
+        put_scratch(page, "site");
         put_member(page, "reason", group->reason->method->name->text);
-        word_wait_details(&page->scratch, page->report, group);
-        put_worded(page, "details");
+        phrase_wait_details(&page->scratch, page->report, group);
+        put_scratch(page, "details");
         fprintf(page->out, "\"idle\":%d,\"total\":%lu,\"count\":%.0f,\"p50\":%lu,\"p99\":%lu,\"slowest\":%lu}",
                 group->is_idle, group->total_ns, group->count, wait_group__percentile(group, 0.5),
                 wait_group__percentile(group, 0.99), group->slowest.duration_ns);
@@ -111,11 +111,11 @@ static void put_series(struct page *page, const struct series *series)
     put_member(page, "name", series->name);
     put_member(page, "title", series->title);
     put_member(page, "unit", units[series->unit]);
-    word_omissions(&page->scratch, page->report, series->name);
-    put_worded(page, "omissions");
+    phrase_omissions(&page->scratch, page->report, series->name);
+    put_scratch(page, "omissions");
     fprintf(page->out, "\"decimals\":%d,\"waits\":[", series->scale > 1 ? 6 : 0);
     put_waits(page, series->waits);
-    fputs("],\"cells\":[", page->out);
+    fputs("],\"buckets\":[", page->out);
     for (size_t i = 0; i < series->buckets.count; i++) {
         const struct bucket *bucket = &series->buckets.items[i];
         const struct stack *stack = bucket__stack(bucket, page->report->dict, (struct line_options){ .details = true });
@@ -133,20 +133,20 @@ static void put_suspect(struct page *page, size_t index)
     fputc('{', page->out);
     put_member(page, "trend", trend_name(site->trend));
     put_member(page, "type", type_name(page->report->dict, site->type)->text);
-    word_retained(&page->scratch, site);
-    put_worded(page, "retained");
-    word_holder(&page->scratch, site);
-    put_worded(page, "path");
-    word_difference(&page->scratch, &page->report->leaks, index);
-    put_worded(page, "difference");
-    word_growth(&page->scratch, site);
-    put_worded(page, "growth");
-    word_confidence(&page->scratch, site);
-    put_worded(page, "confidence");
-    word_age(&page->scratch, site);
-    put_worded(page, "age");
-    word_frame(&page->scratch, site->stack->frames[stack_call_site(site->stack)]);
-    put_worded(page, "site");
+    phrase_retained(&page->scratch, site);
+    put_scratch(page, "retained");
+    phrase_holder(&page->scratch, site);
+    put_scratch(page, "path");
+    phrase_difference(&page->scratch, &page->report->leaks, index);
+    put_scratch(page, "difference");
+    phrase_growth(&page->scratch, site);
+    put_scratch(page, "growth");
+    phrase_confidence(&page->scratch, site);
+    put_scratch(page, "confidence");
+    phrase_age(&page->scratch, site);
+    put_scratch(page, "age");
+    phrase_frame(&page->scratch, site->stack->frames[stack_call_site(site->stack)]);
+    put_scratch(page, "site");
     fprintf(page->out, "\"bytes\":%lu,\"process\":%ld,\"history\":[", site->bytes,
             number_of(&page->processes, site->heap->process));
     // It starts with the heap's, at nothing, and holds until the heap's ends.
@@ -161,8 +161,8 @@ static void put_suspect(struct page *page, size_t index)
 static void put_leaks(struct page *page)
 {
     const struct leaks *leaks = &page->report->leaks;
-    word_leak_notes(&page->scratch, page->report);
-    put_worded(page, "leakNotes");
+    phrase_leak_notes(&page->scratch, page->report);
+    put_scratch(page, "leakNotes");
     fputs("\"suspects\":[", page->out);
     for (size_t i = 0;
          !page->report->options->compare && i < MIN(leaks->sites.count, MAX_SUSPECTS) && leaks->sites.items[i]->samples;
@@ -176,8 +176,8 @@ static void put_leaks(struct page *page)
 static void put_threads(struct page *page)
 {
     fputs("\"threads\":[", page->out);
-    for (size_t i = 0; i < page->threads.things.count; i++) {
-        const struct thread *thread = page->threads.things.items[i];
+    for (size_t i = 0; i < page->threads.objects.count; i++) {
+        const struct thread *thread = page->threads.objects.items[i];
         fprintf(page->out, "%s{", comma(i));
         put_member(page, "name", thread_name(thread));
         fprintf(page->out, "\"frame\":%ld,\"process\":%ld}",
@@ -185,14 +185,14 @@ static void put_threads(struct page *page)
                 number_of(&page->processes, thread->info.process));
     }
     fputs("],\n\"processes\":[", page->out);
-    for (size_t i = 0; i < page->processes.things.count; i++) {
-        const struct process *process = page->processes.things.items[i];
+    for (size_t i = 0; i < page->processes.objects.count; i++) {
+        const struct process *process = page->processes.objects.items[i];
         const struct process_info *info = &process->info;
         fprintf(page->out, "%s{", comma(i));
-        word_process(&page->scratch, process);
-        put_worded(page, "name");
+        phrase_process(&page->scratch, process);
+        put_scratch(page, "name");
         process_name__pod(&page->scratch, info);
-        put_worded(page, "pod");
+        put_scratch(page, "pod");
         fprintf(page->out, "\"pid\":%u}", info->pid);
     }
     fputs("],\n", page->out);
@@ -218,8 +218,8 @@ static int by_outer_frames(const void *one, const void *other)
 // Sorted, so that each has most of its frames in common with the one before.
 static void put_stacks(struct page *page)
 {
-    const struct stack **stacks = (const struct stack **)page->stacks.things.items;
-    size_t count = page->stacks.things.count;
+    const struct stack **stacks = (const struct stack **)page->stacks.objects.items;
+    size_t count = page->stacks.objects.count;
     if (count)
         qsort((void *)stacks, count, sizeof(*stacks), by_outer_frames);
     fputs("\"stacks\":[", page->out);
@@ -236,8 +236,8 @@ static void put_stacks(struct page *page)
 static void put_frames(struct page *page)
 {
     fputs("\"frames\":[", page->out);
-    for (size_t i = 0; i < page->frames.things.count; i++) {
-        const struct frame *frame = page->frames.things.items[i];
+    for (size_t i = 0; i < page->frames.objects.count; i++) {
+        const struct frame *frame = page->frames.objects.items[i];
         enum frame_category category = frame_category(frame);
         const struct symbol *library =
             category >= CATEGORY_NATIVE && category <= CATEGORY_JVM ? frame->method->type->name : NULL;
@@ -245,9 +245,9 @@ static void put_frames(struct page *page)
         fprintf(page->out, "%s%ld,%d,%u,%ld", comma(i), name, category, frame->line, number_of(&page->names, library));
     }
     fputs("],\n\"names\":[", page->out);
-    for (size_t i = 0; i < page->names.things.count; i++) {
+    for (size_t i = 0; i < page->names.objects.count; i++) {
         fputs(comma(i), page->out);
-        put_string(page, ((const struct symbol *)page->names.things.items[i])->text);
+        put_string(page, ((const struct symbol *)page->names.objects.items[i])->text);
     }
     fputs("]", page->out);
 }
@@ -258,13 +258,13 @@ static void put_data(struct page *page, const struct series *chosen)
     const struct report_options *options = report->options;
     fputc('{', page->out);
     for (int side = 0; side <= options->compare; side++) {
-        word_side(&page->scratch, &report->sides[side]);
-        word_processes(&page->scratch, report);
-        put_worded(page, side ? "after" : "subject");
+        phrase_side(&page->scratch, &report->sides[side]);
+        phrase_processes(&page->scratch, report);
+        put_scratch(page, side ? "after" : "heading");
     }
-    word_omissions(&page->scratch, report, NULL);
-    word_notes(&page->scratch, report);
-    put_worded(page, "notes");
+    phrase_omissions(&page->scratch, report, NULL);
+    phrase_notes(&page->scratch, report);
+    put_scratch(page, "notes");
     put_member(page, "chosen", chosen->name);
     bool has_times = !options->compare && report->slots_start_ns;
     fprintf(page->out,

@@ -47,7 +47,7 @@ static const struct stack *site_stack(struct leaks *leaks, const struct stack *s
 }
 
 // Whether the JIT compiler can add this frame of the JDK to a stack, or take it away.
-static bool comes_and_goes(const struct frame *frame)
+static bool depends_on_compilation(const struct frame *frame)
 {
     static const char *const classes[] = {
         "java/lang/invoke/", "java/lang/reflect/", "jdk/internal/reflect/", "jdk/internal/misc/Unsafe",
@@ -69,7 +69,7 @@ static const struct stack *calls_of(struct leaks *leaks, const struct stack *sta
     ARRAY(const struct frame *) frames = { 0 };
     for (size_t i = 0; i < stack->depth; i++) {
         const struct frame *frame = stack->frames[i];
-        if (has_application ? !frame_is_of_application(frame) : comes_and_goes(frame))
+        if (has_application ? !frame_is_of_application(frame) : depends_on_compilation(frame))
             continue;
         array__push(&frames,
                     frame->line ? dictionary__frame(leaks->dict, frame->method, frame->kind, frame->line, 0) : frame);
@@ -114,8 +114,8 @@ static void add_point(struct leak_site *site, struct retained point)
 {
     struct heap *heap = site->heap;
     // A look with no collection since the one before shows nothing new, and would pass for a pause in the growth.
-    bool is_news = heap->was_collected || !heap->has_collections || !heap->has_site_events;
-    if (!heap->snapshots || (point.time_ns > heap->last_ns && is_news)) {
+    bool is_new_state = heap->was_collected || !heap->has_collections || !heap->has_site_events;
+    if (!heap->snapshots || (point.time_ns > heap->last_ns && is_new_state)) {
         heap->was_collected = false;
         heap->first_ns = heap->snapshots++ ? heap->first_ns : point.time_ns;
         heap->last_ns = point.time_ns;
@@ -266,7 +266,7 @@ static int by_suspicion(const void *one, const void *other)
 }
 
 // A look that finds nothing has no event, but the sites tell that they have emptied.
-static void drop_the_dead(struct heap *heap)
+static void drop_emptied_sites(struct heap *heap)
 {
     size_t kept = 0;
     array__each (survivor, &heap->survivors) {
@@ -278,11 +278,11 @@ static void drop_the_dead(struct heap *heap)
     heap->survivors.count = kept;
 }
 
-void leaks__judge(struct leaks *leaks, bool of_all_threads)
+void leaks__judge(struct leaks *leaks, bool of_whole_sites)
 {
     array__each (heap, &leaks->heaps) {
         end_snapshot(*heap);
-        drop_the_dead(*heap);
+        drop_emptied_sites(*heap);
         array__each (survivor, &(*heap)->survivors) {
             struct leak_site *site = survivor->site;
             site->bytes += survivor->bytes;
@@ -302,7 +302,7 @@ void leaks__judge(struct leaks *leaks, bool of_all_threads)
             site->samples = site->history.items[site->history.count - 1].samples;
         }
         trend__judge(site);
-        if (!of_all_threads)
+        if (!of_whole_sites)
             site->trend = TREND_TOO_SHORT;
     }
     if (leaks->sites.count)

@@ -78,7 +78,7 @@ void leaks__add_collection(struct leaks *leaks, const struct process *process);
 void leaks__add_setting(struct leaks *leaks, const struct event *setting);
 // Once, at the end. Leaves in `sites` the suspects first: what grows fastest, then what retains most.
 // Sites have a history only for all threads together.
-void leaks__judge(struct leaks *leaks, bool of_all_threads);
+void leaks__judge(struct leaks *leaks, bool of_whole_sites);
 void leaks__free(struct leaks *leaks);
 
 // Where a site's calls part from those of the most similar site before it, if the two have the same class and call

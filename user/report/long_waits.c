@@ -9,7 +9,7 @@ static uint64_t key_of(const struct event *event)
     return 1ULL << 63 | (uint64_t)(event->process ? event->process->info.pid : 0) << 32 | event->thread->info.tid;
 }
 
-static bool goes_on_in(const struct event *before, const struct event *part)
+static bool continues_in(const struct event *before, const struct event *part)
 {
     return event__end_ns(before) == part->time_ns && before->stack == part->stack && before->state == part->state &&
            memcmp(&before->context, &part->context, sizeof(part->context)) == 0;
@@ -19,7 +19,7 @@ void long_waits__take(struct long_waits *waits, const struct event *part)
 {
     struct event wait = *part;
     struct event *before = part->thread ? map__remove(&waits->unfinished, key_of(part)) : NULL;
-    if (before && goes_on_in(before, part)) {
+    if (before && continues_in(before, part)) {
         wait.time_ns = before->time_ns;
         wait.duration_ns += before->duration_ns;
         wait.weight += before->weight;

@@ -30,7 +30,7 @@ void omissions__add_gap(struct omissions *omissions, struct dictionary *dict, co
 
 void omissions__add_unread(struct omissions *omissions, const struct symbol *type, bool has_stacks, uint64_t count)
 {
-    tally_add(has_stacks ? &omissions->unread_stacks : &omissions->unread_others, type, count);
+    totals_add(has_stacks ? &omissions->unread_stacks : &omissions->unread_others, type, count);
 }
 
 static void add_requested(struct omissions *omissions, struct dictionary *dict, const char *list)
@@ -51,7 +51,7 @@ void omissions__take(struct omissions *omissions, struct dictionary *dict, const
 {
     struct event gap;
     if (event->kind == EVENT_LOSS)
-        tally_add(&omissions->losses, event->name, event->count);
+        totals_add(&omissions->losses, event->name, event->count);
     else if (event->kind == EVENT_GAP)
         add_gap(omissions, event);
     else if (gap_from_setting(dict, event, &gap))
@@ -99,51 +99,51 @@ static bool is_affected(const struct omissions *omissions, const struct reported
     return !omissions->requested.count; // not every recording says what was asked for
 }
 
-static void word_gap(struct buffer *out, const struct reported_gap *gap)
+static void phrase_gap(struct buffer *out, const struct reported_gap *gap)
 {
     if (gap->pids.count > 1) {
         buffer__printf(out, "%zu processes: ", gap->pids.count);
     } else if (gap->process) {
-        word_process(out, gap->process);
+        phrase_process(out, gap->process);
         buffer__printf(out, ": ");
     }
-    word_name(out, gap->description->text);
+    phrase_name(out, gap->description->text);
     buffer__printf(out, "\n");
 }
 
 // Returns how many it has named.
-static size_t word_types(struct buffer *out, const struct map *counts, size_t max, bool is_first)
+static size_t phrase_types(struct buffer *out, const struct map *counts, size_t max, bool is_first)
 {
     ranking types = rank(counts);
     size_t named = 0;
     for (; named < types.count && named < max; named++) {
         buffer__printf(out, "%s%s ", is_first && !named ? "" : ", ", format_count(types.items[named].total).text);
-        word_name(out, ((const struct symbol *)types.items[named].thing)->text);
+        phrase_name(out, ((const struct symbol *)types.items[named].object)->text);
     }
     array__free(&types);
     return named;
 }
 
-static void word_unread(const struct omissions *omissions, struct buffer *out, const char *label)
+static void phrase_unread(const struct omissions *omissions, struct buffer *out, const char *label)
 {
     size_t types = omissions->unread_stacks.count + omissions->unread_others.count;
     if (!types)
         return;
     buffer__printf(out, "Not read%s: ", label);
-    size_t named = word_types(out, &omissions->unread_stacks, MAX_UNREAD_NAMED, true);
-    named += word_types(out, &omissions->unread_others, MAX_STACKLESS_NAMED, !named);
+    size_t named = phrase_types(out, &omissions->unread_stacks, MAX_UNREAD_NAMED, true);
+    named += phrase_types(out, &omissions->unread_others, MAX_STACKLESS_NAMED, !named);
     if (named < types)
         buffer__printf(out, ", and %zu more of the types that 'jfr summary' lists", types - named);
     buffer__printf(out, "\n");
 }
 
-void omissions__word(const struct omissions *omissions, struct buffer *out, const char *label, const char *kind)
+void omissions__describe(const struct omissions *omissions, struct buffer *out, const char *label, const char *kind)
 {
     size_t count = 0;
     array__each (gap, &omissions->gaps) {
         if (is_affected(omissions, gap, kind) && count++ < MAX_GAPS_SHOWN) {
             buffer__printf(out, "Incomplete%s: ", label);
-            word_gap(out, gap);
+            phrase_gap(out, gap);
         }
     }
     if (count > MAX_GAPS_SHOWN)
@@ -153,10 +153,10 @@ void omissions__word(const struct omissions *omissions, struct buffer *out, cons
     ranking losses = rank(&omissions->losses);
     array__each (loss, &losses) {
         buffer__printf(out, "Lost%s: %s ", label, format_count(loss->total).text);
-        word_name(out, ((const struct symbol *)loss->thing)->text);
+        phrase_name(out, ((const struct symbol *)loss->object)->text);
         buffer__printf(out, "\n");
     }
     array__free(&losses);
     if (!kind)
-        word_unread(omissions, out, label);
+        phrase_unread(omissions, out, label);
 }

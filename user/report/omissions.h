@@ -31,4 +31,4 @@ void omissions__free(struct omissions *omissions);
 
 // Appends a line for each loss, and for each gap that affects the kind that -e calls `kind`, or any if that is NULL.
 // With NULL, also one for the types that were not read. `label` follows the first word of each line.
-void omissions__word(const struct omissions *omissions, struct buffer *out, const char *label, const char *kind);
+void omissions__describe(const struct omissions *omissions, struct buffer *out, const char *label, const char *kind);

@@ -9,34 +9,34 @@
 #include "model/process_name.h"
 #include "report/ranking.h"
 
-void word_name(struct buffer *out, const char *name)
+void phrase_name(struct buffer *out, const char *name)
 {
     char printable[MAX_SYMBOL_BYTES];
     buffer__printf(out, "%s", text_printable(name, printable, sizeof(printable)));
 }
 
-void word_frame(struct buffer *out, const struct frame *frame)
+void phrase_frame(struct buffer *out, const struct frame *frame)
 {
     if (frame__is_java(frame)) {
-        word_name(out, frame->method->type->name->text);
+        phrase_name(out, frame->method->type->name->text);
         buffer__printf(out, ".");
     }
-    word_name(out, frame->method->name->text);
+    phrase_name(out, frame->method->name->text);
     if (frame->line)
         buffer__printf(out, ":%u", frame->line);
 }
 
-void word_process(struct buffer *out, const struct process *process)
+void phrase_process(struct buffer *out, const struct process *process)
 {
     struct buffer name = { 0 };
     process_name__whole(&name, &process->info);
-    word_name(out, buffer__text(&name));
+    phrase_name(out, buffer__text(&name));
     buffer__free(&name);
 }
 
-void word_side(struct buffer *out, const struct report_side *side)
+void phrase_side(struct buffer *out, const struct report_side *side)
 {
-    word_name(out, text_base_name(side->names.items[0]));
+    phrase_name(out, text_base_name(side->names.items[0]));
     if (side->names.count > 1)
         buffer__printf(out, " and %zu more", side->names.count - 1);
     if (!side->start_ns)
@@ -47,23 +47,23 @@ void word_side(struct buffer *out, const struct report_side *side)
     buffer__printf(out, ": %s from %s", format_time(side->recorded_ns).text, date);
 }
 
-void word_processes(struct buffer *out, const struct report *report)
+void phrase_processes(struct buffer *out, const struct report *report)
 {
     ranking processes = rank(&report->processes);
     struct map pids = { 0 };
     array__each (process, &processes)
-        map__put_number(&pids, ((const struct process *)process->thing)->info.pid, 1);
+        map__put_number(&pids, ((const struct process *)process->object)->info.pid, 1);
     if (pids.count > 1) {
         buffer__printf(out, ", %zu processes", pids.count);
     } else if (pids.count) {
         buffer__printf(out, ", ");
-        word_process(out, processes.items[0].thing);
+        phrase_process(out, processes.items[0].object);
     }
     map__free(&pids);
     array__free(&processes);
 }
 
-void word_notes(struct buffer *out, const struct report *report)
+void phrase_notes(struct buffer *out, const struct report *report)
 {
     if (report->pauses.count)
         buffer__printf(out, "Collections: %s pause%s, %s in all, the longest %s\n",
@@ -88,7 +88,7 @@ static bool has_events(const struct report *report, const char *kind, int side)
     return false;
 }
 
-static void word_absent_kinds(struct buffer *out, const struct report *report, int side, const char *label)
+static void phrase_absent_kinds(struct buffer *out, const struct report *report, int side, const char *label)
 {
     size_t count = 0;
     array__each (kind, &report->sides[side].omissions.requested) {
@@ -98,25 +98,25 @@ static void word_absent_kinds(struct buffer *out, const struct report *report, i
             buffer__printf(out, ", ");
         else
             buffer__printf(out, "Asked for%s, but none was recorded: ", label);
-        word_name(out, (*kind)->text);
+        phrase_name(out, (*kind)->text);
     }
     buffer__printf(out, "%s", count ? "\n" : "");
 }
 
-void word_omissions(struct buffer *out, const struct report *report, const char *kind)
+void phrase_omissions(struct buffer *out, const struct report *report, const char *kind)
 {
     for (int side = 0; side <= report->options->compare; side++) {
         const char *label = !report->options->compare ? "" : side ? " after" : " before";
-        omissions__word(&report->sides[side].omissions, out, label, kind);
+        omissions__describe(&report->sides[side].omissions, out, label, kind);
         // A filter may be what left none.
         if (!kind && !report->is_filtered)
-            word_absent_kinds(out, report, side, label);
+            phrase_absent_kinds(out, report, side, label);
     }
     if (report->alignment_note.size)
         buffer__printf(out, "%.*s\n", (int)report->alignment_note.size, (const char *)report->alignment_note.bytes);
 }
 
-static void word_too_short(struct buffer *out, const struct report *report)
+static void phrase_too_short(struct buffer *out, const struct report *report)
 {
     const struct heap *best = NULL;
     array__each (site, &report->leaks.sites) {
@@ -132,16 +132,16 @@ static void word_too_short(struct buffer *out, const struct report *report)
     else if (best)
         buffer__printf(
             out,
-            "The recording is too short to judge growth: it has %llu look%s at the heap over %s, and needs %d over %s. "
+            "The recording is too short to judge growth: it has %llu heap snapshot%s over %s, and needs %d over %s. "
             "Record for longer.",
             (unsigned long long)best->snapshots, best->snapshots == 1 ? "" : "s",
             format_time(best->last_ns - best->first_ns).text, LEAKS_MIN_SNAPSHOTS, format_time(LEAKS_MIN_SPAN).text);
 }
 
-void word_leak_notes(struct buffer *out, const struct report *report)
+void phrase_leak_notes(struct buffer *out, const struct report *report)
 {
     size_t before = out->size;
-    word_too_short(out, report);
+    phrase_too_short(out, report);
     array__each (site, &report->leaks.sites) {
         if ((*site)->samples && (*site)->heap->has_site_events && heap__may_have_garbage((*site)->heap)) {
             buffer__printf(
@@ -154,19 +154,19 @@ void word_leak_notes(struct buffer *out, const struct report *report)
     }
 }
 
-void word_retained(struct buffer *out, const struct leak_site *site)
+void phrase_retained(struct buffer *out, const struct leak_site *site)
 {
     buffer__printf(out, "%s%s retained", site->bytes && heap__may_have_garbage(site->heap) ? "up to " : "",
                    site->bytes ? format_size(site->bytes).text : "an unknown size");
 }
 
-void word_growth(struct buffer *out, const struct leak_site *site)
+void phrase_growth(struct buffer *out, const struct leak_site *site)
 {
     if (site->heap->snapshots > 1 && site->trend != TREND_STEADY)
         buffer__printf(out, "+%s/s", format_size((uint64_t)fmin(site->bytes_per_second, 1e18)).text);
 }
 
-void word_holder(struct buffer *out, const struct leak_site *site)
+void phrase_holder(struct buffer *out, const struct leak_site *site)
 {
     if (site->path)
         buffer__printf(out, "%s", site->path->text);
@@ -176,33 +176,33 @@ void word_holder(struct buffer *out, const struct leak_site *site)
         buffer__printf(out, "unknown: no path was recorded; --live-roots searches for one");
 }
 
-static void word_caller(struct buffer *out, const struct frame *frame)
+static void phrase_caller(struct buffer *out, const struct frame *frame)
 {
     if (frame)
-        word_frame(out, frame);
+        phrase_frame(out, frame);
     else
         buffer__printf(out, "no further caller");
 }
 
-void word_difference(struct buffer *out, const struct leaks *leaks, size_t index)
+void phrase_difference(struct buffer *out, const struct leaks *leaks, size_t index)
 {
     struct site_difference difference;
     if (!leaks__find_difference(leaks, index, &difference))
         return;
     buffer__printf(out, "has ");
-    word_caller(out, difference.here);
+    phrase_caller(out, difference.here);
     buffer__printf(out, " where suspect %zu has ", difference.other + 1);
-    word_caller(out, difference.there);
+    phrase_caller(out, difference.there);
 }
 
-void word_confidence(struct buffer *out, const struct leak_site *site)
+void phrase_confidence(struct buffer *out, const struct leak_site *site)
 {
     buffer__printf(out, "%s sample%s", format_count(site->samples).text, site->samples == 1 ? "" : "s");
     if (site->samples)
         buffer__printf(out, ", ±%.0f%%", 100 / sqrt((double)site->samples));
 }
 
-void word_age(struct buffer *out, const struct leak_site *site)
+void phrase_age(struct buffer *out, const struct leak_site *site)
 {
     if (site->oldest_ns)
         buffer__printf(out, "the oldest is %s old", format_time(site->oldest_ns).text);
@@ -222,12 +222,12 @@ static bool is_lock(const struct wait_group *group)
     return event_kind_has(group->slowest.kind, KIND_LOCK);
 }
 
-static void word_others(struct buffer *out, const struct wait_group *group)
+static void phrase_others(struct buffer *out, const struct wait_group *group)
 {
     ranking others = rank(&group->others);
     for (size_t i = 0; i < others.count && i < 2; i++) {
         buffer__printf(out, "%s", i ? ", " : is_lock(group) ? "held by " : "woken by ");
-        word_name(out, thread_name(others.items[i].thing));
+        phrase_name(out, thread_name(others.items[i].object));
         buffer__printf(out, " (%.0f%%)", percent(others.items[i].total, group->total_ns));
     }
     if (others.count > 2)
@@ -237,17 +237,17 @@ static void word_others(struct buffer *out, const struct wait_group *group)
     array__free(&others);
 }
 
-static void word_activity(struct buffer *out, const struct wait_group *group)
+static void phrase_activity(struct buffer *out, const struct wait_group *group)
 {
     ranking activity = rank(&group->activity);
     uint64_t total = ranking__sum(&activity);
     for (size_t i = 0; i < activity.count && i < 3 && percent(activity.items[i].total, total) >= 5; i++) {
-        const struct stack *doing = activity.items[i].thing;
+        const struct stack *doing = activity.items[i].object;
         buffer__printf(out, "the holder was in ");
-        word_frame(out, doing->frames[doing->depth - 1]);
+        phrase_frame(out, doing->frames[doing->depth - 1]);
         if (doing->depth > 1) {
             buffer__printf(out, " > ");
-            word_frame(out, doing->frames[0]);
+            phrase_frame(out, doing->frames[0]);
         }
         buffer__printf(out, " (%.0f%%)\n", percent(activity.items[i].total, total));
     }
@@ -256,18 +256,18 @@ static void word_activity(struct buffer *out, const struct wait_group *group)
     array__free(&activity);
 }
 
-void word_wait_details(struct buffer *out, const struct report *report, const struct wait_group *group)
+void phrase_wait_details(struct buffer *out, const struct report *report, const struct wait_group *group)
 {
     const struct event *slowest = &group->slowest;
     buffer__printf(out, "slowest at %s",
                    format_time(slowest->time_ns > report->origin_ns ? slowest->time_ns - report->origin_ns : 0).text);
     if (slowest->thread) {
         buffer__printf(out, " in ");
-        word_name(out, thread_name(slowest->thread));
+        phrase_name(out, thread_name(slowest->thread));
     }
     if (percent(group->queue_ns, group->total_ns) >= 1)
         buffer__printf(out, "; %.0f%% of all in the run queue", fmin(percent(group->queue_ns, group->total_ns), 100));
     buffer__printf(out, "\n");
-    word_others(out, group);
-    word_activity(out, group);
+    phrase_others(out, group);
+    phrase_activity(out, group);
 }

@@ -5,32 +5,32 @@
 #include "report/report.h"
 
 // Lines part these phrases, so this keeps a name from bringing a line break of its own.
-void word_name(struct buffer *out, const char *name);
+void phrase_name(struct buffer *out, const char *name);
 // Java frames with their line.
-void word_frame(struct buffer *out, const struct frame *frame);
-void word_process(struct buffer *out, const struct process *process);
+void phrase_frame(struct buffer *out, const struct frame *frame);
+void phrase_process(struct buffer *out, const struct process *process);
 // "a.jfr: 20 s from 2026-01-02 03:04:05 UTC"
-void word_side(struct buffer *out, const struct report_side *side);
+void phrase_side(struct buffer *out, const struct report_side *side);
 // ", Main (4121)" or ", 3 processes"
-void word_processes(struct buffer *out, const struct report *report);
+void phrase_processes(struct buffer *out, const struct report *report);
 // Collections and memory, a line each.
-void word_notes(struct buffer *out, const struct report *report);
+void phrase_notes(struct buffer *out, const struct report *report);
 // What is missing of the kind that -e calls `kind`, or of any if that is NULL: a line each.
-void word_omissions(struct buffer *out, const struct report *report, const char *kind);
+void phrase_omissions(struct buffer *out, const struct report *report, const char *kind);
 
 // Why no site can be judged, and whether the last look counts garbage; a line each, or nothing.
-void word_leak_notes(struct buffer *out, const struct report *report);
+void phrase_leak_notes(struct buffer *out, const struct report *report);
 // "60 MiB retained", or "up to" so much.
-void word_retained(struct buffer *out, const struct leak_site *site);
+void phrase_retained(struct buffer *out, const struct leak_site *site);
 // "+1.2 MiB/s"; nothing for a steady site.
-void word_growth(struct buffer *out, const struct leak_site *site);
+void phrase_growth(struct buffer *out, const struct leak_site *site);
 // The path to a root, or why there is none.
-void word_holder(struct buffer *out, const struct leak_site *site);
+void phrase_holder(struct buffer *out, const struct leak_site *site);
 // "has a/B.c:4 where suspect 1 has a/B.d:9"; nothing if no earlier suspect looks the same.
-void word_difference(struct buffer *out, const struct leaks *leaks, size_t index);
+void phrase_difference(struct buffer *out, const struct leaks *leaks, size_t index);
 // "80 samples, ±11%"
-void word_confidence(struct buffer *out, const struct leak_site *site);
-void word_age(struct buffer *out, const struct leak_site *site);
+void phrase_confidence(struct buffer *out, const struct leak_site *site);
+void phrase_age(struct buffer *out, const struct leak_site *site);
 
 // Where the slowest wait was, who held the lock and what they did, or who ended the wait: a line each.
-void word_wait_details(struct buffer *out, const struct report *report, const struct wait_group *group);
+void phrase_wait_details(struct buffer *out, const struct report *report, const struct wait_group *group);

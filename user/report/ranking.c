@@ -7,7 +7,7 @@ static int by_total(const void *one, const void *other)
     const struct ranked *a = one, *b = other;
     if (a->total != b->total)
         return a->total < b->total ? 1 : -1;
-    uint32_t id = ((const struct entry *)a->thing)->id, other_id = ((const struct entry *)b->thing)->id;
+    uint32_t id = ((const struct entry *)a->object)->id, other_id = ((const struct entry *)b->object)->id;
     return (id > other_id) - (id < other_id);
 }
 

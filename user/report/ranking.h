@@ -1,25 +1,25 @@
-// Totals by thing, kept in a map, and the largest of them.
+// Totals by object, kept in a map, and the largest of them.
 #pragma once
 
 #include "base/array.h"
 #include "base/map.h"
 
 struct ranked {
-    const void *thing;
+    const void *object;
     uint64_t total;
 };
 typedef ARRAY(struct ranked) ranking;
 
-static inline void tally_add(struct map *totals, const void *thing, uint64_t amount)
+static inline void totals_add(struct map *totals, const void *object, uint64_t amount)
 {
-    struct map_slot *slot = totals->slots ? map__slot(totals, (uintptr_t)thing) : NULL;
+    struct map_slot *slot = totals->slots ? map__slot(totals, (uintptr_t)object) : NULL;
     if (slot && slot->number)
         slot->number = slot->number + amount < amount ? UINT64_MAX : slot->number + amount;
     else if (amount)
-        map__put_number(totals, (uintptr_t)thing, amount);
+        map__put_number(totals, (uintptr_t)object, amount);
 }
 
-// The largest first. The things are the profile's, and equal totals are in the order in which it met them.
+// The largest first. The objects are the profile's, and equal totals are in the order in which it met them.
 ranking rank(const struct map *totals);
 uint64_t ranking__sum(const ranking *ranked);
 

@@ -74,7 +74,7 @@ static int check_sides(const struct report *report, const struct series *chosen,
 static void warn_of_omissions(const struct report *report, const char *kind)
 {
     struct buffer text = { 0 };
-    word_omissions(&text, report, kind);
+    phrase_omissions(&text, report, kind);
     for (char *rest = buffer__text(&text); *rest;)
         log_warning("%s", strsep(&rest, "\n"));
     buffer__free(&text);

@@ -106,9 +106,9 @@ static const struct frame *describe_detail(struct dictionary *dict, const struct
     return frame;
 }
 
-static uint64_t id_of(const void *thing)
+static uint64_t id_of(const void *object)
 {
-    return thing ? ((const struct entry *)thing)->id : 0;
+    return object ? ((const struct entry *)object)->id : 0;
 }
 
 static const struct frame *detail_of(struct report *report, const struct event *event)
@@ -209,8 +209,8 @@ static const struct thread *as_shown(struct report *report, const struct thread 
     const struct thread *first = map__get(&report->shown_threads, (uintptr_t)thread);
     if (first)
         return first;
-    const struct frame *snapshots = thread_frame(report->dict, thread);
-    uint64_t key = 1ULL << 63 | id_of(thread->info.process) << 32 | snapshots->entry.id; // no pointer is that high
+    const struct frame *name = thread_frame(report->dict, thread);
+    uint64_t key = 1ULL << 63 | id_of(thread->info.process) << 32 | name->entry.id; // no pointer is that high
     if (!(first = map__get(&report->shown_threads, key)))
         map__put(&report->shown_threads, key, first = thread);
     map__put(&report->shown_threads, (uintptr_t)thread, first);
@@ -252,10 +252,10 @@ static void add_to(struct report *report, struct series *series, const struct ev
         return;
 
     if (event->thread && (!bucket.is_idle || options->idle))
-        tally_add(&series->threads, as_shown(report, event->thread),
-                  series->unit == VALUE_SAMPLES ? bucket.count : bucket.weight);
+        totals_add(&series->threads, as_shown(report, event->thread),
+                   series->unit == VALUE_SAMPLES ? bucket.count : bucket.weight);
     if (event->process)
-        tally_add(&report->processes, event->process, 1);
+        totals_add(&report->processes, event->process, 1);
     if (event_kinds[event->kind].class == EVENT_CLASS_WAIT && bucket.detail)
         add_wait(report, series, event, &bucket);
 }

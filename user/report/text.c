@@ -7,7 +7,7 @@
 #include "report/printer.h"
 #include "report/ranking.h"
 
-#define USUAL_TOP 10
+#define DEFAULT_TOP 10
 // Of a stack, this many of the innermost frames of each stretch of one kind of code.
 #define JAVA_FRAMES 6
 #define OTHER_FRAMES 3
@@ -24,7 +24,7 @@ struct text {
     uint64_t total; // without what is folded away
 };
 
-#define SAY(...) printer__line(&text->printer, __VA_ARGS__)
+#define PRINT(...) printer__line(&text->printer, __VA_ARGS__)
 #define LINE (&text->printer.line)
 
 enum code { CODE_JAVA, CODE_NATIVE, CODE_JVM, CODE_KERNEL, CODE_OTHER, CODE_COUNT };
@@ -43,17 +43,17 @@ static const char *code_suffix(const struct frame *frame)
     return suffixes[code_of(frame)];
 }
 
-static void say_heading(struct text *text, const char *heading)
+static void print_heading(struct text *text, const char *heading)
 {
-    SAY("%s", "");
-    SAY("  %s", heading);
+    PRINT("%s", "");
+    PRINT("  %s", heading);
 }
 
-static void say_title(struct text *text, uint64_t idle)
+static void print_title(struct text *text, uint64_t idle)
 {
     const struct series *series = text->series;
     uint64_t recorded_ns = text->report->sides[0].recorded_ns;
-    SAY("%s", "");
+    PRINT("%s", "");
     buffer__printf(LINE, "== %s: %s", series->title, series__format(series, text->total + idle).text);
     if (series->unit == VALUE_SAMPLES && series->weight)
         buffer__printf(LINE, ", %s", format_time(series->weight).text);
@@ -66,10 +66,10 @@ static void say_title(struct text *text, uint64_t idle)
     if (event_kinds[series->kind].unit == VALUE_BYTES && event_kind_is_additive(series->kind) && recorded_ns)
         buffer__printf(LINE, ", %s/s",
                        format_size((uint64_t)MIN((double)series->weight * SECOND / (double)recorded_ns, 1e18)).text);
-    SAY("%s", "");
+    PRINT("%s", "");
     if (idle)
-        SAY("  Idle threads are folded away: %s (--idle shows them). Shares are of the rest.",
-            series__format(series, idle).text);
+        PRINT("  Idle threads are folded away: %s (--idle shows them). Shares are of the rest.",
+              series__format(series, idle).text);
 }
 
 // Such a stack is whole, but was taken a little after its sample.
@@ -78,7 +78,7 @@ static bool is_only_biased(const struct frame *marker)
     return strcmp(marker->method->name->text, "[safepoint-biased]") == 0;
 }
 
-static void say_split(struct text *text, const line_array *lines)
+static void print_split(struct text *text, const line_array *lines)
 {
     static const char *const names[CODE_COUNT] = { "Java", "native", "JVM", "kernel", "unknown" };
     uint64_t split[CODE_COUNT] = { 0 }, incomplete = 0;
@@ -97,7 +97,7 @@ static void say_split(struct text *text, const line_array *lines)
     LINE->size--;
     if (incomplete)
         buffer__printf(LINE, "   (incomplete stacks: %.1f%%)", percent(incomplete, text->total));
-    SAY("%s", "");
+    PRINT("%s", "");
 }
 
 static int by_self(const void *one, const void *other)
@@ -108,72 +108,72 @@ static int by_self(const void *one, const void *other)
     return (a->total[0] < b->total[0]) - (a->total[0] > b->total[0]);
 }
 
-static void say_methods(struct text *text, const line_array *lines)
+static void print_methods(struct text *text, const line_array *lines)
 {
     // Every sleeping thread is in the scheduler, and every hit of a tracepoint at that point, which says nothing.
     bool at_call_site = event_kind_has(text->series->kind, KIND_BY_CALL_SITE);
     method_array methods = lines__methods(lines, &text->report->naming, at_call_site);
     qsort(methods.items, methods.count, sizeof(*methods.items), by_self);
-    say_heading(text, at_call_site ? "   self   total  call site" : "   self   total  method");
+    print_heading(text, at_call_site ? "   self   total  call site" : "   self   total  method");
     for (const struct method_total *method = methods.items;
          method < methods.items + MIN(methods.count, text->top) && method->self[0]; method++)
-        SAY("  %6.1f%% %6.1f%%  %s%s", percent(method->self[0], text->total), percent(method->total[0], text->total),
-            method->name->text, code_suffix(method->frame));
+        PRINT("  %6.1f%% %6.1f%%  %s%s", percent(method->self[0], text->total), percent(method->total[0], text->total),
+              method->name->text, code_suffix(method->frame));
     array__free(&methods);
 }
 
-static void word_thread(struct buffer *out, const void *thread)
+static void phrase_thread(struct buffer *out, const void *thread)
 {
     buffer__printf(out, "%s (%u)", thread_name(thread), ((const struct thread *)thread)->info.tid);
 }
 
-static void word_owner(struct buffer *out, const void *process)
+static void phrase_owner(struct buffer *out, const void *process)
 {
-    word_process(out, process);
+    phrase_process(out, process);
 }
 
-static void word_detail(struct buffer *out, const void *frame)
+static void phrase_detail(struct buffer *out, const void *frame)
 {
-    word_frame(out, frame);
+    phrase_frame(out, frame);
 }
 
-static void say_shares(struct text *text, const char *heading, const struct map *totals,
-                       void (*word)(struct buffer *, const void *))
+static void print_shares(struct text *text, const char *heading, const struct map *totals,
+                         void (*phrase)(struct buffer *, const void *))
 {
     ranking ranked = rank(totals);
     if (ranked.count)
-        say_heading(text, heading);
+        print_heading(text, heading);
     for (size_t i = 0; i < MIN(ranked.count, text->few); i++) {
         buffer__printf(LINE, "  %6.1f%%  ", percent(ranked.items[i].total, text->total));
-        word(LINE, ranked.items[i].thing);
-        SAY("%s", "");
+        phrase(LINE, ranked.items[i].object);
+        PRINT("%s", "");
     }
     array__free(&ranked);
 }
 
-static void say_owners(struct text *text)
+static void print_owners(struct text *text)
 {
     struct map processes = { 0 }, classes = { 0 };
     array__each (bucket, &text->series->buckets) {
         if (bucket->detail)
-            tally_add(&classes, bucket->detail, series__value(text->series, bucket));
+            totals_add(&classes, bucket->detail, series__value(text->series, bucket));
     }
     map__each (slot, &text->series->threads) {
         const struct process *process = ((const struct thread *)(uintptr_t)slot->key)->info.process;
         if (process)
-            tally_add(&processes, process, slot->number);
+            totals_add(&processes, process, slot->number);
     }
-    say_shares(text, "  share  class", &classes, word_detail);
+    print_shares(text, "  share  class", &classes, phrase_detail);
     if (processes.count > 1)
-        say_shares(text, "  share  process", &processes, word_owner);
+        print_shares(text, "  share  process", &processes, phrase_owner);
     if (text->series->threads.count > 1)
-        say_shares(text, "  share  thread", &text->series->threads, word_thread);
+        print_shares(text, "  share  thread", &text->series->threads, phrase_thread);
     map__free(&processes);
     map__free(&classes);
 }
 
 // The first frame ends the line that was begun. With `exact`, all frames have their line numbers.
-static void say_stack(struct text *text, const struct stack *stack, int indent, bool exact)
+static void print_stack(struct text *text, const struct stack *stack, int indent, bool exact)
 {
     size_t shown = 0, skipped = 0, in_stretch = 0, site = stack_call_site(stack);
     for (size_t i = 0; i < stack->depth; i++) {
@@ -187,11 +187,11 @@ static void say_stack(struct text *text, const struct stack *stack, int indent, 
             continue;
         }
         if (skipped)
-            SAY("%*s... %zu more", indent, "", skipped);
+            PRINT("%*s... %zu more", indent, "", skipped);
         skipped = 0;
         buffer__printf(LINE, "%*s", shown++ ? indent : 0, "");
         if (exact)
-            word_frame(LINE, frame);
+            phrase_frame(LINE, frame);
         buffer__printf(LINE, "%s%s", exact ? "" : frame_names__of(&text->report->naming, frame)->text,
                        code_suffix(frame));
         size_t times = 1;
@@ -199,10 +199,10 @@ static void say_stack(struct text *text, const struct stack *stack, int indent, 
             times++;
         if (times > 1)
             buffer__printf(LINE, "  (%zu times)", times);
-        SAY("%s", "");
+        PRINT("%s", "");
     }
     if (skipped)
-        SAY("%*s... %zu more", indent, "", skipped);
+        PRINT("%*s... %zu more", indent, "", skipped);
 }
 
 static int by_value(const void *one, const void *other)
@@ -211,80 +211,80 @@ static int by_value(const void *one, const void *other)
     return (a->value[0] < b->value[0]) - (a->value[0] > b->value[0]);
 }
 
-static void say_stacks(struct text *text, line_array *lines)
+static void print_stacks(struct text *text, line_array *lines)
 {
     qsort(lines->items, lines->count, sizeof(*lines->items), by_value);
-    say_heading(text, "  share  stack, innermost first");
+    print_heading(text, "  share  stack, innermost first");
     for (size_t i = 0; i < MIN(lines->count, MAX(text->few * 3 / 5, 1)); i++) {
         buffer__printf(LINE, "  %6.1f%%  ", percent(lines->items[i].value[0], text->total));
-        say_stack(text, lines->items[i].stack, 11, false);
+        print_stack(text, lines->items[i].stack, 11, false);
     }
 }
 
-static void say_waits(struct text *text)
+static void print_waits(struct text *text)
 {
     if (event_kind_has(text->series->kind, KIND_SCHEDULER))
-        SAY("  Short waits are sampled, so the counts below are estimates.");
+        PRINT("  Short waits are sampled, so the counts below are estimates.");
     size_t shown = 0;
     array__each (entry, &text->series->waits->groups) {
         const struct wait_group *group = *entry;
         if ((group->is_idle && !text->report->options->idle) || shown == text->top)
             continue;
         if (!shown++)
-            say_heading(text, "    total    count       p50       p99   slowest  call site and reason");
+            print_heading(text, "    total    count       p50       p99   slowest  call site and reason");
         buffer__printf(LINE, "  %9s %8s %9s %9s %9s  ", format_time(group->total_ns).text,
                        format_count((uint64_t)MIN(group->count + 0.5, 1e18)).text,
                        format_time(wait_group__percentile(group, 0.5)).text,
                        format_time(wait_group__percentile(group, 0.99)).text,
                        format_time(group->slowest.duration_ns).text);
-        word_frame(LINE, group->site);
-        SAY("  %s", group->reason->method->name->text);
-        word_wait_details(&text->scratch, text->report, group);
+        phrase_frame(LINE, group->site);
+        PRINT("  %s", group->reason->method->name->text);
+        phrase_wait_details(&text->scratch, text->report, group);
         printer__lines(&text->printer, 14, &text->scratch);
     }
 }
 
-static void say_suspect(struct text *text, const struct leak_site *site, size_t number)
+static void print_suspect(struct text *text, const struct leak_site *site, size_t number)
 {
-    SAY("%s", "");
+    PRINT("%s", "");
     buffer__printf(LINE, "  %zu. %s: %s, ", number, trend_name(site->trend),
                    type_name(text->report->dict, site->type)->text);
-    word_retained(LINE, site);
+    phrase_retained(LINE, site);
     buffer__printf(LINE, " (");
-    word_confidence(LINE, site);
+    phrase_confidence(LINE, site);
     buffer__printf(LINE, ")%s", site->heap->snapshots > 1 && site->trend != TREND_STEADY ? ", " : "");
-    word_growth(LINE, site);
-    SAY("%s", "");
+    phrase_growth(LINE, site);
+    PRINT("%s", "");
     if (text->report->leaks.heaps.count > 1 && site->heap->process) {
         buffer__printf(LINE, "     in       ");
-        word_process(LINE, site->heap->process);
-        SAY("%s", "");
+        phrase_process(LINE, site->heap->process);
+        PRINT("%s", "");
     }
     buffer__printf(LINE, "     age      ");
-    word_age(LINE, site);
-    SAY("%s", "");
+    phrase_age(LINE, site);
+    PRINT("%s", "");
     buffer__printf(LINE, "     held by  ");
-    word_holder(LINE, site);
-    SAY("%s", "");
-    word_difference(&text->scratch, &text->report->leaks, number - 1);
+    phrase_holder(LINE, site);
+    PRINT("%s", "");
+    phrase_difference(&text->scratch, &text->report->leaks, number - 1);
     if (text->scratch.size)
-        SAY("     differs  %s", buffer__text(&text->scratch));
+        PRINT("     differs  %s", buffer__text(&text->scratch));
     text->scratch.size = 0;
     buffer__printf(LINE, "     made at  ");
-    say_stack(text, site->stack, 14, true);
+    print_stack(text, site->stack, 14, true);
 }
 
-static void say_suspects(struct text *text)
+static void print_suspects(struct text *text)
 {
     const struct leaks *leaks = &text->report->leaks;
-    say_heading(text, "Leak suspects, by growth and then by what they retain");
-    word_leak_notes(&text->scratch, text->report);
+    print_heading(text, "Leak suspects, by growth and then by what they retain");
+    phrase_leak_notes(&text->scratch, text->report);
     printer__lines(&text->printer, 2, &text->scratch);
     for (size_t i = 0; i < MIN(leaks->sites.count, text->few) && leaks->sites.items[i]->samples; i++)
-        say_suspect(text, leaks->sites.items[i], i + 1);
+        print_suspect(text, leaks->sites.items[i], i + 1);
 }
 
-static void say_section(struct text *text, const struct series *series)
+static void print_section(struct text *text, const struct series *series)
 {
     const struct report_options *options = text->report->options;
     uint64_t idle = 0;
@@ -292,52 +292,52 @@ static void say_section(struct text *text, const struct series *series)
     text->total = 0;
     array__each (bucket, &series->buckets)
         *(bucket->is_idle && !options->idle ? &idle : &text->total) += series__value(series, bucket);
-    say_title(text, idle);
+    print_title(text, idle);
     if (!text->total)
         return;
     if (event_kinds[series->kind].class == EVENT_CLASS_SNAPSHOT && text->report->leaks.sites.count) {
-        say_suspects(text);
+        print_suspects(text);
         return;
     }
 
     line_array lines = series__lines(series, &text->report->naming,
                                      (struct line_options){ .threads = options->threads, .idle = options->idle });
     if (series->waits) {
-        say_waits(text);
+        print_waits(text);
     } else {
         if (event_kind_has(series->kind, KIND_ON_CPU))
-            say_split(text, &lines);
-        say_methods(text, &lines);
-        say_owners(text);
+            print_split(text, &lines);
+        print_methods(text, &lines);
+        print_owners(text);
     }
     if (lines.count)
-        say_stacks(text, &lines);
+        print_stacks(text, &lines);
     array__free(&lines);
 }
 
-static void say_overview(struct text *text)
+static void print_overview(struct text *text)
 {
     const struct report *report = text->report;
-    word_side(LINE, &report->sides[0]);
-    word_processes(LINE, report);
-    SAY("%s", "");
-    word_omissions(&text->scratch, report, report->options->kind);
-    word_notes(&text->scratch, report);
+    phrase_side(LINE, &report->sides[0]);
+    phrase_processes(LINE, report);
+    PRINT("%s", "");
+    phrase_omissions(&text->scratch, report, report->options->kind);
+    phrase_notes(&text->scratch, report);
     printer__lines(&text->printer, 0, &text->scratch);
     if (!report->series.count && report->sides[0].omissions.unread_stacks.count)
-        SAY("None of its events with stacks is of a type that weft reads.");
+        PRINT("None of its events with stacks is of a type that weft reads.");
     else if (!report->series.count && !report->sides[0].omissions.gaps.count)
-        SAY("There are no samples. Record for longer, or while the target is busy.");
+        PRINT("There are no samples. Record for longer, or while the target is busy.");
 }
 
 void write_text(FILE *out, struct report *report, const struct series *chosen)
 {
-    size_t top = report->options->top ? report->options->top : USUAL_TOP;
+    size_t top = report->options->top ? report->options->top : DEFAULT_TOP;
     struct text text = { .printer.out = out, .report = report, .top = top, .few = (top + 1) / 2 };
-    say_overview(&text);
+    print_overview(&text);
     array__each (series, &report->series) {
         if (!report->options->kind || *series == chosen)
-            say_section(&text, *series);
+            print_section(&text, *series);
     }
     printer__free(&text.printer);
     buffer__free(&text.scratch);

@@ -53,21 +53,20 @@ static enum trend trend_until(const struct leak_site *site, uint64_t end_ns)
         return TREND_TOO_SHORT;
     double early = (double)floor_of(site, heap->first_ns, end_ns).bytes;
     double middle = (double)floor_of(site, middle_ns, end_ns).bytes;
-    struct retained stack_requests = floor_of(site, first_point(site, end_ns - span / 10, end_ns), end_ns);
+    struct retained late = floor_of(site, first_point(site, end_ns - span / 10, end_ns), end_ns);
     // Collections may be far apart. With none near the middle, the survivors' ages tell what was there by then.
     if (end_ns == heap->last_ns && heap->survivors.count &&
         first_point(site, heap->first_ns + span / 4, end_ns) > middle_ns)
         middle = (double)site->early_bytes;
 
-    double growth = (double)stack_requests.bytes - early, second_half = (double)stack_requests.bytes - middle;
+    double growth = (double)late.bytes - early, second_half = (double)late.bytes - middle;
     if (growth <= 0)
         return TREND_STEADY;
     // Counted in samples of today's weight, since thinning makes them fewer while the site grows.
-    double sample = (double)stack_requests.bytes / (double)MAX(stack_requests.samples, 1), gained = growth / sample;
+    double sample = (double)late.bytes / (double)MAX(late.samples, 1), gained = growth / sample;
     // Where objects are replaced, so are the samples, and their number wanders although the bytes stay the same.
-    double wander =
-        3 * sqrt(MIN((double)site->dead_samples, (middle + (double)stack_requests.bytes) / sample)) * sample;
-    bool still_rises = second_half > MAX(wander, growth / 5);
+    double noise = 3 * sqrt(MIN((double)site->dead_samples, (middle + (double)late.bytes) / sample)) * sample;
+    bool still_rises = second_half > MAX(noise, growth / 5);
     // A cache that has filled up gains far fewer samples in the second half, by more than chance would explain.
     double slowed = (growth - 2 * second_half) / sample;
     if (!still_rises && slowed > 3 * sqrt(gained))

@@ -79,7 +79,7 @@ struct wait_group *waits__add(struct waits *waits, const struct event *event, co
                                  : event_kind_has(event->kind, KIND_LOCK) ? event->lock.holder
                                                                           : NULL;
     if (other)
-        tally_add(&group->others, other, event->weight);
+        totals_add(&group->others, other, event->weight);
     return group;
 }
 

@@ -87,7 +87,7 @@ static bool is_wanted(struct dump *dump, struct event *event)
     return event__clip(event, dump->from_ns, dump->until_ns) && (!event->process || is_selected(dump, event->process));
 }
 
-static void survey_event(void *context, const struct event *event)
+static void scan_event(void *context, const struct event *event)
 {
     struct dump *dump = context;
     struct event part = *event;
@@ -124,7 +124,7 @@ static bool is_written_late(struct dump *dump, const struct event *event)
     return is_sample && event->time_ns < dump->until_ns && is_wanted(dump, &part);
 }
 
-static void survey_late_event(void *context, const struct event *event)
+static void scan_late_event(void *context, const struct event *event)
 {
     struct dump *dump = context;
     if (!is_written_late(dump, event))
@@ -165,14 +165,14 @@ static void note_cover(struct dump *dump, uint64_t start_ns, uint64_t end_ns)
     dump->covered_until_ns = end_ns;
 }
 
-static int survey_chunk(struct dump *dump, uint64_t file_ns, struct error *error)
+static int scan_chunk(struct dump *dump, uint64_t file_ns, struct error *error)
 {
     struct jfr_header header;
     SCOPED_FD fd = open_chunk(dump, file_ns, &header, error);
     if (fd < 0)
         return fd;
     dump->chunk_has_any = false;
-    int err = chunk_end_ns(&header) < dump->from_ns ? 0 : read_chunk(dump, fd, file_ns, survey_event, error);
+    int err = chunk_end_ns(&header) < dump->from_ns ? 0 : read_chunk(dump, fd, file_ns, scan_event, error);
     if (err == 0)
         note_cover(dump, file_ns, chunk_end_ns(&header));
     if (err == 0 && dump->chunk_has_any) {
@@ -183,14 +183,14 @@ static int survey_chunk(struct dump *dump, uint64_t file_ns, struct error *error
 }
 
 // An event can land in the next chunk, and a wait for a lock is written when it ends, however late that is.
-static void survey_later_chunks(struct dump *dump, const chunk_starts *starts, size_t first)
+static void scan_later_chunks(struct dump *dump, const chunk_starts *starts, size_t first)
 {
     for (size_t i = first; i < starts->count && (i == first || dump->may_have_locks); i++) {
         struct jfr_header header;
         struct error ignored;
         SCOPED_FD fd = open_chunk(dump, starts->items[i], &header, &ignored);
         dump->chunk_has_any = false;
-        if (fd >= 0 && read_chunk(dump, fd, starts->items[i], survey_late_event, &ignored) == 0 && dump->chunk_has_any)
+        if (fd >= 0 && read_chunk(dump, fd, starts->items[i], scan_late_event, &ignored) == 0 && dump->chunk_has_any)
             array__push(&dump->later_chunks, starts->items[i]);
     }
 }
@@ -230,7 +230,7 @@ static uint64_t newest_moment(const struct dump *dump, const chunk_starts *start
     return 0;
 }
 
-static int survey(struct dump *dump, const chunk_starts *starts, struct error *error)
+static int scan(struct dump *dump, const chunk_starts *starts, struct error *error)
 {
     const struct dump_request *request = dump->request;
     uint64_t newest_ns = newest_moment(dump, starts), now_ns = clock_read_ns(CLOCK_REALTIME);
@@ -242,7 +242,7 @@ static int survey(struct dump *dump, const chunk_starts *starts, struct error *e
 
     size_t i = 0;
     for (; i < starts->count && starts->items[i] < dump->until_ns; i++) {
-        int err = survey_chunk(dump, starts->items[i], error);
+        int err = scan_chunk(dump, starts->items[i], error);
         if (err == -EACCES)
             return err;
         // The daemon may evict a chunk at any time.
@@ -255,7 +255,7 @@ static int survey(struct dump *dump, const chunk_starts *starts, struct error *e
     if (!dump->spans.count)
         return explain_emptiness(dump, starts, newest_ns, error);
     note_cover(dump, dump->until_ns, dump->until_ns);
-    survey_later_chunks(dump, starts, i);
+    scan_later_chunks(dump, starts, i);
     return 0;
 }
 
@@ -336,7 +336,7 @@ int dump_write(const struct dump_request *request, struct chunk_sink *chunk_sink
                           err == -EACCES ? "run as root" : "start weft daemon, or give its --repository");
 
     struct dump dump = { .request = request, .summary = summary, .dir = dir, .dict = dictionary__new(0) };
-    err = survey(&dump, &starts, error);
+    err = scan(&dump, &starts, error);
     summary->processes = dump.final_snapshots.count;
     // So that threads get their tids as ids.
     dictionary__free(dump.dict);

@@ -12,9 +12,9 @@ class Page {
     this.order = { key: "self", descending: true };
     this.range = null;
 
-    const subject = this.profile.isDiff ? `${data.subject}  →  ${data.after}` : data.subject;
-    $("subject").textContent = $("subject").title = subject;
-    document.title = `${subject} · weft`;
+    const heading = this.profile.isDiff ? `${data.heading}  →  ${data.after}` : data.heading;
+    $("subject").textContent = $("subject").title = heading;
+    document.title = `${heading} · weft`;
     $("time").hidden = !data.slots;
     for (const [name, value] of Object.entries(data.options)) $(name).checked = value;
     $("threads").parentNode.hidden = !data.threads.length;
@@ -96,7 +96,7 @@ class Page {
     $("timeline").title = series.name === "live" ? "When the surviving objects were allocated" : "";
     this.flame.zoomed = null;
     Page.tabs($("kinds"), all.map((each) => each.title), all.indexOf(series), (i) => this.choose(all[i]));
-    $("idle").parentNode.hidden = !series.cells.some((value, at) => at % CELL === 2 && value & 1);
+    $("idle").parentNode.hidden = !series.buckets.some((value, at) => at % BUCKET === 2 && value & 1);
     this.fillChoices();
     this.update();
   }
@@ -108,8 +108,8 @@ class Page {
 
   // Each list offers what the lists before it leave, the busiest first.
   fillChoices() {
-    const weights = new Float64Array(this.data.threads.length), cells = this.series.cells;
-    for (let at = 0; at < cells.length; at += CELL) if (cells[at + 1] >= 0) weights[cells[at + 1]] += cells[at + 3];
+    const weights = new Float64Array(this.data.threads.length), buckets = this.series.buckets;
+    for (let at = 0; at < buckets.length; at += BUCKET) if (buckets[at + 1] >= 0) weights[buckets[at + 1]] += buckets[at + 3];
     let threads = this.data.threads.map((thread, i) => ({ ...this.facetsOf(thread), weight: weights[i] }));
     for (const [id, everything] of Object.entries({ pod: "All pods", process: "All processes", thread: "All threads" })) {
       const sums = new Map(), chosen = $(id).value;

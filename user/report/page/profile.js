@@ -2,10 +2,10 @@
 // The data, and the tree of a selection from it. The long lists are flat arrays of numbers:
 //   frames         name, shade, line, name of the library or -1
 //   stacks         number, outer frames shared with the stack before, how many follow, and those, outermost first
-//   series.cells   stack, thread or -1, twice the slot of time plus 1 if idle, value, further slots that share it
+//   series.buckets   stack, thread or -1, twice the slot of time plus 1 if idle, value, further slots that share it
 // In a comparison, slot 0 is before and slot 1 is after.
 
-const CELL = 5;
+const BUCKET = 5;
 
 class Profile {
   constructor(data) {
@@ -51,14 +51,14 @@ class Profile {
     return (this.labelSets[+withLines] = { ofFrame, texts, shades });
   }
 
-  // Adds up the cells that `view` lets pass: by stack, and for the timeline by slot, whatever the range.
+  // Adds up the buckets that `view` lets pass: by stack, and for the timeline by slot, whatever the range.
   select(view) {
-    const cells = view.series.cells, slots = new Float64Array(this.data.slots);
+    const buckets = view.series.buckets, slots = new Float64Array(this.data.slots);
     const stackCount = this.starts.length, items = [], byKey = new Map();
-    for (let at = 0; at < cells.length; at += CELL) {
-      const stack = cells[at], thread = cells[at + 1], slot = cells[at + 2] >> 1, span = cells[at + 4] + 1;
-      let value = cells[at + 3];
-      if ((cells[at + 2] & 1 && !view.idle) || (view.allowed && !view.allowed[thread])) continue;
+    for (let at = 0; at < buckets.length; at += BUCKET) {
+      const stack = buckets[at], thread = buckets[at + 1], slot = buckets[at + 2] >> 1, span = buckets[at + 4] + 1;
+      let value = buckets[at + 3];
+      if ((buckets[at + 2] & 1 && !view.idle) || (view.allowed && !view.allowed[thread])) continue;
       for (let each = slot; each < Math.min(slot + span, slots.length); each++) slots[each] += value / span;
       if (view.range) {
         const before = (edge) => Math.round(value * Math.min(Math.max(edge - slot, 0), span) / span);
