@@ -2,8 +2,8 @@
 //
 //     write_recording OUTPUT [--context-in-events] < SCRIPT
 //
-// Each line is a word and then NAME=VALUE pairs, all parted by tabs: a kind of event, or `flush` or `chunk`, which
-// cut. Times are nanoseconds from the start. harness/scripted.py writes such lines.
+// Each line is a word and then NAME=VALUE pairs, all separated by tabs. The word is a kind of event, or `flush`, or
+// `chunk`, which also ends the chunk. Times are nanoseconds from the start. harness/scripted.py writes such lines.
 #include <stdio.h>
 #include <string.h>
 
@@ -59,7 +59,7 @@ static const struct frame *frame(char *word)
                              head ? strtoul(head, NULL, 10) : FRAME_COMPILED, line, line / 2);
 }
 
-// Frames parted by semicolons, the outermost first.
+// Frames separated by semicolons, the outermost first.
 static const struct stack *stack(char *words)
 {
     static const struct frame *frames[8192];
@@ -82,7 +82,7 @@ static const struct thread *thread(const struct process *process, const char *wo
     return dictionary__thread(dict, &info);
 }
 
-// CLASS[:FIELD] parted by semicolons, the survivor first. Without a field, the next one is an array.
+// CLASS[:FIELD] separated by semicolons, the live object first. Without a field, the next object is an array.
 static const struct root_path *root_path(char *words)
 {
     static struct reference steps[64];

@@ -184,7 +184,7 @@ static void make_event(struct event *event, uint64_t now)
     fill_details(event);
 }
 
-// Writer and reader share a profile here, so equal things are equal pointers.
+// The writer and the reader share a dictionary here, so equal objects are equal pointers.
 static void describe(void *context, const struct event *event)
 {
     struct buffer *out = context;

@@ -1,3 +1,4 @@
+// The `weft diff` command, which is a report with two sides.
 #include "cli/commands.h"
 #include "cli/report_options.h"
 

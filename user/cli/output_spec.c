@@ -52,7 +52,7 @@ struct chunk_sink *output_spec__take(struct output_spec *spec)
     return chunk_sink;
 }
 
-// What was recorded may never happen again.
+// Saves the recording when its report fails, since what was recorded may never happen again.
 static void keep_scratch(int scratch)
 {
     char *path = mem_format("%s/weft-%d.jfr", scratch_dir(), getpid());
@@ -72,7 +72,7 @@ int output_spec__finish(struct output_spec *spec, struct error *error)
     return err;
 }
 
-// So that the hint can be pasted into a shell.
+// Quotes a path, so that the hint can be pasted into a shell.
 static char *quoted(const char *path)
 {
     if (!strpbrk(path, " \t\"'$&()*;<>?[\\]`{|}~!#"))

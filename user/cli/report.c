@@ -1,3 +1,4 @@
+// The `weft report` command.
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,7 +16,7 @@ static const char doc[] =
     "FILE is a recording of weft, the JDK or async-profiler, or collapsed stacks. It may be gzipped, and - is standard "
     "input. Several are added up. With none it reads what is piped in, or else " DEFAULT_RECORDING ".";
 
-// Neither a terminal nor /dev/null.
+// Whether standard input is a pipe or a file, as opposed to a terminal or /dev/null.
 static bool is_anything_piped_in(void)
 {
     struct stat input;

@@ -1,4 +1,4 @@
-// What `weft record` says while it runs and when it is done.
+// The progress line that `weft record` shows while it runs, and the summary that it prints at the end.
 #pragma once
 
 #include "recorder/recorder.h"

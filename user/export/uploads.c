@@ -14,7 +14,7 @@
 #define HOST_SERVICE "host"
 
 struct part {
-    const struct process *process; // the best named of those in it
+    const struct process *process; // names the upload; one with a pod is preferred
     struct jfr_writer *writer;
     unsigned hz;
     uint64_t unsent_ns; // of wall time, short of a whole sample
@@ -30,8 +30,8 @@ struct splitter {
     ARRAY(const struct frame *) frames;
 };
 
-// Wall-clock samples go apart: they have a rate of their own, and Pyroscope's parser multiplies whatever follows
-// one by its count.
+// Finds or starts the upload for an event. Wall-clock samples get an upload of their own: they have their own rate, and
+// Pyroscope's parser multiplies every event after one by that sample's count.
 static struct part *part_for(struct splitter *splitter, const struct event *event)
 {
     const struct symbol *container_id = event->process->info.container_id;
@@ -83,7 +83,8 @@ static void take_event(void *context, const struct event *original)
         uint64_t hz = (event.count * SECOND + event.weight / 2) / event.weight;
         part->hz = hz >= 1 && hz <= SECOND ? (unsigned)hz : 1;
     }
-    // The rate must be a whole number, which the interval need not give.
+    // Pyroscope takes a whole number of samples a second, which the interval need not give. So the time is counted
+    // again in samples of the rounded rate.
     if (event.kind == EVENT_WALL && part->hz) {
         part->unsent_ns += event.weight;
         event.count = part->unsent_ns / (SECOND / part->hz);

@@ -11,7 +11,7 @@
 
 void async_settings__learn(struct async_settings *settings, const char *name, const char *value)
 {
-    if (strcmp(name, "version") == 0) { // the first of a recording's
+    if (strcmp(name, "version") == 0) { // the first setting of each recording
         *settings = (struct async_settings){ 0 };
     } else if (strcmp(name, "event") == 0) {
         snprintf(settings->event, sizeof(settings->event), "%s", value);
@@ -45,7 +45,8 @@ void async_settings__classify(const struct async_settings *settings, struct dict
     } else if (is_cpu_time(settings->event)) {
         sample->weight = settings->interval ? settings->interval : DEFAULT_CPU_INTERVAL;
     } else {
-        // Its default period depends on the event and on its version, so without an interval the weight is unknown.
+        // async-profiler's default period depends on the event and on the release. Without an interval, the weight is
+        // unknown.
         sample->kind = EVENT_PERF;
         sample->name = dictionary__text(dict, settings->event);
         sample->weight = settings->interval;

@@ -8,7 +8,7 @@
 #include "model/frames.h"
 
 #define MODIFIER_NATIVE 0x100
-#define LOADER_NAMES 0x80000000U // the ids of their symbols start above the profile's
+#define LOADER_NAMES 0x80000000U // symbol ids for the loaders' names, above any id of the dictionary
 
 // The values of an entry's fields, in the schema's order.
 struct value {
@@ -53,7 +53,7 @@ static uint64_t define(struct constants *constants, enum jfr_type_id type, uint6
     return id;
 }
 
-// True once a chunk.
+// Returns true the first time that the chunk meets `entry`.
 static inline bool is_new(struct constants *constants, enum jfr_type_id type, const struct entry *entry)
 {
     if (map__number(&constants->pools[type].defined, entry->id))
@@ -121,7 +121,7 @@ uint64_t constants__symbol(struct constants *constants, const struct symbol *sym
     return symbol ? symbol->entry.id : 0;
 }
 
-// Part of a type's name, under the type's own id, which no symbol of the profile has.
+// Defines a part of a class's name as a Symbol. It takes the class's own id, which no interned symbol has.
 static uint64_t define_name_part(struct constants *constants, const struct type *type, size_t start, size_t length)
 {
     return define(constants, JFR_SYMBOL, type->entry.id,
@@ -140,7 +140,7 @@ static uint64_t define_package(struct constants *constants, const struct type *t
     }
     if (!length)
         return 0;
-    // It goes by the id of the first of its classes that the chunk has.
+    // A package takes the id of the first of its classes that the chunk defines.
     uint64_t hash = XXH3_64bits_withSeed(name, length, map_multiplier), id = map__number(&constants->packages, hash);
     if (id)
         return id;
@@ -180,7 +180,7 @@ static void define_method(struct constants *constants, const struct method *meth
         define(constants, JFR_FUNCTION_ADDRESS, method->entry.id, VALUES(number(method->address)));
 }
 
-// The marker is outermost, or next to the frame that names the process.
+// The [truncated] marker is the outermost frame, or lies just inside the frame that names the process.
 static bool is_truncated(const struct stack *stack)
 {
     for (size_t i = stack->depth > 2 ? stack->depth - 2 : 0; i < stack->depth; i++) {
@@ -199,7 +199,7 @@ uint64_t constants__stack(struct constants *constants, const struct stack *stack
            VALUES([TRACE_TRUNCATED] = number(is_truncated(stack)), [TRACE_FRAMES] = number(stack->depth)));
     struct buffer *out = &constants->pools[JFR_STACK_TRACE].entries;
     uint8_t *start = buffer__room(out, stack->depth * 4 * MAX_VARINT_BYTES), *next = start;
-    // Frames and methods lie all over the heap, so their cache misses are made to overlap.
+    // Frames and methods are scattered over the heap. Prefetching lets their cache misses overlap.
     for (size_t i = 0; i < stack->depth; i++)
         __builtin_prefetch(stack->frames[i]->method);
     for (size_t i = 0; i < stack->depth; i++) {
@@ -256,8 +256,8 @@ uint64_t constants__thread(struct constants *constants, const struct thread *thr
                          [THREAD_GROUP] = number(process), [THREAD_PROCESS] = number(process)));
 }
 
-// A part of a root path is known by its content, so that objects in one collection share the way to the root. It
-// gets a new id in each chunk, since the same object may be held differently by then.
+// Defines a node of a path to a GC root. Nodes are deduplicated by content, so that the objects in one container share
+// the rest of their path. A node gets a new id in each chunk, since the same object may have another referrer by then.
 static uint64_t define_path_node(struct constants *constants, enum jfr_type_id type, const struct value *values)
 {
     size_t fields = 0;

@@ -1,5 +1,6 @@
-// The constant pools of the chunk that is being written. Each function returns the id of a object, 0 for NULL, and
-// defines it, with all that it refers to, unless the chunk has it already.
+// Builds the constant pools of the JFR chunk that is being written. Events refer to stacks, threads and strings by id,
+// and each chunk must define every id that it uses. The functions that take an object return its id, or 0 for NULL. The
+// first time in a chunk, they also define the object and all that it refers to.
 #pragma once
 
 #include "base/array.h"
@@ -15,19 +16,19 @@ struct constants {
     struct pending_pool {
         struct buffer entries; // since the last checkpoint
         uint64_t count;
-        struct map defined; // the ids that the chunk has
+        struct map defined; // the ids that the chunk has defined
     } pools[JFR_POOLS_END];
     struct map packages;   // the hash of a name -> its id
     struct map path_nodes; // the hash of a part of a root path -> its id
     uint32_t last_node_id;
     size_t pending_bytes;
     uint32_t pool_offset; // see jfr_schema__file_id
-    // What is added to a time to make it a tick, oldest first. A time keeps its tick after the clock has jumped, since
-    // readers know a process or an object by when it began.
+    // The offsets that turn a time into a tick, oldest first. A time from before a jump of the clock keeps its old
+    // offset, because readers identify a process or an object by the time at which it began.
     ARRAY(struct tick_shift) tick_shifts;
 };
 
-// Root paths are not in the profile, so they get their ids here, from `first_node_id` on.
+// The nodes of paths to GC roots are not interned, so they get their ids here, counting from `first_node_id`.
 void constants__init(struct constants *constants, uint32_t first_node_id);
 void constants__free(struct constants *constants);
 void constants__begin_chunk(struct constants *constants);

@@ -1,5 +1,5 @@
-// A layout's `constants` map an id to an odd number, twice the entry's offset in the checkpoints plus one, until the
-// entry is first needed; from then on to the object that was made of it.
+// Each layout's `constants` map starts out with an odd number for each id: twice the entry's offset in the checkpoints,
+// plus one. When the entry is first needed, the pointer to its interned object replaces that number.
 #include "jfr/cpool_reader.h"
 
 #include <string.h>
@@ -9,10 +9,10 @@
 
 #define MAX_FRAMES 65536 // the JDK's recorder stops at 2,048
 #define MAX_STEPS 1024
-#define MAX_RESERVED 65536 // on the word of a pool's count
+#define MAX_RESERVED 65536 // a pool's count may be false, so no more than this is reserved
 #define FRAME_CACHE_BITS 13
 
-// Spares most frames of a stack the look-ups of their method, their type and themselves.
+// A direct-mapped cache, which saves most frames the look-ups of their method and frame type, and their interning.
 struct cached_frame {
     uint64_t method, place, type;
     const struct frame *frame;
@@ -50,7 +50,7 @@ static bool is_text(const struct layout *type)
 
 const char *cpool_reader__index(struct cpool_reader *cpool, struct jfr_cursor *cursor)
 {
-    for (int i = 0; i < 3; i++) // start, duration and the way to the checkpoint before
+    for (int i = 0; i < 3; i++) // start, duration and the offset of the previous checkpoint
         take_varint(cursor);
     take_byte(cursor);
     for (size_t pools = take_count(cursor); pools && !cursor->failed; pools--) {
@@ -146,7 +146,7 @@ static const struct symbol *or_else(struct cpool_reader *cpool, const struct sym
     return symbol ? symbol : dictionary__text(cpool->dict, otherwise);
 }
 
-// For the types of which no object is made. False if there is no such entry.
+// Decodes an entry of a type that is never interned. Returns false if there is no such entry.
 static bool look_up(struct cpool_reader *cpool, enum jfr_type_id type, uint64_t id, struct entry_values *entry)
 {
     *entry = (struct entry_values){ .layout = cpool->metadata.by_known[type] };
@@ -289,7 +289,7 @@ static const struct thread *make_thread(struct cpool_reader *cpool, const struct
     return dictionary__thread(cpool->dict, &info);
 }
 
-// No type refers to itself by way of these, so a file cannot make this recurse without end.
+// None of these types refers to itself, even indirectly, so no file can make this recurse without end.
 static const void *make_object(struct cpool_reader *cpool, const struct layout *type, uint64_t id,
                                struct jfr_cursor cursor)
 {
@@ -338,7 +338,7 @@ const struct label_set *cpool_reader__labels(struct cpool_reader *cpool, struct 
     return labels;
 }
 
-// Fills in how the next step refers to this one, and returns the id of that step's object.
+// Fills in how the next object on the path refers to `step`, and returns the id of that next object.
 static uint64_t follow(struct cpool_reader *cpool, uint64_t reference_id, struct reference *step)
 {
     struct entry_values reference, detail;

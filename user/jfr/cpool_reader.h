@@ -1,5 +1,5 @@
-// The constants of the chunk that is being read. They are indexed at once, and become things of the profile only
-// when an event refers to them. An id that the chunk does not define gives NULL.
+// Resolves ids in the constant pools of the JFR chunk that is being read. The pools are indexed in one pass, but an
+// entry is decoded and interned only when an event first refers to it. An id that the chunk does not define gives NULL.
 #pragma once
 
 #include "jfr/metadata.h"
@@ -7,9 +7,9 @@
 struct cpool_reader {
     struct dictionary *dict;
     struct metadata metadata;
-    struct buffer checkpoints; // the chunk's, end to end
+    struct buffer checkpoints; // the bodies of the chunk's checkpoint records, concatenated
     uint64_t start_ns, start_ticks, ticks_per_second;
-    bool is_weft, is_async_profiler; // who wrote the chunk; else the JDK
+    bool is_weft, is_async_profiler; // which tool wrote the chunk; if neither, the JDK
     kind_set skimmed_kinds;
     bool drops_addresses;
 
@@ -24,15 +24,18 @@ struct cpool_reader {
 // Forgets the chunk.
 void cpool_reader__reset(struct cpool_reader *cpool);
 void cpool_reader__free(struct cpool_reader *cpool);
-// Indexes one record of `checkpoints`, from after its type. Returns what is wrong with it, or NULL.
+// Indexes one record in `checkpoints`. `cursor` is past the record's type. Returns what is wrong with the record, or
+// NULL.
 const char *cpool_reader__index(struct cpool_reader *cpool, struct jfr_cursor *cursor);
 
+// These convert the value of a field to nanoseconds: a duration, and a time since 1970.
 uint64_t cpool_reader__span(const struct cpool_reader *cpool, const struct layout_field *field, uint64_t value);
 uint64_t cpool_reader__time(const struct cpool_reader *cpool, const struct layout_field *field, uint64_t value);
-// Of a field that is a string or refers to one. `end` is that of the bytes that the value was taken from.
+// The text of a field that is a string or refers to one. `end` is the end of the bytes that `value` was read from.
 const struct symbol *cpool_reader__text(struct cpool_reader *cpool, const struct layout_field *field,
                                         union jfr_value value, const uint8_t *end);
-// The profile's object for a Symbol, Class, StackTrace or Thread; the symbol of a ThreadState; a ThreadGroup's process.
+// The interned object for a Symbol, Class, Method, StackTrace or Thread. A ThreadState gives its name's symbol, and a
+// ThreadGroup its process.
 const void *cpool_reader__resolve(struct cpool_reader *cpool, struct layout *type, uint64_t id);
 // The labels whose text is the Symbol `id`, or NULL.
 const struct label_set *cpool_reader__labels(struct cpool_reader *cpool, struct layout *symbols, uint64_t id);

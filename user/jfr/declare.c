@@ -1,4 +1,5 @@
-// Turns the schema into a metadata record: a table of strings, then a tree of elements that refer to them.
+// Encodes the schema as JFR's metadata record, which declares a chunk's types: a table of strings, and then a tree of
+// elements that refer to the strings by index.
 #include <stdio.h>
 #include <xxhash.h>
 
@@ -35,7 +36,7 @@ static void put_index(struct declaration *declaration, const char *text)
     put_varint(&declaration->tree, index);
 }
 
-// Its children follow.
+// Writes the head of an element. The caller writes its `children` next.
 static void put_element(struct declaration *declaration, const char *name, size_t children,
                         const struct attribute *attributes)
 {
@@ -129,7 +130,7 @@ static void put_tree(struct declaration *declaration)
     put_element(declaration, "region", 0, ATTRIBUTES({ "locale", "en_US" }, { "gmtOffset", "0" }));
 }
 
-// Far above the ids of other tools' types, and within an int.
+// The result is far above the type ids that other tools use, and fits in an int.
 uint32_t jfr_schema__random_pool_offset(void)
 {
     enum { LOWEST = 1 << 24, SLOTS = (INT32_MAX - LOWEST) / JFR_POOLS_END };

@@ -1,4 +1,5 @@
-// JFR's values, taken from bytes that may hold anything. Past the end they are zero, and the cursor remembers.
+// Bounds-checked decoding of JFR's varints and strings, from bytes that may hold anything. A read past the end returns
+// zero and sets the cursor's `failed` flag, so that a caller can check once after many reads.
 #pragma once
 
 #include <stddef.h>
@@ -53,7 +54,7 @@ static inline uint64_t take_varint(struct jfr_cursor *cursor)
     return 0;
 }
 
-// The number of things that follow, each of a byte at least.
+// Reads the length of a list whose items take at least a byte each. Fails if fewer bytes are left.
 static inline size_t take_count(struct jfr_cursor *cursor)
 {
     uint64_t count = take_varint(cursor);
@@ -85,7 +86,8 @@ static inline void skip_string(struct jfr_cursor *cursor)
     }
 }
 
-// A string that is neither null nor in the pool, after its tag, as text_clean takes it. Cut to fit; not terminated.
+// Reads a string that is neither null nor in a pool, from after its tag. Writes it to `out` in a form that text_clean
+// accepts, cut to fit and not terminated. Returns its length.
 static inline size_t take_text(struct jfr_cursor *cursor, uint8_t tag, char *out, size_t capacity)
 {
     size_t length = 0;

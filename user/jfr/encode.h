@@ -1,4 +1,4 @@
-// JFR's values and records, appended to a buffer.
+// Encoding of JFR's varints, strings and records into a buffer.
 #pragma once
 
 #include <string.h>
@@ -8,7 +8,7 @@
 
 #define MAX_VARINT_BYTES 9
 
-// Seven bits a byte, but eight in the ninth.
+// A varint has seven bits in each byte, lowest first, but eight in its ninth byte. Returns the size.
 static inline size_t encode_varint(uint8_t *out, uint64_t value)
 {
     size_t size = 0;
@@ -24,7 +24,7 @@ static inline void put_varint(struct buffer *out, uint64_t value)
     out->size += size;
 }
 
-// Always as UTF-8, even if empty: the only form that every reader takes everywhere.
+// Strings are always written as UTF-8, even if empty. That is the only form that every reader accepts everywhere.
 static inline void put_string(struct buffer *out, const char *text, size_t length)
 {
     put_varint(out, text ? JFR_TAG_UTF8 : JFR_TAG_NULL);
@@ -34,7 +34,7 @@ static inline void put_string(struct buffer *out, const char *text, size_t lengt
     buffer__append(out, text, length);
 }
 
-// Returns what end_record needs.
+// Returns the record's offset, to be passed to end_record.
 static inline size_t begin_record(struct buffer *out, uint64_t type)
 {
     size_t start = out->size;
@@ -43,7 +43,8 @@ static inline size_t begin_record(struct buffer *out, uint64_t type)
     return start;
 }
 
-// A record starts with its size, which counts its own bytes. Most need only the one that was set aside.
+// A record starts with its size, which includes the size field itself. begin_record left one byte for it, so the body
+// of a larger record is moved.
 static inline void end_record(struct buffer *out, size_t start)
 {
     size_t body = out->size - start - 1, width = 1;

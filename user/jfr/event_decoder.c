@@ -111,7 +111,7 @@ bool event_decoder__learn(struct event_decoder *decoder, const struct layout *la
     return true;
 }
 
-// JFR_STATE_OF_CPU_SAMPLE, or a thread_state plus one.
+// Maps a ThreadState's id to JFR_STATE_OF_CPU_SAMPLE, or to an enum thread_state plus one.
 static size_t state_of(struct cpool_reader *cpool, uint64_t id)
 {
     if (cpool->is_weft)
@@ -132,7 +132,8 @@ static void set_state(struct cpool_reader *cpool, struct jfr_record *record)
     record->event.state = state == JFR_STATE_OF_CPU_SAMPLE ? THREAD_RUNNING : state - 1;
 }
 
-// Since 2.10 async-profiler has STATE_DEFAULT for all but the wall clock. Before that its CPU samples were runnable.
+// From release 2.10, async-profiler gives STATE_DEFAULT to all samples but those of the wall clock. Before that, its
+// CPU samples were STATE_RUNNABLE.
 static void complete_async_sample(struct event_decoder *decoder, struct jfr_record *record)
 {
     struct cpool_reader *cpool = decoder->cpool;
@@ -153,7 +154,8 @@ static void complete_live(struct cpool_reader *cpool, struct jfr_record *record)
         event->weight = event->live.size;
 }
 
-// Sets what the record's own fields do not say. False if the record only repeats another.
+// Fills in what the record's own fields do not give. Returns false if the record is to be skipped, because it repeats
+// another or lacks a required field.
 static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struct jfr_record *record)
 {
     struct cpool_reader *cpool = decoder->cpool;
@@ -190,7 +192,7 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
         return true;
     case JFR_ALLOCATION_IN_TLAB:
     case JFR_ALLOCATION_OUTSIDE_TLAB:
-        // Beside allocation samples they would count each byte twice.
+        // Added to the allocation samples, these would count each byte twice, so they become a series of their own.
         if (decoder->has_allocation_samples && !cpool->is_async_profiler)
             event->name = dictionary__text(cpool->dict, event_kinds[event->kind].second_series);
         return true;

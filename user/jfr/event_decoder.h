@@ -1,4 +1,5 @@
-// Turns records into events. This is where the dialects of weft, the JDK and async-profiler differ.
+// Turns JFR records into events. The differences between the recordings of weft, the JDK and async-profiler are handled
+// here.
 #pragma once
 
 #include "jfr/async_profiler.h"
@@ -9,7 +10,7 @@ struct event_decoder {
     // From the settings, or 0. They hold until a later chunk changes them.
     uint64_t cpu_interval_ns, wall_interval_ns, native_interval_ns;
     struct async_settings async;
-    bool has_allocation_samples; // of the JDK's, so far
+    bool has_allocation_samples; // a JDK recording has had a jdk.ObjectAllocationSample so far
 };
 
 // In these three, `cursor` is past the record's type. They return false if the record is too short for its fields.

@@ -1,4 +1,4 @@
-// The parts of the JFR format that no metadata describes: the chunk header, record kinds and string tags.
+// The fixed parts of the JFR file format, which no metadata describes: the chunk header, record types and string tags.
 #pragma once
 
 #include <endian.h>
@@ -7,7 +7,7 @@
 
 #define JFR_MAGIC "FLR" // with its NUL
 
-// Every number in it is big-endian.
+// The header of a chunk. Every number in it is big-endian.
 struct __attribute__((packed)) jfr_header {
     char magic[4];
     uint16_t major, minor;

@@ -18,10 +18,10 @@ struct input {
     char *name;
     bool is_file, is_gzip;
 
-    // When it is read in order.
+    // For an input that is read sequentially.
     struct buffer held;
     uint64_t held_offset, released;
-    struct buffer raw; // the last read
+    struct buffer raw; // the bytes of the last read, before decompression
     uint64_t raw_total;
     z_stream gzip;
     bool ended, in_member;

@@ -1,5 +1,5 @@
-// Bytes by offset, from a file or a pipe, gzipped or not. A plain file is read where asked. Anything else is read in
-// order, and kept in memory until it is released.
+// Reads bytes by offset from a file or a pipe, gzipped or not. A plain file is read with pread. Any other input is read
+// sequentially, and buffered in memory until the caller releases it.
 #pragma once
 
 #include <stdint.h>

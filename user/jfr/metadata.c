@@ -127,7 +127,7 @@ static void take_tree(struct metadata *metadata, struct jfr_cursor *cursor, int 
         take_tree(metadata, cursor, depth + 1, layout, field);
 }
 
-// A name alone does not make a field the schema's: the reader will take its value for one of the schema's type.
+// A matching name is not enough: the field must also have the schema's type, since its value will be used as one.
 static bool can_serve(const struct layout_field *field, const struct jfr_field *wanted)
 {
     if (field->is_array != wanted->is_array)
@@ -207,12 +207,12 @@ void metadata__free(struct metadata *metadata)
     *metadata = (struct metadata){ 0 };
 }
 
-// Passes over whole numbers eight bytes at a time, and returns how many of `count` are left. Stops short of a number
-// of nine bytes, whose last byte is not marked as such.
+// Skips whole varints, eight bytes at a time, and returns how many of `count` are left. Stops before a varint of nine
+// bytes, whose last byte is not marked as the last.
 static uint64_t skip_short_varints(struct jfr_cursor *cursor, uint64_t count)
 {
     const uint8_t *at = cursor->at;
-    unsigned begun = 0; // bytes of the number that `at` is in
+    unsigned begun = 0; // how many bytes of the current varint lie before `at`
     for (; count >= 8 && cursor->end - at >= 8; at += 8) {
         uint64_t word;
         memcpy(&word, at, 8);
@@ -226,7 +226,7 @@ static uint64_t skip_short_varints(struct jfr_cursor *cursor, uint64_t count)
     return count;
 }
 
-// Most of a recording can be stack frames.
+// Stack frames can make up most of a recording, so skipping them must be fast.
 static void skip_varints(struct jfr_cursor *cursor, uint64_t count)
 {
     while (!cursor->failed && (count = skip_short_varints(cursor, count))) {

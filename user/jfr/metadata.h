@@ -1,4 +1,5 @@
-// The types of a chunk that is being read, as its metadata record declares them, matched by name against the schema.
+// Parses a chunk's metadata record, which declares the layout of each type in the chunk. Layouts differ between tools
+// and releases, so types and fields are matched by name against weft's schema.
 #pragma once
 
 #include "base/map.h"
@@ -20,6 +21,7 @@ struct layout_field {
     const char *name;
 };
 
+// One type, as the chunk declares it. `known` is the schema's type of that name, or JFR_UNKNOWN.
 struct layout {
     const char *name;
     enum jfr_type_id known;
@@ -38,7 +40,8 @@ struct metadata {
     bool has_profiler_types; // named profiler.*, as async-profiler's own are
 };
 
-// `cursor` is past the record's type. Returns what is wrong with it, or NULL. `metadata` is zeroed or freed.
+// `cursor` is past the record's type, and `metadata` is zeroed or was freed. Returns what is wrong with the record, or
+// NULL.
 const char *metadata__parse(struct metadata *metadata, struct jfr_cursor *cursor);
 void metadata__free(struct metadata *metadata);
 
@@ -49,5 +52,6 @@ union jfr_value {
 };
 
 void layout__skip(const struct layout *layout, struct jfr_cursor *cursor);
-// Takes one value of the type. Sets `values`, in the schema's order, for the fields that the file has.
+// Decodes one instance of the type. Sets `values`, which has JFR_MAX_VALUES elements in the schema's order, for the
+// fields that the file has.
 void layout__take(const struct layout *layout, struct jfr_cursor *cursor, union jfr_value *values);

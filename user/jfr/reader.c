@@ -1,5 +1,5 @@
-// A chunk is read in two passes through a small window: the first gathers its constants and settings, which may
-// come anywhere, and the second hands out its events.
+// A chunk is read in two passes through a small buffer. The first pass gathers its constants and settings, which may
+// come anywhere in it. The second emits its events.
 #include "jfr/reader.h"
 
 #include <string.h>
@@ -11,7 +11,7 @@
 #include "jfr/input.h"
 
 #define WINDOW (256 * KIB)
-#define MAX_RECORD (64 * MIB) // but for checkpoints
+#define MAX_RECORD (64 * MIB) // checkpoints may be larger
 #define RECORD_HEAD 18        // two varints
 #define MAX_SETTINGS 100000
 #define SMALL_IDS 1024
@@ -111,7 +111,7 @@ static void warn(struct jfr_reader *reader, uint64_t offset, const char *what)
     reader->warning = mem_format("%s: offset %llu: %s", input__name(reader->input), (unsigned long long)offset, what);
 }
 
-// A writer may be at work on it, so it counts once it reads the same twice. Returns how much of it there is.
+// A writer may be updating the header, so it is read until two reads agree. Returns how many of its bytes exist.
 static ssize_t read_header(struct jfr_reader *reader, uint64_t offset, struct jfr_header *header, struct error *error)
 {
     struct jfr_header before = { 0 };
@@ -242,8 +242,8 @@ static inline int read_body(struct jfr_reader *reader, const struct record *reco
     return view(reader, record->offset + record->head_size, record->size - record->head_size, cursor, error);
 }
 
-// Of a chunk that is cut short, keeps what lies before the end of the last flush, when all that it refers to had
-// been written. Its metadata is the last one in that part.
+// Limits a truncated chunk to the end of its last whole flush, where every id that its events use has been defined. The
+// chunk's metadata is then the last metadata record in that part.
 static int keep_whole_flushes(struct jfr_reader *reader, struct error *error)
 {
     uint64_t offset = reader->chunk.offset + sizeof(struct jfr_header), metadata = 0, end = 0;
@@ -360,7 +360,8 @@ static int read_settings(struct jfr_reader *reader, struct error *error)
     return 0;
 }
 
-// Those whose kind is told by their type alone. An execution sample may turn out to be of the wall clock.
+// Whether the rest of a skimmed type's records can be skipped after the first. That needs the type alone to give the
+// series; an execution sample may turn out to be a wall-clock sample.
 static bool one_is_enough(const struct jfr_reader *reader, const struct layout *layout)
 {
     enum event_kind kind = jfr_types[layout->known].kind;
@@ -405,7 +406,7 @@ static void report_unread(const struct jfr_reader *reader)
     }
 }
 
-// Without a sink it reads only the settings, and only async-profiler's, which later chunks do not repeat.
+// Without a sink, this reads only async-profiler's settings, which its later chunks do not repeat.
 static int read_chunk(struct jfr_reader *reader, const struct event_sink *sink, struct error *error)
 {
     reader->window.size = 0;

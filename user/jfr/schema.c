@@ -23,8 +23,8 @@
 #define SAMPLED_THREAD PLAIN("sampledThread", "Thread", JFR_THREAD, event.thread)
 #define STACK PLAIN("stackTrace", "Stack Trace", JFR_STACK_TRACE, event.stack)
 #define STATE PLAIN("state", "Thread State", JFR_THREAD_STATE, state)
-// By way of its thread group: given a field of a type that it does not know, Mission Control takes the events of each
-// chunk for a type of their own.
+// An event names its process through a thread group. Given a field of a type that it does not know, Mission Control
+// would take the events of each chunk for a separate event type.
 #define PROCESS PLAIN("threadGroup", "Process", JFR_THREAD_GROUP, event.process)
 #define OBJECT_CLASS PLAIN("objectClass", "Object Class", JFR_CLASS, event.type)
 #define ALLOCATION_TIME TIME("allocationTime", "Allocation Time", event.live.allocated_ns)

@@ -1,12 +1,12 @@
-// The types of a recording, in one table. The writer declares and encodes them from it; the reader matches a file's
-// own types against it by name.
+// The JFR types that weft knows, in one table. The writer declares and encodes its types from the table, and the reader
+// matches a file's own types against the table by name.
 #pragma once
 
 #include "base/buffer.h"
 #include "model/event.h"
 
-// Each is the type's id in the files that weft writes, but see jfr_schema__file_id. None may be 76, which one reader
-// takes for a chunk's magic.
+// Each value is the type's id in the files that weft writes, except for pools; see jfr_schema__file_id. No id may be
+// 76, which async-profiler's converter takes for the start of a chunk's magic.
 enum jfr_type_id {
     JFR_UNKNOWN,
 
@@ -89,7 +89,7 @@ struct jfr_record {
     uint64_t object_age_ns;
     uint32_t array_elements;
     uint64_t timeout_ns, until;
-    uint64_t setting_owner; // the id of the event type that it is for
+    uint64_t setting_owner; // the id of the event type that a jdk.ActiveSetting is for
     uint64_t appendix_size, appendix_type;
 };
 
@@ -112,7 +112,7 @@ struct jfr_type {
     struct jfr_field fields[JFR_MAX_FIELDS + 1]; // up to one without a name
 };
 
-// By id. Gaps have no name.
+// Indexed by type id. Unused ids have no name.
 extern const struct jfr_type jfr_types[JFR_TYPE_COUNT];
 
 // An event's context has two forms. A recording that is known to have contexts appends the fields below to every event
@@ -165,14 +165,15 @@ enum { ARRAY_SIZE, ARRAY_INDEX };
 enum { ROOT_DESCRIPTION, ROOT_SYSTEM, ROOT_TYPE };
 
 extern const char *const jfr_frame_types[FRAME_KIND_COUNT];
-// By id: the states of a thread, each at its number plus one, after that of a CPU sample.
+// Indexed by ThreadState id: first the state of a CPU sample, then each enum thread_state at its value plus one.
 #define JFR_STATE_OF_CPU_SAMPLE 0
 extern const char *const jfr_thread_states[1 + THREAD_STATE_COUNT];
 #define JFR_BOOTSTRAP_LOADER "bootstrap"
 
-// The JDK carries the constants of a pool over from one chunk to the next, and finds the pool by its type's id. So each
-// writer moves those ids by a `pool_offset` of its own, and recordings that are joined have no pool in common. Random
-// ids for the constants themselves would do the same, but make a recording of javac half as large again.
+// The JDK's reader carries a pool's constants over from one chunk to the next, and finds the pool by its type id. In
+// recordings that are joined, equal ids would then give wrong stacks. So each writer adds a random `pool_offset` to the
+// type ids of its pools. Random ids for the constants themselves would work too, but make a recording of javac half as
+// large again.
 uint32_t jfr_schema__random_pool_offset(void);
 
 static inline uint32_t jfr_schema__file_id(enum jfr_type_id type, uint32_t pool_offset)

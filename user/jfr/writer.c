@@ -52,7 +52,8 @@ struct jfr_writer *jfr_writer__new(uint64_t start_ns, int64_t epoch_offset_ns)
         writer->types[kind] = jfr_schema__type_of(kind);
         assert(writer->types[kind] != JFR_UNKNOWN);
     }
-    // A repository's next writer must not repeat this one's ids, so they start at a point that the time picks.
+    // The next writer of a repository must not reuse this writer's ids for path nodes, so the first id depends on the
+    // time.
     constants__init(&writer->constants, (start_ns + epoch_offset_ns) / MICROSECOND % INT32_MAX);
     begin_chunk(writer, start_ns);
     return writer;
@@ -164,7 +165,7 @@ static void put_live_object(struct jfr_writer *writer, struct jfr_record *record
     put_record(writer, JFR_OLD_OBJECT_SAMPLE, record);
     if (!event->live.last)
         return;
-    // Its readers add up the sizes, and know of no weight.
+    // Readers of profiler.LiveObject add up the sizes and know of no weight, so the weight is written as the size.
     record->event.live.size = event->weight;
     put_record(writer, JFR_LIVE_OBJECT, record);
 }
@@ -178,7 +179,7 @@ static void put_park(struct jfr_writer *writer, struct jfr_record *record)
     put_record(writer, JFR_THREAD_PARK, record);
 }
 
-// Says the CPU interval again, in the form in which the JDK's tools look for it.
+// Repeats the CPU interval as a jdk.ActiveSetting, which is where the JDK's tools look for it.
 static void put_period(struct jfr_writer *writer, const struct event *setting)
 {
     char value[64];

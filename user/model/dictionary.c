@@ -11,7 +11,8 @@
 #define TID_LIMIT (1U << 22) // the kernel's PID_MAX_LIMIT
 #define LAST_ID 0x7fffffffU  // some readers keep ids in an int
 
-// Each refers only to those before it.
+// The kinds of interned object. Each kind points only to kinds that are listed before it, so one pass in reverse order
+// can mark and sweep them all.
 enum entry_kind { SYMBOLS, TYPES, METHODS, FRAMES, STACKS, PROCESSES, THREADS, LABEL_SETS, ENTRY_KIND_COUNT };
 
 struct table {
@@ -27,7 +28,8 @@ struct dictionary {
     struct map long_lived;               // the ids that were in use when the counter last wrapped
 };
 
-// Things are compared as the bytes behind their entry, in two parts so that a stack's frames need not be copied.
+// Objects are compared as the bytes that follow their header. A key has two parts, so that a stack's frames need not be
+// copied for a look-up.
 struct key {
     const void *head;
     size_t head_size;
@@ -80,8 +82,8 @@ size_t dictionary__size(const struct dictionary *dict)
     return size;
 }
 
-// A daemon runs out of ids after weeks. By then the early ones are long gone from its repository, except for
-// things that are still alive, so counting starts again and steps over those.
+// A daemon runs out of ids after weeks. By then its repository no longer has the early ids, except those of objects
+// that are still interned. So the counter starts again, and skips the ids that are in use.
 static uint32_t take_id(struct dictionary *dict, enum entry_kind kind)
 {
     uint32_t *counter = &dict->next_ids[kind == TYPES ? SYMBOLS : kind];
@@ -169,7 +171,7 @@ __attribute__((always_inline)) static inline const void *intern(struct dictionar
     return entry;
 }
 
-// Padding takes part in the comparison, so it must be zero.
+// Objects are compared with memcmp, so their padding must be zero.
 #define BLANK(type, name) \
     type name;            \
     memset(&(name), 0, sizeof(name))

@@ -1,8 +1,10 @@
-// The one model in which every source meets: names, classes, methods, frames, stacks, threads and processes.
+// The intern tables that every source and every output shares: strings, classes, methods, frames, stacks, threads,
+// processes and label sets. A recording repeats the same few of these millions of times, so each is stored once, and
+// equal objects are the same pointer.
 //
-// Each is interned, so equal things are the same pointer, and each has an id that no other object of its kind ever
-// gets in the recording; a class does not share one with a name either. A pointer that was just returned stays good
-// through the next dictionary__sweep; to keep one longer, hold it. One thread owns a profile.
+// Each object has an id that no other object of its kind gets in the recording; classes and symbols share one range of
+// ids. A pointer that was just returned stays valid through the next dictionary__sweep. To keep it longer, call
+// dictionary_ref. A dictionary is used by one thread only.
 #pragma once
 
 #include <stdbool.h>
@@ -11,12 +13,12 @@
 
 struct dictionary;
 
-// What every interned object starts with.
+// The header of every interned object.
 struct entry {
     uint32_t id; // 1 to 2^31 - 1
     uint32_t hash;
     uint32_t refs;
-    uint32_t last_used; // in sweeps
+    uint32_t last_used; // the number of sweeps before its last use
 };
 
 struct symbol {
@@ -28,7 +30,7 @@ struct symbol {
 enum type_origin {
     TYPE_APPLICATION, // a Java class of any loader but the bootstrap loader
     TYPE_BOOTSTRAP,
-    TYPE_LIBRARY, // stands where a class would, for code that is not Java
+    TYPE_LIBRARY, // the library of a native function, which takes the place of a class
 };
 
 // A Java class, named as the JVM does (java/lang/String, [B), or a library (libc.so.6, vmlinux).
@@ -50,7 +52,7 @@ struct method {
     uint64_t address;
 };
 
-// The numbers are async-profiler's, and are written as they are.
+// The values are written to recordings as they are, and match async-profiler's frame types.
 enum frame_kind {
     FRAME_INTERPRETED,
     FRAME_COMPILED,
@@ -78,7 +80,7 @@ struct stack {
 
 struct process_info {
     uint32_t pid;
-    uint64_t start_ns;         // when weft first knew of it; tells apart the holders of one pid
+    uint64_t start_ns;         // when weft first saw the process; tells apart processes that reuse a pid
     const struct symbol *name; // the main class, or the program
     // The rest are NULL outside a container or pod.
     const struct symbol *container_id, *container, *pod, *pod_namespace;
@@ -97,7 +99,8 @@ struct thread_info {
     uint64_t java_id;
 };
 
-// A thread under one name. The first with its tid has that tid as its id, because some readers show the id.
+// A thread under one name: a renamed thread is a new entry. The first entry for a tid has the tid as its id, because
+// some JFR readers show the id.
 struct thread {
     struct entry entry;
     struct thread_info info;
@@ -115,7 +118,7 @@ struct label_set {
     struct label items[];      // sorted by key
 };
 
-// `first_id` is 0 for a new recording, or what dictionary__next_id gave when the recording was last written.
+// `first_id` is 0 for a new recording. To continue a recording, pass what dictionary__next_id last returned for it.
 struct dictionary *dictionary__new(uint32_t first_id);
 void dictionary__free(struct dictionary *dict);
 uint32_t dictionary__next_id(const struct dictionary *dict);
@@ -126,7 +129,7 @@ uint32_t dictionary__next_id(const struct dictionary *dict);
 const struct symbol *dictionary__symbol(struct dictionary *dict, const char *bytes, size_t size);
 // The same for a C string. NULL gives NULL.
 const struct symbol *dictionary__text(struct dictionary *dict, const char *text);
-// The same, but an empty one gives NULL too.
+// As dictionary__text, but an empty string gives NULL too.
 const struct symbol *dictionary__text_if_any(struct dictionary *dict, const char *text);
 const struct type *dictionary__type(struct dictionary *dict, const struct symbol *name, enum type_origin origin);
 const struct type *dictionary__library(struct dictionary *dict, const struct symbol *name,
@@ -143,11 +146,12 @@ const struct thread *dictionary__thread(struct dictionary *dict, const struct th
 const struct label_set *dictionary__label_set(struct dictionary *dict, const struct symbol *text,
                                               const struct label *items, size_t count);
 
-// Keeps any of the above, and all that it refers to, through sweeps. Both accept NULL.
+// Reference counting for any interned object. While its count is above zero, the object and all that it points to
+// survive sweeps. Both functions accept NULL.
 void dictionary_ref(const void *object);
 void dictionary_unref(const void *object);
 
-// Evicts what is neither held nor was used since the sweep before. Call it between chunks.
+// Frees the objects that have no reference and were not looked up since the previous sweep. Call it between chunks.
 void dictionary__sweep(struct dictionary *dict);
-// How many things the profile has now.
+// The number of interned objects.
 size_t dictionary__size(const struct dictionary *dict);

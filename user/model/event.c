@@ -2,7 +2,8 @@
 
 #include <sys/param.h>
 
-// Rounded from the event's start, so that the shares of adjoining times add up to the whole.
+// The part of `whole` that falls between two offsets from the event's start. Each end is rounded by itself, so that the
+// shares of adjoining ranges add up to the whole.
 static uint64_t share(uint64_t whole, uint64_t from_ns, uint64_t to_ns, uint64_t duration_ns)
 {
     unsigned __int128 wide = whole;

@@ -1,5 +1,5 @@
-// What happened, in terms of the profile. Sources make events, the writer stores them, the reader gives them back.
-// An event is borrowed for the call that it is passed to.
+// The event: one sample, wait, measurement or note, with pointers into a dictionary. Sources emit events, the JFR
+// writer stores them, and the JFR reader returns them. A function that is passed an event only borrows it.
 #pragma once
 
 #include "model/context.h"
@@ -14,18 +14,19 @@ enum thread_state {
     THREAD_STATE_COUNT,
 };
 
-// One step on the way from a surviving object to a GC root.
+// One object on the path from a live object to a GC root.
 struct reference {
     uint64_t object_id;
     const struct type *type;
-    // How the next step refers to this one: by a field, or else, if `array_length` is not 0, as an element.
+    // How the next object on the path refers to this one: by a field, or else, if `array_length` is not 0, as an array
+    // element.
     const struct symbol *field;
     uint32_t array_index, array_length;
     uint32_t skipped; // steps left out between this one and the next
 };
 
 struct root_path {
-    const struct reference *steps; // the survivor first
+    const struct reference *steps; // the live object first
     size_t length;
     const struct symbol *root_system, *root_type, *root_description;
 };
@@ -34,7 +35,7 @@ struct root_path {
 
 struct event {
     enum event_kind kind;
-    uint64_t time_ns; // the start. While recording on base/clock.h's clock; when read from a file, since 1970
+    uint64_t time_ns; // the start: on base/clock.h's clock while recording, and since 1970 when read from a file
     uint64_t duration_ns;
     const struct process *process; // NULL for what concerns the whole recording
     const struct thread *thread;
@@ -50,17 +51,17 @@ struct event {
         struct {
             uint64_t object_id; // stays the same from chunk to chunk; not an address
             uint64_t allocated_ns, size, heap_used;
-            uint32_t collections;         // survived
+            uint32_t collections;         // the number of GCs that the object has survived
             int32_t array_length;         // -1 if it is no array, or unknown
             bool last;                    // this is the final snapshot of the file or upload
             const struct root_path *path; // or NULL
         } live;
         struct {
             uint64_t samples; // tracked objects behind `weight`
-            uint64_t objects; // what they stand for
+            uint64_t objects; // the estimated number of objects that the tracked ones stand for
             // Tracked objects that were found dead since the site's last event, and their lifetimes added up.
             uint64_t dead_samples, dead_lifetime_ns;
-            bool whole_heap; // the collection covered all of it, so `weight` has no old garbage
+            bool whole_heap; // the GC covered the whole heap, so `weight` includes no old garbage
         } site;
         struct {
             const struct thread *holder; // or NULL
@@ -68,11 +69,11 @@ struct event {
             uint64_t timeout_ns;         // EVENT_PARK; 0 for none
         } lock;
         struct {
-            uint64_t queue_ns;          // the part of the duration that it was ready to run
+            uint64_t queue_ns;          // the part of the duration that the thread spent in the run queue
             const struct symbol *call;  // the system call, or NULL
             const struct symbol *file;  // its file or socket, or NULL
             const struct thread *waker; // or NULL
-            bool unfinished;            // it went on past this event's end
+            bool unfinished;            // the wait went on past this event's end
         } wait;
         struct {
             uint64_t number; // as in the JVM's log, or COLLECTION_NUMBER_UNKNOWN
@@ -97,19 +98,20 @@ static inline uint64_t event__end_ns(const struct event *event)
     return event->time_ns + event->duration_ns < event->time_ns ? UINT64_MAX : event->time_ns + event->duration_ns;
 }
 
-// Whether what it counts came about evenly over its duration, as a wait's time does.
+// Whether the event's value accrued evenly over its duration, as the time of a wait does.
 static inline bool event__is_spread(const struct event *event)
 {
     return event->duration_ns && event_kind_has(event->kind, KIND_SPREAD);
 }
 
-// Whether it is written once, and holds for the rest of its chunk.
+// Whether the event is written once in a chunk, and holds for the rest of that chunk.
 static inline bool event__lasts_for_chunk(const struct event *event)
 {
     return event_kind_has(event->kind, KIND_LASTS_FOR_CHUNK);
 }
 
-// Cuts a spread event down to its part between two times. False if none of the event lies there.
+// Clips a spread event to a time range, and scales its value to match. Other events are left as they are. Returns false
+// if no part of the event lies in the range.
 bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns);
 
 // Settings that readers rely on. The values are decimal nanoseconds.
@@ -117,11 +119,12 @@ bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns);
 #define SETTING_WALL_INTERVAL "wall interval"
 // The kinds of event that were asked for, as in "cpu, lock, page-faults".
 #define SETTING_EVENTS "events"
-// Of a process, after a search for roots: why a live object has no path to one.
+// Set for a process after a search for GC roots: why a live object may have no path to one.
 #define SETTING_NO_PATH "objects without a path"
 // "true" if the last chunk will be marked as such. A daemon's repository has no last chunk.
 #define SETTING_HAS_END "has an end"
 
+// A callback that receives events.
 struct event_sink {
     void (*take)(void *context, const struct event *event);
     void *context;

@@ -5,7 +5,7 @@
 const struct frame *dictionary__library_frame(struct dictionary *dict, const struct type *library, const char *symbol,
                                               uint64_t address, enum frame_kind kind)
 {
-    // Readers need a well-formed descriptor. These two are what they know from async-profiler.
+    // JFR readers need a well-formed method descriptor. These two are the ones that async-profiler writes.
     const char *descriptor = kind == FRAME_KERNEL ? "(Lk;)L;" : "()L;";
     const struct method *method = dictionary__method_at(dict, library, dictionary__text(dict, symbol),
                                                         dictionary__text(dict, descriptor), address);

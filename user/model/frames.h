@@ -1,4 +1,5 @@
-// Frames that are not Java methods: native and kernel code, and markers.
+// Constructors and tests for the frames that are not Java methods: native code, kernel code and markers. A marker is a
+// made-up frame, such as [truncated], that says why a stack is incomplete.
 #pragma once
 
 #include "model/dictionary.h"
@@ -6,7 +7,7 @@
 #define LIBRARY_KERNEL "vmlinux"
 #define LIBRARY_JVM "libjvm.so" // also stands for the code that the JVM generates for itself: stubs and adapters
 #define LIBRARY_MARKER "weft"
-#define LIBRARY_PROCESS "process" // of the outermost frame that names a process
+#define LIBRARY_PROCESS "process" // the library of the made-up outermost frame that names a process
 
 // Where a stack is incomplete, a marker says so and why.
 #define MARKER_TRUNCATED "[truncated]"

@@ -1,5 +1,6 @@
-// A gap is something that a recording lacks and that cannot be counted, such as all allocations of a JVM that refused
-// the agent. An open gap is repeated in every chunk, so that any part of the recording still has it.
+// Gaps: data that a recording lacks and that cannot be counted, such as all allocations of a JVM that refused the
+// agent. Data that can be counted is a loss; see model/losses.h. While a gap is open, every chunk repeats it, so that
+// any excerpt of the recording still reports it.
 #pragma once
 
 #include <stdarg.h>
@@ -15,14 +16,14 @@
 
 struct open_gap {
     const char *topic;
-    const struct symbol *affects, *description; // held
+    const struct symbol *affects, *description; // referenced
 };
 
 // The open gaps of a process or a recording. A zeroed list is empty.
 typedef ARRAY(struct open_gap) gap_list;
 
-// Replaces the gap that has the same `topic`, a string that must outlive the list. Returns false, and leaves `event`
-// alone, if that gap already says the same.
+// Opens a gap, in place of any with the same `topic`, and sets `event` to its EVENT_GAP. `topic` must outlive the list.
+// Returns false, and leaves `event` alone, if that gap is already open with the same text.
 __attribute__((format(printf, 5, 0))) bool gap_list__open(gap_list *gaps, struct dictionary *dict, const char *topic,
                                                           const char *affects, const char *format, va_list arguments,
                                                           struct event *event);
@@ -36,7 +37,7 @@ struct event open_gap__event(const struct open_gap *gap, uint64_t time_ns);
     "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints"
 
 bool setting_hides_inlining(const struct event *event);
-// Some settings state a gap, which this makes an EVENT_GAP of. False for any other event.
+// Some settings imply a gap. For such a setting, this sets `gap` to an EVENT_GAP and returns true.
 bool gap_from_setting(struct dictionary *dict, const struct event *setting, struct event *gap);
 // Whether a list such as "cpu, wall" has `name`.
 bool kind_list_has(const char *list, const char *name);

@@ -33,8 +33,8 @@ bool process_name__has_program(const char *whole, const char *program)
     return length == strlen(program) && memcmp(own, program, length) == 0;
 }
 
-// Kubernetes ends a pod's name in five random characters, after the hash of a Deployment's template. Neither has
-// vowels.
+// Kubernetes ends a pod's name in five random characters, which in a Deployment follow the hash of its template.
+// Neither suffix has vowels. Returns the length of the name without one such suffix.
 static size_t without_generated(const char *pod, size_t length, size_t shortest, size_t longest)
 {
     const char *dash = memrchr(pod, '-', length);
@@ -48,7 +48,7 @@ void process_name__stable(struct buffer *out, const char *whole)
 {
     size_t length;
     const char *program = program_in(whole, &length);
-    // A container outside a pod is left out, since its name is often made up anew.
+    // The name of a container outside a pod is left out, since it is often generated anew for each run.
     if (memchr(whole, '/', program - whole)) {
         size_t pod = program - whole - 2, owner = without_generated(whole, pod, 5, 5);
         buffer__printf(out, "%.*s: ", (int)(owner < pod ? without_generated(whole, owner, 6, 10) : pod), whole);

@@ -13,7 +13,7 @@ struct process_sink {
     struct dictionary *dict;
     struct event_sink output;
     bool name_process;
-    // All that follows is held.
+    // The sink has a reference to each interned object below.
     const struct process *process;
     const struct frame *outermost;
     struct map threads;  // tid -> thread

@@ -1,5 +1,5 @@
-// One process's way into a recording. Every source that has something to say of the process shares its feed,
-// and so agrees on its threads.
+// Emits the events of one process, and keeps its thread table, settings and open gaps. All sources of a process share
+// one process sink, so that they agree on the names of its threads.
 #pragma once
 
 #include "model/gaps.h"
@@ -11,13 +11,14 @@ struct process_sink;
 struct process_sink *process_sink__new(struct dictionary *dict, const struct process_info *info, bool name_process,
                                        struct event_sink output);
 void process_sink__free(struct process_sink *sink);
-// For when the process gets a better name, or its pod becomes known. Later events carry the new facts.
+// Updates the process, when it gets a better name or its pod becomes known. Later events carry the new `info`.
 void process_sink__describe(struct process_sink *sink, const struct process_info *info);
 
 struct dictionary *process_sink__dictionary(const struct process_sink *sink);
 const struct process *process_sink__process(const struct process_sink *sink);
 
-// The thread that has `tid` now; held by the feed until it is renamed or ends. `os_name` may be NULL for "unchanged".
+// The thread that has `tid` now. The sink keeps a reference to it until it is renamed or ends. `os_name` may be NULL to
+// leave the name unchanged.
 const struct thread *process_sink__thread(struct process_sink *sink, uint32_t tid, const char *os_name);
 const struct thread *process_sink__java_thread(struct process_sink *sink, uint32_t tid, const struct symbol *name,
                                                uint64_t java_id);
@@ -30,13 +31,13 @@ const struct stack *process_sink__stack(struct process_sink *sink, const struct 
 void process_sink__emit(struct process_sink *sink, struct event *event);
 // Does nothing if `count` is 0.
 void process_sink__count_loss(struct process_sink *sink, enum loss_reason reason, uint64_t count);
-// Records a fact about the process, now and in every later chunk.
+// Records a setting of the process, now and in every later chunk.
 void process_sink__set(struct process_sink *sink, const char *name, const char *value);
-// Warns of a gap, and records it now and in every later chunk until it is closed. It replaces an open gap of the same
-// `topic`, a literal. `affects` is a list such as AFFECTS_BPF_EVENTS. The text says what is missing, why, and the
-// remedy.
+// Logs a warning, and records a gap now and in every later chunk until the gap is closed. It replaces an open gap of
+// the same `topic`, which is a string literal. `affects` is a list such as AFFECTS_BPF_EVENTS. The text says what is
+// missing, why, and what to do about it.
 PRINTF_LIKE(4)
 void process_sink__open_gap(struct process_sink *sink, const char *topic, const char *affects, const char *format, ...);
 void process_sink__close_gap(struct process_sink *sink, const char *topic);
-// Repeats the open gaps too.
+// Emits the settings and the open gaps again. Call it at the start of each chunk.
 void process_sink__repeat_settings(struct process_sink *sink, uint64_t time_ns);

@@ -25,18 +25,19 @@ struct output_writer {
 
     uint64_t chunk_ns, chunk_bytes;
     uint64_t chunk_start_ns;
-    size_t flushed_bytes, queued_bytes; // of the open chunk that were cut; of any chunk that are with the worker
+    size_t flushed_bytes, queued_bytes; // flushed of the open chunk; handed to the worker and not yet written
     size_t max_unwritten_bytes;
     uint64_t dropped, flushes_lost;
     bool chunk_lost;
     int64_t clock_step_ns; // for the next chunk
 
-    struct chunk_sink *chunk_sink; // while pieces are queued, the worker alone uses it
-    bool sink_failed;              // the worker's
+    struct chunk_sink *chunk_sink; // while flushes are queued, only the worker uses it
+    bool sink_failed;              // used only by the worker
     int err;
     struct error error;
 };
 
+// One flush on its way to the chunk sink.
 struct delivery {
     struct output_writer *output;
     struct jfr_flush *flush;

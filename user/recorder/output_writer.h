@@ -1,4 +1,6 @@
-// The way out: counts every event, encodes it, and hands the pieces to the destination on a thread of its own.
+// The asynchronous JFR output of a recording. It counts and encodes each event on weft's main thread, and writes the
+// flushes to a chunk sink on a worker thread. If the sink falls too far behind, events are dropped and counted as a
+// loss.
 #pragma once
 
 #include "model/gaps.h"
@@ -10,11 +12,11 @@ struct output_writer;
 struct output_writer *output_writer__new(struct dictionary *dict, const struct recorder_options *options,
                                          struct recorder_stats *stats);
 void output_writer__free(struct output_writer *output);
-// Takes it over.
+// Takes ownership of `chunk_sink`.
 void output_writer__set_chunk_sink(struct output_writer *output, struct chunk_sink *chunk_sink);
 
 struct event_sink output_writer__sink(struct output_writer *output);
-// These two are of the recording as a whole. A setting is repeated in every chunk.
+// A loss and a setting of the recording as a whole. A setting is repeated in every chunk.
 void output_writer__count_loss(struct output_writer *output, enum loss_reason reason, uint64_t count);
 PRINTF_LIKE(3) void output_writer__set(struct output_writer *output, const char *name, const char *format, ...);
 // As process_sink__open_gap and process_sink__close_gap, for the recording as a whole.
@@ -23,16 +25,18 @@ void output_writer__open_gap(struct output_writer *output, const char *topic, co
                              ...);
 void output_writer__close_gap(struct output_writer *output, const char *topic);
 
-// False while the destination is too far behind to be given more. Events then wait in memory, up to a bound.
+// Returns false while the chunk sink is too far behind to take another flush. Events then wait in memory, up to a
+// limit.
 bool output_writer__ready(struct output_writer *output);
-// Lowers that bound to `bytes`, or puts it back.
+// Sets that limit to `bytes`, but never above its default.
 void output_writer__limit(struct output_writer *output, size_t bytes);
-// Whether the chunk has lasted its time, is large enough, or was given up by the destination.
+// Whether the chunk should end: it is old enough or large enough, the chunk sink has discarded it, or the clock has
+// jumped.
 bool output_writer__chunk_is_due(const struct output_writer *output, uint64_t now_ns);
-// Makes the chunk due, and dates the next one so much later.
+// Follows a jump of the wall clock: makes the chunk due, and dates the next one `ahead_ns` later.
 void output_writer__step_clock(struct output_writer *output, int64_t ahead_ns);
 void output_writer__flush(struct output_writer *output, uint64_t now_ns, enum jfr_flush_kind flush_kind);
-// The destination's first failure, if there was one.
+// Returns the chunk sink's first error, or 0.
 int output_writer__failure(struct output_writer *output, struct error *error);
-// Waits for all to be written, and closes the destination.
+// Waits until every flush is written, and closes the chunk sink.
 int output_writer__close(struct output_writer *output, struct error *error);

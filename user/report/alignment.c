@@ -11,11 +11,11 @@ struct alignment {
     struct report *report;
     struct dictionary *dict;
     struct map library_names; // the symbol of a build id -> the name under which it was first seen
-    struct map known_frames;  // as it was -> as it is compared
+    struct map known_frames;  // a frame as it was read -> the frame that is compared
     ARRAY(const struct frame *) frames;
 };
 
-// Returns the stack that `change` makes of it, frame by frame.
+// Returns the stack that results from applying `change` to each frame.
 static const struct stack *map_frames(struct alignment *alignment, const struct stack *stack,
                                       const struct frame *(*change)(struct alignment *, const struct frame *))
 {
@@ -49,7 +49,7 @@ static const struct frame *under_first_name(struct alignment *alignment, const s
     return frame;
 }
 
-// Text knows less of a frame than a recording does, so a frame keeps only what can be told from its name.
+// Collapsed text knows less about a frame than a recording does, so the frame keeps only what its name tells.
 static const struct frame *as_in_text(struct alignment *alignment, const struct frame *frame)
 {
     struct dictionary *dict = alignment->dict;
@@ -73,7 +73,7 @@ static bool ends_in_id(const char *name)
            strcmp(id + 2 + strspn(id + 2, "0123456789"), ")") == 0;
 }
 
-// The frames that name the class of an object or a lock, or the reason for a wait.
+// Whether the name looks like that of a detail frame: the class of an object or a lock, or the reason for a wait.
 static bool looks_like_detail(const struct series *series, const char *name)
 {
     if (series->unit == VALUE_NANOSECONDS && name[0] == '[')
@@ -84,7 +84,8 @@ static bool looks_like_detail(const struct series *series, const char *name)
     return text_ends_with(name, "[]") || isupper((unsigned char)*(simple ? simple + 1 : name));
 }
 
-// What a frame that reports add stands for, judging by its name and its place; NULL for a frame of code.
+// Guesses from its name and position whether a report added this frame. Returns the LIBRARY_ name of its role, or NULL
+// for a frame of real code.
 static const char *role_of(const struct series *series, const struct stack *stack, size_t index, const char *name)
 {
     bool is_thread = name[0] == '[' && (ends_in_id(name) || strstr(name, " tid="));
@@ -117,7 +118,7 @@ static void reduce_to_text(struct alignment *alignment, const struct series *ser
     bucket->is_idle = event_kind_has(series->kind, KIND_BLOCKED) && stack_is_idle(bucket->stack);
 }
 
-// NULL if its stack does not name its process.
+// The name of the bucket's process, or NULL if its stack has no frame for the process.
 static const char *process_of(const struct bucket *bucket)
 {
     const struct frame *outermost = bucket->stack->frames[bucket->stack->depth - 1];
@@ -131,7 +132,7 @@ static bool is_of_program(const struct bucket *bucket, const struct symbol *prog
 
 struct owners {
     bool has_named, has_unnamed; // stacks, by whether they name their process
-    bool has_theirs, has_others; // programs, by whether it is the other side's only one
+    bool has_theirs, has_others; // whether a program is the other side's only program, or another
 };
 
 static struct owners owners_of(const struct report *report, int side)
@@ -150,7 +151,8 @@ static struct owners owners_of(const struct report *report, int side)
     return owners;
 }
 
-// Takes the process out of every stack. With a `program`, it also takes every other out of that side.
+// Removes the process frame from every stack. With a `program`, also removes the buckets of all other programs from
+// `side`.
 static void drop_processes(struct report *report, int side, const struct symbol *program)
 {
     array__each (series, &report->series) {
@@ -168,7 +170,8 @@ static void drop_processes(struct report *report, int side, const struct symbol 
     }
 }
 
-// Only a recording of several processes names them in its stacks, and one of a command only its descendants.
+// A recording of several processes names them in its stacks. A recording of one process does not, and that of a command
+// names only the command's descendants. If the sides differ in this, the names are dropped.
 static void align_processes(struct report *report)
 {
     struct owners owners[2] = { owners_of(report, 0), owners_of(report, 1) };
@@ -205,7 +208,7 @@ void align_sides(struct report *report)
     }
     align_processes(report);
     array__each (series, &report->series)
-        series__move_slots(*series, 0, 0); // which merges the cells that have become equal
+        series__move_slots(*series, 0, 0); // merges the buckets that have become equal
     map__free(&alignment.library_names);
     map__free(&alignment.known_frames);
     array__free(&alignment.frames);

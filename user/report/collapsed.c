@@ -1,4 +1,5 @@
-// One line for each stack: `outer;inner 12`. A comparison has two numbers, as flamegraph.pl takes them.
+// Writes collapsed (folded) stacks, one line for each: `outer;inner 12`. A comparison has two numbers on each line,
+// which flamegraph.pl draws as a differential flame graph.
 #include <math.h>
 #include <string.h>
 

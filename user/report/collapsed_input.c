@@ -1,4 +1,3 @@
-// Collapsed stacks as a report's input: one `outer;inner COUNT` to a line.
 #include "report/collapsed_input.h"
 
 #include <ctype.h>
@@ -54,8 +53,8 @@ static int refuse(const struct collapsed *text, const char *cause, struct error 
                       text->name, (unsigned long long)text->offset, (unsigned long long)text->line_number, cause);
 }
 
-// Takes a number off the end of a line, with the blanks before it. Returns what is left of the line's length, or 0 if
-// it does not end so.
+// Parses the number at the end of a line. Returns the length of the line without the number and the blanks before it,
+// or 0 if the line does not end in a number.
 static size_t take_count(const char *line, size_t length, long double *count)
 {
     size_t start = length;
@@ -132,7 +131,7 @@ static int read_lines(struct collapsed *text, struct input *input, struct buffer
     return 0;
 }
 
-// The text does not say what it counts, so -e may.
+// Collapsed text does not say what it counts. It is taken for CPU samples unless -e names a kind.
 static struct event event_for(struct dictionary *dict, const char *kind)
 {
     enum event_kind known = EVENT_CPU;
@@ -162,7 +161,7 @@ int collapsed_read(struct report *report, struct input *input, struct error *err
     buffer__free(&rest);
     map__free(&text.frames_by_name);
     array__free(&text.frames);
-    // A name can end in a number too, but hardly on every line.
+    // A frame's name can end in a number too, but hardly on every line.
     if (err == 0 && text.stacks && text.stacks_with_two_counts == text.stacks)
         return error__set(error, EINVAL,
                           "%s is a comparison, with two counts on each line; draw it with flamegraph.pl, or give "

@@ -1,3 +1,4 @@
+// Reads collapsed (folded) stacks as the input of a report: one `outer;inner COUNT` on each line.
 #pragma once
 
 #include "jfr/input.h"

@@ -1,4 +1,5 @@
-// What grew and what shrank. Each side is measured in shares of its own total, so their lengths need not be equal.
+// Writes the text form of `weft diff`: the methods that grew and shrank most. Each side is measured in shares of its
+// own total, so the recordings need not be equally long.
 #include <math.h>
 
 #include "report/formats.h"
@@ -7,7 +8,7 @@
 #include "report/ranking.h"
 
 #define DEFAULT_TOP 10
-#define MIN_CHANGE 0.05 // points
+#define MIN_CHANGE 0.05 // percentage points
 
 struct comparison {
     struct printer *printer;
@@ -34,7 +35,7 @@ static int by_change(const void *one, const void *other, void *comparison)
     return (a < b) - (a > b);
 }
 
-// Whether chance alone would often part two sets of samples this far: by less than two standard errors.
+// Whether sampling noise could explain the change, which is so if it is less than two standard errors.
 static bool may_be_chance(const struct comparison *comparison, const struct method_total *method)
 {
     double variance = 0;

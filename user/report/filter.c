@@ -8,7 +8,8 @@
 
 enum { JUDGED = 1, WANTED = 2, INCLUDED = 2, EXCLUDED = 4 };
 
-// Names such as [truncated], [park] Gate, [broken: and byte[] would be taken for sets of characters.
+// Whether the text has brackets that stand for themselves, as in [truncated], [park] Gate, [broken: and byte[]. A
+// regular expression would take them for sets of characters.
 static bool has_plain_brackets(const char *text)
 {
     const char *closing = strchr(text, ']');
@@ -167,7 +168,7 @@ static bool wants_labels(struct filter *filter, const struct label_set *labels)
 static bool any_matches(struct pattern *const *patterns, size_t count, const char *name)
 {
     for (size_t i = 0; i < count; i++) {
-        // Java's names are full of $, and people paste them.
+        // Java's names are full of $, and people paste them, so a literal match counts too.
         if (strstr(name, patterns[i]->text) ||
             (!patterns[i]->is_plain && regexec(&patterns[i]->regex, name, 0, NULL, 0) == 0))
             return true;

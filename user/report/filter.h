@@ -1,4 +1,5 @@
-// Which events a report counts. A zeroed filter lets all pass.
+// The filters of a report: by time, process, pod, thread, label, state, duration and frame. A zeroed filter lets every
+// event pass.
 #pragma once
 
 #include <regex.h>
@@ -8,7 +9,7 @@
 #include "model/event.h"
 #include "report/frame_names.h"
 
-// A moment as the user named it.
+// The time that was given to --from or --to.
 struct time_spec {
     bool is_set, is_absolute; // else it counts from the recording's start
     uint64_t ns;
@@ -20,7 +21,7 @@ struct period {
 
 struct pattern {
     const char *text;
-    bool is_plain; // and `regex` unused
+    bool is_plain; // matched as a substring only; `regex` is unused
     regex_t regex;
 };
 
@@ -28,7 +29,7 @@ struct label_pattern {
     const char *key, *value; // the value is a shell pattern
 };
 
-// Within a list, any one match will do. The texts are borrowed.
+// An event must pass every list that is not empty, and passes a list if it matches any item. The strings are borrowed.
 struct filter {
     struct time_spec from, to;
     ARRAY(uint32_t) pids;
@@ -38,7 +39,7 @@ struct filter {
     uint64_t min_duration_ns;
     ARRAY(struct pattern *) includes, excludes;
 
-    struct map verdicts; // of the threads, processes, stacks and frames seen so far
+    struct map verdicts; // cached results, by the address of an interned object
 };
 
 int filter__add_pattern(struct filter *filter, bool include, const char *text, struct error *error);
@@ -53,6 +54,6 @@ static inline bool filter__divides_sites(const struct filter *filter)
 bool filter__is_empty(const struct filter *filter);
 struct period filter__period(const struct filter *filter, uint64_t origin_ns);
 bool filter__wants_process(struct filter *filter, const struct process *process);
-// All but the time. `detail` is the frame that the report adds to the event's stack, or NULL.
+// Applies every filter but the time range. `detail` is the frame that the report adds to the event's stack, or NULL.
 bool filter__wants(struct filter *filter, struct frame_names *naming, const struct event *event,
                    const struct frame *detail);

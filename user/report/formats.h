@@ -1,4 +1,5 @@
-// The outputs. Each writes a whole report; `chosen` is the series that the user asked for, or the first.
+// The writers of the report formats. Each writes a whole report. `chosen` is the series that -e names, or else the
+// first.
 #pragma once
 
 #include <stdio.h>

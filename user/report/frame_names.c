@@ -25,8 +25,8 @@ enum frame_category frame_category(const struct frame *frame)
     return frame__is_marker(frame) ? CATEGORY_MARKER : CATEGORY_NATIVE;
 }
 
-// The length of what the JVM or a library made up for this run of a class: the rest of `A$$Lambda$14/0x7f00.run`
-// after `Lambda`, the address of a hidden class, the number of a proxy.
+// The length of the part of a class name, starting at `at`, that was generated for this run; 0 if there is none. Such
+// parts are the rest of `A$$Lambda$14/0x7f00` after `Lambda`, the address of a hidden class, and the number of a proxy.
 static size_t generated_length(const char *name, size_t at)
 {
     static const char *const stems[] = { "$$Lambda",  "$Proxy",   "MethodAccessor", "ConstructorAccessor",
@@ -174,7 +174,6 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
     return *prefixes;
 }
 
-// The higher, the more it says about why a thread is here.
 bool frame_is_of_application(const struct frame *frame)
 {
     static const char *const runtimes[] = {
@@ -183,6 +182,7 @@ bool frame_is_of_application(const struct frame *frame)
     return frame__is_java(frame) && !starts_with_any(frame->method->type->name->text, runtimes);
 }
 
+// Ranks a frame by how much it says about why the thread is here, from 0 to 4.
 static int relevance(const struct frame *frame)
 {
     static const char *const system_libraries[] = { "libc.", "libc-", "libpthread", "ld-", "vdso", "[vdso", NULL };
@@ -239,10 +239,10 @@ bool stack_is_idle(const struct stack *stack)
         const struct frame *frame = stack->frames[i];
         if (frame__is_java(frame) && waits_for_work(frame->method))
             return true;
-        // A timer's task that sleeps has the timer's loop below it, too.
+        // A timer's task that sleeps has the timer's loop among its callers too, so the search stops at a run().
         if (frame__is_java(frame) && strcmp(frame->method->name->text, "run") == 0)
             return false;
-        may_be_in_java |= frame__is_java(frame) || frame__is_marker(frame); // which stands for frames that are missing
+        may_be_in_java |= frame__is_java(frame) || frame__is_marker(frame); // a marker may hide Java frames
         // The JVM's own threads, and the launcher's, which waits for main to end.
         in_jvm |= frame__is_in(frame, LIBRARY_JVM) || frame__is_in(frame, "libjli.so");
     }

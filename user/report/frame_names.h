@@ -1,15 +1,16 @@
-// What reports call a frame, and what they can tell from names: whose code it is, and whether a thread is idle.
+// The names that reports give to frames, classes and threads, and the heuristics that work on names: which frame is a
+// stack's call site, and whether a sleeping thread is idle.
 #pragma once
 
 #include "base/array.h"
 #include "model/event.h"
 #include "model/frames.h"
 
-// Of the frames that reports add to a stack.
+// The libraries of the made-up frames that reports add to a stack.
 #define LIBRARY_THREAD "thread"
 #define LIBRARY_DETAIL "detail" // innermost: the class of an object or a lock, or the reason for a wait
 
-// The page knows these by number.
+// The kinds of code that reports tell apart. The HTML page has the same numbers, in page/format.js.
 enum frame_category {
     CATEGORY_COMPILED,
     CATEGORY_C1,
@@ -25,11 +26,12 @@ enum frame_category {
 
 enum frame_category frame_category(const struct frame *frame);
 
+// How frames are to be named, and a cache of the names.
 struct frame_names {
     struct dictionary *dict; // is never swept, so its ids are dense
     bool lines;              // pkg/Class.method:12
     bool annotate;           // _[j], _[i] and _[k], by which flamegraph.pl colours
-    bool stable;             // without what differs from run to run
+    bool stable;             // without the parts that differ from run to run, for comparisons
     ARRAY(const struct symbol *) by_id;
 };
 
@@ -50,10 +52,10 @@ const char *thread_name(const struct thread *thread);
 const struct frame *thread_frame(struct dictionary *dict, const struct thread *thread);
 const char *state_name(enum thread_state state);
 
-// Whether it is of Java code outside the JDK.
+// Whether the frame is Java code outside the JDK.
 bool frame_is_of_application(const struct frame *frame);
-// The index of the frame that a reader would look for: the innermost of the application's own code, or else of Java,
-// or else of native code above libc. The stack is not empty.
+// The index of the call site: the innermost frame of the application's own code, or else of Java, or else of native
+// code outside libc. The stack must not be empty.
 size_t stack_call_site(const struct stack *stack);
-// Whether a thread that sleeps here is waiting for work rather than held up.
+// Whether a thread that sleeps in this stack is waiting for work, as opposed to being blocked in the middle of some.
 bool stack_is_idle(const struct stack *stack);

@@ -7,8 +7,8 @@
 #include "report/ranking.h"
 
 #define MAX_KEPT (1 << 17)
-#define MAX_PER_WAIT 64 // of a longer wait, an even choice of samples
-#define LOOK_BACK 4     // for what began before the wait did
+#define MAX_PER_WAIT 64 // a wait with more samples than this uses an evenly spaced subset
+#define LOOK_BACK 4     // events from before the wait's start that are checked for overlap
 
 static uint64_t key_of(const struct thread *thread)
 {
@@ -60,7 +60,8 @@ static size_t count_before(const struct activity *sorted, size_t count, uint64_t
     return low;
 }
 
-// The call site, and the innermost Java method if that is another: enough to tell sleeping from computing.
+// Reduces a stack to its call site and, if that is another frame, its innermost Java method. That is enough to tell
+// sleeping from computing.
 static const struct stack *summarize_stack(struct dictionary *dict, const struct stack *stack)
 {
     size_t site = stack_call_site(stack), inner = 0;

@@ -1,4 +1,5 @@
-// One page that needs nothing else: the files of page/, and the report as JSON. page/profile.js describes that.
+// Writes the HTML report: one self-contained page, made of the files in page/ and the report's data as JSON. The head
+// of page/profile.js describes the data.
 #include <string.h>
 #include <sys/param.h>
 
@@ -21,7 +22,7 @@ EMBED(page_js, "user/report/page/page.js");
 #define MAX_SUSPECTS 20
 #define MAX_WAIT_GROUPS 100
 
-// Things of the profile, numbered from 0 in the order in which the page first needs them.
+// Numbers interned objects from 0, in the order in which the page first needs them.
 struct numbering {
     struct map numbers;
     ARRAY(const void *) objects;
@@ -52,7 +53,7 @@ static void free_numbering(struct numbering *numbering)
     array__free(&numbering->objects);
 }
 
-// Without a <, nothing in it can end the script element or open a comment.
+// Writes a JSON string. A < is escaped, so that no name can end the script element or open a comment.
 static void put_string(struct page *page, const char *text)
 {
     fputc_unlocked('"', page->out);
@@ -74,7 +75,7 @@ static void put_member(struct page *page, const char *key, const char *text)
     fputc(',', page->out);
 }
 
-// Of what was worded into the scratch buffer.
+// Writes a member whose value is the text in the scratch buffer, and empties the buffer.
 static void put_scratch(struct page *page, const char *key)
 {
     put_member(page, key, buffer__text(&page->scratch));
@@ -149,7 +150,7 @@ static void put_suspect(struct page *page, size_t index)
     put_scratch(page, "site");
     fprintf(page->out, "\"bytes\":%lu,\"process\":%ld,\"history\":[", site->bytes,
             number_of(&page->processes, site->heap->process));
-    // It starts with the heap's, at nothing, and holds until the heap's ends.
+    // The site's history is extended to that of its heap: zero at the first snapshot, and unchanged up to the last.
     uint64_t start_ns = page->report->slots_start_ns, ns = 0, bytes = 0;
     if (!site->history.count || site->history.items[0].time_ns > site->heap->first_ns)
         fprintf(page->out, "[%ld,0],", (long)(site->heap->first_ns - start_ns));
@@ -215,7 +216,7 @@ static int by_outer_frames(const void *one, const void *other)
     return a->frames[a->depth - 1 - shared]->entry.id < b->frames[b->depth - 1 - shared]->entry.id ? -1 : 1;
 }
 
-// Sorted, so that each has most of its frames in common with the one before.
+// The stacks are sorted, so that each can be written as its difference from the one before.
 static void put_stacks(struct page *page)
 {
     const struct stack **stacks = (const struct stack **)page->stacks.objects.items;

@@ -9,7 +9,7 @@
 
 #define MAX_POINTS 240
 
-// A process is described anew when its name or its pod becomes known.
+// A process gets a new dictionary entry when its name or its pod becomes known, so the key is its pid and start time.
 static uint64_t key_of(const struct process *process)
 {
     return process ? process->info.start_ns * 0x9e3779b97f4a7c15 + process->info.pid : 0;
@@ -28,7 +28,8 @@ static struct heap *heap_of(struct leaks *leaks, const struct process *process)
     return heap;
 }
 
-// Without what changes while a site stays the same: how its methods are compiled, and the name of its process.
+// The stack without what can change while the site stays the same: how its methods are compiled, and the name of its
+// process.
 static const struct stack *site_stack(struct leaks *leaks, const struct stack *stack)
 {
     const struct stack *plain = map__get(&leaks->site_stacks, (uintptr_t)stack);
@@ -59,7 +60,8 @@ static bool depends_on_compilation(const struct frame *frame)
     return false;
 }
 
-// The application's frames, by line. Of a stack that has none, the JDK's that compilation leaves alone.
+// The part of a stack that identifies a site: the application's frames, by line. For a stack that has none, the JDK's
+// frames that compilation does not change.
 static const struct stack *calls_of(struct leaks *leaks, const struct stack *stack)
 {
     const struct stack *calls = map__get(&leaks->site_calls, (uintptr_t)stack);
@@ -109,11 +111,11 @@ static void thin_history(struct leak_site *site)
     site->min_gap_ns = (points[MAX_POINTS / 2 - 1].time_ns - points[0].time_ns) / (MAX_POINTS / 2);
 }
 
-// Parts of a site that are reported under one time add up.
+// Adds a point to a site's history. Points with the same time are parts of one site, and add up.
 static void add_point(struct leak_site *site, struct retained point)
 {
     struct heap *heap = site->heap;
-    // A look with no collection since the one before shows nothing new, and would pass for a pause in the growth.
+    // A snapshot with no GC since the one before shows nothing new, and would pass for a pause in the growth.
     bool is_new_state = heap->was_collected || !heap->has_collections || !heap->has_site_events;
     if (!heap->snapshots || (point.time_ns > heap->last_ns && is_new_state)) {
         heap->was_collected = false;
@@ -133,7 +135,7 @@ static void add_point(struct leak_site *site, struct retained point)
         array__push(&site->history, point);
 }
 
-// Other tools record no sites, so their looks are all the history there is.
+// Other tools record no totals for sites, so their history is built from the objects of each snapshot.
 static void end_snapshot(struct heap *heap)
 {
     if (heap->has_site_events || !heap->survivors.count)
@@ -176,10 +178,10 @@ static const struct symbol *describe_path(struct dictionary *dict, const struct 
     return symbol;
 }
 
-// Begins a new look if the object is of one. False if it is of an earlier look.
+// Starts a new snapshot if the object belongs to one. Returns false if the object belongs to an earlier snapshot.
 static bool join_snapshot(struct heap *heap, const struct event *event, uint64_t chunk)
 {
-    // async-profiler, whose objects have no id, gives each of a look a time of its own.
+    // async-profiler's objects have no id, and each object of a snapshot has a time of its own.
     if (chunk == heap->snapshot_chunk && (!event->live.object_id || event->time_ns == heap->snapshot_ns))
         return true;
     if (event->time_ns <= heap->snapshot_ns)
@@ -205,7 +207,7 @@ static void add_survivor(struct leaks *leaks, struct heap *heap, const struct ev
         .age_ns = event->time_ns - MIN(event->live.allocated_ns, event->time_ns),
         .collections = event->live.collections,
     };
-    // One path a site is shown, and describing all would fill the profile with text.
+    // Only one path is shown for a site, and describing all would fill the dictionary with text.
     struct leak_site *site = survivor.site;
     if (event->live.path && (site->path_snapshot_ns != heap->snapshot_ns || survivor.age_ns / 2 > site->path_age_ns)) {
         site->path = describe_path(leaks->dict, event->live.path);
@@ -265,7 +267,8 @@ static int by_suspicion(const void *one, const void *other)
     return (a->samples < b->samples) - (a->samples > b->samples);
 }
 
-// A look that finds nothing has no event, but the sites tell that they have emptied.
+// A snapshot that finds no object leaves no event. So the objects of the previous snapshot are dropped if their site
+// has since reported that it is empty.
 static void drop_emptied_sites(struct heap *heap)
 {
     size_t kept = 0;
@@ -296,7 +299,7 @@ void leaks__judge(struct leaks *leaks, bool of_whole_sites)
     }
     array__each (entry, &leaks->sites) {
         struct leak_site *site = *entry;
-        // A recording that was killed, or a range of one, may end before a look.
+        // A recording that was killed, or a time range of one, may end before any snapshot of objects.
         if (site->history.count && site->heap->has_site_events && !site->heap->survivors.count) {
             site->bytes = site->history.items[site->history.count - 1].bytes;
             site->samples = site->history.items[site->history.count - 1].samples;

@@ -1,4 +1,5 @@
-// Puts together the parts in which a recording has a long off-CPU wait.
+// Merges the parts of a long off-CPU wait. A wait that goes on is recorded piece by piece, so that every chunk has its
+// share, but percentiles and --min-duration need the whole wait.
 #pragma once
 
 #include "base/map.h"
@@ -10,6 +11,6 @@ struct long_waits {
 };
 
 void long_waits__take(struct long_waits *waits, const struct event *part);
-// Passes on those that never finished.
+// Passes on the waits that had not ended when the recording did.
 void long_waits__flush(struct long_waits *waits);
 void long_waits__free(struct long_waits *waits);

@@ -9,7 +9,7 @@
 #define MAX_REQUESTED 64
 #define MAX_GAPS_SHOWN 12
 #define MAX_UNREAD_NAMED 12
-#define MAX_STACKLESS_NAMED 3 // the JDK has a hundred types that tell of its settings and statistics
+#define MAX_STACKLESS_NAMED 3 // the JDK has about a hundred types for its settings and statistics
 
 static void add_gap(struct omissions *omissions, const struct event *event)
 {

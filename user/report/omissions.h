@@ -29,6 +29,7 @@ void omissions__add_gap(struct omissions *omissions, struct dictionary *dict, co
 void omissions__add_unread(struct omissions *omissions, const struct symbol *type, bool has_stacks, uint64_t count);
 void omissions__free(struct omissions *omissions);
 
-// Appends a line for each loss, and for each gap that affects the kind that -e calls `kind`, or any if that is NULL.
-// With NULL, also one for the types that were not read. `label` follows the first word of each line.
+// Appends a line for each loss, and for each gap that affects the kind that -e calls `kind`. If `kind` is NULL, it
+// lists the gaps of any kind, and adds a line for the event types that were not read. `label` follows the first word of
+// each line.
 void omissions__describe(const struct omissions *omissions, struct buffer *out, const char *label, const char *kind);

@@ -44,7 +44,7 @@ static bool is_binary(const uint8_t *head, size_t size)
     return false;
 }
 
-// It has no signature, but is a run of protobuf fields whose numbers and types are those of a profile.
+// pprof has no magic number, but is a run of protobuf fields whose numbers and wire types are those of a Profile.
 static bool is_pprof(const uint8_t *head, size_t size)
 {
     enum { VARINT = 0, BYTES = 2 };
@@ -62,7 +62,7 @@ static bool is_pprof(const uint8_t *head, size_t size)
     return fields >= 4;
 }
 
-// Without a byte order mark: every other byte of its first letters is zero.
+// Detects UTF-16 without a byte order mark: every other byte of the first characters is zero.
 static bool is_utf16(const uint8_t *head, size_t size)
 {
     for (size_t i = 0; i + 1 < size && i < 32; i += 2) {

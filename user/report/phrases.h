@@ -1,10 +1,10 @@
-// Phrases that the text and the page share. Each is appended to a buffer, with names as they are.
+// The sentences and phrases that the text report and the HTML page share. Each function appends one to a buffer.
 #pragma once
 
 #include "base/buffer.h"
 #include "report/report.h"
 
-// Lines part these phrases, so this keeps a name from bringing a line break of its own.
+// Appends a name with its control characters spelled out, so that it cannot add a line break to a phrase.
 void phrase_name(struct buffer *out, const char *name);
 // Java frames with their line.
 void phrase_frame(struct buffer *out, const struct frame *frame);
@@ -13,12 +13,12 @@ void phrase_process(struct buffer *out, const struct process *process);
 void phrase_side(struct buffer *out, const struct report_side *side);
 // ", Main (4121)" or ", 3 processes"
 void phrase_processes(struct buffer *out, const struct report *report);
-// Collections and memory, a line each.
+// GC pauses and memory use, a line each.
 void phrase_notes(struct buffer *out, const struct report *report);
-// What is missing of the kind that -e calls `kind`, or of any if that is NULL: a line each.
+// What the recordings lack of the kind that -e calls `kind`, or of any kind if that is NULL: a line for each item.
 void phrase_omissions(struct buffer *out, const struct report *report, const char *kind);
 
-// Why no site can be judged, and whether the last look counts garbage; a line each, or nothing.
+// Why no site can be judged, and whether the last snapshot includes garbage: a line each, or nothing.
 void phrase_leak_notes(struct buffer *out, const struct report *report);
 // "60 MiB retained", or "up to" so much.
 void phrase_retained(struct buffer *out, const struct leak_site *site);

@@ -1,5 +1,6 @@
-// A gzipped pprof profile. Messages of one type that follow each other read as one, with their lists joined, so each
-// sample, location and string is written as a Profile of its own, and none is kept.
+// Writes a gzipped pprof profile. Protobuf messages of one type that follow each other parse as one message, with their
+// lists joined. So each sample, location and string is streamed out as a Profile of its own, and none is kept in
+// memory.
 #include <string.h>
 #include <zlib.h>
 
@@ -176,7 +177,7 @@ static size_t put_head(struct pprof *pprof, const struct report *report, const s
                        .period = series->unit == VALUE_SAMPLES && series->weight && series->count
                                      ? (int64_t)(series->weight / series->count)
                                      : 1));
-    // Says that there is nothing left to look up in an executable.
+    // has_functions tells pprof that it need not symbolize these frames.
     PUT_ONE(pprof, mapping, MESSAGE(Mapping, mapping, .id = MAPPING_OF_THE_REST, .has_functions = true));
     return count;
 }

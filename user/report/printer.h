@@ -1,4 +1,5 @@
-// Text for a terminal. Names come from recordings, so every line is made harmless as a whole.
+// Prints lines of text for a terminal. Names come from recordings and may hold escape sequences, so the control
+// characters of each whole line are spelled out.
 #pragma once
 
 #include <stdio.h>
@@ -10,8 +11,8 @@ struct printer {
     struct buffer line; // may be added to before printer__line
 };
 
-// Ends the line with this.
+// Appends the formatted text to `line`, prints the line and empties it.
 PRINTF_LIKE(2) void printer__line(struct printer *printer, const char *format, ...);
-// Each line of `lines`, indented; empties it.
+// Prints each line of `lines`, indented, and empties `lines`.
 void printer__lines(struct printer *printer, int indent, struct buffer *lines);
 void printer__free(struct printer *printer);

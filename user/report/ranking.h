@@ -1,4 +1,4 @@
-// Totals by object, kept in a map, and the largest of them.
+// Totals that are keyed by an interned object and kept in a map, and their sorting from the largest down.
 #pragma once
 
 #include "base/array.h"
@@ -19,7 +19,7 @@ static inline void totals_add(struct map *totals, const void *object, uint64_t a
         map__put_number(totals, (uintptr_t)object, amount);
 }
 
-// The largest first. The objects are the profile's, and equal totals are in the order in which it met them.
+// Sorts the totals, the largest first. Equal totals are in the order in which their objects were interned.
 ranking rank(const struct map *totals);
 uint64_t ranking__sum(const ranking *ranked);
 

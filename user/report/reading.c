@@ -1,4 +1,5 @@
-// Feeds a report from its inputs.
+// Reads the inputs of a report. Detects the format of each, and skips the chunks and kinds of event that the report
+// does not need.
 #include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
@@ -22,7 +23,8 @@ static void note_chunk(struct report *report, const struct jfr_chunk *chunk)
     report->chunks++;
 }
 
-// Collapsed stacks and pprof have one kind of event; of the others it is enough to know that they are there.
+// Collapsed stacks and pprof show one kind of event. Returns the other kinds, of which it is enough to know that they
+// occur.
 static kind_set unused_kinds(const struct report *report)
 {
     const struct report_options *options = report->options;
@@ -52,7 +54,8 @@ static void take_wait(void *report, const struct event *event)
         report__take(report, event);
 }
 
-// A wait for a lock is written when it ends, however late. And only all its parts tell how long an off-CPU wait was.
+// Whether a chunk outside the time range must still be read for its waits. A wait for a lock is written when it ends,
+// however late that is, and the length of an off-CPU wait is known only from all its parts.
 static bool may_have_waits(const struct report *report, const struct jfr_chunk *outside)
 {
     const struct report_options *options = report->options;
@@ -127,7 +130,8 @@ static int read_input(struct report *report, struct input *input, struct error *
 
 int report__read(struct report *report, int fd, const char *name, struct error *error)
 {
-    // Each chunk's tables are freed and made anew, and their pages should not go back to the kernel in between.
+    // Each chunk's tables are freed and allocated again. These thresholds keep glibc from returning their pages to the
+    // kernel in between.
     mallopt(M_TRIM_THRESHOLD, 16 * MIB);
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
     struct input *input;

@@ -58,7 +58,7 @@ static ssize_t write_stream(void *cookie, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
-// Before is scaled to the total after, which takes both.
+// A collapsed comparison scales the first side to the total of the second, so neither side may be empty.
 static int check_sides(const struct report *report, const struct series *chosen, struct error *error)
 {
     bool has_any[2] = { false };
@@ -70,7 +70,7 @@ static int check_sides(const struct report *report, const struct series *chosen,
                       report->sides[has_any[0]].names.items[0], chosen->name);
 }
 
-// For when the output has no place for them.
+// Logs the losses and gaps, for a format that has no place for them.
 static void warn_of_omissions(const struct report *report, const char *kind)
 {
     struct buffer text = { 0 };

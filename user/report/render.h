@@ -1,4 +1,4 @@
-// From recordings to a written report.
+// The entry points for making a report: choose a format, read the inputs, and write the output file.
 #pragma once
 
 #include "base/error.h"

@@ -12,7 +12,7 @@
 #include "report/alignment.h"
 #include "report/ranking.h"
 
-// The timeline starts this fine, and gets coarser as the recording gets longer or the cells too many.
+// The timeline's slots start at this width. They double when the recording gets too long or the buckets too many.
 #define FIRST_SLOT (10 * MILLISECOND)
 #define MAX_SLOTS 400
 #define MAX_BUCKETS 1500000
@@ -201,7 +201,8 @@ static void add_wait(struct report *report, struct series *series, const struct 
         holders__add_wait(&report->holders, event, group);
 }
 
-// A thread that got its Java name or its kernel's name late is several in the profile, which look the same.
+// A thread whose Java name or kernel name became known late has several dictionary entries that print the same. Returns
+// the first of them.
 static const struct thread *as_shown(struct report *report, const struct thread *thread)
 {
     if (!thread || !thread->info.tid)
@@ -228,7 +229,7 @@ static void note_program(struct report_side *side, const struct symbol *program)
     side->program = side->program ? side->program : program;
 }
 
-// `count` and `weight` are to the series' scale.
+// `count` and `weight` are already multiplied by the series' scale.
 static void add_to(struct report *report, struct series *series, const struct event *event, uint64_t count,
                    uint64_t weight)
 {
@@ -335,7 +336,7 @@ static void take_whole(void *context, const struct event *event)
 void report__take(void *context, const struct event *event)
 {
     struct report *report = context;
-    // A holder matters even if the filters ask only for those who wait for it.
+    // The holder of a lock matters even if the filters select only the threads that wait for it.
     if (has_tables(report) && event_kind_has(event->kind, KIND_SHOWS_HOLDER))
         holders__observe(&report->holders, event);
     if (event_kind_has(event->kind, KIND_SCHEDULER))
@@ -344,7 +345,7 @@ void report__take(void *context, const struct event *event)
         take_whole(report, event);
 }
 
-// Each survivor is placed at the time of its allocation.
+// Adds the live objects of the final snapshots to their series, each at the time of its allocation.
 static void add_survivors(struct report *report)
 {
     leaks__judge(&report->leaks, !filter__divides_sites(&report->options->filter));

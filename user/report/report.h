@@ -1,4 +1,5 @@
-// Recordings, filtered and added up, ready for any output.
+// The report: the events of one or more recordings, filtered and aggregated into a series for each kind, ready for any
+// of the writers in report/formats.h.
 #pragma once
 
 #include "report/filter.h"
@@ -32,7 +33,7 @@ struct report_options {
     struct filter filter;
 };
 
-// One set of recordings.
+// The inputs of a report, or of one side of a comparison.
 struct report_side {
     ARRAY(char *) names;
     uint64_t start_ns, end_ns; // since 1970; 0 for collapsed text, which has no times
@@ -53,7 +54,7 @@ struct report {
 
     ARRAY(struct series *) series;
     struct leaks leaks;
-    struct map processes; // -> its events
+    struct map processes; // process -> the number of its events
     struct {
         uint64_t count, total_ns, longest_ns;
     } pauses;
@@ -65,7 +66,7 @@ struct report {
     struct frame_names plain_naming;
     struct holders holders;
     struct long_waits long_waits;
-    struct period period; // that the filter leaves
+    struct period period; // the time range that the filter selects
     struct map series_by_name[EVENT_KIND_COUNT], details[EVENT_KIND_COUNT];
     struct map idle_stacks, shown_threads;
     const struct stack *no_stack;
@@ -94,7 +95,8 @@ int report__choose(const struct report *report, const struct series **result, st
 // "cpu, alloc, live", leaving out one. The caller frees it.
 char *report__kinds(const struct report *report, const struct series *except);
 
-// For the readers of inputs: a sink for the events of a recording, and a way for a sample that needs no filtering.
+// For the readers of inputs. report__take is an event_sink that filters the events of a recording. report__add adds a
+// sample without filtering it.
 void report__take(void *context, const struct event *event);
 void report__add(struct report *report, const struct event *event);
 // The same for a line of collapsed text, whose count stands for the event's own count and weight.

@@ -46,7 +46,7 @@ static void put(struct series *series, const struct bucket *bucket)
     }
 }
 
-// Puts every cell again, in place: none lands behind where it was.
+// Rehashes every bucket in place. That is safe because no bucket moves to a higher index.
 void series__move_slots(struct series *series, int shift, uint32_t added)
 {
     size_t count = series->buckets.count;

@@ -1,4 +1,5 @@
-// The events of one kind, added up. Its size follows the number of distinct cells, not that of the events.
+// A series: the events of one kind, aggregated into buckets by stack, thread, labels and time slot. Its size depends on
+// the number of distinct buckets, and not on the number of events.
 #pragma once
 
 #include "base/map.h"
@@ -12,8 +13,8 @@ struct bucket {
     const struct stack *stack;
     const struct frame *detail;     // or NULL
     const struct thread *thread;    // NULL unless the output needs it
-    const struct label_set *labels; // likewise
-    uint16_t slot, last_slot;       // of time, over which it is spread; in a comparison, 0 before and 1 after
+    const struct label_set *labels; // NULL unless the output needs them
+    uint16_t slot, last_slot;       // the time slots that it spans; in a comparison, 0 is before and 1 after
     bool is_idle;
     uint64_t count, weight;
 };
@@ -28,7 +29,7 @@ struct series {
     ARRAY(struct bucket) buckets;
     uint32_t *index; // a hash table of positions in `buckets`, plus one
     size_t index_size;
-    struct map threads; // thread -> its value, without idle cells
+    struct map threads; // thread -> its value, without idle buckets
     struct waits *waits;
 };
 
@@ -37,13 +38,13 @@ struct series *series__new(enum event_kind kind, const char *name);
 void series__add(struct series *series, const struct bucket *bucket);
 // Each slot of time becomes (slot >> shift) + added.
 void series__move_slots(struct series *series, int shift, uint32_t added);
-// Does nothing for bytes and nanoseconds, which are rounded.
+// Switches to FRACTION_SCALE, for collapsed text with fractional counts. Bytes and nanoseconds are rounded instead.
 void series__allow_fractions(struct series *series);
-// Counts samples from now on if weights are missing.
+// Call it after the last event. If weights are missing, the series counts samples instead.
 void series__settle_unit(struct series *series);
 void series__free(struct series *series);
 
-// What a cell counts for in a flame graph.
+// A bucket's width in a flame graph.
 static inline uint64_t series__value(const struct series *series, const struct bucket *bucket)
 {
     return series->unit == VALUE_SAMPLES ? bucket->count : bucket->weight;
@@ -58,7 +59,8 @@ struct quantity series__format(const struct series *series, uint64_t value);
 // What follows the whole part of a value: ".25", or nothing.
 struct quantity series__decimals(const struct series *series, uint64_t value);
 
-// Stacks that read the same, merged. Each includes its cell's detail, and its thread if that was asked for.
+// One line of collapsed stacks: the buckets whose stacks print the same, merged. The stack includes the detail frame
+// and the thread if the options ask for them.
 struct line {
     const struct stack *stack;
     uint64_t value[2]; // the second is for the slot 1 of a comparison

@@ -1,4 +1,4 @@
-// What matters in a recording, for a terminal: a section for each kind of event.
+// Writes the text report: an overview, and then a section of tables for each kind of event.
 #include <string.h>
 #include <sys/param.h>
 
@@ -8,7 +8,8 @@
 #include "report/ranking.h"
 
 #define DEFAULT_TOP 10
-// Of a stack, this many of the innermost frames of each stretch of one kind of code.
+// A stack is shortened to this many of the innermost frames of each run of Java or other code, and to ALL_FRAMES in
+// all.
 #define JAVA_FRAMES 6
 #define OTHER_FRAMES 3
 #define ALL_FRAMES 14
@@ -21,7 +22,7 @@ struct text {
 
     // Of the section.
     const struct series *series;
-    uint64_t total; // without what is folded away
+    uint64_t total; // without the idle threads, unless they are shown
 };
 
 #define PRINT(...) printer__line(&text->printer, __VA_ARGS__)
@@ -72,7 +73,7 @@ static void print_title(struct text *text, uint64_t idle)
               series__format(series, idle).text);
 }
 
-// Such a stack is whole, but was taken a little after its sample.
+// A stack with this marker is complete, but was taken a little after its sample.
 static bool is_only_biased(const struct frame *marker)
 {
     return strcmp(marker->method->name->text, "[safepoint-biased]") == 0;
@@ -172,7 +173,8 @@ static void print_owners(struct text *text)
     map__free(&classes);
 }
 
-// The first frame ends the line that was begun. With `exact`, all frames have their line numbers.
+// Prints a shortened stack, whose first frame completes the current line. With `exact`, all frames have their line
+// numbers.
 static void print_stack(struct text *text, const struct stack *stack, int indent, bool exact)
 {
     size_t shown = 0, skipped = 0, in_stretch = 0, site = stack_call_site(stack);

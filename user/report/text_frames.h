@@ -1,9 +1,10 @@
-// Frames from the names in collapsed text, which does not say what kind of code each is.
+// Converts between frames and their names in collapsed text. The text does not say what kind of code a frame is, so
+// that is guessed from the name.
 #pragma once
 
 #include "model/frames.h"
 
-// Changes `name`.
+// May modify `name`.
 const struct frame *text_frame_parse(struct dictionary *dict, char *name);
-// As collapsed text has it: the format has no way to quote its separators.
+// Replaces semicolons and control characters, since collapsed text has no way to quote its separators.
 const struct symbol *text_frame_spell(struct dictionary *dict, const struct symbol *name);

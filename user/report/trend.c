@@ -1,13 +1,13 @@
-// What a site retains after a young collection is only an upper bound, since it counts garbage in the old generation.
-// A bound that does not rise rules growth out. Growth is shown only by a look after a collection of the whole heap
-// that finds more than the earlier bounds.
+// What a site retains after a young GC is only an upper bound, since it includes garbage in the old generation. A bound
+// that does not rise rules growth out. Growth is proven only by a snapshot after a GC of the whole heap that finds more
+// than the earlier bounds.
 #include "report/trend.h"
 
 #include <math.h>
 #include <sys/param.h>
 
 #define MIN_GAINED_SAMPLES 4
-#define SAME_PEAK 1.25 // times as high as the peak that the last collection of the whole heap took back
+#define SAME_PEAK 1.25 // up to this multiple of an earlier peak that a whole-heap GC freed is no growth
 
 // The least that a site retained from one time to another. Garbage that waits in the old generation for its
 // collection raises the peaks; only a leak raises the floor.
@@ -44,7 +44,8 @@ static uint64_t first_point(const struct leak_site *site, uint64_t from_ns, uint
     return to_ns;
 }
 
-// Compares the floors from the start, the middle and the last tenth on: each is what no later collection took back.
+// Compares three floors: from the start on, from the middle on, and over the last tenth. Each is memory that no later
+// GC freed.
 static enum trend trend_until(const struct leak_site *site, uint64_t end_ns)
 {
     const struct heap *heap = site->heap;
@@ -54,7 +55,7 @@ static enum trend trend_until(const struct leak_site *site, uint64_t end_ns)
     double early = (double)floor_of(site, heap->first_ns, end_ns).bytes;
     double middle = (double)floor_of(site, middle_ns, end_ns).bytes;
     struct retained late = floor_of(site, first_point(site, end_ns - span / 10, end_ns), end_ns);
-    // Collections may be far apart. With none near the middle, the survivors' ages tell what was there by then.
+    // GCs may be far apart. With none near the middle, the ages of the live objects tell how much was there by then.
     if (end_ns == heap->last_ns && heap->survivors.count &&
         first_point(site, heap->first_ns + span / 4, end_ns) > middle_ns)
         middle = (double)site->early_bytes;
@@ -62,7 +63,7 @@ static enum trend trend_until(const struct leak_site *site, uint64_t end_ns)
     double growth = (double)late.bytes - early, second_half = (double)late.bytes - middle;
     if (growth <= 0)
         return TREND_STEADY;
-    // Counted in samples of today's weight, since thinning makes them fewer while the site grows.
+    // The gain is counted in samples of the latest weight, since the sampling rate is lowered while the site grows.
     double sample = (double)late.bytes / (double)MAX(late.samples, 1), gained = growth / sample;
     // Where objects are replaced, so are the samples, and their number wanders although the bytes stay the same.
     double noise = 3 * sqrt(MIN((double)site->dead_samples, (middle + (double)late.bytes) / sample)) * sample;
@@ -76,7 +77,7 @@ static enum trend trend_until(const struct leak_site *site, uint64_t end_ns)
     return TREND_GROWING;
 }
 
-// For a site that seems to rise, but whose last look may count garbage.
+// Judges a site that seems to grow, but whose last snapshot may include garbage.
 static enum trend trend_by_earlier_evidence(const struct leak_site *site, enum trend seen, uint64_t last_bytes)
 {
     const struct heap *heap = site->heap;

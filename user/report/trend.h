@@ -1,7 +1,7 @@
-// Whether what a site retains is growing.
+// Judges whether the memory that an allocation site retains is growing, from its history of heap snapshots.
 #pragma once
 
 #include "report/leaks.h"
 
-// Sets the site's trend and rate, from its history and its last look.
+// Sets the site's trend and its rate of growth.
 void trend__judge(struct leak_site *site);

@@ -35,7 +35,8 @@ static void add_duration(struct wait_group *group, uint64_t ns, double count)
     group->count += count;
 }
 
-// One line of code is several frames as the JIT compiles it.
+// One line of code has a different frame for each way in which it is compiled. The first frame seen stands for them
+// all.
 static const struct frame *site_of(struct waits *waits, const struct stack *stack)
 {
     const struct frame *site = map__get(&waits->sites, (uintptr_t)stack);

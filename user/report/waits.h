@@ -1,4 +1,5 @@
-// Waits by call site and reason, with how long they took and, for a lock, what its holder was doing meanwhile.
+// Groups waits by call site and reason. Each group has a histogram of durations for percentiles, the threads that held
+// the lock or ended the wait, and what the lock's holders were doing.
 #pragma once
 
 #include "base/array.h"
@@ -27,7 +28,7 @@ struct waits {
     struct map by_key, sites;
 };
 
-// `stack` is the event's, or one that stands in for it.
+// Adds a wait and returns its group. `stack` is the event's, or a placeholder if it has none.
 struct wait_group *waits__add(struct waits *waits, const struct event *event, const struct stack *stack,
                               const struct frame *reason, bool is_idle);
 // The longest in total first.

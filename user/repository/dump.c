@@ -1,5 +1,6 @@
-// The chunks are read twice. The first pass finds which are sound and have something, and when each process's
-// survivors were last listed; the second copies them through a profile of its own, which gives everything new ids.
+// The chunks are read twice. The first pass finds the chunks that are readable and have selected events, and the time
+// of each process's last heap snapshot. The second pass copies the events through a new dictionary, which gives
+// everything new ids.
 #include "repository/dump.h"
 
 #include <fcntl.h>
@@ -33,18 +34,18 @@ struct dump {
 
     struct dictionary *dict;
     struct map verdicts;        // the address of each process of this chunk -> enum verdict
-    struct map final_snapshots; // process_key -> when its survivors were last listed, or 1
+    struct map final_snapshots; // process_key -> the time of its last heap snapshot, or 1 if it has none
     ARRAY(struct span) spans;
-    chunk_starts later_chunks; // that begin after the excerpt's time, and yet have events of it
+    chunk_starts later_chunks; // chunks that begin after the time range, and yet have events in it
     bool chunk_has_any, may_have_locks, has_context;
-    uint64_t covered_until_ns, missing_ns; // by the chunks that could be read, and between them
+    uint64_t covered_until_ns, missing_ns; // the end of the readable chunks so far, and the time between them
     size_t unread_chunks;
-    ARRAY(char *) hints; // what could have been asked for
+    ARRAY(char *) hints; // options that would have selected something
 
     struct jfr_writer *writer;
 };
 
-// The same for one process in the runs of several daemons.
+// A key that stays the same for one process when the daemon is restarted.
 static uint64_t process_key(const struct process *process)
 {
     const struct symbol *name = process->info.container_id ? process->info.container_id : process->info.name;
@@ -79,7 +80,7 @@ static bool is_selected(struct dump *dump, const struct process *process)
     return verdict == SELECTED;
 }
 
-// Cuts it down to the excerpt's time.
+// Clips the event to the dump's time range, and returns whether it is selected.
 static bool is_wanted(struct dump *dump, struct event *event)
 {
     if (event__lasts_for_chunk(event) && event->time_ns < dump->from_ns)
@@ -299,7 +300,7 @@ static int copy_span(struct dump *dump, const struct span *span, bool is_last, s
     if (fd < 0)
         return fd == -ENOENT && !is_last ? 0 : fd;
 
-    // A writer's chunks adjoin, so a gap takes a new one.
+    // The chunks of one writer adjoin in time, so a hole in the time needs a new writer.
     struct dump_summary *summary = dump->summary;
     if (!dump->writer || span->start_ns > summary->end_ns) {
         jfr_writer__free(dump->writer);
@@ -338,7 +339,7 @@ int dump_write(const struct dump_request *request, struct chunk_sink *chunk_sink
     struct dump dump = { .request = request, .summary = summary, .dir = dir, .dict = dictionary__new(0) };
     err = scan(&dump, &starts, error);
     summary->processes = dump.final_snapshots.count;
-    // So that threads get their tids as ids.
+    // A new dictionary, so that threads get their tids as ids again.
     dictionary__free(dump.dict);
     dump.dict = dictionary__new(0);
     for (size_t i = 0; i < dump.spans.count && err == 0; i++)

@@ -57,7 +57,7 @@ function formatValue(value, { unit, decimals }) {
   return `${value.toLocaleString("en-US", { maximumFractionDigits: decimals })} ${value === 1 ? unit.slice(0, -1) : unit}`;
 }
 
-// In the order of enum shade.
+// In the order of enum frame_category in report/frame_names.h.
 const SHADES = ["Java", "Java, C1", "inlined", "interpreted", "native", "JVM", "kernel", "class or reason",
   "process or thread", "marker"];
 const LAST_JAVA_SHADE = 3;

@@ -51,7 +51,7 @@ class Profile {
     return (this.labelSets[+withLines] = { ofFrame, texts, shades });
   }
 
-  // Adds up the buckets that `view` lets pass: by stack, and for the timeline by slot, whatever the range.
+  // Adds up the buckets that `view` selects: by stack, and for the timeline by slot, whatever the time range is.
   select(view) {
     const buckets = view.series.buckets, slots = new Float64Array(this.data.slots);
     const stackCount = this.starts.length, items = [], byKey = new Map();
