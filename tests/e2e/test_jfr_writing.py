@@ -129,13 +129,14 @@ def test_a_full_disk_leaves_a_valid_file(tmp_path):
     assert 5 < load(path).counts["weft.Loss"] < 100
 
 
-def test_an_existing_file_is_kept_until_the_first_piece_and_then_private(tmp_path):
+def test_an_existing_file_is_kept_until_the_first_flush_and_then_private(tmp_path):
     path = tmp_path / "old.jfr"
     path.write_text("precious")
     with started(tool("write_recording"), path) as writer:
         wait_for(lambda: "pipe_read" in Path(f"/proc/{writer.pid}/wchan").read_text(), "the writer to wait")
     assert path.read_text() == "precious"
-    scripted(path, every_kind())
+    # The killed writer's cleanup helper has the file's lock until it has finished.
+    wait_for(lambda: b"another weft" not in write(path, every_kind()).stderr, "the file's lock")
     assert path.read_bytes().startswith(b"FLR\0")
     assert path.stat().st_mode & 0o777 == 0o600
 

@@ -17,7 +17,7 @@ struct jfr_writer {
     struct {
         bool has_context, needs_appendix;
     } endings[JFR_WRITTEN_END]; // what follows each type's own fields
-    bool context_in_events;
+    bool context_in_events, has_events;
     struct constants constants;
     struct buffer flush;
     // Of the open chunk.
@@ -66,6 +66,7 @@ void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns)
 
 void jfr_writer__put_context_in_events(struct jfr_writer *writer)
 {
+    assert(!writer->has_events && !writer->bytes_flushed);
     writer->context_in_events = true;
     writer->flush.size = 0;
     put_header_and_metadata(writer);
@@ -196,6 +197,7 @@ static void put_period(struct jfr_writer *writer, const struct event *setting)
 void jfr_writer__event(struct jfr_writer *writer, const struct event *event)
 {
     enum jfr_type_id type = writer->types[event->kind];
+    writer->has_events = true;
     struct jfr_record record = { .event = *event, .state = 1 + event->state };
 
     switch (type) {

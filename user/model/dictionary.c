@@ -1,5 +1,6 @@
 #include "model/dictionary.h"
 
+#include <assert.h>
 #include <string.h>
 #include <sys/param.h>
 #include <xxhash.h>
@@ -283,8 +284,11 @@ void dictionary_ref(const void *object)
 
 void dictionary_unref(const void *object)
 {
-    if (object)
-        ((struct entry *)object)->refs--;
+    if (!object)
+        return;
+    struct entry *entry = (struct entry *)object;
+    assert(entry->refs > 0);
+    entry->refs--;
 }
 
 static void mark(const struct dictionary *dict, const void *object)
