@@ -92,7 +92,7 @@ def test_garbage_that_no_collection_has_seen_is_not_shown(tmp_path):
     with puppet(SERIAL, "-Xmn512m") as jvm, agent_recording(jvm, tmp_path / "r.jfr", "--live") as recorder:
         jvm("Heap.garbage", 100)
     assert not load(tmp_path / "r.jfr").events("jdk.OldObjectSample")
-    assert "no collection has looked at" in recorder.log and "--live-gc" in recorder.log
+    assert "no collection has examined" in recorder.log and "--live-gc" in recorder.log
 
 
 def test_humongous_garbage_is_not_shown(tmp_path):
