@@ -1,5 +1,5 @@
-// Keeps weft within its cgroup's memory limit. Past it the kernel kills without a word, and where the cgroup is shared
-// it kills the largest process, which is the target.
+// Keeps weft within its cgroup's memory limit. At the limit the OOM killer strikes without warning, and in a cgroup
+// that weft shares with its target it kills the larger process, which is the target.
 #pragma once
 
 #include "base/error.h"
@@ -13,12 +13,13 @@ void memory_guard__free(struct memory_guard *guard);
 
 // Makes the rings small enough, unless their size was given. Fails if weft would still not fit.
 int memory_guard__fit(struct memory_guard *guard, struct sampling *sampling, struct error *error);
-// Looks at the cgroup again if that is due, and returns whether it did. Cheap enough for every step.
+// Reads the cgroup's use again if that is due, and returns whether it did. Cheap enough for every step.
 bool memory_guard__update(struct memory_guard *guard, uint64_t now_ns);
 // Fails once only enough is left to finish the recording.
 int memory_guard__check(const struct memory_guard *guard, struct error *error);
 
-// What may grow is given a part of what is left. Without a limit, each figure is far above its usual bound.
+// How many bytes each part of weft that can grow may take, as a share of what the cgroup has left.
+// Without a limit, each figure is far above its usual bound.
 struct memory_budget {
     size_t tables, backlog, unwritten;
     bool is_short; // caches should be dropped as soon as they are out of use

@@ -8,11 +8,12 @@
 #include "capture/wait_text.h"
 #include "model/frames.h"
 
-#define WALL_EVENTS_PER_SECOND 500 // for threads that have not moved; more of them are settled less often
-#define PARTS_PER_SECOND 100       // likewise, of off-CPU waits that go on
+// With many blocked threads, each one's events cover a longer time, so that a process emits no more than these.
+#define WALL_EVENTS_PER_SECOND 500
+#define PARTS_PER_SECOND 100 // of off-CPU waits that go on
 
 struct blocked_thread {
-    struct event event; // as an off-CPU event, but for its times. Holds its thread, stack, call and file
+    struct event event; // an off-CPU event without times; its thread, stack, call and file are referenced
     uint64_t since_ns;
     uint64_t off_cpu_flushed_ns, wall_flushed_ns;
 };
@@ -200,7 +201,7 @@ void offcpu_tracker__flush(struct offcpu_tracker *tracker, uint64_t now_ns, bool
     uint64_t min_part_ns = tracker->by_tid.count * SECOND / PARTS_PER_SECOND;
     map__each (slot, &tracker->by_tid) {
         struct blocked_thread *blocked = slot->value;
-        // It may have got its Java name since.
+        // The thread may have got its Java name since the wait began.
         const struct thread *thread = process_sink__thread(tracker->emitter, slot->key, NULL);
         dictionary_ref(thread);
         dictionary_unref(blocked->event.thread);

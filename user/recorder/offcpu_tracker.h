@@ -1,5 +1,6 @@
-// Turns one process's waits into off-CPU and wall-clock events. BPF shows a long wait once, and its end once; in
-// between, the account is kept here, so a thread that does not move costs no snapshot and no walk.
+// Turns one process's waits into off-CPU and wall-clock events. BPF reports a long wait twice only: while it
+// goes on, with its stack, and when it ends. This table of blocked threads emits the events in between, so a thread
+// that stays blocked costs no further stack copy and no unwinding.
 #pragma once
 
 #include "bpf/records.h"
@@ -16,9 +17,10 @@ void offcpu_tracker__free(struct offcpu_tracker *tracker);
 // Takes a thread's waits in their order. `stack` is NULL if the wait came without a snapshot; `waker` may be NULL.
 void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wait, const struct thread *thread,
                           const struct thread *waker, const struct stack *stack);
-// A sink: gives its stack to the wait that began at the event's time, if that still goes on.
+// An event_sink for stacks that the agent supplies late. Gives the event's stack to the wait that began at the event's
+// time, if that wait still goes on.
 void offcpu_tracker__restack(void *context, const struct event *wait);
 // Emits the wall-clock samples up to now. With `end_of_chunk`, also the part of each wait that lies in the chunk.
 void offcpu_tracker__flush(struct offcpu_tracker *tracker, uint64_t now_ns, bool end_of_chunk);
-// Settles, and forgets who is asleep. Those that are shown again count from now.
+// Flushes, and forgets which threads are blocked. The waits that BPF reports again count from `now_ns`.
 void offcpu_tracker__reset(struct offcpu_tracker *tracker, uint64_t now_ns);

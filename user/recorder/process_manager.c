@@ -22,8 +22,8 @@ struct process_manager {
     struct process_table table;
     bool has_added, has_readded, must_recover;
     uint64_t recovered_ns, polled_ns;
-    struct map passed_over; // the pids in /proc at the last poll
-    struct map let_go;      // the pids of living processes that ceased to be wanted
+    struct map seen_pids;  // the pids in /proc at the last poll
+    struct map deselected; // the pids of living processes that ceased to be wanted
 };
 
 struct process_manager *process_manager__new(struct session *session)
@@ -39,8 +39,8 @@ void process_manager__free(struct process_manager *manager)
     if (!manager)
         return;
     process_table__free(&manager->table);
-    map__free(&manager->passed_over);
-    map__free(&manager->let_go);
+    map__free(&manager->seen_pids);
+    map__free(&manager->deselected);
     container_cache__free(manager->containers);
     free(manager);
 }
@@ -56,7 +56,7 @@ void process_manager__note_exit(struct process_manager *manager, pid_t pid)
     struct process_entry *entry = process_table__latest(&manager->table, pid);
     if (!entry || target__alive(profiled_process__target(entry->profiled)))
         return;
-    process_table__mark_exited(&manager->table, entry, clock_now_ns());
+    process_table__mark_exited(&manager->table, entry, manager->session->now_ns());
     drop_from_bpf(manager, pid);
 }
 
@@ -75,14 +75,14 @@ static struct process_config default_config(const struct process_manager *manage
     bool everything = manager->selector && manager->selector->wants_all;
     return (struct process_config){
         .agent = manager->session->options.agent,
-        .start_ns = clock_now_ns(),
+        .start_ns = manager->session->now_ns(),
         .follow = !everything && (manager->selector || manager->follows),
         .name_in_stacks = manager->session->options.name_processes || manager->follows,
         .needs_entry = !everything,
     };
 }
 
-// Finds the placement too.
+// Also fills in the process's container and what is wanted of its agent.
 static bool is_wanted(struct process_manager *manager, const struct target *target, struct process_config *config)
 {
     container_cache__find(manager->containers, target, &config->container_info);
@@ -91,19 +91,19 @@ static bool is_wanted(struct process_manager *manager, const struct target *targ
            manager->selector->wants(manager->selector->context, target, &config->container_info, &config->agent);
 }
 
-// Takes in a process that is running already. Frees the target if it fails.
+// Adds a process that is running already. Frees the target on failure.
 static int adopt(struct process_manager *manager, struct target *target, struct process_config *config,
                  uint64_t since_ns)
 {
-    uint64_t adopted_ns = clock_now_ns();
+    uint64_t adopted_ns = manager->session->now_ns();
     int err = is_wanted(manager, target, config) ? target__rescan(target) : -ECANCELED;
-    // One whose memory weft may not read is still worth its kernel frames.
+    // A process whose memory weft may not read is still worth its kernel frames.
     if (err && (err == -ECANCELED || config->asked_for)) {
         target__free(target);
         return err;
     }
     config->name = target__program_name(target);
-    manager->has_readded |= map__remove(&manager->let_go, target__view(target)->pid) != NULL;
+    manager->has_readded |= map__remove(&manager->deselected, target__view(target)->pid) != NULL;
     insert(manager, target, config, since_ns)->adopted_ns = adopted_ns;
     manager->session->stats.processes++;
     manager->has_added = true;
@@ -160,17 +160,17 @@ static void consider(struct process_manager *manager, pid_t pid)
         struct process_config config = *profiled_process__config(entry->profiled);
         struct target *target = profiled_process__target(entry->profiled);
         bool wanted = is_wanted(manager, target, &config);
-        // Of one that is on its way out, /proc says nothing that can be relied on.
+        // /proc says nothing reliable about a process that is exiting.
         if (!target__alive(target) || !procfs_resident(target__proc(target)))
             return;
         process_table__schedule(&manager->table, entry);
         if (wanted) {
             profiled_process__reconfigure(entry->profiled, &config.container_info, &config.agent);
         } else {
-            process_table__stop(&manager->table, entry, clock_now_ns());
+            process_table__stop(&manager->table, entry, manager->session->now_ns());
             drop_from_bpf(manager, pid);
-            map__filter(&manager->let_go, still_runs, NULL);
-            map__put_number(&manager->let_go, pid, 1);
+            map__filter(&manager->deselected, still_runs, NULL);
+            map__put_number(&manager->deselected, pid, 1);
         }
         return;
     }
@@ -180,7 +180,7 @@ static void consider(struct process_manager *manager, pid_t pid)
     struct process_config config = default_config(manager);
     if (target &&
         (manager->selector || process_table__find_running(&manager->table, (pid_t)target__status(target, "PPid"))))
-        adopt(manager, target, &config, process_table__latest(&manager->table, pid) ? clock_now_ns() : 0);
+        adopt(manager, target, &config, process_table__latest(&manager->table, pid) ? manager->session->now_ns() : 0);
     else
         target__free(target);
 }
@@ -193,13 +193,13 @@ static void scan(struct process_manager *manager, bool only_new)
     struct map seen = { 0 };
     procfs_list(AT_FDCWD, "/proc", &pids);
     array__each (pid, &pids) {
-        if (!only_new || !map__number(&manager->passed_over, *pid))
+        if (!only_new || !map__number(&manager->seen_pids, *pid))
             consider(manager, *pid);
         if (only_new)
             map__put_number(&seen, *pid, 1);
     }
-    map__free(&manager->passed_over);
-    manager->passed_over = seen;
+    map__free(&manager->seen_pids);
+    manager->seen_pids = seen;
     array__free(&pids);
 }
 
@@ -261,18 +261,28 @@ static void take_exec(struct process_manager *manager, struct process_entry *bef
         consider(manager, before->pid);
 }
 
+// Whether the entry stands for the process at that time. An exit can be noticed, through the pidfd, before the
+// side-band events that led up to it are read, and those still apply. A process that was merely deselected takes none.
+static bool was_recorded_at(const struct process_entry *entry, uint64_t time_ns)
+{
+    if (!entry || !entry->ended_ns)
+        return entry;
+    bool has_exited = target__view(profiled_process__target(entry->profiled))->ended_ns;
+    return has_exited && time_ns <= entry->ended_ns;
+}
+
 static void take_sideband(struct process_manager *manager, const struct sideband_event *sideband, uint64_t time_ns)
 {
     struct process_entry *entry = process_table__latest(&manager->table, sideband->pid);
     if (sideband->kind == SIDEBAND_LOST) {
-        output_writer__count_loss(manager->session->output, LOSS_SIDEBAND, 1);
+        struct event loss = loss_event(manager->session->dict, LOSS_SIDEBAND, 1, manager->session->now_ns());
+        manager->session->sink.take(manager->session->sink.context, &loss);
         process_manager__recover(manager);
     } else if (entry && time_ns < entry->adopted_ns) {
         return;
     } else if (sideband->kind == SIDEBAND_FORK && sideband->pid != sideband->parent_pid) {
         take_fork(manager, sideband, time_ns);
-    } else if (!entry || (entry->ended_ns && !target__view(profiled_process__target(entry->profiled))->ended_ns) ||
-               (entry->ended_ns && entry->ended_ns < time_ns)) {
+    } else if (!was_recorded_at(entry, time_ns)) {
         if (sideband->kind == SIDEBAND_EXEC && manager->selector)
             consider(manager, (pid_t)sideband->pid);
     } else if (sideband->kind == SIDEBAND_EXEC) {
@@ -290,7 +300,8 @@ static void take_sideband(struct process_manager *manager, const struct sideband
     }
 }
 
-// BPF took it for a target, though no report said so: reports were lost, or it came from outside the PID namespace.
+// BPF has sampled a program that no side-band event announced: the event was lost, or the process was started from
+// outside this PID namespace.
 static struct process_entry *add_unknown_pid(struct process_manager *manager, const struct record *record)
 {
     struct process_config config = default_config(manager);
@@ -353,7 +364,7 @@ void process_manager__take(struct process_manager *manager, const struct timed_r
         take_record(manager, timed->record);
 }
 
-// Without BPF and perf, new processes and a JVM's library are found by looking.
+// Reads /proc in place of side-band events: after some were lost, and all the time in a recording without BPF.
 static void catch_up(struct process_manager *manager, uint64_t now_ns)
 {
     if (manager->must_recover && now_ns > manager->recovered_ns + RECOVER_EVERY_NS) {

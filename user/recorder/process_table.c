@@ -63,7 +63,7 @@ struct process_entry *process_table__insert(struct process_table *table, struct 
     entry->earlier = map__get(&table->latest, entry->pid);
     if (entry->earlier) {
         entry->earlier->later = entry;
-        process_table__mark_exited(table, entry->earlier, since_ns ? since_ns : clock_now_ns());
+        process_table__mark_exited(table, entry->earlier, since_ns ? since_ns : table->session->now_ns());
     }
     entry->profiled = profiled_process__new(table->session, target, config);
     entry->index = table->all.count;

@@ -1,94 +1,63 @@
 #include "recorder/profiled_process.h"
 
-#include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/map.h"
 #include "host/cgroup.h"
-#include "host/procfs.h"
 #include "model/frames.h"
 
-// A thread's last samples, and what the agent has to say of it, come after the report of its exit.
-#define THREAD_LINGERS_NS (500 * MILLISECOND)
-#define MAPPINGS_LINGER_NS (10 * SECOND) // longer than a record can wait
-#define NEW_CODE_LASTS_NS (250 * MILLISECOND)
+// A thread's last samples, and what the agent has to say of it, come after the kernel's report of its exit.
+#define THREAD_LINGER_NS (500 * MILLISECOND)
+#define MAPPINGS_LINGER_NS (10 * SECOND) // longer than a sample can wait to be unwound
 
-struct profiled_process {
-    struct session *session;
-    struct target *target;
-    struct process_config config;
-    struct process_sink *emitter;
-    uint64_t ended_ns;
-
-    // NULL without BPF.
-    struct unwinder *unwinder;
-    struct offcpu_tracker *tracker;
-    struct sample_queue *queue;
-    struct target_entry entry; // as BPF has it
-    bool identified;
-    uint64_t process_start_ns;
-    uint32_t exec_count;
-    bool preparing, has_backlog;
-
-    uint64_t mappings_seen;
-    bool is_jvm;
-    bool is_behind;               // some of its mappings or files did not answer in time
-    bool name_is_due;             // its name is to be read again
-    struct map exited_threads;    // tid -> when
-    struct cgroup_memory *cgroup; // or NULL
-    bool has_sought_cgroup;
-
-    struct agent_client *client;
-    enum agent_state agent_state;
-    bool agent_has_failed;  // ever; it may be trying again
-    bool agent_is_outdated; // it is to be stopped, and replaced if the agent is still wanted
+struct open_source {
+    const struct source_ops *ops;
+    void *state;
 };
 
-static struct process_info info_of(const struct profiled_process *profiled)
+struct profiled_process {
+    struct process_state state;
+    ARRAY(struct open_source) sources;
+    uint64_t mappings_seen;
+    bool name_is_due;          // the program's name is to be read again
+    struct map exited_threads; // tid -> when it exited
+};
+
+static struct process_info info_of(const struct process_state *process)
 {
-    struct dictionary *dict = profiled->session->dict;
-    const struct container_info *container_info = &profiled->config.container_info;
+    struct dictionary *dict = process->session->dict;
+    const struct container_info *container = &process->config.container_info;
     return (struct process_info){
-        .pid = target__view(profiled->target)->pid,
-        .start_ns = profiled->config.start_ns,
-        .name = dictionary__text(dict, profiled->config.name.text),
-        .container_id = dictionary__text_if_any(dict, container_info->container_id),
-        .container = dictionary__text_if_any(dict, container_info->container),
-        .pod = dictionary__text_if_any(dict, container_info->pod),
-        .pod_namespace = dictionary__text_if_any(dict, container_info->pod_namespace),
+        .pid = target__view(process->target)->pid,
+        .start_ns = process->config.start_ns,
+        .name = dictionary__text(dict, process->config.name.text),
+        .container_id = dictionary__text_if_any(dict, container->container_id),
+        .container = dictionary__text_if_any(dict, container->container),
+        .pod = dictionary__text_if_any(dict, container->pod),
+        .pod_namespace = dictionary__text_if_any(dict, container->pod_namespace),
     };
 }
 
-static void describe(struct profiled_process *profiled)
+static void update_info(const struct process_state *process)
 {
-    struct process_info info = info_of(profiled);
-    process_sink__describe(profiled->emitter, &info);
-}
-
-static void write_pid_config(struct profiled_process *profiled)
-{
-    if (!capture__set_target(profiled->session->capture, target__view(profiled->target)->pid, &profiled->entry) &&
-        profiled->config.needs_entry)
-        process_sink__count_loss(profiled->emitter, LOSS_TOO_MANY_PROCESSES, 1);
+    struct process_info info = info_of(process);
+    process_sink__describe(process->emitter, &info);
 }
 
 struct profiled_process *profiled_process__new(struct session *session, struct target *target,
                                                const struct process_config *config)
 {
     struct profiled_process *profiled = mem_new(struct profiled_process);
-    *profiled = (struct profiled_process){ .session = session, .target = target, .config = *config };
-    struct process_info info = info_of(profiled);
-    profiled->emitter =
-        process_sink__new(session->dict, &info, config->name_in_stacks, output_writer__sink(session->output));
-    if (!session->capture)
-        return profiled;
-
-    profiled->unwinder = unwinder__new(session->unwind, target__view(target), profiled->emitter);
-    profiled->tracker = offcpu_tracker__new(&session->options.sampling, profiled->emitter, config->start_ns);
-    profiled->queue = sample_queue__new(session, profiled->emitter, profiled->unwinder, profiled->tracker);
-    profiled->entry.flags = config->follow ? TARGET_FOLLOW : 0;
-    if (config->needs_entry && target__pidfd(target) >= 0)
-        write_pid_config(profiled);
+    struct process_state *process = &profiled->state;
+    *process = (struct process_state){ .session = session, .target = target, .config = *config };
+    struct process_info info = info_of(process);
+    process->emitter = process_sink__new(session->dict, &info, config->name_in_stacks, session->sink);
+    for (const struct source_ops *const *ops = session->sources; *ops; ops++) {
+        void *state = (*ops)->open(process);
+        if (state)
+            array__push(&profiled->sources, (struct open_source){ *ops, state });
+    }
     return profiled;
 }
 
@@ -96,92 +65,104 @@ void profiled_process__free(struct profiled_process *profiled)
 {
     if (!profiled)
         return;
-    agent_client__free(profiled->client);
-    sample_queue__free(profiled->queue);
-    offcpu_tracker__free(profiled->tracker);
-    unwinder__free(profiled->unwinder);
-    process_sink__free(profiled->emitter);
-    cgroup_memory__free(profiled->cgroup);
+    // Last to first, since the agent's client may still hold samples that it would hand back to the sampler.
+    for (size_t i = profiled->sources.count; i-- > 0;) {
+        if (profiled->sources.items[i].ops->free)
+            profiled->sources.items[i].ops->free(profiled->sources.items[i].state);
+    }
+    array__free(&profiled->sources);
+    process_sink__free(profiled->state.emitter);
+    cgroup_memory__free(profiled->state.cgroup);
     map__free(&profiled->exited_threads);
-    target__free(profiled->target);
+    target__free(profiled->state.target);
     free(profiled);
 }
 
 struct target *profiled_process__target(const struct profiled_process *profiled)
 {
-    return profiled->target;
+    return profiled->state.target;
 }
 
 const struct process_config *profiled_process__config(const struct profiled_process *profiled)
 {
-    return &profiled->config;
+    return &profiled->state.config;
 }
 
 bool profiled_process__is_jvm(const struct profiled_process *profiled)
 {
-    return profiled->is_jvm;
+    return profiled->state.is_jvm;
 }
 
-static bool same_request(const struct agent_request *a, const struct agent_request *b)
+struct cgroup_memory *process_state__cgroup(struct process_state *process)
 {
-    return a->allocations == b->allocations && a->live == b->live && a->locks == b->locks &&
-           a->java_stacks == b->java_stacks && a->allocation_interval == b->allocation_interval &&
-           a->lock_ns == b->lock_ns && a->live_objects == b->live_objects;
+    if (!process->has_sought_cgroup)
+        process->cgroup = cgroup_memory__open(target__proc(process->target));
+    process->has_sought_cgroup = true;
+    return process->ended_ns ? NULL : process->cgroup;
+}
+
+struct cgroup_memory *profiled_process__cgroup(struct profiled_process *profiled)
+{
+    return process_state__cgroup(&profiled->state);
 }
 
 void profiled_process__reconfigure(struct profiled_process *profiled, const struct container_info *container_info,
                                    const struct agent_request *agent)
 {
-    profiled->config.container_info = *container_info;
-    describe(profiled);
-    cgroup_memory__free(profiled->cgroup);
-    profiled->cgroup = NULL;
-    profiled->has_sought_cgroup = false;
-    if (!same_request(agent, &profiled->config.agent))
-        profiled->agent_is_outdated = profiled->client != NULL;
-    profiled->config.agent = *agent;
+    struct process_state *process = &profiled->state;
+    process->config.container_info = *container_info;
+    process->config.agent = *agent;
+    update_info(process);
+    cgroup_memory__free(process->cgroup);
+    process->cgroup = NULL;
+    process->has_sought_cgroup = false;
 }
 
 bool profiled_process__owns(struct profiled_process *profiled, const struct record *record)
 {
-    // The kernel reports an exec a moment before it counts it.
+    struct process_state *process = &profiled->state;
+    // The kernel reports an exec a moment before it increments the task's count of them.
     const struct snapshot *snapshot = record__snapshot(record);
     if (!snapshot || snapshot->flags & SNAPSHOT_IN_EXEC)
-        return !profiled->identified || profiled->process_start_ns == record->process_start_ns;
-    if (!profiled->identified) {
-        profiled->identified = true;
-        profiled->process_start_ns = record->process_start_ns;
-        profiled->exec_count = record->exec_count;
+        return !process->is_identified || process->kernel_start_ns == record->process_start_ns;
+    if (!process->is_identified) {
+        process->is_identified = true;
+        process->kernel_start_ns = record->process_start_ns;
+        process->exec_count = record->exec_count;
     }
-    return profiled->process_start_ns == record->process_start_ns && profiled->exec_count == record->exec_count;
+    return process->kernel_start_ns == record->process_start_ns && process->exec_count == record->exec_count;
 }
 
 void profiled_process__take(struct profiled_process *profiled, const struct record *record, const struct thread *waker)
 {
-    profiled->config.is_forked_without_exec &=
-        record->tid == record->pid; // the report of its thread may have been lost
-    if (!profiled->config.before_command)
-        sample_queue__add(profiled->queue, record, waker);
+    struct process_config *config = &profiled->state.config;
+    config->is_forked_without_exec &= record->tid == record->pid; // the report of the new thread may have been lost
+    array__each (source, &profiled->sources) {
+        if (source->ops->take && !config->before_command)
+            source->ops->take(source->state, record, waker);
+    }
 }
 
 const struct thread *profiled_process__thread(struct profiled_process *profiled, uint32_t tid, const char *os_name)
 {
-    return process_sink__thread(profiled->emitter, tid, os_name);
+    return process_sink__thread(profiled->state.emitter, tid, os_name);
 }
 
-static void forget_thread(struct profiled_process *profiled, uint32_t tid)
+static void forget_thread(const struct process_state *process, uint32_t tid)
 {
-    process_sink__end_thread(profiled->emitter, tid);
-    target__forget_thread(profiled->target, (pid_t)tid);
+    process_sink__end_thread(process->emitter, tid);
+    target__forget_thread(process->target, (pid_t)tid);
 }
 
 void profiled_process__thread_began(struct profiled_process *profiled, uint32_t tid)
 {
-    profiled->config.is_forked_without_exec = false;
+    struct process_state *process = &profiled->state;
+    process->config.is_forked_without_exec = false;
     if (map__remove(&profiled->exited_threads, tid))
-        forget_thread(profiled, tid);
-    if (profiled->client)
-        target__note_thread(profiled->target, (pid_t)tid);
+        forget_thread(process, tid);
+    // Only the agent names threads by their ids in the JVM's own PID namespace.
+    if (process->agent)
+        target__note_thread(process->target, (pid_t)tid);
 }
 
 void profiled_process__thread_ended(struct profiled_process *profiled, uint32_t tid, uint64_t time_ns)
@@ -191,187 +172,85 @@ void profiled_process__thread_ended(struct profiled_process *profiled, uint32_t 
 
 static void read_name(struct profiled_process *profiled)
 {
-    const struct stalls *stalls = target__view(profiled->target)->memory_stalls;
-    struct program_name name = target__program_name(profiled->target);
-    profiled->name_is_due = stalls__is_paused(stalls);
+    struct process_state *process = &profiled->state;
+    struct program_name name = target__program_name(process->target);
+    profiled->name_is_due = stalls__is_paused(target__view(process->target)->memory_stalls);
     if (name.text[0] && !profiled->name_is_due) {
-        profiled->config.name = name;
-        describe(profiled);
+        process->config.name = name;
+        update_info(process);
     }
 }
 
-static void notice_mappings(struct profiled_process *profiled)
+static void detect_jvm(struct profiled_process *profiled)
 {
-    const struct target_view *view = target__view(profiled->target);
-    if (profiled->mappings_seen == address_space__changes(view->space))
+    const struct address_space *space = target__view(profiled->state.target)->space;
+    if (profiled->state.is_jvm || profiled->mappings_seen == address_space__changes(space))
         return;
-    profiled->mappings_seen = address_space__changes(view->space);
-
-    if (!profiled->is_jvm && address_space__library(view->space, LIBRARY_JVM)) {
-        profiled->is_jvm = true;
-        profiled->name_is_due = true; // at the exec its arguments may not have been in place yet
-    }
-    if (!profiled->unwinder || profiled->ended_ns)
-        return;
-    profiled->preparing = profiled->is_jvm;
-    capture__place_probes(profiled->session->capture, view);
-}
-
-// What the walks have shown makes later snapshots smaller, and lets them carry the JVM's state.
-static void update_pid_config(struct profiled_process *profiled)
-{
-    const struct jvm_offsets *jvm_offsets = unwinder__jvm_offsets(profiled->unwinder);
-    uint64_t tls_gap = sample_queue__tls_gap(profiled->queue);
-    if (profiled->ended_ns || (!jvm_offsets && !(tls_gap && profiled->identified)))
-        return;
-
-    struct target_entry entry = { .flags = profiled->entry.flags | TARGET_HAS_CONFIG, .tls_gap = tls_gap };
-    entry.exec_count = profiled->identified ? profiled->exec_count : EXEC_COUNT_PRESENT;
-    entry.jvm_offsets = jvm_offsets ? *jvm_offsets : profiled->entry.jvm_offsets;
-    if (memcmp(&entry, &profiled->entry, sizeof(entry)) != 0) {
-        profiled->entry = entry;
-        write_pid_config(profiled);
-    }
-}
-
-static void note_warming_up(const struct profiled_process *profiled, uint64_t now_ns)
-{
-    struct warming_jvm *youngest = &profiled->session->warming_jvm;
-    uint64_t until_ns = unwinder__new_code_ns(profiled->unwinder) + NEW_CODE_LASTS_NS;
-    if (!profiled->ended_ns && until_ns > now_ns &&
-        (youngest->until_ns <= now_ns || profiled->process_start_ns >= youngest->start_ns))
-        *youngest = (struct warming_jvm){ profiled->process_start_ns, until_ns };
-}
-
-static bool wants_agent(const struct profiled_process *profiled)
-{
-    return profiled->is_jvm && !profiled->config.is_forked_without_exec && !profiled->ended_ns &&
-           agent_request__any(&profiled->config.agent);
-}
-
-static void poll_agent(struct profiled_process *profiled, uint64_t now_ns)
-{
-    struct recorder_stats *stats = &profiled->session->stats;
-    if (!profiled->client && wants_agent(profiled)) {
-        profiled->client = agent_client__new(profiled->target, profiled->emitter, &profiled->config.agent,
-                                             profiled->session->attachers);
-        profiled->agent_state = CLIENT_CONNECTING;
-        profiled->agent_has_failed = false;
-    }
-    if (!profiled->client)
-        return;
-
-    bool ending = profiled->agent_is_outdated || profiled->ended_ns;
-    if (ending)
-        agent_client__stop(profiled->client);
-    bool had_run = agent_client__has_run(profiled->client);
-    enum agent_state state = agent_client__poll(profiled->client, now_ns);
-    stats->agents_connected += agent_client__has_run(profiled->client) && !had_run;
-    stats->agents_failed += state == CLIENT_FAILED && !profiled->agent_has_failed;
-    profiled->agent_has_failed |= state == CLIENT_FAILED;
-    profiled->agent_state = state;
-
-    if (ending && (state == CLIENT_STOPPED || state == CLIENT_FAILED)) {
-        agent_client__emit_live_objects(profiled->client, now_ns, true);
-        agent_client__free(profiled->client);
-        profiled->client = NULL;
-        profiled->agent_is_outdated = false;
+    profiled->mappings_seen = address_space__changes(space);
+    if (address_space__library(space, LIBRARY_JVM)) {
+        profiled->state.is_jvm = true;
+        profiled->name_is_due = true; // at the exec, the arguments that name the main class may not have been in place
     }
 }
 
 enum poll_urgency profiled_process__poll(struct profiled_process *profiled, enum retry retry, uint64_t now_ns)
 {
-    profiled->is_behind = !target__catch_up(profiled->target);
-    notice_mappings(profiled);
-    if (profiled->name_is_due && !profiled->ended_ns)
+    bool is_behind = !target__catch_up(profiled->state.target);
+    detect_jvm(profiled);
+    if (profiled->name_is_due && !profiled->state.ended_ns)
         read_name(profiled);
-    if (profiled->unwinder) {
-        if (profiled->preparing)
-            profiled->preparing = !profiled->ended_ns && !unwinder__prepare(profiled->unwinder);
-        struct agent_client *supplier = profiled->config.agent.java_stacks ? profiled->client : NULL;
-        profiled->has_backlog = sample_queue__walk(profiled->queue, supplier, retry, now_ns);
-        update_pid_config(profiled);
-        note_warming_up(profiled, now_ns);
-        if (profiled->ended_ns && !profiled->has_backlog)
-            offcpu_tracker__reset(profiled->tracker, profiled->ended_ns);
-    }
-    poll_agent(profiled, now_ns);
 
-    if (!profiled->ended_ns &&
-        ((profiled->unwinder && unwinder__needs_fast_poll(profiled->unwinder)) ||
-         (profiled->unwinder && profiled->client && agent_client__needs_fast_poll(profiled->client))))
-        return POLL_FAST;
-    bool awaits_answer = !profiled->ended_ns && (profiled->is_behind || profiled->name_is_due);
-    return profiled_process__is_busy(profiled) || wants_agent(profiled) || awaits_answer ? POLL_NORMAL : POLL_IDLE;
+    bool awaits_target = !profiled->state.ended_ns && (is_behind || profiled->name_is_due);
+    enum poll_urgency urgency = awaits_target ? POLL_NORMAL : POLL_IDLE;
+    array__each (source, &profiled->sources) {
+        enum poll_urgency wanted = source->ops->poll ? source->ops->poll(source->state, retry, now_ns) : POLL_IDLE;
+        urgency = MAX(urgency, wanted);
+    }
+    return urgency;
 }
 
 bool profiled_process__is_busy(const struct profiled_process *profiled)
 {
-    return profiled->preparing || profiled->has_backlog ||
-           (profiled->client &&
-            (profiled->agent_state == CLIENT_CONNECTING || profiled->ended_ns || profiled->agent_is_outdated));
-}
-
-struct cgroup_memory *profiled_process__cgroup(struct profiled_process *profiled)
-{
-    if (!profiled->has_sought_cgroup)
-        profiled->cgroup = cgroup_memory__open(target__proc(profiled->target));
-    profiled->has_sought_cgroup = true;
-    return profiled->ended_ns ? NULL : profiled->cgroup;
-}
-
-static void emit_memory(struct profiled_process *profiled, uint64_t now_ns)
-{
-    struct event event = { .kind = EVENT_MEMORY, .time_ns = now_ns };
-    event.memory.rss = procfs_resident(target__proc(profiled->target));
-    if (!event.memory.rss)
-        return;
-    cgroup_memory__read(profiled_process__cgroup(profiled), &event.memory.cgroup_used, &event.memory.cgroup_limit);
-    if (profiled->client)
-        agent_client__heap(profiled->client, &event.memory.heap_used, &event.memory.heap_committed);
-    process_sink__emit(profiled->emitter, &event);
+    array__each (source, &profiled->sources) {
+        if (source->ops->is_busy && source->ops->is_busy(source->state))
+            return true;
+    }
+    return false;
 }
 
 static bool still_lingers(const struct map_slot *exited, void *context)
 {
-    if (clock_now_ns() < exited->number + THREAD_LINGERS_NS)
+    const struct process_state *process = context;
+    if (process->session->now_ns() < exited->number + THREAD_LINGER_NS)
         return true;
-    forget_thread(context, exited->key);
+    forget_thread(process, exited->key);
     return false;
 }
 
 void profiled_process__flush(struct profiled_process *profiled, uint64_t now_ns, bool end_of_chunk)
 {
-    if (profiled->ended_ns)
+    if (profiled->state.ended_ns)
         return;
-    // Reading this for every process of a host would cost more than sampling it.
-    if ((profiled->is_jvm || profiled->config.asked_for) && !profiled->config.before_command)
-        emit_memory(profiled, now_ns);
-    if (profiled->tracker)
-        offcpu_tracker__flush(profiled->tracker, now_ns, end_of_chunk);
-    if (profiled->client && end_of_chunk)
-        agent_client__emit_live_objects(profiled->client, now_ns, false);
-
-    map__filter(&profiled->exited_threads, still_lingers, profiled);
+    array__each (source, &profiled->sources) {
+        if (source->ops->flush)
+            source->ops->flush(source->state, now_ns, end_of_chunk);
+    }
+    map__filter(&profiled->exited_threads, still_lingers, &profiled->state);
     if (now_ns > MAPPINGS_LINGER_NS)
-        address_space__forget(target__view(profiled->target)->space, now_ns - MAPPINGS_LINGER_NS);
+        address_space__forget(target__view(profiled->state.target)->space, now_ns - MAPPINGS_LINGER_NS);
 }
 
 void profiled_process__begin_chunk(struct profiled_process *profiled, uint64_t now_ns)
 {
-    process_sink__repeat_settings(profiled->emitter, now_ns);
-    if (profiled->unwinder)
-        unwinder__trim(profiled->unwinder, profiled->session->memory_is_short);
-}
-
-void profiled_process__forget_blocked_threads(struct profiled_process *profiled, uint64_t now_ns)
-{
-    if (profiled->tracker && !profiled->ended_ns)
-        offcpu_tracker__reset(profiled->tracker, now_ns);
+    process_sink__repeat_settings(profiled->state.emitter, now_ns);
+    array__each (source, &profiled->sources) {
+        if (source->ops->begin_chunk)
+            source->ops->begin_chunk(source->state);
+    }
 }
 
 void profiled_process__end(struct profiled_process *profiled, uint64_t time_ns)
 {
-    if (!profiled->ended_ns)
-        profiled->ended_ns = time_ns;
+    if (!profiled->state.ended_ns)
+        profiled->state.ended_ns = time_ns;
 }

@@ -15,22 +15,23 @@
 #include "base/units.h"
 #include "capture/programs.h"
 #include "host/procfs.h"
-#include "recorder/budget.h"
+#include "recorder/memory_limits.h"
 #include "recorder/process_manager.h"
 #include "recorder/requested.h"
+#include "recorder/task_scan.h"
 #include "version.h"
 
 #define STEP_MS 25
 #define FAST_STEP_MS 4
 #define STEPS_PER_AGE 1000
-#define LONGEST_STEP_MS 100
+#define MAX_STEP_MS 100
 #define FLUSH_NS SECOND
 #define SHORT_CHUNK_NS (5 * SECOND) // when memory is short
 #define MIN_BACKLOG_BYTES (24 * MIB)
-#define READY_WITHIN_NS (2 * SECOND)     // a JVM's first samples are better with its probe in place
-#define ATTACHED_WITHIN_NS (10 * SECOND) // so that all kinds of event cover the same time
-#define FINISH_WITHIN_NS (3 * SECOND)    // for files to load
-#define GIVE_UP_AFTER_NS (30 * SECOND)   // beyond the limits of attaching, unless a target's files do not answer
+#define PREPARE_TIMEOUT_NS (2 * SECOND) // at the start, for BPF to be told which words of a JVM to copy
+#define ATTACH_TIMEOUT_NS (10 * SECOND) // at the start, so that all kinds of event cover the same time
+#define LOAD_TIMEOUT_NS (3 * SECOND)    // at the end, for the files that samples are waiting for
+#define FINISH_TIMEOUT_NS (30 * SECOND) // at the end, for everything; reached only if a target hangs
 
 struct recorder {
     struct session session;
@@ -41,10 +42,9 @@ struct recorder {
 
     enum poll_urgency urgency;
     uint64_t flush_due_ns, swept_ns;
-    bool is_scanning, report_again;
-    uint64_t scan_due_ns, scan_cost_ns;
+    struct task_scan scan;
     unsigned sample_shift;
-    bool ran_short; // of descriptors, since the last flush
+    bool lacked_descriptors; // since the last flush
 };
 
 struct recorder_options recorder_defaults(void)
@@ -111,9 +111,12 @@ static void record_settings(struct output_writer *output, const struct recorder_
         output_writer__set(output, "lock threshold", "%" PRIu64, options->agent.lock_ns);
 }
 
-static int wire(struct recorder *recorder, struct error *error)
+static int open_session(struct recorder *recorder, struct error *error)
 {
+    static const struct source_ops *const sources[] = { &memory_source, &sampler_source, &agent_source, NULL };
     struct session *session = &recorder->session;
+    session->sources = sources;
+    session->now_ns = clock_now_ns;
     session->poller = epoll_create1(EPOLL_CLOEXEC);
     recorder->worker_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (epoll_ctl(session->poller, EPOLL_CTL_ADD, recorder->worker_wake,
@@ -127,7 +130,7 @@ static int wire(struct recorder *recorder, struct error *error)
     workers__replace_stalled(session->loaders);
     workers__replace_stalled(session->attachers);
     if (sampling__any(&session->options.sampling)) {
-        // First, so that the kernel's symbols are read while its verifier works.
+        // The unwinder comes first, so that a worker reads kallsyms while the BPF verifier runs.
         const struct unwind_options unwinding = { session->options.max_frames, session->options.agent.java_stacks };
         int err = capture_check_host(&session->options.sampling, error);
         if (err)
@@ -140,9 +143,10 @@ static int wire(struct recorder *recorder, struct error *error)
             return err;
     }
     session->output = output_writer__new(session->dict, &session->options, &session->stats);
+    session->sink = output_writer__sink(session->output);
     record_settings(session->output, &session->options);
     recorder->manager = process_manager__new(session);
-    budget_apply(&recorder->session, recorder->guard);
+    memory_limits_apply(&recorder->session, recorder->guard);
     return 0;
 }
 
@@ -160,7 +164,7 @@ int recorder__new(const struct recorder_options *options, struct recorder **resu
     if (!err)
         err = procfs_check(error);
     if (!err)
-        err = wire(recorder, error);
+        err = open_session(recorder, error);
     if (err) {
         recorder__free(recorder);
         return err;
@@ -181,6 +185,8 @@ void recorder__free(struct recorder *recorder)
         output_writer__free(session->output);
         return;
     }
+    // The processes use all that follows. The workers' jobs use the files, whose tables belong to the unwinder's cache,
+    // and everything holds names of the dictionary.
     process_manager__free(recorder->manager);
     workers__free(session->attachers);
     workers__free(session->loaders);
@@ -249,7 +255,7 @@ static bool wait_for_events(struct recorder *recorder, int wake_fd, int max_ms)
     return watched[1].revents;
 }
 
-static void work(struct recorder *recorder, bool last, uint64_t now_ns)
+static void poll_processes(struct recorder *recorder, bool last, uint64_t now_ns)
 {
     workers__reap(recorder->session.attachers);
     enum retry retry = workers__reap(recorder->session.loaders) ? RETRY_NOW : RETRY_IF_DUE;
@@ -269,7 +275,7 @@ static void poll_probes(struct recorder *recorder, bool last)
                          last);
 }
 
-// Returns the time up to which everything has been taken in.
+// Hands all that the kernel has reported to the processes, and polls them. Returns the time up to which it has done so.
 static uint64_t drain(struct recorder *recorder)
 {
     struct capture *capture = recorder->session.capture;
@@ -281,9 +287,9 @@ static uint64_t drain(struct recorder *recorder)
             process_manager__take(recorder->manager, timed);
             opened_any |= timed->sideband != NULL;
         }
-        recorder->ran_short |= opened_any && is_short_of_descriptors(recorder);
+        recorder->lacked_descriptors |= opened_any && is_short_of_descriptors(recorder);
     }
-    work(recorder, false, now_ns);
+    poll_processes(recorder, false, now_ns);
     if (capture) {
         capture__release(capture);
         poll_probes(recorder, false);
@@ -291,26 +297,9 @@ static uint64_t drain(struct recorder *recorder)
     return now_ns;
 }
 
-// A look costs a little for every thread. Where that is cheap it is done often, so that a process that ends soon has
-// its sleepers' stacks walked while it lives.
-static void scan_tasks(struct recorder *recorder, bool now)
+static void scan_tasks(struct recorder *recorder, bool force)
 {
-    if (!sampling__waits(&recorder->session.options.sampling))
-        return;
-    uint64_t start_ns = clock_now_ns();
-    if (!recorder->is_scanning) {
-        if (!process_manager__take_added(recorder->manager) && !now && start_ns < recorder->scan_due_ns)
-            return;
-        recorder->report_again |= process_manager__take_readded(recorder->manager);
-        bool begun = capture__begin_task_scan(recorder->session.capture, process_manager__only_pid(recorder->manager),
-                                              recorder->report_again);
-        output_writer__count_loss(recorder->session.output, LOSS_TASK_SCAN, !begun);
-        recorder->report_again &= !begun;
-        recorder->scan_cost_ns = 0;
-    }
-    recorder->is_scanning = capture__continue_task_scan(recorder->session.capture);
-    recorder->scan_cost_ns += clock_now_ns() - start_ns;
-    recorder->scan_due_ns = start_ns + 100 * MILLISECOND + 500 * recorder->scan_cost_ns;
+    task_scan__step(&recorder->scan, &recorder->session, recorder->manager, force);
 }
 
 int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, int wake_fd, struct error *error)
@@ -324,10 +313,10 @@ int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, in
         process_manager__scan(recorder->manager);
     }
 
-    budget_check_sharing(recorder->guard, recorder->manager);
+    memory_limits_check_sharing(recorder->guard, recorder->manager);
 
     bool attaching = !recorder->selector && agent_request__any(&recorder->session.options.agent);
-    uint64_t deadline_ns = drain(recorder) + (attaching ? ATTACHED_WITHIN_NS : READY_WITHIN_NS);
+    uint64_t deadline_ns = drain(recorder) + (attaching ? ATTACH_TIMEOUT_NS : PREPARE_TIMEOUT_NS);
     while (process_manager__is_busy(recorder->manager) && !wait_for_events(recorder, wake_fd, FAST_STEP_MS)) {
         if (drain(recorder) > deadline_ns)
             break;
@@ -351,18 +340,16 @@ static void check_health(struct recorder *recorder, uint64_t now_ns)
     struct capture_health health = capture__tick(session->capture);
     for (int reason = 0; reason < DROP_COUNT; reason++)
         output_writer__count_loss(session->output, reasons[reason], health.losses[reason]);
-    output_writer__count_loss(session->output, LOSS_DESCRIPTORS, recorder->ran_short);
-    recorder->ran_short = false;
+    output_writer__count_loss(session->output, LOSS_DESCRIPTORS, recorder->lacked_descriptors);
+    recorder->lacked_descriptors = false;
     output_writer__count_loss(session->output, LOSS_THROTTLED, (health.throttled_ns + MILLISECOND - 1) / MILLISECOND);
     output_writer__count_loss(session->output, LOSS_UPROBE_PAUSED, health.probe_interruptions);
-    budget_report_tables(session, recorder->guard);
+    memory_limits_report_tables(session, recorder->guard);
     if (health.missed_changes)
         process_manager__recover(recorder->manager);
     if (health.losses[DROP_WAIT_END]) {
-        struct profiled_process *profiled;
-        for (size_t i = 0; (profiled = process_manager__at(recorder->manager, i)); i++)
-            profiled_process__forget_blocked_threads(profiled, now_ns);
-        recorder->report_again = true;
+        session->wait_ends_lost_ns = now_ns;
+        recorder->scan.report_again = true;
     }
 
     output_writer__count_loss(session->output, LOSS_OVERLOADED, health.sample_shift > 0);
@@ -380,7 +367,7 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
     if (session->capture)
         check_health(recorder, now_ns);
     process_manager__tick(recorder->manager);
-    budget_check_sharing(recorder->guard, recorder->manager);
+    memory_limits_check_sharing(recorder->guard, recorder->manager);
 
     bool ready = output_writer__ready(session->output);
     // Names and stacks can only be forgotten between chunks.
@@ -403,8 +390,9 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
         malloc_trim(0);
 }
 
-// A JVM gives about a millisecond's notice of its exit, and takes the names of new code with it. Steps of a small part
-// of its age keep the samples that still wait then to as small a part of all, but none need be shorter than a sample.
+// Code that weft has not seen before can be named only while its JVM lives, and a JVM gives about a millisecond's
+// notice of its exit. So beside a JVM that is warming up, a step lasts a thousandth of the JVM's age, which bounds the
+// share of its samples that can come too late. A step need not be shorter than the sampling interval.
 static int warming_step_ms(const struct recorder *recorder)
 {
     const struct warming_jvm *jvm = &recorder->session.warming_jvm;
@@ -415,12 +403,12 @@ static int warming_step_ms(const struct recorder *recorder)
     return (int)MIN(MAX(step_ns / MILLISECOND, FAST_STEP_MS), STEP_MS);
 }
 
-// A sample that waits may outlive its code or its process. At a low rate waking costs more than the samples do, and a
-// longer step puts no more of them at risk than the usual one does at 99 Hz.
+// Steps are short because a sample that waits in the ring may outlive its code or its process. Below 99 Hz, waking up
+// costs more than the samples do, so the step grows, and holds as many samples as the usual step does at 99 Hz.
 static int step_ms(const struct recorder *recorder)
 {
     const struct sampling *sampling = &recorder->session.options.sampling;
-    if (recorder->is_scanning)
+    if (recorder->scan.is_running)
         return 0;
     if (recorder->urgency == POLL_FAST)
         return FAST_STEP_MS;
@@ -429,12 +417,12 @@ static int step_ms(const struct recorder *recorder)
         return warming_ms;
     if (recorder->urgency != POLL_IDLE || !sampling->cpu_hz || sampling__waits(sampling) || sampling->event_count)
         return STEP_MS;
-    return (int)MIN(MAX(STEP_MS * 99 / sampling->cpu_hz, STEP_MS), LONGEST_STEP_MS);
+    return (int)MIN(MAX(STEP_MS * 99 / sampling->cpu_hz, STEP_MS), MAX_STEP_MS);
 }
 
 int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)
 {
-    // The output is a recording from the first moment.
+    // Flush at once, so that the output is a valid recording however soon weft is killed.
     if (!recorder->flush_due_ns) {
         recorder->flush_due_ns = clock_now_ns() + FLUSH_NS;
         output_writer__flush(recorder->session.output, clock_now_ns(), JFR_FLUSH);
@@ -455,30 +443,30 @@ int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)
     int err = output_writer__failure(recorder->session.output, error);
     if (err || !memory_guard__update(recorder->guard, now_ns))
         return err;
-    budget_apply(&recorder->session, recorder->guard);
+    memory_limits_apply(&recorder->session, recorder->guard);
     return memory_guard__check(recorder->guard, error);
 }
 
 int recorder__finish(struct recorder *recorder, struct error *error)
 {
     struct session *session = &recorder->session;
-    uint64_t end_ns, deadline_ns = clock_now_ns() + FINISH_WITHIN_NS;
+    uint64_t end_ns, deadline_ns = clock_now_ns() + LOAD_TIMEOUT_NS;
     do {
         scan_tasks(recorder, true);
         end_ns = drain(recorder);
-    } while (recorder->is_scanning && end_ns < deadline_ns);
+    } while (recorder->scan.is_running && end_ns < deadline_ns);
 
     if (session->capture) {
         poll_probes(recorder, true);
         check_health(recorder, end_ns);
     }
     process_manager__end_all(recorder->manager, end_ns);
-    work(recorder, false, clock_now_ns());
+    poll_processes(recorder, false, clock_now_ns());
     if (session->capture)
         capture__stop(session->capture);
-    while (process_manager__is_busy(recorder->manager) && clock_now_ns() < end_ns + GIVE_UP_AFTER_NS) {
+    while (process_manager__is_busy(recorder->manager) && clock_now_ns() < end_ns + FINISH_TIMEOUT_NS) {
         wait_for_events(recorder, -1, FAST_STEP_MS);
-        work(recorder, clock_now_ns() > deadline_ns, clock_now_ns());
+        poll_processes(recorder, clock_now_ns() > deadline_ns, clock_now_ns());
     }
     output_writer__flush(session->output, clock_now_ns(), JFR_END_RECORDING);
     return output_writer__close(session->output, error);

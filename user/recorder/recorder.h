@@ -1,5 +1,5 @@
-// One recording from start to stop: wires the sources to the profile, and the profile to a destination.
-// The thread that calls it owns the profile.
+// One recording from start to stop, and its event loop. Each step drains the kernel's buffers, lets the sources of each
+// process turn what came into events, and now and then flushes those as JFR. All calls must come from one thread.
 #pragma once
 
 #include "attach/request.h"
@@ -15,10 +15,10 @@ struct recorder_options {
     uint32_t max_frames;
     uint64_t chunk_ns;
     uint64_t chunk_bytes; // a chunk also ends when it is this large
-    bool has_end;         // it is not a daemon's, so a reader may miss its last chunk
+    bool has_end;         // it is not a daemon's, so a reader can tell if its last chunk is missing
     bool name_processes;  // give every stack an outermost frame that names its process
 
-    // For going on with an earlier recording; zero otherwise.
+    // For continuing a repository that an earlier daemon wrote; zero otherwise.
     uint32_t first_id;
     int64_t epoch_offset_ns;
     int64_t tick_shift_ns; // see jfr_writer__shift_ticks
@@ -34,7 +34,7 @@ struct selector {
     bool (*wants)(void *context, const struct target *target, struct container_info *container_info,
                   struct agent_request *agent);
     void *context;
-    bool wants_all; // BPF need not wait for its answer
+    bool wants_all; // so BPF can sample every process without waiting for an answer
 };
 
 // Totals since the start.
@@ -69,12 +69,12 @@ void recorder__step_clock(struct recorder *recorder, int64_t ahead_ns);
 
 // Takes over `chunk_sink`, even if it fails. First waits a little for JVMs to be ready, unless `wake_fd` is readable.
 int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, int wake_fd, struct error *error);
-// Waits a tenth of a second at the most, less if `wake_fd` (or -1) is readable, and does what is due.
-// Fails when the destination does.
+// Waits for up to 100 ms, or until `wake_fd` (which may be -1) is readable, and does what is due. Fails if the chunk
+// sink has failed, or weft is out of memory.
 int recorder__step(struct recorder *recorder, int wake_fd, struct error *error);
 // Warns of something that the whole recording lacks, and records it. See process_sink__open_gap.
 void recorder__open_gap(struct recorder *recorder, const char *topic, const char *affects, const char *description);
-// Stops the sources, writes what is left and closes the destination.
+// Stops the sources, writes what is left and closes the chunk sink.
 int recorder__finish(struct recorder *recorder, struct error *error);
 
 const struct recorder_stats *recorder__stats(struct recorder *recorder);

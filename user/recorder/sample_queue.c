@@ -10,11 +10,11 @@
 
 struct item {
     const struct record *record;
-    const struct thread *thread, *waker; // held if it is a copy
+    const struct thread *thread, *waker; // referenced while the record is a copy
     size_t copied;                       // bytes; 0 while it lies in the ring
     bool walked;
     enum walk_outcome outcome;
-    const struct stack *stack; // held if it is a copy
+    const struct stack *stack; // referenced while the record is a copy
 };
 
 struct sample_queue {
@@ -25,7 +25,7 @@ struct sample_queue {
 
     ARRAY(struct item) items; // oldest first
     ARRAY(struct walk) walks;
-    struct map held_up; // tids with a wait that is not yet emitted
+    struct map blocked_tids; // of threads whose wait has begun, but is not yet unwound
     uint64_t retried_ns;
     uint64_t tls_gap;
 };
@@ -43,7 +43,7 @@ static const struct wait *wait_of(const struct record *record)
     return record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_GOING ? (const struct wait *)record : NULL;
 }
 
-static void keep(struct sample_queue *queue, struct item *item)
+static void copy_out(struct sample_queue *queue, struct item *item)
 {
     if (item->copied)
         return;
@@ -56,7 +56,7 @@ static void keep(struct sample_queue *queue, struct item *item)
     dictionary_ref(item->stack);
 }
 
-static void let_go(struct sample_queue *queue, struct item *item)
+static void release(struct sample_queue *queue, struct item *item)
 {
     if (!item->copied)
         return;
@@ -72,10 +72,10 @@ void sample_queue__free(struct sample_queue *queue)
     if (!queue)
         return;
     array__each (item, &queue->items)
-        let_go(queue, item);
+        release(queue, item);
     array__free(&queue->items);
     array__free(&queue->walks);
-    map__free(&queue->held_up);
+    map__free(&queue->blocked_tids);
     free(queue);
 }
 
@@ -109,14 +109,14 @@ static void learn_tls_gap(struct sample_queue *queue, const struct walk *walk)
 
 static void walk_items(struct sample_queue *queue, enum retry retry, uint64_t now_ns)
 {
-    bool crowded = queue->session->backlog_bytes > queue->session->max_backlog_bytes;
-    bool again = retry != RETRY_IF_DUE || crowded || now_ns > queue->retried_ns + RETRY_EVERY_NS;
+    bool is_full = queue->session->backlog_bytes > queue->session->max_backlog_bytes;
+    bool again = retry != RETRY_IF_DUE || is_full || now_ns > queue->retried_ns + RETRY_EVERY_NS;
     if (again)
         queue->retried_ns = now_ns;
 
     queue->walks.count = 0;
     array__each (item, &queue->items) {
-        bool last = retry == RETRY_LAST || crowded || (item->copied && now_ns > item->record->time_ns + MAX_BACKLOG_NS);
+        bool last = retry == RETRY_LAST || is_full || (item->copied && now_ns > item->record->time_ns + MAX_BACKLOG_NS);
         if (!item->walked && (again || !item->copied))
             array__push(&queue->walks,
                         (struct walk){ .snapshot = record__snapshot(item->record), .last_chance = last });
@@ -204,18 +204,18 @@ bool sample_queue__walk(struct sample_queue *queue, struct agent_client *client,
     walk_items(queue, retry, now_ns);
 
     size_t kept = 0;
-    map__clear(&queue->held_up);
+    map__clear(&queue->blocked_tids);
     array__each (item, &queue->items) {
         // The end of a wait must not overtake its beginning.
         bool is_wait = wait_of(item->record);
-        if (item->walked && !(is_wait && map__number(&queue->held_up, item->record->tid))) {
+        if (item->walked && !(is_wait && map__number(&queue->blocked_tids, item->record->tid))) {
             emit(queue, item, client);
-            let_go(queue, item);
+            release(queue, item);
             continue;
         }
         if (item->record->type == RECORD_WAIT_GOING)
-            map__put_number(&queue->held_up, item->record->tid, 1);
-        keep(queue, item);
+            map__put_number(&queue->blocked_tids, item->record->tid, 1);
+        copy_out(queue, item);
         queue->items.items[kept++] = *item;
     }
     queue->items.count = kept;

@@ -1,4 +1,4 @@
-// What the parts of a recorder share. The recorder owns all of it.
+// The context that all parts of one recorder share. The recorder owns everything in it.
 #pragma once
 
 #include "capture/capture.h"
@@ -14,18 +14,25 @@ struct session {
     struct workers *loaders, *attachers;
     int poller; // epoll; an event with data carries the pid of a target that has exited
 
-    // NULL when only the agent is asked for.
+    // Unit tests put their own in these three.
+    const struct source_ops *const *sources; // up to a NULL
+    struct event_sink sink;                  // into `output`
+    uint64_t (*now_ns)(void);
+
+    // Both are NULL when only the agent's events are asked for, which need no BPF.
     struct capture *capture;
     struct unwind_shared *unwind;
 
-    size_t backlog_bytes; // of snapshots that wait for a file to load
+    size_t backlog_bytes; // of samples that wait for a file to load
+    // When BPF was last found to have dropped the end of a wait. Any thread that seemed blocked then may not have been.
+    uint64_t wait_ends_lost_ns;
 
     // The youngest JVM whose samples keep showing new code.
     struct warming_jvm {
         uint64_t start_ns, until_ns;
     } warming_jvm;
 
-    // See budget.h.
+    // See memory_limits.h.
     size_t max_backlog_bytes, usual_backlog_bytes;
     bool memory_is_short, lacks_tables;
 };

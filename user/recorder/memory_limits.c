@@ -1,11 +1,11 @@
-#include "recorder/budget.h"
+#include "recorder/memory_limits.h"
 
 #include <sys/param.h>
 
 #include "host/procfs.h"
 #include "symbols/library_cache.h"
 
-void budget_apply(struct session *session, const struct memory_guard *guard)
+void memory_limits_apply(struct session *session, const struct memory_guard *guard)
 {
     struct library_cache *libraries = session->unwind ? unwind_shared__library_cache(session->unwind) : NULL;
     size_t used = session->backlog_bytes + (libraries ? library_cache__bytes(libraries) : 0);
@@ -17,7 +17,7 @@ void budget_apply(struct session *session, const struct memory_guard *guard)
         library_cache__limit(libraries, budget.tables);
 }
 
-void budget_report_tables(struct session *session, const struct memory_guard *guard)
+void memory_limits_report_tables(struct session *session, const struct memory_guard *guard)
 {
     const char *path = library_cache__lacking_tables(unwind_shared__library_cache(session->unwind));
     if (!path)
@@ -31,7 +31,7 @@ void budget_report_tables(struct session *session, const struct memory_guard *gu
     session->lacks_tables = path;
 }
 
-void budget_check_sharing(struct memory_guard *guard, const struct process_manager *manager)
+void memory_limits_check_sharing(struct memory_guard *guard, const struct process_manager *manager)
 {
     bool is_shared = false;
     struct profiled_process *profiled;

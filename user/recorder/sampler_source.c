@@ -1,0 +1,152 @@
+// The source of CPU, wall-clock, off-CPU and perf events: it unwinds the samples that BPF has taken of one process,
+// and keeps that process's entry in BPF's map of targets up to date.
+#include <string.h>
+
+#include "base/clock.h"
+#include "recorder/sample_queue.h"
+
+// A JVM counts as warming up for this long after a sample has shown code that was not seen before.
+#define WARMING_UP_NS (250 * MILLISECOND)
+
+struct sampler {
+    struct process_state *process;
+    struct unwinder *unwinder;
+    struct offcpu_tracker *tracker;
+    struct sample_queue *queue;
+    struct target_entry entry; // as BPF has it
+    uint64_t mappings_seen, wait_ends_lost_ns;
+    bool is_preparing, has_backlog;
+};
+
+static void write_entry(const struct sampler *sampler)
+{
+    const struct process_state *process = sampler->process;
+    if (!capture__set_target(process->session->capture, target__view(process->target)->pid, &sampler->entry) &&
+        process->config.needs_entry)
+        process_sink__count_loss(process->emitter, LOSS_TOO_MANY_PROCESSES, 1);
+}
+
+static void *open_sampler(struct process_state *process)
+{
+    struct session *session = process->session;
+    if (!session->capture)
+        return NULL;
+    struct sampler *sampler = mem_new(struct sampler);
+    sampler->process = process;
+    sampler->unwinder = unwinder__new(session->unwind, target__view(process->target), process->emitter);
+    sampler->tracker = offcpu_tracker__new(&session->options.sampling, process->emitter, process->config.start_ns);
+    sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker);
+    sampler->wait_ends_lost_ns = session->wait_ends_lost_ns;
+    sampler->entry.flags = process->config.follow ? TARGET_FOLLOW : 0;
+    if (process->config.needs_entry && target__pidfd(process->target) >= 0)
+        write_entry(sampler);
+    return sampler;
+}
+
+static void free_sampler(void *source)
+{
+    struct sampler *sampler = source;
+    sample_queue__free(sampler->queue);
+    offcpu_tracker__free(sampler->tracker);
+    unwinder__free(sampler->unwinder);
+    free(sampler);
+}
+
+static void take(void *source, const struct record *record, const struct thread *waker)
+{
+    struct sampler *sampler = source;
+    sample_queue__add(sampler->queue, record, waker);
+}
+
+// A new mapping may be libjvm, or a file that a uprobe is waiting for.
+static void follow_mappings(struct sampler *sampler)
+{
+    const struct process_state *process = sampler->process;
+    const struct target_view *view = target__view(process->target);
+    if (process->ended_ns || sampler->mappings_seen == address_space__changes(view->space))
+        return;
+    sampler->mappings_seen = address_space__changes(view->space);
+    sampler->is_preparing = process->is_jvm;
+    capture__place_probes(process->session->capture, view);
+}
+
+// Tells BPF what unwinding has found out: where the stacks end, which makes samples smaller, and which words of the
+// JVM to copy with each sample.
+static void update_entry(struct sampler *sampler)
+{
+    const struct process_state *process = sampler->process;
+    const struct jvm_offsets *jvm_offsets = unwinder__jvm_offsets(sampler->unwinder);
+    uint64_t tls_gap = sample_queue__tls_gap(sampler->queue);
+    if (process->ended_ns || (!jvm_offsets && !(tls_gap && process->is_identified)))
+        return;
+
+    struct target_entry entry = { .flags = sampler->entry.flags | TARGET_HAS_CONFIG, .tls_gap = tls_gap };
+    entry.exec_count = process->is_identified ? process->exec_count : EXEC_COUNT_PRESENT;
+    entry.jvm_offsets = jvm_offsets ? *jvm_offsets : sampler->entry.jvm_offsets;
+    if (memcmp(&entry, &sampler->entry, sizeof(entry)) != 0) {
+        sampler->entry = entry;
+        write_entry(sampler);
+    }
+}
+
+static void note_warming_up(const struct sampler *sampler, uint64_t now_ns)
+{
+    const struct process_state *process = sampler->process;
+    struct warming_jvm *youngest = &process->session->warming_jvm;
+    uint64_t until_ns = unwinder__new_code_ns(sampler->unwinder) + WARMING_UP_NS;
+    if (!process->ended_ns && until_ns > now_ns &&
+        (youngest->until_ns <= now_ns || process->kernel_start_ns >= youngest->start_ns))
+        *youngest = (struct warming_jvm){ process->kernel_start_ns, until_ns };
+}
+
+static bool is_busy(const void *source)
+{
+    const struct sampler *sampler = source;
+    return sampler->is_preparing || sampler->has_backlog;
+}
+
+static enum poll_urgency poll_sampler(void *source, enum retry retry, uint64_t now_ns)
+{
+    struct sampler *sampler = source;
+    const struct process_state *process = sampler->process;
+    follow_mappings(sampler);
+    if (sampler->is_preparing)
+        sampler->is_preparing = !process->ended_ns && !unwinder__prepare(sampler->unwinder);
+    struct agent_client *java_stacks = process->config.agent.java_stacks ? process->agent : NULL;
+    sampler->has_backlog = sample_queue__walk(sampler->queue, java_stacks, retry, now_ns);
+    update_entry(sampler);
+    note_warming_up(sampler, now_ns);
+    if (process->ended_ns && !sampler->has_backlog)
+        offcpu_tracker__reset(sampler->tracker, process->ended_ns);
+
+    if (!process->ended_ns && unwinder__needs_fast_poll(sampler->unwinder))
+        return POLL_FAST;
+    return is_busy(sampler) ? POLL_NORMAL : POLL_IDLE;
+}
+
+static void flush(void *source, uint64_t now_ns, bool end_of_chunk)
+{
+    struct sampler *sampler = source;
+    uint64_t lost_ns = sampler->process->session->wait_ends_lost_ns;
+    if (sampler->wait_ends_lost_ns == lost_ns)
+        offcpu_tracker__flush(sampler->tracker, now_ns, end_of_chunk);
+    else
+        offcpu_tracker__reset(sampler->tracker, now_ns);
+    sampler->wait_ends_lost_ns = lost_ns;
+}
+
+static void begin_chunk(void *source)
+{
+    struct sampler *sampler = source;
+    unwinder__trim(sampler->unwinder, sampler->process->session->memory_is_short);
+}
+
+const struct source_ops sampler_source = {
+    .open = open_sampler,
+    .free = free_sampler,
+    .take = take,
+    .poll = poll_sampler,
+    .is_busy = is_busy,
+    .flush = flush,
+    .begin_chunk = begin_chunk,
+};

@@ -1,0 +1,76 @@
+// A source produces one process's events of some kinds: the BPF sampler, the JVMTI agent, the memory gauges. The
+// recorder opens every source of its list for every process, and calls them in that order on the thread that owns the
+// dictionary.
+#pragma once
+
+#include "host/program.h"
+#include "recorder/session.h"
+
+// What a process is known by and how it is recorded. A fork or an exec passes it on.
+struct process_config {
+    struct program_name name;
+    struct container_info container_info;
+    struct agent_request agent;
+    uint64_t start_ns;           // when weft first knew of the process
+    bool follow;                 // its children are recorded too
+    bool name_in_stacks;         // its stacks get an outermost frame that names it
+    bool asked_for;              // the user named this very process
+    bool before_command;         // it is weft's own child, and has not yet run the user's command
+    bool is_forked_without_exec; // and it has started no thread since, so its libjvm is only a copy of its parent's
+    bool needs_entry;            // BPF samples it only if it has an entry in the map of targets
+};
+
+// What the sources of one process share. The profiled_process owns it and keeps it up to date.
+struct process_state {
+    struct session *session;
+    struct target *target;
+    struct process_sink *emitter;
+    struct process_config config;
+    bool is_jvm;
+    uint64_t ended_ns; // when it exited, ran another program or ceased to be wanted; 0 until then
+
+    // How BPF's records name this program, which is known from its first sample on.
+    bool is_identified;
+    uint64_t kernel_start_ns;
+    uint32_t exec_count;
+
+    struct agent_client *agent;   // the agent source's connection, which other sources may borrow; or NULL
+    struct cgroup_memory *cgroup; // see process_state__cgroup
+    bool has_sought_cgroup;
+};
+
+// The process's memory cgroup, opened on first use. Borrowed. NULL if the process has ended, or has no such cgroup.
+struct cgroup_memory *process_state__cgroup(struct process_state *process);
+
+// How soon a source wants its next poll.
+enum poll_urgency {
+    POLL_IDLE, // not until something happens to the process
+    POLL_NORMAL,
+    POLL_FAST,
+};
+
+// Whether samples that wait for a file to load are unwound again in this poll.
+enum retry {
+    RETRY_IF_DUE,
+    RETRY_NOW,  // a file has just been loaded
+    RETRY_LAST, // the recording is ending, so unwind them with what there is
+};
+
+// All but `open` may be NULL.
+struct source_ops {
+    // Returns the source's state for one process, or NULL if the recording has no use for the source.
+    void *(*open)(struct process_state *process);
+    void (*free)(void *source);
+    // A record from BPF, borrowed until the next poll. `waker` is the thread that ended a wait, or NULL.
+    void (*take)(void *source, const struct record *record, const struct thread *waker);
+    // Does the work that is due. It is called at least once after the process has ended.
+    enum poll_urgency (*poll)(void *source, enum retry retry, uint64_t now_ns);
+    // Whether the start or the end of the recording should wait for it.
+    bool (*is_busy)(const void *source);
+    // Emits what it has held back. Called about once a second while the process lives, before the output is flushed.
+    void (*flush)(void *source, uint64_t now_ns, bool end_of_chunk);
+    // Called after a new chunk has begun, which is when caches may let go of interned names.
+    void (*begin_chunk)(void *source);
+};
+
+extern const struct source_ops sampler_source, agent_source, memory_source;
