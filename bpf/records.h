@@ -47,7 +47,7 @@ enum target_flag {
 
 // An `exec_count` that matches any program image, for a JVM whose count no sample has told weft yet. If that process
 // calls exec, BPF copies meaningless words with the old offsets. weft learns of the exec and ignores them.
-#define EXEC_COUNT_PRESENT 0xffffffffU
+#define EXEC_COUNT_ANY 0xffffffffU
 
 // The value of the `targets` map, whose key is a pid.
 struct target_entry {
@@ -63,7 +63,7 @@ enum record_type {
     RECORD_WALL, // a wall-clock sample of a running thread
     // A `struct wait`, followed by a snapshot if WAIT_SNAPSHOT is set.
     RECORD_WAIT_ENDED,
-    RECORD_WAIT_GOING,
+    RECORD_WAIT_ONGOING,
     // A bare `struct record`.
     RECORD_CGROUP_CHANGED,
     // A `struct snapshot` for an event of -e. The type is RECORD_EVENT plus the event's index.
@@ -124,7 +124,7 @@ enum wait_state { WAIT_SLEEPING, WAIT_DISK, WAIT_PREEMPTED, WAIT_THROTTLED };
 
 enum wait_flag {
     WAIT_SNAPSHOT = 1 << 0, // a snapshot follows
-    WAIT_REPORTED = 1 << 1, // the snapshot was sent earlier, in a RECORD_WAIT_GOING
+    WAIT_REPORTED = 1 << 1, // the snapshot was sent earlier, in a RECORD_WAIT_ONGOING
     WAIT_MISSED = 1 << 2,   // the thread resumed by a path that has no hook on this kernel, so there is no snapshot
 };
 
@@ -156,7 +156,7 @@ struct open_object {
 };
 
 // One wait: an interval that a thread spent off the CPU. The record's time is the end of the wait, or for
-// RECORD_WAIT_GOING the time of the task scan.
+// RECORD_WAIT_ONGOING the time of the task scan.
 struct wait_info {
     __u64 since_ns;
     __u64 ready_ns;   // when the thread became runnable; 0 if it has not yet, or if that is unknown
@@ -182,7 +182,7 @@ _Static_assert(sizeof(struct wait) == 496, "no padding, so both compilers agree"
 static inline const struct snapshot *record__snapshot(const struct record *record)
 {
     const struct wait *wait = (const struct wait *)record;
-    if (record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_GOING)
+    if (record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_ONGOING)
         return wait->info.flags & WAIT_SNAPSHOT ? (const struct snapshot *)(wait + 1) : NULL;
     return record->type == RECORD_CGROUP_CHANGED ? NULL : (const struct snapshot *)record;
 }

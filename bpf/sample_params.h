@@ -51,7 +51,7 @@ static __always_inline const struct target_entry *pid_config_of(const struct rec
     const struct target_entry *entry = bpf_map_lookup_elem(&targets, &pid);
     if (!entry || !(entry->flags & TARGET_HAS_CONFIG))
         return NULL;
-    return entry->exec_count == record->exec_count || entry->exec_count == EXEC_COUNT_PRESENT ? entry : NULL;
+    return entry->exec_count == record->exec_count || entry->exec_count == EXEC_COUNT_ANY ? entry : NULL;
 }
 
 static __always_inline bool has_jvm_offsets(const struct target_entry *entry)

@@ -177,7 +177,7 @@ int weft_task_iter(struct bpf_iter__task *context)
         return RETRY;
 
     scan.wait.params.in_kernel = true;
-    init_params(&scan.wait.params, task, address_of(task), pid, RECORD_WAIT_GOING);
+    init_params(&scan.wait.params, task, address_of(task), pid, RECORD_WAIT_ONGOING);
     scan.wait.info = task_state->info;
     if (bpf_map_update_elem(&being_read, &pid, &pid, BPF_NOEXIST) != 0)
         return 0;

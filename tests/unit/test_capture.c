@@ -59,7 +59,7 @@ TEST(a_wait_is_counted_once_even_if_its_account_is_reset)
     struct offcpu_tracker *sleepers = offcpu_tracker__new(&sampling, emitter, 0);
     const struct thread *thread = process_sink__thread(emitter, 2, "worker");
 
-    struct wait wait = { .record = { .time_ns = 2 * SECOND, .tid = 2, .type = RECORD_WAIT_GOING },
+    struct wait wait = { .record = { .time_ns = 2 * SECOND, .tid = 2, .type = RECORD_WAIT_ONGOING },
                          .info.since_ns = SECOND };
     offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL);
     offcpu_tracker__flush(sleepers, 3 * SECOND, false);

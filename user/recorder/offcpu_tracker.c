@@ -154,7 +154,7 @@ void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wai
     uint64_t end_ns = wait->record.time_ns;
     struct blocked_thread *blocked = map__get(&tracker->by_tid, wait->record.tid);
     bool same = blocked && blocked->since_ns == info->since_ns;
-    if (same && wait->record.type == RECORD_WAIT_GOING)
+    if (same && wait->record.type == RECORD_WAIT_ONGOING)
         return;
     if (same) {
         blocked->event.state = state_of(wait);
@@ -169,7 +169,7 @@ void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wai
         return;
 
     struct event event = describe(tracker, wait, thread, stack);
-    if (wait->record.type == RECORD_WAIT_GOING) {
+    if (wait->record.type == RECORD_WAIT_ONGOING) {
         if (!map__get(&tracker->by_tid, wait->record.tid))
             begin_sleep(tracker, wait, event);
         return;

@@ -40,7 +40,8 @@ struct sample_queue *sample_queue__new(struct session *session, struct process_s
 
 static const struct wait *wait_of(const struct record *record)
 {
-    return record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_GOING ? (const struct wait *)record : NULL;
+    return record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_ONGOING ? (const struct wait *)record
+                                                                                    : NULL;
 }
 
 static void copy_out(struct sample_queue *queue, struct item *item)
@@ -180,7 +181,7 @@ static void complete_wait(struct sample_queue *queue, const struct item *item, s
 static void emit(struct sample_queue *queue, const struct item *item, struct agent_client *client)
 {
     const struct wait *wait = wait_of(item->record);
-    bool for_agent = client && item->outcome == WALK_AT_JAVA && (!wait || wait->record.type == RECORD_WAIT_GOING);
+    bool for_agent = client && item->outcome == WALK_AT_JAVA && (!wait || wait->record.type == RECORD_WAIT_ONGOING);
     if (!for_agent && !(wait && wait->info.flags & WAIT_REPORTED)) {
         queue->session->stats.stacks++;
         queue->session->stats.whole_stacks += item->stack && item->outcome == WALK_WHOLE;
@@ -213,7 +214,7 @@ bool sample_queue__walk(struct sample_queue *queue, struct agent_client *client,
             release(queue, item);
             continue;
         }
-        if (item->record->type == RECORD_WAIT_GOING)
+        if (item->record->type == RECORD_WAIT_ONGOING)
             map__put_number(&queue->blocked_tids, item->record->tid, 1);
         copy_out(queue, item);
         queue->items.items[kept++] = *item;

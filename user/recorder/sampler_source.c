@@ -81,7 +81,7 @@ static void update_entry(struct sampler *sampler)
         return;
 
     struct target_entry entry = { .flags = sampler->entry.flags | TARGET_HAS_CONFIG, .tls_gap = tls_gap };
-    entry.exec_count = process->is_identified ? process->exec_count : EXEC_COUNT_PRESENT;
+    entry.exec_count = process->is_identified ? process->exec_count : EXEC_COUNT_ANY;
     entry.jvm_offsets = jvm_offsets ? *jvm_offsets : sampler->entry.jvm_offsets;
     if (memcmp(&entry, &sampler->entry, sizeof(entry)) != 0) {
         sampler->entry = entry;
