@@ -94,12 +94,21 @@ static __noinline enum attempt copy_around_holes(void *context, void *ring, cons
     return ATTEMPT_NO_ROOM;
 }
 
+// A failed attempt takes up its room in the ring all the same. So a large stack is first probed in the middle, where a
+// large untouched buffer would be.
+static __always_inline bool has_evident_hole(const struct sample_params *params)
+{
+    __u8 byte;
+    return params->stack_size > (64 << 10) &&
+           bpf_probe_read_user(&byte, sizeof(byte), (void *)params->stack_address + params->stack_size / 2);
+}
+
 // Snapshots the current task, and returns whether the ring had room.
 static __always_inline bool take_snapshot(void *context, void *ring, struct sample_params *params)
 {
     if (!ring || !fit_to_ring(params, bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)))
         return false;
-    enum attempt result = copy_whole(context, ring, params);
+    enum attempt result = has_evident_hole(params) ? ATTEMPT_HOLE : copy_whole(context, ring, params);
     if (result == ATTEMPT_HOLE)
         result = copy_around_holes(context, ring, params);
     return result == ATTEMPT_DONE;

@@ -159,9 +159,9 @@ def test_a_command_without_samples_keeps_its_status(tmp_path):
 
 def test_a_request_for_a_thread_dump_ends_no_recording(tmp_path):
     command = ["sh", "-c", "trap 'exit 7' QUIT; echo ready; while :; do :; done"]
-    with started(WEFT, "record", "-o", tmp_path / "a.jfr", "--", *command, ready="ready") as collector:
-        os.killpg(collector.pid, signal.SIGQUIT)
-        assert collector.wait() == 7
+    with started(WEFT, "record", "-o", tmp_path / "a.jfr", "--", *command, ready="ready") as recorder:
+        os.killpg(recorder.pid, signal.SIGQUIT)
+        assert recorder.wait() == 7
 
 
 def test_the_agent_of_a_short_jvm_is_counted(tmp_path):

@@ -25,7 +25,7 @@ MIB = 1 << 20
 
 
 def bpf_objects(pid):
-    """Such as ("prog", "17"). The collector opens and closes descriptors as they are being listed."""
+    """Such as ("prog", "17"). The recorder opens and closes descriptors as they are being listed."""
     found = set()
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         with contextlib.suppress(OSError):
@@ -50,9 +50,9 @@ def files_of_weft(jvm):
 
 @contextlib.contextmanager
 def leaving_nothing(jvm, output):
-    """A collector to be killed in the block. No process outlives it, and hence no perf event."""
+    """A recorder to be killed in the block. No process outlives it, and hence no perf event."""
     with sandbox() as host:
-        cgroup = host.cgroup("collector")
+        cgroup = host.cgroup("recorder")
         command = (
             *joining(cgroup),
             WEFT,
@@ -67,12 +67,12 @@ def leaving_nothing(jvm, output):
             "-o",
             output,
         )
-        with started(*command, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": output.parent}) as collector:
-            collector.objects = set()
-            yield collector
-            collector.wait()
+        with started(*command, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": output.parent}) as recorder:
+            recorder.objects = set()
+            yield recorder
+            recorder.wait()
             wait_for(lambda: not (cgroup / "cgroup.procs").read_text(), "weft's processes to end")
-    wait_for(lambda: not any(is_loaded(*each) for each in collector.objects), "the BPF objects to go")
+    wait_for(lambda: not any(is_loaded(*each) for each in recorder.objects), "the BPF objects to go")
     assert set(output.parent.iterdir()) <= {output}
 
 
@@ -83,22 +83,22 @@ def assert_runs_on(jvm):
 
 
 @pytest.mark.parametrize("attempt", [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, 10))])
-@pytest.mark.parametrize("victim", ["jvm", "collector"])
+@pytest.mark.parametrize("victim", ["jvm", "recorder"])
 def test_kill_9_at_any_moment_loses_two_seconds_at_most(tmp_path, victim, attempt):
     output = tmp_path / "a.jfr"
     with jvm_with_its_own_tmp() as jvm:
         jvm("Heap.bustle", 4)
-        with leaving_nothing(jvm, output) as collector:
-            read_until(collector.stderr, "weft: recording")
+        with leaving_nothing(jvm, output) as recorder:
+            read_until(recorder.stderr, "weft: recording")
             wait_for(lambda: output.stat().st_size, "the first flush")
             began_at = time.time_ns()
-            collector.objects = bpf_objects(collector.pid)
-            assert {kind for kind, _ in collector.objects} == {"prog", "map", "link"}
+            recorder.objects = bpf_objects(recorder.pid)
+            assert {kind for kind, _ in recorder.objects} == {"prog", "map", "link"}
             time.sleep(random.uniform(0, 4) if attempt else random.uniform(2, 3))
             killed_at = time.time_ns()
-            (jvm.process if victim == "jvm" else collector).kill()
-            assert collector.wait() == (0 if victim == "jvm" else -signal.SIGKILL)
-        if victim == "collector":
+            (jvm.process if victim == "jvm" else recorder).kill()
+            assert recorder.wait() == (0 if victim == "jvm" else -signal.SIGKILL)
+        if victim == "recorder":
             assert_runs_on(jvm)
     recorded = load(output)
     for kind in "jdk.ExecutionSample", "profiler.WallClockSample", "weft.OffCpu", "jdk.ObjectAllocationSample":
@@ -121,12 +121,12 @@ def test_kill_9_during_the_attach_leaves_no_file(tmp_path, file):
         (freezer / "cgroup.procs").write_text(str(jvm.pid))
         (freezer / "cgroup.freeze").write_text("1")
         wait_for(lambda: "frozen 1" in (freezer / "cgroup.events").read_text(), "the JVM to freeze")
-        with leaving_nothing(jvm, tmp_path / "a.jfr") as collector:
+        with leaving_nothing(jvm, tmp_path / "a.jfr") as recorder:
             wait_for(lambda: any(name.startswith(file) for name in files_of_weft(jvm)), file)
             wait_for(lambda: file == ".weft-" or has_pending_signal(jvm.pid), "the signal")
-            collector.objects = bpf_objects(collector.pid)
-            collector.kill()
-            collector.wait()
+            recorder.objects = bpf_objects(recorder.pid)
+            recorder.kill()
+            recorder.wait()
             (freezer / "cgroup.freeze").write_text("0")
         assert_runs_on(jvm)
     assert not (tmp_path / "a.jfr").exists() or load(tmp_path / "a.jfr").chunks
@@ -157,46 +157,46 @@ def test_samples_that_a_stopped_collector_misses_are_counted(tmp_path):
     small = ["--ring-size=256k", "--stack-size=16k"]
     with (
         started(waits_program(), "mixed", ready="ready") as target,
-        recording("-p", target.pid, "-F", hz, *small, "-o", output) as collector,
+        recording("-p", target.pid, "-F", hz, *small, "-o", output) as recorder,
     ):
-        collector.send_signal(signal.SIGSTOP)
+        recorder.send_signal(signal.SIGSTOP)
         truth = dict(map(str.split, target.communicate("\n")[0].splitlines()))
-        collector.send_signal(signal.SIGCONT)
+        recorder.send_signal(signal.SIGCONT)
     profile = load(output)
     lost = profile.losses["samples dropped: the BPF ring was full"]
-    assert lost > 1000 and f"{lost:,} samples dropped" in collector.log
+    assert lost > 1000 and f"{lost:,} samples dropped" in recorder.log
     taken = len(profile.events("jdk.ExecutionSample")) + lost
     assert taken * 1000 * MS / hz == pytest.approx(int(truth["cpu"]) + int(truth["spinner"]), rel=0.1)
 
 
-def starve(collector, target):
-    """Stops the collector while the target uses 0.3 s of CPU, and then lets it take a step or two."""
+def starve(recorder, target):
+    """Stops the recorder while the target uses 0.3 s of CPU, and then lets it take a step or two."""
 
     def ticks():
         return sum(map(int, Path(f"/proc/{target.pid}/stat").read_text().split()[13:15]))
 
     def naps():
         return int(
-            re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", Path(f"/proc/{collector.pid}/status").read_text())[1]
+            re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", Path(f"/proc/{recorder.pid}/status").read_text())[1]
         )
 
-    collector.send_signal(signal.SIGSTOP)
+    recorder.send_signal(signal.SIGSTOP)
     enough_ticks = ticks() + 30
     wait_for(lambda: target.poll() is not None or ticks() >= enough_ticks, "the target to run")
     enough_naps = naps() + 2
-    collector.send_signal(signal.SIGCONT)
-    wait_for(lambda: target.poll() is not None or naps() >= enough_naps, "the collector to run")
+    recorder.send_signal(signal.SIGCONT)
+    wait_for(lambda: target.poll() is not None or naps() >= enough_naps, "the recorder to run")
 
 
 def test_an_overloaded_collector_lowers_its_rate_and_keeps_the_totals(tmp_path):
     output, hz = tmp_path / "a.jfr", 4999
     with started(waits_program(), "mixed", ready="ready") as target:
-        with recording("-p", target.pid, "-F", hz, "--ring-size=2m", "-o", output) as collector:
+        with recording("-p", target.pid, "-F", hz, "--ring-size=2m", "-o", output) as recorder:
             print(file=target.stdin, flush=True)
             while target.poll() is None:
-                starve(collector, target)
+                starve(recorder, target)
         truth = dict(map(str.split, target.stdout))
-    assert "overloaded" in collector.log
+    assert "overloaded" in recorder.log
     profile = load(output)
     samples = profile.events("jdk.ExecutionSample")
     assert len({sample.startTime for sample in samples}) < 0.9 * len(samples)
@@ -240,21 +240,21 @@ def test_weft_makes_way_for_a_target_that_grows_in_the_same_cgroup(tmp_path):
         shared = capped(host, 96)
         with (
             started(*shared, native("swell", "swell.c"), ready="0") as target,
-            started(*shared, WEFT, "record", "-p", target.pid, "-F", 999, "-o", output, stderr=-1) as collector,
+            started(*shared, WEFT, "record", "-p", target.pid, "-F", 999, "-o", output, stderr=-1) as recorder,
         ):
-            read_until(collector.stderr, "weft: recording")
-            assert Path(f"/proc/{collector.pid}/oom_score_adj").read_text() == "1000\n"
+            read_until(recorder.stderr, "weft: recording")
+            assert Path(f"/proc/{recorder.pid}/oom_score_adj").read_text() == "1000\n"
             for taken in range(1, 91):
                 # Near the limit weft gets a flush's time to notice, however busy this machine is.
                 size = output.stat().st_size
                 if in_use(shared[-1]) > 88 * MIB:
-                    wait_for(lambda size=size: collector.poll() is not None or output.stat().st_size > size, "a flush")
-                if collector.poll() is not None:
+                    wait_for(lambda size=size: recorder.poll() is not None or output.stat().st_size > size, "a flush")
+                if recorder.poll() is not None:
                     wait_for(lambda: in_use(shared[-1]) < 93 * MIB, "the kernel to free the rings")
                 print(file=target.stdin, flush=True)
                 assert target.stdout.readline() == f"{taken}\n"
-            assert collector.wait() == 1
-            assert "stopped early" in collector.stderr.read().splitlines()[-1]
+            assert recorder.wait() == 1
+            assert "stopped early" in recorder.stderr.read().splitlines()[-1]
     assert load(output).events("jdk.ExecutionSample")
 
 
@@ -327,13 +327,13 @@ def test_every_limit_on_the_address_space_gives_a_message_or_a_recording(tmp_pat
 def test_running_out_of_address_space_leaves_the_recording_readable(tmp_path):
     output = tmp_path / "a.jfr"
     churn = native("churn_host", "churn_host.c")
-    with started(WEFT, "record", "-F", 4999, "--depth=9999", "-o", output, churn, stderr=subprocess.PIPE) as collector:
-        read_until(collector.stderr, "weft: recording")
+    with started(WEFT, "record", "-F", 4999, "--depth=9999", "-o", output, churn, stderr=subprocess.PIPE) as recorder:
+        read_until(recorder.stderr, "weft: recording")
         wait_for(lambda: output.stat().st_size > 20_000, "some samples")
-        subprocess.run(["prlimit", f"--pid={collector.pid}", f"--as={MIB}"], check=True)
-        assert collector.wait() == 1
-        os.killpg(collector.pid, signal.SIGKILL)
-        assert "out of memory; raise" in collector.stderr.read()
+        subprocess.run(["prlimit", f"--pid={recorder.pid}", f"--as={MIB}"], check=True)
+        assert recorder.wait() == 1
+        os.killpg(recorder.pid, signal.SIGKILL)
+        assert "out of memory; raise" in recorder.stderr.read()
     assert load(output).events("jdk.ExecutionSample")
 
 

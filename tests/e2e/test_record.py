@@ -108,7 +108,8 @@ def test_a_threads_samples_add_up_to_its_cpu_time(tmp_path):
 
 @pytest.mark.parametrize("kibibytes", [20, 64, 500])
 def test_a_stack_with_a_hole_in_it_is_whole(tmp_path, kibibytes):
-    profile, _ = record_waits(tmp_path, "hole", "-F", 299, argument=[kibibytes])
+    # The largest case makes 150 MB a second, which fills the default ring if a busy machine holds weft up for 50 ms.
+    profile, _ = record_waits(tmp_path, "hole", "-F", 299, "--ring-size=128m", argument=[kibibytes])
     samples = [sample for sample in profile.events("jdk.ExecutionSample") if "spin" in sample.names]
     assert len(samples) > 100
     assert all(in_order(sample.names, "hole", "beyond_a_hole", "spin") for sample in samples)
