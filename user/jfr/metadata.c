@@ -273,6 +273,16 @@ void layout__skip(const struct layout *layout, struct jfr_cursor *cursor)
 
 void layout__take(const struct layout *layout, struct jfr_cursor *cursor, union jfr_value *values)
 {
+    if (layout->is_all_varints) {         // as nearly every sample is
+        struct jfr_cursor rest = *cursor; // a copy can stay in registers
+        array__each (field, &layout->fields) {
+            uint64_t number = take_varint(&rest);
+            if (field->known >= 0)
+                values[field->known].number = number;
+        }
+        *cursor = rest;
+        return;
+    }
     array__each (field, &layout->fields) {
         union jfr_value value = { .at = cursor->at };
         if (field->is_array || field->encoding > AS_BYTE)

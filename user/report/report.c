@@ -76,7 +76,7 @@ void report__free(struct report *report)
     free(report);
 }
 
-static struct series *series_of(struct report *report, enum event_kind kind, const struct symbol *name)
+static struct series *find_series(struct report *report, enum event_kind kind, const struct symbol *name)
 {
     kind = event_kind_reported_as(kind);
     struct series *series = map__get(&report->series_by_name[kind], (uintptr_t)name);
@@ -87,6 +87,15 @@ static struct series *series_of(struct report *report, enum event_kind kind, con
     map__put(&report->series_by_name[kind], (uintptr_t)name, series);
     array__push(&report->series, series);
     return series;
+}
+
+static inline struct series *series_of(struct report *report, enum event_kind kind, const struct symbol *name)
+{
+    if (name)
+        return find_series(report, kind, name);
+    if (!report->unnamed_series[kind])
+        report->unnamed_series[kind] = find_series(report, kind, NULL);
+    return report->unnamed_series[kind];
 }
 
 static const struct frame *describe_detail(struct dictionary *dict, const struct event *event)

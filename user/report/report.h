@@ -68,6 +68,7 @@ struct report {
     struct long_waits long_waits;
     struct period period; // the time range that the filter selects
     struct map series_by_name[EVENT_KIND_COUNT], details[EVENT_KIND_COUNT];
+    struct series *unnamed_series[EVENT_KIND_COUNT]; // saves most events the look-up by name
     struct map idle_stacks, shown_threads;
     const struct stack *no_stack;
     uint64_t origin_ns, chunks, filtered_out;
