@@ -8,9 +8,10 @@ from collections import Counter
 import pytest
 
 from harness.building import native
-from harness.recording import assert_readers_agree, go_reader
+from harness.recording import assert_readers_agree, go_reader, jfr_tool, load
 from harness.running import weft
-from harness.scripted import INTERVALS, SECOND, every_kind, line, scripted
+from harness.scripted import INTERVALS, SECOND, every_kind, line, scripted, tool
+from harness.tools import java
 
 TRACE, SPAN = "fedcba98765432100123456789abcdef", "8000000000000001"
 IDS = {"trace_hi": int(TRACE[:16], 16), "trace_lo": int(TRACE[16:], 16), "span": int(SPAN, 16)}
@@ -70,6 +71,35 @@ def test_labels_filter_a_report_and_reach_pprof(paths, form):
 
 def output_of(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+VIRTUAL = """class Main {
+    static volatile long sum;
+    static void spin() {
+        for (long end = System.nanoTime() + 500_000_000L; System.nanoTime() < end;)
+            for (int i = 0; i < 100_000; i++) sum += i;
+    }
+    public static void main(String[] arguments) throws Exception {
+        spin();
+        Thread.ofVirtual().start(Main::spin).join();
+    }
+}"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [21, 25])
+def test_the_virtual_threads_of_the_jdk_recorder_become_context(tmp_path, jdk):
+    theirs, ours = tmp_path / "theirs.jfr", tmp_path / "ours.jfr"
+    (tmp_path / "Main.java").write_text(VIRTUAL)
+    output_of(java(jdk), f"-XX:StartFlightRecording=filename={theirs},settings=profile", tmp_path / "Main.java")
+    printed = json.loads(jfr_tool("print", "--json", "--events", "jdk.ExecutionSample", theirs, jdk=jdk))
+    threads = [event["values"]["sampledThread"] for event in printed["recording"]["events"]]
+    virtual = [thread["javaThreadId"] for thread in threads if thread["virtual"]]
+    assert 0 < len(virtual) < len(threads)
+    ours.write_bytes(
+        subprocess.run([tool("rewrite")], input=theirs.read_bytes(), capture_output=True, check=True).stdout
+    )
+    assert Counter(event.virtualThreadId for event in load(ours).events("weft.Context")) == Counter(virtual)
 
 
 def test_a_stripped_library_can_be_symbolized_afterwards(tmp_path):
