@@ -44,13 +44,16 @@ static const struct type *java_type(const char *name)
                             strncmp(name, "java/", 5) == 0 ? TYPE_BOOTSTRAP : TYPE_APPLICATION);
 }
 
-// LIBRARY!SYMBOL, or CLASS.METHOD[:LINE[:KIND]].
+// LIBRARY!SYMBOL[@ADDRESS], or CLASS.METHOD[:LINE[:KIND]].
 static const struct frame *frame(char *word)
 {
     char *head = strsep(&word, "!");
     if (word) {
         enum frame_kind kind = strstr(word, "::") ? FRAME_CPP : FRAME_NATIVE;
-        return dictionary__native_frame(dict, head, word, strcmp(head, LIBRARY_KERNEL) == 0 ? FRAME_KERNEL : kind);
+        const struct type *library = dictionary__library(dict, dictionary__text(dict, head), NULL);
+        const char *name = strsep(&word, "@");
+        return dictionary__library_frame(dict, library, name, word ? strtoull(word, NULL, 0) : 0,
+                                         strcmp(head, LIBRARY_KERNEL) == 0 ? FRAME_KERNEL : kind);
     }
     const struct type *type = java_type(strsep(&head, "."));
     const struct symbol *name = dictionary__text(dict, strsep(&head, ":"));
