@@ -239,8 +239,10 @@ TEST(every_loss_has_a_row_with_a_code_of_its_own)
     struct dictionary *dict = dictionary__new(0);
     for (enum loss_reason reason = 0; reason < LOSS_REASON_COUNT; reason++) {
         const struct loss_info *info = &loss_infos[reason];
-        if (!info->code || !info->unit || !info->text)
+        if (!info->code || !info->unit || !info->text) {
             fail_msg("loss %d has no whole row in losses.c", reason);
+            break;
+        }
         assert_true(is_code(info->code, strlen(info->code)) && is_code(info->unit, strlen(info->unit)));
         struct event event = loss_event(dict, reason, 1, 0);
         assert_int_equal(event__loss_reason(&event), reason); // which finds the first row with that code
