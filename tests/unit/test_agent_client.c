@@ -391,6 +391,7 @@ TEST(a_recording_that_yields_waits_for_all_that_do_not)
 TEST(the_own_agent_is_chosen_and_then_the_ablest)
 {
     SCOPED_FD a = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK), b = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK);
+    assert_true(a >= 0 && b >= 0);
     struct channel_set set = find_channels();
     set.items[0].header->features = WIRE_ALLOCATIONS;
     set.items[1].header->features = WIRE_FEATURES;
@@ -405,6 +406,7 @@ TEST(the_own_agent_is_chosen_and_then_the_ablest)
 TEST(another_agent_s_session_must_end_first)
 {
     SCOPED_FD a = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK), b = make_channel(WIRE_CHANNEL_BYTES, F_SEAL_SHRINK);
+    assert_true(a >= 0 && b >= 0);
     struct channel_set set = find_channels();
     struct wire_header *other = set.items[1].header;
     assert_true(channel_set__stop_others(&set, set.items));

@@ -22,6 +22,11 @@
 #include "agent/protocol.h"
 #include "libjvm.h"
 
+// The harness passes the real agent's build id, as a list of bytes. The linter does not.
+#ifndef AGENT_BUILD_ID
+#define AGENT_BUILD_ID 0
+#endif
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define ESCAPES "\033]0;owned\a\033[2J\r\302\2332J"
 #define ROUNDS 40
