@@ -3,7 +3,7 @@
 // memory cannot be read or the object is being moved.
 #pragma once
 
-#include "oop_format.h"
+#include "records.h"
 
 struct oop_reader {
     const struct oop_format *format;
@@ -61,7 +61,8 @@ OOP_INLINE __u32 zgc_hash(__u32 key)
 
 OOP_INLINE __u64 zgc_forwarding(struct oop_reader *reader, __u64 array, __u64 address)
 {
-    return load_word(reader, array + sizeof(__u64) * ((address & reader->format->zgc.offset_mask) >> ZGC_GRANULE_SHIFT));
+    return load_word(reader,
+                     array + sizeof(__u64) * ((address & reader->format->zgc.offset_mask) >> ZGC_GRANULE_SHIFT));
 }
 
 // Looks `address` up in a forwarding table, which is a hash table with linear probing. An object that has no entry is
@@ -74,7 +75,8 @@ OOP_FUNCTION __u64 zgc_forward(struct oop_reader *reader, __u64 forwarding, __u6
     __u64 mask = load_word(reader, forwarding + zgc->length) - 1;
     __u64 start = load_word(reader, forwarding + zgc->start);
     // A ZPage starts with its type. Objects are aligned to 8 bytes in a small page, and to 4 KiB in a medium one.
-    __u64 shift = is_page ? (load_number(reader, forwarding, 1) ? 12 : 3) : load_word(reader, forwarding + zgc->alignment);
+    __u64 shift =
+        is_page ? (load_number(reader, forwarding, 1) ? 12 : 3) : load_word(reader, forwarding + zgc->alignment);
     __u64 index = ((address & zgc->offset_mask) - start) >> (shift & 63), slot = zgc_hash(index);
     __u64 index_shift = is_page ? 42 : 46, offset_shift = !is_page, empty = is_page ? ~0ULL : 0;
     for (int i = 0; i < ZGC_MAX_PROBES; i++) {
@@ -182,6 +184,15 @@ OOP_INLINE __u64 load_klass(struct oop_reader *reader, __u64 object)
         return load_word(reader, object + format->klass_offset);
     __u64 narrow = load_number(reader, object + format->klass_offset, sizeof(__u32)) >> (format->klass_low_bits & 63);
     return narrow ? format->klass_base + (narrow << (format->klass_shift & 63)) : oop_failure(reader);
+}
+
+// Loads the java.lang.Thread of a JavaThread.
+OOP_INLINE __u64 load_thread_object(struct oop_reader *reader, const struct jvm_offsets *offsets, __u64 thread)
+{
+    __u64 root = thread && offsets->thread_object ? thread + offsets->thread_object : 0;
+    if (root && offsets->thread_object_is_handle)
+        root = load_word(reader, root);
+    return root ? load_root(reader, root) : 0;
 }
 
 // During a GC pause, objects are half moved and their headers are overwritten. Ask this before reading for a thread

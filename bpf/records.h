@@ -17,6 +17,8 @@
 #include "registers_x86_64.h"
 #endif
 
+#include "oop_format.h"
+
 #define JVM_THREAD_WORDS 7
 #define JVM_ANCHOR_WORDS 3 // the first thread words (the Java frame anchor) must be adjacent: one read copies them
 #define JVM_POINTER_WORD 5 // the index of the thread word that is dereferenced, unless it is null
@@ -30,6 +32,11 @@ struct jvm_offsets {
     __u32 thread_offsets[JVM_THREAD_WORDS]; // offsets of the words to copy from the thread object
     __u32 pointee_offset;                   // offset of the word to copy from behind JVM_POINTER_WORD; 0 for none
     __u64 global_addresses[JVM_GLOBAL_WORDS];
+
+    // For reading Java objects: see oops.h.
+    struct oop_format oops;
+    __u32 thread_object; // offset of the thread object's reference to its java.lang.Thread; 0 if objects cannot be read
+    __u32 thread_object_is_handle;
 };
 
 // The words that `struct jvm_offsets` selects. A word that could not be read is zero.

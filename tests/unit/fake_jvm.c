@@ -170,7 +170,7 @@ struct fake_jvm *fake_jvm__new(void)
                                     symexec__new(), &jvm->builder,
                                     .jvm = NULL };
     remote_mem__begin(sources->remote, &jvm->target.memory);
-    struct vm vm = { jvm->dict, sources->remote, sources->symexec, offsets_of(globals), .debug_non_safepoints = false };
+    struct vm vm = { jvm->dict, sources->remote, .symexec = sources->symexec, .offsets = offsets_of(globals) };
     sources->jvm = jvm__new(vm, &jvm->target.memory, &(struct vmstructs){ 0 });
     struct epochs *epochs = &sources->jvm->vm.epochs;
     epochs->started = epochs->counts_gcs = true;

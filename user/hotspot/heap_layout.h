@@ -8,44 +8,44 @@
 #include "hotspot/vmstructs.h"
 
 // X(member, is required, names...): as VM_OFFSETS_MEMBERS in vm_offsets.h.
-#define HEAP_LAYOUT_MEMBERS(X)                                                                                       \
-    X(static_heap, true, "Universe::_collectedHeap")                                                                 \
-    X(heap_gc_count, true, "CollectedHeap::_total_collections")                                                      \
-    X(heap_gc_active, true, "CollectedHeap::_is_gc_active", "CollectedHeap::_is_stw_gc_active")                      \
+#define HEAP_LAYOUT_MEMBERS(X)                                                                                        \
+    X(static_heap, true, "Universe::_collectedHeap")                                                                  \
+    X(heap_gc_count, true, "CollectedHeap::_total_collections")                                                       \
+    X(heap_gc_active, true, "CollectedHeap::_is_gc_active", "CollectedHeap::_is_stw_gc_active")                       \
     X(static_base, true, "Universe::_narrow_oop._base", "CompressedOops::_narrow_oop._base", "CompressedOops::_base") \
-    X(static_shift, true, "Universe::_narrow_oop._shift", "CompressedOops::_narrow_oop._shift",                      \
-      "CompressedOops::_shift")                                                                                      \
-    X(static_klass_base, true, "Universe::_narrow_klass._base", "CompressedKlassPointers::_narrow_klass._base",      \
-      "CompressedKlassPointers::_base")                                                                              \
-    X(static_klass_shift, true, "Universe::_narrow_klass._shift", "CompressedKlassPointers::_narrow_klass._shift",   \
-      "CompressedKlassPointers::_shift")                                                                             \
-    X(static_thread_class, true, "SystemDictionary::_well_known_klasses[SystemDictionary::Thread_klass_knum]",       \
-      "vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]")                                         \
-    X(static_string_class, true, "SystemDictionary::_well_known_klasses[SystemDictionary::String_klass_knum]",       \
-      "vmClasses::_klasses[static_cast<int>(vmClassID::String_klass_knum)]")                                         \
-    X(class_name, true, "Klass::_name")                                                                              \
-    X(class_super, true, "Klass::_super")                                                                            \
-    X(class_layout, true, "Klass::_layout_helper")                                                                   \
-    X(class_mirror, true, "Klass::_java_mirror")                                                                     \
-    X(class_loader, true, "InstanceKlass::_class_loader_data", "Klass::_class_loader_data")                          \
-    X(class_sibling, true, "Klass::_next_sibling")                                                                   \
-    X(class_next, false, "Klass::_next_link")                                                                        \
-    X(class_state, true, "InstanceKlass::_init_state")                                                               \
-    X(class_pool, true, "InstanceKlass::_constants")                                                                 \
-    X(class_fields, true, "InstanceKlass::_fields", "InstanceKlass::_fieldinfo_stream")                              \
-    X(class_field_count, false, "InstanceKlass::_java_fields_count")                                                 \
-    X(loader_bytes, true, "ClassLoaderData")                                                                         \
-    X(loader_classes, false, "ClassLoaderData::_klasses")                                                            \
-    X(pool_bytes, true, "ConstantPool")                                                                              \
-    X(symbol_length, true, "Symbol::_length")                                                                        \
-    X(symbol_body, true, "Symbol::_body")                                                                            \
-    X(static_threads, true, "Threads::_thread_list", "ThreadsSMRSupport::_java_thread_list")                         \
-    X(thread_next, false, "JavaThread::_next")                                                                       \
-    X(list_length, false, "ThreadsList::_length")                                                                    \
-    X(list_threads, false, "ThreadsList::_threads")                                                                  \
-    X(thread_object, true, "JavaThread::_threadObj")                                                                 \
-    X(thread_mounted, false, "JavaThread::_vthread")                                                                 \
-    X(thread_os, true, "JavaThread::_osthread", "Thread::_osthread")                                                 \
+    X(static_shift, true, "Universe::_narrow_oop._shift", "CompressedOops::_narrow_oop._shift",                       \
+      "CompressedOops::_shift")                                                                                       \
+    X(static_klass_base, true, "Universe::_narrow_klass._base", "CompressedKlassPointers::_narrow_klass._base",       \
+      "CompressedKlassPointers::_base")                                                                               \
+    X(static_klass_shift, true, "Universe::_narrow_klass._shift", "CompressedKlassPointers::_narrow_klass._shift",    \
+      "CompressedKlassPointers::_shift")                                                                              \
+    X(static_thread_class, true, "SystemDictionary::_well_known_klasses[SystemDictionary::Thread_klass_knum]",        \
+      "vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]")                                          \
+    X(static_string_class, true, "SystemDictionary::_well_known_klasses[SystemDictionary::String_klass_knum]",        \
+      "vmClasses::_klasses[static_cast<int>(vmClassID::String_klass_knum)]")                                          \
+    X(class_name, true, "Klass::_name")                                                                               \
+    X(class_super, true, "Klass::_super")                                                                             \
+    X(class_layout, true, "Klass::_layout_helper")                                                                    \
+    X(class_mirror, true, "Klass::_java_mirror")                                                                      \
+    X(class_loader, true, "InstanceKlass::_class_loader_data", "Klass::_class_loader_data")                           \
+    X(class_sibling, true, "Klass::_next_sibling")                                                                    \
+    X(class_next, false, "Klass::_next_link")                                                                         \
+    X(class_state, true, "InstanceKlass::_init_state")                                                                \
+    X(class_pool, true, "InstanceKlass::_constants")                                                                  \
+    X(class_fields, true, "InstanceKlass::_fields", "InstanceKlass::_fieldinfo_stream")                               \
+    X(class_field_count, false, "InstanceKlass::_java_fields_count")                                                  \
+    X(loader_bytes, true, "ClassLoaderData")                                                                          \
+    X(loader_classes, false, "ClassLoaderData::_klasses")                                                             \
+    X(pool_bytes, true, "ConstantPool")                                                                               \
+    X(symbol_length, true, "Symbol::_length")                                                                         \
+    X(symbol_body, true, "Symbol::_body")                                                                             \
+    X(static_threads, true, "Threads::_thread_list", "ThreadsSMRSupport::_java_thread_list")                          \
+    X(thread_next, false, "JavaThread::_next")                                                                        \
+    X(list_length, false, "ThreadsList::_length")                                                                     \
+    X(list_threads, false, "ThreadsList::_threads")                                                                   \
+    X(thread_object, true, "JavaThread::_threadObj")                                                                  \
+    X(thread_mounted, false, "JavaThread::_vthread")                                                                  \
+    X(thread_os, true, "JavaThread::_osthread", "Thread::_osthread")                                                  \
     X(os_thread_id, true, "OSThread::_thread_id")
 
 #define HEAP_LAYOUT_MEMBER(member, ...) int64_t member;

@@ -6,8 +6,8 @@
 
 #define MAX_NAME_BYTES 1024
 #define MAX_SUPERCLASSES 64
-#define MAX_CLASSES 4096      // cached at once; far more than the classes of threads and locks
-#define MAX_FIELDS (1 << 18)  // cached at once, in all classes
+#define MAX_CLASSES 4096     // cached at once; far more than the classes of threads and locks
+#define MAX_FIELDS (1 << 18) // cached at once, in all classes
 #define MAX_BOOT_CLASSES 65536
 #define MAX_LOADER_BYTES 512
 #define ARRAY_DATA 4 // the offset of the elements of HotSpot's Array<u1> and Array<u2>
@@ -77,7 +77,8 @@ void java_classes__trim(struct java_classes *classes)
 static size_t read_symbol(const struct java_classes *classes, uint64_t symbol, char text[MAX_NAME_BYTES])
 {
     size_t length = remote_mem__short(classes->remote, symbol + classes->layout->symbol_length);
-    if (length >= MAX_NAME_BYTES || !remote_mem__read(classes->remote, symbol + classes->layout->symbol_body, text, length))
+    if (length >= MAX_NAME_BYTES ||
+        !remote_mem__read(classes->remote, symbol + classes->layout->symbol_body, text, length))
         return 0;
     text[length] = '\0';
     return strlen(text) == length ? length : 0;
@@ -90,7 +91,8 @@ static uint64_t member(const struct java_classes *classes, uint64_t klass, int64
 
 static uint64_t boot_loader(struct java_classes *classes)
 {
-    uint64_t string = classes->boot_loader ? 0 : remote_mem__word(classes->remote, classes->layout->static_string_class);
+    uint64_t string =
+        classes->boot_loader ? 0 : remote_mem__word(classes->remote, classes->layout->static_string_class);
     if (string)
         classes->boot_loader = member(classes, string, classes->layout->class_loader);
     return classes->boot_loader;
@@ -186,12 +188,13 @@ static bool add_field(struct java_classes *classes, struct java_class *class, ui
     uint64_t constants = member(classes, class->address, layout->class_pool) + layout->pool_bytes;
     uint64_t descriptor = remote_mem__word(classes->remote, constants + WORD * (uint64_t)descriptor_index);
     char name[MAX_NAME_BYTES], type = (char)remote_mem__number(classes->remote, descriptor + layout->symbol_body, 1);
-    size_t length = read_symbol(classes, remote_mem__word(classes->remote, constants + WORD * (uint64_t)name_index), name);
+    size_t length =
+        read_symbol(classes, remote_mem__word(classes->remote, constants + WORD * (uint64_t)name_index), name);
     bool is_static = access & ACC_STATIC;
     if (!length || !type || !strchr("ZBCSIJFDL[", type) || (!is_static && offset >= class->instance_bytes))
         return false;
-    array__push(&class->fields, (struct java_field){ XXH3_64bits(name, length), offset, (char)(type == '[' ? 'L' : type),
-                                                     is_static, class });
+    array__push(&class->fields, (struct java_field){ XXH3_64bits(name, length), offset,
+                                                     (char)(type == '[' ? 'L' : type), is_static, class });
     return true;
 }
 

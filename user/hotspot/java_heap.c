@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #define OOP_READ(source, to, size, from) remote_mem__read(source, from, to, size)
-#include "bpf/records.h" // says which CPU the next header is for
 #include "bpf/oops.h"
 
 #define MAX_STRING_BYTES 8192
@@ -227,8 +226,8 @@ uint64_t java_heap__element(struct java_heap *heap, uint64_t array, uint32_t ind
         return 0;
     if (!class->has_references || index >= java_heap__length(heap, array))
         return java_heap__doubt(heap);
-    return checked(heap,
-                   load_reference(&heap->reader, array, class->elements_offset + (uint64_t)index * class->element_bytes));
+    return checked(
+        heap, load_reference(&heap->reader, array, class->elements_offset + (uint64_t)index * class->element_bytes));
 }
 
 bool java_heap__bytes(struct java_heap *heap, uint64_t object, uint64_t offset, void *into, size_t size)

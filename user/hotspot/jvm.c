@@ -43,6 +43,8 @@ void jvm__free(struct jvm *jvm)
     if (!jvm)
         return;
     dictionary_unref(jvm->enter_special);
+    java_heap__free(jvm->heap);
+    free(jvm->heap_obstacle);
     stubs__free(jvm->code.stubs);
     methods__free(jvm->code.methods);
     blobs__free(jvm->code.blobs);
@@ -81,6 +83,20 @@ static int64_t find_thread_slot(const struct vm *vm)
     return slot;
 }
 
+static void open_heap(struct jvm *jvm)
+{
+    struct heap_layout layout;
+    struct error why_not;
+    if (heap_layout__read(&layout, &jvm->structs, jvm->vm.offsets.release, jvm->vm.remote, &why_not) < 0) {
+        jvm->heap_obstacle = mem_string(why_not.text);
+        return;
+    }
+    jvm->heap = java_heap__new(&layout, jvm->vm.epochs.memory, jvm->vm.heap_remote);
+    jvm->jvm_offsets.oops = layout.format;
+    jvm->jvm_offsets.thread_object = layout.thread_object;
+    jvm->jvm_offsets.thread_object_is_handle = layout.release >= JDK_THREAD_HANDLE;
+}
+
 bool jvm__start(struct jvm *jvm)
 {
     struct vm *vm = &jvm->vm;
@@ -89,6 +105,7 @@ bool jvm__start(struct jvm *jvm)
         return true;
     if (!epochs__start(&vm->epochs, offsets, &jvm->structs, vm->remote))
         return false;
+    open_heap(jvm);
     vmstructs__free(&jvm->structs);
 
     for (int i = 0; i < COUNTER_COUNT; i++)

@@ -4,6 +4,7 @@
 
 #include "frame/unwind_state.h"
 #include "hotspot/analyze.h"
+#include "hotspot/java_heap.h"
 
 // The fields of a JavaThread that BPF copies with each sample.
 enum thread_word {
@@ -21,6 +22,8 @@ struct jvm {
     struct code_reader code;
     struct vmstructs structs; // kept only until jvm__start has succeeded
     struct jvm_offsets jvm_offsets;
+    struct java_heap *heap;            // NULL until jvm__start has succeeded, and if this JVM's objects cannot be read
+    char *heap_obstacle;               // why they cannot, as a phrase to follow "pid 4121: "; otherwise NULL
     const struct frame *enter_special; // the frame for Continuation.enterSpecial; holds a reference
 };
 

@@ -10,6 +10,9 @@ enum jdk_release {
     // An interpreted frame gains a slot, and always holds the bytecode's address, never its index.
     JDK_BYTECODE_POINTER = 9,
 
+    // 10: a Klass refers to its java.lang.Class through an OopHandle.
+    JDK_MIRROR_HANDLE = 10,
+
     // After 11: the linked list of threads is gone, and ThreadsSMRSupport has an array of them.
 
     // 14: a deleted attach socket is opened again (JDK-8225690). Some updates of 8 and 11 do that too.
@@ -17,6 +20,9 @@ enum jdk_release {
 
     // 15: hidden classes, which are spelled Lambda+0x1f00 inside the JVM.
     JDK_HIDDEN_CLASSES = 15,
+
+    // 16: a JavaThread refers to its java.lang.Thread through an OopHandle.
+    JDK_THREAD_HANDLE = 16,
 
     // 19: virtual threads.
     JDK_CONTINUATIONS = 19,

@@ -10,6 +10,7 @@
 struct vm {
     struct dictionary *dict;
     struct remote_mem *remote;
+    struct remote_mem *heap_remote; // a second cache, for the transactions of java_heap.h
     struct symexec *symexec;
     struct vm_offsets offsets;
     struct epochs epochs;

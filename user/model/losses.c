@@ -40,6 +40,8 @@ const struct loss_info loss_infos[LOSS_REASON_COUNT] = {
         "samples without Java frames: the thread had moved on when the agent looked" },
     [LOSS_JAVA_STACK_TIMEOUT] = { "java_stack_timeout", "events",
         "samples without Java frames: the agent gave none in time" },
+    [LOSS_JAVA_OBJECT] = { "java_object_unread", "times",
+        "reads of Java objects given up: a collection was moving them, or they had changed" },
     [LOSS_OUTPUT_SLOW] = { "output_slow", "events", "events dropped: the output was too slow" },
     [LOSS_REPOSITORY_FULL] = { "repository_full", "flushes", "flushes dropped: the repository had no room" },
 };

@@ -34,6 +34,7 @@ static void *open_sampler(struct process_state *process)
     struct sampler *sampler = mem_new(struct sampler);
     sampler->process = process;
     sampler->unwinder = unwinder__new(session->unwind, target__view(process->target), process->emitter);
+    process->unwinder = sampler->unwinder;
     sampler->tracker = offcpu_tracker__new(&session->options.sampling, process->emitter, process->config.start_ns);
     sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker);
     sampler->wait_ends_lost_ns = session->wait_ends_lost_ns;

@@ -34,6 +34,7 @@ struct process_state {
     uint64_t kernel_start_ns;
     uint32_t exec_count;
 
+    struct unwinder *unwinder;    // the sampler's; NULL without BPF
     struct agent_client *agent;   // the agent source's connection, which other sources may borrow; or NULL
     struct cgroup_memory *cgroup; // see process_state__cgroup
     bool has_sought_cgroup;
@@ -41,6 +42,12 @@ struct process_state {
 
 // The process's memory cgroup, opened on first use. Borrowed. NULL if the process has ended, or has no such cgroup.
 struct cgroup_memory *process_state__cgroup(struct process_state *process);
+
+// The process's JVM (hotspot/jvm.h), or NULL: see unwinder__jvm. Ask again in each call of a source.
+static inline struct jvm *process_state__jvm(const struct process_state *process)
+{
+    return process->unwinder ? unwinder__jvm(process->unwinder) : NULL;
+}
 
 // How soon a source wants its next poll.
 enum poll_urgency {

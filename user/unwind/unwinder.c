@@ -13,7 +13,7 @@ struct unwind_shared {
     struct unwind_options options;
     struct library_cache *libraries;
     struct kernel_symbols *kernel;
-    struct remote_mem *remote;
+    struct remote_mem *remote, *heap_remote;
     struct symexec *symexec;
     struct pc_info_builder builder;
     const struct frame **frames;
@@ -42,6 +42,7 @@ struct unwind_shared *unwind_shared__new(struct dictionary *dict, struct workers
         .libraries = library_cache__new(dict, loaders),
         .kernel = kernel_symbols__new(dict, loaders),
         .remote = remote_mem__new(),
+        .heap_remote = remote_mem__new(),
         .symexec = symexec__new(),
         // The 2 extra slots are for a marker frame and for the frame that names the process.
         .frames = (const struct frame **)mem_zeroed(MAX_KERNEL_FRAMES + options.max_frames + THREAD_START_FRAMES + 2,
@@ -57,6 +58,7 @@ void unwind_shared__free(struct unwind_shared *shared)
     library_cache__free(shared->libraries);
     kernel_symbols__free(shared->kernel);
     remote_mem__free(shared->remote);
+    remote_mem__free(shared->heap_remote);
     symexec__free(shared->symexec);
     array__free(&shared->builder.frames);
     free((void *)shared->frames);
@@ -122,7 +124,9 @@ static void identify_jvm(struct unwinder *unwinder)
     struct unwind_shared *shared = unwinder->shared;
     struct pc_sources *sources = &unwinder->cache.sources;
     const struct target_view *target = sources->target;
-    struct vm vm = { .dict = shared->dict, .remote = shared->remote, .symexec = shared->symexec };
+    struct vm vm = {
+        .dict = shared->dict, .remote = shared->remote, .heap_remote = shared->heap_remote, .symexec = shared->symexec
+    };
     struct jvm_diagnosis diagnosis;
     jvm_identify(shared->libraries, target, shared->remote, &unwinder->structs, &vm.offsets, &diagnosis);
     unwinder->state = diagnosis.state;
@@ -273,6 +277,12 @@ const struct jvm_offsets *unwinder__jvm_offsets(const struct unwinder *unwinder)
 {
     const struct jvm *jvm = unwinder->cache.sources.jvm;
     return jvm && jvm->vm.epochs.started ? &jvm->jvm_offsets : NULL;
+}
+
+struct jvm *unwinder__jvm(const struct unwinder *unwinder)
+{
+    struct jvm *jvm = unwinder->cache.sources.jvm;
+    return jvm && jvm->vm.epochs.started ? jvm : NULL;
 }
 
 uint64_t unwinder__new_code_ns(const struct unwinder *unwinder)
