@@ -17,6 +17,8 @@ enum load_barrier {
     BARRIER_ZGC_GENERATIONAL,
 };
 
+#define ZGC_GRANULE_SHIFT 21
+
 struct zgc_format {
     __u64 good_mask, bad_mask; // the addresses of these two variables
     __u64 offset_mask;         // turns an address into an offset in the heap

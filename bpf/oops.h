@@ -20,13 +20,14 @@ struct oop_reader {
 #define OOP_FUNCTION static __attribute__((noinline, unused))
 
 #define MARK_FORWARDED 3 // the lowest two bits of a header
-#define ZGC_GRANULE_SHIFT 21
 #define ZGC_COLOR_BITS 16
 #define ZGC_REMAPPED_SHIFT 12
 #define ZGC_REMEMBERED_MASK 0x30
 #ifdef __bpf__
+#define READS_AT_ONCE true
 #define ZGC_MAX_PROBES 12 // a table is at most half full
 #else
+#define READS_AT_ONCE false
 #define ZGC_MAX_PROBES 256
 #endif
 
@@ -66,7 +67,7 @@ OOP_INLINE __u64 zgc_forwarding(struct oop_reader *reader, __u64 array, __u64 ad
 }
 
 // Looks `address` up in a forwarding table, which is a hash table with linear probing. An object that has no entry is
-// about to move, and its page may be reused at any moment after that, so it is not read.
+// about to move, and its page may be reused soon after. BPF reads it within microseconds, but weft may be preempted.
 OOP_FUNCTION __u64 zgc_forward(struct oop_reader *reader, __u64 forwarding, __u64 address)
 {
     const struct zgc_format *zgc = &reader->format->zgc;
@@ -82,7 +83,7 @@ OOP_FUNCTION __u64 zgc_forward(struct oop_reader *reader, __u64 forwarding, __u6
     for (int i = 0; i < ZGC_MAX_PROBES; i++) {
         __u64 entry = load_word(reader, entries + sizeof(__u64) * ((slot + i) & mask));
         if (entry == empty)
-            break;
+            return READS_AT_ONCE ? address : oop_failure(reader);
         if (entry >> index_shift == index)
             return (address & ~zgc->offset_mask) | (entry >> offset_shift & zgc->offset_mask);
     }

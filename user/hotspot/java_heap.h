@@ -36,8 +36,8 @@ struct remote_mem *java_heap__remote(struct java_heap *heap);
 uint64_t java_heap__handle(struct java_heap *heap, uint64_t address);
 uint64_t java_heap__root(struct java_heap *heap, uint64_t address);
 
-// NULL for a null object. A class of the boot loader is valid as long as the heap, any other until the next
-// transaction.
+// NULL for a null object, and after any doubt. A class of the boot loader is valid as long as the heap, any other until
+// the next transaction.
 const struct java_class *java_heap__class_of(struct java_heap *heap, uint64_t object);
 // The class with this Klass*, as from load_klass in BPF.
 const struct java_class *java_heap__class_at(struct java_heap *heap, uint64_t klass);
