@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+
 from harness.building import java_classes
 from harness.running import read_until, started
 from harness.scripted import tool

@@ -56,7 +56,7 @@ static uint64_t zgc_find(struct zgc_names *names, const char *name)
 
 // VMStructs does not say where the generations' forwarding tables are. But both generations are members of ZHeap, and
 // each starts with its number, pointers to the heap's page allocator and page table, and its forwarding table. That is
-// the number of granules in the heap, followed by the array.
+// a number of granules, followed by the array.
 static void find_generations(struct zgc_format *zgc, struct zgc_names *names, struct remote_mem *remote, uint64_t heap)
 {
     uint64_t allocator = heap + zgc_find(names, "ZHeap::_page_allocator");
@@ -64,7 +64,7 @@ static void find_generations(struct zgc_format *zgc, struct zgc_names *names, st
     for (uint64_t offset = 0; offset < size && offset < MAX_ZHEAP_BYTES; offset += WORD) {
         uint64_t words[5];
         if (remote_mem__read(remote, heap + offset, words, sizeof(words)) && (uint8_t)words[0] < 2 &&
-            words[1] == allocator && words[2] == pages && words[3] << ZGC_GRANULE_SHIFT == zgc->offset_mask + 1)
+            words[1] == allocator && words[2] == pages && words[3] - 1 <= zgc->offset_mask >> ZGC_GRANULE_SHIFT)
             zgc->forwardings[(uint8_t)words[0]] = words[4];
     }
     names->is_missing |= !zgc->forwardings[0] || !zgc->forwardings[1];
