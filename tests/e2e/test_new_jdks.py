@@ -28,7 +28,8 @@ from harness.tomcat import HOME, load_for, tomcat
 from harness.tools import EARLY_JDK, WEFT, java, jdk_tool
 
 NEW_JDKS = [pytest.param(26, marks=pytest.mark.long), 27, pytest.param(EARLY_JDK, marks=pytest.mark.long)]
-EVERYTHING = ("--all", "--lock=2ms", "-F", 499)
+# Without a final GC and enough samples, two seconds may leave no sampled object that is known to be alive.
+EVERYTHING = ("--all", "--alloc=64k", "--live-gc", "--lock=2ms", "-F", 499)
 SERVLET = "RequestInfoExample.doGet"
 WORKER = "org/apache/tomcat/util/threads/TaskThread$WrappingRunnable.run"
 
