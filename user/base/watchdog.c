@@ -1,17 +1,16 @@
 #include "base/watchdog.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/stack_switch.h"
 #include "base/workers.h"
 
 #define IDLE_CHECK_NS (100 * MILLISECOND)
@@ -39,14 +38,14 @@ struct call {
 
 // A thread that is, was or may become the main thread.
 struct runner {
-    ucontext_t context; // suspended in make_calls
+    void *stack; // suspended in make_calls
     pid_t tid;
     bool in_call, abandoned;
 };
 
 static struct {
     struct runner *main;
-    ucontext_t caller; // the main stack, suspended in watchdog_call
+    void *caller; // the main stack, suspended in watchdog_call
     struct call call;
     uint64_t calls;
     _Atomic uint64_t running; // the number of the call that is under way, or 0, or BEING_CHECKED
@@ -185,7 +184,7 @@ static void make_calls(void)
             watch(self);
         }
         self->in_call = false;
-        swapcontext(&self->context, &shared.caller);
+        stack_switch(&self->stack, shared.caller);
     }
 }
 
@@ -194,7 +193,7 @@ static void *start_as_watchdog(__attribute__((unused)) void *nothing)
     struct runner self = { .tid = gettid() };
     watch(&self);
     this_runner = &self;
-    swapcontext(&self.context, &shared.caller);
+    stack_switch(&self.stack, shared.caller);
     make_calls();
     return NULL;
 }
@@ -220,11 +219,7 @@ void watchdog_start(void)
     if (first.tid)
         return;
     first.tid = gettid();
-    getcontext(&first.context);
-    first.context.uc_stack = (stack_t){ .ss_sp = second_stack, .ss_size = sizeof(second_stack) };
-    // This thread may stop being the main thread, and must then block signals as all the others do.
-    sigfillset(&first.context.uc_sigmask);
-    makecontext(&first.context, make_calls, 0);
+    first.stack = stack_prepare(second_stack, sizeof(second_stack), make_calls);
     shared.main = this_runner = &first;
     add_spare_thread();
 }
@@ -242,7 +237,7 @@ bool watchdog_call(struct stalls *stalls, void (*run)(void *), void (*discard)(v
         return false;
     }
     shared.call = (struct call){ stalls ? stalls : &shared.default_stalls, run, discard, argument };
-    swapcontext(&shared.caller, &self->context);
+    stack_switch(&shared.caller, self->stack);
     return shared.finished;
 }
 

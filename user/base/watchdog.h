@@ -2,7 +2,7 @@
 //
 // A read of another process can sleep without limit, on swap, FUSE, NFS, userfaultfd or that process's mmap lock, and
 // only SIGKILL interrupts it. Handing each read to a worker would cost two context switches, several times as much as
-// the read. So the main thread makes the call itself, but on a second stack (swapcontext). If a watchdog thread finds
+// the read. So the main thread makes the call itself, but on a second stack. If a watchdog thread finds
 // it asleep there for too long, the watchdog switches to the main stack and carries on as the main thread, as if the
 // call had failed. The blocked thread becomes a spare watchdog when its call returns.
 //

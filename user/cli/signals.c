@@ -1,5 +1,6 @@
 #include "cli/signals.h"
 
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/signalfd.h>
@@ -7,9 +8,14 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/workers.h"
 
 static _Atomic uint64_t asked_ns;
 static atomic_int postponed;
+
+static pthread_t handler_thread;
+static bool has_handler_thread;
+static sem_t finished;
 
 static sigset_t stop_signals(void)
 {
@@ -56,6 +62,16 @@ static void on_signal_while_finishing(int number, siginfo_t *info, __attribute__
     errno = saved_errno;
 }
 
+// The handler gets a thread of its own, because the main thread may be replaced while a target's file hangs.
+static void *wait_for_signals(__attribute__((unused)) void *nothing)
+{
+    sigset_t set = stop_signals();
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    while (sem_wait(&finished) != 0)
+        continue;
+    return NULL;
+}
+
 void signals_begin_finishing(bool asked)
 {
     asked_ns = asked ? clock_now_ns() : 0;
@@ -65,13 +81,15 @@ void signals_begin_finishing(bool asked)
                                 .sa_flags = SA_SIGINFO | SA_RESTART };
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    sem_init(&finished, 0, 0);
+    has_handler_thread = thread_start(&handler_thread, "weft-signals", wait_for_signals, NULL) == 0;
 }
 
 void signals_end_finishing(void)
 {
-    sigset_t set = stop_signals();
-    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    sem_post(&finished);
+    if (has_handler_thread)
+        pthread_join(handler_thread, NULL);
     if (postponed)
         raise(postponed);
 }
