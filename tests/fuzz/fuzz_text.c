@@ -47,6 +47,7 @@ static void status(struct text text)
     SCOPED_FD dir = open(root, O_PATH);
     procfs_status(dir, "status", "NSpid");
     procfs_resident(dir);
+    procfs_resident_totals(dir);
 }
 
 static void arguments(struct text text)

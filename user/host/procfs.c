@@ -73,6 +73,22 @@ uint64_t procfs_resident(int process)
     return pages * getpagesize();
 }
 
+static uint64_t kilobytes_after(const char *text, const char *label)
+{
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) * KIB : 0;
+}
+
+struct resident_totals procfs_resident_totals(int process)
+{
+    struct buffer status = { 0 };
+    const char *text = file_read_at(process, "status", MIB, &status) == 0 ? buffer__text(&status) : "";
+    struct resident_totals totals = { kilobytes_after(text, "\nRssAnon:"), kilobytes_after(text, "\nRssFile:"),
+                                      kilobytes_after(text, "\nRssShmem:") };
+    buffer__free(&status);
+    return totals;
+}
+
 int64_t procfs_clock_offset_ns(int process)
 {
     struct buffer text = { 0 };
@@ -102,7 +118,9 @@ bool procfs_parse_mapping(const char *line, struct maps_line *parsed)
     parsed->end = strtoull(cursor + 1, &cursor, 16);
     if (strnlen(cursor, 6) < 6)
         return false;
+    parsed->readable = cursor[1] == 'r';
     parsed->executable = cursor[3] == 'x';
+    parsed->shared = cursor[4] == 's';
     parsed->offset = strtoull(cursor + 6, &cursor, 16);
     cursor = *cursor ? strchr(cursor + 1, ' ') : NULL;
     if (!cursor)

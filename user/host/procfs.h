@@ -22,13 +22,20 @@ uint64_t procfs_status(int directory, const char *path, const char *field);
 bool procfs_is_nested(int process);
 // Returns the resident set size in bytes, or 0 if it is unknown.
 uint64_t procfs_resident(int process);
+
+// The three parts of the resident set that the kernel counts, in bytes. All are 0 if they are unknown.
+struct resident_totals {
+    uint64_t anonymous, files, shared;
+};
+
+struct resident_totals procfs_resident_totals(int process);
 // Returns how far CLOCK_MONOTONIC in the process's time namespace is ahead of the host's; 0 without time namespaces.
 int64_t procfs_clock_offset_ns(int process);
 int64_t procfs_own_clock_offset_ns(void);
 
 struct maps_line {
     uint64_t start, end, offset, inode;
-    bool executable;
+    bool readable, executable, shared;
     const char *path; // points into the line
 };
 

@@ -101,6 +101,8 @@ enum jvm_feature {
     X(thread_exception_pc, FEATURE_STUB_CALLERS, "JavaThread::_exception_pc")                                          \
     X(thread_vframe_array, FEATURE_REBUILT_FRAMES, "JavaThread::_vframe_array_head")                                   \
     X(vframe_array_original, FEATURE_REBUILT_FRAMES, "vframeArray::_original")                                         \
+    X(java_heap_reserved, FEATURE_NONE, "CollectedHeap::_reserved")                                                    \
+    X(static_loaders, FEATURE_NONE, "ClassLoaderDataGraph::_head")                                                     \
     X(array_length, FEATURE_NONE, "GenericGrowableArray::_len", "GrowableArrayBase::_len")                             \
     X(array_data, FEATURE_NONE, "GrowableArray<int>::_data")                                                           \
     X(nmethod_immutable_data, FEATURE_NONE, "nmethod::_immutable_data")                                                \

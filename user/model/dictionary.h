@@ -91,6 +91,12 @@ struct process {
     struct process_info info;
 };
 
+// Identifies a process for as long as it runs. It gets a new entry when its name or its pod becomes known.
+static inline uint64_t process__key(const struct process *process)
+{
+    return process ? process->info.start_ns * 0x9e3779b97f4a7c15 + process->info.pid : 0;
+}
+
 struct thread_info {
     const struct process *process; // NULL only in recordings of other tools
     uint32_t tid;                  // in weft's PID namespace

@@ -4,6 +4,7 @@
 
 #include "model/context.h"
 #include "model/event_kinds.h"
+#include "model/memory_parts.h"
 
 enum thread_state {
     THREAD_RUNNING,
@@ -80,6 +81,7 @@ struct event {
         } collection;
         struct {
             uint64_t rss, heap_used, heap_committed, cgroup_used, cgroup_limit; // bytes; 0 if unknown
+            uint64_t parts[PART_COUNT]; // of `rss`; all 0 if it was not divided this time
         } memory;
         struct {
             const struct symbol *code; // see model/losses.h; NULL in other tools' recordings and in format 1

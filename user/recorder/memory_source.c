@@ -1,17 +1,145 @@
-// The source of weft.Memory events: a process's resident set, Java heap and cgroup, once a second.
+// The source of weft.Memory events: a process's resident set, Java heap and cgroup, once a second. For a JVM, as many
+// of them as weft can afford also divide the resident set into its parts, which a worker measures.
+#include <fcntl.h>
+#include <sys/param.h>
+
 #include "agent_client/agent_client.h"
+#include "base/clock.h"
+#include "base/file.h"
 #include "host/cgroup.h"
 #include "host/procfs.h"
+#include "host/remote_read.h"
+#include "hotspot/memory_areas.h"
 #include "recorder/source.h"
+
+// After a division, weft waits this many times the CPU time that it took. A host may have many JVMs.
+#define REST_IF_ASKED_FOR 500
+#define REST_ON_A_HOST 4000
+#define MAX_REST_NS (600 * SECOND)
+
+// A division that runs on a worker. It outlives a source that is freed first.
+struct division {
+    struct memory_gauge *gauge;
+    struct memory_areas *areas;
+    pid_t pid;
+    int proc;
+    struct event event;
+    bool succeeded;
+    uint64_t cpu_ns;
+};
+
+struct memory_gauge {
+    struct process_state *process;
+    struct memory_areas *areas; // lent to `running`
+    struct division *running;
+    uint64_t due_ns, direct_bytes;
+    bool has_divided;
+};
 
 static void *open_memory(struct process_state *process)
 {
-    return process;
+    return mem_copy(&(struct memory_gauge){ .process = process }, sizeof(struct memory_gauge));
+}
+
+static void free_memory(void *source)
+{
+    struct memory_gauge *gauge = source;
+    if (gauge->running)
+        gauge->running->gauge = NULL;
+    else
+        memory_areas__free(gauge->areas);
+    free(gauge);
+}
+
+static void read_by_pid(void *context, struct memory_range *ranges, size_t count)
+{
+    const struct division *division = context;
+    for (struct memory_range *range = ranges; range < ranges + count; range++)
+        range->ok = remote_read_memory(NULL, division->pid, range, 1) == (ssize_t)range->size;
+}
+
+static void divide(void *argument)
+{
+    struct division *division = argument;
+    area_array areas = { 0 };
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    memory_areas__list(division->areas, &(struct memory){ read_by_pid, division }, &areas);
+    division->succeeded = resident_divide(division->proc, &areas, division->event.memory.parts);
+    division->cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    array__free(&areas);
+}
+
+static void split_off(uint64_t parts[PART_COUNT], enum memory_part part, uint64_t bytes)
+{
+    parts[part] = MIN(bytes, parts[PART_OTHER]);
+    parts[PART_OTHER] -= parts[part];
+}
+
+static void emit_division(struct memory_gauge *gauge, struct division *division)
+{
+    const struct process_state *process = gauge->process;
+    struct event *event = &division->event;
+    // The first division reads every class, which later ones need not do.
+    uint64_t rest = process->config.asked_for ? REST_IF_ASKED_FOR : REST_ON_A_HOST;
+    gauge->due_ns = event->time_ns + MIN(division->cpu_ns * rest / (gauge->has_divided ? 1 : 10), MAX_REST_NS);
+    gauge->has_divided = true;
+    if (division->succeeded) {
+        // A direct buffer is filled with zeros when it is made, so all of it is resident.
+        split_off(event->memory.parts, PART_DIRECT_BUFFERS, gauge->direct_bytes);
+        split_off(event->memory.parts, PART_MALLOC_FREE, process->malloc_free_bytes);
+        event->memory.rss = 0;
+        for (enum memory_part part = 0; part < PART_COUNT; part++)
+            event->memory.rss += event->memory.parts[part];
+    } else {
+        memset(event->memory.parts, 0, sizeof(event->memory.parts));
+    }
+    process_sink__emit(process->emitter, event);
+}
+
+static void end_division(void *argument)
+{
+    struct division *division = argument;
+    struct memory_gauge *gauge = division->gauge;
+    if (!gauge) {
+        memory_areas__free(division->areas);
+    } else {
+        gauge->running = NULL;
+        // A process that exits meanwhile gives its memory back piece by piece.
+        division->succeeded &= target__alive(gauge->process->target) && procfs_resident(division->proc);
+        if (!gauge->process->ended_ns)
+            emit_division(gauge, division);
+    }
+    file_close(&division->proc);
+    free(division);
+}
+
+// Returns whether a worker has taken over the event.
+static bool start_division(struct memory_gauge *gauge, const struct event *event)
+{
+    const struct process_state *process = gauge->process;
+    struct jvm *jvm = process_state__jvm(process);
+    if (!jvm || gauge->running || event->time_ns < gauge->due_ns || process->config.is_forked_without_exec)
+        return false;
+    if (!gauge->areas && !(gauge->areas = memory_areas__new(jvm)))
+        return false;
+    jvm__direct_bytes(jvm, &gauge->direct_bytes);
+
+    struct division *division = mem_new(struct division);
+    *division = (struct division){ gauge, gauge->areas, target__view(process->target)->pid, .event = *event };
+    division->proc = fcntl(target__proc(process->target), F_DUPFD_CLOEXEC, 0);
+    if (division->proc >= 0 && workers__submit(process->session->loaders, divide, end_division, division)) {
+        gauge->running = division;
+        return true;
+    }
+    file_close(&division->proc);
+    free(division);
+    return false;
 }
 
 static void flush(void *source, uint64_t now_ns, __attribute__((unused)) bool end_of_chunk)
 {
-    struct process_state *process = source;
+    struct memory_gauge *gauge = source;
+    struct process_state *process = gauge->process;
     // Reading this for every process of a host would cost more than sampling it.
     if (!(process->is_jvm || process->config.asked_for) || process->config.before_command)
         return;
@@ -22,7 +150,8 @@ static void flush(void *source, uint64_t now_ns, __attribute__((unused)) bool en
     cgroup_memory__read(process_state__cgroup(process), &event.memory.cgroup_used, &event.memory.cgroup_limit);
     if (process->agent)
         agent_client__heap(process->agent, &event.memory.heap_used, &event.memory.heap_committed);
-    process_sink__emit(process->emitter, &event);
+    if (!start_division(gauge, &event))
+        process_sink__emit(process->emitter, &event);
 }
 
-const struct source_ops memory_source = { .open = open_memory, .flush = flush };
+const struct source_ops memory_source = { .open = open_memory, .free = free_memory, .flush = flush };

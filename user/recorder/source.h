@@ -38,6 +38,7 @@ struct process_state {
     struct agent_client *agent;   // the agent source's connection, which other sources may borrow; or NULL
     struct cgroup_memory *cgroup; // see process_state__cgroup
     bool has_sought_cgroup;
+    uint64_t malloc_free_bytes; // what the allocator keeps of freed memory, as last heard; 0 without --nativemem
 };
 
 // The process's memory cgroup, opened on first use. Borrowed. NULL if the process has ended, or has no such cgroup.

@@ -17,10 +17,12 @@ EMBED(profile_js, "user/report/page/profile.js");
 EMBED(flame_js, "user/report/page/flame.js");
 EMBED(timeline_js, "user/report/page/timeline.js");
 EMBED(tables_js, "user/report/page/tables.js");
+EMBED(memory_js, "user/report/page/memory.js");
 EMBED(page_js, "user/report/page/page.js");
 
 #define MAX_SUSPECTS 20
 #define MAX_WAIT_GROUPS 100
+#define MAX_MEMORY_PLOTS 50
 
 // Numbers interned objects from 0, in the order in which the page first needs them.
 struct numbering {
@@ -174,6 +176,31 @@ static void put_leaks(struct page *page)
     fputs("],\n", page->out);
 }
 
+static void put_memory(struct page *page)
+{
+    const struct report *report = page->report;
+    fputs("\"memoryParts\":[", page->out);
+    for (enum memory_part part = 0; part < PART_COUNT; part++)
+        fprintf(page->out, "%s\"%s\"", comma(part), memory_part_names[part]);
+    fputs("],\"memory\":[", page->out);
+    for (size_t i = 0; i < MIN(report->memory.histories.count, MAX_MEMORY_PLOTS); i++) {
+        const struct memory_history *history = report->memory.histories.items[i];
+        fprintf(page->out, "%s{", comma(i));
+        memory_history__phrase(history, false, &page->scratch);
+        put_scratch(page, "verdict");
+        fprintf(page->out, "\"process\":%ld,\"points\":[", number_of(&page->processes, history->process));
+        array__each (point, &history->points) {
+            fprintf(page->out, "%s[%ld,%lu,%lu", comma(point - history->points.items),
+                    (long)(point->time_ns - report->origin_ns), point->cgroup_used, point->cgroup_limit);
+            for (enum memory_part part = 0; part < PART_COUNT; part++)
+                fprintf(page->out, ",%lu", point->parts[part]);
+            fputc(']', page->out);
+        }
+        fputs("]}", page->out);
+    }
+    fputs("],\n", page->out);
+}
+
 static void put_threads(struct page *page)
 {
     fputs("\"threads\":[", page->out);
@@ -279,6 +306,7 @@ static void put_data(struct page *page, const struct series *chosen)
     }
     fputs("],\n", page->out);
     put_leaks(page);
+    put_memory(page);
     put_threads(page);
     put_stacks(page);
     put_frames(page);
@@ -303,7 +331,7 @@ void write_html(FILE *out, struct report *report, const struct series *chosen)
     rest = put_template(&page, rest, "/* DATA */");
     put_data(&page, chosen);
     rest = put_template(&page, rest, "/* SCRIPT */");
-    fprintf(out, "%s%s%s%s%s%s%s", format_js, profile_js, flame_js, timeline_js, tables_js, page_js, rest);
+    fprintf(out, "%s%s%s%s%s%s%s%s", format_js, profile_js, flame_js, timeline_js, tables_js, memory_js, page_js, rest);
 
     frame_names__free(&page.naming);
     buffer__free(&page.scratch);

@@ -9,15 +9,9 @@
 
 #define MAX_POINTS 240
 
-// A process gets a new dictionary entry when its name or its pod becomes known, so the key is its pid and start time.
-static uint64_t key_of(const struct process *process)
-{
-    return process ? process->info.start_ns * 0x9e3779b97f4a7c15 + process->info.pid : 0;
-}
-
 static struct heap *heap_of(struct leaks *leaks, const struct process *process)
 {
-    uint64_t key = key_of(process);
+    uint64_t key = process__key(process);
     struct heap *heap = map__get(&leaks->by_process, key);
     if (!heap) {
         heap = mem_new(struct heap);
@@ -237,7 +231,7 @@ void leaks__add(struct leaks *leaks, const struct event *event, const struct sta
 
 void leaks__pass_over(struct leaks *leaks, const struct event *object, uint64_t chunk)
 {
-    struct heap *heap = map__get(&leaks->by_process, key_of(object->process));
+    struct heap *heap = map__get(&leaks->by_process, process__key(object->process));
     if (heap)
         join_snapshot(heap, object, chunk);
 }

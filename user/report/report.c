@@ -61,6 +61,7 @@ void report__free(struct report *report)
     }
     buffer__free(&report->alignment_note);
     leaks__free(&report->leaks);
+    memory_use__free(&report->memory);
     holders__free(&report->holders);
     long_waits__free(&report->long_waits);
     frame_names__free(&report->naming);
@@ -311,6 +312,8 @@ static void add_bookkeeping(struct report *report, const struct event *event)
     } else if (event->kind == EVENT_MEMORY) {
         report->peak_rss = MAX(report->peak_rss, event->memory.rss);
         report->peak_heap = MAX(report->peak_heap, event->memory.heap_used);
+        if (has_tables(report))
+            memory_use__add(&report->memory, event);
     }
 }
 
@@ -401,6 +404,7 @@ void report__end_side(struct report *report)
     long_waits__flush(&report->long_waits);
     holders__join(&report->holders);
     add_survivors(report);
+    memory_use__judge(&report->memory);
     if (report->options->compare && report->side == 0) {
         leaks__free(&report->leaks);
         report->side = 1;

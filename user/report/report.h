@@ -6,6 +6,7 @@
 #include "report/holders.h"
 #include "report/leaks.h"
 #include "report/long_waits.h"
+#include "report/memory_use.h"
 #include "report/omissions.h"
 #include "report/series.h"
 
@@ -59,6 +60,7 @@ struct report {
         uint64_t count, total_ns, longest_ns;
     } pauses;
     uint64_t peak_rss, peak_heap;
+    struct memory_use memory;
     uint64_t slots_start_ns, slot_ns; // of the page's timeline
     uint32_t slot_count;
 

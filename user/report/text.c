@@ -341,6 +341,8 @@ void write_text(FILE *out, struct report *report, const struct series *chosen)
         if (!report->options->kind || *series == chosen)
             print_section(&text, *series);
     }
+    for (size_t i = 0; !report->options->kind && i < MIN(report->memory.histories.count, MAX(text.few * 3 / 5, 1)); i++)
+        memory_history__print(report->memory.histories.items[i], false, &text.printer);
     printer__free(&text.printer);
     buffer__free(&text.scratch);
 }

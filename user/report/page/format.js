@@ -8,6 +8,12 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+function svgShape(tag, attributes) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  return made;
+}
+
 const paragraph = (text, className = "") => element("p", { className }, text);
 
 function swatch(color) {

@@ -225,16 +225,15 @@ class Page {
       this.showPanel();
       $(`sort-${order.key}`).focus();
     };
-    const suspects = series.name !== "live" ? [] : data.suspects.filter((suspect) => {
-      const facets = this.facetsOf(suspect);
-      return ["pod", "process"].every((id) => !$(id).value || facets[id] === $(id).value);
-    });
+    const isChosen = (owned) => ["pod", "process"].every((id) => !$(id).value || this.facetsOf(owned)[id] === $(id).value);
+    const suspects = series.name !== "live" ? [] : data.suspects.filter(isChosen), memory = data.memory.filter(isChosen);
     const waits = series.waits.filter((wait) => !wait.idle || $("idle").checked);
     const hasLosses = /^(Lost|Incomplete)/m.test(data.notes);
     this.panels = [
       suspects.length && { title: "Leak suspects", make: () => suspectCards(data, suspects, find) },
       series.waits.length && { title: "Waits", make: () => waitCards(waits, find) },
       { title: "Methods", make: () => methodTable(this.tree, this.matches, this.order, reorder, find) },
+      memory.length && { title: "Memory", make: () => memoryCards(data, memory) },
       data.notes && { title: hasLosses ? "Notes and losses" : "Notes", make: () => data.notes.trim().split("\n").map((line) => paragraph(line)) },
     ].filter(Boolean);
     this.panel = Math.min(this.panel, this.panels.length - 1);

@@ -52,13 +52,8 @@ function methodTable(tree, matches, order, onOrder, find) {
 function growthPlot(history) {
   const [start] = history[0], [end] = history.at(-1), most = Math.max(...history.map(([, bytes]) => bytes));
   const points = history.map(([ns, bytes]) => `${(100 * (ns - start)) / (end - start)},${100 - (96 * bytes) / (most || 1)}`).join(" ");
-  const shape = (tag, attributes) => {
-    const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-    for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-    return made;
-  };
-  const plot = shape("svg", { viewBox: "0 0 100 101", preserveAspectRatio: "none", role: "img", "aria-label": "Retained bytes over time" });
-  plot.append(shape("polygon", { points: `0,101 ${points} 100,101` }), shape("polyline", { points }));
+  const plot = svgShape("svg", { viewBox: "0 0 100 101", preserveAspectRatio: "none", role: "img", "aria-label": "Retained bytes over time" });
+  plot.append(svgShape("polygon", { points: `0,101 ${points} 100,101` }), svgShape("polyline", { points }));
   const marks = [formatOffset(Math.max(start, 0)), `peak ${formatSize(most)}`, formatOffset(end)];
   return [plot, element("div", { className: "axis" }, ...marks.map((mark) => element("span", {}, mark)))];
 }
