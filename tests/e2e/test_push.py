@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import subprocess
+import time
 from collections import Counter
 
 import pytest
@@ -12,6 +13,7 @@ from harness.building import built
 from harness.daemon import Daemon, make_certificate, parse_metrics
 from harness.running import started, wait_for
 from harness.sandbox import busy, sandbox, service
+from harness.scripted import EPOCH, MS, SECOND, line, scripted
 from harness.tools import ROOT, TOOLS
 
 SOURCES = ROOT / "tests" / "e2e" / "pyroscope"
@@ -72,7 +74,7 @@ def test_each_container_arrives_with_its_labels_and_its_totals(host, tmp_path, s
     options = ("--push-credentials", credentials, "--push-tenant", "team-1", "--push-label", "zone=a&b {c}")
     daemon = pushing(host, tmp_path, server, "--alloc=64k", "--live", "--wall=30ms", *options)
     daemon.wait_for_samples(100, "alloc")
-    wait_for(lambda: server.totals("shop.app")["memory:live"], "live objects")
+    wait_for(lambda: server.totals("shop.app")["memory:inuse_space"], "live objects")
     credentials.write_text("rotated-token\n")
     daemon.wait_for_more(8, "weft_push_uploads_total", "sent")
     daemon.stop()
@@ -85,8 +87,8 @@ def test_each_container_arrives_with_its_labels_and_its_totals(host, tmp_path, s
 
         totals = server.totals(name)
         assert totals["process_cpu:cpu"] == len(events("jdk.ExecutionSample")) * 10**7 > 0
-        assert totals["memory:alloc_sample_bytes"] == sum(each.weight for each in events("jdk.ObjectAllocationSample"))
-        assert totals["memory:live"] == len(events("jdk.OldObjectSample"))
+        assert totals["memory:alloc_space"] == sum(each.weight for each in events("jdk.ObjectAllocationSample"))
+        assert totals["memory:inuse_space"] == sum(each.weight for each in events("jdk.OldObjectSample"))
         wall_ns = sum(each.samples for each in events("profiler.WallClockSample")) * 30 * 10**6
         assert 0 <= wall_ns - totals["wall:wall"] <= len(server.uploads(name)) * 31 * 10**6
         assert wall_ns > 0
@@ -113,9 +115,9 @@ def test_what_a_failing_server_missed_is_sent_once_even_by_the_next_daemon(host,
     first.process.kill()
     first.process.wait()
 
-    server.mood.write_text("429")
+    server.mood.write_text("422")  # which Pyroscope also answers when its own back ends are down
     second = pushing(host, tmp_path, server)
-    second.wait_for_log("answers 429")
+    second.wait_for_log("answers 422")
     server.mood.unlink()
     second.wait_for_log("pushing works again")
     second.stop()
@@ -129,7 +131,67 @@ def test_an_upload_that_is_rejected_does_not_hold_up_the_next(host, tmp_path, se
     daemon = pushing(host, tmp_path, server)
     daemon.wait_for_more(2, "weft_push_uploads_total", "rejected")
     assert daemon.metric("weft_push_uploads_total", "retried") == 0
-    assert daemon.log.count("dropping an upload of host") == 1
+    assert daemon.log.count("dropping an upload of host") >= 2
+
+
+def test_an_upload_that_must_wait_holds_up_no_other_and_arrives_later(host, tmp_path, server):
+    host.start(busy("steady"), cgroup=host.pod("shop", "cart").cgroup)
+    host.start(busy("housekeeping"))
+    server.mood.write_text("429 shop.app")
+    daemon = pushing(host, tmp_path, server)
+    wait_for(lambda: len(server.uploads("host")) >= 3, "the other service's uploads")
+    assert not server.uploads("shop.app")
+    server.mood.unlink()
+    wait_for(lambda: len(server.uploads("shop.app")) >= len(server.uploads("host")), "the waiting uploads")
+    daemon.stop()
+    samples = daemon.dump("--pod", "shop/cart").events("jdk.ExecutionSample")
+    assert server.totals("shop.app")["process_cpu:cpu"] == len(samples) * 10**7
+
+
+def unsent_repository(directory, *chunks):
+    """The options for a daemon that takes over these chunks, each a list of script lines. They are years old."""
+    repository = directory / "repository"
+    repository.mkdir(mode=0o700)
+    lines = [each for i, chunk in enumerate(chunks) for each in (*chunk, line("chunk", time=(i + 1) * SECOND))]
+    data = scripted(directory / "old.jfr", lines).read_bytes()
+    for i in range(len(chunks)):
+        size = int.from_bytes(data[8:16], "big")
+        (repository / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(EPOCH // SECOND + i))}.000000000Z.jfr").write_bytes(
+            data[:size]
+        )
+        data = data[size:]
+    (repository / "pushed").write_text(f"{1:020} {2**64 - 1:020}\n")
+    return "--repository", repository, "--max-age", "36500d"
+
+
+def old_uploads(server):
+    return [upload for upload in server.uploads() if upload["start"] < EPOCH + 100 * SECOND]
+
+
+@pytest.mark.parametrize(("count", "name"), [(17_000, "a/A.m"), (5_000, "a/A." + "m" * 500)], ids=["samples", "bytes"])
+def test_a_chunk_past_the_servers_limits_is_split(host, tmp_path, server, count, name):
+    server.mood.write_text("any age")
+    events = [
+        line(kind, f"a/A.run;{name}{i}", time=MS, type="[B", weight=1000)
+        for kind in ("cpu", "alloc")
+        for i in range(count)
+    ]
+    daemon = pushing(host, tmp_path, server, *unsent_repository(tmp_path, events))
+    wait_for(lambda: len(old_uploads(server)) == 4 or "answers" in daemon.log, "the old chunk")
+    totals = sum((Counter(upload["totals"]) for upload in old_uploads(server)), Counter())
+    assert totals == {"process_cpu:cpu": count * 10 * MS, "memory:alloc_space": count * 1000}, daemon.log
+    starts = [upload["start"] // MS for upload in old_uploads(server)]
+    assert len(starts) == len(set(starts)) == 4
+
+
+def test_after_a_long_outage_only_one_chunk_that_is_too_old_is_tried(host, tmp_path, server):
+    host.start(busy("steady"))
+    chunks = [[line("cpu", "a/A.run", time=i * SECOND + MS)] for i in range(5)]
+    label = "--push-label", "long=" + "x" * 1500
+    daemon = pushing(host, tmp_path, server, *label, *unsent_repository(tmp_path, *chunks))
+    wait_for(lambda: server.uploads("host") and daemon.metric("weft_push_dropped_chunks_total") == 4, "the uploads")
+    assert daemon.metric("weft_push_uploads_total", "rejected") == 1
+    assert "is outside of ingestion window" in daemon.log
 
 
 def test_nothing_goes_to_a_server_whose_certificate_is_not_trusted(host, tmp_path, server):

@@ -196,8 +196,13 @@ TEST(the_kinds_that_pyroscope_reads_are_uploaded)
         struct uploads uploads;
         assert_int_equal(uploads__split(&uploads, fd, RECORDING_START, &(struct error){ 0 }), 0);
         assert_int_equal(uploads.all.count, event_kind_has(kind, KIND_PYROSCOPE));
-        array__each (upload, &uploads.all)
-            assert_copy_holds_only(&upload->body, kind);
+        array__each (upload, &uploads.all) {
+            const char *type = event_kinds[kind].pprof_type;
+            if (strcmp(upload->format, "jfr") == 0)
+                assert_copy_holds_only(&upload->body, kind);
+            else
+                assert_non_null(memmem(upload->body.bytes, upload->body.size, type, strlen(type)));
+        }
         uploads__free(&uploads);
     }
 }

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "export/send_queue.h"
 #include "repository/chunks.h"
 #include "repository/cursor_file.h"
 
@@ -13,6 +15,8 @@
 #define REQUEST_TIMEOUT_S 30
 #define POLL_INTERVAL_NS (250 * MILLISECOND)
 #define SHUTDOWN_TIMEOUT_NS (5 * SECOND)
+#define WARNING_BURST 10
+#define WARNING_INTERVAL_NS (60 * SECOND)
 
 struct exporter {
     const struct exporter_ops *ops;
@@ -23,12 +27,22 @@ struct exporter {
 
     int cursor_fd;
     struct file_cursor cursor; // a chunk's start, and how many of its requests are done
-    bool has_logged_rejection;
+    send_queue queue;
+    uint64_t encoded_ns;          // the start of the newest chunk that has been queued, or put in `backfill`
+    chunk_starts backfill;        // older than the ops' max_age_ns; they are sent newest first, when nothing else waits
+    uint64_t warnings_paid_up_ns; // a token bucket
 
     _Atomic uint64_t done_ns;  // the start of the last chunk that is wholly dealt with
     _Atomic unsigned failures; // in a row
     _Atomic uint64_t sent, retried, rejected, dropped;
 };
+
+void export_request__free(struct export_request *request)
+{
+    free(request->subject);
+    free(request->path);
+    buffer__free(&request->body);
+}
 
 int exporter__new(const struct exporter_ops *ops, void *encoder, const struct server *server, struct exporter **result,
                   struct error *error)
@@ -45,99 +59,148 @@ int exporter__new(const struct exporter_ops *ops, void *encoder, const struct se
     return err;
 }
 
+// The cursor only moves on. A request that it passes is still in the queue, but a daemon that is killed loses it: that
+// is better than sending all the later ones twice.
 static void advance(struct exporter *exporter, uint64_t start_ns, uint64_t requests_done)
 {
-    exporter->cursor = (struct file_cursor){ start_ns, requests_done };
-    if (cursor_file_write(exporter->cursor_fd, exporter->cursor) < 0)
+    struct file_cursor *cursor = &exporter->cursor;
+    if (start_ns < cursor->position || (start_ns == cursor->position && requests_done <= cursor->step))
+        return;
+    *cursor = (struct file_cursor){ start_ns, requests_done };
+    if (cursor_file_write(exporter->cursor_fd, *cursor) < 0)
         log_debug("cannot note what has been pushed; after a restart some of it will be sent again");
-    if (requests_done == WHOLE_CHUNK)
-        exporter->done_ns = start_ns;
+    exporter->done_ns = exporter->reader.read_ns = start_ns - (requests_done != WHOLE_CHUNK);
 }
 
-// Returns 0 once the server has taken or rejected the request, -ENOENT if its chunk was evicted first, and -ECANCELED
-// when it is time to stop.
-static int deliver(struct exporter *exporter, uint64_t start_ns, const struct export_request *encoded)
-{
-    const struct request request = {
-        .path = encoded->path,
-        .headers = { encoded->headers[0], encoded->headers[1] },
-        .body = &encoded->body,
-        .timeout_s = REQUEST_TIMEOUT_S,
-    };
-    struct error error;
-    int status;
-    while ((status = http_client__request(exporter->http, &request, &error)) / 100 != 2 &&
-           !exporter->ops->is_rejection(status)) {
-        if (status == -ECANCELED)
-            return status;
-        exporter->retried++;
-        log_line(++exporter->failures == 1 ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG,
-                 "cannot push: %s; trying again for as long as the repository keeps the data", error.text);
-        if (!http_client__back_off(exporter->http, exporter->failures))
-            return -ECANCELED;
-        if (faccessat(repository__dir(exporter->repository), chunk_name(start_ns).text, F_OK, 0) != 0)
-            return -ENOENT;
-    }
-    if (atomic_exchange(&exporter->failures, 0))
-        log_info("pushing works again");
-    if (status / 100 == 2) {
-        exporter->sent++;
-        return 0;
-    }
-    log_line(exporter->has_logged_rejection ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "dropping an upload of %s: %s",
-             encoded->subject, error.text);
-    exporter->has_logged_rejection = true;
-    exporter->rejected++;
-    return 0;
-}
-
-static void free_requests(export_request_array *requests)
-{
-    array__each (request, requests) {
-        free(request->subject);
-        free(request->path);
-        buffer__free(&request->body);
-    }
-    array__free(requests);
-}
-
-static int export_chunk(struct exporter *exporter, uint64_t start_ns)
+static void enqueue_chunk(struct exporter *exporter, uint64_t start_ns, bool is_backfill)
 {
     export_request_array requests = { 0 };
     struct error error;
     int err =
         exporter->ops->encode(exporter->encoder, repository__dir(exporter->repository), start_ns, &requests, &error);
-    bool was_evicted = err == -ENOENT; // which the repository has counted
-    exporter->reader.read_ns = start_ns;
-    if (err < 0 && !was_evicted)
+    if (err < 0 && err != -ENOENT)
         log_warning("%s; it is not pushed", error.text);
+    // The repository has counted the eviction of any chunk that the cursor had not passed.
+    exporter->dropped += err < 0 && (err != -ENOENT || start_ns <= exporter->reader.read_ns);
 
-    size_t next = start_ns == exporter->cursor.position ? exporter->cursor.step : 0;
-    while (err == 0 && next < requests.count && (err = deliver(exporter, start_ns, &requests.items[next])) == 0)
-        advance(exporter, start_ns, ++next);
-    free_requests(&requests);
-    if (err == -ECANCELED)
-        return err;
-    exporter->dropped += err < 0 && !was_evicted;
-    advance(exporter, start_ns, WHOLE_CHUNK);
-    return 0;
+    size_t done = !is_backfill && start_ns == exporter->cursor.position ? exporter->cursor.step : 0;
+    for (size_t i = 0; i < requests.count; i++) {
+        if (err < 0 || i < done)
+            export_request__free(&requests.items[i]);
+        else
+            array__push(&exporter->queue, (struct queued_request){ requests.items[i], start_ns, i, requests.count,
+                                                                   .is_backfill = is_backfill });
+    }
+    array__free(&requests);
+}
+
+// Returns whether there was a chunk to encode.
+static bool enqueue_next_chunk(struct exporter *exporter)
+{
+    uint64_t finished_ns = repository__state(exporter->repository).finished_ns, next_ns = 0;
+    uint64_t max_age_ns = exporter->ops->max_age_ns, now_ns = clock_read_ns(CLOCK_REALTIME);
+    chunk_starts starts = { 0 };
+    if (finished_ns > exporter->encoded_ns)
+        chunks_list(repository__dir(exporter->repository), &starts);
+    for (size_t i = 0; i < starts.count && starts.items[i] <= finished_ns && !next_ns; i++) {
+        uint64_t start_ns = starts.items[i];
+        if (start_ns <= exporter->encoded_ns)
+            continue;
+        exporter->encoded_ns = start_ns;
+        // A chunk that was partly sent must go on from the cursor, so it is never put off.
+        if (max_age_ns && start_ns + max_age_ns < now_ns && start_ns != exporter->cursor.position)
+            array__push(&exporter->backfill, start_ns);
+        else
+            next_ns = start_ns;
+    }
+    array__free(&starts);
+
+    if (next_ns)
+        enqueue_chunk(exporter, next_ns, false);
+    else if (exporter->backfill.count && !exporter->queue.count)
+        enqueue_chunk(exporter, exporter->backfill.items[--exporter->backfill.count], true);
+    else
+        return false;
+    return true;
+}
+
+static void forget_evicted(struct exporter *exporter)
+{
+    for (size_t i = exporter->queue.count; i-- > 0;) {
+        struct queued_request *queued = &exporter->queue.items[i];
+        if (!queued->failures ||
+            faccessat(repository__dir(exporter->repository), chunk_name(queued->chunk_ns).text, F_OK, 0) == 0)
+            continue;
+        exporter->rejected += queued->chunk_ns <= exporter->reader.read_ns; // otherwise the repository has counted it
+        send_queue__remove(&exporter->queue, queued);
+    }
+}
+
+static void give_up(struct exporter *exporter, const struct queued_request *queued, const struct error *error)
+{
+    uint64_t now_ns = clock_now_ns();
+    bool may_warn = exporter->warnings_paid_up_ns < now_ns + WARNING_BURST * WARNING_INTERVAL_NS;
+    if (may_warn)
+        exporter->warnings_paid_up_ns = MAX(exporter->warnings_paid_up_ns, now_ns) + WARNING_INTERVAL_NS;
+    log_line(may_warn ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "dropping an upload of %s: %s", queued->request.subject,
+             error->text);
+    exporter->rejected++;
+    if (queued->is_backfill && exporter->backfill.count) {
+        log_warning("not pushing %zu chunks that are older still; 'weft dump' can read them", exporter->backfill.count);
+        exporter->dropped += exporter->backfill.count;
+        exporter->backfill.count = 0;
+    }
+}
+
+// Tries one request once. Returns false when it is time to stop.
+static bool send_request(struct exporter *exporter, struct queued_request *queued)
+{
+    const struct request request = {
+        .path = queued->request.path,
+        .headers = { queued->request.headers[0], queued->request.headers[1] },
+        .body = &queued->request.body,
+        .timeout_s = REQUEST_TIMEOUT_S,
+    };
+    struct error error;
+    int status = http_client__request(exporter->http, &request, &error);
+    if (status == -ECANCELED)
+        return false;
+
+    if (status / 100 == 2) {
+        exporter->sent++;
+        send_queue__note_success(&exporter->queue);
+        if (atomic_exchange(&exporter->failures, 0))
+            log_info("pushing works again");
+    } else if (exporter->ops->is_rejection(status, error.text) ||
+               queued_request__note_failure(queued, status, clock_now_ns())) {
+        give_up(exporter, queued, &error);
+    } else {
+        exporter->retried++;
+        if (queued->is_overtaken && !http_status_is_outage(status))
+            return true; // the fault is this request's, so only this request waits
+        log_line(++exporter->failures == 1 ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG,
+                 "cannot push: %s; trying again for as long as the repository keeps the data", error.text);
+        bool is_first_refusal = queued->failures == 1 && !http_status_is_outage(status);
+        return http_client__back_off(exporter->http, is_first_refusal ? 1 : exporter->failures);
+    }
+    if (!queued->is_backfill)
+        advance(exporter, queued->chunk_ns, queued->index + 1 == queued->count ? WHOLE_CHUNK : queued->index + 1);
+    send_queue__remove(&exporter->queue, queued);
+    return true;
 }
 
 static void *run(void *context)
 {
     struct exporter *exporter = context;
-    chunk_starts starts = { 0 };
-    int err = 0;
-    while (err == 0 && http_client__pause(exporter->http, POLL_INTERVAL_NS)) {
-        uint64_t finished_ns = repository__state(exporter->repository).finished_ns;
-        if (finished_ns <= exporter->done_ns || chunks_list(repository__dir(exporter->repository), &starts) < 0)
-            continue;
-        for (size_t i = 0; i < starts.count && starts.items[i] <= finished_ns && err == 0; i++) {
-            if (starts.items[i] > exporter->done_ns)
-                err = export_chunk(exporter, starts.items[i]);
-        }
+    for (bool goes_on = true; goes_on;) {
+        forget_evicted(exporter);
+        if (!exporter->queue.count)
+            advance(exporter, exporter->encoded_ns, WHOLE_CHUNK);
+        bool has_encoded = send_queue__wants_more(&exporter->queue) && enqueue_next_chunk(exporter);
+        struct queued_request *queued = send_queue__next(&exporter->queue, clock_now_ns());
+        goes_on = queued ? send_request(exporter, queued)
+                         : http_client__pause(exporter->http, has_encoded ? 0 : POLL_INTERVAL_NS);
     }
-    array__free(&starts);
     return NULL;
 }
 
@@ -152,10 +215,12 @@ int exporter__start(struct exporter *exporter, struct repository *repository, st
     // What was recorded before the exporter was first asked for stays on the host. A cursor past the newest chunk is
     // left from chunks that someone has removed.
     uint64_t finished_ns = repository__state(repository).finished_ns;
-    if (!exporter->cursor.step || exporter->cursor.position > finished_ns)
+    if (!exporter->cursor.step || exporter->cursor.position > finished_ns) {
+        exporter->cursor = (struct file_cursor){ 0 };
         advance(exporter, finished_ns, WHOLE_CHUNK);
+    }
     exporter->done_ns = exporter->cursor.position - (exporter->cursor.step != WHOLE_CHUNK);
-    exporter->reader.read_ns = exporter->done_ns;
+    exporter->encoded_ns = exporter->reader.read_ns = exporter->done_ns;
     repository__add_reader(repository, &exporter->reader);
     return http_client__start(exporter->http, exporter->ops->name, run, exporter, error);
 }
@@ -175,6 +240,13 @@ void exporter__free(struct exporter *exporter)
         usleep(20 * 1000);
     http_client__free(exporter->http);
     file_close(&exporter->cursor_fd);
+    size_t passed = 0;
+    array__each (queued, &exporter->queue)
+        passed += queued->chunk_ns <= exporter->cursor.position && queued->is_overtaken;
+    if (passed)
+        log_warning("dropping %zu uploads that the server has not taken, though it took later ones", passed);
+    send_queue__free(&exporter->queue);
+    array__free(&exporter->backfill);
     exporter->ops->free(exporter->encoder);
     free(exporter);
 }

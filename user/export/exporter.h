@@ -17,21 +17,26 @@ struct export_request {
 
 typedef ARRAY(struct export_request) export_request_array;
 
+void export_request__free(struct export_request *request);
+
 struct exporter_ops {
     const char *name;        // of the thread, and in the metrics: weft_NAME_uploads_total
     const char *cursor_file; // in the repository; each exporter has its own
     // Appends the requests for the chunk of directory `dir` that starts at `start_ns`. A chunk must give the same
     // requests in the same order every time, since the cursor counts them. Returns -ENOENT if the chunk is gone.
     int (*encode)(void *encoder, int dir, uint64_t start_ns, export_request_array *requests, struct error *error);
-    // Whether the server will never take a request that it has answered with this HTTP status.
-    bool (*is_rejection)(int status);
+    // Whether the server will never take a request that it has refused with this HTTP status and message.
+    bool (*is_rejection)(int status, const char *message);
+    // Older chunks wait until all newer ones are sent, since a server with default settings refuses them. 0 for no
+    // limit.
+    uint64_t max_age_ns;
     void (*free)(void *encoder);
 };
 
 struct export_totals {
     const char *name;
     uint64_t sent, retried, rejected; // requests
-    uint64_t dropped;                 // chunks that were evicted first, or could not be read
+    uint64_t dropped;                 // chunks that were evicted first, too old, or unreadable
     uint64_t done_ns;                 // the start of the last chunk that was dealt with
 };
 

@@ -3,9 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "export/uploads.h"
 
+#define MAX_AGE_NS (3540 * SECOND) // a minute short of the hour that Pyroscope takes by default
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 struct pyroscope {
@@ -33,13 +35,13 @@ static int add_label(struct pyroscope *pyroscope, const char *label, struct erro
     return 0;
 }
 
-static char *path_of(struct pyroscope *pyroscope, const struct uploads *uploads, struct upload *upload)
+static char *path_of(struct pyroscope *pyroscope, struct upload *upload)
 {
     char *name =
         mem_format("%s{%s%s}", upload->service, buffer__text(&upload->labels), buffer__text(&pyroscope->labels));
     struct buffer path = { 0 };
-    buffer__printf(&path, "%s?format=jfr&spyName=javaspy&from=%" PRIu64 "&until=%" PRIu64, pyroscope->path,
-                   uploads->start_ns, uploads->end_ns);
+    buffer__printf(&path, "%s?format=%s&spyName=javaspy&from=%" PRIu64 "&until=%" PRIu64, pyroscope->path,
+                   upload->format, upload->start_ns, upload->end_ns);
     if (upload->hz)
         buffer__printf(&path, "&sampleRate=%u", upload->hz);
     buffer__printf(&path, "&name=");
@@ -56,7 +58,7 @@ static int encode(void *encoder, int dir, uint64_t start_ns, export_request_arra
     array__each (upload, &uploads.all) {
         array__push(requests, (struct export_request){
                                   .subject = mem_string(upload->service),
-                                  .path = path_of(pyroscope, &uploads, upload),
+                                  .path = path_of(pyroscope, upload),
                                   .headers = { "Content-Type: application/octet-stream", pyroscope->tenant_header },
                                   .body = upload->body,
                               });
@@ -66,10 +68,12 @@ static int encode(void *encoder, int dir, uint64_t start_ns, export_request_arra
     return err;
 }
 
-// The fault is the upload's own, so sending it again would only hold up the rest.
-static bool is_rejection(int status)
+// Pyroscope answers 422 for an upload that it cannot parse or that breaks a limit, but also when its own back ends are
+// down. Only the message tells them apart.
+static bool is_rejection(int status, const char *message)
 {
-    return status == 400 || status == 413 || status == 422;
+    return status == 400 || status == 413 ||
+           (status == 422 && (strstr(message, "invalid_argument") || strstr(message, "parsing IngestInput")));
 }
 
 static void free_encoder(void *encoder)
@@ -87,6 +91,7 @@ int pyroscope_exporter__new(const struct push_options *options, struct exporter 
         .cursor_file = "pushed",
         .encode = encode,
         .is_rejection = is_rejection,
+        .max_age_ns = MAX_AGE_NS,
         .free = free_encoder,
     };
     const char *url = options->server.url, *tenant = options->tenant;

@@ -3,10 +3,13 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
+#include "export/memory_profile.h"
+#include "export/upload_size.h"
 #include "jfr/writer.h"
 #include "model/frames.h"
 #include "repository/chunks.h"
@@ -15,33 +18,68 @@
 
 struct part {
     const struct process *process; // names the upload; one with a pod is preferred
+    // One of these two is NULL.
     struct jfr_writer *writer;
+    struct memory_profile *memory;
+    struct upload_size size;
+    uint64_t start_ns;
     unsigned hz;
     uint64_t unsent_ns; // of wall time, short of a whole sample
 };
 
 struct splitter {
     struct dictionary *dict;
-    uint64_t start_ns;
+    uint64_t start_ns, end_ns;
     bool context_in_events, met_context;
     ARRAY(struct part) parts;
-    struct map places; // container and kind -> 1 + the index of its part
-    struct map stacks; // as recorded -> as sent
+    // Each gives 1 + the index of a part.
+    struct map open_parts; // by group
+    struct map samples;    // by group and sample
+    struct map stacks;     // as recorded -> as sent
     ARRAY(const struct frame *) frames;
 };
 
-// Finds or starts the upload for an event. Wall-clock samples get an upload of their own: they have their own rate, and
+static bool is_sent_as_pprof(enum event_kind kind)
+{
+    return event_kinds[kind].unit == VALUE_BYTES;
+}
+
+// Events of one group can share an upload. Wall-clock samples are a group of their own: they have their own rate, and
 // Pyroscope's parser multiplies every event after one by that sample's count.
-static struct part *part_for(struct splitter *splitter, const struct event *event)
+static uint64_t group_of(const struct event *event)
 {
     const struct symbol *container_id = event->process->info.container_id;
-    uint64_t key = (uintptr_t)container_id | (event->kind == EVENT_WALL), place = map__number(&splitter->places, key);
+    bool goes_apart = event->kind == EVENT_WALL || is_sent_as_pprof(event->kind);
+    return (uint64_t)(container_id ? container_id->entry.id : 0) << 8 | (goes_apart ? 1 + event->kind : 0);
+}
+
+static void start_part(struct splitter *splitter, const struct event *event)
+{
+    // Pyroscope takes profiles that have the same labels and the same millisecond for copies of one another.
+    struct part part = { .start_ns = splitter->start_ns + splitter->parts.count * MILLISECOND };
+    if (is_sent_as_pprof(event->kind))
+        part.memory =
+            memory_profile__new(splitter->dict, event->kind, part.start_ns, MAX(part.start_ns, splitter->end_ns));
+    else
+        part.writer = jfr_writer__new(splitter->start_ns, 0);
+    if (part.writer && splitter->context_in_events)
+        jfr_writer__put_context_in_events(part.writer);
+    upload_size__add(&part.size, event);
+    array__push(&splitter->parts, part);
+}
+
+// An event goes where an equal sample has gone, and otherwise to its group's open part, or a new one if that is full.
+static struct part *part_for(struct splitter *splitter, const struct event *event)
+{
+    uint64_t group = group_of(event), sample = pyroscope_sample_key(event) ^ group;
+    uint64_t place = map__number(&splitter->samples, sample);
     if (!place) {
-        struct jfr_writer *writer = jfr_writer__new(splitter->start_ns, 0);
-        if (splitter->context_in_events)
-            jfr_writer__put_context_in_events(writer);
-        array__push(&splitter->parts, (struct part){ .writer = writer });
-        map__put_number(&splitter->places, key, place = splitter->parts.count);
+        place = map__number(&splitter->open_parts, group);
+        if (!place || !upload_size__add(&splitter->parts.items[place - 1].size, event)) {
+            start_part(splitter, event);
+            map__put_number(&splitter->open_parts, group, place = splitter->parts.count);
+        }
+        map__put_number(&splitter->samples, sample, place);
     }
     struct part *part = &splitter->parts.items[place - 1];
     if (!part->process || event->process->info.pod || !part->process->info.pod)
@@ -75,9 +113,13 @@ static void take_event(void *context, const struct event *original)
     splitter->met_context |= event_context__is_set(&original->context);
     if (splitter->met_context && !splitter->context_in_events)
         return; // uploads__split starts again
-    struct part *part = part_for(splitter, original);
     struct event event = *original;
     event.stack = stack_to_send(splitter, original);
+    struct part *part = part_for(splitter, &event);
+    if (part->memory) {
+        memory_profile__add(part->memory, &event);
+        return;
+    }
 
     if (event_kinds[event.kind].unit == VALUE_SAMPLES && !part->hz && event.weight) {
         uint64_t hz = (event.count * SECOND + event.weight / 2) / event.weight;
@@ -91,8 +133,6 @@ static void take_event(void *context, const struct event *original)
         event.weight = event.count * (SECOND / part->hz);
         part->unsent_ns -= event.weight;
     }
-    if (event_kind_has(event.kind, KIND_LIVE_OBJECT))
-        event.live.last = true;
     if (event.count)
         jfr_writer__event(part->writer, &event);
 }
@@ -126,42 +166,50 @@ static void name_upload(struct upload *upload, const struct process_info *info)
     }
 }
 
-static void finish_part(struct uploads *uploads, const struct part *part)
+static void finish_parts(struct splitter *splitter, struct uploads *uploads)
 {
-    struct jfr_flush *flush = jfr_writer__flush(part->writer, uploads->end_ns, JFR_END_RECORDING);
-    struct upload upload = { .hz = part->hz, .body = flush->bytes };
-    flush->bytes = (struct buffer){ 0 };
-    jfr_flush__free(flush);
-    jfr_writer__free(part->writer);
-    name_upload(&upload, &part->process->info);
-    array__push(&uploads->all, upload);
+    array__each (part, &splitter->parts) {
+        struct upload upload = { .format = part->memory ? "pprof" : "jfr",
+                                 .start_ns = part->start_ns,
+                                 .end_ns = MAX(part->start_ns, splitter->end_ns),
+                                 .hz = part->hz };
+        if (part->memory) {
+            upload.body = memory_profile__finish(part->memory);
+        } else {
+            struct jfr_flush *flush = jfr_writer__flush(part->writer, splitter->end_ns, JFR_END_RECORDING);
+            upload.body = flush->bytes;
+            flush->bytes = (struct buffer){ 0 };
+            jfr_flush__free(flush);
+            jfr_writer__free(part->writer);
+        }
+        upload_size__free(&part->size);
+        name_upload(&upload, &part->process->info);
+        array__push(&uploads->all, upload);
+    }
+    array__free(&splitter->parts);
+    map__free(&splitter->open_parts);
+    map__free(&splitter->samples);
 }
 
 int uploads__split(struct uploads *uploads, int dir, uint64_t start_ns, struct error *error)
 {
-    *uploads = (struct uploads){ .start_ns = start_ns };
+    *uploads = (struct uploads){ 0 };
     struct jfr_header header;
     SCOPED_FD fd = chunk_open(dir, start_ns, O_RDONLY, &header);
     if (fd < 0)
         return error__set(error, -fd, "%s: %m", chunk_name(start_ns).text);
-    uploads->end_ns = chunk_end_ns(&header);
 
-    struct splitter splitter = { .dict = dictionary__new(0), .start_ns = start_ns };
+    struct splitter splitter = { .dict = dictionary__new(0), .start_ns = start_ns, .end_ns = chunk_end_ns(&header) };
     int err = chunk_read(fd, start_ns, splitter.dict, (struct event_sink){ take_event, &splitter }, error);
+    finish_parts(&splitter, uploads);
     // Pyroscope sees a span only in the sample's own fields, which a writer must declare before its first event.
     if (err == 0 && splitter.met_context) {
-        array__each (part, &splitter.parts)
-            jfr_writer__free(part->writer);
-        splitter.parts.count = 0;
-        map__clear(&splitter.places);
+        uploads__free(uploads);
         splitter.context_in_events = true;
         err = chunk_read(fd, start_ns, splitter.dict, (struct event_sink){ take_event, &splitter }, error);
+        finish_parts(&splitter, uploads);
     }
-    array__each (part, &splitter.parts)
-        finish_part(uploads, part);
-    array__free(&splitter.parts);
     array__free(&splitter.frames);
-    map__free(&splitter.places);
     map__free(&splitter.stacks);
     dictionary__free(splitter.dict);
     return err;

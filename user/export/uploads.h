@@ -1,4 +1,5 @@
-// Splits a chunk into what Pyroscope wants: a self-contained recording for each container, and one for the host.
+// Splits a chunk into what Pyroscope wants: self-contained profiles of one container each, or of the rest of the host,
+// that are small enough for its default limits.
 #pragma once
 
 #include "base/buffer.h"
@@ -7,12 +8,13 @@
 struct upload {
     char *service;
     struct buffer labels; // key=value, each followed by a comma
-    unsigned hz;          // Pyroscope turns samples into time by this alone
+    const char *format;   // "jfr" or "pprof"
+    uint64_t start_ns, end_ns;
+    unsigned hz; // Pyroscope turns samples into time by this alone
     struct buffer body;
 };
 
 struct uploads {
-    uint64_t start_ns, end_ns;
     ARRAY(struct upload) all; // in the same order whenever the same chunk is split
 };
 

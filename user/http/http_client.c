@@ -14,7 +14,7 @@
 #include "http/dynload.h"
 
 #define MAX_CREDENTIAL_BYTES (16 * KIB)
-#define MAX_ERROR_BODY_BYTES 300
+#define MAX_ERROR_BODY_BYTES (64 * KIB)
 #define CONNECT_TIMEOUT_S 10L
 
 struct http_client {
@@ -194,6 +194,19 @@ static void set_request(struct http_client *http, struct exchange *exchange)
     }
 }
 
+// A long message loses its middle. Servers start with the class of the error, quote the request, and end with the
+// reason.
+static void describe_refusal(const struct http_client *http, int status, const char *body, struct error *error)
+{
+    enum { HEAD = 200, TAIL = 400 };
+    int length = (int)strcspn(body, "\r\n");
+    if (length > HEAD + TAIL)
+        error__format(error, "%s answers %d: %.*s ... %.*s", http->server.url, status, HEAD, body, TAIL,
+                      body + length - TAIL);
+    else
+        error__format(error, "%s answers %d%s%.*s", http->server.url, status, length ? ": " : "", length, body);
+}
+
 int http_client__request(struct http_client *http, const struct request *request, struct error *error)
 {
     libcurl.easy_reset(http->curl);
@@ -215,8 +228,7 @@ int http_client__request(struct http_client *http, const struct request *request
         status = error__set(error, code == CURLE_ABORTED_BY_CALLBACK ? ECANCELED : EIO, "%s: %s", http->server.url,
                             detail[0] ? detail : libcurl.easy_strerror(code));
     else if (status / 100 != 2)
-        error__format(error, "%s answers %d%s%.*s", http->server.url, status, error_body[0] ? ": " : "",
-                      (int)strcspn(error_body, "\r\n"), error_body);
+        describe_refusal(http, status, error_body, error);
     libcurl.easy_reset(http->curl);
     libcurl.slist_free_all(headers);
     buffer__free(&exchange.error_body);

@@ -37,6 +37,11 @@ void http_client__free(struct http_client *http);
 
 // Returns the HTTP status, or -errno. Sets `error` unless the status is 2xx.
 int http_client__request(struct http_client *http, const struct request *request, struct error *error);
+// Whether a result of http_client__request says that the server is down, whatever the request was.
+static inline bool http_status_is_outage(int status)
+{
+    return status < 0 || (status >= 502 && status <= 504);
+}
 // Appends `text`, percent-encoded for use in a query.
 void http_put_escaped(struct buffer *url, const char *text);
 // Sleeps. This function and the next return false when the thread should stop.

@@ -54,7 +54,7 @@ enum event_kind_flag {
     KIND_BY_CALL_SITE = 1 << 11, // the text report ranks call sites, since the innermost frame is always the same
     // Where it comes from and goes.
     KIND_BY_ANNOTATION = 1 << 12, // a pod's annotation can ask for it, whatever the daemon's options are
-    KIND_PYROSCOPE = 1 << 13,     // Pyroscope's JFR parser reads it, so it is uploaded
+    KIND_PYROSCOPE = 1 << 13,     // it is uploaded to Pyroscope: as pprof if it is of bytes, and otherwise as JFR
 };
 
 struct event_kind_info {

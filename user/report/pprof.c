@@ -1,12 +1,9 @@
-// Writes a gzipped pprof profile. Protobuf messages of one type that follow each other parse as one message, with their
-// lists joined. So each sample, location and string is streamed out as a Profile of its own, and none is kept in
-// memory.
+// Writes a report as a gzipped pprof profile.
 #include <string.h>
 #include <zlib.h>
 
-#include "base/buffer.h"
-#include "pprof.pb-c.h"
 #include "report/formats.h"
+#include "report/pprof_stream.h"
 
 #define BLOCK (64 * KIB)
 #define MAPPING_OF_THE_REST 1 // for all frames without an address
@@ -14,9 +11,9 @@
 struct pprof {
     FILE *out;
     z_stream gzip;
-    struct buffer pending;
+    struct pprof_stream stream;
     struct frame_names naming;
-    struct map strings, mappings, functions, locations; // -> index or id
+    struct map mappings, functions, locations; // -> id
     // Of the sample that is being written.
     ARRAY(uint64_t) stack;
     ARRAY(Pprof__Label) labels;
@@ -25,8 +22,8 @@ struct pprof {
 
 static void compress_pending(struct pprof *pprof, int flush)
 {
-    pprof->gzip.next_in = pprof->pending.bytes;
-    pprof->gzip.avail_in = pprof->pending.size;
+    pprof->gzip.next_in = pprof->stream.bytes.bytes;
+    pprof->gzip.avail_in = pprof->stream.bytes.size;
     do {
         uint8_t block[16 * KIB];
         pprof->gzip.next_out = block;
@@ -34,30 +31,12 @@ static void compress_pending(struct pprof *pprof, int flush)
         deflate(&pprof->gzip, flush);
         fwrite(block, 1, sizeof(block) - pprof->gzip.avail_out, pprof->out);
     } while (pprof->gzip.avail_out == 0);
-    pprof->pending.size = 0;
+    pprof->stream.bytes.size = 0;
 }
-
-static void put(struct pprof *pprof, const Pprof__Profile *part)
-{
-    uint8_t *room = buffer__room(&pprof->pending, pprof__profile__get_packed_size(part));
-    pprof->pending.size += pprof__profile__pack(part, room);
-    if (pprof->pending.size >= BLOCK)
-        compress_pending(pprof, Z_NO_FLUSH);
-}
-
-#define MESSAGE(Type, type, ...) \
-    (&(Pprof__##Type){ .base = PROTOBUF_C_MESSAGE_INIT(&pprof__##type##__descriptor), __VA_ARGS__ })
-#define PUT_ONE(pprof, list, item) \
-    put(pprof, MESSAGE(Profile, profile, .n_##list = 1, .list = (__typeof__(item)[]){ item }))
 
 static int64_t string_of(struct pprof *pprof, const char *text)
 {
-    const struct symbol *symbol = dictionary__text(pprof->naming.dict, text);
-    if (!map__number(&pprof->strings, (uintptr_t)symbol)) {
-        map__put_number(&pprof->strings, (uintptr_t)symbol, pprof->strings.count + 1);
-        PUT_ONE(pprof, string_table, (char *)symbol->text);
-    }
-    return (int64_t)map__number(&pprof->strings, (uintptr_t)symbol) - 1;
+    return pprof_stream__string(&pprof->stream, text);
 }
 
 // A recording has no file names; that of a class nearly always follows from its name.
@@ -79,9 +58,9 @@ static uint64_t mapping_of(struct pprof *pprof, const struct type *library)
     map__put_number(&pprof->mappings, (uintptr_t)library, id = MAPPING_OF_THE_REST + pprof->mappings.count + 1);
     int64_t filename = string_of(pprof, library->name->text);
     int64_t build_id = string_of(pprof, library->build_id ? library->build_id->text : "");
-    PUT_ONE(pprof, mapping,
-            MESSAGE(Mapping, mapping, .id = id, .memory_limit = UINT64_MAX, .filename = filename, .build_id = build_id,
-                    .has_functions = true));
+    PPROF_PUT_ONE(&pprof->stream, mapping,
+                  PPROF_MESSAGE(Mapping, mapping, .id = id, .memory_limit = UINT64_MAX, .filename = filename,
+                                .build_id = build_id, .has_functions = true));
     return id;
 }
 
@@ -94,14 +73,15 @@ static uint64_t location_of(struct pprof *pprof, const struct frame *frame)
     if (!function) {
         map__put_number(&pprof->functions, (uintptr_t)frame->method, function = pprof->functions.count + 1);
         int64_t name = string_of(pprof, frame_names__of(&pprof->naming, frame)->text), file = file_of(pprof, frame);
-        PUT_ONE(pprof, function, MESSAGE(Function, function, .id = function, .name = name, .filename = file));
+        PPROF_PUT_ONE(&pprof->stream, function,
+                      PPROF_MESSAGE(Function, function, .id = function, .name = name, .filename = file));
     }
     map__put_number(&pprof->locations, (uintptr_t)frame, id = pprof->locations.count + 1);
     uint64_t mapping = frame->method->address ? mapping_of(pprof, frame->method->type) : MAPPING_OF_THE_REST;
-    Pprof__Line *line = MESSAGE(Line, line, .function_id = function, .line = frame->line);
-    PUT_ONE(pprof, location,
-            MESSAGE(Location, location, .id = id, .mapping_id = mapping, .address = frame->method->address, .n_line = 1,
-                    .line = &line));
+    Pprof__Line *line = PPROF_MESSAGE(Line, line, .function_id = function, .line = frame->line);
+    PPROF_PUT_ONE(&pprof->stream, location,
+                  PPROF_MESSAGE(Location, location, .id = id, .mapping_id = mapping, .address = frame->method->address,
+                                .n_line = 1, .line = &line));
     return id;
 }
 
@@ -110,7 +90,7 @@ static void add_label(struct pprof *pprof, const char *key, const char *text)
     if (!text || !*text)
         return;
     int64_t key_index = string_of(pprof, key), text_index = string_of(pprof, text);
-    array__push(&pprof->labels, *MESSAGE(Label, label, .key = key_index, .str = text_index));
+    array__push(&pprof->labels, *PPROF_MESSAGE(Label, label, .key = key_index, .str = text_index));
 }
 
 static void add_thread_labels(struct pprof *pprof, const struct thread *thread)
@@ -147,16 +127,18 @@ static void put_sample(struct pprof *pprof, const struct bucket *bucket, bool wi
     array__each (label, &pprof->labels)
         array__push(&pprof->label_list, label);
     int64_t values[] = { (int64_t)bucket->count, (int64_t)bucket->weight };
-    PUT_ONE(pprof, sample,
-            MESSAGE(Sample, sample, .n_location_id = pprof->stack.count, .location_id = pprof->stack.items,
-                    .n_value = value_count, .value = values, .n_label = pprof->labels.count,
-                    .label = pprof->label_list.items));
+    PPROF_PUT_ONE(&pprof->stream, sample,
+                  PPROF_MESSAGE(Sample, sample, .n_location_id = pprof->stack.count, .location_id = pprof->stack.items,
+                                .n_value = value_count, .value = values, .n_label = pprof->labels.count,
+                                .label = pprof->label_list.items));
+    if (pprof->stream.bytes.size >= BLOCK)
+        compress_pending(pprof, Z_NO_FLUSH);
 }
 
 static Pprof__ValueType value_type(struct pprof *pprof, const char *name, const char *unit)
 {
     int64_t name_index = string_of(pprof, name), unit_index = string_of(pprof, unit);
-    return *MESSAGE(ValueType, value_type, .type = name_index, .unit = unit_index);
+    return *PPROF_MESSAGE(ValueType, value_type, .type = name_index, .unit = unit_index);
 }
 
 // Returns the number of values in a sample: its count, and its weight if that is known.
@@ -171,20 +153,23 @@ static size_t put_head(struct pprof *pprof, const struct report *report, const s
     Pprof__ValueType samples = value_type(pprof, "samples", counted), weight = value_type(pprof, name, unit);
     Pprof__ValueType *types[] = { &samples, &weight };
     size_t count = series->weight ? 2 : 1;
-    put(pprof, MESSAGE(Profile, profile, .n_sample_type = count, .sample_type = types,
-                       .default_sample_type = types[count - 1]->type, .time_nanos = (int64_t)report->sides[0].start_ns,
-                       .duration_nanos = (int64_t)report->sides[0].recorded_ns, .period_type = types[count - 1],
-                       .period = series->unit == VALUE_SAMPLES && series->weight && series->count
-                                     ? (int64_t)(series->weight / series->count)
-                                     : 1));
+    pprof_stream__put(
+        &pprof->stream,
+        PPROF_MESSAGE(Profile, profile, .n_sample_type = count, .sample_type = types,
+                      .default_sample_type = types[count - 1]->type, .time_nanos = (int64_t)report->sides[0].start_ns,
+                      .duration_nanos = (int64_t)report->sides[0].recorded_ns, .period_type = types[count - 1],
+                      .period = series->unit == VALUE_SAMPLES && series->weight && series->count
+                                    ? (int64_t)(series->weight / series->count)
+                                    : 1));
     // has_functions tells pprof that it need not symbolize these frames.
-    PUT_ONE(pprof, mapping, MESSAGE(Mapping, mapping, .id = MAPPING_OF_THE_REST, .has_functions = true));
+    PPROF_PUT_ONE(&pprof->stream, mapping,
+                  PPROF_MESSAGE(Mapping, mapping, .id = MAPPING_OF_THE_REST, .has_functions = true));
     return count;
 }
 
 void write_pprof(FILE *out, struct report *report, const struct series *chosen)
 {
-    struct pprof pprof = { .out = out, .naming.dict = report->dict };
+    struct pprof pprof = { .out = out, .stream.dict = report->dict, .naming.dict = report->dict };
     if (deflateInit2(&pprof.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
         abort();
     size_t value_count = put_head(&pprof, report, chosen);
@@ -193,9 +178,8 @@ void write_pprof(FILE *out, struct report *report, const struct series *chosen)
     compress_pending(&pprof, Z_FINISH);
 
     deflateEnd(&pprof.gzip);
-    buffer__free(&pprof.pending);
+    pprof_stream__free(&pprof.stream);
     frame_names__free(&pprof.naming);
-    map__free(&pprof.strings);
     map__free(&pprof.mappings);
     map__free(&pprof.functions);
     map__free(&pprof.locations);

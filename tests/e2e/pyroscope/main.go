@@ -1,9 +1,11 @@
-// Stands in for Pyroscope's ingest API on loopback, with the JFR parser that Pyroscope uses.
+// Stands in for Pyroscope's ingest API on loopback, with the JFR parser that Pyroscope uses, and with its default
+// limits and the statuses that it gives for them.
 // It prints its URL, and then a line of JSON for each upload that it accepts.
 //
 //	pyroscope MOOD_FILE [CERTIFICATE KEY]
 //
-// While MOOD_FILE holds an HTTP status, or "hang", that is the answer to every request.
+// While MOOD_FILE holds an HTTP status, or "hang", that is the answer to every request. With a service's name after the
+// status, it is the answer to that service alone. "any age" lifts the limit on age.
 package main
 
 import (
@@ -20,6 +22,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/pprof/profile"
 	"github.com/grafana/jfr-parser/pprof"
 )
 
@@ -32,7 +35,15 @@ type upload struct {
 	Tenant        string            `json:"tenant"`
 	Totals        map[string]int64  `json:"totals"` // by sample type, such as "process_cpu:cpu"
 	Functions     map[string]bool   `json:"functions"`
+	samples       int               // of its largest profile
+	bytes         int               // of all its profiles, as pprof
 }
+
+const (
+	maxSamples = 16000
+	maxBytes   = 2 << 20
+	maxAge     = time.Hour
+)
 
 var (
 	namePattern = regexp.MustCompile(`^([\w.-]+)\{(\w+=[^{},=]+(?:,\w+=[^{},=]+)*)\}$`)
@@ -49,7 +60,7 @@ func number(request *http.Request, name string, otherwise int64) int64 {
 
 func parse(request *http.Request, body []byte) (*upload, error) {
 	name := namePattern.FindStringSubmatch(request.URL.Query().Get("name"))
-	if name == nil || request.URL.Query().Get("format") != "jfr" {
+	if name == nil {
 		return nil, fmt.Errorf("bad parameters: %s", request.URL.RawQuery)
 	}
 	result := &upload{
@@ -61,26 +72,65 @@ func parse(request *http.Request, body []byte) (*upload, error) {
 		key, value, _ := strings.Cut(label, "=")
 		result.Labels[key] = value
 	}
-	input := &pprof.ParseInput{
-		StartTime: time.Unix(0, result.Start), EndTime: time.Unix(0, result.End),
-		SampleRate: number(request, "sampleRate", 100),
+	switch request.URL.Query().Get("format") {
+	case "jfr":
+		return result, result.addJFR(body, number(request, "sampleRate", 100))
+	case "pprof":
+		return result, result.addPprof("memory", body)
 	}
+	return nil, fmt.Errorf("unknown format: %s", request.URL.RawQuery)
+}
+
+func (result *upload) addJFR(body []byte, rate int64) error {
+	input := &pprof.ParseInput{StartTime: time.Unix(0, result.Start), EndTime: time.Unix(0, result.End), SampleRate: rate}
 	profiles, err := pprof.ParseJFR(body, input, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, each := range profiles.Profiles {
-		profile := each.Profile
-		for _, sample := range profile.Sample {
-			for i, value := range sample.Value {
-				result.Totals[each.Metric+":"+profile.StringTable[profile.SampleType[i].Type]] += value
-			}
+		encoded, err := each.Profile.MarshalVT()
+		if err == nil {
+			err = result.addPprof(each.Metric, encoded)
 		}
-		for _, function := range profile.Function {
-			result.Functions[profile.StringTable[function.Name]] = true
+		if err != nil {
+			return err
 		}
 	}
-	return result, nil
+	return nil
+}
+
+func (result *upload) addPprof(metric string, body []byte) error {
+	parsed, err := profile.ParseData(body)
+	if err != nil {
+		return err
+	}
+	if parsed.TimeNanos != result.Start {
+		return fmt.Errorf("the profile starts at %d, and its upload at %d", parsed.TimeNanos, result.Start)
+	}
+	result.samples = max(result.samples, len(parsed.Sample))
+	result.bytes += len(body)
+	for _, sample := range parsed.Sample {
+		for i, value := range sample.Value {
+			result.Totals[metric+":"+parsed.SampleType[i].Type] += value
+		}
+	}
+	for _, function := range parsed.Function {
+		result.Functions[function.Name] = true
+	}
+	return nil
+}
+
+func refusal(result *upload, anyAge bool) (int, string) {
+	invalid := fmt.Sprintf("pushing IngestInput-pprof failed invalid_argument: profile with labels '%v' ", result.Labels)
+	switch {
+	case result.bytes > maxBytes:
+		return http.StatusTooManyRequests, "push rate limit exceeded"
+	case result.samples > maxSamples:
+		return http.StatusUnprocessableEntity, invalid + "exceeds the samples count limit"
+	case !anyAge && time.Since(time.Unix(0, result.Start)) > maxAge:
+		return http.StatusUnprocessableEntity, invalid + "is outside of ingestion window"
+	}
+	return 0, ""
 }
 
 func ingest(response http.ResponseWriter, request *http.Request) {
@@ -93,13 +143,18 @@ func ingest(response http.ResponseWriter, request *http.Request) {
 		<-request.Context().Done()
 		return
 	}
-	if status, err := strconv.Atoi(string(mood)); err == nil {
+	statusText, service, _ := strings.Cut(string(mood), " ")
+	if status, err := strconv.Atoi(statusText); err == nil && strings.HasPrefix(request.URL.Query().Get("name"), service) {
 		http.Error(response, "not in the mood", status)
 		return
 	}
 	result, err := parse(request, body)
 	if err != nil {
-		http.Error(response, err.Error(), http.StatusUnprocessableEntity)
+		http.Error(response, "parsing IngestInput-pprof failed "+err.Error(), http.StatusUnprocessableEntity)
+		return
+	}
+	if status, message := refusal(result, string(mood) == "any age"); status != 0 {
+		http.Error(response, message, status)
 		return
 	}
 	printing.Lock()
