@@ -3,6 +3,7 @@
 
 #ifndef __bpf__
 #include <linux/types.h>
+#include <stdbool.h>
 #include <stddef.h>
 #endif
 
@@ -73,6 +74,11 @@ enum record_type {
     RECORD_WAIT_ONGOING,
     // A bare `struct record`.
     RECORD_CGROUP_CHANGED,
+    // A `struct safepoint_record`; see safepoints.h.
+    RECORD_SAFEPOINT,
+    // A `struct snapshot` of a thread that a safepoint waits for, whose weight is the safepoint's number.
+    RECORD_LATE_THREAD,
+    RECORD_LAST_ARRIVAL, // the last of them, as it blocks
     // A `struct snapshot` for an event of -e. The type is RECORD_EVENT plus the event's index.
     RECORD_EVENT,
 };
@@ -191,7 +197,13 @@ static inline const struct snapshot *record__snapshot(const struct record *recor
     const struct wait *wait = (const struct wait *)record;
     if (record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_ONGOING)
         return wait->info.flags & WAIT_SNAPSHOT ? (const struct snapshot *)(wait + 1) : NULL;
-    return record->type == RECORD_CGROUP_CHANGED ? NULL : (const struct snapshot *)record;
+    return record->type == RECORD_CGROUP_CHANGED || record->type == RECORD_SAFEPOINT ? NULL
+                                                                                     : (const struct snapshot *)record;
+}
+
+static inline bool record__is_of_safepoint(const struct record *record)
+{
+    return record->type >= RECORD_SAFEPOINT && record->type <= RECORD_LAST_ARRIVAL;
 }
 
 static inline const __u64 *snapshot__kernel(const struct snapshot *snapshot)

@@ -74,6 +74,8 @@ static void save_one(enum event_kind kind)
             event.name = dictionary__text(recording.dict, EVENT_NAME);
         if (kind == EVENT_LIVE_SITE)
             event.site.samples = 1;
+        else if (kind == EVENT_SAFEPOINT)
+            event.safepoint.reach_ns = WEIGHT;
         else if (kind == EVENT_MEMORY)
             event.memory.rss = MIB;
         else if (kind == EVENT_SETTING)

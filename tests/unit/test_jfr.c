@@ -129,6 +129,13 @@ static void fill_details(struct event *event)
         event->wait = (__typeof__(event->wait)){ any_number(), MAYBE(any_symbol()), MAYBE(any_symbol()),
                                                  MAYBE(any_thread()), below(2) };
         break;
+    case EVENT_SAFEPOINT:
+        event->weight = event->duration_ns;
+        event->count = 1 + below(4);
+        event->safepoint = (struct safepoint_details){
+            any_number(), any_number(), MAYBE(any_symbol()), MAYBE(any_symbol()), below(999), below(2), below(2)
+        };
+        break;
     case EVENT_COLLECTION:
         event->collection.number = any_number();
         break;
@@ -156,9 +163,10 @@ static void fill_details(struct event *event)
 static bool keeps(enum event_kind kind, char member)
 {
     static const char *const members[EVENT_KIND_COUNT] = {
-        [EVENT_CPU] = "ts",   [EVENT_WALL] = "tsdS", [EVENT_LIVE_SITE] = "sw",  [EVENT_MONITOR] = "tsd",
-        [EVENT_PARK] = "tsd", [EVENT_PERF] = "tswn", [EVENT_OFF_CPU] = "tswdS", [EVENT_COLLECTION] = "dn",
-        [EVENT_MEMORY] = "",  [EVENT_LOSS] = "n",    [EVENT_SETTING] = "n",     [EVENT_GAP] = "n",
+        [EVENT_CPU] = "ts",        [EVENT_WALL] = "tsdS", [EVENT_LIVE_SITE] = "sw",  [EVENT_MONITOR] = "tsd",
+        [EVENT_PARK] = "tsd",      [EVENT_PERF] = "tswn", [EVENT_OFF_CPU] = "tswdS", [EVENT_COLLECTION] = "dn",
+        [EVENT_MEMORY] = "",       [EVENT_LOSS] = "n",    [EVENT_SETTING] = "n",     [EVENT_GAP] = "n",
+        [EVENT_SAFEPOINT] = "tsd",
     };
     return strchr(members[kind] ? members[kind] : "tsw", member);
 }
@@ -198,6 +206,10 @@ static void describe(void *context, const struct event *event)
         if (event->kind == EVENT_OFF_CPU) {
             buffer__printf(out, " %lu %p %p %p %d", event->wait.queue_ns, event->wait.call, event->wait.file,
                            event->wait.waker, event->wait.unfinished);
+        } else if (event->kind == EVENT_SAFEPOINT) {
+            const struct safepoint_details *stop = &event->safepoint;
+            buffer__printf(out, " %lu %lu %p %p %u %d %d", stop->id, stop->reach_ns, stop->operation, stop->cause,
+                           stop->threads, stop->continued, stop->unfinished);
         } else if (event->kind == EVENT_LIVE) {
             buffer__printf(out, " %lu %lu %lu %lu %u %d %d", event->live.object_id, event->live.allocated_ns,
                            event->live.size, event->live.heap_used, event->live.collections, event->live.array_length,

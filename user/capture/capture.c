@@ -174,6 +174,10 @@ int capture__new(const struct sampling *sampling, int poller, struct capture **r
         err = add_samplers(capture, error);
     if (!err)
         err = add_hook(capture, capture->programs->progs.weft_fork, error);
+    if (!err)
+        err = add_hook(capture, capture->programs->progs.weft_safepoint_switch, error);
+    if (!err)
+        err = add_hook(capture, capture->programs->progs.weft_safepoint_timer, error);
     if (err) {
         capture__free(capture);
         return err;
@@ -289,6 +293,24 @@ void capture__remove_target(struct capture *capture, pid_t pid)
     bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.targets), &pid);
     if (capture->uprobes)
         uprobes__remove(capture->uprobes, pid);
+}
+
+bool capture__watch_safepoints(struct capture *capture, pid_t pid, const struct safepoint_watch *watch)
+{
+    if (bpf_map_update_elem(bpf_map__fd(capture->programs->maps.safepoint_watches), &pid, watch, BPF_ANY) != 0)
+        return false;
+    capture->programs->bss->vm_thread_filter[watch->offsets.vm_thread % VM_THREAD_FILTER_SIZE]++;
+    return true;
+}
+
+void capture__unwatch_safepoints(struct capture *capture, pid_t pid, uint32_t vm_thread)
+{
+    capture->programs->bss->vm_thread_filter[vm_thread % VM_THREAD_FILTER_SIZE]--;
+    int watches = bpf_map__fd(capture->programs->maps.safepoint_watches);
+    struct safepoint_watch watch;
+    // The pid may be another JVM's by now.
+    if (bpf_map_lookup_elem(watches, &pid, &watch) == 0 && watch.offsets.vm_thread == vm_thread)
+        bpf_map_delete_elem(watches, &pid);
 }
 
 void capture__place_probes(struct capture *capture, const struct target_view *target)

@@ -2,6 +2,7 @@
 // BPF's records and perf's side-band events merged in time order.
 #pragma once
 
+#include "bpf/safepoints.h"
 #include "capture/event_name.h"
 #include "capture/sampling.h"
 #include "capture/timed_record.h"
@@ -29,6 +30,10 @@ int capture__watch_host(struct capture *capture, bool every_process, struct erro
 // Adds or updates a target. Returns false if the map is full.
 bool capture__set_target(struct capture *capture, pid_t pid, const struct target_entry *entry);
 void capture__remove_target(struct capture *capture, pid_t pid);
+// Start and stop to record the safepoints of a JVM, even before capture__start. The first returns false if there are
+// too many JVMs.
+bool capture__watch_safepoints(struct capture *capture, pid_t pid, const struct safepoint_watch *watch);
+void capture__unwatch_safepoints(struct capture *capture, pid_t pid, uint32_t vm_thread);
 // These wrap uprobes__place, uprobes__wait and uprobes__poll. Call the first whenever a target maps another file.
 void capture__place_probes(struct capture *capture, const struct target_view *target);
 int capture__wait_for_probes(struct capture *capture, struct error *error);

@@ -72,12 +72,16 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     bpf_map__set_autocreate(programs->maps.task_states, waits);
     bpf_map__set_autocreate(programs->maps.being_read, waits);
     bpf_program__set_autoload(programs->progs.weft_switch, waits);
-    bpf_program__set_autoload(programs->progs.weft_waking, waits && sampling->off_cpu);
+    bpf_program__set_autoload(programs->progs.weft_waking, waits && (sampling->off_cpu || sampling->safepoints));
     bpf_program__set_autoload(programs->progs.weft_new_thread, waits);
     bpf_program__set_autoload(programs->progs.weft_task_iter, waits);
     bpf_program__set_autoload(programs->progs.weft_resume, waits && hook == RESUME_BY_TRACEPOINT);
     bpf_program__set_autoload(programs->progs.weft_switched, hook == RESUME_BY_KPROBE);
     bpf_program__set_autoload(programs->progs.weft_sched_in, hook == RESUME_BY_FENTRY);
+
+    bpf_map__set_autocreate(programs->maps.safepoint_watches, sampling->safepoints);
+    bpf_program__set_autoload(programs->progs.weft_safepoint_switch, sampling->safepoints);
+    bpf_program__set_autoload(programs->progs.weft_safepoint_timer, sampling->safepoints);
 
     programs->rodata->max_stack = sampling->stack_bytes;
     programs->rodata->off_cpu_enabled = sampling->off_cpu;

@@ -9,6 +9,7 @@ struct sampling {
     uint32_t cpu_hz;  // 0 for none
     uint64_t wall_ns; // the interval; 0 for none
     bool off_cpu;
+    bool safepoints;
     uint64_t off_cpu_ns;       // every wait at least this long is recorded; shorter ones are sampled
     uint64_t off_cpu_part_ns;  // a wait in progress is written in parts of this length; 0 for one part per chunk
     const char *const *events; // perf's names, each with an optional /PERIOD
@@ -26,5 +27,5 @@ static inline bool sampling__waits(const struct sampling *sampling)
 
 static inline bool sampling__any(const struct sampling *sampling)
 {
-    return sampling->cpu_hz || sampling__waits(sampling) || sampling->event_count;
+    return sampling->cpu_hz || sampling__waits(sampling) || sampling->event_count || sampling->safepoints;
 }

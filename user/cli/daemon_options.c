@@ -157,7 +157,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
         .parser = parse_option,
         .children = children,
         .doc = "Record the host continuously into a repository, from which 'weft dump' extracts recordings. "
-               "CPU is sampled at 19 Hz unless -F says otherwise.\n\n"
+               "By default it samples the CPU at 19 Hz, and records safepoints.\n\n"
                "  weft daemon --max-size 2GiB --alloc\n"
                "  weft daemon --push https://pyroscope.example --push-credentials FILE\n"
                "  weft daemon --node \"$NODE_NAME\" --selector 'team in (shop,search)'",
@@ -174,6 +174,10 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
     options->recorder.agent.yields = true;
     parse_arguments(&parser, argc, argv, options);
     check_dependent_options(options);
+    // A daemon that records only the agent's events needs no BPF, and so cannot have safepoints by default.
+    if (!options->recorder.safepoints_chosen && sampling__any(&options->recorder.sampling) &&
+        !options->recorder.agent.java_stacks)
+        options->recorder.sampling.safepoints = true;
 
     if (strcmp(options->listen, "none") == 0)
         options->listen = NULL;

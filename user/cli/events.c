@@ -23,6 +23,8 @@ enum {
     LOCK,
     WALL,
     OFF_CPU,
+    SAFEPOINTS,
+    NO_SAFEPOINTS,
     JAVA_STACKS,
     METHOD_IDS,
     DEPTH,
@@ -42,7 +44,9 @@ static const struct argp_option options[] = {
       0 },
     { "offcpu", OFF_CPU, "TIME", OPTION_ARG_OPTIONAL,
       "Record off-CPU waits of at least TIME, and sample shorter ones (default: 10ms)", 0 },
-    { "all", ALL, NULL, 0, "Record CPU, --alloc, --live, --lock, --wall and --offcpu", 0 },
+    { "safepoints", SAFEPOINTS, NULL, 0, "Record every stop of a JVM, and the thread that it waited for", 0 },
+    { "all", ALL, NULL, 0, "Record CPU, --alloc, --live, --lock, --wall, --offcpu and --safepoints", 0 },
+    { "no-safepoints", NO_SAFEPOINTS, NULL, 0, "Leave safepoints out of --all, or out of the daemon's recording", 0 },
     { "event", 'e', "EVENT[/PERIOD]", 0,
       "Sample a perf event: page-faults, cycles, syscalls:sys_enter_fsync, kprobe:SYMBOL, uprobe:LIB:SYMBOL; may be "
       "repeated",
@@ -140,6 +144,8 @@ static void add_all(struct recorder_options *chosen)
 {
     if (!chosen->sampling.off_cpu)
         chosen->sampling.off_cpu_ns = DEFAULT_WAIT_NS;
+    if (!chosen->safepoints_chosen)
+        chosen->sampling.safepoints = true;
     if (!chosen->sampling.wall_ns)
         chosen->sampling.wall_ns = DEFAULT_WALL_NS;
     chosen->agent.allocations = chosen->agent.live = chosen->agent.locks = chosen->sampling.off_cpu = true;
@@ -212,6 +218,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     case OFF_CPU:
         sampling->off_cpu = true;
         sampling->off_cpu_ns = optional_time(state, "--offcpu", value, 0, DEFAULT_WAIT_NS);
+        return 0;
+    case SAFEPOINTS:
+    case NO_SAFEPOINTS:
+        chosen->safepoints_chosen = true;
+        sampling->safepoints = key == SAFEPOINTS;
         return 0;
     case DEPTH:
         chosen->max_frames = count_option("--depth", value, 8, 65536);

@@ -49,7 +49,8 @@ static const struct argp_option options[] = {
     { "thread", KEY_THREAD, "NAME|TID", 0, "Only this thread; * and ? are wildcards", 2 },
     { "label", KEY_LABEL, "KEY=VALUE", 0,
       "Only events with this label; * and ? are wildcards in VALUE. Different keys must all match", 2 },
-    { "state", KEY_STATE, "STATE,...", 0, "Only running, sleeping, disk, preempted or throttled", 2 },
+    { "state", KEY_STATE, "STATE,...", 0,
+      "Only running, sleeping, disk, preempted, throttled or stopped (at a safepoint)", 2 },
     { "min-duration", KEY_MIN_DURATION, "TIME", 0, "Only waits of at least this long", 2 },
     { "include", 'I', "REGEX", 0, "Only stacks with a frame or class that matches", 2 },
     { "exclude", 'X', "REGEX", 0, "No stacks with a frame or class that matches", 2 },
@@ -77,7 +78,7 @@ static unsigned state_option(const char *text)
         if (strcasecmp(text, state_name(state)) == 0)
             return 1U << state;
     }
-    usage_error("--state: '%s' is not one of running, sleeping, disk, preempted and throttled", text);
+    usage_error("--state: '%s' is not one of running, sleeping, disk, preempted, throttled and stopped", text);
 }
 
 static char *trim_blanks(char *text)

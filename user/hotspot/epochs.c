@@ -3,29 +3,14 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "hotspot/perf_data.h"
 
-#define MAX_COUNTERS 4096
 #define FIRST_EPOCH 1
 #define CLASS_CHURN_WINDOW_NS (2 * SECOND)
 
 void epochs__init(struct epochs *epochs, const struct memory *memory)
 {
     *epochs = (struct epochs){ .memory = memory, .latest = { 0, FIRST_EPOCH, FIRST_EPOCH, 0 } };
-}
-
-static uint64_t find_counter(const struct vm_offsets *offsets, struct remote_mem *remote, uint64_t prologue,
-                             const char *wanted)
-{
-    uint64_t entry = prologue + remote_mem__int(remote, prologue + offsets->counters_first);
-    int32_t count = prologue ? remote_mem__int(remote, prologue + offsets->counters_count) : 0;
-    for (int32_t i = 0; i < count && i < MAX_COUNTERS; i++) {
-        char name[64];
-        remote_mem__string(remote, entry + remote_mem__int(remote, entry + offsets->counter_name), name, sizeof(name));
-        if (strcmp(name, wanted) == 0)
-            return entry + remote_mem__int(remote, entry + offsets->counter_value);
-        entry += remote_mem__int(remote, entry + offsets->counter_bytes);
-    }
-    return 0;
 }
 
 bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, const struct vmstructs *structs,
@@ -43,9 +28,9 @@ bool epochs__start(struct epochs *epochs, const struct vm_offsets *offsets, cons
     addresses[COUNTER_GCS] = has_count
                                  ? remote_mem__word(remote, offsets->static_java_heap) + offsets->java_heap_gc_count
                                  : (uint64_t)offsets->static_code_heaps;
-    addresses[COUNTER_UNLOADED] = find_counter(offsets, remote, prologue, "java.cls.unloadedClasses");
+    addresses[COUNTER_UNLOADED] = perf_data__find(offsets, remote, "java.cls.unloadedClasses");
     if (addresses[COUNTER_UNLOADED])
-        addresses[COUNTER_COMPILED] = find_counter(offsets, remote, prologue, "sun.ci.totalCompiles");
+        addresses[COUNTER_COMPILED] = perf_data__find(offsets, remote, "sun.ci.totalCompiles");
     epochs->has_sweeper = offsets->has_sweeper;
     // Shenandoah and CMS run concurrent cycles that they do not count.
     epochs->counts_gcs = has_count && !vmstructs__flag_is_on(structs, remote, "UseShenandoahGC") &&

@@ -15,6 +15,10 @@ enum jdk_release {
 
     // After 11: the linked list of threads is gone, and ThreadsSMRSupport has an array of them.
 
+    // 13: the counter sun.rt.safepointTime no longer includes the time to reach the safepoint.
+    // A safepoint for housekeeping is a VM operation too.
+    JDK_SAFEPOINT_TRACING = 13,
+
     // 14: a deleted attach socket is opened again (JDK-8225690). Some updates of 8 and 11 do that too.
     JDK_REOPENS_ATTACH_SOCKET = 14,
 

@@ -47,6 +47,7 @@ void vm_offsets__read(struct vm_offsets *offsets, const struct vmstructs *struct
 {
     *offsets = (struct vm_offsets){
         .release = release,
+        .last_static = structs->last_static,
         .one_code_heap = vmstructs__find(structs, "CodeCache::_heap") >= 0,
         .blob_pointers = vmstructs__find(structs, "CodeBlob::_code_begin") >= 0,
         .has_sweeper = vmstructs__find(structs, "nmethod::_stack_traversal_mark") >= 0,

@@ -121,6 +121,9 @@ enum jvm_feature {
     X(continuation_parent, FEATURE_NONE, "ContinuationEntry::_parent")                                                 \
     X(static_shared_low, FEATURE_NONE, "MetaspaceObj::_shared_metaspace_base", "MetaspaceObj::_aot_metaspace_base")    \
     X(static_shared_high, FEATURE_NONE, "MetaspaceObj::_shared_metaspace_top", "MetaspaceObj::_aot_metaspace_top")     \
+    X(thread_state, FEATURE_NONE, "JavaThread::_thread_state")                                                         \
+    X(named_thread_name, FEATURE_NONE, "NamedThread::_name")                                                           \
+    X(os_thread_id, FEATURE_NONE, "OSThread::_thread_id")                                                              \
     X(static_thread_count, FEATURE_NONE, "Threads::_number_of_threads")
 
 #define VM_OFFSETS_MEMBER(member, ...) int64_t member;
@@ -128,6 +131,7 @@ enum jvm_feature {
 struct vm_offsets {
     VM_OFFSETS_MEMBERS(VM_OFFSETS_MEMBER)
     int release;
+    uint64_t last_static;               // see struct vmstructs
     const char *missing[FEATURE_COUNT]; // a field that the feature needs and this JVM lacks, or NULL
     bool one_code_heap;                 // JDK 8
     bool blob_pointers;                 // JDK 9 to 22 store pointers in a CodeBlob, the others offsets

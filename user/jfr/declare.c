@@ -87,11 +87,12 @@ static void put_field(struct declaration *declaration, const struct jfr_field *f
 
 static void put_class(struct declaration *declaration, enum jfr_type_id id)
 {
-    static const char *const parents[] = {
-        [JFR_ANNOTATION] = "java.lang.annotation.Annotation", [JFR_EVENT] = "jdk.jfr.Event"
-    };
+    static const char *const parents[] = { [JFR_ANNOTATION] = "java.lang.annotation.Annotation",
+                                           [JFR_EVENT] = "jdk.jfr.Event",
+                                           [JFR_UNUSED_EVENT] = "jdk.jfr.Event" };
     const struct jfr_type *type = &jfr_types[id];
-    bool is_unit = id >= JFR_TIMESTAMP && id <= JFR_MEMORY_ADDRESS, is_event = type->sort == JFR_EVENT;
+    bool is_unit = id >= JFR_TIMESTAMP && id <= JFR_MEMORY_ADDRESS,
+         is_event = type->sort == JFR_EVENT || type->sort == JFR_UNUSED_EVENT;
     size_t fields = 0;
     while (type->fields[fields].name)
         fields++;

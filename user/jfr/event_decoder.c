@@ -1,6 +1,7 @@
 #include "jfr/event_decoder.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/units.h"
 
@@ -154,6 +155,30 @@ static void complete_live(struct cpool_reader *cpool, struct jfr_record *record)
         event->weight = event->live.size;
 }
 
+// The JDK writes a safepoint's beginning and each of its operations apart, and leaves out those below a threshold. Each
+// becomes one part of the safepoint.
+static bool complete_jdk_safepoint(struct event_decoder *decoder, enum jfr_type_id type, struct jfr_record *record)
+{
+    struct event *event = &record->event;
+    if (decoder->cpool->is_weft || (type == JFR_VM_OPERATION && !record->at_safepoint))
+        return false;
+    event->safepoint.continued = decoder->safepoint_key == event->safepoint.id + 1;
+    decoder->safepoint_key = event->safepoint.id + 1;
+    if (!event->safepoint.continued)
+        decoder->operations_ns = 0;
+    if (type == JFR_SAFEPOINT_BEGIN) {
+        event->safepoint.reach_ns = event->duration_ns;
+    } else if (decoder->operations_ns && event->time_ns <= decoder->operations_start_ns) {
+        event->duration_ns -= MIN(decoder->operations_ns, event->duration_ns); // those were nested in this one
+        decoder->operations_ns = 0;
+    } else {
+        decoder->operations_start_ns = event->time_ns;
+        decoder->operations_ns = event->duration_ns;
+    }
+    event->weight = event->duration_ns;
+    return true;
+}
+
 // Fills in what the record's own fields do not give. Returns false if the record is to be skipped, because it repeats
 // another or lacks a required field.
 static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struct jfr_record *record)
@@ -183,6 +208,12 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
         event->lock.timeout_ns = record->timeout_ns;
         event->weight = event->duration_ns;
         return true;
+    case JFR_SAFEPOINT:
+        event->weight = event->duration_ns;
+        return true;
+    case JFR_SAFEPOINT_BEGIN:
+    case JFR_VM_OPERATION:
+        return complete_jdk_safepoint(decoder, type, record);
     case JFR_CPU_TIME_SAMPLE:
         event->name = dictionary__text(cpool->dict, event_kinds[event->kind].second_series);
         return true;
@@ -208,6 +239,8 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
         return event->name && event->gap.affects;
     case JFR_LOSS:
         return event->name;
+    case JFR_SAFEPOINT_SYNC:
+    case JFR_SAFEPOINT_END:
     case JFR_ACTIVE_SETTING:
         return false;
     default:

@@ -11,6 +11,8 @@ struct event_decoder {
     uint64_t cpu_interval_ns, wall_interval_ns, native_interval_ns;
     struct async_settings async;
     bool has_allocation_samples; // a JDK recording has had a jdk.ObjectAllocationSample so far
+    // Of a JDK recording's latest safepoint: its id plus 1, and the start and duration of its latest operation.
+    uint64_t safepoint_key, operations_start_ns, operations_ns;
 };
 
 // In these three, `cursor` is past the record's type. They return false if the record is too short for its fields.

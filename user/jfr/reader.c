@@ -361,12 +361,13 @@ static int read_settings(struct jfr_reader *reader, struct error *error)
 }
 
 // Whether the rest of a skimmed type's records can be skipped after the first. That needs the type alone to give the
-// series; an execution sample may turn out to be a wall-clock sample.
+// series; an execution sample may turn out to be a wall-clock sample, and a VM operation to need no safepoint.
 static bool one_is_enough(const struct jfr_reader *reader, const struct layout *layout)
 {
     enum event_kind kind = jfr_types[layout->known].kind;
     return reader->cpool.skimmed_kinds & kind_bit(kind) && event_kind_is_additive(kind) &&
-           !event_kind_has(kind, KIND_NAMED_BY_EVENT) && layout->known != JFR_EXECUTION_SAMPLE;
+           !event_kind_has(kind, KIND_NAMED_BY_EVENT) && layout->known != JFR_EXECUTION_SAMPLE &&
+           layout->known != JFR_VM_OPERATION;
 }
 
 static int emit_events(struct jfr_reader *reader, struct event_sink sink, struct error *error)

@@ -30,6 +30,9 @@
 #define ALLOCATION_TIME TIME("allocationTime", "Allocation Time", event.live.allocated_ns)
 #define OWNER PLAIN("previousOwner", "Previous Owner", JFR_THREAD, event.lock.holder)
 #define LOCK_ID FIELD("address", "Identity of the Object", JFR_LONG, UNIT_ADDRESS, event.lock.id)
+#define SAFEPOINT_ID NUMBER("safepointId", "Safepoint Identifier", event.safepoint.id)
+#define OPERATION PLAIN("operation", "Operation", JFR_STRING, event.safepoint.operation)
+#define PHASE_NAME PLAIN("name", "Name", JFR_STRING, event.name)
 #define APPENDIX \
     NUMBER("appendixSize", "Appendix Size", appendix_size), NUMBER("appendixType", "Appendix Type", appendix_type)
 
@@ -43,6 +46,11 @@
         .name = name_, .label = label_, .sort = JFR_EVENT, .kind = kind_, .is_auxiliary = true, .fields = { \
             __VA_ARGS__                                                                                     \
         }                                                                                                   \
+    }
+
+#define UNUSED(name_, label_, ...)                                                                                   \
+    {                                                                                                                \
+        .name = name_, .label = label_, .sort = JFR_UNUSED_EVENT, .fields = { START, DURATION, THREAD, __VA_ARGS__ } \
     }
 
 // A field of any other type.
@@ -219,6 +227,41 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PROCESS),
     [JFR_CONTEXT] = { .name = "weft.Context", .label = "Context of the Next Event", .sort = JFR_EVENT,
         .is_auxiliary = true, .fields = { START, THREAD } },
+    [JFR_SAFEPOINT] = EVENT("weft.Safepoint", "Safepoint", EVENT_SAFEPOINT,
+        START, DURATION, THREAD, STACK, SAFEPOINT_ID,
+        SPAN("timeToSafepoint", "Time to Safepoint", event.safepoint.reach_ns),
+        PLAIN("operation", "Operation", JFR_SYMBOL, event.safepoint.operation),
+        PLAIN("cause", "GC Cause", JFR_SYMBOL, event.safepoint.cause),
+        PLAIN("totalThreadCount", "Total Threads", JFR_INT, event.safepoint.threads),
+        NUMBER("count", "Safepoints", event.count),
+        PLAIN("continued", "Continued", JFR_BOOLEAN, event.safepoint.continued),
+        PLAIN("unfinished", "Unfinished", JFR_BOOLEAN, event.safepoint.unfinished),
+        PROCESS),
+    [JFR_SAFEPOINT_BEGIN] = AUXILIARY("jdk.SafepointBegin", "Safepoint Begin", EVENT_SAFEPOINT,
+        START, DURATION, SAFEPOINT_ID,
+        PLAIN("totalThreadCount", "Total Threads", JFR_INT, event.safepoint.threads),
+        PLAIN("jniCriticalThreadCount", "JNI Critical Threads", JFR_INT, unknown_int)),
+    [JFR_SAFEPOINT_SYNC] = AUXILIARY("jdk.SafepointStateSynchronization", "Safepoint State Synchronization",
+        EVENT_SAFEPOINT, START, DURATION, SAFEPOINT_ID),
+    [JFR_SAFEPOINT_END] = AUXILIARY("jdk.SafepointEnd", "Safepoint End", EVENT_SAFEPOINT,
+        START, DURATION, SAFEPOINT_ID),
+    [JFR_VM_OPERATION] = AUXILIARY("jdk.ExecuteVMOperation", "VM Operation", EVENT_SAFEPOINT,
+        START, DURATION, OPERATION,
+        PLAIN("safepoint", "At Safepoint", JFR_BOOLEAN, at_safepoint),
+        SAFEPOINT_ID),
+
+    [JFR_SAFEPOINT_CLEANUP] = UNUSED("jdk.SafepointCleanup", "Safepoint Cleanup", SAFEPOINT_ID),
+    [JFR_GC_PAUSE_LEVEL_1] = UNUSED("jdk.GCPhasePauseLevel1", "GC Phase Pause Level 1", PHASE_NAME),
+    [JFR_GC_PAUSE_LEVEL_2] = UNUSED("jdk.GCPhasePauseLevel2", "GC Phase Pause Level 2", PHASE_NAME),
+    [JFR_GC_PAUSE_LEVEL_3] = UNUSED("jdk.GCPhasePauseLevel3", "GC Phase Pause Level 3", PHASE_NAME),
+    [JFR_GC_PAUSE_LEVEL_4] = UNUSED("jdk.GCPhasePauseLevel4", "GC Phase Pause Level 4", PHASE_NAME),
+    [JFR_MONITOR_WAIT] = UNUSED("jdk.JavaMonitorWait", "Java Monitor Wait"),
+    [JFR_THREAD_SLEEP] = UNUSED("jdk.ThreadSleep", "Java Thread Sleep"),
+    [JFR_SOCKET_READ] = UNUSED("jdk.SocketRead", "Socket Read"),
+    [JFR_SOCKET_WRITE] = UNUSED("jdk.SocketWrite", "Socket Write"),
+    [JFR_FILE_READ] = UNUSED("jdk.FileRead", "File Read"),
+    [JFR_FILE_WRITE] = UNUSED("jdk.FileWrite", "File Write"),
+    [JFR_SHUTDOWN] = UNUSED("jdk.Shutdown", "JVM Shutdown", PLAIN("reason", "Reason", JFR_STRING, event.name)),
 
     [JFR_CPU_TIME_SAMPLE] = EVENT("jdk.CPUTimeSample", NULL, EVENT_CPU,
         START, THREAD, STACK, SPAN("samplingPeriod", NULL, event.weight)),
@@ -245,8 +288,10 @@ const struct jfr_field jfr_appendix_fields[2] = { APPENDIX };
 
 bool jfr_schema__has_context(enum jfr_type_id type, bool context_in_events)
 {
-    return type == JFR_CONTEXT ||
-           (context_in_events && jfr_types[type].sort == JFR_EVENT && event_kind_has_stacks(jfr_types[type].kind));
+    bool has_stack = false;
+    for (const struct jfr_field *field = jfr_types[type].fields; field->name; field++)
+        has_stack |= field->type == JFR_STACK_TRACE;
+    return type == JFR_CONTEXT || (context_in_events && has_stack);
 }
 
 bool jfr_schema__needs_appendix(enum jfr_type_id type)
@@ -281,4 +326,5 @@ const char *const jfr_thread_states[1 + THREAD_STATE_COUNT] = {
     [JFR_STATE_OF_CPU_SAMPLE] = "STATE_DEFAULT", [1 + THREAD_RUNNING] = "STATE_RUNNABLE",
     [1 + THREAD_SLEEPING] = "STATE_SLEEPING",    [1 + THREAD_DISK_WAIT] = "STATE_DISK_WAIT",
     [1 + THREAD_PREEMPTED] = "STATE_PREEMPTED",  [1 + THREAD_THROTTLED] = "STATE_THROTTLED",
+    [1 + THREAD_STOPPED] = "STATE_AT_SAFEPOINT",
 };

@@ -65,6 +65,25 @@ enum jfr_type_id {
     JFR_ACTIVE_SETTING,
     JFR_GAP,
     JFR_CONTEXT,
+    JFR_SAFEPOINT,
+    JFR_SAFEPOINT_BEGIN,
+    JFR_SAFEPOINT_SYNC,
+    JFR_SAFEPOINT_END,
+    JFR_VM_OPERATION,
+
+    // Only declared: `jfr view` refuses a view unless the file declares every type that the view mentions.
+    JFR_SAFEPOINT_CLEANUP,
+    JFR_GC_PAUSE_LEVEL_1,
+    JFR_GC_PAUSE_LEVEL_2,
+    JFR_GC_PAUSE_LEVEL_3,
+    JFR_GC_PAUSE_LEVEL_4,
+    JFR_MONITOR_WAIT,
+    JFR_THREAD_SLEEP,
+    JFR_SOCKET_READ,
+    JFR_SOCKET_WRITE,
+    JFR_FILE_READ,
+    JFR_FILE_WRITE,
+    JFR_SHUTDOWN,
     JFR_WRITTEN_END,
 
     // Only read: other tools write these.
@@ -77,7 +96,7 @@ enum jfr_type_id {
     JFR_TYPE_COUNT,
 };
 
-enum jfr_sort { JFR_PRIMITIVE, JFR_INLINE, JFR_POOLED, JFR_ANNOTATION, JFR_EVENT };
+enum jfr_sort { JFR_PRIMITIVE, JFR_INLINE, JFR_POOLED, JFR_ANNOTATION, JFR_EVENT, JFR_UNUSED_EVENT };
 
 enum jfr_unit { UNIT_NONE, UNIT_TIME, UNIT_EPOCH_MS, UNIT_SPAN, UNIT_NANOSECONDS, UNIT_BYTES, UNIT_ADDRESS };
 
@@ -90,6 +109,8 @@ struct jfr_record {
     uint32_t array_elements;
     uint64_t timeout_ns, until;
     uint64_t setting_owner; // the id of the event type that a jdk.ActiveSetting is for
+    uint32_t unknown_int;   // always JFR_NO_INT
+    bool at_safepoint;
     uint64_t appendix_size, appendix_type;
 };
 

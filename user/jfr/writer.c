@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "jfr/constants.h"
@@ -180,6 +181,31 @@ static void put_park(struct jfr_writer *writer, struct jfr_record *record)
     put_record(writer, JFR_THREAD_PARK, record);
 }
 
+// Repeats a safepoint in the JDK's own types, which its tools know.
+static void put_safepoint(struct jfr_writer *writer, const struct jfr_record *record)
+{
+    put_record(writer, JFR_SAFEPOINT, record);
+    const struct event *event = &record->event;
+    struct jfr_record phase = { .event = *event, .unknown_int = JFR_NO_INT, .at_safepoint = true };
+    phase.event.context = (struct event_context){ 0 };
+    phase.event.safepoint.threads = event->safepoint.threads ? event->safepoint.threads : JFR_NO_INT;
+    phase.event.duration_ns = MIN(event->safepoint.reach_ns, event->duration_ns);
+    if (!event->safepoint.continued)
+        put_record(writer, JFR_SAFEPOINT_BEGIN, &phase);
+    if (!event->safepoint.continued || phase.event.duration_ns)
+        put_record(writer, JFR_SAFEPOINT_SYNC, &phase);
+
+    phase.event.time_ns += phase.event.duration_ns;
+    phase.event.duration_ns = event->duration_ns - phase.event.duration_ns;
+    if (phase.event.duration_ns)
+        put_record(writer, JFR_VM_OPERATION, &phase);
+
+    phase.event.time_ns += phase.event.duration_ns;
+    phase.event.duration_ns = 0;
+    if (!event->safepoint.unfinished)
+        put_record(writer, JFR_SAFEPOINT_END, &phase);
+}
+
 // Repeats the CPU interval as a jdk.ActiveSetting, which is where the JDK's tools look for it.
 static void put_period(struct jfr_writer *writer, const struct event *setting)
 {
@@ -211,6 +237,9 @@ void jfr_writer__event(struct jfr_writer *writer, const struct event *event)
         break;
     case JFR_THREAD_PARK:
         put_park(writer, &record);
+        break;
+    case JFR_SAFEPOINT:
+        put_safepoint(writer, &record);
         break;
     default:
         put_record(writer, type, &record);

@@ -12,6 +12,7 @@ enum thread_state {
     THREAD_DISK_WAIT,
     THREAD_PREEMPTED,
     THREAD_THROTTLED, // by its cgroup's CPU limit
+    THREAD_STOPPED,   // by a safepoint of its JVM
     THREAD_STATE_COUNT,
 };
 
@@ -30,6 +31,15 @@ struct root_path {
     const struct reference *steps; // the live object first
     size_t length;
     const struct symbol *root_system, *root_type, *root_description;
+};
+
+// The event's duration is the whole stop. Its thread and stack are those of the thread that arrived last, if known.
+struct safepoint_details {
+    uint64_t id;
+    uint64_t reach_ns;                      // the first part of the duration, until the last thread had stopped
+    const struct symbol *operation, *cause; // HotSpot's names of the VM operation and of a GC's cause; or NULL
+    uint32_t threads;                       // how many Java threads there were; 0 if unknown
+    bool continued, unfinished;             // the safepoint began before this event, or went on after it
 };
 
 #define COLLECTION_NUMBER_UNKNOWN (1ULL << 63) // which JFR's readers show as N/A
@@ -79,6 +89,7 @@ struct event {
         struct {
             uint64_t number; // as in the JVM's log, or COLLECTION_NUMBER_UNKNOWN
         } collection;
+        struct safepoint_details safepoint;
         struct {
             uint64_t rss, heap_used, heap_committed, cgroup_used, cgroup_limit; // bytes; 0 if unknown
             uint64_t parts[PART_COUNT]; // of `rss`; all 0 if it was not divided this time

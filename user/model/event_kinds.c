@@ -27,6 +27,8 @@ const struct event_kind_info event_kinds[EVENT_KIND_COUNT] = {
         .flags = WAIT_FLAGS | AGENT_FLAGS | KIND_LOCK },
     [EVENT_PARK] = { EVENT_CLASS_WAIT, .report_as = EVENT_MONITOR, .unit = VALUE_NANOSECONDS,
         .noun = "park", .tag = "[park]", .flags = WAIT_FLAGS | AGENT_FLAGS | KIND_LOCK | KIND_MAY_BE_IDLE },
+    [EVENT_SAFEPOINT] = { EVENT_CLASS_WAIT, "safepoint", .title = "Safepoints", .rank = 45, .unit = VALUE_NANOSECONDS,
+        .noun = "safepoint", .flags = KIND_SPREAD },
     [EVENT_COLLECTION] = { .class = EVENT_CLASS_INTERVAL },
     [EVENT_MEMORY] = { .class = EVENT_CLASS_GAUGE },
     [EVENT_LOSS] = { .class = EVENT_CLASS_META },

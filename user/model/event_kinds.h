@@ -16,6 +16,7 @@ enum event_kind {
     EVENT_LIVE_SITE,  // weight: bytes that an allocation site retains after a GC
     EVENT_MONITOR,    // weight: duration
     EVENT_PARK,       // weight: duration
+    EVENT_SAFEPOINT,  // count: stops, more than one if they were seen only together; weight: duration
     EVENT_COLLECTION, // one GC pause
     EVENT_MEMORY,     // the memory use of a process
     EVENT_LOSS,       // count: how many since the last such event; name: the reason; see model/losses.h

@@ -17,6 +17,9 @@
 #define MARKER_BROKEN_PREFIX "[broken: "
 #define MARKER_BROKEN(reason) MARKER_BROKEN_PREFIX reason "]"
 
+// The whole stack of a safepoint that waited for no thread, or for one that weft did not see.
+#define FRAME_NO_LATE_THREAD "[no late thread seen]"
+
 // `kind` is FRAME_NATIVE, FRAME_CPP or FRAME_KERNEL.
 const struct frame *dictionary__native_frame(struct dictionary *dict, const char *library, const char *symbol,
                                              enum frame_kind kind);

@@ -10,7 +10,7 @@
 
 // Lists of the kinds of event that a gap affects, as -e names them. "perf" stands for every perf event.
 #define AFFECTS_ALL ""
-#define AFFECTS_SAMPLES "cpu, wall, perf"
+#define AFFECTS_SAMPLES "cpu, wall, perf, safepoint"
 #define AFFECTS_BPF_EVENTS "cpu, wall, offcpu, perf"
 #define AFFECTS_AGENT_EVENTS "alloc, live, lock"
 

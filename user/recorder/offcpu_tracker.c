@@ -1,6 +1,7 @@
 #include "recorder/offcpu_tracker.h"
 
 #include <sys/param.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/map.h"
@@ -16,11 +17,13 @@ struct blocked_thread {
     struct event event; // an off-CPU event without times; its thread, stack, call and file are referenced
     uint64_t since_ns;
     uint64_t off_cpu_flushed_ns, wall_flushed_ns;
+    bool sleeps_in_futex;
 };
 
 struct offcpu_tracker {
     const struct sampling *sampling;
     struct process_sink *emitter;
+    const struct stop_times *stop_times; // or NULL
     struct map by_tid;
     uint64_t reset_ns, wall_flushed_ns;
 };
@@ -31,6 +34,11 @@ struct offcpu_tracker *offcpu_tracker__new(const struct sampling *sampling, stru
     struct offcpu_tracker *tracker = mem_new(struct offcpu_tracker);
     *tracker = (struct offcpu_tracker){ .sampling = sampling, .emitter = emitter, .reset_ns = start_ns };
     return tracker;
+}
+
+void offcpu_tracker__use_stop_times(struct offcpu_tracker *tracker, const struct stop_times *times)
+{
+    tracker->stop_times = times;
 }
 
 static void change_refs(const struct event *event, void (*change)(const void *))
@@ -62,6 +70,17 @@ void offcpu_tracker__free(struct offcpu_tracker *tracker)
     free(tracker);
 }
 
+static bool sleeps_in_futex(const struct offcpu_tracker *tracker, const struct wait *wait)
+{
+    return tracker->stop_times && wait->info.state == WAIT_SLEEPING && wait->system_call == SYS_futex;
+}
+
+static bool was_stopped(const struct offcpu_tracker *tracker, const struct wait *wait, const struct stack *stack)
+{
+    uint64_t until_ns = wait->info.ready_ns ? wait->info.ready_ns : wait->record.time_ns;
+    return stop_times__explain(tracker->stop_times, stack, wait->info.since_ns, until_ns, wait->info.waker_tid);
+}
+
 static enum thread_state state_of(const struct wait *wait)
 {
     static const enum thread_state states[] = {
@@ -84,6 +103,8 @@ static struct event describe(struct offcpu_tracker *tracker, const struct wait *
         stack = process_sink__stack(tracker->emitter, frames, 1);
     }
     struct event event = { .kind = EVENT_OFF_CPU, .thread = thread, .stack = stack, .state = state_of(wait) };
+    if (sleeps_in_futex(tracker, wait) && was_stopped(tracker, wait, stack))
+        event.state = THREAD_STOPPED;
     if (tracker->sampling->off_cpu) {
         event.wait.call = dictionary__text_if_any(dict, system_call_text(wait->system_call).text);
         event.wait.file = dictionary__text_if_any(dict, open_object__text(&wait->object).text);
@@ -141,7 +162,7 @@ static void begin_sleep(struct offcpu_tracker *tracker, const struct wait *wait,
     uint64_t since_ns = wait->info.since_ns;
     uint64_t from_ns = since_ns > tracker->reset_ns ? since_ns : tracker->reset_ns;
     struct blocked_thread *blocked = mem_new(struct blocked_thread);
-    *blocked = (struct blocked_thread){ event, since_ns, from_ns, from_ns };
+    *blocked = (struct blocked_thread){ event, since_ns, from_ns, from_ns, sleeps_in_futex(tracker, wait) };
     blocked->event.wait.unfinished = true;
     change_refs(&event, dictionary_ref);
     map__put(&tracker->by_tid, wait->record.tid, blocked);
@@ -157,7 +178,8 @@ void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wai
     if (same && wait->record.type == RECORD_WAIT_ONGOING)
         return;
     if (same) {
-        blocked->event.state = state_of(wait);
+        bool stopped = blocked->sleeps_in_futex && was_stopped(tracker, wait, blocked->event.stack);
+        blocked->event.state = stopped ? THREAD_STOPPED : state_of(wait);
         blocked->event.wait.waker = waker;
         blocked->event.wait.unfinished = false;
         flush_wall(tracker, blocked, end_ns);
@@ -206,6 +228,12 @@ void offcpu_tracker__flush(struct offcpu_tracker *tracker, uint64_t now_ns, bool
         dictionary_ref(thread);
         dictionary_unref(blocked->event.thread);
         blocked->event.thread = thread;
+        // A wait that began in a safepoint may have outlasted it.
+        if (blocked->sleeps_in_futex)
+            blocked->event.state =
+                stop_times__explain(tracker->stop_times, blocked->event.stack, blocked->since_ns, now_ns, 0)
+                    ? THREAD_STOPPED
+                    : THREAD_SLEEPING;
 
         flush_wall(tracker, blocked, now_ns);
         bool ready = blocked->event.state == THREAD_PREEMPTED || blocked->event.state == THREAD_THROTTLED;

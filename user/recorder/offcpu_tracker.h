@@ -6,6 +6,7 @@
 #include "bpf/records.h"
 #include "capture/sampling.h"
 #include "model/process_sink.h"
+#include "recorder/stop_times.h"
 
 struct offcpu_tracker;
 
@@ -13,6 +14,8 @@ struct offcpu_tracker;
 struct offcpu_tracker *offcpu_tracker__new(const struct sampling *sampling, struct process_sink *emitter,
                                            uint64_t start_ns);
 void offcpu_tracker__free(struct offcpu_tracker *tracker);
+// Borrows `times`. Waits that they explain get the state THREAD_STOPPED.
+void offcpu_tracker__use_stop_times(struct offcpu_tracker *tracker, const struct stop_times *times);
 
 // Takes a thread's waits in their order. `stack` is NULL if the wait came without a snapshot; `waker` may be NULL.
 void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wait, const struct thread *thread,

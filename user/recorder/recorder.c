@@ -113,10 +113,12 @@ static void record_settings(struct output_writer *output, const struct recorder_
 
 static int open_session(struct recorder *recorder, struct error *error)
 {
-    static const struct source_ops *const sources[] = { &memory_source, &sampler_source, &agent_source, NULL };
+    static const struct source_ops *const sources[] = { &memory_source, &sampler_source, &safepoint_source,
+                                                        &agent_source, NULL };
     struct session *session = &recorder->session;
     session->sources = sources;
     session->now_ns = clock_now_ns;
+    session->opened_ns = clock_now_ns();
     session->poller = epoll_create1(EPOLL_CLOEXEC);
     recorder->worker_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (epoll_ctl(session->poller, EPOLL_CTL_ADD, recorder->worker_wake,

@@ -14,9 +14,10 @@ struct recorder_options {
     struct agent_request agent; // for every JVM that is recorded, unless a selector says otherwise
     uint32_t max_frames;
     uint64_t chunk_ns;
-    uint64_t chunk_bytes; // a chunk also ends when it is this large
-    bool has_end;         // it is not a daemon's, so a reader can tell if its last chunk is missing
-    bool name_processes;  // give every stack an outermost frame that names its process
+    uint64_t chunk_bytes;   // a chunk also ends when it is this large
+    bool has_end;           // it is not a daemon's, so a reader can tell if its last chunk is missing
+    bool safepoints_chosen; // the user said whether to record them, so no default applies
+    bool name_processes;    // give every stack an outermost frame that names its process
 
     // For continuing a repository that an earlier daemon wrote; zero otherwise.
     uint32_t first_id;

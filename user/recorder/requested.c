@@ -22,6 +22,8 @@ static bool is_requested(enum event_kind kind, const struct recorder_options *op
         return options->agent.live;
     case EVENT_MONITOR:
         return options->agent.locks;
+    case EVENT_SAFEPOINT:
+        return options->sampling.safepoints;
     default:
         return false;
     }

@@ -36,6 +36,7 @@ static void *open_sampler(struct process_state *process)
     sampler->unwinder = unwinder__new(session->unwind, target__view(process->target), process->emitter);
     process->unwinder = sampler->unwinder;
     sampler->tracker = offcpu_tracker__new(&session->options.sampling, process->emitter, process->config.start_ns);
+    offcpu_tracker__use_stop_times(sampler->tracker, &process->stop_times);
     sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker);
     sampler->wait_ends_lost_ns = session->wait_ends_lost_ns;
     sampler->entry.flags = process->config.follow ? TARGET_FOLLOW : 0;
@@ -56,7 +57,8 @@ static void free_sampler(void *source)
 static void take(void *source, const struct record *record, const struct thread *waker)
 {
     struct sampler *sampler = source;
-    sample_queue__add(sampler->queue, record, waker);
+    if (!record__is_of_safepoint(record))
+        sample_queue__add(sampler->queue, record, waker);
 }
 
 // A new mapping may be libjvm, or a file that a uprobe is waiting for.

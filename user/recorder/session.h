@@ -12,6 +12,7 @@ struct session {
     struct output_writer *output;
     struct mapped_files *files;
     struct workers *loaders, *attachers;
+    uint64_t opened_ns;
     int poller; // epoll; an event with data carries the pid of a target that has exited
 
     // Unit tests put their own in these three.

@@ -5,6 +5,7 @@
 
 #include "host/program.h"
 #include "recorder/session.h"
+#include "recorder/stop_times.h"
 
 // What a process is known by and how it is recorded. A fork or an exec passes it on.
 struct process_config {
@@ -38,7 +39,8 @@ struct process_state {
     struct agent_client *agent;   // the agent source's connection, which other sources may borrow; or NULL
     struct cgroup_memory *cgroup; // see process_state__cgroup
     bool has_sought_cgroup;
-    uint64_t malloc_free_bytes; // what the allocator keeps of freed memory, as last heard; 0 without --nativemem
+    uint64_t malloc_free_bytes;   // what the allocator keeps of freed memory, as last heard; 0 without --nativemem
+    struct stop_times stop_times; // the safepoint source keeps them
 };
 
 // The process's memory cgroup, opened on first use. Borrowed. NULL if the process has ended, or has no such cgroup.
@@ -81,4 +83,4 @@ struct source_ops {
     void (*begin_chunk)(void *source);
 };
 
-extern const struct source_ops sampler_source, agent_source, memory_source;
+extern const struct source_ops sampler_source, agent_source, memory_source, safepoint_source;

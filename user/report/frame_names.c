@@ -162,7 +162,7 @@ const char *state_name(enum thread_state state)
 {
     static const char *const names[THREAD_STATE_COUNT] = {
         [THREAD_RUNNING] = "running",     [THREAD_SLEEPING] = "sleeping",   [THREAD_DISK_WAIT] = "disk",
-        [THREAD_PREEMPTED] = "preempted", [THREAD_THROTTLED] = "throttled",
+        [THREAD_PREEMPTED] = "preempted", [THREAD_THROTTLED] = "throttled", [THREAD_STOPPED] = "stopped",
     };
     return names[state];
 }
@@ -190,6 +190,8 @@ static int relevance(const struct frame *frame)
     if (frame__is_java(frame))
         return frame_is_of_application(frame) ? 4 : 3;
     enum frame_category category = frame_category(frame);
+    if (category == CATEGORY_DETAIL && strcmp(frame->method->name->text, FRAME_STOPPED) == 0)
+        return 4; // the line at which the thread happened to stop is innocent
     return category == CATEGORY_NATIVE || category == CATEGORY_JVM ? 2 - starts_with_any(type, system_libraries) : 0;
 }
 
@@ -215,6 +217,7 @@ static bool waits_for_work(const struct method *method)
         { "java/util/TimerThread", "mainLoop" },
         { "java/lang/ref/Reference$ReferenceHandler", "run" },
         { "java/lang/ref/ReferenceQueue", "remove" },
+        { "java/lang/ref/NativeReferenceQueue", "remove" },
         { "java/lang/VirtualThread", "takeVirtualThreadListToUnblock" },
         { "java/net/ServerSocket", "accept" },
         { "sun/nio/ch/ServerSocketChannelImpl", "accept" },

@@ -10,6 +10,9 @@
 #define LIBRARY_THREAD "thread"
 #define LIBRARY_DETAIL "detail" // innermost: the class of an object or a lock, or the reason for a wait
 
+// The detail frame of a thread that a safepoint had stopped.
+#define FRAME_STOPPED "[stopped at a safepoint]"
+
 // The kinds of code that reports tell apart. The HTML page has the same numbers, in page/format.js.
 enum frame_category {
     CATEGORY_COMPILED,

@@ -65,10 +65,14 @@ void phrase_processes(struct buffer *out, const struct report *report)
 
 void phrase_notes(struct buffer *out, const struct report *report)
 {
+    safepoint_totals__describe(&report->safepoints, out);
     if (report->pauses.count)
-        buffer__printf(out, "Collections: %s pause%s, %s in all, the longest %s\n",
+        buffer__printf(out, "Collections: %s pause%s, %s in all, the longest %s%s\n",
                        format_count(report->pauses.count).text, report->pauses.count == 1 ? "" : "s",
-                       format_time(report->pauses.total_ns).text, format_time(report->pauses.longest_ns).text);
+                       format_time(report->pauses.total_ns).text, format_time(report->pauses.longest_ns).text,
+                       report->safepoints.total_ns || report->is_filtered
+                           ? ""
+                           : "; the JVM's other stops are unknown without --safepoints");
     if (report->peak_rss)
         buffer__printf(out, "Memory of one process: at most %s resident%s%s\n", format_size(report->peak_rss).text,
                        report->peak_heap ? ", heap in use " : "",

@@ -13,7 +13,7 @@ void phrase_process(struct buffer *out, const struct process *process);
 void phrase_side(struct buffer *out, const struct report_side *side);
 // ", Main (4121)" or ", 3 processes"
 void phrase_processes(struct buffer *out, const struct report *report);
-// GC pauses and memory use, a line each.
+// Safepoints, GC pauses and memory use, a line each.
 void phrase_notes(struct buffer *out, const struct report *report);
 // What the recordings lack of the kind that -e calls `kind`, or of any kind if that is NULL: a line for each item.
 void phrase_omissions(struct buffer *out, const struct report *report, const char *kind);

@@ -64,6 +64,7 @@ void report__free(struct report *report)
     memory_use__free(&report->memory);
     holders__free(&report->holders);
     long_waits__free(&report->long_waits);
+    safepoint_totals__free(&report->safepoints);
     frame_names__free(&report->naming);
     frame_names__free(&report->plain_naming);
     map__free(&report->processes);
@@ -103,7 +104,11 @@ static const struct frame *describe_detail(struct dictionary *dict, const struct
 {
     const char *tag = event_kinds[event->kind].tag;
     char *text;
-    if (event_kind_has(event->kind, KIND_SCHEDULER))
+    if (event->kind == EVENT_SAFEPOINT)
+        text = mem_string(safepoint_part_name(event));
+    else if (event->state == THREAD_STOPPED)
+        text = mem_string(FRAME_STOPPED);
+    else if (event_kind_has(event->kind, KIND_SCHEDULER))
         text = mem_format("[%s%s%s%s%s]", state_name(event->state), event->wait.call ? " in " : "",
                           event->wait.call ? event->wait.call->text : "", event->wait.file ? " " : "",
                           event->wait.file ? event->wait.file->text : "");
@@ -130,6 +135,8 @@ static const struct frame *detail_of(struct report *report, const struct event *
     uint64_t key = event_kind_has(event->kind, KIND_SCHEDULER)
                        ? (id_of(event->wait.call) << 28 | id_of(event->wait.file)) * THREAD_STATE_COUNT + event->state
                        : id_of(event->type);
+    if (event->kind == EVENT_SAFEPOINT)
+        key = event->safepoint.reach_ns > 0;
     const struct frame *detail = map__get(&report->details[event->kind], key);
     if (!detail)
         map__put(&report->details[event->kind], key, detail = describe_detail(report->dict, event));
@@ -244,6 +251,8 @@ static void add_to(struct report *report, struct series *series, const struct ev
                    uint64_t weight)
 {
     const struct stack *stack = stack_of(report, event);
+    if (event->kind == EVENT_WALL && event->state == THREAD_STOPPED) // a wait has its reason as a detail instead
+        stack = stack_of_stopped_thread(report->dict, stack);
     const struct report_options *options = report->options;
     bool keeps_threads = options->threads || report__has(report, FORMAT_THREADS);
     struct bucket bucket = {
@@ -274,6 +283,8 @@ static void add_to(struct report *report, struct series *series, const struct ev
 void report__add(struct report *report, const struct event *event)
 {
     struct series *series = series_of(report, event->kind, event->name);
+    if (event->kind == EVENT_SAFEPOINT)
+        safepoint_totals__add(&report->safepoints, event);
     add_to(report, series, event, event->count * series->scale, event->weight * series__weight_scale(series));
 }
 
@@ -353,6 +364,8 @@ void report__take(void *context, const struct event *event)
         holders__observe(&report->holders, event);
     if (event_kind_has(event->kind, KIND_SCHEDULER))
         long_waits__take(&report->long_waits, event);
+    else if (event->kind == EVENT_SAFEPOINT)
+        safepoint_divide(report->dict, event, (struct event_sink){ take_whole, report });
     else
         take_whole(report, event);
 }

@@ -8,6 +8,7 @@
 #include "report/long_waits.h"
 #include "report/memory_use.h"
 #include "report/omissions.h"
+#include "report/safepoints.h"
 #include "report/series.h"
 
 enum report_format { FORMAT_TEXT, FORMAT_HTML, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_COUNT };
@@ -59,6 +60,7 @@ struct report {
     struct {
         uint64_t count, total_ns, longest_ns;
     } pauses;
+    struct safepoint_totals safepoints;
     uint64_t peak_rss, peak_heap;
     struct memory_use memory;
     uint64_t slots_start_ns, slot_ns; // of the page's timeline

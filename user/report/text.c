@@ -60,7 +60,9 @@ static void print_title(struct text *text, uint64_t idle)
         buffer__printf(LINE, ", %s", format_time(series->weight).text);
     else if (series->unit != VALUE_SAMPLES && recorded_ns)
         buffer__printf(LINE, " in %s %s%s", format_count(series->count / series->scale).text,
-                       event_kinds[series->kind].class == EVENT_CLASS_WAIT ? "recorded wait" : "sample",
+                       series->kind == EVENT_SAFEPOINT                       ? "stop"
+                       : event_kinds[series->kind].class == EVENT_CLASS_WAIT ? "recorded wait"
+                                                                             : "sample",
                        series->count == 1 ? "" : "s");
     if (event_kind_has(series->kind, KIND_ON_CPU) && series->unit == VALUE_SAMPLES && series->weight && recorded_ns)
         buffer__printf(LINE, ", %.2f cores", (double)series->weight / (double)recorded_ns);

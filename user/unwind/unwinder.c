@@ -285,6 +285,11 @@ struct jvm *unwinder__jvm(const struct unwinder *unwinder)
     return jvm && jvm->vm.epochs.started ? jvm : NULL;
 }
 
+bool unwinder__is_unsupported_jvm(const struct unwinder *unwinder)
+{
+    return unwinder->cache.sources.is_unsupported_jvm;
+}
+
 uint64_t unwinder__new_code_ns(const struct unwinder *unwinder)
 {
     return unwinder->cache.new_code_ns;

@@ -58,6 +58,8 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
 const struct jvm_offsets *unwinder__jvm_offsets(const struct unwinder *unwinder);
 // NULL unless the target is a JVM that weft can read, and has started. Valid until the next prepare or walk.
 struct jvm *unwinder__jvm(const struct unwinder *unwinder);
+// Whether the target is a JVM whose memory weft cannot read, or was told not to.
+bool unwinder__is_unsupported_jvm(const struct unwinder *unwinder);
 // When a sample last hit JVM code that was not cached, and so needed a read of the JVM's memory. 0 if none has.
 uint64_t unwinder__new_code_ns(const struct unwinder *unwinder);
 // True if the JVM has recently unloaded classes or freed code. Its samples should then be unwound without delay.
