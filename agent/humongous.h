@@ -14,7 +14,7 @@ uint64_t humongous__threshold(void);
 // `array` is a local reference to an array of at least that size. Returns NULL if it cannot be tracked by address.
 struct humongous *humongous__new(jobject array, uint64_t size);
 
-// These three need the ring's lock. humongous__free also accepts NULL, and an array that was never followed.
+// These three need ring_writer__lock. humongous__free also accepts NULL, and an array that was never followed.
 void humongous__follow(struct humongous *array);
 void humongous__free(struct humongous *array);
 bool humongous__is_dead(const struct humongous *array);

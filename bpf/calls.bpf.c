@@ -85,6 +85,7 @@ static __always_inline void describe_path(struct open_object *object, struct tas
     struct dentry *root = BPF_CORE_READ(task, fs, root.dentry), *entry = BPF_CORE_READ(file, f_path.dentry);
     struct mount *root_mount = (void *)BPF_CORE_READ(task, fs, root.mnt) - mount_offset;
     struct mount *mount = (void *)BPF_CORE_READ(file, f_path.mnt) - mount_offset;
+    // The verifier does not track ring memory, so keeping the size there gives every iteration the same state.
     volatile __u32 *size = &object->path_size;
 
     object->kind = FILE_PATH;
@@ -101,7 +102,7 @@ static __always_inline void describe_path(struct open_object *object, struct tas
         }
         long length = bpf_probe_read_kernel_str(object->path + (*size & (PATH_BYTES - 1)), PATH_PART_BYTES,
                                                 BPF_CORE_READ(entry, d_name.name));
-        *size += length & ~(length >> 63);
+        *size += length & ~(length >> 63); // max(length, 0), without a branch for the verifier to follow
         struct dentry *parent = BPF_CORE_READ(entry, d_parent);
         if (parent == entry) {
             object->kind = FILE_UNLINKED;

@@ -36,7 +36,7 @@ int agent_file__write(int dir, const char *name)
     return err;
 }
 
-bool library__is_foreign_to(int fd)
+bool agent_file__arch_differs(int fd)
 {
     // Both members have the same place in a 32-bit header.
     Elf64_Ehdr ours, theirs;

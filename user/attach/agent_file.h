@@ -14,7 +14,7 @@ void agent_file__build_id(uint8_t id[WIRE_BUILD_ID_BYTES]);
 int agent_file__write(int dir, const char *name);
 
 // Whether the ELF file `fd` is for another CPU or word size. False if that cannot be read.
-bool library__is_foreign_to(int fd);
+bool agent_file__arch_differs(int fd);
 
 // Where the build or `make install` has put the library, judging by where weft is. The caller frees it.
 char *agent_file__installed(void);

@@ -288,7 +288,7 @@ static bool can_attach(const struct attach_target *attach_target, struct attach_
         return impossible(check, "", "it is not a JVM");
     // HotSpot takes a library that it cannot parse for one that needs an executable stack, and redoes its stack guards.
     SCOPED_FD program = file_reopen_regular(openat(target__proc(attach_target->target), "exe", O_PATH | O_CLOEXEC));
-    if (program >= 0 && library__is_foreign_to(program))
+    if (program >= 0 && agent_file__arch_differs(program))
         return impossible(check, "", "it is a 32-bit JVM or one for another CPU, and cannot load the agent");
     if (!info.serving)
         return attach_check__refuse(check, ATTACH_TOO_EARLY, "if it has started, " AGENTPATH_REMEDY,

@@ -61,16 +61,19 @@ struct sym_value symexec__load(const struct symexec *symexec, struct sym_value a
 bool symexec__has_pushed(const struct symexec *symexec, int number);
 // A bit for each register that still has its initial value.
 uint32_t symexec__unchanged(const struct symexec *symexec);
-// The candidate if the code returned at this point. It also holds for a tail call.
+// A candidate is a guess at the caller's pc, sp and fp. This one holds if the code returned at this point. It also
+// holds for a tail call.
 struct unwind_candidate symexec__returning(const struct symexec *symexec);
 // The candidate if sp now pointed to a complete frame of this size, whose last two words are fp and the return address.
 struct unwind_candidate symexec__framed(const struct symexec *symexec, int32_t frame_bytes);
 
-// Candidates that need no execution: the same two for the starting pc, the second with another sp, and the frame
-// pointer chain.
+// The candidates below need no execution. This one holds if the starting pc has no frame, as at a function's entry.
 struct unwind_candidate candidate_returning(void);
+// This one holds if sp points to a complete frame of this size.
 struct unwind_candidate candidate_framed(int32_t frame_bytes);
+// This one holds if `frame_sp` does.
 struct unwind_candidate candidate_framed_at(struct sym_value frame_sp, int32_t frame_bytes);
+// This one follows the chain of frame pointers.
 struct unwind_candidate candidate_by_frame_pointer(void);
 
 // Whether the instruction that ends at `address` can be a call.

@@ -109,9 +109,9 @@ static uint64_t constant_before(struct remote_mem *remote, uint64_t address, uin
 // Whether an instruction falls through and certainly does not write the register.
 static bool preserves(uint32_t code, uint32_t number)
 {
-    if (a64_is(code, 0x1c000000, 0x14000000))
+    if (a64_is(code, 0x1c000000, 0x14000000)) // a branch or a system instruction
         return false;
-    if (!a64_is(code, 0x0a000000, 0x08000000))
+    if (!a64_is(code, 0x0a000000, 0x08000000)) // no load or store
         return rd(code) != number;
     // Among loads and stores, accept only pairs and single registers with an immediate offset.
     bool is_pair = a64_is(code, 0x38000000, 0x28000000), is_vector = bit(code, 26);
@@ -289,7 +289,7 @@ static void execute_exclusive(struct symexec_path *path, uint32_t code)
     bool swaps = bit(code, 21) && (ordered || !bit(code, 31));
     if (swaps || (!ordered && !bit(code, 22))) { // Rs gets the old value, or the store's status
         set(path, rm(code), unknown);
-        set(path, rm(code) | (swaps && paired), unknown);
+        set(path, rm(code) | (swaps && paired), unknown); // casp also writes Rs+1
     } else if (bit(code, 22)) {
         set(path, rd(code), unknown);
         set(path, paired ? a64_field(code, 14, 10) : ZERO_OR_SP, unknown);
@@ -298,7 +298,7 @@ static void execute_exclusive(struct symexec_path *path, uint32_t code)
 
 static bool execute_load_store(struct symexec_path *path, struct remote_mem *remote, uint32_t code)
 {
-    if (a64_is(code, 0x38000000, 0x28000000)) {
+    if (a64_is(code, 0x38000000, 0x28000000)) { // ldp, stp
         transfer(path, rn(code), pair_access(code));
     } else if (a64_is(code, 0x3f200c00, 0x38200000)) { // atomic arithmetic
         set(path, rd(code), unknown);
@@ -306,7 +306,7 @@ static bool execute_load_store(struct symexec_path *path, struct remote_mem *rem
         transfer(path, rn(code), single_access(code));
     } else if (is_structure_access(code)) {
         transfer(path, rn(code), structure_access(remote, path->address, code));
-    } else if (a64_is(code, 0x3f000000, 0x08000000)) {
+    } else if (a64_is(code, 0x3f000000, 0x08000000)) { // exclusive and ordered accesses
         execute_exclusive(path, code);
     } else if (a64_is(code, 0x3b000000, 0x18000000)) { // load of a literal
         set(path, bit(code, 26) || a64_field(code, 31, 30) == 3 ? ZERO_OR_SP : rd(code), unknown);
@@ -361,21 +361,22 @@ static struct control_flow execute_branch(struct symexec_path *path, struct remo
 
 struct decode_cache *decode_cache__new(void)
 {
-    return NULL;
+    return NULL; // A64 is quicker to decode than to look up
 }
 
 struct control_flow symexec_path__execute(struct symexec_path *path, struct remote_mem *remote,
                                           __attribute__((unused)) struct decode_cache *cache)
 {
     uint32_t code = path->address % A64_BYTES ? 0 : a64_at(remote, path->address);
-    if (a64_is(code, 0x1c000000, 0x14000000))
+    // These are the top-level groups of the A64 encoding.
+    if (a64_is(code, 0x1c000000, 0x14000000)) // branches and system instructions
         return execute_branch(path, remote, code);
 
-    if (a64_is(code, 0x1c000000, 0x10000000))
+    if (a64_is(code, 0x1c000000, 0x10000000)) // data processing with an immediate
         execute_immediate(path, code);
-    else if (a64_is(code, 0x0e000000, 0x0a000000))
+    else if (a64_is(code, 0x0e000000, 0x0a000000)) // data processing with registers
         execute_register(path, remote, code);
-    else if (a64_is(code, 0x0e000000, 0x0e000000))
+    else if (a64_is(code, 0x0e000000, 0x0e000000)) // floating point and SIMD
         set(path, floating_point_gives_integer(code) ? rd(code) : ZERO_OR_SP, unknown);
     else if (a64_is(code, 0x1e000000, 0x04000000))
         execute_sve(path, code);

@@ -98,16 +98,16 @@ static const uint8_t *end_of_checkpoints(const struct cpool_reader *cpool)
     return cpool->checkpoints.bytes + cpool->checkpoints.size;
 }
 
-static struct jfr_cursor cursor_at(const struct cpool_reader *cpool, uint64_t indexed)
+static struct jfr_cursor cursor_at(const struct cpool_reader *cpool, uint64_t tagged_offset)
 {
-    return (struct jfr_cursor){ .at = cpool->checkpoints.bytes + indexed / 2, .end = end_of_checkpoints(cpool) };
+    return (struct jfr_cursor){ .at = cpool->checkpoints.bytes + tagged_offset / 2, .end = end_of_checkpoints(cpool) };
 }
 
-static const struct symbol *take_symbol(struct cpool_reader *cpool, struct jfr_cursor cursor, bool may_refer)
+static const struct symbol *take_symbol(struct cpool_reader *cpool, struct jfr_cursor cursor, bool may_be_pool_id)
 {
     uint8_t tag = take_byte(&cursor);
     struct layout *strings = cpool->metadata.by_known[JFR_STRING];
-    if (tag == JFR_TAG_POOL && may_refer)
+    if (tag == JFR_TAG_POOL && may_be_pool_id)
         return cpool_reader__resolve(cpool, strings, take_varint(&cursor));
     if (tag == JFR_TAG_NULL || tag == JFR_TAG_POOL)
         return NULL;
@@ -150,10 +150,10 @@ static const struct symbol *or_else(struct cpool_reader *cpool, const struct sym
 static bool look_up(struct cpool_reader *cpool, enum jfr_type_id type, uint64_t id, struct entry_values *entry)
 {
     *entry = (struct entry_values){ .layout = cpool->metadata.by_known[type] };
-    uint64_t indexed = entry->layout && id ? map__number(&entry->layout->constants, id) : 0;
-    if (!(indexed & 1))
+    uint64_t tagged_offset = entry->layout && id ? map__number(&entry->layout->constants, id) : 0;
+    if (!(tagged_offset & 1))
         return false;
-    struct jfr_cursor cursor = cursor_at(cpool, indexed);
+    struct jfr_cursor cursor = cursor_at(cpool, tagged_offset);
     layout__take(entry->layout, &cursor, entry->values);
     return true;
 }
@@ -208,7 +208,7 @@ static const struct frame *make_frame(struct cpool_reader *cpool, const struct e
     return dictionary__frame(cpool->dict, method, kind, line < 0 ? 0 : line, entry->values[STACK_FRAME_BCI].number);
 }
 
-static bool is_usual_frame(const struct layout *layout)
+static bool has_standard_frame_layout(const struct layout *layout)
 {
     bool usual = layout->is_all_varints && layout->fields.count == STACK_FRAME_TYPE + 1;
     for (int i = 0; usual && i <= STACK_FRAME_TYPE; i++)
@@ -222,7 +222,7 @@ static void take_frames(struct cpool_reader *cpool, const struct layout *layout,
         cpool->frame_cache = mem_zeroed(1 << FRAME_CACHE_BITS, sizeof(struct cached_frame));
     struct entry_values entry = { .layout = layout };
     union jfr_value *values = entry.values;
-    bool usual = is_usual_frame(layout);
+    bool usual = has_standard_frame_layout(layout);
 
     for (size_t i = 0; i < depth; i++) {
         if (usual) {
@@ -339,7 +339,7 @@ const struct label_set *cpool_reader__labels(struct cpool_reader *cpool, struct 
 }
 
 // Fills in how the next object on the path refers to `step`, and returns the id of that next object.
-static uint64_t follow(struct cpool_reader *cpool, uint64_t reference_id, struct reference *step)
+static uint64_t read_referrer(struct cpool_reader *cpool, uint64_t reference_id, struct reference *step)
 {
     struct entry_values reference, detail;
     if (!look_up(cpool, JFR_REFERENCE, reference_id, &reference))
@@ -361,7 +361,7 @@ void cpool_reader__object(struct cpool_reader *cpool, uint64_t object, uint64_t 
     while (cpool->steps.count < MAX_STEPS && look_up(cpool, JFR_OLD_OBJECT, object, &entry)) {
         struct reference step = { .object_id = entry.values[OBJECT_ADDRESS].number,
                                   .type = object_in(cpool, &entry, OBJECT_TYPE) };
-        object = follow(cpool, entry.values[OBJECT_REFERRER].number, &step);
+        object = read_referrer(cpool, entry.values[OBJECT_REFERRER].number, &step);
         array__push(&cpool->steps, step);
     }
     if (!cpool->steps.count)

@@ -215,10 +215,10 @@ static bool parse(struct cfi_entry *entry)
         byte_reader__skip(&fde, byte_reader__uleb128(&fde));
 
     struct byte_reader cie = { .next = first.cie.initial_instructions, .end = first.cie.initial_instructions_end };
-    entry->is_safe = first.cie.return_address_register < REGISTER_COUNT && sanitize(cie) && sanitize(fde);
+    entry->is_safe_for_libdw = first.cie.return_address_register < REGISTER_COUNT && sanitize(cie) && sanitize(fde);
     entry->row_count = 0;
     entry->last_row = entry->function.start;
-    if (CFI_MAY_BE_SYNCHRONOUS && entry->is_safe && !fde.failed)
+    if (CFI_MAY_BE_SYNCHRONOUS && entry->is_safe_for_libdw && !fde.failed)
         count_rows(entry, fde, first.cie.code_alignment_factor);
     return !fde.failed;
 }
@@ -332,7 +332,7 @@ static bool build_frame(Dwarf_Frame *frame, struct rule_builder *builder)
 
 bool cfi_entry__rule(const struct cfi_entry *entry, uint64_t address, struct rule_builder *builder)
 {
-    if (!entry->is_safe)
+    if (!entry->is_safe_for_libdw)
         return false;
     Elf *elf = elf_memory((char *)entry->image.bytes, entry->image.size);
     Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);

@@ -19,7 +19,7 @@ struct cfi_entry {
     uint64_t last_row; // the last of those addresses, or the function's start
 
     struct buffer image; // an ELF file whose .eh_frame has only these two records
-    bool is_safe;
+    bool is_safe_for_libdw;
 };
 
 // The position of the record after the one at `position`, or 0 at the end of the section.
