@@ -46,7 +46,16 @@ def report(directory, lines, *arguments):
 
 def test_text_has_a_section_for_each_kind_and_the_losses(path):
     text = weft("report", path).stdout
-    titles = ["CPU", "Wall clock", "Allocations", "Live objects", "Locks", "Off CPU", "page-faults"]
+    titles = [
+        "CPU",
+        "Wall clock",
+        "Allocations",
+        "Live objects",
+        "Locks",
+        "Conditions and queues",
+        "Off CPU",
+        "page-faults",
+    ]
     assert re.findall(r"^== (.*?):", text, re.MULTILINE) == titles
     assert "Java 20.0%   native 20.0%   JVM 0.0%   kernel 60.0%   (incomplete stacks: 20.0%)" in text
     assert "60.0%   60.0%  vfs_write  [kernel]" in text
@@ -439,9 +448,10 @@ def test_waits_by_site_with_percentiles_and_the_holder(tmp_path):
     lines = [line("park", IDLE, duration=500 * SECOND, thread="103:pool")]
     for i in range(1, 101):
         site = f"a/B.main;a/B.book:7:{i % 2};java/util/Hashtable.put"  # compiled or not, it is one site
-        lines.append(line("monitor", site, type="a/Ledger", time=i * SECOND, duration=i * 2 * MS, holder="102:auditor"))
+        lines.append(line("monitor", site, type="a/Ledger", time=i * SECOND, duration=i * 2 * MS, holds=True))
+        lines.append(line("hold", time=i * SECOND - 5 * MS, duration=(i * 2 + 5) * MS, thread="102:auditor"))
         holding = "a/B.audit:3;java/lang/Thread.sleep" if i % 4 == 0 else "a/B.audit:3;a/B.recount:9"
-        lines.append(line("cpu", holding, time=i * SECOND + MS, thread="102:auditor"))
+        lines += [line("cpu", holding, time=i * SECOND + t * MS, thread="102:auditor") for t in range(1, 2 * i, 10)]
         lines.append(line("cpu", "a/B.elsewhere", time=i * SECOND + 500 * MS, thread="102:auditor"))
     text = report(tmp_path, lines, "-e", "lock")
     assert re.search(r"10\.1 s +100 +100 ms +198 ms +200 ms  a/B\.book:7  \[monitor\] a\.Ledger", text)
@@ -452,6 +462,40 @@ def test_waits_by_site_with_percentiles_and_the_holder(tmp_path):
     assert "getTask" not in text
     assert "Idle threads are folded away: 8m20s" in text
     assert "getTask" in report(tmp_path, lines, "-e", "lock", "--idle")
+
+
+def test_a_holder_s_share_and_activity_come_from_its_holds_alone(tmp_path):
+    def asleep(method, start, end):
+        """As both --wall and --offcpu see it."""
+        span = {"time": start * MS, "duration": (end - start) * MS, "thread": "102:slow", "state": 1}
+        return [line("offcpu", method, weight=span["duration"], **span), line("wall", method, count=4, **span)]
+
+    def hold(thread, start, end, **fields):
+        return line("hold", time=start * MS, duration=(end - start) * MS, thread=thread, **fields)
+
+    wait = {"type": "a/Gate", "holds": True}
+    lines = [
+        line("monitor", "a/B.enter", time=SECOND, duration=600 * MS, unfinished=True, **wait),
+        hold("103:quick", 900, 1100),
+        hold("102:slow", 1100, 1700),
+        hold("104:other lock", 1000, 2000, id=2),
+        hold("104:other process", 1000, 2000, pid=7),
+        line("chunk"),
+        line("monitor", "a/B.enter", time=1600 * MS, duration=400 * MS, **wait),
+        hold("102:slow", 1700, 1800, exact=False),
+        *asleep("a/B.before", 500, 1100),
+        *asleep("a/B.inside", 1100, 1700),
+        *asleep("a/B.after", 1700, 2500),
+    ]
+    text = report(tmp_path, lines, "-e", "lock")
+    assert re.search(r"1 s +1 +1 s", text) and "held by slow (70%), quick (10%), unknown (20%)\n" in text
+    assert re.findall(r"the holder was in (.*)", text) == ["a/B.inside (60%)"]
+
+
+def test_one_holder_for_each_wait_is_given_no_share_and_no_activity(tmp_path):
+    lines = [line("monitor", "a/B.enter", type="a/Gate", time=SECOND, duration=SECOND, holder="102:quick")]
+    text = report(tmp_path, [*lines, line("cpu", "a/B.after", time=1500 * MS, thread="102:quick")], "-e", "lock")
+    assert "held, for an unknown part of the time, by quick\n" in text and "a/B.after" not in text
 
 
 def test_diff_is_normalised_and_blind_to_generated_names(tmp_path):

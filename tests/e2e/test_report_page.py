@@ -161,7 +161,7 @@ def test_every_kind_has_a_graph_and_names_stay_text(browser, tmp_path):
         assert methods(page)[0][2].startswith(HOSTILE[:-1])
         point(page, 0.5, 1)
         expect(page.locator("#tip b")).to_contain_text(HOSTILE[:-1])
-        totals = ["100 samples", "4 samples", "512 KiB", "19 MiB", "60 ms", "39 ms", "100 events"]
+        totals = ["100 samples", "4 samples", "512 KiB", "19 MiB", "50 ms", "10 ms", "39 ms", "100 events"]
         for tab, total in zip(page.locator("#kinds button").all(), totals, strict=True):
             tab.click()
             expect(page.locator("#status")).to_have_text(total)
@@ -172,7 +172,20 @@ def test_every_kind_has_a_graph_and_names_stay_text(browser, tmp_path):
         heights = [float(spot.split(",")[1]) for spot in suspect.locator("polyline").get_attribute("points").split()]
         assert heights == sorted(heights, reverse=True) and len(set(heights)) == 19
         page.keyboard.press("5")
-        expect(page.locator("#details article").first).to_contain_text("held by holder")
+        expect(page.locator("#details article").first).to_contain_text("part of the time, by holder")
+
+
+def test_a_deadlock_is_the_first_panel(browser, tmp_path):
+    stuck = {"type": "a/Gate", "time": SECOND, "duration": SECOND, "unfinished": True, "deadlocked": True}
+    lines = [
+        line("cpu", "a/B.work", time=SECOND),
+        line("monitor", "a/B.left:3", thread=f"7:{HOSTILE}", holder="8:right", **stuck),
+        line("monitor", "a/B.right:4", thread="8:right", holder=f"7:{HOSTILE}", **stuck),
+    ]
+    with opened(browser, page_of(tmp_path, lines)) as page:
+        (card,) = page.locator("#details article").all()
+        for text in "Deadlock of 2 threads", f"held by {HOSTILE[:-1]}", "at a/B.left:3", "at a/B.right:4":
+            expect(card).to_contain_text(text)
         assert page.locator("img").count() == 0
 
 

@@ -116,9 +116,16 @@ static void fill_details(struct event *event)
         break;
     case EVENT_MONITOR:
     case EVENT_PARK:
-        event->weight = event->duration_ns;
-        event->lock =
-            (__typeof__(event->lock)){ thread(event->process, text("holder")), number("id", 1), number("timeout", 0) };
+    case EVENT_MUTEX:
+    case EVENT_LOCK_HOLD:
+        event->weight = number("weight", event->duration_ns);
+        event->lock = (__typeof__(event->lock)){ thread(event->process, text("holder")),
+                                                 number("id", 1),
+                                                 number("timeout", 0),
+                                                 number("holds", 0),
+                                                 number("unfinished", 0),
+                                                 number("deadlocked", 0),
+                                                 number("exact", 1) };
         break;
     case EVENT_OFF_CPU:
         event->wait = (__typeof__(event->wait)){ number("queue", 0), symbol("call"), symbol("file"),
@@ -160,6 +167,7 @@ static enum event_kind kind_of(const char *word)
     static const char *const words[EVENT_KIND_COUNT] = {
         [EVENT_LIVE_SITE] = "site", [EVENT_MONITOR] = "monitor", [EVENT_PARK] = "park",       [EVENT_COLLECTION] = "gc",
         [EVENT_MEMORY] = "memory",  [EVENT_LOSS] = "loss",       [EVENT_SETTING] = "setting", [EVENT_GAP] = "gap",
+        [EVENT_MUTEX] = "mutex",    [EVENT_LOCK_HOLD] = "hold",
     };
     for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
         const char *known = words[kind] ? words[kind] : event_kinds[kind].name;

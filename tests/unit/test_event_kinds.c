@@ -74,6 +74,8 @@ static void save_one(enum event_kind kind)
             event.name = dictionary__text(recording.dict, EVENT_NAME);
         if (kind == EVENT_LIVE_SITE)
             event.site.samples = 1;
+        else if (kind == EVENT_PARK)
+            event.lock.holder = event.thread; // which makes it a wait for a lock
         else if (kind == EVENT_SAFEPOINT)
             event.safepoint.reach_ns = WEIGHT;
         else if (kind == EVENT_MEMORY)
@@ -164,7 +166,7 @@ TEST(every_kind_shows_in_reports)
         save_one(kind);
         if (event_kind_has_stacks(kind))
             check_reports(kind);
-        else
+        else if (kind != EVENT_LOCK_HOLD) // it shows only through the waits that it overlaps
             assert_string_not_equal(report_of((struct report_options){ 0 }, CHUNK, NULL), of_nothing);
     }
     free(of_nothing);

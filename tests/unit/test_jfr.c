@@ -121,9 +121,18 @@ static void fill_details(struct event *event)
         break;
     case EVENT_MONITOR:
     case EVENT_PARK:
+    case EVENT_MUTEX:
         event->weight = event->duration_ns;
-        event->lock = (__typeof__(event->lock)){ MAYBE(any_thread()), ~any_number(),
-                                                 event->kind == EVENT_PARK ? any_number() : 0 };
+        event->lock.holder = MAYBE(any_thread());
+        event->lock.id = ~any_number();
+        event->lock.timeout_ns = event->kind == EVENT_PARK ? any_number() : 0;
+        event->lock.has_holds = below(2);
+        event->lock.unfinished = below(2);
+        event->lock.deadlocked = below(2);
+        break;
+    case EVENT_LOCK_HOLD:
+        event->lock.id = ~any_number();
+        event->lock.is_exact = below(2);
         break;
     case EVENT_OFF_CPU:
         event->wait = (__typeof__(event->wait)){ any_number(), MAYBE(any_symbol()), MAYBE(any_symbol()),
@@ -167,6 +176,7 @@ static bool keeps(enum event_kind kind, char member)
         [EVENT_PARK] = "tsd",      [EVENT_PERF] = "tswn", [EVENT_OFF_CPU] = "tswdS", [EVENT_COLLECTION] = "dn",
         [EVENT_MEMORY] = "",       [EVENT_LOSS] = "n",    [EVENT_SETTING] = "n",     [EVENT_GAP] = "n",
         [EVENT_SAFEPOINT] = "tsd",
+        [EVENT_MUTEX] = "tsd", [EVENT_LOCK_HOLD] = "twd",
     };
     return strchr(members[kind] ? members[kind] : "tsw", member);
 }

@@ -210,11 +210,15 @@ TEST(a_holder_is_shown_only_with_what_it_did_during_the_wait)
     begin();
     const struct thread *holder = recording__thread(&recording, 102, "slow");
     struct event wait = wait_of(EVENT_MONITOR, "a/S.enter", 2 * SECOND, SECOND);
-    wait.lock.holder = holder;
+    wait.lock.has_holds = true;
     add(wait);
+    struct event hold = wait_of(EVENT_LOCK_HOLD, NULL, SECOND, 3 * SECOND);
+    hold.thread = holder;
+    hold.lock.is_exact = true;
+    add(hold);
     static const char *const doings[] = { "a/S.before", "a/S.during", "a/S.after" };
     for (size_t i = 0; i < COUNT_OF(doings); i++) {
-        struct event sample = cpu(doings[i], 1, (i + 1) * SECOND + SECOND / 2);
+        struct event sample = cpu(doings[i], 100, (i + 1) * SECOND + SECOND / 2);
         sample.thread = holder;
         add(sample);
     }
@@ -223,6 +227,26 @@ TEST(a_holder_is_shown_only_with_what_it_did_during_the_wait)
     const char *text = report((struct report_options){ .kind = "lock" });
     assert_contains(text, "held by slow (100%)");
     assert_contains(text, "the holder was in a/S.during (100%)");
+}
+
+TEST(only_a_closed_cycle_of_waits_at_one_time_is_a_deadlock)
+{
+    static const struct {
+        uint32_t tid, holder, second;
+    } waits[] = { { 1, 2, 1 }, { 2, 3, 1 }, { 3, 2, 1 }, { 4, 5, 1 }, { 6, 7, 1 }, { 7, 6, 5 } };
+    begin();
+    for (size_t i = 0; i < COUNT_OF(waits); i++) {
+        struct event wait = wait_of(EVENT_MONITOR, "a/S.enter", waits[i].second * SECOND, SECOND);
+        wait.thread = recording__thread(&recording, waits[i].tid, "worker");
+        wait.lock.holder = recording__thread(&recording, waits[i].holder, "worker");
+        wait.lock.deadlocked = wait.lock.unfinished = true;
+        add(wait);
+    }
+    recording__save(&recording, "a.jfr");
+    const char *first = strstr(report(TEXT), "Deadlock of 2 threads");
+    assert_non_null(first);
+    assert_null(strstr(first + 1, "Deadlock"));
+    assert_contains(first, "worker (3) waits for [monitor] a.Item 0x0, held by worker (2)\n      at a/S.enter\n");
 }
 
 TEST(idle_threads_are_folded_away_in_text_only)
@@ -292,6 +316,7 @@ RUN_TESTS(cmocka_unit_test(filters_by_process_pod_and_thread),
           cmocka_unit_test(the_parts_of_a_long_wait_are_one_wait),
           cmocka_unit_test(only_a_rising_floor_after_whole_gcs_is_growth),
           cmocka_unit_test(a_holder_is_shown_only_with_what_it_did_during_the_wait),
+          cmocka_unit_test(only_a_closed_cycle_of_waits_at_one_time_is_a_deadlock),
           cmocka_unit_test(idle_threads_are_folded_away_in_text_only),
           cmocka_unit_test(a_comparison_is_in_shares_and_ignores_generated_names),
           cmocka_unit_test(collapsed_text_is_merged_whatever_its_line_ends),

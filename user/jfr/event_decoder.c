@@ -205,6 +205,7 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
         return !cpool->is_weft || type == JFR_OLD_OBJECT_SAMPLE;
     case JFR_THREAD_PARK:
     case JFR_MONITOR_ENTER:
+    case JFR_MUTEX_WAIT:
         event->lock.timeout_ns = record->timeout_ns;
         event->weight = event->duration_ns;
         return true;

@@ -30,6 +30,10 @@
 #define ALLOCATION_TIME TIME("allocationTime", "Allocation Time", event.live.allocated_ns)
 #define OWNER PLAIN("previousOwner", "Previous Owner", JFR_THREAD, event.lock.holder)
 #define LOCK_ID FIELD("address", "Identity of the Object", JFR_LONG, UNIT_ADDRESS, event.lock.id)
+#define LOCK_FLAGS                                                              \
+    PLAIN("hasHolds", "Holds Are Recorded", JFR_BOOLEAN, event.lock.has_holds), \
+        PLAIN("unfinished", "Unfinished", JFR_BOOLEAN, event.lock.unfinished),  \
+        PLAIN("deadlocked", "Part of a Deadlock", JFR_BOOLEAN, event.lock.deadlocked)
 #define SAFEPOINT_ID NUMBER("safepointId", "Safepoint Identifier", event.safepoint.id)
 #define OPERATION PLAIN("operation", "Operation", JFR_STRING, event.safepoint.operation)
 #define PHASE_NAME PLAIN("name", "Name", JFR_STRING, event.name)
@@ -164,13 +168,19 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
     [JFR_MONITOR_ENTER] = EVENT("jdk.JavaMonitorEnter", "Java Monitor Blocked", EVENT_MONITOR,
         START, DURATION, THREAD, STACK,
         PLAIN("monitorClass", "Monitor Class", JFR_CLASS, event.type),
-        OWNER, LOCK_ID),
+        OWNER, LOCK_ID, APPENDIX, LOCK_FLAGS),
     [JFR_THREAD_PARK] = EVENT("jdk.ThreadPark", "Java Thread Park", EVENT_PARK,
         START, DURATION, THREAD, STACK,
         PLAIN("parkedClass", "Class Parked On", JFR_CLASS, event.type),
         FIELD("timeout", "Park Timeout", JFR_LONG, UNIT_NANOSECONDS, timeout_ns),
         FIELD("until", "Park Until", JFR_LONG, UNIT_EPOCH_MS, until),
-        LOCK_ID, APPENDIX, OWNER),
+        LOCK_ID, APPENDIX, OWNER, LOCK_FLAGS),
+    [JFR_MUTEX_WAIT] = EVENT("weft.MutexWait", "Wait for a pthread Mutex", EVENT_MUTEX,
+        START, DURATION, THREAD, STACK, OWNER, LOCK_ID, LOCK_FLAGS),
+    [JFR_LOCK_HOLD] = EVENT("weft.LockHold", "Hold of a Contended Lock", EVENT_LOCK_HOLD,
+        START, DURATION, THREAD, LOCK_ID,
+        SPAN("weight", "Sample Weight", event.weight),
+        PLAIN("exact", "Held Throughout", JFR_BOOLEAN, event.lock.is_exact)),
     [JFR_OFF_CPU] = EVENT("weft.OffCpu", "Off CPU", EVENT_OFF_CPU,
         START, DURATION, THREAD, STACK, STATE,
         SPAN("weight", "Sample Weight", event.weight),

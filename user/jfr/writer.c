@@ -152,7 +152,7 @@ static void put_record(struct jfr_writer *writer, enum jfr_type_id type, const s
     }
     if (writer->endings[type].has_context)
         put_context(writer, &record->event.context);
-    if (appendix) // it has at most eight numbers, so its size fits in the one byte that was left for it
+    if (appendix) // it is short, so its size fits in the one byte that was left for it
         out->bytes[appendix] = out->size - appendix;
     end_record(out, start);
 }
@@ -177,7 +177,6 @@ static void put_park(struct jfr_writer *writer, struct jfr_record *record)
     const struct event *event = &record->event;
     record->timeout_ns = event->lock.timeout_ns ? event->lock.timeout_ns : JFR_NO_LONG;
     record->until = JFR_NO_LONG;
-    record->appendix_type = JFR_RECORD_METADATA;
     put_record(writer, JFR_THREAD_PARK, record);
 }
 
@@ -224,7 +223,7 @@ void jfr_writer__event(struct jfr_writer *writer, const struct event *event)
 {
     enum jfr_type_id type = writer->types[event->kind];
     writer->has_events = true;
-    struct jfr_record record = { .event = *event, .state = 1 + event->state };
+    struct jfr_record record = { .event = *event, .state = 1 + event->state, .appendix_type = JFR_RECORD_METADATA };
 
     switch (type) {
     case JFR_EXECUTION_SAMPLE: // has no field for a count

@@ -31,6 +31,8 @@ bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns)
         return count > 0;
     }
     event->weight = share(event->weight, from_ns, to_ns, duration_ns);
+    if (event_kind_has(event->kind, KIND_LOCK))
+        event->lock.unfinished |= to_ns < duration_ns;
     if (event_kind_has(event->kind, KIND_SCHEDULER)) {
         uint64_t ready_ns = MAX(duration_ns - MIN(event->wait.queue_ns, duration_ns), from_ns);
         event->wait.queue_ns = to_ns - MIN(ready_ns, to_ns);

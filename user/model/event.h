@@ -75,9 +75,13 @@ struct event {
             bool whole_heap; // the GC covered the whole heap, so `weight` includes no old garbage
         } site;
         struct {
-            const struct thread *holder; // or NULL
-            uint64_t id;                 // the same for waits on the same object; not an address
+            const struct thread *holder; // one of the threads that held the lock during the wait, or NULL
+            uint64_t id;                 // the same for the waits and holds of one lock in one process
             uint64_t timeout_ns;         // EVENT_PARK; 0 for none
+            bool has_holds;              // the recording has EVENT_LOCK_HOLDs for the time of this wait
+            bool unfinished;             // the wait went on past this event's end
+            bool deadlocked; // at that end, `holder` had the lock and was waiting, in a cycle, for this thread
+            bool is_exact;   // EVENT_LOCK_HOLD: the thread had the lock throughout, and not just at one end
         } lock;
         struct {
             uint64_t queue_ns;          // the part of the duration that the thread spent in the run queue

@@ -16,6 +16,8 @@ enum event_kind {
     EVENT_LIVE_SITE,  // weight: bytes that an allocation site retains after a GC
     EVENT_MONITOR,    // weight: duration
     EVENT_PARK,       // weight: duration
+    EVENT_MUTEX,      // weight: duration
+    EVENT_LOCK_HOLD,  // the thread held a lock that others waited for; weight: nanoseconds that the hold stands for
     EVENT_SAFEPOINT,  // count: stops, more than one if they were seen only together; weight: duration
     EVENT_COLLECTION, // one GC pause
     EVENT_MEMORY,     // the memory use of a process
@@ -41,7 +43,7 @@ enum event_kind_flag {
     // What the event holds.
     KIND_NAMED_BY_EVENT = 1 << 0, // each value of event.name is a series of its own
     KIND_HAS_CLASS = 1 << 1,      // event.type is the class of an object or a lock
-    KIND_LOCK = 1 << 2,           // event.lock is set. The event is written when the wait ends, however late that is.
+    KIND_LOCK = 1 << 2,           // event.lock is set. The agent writes a wait when it ends, however late that is.
     KIND_SCHEDULER = 1 << 3,      // event.wait is set. Short waits are sampled, and long ones are written in parts.
     KIND_LIVE_OBJECT = 1 << 4,    // event.live is set
     // How it lies in time.
@@ -70,7 +72,7 @@ struct event_kind_info {
     const char *pprof_type;    // the sample type of its weight, where Go's profiles have one; otherwise `name` serves
     const char *noun;          // for one event in the summary; the plural adds an s. NULL leaves the kind out.
     const char *tag;           // for a wait, starts the frame that gives its reason
-    const char *second_series; // the JDK's recorder has a second event type of this kind, which -e calls this
+    const char *second_series; // what -e calls the events of this kind that a report keeps apart from the rest
     unsigned flags;
 };
 

@@ -1,63 +1,133 @@
 #include "report/holders.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "report/frame_names.h"
 #include "report/ranking.h"
 
-#define MAX_KEPT (1 << 17)
-#define MAX_PER_WAIT 64 // a wait with more samples than this uses an evenly spaced subset
-#define LOOK_BACK 4     // events from before the wait's start that are checked for overlap
+#define MAX_KEPT (1 << 18)
+#define MAX_STEPS (1 << 26) // of one join; any further share stays unknown
 
-static uint64_t key_of(const struct thread *thread)
+static uint64_t thread_key(const struct thread *thread)
 {
     return thread->info.tid ? thread->info.tid : ~thread->info.java_id; // a virtual thread has no tid
 }
 
+// A lock's id is its address, which leaves the top bits free.
+static uint64_t lock_key(const struct event *event)
+{
+    return event->lock.id ^ (uint64_t)(event->process ? event->process->info.pid : 0) << 42;
+}
+
+static void keep(struct holders *holders, interval_array *list, const struct event *event, struct interval interval)
+{
+    if (list->count == MAX_KEPT) {
+        holders__join(holders);
+        list->count /= 2;
+        memcpy(list->items, list->items + MAX_KEPT / 2, list->count * sizeof(*list->items));
+    }
+    interval.start_ns = event->time_ns;
+    interval.end_ns = event__end_ns(event);
+    interval.weight_ns = event->weight;
+    array__push(list, interval);
+}
+
+static enum evidence evidence_of(const struct event *event)
+{
+    if (event_kind_has(event->kind, KIND_ON_CPU))
+        return EVIDENCE_CPU;
+    if (event_kind_has(event->kind, KIND_SCHEDULER))
+        return EVIDENCE_OFF_CPU;
+    if (event_kind_has(event->kind, KIND_LOCK))
+        return EVIDENCE_LOCK;
+    return event->state == THREAD_RUNNING ? EVIDENCE_WALL_RUNNING : EVIDENCE_WALL_BLOCKED;
+}
+
 void holders__observe(struct holders *holders, const struct event *event)
 {
-    if (!event->thread || !event->stack || !event->stack->depth)
-        return;
-    if (holders->recent.count == MAX_KEPT) {
-        holders__join(holders);
-        holders->recent.count /= 2;
-        memcpy(holders->recent.items, holders->recent.items + MAX_KEPT / 2, MAX_KEPT / 2 * sizeof(struct activity));
-    }
-    // A sample stands for the interval around it.
-    bool is_sample = event_kinds[event->kind].unit == VALUE_SAMPLES;
-    uint64_t margin = is_sample ? event->weight / MAX(event->count, 1) / 2 + 1 : 0;
-    array__push(&holders->recent, (struct activity){ key_of(event->thread), event->time_ns - margin,
-                                                     event->time_ns + event->duration_ns + margin, event->stack });
+    if (event->thread && event->kind == EVENT_LOCK_HOLD)
+        keep(holders, &holders->holds, event,
+             (struct interval){ lock_key(event), .holder = event->thread, .is_exact = event->lock.is_exact });
+    else if (event->thread && event->stack && event->stack->depth)
+        keep(holders, &holders->samples[evidence_of(event)], event,
+             (struct interval){ thread_key(event->thread), .stack = event->stack });
 }
 
 void holders__add_wait(struct holders *holders, const struct event *event, struct wait_group *group)
 {
-    if (holders->waiting.count == MAX_KEPT)
-        holders__join(holders);
-    struct activity wait = { key_of(event->lock.holder), event->time_ns, event->time_ns + event->duration_ns, NULL };
-    array__push(&holders->waiting, (struct held_wait){ wait, group });
+    keep(holders, &holders->waits, event, (struct interval){ lock_key(event), .group = group });
 }
 
-static int by_thread_and_start(const void *one, const void *other)
+static const interval_array *running_samples(const struct holders *holders)
 {
-    const struct activity *a = one, *b = other;
-    if (a->thread != b->thread)
-        return a->thread < b->thread ? -1 : 1;
-    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+    return &holders->samples[holders->samples[EVIDENCE_CPU].count ? EVIDENCE_CPU : EVIDENCE_WALL_RUNNING];
 }
 
-static size_t count_before(const struct activity *sorted, size_t count, uint64_t thread, uint64_t ns)
+static const interval_array *blocked_samples(const struct holders *holders)
 {
+    enum evidence evidence = EVIDENCE_OFF_CPU;
+    while (evidence < EVIDENCE_LOCK && !holders->samples[evidence].count)
+        evidence++;
+    return &holders->samples[evidence];
+}
+
+bool holders__sees_running(const struct holders *holders)
+{
+    return running_samples(holders)->count;
+}
+
+bool holders__sees_blocked(const struct holders *holders)
+{
+    return blocked_samples(holders) != &holders->samples[EVIDENCE_LOCK];
+}
+
+// The intervals of one key do not overlap, so this sorts their starts too.
+static int by_key_and_end(const void *one, const void *other)
+{
+    const struct interval *a = one, *b = other;
+    if (a->key != b->key)
+        return a->key < b->key ? -1 : 1;
+    return (a->end_ns > b->end_ns) - (a->end_ns < b->end_ns);
+}
+
+static interval_array sorted_copy(const interval_array *list)
+{
+    interval_array copy = { 0 };
+    array__reserve(&copy, list->count);
+    array__each (interval, list)
+        copy.items[copy.count++] = *interval;
+    qsort(copy.items, copy.count, sizeof(*copy.items), by_key_and_end);
+    return copy;
+}
+
+// The first interval of the key that does not end before `time_ns`, or else whatever follows.
+static const struct interval *first_from(const interval_array *sorted, uint64_t key, uint64_t time_ns)
+{
+    const struct interval wanted = { .key = key, .end_ns = time_ns };
     size_t low = 0;
-    for (struct activity key = { .thread = thread, .start_ns = ns }; low < count;) {
-        size_t middle = (low + count) / 2;
-        if (by_thread_and_start(&sorted[middle], &key) < 0)
+    for (size_t high = sorted->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (by_key_and_end(&sorted->items[middle], &wanted) < 0)
             low = middle + 1;
         else
-            count = middle;
+            high = middle;
     }
-    return low;
+    return sorted->items + low;
+}
+
+// The part of an interval that lies in a time range, with that share of its weight. A sample without a duration keeps
+// all of its weight.
+static struct interval clip(struct interval interval, const struct interval *range)
+{
+    uint64_t duration_ns = interval.end_ns - interval.start_ns;
+    interval.start_ns = MAX(interval.start_ns, range->start_ns);
+    interval.end_ns = MAX(MIN(interval.end_ns, range->end_ns), interval.start_ns);
+    if (duration_ns)
+        interval.weight_ns =
+            (unsigned __int128)interval.weight_ns * (interval.end_ns - interval.start_ns) / duration_ns;
+    return interval;
 }
 
 // Reduces a stack to its call site and, if that is another frame, its innermost Java method. That is enough to tell
@@ -73,38 +143,66 @@ static const struct stack *summarize_stack(struct dictionary *dict, const struct
     return dictionary__stack(dict, frames + (inner == site), 2 - (inner == site));
 }
 
+struct join {
+    struct dictionary *dict;
+    interval_array holds, running, blocked; // sorted
+    struct map summaries;
+    uint64_t steps;
+};
+
+static bool is_within(struct join *join, const interval_array *sorted, const struct interval *at, uint64_t key,
+                      uint64_t end_ns)
+{
+    return at < sorted->items + sorted->count && at->key == key && at->start_ns < end_ns && join->steps++ < MAX_STEPS;
+}
+
+static void add_activity(struct join *join, const interval_array *samples, const struct interval *hold,
+                         struct wait_group *group)
+{
+    uint64_t key = thread_key(hold->holder);
+    double scale = (double)hold->weight_ns / (double)(hold->end_ns - hold->start_ns); // above 1 for a sampled hold
+    for (const struct interval *sample = first_from(samples, key, hold->start_ns);
+         is_within(join, samples, sample, key, hold->end_ns); sample++) {
+        const struct stack *doing = map__get(&join->summaries, (uintptr_t)sample->stack);
+        if (!doing)
+            map__put(&join->summaries, (uintptr_t)sample->stack, doing = summarize_stack(join->dict, sample->stack));
+        totals_add(&group->activity, doing, (uint64_t)fmin((double)clip(*sample, hold).weight_ns * scale, 1e18));
+    }
+}
+
+static void divide_wait(struct join *join, const struct interval *wait)
+{
+    for (const struct interval *whole = first_from(&join->holds, wait->key, wait->start_ns);
+         is_within(join, &join->holds, whole, wait->key, wait->end_ns); whole++) {
+        struct interval hold = clip(*whole, wait);
+        totals_add(&wait->group->others, hold.holder, hold.weight_ns);
+        if (!hold.is_exact || hold.end_ns == hold.start_ns)
+            continue;
+        wait->group->exact_ns += hold.weight_ns;
+        add_activity(join, &join->running, &hold, wait->group);
+        add_activity(join, &join->blocked, &hold, wait->group);
+    }
+}
+
 void holders__join(struct holders *holders)
 {
-    if (!holders->waiting.count)
+    if (!holders->waits.count)
         return;
-    size_t count = holders->recent.count;
-    struct activity *sorted = mem_copy(holders->recent.items, count * sizeof(*sorted));
-    qsort(sorted, count, sizeof(*sorted), by_thread_and_start);
-    struct map summaries = { 0 };
-
-    array__each (held, &holders->waiting) {
-        const struct activity *wait = &held->wait;
-        size_t first = count_before(sorted, count, wait->thread, wait->start_ns);
-        size_t end = count_before(sorted, count, wait->thread, wait->end_ns);
-        size_t stride = end > first ? 1 + (end - first) / MAX_PER_WAIT : 1;
-        for (size_t i = first > LOOK_BACK ? first - LOOK_BACK : 0; i < end; i += i < first ? 1 : stride) {
-            uint64_t from = MAX(sorted[i].start_ns, wait->start_ns), to = MIN(sorted[i].end_ns, wait->end_ns);
-            if (sorted[i].thread != wait->thread || from >= to)
-                continue;
-            const struct stack *doing = map__get(&summaries, (uintptr_t)sorted[i].stack);
-            if (!doing)
-                map__put(&summaries, (uintptr_t)sorted[i].stack,
-                         doing = summarize_stack(holders->dict, sorted[i].stack));
-            totals_add(&held->group->activity, doing, (to - from) * (i < first ? 1 : stride));
-        }
-    }
-    holders->waiting.count = 0;
-    map__free(&summaries);
-    free(sorted);
+    struct join join = { holders->dict, sorted_copy(&holders->holds), sorted_copy(running_samples(holders)),
+                         .blocked = sorted_copy(blocked_samples(holders)) };
+    array__each (wait, &holders->waits)
+        divide_wait(&join, wait);
+    holders->waits.count = 0;
+    array__free(&join.holds);
+    array__free(&join.running);
+    array__free(&join.blocked);
+    map__free(&join.summaries);
 }
 
 void holders__free(struct holders *holders)
 {
-    array__free(&holders->recent);
-    array__free(&holders->waiting);
+    for (enum evidence evidence = 0; evidence < EVIDENCE_COUNT; evidence++)
+        array__free(&holders->samples[evidence]);
+    array__free(&holders->holds);
+    array__free(&holders->waits);
 }

@@ -293,6 +293,8 @@ static void put_data(struct page *page, const struct series *chosen)
     phrase_omissions(&page->scratch, report, NULL);
     phrase_notes(&page->scratch, report);
     put_scratch(page, "notes");
+    deadlocks__describe(&report->deadlocks, &page->scratch, report->dict, report->origin_ns);
+    put_scratch(page, "deadlocks");
     put_member(page, "chosen", chosen->name);
     bool has_times = !options->compare && report->slots_start_ns;
     fprintf(page->out,

@@ -6,7 +6,27 @@
 
 static uint64_t key_of(const struct event *event)
 {
-    return 1ULL << 63 | (uint64_t)(event->process ? event->process->info.pid : 0) << 32 | event->thread->info.tid;
+    uint64_t pid = event->process ? event->process->info.pid : 0;
+    return (uint64_t)event_kind_has(event->kind, KIND_LOCK) << 63 | pid << 32 | event->thread->info.tid;
+}
+
+static bool is_unfinished(const struct event *wait)
+{
+    return event_kind_has(wait->kind, KIND_LOCK) ? wait->lock.unfinished : wait->wait.unfinished;
+}
+
+static void join_parts(struct event *wait, const struct event *before)
+{
+    wait->time_ns = before->time_ns;
+    wait->duration_ns += before->duration_ns;
+    wait->weight += before->weight;
+    if (!event_kind_has(wait->kind, KIND_LOCK)) {
+        wait->wait.queue_ns += before->wait.queue_ns;
+    } else if (!wait->lock.holder || (before->lock.deadlocked && !wait->lock.deadlocked)) {
+        // A deadlock ends with its process, and is still one.
+        wait->lock.holder = before->lock.holder;
+        wait->lock.deadlocked = before->lock.deadlocked;
+    }
 }
 
 static bool continues_in(const struct event *before, const struct event *part)
@@ -19,17 +39,13 @@ void long_waits__take(struct long_waits *waits, const struct event *part)
 {
     struct event wait = *part;
     struct event *before = part->thread ? map__remove(&waits->unfinished, key_of(part)) : NULL;
-    if (before && continues_in(before, part)) {
-        wait.time_ns = before->time_ns;
-        wait.duration_ns += before->duration_ns;
-        wait.weight += before->weight;
-        wait.wait.queue_ns += before->wait.queue_ns;
-    } else if (before) {
+    if (before && continues_in(before, part))
+        join_parts(&wait, before);
+    else if (before)
         waits->whole.take(waits->whole.context, before);
-    }
     free(before);
 
-    if (wait.thread && wait.wait.unfinished)
+    if (wait.thread && is_unfinished(&wait))
         map__put(&waits->unfinished, key_of(&wait), mem_copy(&wait, sizeof(wait)));
     else
         waits->whole.take(waits->whole.context, &wait);

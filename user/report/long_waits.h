@@ -1,5 +1,5 @@
-// Merges the parts of a long off-CPU wait. A wait that goes on is recorded piece by piece, so that every chunk has its
-// share, but percentiles and --min-duration need the whole wait.
+// Merges the parts of a long off-CPU or lock wait. A wait that goes on is recorded piece by piece, so that every chunk
+// has its share, but percentiles and --min-duration need the whole wait.
 #pragma once
 
 #include "base/map.h"

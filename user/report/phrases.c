@@ -2,11 +2,11 @@
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 #include <time.h>
 
 #include "base/text.h"
 #include "model/process_name.h"
+#include "report/holder_phrases.h"
 #include "report/ranking.h"
 
 void phrase_name(struct buffer *out, const char *name)
@@ -82,7 +82,7 @@ void phrase_notes(struct buffer *out, const struct report *report)
 static bool has_events(const struct report *report, const char *kind, int side)
 {
     array__each (series, &report->series) {
-        if (strcasecmp((*series)->name, kind) != 0)
+        if (!series__is_called(*series, kind))
             continue;
         array__each (bucket, &(*series)->buckets) {
             if (!report->options->compare || bucket->slot == side)
@@ -221,45 +221,6 @@ void phrase_age(struct buffer *out, const struct leak_site *site)
         buffer__printf(out, "; none was seen to die");
 }
 
-static bool is_lock(const struct wait_group *group)
-{
-    return event_kind_has(group->slowest.kind, KIND_LOCK);
-}
-
-static void phrase_others(struct buffer *out, const struct wait_group *group)
-{
-    ranking others = rank(&group->others);
-    for (size_t i = 0; i < others.count && i < 2; i++) {
-        buffer__printf(out, "%s", i ? ", " : is_lock(group) ? "held by " : "woken by ");
-        phrase_name(out, thread_name(others.items[i].object));
-        buffer__printf(out, " (%.0f%%)", percent(others.items[i].total, group->total_ns));
-    }
-    if (others.count > 2)
-        buffer__printf(out, " and %zu more", others.count - 2);
-    if (others.count)
-        buffer__printf(out, "\n");
-    array__free(&others);
-}
-
-static void phrase_activity(struct buffer *out, const struct wait_group *group)
-{
-    ranking activity = rank(&group->activity);
-    uint64_t total = ranking__sum(&activity);
-    for (size_t i = 0; i < activity.count && i < 3 && percent(activity.items[i].total, total) >= 5; i++) {
-        const struct stack *doing = activity.items[i].object;
-        buffer__printf(out, "the holder was in ");
-        phrase_frame(out, doing->frames[doing->depth - 1]);
-        if (doing->depth > 1) {
-            buffer__printf(out, " > ");
-            phrase_frame(out, doing->frames[0]);
-        }
-        buffer__printf(out, " (%.0f%%)\n", percent(activity.items[i].total, total));
-    }
-    if (!activity.count && group->others.count && is_lock(group))
-        buffer__printf(out, "no sample shows the holder meanwhile; record with --wall to see it asleep too\n");
-    array__free(&activity);
-}
-
 void phrase_wait_details(struct buffer *out, const struct report *report, const struct wait_group *group)
 {
     const struct event *slowest = &group->slowest;
@@ -271,7 +232,11 @@ void phrase_wait_details(struct buffer *out, const struct report *report, const 
     }
     if (percent(group->queue_ns, group->total_ns) >= 1)
         buffer__printf(out, "; %.0f%% of all in the run queue", fmin(percent(group->queue_ns, group->total_ns), 100));
+    if (group->unfinished)
+        buffer__printf(out, "; %s had not ended", format_count(group->unfinished).text);
     buffer__printf(out, "\n");
-    phrase_others(out, group);
-    phrase_activity(out, group);
+    if (event_kind_has(slowest->kind, KIND_LOCK))
+        phrase_holders(out, report, group);
+    else
+        phrase_wakers(out, report, group);
 }

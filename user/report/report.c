@@ -63,6 +63,7 @@ void report__free(struct report *report)
     leaks__free(&report->leaks);
     memory_use__free(&report->memory);
     holders__free(&report->holders);
+    deadlocks__free(&report->deadlocks);
     long_waits__free(&report->long_waits);
     safepoint_totals__free(&report->safepoints);
     frame_names__free(&report->naming);
@@ -214,7 +215,7 @@ static void add_wait(struct report *report, struct series *series, const struct 
     if (!series->waits)
         series->waits = mem_new(struct waits);
     struct wait_group *group = waits__add(series->waits, event, bucket->stack, bucket->detail, bucket->is_idle);
-    if (event_kind_has(event->kind, KIND_LOCK) && event->lock.holder)
+    if (event_kind_has(event->kind, KIND_LOCK) && event->lock.has_holds && !series__is_of_conditions(series))
         holders__add_wait(&report->holders, event, group);
 }
 
@@ -280,9 +281,19 @@ static void add_to(struct report *report, struct series *series, const struct ev
         add_wait(report, series, event, &bucket);
 }
 
+// A wait on a condition is not contention, so tables keep it apart. Collapsed stacks, pprof and comparisons have all
+// parks together, unless -e asks for just those waits.
+static const struct symbol *series_name(const struct report *report, const struct event *event)
+{
+    const char *conditions = event_kinds[EVENT_MONITOR].second_series, *wanted = report->options->kind;
+    bool is_apart =
+        event_is_condition_wait(event) && (has_tables(report) || (wanted && strcasecmp(wanted, conditions) == 0));
+    return is_apart ? dictionary__text(report->dict, conditions) : event->name;
+}
+
 void report__add(struct report *report, const struct event *event)
 {
-    struct series *series = series_of(report, event->kind, event->name);
+    struct series *series = series_of(report, event->kind, series_name(report, event));
     if (event->kind == EVENT_SAFEPOINT)
         safepoint_totals__add(&report->safepoints, event);
     add_to(report, series, event, event->count * series->scale, event->weight * series__weight_scale(series));
@@ -328,10 +339,20 @@ static void add_bookkeeping(struct report *report, const struct event *event)
     }
 }
 
+// A deadlock is shown whichever threads and frames the filters select.
+static void note_deadlock(struct report *report, struct event wait)
+{
+    if (!report->is_filtered || (event__clip(&wait, report->period.from_ns, report->period.to_ns) &&
+                                 filter__wants_process(&report->options->filter, wait.process)))
+        deadlocks__take(&report->deadlocks, &wait);
+}
+
 static void take_whole(void *context, const struct event *event)
 {
     struct report *report = context;
     struct event part;
+    if (event_kind_has(event->kind, KIND_LOCK) && event->lock.deadlocked && has_tables(report))
+        note_deadlock(report, *event);
     if (report->is_filtered) {
         part = *event;
         if (event__lasts_for_chunk(event))
@@ -362,7 +383,7 @@ void report__take(void *context, const struct event *event)
     // The holder of a lock matters even if the filters select only the threads that wait for it.
     if (has_tables(report) && event_kind_has(event->kind, KIND_SHOWS_HOLDER))
         holders__observe(&report->holders, event);
-    if (event_kind_has(event->kind, KIND_SCHEDULER))
+    if (event_kind_has(event->kind, KIND_SCHEDULER | KIND_LOCK))
         long_waits__take(&report->long_waits, event);
     else if (event->kind == EVENT_SAFEPOINT)
         safepoint_divide(report->dict, event, (struct event_sink){ take_whole, report });
@@ -402,13 +423,19 @@ static void add_survivors(struct report *report)
     }
 }
 
+static bool comes_last(const struct series *series)
+{
+    return series->name != event_kind_name(series->kind) && !series__is_of_conditions(series);
+}
+
 static int by_section_order(const void *one, const void *other)
 {
     const struct series *a = *(struct series *const *)one, *b = *(struct series *const *)other;
-    bool a_is_second = a->name != event_kind_name(a->kind), b_is_second = b->name != event_kind_name(b->kind);
-    if (a_is_second != b_is_second)
-        return a_is_second - b_is_second;
+    if (comes_last(a) != comes_last(b))
+        return comes_last(a) - comes_last(b);
     int by_rank = (int)event_kinds[a->kind].rank - (int)event_kinds[b->kind].rank;
+    if (!by_rank)
+        by_rank = series__is_of_conditions(a) - series__is_of_conditions(b);
     return by_rank ? by_rank : strcmp(a->name, b->name);
 }
 
@@ -449,7 +476,7 @@ int report__choose(const struct report *report, const struct series **result, st
 {
     const char *kind = report->options->kind;
     array__each (series, &report->series) {
-        if (!kind || strcasecmp(kind, (*series)->name) == 0) {
+        if (!kind || series__is_called(*series, kind)) {
             *result = *series;
             return 0;
         }

@@ -2,6 +2,7 @@
 // of the writers in report/formats.h.
 #pragma once
 
+#include "report/deadlocks.h"
 #include "report/filter.h"
 #include "report/holders.h"
 #include "report/leaks.h"
@@ -56,6 +57,7 @@ struct report {
 
     ARRAY(struct series *) series;
     struct leaks leaks;
+    struct deadlocks deadlocks;
     struct map processes; // process -> the number of its events
     struct {
         uint64_t count, total_ns, longest_ns;

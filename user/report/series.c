@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "report/waits.h"
 
@@ -14,7 +15,15 @@ struct series *series__new(enum event_kind kind, const char *name)
                                .kind = kind,
                                .unit = info->unit,
                                .scale = 1 };
+    if (series__is_of_conditions(series))
+        series->title = "Conditions and queues";
     return series;
+}
+
+bool series__is_called(const struct series *series, const char *name)
+{
+    return strcasecmp(name, series->name) == 0 ||
+           (series__is_of_conditions(series) && strcasecmp(name, event_kinds[series->kind].name) == 0);
 }
 
 static uint32_t *place_of(const struct series *series, const struct bucket *bucket)

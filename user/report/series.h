@@ -35,6 +35,8 @@ struct series {
 
 // `name` is borrowed; NULL for the kind's.
 struct series *series__new(enum event_kind kind, const char *name);
+// Whether -e `name` selects the series. The waits on conditions are selected along with those for locks.
+bool series__is_called(const struct series *series, const char *name);
 void series__add(struct series *series, const struct bucket *bucket);
 // Each slot of time becomes (slot >> shift) + added.
 void series__move_slots(struct series *series, int shift, uint32_t added);
@@ -43,6 +45,11 @@ void series__allow_fractions(struct series *series);
 // Call it after the last event. If weights are missing, the series counts samples instead.
 void series__settle_unit(struct series *series);
 void series__free(struct series *series);
+
+static inline bool series__is_of_conditions(const struct series *series)
+{
+    return series->kind == EVENT_MONITOR && series->name != event_kinds[EVENT_MONITOR].name;
+}
 
 // A bucket's width in a flame graph.
 static inline uint64_t series__value(const struct series *series, const struct bucket *bucket)

@@ -229,6 +229,8 @@ static void print_waits(struct text *text)
 {
     if (event_kind_has(text->series->kind, KIND_SCHEDULER))
         PRINT("  Short waits are sampled, so the counts below are estimates.");
+    if (series__is_of_conditions(text->series))
+        PRINT("  These threads waited for something to happen, and not for a lock. That is not contention.");
     size_t shown = 0;
     array__each (entry, &text->series->waits->groups) {
         const struct wait_group *group = *entry;
@@ -325,6 +327,7 @@ static void print_overview(struct text *text)
     phrase_side(LINE, &report->sides[0]);
     phrase_processes(LINE, report);
     PRINT("%s", "");
+    deadlocks__describe(&report->deadlocks, &text->scratch, report->dict, report->origin_ns);
     phrase_omissions(&text->scratch, report, report->options->kind);
     phrase_notes(&text->scratch, report);
     printer__lines(&text->printer, 0, &text->scratch);
@@ -340,7 +343,7 @@ void write_text(FILE *out, struct report *report, const struct series *chosen)
     struct text text = { .printer.out = out, .report = report, .top = top, .few = (top + 1) / 2 };
     print_overview(&text);
     array__each (series, &report->series) {
-        if (!report->options->kind || *series == chosen)
+        if (!report->options->kind || *series == chosen || series__is_called(*series, report->options->kind))
             print_section(&text, *series);
     }
     for (size_t i = 0; !report->options->kind && i < MIN(report->memory.histories.count, MAX(text.few * 3 / 5, 1)); i++)

@@ -51,6 +51,25 @@ static const struct frame *site_of(struct waits *waits, const struct stack *stac
     return site;
 }
 
+static void add_lock_wait(struct wait_group *group, const struct event *event)
+{
+    group->unfinished += event->lock.unfinished;
+    group->has_holds |= event->lock.has_holds && !event_is_condition_wait(event);
+    if (!event->lock.has_holds && event->lock.holder)
+        totals_add(&group->named_holders, event->lock.holder, event->weight);
+}
+
+// Whether a lock was contended is told by its class, which works for any recorder's files. A class that weft does not
+// know counts as a lock if it had an owner. A semaphore has none, but its permits are contended just the same.
+bool event_is_condition_wait(const struct event *event)
+{
+    if (event->kind != EVENT_PARK || event->lock.holder)
+        return false;
+    const char *name = event->type ? event->type->name->text : "";
+    return !strstr(name, "ReentrantLock$") && !strstr(name, "ReentrantReadWriteLock$") &&
+           !strstr(name, "StampedLock") && !strstr(name, "Semaphore$");
+}
+
 struct wait_group *waits__add(struct waits *waits, const struct event *event, const struct stack *stack,
                               const struct frame *reason, bool is_idle)
 {
@@ -76,11 +95,10 @@ struct wait_group *waits__add(struct waits *waits, const struct event *event, co
         group->slowest = *event;
         group->slowest.stack = stack;
     }
-    const struct thread *other = is_scheduler_wait                        ? event->wait.waker
-                                 : event_kind_has(event->kind, KIND_LOCK) ? event->lock.holder
-                                                                          : NULL;
-    if (other)
-        totals_add(&group->others, other, event->weight);
+    if (is_scheduler_wait && event->wait.waker)
+        totals_add(&group->others, event->wait.waker, event->weight);
+    if (event_kind_has(event->kind, KIND_LOCK))
+        add_lock_wait(group, event);
     return group;
 }
 
@@ -103,6 +121,7 @@ void waits__free(struct waits *waits)
         array__free(&(*group)->durations);
         map__free(&(*group)->others);
         map__free(&(*group)->activity);
+        map__free(&(*group)->named_holders);
         free(*group);
     }
     array__free(&waits->groups);

@@ -21,12 +21,22 @@ struct wait_group {
     struct event slowest;
     struct map others;   // the threads that held the lock, or ended the wait -> nanoseconds
     struct map activity; // the holders' stacks, cut off at their call site -> nanoseconds
+
+    // For locks.
+    bool has_holds;           // `others` and `activity` come from holds, so whatever they lack is unknown
+    uint64_t exact_ns;        // the part of `others` in which the holder's samples count
+    struct map named_holders; // of waits without holds, the one holder that each names -> nanoseconds
+    uint64_t unfinished;      // the number of waits whose end is not in the report
 };
 
 struct waits {
     ARRAY(struct wait_group *) groups;
     struct map by_key, sites;
 };
+
+// Whether the event is a park that waits for something to happen, as on a condition, a queue, a latch or a future, and
+// not for a lock that another thread holds.
+bool event_is_condition_wait(const struct event *event);
 
 // Adds a wait and returns its group. `stack` is the event's, or a placeholder if it has none.
 struct wait_group *waits__add(struct waits *waits, const struct event *event, const struct stack *stack,

@@ -230,6 +230,7 @@ class Page {
     const waits = series.waits.filter((wait) => !wait.idle || $("idle").checked);
     const hasLosses = /^(Lost|Incomplete)/m.test(data.notes);
     this.panels = [
+      data.deadlocks && { title: "Deadlocks", make: () => deadlockCards(data.deadlocks) },
       suspects.length && { title: "Leak suspects", make: () => suspectCards(data, suspects, find) },
       series.waits.length && { title: "Waits", make: () => waitCards(waits, find) },
       { title: "Methods", make: () => methodTable(this.tree, this.matches, this.order, reorder, find) },

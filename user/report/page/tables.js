@@ -1,5 +1,5 @@
 
-// The panel beside the graph: methods, leak suspects, waits and notes. Each returns the elements to show.
+// The panel beside the graph: methods, deadlocks, leak suspects, waits and notes. Each returns the elements to show.
 // `find` searches the graph for a name.
 
 const MOST_ROWS = 200;
@@ -75,6 +75,15 @@ function suspectCards(data, suspects, find) {
     return activates(card, () => find(withoutLine(suspect.site)));
   });
   return data.leakNotes ? [paragraph(data.leakNotes, "faint"), ...cards] : cards;
+}
+
+// The text has a heading for each cycle, an indented line for each thread, and that thread's frames further in.
+function deadlockCards(text) {
+  return text.trim().split(/\n(?! )/).map((cycle) => {
+    const [heading, ...lines] = cycle.split("\n");
+    return element("article", {}, element("h3", {}, heading),
+      ...lines.map((line) => paragraph(line.trim(), line.startsWith("   ") ? "faint" : "")));
+  });
 }
 
 function waitCards(waits, find) {
