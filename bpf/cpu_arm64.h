@@ -42,6 +42,24 @@ static __always_inline __u64 system_call_argument(__u64 saved, const int index)
     return index == 0 ? BPF_CORE_READ((struct pt_regs *)saved, orig_x0) : SAVED_REGISTER(saved, regs[1]);
 }
 
+// The next two are for the scheduler's hooks. They load from the typed pointer, which costs no helper call.
+static __always_inline __u64 stack_pointer_in_call(struct task_struct *task)
+{
+    return ((const struct user_pt_regs *)bpf_task_pt_regs(task))->sp;
+}
+
+// If the task is in that system call, gives its first four arguments.
+static __always_inline bool is_in_system_call(struct task_struct *task, __s64 number, __u64 arguments[4])
+{
+    const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
+    if (saved->syscallno != number)
+        return false;
+    arguments[0] = saved->orig_x0;
+    for (int i = 1; i < 4; i++)
+        arguments[i] = ((const volatile struct user_pt_regs *)saved)->regs[i];
+    return true;
+}
+
 static __always_inline bool is_poll(__s64 call)
 {
     return call == __NR_ppoll;

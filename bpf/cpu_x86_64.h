@@ -34,6 +34,25 @@ static __always_inline __u64 system_call_argument(__u64 saved, const int index)
     return index == 0 ? SAVED_REGISTER(saved, rdi) : SAVED_REGISTER(saved, rsi);
 }
 
+// The next two are for the scheduler's hooks. They load from the typed pointer, which costs no helper call.
+static __always_inline __u64 stack_pointer_in_call(struct task_struct *task)
+{
+    return ((const struct pt_regs *)bpf_task_pt_regs(task))->rsp;
+}
+
+// If the task is in that system call, gives its first four arguments.
+static __always_inline bool is_in_system_call(struct task_struct *task, __s64 number, __u64 arguments[4])
+{
+    const volatile struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
+    if ((__s64)saved->orig_rax != number)
+        return false;
+    arguments[0] = saved->rdi;
+    arguments[1] = saved->rsi;
+    arguments[2] = saved->rdx;
+    arguments[3] = saved->r10;
+    return true;
+}
+
 static __always_inline bool is_poll(__s64 call)
 {
     return call == __NR_poll || call == __NR_ppoll;

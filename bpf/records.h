@@ -18,6 +18,7 @@
 #include "registers_x86_64.h"
 #endif
 
+#include "lock_records.h"
 #include "oop_format.h"
 
 #define JVM_THREAD_WORDS 7
@@ -63,6 +64,7 @@ struct target_entry {
     __u32 exec_count;
     __u64 tls_gap; // the distance from the end of a pthread's stack up to its TLS pointer
     struct jvm_offsets jvm_offsets;
+    struct lock_config locks;
 };
 
 enum record_type {
@@ -72,6 +74,9 @@ enum record_type {
     // A `struct wait`, followed by a snapshot if WAIT_SNAPSHOT is set.
     RECORD_WAIT_ENDED,
     RECORD_WAIT_ONGOING,
+    // A `struct lock_record`.
+    RECORD_LOCK_PROGRESS,
+    RECORD_LOCK_HOLD,
     // A bare `struct record`.
     RECORD_CGROUP_CHANGED,
     // A `struct safepoint_record`; see safepoints.h.
@@ -184,21 +189,40 @@ struct wait_info {
 struct wait {
     struct record record;
     struct wait_info info;
-    __s64 system_call; // negative for none
+    struct lock_wait lock; // the wait for a lock that this one is part of, if that is to be recorded; else LOCK_NONE
+    __s64 system_call;     // negative for none
     struct open_object object;
 };
 
-_Static_assert(sizeof(struct wait) == 496, "no padding, so both compilers agree");
+_Static_assert(sizeof(struct wait) == 496 + sizeof(struct lock_wait), "no padding, so both compilers agree");
+
+struct lock_record {
+    struct record record;
+    union {
+        // Of a wait that was in an earlier `struct wait`.
+        struct {
+            struct lock_wait wait;
+            __u64 until_ns; // when the thread last resumed
+        } progress;
+        struct lock_hold hold; // which ends at the record's time
+    };
+};
 
 #ifndef __bpf__
+static inline int record__is_of_lock(const struct record *record)
+{
+    return record->type == RECORD_LOCK_PROGRESS || record->type == RECORD_LOCK_HOLD;
+}
+
 // Returns the record's snapshot, or NULL if it has none.
 static inline const struct snapshot *record__snapshot(const struct record *record)
 {
     const struct wait *wait = (const struct wait *)record;
     if (record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_ONGOING)
         return wait->info.flags & WAIT_SNAPSHOT ? (const struct snapshot *)(wait + 1) : NULL;
-    return record->type == RECORD_CGROUP_CHANGED || record->type == RECORD_SAFEPOINT ? NULL
-                                                                                     : (const struct snapshot *)record;
+    bool has_none =
+        record->type == RECORD_CGROUP_CHANGED || record->type == RECORD_SAFEPOINT || record__is_of_lock(record);
+    return has_none ? NULL : (const struct snapshot *)record;
 }
 
 static inline bool record__is_of_safepoint(const struct record *record)

@@ -6,6 +6,7 @@
 #include "waits.h"
 
 #define RETRY 1 // makes weft's read() fail with EAGAIN; the next read resumes at the same task
+#define REPORT_LOCK_AFTER_NS 10000000
 
 const volatile __u64 report_after_ns = 0;
 
@@ -120,12 +121,45 @@ static __always_inline void fault_in(struct task_struct *task, const struct samp
         READ_JVM_STATE(&scratch, &config->jvm_offsets, READ);
 }
 
+// weft works out for itself what a thread waits for if BPF did not see it block, and needs the futex's arguments.
+static __always_inline void describe_lock(struct task_struct *task, const struct task_state *task_state,
+                                          struct task_scan *scan)
+{
+    struct futex_wait futex;
+    __u64 time[2];
+    if (scan->wait.info.state != WAIT_SLEEPING || !find_futex_wait(task, &futex))
+        return;
+    scan->wait.lock = address_of(&task_state->lock.wait);
+    scan->wait.mutex = has_mutex_arguments(&futex) ? futex.address : 0;
+    if (task_state->lock.wait.kind == LOCK_UNKNOWN && has_timeout(&futex) && !READ(time, sizeof(time), futex.deadline))
+        scan->wait.timeout_ns = timeout_from(&futex, time, scan->wait.info.since_ns);
+}
+
+static __always_inline bool may_wait_for_lock(struct task_struct *task, const struct task_state *task_state)
+{
+    struct futex_wait futex;
+    if (!locks_enabled || task_state->lock.wait.kind == LOCK_NONE || !find_futex_wait(task, &futex))
+        return false;
+    const struct target_entry *config = config_of(task, process_id(task));
+    return config && config->locks.threshold_ns;
+}
+
+// Whether the thread has been blocked for long enough to be reported.
+static __always_inline bool is_due(struct task_struct *task, const struct task_state *task_state, __u64 since)
+{
+    __s64 age = (__s64)(bpf_ktime_get_ns() - since);
+    return (times_every_wait() && age >= (__s64)report_after_ns) ||
+           (age >= REPORT_LOCK_AFTER_NS && may_wait_for_lock(task, task_state));
+}
+
 static __always_inline void scan_task(struct task_struct *task, struct task_state *task_state, void *ring,
                                       struct task_scan *scan)
 {
     __u64 polled = single_pollfd(&scan->wait.params);
     if (!polled || READ(&scan->wait.polled, sizeof(scan->wait.polled), polled))
         scan->wait.polled = -1;
+    if (locks_enabled)
+        describe_lock(task, task_state, scan);
     fault_in(task, &scan->wait.params);
     if (!complete_scan(scan))
         return;
@@ -160,8 +194,7 @@ int weft_task_iter(struct bpf_iter__task *context)
     struct task_scan scan = { .switches = switches(task) };
     if (task_state) {
         scan.since = *(volatile __u64 *)&task_state->since;
-        if (!scan.since || ((scan.since & SINCE_REPORTED) && !report_again) ||
-            (__s64)(bpf_ktime_get_ns() - scan.since) < (__s64)report_after_ns)
+        if (!scan.since || ((scan.since & SINCE_REPORTED) && !report_again) || !is_due(task, task_state, scan.since))
             return 0;
     }
     __u32 pid = process_id(task);

@@ -1,4 +1,5 @@
-// Off-CPU and wall-clock profiling: scheduler hooks that time each wait of a target's threads.
+// Off-CPU and wall-clock profiling: scheduler hooks that time each wait of a target's threads. locks.bpf.c does the
+// rest for waits for locks.
 //
 // A stack is copied only for a wait that is kept, by the thread itself as it resumes. task_iter.bpf.c covers threads
 // that stay blocked.
@@ -45,12 +46,17 @@ static __always_inline __u32 wall_ticks(__u64 since, __u64 until)
 
 static __always_inline void end_wait(struct task_state *task_state, struct task_struct *task)
 {
+    if (!times_every_wait() && !task_state->since)
+        return;
     __u64 since = __sync_lock_test_and_set(&task_state->since, 0);
     __u64 now = task_state->running_since_ns = bpf_ktime_get_ns();
     if (!since)
         return;
     struct wait_info *info = &task_state->info;
     __u64 duration = now - info->since_ns;
+    task_state->ended_ns = now;
+    if (locks_enabled)
+        task_state->lock.is_resuming = info->state == WAIT_SLEEPING && task_state->lock.wait.kind != LOCK_NONE;
     if (since & SINCE_REPORTED) {
         info->flags = WAIT_REPORTED;
     } else {
@@ -67,7 +73,6 @@ static __always_inline void end_wait(struct task_state *task_state, struct task_
     __u64 queued = info->ready_ns ? now - info->ready_ns : 0;
     if (queued > duration / 2 && throttled_time(task) - task_state->throttled_ns > queued / 2)
         info->state = WAIT_THROTTLED;
-    task_state->ended_ns = now;
     task_state->resuming = true;
 }
 
@@ -82,6 +87,10 @@ static __always_inline bool prepare_wait(struct wait_params *params, struct task
     init_params(&params->params, task, bpf_get_current_task(), pid, RECORD_WAIT_ENDED);
     params->params.record.time_ns = task_state->ended_ns;
     params->info = task_state->info;
+    if (locks_enabled && (task_state->lock.is_wanted || (params->info.flags & WAIT_REPORTED)) &&
+        params->info.state != WAIT_PREEMPTED)
+        params->lock = address_of(&task_state->lock.wait);
+    task_state->lock.is_wanted = false;
     __u64 polled = single_pollfd(&params->params);
     if (!polled || bpf_probe_read_user(&params->polled, sizeof(params->polled), (void *)polled))
         params->polled = -1;
@@ -101,20 +110,29 @@ static __always_inline void send_without_snapshot(const struct wait_params *para
     bpf_ringbuf_submit(wait, wake_flag(bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)));
 }
 
+// This and send_resumed are not inlined, so that their parameters take none of the stack that locks.bpf.c needs.
+static __noinline void send_missed(struct task_state *task_state)
+{
+    struct wait_params params = { 0 };
+    if (!prepare_wait(&params, task_state))
+        return;
+    params.info.flags |= WAIT_MISSED;
+    send_without_snapshot(&params);
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(weft_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
 {
     GUARD_AGAINST_PROBES;
     struct task_state *task_state = bpf_task_storage_get(&task_states, previous, NULL, 0);
     if (task_state) {
-        struct wait_params params = { 0 };
-        if (task_state->resuming && prepare_wait(&params, task_state)) {
-            params.info.flags |= WAIT_MISSED;
-            send_without_snapshot(&params);
-        }
+        if (task_state->resuming)
+            send_missed(task_state);
         __u32 state = previous->__state;
-        if (!(state & TASK_DEAD)) {
-            task_state->since = begin_wait(task_state, previous, preempted ? WAIT_PREEMPTED : wait_state_of(state));
+        enum wait_state wait_state = preempted ? WAIT_PREEMPTED : wait_state_of(state);
+        bool is_for_lock = locks_enabled && wait_state != WAIT_PREEMPTED && lock_block(&task_state->lock);
+        if (!(state & TASK_DEAD) && (times_every_wait() || is_for_lock)) {
+            task_state->since = begin_wait(task_state, previous, wait_state);
             if (wall_ns)
                 end_run(task_state, task_state->info.since_ns);
         }
@@ -143,10 +161,14 @@ int BPF_PROG(weft_waking, struct task_struct *woken)
     struct task_state *task_state = bpf_task_storage_get(&task_states, woken, NULL, 0);
     if (!task_state || !task_state->since || task_state->info.ready_ns)
         return 0;
+    struct task_struct *waker = bpf_get_current_task_btf();
+    if (locks_enabled && task_state->lock.wait.kind >= LOCK_MONITOR && in_task_context(ctx, waker))
+        lock_wake(&task_state->lock);
+    if (!times_every_wait())
+        return 0;
+
     task_state->info.ready_ns = bpf_ktime_get_ns();
     task_state->throttled_ns = throttled_time(woken);
-
-    struct task_struct *waker = bpf_get_current_task_btf();
     if (in_task_context(ctx, waker)) {
         task_state->info.waker_pid = process_id(waker);
         task_state->info.waker_tid = thread_id(waker);
@@ -168,22 +190,32 @@ int BPF_PROG(weft_new_thread, struct task_struct *parent, struct task_struct *ch
     return 0;
 }
 
+static __noinline void send_resumed(void *context, struct task_state *task_state, __u64 link)
+{
+    struct wait_params params = { .params.kernel_link = link };
+    if (!prepare_wait(&params, task_state))
+        return;
+    if (!(params.info.flags & WAIT_REPORTED)) {
+        params.info.flags |= WAIT_SNAPSHOT;
+        if (take_snapshot(context, this_ring(), &params.params))
+            return;
+        params.info.flags &= ~WAIT_SNAPSHOT;
+    }
+    send_without_snapshot(&params);
+}
+
 static __always_inline int resume(void *context, __u64 link)
 {
     GUARD_AGAINST_PROBES;
     struct task_state *task_state = bpf_task_storage_get(&task_states, bpf_get_current_task_btf(), NULL, 0);
-    if (!task_state || !task_state->resuming)
+    if (!task_state)
         return 0;
-    struct wait_params params = { .params.kernel_link = link };
-    if (!prepare_wait(&params, task_state))
-        return 0;
-    if (!(params.info.flags & WAIT_REPORTED)) {
-        params.info.flags |= WAIT_SNAPSHOT;
-        if (take_snapshot(context, this_ring(), &params.params))
-            return 0;
-        params.info.flags &= ~WAIT_SNAPSHOT;
-    }
-    send_without_snapshot(&params);
+    if (locks_enabled && task_state->lock.is_resuming &&
+        lock_resume(&task_state->lock, task_state->info.since_ns, task_state->ended_ns,
+                    task_state->info.flags & WAIT_REPORTED))
+        task_state->resuming = true;
+    if (task_state->resuming)
+        send_resumed(context, task_state, link);
     return 0;
 }
 

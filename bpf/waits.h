@@ -1,6 +1,8 @@
-// The per-thread state behind off-CPU and wall-clock profiling, shared by the scheduler hooks and the task iterator.
+// The per-thread state behind off-CPU, wall-clock and lock profiling, shared by the scheduler hooks and the task
+// iterator.
 #pragma once
 
+#include "locks.h"
 #include "recursion.h"
 #include "sample_params.h"
 
@@ -22,6 +24,7 @@ struct task_state {
     __u32 samples_in_run;
     __s32 ticks_owed;
     struct wait_info info;
+    struct lock_state lock;
 };
 
 // Only the threads of targets have an entry, so for any other thread a hook ends at its first lookup.
@@ -32,11 +35,19 @@ struct {
     __type(value, struct task_state);
 } task_states SEC(".maps") __weak;
 
+// Otherwise the hooks are there only for locks, and time no other wait.
+static __always_inline bool times_every_wait(void)
+{
+    return off_cpu_enabled || wall_ns;
+}
+
 // The parameters of a wait record and of the snapshot that follows it.
 struct wait_params {
     struct sample_params params;
     struct wait_info info;
-    int polled; // the descriptor, if the thread polls exactly one; otherwise -1
+    __u64 lock;              // the kernel address of the `struct lock_wait` to include, or 0
+    __u64 mutex, timeout_ns; // for a lock of unknown kind, from the futex's arguments
+    int polled;              // the descriptor, if the thread polls exactly one; otherwise -1
 };
 
 // If the thread is in poll() on exactly one descriptor, as a blocked Java socket is, returns the user address of the

@@ -1,4 +1,4 @@
-"""Waits for monitors and parks."""
+"""Waits for monitors and parks, as the agent records them where BPF is not available."""
 
 import subprocess
 import zipfile

@@ -396,7 +396,7 @@ def test_an_agent_that_was_attached_while_weft_was_starting_is_unwound(tmp_path)
         while not loads_bpf(second.pid):
             assert second.poll() is None
         second.send_signal(signal.SIGSTOP)
-        with agent_recording(jvm, tmp_path / "first.jfr", "--lock"):
+        with agent_recording(jvm, tmp_path / "first.jfr", "--alloc"):
             second.send_signal(signal.SIGCONT)
             assert second.wait() == 0
     samples = load(tmp_path / "second.jfr").events("profiler.WallClockSample")

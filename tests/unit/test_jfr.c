@@ -175,8 +175,7 @@ static bool keeps(enum event_kind kind, char member)
         [EVENT_CPU] = "ts",        [EVENT_WALL] = "tsdS", [EVENT_LIVE_SITE] = "sw",  [EVENT_MONITOR] = "tsd",
         [EVENT_PARK] = "tsd",      [EVENT_PERF] = "tswn", [EVENT_OFF_CPU] = "tswdS", [EVENT_COLLECTION] = "dn",
         [EVENT_MEMORY] = "",       [EVENT_LOSS] = "n",    [EVENT_SETTING] = "n",     [EVENT_GAP] = "n",
-        [EVENT_SAFEPOINT] = "tsd",
-        [EVENT_MUTEX] = "tsd", [EVENT_LOCK_HOLD] = "twd",
+        [EVENT_SAFEPOINT] = "tsd", [EVENT_MUTEX] = "tsd", [EVENT_LOCK_HOLD] = "twd",
     };
     return strchr(members[kind] ? members[kind] : "tsw", member);
 }

@@ -117,7 +117,7 @@ void session_reader__read_counters(struct session_reader *reader, struct wire_he
         return;
     reader->counted_ns = now_ns;
     java_threads__trim(decoder__threads(reader->decoder), now_ns);
-    if (reader->context->request.locks && header->has_carriers)
+    if (agent_request__locks(&reader->context->request) && header->has_carriers)
         diagnose_virtual_threads(reader->context->emitter);
     for (size_t loss = 0; loss < WIRE_LOSS_COUNT; loss++) {
         uint64_t total = header->losses[loss];

@@ -13,7 +13,8 @@ struct wire_request connection__request(const struct agent_request *request)
     return (struct wire_request){
         .features = (request->allocations ? WIRE_ALLOCATIONS : 0) | (request->live ? WIRE_LIVE : 0) |
                     (request->live && request->live_gc ? WIRE_LIVE_GC : 0) |
-                    (request->locks ? WIRE_MONITORS | WIRE_PARKS : 0) | (request->java_stacks ? WIRE_JAVA_STACKS : 0),
+                    (agent_request__locks(request) ? WIRE_MONITORS | WIRE_PARKS : 0) |
+                    (request->java_stacks ? WIRE_JAVA_STACKS : 0),
         .allocation_interval = clamp_max(request->allocation_interval, INT32_MAX),
         .live_objects = clamp_max(request->live_objects, WIRE_MAX_OBJECTS),
         .max_frames = clamp_max(request->max_frames, WIRE_MAX_FRAMES),

@@ -16,7 +16,8 @@ struct agent_request {
     bool live_gc;
     uint64_t live_roots_ns; // the time limit of the search for roots; 0 for no search
     bool locks;
-    uint64_t lock_ns; // the least wait to record
+    uint64_t lock_ns;  // the least wait to record
+    bool leaves_locks; // BPF records the locks, so they are no reason to load the agent
     bool java_stacks;
     uint32_t max_frames;
     uint64_t method_id_bytes; // the most that the JVM may come to keep for the agent's stacks
@@ -24,7 +25,12 @@ struct agent_request {
     bool yields;              // give the agent up to any recording that does not yield, while that one runs
 };
 
+static inline bool agent_request__locks(const struct agent_request *request)
+{
+    return request->locks && !request->leaves_locks;
+}
+
 static inline bool agent_request__any(const struct agent_request *request)
 {
-    return request->allocations || request->live || request->locks || request->java_stacks;
+    return request->allocations || request->live || agent_request__locks(request) || request->java_stacks;
 }

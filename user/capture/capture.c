@@ -26,6 +26,7 @@ struct capture {
     ARRAY(struct bpf_link *) hooks, sources; // hooks stay attached until capture__free, sources until capture__stop
     int task_iter;                           // the task iterator's descriptor during a scan, otherwise -1
     pid_t scan_pid;
+    bool hooks_scheduler;
     int task_event; // see perf_enable_switch_hooks
 
     timed_record_array records;
@@ -244,19 +245,11 @@ static struct bpf_link *attach_kprobe(struct capture *capture, const struct name
     return link;
 }
 
-int capture__start(struct capture *capture, struct error *error)
+int capture__hook_scheduler(struct capture *capture, struct error *error)
 {
-    for (size_t i = 0; i < capture->sampling.event_count; i++) {
-        const struct named_event *event = &capture->events[i];
-        if (event->source != SOURCE_TRACEPOINT && event->source != SOURCE_KPROBE)
-            continue;
-        struct bpf_link *link = (event->source == SOURCE_KPROBE ? attach_kprobe : attach_tracepoint)(
-            capture, event, RECORD_EVENT + i, error);
-        if (!link)
-            return -EINVAL;
-        array__push(&capture->sources, link);
-    }
-
+    if (capture->hooks_scheduler)
+        return 0;
+    capture->hooks_scheduler = true;
     if (bpf_program__autoload(capture->programs->progs.weft_sched_in) &&
         (capture->task_event = perf_enable_switch_hooks(error)) < 0)
         return capture->task_event;
@@ -274,7 +267,30 @@ int capture__start(struct capture *capture, struct error *error)
             return err;
         array__push(&capture->sources, link);
     }
-    return cpus__start(capture->cpus, capture->programs->progs.weft_tick, error);
+    return 0;
+}
+
+bool capture__hooks_scheduler(const struct capture *capture)
+{
+    return capture->hooks_scheduler;
+}
+
+int capture__start(struct capture *capture, struct error *error)
+{
+    for (size_t i = 0; i < capture->sampling.event_count; i++) {
+        const struct named_event *event = &capture->events[i];
+        if (event->source != SOURCE_TRACEPOINT && event->source != SOURCE_KPROBE)
+            continue;
+        struct bpf_link *link = (event->source == SOURCE_KPROBE ? attach_kprobe : attach_tracepoint)(
+            capture, event, RECORD_EVENT + i, error);
+        if (!link)
+            return -EINVAL;
+        array__push(&capture->sources, link);
+    }
+
+    bool times_every_wait = capture->sampling.off_cpu || capture->sampling.wall_ns;
+    int err = times_every_wait ? capture__hook_scheduler(capture, error) : 0;
+    return err ? err : cpus__start(capture->cpus, capture->programs->progs.weft_tick, error);
 }
 
 int capture__watch_host(struct capture *capture, bool every_process, struct error *error)
@@ -286,6 +302,12 @@ int capture__watch_host(struct capture *capture, bool every_process, struct erro
 bool capture__set_target(struct capture *capture, pid_t pid, const struct target_entry *entry)
 {
     return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.targets), &pid, entry, BPF_ANY) == 0;
+}
+
+bool capture__open_hold(const struct capture *capture, pid_t pid, uint64_t address, struct open_hold *hold)
+{
+    const struct lock_key key = { address, pid };
+    return bpf_map_lookup_elem(bpf_map__fd(capture->programs->maps.open_holds), &key, hold) == 0;
 }
 
 void capture__remove_target(struct capture *capture, pid_t pid)

@@ -23,6 +23,10 @@ int capture__new(const struct sampling *sampling, int poller, struct capture **r
 void capture__free(struct capture *capture);
 int capture__start(struct capture *capture, struct error *error);
 void capture__stop(struct capture *capture);
+// Attaches the scheduler's hooks, unless that has been done. capture__start does it for off-CPU and wall-clock events.
+// For locks alone it is left to the caller, so that a daemon pays nothing until a pod asks for them.
+int capture__hook_scheduler(struct capture *capture, struct error *error);
+bool capture__hooks_scheduler(const struct capture *capture);
 
 // Starts to report processes that move between cgroups. With `every_process`, all processes are targets, even those
 // without an entry.
@@ -34,6 +38,8 @@ void capture__remove_target(struct capture *capture, pid_t pid);
 // too many JVMs.
 bool capture__watch_safepoints(struct capture *capture, pid_t pid, const struct safepoint_watch *watch);
 void capture__unwatch_safepoints(struct capture *capture, pid_t pid, uint32_t vm_thread);
+// Reads the hold that is in progress on a lock. Returns false, and leaves `hold` alone, if BPF knows of none.
+bool capture__open_hold(const struct capture *capture, pid_t pid, uint64_t address, struct open_hold *hold);
 // These wrap uprobes__place, uprobes__wait and uprobes__poll. Call the first whenever a target maps another file.
 void capture__place_probes(struct capture *capture, const struct target_view *target);
 int capture__wait_for_probes(struct capture *capture, struct error *error);

@@ -20,14 +20,16 @@ static size_t round_up_pow2(size_t min)
 // Returns a size with room for a quarter of a second of ordinary stacks, and for a few of the largest.
 static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
 {
-    enum { USUAL_STACK = 16 << 10, WAITS_PER_SECOND = 1000, EVENTS_PER_SECOND = 1000 };
+    enum { USUAL_STACK = 16 << 10, WAITS_PER_SECOND = 1000, LOCKS_PER_SECOND = 100, EVENTS_PER_SECOND = 1000 };
     size_t min = 2 * (size_t)sampling->stack_bytes;
     if (sampling->ring_bytes)
         return round_up_pow2(sampling->ring_bytes > min ? sampling->ring_bytes : min);
 
     size_t rate = sampling->cpu_hz + sampling->event_count * EVENTS_PER_SECOND;
-    if (sampling__waits(sampling))
+    if (sampling->off_cpu || sampling->wall_ns)
         rate += WAITS_PER_SECOND;
+    else if (sampling->locks)
+        rate += LOCKS_PER_SECOND;
     size_t bytes = cpus * rate * USUAL_STACK / 4;
     if (bytes > 32 * MIB)
         bytes = 32 * MIB;
@@ -71,8 +73,10 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     enum resume_hook hook = waits ? kernel_resume_hook() : RESUME_BY_TRACEPOINT;
     bpf_map__set_autocreate(programs->maps.task_states, waits);
     bpf_map__set_autocreate(programs->maps.being_read, waits);
+    bpf_map__set_autocreate(programs->maps.open_holds, sampling->locks);
     bpf_program__set_autoload(programs->progs.weft_switch, waits);
-    bpf_program__set_autoload(programs->progs.weft_waking, waits && (sampling->off_cpu || sampling->safepoints));
+    bpf_program__set_autoload(programs->progs.weft_waking,
+                              waits && (sampling->off_cpu || sampling->locks || sampling->safepoints));
     bpf_program__set_autoload(programs->progs.weft_new_thread, waits);
     bpf_program__set_autoload(programs->progs.weft_task_iter, waits);
     bpf_program__set_autoload(programs->progs.weft_resume, waits && hook == RESUME_BY_TRACEPOINT);
@@ -85,6 +89,7 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
 
     programs->rodata->max_stack = sampling->stack_bytes;
     programs->rodata->off_cpu_enabled = sampling->off_cpu;
+    programs->rodata->locks_enabled = sampling->locks;
     programs->rodata->off_cpu_ns = sampling->off_cpu_ns;
     programs->rodata->wall_ns = sampling->wall_ns;
     // A wait that the task scan reports is recorded in full, so it must be long enough to have been kept anyway.

@@ -12,6 +12,7 @@ struct sampling {
     bool safepoints;
     uint64_t off_cpu_ns;       // every wait at least this long is recorded; shorter ones are sampled
     uint64_t off_cpu_part_ns;  // a wait in progress is written in parts of this length; 0 for one part per chunk
+    bool locks;                // for the processes whose entries ask for them; see struct lock_config
     const char *const *events; // perf's names, each with an optional /PERIOD
     size_t event_count;
     uint32_t stack_bytes;  // the most bytes to copy of one user stack
@@ -22,7 +23,7 @@ struct sampling {
 // Whether the scheduler's hooks are needed.
 static inline bool sampling__waits(const struct sampling *sampling)
 {
-    return sampling->wall_ns || sampling->off_cpu;
+    return sampling->wall_ns || sampling->off_cpu || sampling->locks;
 }
 
 static inline bool sampling__any(const struct sampling *sampling)

@@ -11,6 +11,7 @@
 #include "cli/signals.h"
 #include "daemon/metrics.h"
 #include "daemon/status_server.h"
+#include "recorder/lock_choice.h"
 
 #define REPORT_EVERY_NS (500 * MILLISECOND)
 // The repository gets a flush every second, which has passed through the whole recorder, so it serves as a heartbeat.
@@ -165,6 +166,7 @@ int daemon_main(int argc, char **argv)
     struct error error;
     struct daemon daemon = { 0 };
     daemon_options__parse(&daemon.options, argc, argv);
+    choose_lock_source(&daemon.options.recorder, daemon.options.watch.node);
     daemon.signals = signals_watch(false, &error);
 
     // systemd starts the daemon again unless it exits with EXIT_USAGE, and a missing cgroup or file may yet come.

@@ -27,6 +27,8 @@ enum jdk_release {
 
     // 16: a JavaThread refers to its java.lang.Thread through an OopHandle.
     JDK_THREAD_HANDLE = 16,
+    // An ObjectMonitor refers to its object through a WeakHandle.
+    JDK_MONITOR_HANDLE = 16,
 
     // 19: virtual threads.
     JDK_CONTINUATIONS = 19,

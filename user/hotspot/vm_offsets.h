@@ -25,6 +25,7 @@ enum jvm_feature {
     FEATURE_PERF_DATA,
     FEATURE_STUB_CALLERS,
     FEATURE_REBUILT_FRAMES,
+    FEATURE_LOCKS,
     FEATURE_COUNT,
 };
 
@@ -103,6 +104,22 @@ enum jvm_feature {
     X(vframe_array_original, FEATURE_REBUILT_FRAMES, "vframeArray::_original")                                         \
     X(java_heap_reserved, FEATURE_NONE, "CollectedHeap::_reserved")                                                    \
     X(static_loaders, FEATURE_NONE, "ClassLoaderDataGraph::_head")                                                     \
+    X(thread_bytes, FEATURE_LOCKS, "JavaThread")                                                                       \
+    X(thread_pending_monitor, FEATURE_LOCKS, "Thread::_current_pending_monitor",                                       \
+      "JavaThread::_current_pending_monitor")                                                                          \
+    X(thread_waiting_monitor, FEATURE_LOCKS, "Thread::_current_waiting_monitor",                                       \
+      "JavaThread::_current_waiting_monitor")                                                                          \
+    X(thread_stack_base, FEATURE_LOCKS, "JavaThread::_stack_base", "Thread::_stack_base")                              \
+    X(thread_stack_size, FEATURE_LOCKS, "JavaThread::_stack_size", "Thread::_stack_size")                              \
+    X(thread_tlab, FEATURE_LOCKS, "Thread::_tlab")                                                                     \
+    X(tlab_top, FEATURE_LOCKS, "ThreadLocalAllocBuffer::_top")                                                         \
+    X(monitor_owner, FEATURE_LOCKS, "ObjectMonitor::_owner")                                                           \
+    X(monitor_object, FEATURE_LOCKS, "ObjectMonitor::_object")                                                         \
+    X(class_supers, FEATURE_LOCKS, "Klass::_primary_supers[0]")                                                        \
+    X(thread_owner_id, FEATURE_NONE, "JavaThread::_monitor_owner_id")                                                  \
+    X(thread_lock_stack, FEATURE_NONE, "JavaThread::_lock_stack")                                                      \
+    X(lock_stack_top, FEATURE_NONE, "LockStack::_top")                                                                 \
+    X(lock_stack_base, FEATURE_NONE, "LockStack::_base[0]")                                                            \
     X(array_length, FEATURE_NONE, "GenericGrowableArray::_len", "GrowableArrayBase::_len")                             \
     X(array_data, FEATURE_NONE, "GrowableArray<int>::_data")                                                           \
     X(nmethod_immutable_data, FEATURE_NONE, "nmethod::_immutable_data")                                                \

@@ -1,5 +1,5 @@
-// The source of allocations, live objects and locks: it keeps a connection to the JVMTI agent for as long as the
-// process is a JVM and the recording wants something of the agent.
+// The source of allocations, live objects and, without BPF, locks: it keeps a connection to the JVMTI agent for as long
+// as the process is a JVM and the recording wants something of the agent.
 #include "agent_client/agent_client.h"
 #include "recorder/source.h"
 
@@ -33,9 +33,10 @@ static void free_agent(void *source)
 
 static bool same_request(const struct agent_request *a, const struct agent_request *b)
 {
-    return a->allocations == b->allocations && a->live == b->live && a->locks == b->locks &&
-           a->java_stacks == b->java_stacks && a->allocation_interval == b->allocation_interval &&
-           a->lock_ns == b->lock_ns && a->live_objects == b->live_objects;
+    return a->allocations == b->allocations && a->live == b->live &&
+           agent_request__locks(a) == agent_request__locks(b) && a->java_stacks == b->java_stacks &&
+           a->allocation_interval == b->allocation_interval && (a->leaves_locks || a->lock_ns == b->lock_ns) &&
+           a->live_objects == b->live_objects;
 }
 
 static bool wants_agent(const struct process_state *process)

@@ -304,6 +304,11 @@ static void scan_tasks(struct recorder *recorder, bool force)
     task_scan__step(&recorder->scan, &recorder->session, recorder->manager, force);
 }
 
+static int hook_locks(struct recorder *recorder, struct error *error)
+{
+    return recorder->session.wants_locks ? capture__hook_scheduler(recorder->session.capture, error) : 0;
+}
+
 int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, int wake_fd, struct error *error)
 {
     struct capture *capture = recorder->session.capture;
@@ -325,6 +330,8 @@ int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, in
     }
 
     int err = capture ? capture__start(capture, error) : 0;
+    if (!err)
+        err = hook_locks(recorder, error);
     if (!err)
         scan_tasks(recorder, true);
     return err;
@@ -417,7 +424,8 @@ static int step_ms(const struct recorder *recorder)
     int warming_ms = warming_step_ms(recorder);
     if (warming_ms < STEP_MS)
         return warming_ms;
-    if (recorder->urgency != POLL_IDLE || !sampling->cpu_hz || sampling__waits(sampling) || sampling->event_count)
+    if (recorder->urgency != POLL_IDLE || !sampling->cpu_hz || sampling->event_count ||
+        capture__hooks_scheduler(recorder->session.capture))
         return STEP_MS;
     return (int)MIN(MAX(STEP_MS * 99 / sampling->cpu_hz, STEP_MS), MAX_STEP_MS);
 }
@@ -443,6 +451,8 @@ int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)
         log_debug("a step took %s%s", format_time(clock_now_ns() - woken_ns).text,
                   flush_is_due ? ", with a flush" : "");
     int err = output_writer__failure(recorder->session.output, error);
+    if (!err)
+        err = hook_locks(recorder, error);
     if (err || !memory_guard__update(recorder->guard, now_ns))
         return err;
     memory_limits_apply(&recorder->session, recorder->guard);

@@ -42,7 +42,7 @@ void list_event_counts(struct buffer *list, const struct recorder_stats *stats, 
 {
     for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
         uint64_t count = stats->events[kind];
-        if (event_kinds[kind].noun && (count || (options && is_requested(kind, options))))
+        if (event_kinds[kind].noun && (count || (options && kind != EVENT_MUTEX && is_requested(kind, options))))
             buffer__printf(list, "%s%s %s%s", list->size ? ", " : "", format_count(count).text, event_kinds[kind].noun,
                            count == 1 ? "" : "s");
     }

@@ -22,6 +22,7 @@ struct sample_queue {
     struct process_sink *emitter;
     struct unwinder *unwinder;
     struct offcpu_tracker *tracker;
+    struct lock_tracker *locks;
 
     ARRAY(struct item) items; // oldest first
     ARRAY(struct walk) walks;
@@ -31,10 +32,12 @@ struct sample_queue {
 };
 
 struct sample_queue *sample_queue__new(struct session *session, struct process_sink *emitter, struct unwinder *unwinder,
-                                       struct offcpu_tracker *tracker)
+                                       struct offcpu_tracker *tracker, struct lock_tracker *locks)
 {
     struct sample_queue *queue = mem_new(struct sample_queue);
-    *queue = (struct sample_queue){ .session = session, .emitter = emitter, .unwinder = unwinder, .tracker = tracker };
+    *queue = (struct sample_queue){
+        .session = session, .emitter = emitter, .unwinder = unwinder, .tracker = tracker, .locks = locks
+    };
     return queue;
 }
 
@@ -188,6 +191,8 @@ static void emit(struct sample_queue *queue, const struct item *item, struct age
     }
     if (wait) {
         offcpu_tracker__take(queue->tracker, wait, item->thread, item->waker, item->stack);
+        if (queue->locks)
+            lock_tracker__take_stack(queue->locks, wait, item->thread, item->stack);
         if (for_agent)
             complete_wait(queue, item, client);
         return;

@@ -1,5 +1,5 @@
-// The source of CPU, wall-clock, off-CPU and perf events: it unwinds the samples that BPF has taken of one process,
-// and keeps that process's entry in BPF's map of targets up to date.
+// The source of CPU, wall-clock, off-CPU, lock and perf events: it unwinds the samples that BPF has taken of one
+// process, and keeps that process's entry in BPF's map of targets up to date.
 #include <string.h>
 
 #include "base/clock.h"
@@ -12,6 +12,7 @@ struct sampler {
     struct process_state *process;
     struct unwinder *unwinder;
     struct offcpu_tracker *tracker;
+    struct lock_tracker *locks; // NULL unless BPF can record locks
     struct sample_queue *queue;
     struct target_entry entry; // as BPF has it
     uint64_t mappings_seen, wait_ends_lost_ns;
@@ -37,7 +38,8 @@ static void *open_sampler(struct process_state *process)
     process->unwinder = sampler->unwinder;
     sampler->tracker = offcpu_tracker__new(&session->options.sampling, process->emitter, process->config.start_ns);
     offcpu_tracker__use_stop_times(sampler->tracker, &process->stop_times);
-    sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker);
+    sampler->locks = session->options.sampling.locks ? lock_tracker__new(process) : NULL;
+    sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker, sampler->locks);
     sampler->wait_ends_lost_ns = session->wait_ends_lost_ns;
     sampler->entry.flags = process->config.follow ? TARGET_FOLLOW : 0;
     if (process->config.needs_entry && target__pidfd(process->target) >= 0)
@@ -50,6 +52,7 @@ static void free_sampler(void *source)
     struct sampler *sampler = source;
     sample_queue__free(sampler->queue);
     offcpu_tracker__free(sampler->tracker);
+    lock_tracker__free(sampler->locks);
     unwinder__free(sampler->unwinder);
     free(sampler);
 }
@@ -57,7 +60,9 @@ static void free_sampler(void *source)
 static void take(void *source, const struct record *record, const struct thread *waker)
 {
     struct sampler *sampler = source;
-    if (!record__is_of_safepoint(record))
+    if (sampler->locks)
+        lock_tracker__take(sampler->locks, record);
+    if (!record__is_of_lock(record) && !record__is_of_safepoint(record))
         sample_queue__add(sampler->queue, record, waker);
 }
 
@@ -80,10 +85,14 @@ static void update_entry(struct sampler *sampler)
     const struct process_state *process = sampler->process;
     const struct jvm_offsets *jvm_offsets = unwinder__jvm_offsets(sampler->unwinder);
     uint64_t tls_gap = sample_queue__tls_gap(sampler->queue);
-    if (process->ended_ns || (!jvm_offsets && !(tls_gap && process->is_identified)))
+    struct lock_config locks = sampler->locks ? *lock_tracker__config(sampler->locks) : (struct lock_config){ 0 };
+    bool has_locks = locks.threshold_ns || sampler->entry.locks.threshold_ns;
+    if (process->ended_ns || (!jvm_offsets && !has_locks && !(tls_gap && process->is_identified)))
         return;
 
-    struct target_entry entry = { .flags = sampler->entry.flags | TARGET_HAS_CONFIG, .tls_gap = tls_gap };
+    struct target_entry entry = { .flags = sampler->entry.flags | TARGET_HAS_CONFIG,
+                                  .tls_gap = tls_gap,
+                                  .locks = locks };
     entry.exec_count = process->is_identified ? process->exec_count : EXEC_COUNT_ANY;
     entry.jvm_offsets = jvm_offsets ? *jvm_offsets : sampler->entry.jvm_offsets;
     if (memcmp(&entry, &sampler->entry, sizeof(entry)) != 0) {
@@ -108,6 +117,13 @@ static bool is_busy(const void *source)
     return sampler->is_preparing || sampler->has_backlog;
 }
 
+static void reset_trackers(struct sampler *sampler, uint64_t time_ns)
+{
+    offcpu_tracker__reset(sampler->tracker, time_ns);
+    if (sampler->locks)
+        lock_tracker__reset(sampler->locks, time_ns);
+}
+
 static enum poll_urgency poll_sampler(void *source, enum retry retry, uint64_t now_ns)
 {
     struct sampler *sampler = source;
@@ -117,25 +133,30 @@ static enum poll_urgency poll_sampler(void *source, enum retry retry, uint64_t n
         sampler->is_preparing = !process->ended_ns && !unwinder__prepare(sampler->unwinder);
     struct agent_client *java_stacks = process->config.agent.java_stacks ? process->agent : NULL;
     sampler->has_backlog = sample_queue__walk(sampler->queue, java_stacks, retry, now_ns);
+    bool awaits_locks = sampler->locks && lock_tracker__poll(sampler->locks, !sampler->is_preparing, now_ns);
     update_entry(sampler);
     note_warming_up(sampler, now_ns);
     if (process->ended_ns && !sampler->has_backlog)
-        offcpu_tracker__reset(sampler->tracker, process->ended_ns);
+        reset_trackers(sampler, process->ended_ns);
 
     if (!process->ended_ns && unwinder__needs_fast_poll(sampler->unwinder))
         return POLL_FAST;
-    return is_busy(sampler) ? POLL_NORMAL : POLL_IDLE;
+    return is_busy(sampler) || awaits_locks ? POLL_NORMAL : POLL_IDLE;
 }
 
 static void flush(void *source, uint64_t now_ns, bool end_of_chunk)
 {
     struct sampler *sampler = source;
     uint64_t lost_ns = sampler->process->session->wait_ends_lost_ns;
-    if (sampler->wait_ends_lost_ns == lost_ns)
-        offcpu_tracker__flush(sampler->tracker, now_ns, end_of_chunk);
-    else
-        offcpu_tracker__reset(sampler->tracker, now_ns);
+    if (sampler->wait_ends_lost_ns != lost_ns)
+        reset_trackers(sampler, now_ns);
     sampler->wait_ends_lost_ns = lost_ns;
+    offcpu_tracker__flush(sampler->tracker, now_ns, end_of_chunk);
+    if (sampler->locks) {
+        lock_tracker__poll(sampler->locks, !sampler->is_preparing, now_ns); // an idle process is not polled
+        lock_tracker__flush(sampler->locks, now_ns, end_of_chunk);
+        update_entry(sampler);
+    }
 }
 
 static void begin_chunk(void *source)

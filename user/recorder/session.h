@@ -27,6 +27,8 @@ struct session {
     size_t backlog_bytes; // of samples that wait for a file to load
     // When BPF was last found to have dropped the end of a wait. Any thread that seemed blocked then may not have been.
     uint64_t wait_ends_lost_ns;
+    bool must_report_again; // the next task scan is to report the threads that an earlier one has reported
+    bool wants_locks;       // some process has been asked for its locks
 
     // The youngest JVM whose samples keep showing new code.
     struct warming_jvm {

@@ -9,13 +9,14 @@
 
 void task_scan__step(struct task_scan *scan, struct session *session, struct process_manager *manager, bool force)
 {
-    if (!sampling__waits(&session->options.sampling))
+    if (!session->capture || !capture__hooks_scheduler(session->capture))
         return;
     uint64_t start_ns = clock_now_ns();
     if (!scan->is_running) {
         if (!process_manager__take_added(manager) && !force && start_ns < scan->due_ns)
             return;
-        scan->report_again |= process_manager__take_readded(manager);
+        scan->report_again |= process_manager__take_readded(manager) || session->must_report_again;
+        session->must_report_again = false;
         bool begun = capture__begin_task_scan(session->capture, process_manager__only_pid(manager), scan->report_again);
         output_writer__count_loss(session->output, LOSS_TASK_SCAN, !begun);
         scan->report_again &= !begun;

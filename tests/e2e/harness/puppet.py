@@ -1,6 +1,7 @@
 """A JVM that runs methods on a test's command, and helpers for recordings that need the agent."""
 
 import contextlib
+import os
 import re
 import subprocess
 import zipfile
@@ -15,6 +16,7 @@ AGENT = BUILD / "libweft-agent.so"
 AGENT_RUNS = "the agent is running"
 ATTACH_NOTICE = re.compile(r"WARNING: (A JVM TI agent has|If a serviceability tool|Dynamic loading of agents) .*\n")
 MB = 1 << 20
+WITHOUT_BPF = ("setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin") if os.geteuid() == 0 else ()
 QUIET = ("-XX:TieredStopAtLevel=1", "-Xshare:auto", "-XX:-UsePerfData", "-XX:ErrorFile=/tmp/weft-test-crash-%p.log")
 # For a test that needs the names in CPU samples while garbage is collected: without its counters the JVM cannot show
 # that no class was unloaded. Kept out of /tmp, they leave no file behind.
@@ -84,6 +86,8 @@ def puppet(*flags, jdk=17, prefix=(), **options):
 @contextlib.contextmanager
 def agent_recording(jvm, path, *flags, until=AGENT_RUNS, prefix=()):
     """Records without BPF, unless `flags` has -F. The block is entered when weft has said `until`."""
+    if "-F" not in flags and any(str(flag).startswith("--lock") for flag in flags):
+        prefix = *WITHOUT_BPF, *prefix
     with recording("--verbose", "-F", 0, "-p", jvm.pid, "-o", path, *flags, prefix=prefix) as process:
         while until not in process.log:
             assert "no agent" not in process.log, process.log
