@@ -66,16 +66,23 @@ static __always_inline void set_waiting(struct safepoint_watch *watch, bool is_w
         __sync_fetch_and_add(waiting_count(), is_waiting ? 1 : -1);
 }
 
-// Adds those of THREADS_AT_ONCE threads that are late to the list. `position` is the address of the first one's slot in
-// the array of threads, or in a linked list that thread itself. It is advanced. Returns false if the list is full.
-//
-// As a global function it is verified once, however often it is called. bpf_loop would need Linux 5.17.
-__noinline int list_some_threads(struct safepoint_watch *watch, __u64 *position, __u32 count)
+struct thread_cursor {
+    __u64 position; // the next thread's slot in the array of threads, or in a linked list that thread itself
+    __u64 left;
+};
+
+// Adds those of the next THREADS_AT_ONCE threads that are late to the list. Returns whether to go on. As a global
+// function it is verified once, however often it is called; bpf_loop would need Linux 5.17.
+__noinline int list_some_threads(struct safepoint_watch *watch, struct thread_cursor *cursor)
 {
-    for (__u32 i = 0; watch && position && i < THREADS_AT_ONCE && i < count; i++) {
-        const struct safepoint_offsets *offsets = &watch->offsets;
-        __u64 thread = offsets->thread_array ? user_word(*position) : *position;
-        *position = offsets->thread_array ? *position + sizeof(__u64) : user_word(thread + offsets->thread_next);
+    if (!watch || !cursor)
+        return false;
+    const struct safepoint_offsets *offsets = &watch->offsets;
+    for (int i = 0; i < THREADS_AT_ONCE; i++) {
+        if (cursor->left-- == 0)
+            return false;
+        __u64 position = cursor->position, thread = offsets->thread_array ? user_word(position) : position;
+        cursor->position = offsets->thread_array ? position + sizeof(__u64) : user_word(thread + offsets->thread_next);
         if (!delays_safepoint(user_int(thread + offsets->thread_state)))
             continue;
         __u64 slot = watch->late_count++;
@@ -95,15 +102,13 @@ static __always_inline void list_late_threads(struct safepoint_watch *watch)
     if (!offsets->thread_state || count > MAX_THREADS ||
         (count > FEW_THREADS && bpf_ktime_get_ns() - watch->seen_ns < count * LIST_DELAY_NS))
         return;
-    __u64 position = user_word(offsets->thread_list);
+    struct thread_cursor cursor = { user_word(offsets->thread_list), count };
     if (offsets->thread_array)
-        position = user_word(position + offsets->thread_array);
+        cursor.position = user_word(cursor.position + offsets->thread_array);
     __builtin_memset(watch->late, 0, sizeof(watch->late));
     watch->late_count = 0;
-    for (__u32 done = 0; done < MAX_THREADS && done < count; done += THREADS_AT_ONCE) {
-        if (!list_some_threads(watch, &position, count - done))
-            break;
-    }
+    for (int batch = 0; batch < MAX_THREADS / THREADS_AT_ONCE && list_some_threads(watch, &cursor); batch++)
+        continue;
     __u64 found = watch->late_count;
     watch->is_listed = found <= MAX_LATE_THREADS;
     set_waiting(watch, found && found <= MAX_LATE_THREADS);
