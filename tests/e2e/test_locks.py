@@ -10,6 +10,7 @@ import pytest
 
 from harness.building import native
 from harness.daemon import Daemon
+from harness.guest import in_guest, shared_directory
 from harness.puppet import puppet, puppet_command
 from harness.recording import assert_readers_agree, load, split_chunks
 from harness.running import read_until, recording, started, wait_for, weft
@@ -252,3 +253,15 @@ def test_the_waits_of_virtual_threads_are_said_to_be_missing(tmp_path):
         jvm("Contention.contendFromVirtualThread", 50)
         recorder.log += read_until(recorder.stderr, "it has virtual threads")
     assert "it has virtual threads" in weft("report", tmp_path / "r.jfr").stdout
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+def test_locks_on_debian_s_kernels(kernel):
+    with shared_directory() as directory:
+        in_guest("locks", directory, *puppet_command("-XX:+UseSerialGC", "-Xmx128m"), kernel=kernel, options=["--steady"])
+        recorded = load(directory / "locks.jfr")
+    assert deadlocked(recorded) == DEAD
+    assert Counter(wait.thread.name for wait in gate_waits(recorded) if not wait.unfinished) == {"victim": 4, "slow": 2}
+    assert {"quick", "slow"} <= {hold.thread.name for hold in recorded.events("weft.LockHold") if hold.exact}
