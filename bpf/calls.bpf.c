@@ -122,8 +122,10 @@ __noinline int write_wait(struct wait *wait, const struct wait_params *params)
     wait->lock = (struct lock_wait){ .kind = LOCK_NONE };
     if (locks_enabled && params->lock)
         bpf_probe_read_kernel(&wait->lock, sizeof(wait->lock), (void *)params->lock);
-    if (locks_enabled && wait->lock.kind == LOCK_UNKNOWN)
-        wait->lock = (struct lock_wait){ .address = params->mutex, .timeout_ns = params->timeout_ns };
+    if (locks_enabled && wait->lock.kind == LOCK_UNKNOWN) {
+        __u64 mutex = params->may_be_mutex ? system_call_argument(params->params.saved_registers, 0) : 0;
+        wait->lock = (struct lock_wait){ .address = mutex, .timeout_ns = params->timeout_ns };
+    }
     // With WAIT_MISSED the thread has run since the wait, so its saved registers belong to something else. With
     // WAIT_REPORTED weft already has the system call.
     bool in_call = (params->params.flags & SNAPSHOT_USER) && !(params->info.flags & (WAIT_MISSED | WAIT_REPORTED));

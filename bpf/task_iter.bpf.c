@@ -130,7 +130,7 @@ static __always_inline void describe_lock(struct task_struct *task, const struct
     if (scan->wait.info.state != WAIT_SLEEPING || !find_futex_wait(task, &futex))
         return;
     scan->wait.lock = address_of(&task_state->lock.wait);
-    scan->wait.mutex = has_mutex_arguments(&futex) ? futex.address : 0;
+    scan->wait.may_be_mutex = has_mutex_arguments(&futex);
     if (task_state->lock.wait.kind == LOCK_UNKNOWN && has_timeout(&futex) && !READ(time, sizeof(time), futex.deadline))
         scan->wait.timeout_ns = timeout_from(&futex, time, scan->wait.info.since_ns);
 }

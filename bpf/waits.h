@@ -45,9 +45,11 @@ static __always_inline bool times_every_wait(void)
 struct wait_params {
     struct sample_params params;
     struct wait_info info;
-    __u64 lock;              // the kernel address of the `struct lock_wait` to include, or 0
-    __u64 mutex, timeout_ns; // for a lock of unknown kind, from the futex's arguments
-    int polled;              // the descriptor, if the thread polls exactly one; otherwise -1
+    int polled; // the descriptor, if the thread polls exactly one; otherwise -1
+    // If the kind of lock is unknown, the task scan tells what the futex's arguments show.
+    bool may_be_mutex;
+    __u64 timeout_ns;
+    __u64 lock; // the kernel address of the `struct lock_wait` to include, or 0
 };
 
 // If the thread is in poll() on exactly one descriptor, as a blocked Java socket is, returns the user address of the
