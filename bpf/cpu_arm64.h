@@ -83,7 +83,7 @@ static __always_inline __u64 link_register(const struct pt_regs *interrupted)
 }
 
 // Copies the user registers in DWARF order. Returns whether the task is in a system call.
-static __always_inline bool copy_registers(__u64 *to, __u64 saved)
+static __always_inline bool copy_registers(__u64 *to, __u64 saved, void *scratch)
 {
     _Static_assert(__builtin_offsetof(struct user_pt_regs, pc) == REGISTER_PC * sizeof(*to), "they are in order");
     bpf_probe_read_kernel(to, REGISTER_COUNT * sizeof(*to), (void *)saved);

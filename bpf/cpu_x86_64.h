@@ -73,27 +73,28 @@ static __always_inline __u64 link_register(const struct pt_regs *interrupted)
     return 0;
 }
 
-// Copies the user registers in DWARF order. Returns whether the task is in a system call.
-static __always_inline bool copy_registers(__u64 *to, __u64 saved)
+// Copies the user registers in DWARF order. Returns whether the task is in a system call. `scratch` has room for
+// a pt_regs, which would take a third of the BPF stack.
+static __always_inline bool copy_registers(__u64 *to, __u64 saved, void *scratch)
 {
-    struct pt_regs from;
-    bpf_probe_read_kernel(&from, sizeof(from), (void *)saved);
-    to[REGISTER_RAX] = from.rax;
-    to[REGISTER_RDX] = from.rdx;
-    to[REGISTER_RCX] = from.rcx;
-    to[REGISTER_RBX] = from.rbx;
-    to[REGISTER_RSI] = from.rsi;
-    to[REGISTER_RDI] = from.rdi;
-    to[REGISTER_FP] = from.rbp;
-    to[REGISTER_SP] = from.rsp;
-    to[REGISTER_R8] = from.r8;
-    to[REGISTER_R9] = from.r9;
-    to[REGISTER_R10] = from.r10;
-    to[REGISTER_R11] = from.r11;
-    to[REGISTER_R12] = from.r12;
-    to[REGISTER_R13] = from.r13;
-    to[REGISTER_R14] = from.r14;
-    to[REGISTER_R15] = from.r15;
-    to[REGISTER_PC] = from.rip;
-    return (__s64)from.orig_rax >= 0;
+    struct pt_regs *from = scratch;
+    bpf_probe_read_kernel(from, sizeof(*from), (void *)saved);
+    to[REGISTER_RAX] = from->rax;
+    to[REGISTER_RDX] = from->rdx;
+    to[REGISTER_RCX] = from->rcx;
+    to[REGISTER_RBX] = from->rbx;
+    to[REGISTER_RSI] = from->rsi;
+    to[REGISTER_RDI] = from->rdi;
+    to[REGISTER_FP] = from->rbp;
+    to[REGISTER_SP] = from->rsp;
+    to[REGISTER_R8] = from->r8;
+    to[REGISTER_R9] = from->r9;
+    to[REGISTER_R10] = from->r10;
+    to[REGISTER_R11] = from->r11;
+    to[REGISTER_R12] = from->r12;
+    to[REGISTER_R13] = from->r13;
+    to[REGISTER_R14] = from->r14;
+    to[REGISTER_R15] = from->r15;
+    to[REGISTER_PC] = from->rip;
+    return (__s64)from->orig_rax >= 0;
 }

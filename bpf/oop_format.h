@@ -25,6 +25,9 @@ struct zgc_format {
     __u64 forwardings[2]; // young and old: arrays with a ZForwarding*, or on JDK 11 a ZPage*, for each 2 MiB of heap
     // Offsets in that structure. `alignment` is unused on JDK 11.
     __u16 start, alignment, length, entries;
+    // An entry holds the index of an object in its old page and, below that, its new offset in the heap.
+    __u32 index_shift, offset_shift;
+    __u64 empty;
 };
 
 struct oop_format {

@@ -11,13 +11,12 @@ struct oop_reader {
     bool failed;
 };
 
-// A file that reads other memory than the current task's defines this first. It yields true on success.
+// BPF reads the current task's memory; weft defines this first. It yields true on success.
 #ifndef OOP_READ
 #define OOP_READ(source, to, size, from) (bpf_probe_read_user(to, size, (void *)(from)) == 0)
 #endif
 
 #define OOP_INLINE static inline __attribute__((always_inline, unused))
-#define OOP_FUNCTION static __attribute__((noinline, unused))
 
 #define MARK_FORWARDED 3 // the lowest two bits of a header
 #define ZGC_COLOR_BITS 16
@@ -25,7 +24,7 @@ struct oop_reader {
 #define ZGC_REMEMBERED_MASK 0x30
 #ifdef __bpf__
 #define READS_AT_ONCE true
-#define ZGC_MAX_PROBES 12 // a table is at most half full
+#define ZGC_MAX_PROBES 8 // a table is at most half full
 #else
 #define READS_AT_ONCE false
 #define ZGC_MAX_PROBES 256
@@ -68,39 +67,41 @@ OOP_INLINE __u64 zgc_forwarding(struct oop_reader *reader, __u64 array, __u64 ad
 
 // Looks `address` up in a forwarding table, which is a hash table with linear probing. An object that has no entry is
 // about to move, and its page may be reused soon after. BPF reads it within microseconds, but weft may be preempted.
-OOP_FUNCTION __u64 zgc_forward(struct oop_reader *reader, __u64 forwarding, __u64 address)
+OOP_INLINE __u64 zgc_forward(struct oop_reader *reader, __u64 forwarding, __u64 address)
 {
     const struct zgc_format *zgc = &reader->format->zgc;
+    __u64 start = load_word(reader, forwarding + zgc->start), shift = 0;
     bool is_page = reader->format->barrier == BARRIER_ZGC_11;
-    __u64 entries = is_page ? load_word(reader, forwarding + zgc->entries) : forwarding + zgc->entries;
-    __u64 mask = load_word(reader, forwarding + zgc->length) - 1;
-    __u64 start = load_word(reader, forwarding + zgc->start);
     // A ZPage starts with its type. Objects are aligned to 8 bytes in a small page, and to 4 KiB in a medium one.
-    __u64 shift =
-        is_page ? (load_number(reader, forwarding, 1) ? 12 : 3) : load_word(reader, forwarding + zgc->alignment);
-    __u64 index = ((address & zgc->offset_mask) - start) >> (shift & 63), slot = zgc_hash(index);
-    __u64 index_shift = is_page ? 42 : 46, offset_shift = !is_page, empty = is_page ? ~0ULL : 0;
+    if (is_page)
+        shift = load_number(reader, forwarding, 1) ? 12 : 3;
+    else
+        shift = load_word(reader, forwarding + zgc->alignment);
+    __u64 index = ((address & zgc->offset_mask) - start) >> (shift & 63);
+    __u64 mask = load_word(reader, forwarding + zgc->length) - 1;
+    __u64 entries = is_page ? load_word(reader, forwarding + zgc->entries) : forwarding + zgc->entries;
     for (int i = 0; i < ZGC_MAX_PROBES; i++) {
-        __u64 entry = load_word(reader, entries + sizeof(__u64) * ((slot + i) & mask));
-        if (entry == empty)
+        __u64 entry = load_word(reader, entries + sizeof(__u64) * ((zgc_hash(index) + i) & mask));
+        if (entry == zgc->empty)
             return READS_AT_ONCE ? address : oop_failure(reader);
-        if (entry >> index_shift == index)
-            return (address & ~zgc->offset_mask) | (entry >> offset_shift & zgc->offset_mask);
+        if (entry >> zgc->index_shift == index)
+            return (address & ~zgc->offset_mask) | (entry >> zgc->offset_shift & zgc->offset_mask);
     }
     return oop_failure(reader);
 }
 
+// This function and the next return the address in a reference, and set `forwarding` if the object may have moved.
 // Without generations, the colour is above the offset, and each colour is a mapping of the same heap.
-OOP_INLINE __u64 zgc_resolve(struct oop_reader *reader, __u64 colored)
+OOP_INLINE __u64 zgc_uncolor(struct oop_reader *reader, __u64 colored, __u64 *forwarding)
 {
     const struct zgc_format *zgc = &reader->format->zgc;
     __u64 address = (colored & zgc->offset_mask) | load_word(reader, zgc->good_mask);
     if (!(colored & load_word(reader, zgc->bad_mask)))
         return address;
-    __u64 forwarding = zgc_forwarding(reader, zgc->forwardings[0], address);
+    *forwarding = zgc_forwarding(reader, zgc->forwardings[0], address);
     if (reader->format->barrier == BARRIER_ZGC_11)
-        forwarding = forwarding & 1 ? forwarding - 1 : 0; // the lowest bit marks a page that is relocated
-    return forwarding ? zgc_forward(reader, forwarding, address) : address;
+        *forwarding = *forwarding & 1 ? *forwarding - 1 : 0; // the lowest bit marks a page that is relocated
+    return address;
 }
 
 // One of four "remapped" bits is set in a reference, or on arm64 is clear. Its number has one bit that flips when the
@@ -114,7 +115,7 @@ OOP_INLINE __u64 zgc_phases(__u64 colored)
     return ((bits >> 1) - (bits >> 3)) & 3; // 1, 2, 4 and 8 give 0, 1, 2 and 3
 }
 
-OOP_INLINE __u64 zgc_resolve_generational(struct oop_reader *reader, __u64 colored)
+OOP_INLINE __u64 zgc_uncolor_generational(struct oop_reader *reader, __u64 colored, __u64 *forwarding)
 {
     const struct zgc_format *zgc = &reader->format->zgc;
     if (!(colored >> ZGC_COLOR_BITS))
@@ -129,23 +130,41 @@ OOP_INLINE __u64 zgc_resolve_generational(struct oop_reader *reader, __u64 color
     __u64 flipped = zgc_phases(colored) ^ zgc_phases(load_word(reader, zgc->good_mask));
     // If both have flipped, a reference with both "remembered" bits is to an old object (ZBarrier::remap_generation).
     bool may_be_young = flipped == 1 || (flipped == 3 && (colored & ZGC_REMEMBERED_MASK) != ZGC_REMEMBERED_MASK);
-    __u64 forwarding = may_be_young ? zgc_forwarding(reader, zgc->forwardings[0], address) : 0;
-    if (!forwarding && flipped & 2)
-        forwarding = zgc_forwarding(reader, zgc->forwardings[1], address);
-    return forwarding ? zgc_forward(reader, forwarding, address) : address;
+    *forwarding = may_be_young ? zgc_forwarding(reader, zgc->forwardings[0], address) : 0;
+    if (!*forwarding && flipped & 2)
+        *forwarding = zgc_forwarding(reader, zgc->forwardings[1], address);
+    return address;
 }
 
-// Gives the present address of the object that an uncompressed reference refers to.
-OOP_FUNCTION __u64 resolve_oop(struct oop_reader *reader, __u64 oop)
+OOP_INLINE __u64 apply_barrier(struct oop_reader *reader, __u64 oop)
 {
     __u8 barrier = reader->format->barrier;
-    if (barrier == BARRIER_NONE || !oop)
-        return oop;
     if (barrier == BARRIER_SHENANDOAH) {
         __u64 mark = load_word(reader, oop);
         return (mark & MARK_FORWARDED) == MARK_FORWARDED && mark >> 3 ? mark & ~7ULL : oop;
     }
-    return barrier == BARRIER_ZGC_GENERATIONAL ? zgc_resolve_generational(reader, oop) : zgc_resolve(reader, oop);
+    __u64 forwarding = 0;
+    oop = barrier == BARRIER_ZGC_GENERATIONAL ? zgc_uncolor_generational(reader, oop, &forwarding)
+                                              : zgc_uncolor(reader, oop, &forwarding);
+    return forwarding ? zgc_forward(reader, forwarding, oop) : oop;
+}
+
+// In BPF, apply_barrier is behind a global function (oops.bpf.c), which the verifier checks once instead of at each
+// load.
+#define BARRIER_FAILED 1
+__u64 global_barrier(const struct oop_format *format, __u64 oop);
+
+// Gives the present address of the object that an uncompressed reference refers to.
+OOP_INLINE __u64 resolve_oop(struct oop_reader *reader, __u64 oop)
+{
+    if (reader->format->barrier == BARRIER_NONE || !oop)
+        return oop;
+#ifdef __bpf__
+    oop = global_barrier(reader->format, oop);
+    return oop == BARRIER_FAILED ? oop_failure(reader) : oop;
+#else
+    return apply_barrier(reader, oop);
+#endif
 }
 
 // Loads a reference that lies outside the heap, where it is never compressed.
@@ -162,7 +181,7 @@ OOP_INLINE __u64 load_handle(struct oop_reader *reader, __u64 address)
 }
 
 // Loads a field or an array element. A null `object` gives null.
-OOP_FUNCTION __u64 load_reference(struct oop_reader *reader, __u64 object, __u64 offset)
+OOP_INLINE __u64 load_reference(struct oop_reader *reader, __u64 object, __u64 offset)
 {
     const struct oop_format *format = reader->format;
     if (!object)

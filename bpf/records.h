@@ -22,9 +22,22 @@
 #include "oop_format.h"
 
 #define JVM_THREAD_WORDS 7
-#define JVM_ANCHOR_WORDS 3 // the first thread words (the Java frame anchor) must be adjacent: one read copies them
-#define JVM_POINTER_WORD 5 // the index of the thread word that is dereferenced, unless it is null
+#define JVM_ANCHOR_WORDS 3      // the first thread words (the Java frame anchor) must be adjacent: one read copies them
+#define JVM_POINTER_WORD 5      // the index of the thread word that is dereferenced, unless it is null
+#define JVM_CONTINUATION_WORD 6 // the index of the thread word that is set while a virtual thread is mounted
 #define JVM_GLOBAL_WORDS 4
+
+// The offsets of the Java fields that BPF reads: see java_threads.bpf.c.
+struct java_offsets {
+    __u16 thread_id, thread_name, thread_address;  // `thread_id` is 0 until all of these two lines are known
+    __u16 string_value, string_coder, string_data; // JDK 8 has no coder
+
+    // For virtual threads. `chunk_stack` is 0 if the JVM has none. The first two are in the JavaThread.
+    __u16 mounted_thread, pending_monitor;
+    __u16 thread_continuation, continuation_parent, continuation_tail;
+    __u16 chunk_parent, chunk_sp, chunk_bottom, chunk_stack;
+    __u16 chunk_arguments; // early updates of JDK 21 have no bottom, but a size, from which this field is subtracted
+};
 
 // Where BPF finds a JVM's state. Some of what the unwinder needs is not on the stack and will have changed by the time
 // the sample is unwound, so BPF copies those words with each snapshot, without interpreting them. Each array ends at
@@ -39,6 +52,7 @@ struct jvm_offsets {
     struct oop_format oops;
     __u32 thread_object; // offset of the thread object's reference to its java.lang.Thread; 0 if objects cannot be read
     __u32 thread_object_is_handle;
+    struct java_offsets java;
 };
 
 // The words that `struct jvm_offsets` selects. A word that could not be read is zero.
@@ -109,19 +123,38 @@ struct record {
 };
 
 enum snapshot_flag {
-    SNAPSHOT_USER = 1 << 0,       // has user registers; kernel threads and exiting tasks have none
-    SNAPSHOT_IN_SYSCALL = 1 << 1, // the user pc is then usually just past a system call instruction
-    SNAPSHOT_TRUNCATED = 1 << 2,  // the stack extends past what was copied, or its end is unknown
-    SNAPSHOT_HOLES = 1 << 3,      // some pages could not be read and are zero
-    SNAPSHOT_JVM_STATE = 1 << 4,  // `jvm` was filled in, using the process's `jvm_offsets`
-    SNAPSHOT_IN_EXEC = 1 << 5,    // the registers may be the old program's and the memory the new one's
+    SNAPSHOT_USER = 1 << 0,            // has user registers; kernel threads and exiting tasks have none
+    SNAPSHOT_IN_SYSCALL = 1 << 1,      // the user pc is then usually just past a system call instruction
+    SNAPSHOT_TRUNCATED = 1 << 2,       // the stack extends past what was copied, or its end is unknown
+    SNAPSHOT_HOLES = 1 << 3,           // some pages could not be read and are zero
+    SNAPSHOT_JVM_STATE = 1 << 4,       // `jvm` was filled in, using the process's `jvm_offsets`
+    SNAPSHOT_IN_EXEC = 1 << 5,         // the registers may be the old program's and the memory the new one's
+    SNAPSHOT_THREADS_READ = 1 << 8,    // `platform` and `mounted` are filled in, if there are such threads
+    SNAPSHOT_THREADS_DOUBTED = 1 << 9, // a virtual thread was mounted, but could not be read
+    SNAPSHOT_ENTERS_MONITOR = 1 << 10, // the mounted thread is waiting to enter a monitor
+    SNAPSHOT_UNMOUNTED = 1 << 11,      // weft made it, for a virtual thread that has only frozen frames
+};
+
+#define THREAD_NAME_BYTES 240
+#define MAX_CHUNKS 16
+
+enum name_encoding { NAME_LATIN1, NAME_UTF16, NAME_UTF8 }; // the first two are the values of String.coder
+
+// A java.lang.Thread at the time of a sample.
+struct sampled_thread {
+    __u64 id; // 0 if there is none; the rest is then undefined
+    __u32 name_size;
+    __u32 encoding;
+    __u8 name[THREAD_NAME_BYTES];
 };
 
 #define MAX_KERNEL_FRAMES 127
 #define MAX_STACK_BYTES (4 << 20) // the largest size class
 
 // A raw sample: one thread's registers and stacks at one moment, for user space to unwind. The struct is followed by
-// `kernel_depth` kernel addresses, innermost first, and then `stack_size` bytes of the user stack.
+// `kernel_depth` kernel addresses, innermost first, then `stack_size` bytes of the user stack, and then
+// `frozen_size` bytes of a virtual thread's stack chunks. Each chunk, innermost first, is a __u64 with its size in
+// bytes, and the words from two below its sp up to its bottom.
 struct snapshot {
     struct record record;
     char thread_name[16];
@@ -133,10 +166,12 @@ struct snapshot {
     __u32 stack_size;
     __u16 kernel_depth;
     __u16 flags;
+    __u64 frozen_size;
     struct jvm_state jvm;
+    struct sampled_thread platform, mounted;
 };
 
-_Static_assert(sizeof(struct snapshot) == 192 + 8 * REGISTER_COUNT, "no padding, so both compilers agree");
+_Static_assert(sizeof(struct snapshot) == 712 + 8 * REGISTER_COUNT, "no padding, so both compilers agree");
 
 enum wait_state { WAIT_SLEEPING, WAIT_DISK, WAIT_PREEMPTED, WAIT_THROTTLED };
 
@@ -240,8 +275,13 @@ static inline const __u8 *snapshot__stack(const struct snapshot *snapshot)
     return (const __u8 *)(snapshot__kernel(snapshot) + snapshot->kernel_depth);
 }
 
+static inline const __u8 *snapshot__frozen(const struct snapshot *snapshot)
+{
+    return snapshot__stack(snapshot) + snapshot->stack_size;
+}
+
 static inline unsigned long snapshot__size(const struct snapshot *snapshot)
 {
-    return sizeof(*snapshot) + sizeof(__u64) * snapshot->kernel_depth + snapshot->stack_size;
+    return sizeof(*snapshot) + sizeof(__u64) * snapshot->kernel_depth + snapshot->stack_size + snapshot->frozen_size;
 }
 #endif

@@ -89,10 +89,12 @@ __noinline int begin_snapshot(struct snapshot *snapshot, const struct sample_par
     snapshot->stack_address = params->stack_address;
     snapshot->stack_size = params->stack_size;
     snapshot->flags = params->flags;
-    if (copy_registers(snapshot->registers, params->saved_registers) && (params->flags & SNAPSHOT_USER))
+    if (copy_registers(snapshot->registers, params->saved_registers, snapshot->platform.name) &&
+        (params->flags & SNAPSHOT_USER))
         snapshot->flags |= SNAPSHOT_IN_SYSCALL;
     snapshot->registers[REGISTER_PC] =
         original_pc((struct task_struct *)params->task, snapshot->registers[REGISTER_PC]);
+    snapshot->frozen_size = snapshot->platform.id = snapshot->mounted.id = 0;
     __builtin_memset(&snapshot->jvm, 0, sizeof(snapshot->jvm));
     return 0;
 }

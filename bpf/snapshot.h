@@ -5,7 +5,7 @@
 // Nothing here is shared between programs, so sources that fire on one CPU at once cannot disturb each other.
 #pragma once
 
-#include "sample_params.h"
+#include "java_threads.h"
 
 // Copies the stack a page at a time, leaving zeros where a page cannot be read. One large read costs far less, so this
 // is only for a stack with a hole in it, such as a large local buffer that is mostly untouched.
@@ -19,6 +19,31 @@ static __always_inline void copy_by_pages(struct snapshot *snapshot, void *to, c
     snapshot->flags |= SNAPSHOT_HOLES;
 }
 
+struct chunk_copy {
+    struct snapshot *snapshot;
+    void *stack;
+    struct chunk_cursor *chunk;
+    __u64 room;
+};
+
+// Appends a virtual thread's next stack chunk to its stack. All of them fit in `room`, but the verifier can bound only
+// an offset and a size, not their sum, so twice as much is reserved. Returns 1 to end the loop.
+static long copy_chunk(__u32 index, struct chunk_copy *copy)
+{
+    struct snapshot *snapshot = copy->snapshot;
+    if (!next_chunk(copy->chunk))
+        return 1;
+    __u64 offset = snapshot->stack_size + snapshot->frozen_size, size = copy->chunk->size, room = copy->room;
+    if (offset > room - sizeof(size) || size > room || offset + sizeof(size) + size > room)
+        return 1;
+    __u64 *header = copy->stack + offset;
+    *header = size;
+    if (bpf_probe_read_user(header + 1, size, (void *)copy->chunk->address))
+        return 1;
+    snapshot->frozen_size += sizeof(size) + size;
+    return 0;
+}
+
 enum attempt { ATTEMPT_DONE, ATTEMPT_NO_ROOM, ATTEMPT_HOLE };
 
 // A file that puts a header before its snapshots defines these two before it includes this one.
@@ -28,10 +53,11 @@ enum attempt { ATTEMPT_DONE, ATTEMPT_NO_ROOM, ATTEMPT_HOLE };
 #endif
 
 static __always_inline enum attempt attempt(void *context, void *ring, const struct sample_params *params,
-                                            const __u32 room, const bool by_pages)
+                                            const __u32 room, const bool by_pages, struct chunk_cursor *chunks)
 {
-    void *record = bpf_ringbuf_reserve(
-        ring, PREFIX_BYTES + sizeof(struct snapshot) + KERNEL_STACK_ROOM + room + (by_pages ? PAGE_BYTES : 0), 0);
+    const __u32 extra = by_pages ? PAGE_BYTES : chunks ? room : 0;
+    void *record =
+        bpf_ringbuf_reserve(ring, PREFIX_BYTES + sizeof(struct snapshot) + KERNEL_STACK_ROOM + room + extra, 0);
     if (!record)
         return ATTEMPT_NO_ROOM;
 
@@ -48,7 +74,10 @@ static __always_inline enum attempt attempt(void *context, void *ring, const str
         bpf_ringbuf_discard(record, params->wake);
         return ATTEMPT_HOLE;
     }
+    if (chunks)
+        bpf_loop(MAX_CHUNKS, copy_chunk, &(struct chunk_copy){ snapshot, stack, chunks, room }, 0);
     copy_jvm_state(snapshot);
+    copy_java_threads(snapshot);
     WRITE_PREFIX(record, params);
     bpf_ringbuf_submit(record, params->wake);
     return ATTEMPT_DONE;
@@ -57,7 +86,7 @@ static __always_inline enum attempt attempt(void *context, void *ring, const str
 // Size classes above `max_stack` are dead code, which the verifier skips.
 #define CLASS(below, room, by_pages)           \
     if (max_stack > (below) && size <= (room)) \
-    return attempt(context, ring, params, room, by_pages)
+    return attempt(context, ring, params, room, by_pages, NULL)
 #define DOUBLING(from)                                \
     do {                                              \
         CLASS(from, (from) * 5 / 4, false);           \
@@ -94,6 +123,17 @@ static __noinline enum attempt copy_around_holes(void *context, void *ring, cons
     return ATTEMPT_NO_ROOM;
 }
 
+static __noinline enum attempt copy_with_chunks(void *context, void *ring, const struct sample_params *params,
+                                                struct chunk_cursor *chunks)
+{
+    __u64 size = params->stack_size + chunks->total;
+    if (size <= 8 << 10)
+        return attempt(context, ring, params, 8 << 10, false, chunks);
+    if (size <= USUAL_CHUNK_ROOM)
+        return attempt(context, ring, params, USUAL_CHUNK_ROOM, false, chunks);
+    return attempt(context, ring, params, MAX_CHUNK_ROOM, false, chunks);
+}
+
 // A failed attempt takes up its room in the ring all the same. So a large stack is first probed in the middle, where a
 // large untouched buffer would be.
 static __always_inline bool has_evident_hole(const struct sample_params *params)
@@ -106,9 +146,15 @@ static __always_inline bool has_evident_hole(const struct sample_params *params)
 // Snapshots the current task, and returns whether the ring had room.
 static __always_inline bool take_snapshot(void *context, void *ring, struct sample_params *params)
 {
-    if (!ring || !fit_to_ring(params, bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)))
+    __u64 used = ring ? bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) : 0;
+    if (!ring || !fit_to_ring(params, used))
         return false;
-    enum attempt result = has_evident_hole(params) ? ATTEMPT_HOLE : copy_whole(context, ring, params);
+    struct chunk_cursor chunks = { 0 };
+    enum attempt result = ATTEMPT_HOLE;
+    if (find_chunks(params, &chunks, used))
+        result = copy_with_chunks(context, ring, params, &chunks);
+    else if (!has_evident_hole(params))
+        result = copy_whole(context, ring, params);
     if (result == ATTEMPT_HOLE)
         result = copy_around_holes(context, ring, params);
     return result == ATTEMPT_DONE;

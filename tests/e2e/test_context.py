@@ -16,7 +16,7 @@ from harness.tools import java
 TRACE, SPAN = "fedcba98765432100123456789abcdef", "8000000000000001"
 IDS = {"trace_hi": int(TRACE[:16], 16), "trace_lo": int(TRACE[16:], 16), "span": int(SPAN, 16)}
 LABELS = {"route": "GET /cart?a=b", **{f"key{n}": str(n) for n in range(9)}}
-CONTEXT = {**IDS, "virtual": 77, "labels": ";".join(f"{key}={value}" for key, value in LABELS.items())}
+CONTEXT = {**IDS, "labels": ";".join(f"{key}={value}" for key, value in LABELS.items())}
 FIELDS = "".join(f"\t{name}={value}" for name, value in CONTEXT.items())
 # The first chunk has no context, and in the second every event has one.
 PLAIN = [*every_kind(), line("chunk"), *INTERVALS, *every_kind(SECOND)]
@@ -42,7 +42,6 @@ def test_readers_count_the_same_with_either_form_of_context(paths, jdk):
     for event in (records.events("weft.Context")[0], fields.events("jdk.ExecutionSample")[-1]):
         ids = (event.traceIdHi, event.traceIdLo, event.spanId)
         assert [number % 2**64 for number in ids] == list(IDS.values())
-        assert event.virtualThreadId == 77
         assert dict(label.split("=", 1) for label in event.labels.splitlines()) == LABELS
 
 
@@ -88,7 +87,7 @@ VIRTUAL = """class Main {
 
 @pytest.mark.long
 @pytest.mark.parametrize("jdk", [21, 25])
-def test_the_virtual_threads_of_the_jdk_recorder_become_context(tmp_path, jdk):
+def test_the_virtual_threads_of_the_jdk_recorder_stay_virtual(tmp_path, jdk):
     theirs, ours = tmp_path / "theirs.jfr", tmp_path / "ours.jfr"
     (tmp_path / "Main.java").write_text(VIRTUAL)
     output_of(java(jdk), f"-XX:StartFlightRecording=filename={theirs},settings=profile", tmp_path / "Main.java")
@@ -99,7 +98,8 @@ def test_the_virtual_threads_of_the_jdk_recorder_become_context(tmp_path, jdk):
     ours.write_bytes(
         subprocess.run([tool("rewrite")], input=theirs.read_bytes(), capture_output=True, check=True).stdout
     )
-    assert Counter(event.virtualThreadId for event in load(ours).events("weft.Context")) == Counter(virtual)
+    again = [event.thread for event in load(ours).events("jdk.ExecutionSample")]
+    assert Counter(thread.java_id for thread in again if thread.is_virtual) == Counter(virtual)
 
 
 def test_a_stripped_library_can_be_symbolized_afterwards(tmp_path):

@@ -239,20 +239,23 @@ def test_deep_stacks(jdk, tmp_path):
     assert_share(stacks_of(result, "deeper"), lambda stack: stack.names[0] == "[truncated]", 0.9)
 
 
+ENTER = "jdk/internal/vm/Continuation.enter"
+
+
 @pytest.mark.parametrize("jdk", [21, 25, 26, 27, long(EARLY_JDK)])
 def test_virtual_threads_and_foreign_functions(jdk, tmp_path):
     with modern(jdk) as jvm:
         result = sample(jvm, tmp_path, 3)
     stacks = java_thread_stacks(result)
     calls = Calls(jdk, [modern_classes(jdk)], stacks)
-    roots = ("Modern.main", "java/util/concurrent/ForkJoinWorkerThread.run")
+    roots = ("Modern.main", "java/util/concurrent/ForkJoinWorkerThread.run", ENTER + "Special", ENTER)
     assert_share(
         stacks, lambda s: is_rooted(s, *roots) and set(markers(s)) <= {"[frozen frames]"} and calls.hold_in(s), EXACT
     )
 
     texts = [" ".join(stack.names) for stack in stacks]
-    frozen = r"Continuation.run \S+Continuation.enterSpecial \[frozen frames\] .*Modern.apartDescend Modern.apartWork"
-    assert any(re.search(frozen, text) for text in texts)
+    descents = [text for text in texts if "Modern.apartDescend Modern.apartWork" in text]
+    assert sum(text.startswith(f"{roots[-1]} ") and "[" not in text for text in descents) > 0.9 * len(descents)
     assert any(
         re.search(r"Modern.apartSort .* \S*qsort.* Modern.apartCompare Modern.apartWork", text) for text in texts
     )

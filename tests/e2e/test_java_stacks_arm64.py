@@ -107,8 +107,9 @@ def test_javac_from_cold(jdk):
 @pytest.mark.parametrize("jdk, flags", [(21, ""), (25, SIGNED)])
 def test_virtual_threads_and_foreign_functions(jdk, flags):
     recorded = record(jdk, modern_classes(jdk), *flags.split(), "--enable-preview", "Modern")
-    roots = ["Modern.main", "java/util/concurrent/ForkJoinWorkerThread.run"]
+    enter = "jdk/internal/vm/Continuation.enter"
+    roots = ["Modern.main", "java/util/concurrent/ForkJoinWorkerThread.run", f"{enter}Special", enter]
     texts = judge(f"modern {jdk} {flags}", *recorded, roots, ["[frozen frames]"])
-    frozen = r"Continuation.run \S+Continuation.enterSpecial \[frozen frames\] .*Modern.apartDescend Modern.apartWork"
-    assert any(re.search(frozen, text) for text in texts)
+    descents = [text for text in texts if "Modern.apartDescend Modern.apartWork" in text]
+    assert sum(text.startswith(f"{roots[-1]} ") and "[" not in text for text in descents) > 0.9 * len(descents)
     assert any(re.search(r"Modern.apartSort .* \S*qsort.* Modern.apartCompare", text) for text in texts)

@@ -157,8 +157,6 @@ def test_without_debug_information_only_inlined_methods_are_lost(tmp_path):
         ("OSThread::_pthread_id", "carriers of virtual threads", 0.99),
         ("JavaThread::_saved_exception_pc", "some callers of the stubs", 0.99),
         ("vframeArray::_original", "the names of frames that deoptimisation is rebuilding", 0.99),
-        ("CollectedHeap::_total_collections", None, 0.9),
-        ("Universe::_collectedHeap", None, 0.9),
         ("PerfMemory::_prologue", None, 0.9),
         ("CodeBlob::_frame_complete_offset", None, 0.99),
         ("CodeBlob::_size", None, 0.99),
@@ -173,6 +171,25 @@ def test_any_other_missing_field_makes_no_stack_wrong(field, loss, least_whole, 
     stacks = java_thread_stacks(recorded)
     assert_share(stacks, Calls(27, [stack_classes()], stacks).hold_in, 0.999)
     assert share(stacks, lambda stack: not markers(stack)) >= least_whole
+    assert share(stacks, lambda stack: "Chains.run" in stack.names) > 0.5
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        "CompressedOops::_shift",
+        pytest.param("CollectedHeap::_total_collections", marks=pytest.mark.long),
+        pytest.param("Universe::_collectedHeap", marks=pytest.mark.long),
+    ],
+)
+def test_a_jvm_whose_objects_cannot_be_read_says_so_and_keeps_its_stacks(field, tmp_path):
+    with chains(27, *SCENARIOS, "deopts", flags=without(field)) as jvm:
+        recorded = sample(jvm, tmp_path, 1)
+    assert f"its Java objects cannot be read, because its VMStructs have no {field}" in gaps_of(recorded)
+    assert "stacks lack" not in gaps_of(recorded)
+    stacks = java_thread_stacks(recorded)
+    assert_share(stacks, Calls(27, [stack_classes()], stacks).hold_in, 0.999)
+    assert share(stacks, lambda stack: not markers(stack)) >= 0.9
     assert share(stacks, lambda stack: "Chains.run" in stack.names) > 0.5
 
 

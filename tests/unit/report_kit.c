@@ -36,7 +36,7 @@ const struct process *recording__process(struct recording *recording, uint32_t p
 
 const struct thread *recording__thread(struct recording *recording, uint32_t tid, const char *name)
 {
-    struct thread_info info = { recording->process, tid, dictionary__text(recording->dict, name), NULL, 0 };
+    struct thread_info info = { recording->process, tid, .os_name = dictionary__text(recording->dict, name) };
     return dictionary__thread(recording->dict, &info);
 }
 

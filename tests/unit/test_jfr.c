@@ -72,8 +72,8 @@ static const struct process *any_process(void)
 
 static const struct thread *any_thread(void)
 {
-    return dictionary__thread(
-        dict, &(struct thread_info){ any_process(), below(9), any_symbol(), MAYBE(any_symbol()), any_number() });
+    return dictionary__thread(dict, &(struct thread_info){ any_process(), below(9), any_symbol(), MAYBE(any_symbol()),
+                                                           any_number(), below(2), MAYBE(any_symbol()) });
 }
 
 static const struct label_set *any_labels(void)
@@ -195,9 +195,8 @@ static void make_event(struct event *event, uint64_t now)
     event->name = keeps(event->kind, 'n') ? any_symbol() : NULL;
     event->state = keeps(event->kind, 'S') ? below(THREAD_STATE_COUNT) : 0;
     if (!below(3))
-        event->context =
-            (struct event_context){ below(2) ? ~any_number() : 0, below(2) * any_number(), below(2) * any_number(),
-                                    below(2) * any_number(), MAYBE(any_labels()) };
+        event->context = (struct event_context){ below(2) ? ~any_number() : 0, below(2) * any_number(),
+                                                 below(2) * any_number(), MAYBE(any_labels()) };
     fill_details(event);
 }
 
@@ -210,8 +209,8 @@ static void describe(void *context, const struct event *event)
         buffer__printf(out, "%d %lu %lu %p %p %p %lu %lu %p %p %d", event->kind, event->time_ns, event->duration_ns,
                        event->process, event->thread, event->stack, event->count / repeats, event->weight / repeats,
                        event->type, event->name, event->state);
-        buffer__printf(out, " %lu %lu %lu %lu %p", event->context.trace_id_hi, event->context.trace_id_lo,
-                       event->context.span_id, event->context.virtual_thread_id, event->context.labels);
+        buffer__printf(out, " %lu %lu %lu %p", event->context.trace_id_hi, event->context.trace_id_lo,
+                       event->context.span_id, event->context.labels);
         if (event->kind == EVENT_OFF_CPU) {
             buffer__printf(out, " %lu %p %p %p %d", event->wait.queue_ns, event->wait.call, event->wait.file,
                            event->wait.waker, event->wait.unfinished);

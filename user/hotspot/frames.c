@@ -88,6 +88,11 @@ static enum unwind_error name_interpreted(struct jvm *jvm, struct unwind_state *
     }
 }
 
+enum unwind_error jvm__name_interpreted(struct jvm *jvm, struct unwind_state *state, const struct epoch_stamp *stamp)
+{
+    return name_interpreted(jvm, state, stamp, SLOT_BYTECODE);
+}
+
 static enum unwind_error step_interpreted(struct jvm *jvm, const struct pc_info *pc_info, struct unwind_state *state,
                                           const struct epoch_stamp *stamp)
 {
@@ -165,7 +170,6 @@ static enum unwind_error step_entry(const struct jvm *jvm, struct unwind_state *
 // enterSpecial's frame.
 static enum unwind_error step_frozen(const struct jvm *jvm, struct unwind_state *state, const struct snapshot *snapshot)
 {
-    add_marker(jvm, state, MARKER_FROZEN);
     uint64_t entry = snapshot->flags & SNAPSHOT_JVM_STATE ? snapshot->jvm.of_thread[WORD_CONTINUATION] : 0;
     uint64_t sp = state->cursor.registers[REGISTER_SP];
     const struct vm_offsets *offsets = &jvm->vm.offsets;

@@ -6,7 +6,8 @@
 
 #define MARK_BYTES 8
 #define COMPACT_KLASS_SHIFT 42 // a compact header is one word, whose top 22 bits are the class pointer
-#define ZGC_11_OFFSET_MASK ((1ULL << 42) - 1)
+#define ZGC_11_INDEX_SHIFT 42
+#define ZGC_INDEX_SHIFT 46
 #define MAX_ZHEAP_BYTES (256 << 10)
 
 struct member {
@@ -84,7 +85,9 @@ static bool read_zgc(struct oop_format *format, const struct vmstructs *structs,
     zgc->bad_mask = is_generational ? GLOBAL("_ZPointerLoadBadMask") : GLOBAL("_ZAddressWeakBadMask");
     if (vmstructs__find(structs, "ZPage::_forwarding") >= 0) {
         format->barrier = BARRIER_ZGC_11;
-        zgc->offset_mask = ZGC_11_OFFSET_MASK;
+        zgc->offset_mask = (1ULL << ZGC_11_INDEX_SHIFT) - 1;
+        zgc->index_shift = ZGC_11_INDEX_SHIFT;
+        zgc->empty = UINT64_MAX;
         zgc->forwardings[0] = remote_mem__word(remote, heap + zgc_find(&names, "ZHeap::_pagetable"));
         zgc->start = zgc_find(&names, "ZPage::_virtual");
         zgc->length = zgc_find(&names, "ZPage::_forwarding") + zgc_find(&names, "ZForwardingTable::_size");
@@ -94,6 +97,8 @@ static bool read_zgc(struct oop_format *format, const struct vmstructs *structs,
 
     format->barrier = is_generational ? BARRIER_ZGC_GENERATIONAL : BARRIER_ZGC;
     zgc->offset_mask = remote_mem__word(remote, GLOBAL("_ZAddressOffsetMask"));
+    zgc->index_shift = ZGC_INDEX_SHIFT;
+    zgc->offset_shift = 1; // the lowest bit marks an entry as used
     zgc->start = zgc_find(&names, "ZForwarding::_virtual");
     zgc->alignment = zgc_find(&names, "ZForwarding::_object_alignment_shift");
     zgc->length = zgc_find(&names, "ZForwarding::_entries");

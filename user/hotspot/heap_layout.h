@@ -19,8 +19,6 @@
       "CompressedKlassPointers::_base")                                                                               \
     X(static_klass_shift, true, "Universe::_narrow_klass._shift", "CompressedKlassPointers::_narrow_klass._shift",    \
       "CompressedKlassPointers::_shift")                                                                              \
-    X(static_thread_class, true, "SystemDictionary::_well_known_klasses[SystemDictionary::Thread_klass_knum]",        \
-      "vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]")                                          \
     X(static_string_class, true, "SystemDictionary::_well_known_klasses[SystemDictionary::String_klass_knum]",        \
       "vmClasses::_klasses[static_cast<int>(vmClassID::String_klass_knum)]")                                          \
     X(class_name, true, "Klass::_name")                                                                               \
@@ -45,6 +43,7 @@
     X(list_threads, false, "ThreadsList::_threads")                                                                   \
     X(thread_object, true, "JavaThread::_threadObj")                                                                  \
     X(thread_mounted, false, "JavaThread::_vthread")                                                                  \
+    X(thread_pending_monitor, false, "JavaThread::_current_pending_monitor")                                          \
     X(thread_os, true, "JavaThread::_osthread", "Thread::_osthread")                                                  \
     X(os_thread_id, true, "OSThread::_thread_id")
 

@@ -9,6 +9,7 @@
 #define MAX_CLASSES 4096     // cached at once; far more than the classes of threads and locks
 #define MAX_FIELDS (1 << 18) // cached at once, in all classes
 #define MAX_BOOT_CLASSES 65536
+#define WELL_KNOWN_CLASSES 64 // fewer than any JDK has
 #define MAX_LOADER_BYTES 512
 #define ARRAY_DATA 4 // the offset of the elements of HotSpot's Array<u1> and Array<u2>
 #define ACC_STATIC 8
@@ -246,6 +247,16 @@ static bool read_fields(struct java_classes *classes, struct java_class *class)
     return class->has_read_fields;
 }
 
+static const struct java_field *find_field(const struct java_class *class, const char *name)
+{
+    uint64_t hash = XXH3_64bits(name, strlen(name));
+    array__each (field, &class->fields) {
+        if (field->name_hash == hash)
+            return field;
+    }
+    return NULL;
+}
+
 const struct java_field *java_classes__field(struct java_classes *classes, const struct java_class *class,
                                              const char *name)
 {
@@ -254,14 +265,16 @@ const struct java_field *java_classes__field(struct java_classes *classes, const
     size_t count = 0;
     for (; class && count < MAX_SUPERCLASSES; class = class->super)
         chain[count++] = (struct java_class *)class;
-    uint64_t hash = XXH3_64bits(name, strlen(name));
-    while (!class && count > 0 && read_fields(classes, chain[--count])) {
-        array__each (field, &chain[count]->fields) {
-            if (field->name_hash == hash)
-                return field;
-        }
-    }
-    return NULL;
+    const struct java_field *field = NULL;
+    while (!class && !field && count > 0 && read_fields(classes, chain[--count]))
+        field = find_field(chain[count], name);
+    return field;
+}
+
+const struct java_field *java_classes__own_field(struct java_classes *classes, const struct java_class *class,
+                                                 const char *name)
+{
+    return class && read_fields(classes, (struct java_class *)class) ? find_field(class, name) : NULL;
 }
 
 // The head of the boot loader's list of classes, newest first. JDK 8 does not export the field, but it is the only one
@@ -312,14 +325,25 @@ static void index_boot_classes(struct java_classes *classes)
     map__free(&found);
 }
 
+// HotSpot keeps the classes that it needs itself in an array, in which String comes second. They include all that it
+// takes to name threads and to walk stack chunks, so most JVMs never have their thousands of boot classes indexed.
+static void index_well_known_classes(struct java_classes *classes)
+{
+    const struct heap_layout *layout = classes->layout;
+    for (int64_t i = 0; i < WELL_KNOWN_CLASSES; i++) {
+        char name[MAX_NAME_BYTES];
+        uint64_t klass = remote_mem__word(classes->remote, layout->static_string_class + WORD * i);
+        size_t length = klass ? read_symbol(classes, member(classes, klass, layout->class_name), name) : 0;
+        if (length && member(classes, klass, layout->class_loader) == boot_loader(classes))
+            map__put_number(&classes->boot_by_name, XXH3_64bits(name, length), klass);
+    }
+}
+
 uint64_t java_classes__find_boot(struct java_classes *classes, const char *name)
 {
-    // These two are exported, so naming threads takes no index.
-    if (strcmp(name, "java/lang/Thread") == 0)
-        return remote_mem__word(classes->remote, classes->layout->static_thread_class);
-    if (strcmp(name, "java/lang/String") == 0)
-        return remote_mem__word(classes->remote, classes->layout->static_string_class);
     uint64_t hash = XXH3_64bits(name, strlen(name));
+    if (classes->boot_by_name.count == 0)
+        index_well_known_classes(classes);
     if (!map__number(&classes->boot_by_name, hash))
         index_boot_classes(classes);
     return map__number(&classes->boot_by_name, hash);

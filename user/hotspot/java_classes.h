@@ -39,6 +39,8 @@ void java_classes__trim(struct java_classes *classes);
 struct java_class *java_classes__at(struct java_classes *classes, uint64_t address);
 // The Klass* of a loaded class of the boot loader, or 0.
 uint64_t java_classes__find_boot(struct java_classes *classes, const char *name);
-// See java_heap__field.
+// See java_heap__field and java_heap__own_field.
 const struct java_field *java_classes__field(struct java_classes *classes, const struct java_class *class,
                                              const char *name);
+const struct java_field *java_classes__own_field(struct java_classes *classes, const struct java_class *class,
+                                                 const char *name);

@@ -60,6 +60,16 @@ uint64_t java_heap__doubt(struct java_heap *heap)
     return oop_failure(&heap->reader);
 }
 
+bool java_heap__has_doubt(const struct java_heap *heap)
+{
+    return heap->reader.failed;
+}
+
+void java_heap__refresh(struct java_heap *heap)
+{
+    remote_mem__begin(heap->remote, heap->memory);
+}
+
 static struct gc_state read_gc_state(struct java_heap *heap)
 {
     const struct oop_format *format = &heap->layout.format;
@@ -147,6 +157,11 @@ const struct java_field *java_heap__field(struct java_heap *heap, const struct j
     return java_classes__field(heap->classes, class, name);
 }
 
+const struct java_field *java_heap__own_field(struct java_heap *heap, const struct java_class *class, const char *name)
+{
+    return java_classes__own_field(heap->classes, class, name);
+}
+
 static int64_t load_field(struct java_heap *heap, uint64_t object, const struct java_field *field, bool is_reference)
 {
     if (!field || (field->type == 'L') != is_reference)
@@ -200,6 +215,14 @@ int64_t java_heap__number(struct java_heap *heap, uint64_t object, const char *f
     return load_instance_field(heap, object, field, false);
 }
 
+uint64_t java_heap__reference_at(struct java_heap *heap, uint64_t object, const struct java_field *field)
+{
+    const struct java_class *class = java_heap__class_of(heap, object);
+    while (class && field && class != field->holder)
+        class = class->super;
+    return object ? load_field(heap, object, class && field && !field->is_static ? field : NULL, true) : 0;
+}
+
 uint64_t java_heap__static_reference(struct java_heap *heap, const struct java_class *class, const char *field)
 {
     return load_static_field(heap, class, field, true);
@@ -228,6 +251,29 @@ uint64_t java_heap__element(struct java_heap *heap, uint64_t array, uint32_t ind
         return java_heap__doubt(heap);
     return checked(
         heap, load_reference(&heap->reader, array, class->elements_offset + (uint64_t)index * class->element_bytes));
+}
+
+void java_heap__find_elements(struct java_heap *heap, uint64_t array, uint32_t first, uint32_t count,
+                              element_indexes *indexes)
+{
+    const struct java_class *class = java_heap__class_of(heap, array);
+    if (!class)
+        return;
+    size_t size = heap->layout.format.reference_bytes;
+    heap->reader.failed |= !class->has_references || (uint64_t)first + count > java_heap__length(heap, array);
+    uint8_t bytes[16 * KIB];
+    for (uint32_t part; count > 0 && !heap->reader.failed; first += part, count -= part) {
+        part = MIN(count, sizeof(bytes) / size);
+        if (!memory__read(heap->memory, array + class->elements_offset + first * size, bytes, part * size))
+            java_heap__doubt(heap);
+        for (uint32_t i = 0; i < part && !heap->reader.failed; i++) {
+            uint32_t low, high;
+            memcpy(&low, bytes + i * size, sizeof(low));
+            memcpy(&high, bytes + (i + 1) * size - sizeof(high), sizeof(high));
+            if (high || low >> ZGC_COLOR_BITS) // under ZGC, null has a colour too
+                array__push(indexes, first + i);
+        }
+    }
 }
 
 bool java_heap__bytes(struct java_heap *heap, uint64_t object, uint64_t offset, void *into, size_t size)

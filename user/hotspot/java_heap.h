@@ -29,6 +29,10 @@ void java_heap__begin(struct java_heap *heap);
 bool java_heap__end(struct java_heap *heap);
 // For callers' own checks: makes java_heap__end fail, and returns 0.
 uint64_t java_heap__doubt(struct java_heap *heap);
+// Whether there has been a doubt so far.
+bool java_heap__has_doubt(const struct java_heap *heap);
+// Makes later reads of this transaction fetch memory again. Reading twice shows whether an object is changing.
+void java_heap__refresh(struct java_heap *heap);
 // The transaction's page cache, for reading HotSpot's C++ structures along with the objects.
 struct remote_mem *java_heap__remote(struct java_heap *heap);
 
@@ -48,16 +52,24 @@ bool java_heap__is_instance(struct java_heap *heap, uint64_t object, const char 
 // A field of the class or a superclass, or NULL. Where names clash, the outermost superclass wins, so that a subclass
 // of Thread cannot hide Thread.name. Fields that HotSpot injects are not found.
 const struct java_field *java_heap__field(struct java_heap *heap, const struct java_class *class, const char *name);
+// A field that this very class declares, or NULL.
+const struct java_field *java_heap__own_field(struct java_heap *heap, const struct java_class *class, const char *name);
 
 // An instance field. It is a doubt if the object has no such field, or has one of the other kind.
 uint64_t java_heap__reference(struct java_heap *heap, uint64_t object, const char *field);
 int64_t java_heap__number(struct java_heap *heap, uint64_t object, const char *field);
+// The same for a field that was looked up before.
+uint64_t java_heap__reference_at(struct java_heap *heap, uint64_t object, const struct java_field *field);
 uint64_t java_heap__static_reference(struct java_heap *heap, const struct java_class *class, const char *field);
 int64_t java_heap__static_number(struct java_heap *heap, const struct java_class *class, const char *field);
 
 uint32_t java_heap__length(struct java_heap *heap, uint64_t array);
 // An element of an array of references.
 uint64_t java_heap__element(struct java_heap *heap, uint64_t array, uint32_t index);
+// Appends the indexes of the elements that are not null, among `count` from `first` on.
+typedef ARRAY(uint32_t) element_indexes;
+void java_heap__find_elements(struct java_heap *heap, uint64_t array, uint32_t first, uint32_t count,
+                              element_indexes *indexes);
 // Copies bytes from inside an object, which the caller knows to be that large.
 bool java_heap__bytes(struct java_heap *heap, uint64_t object, uint64_t offset, void *into, size_t size);
 // Copies a String as valid UTF-8, truncated to fit, and returns `into`. Null gives "".

@@ -1,6 +1,7 @@
 #include "hotspot/jvm.h"
 
 #include "hotspot/conventions.h"
+#include "hotspot/java_offsets.h"
 #include "model/frames.h"
 
 #define THREAD_BLOCK_BYTES 4096 // covers the C library's struct pthread, and what follows it
@@ -8,6 +9,7 @@
 
 _Static_assert(WORD_CONTINUATION < JVM_THREAD_WORDS && COUNTER_COUNT <= JVM_GLOBAL_WORDS,
                "struct jvm_offsets has room");
+_Static_assert(WORD_CONTINUATION == JVM_CONTINUATION_WORD, "BPF tests this word");
 _Static_assert(WORD_VFRAME_ARRAY == JVM_POINTER_WORD, "BPF follows this word");
 
 static const struct frame *enter_special_frame(struct dictionary *dict)
@@ -97,7 +99,20 @@ static void open_heap(struct jvm *jvm)
     jvm->jvm_offsets.thread_object_is_handle = layout.release >= JDK_THREAD_HANDLE;
 }
 
-bool jvm__start(struct jvm *jvm)
+// The classes may not be loaded yet, or a GC may be running, so this is tried again with each batch of samples.
+static void find_java_offsets(struct jvm *jvm)
+{
+    struct java_offsets *java = &jvm->jvm_offsets.java;
+    const char *missing = NULL;
+    if (!jvm->heap || java->thread_id || java_offsets__find(java, jvm->heap, &missing) || !missing)
+        return;
+    jvm->heap_obstacle = mem_format("its class library has no field %s", missing);
+    java_heap__free(jvm->heap);
+    jvm->heap = NULL;
+    jvm->jvm_offsets.thread_object = 0;
+}
+
+static bool start(struct jvm *jvm)
 {
     struct vm *vm = &jvm->vm;
     const struct vm_offsets *offsets = &vm->offsets;
@@ -129,6 +144,14 @@ bool jvm__start(struct jvm *jvm)
     if (vm_offsets__has(offsets, FEATURE_REBUILT_FRAMES) && vm_offsets__has(offsets, FEATURE_INLINING))
         jvm->jvm_offsets.pointee_offset = offsets->vframe_array_original + WORD;
     fields[WORD_CONTINUATION] = continuation > 0 ? continuation : 0;
+    return true;
+}
+
+bool jvm__start(struct jvm *jvm)
+{
+    if (!start(jvm))
+        return false;
+    find_java_offsets(jvm);
     return true;
 }
 

@@ -62,6 +62,8 @@ bool jvm__replaced_pc(const struct jvm *jvm, const struct snapshot *snapshot, ui
 
 // Adds a frame for the method that the interpreter is entering, whose frame is not built yet.
 void jvm__name_callee(struct jvm *jvm, struct unwind_state *state, const struct epoch_stamp *stamp);
+// Adds the frame of the interpreted method whose frame pointer is in the cursor.
+enum unwind_error jvm__name_interpreted(struct jvm *jvm, struct unwind_state *state, const struct epoch_stamp *stamp);
 // Steps over a PC_INTERPRETER, PC_ENTRY, PC_DEOPTIMIZED or PC_FROZEN frame, and adds the frames that depend on the
 // stack's contents rather than on the pc.
 enum unwind_error jvm__step(struct jvm *jvm, const struct pc_info *pc_info, struct unwind_state *state,

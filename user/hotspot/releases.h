@@ -42,6 +42,8 @@ enum jdk_release {
     // 23: a CodeBlob stores offsets again. CompiledMethod is merged into nmethod.
     // Debug information moves out of the code cache, to nmethod::_immutable_data.
     JDK_IMMUTABLE_DATA = 23,
+    // The elements of a byte array follow its length directly.
+    JDK_PACKED_ARRAYS = 23,
 
     // 25: an nmethod's metadata table moves out of the code cache, to CodeBlob::_mutable_data.
     JDK_MUTABLE_DATA = 25,

@@ -250,10 +250,12 @@ uint64_t constants__thread(struct constants *constants, const struct thread *thr
 
     const struct thread_info *info = &thread->info;
     uint64_t process = constants__process(constants, info->process);
+    uint64_t carrier = constants__symbol(constants, info->carrier_name);
     return define(constants, JFR_THREAD, thread->entry.id,
                   VALUES([THREAD_OS_NAME] = text_of(info->os_name), [THREAD_OS_ID] = number(info->tid),
                          [THREAD_JAVA_NAME] = text_of(info->java_name), [THREAD_JAVA_ID] = number(info->java_id),
-                         [THREAD_GROUP] = number(process), [THREAD_PROCESS] = number(process)));
+                         [THREAD_GROUP] = number(process), [THREAD_PROCESS] = number(process),
+                         [THREAD_VIRTUAL] = number(info->is_virtual), [THREAD_CARRIER_NAME] = number(carrier)));
 }
 
 // Defines a node of a path to a GC root. Nodes are deduplicated by content, so that the objects in one container share

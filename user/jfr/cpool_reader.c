@@ -285,6 +285,8 @@ static const struct thread *make_thread(struct cpool_reader *cpool, const struct
         .os_name = or_else(cpool, text_in(cpool, entry, THREAD_OS_NAME), ""),
         .java_name = text_in(cpool, entry, THREAD_JAVA_NAME),
         .java_id = entry->values[THREAD_JAVA_ID].number,
+        .is_virtual = entry->values[THREAD_VIRTUAL].number,
+        .carrier_name = text_in(cpool, entry, THREAD_CARRIER_NAME),
     };
     return dictionary__thread(cpool->dict, &info);
 }

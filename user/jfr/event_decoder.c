@@ -47,8 +47,6 @@ static void store_context(struct cpool_reader *cpool, const struct layout *layou
         context->trace_id_hi = values[CONTEXT_TRACE_ID_HI].number;
     if (fields[CONTEXT_TRACE_ID_LO])
         context->trace_id_lo = values[CONTEXT_TRACE_ID_LO].number;
-    if (fields[CONTEXT_VIRTUAL_THREAD])
-        context->virtual_thread_id = values[CONTEXT_VIRTUAL_THREAD].number;
     if (fields[CONTEXT_LABELS])
         context->labels = cpool_reader__labels(cpool, fields[CONTEXT_LABELS]->type, values[CONTEXT_LABELS].number);
 }
@@ -270,9 +268,6 @@ bool event_decoder__emit(struct event_decoder *decoder, const struct layout *lay
         event->context = *context;
     if (!event->process && event->thread)
         event->process = event->thread->info.process;
-    // The JDK's recorder names the virtual thread, which has no tid, in place of its carrier.
-    if (!decoder->cpool->is_weft && event->thread && !event->thread->info.tid)
-        event->context.virtual_thread_id = event->thread->info.java_id;
     if (complete(decoder, layout->known, &record))
         sink.take(sink.context, event);
     return true;

@@ -89,7 +89,8 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PART("type", JFR_FRAME_TYPE) } },
     [JFR_THREAD] = POOLED("java.lang.Thread",
         PART("osName", JFR_STRING), PART("osThreadId", JFR_LONG), PART("javaName", JFR_STRING),
-        PART("javaThreadId", JFR_LONG), PART("group", JFR_THREAD_GROUP), PART("process", JFR_PROCESS)),
+        PART("javaThreadId", JFR_LONG), PART("group", JFR_THREAD_GROUP), PART("process", JFR_PROCESS),
+        PART("virtual", JFR_BOOLEAN), PART("carrierName", JFR_SYMBOL)),
     [JFR_THREAD_GROUP] = POOLED("jdk.types.ThreadGroup",
         PART("parent", JFR_THREAD_GROUP), PART("name", JFR_STRING), PART("process", JFR_PROCESS)),
     [JFR_PROCESS] = POOLED("weft.types.Process",
@@ -290,7 +291,6 @@ const struct jfr_field jfr_context_fields[CONTEXT_FIELD_COUNT] = {
     [CONTEXT_SPAN_ID] = { "spanId", "Span Id", .type = JFR_LONG },
     [CONTEXT_TRACE_ID_HI] = { "traceIdHi", "Trace Id, High Half", .type = JFR_LONG },
     [CONTEXT_TRACE_ID_LO] = { "traceIdLo", "Trace Id, Low Half", .type = JFR_LONG },
-    [CONTEXT_VIRTUAL_THREAD] = { "virtualThreadId", "Virtual Thread Id", .type = JFR_LONG },
     [CONTEXT_LABELS] = { "labels", "Labels", .type = JFR_SYMBOL },
 };
 

@@ -142,14 +142,7 @@ extern const struct jfr_type jfr_types[JFR_TYPE_COUNT];
 // type that has a stack, which is where Grafana's parser looks for them. Any other recording pays nothing for them, and
 // puts a weft.Context record with these fields right before each event that has a context after all. A recording cannot
 // change its form midway, because Mission Control takes an event type with other fields for another type.
-enum {
-    CONTEXT_SPAN_ID,
-    CONTEXT_TRACE_ID_HI,
-    CONTEXT_TRACE_ID_LO,
-    CONTEXT_VIRTUAL_THREAD,
-    CONTEXT_LABELS,
-    CONTEXT_FIELD_COUNT
-};
+enum { CONTEXT_SPAN_ID, CONTEXT_TRACE_ID_HI, CONTEXT_TRACE_ID_LO, CONTEXT_LABELS, CONTEXT_FIELD_COUNT };
 extern const struct jfr_field jfr_context_fields[CONTEXT_FIELD_COUNT];
 
 // async-profiler's converter takes whatever follows the fields that it knows for the next record. So added fields
@@ -166,7 +159,16 @@ bool jfr_schema__needs_appendix(enum jfr_type_id type);
 enum jfr_type_id jfr_schema__type_of(enum event_kind kind);
 
 // The order of the fields of the types that events refer to.
-enum { THREAD_OS_NAME, THREAD_OS_ID, THREAD_JAVA_NAME, THREAD_JAVA_ID, THREAD_GROUP, THREAD_PROCESS };
+enum {
+    THREAD_OS_NAME,
+    THREAD_OS_ID,
+    THREAD_JAVA_NAME,
+    THREAD_JAVA_ID,
+    THREAD_GROUP,
+    THREAD_PROCESS,
+    THREAD_VIRTUAL,
+    THREAD_CARRIER_NAME
+};
 enum {
     PROCESS_PID,
     PROCESS_SEEN,

@@ -121,7 +121,6 @@ static void put_context(struct jfr_writer *writer, const struct event_context *c
     put_varint(out, context->span_id);
     put_varint(out, context->trace_id_hi);
     put_varint(out, context->trace_id_lo);
-    put_varint(out, context->virtual_thread_id);
     put_varint(out, constants__symbol(&writer->constants, context->labels ? context->labels->text : NULL));
 }
 

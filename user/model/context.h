@@ -1,4 +1,4 @@
-// What a thread was working on when an event happened: its trace and span, its virtual thread, and labels.
+// What a thread was working on when an event happened: its trace and span, and labels.
 //
 // The ids have a new value for nearly every request, so they are stored in the event and never interned. Labels have
 // few values, so each set of them is interned once, and reports can group and filter by it.
@@ -10,14 +10,12 @@
 struct event_context {
     // OpenTelemetry's ids: 16 hexadecimal digits read as one number. `trace_id_hi` is the first half of the trace id.
     uint64_t trace_id_hi, trace_id_lo, span_id;
-    uint64_t virtual_thread_id; // Thread.threadId() of the virtual thread
     const struct label_set *labels;
 };
 
 static inline bool event_context__is_set(const struct event_context *context)
 {
-    return context->trace_id_hi | context->trace_id_lo | context->span_id | context->virtual_thread_id |
-           (uintptr_t)context->labels;
+    return context->trace_id_hi | context->trace_id_lo | context->span_id | (uintptr_t)context->labels;
 }
 
 // These limits keep the text of a whole set within one symbol.

@@ -265,7 +265,21 @@ const struct thread *dictionary__thread(struct dictionary *dict, const struct th
     thread.info.os_name = info->os_name;
     thread.info.java_name = info->java_name;
     thread.info.java_id = info->java_id;
+    thread.info.is_virtual = info->is_virtual;
+    thread.info.carrier_name = info->carrier_name;
     return intern(dict, THREADS, KEY_OF(thread));
+}
+
+const struct symbol *dictionary__group_name(struct dictionary *dict, const char *name)
+{
+    char text[MAX_SYMBOL_BYTES];
+    size_t length = 0;
+    while (*name && length < sizeof(text)) {
+        size_t digits = strspn(name, "0123456789");
+        text[length++] = (char)(digits ? '*' : *name);
+        name += digits ? digits : 1;
+    }
+    return dictionary__symbol(dict, text, length);
 }
 
 const struct label_set *dictionary__label_set(struct dictionary *dict, const struct symbol *text,
@@ -335,6 +349,7 @@ static void mark_parts(const struct dictionary *dict, enum entry_kind kind, cons
         mark(dict, thread->info.process);
         mark(dict, thread->info.os_name);
         mark(dict, thread->info.java_name);
+        mark(dict, thread->info.carrier_name);
         break;
     case LABEL_SETS:
         mark(dict, labels->text);

@@ -103,6 +103,9 @@ struct thread_info {
     const struct symbol *os_name;
     const struct symbol *java_name; // NULL if unknown, or not a Java thread
     uint64_t java_id;
+    // For a virtual thread, `tid` and `os_name` are those of its carrier, and 0 and empty while it has none.
+    bool is_virtual;
+    const struct symbol *carrier_name; // the carrier's Java name, or NULL
 };
 
 // A thread under one name: a renamed thread is a new entry. The first entry for a tid has the tid as its id, because
@@ -149,6 +152,8 @@ const struct frame *dictionary__frame(struct dictionary *dict, const struct meth
 const struct stack *dictionary__stack(struct dictionary *dict, const struct frame *const *frames, size_t depth);
 const struct process *dictionary__process(struct dictionary *dict, const struct process_info *info);
 const struct thread *dictionary__thread(struct dictionary *dict, const struct thread_info *info);
+// The name of the group that a virtual thread belongs to: its own, with a * for each number, as in "handler-*".
+const struct symbol *dictionary__group_name(struct dictionary *dict, const char *name);
 const struct label_set *dictionary__label_set(struct dictionary *dict, const struct symbol *text,
                                               const struct label *items, size_t count);
 

@@ -9,6 +9,8 @@
 #include "model/frames.h"
 #include "model/process_name.h"
 
+#define MAX_THREADS 131072
+
 struct process_sink {
     struct dictionary *dict;
     struct event_sink output;
@@ -112,6 +114,43 @@ const struct thread *process_sink__java_thread(struct process_sink *sink, uint32
     // The JVM gives the kernel the first 15 bytes of the name.
     info.os_name = known ? known->info.os_name : dictionary__symbol(sink->dict, name->text, strnlen(name->text, 15));
     return replace_thread(sink, known, info);
+}
+
+const struct thread *process_sink__find_thread(const struct process_sink *sink, uint32_t tid)
+{
+    return map__get(&sink->threads, tid);
+}
+
+const struct thread *process_sink__rename(struct process_sink *sink, const struct thread *thread,
+                                          const struct symbol *name, uint64_t java_id)
+{
+    const struct thread *known = map__get(&sink->threads, thread->info.tid);
+    if (thread == known && thread->info.java_name == name && thread->info.java_id == java_id)
+        return thread;
+    struct thread_info info = thread->info;
+    info.java_name = name;
+    info.java_id = java_id;
+    return known ? replace_thread(sink, known, info) : dictionary__thread(sink->dict, &info);
+}
+
+const struct thread *process_sink__virtual_thread(struct process_sink *sink, const struct thread *carrier,
+                                                  const struct symbol *name, uint64_t java_id)
+{
+    struct thread_info info = {
+        .process = sink->process,
+        .tid = carrier ? carrier->info.tid : 0,
+        .os_name = carrier ? carrier->info.os_name : dictionary__text(sink->dict, ""),
+        .java_name = name,
+        .java_id = java_id,
+        .is_virtual = true,
+        .carrier_name = carrier ? carrier->info.java_name : NULL,
+    };
+    return dictionary__thread(sink->dict, &info);
+}
+
+bool process_sink__has_room(const struct process_sink *sink)
+{
+    return sink->threads.count < MAX_THREADS;
 }
 
 void process_sink__end_thread(struct process_sink *sink, uint32_t tid)

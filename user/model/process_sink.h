@@ -22,6 +22,16 @@ const struct process *process_sink__process(const struct process_sink *sink);
 const struct thread *process_sink__thread(struct process_sink *sink, uint32_t tid, const char *os_name);
 const struct thread *process_sink__java_thread(struct process_sink *sink, uint32_t tid, const struct symbol *name,
                                                uint64_t java_id);
+// NULL if the sink knows no such thread.
+const struct thread *process_sink__find_thread(const struct process_sink *sink, uint32_t tid);
+// Returns `thread` under this Java name. That is also its name from now on, unless it has ended.
+const struct thread *process_sink__rename(struct process_sink *sink, const struct thread *thread,
+                                          const struct symbol *name, uint64_t java_id);
+// `carrier` is NULL for an unmounted thread. There can be millions of these, so the sink keeps none.
+const struct thread *process_sink__virtual_thread(struct process_sink *sink, const struct thread *carrier,
+                                                  const struct symbol *name, uint64_t java_id);
+// False if the sink has more threads than a real process has. Ask before adding one that only the target vouches for.
+bool process_sink__has_room(const struct process_sink *sink);
 void process_sink__end_thread(struct process_sink *sink, uint32_t tid);
 
 // Interns a stack of this process. `frames` has room for one more than `depth`.

@@ -224,7 +224,9 @@ void offcpu_tracker__flush(struct offcpu_tracker *tracker, uint64_t now_ns, bool
     map__each (slot, &tracker->by_tid) {
         struct blocked_thread *blocked = slot->value;
         // The thread may have got its Java name since the wait began.
-        const struct thread *thread = process_sink__thread(tracker->emitter, slot->key, NULL);
+        const struct thread *thread = blocked->event.thread;
+        if (!thread->info.is_virtual)
+            thread = process_sink__thread(tracker->emitter, slot->key, NULL);
         dictionary_ref(thread);
         dictionary_unref(blocked->event.thread);
         blocked->event.thread = thread;

@@ -160,7 +160,8 @@ void profiled_process__thread_began(struct profiled_process *profiled, uint32_t 
     process->config.is_forked_without_exec = false;
     if (map__remove(&profiled->exited_threads, tid))
         forget_thread(process, tid);
-    // Only the agent names threads by their ids in the JVM's own PID namespace.
+    process->threads_begun++;
+    // The agent names threads by their ids in the JVM's own PID namespace, and they may be gone by then.
     if (process->agent)
         target__note_thread(process->target, (pid_t)tid);
 }

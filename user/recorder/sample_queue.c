@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "hotspot/virtual_threads.h"
 
 #define MAX_BACKLOG_NS (5 * SECOND)
 #define RETRY_EVERY_NS (100 * MILLISECOND)
@@ -12,6 +13,7 @@ struct item {
     const struct record *record;
     const struct thread *thread, *waker; // referenced while the record is a copy
     size_t copied;                       // bytes; 0 while it lies in the ring
+    bool is_new;                         // no walk has been tried yet
     bool walked;
     enum walk_outcome outcome;
     const struct stack *stack; // referenced while the record is a copy
@@ -23,6 +25,7 @@ struct sample_queue {
     struct unwinder *unwinder;
     struct offcpu_tracker *tracker;
     struct lock_tracker *locks;
+    struct thread_names *names;
 
     ARRAY(struct item) items; // oldest first
     ARRAY(struct walk) walks;
@@ -32,11 +35,11 @@ struct sample_queue {
 };
 
 struct sample_queue *sample_queue__new(struct session *session, struct process_sink *emitter, struct unwinder *unwinder,
-                                       struct offcpu_tracker *tracker, struct lock_tracker *locks)
+                                       struct offcpu_tracker *tracker, struct lock_tracker *locks, struct thread_names *names)
 {
     struct sample_queue *queue = mem_new(struct sample_queue);
     *queue = (struct sample_queue){
-        .session = session, .emitter = emitter, .unwinder = unwinder, .tracker = tracker, .locks = locks
+        .session = session, .emitter = emitter, .unwinder = unwinder, .tracker = tracker, .locks = locks, .names = names
     };
     return queue;
 }
@@ -83,14 +86,36 @@ void sample_queue__free(struct sample_queue *queue)
     free(queue);
 }
 
+// The task scan reads nothing from the Java heap. It has only just run, so its carriers are nearly always still
+// blocked.
+static void add_virtual_thread(struct sample_queue *queue, struct item *item)
+{
+    const struct snapshot *snapshot = record__snapshot(item->record);
+    struct jvm *jvm = unwinder__jvm(queue->unwinder);
+    if (!snapshot || !snapshot->jvm.of_thread[WORD_CONTINUATION] || !jvm || !jvm->jvm_offsets.java.chunk_stack)
+        return;
+    struct buffer whole = { 0 };
+    buffer__append(&whole, item->record, sizeof(struct wait));
+    if (virtual_thread_complete_snapshot(jvm, snapshot, &whole)) {
+        item->record = (const struct record *)whole.bytes;
+        copy_out(queue, item);
+    } else {
+        process_sink__count_loss(queue->emitter, LOSS_JAVA_OBJECT, 1);
+    }
+    buffer__free(&whole);
+}
+
 void sample_queue__add(struct sample_queue *queue, const struct record *record, const struct thread *waker)
 {
     const struct snapshot *snapshot = record__snapshot(record);
     // The kernel leaves the last byte of a name zero.
     const struct thread *thread =
         process_sink__thread(queue->emitter, record->tid, snapshot ? snapshot->thread_name : NULL);
-    array__push(&queue->items,
-                (struct item){ .record = record, .thread = thread, .waker = waker, .walked = !snapshot });
+    array__push(
+        &queue->items,
+        (struct item){ .record = record, .thread = thread, .waker = waker, .is_new = true, .walked = !snapshot });
+    if (record->type == RECORD_WAIT_ONGOING)
+        add_virtual_thread(queue, &queue->items.items[queue->items.count - 1]);
 }
 
 uint64_t sample_queue__tls_gap(const struct sample_queue *queue)
@@ -121,7 +146,7 @@ static void walk_items(struct sample_queue *queue, enum retry retry, uint64_t no
     queue->walks.count = 0;
     array__each (item, &queue->items) {
         bool last = retry == RETRY_LAST || is_full || (item->copied && now_ns > item->record->time_ns + MAX_BACKLOG_NS);
-        if (!item->walked && (again || !item->copied))
+        if (!item->walked && (again || item->is_new))
             array__push(&queue->walks,
                         (struct walk){ .snapshot = record__snapshot(item->record), .last_chance = last });
     }
@@ -131,8 +156,9 @@ static void walk_items(struct sample_queue *queue, enum retry retry, uint64_t no
 
     const struct walk *walk = queue->walks.items;
     array__each (item, &queue->items) {
-        if (item->walked || (!again && item->copied))
+        if (item->walked || (!again && !item->is_new))
             continue;
+        item->is_new = false;
         if (walk->outcome != WALK_PENDING) {
             item->walked = true;
             item->outcome = walk->outcome;
@@ -181,8 +207,11 @@ static void complete_wait(struct sample_queue *queue, const struct item *item, s
                                   (struct event_sink){ offcpu_tracker__restack, queue->tracker });
 }
 
-static void emit(struct sample_queue *queue, const struct item *item, struct agent_client *client)
+static void emit(struct sample_queue *queue, const struct item *queued, struct agent_client *client)
 {
+    struct item named = *queued, *item = &named;
+    named.thread =
+        thread_names__of(queue->names, unwinder__jvm(queue->unwinder), item->thread, record__snapshot(item->record));
     const struct wait *wait = wait_of(item->record);
     bool for_agent = client && item->outcome == WALK_AT_JAVA && (!wait || wait->record.type == RECORD_WAIT_ONGOING);
     if (!for_agent && !(wait && wait->info.flags & WAIT_REPORTED)) {

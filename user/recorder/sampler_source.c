@@ -13,7 +13,9 @@ struct sampler {
     struct unwinder *unwinder;
     struct offcpu_tracker *tracker;
     struct lock_tracker *locks; // NULL unless BPF can record locks
+    struct thread_names *names;
     struct sample_queue *queue;
+    uint64_t threads_named;    // the process's `threads_begun` at the last scan of its threads, plus 1
     struct target_entry entry; // as BPF has it
     uint64_t mappings_seen, wait_ends_lost_ns;
     bool is_preparing, has_backlog;
@@ -37,9 +39,10 @@ static void *open_sampler(struct process_state *process)
     sampler->unwinder = unwinder__new(session->unwind, target__view(process->target), process->emitter);
     process->unwinder = sampler->unwinder;
     sampler->tracker = offcpu_tracker__new(&session->options.sampling, process->emitter, process->config.start_ns);
+    sampler->names = thread_names__new(process->target, process->emitter);
     offcpu_tracker__use_stop_times(sampler->tracker, &process->stop_times);
     sampler->locks = session->options.sampling.locks ? lock_tracker__new(process) : NULL;
-    sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker, sampler->locks);
+    sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker, sampler->locks, sampler->names);
     sampler->wait_ends_lost_ns = session->wait_ends_lost_ns;
     sampler->entry.flags = process->config.follow ? TARGET_FOLLOW : 0;
     if (process->config.needs_entry && target__pidfd(process->target) >= 0)
@@ -51,6 +54,7 @@ static void free_sampler(void *source)
 {
     struct sampler *sampler = source;
     sample_queue__free(sampler->queue);
+    thread_names__free(sampler->names);
     offcpu_tracker__free(sampler->tracker);
     lock_tracker__free(sampler->locks);
     unwinder__free(sampler->unwinder);
@@ -111,6 +115,16 @@ static void note_warming_up(const struct sampler *sampler, uint64_t now_ns)
         *youngest = (struct warming_jvm){ process->kernel_start_ns, until_ns };
 }
 
+// Waits name other threads than the sampled one: the thread that woke it, or that holds its lock.
+static void name_new_threads(struct sampler *sampler)
+{
+    const struct process_state *process = sampler->process;
+    struct jvm *jvm = unwinder__jvm(sampler->unwinder);
+    if (jvm && !process->ended_ns && sampling__waits(&process->session->options.sampling) &&
+        sampler->threads_named != process->threads_begun + 1 && thread_names__scan(sampler->names, jvm))
+        sampler->threads_named = process->threads_begun + 1;
+}
+
 static bool is_busy(const void *source)
 {
     const struct sampler *sampler = source;
@@ -131,6 +145,7 @@ static enum poll_urgency poll_sampler(void *source, enum retry retry, uint64_t n
     follow_mappings(sampler);
     if (sampler->is_preparing)
         sampler->is_preparing = !process->ended_ns && !unwinder__prepare(sampler->unwinder);
+    name_new_threads(sampler);
     struct agent_client *java_stacks = process->config.agent.java_stacks ? process->agent : NULL;
     sampler->has_backlog = sample_queue__walk(sampler->queue, java_stacks, retry, now_ns);
     bool awaits_locks = sampler->locks && lock_tracker__poll(sampler->locks, !sampler->is_preparing, now_ns);

@@ -28,6 +28,7 @@ struct process_state {
     struct process_sink *emitter;
     struct process_config config;
     bool is_jvm;
+    uint64_t threads_begun;
     uint64_t ended_ns; // when it exited, ran another program or ceased to be wanted; 0 until then
 
     // How BPF's records name this program, which is known from its first sample on.

@@ -1,6 +1,7 @@
 #include "report/filter.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -134,11 +135,15 @@ static bool wants_thread(struct filter *filter, const struct thread *thread)
     uint64_t verdict = thread ? recall(filter, thread) : JUDGED;
     if (verdict)
         return verdict & WANTED;
-    char tid[16];
-    snprintf(tid, sizeof(tid), "%u", thread->info.tid);
+    // A virtual thread is also found by the tid and the names of its carrier.
+    const struct thread_info *info = &thread->info;
+    char tid[16], java_id[24];
+    snprintf(tid, sizeof(tid), "%u", info->tid);
+    snprintf(java_id, sizeof(java_id), "#%" PRIu64, info->java_id);
     array__each (pattern, &filter->threads) {
         if (strcmp(*pattern, tid) == 0 || is_named(*pattern, thread_name(thread)) ||
-            is_named(*pattern, thread->info.os_name->text))
+            (info->java_id && strcmp(*pattern, java_id) == 0) || is_named(*pattern, info->os_name->text) ||
+            (info->carrier_name && is_named(*pattern, info->carrier_name->text)))
             verdict = WANTED;
     }
     return remember(filter, thread, verdict);

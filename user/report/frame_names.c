@@ -147,12 +147,22 @@ const struct symbol *type_name(struct dictionary *dict, const struct type *type)
 const char *thread_name(const struct thread *thread)
 {
     const struct thread_info *info = &thread->info;
-    return info->java_name && info->java_name->length ? info->java_name->text : info->os_name->text;
+    if (info->java_name && info->java_name->length)
+        return info->java_name->text;
+    return info->is_virtual ? "unnamed" : info->os_name->text;
+}
+
+struct thread_number thread_number(const struct thread *thread)
+{
+    struct thread_number number = { "virtual" };
+    if (!thread->info.is_virtual)
+        snprintf(number.text, sizeof(number.text), "%u", thread->info.tid);
+    return number;
 }
 
 const struct frame *thread_frame(struct dictionary *dict, const struct thread *thread)
 {
-    char *name = mem_format("[%s] (%u)", thread_name(thread), thread->info.tid);
+    char *name = mem_format("[%s] (%s)", thread_name(thread), thread_number(thread).text);
     const struct frame *frame = dictionary__native_frame(dict, LIBRARY_THREAD, name, FRAME_NATIVE);
     free(name);
     return frame;

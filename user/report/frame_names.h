@@ -52,6 +52,11 @@ static inline const struct symbol *frame_names__of(struct frame_names *naming, c
 // As in source code: java.lang.String, byte[][].
 const struct symbol *type_name(struct dictionary *dict, const struct type *type);
 const char *thread_name(const struct thread *thread);
+// What follows the name, in parentheses: the tid, or "virtual".
+struct thread_number {
+    char text[16];
+};
+struct thread_number thread_number(const struct thread *thread);
 const struct frame *thread_frame(struct dictionary *dict, const struct thread *thread);
 const char *state_name(enum thread_state state);
 

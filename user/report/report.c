@@ -74,7 +74,7 @@ void report__free(struct report *report)
         map__free(&report->details[kind]);
     }
     map__free(&report->idle_stacks);
-    map__free(&report->shown_threads);
+    shown_threads__free(&report->shown_threads);
     dictionary__free(report->dict);
     free(report);
 }
@@ -219,23 +219,6 @@ static void add_wait(struct report *report, struct series *series, const struct 
         holders__add_wait(&report->holders, event, group);
 }
 
-// A thread whose Java name or kernel name became known late has several dictionary entries that print the same. Returns
-// the first of them.
-static const struct thread *as_shown(struct report *report, const struct thread *thread)
-{
-    if (!thread || !thread->info.tid)
-        return thread;
-    const struct thread *first = map__get(&report->shown_threads, (uintptr_t)thread);
-    if (first)
-        return first;
-    const struct frame *name = thread_frame(report->dict, thread);
-    uint64_t key = 1ULL << 63 | id_of(thread->info.process) << 32 | name->entry.id; // no pointer is that high
-    if (!(first = map__get(&report->shown_threads, key)))
-        map__put(&report->shown_threads, key, first = thread);
-    map__put(&report->shown_threads, (uintptr_t)thread, first);
-    return first;
-}
-
 static const struct stack *stack_of(const struct report *report, const struct event *event)
 {
     return event->stack && event->stack->depth ? event->stack : report->no_stack;
@@ -259,7 +242,7 @@ static void add_to(struct report *report, struct series *series, const struct ev
     struct bucket bucket = {
         .stack = stack,
         .detail = detail_of(report, event),
-        .thread = keeps_threads ? as_shown(report, event->thread) : NULL,
+        .thread = keeps_threads ? shown_threads__get(&report->shown_threads, report->dict, event->thread) : NULL,
         .labels = report__has(report, FORMAT_LABELS) ? event->context.labels : NULL,
         .is_idle = is_idle(report, event, stack),
         .count = count,
@@ -273,7 +256,7 @@ static void add_to(struct report *report, struct series *series, const struct ev
         return;
 
     if (event->thread && (!bucket.is_idle || options->idle))
-        totals_add(&series->threads, as_shown(report, event->thread),
+        totals_add(&series->threads, shown_threads__get(&report->shown_threads, report->dict, event->thread),
                    series->unit == VALUE_SAMPLES ? bucket.count : bucket.weight);
     if (event->process)
         totals_add(&report->processes, event->process, 1);

@@ -11,6 +11,7 @@
 #include "report/omissions.h"
 #include "report/safepoints.h"
 #include "report/series.h"
+#include "report/shown_threads.h"
 
 enum report_format { FORMAT_TEXT, FORMAT_HTML, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_COUNT };
 
@@ -75,7 +76,8 @@ struct report {
     struct period period; // the time range that the filter selects
     struct map series_by_name[EVENT_KIND_COUNT], details[EVENT_KIND_COUNT];
     struct series *unnamed_series[EVENT_KIND_COUNT]; // saves most events the look-up by name
-    struct map idle_stacks, shown_threads;
+    struct map idle_stacks;
+    struct shown_threads shown_threads;
     const struct stack *no_stack;
     uint64_t origin_ns, chunks, filtered_out;
     bool is_filtered;

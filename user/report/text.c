@@ -127,7 +127,7 @@ static void print_methods(struct text *text, const line_array *lines)
 
 static void phrase_thread(struct buffer *out, const void *thread)
 {
-    buffer__printf(out, "%s (%u)", thread_name(thread), ((const struct thread *)thread)->info.tid);
+    buffer__printf(out, "%s (%s)", thread_name(thread), thread_number(thread).text);
 }
 
 static void phrase_owner(struct buffer *out, const void *process)

@@ -27,7 +27,7 @@ struct unwinder {
     uint64_t changes_seen; // the address space's change count plus 1, so that 0 means never
     uint64_t changed_ns, identified_ns;
     struct vmstructs structs;
-    bool has_libraries;
+    bool has_libraries, has_warned_of_heap;
     uint64_t failed_reads_seen;
     uint64_t trimmed_ns, walks_since_trim;
 };
@@ -204,9 +204,18 @@ bool unwinder__prepare(struct unwinder *unwinder)
         identify_jvm(unwinder);
     if (unwinder->state != JVM_ABSENT && !unwinder->has_libraries)
         unwinder->has_libraries = load_common_libraries(unwinder);
-    if (sources->jvm)
-        return jvm__start(sources->jvm) && unwinder->has_libraries;
-    return unwinder->state == JVM_ABSENT || sources->is_unsupported_jvm;
+    if (!sources->jvm)
+        return unwinder->state == JVM_ABSENT || sources->is_unsupported_jvm;
+    bool has_started = jvm__start(sources->jvm);
+    if (sources->jvm->heap_obstacle && !unwinder->has_warned_of_heap) {
+        unwinder->has_warned_of_heap = true;
+        process_sink__open_gap(
+            unwinder->sink, "Java objects", AFFECTS_BPF_EVENTS,
+            "its Java objects cannot be read, because %s. Its stacks are kept, but threads have the "
+            "kernel's short names, and virtual threads are not followed. A newer weft may know this JDK",
+            sources->jvm->heap_obstacle);
+    }
+    return has_started && unwinder->has_libraries;
 }
 
 static void walk_one(struct unwinder *unwinder, struct walk *walk)

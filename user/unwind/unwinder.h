@@ -53,8 +53,7 @@ bool unwinder__prepare(struct unwinder *unwinder);
 // Unwinds a batch of snapshots, given oldest first. If every pc is cached, this costs at most one read of the target.
 void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count);
 
-// The JVM fields that BPF should copy with each snapshot. NULL if there are none, or they are not known yet. The
-// contents do not change once returned.
+// The JVM fields that BPF should copy with each snapshot. NULL if there are none, or they are not known yet.
 const struct jvm_offsets *unwinder__jvm_offsets(const struct unwinder *unwinder);
 // NULL unless the target is a JVM that weft can read, and has started. Valid until the next prepare or walk.
 struct jvm *unwinder__jvm(const struct unwinder *unwinder);

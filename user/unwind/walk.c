@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "model/frames.h"
+#include "unwind/frozen.h"
 
 #define STEPS_TO_CONFIRM 2
 #define MAX_STEPS_WITHOUT_FRAMES 64
@@ -232,6 +233,9 @@ static enum unwind_error step(struct walker *walker)
         return unwind_state__leave_frame(state, state->cursor.registers[REGISTER_SP] + pc_info->frame_bytes)
                    ? UNWIND_OK
                    : UNWIND_ERR_OFF_STACK;
+    case PC_FROZEN:
+        frozen_add_callers(walker->cache, walker->snapshot, &walker->stamp, pc_info->flags & PC_CALLS_JAVA, state);
+        __attribute__((fallthrough));
     default:
         walker->required = pc_info->kind == PC_ENTRY ? 0 : required_of_caller(pc_info);
         return jvm__step(walker->jvm, pc_info, state, walker->snapshot, &walker->stamp);
@@ -370,12 +374,20 @@ size_t walk_user_stack(struct pc_cache *cache, struct walk *walk, const struct f
     struct unwind_state *state = &walker.state;
     memcpy(state->cursor.registers, snapshot->registers, sizeof(state->cursor.registers));
 
-    enum unwind_error err = run(&walker);
+    enum unwind_error err = UNWIND_OK;
+    if (snapshot->flags & SNAPSHOT_UNMOUNTED) {
+        frozen_add_all(cache, snapshot, &walker.stamp, state);
+        walker.at_java_root = true;
+    } else {
+        err = run(&walker);
+    }
     walk->stack_end = walker.at_root ? state->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
     // Drop the native frames that start a Java thread. They are the same for every thread, and no Java stack trace has
     // them.
     bool rooted = walker.at_root || walker.at_java_root;
     size_t depth = rooted && state->java_depth ? state->java_depth : state->depth;
+    if (snapshot->flags & SNAPSHOT_JVM_STATE && snapshot->jvm.of_thread[WORD_CONTINUATION] && depth <= state->max_depth)
+        depth = depth_without_carrier(frames, depth);
     if (walker.pending) {
         walk->stack_end = 0;
         walk->outcome = WALK_PENDING;

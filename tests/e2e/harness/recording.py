@@ -59,6 +59,8 @@ class Thread(NamedTuple):
     process: "Process | None"
     java_name: str | None
     java_id: int
+    is_virtual: bool = False
+    carrier_name: str | None = None
 
 
 class Process(NamedTuple):
@@ -125,7 +127,8 @@ class Recording:
         if sort == "thread":
             java_name, os_name = fields["javaName"], fields["osName"]
             tid, java_id = fields["osThreadId"], fields["javaThreadId"]
-            return Thread(java_name or os_name, os_name, tid, fields.get("process"), java_name, java_id)
+            virtual = bool(fields.get("virtual")), fields.get("carrierName")
+            return Thread(java_name or os_name, os_name, tid, fields.get("process"), java_name, java_id, *virtual)
         return Process(**fields) if tuple(fields) == Process._fields else SimpleNamespace(**fields)
 
     def events(self, name):
