@@ -35,7 +35,8 @@ struct sample_queue {
 };
 
 struct sample_queue *sample_queue__new(struct session *session, struct process_sink *emitter, struct unwinder *unwinder,
-                                       struct offcpu_tracker *tracker, struct lock_tracker *locks, struct thread_names *names)
+                                       struct offcpu_tracker *tracker, struct lock_tracker *locks,
+                                       struct thread_names *names)
 {
     struct sample_queue *queue = mem_new(struct sample_queue);
     *queue = (struct sample_queue){

@@ -12,7 +12,8 @@ struct sample_queue;
 
 // Borrows all arguments. `locks` may be NULL.
 struct sample_queue *sample_queue__new(struct session *session, struct process_sink *emitter, struct unwinder *unwinder,
-                                       struct offcpu_tracker *tracker, struct lock_tracker *locks, struct thread_names *names);
+                                       struct offcpu_tracker *tracker, struct lock_tracker *locks,
+                                       struct thread_names *names);
 void sample_queue__free(struct sample_queue *queue);
 
 // `record` is borrowed until sample_queue__walk. `waker` is for a wait, and may be NULL.

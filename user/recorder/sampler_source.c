@@ -42,7 +42,8 @@ static void *open_sampler(struct process_state *process)
     sampler->names = thread_names__new(process->target, process->emitter);
     offcpu_tracker__use_stop_times(sampler->tracker, &process->stop_times);
     sampler->locks = session->options.sampling.locks ? lock_tracker__new(process) : NULL;
-    sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker, sampler->locks, sampler->names);
+    sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker, sampler->locks,
+                                       sampler->names);
     sampler->wait_ends_lost_ns = session->wait_ends_lost_ns;
     sampler->entry.flags = process->config.follow ? TARGET_FOLLOW : 0;
     if (process->config.needs_entry && target__pidfd(process->target) >= 0)
