@@ -421,8 +421,10 @@ static bool flush_wait(const struct map_slot *slot, void *context)
     uint64_t quiet_ns = flush->now_ns - MIN(wait->until_ns, flush->now_ns);
     if (wait->goes_on && is_due(flush, wait) && wait->thread) {
         // The thread may have got its Java name since the wait began.
-        dictionary_unref(wait->thread);
-        dictionary_ref(wait->thread = process_sink__thread(flush->tracker->process->emitter, wait->tid, NULL));
+        if (!wait->thread->info.is_virtual) {
+            dictionary_unref(wait->thread);
+            dictionary_ref(wait->thread = process_sink__thread(flush->tracker->process->emitter, wait->tid, NULL));
+        }
         emit_part(flush->tracker, wait, true);
     } else if (!wait->goes_on &&
                (flush->is_last || quiet_ns > QUIET_NS + (wait->until_ns - wait->lock.since_ns) / QUIET_FRACTION)) {
