@@ -11,6 +11,7 @@
 #include "agent/allocations.h"
 #include "agent/gc.h"
 #include "agent/locks.h"
+#include "agent/malloc_session.h"
 #include "agent/park_hook.h"
 #include "agent/ring_writer.h"
 #include "agent/session.h"
@@ -88,15 +89,20 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, __attribute__((un
 {
     if (options && strcmp(options, WIRE_TRIAL) == 0)
         _exit(WIRE_TRIAL_STATUS);
+    if (malloc_session__is_asked_for(options)) {
+        malloc_session__open(options, (const void *)(*vm)->GetEnv);
+        return JNI_OK;
+    }
     struct wire_request wanted = { 0 };
     if (!channel && join(vm) && JVMTI(SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_VM_INIT, NULL))
         ring_writer__open(is_wanted_now(options, &wanted) ? &wanted : NULL);
     return JNI_OK;
 }
 
-JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM *vm, __attribute__((unused)) char *options,
-                                      __attribute__((unused)) void *reserved)
+JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM *vm, char *options, __attribute__((unused)) void *reserved)
 {
+    if (malloc_session__is_asked_for(options))
+        return malloc_session__open(options, (const void *)(*vm)->GetEnv);
     if (!join(vm))
         return WIRE_LOAD_TOO_EARLY;
     if (!channel && !ring_writer__open(NULL))

@@ -1,21 +1,9 @@
 #include "agent/ring_writer.h"
 
-#include <fcntl.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include "agent/build_id.h"
-#include "base/clock.h"
 
 #define KEPT_FROM_SAMPLES (WIRE_RING_BYTES / 8)
-
-// The linker defines this symbol at the start of the library's own ELF header.
-extern const char own_image[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
 
 struct wire_header *channel;
 
@@ -25,25 +13,14 @@ static uint64_t head; // weft can write to the shared copy, so that one is never
 
 bool ring_writer__open(const struct wire_request *request)
 {
-    // glibc has memfd_create only from 2.27.
-    int fd = (int)syscall(SYS_memfd_create, WIRE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0)
+    channel = memfd_share(WIRE_NAME, WIRE_CHANNEL_BYTES, &channel_fd);
+    if (!channel)
         return false;
-    void *memory = MAP_FAILED;
-    if (ftruncate(fd, WIRE_CHANNEL_BYTES) == 0 &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        memory = mmap(NULL, WIRE_CHANNEL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED) {
-        close(fd);
-        return false;
-    }
-    channel_fd = fd;
-    channel = memory;
     if (request) {
         channel->request = *request;
         channel->wanted = WIRE_START_UP_SESSION;
     }
-    read_build_id(own_image, channel->build_id);
+    read_own_build_id(channel->build_id);
     channel->features = WIRE_FEATURES;
     channel->magic = WIRE_MAGIC;
     return true;
@@ -51,8 +28,7 @@ bool ring_writer__open(const struct wire_request *request)
 
 bool ring_writer__held(void)
 {
-    struct flock probe = { .l_type = F_WRLCK, .l_start = WIRE_LOCK_HELD, .l_len = 1 };
-    return fcntl(channel_fd, F_OFD_GETLK, &probe) != 0 || probe.l_type != F_UNLCK;
+    return memfd_is_held(channel_fd);
 }
 
 void ring_writer__lock(void)
@@ -171,15 +147,4 @@ void ring_writer__wake_agent(void)
 {
     channel->wakeups++;
     futex_wake(&channel->wakeups);
-}
-
-void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns)
-{
-    struct timespec timeout = { .tv_sec = timeout_ns / SECOND, .tv_nsec = timeout_ns % SECOND };
-    syscall(SYS_futex, word, FUTEX_WAIT, seen, timeout_ns ? &timeout : NULL, NULL, 0);
-}
-
-void futex_wake(_Atomic uint32_t *word)
-{
-    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }

@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 #include "agent/jvm.h"
-#include "agent/protocol.h"
+#include "agent/shared_memory.h"
 
 extern struct wire_header *channel;
 
@@ -52,6 +52,3 @@ bool ring_writer__send(enum wire_type type, const void *bytes, size_t size, cons
 
 // Wakes the agent's thread. Safe in any callback.
 void ring_writer__wake_agent(void);
-// Sleeps while `word` has the value `seen`, for at most `timeout_ns` unless that is 0. May return early.
-void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t timeout_ns);
-void futex_wake(_Atomic uint32_t *word);

@@ -84,7 +84,8 @@ struct target_entry {
 enum record_type {
     // A `struct snapshot`, whose weight is the number of samples or occurrences that it stands for.
     RECORD_CPU,
-    RECORD_WALL, // a wall-clock sample of a running thread
+    RECORD_WALL,   // a wall-clock sample of a running thread
+    RECORD_MALLOC, // a sample of the malloc hooks; see agent/malloc_protocol.h
     // A `struct wait`, followed by a snapshot if WAIT_SNAPSHOT is set.
     RECORD_WAIT_ENDED,
     RECORD_WAIT_ONGOING,

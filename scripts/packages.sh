@@ -10,7 +10,8 @@ build_packages=(bpftool clang-19 gcc llvm-19 make openjdk-17-jdk-headless protob
 [ "$(uname -m)" != x86_64 ] || build_packages+=(libzydis-dev)
 test_packages=(
     bash-completion binutils ca-certificates chromium clang-format-19 clang-tidy-19 curl fonts-dejavu-core g++
-    groff-base jattach libc6-dbg libclang-rt-19-dev libcmocka-dev libdevel-nytprof-perl libfuse3-dev libtomcat10-embed-java
+    groff-base jattach libc6-dbg libclang-rt-19-dev libcmocka-dev libdevel-nytprof-perl libfuse3-dev libjemalloc2
+    libtcmalloc-minimal4 libtomcat10-embed-java
     libxerial-sqlite-jdbc-java libxerial-sqlite-jdbc-jni linux-perf maven musl-tools openjdk-17-jre-zero openssl
     patchelf python3-venv runc rustc shellcheck squashfs-tools tomcat10-examples tomcat10-user util-linux wrk xz-utils
 )
@@ -21,6 +22,8 @@ jars=(
     tools.profiler:async-profiler:4.5 tools.profiler:jfr-converter:4.5
 )
 early_jdk=28
+# For the long tests and the benchmark of native memory.
+native_memory_jars=(io.netty:netty-{buffer,common}:4.2.21.Final org.rocksdb:rocksdbjni:11.8.1:jar:linux64)
 graal_jars=(org.graalvm.compiler:compiler:25.0.2 org.graalvm.sdk:{word,collections}:25.0.2
     org.graalvm.truffle:truffle-compiler:25.0.2)
 
@@ -28,11 +31,11 @@ has_python_tools() {
     cmp -s tests/requirements.txt "$WEFT_TOOLS/venv/requirements.txt"
 }
 
-# has_jar GROUP:ARTIFACT:VERSION
+# has_jar GROUP:ARTIFACT:VERSION[:jar:CLASSIFIER]
 has_jar() {
-    local artifact version
-    IFS=: read -r _ artifact version <<<"$1"
-    [ -f "$WEFT_TOOLS/jars/$artifact-$version.jar" ]
+    local artifact version classifier
+    IFS=: read -r _ artifact version _ classifier <<<"$1"
+    [ -f "$WEFT_TOOLS/jars/$artifact-$version${classifier:+-$classifier}.jar" ]
 }
 
 # Whether `scripts/setup test` has nothing left to install.

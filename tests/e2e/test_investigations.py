@@ -1,25 +1,28 @@
-"""Runs the commands of docs/investigations.md, and checks that they lead where the page says."""
+"""Runs the commands of the manual's worked examples, and checks that they lead where it says."""
 
 import re
 import shlex
 import tempfile
 
+import pytest
+
 from harness.building import java_classes
 from harness.running import started, weft
-from harness.tools import BUILD, ROOT, java
+from harness.tools import BUILD, ROOT, jar, java
 from harness.waiting import cpu_limit
 
 SQLITE = ["/usr/share/java/sqlite-jdbc.jar", "/usr/share/java/slf4j-api.jar"]
 
 
-def service(name, *arguments):
-    classpath = ":".join(map(str, [java_classes(f"investigations/{name}.java"), *SQLITE]))
+def service(name, *arguments, jars=()):
+    classes = java_classes(f"investigations/{name}.java", classpath=jars)
+    classpath = ":".join(map(str, [classes, *SQLITE, *jars]))
     return started(java(), "-cp", classpath, name, *arguments, ready="ready")
 
 
-def follow(name, pid, directory):
+def follow(name, pid, directory, page="investigations.md"):
     """Returns what each `weft report` of that program's section printed."""
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "investigations.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     commands = [shlex.split(line) for block in blocks if f"{name.lower()}.jfr" in block for line in block.splitlines()]
     outputs = [weft(*(pid if word == name else word for word in words[1:]), cwd=directory).stdout for words in commands]
     return outputs[1:]
@@ -47,3 +50,21 @@ def test_a_jvm_that_is_throttled(tmp_path):
         members.write_text(str(jvm.pid))
         (waits,) = follow("Thumbnails", jvm.pid, tmp_path)
     assert re.search(r"Thumbnails\.scale:\d+ +\[throttled\]", waits)
+
+
+@pytest.mark.long
+def test_iterators_that_are_not_closed(tmp_path):
+    with service("Catalog", tmp_path / "db", jars=[jar("rocksdbjni")]) as jvm:
+        (leaks,) = follow("Catalog", jvm.pid, tmp_path, "native-memory.md")
+    growing = [each for each in re.split(r"\n  \d\. ", leaks) if each.startswith("growing")]
+    assert any("Catalog.browse" in each for each in growing) and any("memtables]" in each for each in growing), leaks
+    assert not any("Catalog.find" in each or "Catalog.store" in each for each in growing), leaks
+    assert "Growing: malloc and other anonymous memory" in leaks
+
+
+@pytest.mark.long
+def test_pooled_buffers_that_are_not_released(tmp_path):
+    with service("Gateway", jars=[jar("netty-buffer"), jar("netty-common")]) as jvm:
+        (leaks,) = follow("Gateway", jvm.pid, tmp_path, "native-memory.md")
+    assert "1. growing: [Netty's buffer pool]" in leaks and "leakDetection" in leaks, leaks
+    assert "Gateway.render" not in leaks and "Growing: direct buffers" in leaks, leaks

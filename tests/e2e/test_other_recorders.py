@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.building import java_classes
-from harness.recording import load
+from harness.recording import convert, load
 from harness.running import weft
 from harness.tools import TOOLS, jar, java
 
@@ -81,12 +81,23 @@ def test_cpu_and_wall_clock_in_old_recordings(collection):
     assert (both["CPU"], both["Wall clock"]) == ("110 samples, 1.1 s, 0.02 cores", "199,551 samples, 11h05m")
 
 
-def test_what_is_not_read_is_named(collection):
-    text = weft("report", collection / "nativemem.jfr.gz").stdout
-    assert text.splitlines()[1].startswith("Not read: 57 profiler.Malloc, 28 profiler.Free")
-    assert "no samples" not in text
-    log = weft("report", collection / "nativemem.jfr.gz", "--format=pprof", status=1).stderr
-    assert "57 profiler.Malloc" in log and "no samples" not in log
+def test_native_allocations_of_async_profiler(collection, tmp_path):
+    path = tmp_path / "nativemem.jfr"
+    path.write_bytes(gzip.decompress((collection / "nativemem.jfr.gz").read_bytes()))
+    for kind, flags in {"nativemem": [], "nativeleak": ["--leak", "--tail", "0"]}.items():
+        theirs = convert(path, tmp_path / "x.collapsed", "--nativemem", "--total", *flags).read_text()
+        assert sum(size for _, size in rows(path, kind)) == sum(int(row.split()[-1]) for row in theirs.splitlines()) > 0
+
+
+def test_what_is_not_read_is_named(collection, tmp_path):
+    path = tmp_path / "loads.jfr"
+    settings = "settings=none,+jdk.ClassLoad#enabled=true,+jdk.ClassLoad#stackTrace=true"
+    flag = f"-XX:StartFlightRecording:{settings},filename={path}"
+    subprocess.run([java(), flag, "--list-modules"], check=True, capture_output=True)
+    text = weft("report", path).stdout
+    assert re.match(r"Not read: [\d,]+ jdk.ClassLoad", text.splitlines()[1]) and "no samples" not in text
+    log = weft("report", path, "--format=pprof", status=1).stderr
+    assert "jdk.ClassLoad" in log and "no samples" not in log
     assert "1,512 datadog.ExecutionSample" in weft("report", collection / "event-with-type-zero.jfr.gz").stdout
 
 

@@ -53,7 +53,8 @@ TEST(every_kind_has_a_whole_row_and_a_jfr_type)
         assert_true(info->class == shown->class && info->unit == shown->unit);
         assert_true(info->noun || !event_kind_is_additive(kind));
         // They share a union in struct event.
-        assert_in_range(__builtin_popcount(info->flags & (KIND_LOCK | KIND_SCHEDULER | KIND_LIVE_OBJECT)), 0, 1);
+        assert_in_range(__builtin_popcount(info->flags & (KIND_LOCK | KIND_SCHEDULER | KIND_LIVE_OBJECT | KIND_NATIVE)),
+                        0, 1);
         enum event_kind found;
         if (event_kind_name(kind))
             assert_true(event_kind_by_name(info->name, &found) && found == kind);
@@ -166,7 +167,7 @@ TEST(every_kind_shows_in_reports)
         save_one(kind);
         if (event_kind_has_stacks(kind))
             check_reports(kind);
-        else if (kind != EVENT_LOCK_HOLD) // it shows only through the waits that it overlaps
+        else if (kind != EVENT_LOCK_HOLD && kind != EVENT_FREE) // they show only through other events
             assert_string_not_equal(report_of((struct report_options){ 0 }, CHUNK, NULL), of_nothing);
     }
     free(of_nothing);

@@ -28,7 +28,7 @@ struct attempt {
     struct identity own;
     int pidfd;
     const atomic_bool *cancelled;
-    struct channel_set *channels;
+    struct attach_goal goal;
     struct attach_check *check;
 };
 
@@ -220,7 +220,7 @@ static bool ask_to_load(const struct attempt *attempt, const char *path)
     if (fd < 0)
         return false;
     char text[MAX_REPLY];
-    int size = snprintf(text, sizeof(text), "1%cload%c%s%ctrue%c", 0, 0, path, 0, 0) + 1;
+    int size = snprintf(text, sizeof(text), "1%cload%c%s%ctrue%c%s", 0, 0, path, 0, 0, attempt->goal.options) + 1;
     if (send(fd, text, size, MSG_NOSIGNAL) != size || !read_reply(fd, text))
         return impossible(attempt->check, AGENTPATH_REMEDY, "it does not answer on its attach socket");
     return !attach_explain(text, attempt->check);
@@ -271,12 +271,10 @@ static bool load_from(const struct attempt *attempt, int dir, const char *dir_pa
     return go_on && attempt->check->attach_status == ATTACH_IMPOSSIBLE;
 }
 
-// Returns whether the JVM has this weft's own agent.
-static bool find_agents(const struct attempt *attempt)
+static bool is_reached(const struct attempt *attempt)
 {
     become(attempt, attempt->own);
-    channel_set__find(attempt->channels, target__proc(attempt->jvm.target), SIZE_MAX);
-    return channel_set__has_own(attempt->channels);
+    return attempt->goal.is_reached(attempt->goal.context, target__proc(attempt->jvm.target));
 }
 
 static void load(const struct attempt *attempt)
@@ -285,7 +283,7 @@ static void load(const struct attempt *attempt)
     const char *path;
     bool go_on = true;
     // Look first, since another weft may have been quicker.
-    for (size_t next = 0; go_on && !*attempt->cancelled && !find_agents(attempt);) {
+    for (size_t next = 0; go_on && !*attempt->cancelled && !is_reached(attempt);) {
         SCOPED_FD dir = attach_target__library_dir(&attempt->jvm, &next, &path);
         go_on = dir >= 0 && load_from(attempt, dir, path);
     }
@@ -303,17 +301,29 @@ static void attach_to(const struct attempt *attempt)
         if (listening || (become_jvm(attempt) && await_socket(attempt, cwd)))
             load(attempt);
     }
-    find_agents(attempt);
+    is_reached(attempt);
 }
 
-void attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct channel_set *channels,
-            struct attach_check *check)
+void attach_with(pid_t pid, int pidfd, const atomic_bool *cancelled, struct attach_goal goal,
+                 struct attach_check *check)
 {
     struct attempt attempt = {
-        .own = { geteuid(), getegid() }, .pidfd = pidfd, .cancelled = cancelled, .channels = channels, .check = check
+        .own = { geteuid(), getegid() }, .pidfd = pidfd, .cancelled = cancelled, .goal = goal, .check = check
     };
     if (attach_target__open(&attempt.jvm, pid, check))
         attach_to(&attempt);
     become(&attempt, attempt.own);
     attach_target__close(&attempt.jvm);
+}
+
+static bool has_own_agent(void *channels, int proc)
+{
+    channel_set__find(channels, proc, SIZE_MAX);
+    return channel_set__has_own(channels);
+}
+
+void attach(pid_t pid, int pidfd, const atomic_bool *cancelled, struct channel_set *channels,
+            struct attach_check *check)
+{
+    attach_with(pid, pidfd, cancelled, (struct attach_goal){ "", has_own_agent, channels }, check);
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -32,18 +33,19 @@ void channel__free_ring(const struct channel *channel)
     fallocate(channel->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, WIRE_HEADER_BYTES, WIRE_RING_BYTES);
 }
 
-static bool has_channel_name(int dir, const char *name)
+static bool has_name(int dir, const char *entry, const char *name)
 {
-    static const char expected[] = "/memfd:" WIRE_NAME " (deleted)";
-    char text[sizeof(expected)];
-    return readlinkat(dir, name, text, sizeof(text)) == sizeof(text) - 1 &&
-           memcmp(text, expected, sizeof(text) - 1) == 0;
+    char expected[64], text[sizeof(expected)];
+    int length = snprintf(expected, sizeof(expected), "/memfd:%s (deleted)", name);
+    return readlinkat(dir, entry, text, sizeof(text)) == length && memcmp(text, expected, length) == 0;
 }
 
 // Any file can be given that name. Only a plain memfd is safe to open, and only one that cannot shrink is safe to map.
-static int open_memfd(int dir, const char *name)
+int channel_open_memfd(int dir, const char *entry, const char *name, size_t size)
 {
-    SCOPED_FD path = openat(dir, name, O_PATH | O_CLOEXEC);
+    if (!has_name(dir, entry, name))
+        return -1;
+    SCOPED_FD path = openat(dir, entry, O_PATH | O_CLOEXEC);
     SCOPED_FD model = memfd_create("model", MFD_CLOEXEC);
     struct statx found, plain;
     if (statx(path, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &found) != 0 ||
@@ -54,7 +56,7 @@ static int open_memfd(int dir, const char *name)
     int fd = open(file_path_of(path).text, O_RDWR | O_CLOEXEC | O_NONBLOCK);
     int seals = fd < 0 ? -1 : fcntl(fd, F_GET_SEALS);
     struct stat status;
-    if (seals >= 0 && seals & F_SEAL_SHRINK && fstat(fd, &status) == 0 && status.st_size == WIRE_CHANNEL_BYTES)
+    if (seals >= 0 && seals & F_SEAL_SHRINK && fstat(fd, &status) == 0 && (size_t)status.st_size == size)
         return fd;
     file_close(&fd);
     return -1;
@@ -63,7 +65,7 @@ static int open_memfd(int dir, const char *name)
 // Leaves out a channel that its agent is still setting up.
 static void add(struct channel_set *set, int dir, const char *name)
 {
-    int fd = open_memfd(dir, name);
+    int fd = channel_open_memfd(dir, name, WIRE_NAME, WIRE_CHANNEL_BYTES);
     struct wire_header *header =
         fd < 0 ? MAP_FAILED : mmap(NULL, WIRE_CHANNEL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (header != MAP_FAILED && header->magic == WIRE_MAGIC) {
@@ -85,8 +87,7 @@ void channel_set__find(struct channel_set *set, int proc, size_t max)
         return;
     }
     for (const struct dirent *entry; set->count < MAX_AGENTS && max-- > 0 && (entry = readdir(dir));)
-        if (has_channel_name(fd, entry->d_name))
-            add(set, fd, entry->d_name);
+        add(set, fd, entry->d_name);
     closedir(dir);
 }
 

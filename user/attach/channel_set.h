@@ -22,6 +22,9 @@ struct channel_set {
     size_t count;
 };
 
+// Opens an entry of /proc/PID/fd for reading and writing, if it is a sealed memfd of that name and size; otherwise -1.
+int channel_open_memfd(int dir, const char *entry, const char *name, size_t size);
+
 // Whether the agent is the build that this weft embeds.
 bool channel__is_own(const struct channel *channel);
 void channel__wake_agent(const struct channel *channel);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/malloc_protocol.h"
 #include "attach/agent_file.h"
 #include "attach/connection.h"
 #include "base/array.h"
@@ -62,11 +63,14 @@ static void add_agent(struct launch *launch, char *const *command, const struct 
     }
     char *trial = mem_format("%s-agentpath:%s=" WIRE_TRIAL, prefix, path);
     struct wire_request wire = connection__request(request);
-    if (launcher_passes_trial(command[0], trial, become))
+    bool passes = launcher_passes_trial(command[0], trial, become);
+    if (passes && request->malloc_hooks)
+        array__push(&launch->arguments, mem_format("%s-agentpath:%s=" MALLOC_OPTION "=%d", prefix, path, getpid()));
+    if (passes && agent_request__any(request))
         array__push(&launch->arguments, mem_format("%s-agentpath:%s=" WIRE_START_FORMAT, prefix, path, getpid(),
                                                    wire.features, wire.allocation_interval, wire.live_objects,
                                                    wire.max_frames, wire.lock_ns, wire.roots_ns, wire.id_bytes));
-    else
+    if (!passes)
         log_debug("%s does not start with -agentpath, so the agent will be attached", command[0]);
     free(trial);
     free(path);
@@ -80,7 +84,7 @@ int launch__new(char *const *command, const struct agent_request *request, becom
     struct launch *launch = *result = mem_new(struct launch);
     array__push(&launch->arguments, mem_string(command[0]));
     add_debug_flags(launch, command[0]);
-    if (agent_request__any(request))
+    if (agent_request__any(request) || request->malloc_hooks)
         add_agent(launch, command, request, become);
     for (command++; *command; command++)
         array__push(&launch->arguments, mem_string(*command));

@@ -21,6 +21,7 @@ struct agent_request {
     bool java_stacks;
     uint32_t max_frames;
     uint64_t method_id_bytes; // the most that the JVM may come to keep for the agent's stacks
+    bool malloc_hooks;        // for a launched JVM; they are no part of a session of the agent
     bool from_start;          // weft launched the JVMs, so the recording should cover their whole lives
     bool yields;              // give the agent up to any recording that does not yield, while that one runs
 };

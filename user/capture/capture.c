@@ -167,6 +167,8 @@ int capture__new(const struct sampling *sampling, int poller, struct capture **r
     capture->task_iter = capture->task_event = -1;
 
     int err = read_events(capture, error);
+    if (!err && sampling->malloc_interval)
+        err = feature__check(FEATURE_UPROBES, error);
     if (!err)
         err = programs_load(sampling, capture->events, poller, &capture->programs, &capture->rings, error);
     if (!err)
@@ -352,6 +354,11 @@ void capture__poll_probes(struct capture *capture, struct probe_listener listene
 {
     if (capture->uprobes)
         uprobes__poll(capture->uprobes, listener, last);
+}
+
+int capture__uprobe_program(const struct capture *capture)
+{
+    return bpf_program__fd(capture->programs->progs.weft_uprobe);
 }
 
 // Overload control: halves the sampling rate while weft is falling behind, and doubles it again after each second in

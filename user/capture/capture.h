@@ -44,6 +44,8 @@ bool capture__open_hold(const struct capture *capture, pid_t pid, uint64_t addre
 void capture__place_probes(struct capture *capture, const struct target_view *target);
 int capture__wait_for_probes(struct capture *capture, struct error *error);
 void capture__poll_probes(struct capture *capture, struct probe_listener listener, bool last);
+// The descriptor of the program for agent_probe_attach, borrowed.
+int capture__uprobe_program(const struct capture *capture);
 
 // Returns all records up to `until_ns`, oldest first. They stay in the buffers, and valid, until capture__release.
 const timed_record_array *capture__gather(struct capture *capture, uint64_t until_ns);

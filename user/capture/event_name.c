@@ -58,6 +58,8 @@ static const struct {
     { "cpu", "-F HZ, and is on by default" },
     { "itimer", "-F HZ, and is on by default" },
     { "alloc", "--alloc" },
+    { "nativemem", "--nativemem" },
+    { "nativeleak", "--nativemem" },
     { "live", "--live" },
     { "lock", "--lock" },
     { "wall", "--wall" },

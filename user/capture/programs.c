@@ -26,6 +26,8 @@ static size_t ring_bytes(const struct sampling *sampling, size_t cpus)
         return round_up_pow2(sampling->ring_bytes > min ? sampling->ring_bytes : min);
 
     size_t rate = sampling->cpu_hz + sampling->event_count * EVENTS_PER_SECOND;
+    if (sampling->malloc_interval)
+        rate += 2 * (size_t)EVENTS_PER_SECOND;
     if (sampling->off_cpu || sampling->wall_ns)
         rate += WAITS_PER_SECOND;
     else if (sampling->locks)
@@ -67,7 +69,7 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     bpf_program__set_autoload(programs->progs.weft_tick, sources[SOURCE_COUNTER]);
     bpf_program__set_autoload(programs->progs.weft_tracepoint, sources[SOURCE_TRACEPOINT]);
     bpf_program__set_autoload(programs->progs.weft_kprobe, sources[SOURCE_KPROBE]);
-    bpf_program__set_autoload(programs->progs.weft_uprobe, sources[SOURCE_UPROBE]);
+    bpf_program__set_autoload(programs->progs.weft_uprobe, sources[SOURCE_UPROBE] || sampling->malloc_interval);
 
     bool waits = sampling__waits(sampling);
     enum resume_hook hook = waits ? kernel_resume_hook() : RESUME_BY_TRACEPOINT;

@@ -15,9 +15,10 @@ struct sampling {
     bool locks;                // for the processes whose entries ask for them; see struct lock_config
     const char *const *events; // perf's names, each with an optional /PERIOD
     size_t event_count;
-    uint32_t stack_bytes;  // the most bytes to copy of one user stack
-    uint64_t ring_bytes;   // 0 to derive it from the number of CPUs and the rate
-    bool allow_any_kernel; // run even on a kernel that can hang; see kernel_can_hang
+    uint64_t malloc_interval; // mean bytes between samples of native allocations; 0 for none
+    uint32_t stack_bytes;     // the most bytes to copy of one user stack
+    uint64_t ring_bytes;      // 0 to derive it from the number of CPUs and the rate
+    bool allow_any_kernel;    // run even on a kernel that can hang; see kernel_can_hang
 };
 
 // Whether the scheduler's hooks are needed.
@@ -28,5 +29,6 @@ static inline bool sampling__waits(const struct sampling *sampling)
 
 static inline bool sampling__any(const struct sampling *sampling)
 {
-    return sampling->cpu_hz || sampling__waits(sampling) || sampling->event_count || sampling->safepoints;
+    return sampling->cpu_hz || sampling__waits(sampling) || sampling->event_count || sampling->safepoints ||
+           sampling->malloc_interval;
 }

@@ -12,6 +12,7 @@
 #define DEFAULT_WAIT_NS (10 * MILLISECOND)
 #define DEFAULT_WALL_NS (50 * MILLISECOND)
 #define DEFAULT_ROOTS_NS SECOND
+#define DEFAULT_MALLOC_INTERVAL (256 * KIB)
 
 enum {
     ALL = 0x1000,
@@ -20,6 +21,7 @@ enum {
     LIVE_OBJECTS,
     LIVE_GC,
     LIVE_ROOTS,
+    NATIVE_MEMORY,
     LOCK,
     WALL,
     OFF_CPU,
@@ -39,6 +41,9 @@ static const struct argp_option options[] = {
     { "frequency", 'F', "HZ", 0, "Sample each CPU HZ times a second; 0 for no CPU samples", 0 },
     { "alloc", ALLOC, "SIZE", OPTION_ARG_OPTIONAL, "Sample one allocation per SIZE bytes (default: 512k)", 0 },
     { "live", LIVE, NULL, 0, "Track which sampled objects stay alive, to find leaks", 0 },
+    { "nativemem", NATIVE_MEMORY, "SIZE", OPTION_ARG_OPTIONAL,
+      "Hook a JVM's malloc and mmap, and sample one call per SIZE bytes, with its free (default: 256k); not in --all",
+      0 },
     { "lock", LOCK, "TIME", OPTION_ARG_OPTIONAL, "Record monitor waits and parks of at least TIME (default: 10ms)", 0 },
     { "wall", WALL, "TIME", OPTION_ARG_OPTIONAL, "Sample every thread, running or not, once per TIME (default: 50ms)",
       0 },
@@ -212,6 +217,12 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     case ALL:
         add_all(chosen);
         return 0;
+    case NATIVE_MEMORY: {
+        const char *size = optional_value(state, value);
+        sampling->malloc_interval = size ? size_within("--nativemem", size, 1, GIB) : DEFAULT_MALLOC_INTERVAL;
+        chosen->agent.malloc_hooks = true;
+        return 0;
+    }
     case WALL:
         sampling->wall_ns = optional_time(state, "--wall", value, 100 * MICROSECOND, DEFAULT_WALL_NS);
         return 0;

@@ -176,6 +176,9 @@ static void open_last_gaps(struct run *run, int err)
             run->recorder, "agent", AFFECTS_AGENT_EVENTS,
             "the agent ran in no JVM, so there are no allocations, live objects or locks; they need one");
     }
+    if (run->options.recorder.agent.malloc_hooks && stats->processes && !stats->hooks_connected && !stats->hooks_failed)
+        recorder__open_gap(run->recorder, "native memory", "nativemem, nativeleak",
+                           "no JVM was found, so there are no native allocations; --nativemem hooks only JVMs");
     if (err)
         recorder__open_gap(run->recorder, "end", AFFECTS_ALL,
                            err == -ENOMEM ? "the recording ended early, because memory ran short"

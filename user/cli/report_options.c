@@ -32,7 +32,8 @@ static const struct argp_option options[] = {
       1 },
     { "format", KEY_FORMAT, "FORMAT", 0, "text, html, collapsed or pprof, whatever the suffix", 1 },
     { "event", 'e', "KIND", 0,
-      "cpu, wall, alloc, live, lock, offcpu or the name of a perf event. Text and the page have all kinds by default; "
+      "cpu, wall, alloc, live, nativemem, nativeleak, lock, offcpu or the name of a perf event. Text and the page have "
+      "all kinds by default; "
       "the other formats have CPU, or else the first",
       1 },
     { "threads", KEY_THREADS, NULL, 0, "Add the thread as a frame", 1 },

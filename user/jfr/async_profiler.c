@@ -17,6 +17,8 @@ void async_settings__learn(struct async_settings *settings, const char *name, co
         snprintf(settings->event, sizeof(settings->event), "%s", value);
     } else if (strcmp(name, "interval") == 0) {
         settings->interval = strtoull(value, NULL, 10);
+    } else if (strcmp(name, "nativemem") == 0) {
+        settings->malloc_interval = value[0] == '-' ? 0 : strtoull(value, NULL, 10);
     } else if (strcmp(name, "wall") == 0) {
         settings->has_wall_beside = true;
         settings->wall_ns = strtoull(value, NULL, 10);

@@ -8,6 +8,7 @@
 struct async_settings {
     char event[256];            // as its option has it: cpu, wall, page-faults, a method; empty if unknown
     uint64_t interval, wall_ns; // 0 for its default
+    uint64_t malloc_interval;   // 0 if every call is recorded
     bool has_wall_beside;       // the wall clock is sampled besides `event`
 };
 

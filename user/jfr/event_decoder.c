@@ -201,6 +201,14 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
     case JFR_OLD_OBJECT_SAMPLE:
         complete_live(cpool, record);
         return !cpool->is_weft || type == JFR_OLD_OBJECT_SAMPLE;
+    case JFR_MALLOC:
+        // async-profiler samples one call in each interval of bytes, and gives only that call's own size.
+        if (!cpool->is_weft) {
+            event->native.size = event->weight;
+            event->weight =
+                event->weight > decoder->async.malloc_interval ? event->weight : decoder->async.malloc_interval;
+        }
+        return true;
     case JFR_THREAD_PARK:
     case JFR_MONITOR_ENTER:
     case JFR_MUTEX_WAIT:

@@ -37,6 +37,9 @@
 #define SAFEPOINT_ID NUMBER("safepointId", "Safepoint Identifier", event.safepoint.id)
 #define OPERATION PLAIN("operation", "Operation", JFR_STRING, event.safepoint.operation)
 #define PHASE_NAME PLAIN("name", "Name", JFR_STRING, event.name)
+#define BLOCK_ID FIELD("address", "Identity of the Block", JFR_LONG, UNIT_ADDRESS, event.native.id)
+#define BLOCK_SIZE BYTES("requestedSize", "Requested Size", event.native.size)
+#define BLOCK_TIME TIME("allocationTime", "Allocation Time", event.native.allocated_ns)
 #define APPENDIX \
     NUMBER("appendixSize", "Appendix Size", appendix_size), NUMBER("appendixType", "Appendix Type", appendix_type)
 
@@ -166,6 +169,20 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         SPAN("deadLifetime", "Their Lifetimes Added Up", event.site.dead_lifetime_ns),
         PLAIN("wholeHeap", "After a Collection of the Whole Heap", JFR_BOOLEAN, event.site.whole_heap),
         PROCESS),
+    // Readers of profiler.Malloc add up the sizes and know of no weight, so the weight is written as the size.
+    [JFR_MALLOC] = EVENT("profiler.Malloc", "Native Allocation", EVENT_MALLOC,
+        START, THREAD, STACK, BLOCK_ID,
+        BYTES("size", "Sample Weight", event.weight),
+        APPENDIX, BLOCK_SIZE),
+    [JFR_FREE] = EVENT("profiler.Free", "Native Free", EVENT_FREE,
+        START, THREAD, STACK, BLOCK_ID, APPENDIX,
+        BYTES("weight", "Sample Weight", event.weight),
+        BLOCK_SIZE, BLOCK_TIME),
+    [JFR_NATIVE_BLOCK] = EVENT("weft.NativeBlock", "Unfreed Native Block", EVENT_NATIVE_BLOCK,
+        START, THREAD, STACK, BLOCK_ID,
+        BYTES("weight", "Sample Weight", event.weight),
+        BLOCK_SIZE, BLOCK_TIME,
+        PLAIN("update", "Update Between Snapshots", JFR_BOOLEAN, event.native.is_update)),
     [JFR_MONITOR_ENTER] = EVENT("jdk.JavaMonitorEnter", "Java Monitor Blocked", EVENT_MONITOR,
         START, DURATION, THREAD, STACK,
         PLAIN("monitorClass", "Monitor Class", JFR_CLASS, event.type),

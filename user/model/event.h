@@ -75,6 +75,13 @@ struct event {
             bool whole_heap; // the GC covered the whole heap, so `weight` includes no old garbage
         } site;
         struct {
+            uint64_t id;           // pairs a free with its allocation; an address only in other tools' recordings
+            uint64_t size;         // that the program asked for
+            uint64_t allocated_ns; // unset in an EVENT_MALLOC that was read
+            bool is_update;        // EVENT_NATIVE_BLOCK: it is of no snapshot, but says that a mapping has shrunk
+            bool last;             // EVENT_NATIVE_BLOCK: this is the final snapshot; not stored
+        } native;
+        struct {
             const struct thread *holder; // one of the threads that held the lock during the wait, or NULL
             uint64_t id;                 // the same for the waits and holds of one lock in one process
             uint64_t timeout_ns;         // EVENT_PARK; 0 for none

@@ -19,6 +19,12 @@ enum event_kind {
     EVENT_MUTEX,      // weight: duration
     EVENT_LOCK_HOLD,  // the thread held a lock that others waited for; weight: nanoseconds that the hold stands for
     EVENT_SAFEPOINT,  // count: stops, more than one if they were seen only together; weight: duration
+
+    // Native memory, from malloc or mmap. The weight is bytes, and the thread and the stack are the allocation's.
+    EVENT_MALLOC,
+    EVENT_NATIVE_BLOCK, // a sample that is not freed yet
+    EVENT_FREE,         // has no weight in other tools' recordings
+
     EVENT_COLLECTION, // one GC pause
     EVENT_MEMORY,     // the memory use of a process
     EVENT_LOSS,       // count: how many since the last such event; name: the reason; see model/losses.h
@@ -32,6 +38,7 @@ enum event_class {
     EVENT_CLASS_WAIT,       // a sample with a duration of its own; reports add a table of percentiles
     EVENT_CLASS_SNAPSHOT,   // what is alive at one moment; a later snapshot replaces an earlier one
     EVENT_CLASS_INTERVAL,   // a stretch of time that concerns a whole process, without a stack
+    EVENT_CLASS_RELEASE,    // ends the life of an earlier sample, and is not shown by itself
     EVENT_CLASS_GAUGE,      // a reading, without a stack
     EVENT_CLASS_META,       // describes the recording itself, and is never dropped
 };
@@ -46,6 +53,7 @@ enum event_kind_flag {
     KIND_LOCK = 1 << 2,           // event.lock is set. The agent writes a wait when it ends, however late that is.
     KIND_SCHEDULER = 1 << 3,      // event.wait is set. Short waits are sampled, and long ones are written in parts.
     KIND_LIVE_OBJECT = 1 << 4,    // event.live is set
+    KIND_NATIVE = 1 << 14,        // event.native is set
     // How it lies in time.
     KIND_SPREAD = 1 << 5,          // its value accrues evenly over its duration, so a time range takes a share
     KIND_LASTS_FOR_CHUNK = 1 << 6, // it is written once in each chunk, and holds until the chunk ends

@@ -5,7 +5,8 @@
 #include "model/dictionary.h"
 
 #define LIBRARY_KERNEL "vmlinux"
-#define LIBRARY_JVM "libjvm.so" // also stands for the code that the JVM generates for itself: stubs and adapters
+#define LIBRARY_JVM "libjvm.so"       // also stands for the code that the JVM generates for itself: stubs and adapters
+#define LIBRARY_ALLOCATOR "allocator" // of the made-up innermost frame of a native allocation
 #define LIBRARY_MARKER "weft"
 #define LIBRARY_PROCESS "process" // the library of the made-up outermost frame that names a process
 

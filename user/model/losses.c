@@ -42,6 +42,10 @@ const struct loss_info loss_infos[LOSS_REASON_COUNT] = {
         "samples without Java frames: the agent gave none in time" },
     [LOSS_JAVA_OBJECT] = { "java_object_unread", "times",
         "reads of Java objects given up: a collection was moving them, or they had changed" },
+    [LOSS_NATIVE_SAMPLES] = { "native_samples", "events",
+        "native allocations dropped: they could not be read, or there were too many at once" },
+    [LOSS_NATIVE_UNTRACKED] = { "native_untracked", "objects",
+        "native allocations that cannot show as leaks: there was no room to follow their frees" },
     [LOSS_OUTPUT_SLOW] = { "output_slow", "events", "events dropped: the output was too slow" },
     [LOSS_REPOSITORY_FULL] = { "repository_full", "flushes", "flushes dropped: the repository had no room" },
 };

@@ -85,8 +85,11 @@ static void emit_division(struct memory_gauge *gauge, struct division *division)
     gauge->has_divided = true;
     if (division->succeeded) {
         // A direct buffer is filled with zeros when it is made, so all of it is resident.
-        split_off(event->memory.parts, PART_DIRECT_BUFFERS, gauge->direct_bytes);
-        split_off(event->memory.parts, PART_MALLOC_FREE, process->malloc_free_bytes);
+        uint64_t *parts = event->memory.parts;
+        uint64_t unused = parts[PART_OTHER] - MIN(process->malloc_used_bytes, parts[PART_OTHER]);
+        split_off(parts, PART_DIRECT_BUFFERS, gauge->direct_bytes);
+        // glibc counts as free even the pages that it has given back to the kernel.
+        split_off(parts, PART_MALLOC_FREE, MIN(process->malloc_free_bytes, unused));
         event->memory.rss = 0;
         for (enum memory_part part = 0; part < PART_COUNT; part++)
             event->memory.rss += event->memory.parts[part];

@@ -128,7 +128,10 @@ static void take_event(void *context, const struct event *event)
     if (event_kind_has(event->kind, KIND_NAMED_BY_EVENT))
         note_perf_event(output->stats, event->name->text);
     output->stats->hides_inlining |= setting_hides_inlining(event);
-    if (!event_kind_has(event->kind, KIND_LIVE_OBJECT) || event->live.last)
+    bool is_repeated = event->kind == EVENT_NATIVE_BLOCK
+                           ? !event->native.last
+                           : event_kind_has(event->kind, KIND_LIVE_OBJECT) && !event->live.last;
+    if (!is_repeated)
         output->stats->events[event->kind] += event->count;
     jfr_writer__event(output->writer, event);
 }

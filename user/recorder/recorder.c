@@ -107,6 +107,8 @@ static void record_settings(struct output_writer *output, const struct recorder_
         output_writer__set(output, "off-CPU threshold", "%" PRIu64, sampling->off_cpu_ns);
     if (options->agent.allocations || options->agent.live)
         output_writer__set(output, "allocation interval", "%" PRIu64, options->agent.allocation_interval);
+    if (sampling->malloc_interval)
+        output_writer__set(output, "native allocation interval", "%" PRIu64, sampling->malloc_interval);
     if (options->agent.locks)
         output_writer__set(output, "lock threshold", "%" PRIu64, options->agent.lock_ns);
 }
@@ -114,7 +116,7 @@ static void record_settings(struct output_writer *output, const struct recorder_
 static int open_session(struct recorder *recorder, struct error *error)
 {
     static const struct source_ops *const sources[] = { &memory_source, &sampler_source, &safepoint_source,
-                                                        &agent_source, NULL };
+                                                        &agent_source,  &native_source,  NULL };
     struct session *session = &recorder->session;
     session->sources = sources;
     session->now_ns = clock_now_ns;
@@ -322,7 +324,8 @@ int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, in
 
     memory_limits_check_sharing(recorder->guard, recorder->manager);
 
-    bool attaching = !recorder->selector && agent_request__any(&recorder->session.options.agent);
+    const struct agent_request *agent = &recorder->session.options.agent;
+    bool attaching = !recorder->selector && (agent_request__any(agent) || agent->malloc_hooks);
     uint64_t deadline_ns = drain(recorder) + (attaching ? ATTACH_TIMEOUT_NS : PREPARE_TIMEOUT_NS);
     while (process_manager__is_busy(recorder->manager) && !wait_for_events(recorder, wake_fd, FAST_STEP_MS)) {
         if (drain(recorder) > deadline_ns)

@@ -47,9 +47,10 @@ struct recorder_stats {
     bool hides_inlining;       // some JVM runs without DebugNonSafepoints
     uint64_t bytes;
     uint64_t agents_connected, agents_failed;
-    uint64_t processes;     // that were recorded
-    uint64_t processes_now; // of them, still running
-    uint64_t bpf_ns;        // time in the BPF programs, if the kernel keeps such statistics
+    uint64_t hooks_connected, hooks_failed; // the same for the malloc hooks
+    uint64_t processes;                     // that were recorded
+    uint64_t processes_now;                 // of them, still running
+    uint64_t bpf_ns;                        // time in the BPF programs, if the kernel keeps such statistics
 };
 
 struct recorder;

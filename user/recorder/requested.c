@@ -18,6 +18,8 @@ static bool is_requested(enum event_kind kind, const struct recorder_options *op
         return options->sampling.event_count;
     case EVENT_ALLOCATION:
         return options->agent.allocations;
+    case EVENT_MALLOC:
+        return options->sampling.malloc_interval;
     case EVENT_LIVE:
         return options->agent.live;
     case EVENT_MONITOR:

@@ -1,5 +1,6 @@
 #include "recorder/sample_queue.h"
 
+#include "agent_client/native_blocks.h"
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/text.h"
@@ -26,6 +27,7 @@ struct sample_queue {
     struct offcpu_tracker *tracker;
     struct lock_tracker *locks;
     struct thread_names *names;
+    struct native_blocks *const *blocks;
 
     ARRAY(struct item) items; // oldest first
     ARRAY(struct walk) walks;
@@ -43,6 +45,11 @@ struct sample_queue *sample_queue__new(struct session *session, struct process_s
         .session = session, .emitter = emitter, .unwinder = unwinder, .tracker = tracker, .locks = locks, .names = names
     };
     return queue;
+}
+
+void sample_queue__send_mallocs(struct sample_queue *queue, struct native_blocks *const *blocks)
+{
+    queue->blocks = blocks;
 }
 
 static const struct wait *wait_of(const struct record *record)
@@ -218,6 +225,11 @@ static void emit(struct sample_queue *queue, const struct item *queued, struct a
     if (!for_agent && !(wait && wait->info.flags & WAIT_REPORTED)) {
         queue->session->stats.stacks++;
         queue->session->stats.whole_stacks += item->stack && item->outcome == WALK_WHOLE;
+    }
+    if (item->record->type == RECORD_MALLOC) {
+        if (*queue->blocks)
+            native_blocks__set_stack(*queue->blocks, record__snapshot(item->record), item->thread, item->stack);
+        return;
     }
     if (wait) {
         offcpu_tracker__take(queue->tracker, wait, item->thread, item->waker, item->stack);

@@ -16,6 +16,9 @@ struct sample_queue *sample_queue__new(struct session *session, struct process_s
                                        struct thread_names *names);
 void sample_queue__free(struct sample_queue *queue);
 
+// The stacks of native allocations go to the table in `*blocks`, whenever there is one.
+void sample_queue__send_mallocs(struct sample_queue *queue, struct native_blocks *const *blocks);
+
 // `record` is borrowed until sample_queue__walk. `waker` is for a wait, and may be NULL.
 void sample_queue__add(struct sample_queue *queue, const struct record *record, const struct thread *waker);
 

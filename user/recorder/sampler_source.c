@@ -44,6 +44,7 @@ static void *open_sampler(struct process_state *process)
     sampler->locks = session->options.sampling.locks ? lock_tracker__new(process) : NULL;
     sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker, sampler->locks,
                                        sampler->names);
+    sample_queue__send_mallocs(sampler->queue, &process->native_blocks);
     sampler->wait_ends_lost_ns = session->wait_ends_lost_ns;
     sampler->entry.flags = process->config.follow ? TARGET_FOLLOW : 0;
     if (process->config.needs_entry && target__pidfd(process->target) >= 0)

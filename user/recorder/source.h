@@ -40,8 +40,10 @@ struct process_state {
     struct agent_client *agent;   // the agent source's connection, which other sources may borrow; or NULL
     struct cgroup_memory *cgroup; // see process_state__cgroup
     bool has_sought_cgroup;
-    uint64_t malloc_free_bytes;   // what the allocator keeps of freed memory, as last heard; 0 without --nativemem
     struct stop_times stop_times; // the safepoint source keeps them
+    // The native source's: its table while it has a session, and the allocator's own figures as last heard, or 0.
+    struct native_blocks *native_blocks;
+    uint64_t malloc_used_bytes, malloc_free_bytes;
 };
 
 // The process's memory cgroup, opened on first use. Borrowed. NULL if the process has ended, or has no such cgroup.
@@ -84,4 +86,4 @@ struct source_ops {
     void (*begin_chunk)(void *source);
 };
 
-extern const struct source_ops sampler_source, agent_source, memory_source, safepoint_source;
+extern const struct source_ops sampler_source, agent_source, memory_source, safepoint_source, native_source;

@@ -195,7 +195,8 @@ bool frame_is_of_application(const struct frame *frame)
 // Ranks a frame by how much it says about why the thread is here, from 0 to 4.
 static int relevance(const struct frame *frame)
 {
-    static const char *const system_libraries[] = { "libc.", "libc-", "libpthread", "ld-", "vdso", "[vdso", NULL };
+    static const char *const system_libraries[] = { "libc.", "libc-", "libpthread",      "ld-",
+                                                    "vdso",  "[vdso", LIBRARY_ALLOCATOR, NULL };
     const char *type = frame->method->type->name->text;
     if (frame__is_java(frame))
         return frame_is_of_application(frame) ? 4 : 3;

@@ -130,17 +130,18 @@ static void put_series(struct page *page, const struct series *series)
     fputs("]}", page->out);
 }
 
-static void put_suspect(struct page *page, size_t index)
+static void put_suspect(struct page *page, const struct leaks *leaks, size_t index)
 {
-    const struct leak_site *site = page->report->leaks.sites.items[index];
+    const struct leak_site *site = leaks->sites.items[index];
     fputc('{', page->out);
     put_member(page, "trend", trend_name(site->trend));
-    put_member(page, "type", type_name(page->report->dict, site->type)->text);
+    phrase_site_title(&page->scratch, page->report->dict, site);
+    put_scratch(page, "type");
     phrase_retained(&page->scratch, site);
     put_scratch(page, "retained");
     phrase_holder(&page->scratch, site);
-    put_scratch(page, "path");
-    phrase_difference(&page->scratch, &page->report->leaks, index);
+    put_scratch(page, site->heap->is_native ? "note" : "path");
+    phrase_difference(&page->scratch, leaks, index);
     put_scratch(page, "difference");
     phrase_growth(&page->scratch, site);
     put_scratch(page, "growth");
@@ -161,17 +162,16 @@ static void put_suspect(struct page *page, size_t index)
     fprintf(page->out, "[%ld,%lu]]}", (long)(MAX(site->heap->last_ns, ns) - start_ns), bytes);
 }
 
-static void put_leaks(struct page *page)
+static void put_leaks(struct page *page, const struct leaks *leaks, const char *notes_key, const char *key)
 {
-    const struct leaks *leaks = &page->report->leaks;
-    phrase_leak_notes(&page->scratch, page->report);
-    put_scratch(page, "leakNotes");
-    fputs("\"suspects\":[", page->out);
+    phrase_leak_notes(&page->scratch, page->report, leaks);
+    put_scratch(page, notes_key);
+    fprintf(page->out, "\"%s\":[", key);
     for (size_t i = 0;
          !page->report->options->compare && i < MIN(leaks->sites.count, MAX_SUSPECTS) && leaks->sites.items[i]->samples;
          i++) {
         fputs(comma(i), page->out);
-        put_suspect(page, i);
+        put_suspect(page, leaks, i);
     }
     fputs("],\n", page->out);
 }
@@ -186,7 +186,7 @@ static void put_memory(struct page *page)
     for (size_t i = 0; i < MIN(report->memory.histories.count, MAX_MEMORY_PLOTS); i++) {
         const struct memory_history *history = report->memory.histories.items[i];
         fprintf(page->out, "%s{", comma(i));
-        memory_history__phrase(history, false, &page->scratch);
+        memory_history__phrase(history, report->native.leaks.sites.count, &page->scratch);
         put_scratch(page, "verdict");
         fprintf(page->out, "\"process\":%ld,\"points\":[", number_of(&page->processes, history->process));
         array__each (point, &history->points) {
@@ -307,7 +307,8 @@ static void put_data(struct page *page, const struct series *chosen)
         put_series(page, report->series.items[i]);
     }
     fputs("],\n", page->out);
-    put_leaks(page);
+    put_leaks(page, &report->leaks, "leakNotes", "suspects");
+    put_leaks(page, &report->native.leaks, "nativeLeakNotes", "nativeSuspects");
     put_memory(page);
     put_threads(page);
     put_stacks(page);

@@ -9,7 +9,7 @@
 
 #define MAX_POINTS 240
 
-static struct heap *heap_of(struct leaks *leaks, const struct process *process)
+struct heap *leaks__heap(struct leaks *leaks, const struct process *process)
 {
     uint64_t key = process__key(process);
     struct heap *heap = map__get(&leaks->by_process, key);
@@ -94,6 +94,12 @@ static struct leak_site *site_of(struct leaks *leaks, struct heap *heap, const s
         site->stack_bytes = event->weight;
     }
     return site;
+}
+
+struct leak_site *leaks__site(struct leaks *leaks, const struct process *process, const struct stack *stack,
+                              uint64_t weight)
+{
+    return site_of(leaks, leaks__heap(leaks, process), stack, &(struct event){ .weight = weight });
 }
 
 static void thin_history(struct leak_site *site)
@@ -213,7 +219,7 @@ static void add_survivor(struct leaks *leaks, struct heap *heap, const struct ev
 
 void leaks__add(struct leaks *leaks, const struct event *event, const struct stack *stack, uint64_t chunk)
 {
-    struct heap *heap = heap_of(leaks, event->process);
+    struct heap *heap = leaks__heap(leaks, event->process);
     if (event_kind_has(event->kind, KIND_LIVE_OBJECT)) {
         add_survivor(leaks, heap, event, stack, chunk);
         return;
@@ -238,14 +244,14 @@ void leaks__pass_over(struct leaks *leaks, const struct event *object, uint64_t 
 
 void leaks__add_collection(struct leaks *leaks, const struct process *process)
 {
-    struct heap *heap = heap_of(leaks, process);
+    struct heap *heap = leaks__heap(leaks, process);
     heap->has_collections = heap->was_collected = true;
 }
 
 void leaks__add_setting(struct leaks *leaks, const struct event *setting)
 {
     if (setting->name && setting->process && strcmp(setting->name->text, SETTING_NO_PATH) == 0)
-        heap_of(leaks, setting->process)->no_path = setting->setting.value;
+        leaks__heap(leaks, setting->process)->no_path = setting->setting.value;
 }
 
 static int by_suspicion(const void *one, const void *other)

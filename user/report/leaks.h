@@ -34,6 +34,7 @@ struct leak_site {
 
     // At the final snapshot.
     uint64_t bytes, samples, oldest_ns;
+    double variance;      // of `bytes`; only for native memory
     uint64_t early_bytes; // of the objects that were allocated before the middle of the heap's history
     uint32_t collections;
     // The path to a GC root as text, or NULL. It is that of an old object, from the latest snapshot that had a path.
@@ -51,6 +52,7 @@ struct heap {
     uint64_t snapshot_ns, snapshot_chunk;
     uint64_t first_ns, last_ns, snapshots;                // of the sites' histories
     bool has_site_events, has_collections, was_collected; // was_collected: since the latest snapshot
+    bool is_native;                                       // see native_leaks.h
     uint64_t whole_ns;            // the time of the latest snapshot after a GC of the whole heap, or 0
     const struct symbol *no_path; // why a search for roots gave an object no path; NULL if none ran
     struct map sites;
@@ -72,6 +74,10 @@ struct leaks {
     ARRAY(struct leak_site *) sites;
 };
 
+struct heap *leaks__heap(struct leaks *leaks, const struct process *process);
+// The site of memory that has no class. It is shown by the stack that was given with the greatest `weight`.
+struct leak_site *leaks__site(struct leaks *leaks, const struct process *process, const struct stack *stack,
+                              uint64_t weight);
 // Takes an EVENT_LIVE or an EVENT_LIVE_SITE. `stack` is the event's, or a placeholder if it has none.
 void leaks__add(struct leaks *leaks, const struct event *event, const struct stack *stack, uint64_t chunk);
 // Takes a live object that the filters leave out. It still shows that a snapshot was taken.

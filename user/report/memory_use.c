@@ -161,9 +161,9 @@ static void phrase_next_step(struct buffer *out, enum memory_part part, uint32_t
         break;
     default:
         if (has_native_leaks)
-            buffer__printf(out, "To see who allocated it: weft report -e nativeleak");
+            buffer__printf(out, "The native leak suspects (-e nativeleak) say who allocated it");
         else
-            buffer__printf(out, "To see who touches new pages: weft record -e page-faults -p %u", pid);
+            buffer__printf(out, "To see who allocates it: weft record --nativemem -p %u", pid);
     }
 }
 

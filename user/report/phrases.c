@@ -120,10 +120,10 @@ void phrase_omissions(struct buffer *out, const struct report *report, const cha
         buffer__printf(out, "%.*s\n", (int)report->alignment_note.size, (const char *)report->alignment_note.bytes);
 }
 
-static void phrase_too_short(struct buffer *out, const struct report *report)
+static void phrase_too_short(struct buffer *out, const struct report *report, const struct leaks *leaks)
 {
     const struct heap *best = NULL;
-    array__each (site, &report->leaks.sites) {
+    array__each (site, &leaks->sites) {
         if ((*site)->trend != TREND_TOO_SHORT)
             return;
         if (!best || (*site)->heap->snapshots > best->snapshots)
@@ -133,6 +133,9 @@ static void phrase_too_short(struct buffer *out, const struct report *report)
         buffer__printf(out, "Growth is recorded for sites, not for threads; leave out --thread to have it judged.");
     else if (best && report->options->filter.labels.count)
         buffer__printf(out, "Growth is recorded for sites, not for labels; leave out --label to have it judged.");
+    else if (best && best->is_native)
+        buffer__printf(out, "The recording is too short to judge growth, which needs %s. Record for longer.",
+                       format_time(LEAKS_MIN_SPAN).text);
     else if (best)
         buffer__printf(
             out,
@@ -142,11 +145,11 @@ static void phrase_too_short(struct buffer *out, const struct report *report)
             format_time(best->last_ns - best->first_ns).text, LEAKS_MIN_SNAPSHOTS, format_time(LEAKS_MIN_SPAN).text);
 }
 
-void phrase_leak_notes(struct buffer *out, const struct report *report)
+void phrase_leak_notes(struct buffer *out, const struct report *report, const struct leaks *leaks)
 {
     size_t before = out->size;
-    phrase_too_short(out, report);
-    array__each (site, &report->leaks.sites) {
+    phrase_too_short(out, report, leaks);
+    array__each (site, &leaks->sites) {
         if ((*site)->samples && (*site)->heap->has_site_events && heap__may_have_garbage((*site)->heap)) {
             buffer__printf(
                 out,
@@ -156,6 +159,11 @@ void phrase_leak_notes(struct buffer *out, const struct report *report)
             return;
         }
     }
+}
+
+void phrase_site_title(struct buffer *out, struct dictionary *dict, const struct leak_site *site)
+{
+    buffer__printf(out, "%s", site->heap->is_native ? native_site__title(site) : type_name(dict, site->type)->text);
 }
 
 void phrase_retained(struct buffer *out, const struct leak_site *site)
@@ -172,7 +180,9 @@ void phrase_growth(struct buffer *out, const struct leak_site *site)
 
 void phrase_holder(struct buffer *out, const struct leak_site *site)
 {
-    if (site->path)
+    if (site->heap->is_native)
+        buffer__printf(out, "%s", native_site__advice(site) ?: "");
+    else if (site->path)
         buffer__printf(out, "%s", site->path->text);
     else if (site->heap->no_path)
         buffer__printf(out, "unknown: %s", site->heap->no_path->text);
@@ -202,7 +212,9 @@ void phrase_difference(struct buffer *out, const struct leaks *leaks, size_t ind
 void phrase_confidence(struct buffer *out, const struct leak_site *site)
 {
     buffer__printf(out, "%s sample%s", format_count(site->samples).text, site->samples == 1 ? "" : "s");
-    if (site->samples)
+    if (site->heap->is_native && site->variance > 0)
+        buffer__printf(out, ", ±%.0f%%", 100 * sqrt(site->variance) / fmax((double)site->bytes, 1));
+    else if (site->samples && !site->heap->is_native)
         buffer__printf(out, ", ±%.0f%%", 100 / sqrt((double)site->samples));
 }
 
@@ -215,10 +227,11 @@ void phrase_age(struct buffer *out, const struct leak_site *site)
     if (site->collections)
         buffer__printf(out, " and survived %u collection%s", site->collections, site->collections == 1 ? "" : "s");
     if (site->dead_samples)
-        buffer__printf(out, "; %s died, at %s on average", format_count(site->dead_samples).text,
+        buffer__printf(out, "; %s %s, at %s on average", format_count(site->dead_samples).text,
+                       site->heap->is_native ? "freed" : "died",
                        format_time(site->dead_lifetime_ns / site->dead_samples).text);
     else if (site->heap->has_site_events)
-        buffer__printf(out, "; none was seen to die");
+        buffer__printf(out, site->heap->is_native ? "; none was freed" : "; none was seen to die");
 }
 
 void phrase_wait_details(struct buffer *out, const struct report *report, const struct wait_group *group)

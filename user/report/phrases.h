@@ -19,12 +19,14 @@ void phrase_notes(struct buffer *out, const struct report *report);
 void phrase_omissions(struct buffer *out, const struct report *report, const char *kind);
 
 // Why no site can be judged, and whether the last snapshot includes garbage: a line each, or nothing.
-void phrase_leak_notes(struct buffer *out, const struct report *report);
+void phrase_leak_notes(struct buffer *out, const struct report *report, const struct leaks *leaks);
+// What the site allocates: a class, or a kind of native memory.
+void phrase_site_title(struct buffer *out, struct dictionary *dict, const struct leak_site *site);
 // "60 MiB retained", or "up to" so much.
 void phrase_retained(struct buffer *out, const struct leak_site *site);
 // "+1.2 MiB/s"; nothing for a steady site.
 void phrase_growth(struct buffer *out, const struct leak_site *site);
-// The path to a root, or why there is none.
+// The path to a root, or why there is none. For native memory, any advice on that kind of memory.
 void phrase_holder(struct buffer *out, const struct leak_site *site);
 // "has a/B.c:4 where suspect 1 has a/B.d:9"; nothing if no earlier suspect looks the same.
 void phrase_difference(struct buffer *out, const struct leaks *leaks, size_t index);

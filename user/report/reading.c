@@ -37,7 +37,7 @@ static kind_set unused_kinds(const struct report *report)
     kind_set unused = 0;
     for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++)
         unused |= event_kind_reported_as(kind) == wanted ? 0 : kind_bit(kind);
-    return unused;
+    return wanted == EVENT_NATIVE_BLOCK ? unused & ~(kind_bit(EVENT_MALLOC) | kind_bit(EVENT_FREE)) : unused;
 }
 
 static kind_set all_but_waits(void)

@@ -37,6 +37,7 @@ struct report *report__new(struct report_options *options)
         .naming = { .dict = dict, .lines = options->lines, .annotate = options->annotate, .stable = options->compare },
         .plain_naming.dict = dict,
         .leaks.dict = dict,
+        .native.leaks.dict = dict,
         .holders.dict = dict,
         .long_waits.whole = { take_whole, report },
         .slot_ns = FIRST_SLOT,
@@ -61,6 +62,7 @@ void report__free(struct report *report)
     }
     buffer__free(&report->alignment_note);
     leaks__free(&report->leaks);
+    native_leaks__free(&report->native);
     memory_use__free(&report->memory);
     holders__free(&report->holders);
     deadlocks__free(&report->deadlocks);
@@ -340,7 +342,7 @@ static void take_whole(void *context, const struct event *event)
         part = *event;
         if (event__lasts_for_chunk(event))
             part.time_ns = MAX(part.time_ns, report->period.from_ns);
-        bool is_sample = event_kind_has_stacks(event->kind);
+        bool is_sample = event_kind_has_stacks(event->kind) || (event->kind == EVENT_FREE && event->weight);
         bool in_time = event__clip(&part, report->period.from_ns, report->period.to_ns);
         if (!in_time || (is_sample && !filter__wants(&report->options->filter, &report->plain_naming, event,
                                                      detail_of(report, event)))) {
@@ -352,7 +354,11 @@ static void take_whole(void *context, const struct event *event)
         event = &part;
     }
 
-    if (!event_kind_has_stacks(event->kind))
+    if (event_kind_has(event->kind, KIND_NATIVE)) {
+        native_leaks__add(&report->native, event, stack_of(report, event), report->chunks);
+        if (event_kind_is_additive(event->kind))
+            report__add(report, event);
+    } else if (!event_kind_has_stacks(event->kind))
         add_bookkeeping(report, event);
     else if (event_kinds[event->kind].class == EVENT_CLASS_SNAPSHOT)
         leaks__add(&report->leaks, event, stack_of(report, event), report->chunks);
@@ -375,12 +381,11 @@ void report__take(void *context, const struct event *event)
 }
 
 // Adds the live objects of the final snapshots to their series, each at the time of its allocation.
-static void add_survivors(struct report *report)
+static void add_survivors(struct report *report, const struct leaks *leaks, enum event_kind kind)
 {
-    leaks__judge(&report->leaks, !filter__divides_sites(&report->options->filter));
-    array__each (heap, &report->leaks.heaps) {
+    array__each (heap, &leaks->heaps) {
         array__each (survivor, &(*heap)->survivors) {
-            struct event event = { .kind = EVENT_LIVE,
+            struct event event = { .kind = kind,
                                    .time_ns = (*heap)->snapshot_ns - survivor->age_ns,
                                    .process = (*heap)->process,
                                    .thread = survivor->thread,
@@ -392,9 +397,9 @@ static void add_survivors(struct report *report)
             report__add(report, &event);
         }
     }
-    array__each (entry, &report->leaks.sites) {
+    array__each (entry, &leaks->sites) {
         const struct leak_site *site = *entry;
-        struct event event = { .kind = EVENT_LIVE,
+        struct event event = { .kind = kind,
                                .time_ns = site->heap->last_ns,
                                .process = site->heap->process,
                                .count = site->samples,
@@ -426,10 +431,15 @@ void report__end_side(struct report *report)
 {
     long_waits__flush(&report->long_waits);
     holders__join(&report->holders);
-    add_survivors(report);
+    bool of_whole_sites = !filter__divides_sites(&report->options->filter);
+    leaks__judge(&report->leaks, of_whole_sites);
+    add_survivors(report, &report->leaks, EVENT_LIVE);
+    native_leaks__judge(&report->native, report->sides[report->side].start_ns, of_whole_sites);
+    add_survivors(report, &report->native.leaks, EVENT_NATIVE_BLOCK);
     memory_use__judge(&report->memory);
     if (report->options->compare && report->side == 0) {
         leaks__free(&report->leaks);
+        native_leaks__free(&report->native);
         report->side = 1;
         report->origin_ns = 0;
         return;

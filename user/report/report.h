@@ -8,6 +8,7 @@
 #include "report/leaks.h"
 #include "report/long_waits.h"
 #include "report/memory_use.h"
+#include "report/native_leaks.h"
 #include "report/omissions.h"
 #include "report/safepoints.h"
 #include "report/series.h"
@@ -59,6 +60,7 @@ struct report {
     ARRAY(struct series *) series;
     struct leaks leaks;
     struct deadlocks deadlocks;
+    struct native_leaks native;
     struct map processes; // process -> the number of its events
     struct {
         uint64_t count, total_ns, longest_ns;
@@ -86,6 +88,14 @@ struct report {
 static inline bool report__has(const struct report *report, enum report_format_flag flag)
 {
     return report_format_flags[report->options->format] & flag;
+}
+
+// The leak suspects that go with a series, or NULL.
+static inline const struct leaks *report__leaks(const struct report *report, const struct series *series)
+{
+    return series->kind == EVENT_LIVE           ? &report->leaks
+           : series->kind == EVENT_NATIVE_BLOCK ? &report->native.leaks
+                                                : NULL;
 }
 
 // `options` is borrowed.

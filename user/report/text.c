@@ -4,6 +4,7 @@
 
 #include "report/formats.h"
 #include "report/phrases.h"
+#include "report/pools.h"
 #include "report/printer.h"
 #include "report/ranking.h"
 
@@ -250,18 +251,20 @@ static void print_waits(struct text *text)
     }
 }
 
-static void print_suspect(struct text *text, const struct leak_site *site, size_t number)
+static void print_suspect(struct text *text, const struct leaks *leaks, size_t number)
 {
+    const struct leak_site *site = leaks->sites.items[number - 1];
     PRINT("%s", "");
-    buffer__printf(LINE, "  %zu. %s: %s, ", number, trend_name(site->trend),
-                   type_name(text->report->dict, site->type)->text);
+    buffer__printf(LINE, "  %zu. %s: ", number, trend_name(site->trend));
+    phrase_site_title(LINE, text->report->dict, site);
+    buffer__printf(LINE, ", ");
     phrase_retained(LINE, site);
     buffer__printf(LINE, " (");
     phrase_confidence(LINE, site);
     buffer__printf(LINE, ")%s", site->heap->snapshots > 1 && site->trend != TREND_STEADY ? ", " : "");
     phrase_growth(LINE, site);
     PRINT("%s", "");
-    if (text->report->leaks.heaps.count > 1 && site->heap->process) {
+    if (leaks->heaps.count > 1 && site->heap->process) {
         buffer__printf(LINE, "     in       ");
         phrase_process(LINE, site->heap->process);
         PRINT("%s", "");
@@ -269,10 +272,13 @@ static void print_suspect(struct text *text, const struct leak_site *site, size_
     buffer__printf(LINE, "     age      ");
     phrase_age(LINE, site);
     PRINT("%s", "");
-    buffer__printf(LINE, "     held by  ");
-    phrase_holder(LINE, site);
-    PRINT("%s", "");
-    phrase_difference(&text->scratch, &text->report->leaks, number - 1);
+    phrase_holder(&text->scratch, site);
+    if (text->scratch.size)
+        PRINT("     %s  %s", site->heap->is_native ? "note   " : "held by", buffer__text(&text->scratch));
+    text->scratch.size = 0;
+    if (site->heap->is_native && pool_of_frame(site->stack->frames[0]))
+        return;
+    phrase_difference(&text->scratch, leaks, number - 1);
     if (text->scratch.size)
         PRINT("     differs  %s", buffer__text(&text->scratch));
     text->scratch.size = 0;
@@ -280,14 +286,19 @@ static void print_suspect(struct text *text, const struct leak_site *site, size_
     print_stack(text, site->stack, 14, true);
 }
 
-static void print_suspects(struct text *text)
+static void print_suspects(struct text *text, const struct leaks *leaks)
 {
-    const struct leaks *leaks = &text->report->leaks;
     print_heading(text, "Leak suspects, by growth and then by what they retain");
-    phrase_leak_notes(&text->scratch, text->report);
+    phrase_leak_notes(&text->scratch, text->report, leaks);
     printer__lines(&text->printer, 2, &text->scratch);
-    for (size_t i = 0; i < MIN(leaks->sites.count, text->few) && leaks->sites.items[i]->samples; i++)
-        print_suspect(text, leaks->sites.items[i], i + 1);
+    // A JVM always has a few samples of its own native memory outstanding, which would only distract.
+    for (size_t i = 0; i < MIN(leaks->sites.count, text->few) && leaks->sites.items[i]->samples; i++) {
+        const struct leak_site *site = leaks->sites.items[i];
+        if (site->heap->is_native && site->trend != TREND_GROWING && site->bytes < text->total / 50 && i > 0 &&
+            !text->report->options->top)
+            break;
+        print_suspect(text, leaks, i + 1);
+    }
 }
 
 static void print_section(struct text *text, const struct series *series)
@@ -301,8 +312,9 @@ static void print_section(struct text *text, const struct series *series)
     print_title(text, idle);
     if (!text->total)
         return;
-    if (event_kinds[series->kind].class == EVENT_CLASS_SNAPSHOT && text->report->leaks.sites.count) {
-        print_suspects(text);
+    const struct leaks *leaks = report__leaks(text->report, series);
+    if (leaks && leaks->sites.count) {
+        print_suspects(text, leaks);
         return;
     }
 
@@ -346,8 +358,9 @@ void write_text(FILE *out, struct report *report, const struct series *chosen)
         if (!report->options->kind || *series == chosen || series__is_called(*series, report->options->kind))
             print_section(&text, *series);
     }
-    for (size_t i = 0; !report->options->kind && i < MIN(report->memory.histories.count, MAX(text.few * 3 / 5, 1)); i++)
-        memory_history__print(report->memory.histories.items[i], false, &text.printer);
+    bool shows_memory = !report->options->kind || (chosen && event_kind_has(chosen->kind, KIND_NATIVE));
+    for (size_t i = 0; shows_memory && i < MIN(report->memory.histories.count, MAX(text.few * 3 / 5, 1)); i++)
+        memory_history__print(report->memory.histories.items[i], report->native.leaks.sites.count, &text.printer);
     printer__free(&text.printer);
     buffer__free(&text.scratch);
 }

@@ -24,6 +24,8 @@ CONVERTER_CLASSES = {
     "profiler.LiveObject": "LiveObject",
     "jdk.JavaMonitorEnter": "ContendedLock",
     "jdk.ThreadPark": "ContendedLock",
+    "profiler.Malloc": "MallocEvent",
+    "profiler.Free": "MallocEvent",
 }
 
 

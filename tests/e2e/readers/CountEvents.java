@@ -9,6 +9,7 @@ import one.jfr.event.ContendedLock;
 import one.jfr.event.Event;
 import one.jfr.event.ExecutionSample;
 import one.jfr.event.LiveObject;
+import one.jfr.event.MallocEvent;
 import org.openjdk.jmc.common.IMCFrame;
 import org.openjdk.jmc.common.IMCStackTrace;
 import org.openjdk.jmc.common.item.IItem;
@@ -60,7 +61,7 @@ public class CountEvents {
         try (JfrReader reader = new JfrReader(path)) {
             for (Event event; (event = reader.readEvent()) != null; ) {
                 if (!(event instanceof ExecutionSample || event instanceof AllocationSample
-                        || event instanceof LiveObject || event instanceof ContendedLock))
+                        || event instanceof LiveObject || event instanceof ContendedLock || event instanceof MallocEvent))
                     continue;
                 StackTrace trace = reader.stackTraces.get(event.stackTraceId);
                 long frames = 0;

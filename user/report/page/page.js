@@ -2,6 +2,7 @@
 // Joins the controls to the graph, the timeline and the panel.
 
 const MOST_CHOICES = 1000;
+const SURVIVORS = new Set(["live", "nativeleak"]);
 
 class Page {
   constructor(data) {
@@ -93,7 +94,7 @@ class Page {
     this.panel = 0;
     $("omissions").hidden = !series.omissions;
     $("omissions").replaceChildren(...series.omissions.trim().split("\n").map((line) => paragraph(line)));
-    $("timeline").title = series.name === "live" ? "When the surviving objects were allocated" : "";
+    $("timeline").title = SURVIVORS.has(series.name) ? "When what survives was allocated" : "";
     this.flame.zoomed = null;
     Page.tabs($("kinds"), all.map((each) => each.title), all.indexOf(series), (i) => this.choose(all[i]));
     $("idle").parentNode.hidden = !series.buckets.some((value, at) => at % BUCKET === 2 && value & 1);
@@ -179,7 +180,7 @@ class Page {
     const { root, totals } = this.tree, series = this.series, zoomed = this.flame.zoomed;
     if (zoomed.parent) return `Zoomed into ${this.tree.text(zoomed)}: ${this.amount(zoomed)}`;
     if (totals) return `${formatValue(totals[0], series)} before, ${formatValue(totals[1], series)} after; widths are the mean of both shares`;
-    const when = this.range ? `${this.series.name === "live" ? " allocated" : ""} from ${this.timeline.describe(this.range)}` : "";
+    const when = this.range ? `${SURVIVORS.has(this.series.name) ? " allocated" : ""} from ${this.timeline.describe(this.range)}` : "";
     const folded = $("idle").parentNode.hidden || $("idle").checked ? "" : ", without idle threads";
     return `${formatValue(root.value, series)}${when}${folded}`;
   }
@@ -226,12 +227,13 @@ class Page {
       $(`sort-${order.key}`).focus();
     };
     const isChosen = (owned) => ["pod", "process"].every((id) => !$(id).value || this.facetsOf(owned)[id] === $(id).value);
-    const suspects = series.name !== "live" ? [] : data.suspects.filter(isChosen), memory = data.memory.filter(isChosen);
+    const [all, leakNotes] = series.name === "nativeleak" ? [data.nativeSuspects, data.nativeLeakNotes] : [data.suspects, data.leakNotes];
+    const suspects = SURVIVORS.has(series.name) ? all.filter(isChosen) : [], memory = data.memory.filter(isChosen);
     const waits = series.waits.filter((wait) => !wait.idle || $("idle").checked);
     const hasLosses = /^(Lost|Incomplete)/m.test(data.notes);
     this.panels = [
       data.deadlocks && { title: "Deadlocks", make: () => deadlockCards(data.deadlocks) },
-      suspects.length && { title: "Leak suspects", make: () => suspectCards(data, suspects, find) },
+      suspects.length && { title: "Leak suspects", make: () => suspectCards(data, suspects, leakNotes, find) },
       series.waits.length && { title: "Waits", make: () => waitCards(waits, find) },
       { title: "Methods", make: () => methodTable(this.tree, this.matches, this.order, reorder, find) },
       memory.length && { title: "Memory", make: () => memoryCards(data, memory) },

@@ -61,20 +61,21 @@ function growthPlot(history) {
 const fact = (name, text) => element("p", {}, element("span", { className: "faint" }, `${name} `), text);
 const withoutLine = (site) => site.replace(/:\d+$/, "");
 
-function suspectCards(data, suspects, find) {
+function suspectCards(data, suspects, notes, find) {
   const cards = suspects.map((suspect) => {
     const { history, trend } = suspect;
     const card = element("article", { className: trend === "growing" ? trend : "" },
       element("h3", {}, element("span", { className: "badge" }, trend), suspect.type),
       paragraph([`${suspect.retained} (${suspect.confidence})`, suspect.growth].filter(Boolean).join(", ")),
       fact("Made at", suspect.site), fact("Age:", suspect.age));
-    card.append(fact("Held by", suspect.path.replaceAll(" <- ", " ← ")));
+    if (suspect.note) card.append(paragraph(suspect.note));
+    if (suspect.path) card.append(fact("Held by", suspect.path.replaceAll(" <- ", " ← ")));
     if (suspect.difference) card.append(fact("Its stack", suspect.difference));
     if (data.processes.length > 1 && suspect.process >= 0) card.append(fact("In", data.processes[suspect.process].name));
     if (history.at(-1)[0] > history[0][0]) card.append(...growthPlot(history));
     return activates(card, () => find(withoutLine(suspect.site)));
   });
-  return data.leakNotes ? [paragraph(data.leakNotes, "faint"), ...cards] : cards;
+  return notes ? [paragraph(notes, "faint"), ...cards] : cards;
 }
 
 // The text has a heading for each cycle, an indented line for each thread, and that thread's frames further in.
