@@ -148,6 +148,15 @@ static __always_inline void send_phase(const struct safepoint_watch *watch, cons
     bpf_ringbuf_submit(record, wake_flag(bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)));
 }
 
+// The counters do not show a safepoint that began before weft first read them, as in a JVM that hangs. The log does,
+// for as long as its newest entry is the start of that operation.
+static __always_inline bool is_in_earlier_safepoint(struct safepoint_watch *watch)
+{
+    if (watch->earlier_log_index && watch->earlier_log_index != 1 + user_int(watch->offsets.log_index))
+        watch->earlier_log_index = 0;
+    return watch->earlier_log_index;
+}
+
 // Runs in the VM thread, so the counters cannot change meanwhile.
 __noinline int observe_vm_thread(__u32 pid)
 {
@@ -160,8 +169,12 @@ __noinline int observe_vm_thread(__u32 pid)
             return 0;
     }
     bool has_ended = counters[SAFEPOINT_TIME] != watch->before[SAFEPOINT_TIME];
-    if (!has_ended && counters[SAFEPOINTS_BEGUN] == watch->before[SAFEPOINTS_BEGUN])
-        return 0;
+    if (!has_ended && counters[SAFEPOINTS_BEGUN] == watch->before[SAFEPOINTS_BEGUN] &&
+        !is_in_earlier_safepoint(watch)) {
+        if (watch->phase == PHASE_RUNNING)
+            return 0;
+        has_ended = true; // what seemed to be an earlier safepoint was none, which a record without any growth says
+    }
 
     __u32 phase = has_ended                                                             ? PHASE_RUNNING
                   : counters[SAFEPOINT_SYNC_TIME] == watch->before[SAFEPOINT_SYNC_TIME] ? PHASE_SYNCHRONIZING
@@ -170,6 +183,8 @@ __noinline int observe_vm_thread(__u32 pid)
         watch->seen_ns = bpf_ktime_get_ns();
     if (phase == PHASE_SYNCHRONIZING && !watch->is_listed)
         list_late_threads(watch);
+    if (phase == PHASE_SYNCHRONIZING && watch->earlier_log_index && watch->is_listed && !watch->late_count)
+        phase = PHASE_SYNCHRONIZED; // it had been reached by then
     if (!has_ended && phase == watch->phase)
         return 0;
 
@@ -178,7 +193,7 @@ __noinline int observe_vm_thread(__u32 pid)
     send_phase(watch, counters, pid, gc_count);
     if (has_ended) {
         set_waiting(watch, false);
-        watch->is_listed = false;
+        watch->is_listed = watch->earlier_log_index = 0;
         watch->gc_count_before = gc_count;
         __builtin_memcpy(watch->before, counters, sizeof(counters));
     }

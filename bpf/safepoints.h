@@ -39,11 +39,12 @@ struct safepoint_offsets {
 
 enum safepoint_phase { PHASE_RUNNING, PHASE_SYNCHRONIZING, PHASE_SYNCHRONIZED };
 
-// The value of the `safepoint_watches` map, whose key is a pid. User space sets the first three members.
+// The value of the `safepoint_watches` map, whose key is a pid. User space sets the first four members.
 struct safepoint_watch {
     struct safepoint_offsets offsets;
     __u64 before[SAFEPOINT_COUNTERS]; // the counters at the end of the previous safepoint
     __u32 gc_count_before;
+    __u64 earlier_log_index;     // 1 plus the log's index, if an operation was in progress when `before` was read; or 0
     __u32 phase;                 // as last seen
     __u64 seen_ns;               // when the current safepoint was first seen
     __u32 is_listed, is_waiting; // `late` has been filled in for this safepoint; and some of them have not arrived

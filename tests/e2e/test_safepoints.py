@@ -176,7 +176,7 @@ def test_the_jdks_views_work_and_weft_reads_the_jdks_events(tmp_path):
         assert not re.search("Can't|Could not|Missing", jfr_tool("view", view, own, jdk=25))
 
 
-def test_a_dump_of_the_daemon_shows_a_safepoint_that_never_ends(tmp_path):
+def test_the_daemon_and_a_later_recording_show_a_safepoint_that_never_ends(tmp_path):
     with sandbox() as host:
         daemon = Daemon(host, tmp_path)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -184,7 +184,7 @@ def test_a_dump_of_the_daemon_shows_a_safepoint_that_never_ends(tmp_path):
         read_until(jvm.stdout, "ready")
         wait_for(lambda: daemon.metric("weft_samples_total", "safepoint"), "the JVM's first safepoint")
         say(jvm)
-        daemon.wait_for_samples(3, "safepoint")
+        daemon.wait_for_samples(1, "safepoint")
 
         def parts():
             return [event for event in daemon.dump().events("weft.Safepoint") if event.unfinished]
@@ -193,6 +193,11 @@ def test_a_dump_of_the_daemon_shows_a_safepoint_that_never_ends(tmp_path):
             assert (part.operation, part.thread.name) == ("ThreadDump", "late")
             assert part.timeToSafepoint == part.duration >= 1000 * MS
             assert part.names[-1] == "Stops.withoutPolls"
+
+        # A recording that starts when the JVM already hangs finds the same.
+        host.weft("record", "-p", jvm.inner_pid, "-F", 0, "--safepoints", "-d", 1, "-o", tmp_path / "late.jfr")
+        stacks = collapsed(tmp_path / "late.jfr", "-e", "safepoint")
+        assert total_of(stacks, "Stops.withoutPolls") == total_of(stacks) > 500 * MS
 
 
 def test_a_jvm_without_counters_is_a_gap_and_keeps_its_other_events(tmp_path):

@@ -141,9 +141,9 @@ static void fill_details(struct event *event)
     case EVENT_SAFEPOINT:
         event->weight = event->duration_ns;
         event->count = 1 + below(4);
-        event->safepoint = (struct safepoint_details){
-            any_number(), any_number(), MAYBE(any_symbol()), MAYBE(any_symbol()), below(999), below(2), below(2)
-        };
+        event->safepoint =
+            (struct safepoint_details){ any_number(),        any_number(), any_number(), MAYBE(any_symbol()),
+                                        MAYBE(any_symbol()), below(999),   below(2),     below(2) };
         break;
     case EVENT_COLLECTION:
         event->collection.number = any_number();
@@ -216,8 +216,8 @@ static void describe(void *context, const struct event *event)
                            event->wait.waker, event->wait.unfinished);
         } else if (event->kind == EVENT_SAFEPOINT) {
             const struct safepoint_details *stop = &event->safepoint;
-            buffer__printf(out, " %lu %lu %p %p %u %d %d", stop->id, stop->reach_ns, stop->operation, stop->cause,
-                           stop->threads, stop->continued, stop->unfinished);
+            buffer__printf(out, " %lu %lu %lu %p %p %u %d %d", stop->id, stop->earlier_ns, stop->reach_ns,
+                           stop->operation, stop->cause, stop->threads, stop->continued, stop->unfinished);
         } else if (event->kind == EVENT_LIVE) {
             buffer__printf(out, " %lu %lu %lu %lu %u %d %d", event->live.object_id, event->live.allocated_ns,
                            event->live.size, event->live.heap_used, event->live.collections, event->live.array_length,

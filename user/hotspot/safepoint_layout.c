@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "hotspot/perf_data.h"
+#include "hotspot/vm_operations.h"
 #include "model/frames.h"
 
 #define MAX_VARIABLE_BYTES (2 * MIB)
@@ -183,4 +184,23 @@ const char *safepoint_layout__find(struct safepoint_layout *layout, const struct
                                           .memory = &target->memory,
                                           .libjvm_start = libjvm->start - libjvm->offset });
     return found->vm_thread ? NULL : "weft cannot find the JVM's VM thread. A newer weft may know this JDK";
+}
+
+void safepoint_layout__read_state(const struct safepoint_layout *layout, struct remote_mem *remote,
+                                  struct safepoint_watch *watch)
+{
+    const struct safepoint_offsets *offsets = &layout->offsets;
+    for (int i = 0; i < SAFEPOINT_COUNTERS; i++)
+        watch->before[i] = remote_mem__word(remote, offsets->counters[i]);
+    watch->gc_count_before = remote_mem__int(remote, offsets->gc_count);
+    if (!layout->log_text)
+        return;
+    uint32_t index = remote_mem__int(remote, offsets->log_index), length = offsets->log_length;
+    struct safepoint_record now = { .phase = PHASE_SYNCHRONIZING };
+    for (uint32_t i = 0; i < LOG_ENTRIES; i++) {
+        uint64_t entry = offsets->log_entries + (uint64_t)((index + length - 1 - i) % length) * offsets->log_stride;
+        remote_mem__read(remote, entry, now.log[i], LOG_ENTRY_BYTES);
+    }
+    if (operation_log__read(&(struct operation_log){ .text_offset = layout->log_text }, &now, 0).name[0])
+        watch->earlier_log_index = 1 + (uint64_t)index;
 }

@@ -16,6 +16,10 @@ struct safepoint_layout {
     bool is_old;         // before JDK_SAFEPOINT_TRACING
 };
 
+// Reads the JVM's state as it is now into `watch`, whose offsets are set.
+void safepoint_layout__read_state(const struct safepoint_layout *layout, struct remote_mem *remote,
+                                  struct safepoint_watch *watch);
+
 // Returns NULL, or else why this JVM's safepoints cannot be recorded. The JVM must have started.
 const char *safepoint_layout__find(struct safepoint_layout *layout, const struct vm_offsets *offsets,
                                    const struct target_view *target, struct remote_mem *remote);

@@ -262,6 +262,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PLAIN("cause", "GC Cause", JFR_SYMBOL, event.safepoint.cause),
         PLAIN("totalThreadCount", "Total Threads", JFR_INT, event.safepoint.threads),
         NUMBER("count", "Safepoints", event.count),
+        SPAN("timeBefore", "Time Before This Part", event.safepoint.earlier_ns),
         PLAIN("continued", "Continued", JFR_BOOLEAN, event.safepoint.continued),
         PLAIN("unfinished", "Unfinished", JFR_BOOLEAN, event.safepoint.unfinished),
         PROCESS),

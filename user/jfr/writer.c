@@ -190,8 +190,14 @@ static void put_safepoint(struct jfr_writer *writer, const struct jfr_record *re
     phase.event.duration_ns = MIN(event->safepoint.reach_ns, event->duration_ns);
     if (!event->safepoint.continued)
         put_record(writer, JFR_SAFEPOINT_BEGIN, &phase);
-    if (!event->safepoint.continued || phase.event.duration_ns)
-        put_record(writer, JFR_SAFEPOINT_SYNC, &phase);
+    // `jfr view` shows one of these for each safepoint, so the part in which it is reached has the whole time.
+    bool is_reached = !event->safepoint.unfinished || phase.event.duration_ns < event->duration_ns;
+    if (is_reached && (!event->safepoint.continued || phase.event.duration_ns)) {
+        struct jfr_record sync = phase;
+        sync.event.time_ns -= event->safepoint.earlier_ns;
+        sync.event.duration_ns += event->safepoint.earlier_ns;
+        put_record(writer, JFR_SAFEPOINT_SYNC, &sync);
+    }
 
     phase.event.time_ns += phase.event.duration_ns;
     phase.event.duration_ns = event->duration_ns - phase.event.duration_ns;

@@ -40,6 +40,7 @@ bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns)
     }
     if (event->kind == EVENT_SAFEPOINT) {
         event->safepoint.reach_ns = MIN(MAX(event->safepoint.reach_ns, from_ns), to_ns) - from_ns;
+        event->safepoint.earlier_ns += from_ns;
         event->safepoint.continued |= from_ns > 0;
         event->safepoint.unfinished |= to_ns < duration_ns;
     }

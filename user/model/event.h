@@ -37,6 +37,7 @@ struct root_path {
 struct safepoint_details {
     uint64_t id;
     uint64_t reach_ns;                      // the first part of the duration, until the last thread had stopped
+    uint64_t earlier_ns;                    // how long the safepoint had lasted before this event, if that is known
     const struct symbol *operation, *cause; // HotSpot's names of the VM operation and of a GC's cause; or NULL
     uint32_t threads;                       // how many Java threads there were; 0 if unknown
     bool continued, unfinished;             // the safepoint began before this event, or went on after it

@@ -114,6 +114,16 @@ static void note_perf_event(struct recorder_stats *stats, const char *name)
     array__push(&stats->perf_events, mem_string(name));
 }
 
+// Whether the same object or safepoint has another event, which is the one that counts.
+static bool is_repeated(const struct event *event)
+{
+    if (event->kind == EVENT_NATIVE_BLOCK)
+        return !event->native.last;
+    if (event->kind == EVENT_SAFEPOINT)
+        return event->safepoint.continued;
+    return event_kind_has(event->kind, KIND_LIVE_OBJECT) && !event->live.last;
+}
+
 static void take_event(void *context, const struct event *event)
 {
     struct output_writer *output = context;
@@ -128,10 +138,7 @@ static void take_event(void *context, const struct event *event)
     if (event_kind_has(event->kind, KIND_NAMED_BY_EVENT))
         note_perf_event(output->stats, event->name->text);
     output->stats->hides_inlining |= setting_hides_inlining(event);
-    bool is_repeated = event->kind == EVENT_NATIVE_BLOCK
-                           ? !event->native.last
-                           : event_kind_has(event->kind, KIND_LIVE_OBJECT) && !event->live.last;
-    if (!is_repeated)
+    if (!is_repeated(event))
         output->stats->events[event->kind] += event->count;
     jfr_writer__event(output->writer, event);
 }

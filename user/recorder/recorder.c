@@ -427,9 +427,12 @@ static int step_ms(const struct recorder *recorder)
     int warming_ms = warming_step_ms(recorder);
     if (warming_ms < STEP_MS)
         return warming_ms;
-    if (recorder->urgency != POLL_IDLE || !sampling->cpu_hz || sampling->event_count ||
-        capture__hooks_scheduler(recorder->session.capture))
+    if (recorder->urgency != POLL_IDLE || sampling->event_count)
         return STEP_MS;
+    if (!recorder->session.capture || capture__hooks_scheduler(recorder->session.capture))
+        return STEP_MS;
+    if (!sampling->cpu_hz)
+        return sampling->safepoints && !agent_request__any(&recorder->session.options.agent) ? MAX_STEP_MS : STEP_MS;
     return (int)MIN(MAX(STEP_MS * 99 / sampling->cpu_hz, STEP_MS), MAX_STEP_MS);
 }
 

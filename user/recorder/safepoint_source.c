@@ -80,9 +80,7 @@ static void watch(struct safepoint_source *source, const struct jvm *jvm)
     watch.offsets.vm_thread = obstacle ? 0 : target__outer_tid(process->target, (pid_t)layout.offsets.vm_thread);
     watch.offsets.thread_slot = jvm->jvm_offsets.thread_slot;
     remote_mem__begin(remote, &view->memory);
-    for (int i = 0; i < SAFEPOINT_COUNTERS; i++)
-        watch.before[i] = remote_mem__word(remote, watch.offsets.counters[i]);
-    watch.gc_count_before = remote_mem__int(remote, watch.offsets.gc_count);
+    safepoint_layout__read_state(&layout, remote, &watch);
     if (stalls__failures(view->memory_stalls) != failed_reads) // a later poll tries again
         return;
     if (obstacle || !watch.offsets.vm_thread) {

@@ -3,11 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "hotspot/vm_operations.h"
 #include "model/frames.h"
 
 // An id is the pid and then the safepoint's number, in decimal, so that those of several JVMs differ.
 #define IDS_PER_PROCESS 1000000000ULL
+#define HANG_NS (5 * SECOND)
 
 struct late_sample {
     uint32_t tid;
@@ -85,9 +87,10 @@ static uint64_t start_of(const struct safepoint_tracker *tracker, const struct s
 void safepoint_tracker__note_time(struct safepoint_tracker *tracker, const struct safepoint_record *record)
 {
     bool has_ended = record->phase == PHASE_RUNNING;
-    stop_times__add(tracker->times, start_of(tracker, record, tracker->noted_end_ns),
-                    has_ended ? record->record.time_ns : STOP_GOES_ON);
-    if (has_ended)
+    uint64_t start_ns = start_of(tracker, record, tracker->noted_end_ns);
+    bool was_none = has_ended && !record->growth[SAFEPOINT_TIME]; // see is_in_earlier_safepoint in BPF
+    stop_times__add(tracker->times, start_ns, was_none ? start_ns : has_ended ? record->record.time_ns : STOP_GOES_ON);
+    if (has_ended && !was_none)
         tracker->noted_end_ns = record->record.time_ns;
 }
 
@@ -151,6 +154,7 @@ static void emit_part(struct safepoint_tracker *tracker, uint64_t elapsed_ns, bo
         .operation = dictionary__text_if_any(dict, current->operation.name),
         .cause = dictionary__text_if_any(dict, current->operation.cause),
         .threads = current->threads,
+        .earlier_ns = from_ns,
         .continued = from_ns > 0,
         .unfinished = unfinished,
     };
@@ -187,8 +191,12 @@ void safepoint_tracker__take(struct safepoint_tracker *tracker, const struct saf
     uint64_t duration_ns = has_ended ? duration_of(tracker, record->growth) : 0;
     if (!current->is_open || current->number != record->number - (MAX(record->growth[SAFEPOINTS_BEGUN], 1) - 1))
         *current = (struct safepoint){ 0 };
-    if (!current->emitted_ns)
-        current->start_ns = start_of(tracker, record, tracker->end_ns);
+    // Only the end shows the true start. What earlier parts have covered ends where it did.
+    uint64_t start_ns = start_of(tracker, record, tracker->end_ns);
+    if (current->emitted_ns && has_ended)
+        current->emitted_ns = MAX(current->start_ns + current->emitted_ns, start_ns + 1) - start_ns;
+    if (!current->emitted_ns || has_ended)
+        current->start_ns = start_ns;
     current->is_open = !has_ended;
     current->number = record->number;
     current->count = record->growth[SAFEPOINTS_BEGUN];
@@ -197,11 +205,13 @@ void safepoint_tracker__take(struct safepoint_tracker *tracker, const struct saf
     current->operation = operation_log__read(&tracker->log, record, duration_ns);
     if (!has_ended)
         return;
-    emit_part(tracker, duration_ns, false);
-    if (emits_pauses && current->operation.is_collection)
+    if (duration_ns)
+        emit_part(tracker, duration_ns, false);
+    if (duration_ns && emits_pauses && current->operation.is_collection)
         emit_pause(tracker, duration_ns);
     forget_samples(tracker);
-    tracker->end_ns = record->record.time_ns;
+    if (duration_ns)
+        tracker->end_ns = record->record.time_ns;
 }
 
 void safepoint_tracker__take_earlier(struct safepoint_tracker *tracker, const __u64 counters[SAFEPOINT_COUNTERS],
@@ -218,11 +228,14 @@ void safepoint_tracker__take_earlier(struct safepoint_tracker *tracker, const __
 void safepoint_tracker__flush(struct safepoint_tracker *tracker, uint64_t now_ns, uint64_t min_ns)
 {
     const struct safepoint *current = &tracker->current;
-    // A JVM exits at a safepoint that it never leaves, and for which it logs no operation of its own. Once that one has
-    // been reached, it is no stop of the application.
+    // A JVM exits at a safepoint that it never leaves, and for which it logs no operation of its own. That is no stop
+    // of the application, unless the JVM hangs in reaching it.
     const char *name = current->operation.name;
-    bool has_exited =
-        current->reach_ns != UINT64_MAX && (!name[0] || strcmp(name, NO_OPERATION) == 0 || strcmp(name, "Exit") == 0);
-    if (current->is_open && !has_exited && now_ns > current->start_ns + current->emitted_ns + min_ns)
+    if (!name[0] || strcmp(name, NO_OPERATION) == 0 || strcmp(name, "Exit") == 0) {
+        if (current->reach_ns != UINT64_MAX)
+            return;
+        min_ns = MAX(min_ns, HANG_NS);
+    }
+    if (current->is_open && now_ns > current->start_ns + current->emitted_ns + min_ns)
         emit_part(tracker, now_ns - current->start_ns, true);
 }
