@@ -1,0 +1,49 @@
+import java.nio.file.Paths;
+import java.util.Random;
+import org.apache.lucene.document.Document;
+import org.apache.lucene.document.Field;
+import org.apache.lucene.document.TextField;
+import org.apache.lucene.index.IndexWriter;
+import org.apache.lucene.index.IndexWriterConfig;
+import org.apache.lucene.store.FSDirectory;
+
+/** Indexer DIRECTORY: feeds Lucene, beside a job that verifies data and a health check that dumps the threads. */
+public class Indexer {
+    static volatile long digest;
+
+    static long checksum(int length) {
+        long sum = 1;
+        for (int i = 0; i < length; i++) {
+            sum = sum * 31 + (sum >>> 7) + i;
+        }
+        return sum;
+    }
+
+    static void every(int milliseconds, String name, Runnable job) {
+        new Thread(() -> {
+            while (true) {
+                job.run();
+                java.util.concurrent.locks.LockSupport.parkNanos(milliseconds * 1_000_000L);
+            }
+        }, name).start();
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        for (int i = 0; i < 30_000; i++) {
+            digest = checksum(100);
+        }
+        IndexWriter writer = new IndexWriter(FSDirectory.open(Paths.get(arguments[0])), new IndexWriterConfig());
+        every(200, "verifier", () -> digest = checksum(200_000_000));
+        every(300, "health-check", Thread::getAllStackTraces);
+        System.out.println("ready");
+        for (Random random = new Random(1); ; ) {
+            StringBuilder text = new StringBuilder();
+            for (int i = 0; i < 200; i++) {
+                text.append(Integer.toString(random.nextInt(20_000), 36)).append(' ');
+            }
+            Document document = new Document();
+            document.add(new TextField("body", text.toString(), Field.Store.YES));
+            writer.addDocument(document);
+        }
+    }
+}
