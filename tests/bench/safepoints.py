@@ -83,6 +83,9 @@ def main(rounds):
         print(figure)
         for name, values in setups.items():
             print(f"  {name:20} {statistics.median(values):10.3f}  ({min(values):.3f} to {max(values):.3f})")
+    cost = results["% of a core"]
+    added = [both - alone for both, alone in zip(cost["-F 19 --safepoints"], cost["-F 19"], strict=True)]
+    print(f"--safepoints adds {statistics.median(added):.3f}% of a core")
 
 
 if __name__ == "__main__":

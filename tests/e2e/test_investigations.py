@@ -68,3 +68,16 @@ def test_pooled_buffers_that_are_not_released(tmp_path):
         (leaks,) = follow("Gateway", jvm.pid, tmp_path, "native-memory.md")
     assert "1. growing: [Netty's buffer pool]" in leaks and "leakDetection" in leaks, leaks
     assert "Gateway.render" not in leaks and "Growing: direct buffers" in leaks, leaks
+
+
+@pytest.mark.long
+def test_a_jvm_that_stands_still(tmp_path):
+    lucene = jar("lucene-core")
+    classes = java_classes("investigations/Indexer.java", release=17, classpath=[lucene])
+    command = [java(), "-XX:+UseParallelGC", "-cp", f"{classes}:{lucene}", "Indexer", tmp_path / "index"]
+    with started(*command, ready="ready") as jvm:
+        safepoints, victims = follow("Indexer", jvm.pid, tmp_path)
+    assert "waiting for Indexer.checksum" in safepoints
+    assert re.search(r"Indexer\.checksum:\d+ +\[time to safepoint\]\n.* in verifier", safepoints)
+    assert re.search(r"ThreadDump +\[at safepoint\]", safepoints)
+    assert re.search(r"(org/apache/lucene/|Indexer\.main)\S+ +\[stopped at a safepoint\]", victims)

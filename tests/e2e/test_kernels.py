@@ -44,6 +44,7 @@ def test_every_event_of_the_whole_host(kernel):
     reads = [wait for wait in waits if wait.systemCall == "read" and "reader" in wait.names]
     assert any(wait.waker and wait.waker.name == "writer" for wait in reads)
     assert has(waits, "kthread", "worker_thread")
+    assert any(stop.cause and stop.duration for stop in host.events("weft.Safepoint"))
 
     assert_share(Counter(event.stack for event in cpu + waits), lambda stack: not markers(stack), 0.9)
 
