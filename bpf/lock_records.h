@@ -76,7 +76,7 @@ static inline int may_be_mutex(const struct glibc_mutex *mutex)
 // One wait for a lock, as the program sees it. It can span many futex waits, because a thread that is woken and finds
 // the lock taken again goes back to sleep.
 struct lock_wait {
-    __u64 since_ns; // with the thread id, identifies the wait; 0 for LOCK_UNKNOWN
+    __u64 since_ns; // with the thread id, identifies the wait; 0 if it is that of the one futex wait
     // Of the ObjectMonitor, the blocker or the mutex. The two differ if a GC has moved the blocker.
     __u64 first_address, address;
     __u64 klass;      // of the monitor's object or the blocker; 0 if unknown

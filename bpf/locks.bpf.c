@@ -91,8 +91,9 @@ __noinline __u64 monitor_klass(const struct target_entry *entry, __u64 monitor)
 }
 
 // Whether the current thread is a carrier that runs a virtual thread.
-__noinline int runs_virtual_thread(const struct target_entry *entry)
+__noinline int runs_virtual_thread(__u32 pid)
 {
+    const struct target_entry *entry = config_of(bpf_get_current_task_btf(), pid);
     __u64 thread = entry && entry->locks.mounted_thread ? current_java_thread(entry) : 0;
     if (!entry || !thread)
         return 0;
@@ -155,6 +156,24 @@ static __always_inline void send(struct lock_record *record)
 
 enum hold_flag { HOLD_EXACT = 1 << 0, HOLD_CURRENT = 1 << 1 };
 
+static __noinline void send_hold(const struct lock_state *state, __u64 since_ns, __u64 end_ns, __u64 owner, __u32 flags)
+{
+    struct lock_record record = { .hold = {
+                                      .since_ns = since_ns,
+                                      .weight_ns =
+                                          end_ns - since_ns < HOLD_SAMPLE_NS ? HOLD_SAMPLE_NS : end_ns - since_ns,
+                                      .address = state->wait.address,
+                                      .owner = owner,
+                                      .kind = state->wait.kind,
+                                      .is_exact = flags & HOLD_EXACT,
+                                      .is_current = (flags & HOLD_CURRENT) / HOLD_CURRENT,
+                                  } };
+    start_record(&record.record, bpf_get_current_task_btf(), state->pid, RECORD_LOCK_HOLD);
+    record.record.time_ns = end_ns;
+    bpf_get_current_comm(record.hold.thread_name, sizeof(record.hold.thread_name));
+    send(&record);
+}
+
 // Ends the open hold and starts the next. The hold is sent as that of `owner`, unless that is 0.
 __noinline int end_hold(struct open_hold *hold, const struct lock_state *state, __u64 owner, __u32 flags)
 {
@@ -163,25 +182,15 @@ __noinline int end_hold(struct open_hold *hold, const struct lock_state *state, 
     __u64 now = bpf_ktime_get_ns(), since = __sync_lock_test_and_set(&hold->since_ns, now);
     if (now <= since || !owner)
         return 0;
-    __u64 weight = now - since;
-    if (weight < HOLD_SAMPLE_NS) {
-        __u32 progress = hold->progress_ns + weight;
+    if (now - since < HOLD_SAMPLE_NS) {
+        __u32 progress = hold->progress_ns + (now - since);
         hold->progress_ns = progress % HOLD_SAMPLE_NS;
         if (progress < HOLD_SAMPLE_NS)
             return 0;
-        weight = HOLD_SAMPLE_NS;
     }
-    struct lock_record record = { .hold = { .since_ns = since,
-                                            .weight_ns = weight,
-                                            .address = state->wait.address,
-                                            .owner = owner,
-                                            .kind = state->wait.kind,
-                                            .is_exact = flags & HOLD_EXACT,
-                                            .is_current = (flags & HOLD_CURRENT) / HOLD_CURRENT } };
-    start_record(&record.record, bpf_get_current_task_btf(), state->pid, RECORD_LOCK_HOLD);
-    record.record.time_ns = now;
-    bpf_get_current_comm(record.hold.thread_name, sizeof(record.hold.thread_name));
-    send(&record);
+    if (state->wait.kind != LOCK_MUTEX && (flags & HOLD_CURRENT) && runs_virtual_thread(state->pid))
+        flags &= ~HOLD_CURRENT;
+    send_hold(state, since, now, owner, flags);
     return 0;
 }
 
@@ -310,6 +319,35 @@ __noinline int note_owner(const struct lock_state *state, __u64 owner)
     return 0;
 }
 
+// Threads that hand work over through a queue park on one condition again and again, and wait for no lock. Remembering
+// where the blocker was found makes each of those parks two reads.
+__noinline int remember_blocker(const struct target_entry *entry, struct lock_state *state)
+{
+    if (!entry || !state)
+        return 0;
+    const struct jvm_offsets *offsets = &entry->jvm_offsets;
+    __u32 mounted = entry->locks.mounted_thread;
+    __u64 root = state->wait.java_thread + (mounted ? mounted : offsets->thread_object);
+    struct oop_reader reader = { .format = &offsets->oops };
+    state->thread_root = offsets->thread_object_is_handle ? user_word(root) : root;
+    state->thread_word = user_word(state->thread_root);
+    __u64 object = resolve_oop(&reader, state->thread_word);
+    state->blocker_field = object ? object + entry->locks.park_blocker : 0;
+    state->blocker_word = user_word(state->blocker_field);
+    return 0;
+}
+
+static __always_inline bool parks_as_before(struct lock_state *state, const struct futex_wait *futex)
+{
+    if (state->wait.kind != LOCK_PARK || !state->blocker_field ||
+        user_word(state->blocker_field) != state->blocker_word || user_word(state->thread_root) != state->thread_word)
+        return false;
+    state->wait.since_ns = 0;
+    state->wait.is_over = false;
+    state->wait.timeout_ns = futex->deadline ? timeout_of(futex, bpf_ktime_get_ns()) : 0;
+    return true;
+}
+
 __noinline int lock_block(struct lock_state *state)
 {
     if (!locks_enabled || !state)
@@ -320,13 +358,18 @@ __noinline int lock_block(struct lock_state *state)
     state->is_resuming = false; // the hook for that was missed
     __u32 kind = LOCK_NONE;
     if (!(task->flags & PF_EXITING) && find_futex_wait(task, &target.futex)) {
+        if (parks_as_before(state, &target.futex))
+            return 1;
         if (!state->tid) {
             state->pid = process_id(task);
             state->tid = thread_id(task);
         }
         entry = config_of(task, state->pid);
+        state->threshold_ns = entry ? entry->locks.threshold_ns : 0;
         kind = classify_wait(entry, &target);
     }
+    bool repeats = kind == LOCK_PARK && state->wait.kind == LOCK_PARK && target.address == state->wait.address;
+    state->blocker_field = 0;
 
     __u64 now = kind > LOCK_NONE ? bpf_ktime_get_ns() : 0;
     bool continues = continues_wait(state, kind, &target, now);
@@ -345,6 +388,8 @@ __noinline int lock_block(struct lock_state *state)
     else if (target.address != state->wait.address)
         move_lock(state, target.address);
     state->wait.attempt = target.attempt;
+    if (repeats)
+        remember_blocker(entry, state);
     if (kind == LOCK_PARK)
         return 1;
 
@@ -376,8 +421,7 @@ __noinline int lock_wake(struct lock_state *state)
     bool is_exact = hold->owner == waker || is_unnamed;
     // Readers and permits leave no owner, and whoever releases the last of them did not hold the lock alone.
     bool was_owner = is_exact || (hold->has_owners && (hold->owner || state->wait.kind != LOCK_SYNCHRONIZER));
-    bool is_current = state->wait.kind == LOCK_MUTEX || !runs_virtual_thread(entry);
-    end_hold(hold, state, was_owner ? waker : 0, (is_exact ? HOLD_EXACT : 0) | (is_current ? HOLD_CURRENT : 0));
+    end_hold(hold, state, was_owner ? waker : 0, (is_exact ? HOLD_EXACT : 0) | HOLD_CURRENT);
     hold->owner = 0;
     return 0;
 }
@@ -435,6 +479,7 @@ __noinline int lock_resume(struct lock_state *state, __u64 since_ns, __u64 now_n
     if (!entry || wait->kind <= LOCK_NONE)
         return 0;
 
+    wait->since_ns = wait->since_ns ? wait->since_ns : since_ns;
     wait->is_over = wait->kind == LOCK_PARK;
     if (!wait->is_over)
         note_resumed(entry, state);

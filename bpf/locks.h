@@ -13,6 +13,9 @@ struct lock_state {
     __u64 self; // what the lock's owner is when this thread has it
     __u64 resumed_ns;
     __u64 sent_ns; // the time up to which weft knows of the wait; 0 if it knows nothing of it
+    __u64 threshold_ns;
+    // After two parks in a row on one blocker: the two words that lead to it, and their addresses.
+    __u64 thread_root, thread_word, blocker_field, blocker_word;
     __u32 pid, tid;
     bool is_resuming; // it has the CPU again, and lock_resume has not run yet
     bool was_beaten;  // when it resumed, another thread had the lock
@@ -22,6 +25,15 @@ struct lock_state {
 static __always_inline const struct target_entry *config_of(struct task_struct *task, __u32 pid)
 {
     return pid_config_of(&(struct record){ .pid = pid, .exec_count = task->self_exec_id });
+}
+
+// Whether lock_resume must run after a sleep of this length. A short one matters only if it is part of a longer wait.
+static __always_inline bool lock_state__needs_resume(const struct lock_state *state, __u64 duration_ns,
+                                                     bool is_reported)
+{
+    enum { SHORT_NS = 1000000 }; // until the threshold is known
+    return state->wait.kind != LOCK_NONE && (state->wait.kind >= LOCK_MONITOR || is_reported ||
+                                             duration_ns >= (state->threshold_ns ? state->threshold_ns : SHORT_NS));
 }
 
 // The current thread is going to sleep, or exiting. Returns whether it may be waiting for a lock.

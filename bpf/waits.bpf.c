@@ -56,7 +56,8 @@ static __always_inline void end_wait(struct task_state *task_state, struct task_
     __u64 duration = now - info->since_ns;
     task_state->ended_ns = now;
     if (locks_enabled)
-        task_state->lock.is_resuming = info->state == WAIT_SLEEPING && task_state->lock.wait.kind != LOCK_NONE;
+        task_state->lock.is_resuming = info->state == WAIT_SLEEPING &&
+                                       lock_state__needs_resume(&task_state->lock, duration, since & SINCE_REPORTED);
     if (since & SINCE_REPORTED) {
         info->flags = WAIT_REPORTED;
     } else {

@@ -10,6 +10,7 @@
 struct kept_hold {
     struct hold hold;    // its holder is referenced
     uint64_t emitted_as; // the lock id under which it was last emitted, or 0
+    uint64_t emitted_from_ns;
 };
 
 typedef ARRAY(struct kept_hold) history;
@@ -67,6 +68,26 @@ static size_t count_ended_by(const history *kept, uint64_t time_ns)
     return low;
 }
 
+// Nothing shows that a thread released a lock for which nobody waited, so a hold is sure to be true only from the start
+// of a wait. A wait that began earlier and ends later adds the part before.
+static void emit_hold(struct lock_holds *holds, struct kept_hold *kept, uint64_t id, uint64_t from_ns)
+{
+    const struct hold *hold = &kept->hold;
+    bool is_sampled = hold->weight_ns != hold->end_ns - hold->start_ns;
+    uint64_t start_ns = is_sampled ? hold->start_ns : MAX(hold->start_ns, from_ns);
+    uint64_t end_ns = kept->emitted_as == id ? kept->emitted_from_ns : hold->end_ns;
+    if (start_ns >= end_ns)
+        return;
+    kept->emitted_as = id;
+    kept->emitted_from_ns = start_ns;
+    process_sink__emit(holds->emitter, &(struct event){ .kind = EVENT_LOCK_HOLD,
+                                                        .time_ns = start_ns,
+                                                        .duration_ns = end_ns - start_ns,
+                                                        .weight = is_sampled ? hold->weight_ns : end_ns - start_ns,
+                                                        .thread = hold->holder,
+                                                        .lock = { .id = id, .is_exact = hold->is_exact } });
+}
+
 // Returns the last hold that overlaps the time, or NULL.
 static const struct hold *emit_history(struct lock_holds *holds, uint64_t address, uint64_t id, uint64_t from_ns,
                                        uint64_t to_ns)
@@ -78,15 +99,7 @@ static const struct hold *emit_history(struct lock_holds *holds, uint64_t addres
         if (hold->start_ns >= to_ns)
             break;
         last = hold;
-        if (kept->items[i].emitted_as == id)
-            continue;
-        kept->items[i].emitted_as = id;
-        process_sink__emit(holds->emitter, &(struct event){ .kind = EVENT_LOCK_HOLD,
-                                                            .time_ns = hold->start_ns,
-                                                            .duration_ns = hold->end_ns - hold->start_ns,
-                                                            .weight = hold->weight_ns,
-                                                            .thread = hold->holder,
-                                                            .lock = { .id = id, .is_exact = hold->is_exact } });
+        emit_hold(holds, &kept->items[i], id, from_ns);
     }
     return last;
 }

@@ -1,10 +1,12 @@
 #include "recorder/lock_reader.h"
 
+#include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "hotspot/locks.h"
 
 // A search for an owner reads every thread. These limit how many there are, and how many answers are remembered.
@@ -144,15 +146,28 @@ void lock_reader__classify(struct lock_reader *reader, struct lock_wait *wait, u
     *wait = found;
 }
 
-enum wait_status lock_reader__check(struct lock_reader *reader, struct lock_wait *wait, uint64_t *owner)
+// The thread is looked at after the owner, so if it still sleeps, that owner is not the thread having just got the
+// mutex.
+static enum wait_status check_mutex(const struct lock_reader *reader, uint32_t tid, uint64_t address, uint64_t *owner)
 {
-    if (wait->kind == LOCK_MUTEX) {
-        struct glibc_mutex mutex;
-        if (!read_mutex(reader, wait->address, &mutex))
-            return STATUS_ENDED;
+    struct glibc_mutex mutex;
+    char path[32], expected[48];
+    snprintf(path, sizeof(path), "task/%u/syscall", tid);
+    snprintf(expected, sizeof(expected), "%d 0x%" PRIx64 " ", SYS_futex, address);
+    struct buffer call = { 0 };
+    enum wait_status status = STATUS_UNREAD;
+    if (read_mutex(reader, address, &mutex) && target__read_proc(reader->process->target, path, &call) == 0) {
         *owner = mutex_owner(&mutex);
-        return STATUS_SAME_LOCK;
+        status = text_starts_with(buffer__text(&call), expected) ? STATUS_SAME_LOCK : STATUS_ENDED;
     }
+    buffer__free(&call);
+    return status;
+}
+
+enum wait_status lock_reader__check(struct lock_reader *reader, uint32_t tid, struct lock_wait *wait, uint64_t *owner)
+{
+    if (wait->kind == LOCK_MUTEX)
+        return check_mutex(reader, tid, wait->address, owner);
     struct jvm *jvm = readable_jvm(reader);
     struct lock_wait now = *wait;
     if (!jvm || !jvm_locks__read_wait(jvm, &reader->config, &now, owner))

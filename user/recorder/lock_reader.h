@@ -27,7 +27,7 @@ enum wait_status {
 };
 
 // Looks at a wait's thread and lock as they are now. Sets `owner`, and the wait's klass if it has none.
-enum wait_status lock_reader__check(struct lock_reader *reader, struct lock_wait *wait, uint64_t *owner);
+enum wait_status lock_reader__check(struct lock_reader *reader, uint32_t tid, struct lock_wait *wait, uint64_t *owner);
 
 // Each returns NULL if it is unknown.
 const struct thread *lock_reader__owner(struct lock_reader *reader, enum lock_kind kind, uint64_t owner);

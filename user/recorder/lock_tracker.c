@@ -350,7 +350,8 @@ static void examine(struct lock_tracker *tracker, struct tracked_wait *wait, uin
 {
     uint64_t owner = 0;
     bool can_read = wait->lock.kind >= LOCK_MONITOR && !target__view(tracker->process->target)->ended_ns;
-    enum wait_status status = can_read ? lock_reader__check(tracker->reader, &wait->lock, &owner) : STATUS_UNREAD;
+    enum wait_status status =
+        can_read ? lock_reader__check(tracker->reader, wait->tid, &wait->lock, &owner) : STATUS_UNREAD;
     wait->goes_on = wait->is_blocked || status == STATUS_SAME_WAIT;
     if (!wait->goes_on)
         return;

@@ -206,6 +206,11 @@ static int relevance(const struct frame *frame)
     return category == CATEGORY_NATIVE || category == CATEGORY_JVM ? 2 - starts_with_any(type, system_libraries) : 0;
 }
 
+bool frame_is_of_program(const struct frame *frame)
+{
+    return relevance(frame) >= 2;
+}
+
 size_t stack_call_site(const struct stack *stack)
 {
     size_t site = 0;

@@ -62,6 +62,8 @@ const char *state_name(enum thread_state state);
 
 // Whether the frame is Java code outside the JDK.
 bool frame_is_of_application(const struct frame *frame);
+// Whether the frame is code, and not the kernel's or the C library's.
+bool frame_is_of_program(const struct frame *frame);
 // The index of the call site: the innermost frame of the application's own code, or else of Java, or else of native
 // code outside libc. The stack must not be empty.
 size_t stack_call_site(const struct stack *stack);

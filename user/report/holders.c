@@ -131,11 +131,12 @@ static struct interval clip(struct interval interval, const struct interval *ran
 }
 
 // Reduces a stack to its call site and, if that is another frame, its innermost Java method. That is enough to tell
-// sleeping from computing.
-static const struct stack *summarize_stack(struct dictionary *dict, const struct stack *stack)
+// sleeping from computing. A mutex is held by native code, so its innermost function is shown instead.
+static const struct stack *summarize_stack(struct dictionary *dict, const struct stack *stack, bool is_native)
 {
     size_t site = stack_call_site(stack), inner = 0;
-    while (inner < site && !frame__is_java(stack->frames[inner]))
+    while (inner < site &&
+           (is_native ? !frame_is_of_program(stack->frames[inner]) : !frame__is_java(stack->frames[inner])))
         inner++;
     const struct frame *outer = stack->frames[site];
     const struct frame *frames[] = { dictionary__frame(dict, stack->frames[inner]->method, FRAME_COMPILED, 0, 0),
@@ -160,12 +161,14 @@ static void add_activity(struct join *join, const interval_array *samples, const
                          struct wait_group *group)
 {
     uint64_t key = thread_key(hold->holder);
+    bool is_native = group->slowest.kind == EVENT_MUTEX;
     double scale = (double)hold->weight_ns / (double)(hold->end_ns - hold->start_ns); // above 1 for a sampled hold
     for (const struct interval *sample = first_from(samples, key, hold->start_ns);
          is_within(join, samples, sample, key, hold->end_ns); sample++) {
-        const struct stack *doing = map__get(&join->summaries, (uintptr_t)sample->stack);
+        uintptr_t summary = (uintptr_t)sample->stack + is_native;
+        const struct stack *doing = map__get(&join->summaries, summary);
         if (!doing)
-            map__put(&join->summaries, (uintptr_t)sample->stack, doing = summarize_stack(join->dict, sample->stack));
+            map__put(&join->summaries, summary, doing = summarize_stack(join->dict, sample->stack, is_native));
         totals_add(&group->activity, doing, (uint64_t)fmin((double)clip(*sample, hold).weight_ns * scale, 1e18));
     }
 }
