@@ -94,7 +94,8 @@ def test_async_profiler_and_weft_both_see_parks(tmp_path, jdk, first):
     with puppet(jdk=jdk) as jvm:
         if first == "theirs":
             tell_async_profiler(start)
-        with agent_recording(jvm, tmp_path / "first.jfr", "--lock=10ms"):
+        with agent_recording(jvm, tmp_path / "first.jfr", "--lock=10ms") as recorder:
+            assert ("async-profiler is loaded too" in recorder.log) == (first == "theirs")
             if first == "weft":
                 tell_async_profiler(start)
             jvm("Contention.contend", 3, 20)

@@ -14,7 +14,7 @@ from harness.running import started, weft
 from harness.tools import JDK_VERSIONS, ROOT, WEFT, java
 
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
-AGENT = "--alloc, --live and --lock"
+AGENT = "--alloc and --live"
 
 
 def findings(text):

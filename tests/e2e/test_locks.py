@@ -178,6 +178,7 @@ def test_a_deadlock_from_before_is_in_every_chunk_of_a_killed_recording(tmp_path
         assert any(wait.thread.name == "bystander" and wait.unfinished for wait in gate_waits(chunk))
 
 
+@pytest.mark.long
 def test_the_daemon_s_dump_has_a_deadlock_in_another_pid_namespace(tmp_path):
     with sandbox() as host:
         daemon = Daemon(host, tmp_path, "--lock")
@@ -191,10 +192,17 @@ def test_the_daemon_s_dump_has_a_deadlock_in_another_pid_namespace(tmp_path):
     assert_deadlock_comes_first(tmp_path / "dump.jfr")
 
 
+def test_a_missing_agent_is_no_gap_in_the_locks(tmp_path):
+    path = tmp_path / "r.jfr"
+    with puppet("-XX:+DisableAttachMechanism") as jvm, locks_of(jvm, path, "--lock", "--alloc"):
+        jvm("Contention.contend", 1, 20)
+    assert "no agent" in weft("report", path).stdout and "no agent" not in weft("report", path, "-e", "lock").stdout
+
+
 def test_a_wait_on_a_queue_is_not_contention(tmp_path):
     path = tmp_path / "r.jfr"
     with puppet() as jvm, locks_of(jvm, path):
-        jvm("Locks.keepQueueEmpty", 100)
+        jvm("Locks.keepQueueEmpty", 4, 40)
         jvm("Contention.timeOut", 100)
         jvm("Contention.contend", 1, 50)
     locks, conditions = weft("report", path, "-e", "lock").stdout.split("== Conditions and queues")
@@ -202,7 +210,12 @@ def test_a_wait_on_a_queue_is_not_contention(tmp_path):
     for method in "Locks.consume", "Contention.timeOut":
         assert method in conditions and method not in locks
         assert method in weft("report", path, "-e", "lock", "--format=collapsed").stdout
-    (latch,) = waits_in(load(path), "Contention.timeOut")  # the other park has no blocker
+    recorded = load(path)
+    takes = waits_in(recorded, "Locks.consume")
+    assert len(takes) == 4 and all(take.duration >= 40 * MS and "Condition" in take.parkedClass for take in takes)
+    (after,) = [wait for wait in gate_waits(recorded) if wait.thread.name == "consumer"]
+    assert after.previousOwner.name == "main"
+    (latch,) = waits_in(recorded, "Contention.timeOut")  # the other park has no blocker
     assert latch.parkedClass.endswith("CountDownLatch$Sync") and 50 * MS < latch.timeout <= 100 * MS
 
 
@@ -260,7 +273,9 @@ def test_the_waits_of_virtual_threads_are_said_to_be_missing(tmp_path):
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_locks_on_debian_s_kernels(kernel):
     with shared_directory() as directory:
-        in_guest("locks", directory, *puppet_command("-XX:+UseSerialGC", "-Xmx128m"), kernel=kernel, options=["--steady"])
+        in_guest(
+            "locks", directory, *puppet_command("-XX:+UseSerialGC", "-Xmx128m"), kernel=kernel, options=["--steady"]
+        )
         recorded = load(directory / "locks.jfr")
     assert deadlocked(recorded) == DEAD
     assert Counter(wait.thread.name for wait in gate_waits(recorded) if not wait.unfinished) == {"victim": 4, "slow": 2}

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "agent_client/diagnostics.h"
@@ -12,7 +13,9 @@
 #include "attach/attach.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/units.h"
 #include "host/procfs.h"
+#include "host/remote_read.h"
 
 #define FIRST_DESCRIPTORS 64 // an agent that was loaded at the JVM's start has one of these
 #define CONNECT_TIMEOUT (60 * SECOND)
@@ -63,6 +66,12 @@ static void forget_tid(void *target, pid_t tid)
 }
 
 // Keeps the channels open, for a client that will wait for its turn.
+// The kinds of event that are missing while the agent does not run.
+static const char *affected_kinds(const struct agent_client *client)
+{
+    return client->decoding.request.leaves_locks ? AFFECTS_HEAP_EVENTS : AFFECTS_AGENT_EVENTS;
+}
+
 static void release_agent(struct agent_client *client, enum agent_state state)
 {
     if (client->job) {
@@ -86,7 +95,7 @@ static void disconnect(struct agent_client *client, enum agent_state state)
 
 static void fail(struct agent_client *client, const char *finding, const char *remedy)
 {
-    diagnose_no_agent(client->decoding.emitter, finding, remedy);
+    diagnose_no_agent(client->decoding.emitter, affected_kinds(client), finding, remedy);
     disconnect(client, CLIENT_FAILED);
 }
 
@@ -100,7 +109,7 @@ static void retry_after(struct agent_client *client, uint64_t gap_ns)
 static void fail_and_retry(struct agent_client *client, const char *finding, const char *remedy)
 {
     if (!client->retry_gap_ns)
-        diagnose_no_agent(client->decoding.emitter, finding, remedy);
+        diagnose_no_agent(client->decoding.emitter, affected_kinds(client), finding, remedy);
     disconnect(client, CLIENT_FAILED);
     retry_after(client, MIN(MAX(2 * client->retry_gap_ns, MIN_RETRY_GAP), MAX_RETRY_GAP));
 }
@@ -120,7 +129,8 @@ static void wait_for_turn(struct agent_client *client, uint32_t holder)
     char finding[80];
     snprintf(finding, sizeof(finding), "another recording is using its agent (pid %u)", holder);
     if (!client->retry_gap_ns)
-        diagnose_no_agent(client->decoding.emitter, finding, "it is taken over when that one has ended");
+        diagnose_no_agent(client->decoding.emitter, affected_kinds(client), finding,
+                          "it is taken over when that one has ended");
     release_agent(client, client->has_yielded ? CLIENT_STOPPED : CLIENT_FAILED);
     retry_after(client, BUSY_RETRY_GAP);
 }
@@ -240,6 +250,17 @@ void agent_client__free(struct agent_client *client)
     free(client);
 }
 
+// Without BPF nothing reports the libraries that a JVM loads, so its maps are read afresh.
+static bool has_async_profiler(const struct agent_client *client)
+{
+    struct buffer maps = { 0 };
+    remote_read_proc(target__view(client->target)->memory_stalls, target__proc(client->target), "maps", 64 * MIB,
+                     &maps);
+    bool is_loaded = strstr(buffer__text(&maps), "libasyncProfiler");
+    buffer__free(&maps);
+    return is_loaded;
+}
+
 static void report_start(struct agent_client *client)
 {
     const struct channel *channel = client->connection.channel;
@@ -250,9 +271,11 @@ static void report_start(struct agent_client *client)
         .sampler_error = channel->header->sampler_error,
         .attach_refusal = channel__is_own(channel) ? NULL : client->attach_refusal,
     };
+    if (start.granted & WIRE_PARKS && has_async_profiler(client))
+        diagnose_shared_park_hook(client->decoding.emitter);
     diagnose_started(client->decoding.emitter, &start);
     if (client->decoding.request.from_start && !connection__began_with_jvm(&client->connection))
-        diagnose_late_start(client->decoding.emitter, clock_now_ns() - client->first_seen_ns);
+        diagnose_late_start(client->decoding.emitter, affected_kinds(client), clock_now_ns() - client->first_seen_ns);
 }
 
 static void on_session_begun(struct agent_client *client)
@@ -266,7 +289,7 @@ static void on_session_begun(struct agent_client *client)
     if (client->reader.decoder) {
         // Only once, since a hostile process can restart its session at every poll.
         if (!client->has_warned_of_restart)
-            diagnose_restarted(client->decoding.emitter);
+            diagnose_restarted(client->decoding.emitter, affected_kinds(client));
         client->has_warned_of_restart = true;
     } else if (header->ending != WIRE_NO_MEMORY && header->ending != WIRE_UNFIT_JVM) {
         report_start(client);
@@ -299,7 +322,7 @@ static void yield_agent(struct agent_client *client, uint64_t now_ns)
 {
     agent_client__emit_live_objects(client, now_ns, true);
     session_reader__forget(&client->reader);
-    diagnose_no_agent(client->decoding.emitter, "another recording has taken it over",
+    diagnose_no_agent(client->decoding.emitter, affected_kinds(client), "another recording has taken it over",
                       "it is taken back when that one has ended");
     client->has_yielded = true;
     release_agent(client, CLIENT_STOPPED);

@@ -20,10 +20,10 @@ static uint32_t pid_of(const struct process_sink *emitter)
     return process_sink__process(emitter)->info.pid;
 }
 
-void diagnose_no_agent(struct process_sink *emitter, const char *finding, const char *remedy)
+void diagnose_no_agent(struct process_sink *emitter, const char *affects, const char *finding, const char *remedy)
 {
     char *text = mem_format("no agent: %s%s%s", finding, *remedy ? "; " : "", remedy);
-    process_sink__open_gap(emitter, GAP_AGENT, AFFECTS_AGENT_EVENTS, "%s", text);
+    process_sink__open_gap(emitter, GAP_AGENT, affects, "%s", text);
     process_sink__set(emitter, SETTING_AGENT, text);
     free(text);
 }
@@ -112,6 +112,13 @@ void diagnose_virtual_threads(struct process_sink *emitter)
         "recorded; `jcmd PID Thread.dump_to_file FILE` shows where they wait");
 }
 
+void diagnose_shared_park_hook(struct process_sink *emitter)
+{
+    log_warning("pid %u: async-profiler is loaded too; from JDK 26 on, a lock run of it that began before weft's first "
+                "--lock gets no more parks, so start that run again",
+                pid_of(emitter));
+}
+
 // Records a gap that has no duration, so that later chunks do not repeat it.
 static void note_moment(struct process_sink *emitter, const char *affects, const char *text)
 {
@@ -119,12 +126,12 @@ static void note_moment(struct process_sink *emitter, const char *affects, const
     process_sink__close_gap(emitter, GAP_MOMENT);
 }
 
-void diagnose_late_start(struct process_sink *emitter, uint64_t late_ns)
+void diagnose_late_start(struct process_sink *emitter, const char *affects, uint64_t late_ns)
 {
     char *text = mem_format("the agent was attached %s after the JVM had started, and saw nothing before; only a "
                             "`java` that weft starts itself, and that writes no archive, has it from the start",
                             format_time(late_ns).text);
-    note_moment(emitter, AFFECTS_AGENT_EVENTS, text);
+    note_moment(emitter, affects, text);
     free(text);
 }
 
@@ -139,15 +146,15 @@ void diagnose_unsampled(struct process_sink *emitter, uint64_t bytes, uint64_t i
     free(text);
 }
 
-void diagnose_restarted(struct process_sink *emitter)
+void diagnose_restarted(struct process_sink *emitter, const char *affects)
 {
-    note_moment(emitter, AFFECTS_AGENT_EVENTS,
+    note_moment(emitter, affects,
                 "weft was held up for so long that the agent ended its session, and now starts afresh");
 }
 
 void diagnose_overdue(struct process_sink *emitter)
 {
-    note_moment(emitter, AFFECTS_AGENT_EVENTS, "the agent has not finished its final snapshot in time");
+    note_moment(emitter, AFFECTS_ALLOCATIONS, "the agent has not finished its final snapshot in time");
 }
 
 static const char *why_no_path(const struct wire_searched *search)

@@ -10,16 +10,19 @@ struct session_start {
     const char *attach_refusal; // why the agent is of another build; NULL if it is this weft's own
 };
 
-void diagnose_no_agent(struct process_sink *emitter, const char *finding, const char *remedy);
+// `affects` is what the recording wants of the agent, as for process_sink__open_gap.
+void diagnose_no_agent(struct process_sink *emitter, const char *affects, const char *finding, const char *remedy);
 // The session has begun, perhaps without some of what was asked.
 void diagnose_started(struct process_sink *emitter, const struct session_start *start);
 // The JVM has virtual threads, whose parks are not recorded.
 void diagnose_virtual_threads(struct process_sink *emitter);
+// The agent has hooked Unsafe.park in a JVM that has async-profiler too.
+void diagnose_shared_park_hook(struct process_sink *emitter);
 // A JVM that should have been seen from its start was attached.
-void diagnose_late_start(struct process_sink *emitter, uint64_t late_ns);
+void diagnose_late_start(struct process_sink *emitter, const char *affects, uint64_t late_ns);
 // At a session's end: the allocated bytes that no sample accounts for.
 void diagnose_unsampled(struct process_sink *emitter, uint64_t bytes, uint64_t interval);
-void diagnose_restarted(struct process_sink *emitter);
+void diagnose_restarted(struct process_sink *emitter, const char *affects);
 void diagnose_overdue(struct process_sink *emitter);
 void diagnose_searched(struct process_sink *emitter, const struct wire_searched *search);
 // Explains what the final heap snapshot cannot show.

@@ -13,7 +13,7 @@
 #define JAVA_FRAMES "Java frames"
 #define INLINING "inlined top frames"
 #define JVM_NAMES "names inside the JVM"
-#define AGENT "--alloc, --live and --lock"
+#define AGENT "--alloc and --live"
 
 struct checked_process {
     pid_t pid;

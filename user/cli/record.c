@@ -172,9 +172,13 @@ static void open_last_gaps(struct run *run, int err)
         recorder__open_gap(run->recorder, "selection", AFFECTS_ALL, text);
         free(text);
     } else if (agent_request__any(&run->options.recorder.agent) && !stats->agents_connected && !stats->agents_failed) {
-        recorder__open_gap(
-            run->recorder, "agent", AFFECTS_AGENT_EVENTS,
-            "the agent ran in no JVM, so there are no allocations, live objects or locks; they need one");
+        if (run->options.recorder.agent.leaves_locks)
+            recorder__open_gap(run->recorder, "agent", AFFECTS_HEAP_EVENTS,
+                               "the agent ran in no JVM, so there are no allocations or live objects; they need one");
+        else
+            recorder__open_gap(
+                run->recorder, "agent", AFFECTS_AGENT_EVENTS,
+                "the agent ran in no JVM, so there are no allocations, live objects or locks; they need one");
     }
     if (run->options.recorder.agent.malloc_hooks && stats->processes && !stats->hooks_connected && !stats->hooks_failed)
         recorder__open_gap(run->recorder, "native memory", "nativemem, nativeleak",

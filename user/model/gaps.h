@@ -12,6 +12,7 @@
 #define AFFECTS_ALL ""
 #define AFFECTS_SAMPLES "cpu, wall, perf, safepoint"
 #define AFFECTS_BPF_EVENTS "cpu, wall, offcpu, perf"
+#define AFFECTS_HEAP_EVENTS "alloc, live"
 #define AFFECTS_AGENT_EVENTS "alloc, live, lock"
 
 struct open_gap {

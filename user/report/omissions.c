@@ -11,21 +11,25 @@
 #define MAX_UNREAD_NAMED 12
 #define MAX_STACKLESS_NAMED 3 // the JDK has about a hundred types for its settings and statistics
 
-static void add_gap(struct omissions *omissions, const struct event *event)
+static void add_gap(struct omissions *omissions, const struct event *event, bool is_explicit)
 {
     uint64_t position = map__number(&omissions->gap_positions, (uintptr_t)event->name);
     if (!position) {
         array__push(&omissions->gaps, (struct reported_gap){ event->name, event->gap.affects, event->process, { 0 } });
         map__put_number(&omissions->gap_positions, (uintptr_t)event->name, position = omissions->gaps.count);
     }
+    if (is_explicit) // a setting that implies the same gap knows less of what it affects
+        omissions->gaps.items[position - 1].affects = event->gap.affects;
     if (event->process)
         map__put_number(&omissions->gaps.items[position - 1].pids, event->process->info.pid, 1);
 }
 
 void omissions__add_gap(struct omissions *omissions, struct dictionary *dict, const char *description)
 {
-    add_gap(omissions, &(struct event){ .name = dictionary__text(dict, description),
-                                        .gap.affects = dictionary__text(dict, AFFECTS_ALL) });
+    add_gap(omissions,
+            &(struct event){ .name = dictionary__text(dict, description),
+                             .gap.affects = dictionary__text(dict, AFFECTS_ALL) },
+            true);
 }
 
 void omissions__add_unread(struct omissions *omissions, const struct symbol *type, bool has_stacks, uint64_t count)
@@ -53,9 +57,9 @@ void omissions__take(struct omissions *omissions, struct dictionary *dict, const
     if (event->kind == EVENT_LOSS)
         totals_add(&omissions->losses, event->name, event->count);
     else if (event->kind == EVENT_GAP)
-        add_gap(omissions, event);
+        add_gap(omissions, event, true);
     else if (gap_from_setting(dict, event, &gap))
-        add_gap(omissions, &gap);
+        add_gap(omissions, &gap, false);
     else if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_EVENTS) == 0)
         add_requested(omissions, dict, event->setting.value->text);
     else if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_HAS_END) == 0)

@@ -167,11 +167,21 @@ class Locks {
         }
     }
 
-    static void keepQueueEmpty(int milliseconds) throws InterruptedException {
+    /** "consumer" parks on one condition so many times in a row, and then on a lock. */
+    static void keepQueueEmpty(int times, int milliseconds) throws InterruptedException {
         BlockingQueue<Object> queue = new ArrayBlockingQueue<>(1);
-        Thread consumer = startAndAwaitBlock("consumer", () -> consume(queue));
-        Puppet.sleep(milliseconds);
-        queue.put(queue);
+        Gate gate = new Gate(1);
+        gate.lock.lock();
+        Thread consumer = Puppet.start("consumer", () -> {
+            for (int i = 0; i < times; i++) consume(queue);
+            gate.pass(() -> {});
+        });
+        for (int i = 0; i <= times; i++) {
+            while (!queue.isEmpty() || consumer.getState() != Thread.State.WAITING) Puppet.sleep(1);
+            Puppet.sleep(milliseconds + 10);
+            if (i < times) queue.add(queue);
+        }
+        gate.lock.unlock();
         consumer.join();
     }
 }
