@@ -22,6 +22,7 @@ jars=(
     tools.profiler:async-profiler:4.5 tools.profiler:jfr-converter:4.5
 )
 early_jdk=28
+kafka_jar=org.apache.kafka:kafka_2.13:4.4.0
 lucene_jar=org.apache.lucene:lucene-core:9.12.3
 # For the long tests and the benchmark of native memory.
 native_memory_jars=(io.netty:netty-{buffer,common}:4.2.21.Final org.rocksdb:rocksdbjni:11.8.1:jar:linux64)

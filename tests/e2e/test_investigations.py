@@ -2,13 +2,16 @@
 
 import re
 import shlex
+import socket
+import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 
 from harness.building import java_classes
 from harness.running import started, weft
-from harness.tools import BUILD, ROOT, jar, java
+from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS, jar, java
 from harness.waiting import cpu_limit
 
 SQLITE = ["/usr/share/java/sqlite-jdbc.jar", "/usr/share/java/slf4j-api.jar"]
@@ -20,11 +23,14 @@ def service(name, *arguments, jars=()):
     return started(java(), "-cp", classpath, name, *arguments, ready="ready")
 
 
-def follow(name, pid, directory, page="investigations.md"):
+def follow(name, pid, directory, page="investigations.md", target=None):
     """Returns what each `weft report` of that program's section printed."""
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     commands = [shlex.split(line) for block in blocks if f"{name.lower()}.jfr" in block for line in block.splitlines()]
-    outputs = [weft(*(pid if word == name else word for word in words[1:]), cwd=directory).stdout for words in commands]
+    outputs = [
+        weft(*(pid if word == (target or name) else word for word in words[1:]), cwd=directory).stdout
+        for words in commands
+    ]
     return outputs[1:]
 
 
@@ -43,6 +49,33 @@ def test_a_contended_lock_and_its_holder(tmp_path):
     assert re.search(r"Rates\.lookUp:9 +\[park\] java\.util\.concurrent\.locks\.ReentrantLock", locks)
     assert "held by refresher" in locks
     assert "the holder was in Rates.download" in locks and "the holder was in Rates.recompute" in locks
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+@pytest.mark.long
+def test_a_contended_lock_in_kafka(tmp_path):
+    kafka = java(21), "-Xmx512m", "-cp", TOOLS / "kafka" / "*"
+    clients, controller = free_address(), free_address()
+    with tempfile.TemporaryDirectory(dir=BUILD) as disk:
+        settings = Path(disk) / "server.properties"
+        settings.write_text(
+            f"process.roles=broker,controller\nnode.id=1\nlog.dirs={disk}/logs\ncontroller.listener.names=CONTROLLER\n"
+            f"controller.quorum.voters=1@{controller}\nlisteners=PLAINTEXT://{clients},CONTROLLER://{controller}\n"
+        )
+        subprocess.run([*kafka, "kafka.tools.StorageTool", "format", "-t", "weft", "-c", settings], check=True)
+        with (
+            started(*kafka, "kafka.Kafka", settings) as broker,
+            started(*kafka, WORKLOADS / "investigations" / "Orders.java", clients, ready="ready"),
+        ):
+            (locks,) = follow("kafka", broker.pid, tmp_path, target="kafka.Kafka")
+    assert re.search(r"UnifiedLog\.\w+:\d+ +\[monitor\].*\n.*\n +held by data-plane-kafka-request-handler-\d", locks), (
+        locks
+    )
+    assert re.search(r"the holder was in .*[fF]lush.* > .*force0", locks), locks
 
 
 def test_a_jvm_that_is_throttled(tmp_path):
