@@ -1,8 +1,10 @@
 """--nativemem: who allocated native memory and did not free it, and that its hooks do a JVM no harm."""
 
+import os
 import re
 import signal
 import subprocess
+import tempfile
 import time
 import zipfile
 from pathlib import Path
@@ -13,11 +15,12 @@ from harness import natives
 from harness.browser import chromium, opened
 from harness.building import native
 from harness.daemon import Daemon
+from harness.guest import in_guest, shared_directory
 from harness.natives import ask, by_frame, reported
 from harness.recording import assert_readers_agree, convert, load
 from harness.running import read_until, recording, started, wait_for, weft
-from harness.sandbox import sandbox
-from harness.tools import JDK_VERSIONS, WEFT, jar, jdk_home
+from harness.sandbox import OWN_PID_NAMESPACE, sandbox
+from harness.tools import JDK_VERSIONS, WEFT, jar, java, jdk_home
 
 long = pytest.mark.long
 LEAKS = ["leak_malloc", "leak_calloc", "leak_realloc", "leak_aligned", "leak_new"]
@@ -254,3 +257,36 @@ def test_the_daemon_takes_turns_and_outlasts_an_oom_kill(tmp_path):
     text = weft("report", tmp_path / "dump.jfr", "-e", "nativeleak").stdout
     assert re.search(r"1\. growing: direct buffers, 2\d\d MiB", text) and "Natives.viaBuffers" in text, text
     assert "of 300 MiB" in text
+
+
+@long
+def test_a_jvm_of_another_user_in_a_container(tmp_path):
+    with tempfile.TemporaryDirectory() as shared:
+        os.chmod(shared, 0o755)
+        flags = []
+        for option in natives.options()[:2]:
+            name, _, path = option.partition("=")
+            subprocess.run(["cp", "-r", "--no-preserve=mode", path, shared], check=True)
+            flags.append(f"{name}={shared}/{Path(path).name}")
+        as_nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+        with started(*OWN_PID_NAMESPACE, *as_nobody, java(), *flags, "Natives", ready="ready") as outer:
+            pid = Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text().strip()
+            # These are the capabilities of the service and the DaemonSet.
+            caps = "-all,+sys_admin,+sys_ptrace,+syslog,+dac_read_search,+ipc_lock,+setuid,+setgid"
+            prefix = ("setpriv", f"--bounding-set={caps}")
+            with recording("-p", pid, "--nativemem", "-o", tmp_path / "native.jfr", prefix=prefix):
+                ask(outer, "leak_one_block", 40)
+                time.sleep(2.5)
+    assert reported(tmp_path / "native.jfr", "nativeleak")["leak_one_block"] == 40
+    assert any(event.rssStacks for event in load(tmp_path / "native.jfr").events("weft.Memory"))
+
+
+@long
+@pytest.mark.timeout(900)
+def test_on_the_oldest_kernel():
+    with shared_directory() as directory:
+        in_guest("native_memory", directory, *natives.command("-XX:+UseSerialGC", "-Xmx64m"), options=["--steady"])
+        assert "weft: warning" not in (directory / "log").read_text()
+        unfreed = reported(directory / "native.jfr", "nativeleak")
+        assert any(event.rssMetaspace for event in load(directory / "native.jfr").events("weft.Memory"))
+    assert (unfreed["leak_one_block"], unfreed["unmap_half"]) == (20, 10)

@@ -1,6 +1,7 @@
 // The source of weft.Memory events: a process's resident set, Java heap and cgroup, once a second. For a JVM, as many
 // of them as weft can afford also divide the resident set into its parts, which a worker measures.
 #include <fcntl.h>
+#include <math.h>
 #include <sys/param.h>
 
 #include "agent_client/agent_client.h"
@@ -12,9 +13,12 @@
 #include "hotspot/memory_areas.h"
 #include "recorder/source.h"
 
-// After a division, weft waits this many times the CPU time that it took. A host may have many JVMs.
+// After a division, weft waits this many times the CPU time that it took. A host may have many JVMs. The wait is
+// shorter once the resident set has changed, so that the last division before an OOM kill is recent.
 #define REST_IF_ASKED_FOR 500
 #define REST_ON_A_HOST 4000
+#define HASTE 5
+#define NOTABLE_CHANGE 0.02
 #define MAX_REST_NS (600 * SECOND)
 
 // A division that runs on a worker. It outlives a source that is freed first.
@@ -32,8 +36,8 @@ struct memory_gauge {
     struct process_state *process;
     struct memory_areas *areas; // lent to `running`
     struct division *running;
-    uint64_t due_ns, direct_bytes;
-    bool has_divided;
+    uint64_t divided_ns, divided_rss, rest_ns; // of the last division
+    uint64_t direct_bytes;
 };
 
 static void *open_memory(struct process_state *process)
@@ -81,8 +85,9 @@ static void emit_division(struct memory_gauge *gauge, struct division *division)
     struct event *event = &division->event;
     // The first division reads every class, which later ones need not do.
     uint64_t rest = process->config.asked_for ? REST_IF_ASKED_FOR : REST_ON_A_HOST;
-    gauge->due_ns = event->time_ns + MIN(division->cpu_ns * rest / (gauge->has_divided ? 1 : 10), MAX_REST_NS);
-    gauge->has_divided = true;
+    gauge->rest_ns = MIN(division->cpu_ns * rest / (gauge->divided_ns ? 1 : 10), MAX_REST_NS);
+    gauge->divided_ns = event->time_ns;
+    gauge->divided_rss = event->memory.rss;
     if (division->succeeded) {
         // A direct buffer is filled with zeros when it is made, so all of it is resident.
         uint64_t *parts = event->memory.parts;
@@ -116,12 +121,19 @@ static void end_division(void *argument)
     free(division);
 }
 
+static bool is_due(const struct memory_gauge *gauge, const struct event *event)
+{
+    bool has_changed =
+        fabs((double)event->memory.rss - (double)gauge->divided_rss) > NOTABLE_CHANGE * (double)gauge->divided_rss;
+    return event->time_ns >= gauge->divided_ns + gauge->rest_ns / (has_changed ? HASTE : 1);
+}
+
 // Returns whether a worker has taken over the event.
 static bool start_division(struct memory_gauge *gauge, const struct event *event)
 {
     const struct process_state *process = gauge->process;
     struct jvm *jvm = process_state__jvm(process);
-    if (!jvm || gauge->running || event->time_ns < gauge->due_ns || process->config.is_forked_without_exec)
+    if (!jvm || gauge->running || !is_due(gauge, event) || process->config.is_forked_without_exec)
         return false;
     if (!gauge->areas && !(gauge->areas = memory_areas__new(jvm)))
         return false;

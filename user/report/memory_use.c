@@ -181,7 +181,7 @@ void memory_history__phrase(const struct memory_history *history, bool has_nativ
     memcpy(rates, history->rates, sizeof(rates));
     double top = rates[fastest(rates)];
     if (!history->is_judged)
-        buffer__printf(out, "The recording is too short to judge growth.\n");
+        buffer__printf(out, "There are too few measurements to judge growth. Record for longer.\n");
     else if (top == 0)
         buffer__printf(out, "No part grew in the second half of the recording.\n");
     for (enum memory_part part; rates[part = fastest(rates)] > top / 10; rates[part] = 0) {

@@ -107,6 +107,11 @@ EXPORT fragment(long mib)
     return 0;
 }
 
+EXPORT pause_for(long seconds)
+{
+    return sleep(seconds);
+}
+
 EXPORT is_hooked(long)
 {
     Dl_info info;
