@@ -1,15 +1,13 @@
 #include "agent/allocator_stats.h"
 
 #include <dlfcn.h>
-#include <malloc.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 static struct {
     bool is_known;
     int (*jemalloc)(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
     int (*tcmalloc)(const char *name, size_t *value);
-    struct mallinfo2 (*glibc)(void);
-    struct mallinfo (*old_glibc)(void); // before 2.33; its figures wrap at 4 GiB
 } allocator;
 
 // A library may have such a function although another one provides malloc.
@@ -43,8 +41,6 @@ struct allocator_stats allocator_stats__read(void)
     if (!allocator.is_known) {
         allocator.jemalloc = function_of_allocator("mallctl");
         allocator.tcmalloc = function_of_allocator("MallocExtension_GetNumericProperty");
-        allocator.glibc = function_of_allocator("mallinfo2");
-        allocator.old_glibc = function_of_allocator("mallinfo");
         allocator.is_known = true;
     }
     if (allocator.jemalloc) {
@@ -55,11 +51,5 @@ struct allocator_stats allocator_stats__read(void)
     if (allocator.tcmalloc)
         return from_total(ask("generic.heap_size") - ask("tcmalloc.pageheap_unmapped_bytes"),
                           ask("generic.current_allocated_bytes"));
-    if (allocator.glibc) {
-        struct mallinfo2 info = allocator.glibc();
-        return (struct allocator_stats){ info.uordblks + info.hblkhd, info.fordblks };
-    }
-    struct mallinfo info = allocator.old_glibc ? allocator.old_glibc() : (struct mallinfo){ 0 };
-    return (struct allocator_stats){ (uint64_t)(unsigned)info.uordblks + (unsigned)info.hblkhd,
-                                     (unsigned)info.fordblks };
+    return (struct allocator_stats){ 0 };
 }

@@ -7,6 +7,6 @@ struct allocator_stats {
     uint64_t used_bytes, free_bytes;
 };
 
-// Knows glibc, jemalloc and tcmalloc, and gives zeros for any other. glibc walks its free lists for this, and locks
-// each arena in turn meanwhile, so the caller must keep to a small share of the time.
+// Knows jemalloc and tcmalloc, and gives zeros for any other. glibc is not asked: mallinfo walks an arena's free lists
+// under its lock, which on a fragmented heap stalls the arena's threads for tenths of a second.
 struct allocator_stats allocator_stats__read(void);

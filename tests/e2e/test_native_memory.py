@@ -100,11 +100,31 @@ def test_a_launched_jvm_is_sampled_from_its_start(tmp_path, jdk):
 
 
 @long
-def test_verdicts_and_what_the_allocator_keeps(tmp_path):
+@pytest.mark.parametrize("allocator", natives.ALLOCATORS)
+def test_freed_memory_that_the_allocator_keeps_is_told_from_a_leak(tmp_path, allocator):
+    output = tmp_path / "native.jfr"
+    with natives_jvm(allocator=allocator) as jvm:
+        ask(jvm, "free_all", 1)
+        with recording("-p", jvm.pid, "--nativemem", "-o", output):
+            time.sleep(1)
+            ask(jvm, "leak_tiny", 50)
+            time.sleep(4)
+            leaked_ns = time.time_ns()
+            ask(jvm, "fragment", 200)
+            time.sleep(4)
+    events = [event for event in load(output).events("weft.Memory") if event.rssFiles]
+    leaked = [event for event in events if event.startTime < leaked_ns][-1]
+    assert leaked.rssMallocFree < 15 << 20 and leaked.rssOther > 50 << 20
+    # jemalloc gives freed pages back over ten seconds.
+    assert (20 if allocator == "jemalloc" else 150) << 20 < events[-1].rssMallocFree < 230 << 20
+    assert "freed, but kept by malloc" in weft("report", output).stdout
+
+
+@long
+def test_verdicts(tmp_path):
     output = tmp_path / "native.jfr"
     with natives_jvm() as jvm, recording("-p", jvm.pid, "--nativemem", "--chunk=3s", "-o", output):
         ask(jvm, "viaUnsafe", 60)
-        ask(jvm, "fragment", 200)
         for _ in range(40):
             ask(jvm, "viaBuffers", 1)
             ask(jvm, "free_all", 20)
@@ -115,7 +135,6 @@ def test_verdicts_and_what_the_allocator_keeps(tmp_path):
     assert re.search(r"the oldest is [\d.]+ s old", suspects[0])
     assert [each.partition(":")[0] for each in suspects if "Natives.viaUnsafe" in each] == ["steady"], text
     assert "free_all" not in text
-    assert 120 < float(re.search(r"([\d.]+) MiB +freed, but kept by malloc", text)[1]) < 210
 
     # A later part of the recording still has the blocks that were allocated before it.
     assert reported(output, "nativeleak", "--from=5s")["Natives.viaUnsafe"] == pytest.approx(60, rel=0.3)

@@ -1,5 +1,6 @@
 #include "agent_client/native_blocks.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -290,6 +291,24 @@ void native_blocks__set_heap(struct native_blocks *blocks, uint64_t start, uint6
     blocks->heap_start = start;
     blocks->heap_end = end;
     blocks->knows_heap = true;
+}
+
+// A chunk has a header of 8 bytes and is a multiple of 16, and at least 32. A large block may have a mapping of its
+// own, and then lies 16 bytes into a page.
+struct arena_use native_blocks__arena_use(const struct native_blocks *blocks)
+{
+    double bytes = 0, variance = 0;
+    array__each (block, &blocks->all) {
+        const struct malloc_sample *sample = &(*block)->sample;
+        if (is_mapping(sample) || (*block)->freed_ns ||
+            (sample->size >= 128 * KIB && sample->address % (4 * KIB) == 16))
+            continue;
+        double chunk = (double)MAX(roundup(sample->size + 8, 16), 32);
+        double room = chunk * (double)sample->weight / (double)sample->size;
+        bytes += room;
+        variance += room * (room - chunk);
+    }
+    return (struct arena_use){ bytes, sqrt(variance) };
 }
 
 static struct event event_of(const struct block *block, enum event_kind kind, uint64_t time_ns)

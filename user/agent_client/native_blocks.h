@@ -23,6 +23,13 @@ bool native_blocks__is_waiting(const struct native_blocks *blocks);
 // Mappings in this range are the Java heap's, and are left out. No mapping is emitted before this has been called.
 void native_blocks__set_heap(struct native_blocks *blocks, uint64_t start, uint64_t end);
 
+// An estimate of the room that the unfreed blocks take in the arenas of glibc's malloc, and its standard error.
+struct arena_use {
+    double bytes, error;
+};
+
+struct arena_use native_blocks__arena_use(const struct native_blocks *blocks);
+
 // Emits the new samples, and the frees up to `until_ns`. Unless `is_thorough`, it looks at the newest blocks only.
 void native_blocks__poll(struct native_blocks *blocks, uint64_t until_ns, bool is_thorough);
 // Emits a snapshot of the blocks that were allocated before `time_ns`. `last` marks the end of the recording.

@@ -17,6 +17,7 @@
 #define MAX_MAPS_BYTES (64 * MIB)
 #define MAX_COUNTED_BYTES (1024 * GIB) // a process can map far more than it could ever touch
 #define MAX_GUARD_PAGES 8
+#define ARENA_HEAP_BYTES (64 * MIB)
 #define MAX_GUESSED_STACK (16 * MIB)
 
 struct page_counts {
@@ -136,6 +137,31 @@ static uint64_t other_shared_memory(const struct scan *scan)
     return counts.of_files;
 }
 
+// glibc's first arena is the program break. Each other one is made of aligned heaps, which are reserved to their end.
+static bool is_arena(const struct scan *scan, const struct maps_line *mapping)
+{
+    const struct maps_line *above = mapping + 1 < scan->mappings.items + scan->mappings.count ? mapping + 1 : NULL;
+    bool is_reserved = above && !above->readable && above->start == mapping->end &&
+                       above->end >= roundup(mapping->end, ARENA_HEAP_BYTES);
+    return strcmp(mapping->path, "[heap]") == 0 || (!mapping->inode && mapping->start % ARENA_HEAP_BYTES == 0 &&
+                                                    (is_reserved || mapping->end % ARENA_HEAP_BYTES == 0));
+}
+
+static uint64_t count_arenas(const struct scan *scan)
+{
+    struct page_counts counts = { 0 };
+    uint64_t counted = 0;
+    const struct maps_line *mapping = scan->mappings.items, *last = mapping + scan->mappings.count - 1;
+    array__each (piece, &scan->pieces) {
+        while (mapping < last && mapping->end <= piece->start)
+            mapping++;
+        if (piece->part == PART_OTHER && is_arena(scan, mapping) &&
+            (counted += piece->end - piece->start) < MAX_COUNTED_BYTES)
+            counts = count_pages(scan, piece->start, piece->end, counts);
+    }
+    return counts.exclusive;
+}
+
 static bool divide(const struct scan *scan, int process, uint64_t parts[PART_COUNT])
 {
     uint64_t sizes[PART_COUNT] = { 0 }, to_count = 0;
@@ -170,7 +196,7 @@ static bool divide(const struct scan *scan, int process, uint64_t parts[PART_COU
     return totals.anonymous;
 }
 
-bool resident_divide(int process, area_array *areas, uint64_t parts[PART_COUNT])
+bool resident_divide(int process, area_array *areas, uint64_t parts[PART_COUNT], uint64_t *arenas)
 {
     SCOPED_FD pagemap = openat(process, "pagemap", O_RDONLY | O_CLOEXEC);
     struct scan scan = { .pagemap = pagemap };
@@ -189,6 +215,8 @@ bool resident_divide(int process, area_array *areas, uint64_t parts[PART_COUNT])
         qsort(areas->items, areas->count, sizeof(*areas->items), by_start);
         cut_into_pieces(&scan, areas);
         is_read = divide(&scan, process, parts);
+        if (is_read && arenas)
+            *arenas = count_arenas(&scan);
     }
     array__free(&scan.pieces);
     array__free(&scan.mappings);

@@ -22,4 +22,5 @@ typedef ARRAY(struct memory_area) area_array;
 // `process` is a /proc/PID directory. `areas` says where the heap, metaspace and code cache are, in any order, and is
 // used as scratch space. Thread stacks and files are found here, and the rest is PART_OTHER. May block, so call it on a
 // worker. Returns false if the process could not be read.
-bool resident_divide(int process, area_array *areas, uint64_t parts[PART_COUNT]);
+// Unless `arenas` is NULL, it gets the part of PART_OTHER that is in the arenas of glibc's malloc.
+bool resident_divide(int process, area_array *areas, uint64_t parts[PART_COUNT], uint64_t *arenas);

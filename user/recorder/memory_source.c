@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "agent_client/agent_client.h"
+#include "agent_client/native_blocks.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "host/cgroup.h"
@@ -30,6 +31,10 @@ struct division {
     struct event event;
     bool succeeded;
     uint64_t cpu_ns;
+    // With --nativemem: what is resident in glibc's arenas, and what the sampled blocks take of that.
+    bool counts_arenas;
+    uint64_t arenas;
+    struct arena_use arena_use;
 };
 
 struct memory_gauge {
@@ -38,6 +43,8 @@ struct memory_gauge {
     struct division *running;
     uint64_t divided_ns, divided_rss, rest_ns; // of the last division
     uint64_t direct_bytes;
+    bool has_baseline, has_sought_baseline;
+    double baseline; // what the arenas held beside the sampled blocks when the malloc hooks began
 };
 
 static void *open_memory(struct process_state *process)
@@ -68,7 +75,8 @@ static void divide(void *argument)
     area_array areas = { 0 };
     uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     memory_areas__list(division->areas, &(struct memory){ read_by_pid, division }, &areas);
-    division->succeeded = resident_divide(division->proc, &areas, division->event.memory.parts);
+    division->succeeded = resident_divide(division->proc, &areas, division->event.memory.parts,
+                                          division->counts_arenas ? &division->arenas : NULL);
     division->cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
     array__free(&areas);
 }
@@ -77,6 +85,23 @@ static void split_off(uint64_t parts[PART_COUNT], enum memory_part part, uint64_
 {
     parts[part] = MIN(bytes, parts[PART_OTHER]);
     parts[PART_OTHER] -= parts[part];
+}
+
+// jemalloc and tcmalloc say what they keep, which is believed as far as it is resident. For glibc it is what the arenas
+// have grown by beyond the blocks that are in use, less two standard errors so that a leak does not pass for it.
+static uint64_t kept_by_malloc(struct memory_gauge *gauge, const struct division *division)
+{
+    const struct process_state *process = gauge->process;
+    uint64_t other = division->event.memory.parts[PART_OTHER];
+    if (process->malloc_used_bytes)
+        return MIN(process->malloc_free_bytes, other - MIN(process->malloc_used_bytes, other));
+    if (!division->counts_arenas)
+        return 0;
+    double beside = (double)division->arenas - division->arena_use.bytes;
+    if (!gauge->has_baseline)
+        gauge->baseline = beside;
+    gauge->has_baseline = true;
+    return (uint64_t)fmin(fmax(beside - gauge->baseline - 2 * division->arena_use.error, 0), (double)other);
 }
 
 static void emit_division(struct memory_gauge *gauge, struct division *division)
@@ -89,12 +114,10 @@ static void emit_division(struct memory_gauge *gauge, struct division *division)
     gauge->divided_ns = event->time_ns;
     gauge->divided_rss = event->memory.rss;
     if (division->succeeded) {
+        uint64_t kept = kept_by_malloc(gauge, division);
         // A direct buffer is filled with zeros when it is made, so all of it is resident.
-        uint64_t *parts = event->memory.parts;
-        uint64_t unused = parts[PART_OTHER] - MIN(process->malloc_used_bytes, parts[PART_OTHER]);
-        split_off(parts, PART_DIRECT_BUFFERS, gauge->direct_bytes);
-        // glibc counts as free even the pages that it has given back to the kernel.
-        split_off(parts, PART_MALLOC_FREE, MIN(process->malloc_free_bytes, unused));
+        split_off(event->memory.parts, PART_DIRECT_BUFFERS, gauge->direct_bytes);
+        split_off(event->memory.parts, PART_MALLOC_FREE, kept);
         event->memory.rss = 0;
         for (enum memory_part part = 0; part < PART_COUNT; part++)
             event->memory.rss += event->memory.parts[part];
@@ -141,6 +164,9 @@ static bool start_division(struct memory_gauge *gauge, const struct event *event
 
     struct division *division = mem_new(struct division);
     *division = (struct division){ gauge, gauge->areas, target__view(process->target)->pid, .event = *event };
+    division->counts_arenas = process->tracks_malloc && !process->malloc_used_bytes;
+    if (division->counts_arenas)
+        division->arena_use = native_blocks__arena_use(process->native_blocks);
     division->proc = fcntl(target__proc(process->target), F_DUPFD_CLOEXEC, 0);
     if (division->proc >= 0 && workers__submit(process->session->loaders, divide, end_division, division)) {
         gauge->running = division;
@@ -169,4 +195,21 @@ static void flush(void *source, uint64_t now_ns, __attribute__((unused)) bool en
         process_sink__emit(process->emitter, &event);
 }
 
-const struct source_ops memory_source = { .open = open_memory, .free = free_memory, .flush = flush };
+// Takes the baseline as soon as the malloc hooks have begun, and not up to a second later.
+static enum poll_urgency poll_memory(void *source, __attribute__((unused)) enum retry retry, uint64_t now_ns)
+{
+    struct memory_gauge *gauge = source;
+    const struct process_state *process = gauge->process;
+    if (!process->tracks_malloc) {
+        gauge->has_baseline = gauge->has_sought_baseline = false;
+    } else if (!gauge->has_sought_baseline && !gauge->running && !process->ended_ns && process_state__jvm(process)) {
+        gauge->has_sought_baseline = true;
+        gauge->rest_ns = 0;
+        flush(gauge, now_ns, false);
+    }
+    return POLL_IDLE;
+}
+
+const struct source_ops memory_source = {
+    .open = open_memory, .free = free_memory, .poll = poll_memory, .flush = flush
+};

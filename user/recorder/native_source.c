@@ -84,7 +84,8 @@ static void disconnect(struct native_source *source)
     remove_probe(source->process->session->attachers, &source->probe);
     native_blocks__free(source->blocks);
     source->process->native_blocks = source->blocks = NULL;
-    source->has_begun = source->knows_heap = false;
+    source->has_begun = source->knows_heap = source->process->tracks_malloc = false;
+    source->process->malloc_used_bytes = source->process->malloc_free_bytes = 0;
 }
 
 static void free_native(void *source)
@@ -217,6 +218,7 @@ static void note_start(struct native_source *source)
     source->process->session->stats.hooks_connected++;
     for (enum hook_family family = 0; family < FAMILY_COUNT; family++)
         source->problems[family] = header->problems[family];
+    source->process->tracks_malloc = !source->problems[FAMILY_MALLOC];
     if (source->problems[FAMILY_MALLOC])
         report_problem(source, FAMILY_MALLOC, source->problems[FAMILY_MALLOC],
                        source->problems[FAMILY_MMAP] ? "The recording still shows which part of the memory grows"

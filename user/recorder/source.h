@@ -44,6 +44,7 @@ struct process_state {
     // The native source's: its table while it has a session, and the allocator's own figures as last heard, or 0.
     struct native_blocks *native_blocks;
     uint64_t malloc_used_bytes, malloc_free_bytes;
+    bool tracks_malloc; // the table follows malloc, and not just mappings
 };
 
 // The process's memory cgroup, opened on first use. Borrowed. NULL if the process has ended, or has no such cgroup.

@@ -154,7 +154,8 @@ static void phrase_next_step(struct buffer *out, enum memory_part part, uint32_t
         buffer__printf(out, "There are more threads, or deeper ones. To see them: weft record --wall -p %u", pid);
         break;
     case PART_MALLOC_FREE:
-        buffer__printf(out, "That is no leak. To have glibc give it back: jcmd %u System.trim_native_heap", pid);
+        buffer__printf(out, "That is no leak. With glibc, try MALLOC_ARENA_MAX=2, or: jcmd %u System.trim_native_heap",
+                       pid);
         break;
     case PART_FILES:
         buffer__printf(out, "The kernel can drop such pages, unless they are on tmpfs. To list them: pmap -x %u", pid);

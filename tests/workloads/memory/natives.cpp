@@ -44,6 +44,12 @@ EXPORT leak_in_thread(long mib) { std::thread([=] { REPEAT(mib, sink = malloc(BL
 EXPORT leak_one_block(long mib) { sink = malloc(mib * MIB); return 0; } // which the allocator maps
 // clang-format on
 
+// Blocks so small that the allocator's overhead is as large again.
+EXPORT leak_tiny(long mib)
+{
+    REPEAT(mib, for (int j = 0; j < 64; j++) sink = memset(malloc(16), 1, 16));
+}
+
 // As a library does that has kept free's address from before the hooks.
 EXPORT free_unseen(long mib)
 {
