@@ -75,9 +75,11 @@ def recorded_in(guest):
         "go": f"{record} go.jfr -- {go_program()}",
         "arm32": f"{record} arm32.jfr --offcpu -- {arm32_program()}",
         "waits": f"""
-            echo | {record} waits.jfr --offcpu --wall -e kprobe:vfs_write -e syscalls:sys_enter_write \\
-                -e uprobe:libc:poll -- {cross_compile("waits", "waits.c")} descriptors >port""",
-        "probed": f"{record} probed.jfr {shlex.join(probing(probed))} -- {probed}",
+            cp /usr/lib/aarch64-linux-gnu/libc.so.6 /tmp  # a uprobe needs a lease on its file, which 9p does not grant
+            echo | LD_LIBRARY_PATH=/tmp {record} waits.jfr --offcpu --wall -e kprobe:vfs_write \\
+                -e syscalls:sys_enter_write -e uprobe:libc:poll \\
+                -- {cross_compile("waits", "waits.c")} descriptors >port""",
+        "probed": f"cp {probed} /tmp; {record} probed.jfr {shlex.join(probing('/tmp/probed'))} -- /tmp/probed",
         "jvm": puppet_job(
             "-o jvm.jfr --alloc=64k --live --live-gc --lock=10ms --offcpu --wall",
             ["Heap.mix 32 65536 1048576 1", "Heap.garbage 32", "Contention.contend 5 200"],
