@@ -7,8 +7,8 @@
 
 #include "agent/malloc_protocol.h"
 
-// Finds the real functions. `in_jvm` is any address in libjvm. Problems are reported in `header`.
-void imports__init(struct malloc_header *header, const void *in_jvm);
+// Finds the real functions. Problems are reported in `shared`.
+void imports__init(struct malloc_header *shared, const void *address_in_jvm);
 // Hooks each family that has no problem, or removes all hooks.
 void imports__set_hooked(bool hooked);
 // Catches up with libraries that were loaded since, and with imports that something else has changed. Returns false if

@@ -62,6 +62,11 @@ static int by_address(const void *key, const void *item)
     return (address >= mapping->end) - (address < mapping->start);
 }
 
+static const struct maps_line *mapping_at(const struct scan *scan, uint64_t address)
+{
+    return bsearch(&address, scan->mappings.items, scan->mappings.count, sizeof(struct maps_line), by_address);
+}
+
 // The kernel may merge a stack's mapping with whatever lies above it. But glibc keeps a thread's descriptor at the top
 // of its stack, and tells the kernel where the list of robust mutexes in that descriptor is. musl does not, so there a
 // stack is taken to be any small mapping above a guard.
@@ -75,8 +80,7 @@ static void add_stacks(const struct scan *scan, int process, area_array *areas)
         uint64_t list = 0;
         size_t size;
         syscall(SYS_get_robust_list, *tid, &list, &size);
-        const struct maps_line *mapping =
-            bsearch(&list, scan->mappings.items, scan->mappings.count, sizeof(*mapping), by_address);
+        const struct maps_line *mapping = mapping_at(scan, list);
         if (mapping && has_guard(scan, mapping))
             array__push(areas, (struct memory_area){ mapping->start, roundup(list + 1, page), PART_STACKS });
     }
@@ -151,11 +155,9 @@ static uint64_t count_arenas(const struct scan *scan)
 {
     struct page_counts counts = { 0 };
     uint64_t counted = 0;
-    const struct maps_line *mapping = scan->mappings.items, *last = mapping + scan->mappings.count - 1;
     array__each (piece, &scan->pieces) {
-        while (mapping < last && mapping->end <= piece->start)
-            mapping++;
-        if (piece->part == PART_OTHER && is_arena(scan, mapping) &&
+        const struct maps_line *mapping = mapping_at(scan, piece->start);
+        if (piece->part == PART_OTHER && mapping && is_arena(scan, mapping) &&
             (counted += piece->end - piece->start) < MAX_COUNTED_BYTES)
             counts = count_pages(scan, piece->start, piece->end, counts);
     }
