@@ -21,6 +21,7 @@
 
 // HotSpot's JavaThreadState. The VM thread waits for the states above THREAD_IN_NATIVE, except THREAD_BLOCKED.
 #define THREAD_IN_NATIVE 4
+#define THREAD_IN_JAVA 8
 #define THREAD_BLOCKED 10
 
 // Both hooks run for every task of the host, so these two counting filters turn nearly all away before any map lookup.
@@ -50,8 +51,10 @@ static __always_inline __u32 user_int(__u64 address)
     return value;
 }
 
-static __always_inline bool delays_safepoint(__u32 state)
+static __always_inline bool delays_safepoint(const struct safepoint_watch *watch, __u32 state)
 {
+    if (watch->lists_java_only)
+        return state == THREAD_IN_JAVA;
     return state > THREAD_IN_NATIVE && state != THREAD_BLOCKED;
 }
 
@@ -83,7 +86,7 @@ __noinline int list_some_threads(struct safepoint_watch *watch, struct thread_cu
             return false;
         __u64 position = cursor->position, thread = offsets->thread_array ? user_word(position) : position;
         cursor->position = offsets->thread_array ? position + sizeof(__u64) : user_word(thread + offsets->thread_next);
-        if (!delays_safepoint(user_int(thread + offsets->thread_state)))
+        if (!delays_safepoint(watch, user_int(thread + offsets->thread_state)))
             continue;
         __u64 slot = watch->late_count++;
         if (slot >= MAX_LATE_THREADS)
@@ -95,13 +98,15 @@ __noinline int list_some_threads(struct safepoint_watch *watch, struct thread_cu
 }
 
 // If there are too many late threads, nothing is listed, and the VM thread's next turn tries again.
-static __always_inline void list_late_threads(struct safepoint_watch *watch)
+__noinline int list_late_threads(struct safepoint_watch *watch)
 {
+    if (!watch)
+        return 0;
     const struct safepoint_offsets *offsets = &watch->offsets;
     __u64 count = user_int(offsets->thread_count);
     if (!offsets->thread_state || count > MAX_THREADS ||
         (count > FEW_THREADS && bpf_ktime_get_ns() - watch->seen_ns < count * LIST_DELAY_NS))
-        return;
+        return 0;
     struct thread_cursor cursor = { user_word(offsets->thread_list), count };
     if (offsets->thread_array)
         cursor.position = user_word(cursor.position + offsets->thread_array);
@@ -112,6 +117,7 @@ static __always_inline void list_late_threads(struct safepoint_watch *watch)
     __u64 found = watch->late_count;
     watch->is_listed = found <= MAX_LATE_THREADS;
     set_waiting(watch, found && found <= MAX_LATE_THREADS);
+    return 0;
 }
 
 static __always_inline void copy_log(struct safepoint_record *record, const struct safepoint_offsets *offsets)
@@ -181,8 +187,16 @@ __noinline int observe_vm_thread(__u32 pid)
                                                                                         : PHASE_SYNCHRONIZED;
     if (watch->phase == PHASE_RUNNING)
         watch->seen_ns = bpf_ktime_get_ns();
-    if (phase == PHASE_SYNCHRONIZING && !watch->is_listed)
+    if (phase == PHASE_SYNCHRONIZING && !watch->is_listed) {
+        // Up to JDK 12, a thread that has reached a poll waits for Safepoint_lock in the state "in VM", and the VM
+        // thread holds that lock as long as any thread is in Java code. Only the latter are late then.
+        watch->lists_java_only = watch->offsets.has_safepoint_lock;
         list_late_threads(watch);
+        if (watch->lists_java_only && !watch->late_count) {
+            watch->lists_java_only = false;
+            list_late_threads(watch);
+        }
+    }
     if (phase == PHASE_SYNCHRONIZING && watch->earlier_log_index && watch->is_listed && !watch->late_count)
         phase = PHASE_SYNCHRONIZED; // it had been reached by then
     if (!has_ended && phase == watch->phase)
@@ -211,7 +225,7 @@ __noinline int is_any_thread_late(struct safepoint_watch *watch)
         __u32 state = user_int(thread + watch->offsets.thread_state);
         if (state == THREAD_IN_NATIVE)
             watch->late[i].thread = 0;
-        else if (state != THREAD_BLOCKED)
+        else if (delays_safepoint(watch, state))
             return true;
     }
     return false;
@@ -229,7 +243,7 @@ static __always_inline __u32 judge_thread(struct safepoint_watch *watch, __u64 t
     struct late_thread *late = &watch->late[clamp_max(index, MAX_LATE_THREADS - 1)];
 
     __u32 state = user_int(thread + watch->offsets.thread_state);
-    if (delays_safepoint(state)) {
+    if (delays_safepoint(watch, state)) {
         // The samples' distances double, so there are few, and the last lies in the second half of the delay.
         __u64 now = bpf_ktime_get_ns();
         if (now < late->next_sample_ns ||
@@ -238,13 +252,15 @@ static __always_inline __u32 judge_thread(struct safepoint_watch *watch, __u64 t
         late->next_sample_ns = now + (now - watch->seen_ns);
         return RECORD_LATE_THREAD;
     }
-    if (state == THREAD_BLOCKED && !is_leaving_cpu)
+    if (state != THREAD_IN_NATIVE && !is_leaving_cpu)
         return 0;
     late->thread = 0;
     if (is_any_thread_late(watch))
         return 0;
     set_waiting(watch, false);
-    return state == THREAD_BLOCKED ? RECORD_LAST_ARRIVAL : 0;
+    if (watch->lists_java_only) // the safepoint may still have to wait for a thread that is inside the JVM
+        watch->is_listed = false;
+    return state == THREAD_IN_NATIVE ? 0 : RECORD_LAST_ARRIVAL;
 }
 
 // Does all that the current task calls for, except the snapshot. Returns whether one is wanted, with `params` filled

@@ -35,6 +35,7 @@ struct safepoint_offsets {
     __u32 thread_state;
     __u32 vm_thread; // its tid
     __s64 thread_slot;
+    __u64 has_safepoint_lock; // JDK 12 and earlier
 };
 
 enum safepoint_phase { PHASE_RUNNING, PHASE_SYNCHRONIZING, PHASE_SYNCHRONIZED };
@@ -48,7 +49,8 @@ struct safepoint_watch {
     __u32 phase;                 // as last seen
     __u64 seen_ns;               // when the current safepoint was first seen
     __u32 is_listed, is_waiting; // `late` has been filled in for this safepoint; and some of them have not arrived
-    __u64 late_count;
+    __u32 lists_java_only;       // threads inside the JVM are not taken to be late
+    __u32 late_count;
     struct late_thread {
         __u64 thread; // its JavaThread, or 0 once it has arrived
         __u64 next_sample_ns;

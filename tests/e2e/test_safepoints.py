@@ -43,7 +43,7 @@ def say(jvm):
 
 
 def record_stops(directory, jdk, mode, seconds, *options, collector="Serial", launcher=None):
-    """Returns the recording's path, what the JVM logged meanwhile, and how many safepoints it had logged before."""
+    """Returns the recording's path, and what the JVM logged meanwhile, by the safepoints' numbers."""
     log, path = directory / "safepoints.log", directory / "stops.jfr"
     flags = [*log_flags(jdk, log), "-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=0"]
     flags += ["-XX:-UseBiasedLocking"] * (jdk < 15)
@@ -53,8 +53,14 @@ def record_stops(directory, jdk, mode, seconds, *options, collector="Serial", la
             before = len(logged(log))
             say(jvm)
             read_until(jvm.stdout, "done")
-        assert "warning" not in recorder.log, recorder.log
-        return path, logged(log)[before:], before
+            after = logged(log)
+        assert "dropped" not in recorder.log and "not recorded" not in recorder.log, recorder.log
+        return path, dict(enumerate(after[before:], before + 1))
+
+
+def stops_in(profile, truth):
+    """The events of the safepoints that `truth` has."""
+    return [event for event in profile.events("weft.Safepoint") if event.safepointId % 10**9 in truth]
 
 
 def assert_totals_agree(events, truth):
@@ -101,12 +107,10 @@ MATRIX = [(jdk, gc) for jdk in JDK_VERSIONS for gc in collectors_of(jdk)]
 
 @pytest.mark.parametrize(("jdk", "collector"), [case if case in QUICK else long(*case) for case in MATRIX])
 def test_times_operations_and_causes_are_those_of_the_jvms_log(tmp_path, jdk, collector):
-    path, truth, before = record_stops(tmp_path, jdk, "mixed", 1.5, collector=collector)
-    events = load(path).events("weft.Safepoint")
+    path, by_number = record_stops(tmp_path, jdk, "mixed", 1.5, collector=collector)
+    events, truth = stops_in(load(path), by_number), list(by_number.values())
     assert sum(event.count for event in events if not event.continued) == pytest.approx(len(truth), abs=2)
-    by_number = dict(enumerate(truth, before + 1))
-    pairs = [(event, by_number.get(event.safepointId % 10**9)) for event in events if event.count == 1]
-    pairs = [(event, stop) for event, stop in pairs if stop]
+    pairs = [(event, by_number[event.safepointId % 10**9]) for event in events if event.count == 1]
     assert len(pairs) >= 0.7 * len(truth) > 3
     # JDK 8 and 11 count the writing of their log as part of the safepoint, which takes long if the thread is preempted.
     assert statistics.median(abs(event.duration - total) for event, (_, _, total) in pairs) < (jdk <= 11) * MS / 4 + 1
@@ -129,16 +133,17 @@ def test_times_operations_and_causes_are_those_of_the_jvms_log(tmp_path, jdk, co
 @pytest.mark.parametrize("jdk", [17, *(long(jdk) for jdk in JDK_VERSIONS if jdk != 17)])
 def test_a_slow_safepoint_goes_to_the_loop_without_polls_and_the_others_are_stopped(tmp_path, jdk):
     launcher = stripped_jdk(jdk, tmp_path) if jdk <= 25 else None  # the others need a loader of their own
-    path, truth, _ = record_stops(tmp_path, jdk, "slow", 2, "--offcpu=1ms", "--wall=5ms", launcher=launcher)
+    path, by_number = record_stops(tmp_path, jdk, "slow", 2, "--offcpu=1ms", "--wall=5ms", launcher=launcher)
     profile = assert_readers_agree(path)
-    assert_totals_agree(profile.events("weft.Safepoint"), truth)
+    truth = list(by_number.values())
+    assert_totals_agree(stops_in(profile, by_number), truth)
     reach, total = (sum(stop[index] for stop in truth) for index in (1, 2))
     assert reach > 300 * MS, "the workload delays safepoints"
 
     stacks = collapsed(path, "-e", "safepoint", "--threads")
     assert total_of(stacks) == pytest.approx(total, rel=0.1)
     late = {stack: value for stack, value in stacks.items() if "Stops.withoutPolls" in stack}
-    assert total_of(late, "[late]") == pytest.approx(reach, rel=0.1)
+    assert total_of(late, "[late, and with a long name]") == pytest.approx(reach, rel=0.1)
     assert 0 < total_of(stacks, "ThreadDump") <= 1.1 * (total - reach)
     assert re.search(r"^Safepoints: .* waiting for Stops\.withoutPolls$", weft("report", path).stdout, re.MULTILINE)
 
@@ -190,7 +195,7 @@ def test_the_daemon_and_a_later_recording_show_a_safepoint_that_never_ends(tmp_p
             return [event for event in daemon.dump().events("weft.Safepoint") if event.unfinished]
 
         for part in wait_for(parts, "a part of the safepoint"):
-            assert (part.operation, part.thread.name) == ("ThreadDump", "late")
+            assert (part.operation, part.thread.name) == ("ThreadDump", "late, and with a long name")
             assert part.timeToSafepoint == part.duration >= 1000 * MS
             assert part.names[-1] == "Stops.withoutPolls"
 

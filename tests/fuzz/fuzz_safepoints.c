@@ -63,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             safepoint_tracker__flush(tracker, now_ns, MILLISECOND);
         } else if (step % 4 == 1) {
             sample.weight = take(&input, 1);
-            safepoint_tracker__take_sample(tracker, &sample, stack);
+            safepoint_tracker__take_sample(tracker, &sample, NULL, stack);
         } else {
             take_record(tracker, &input, layout.log_text, now_ns);
         }

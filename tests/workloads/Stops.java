@@ -10,6 +10,7 @@ import java.util.concurrent.locks.LockSupport;
 public class Stops {
     static volatile long sink;
     static volatile Object garbage;
+    static volatile boolean isDone;
 
     static long withoutPolls(int outer, int inner) {
         long hash = 1;
@@ -32,6 +33,13 @@ public class Stops {
         LockSupport.parkNanos(milliseconds * 1_000_000L);
     }
 
+    /** JDK 8 writes its log of safepoints only with that of a collection. */
+    static void flushLog() {
+        if (System.getProperty("java.version").startsWith("1.8")) {
+            System.gc();
+        }
+    }
+
     static void repeat(String name, Runnable task) {
         Thread thread = new Thread(() -> {
             while (true) {
@@ -51,12 +59,18 @@ public class Stops {
         Thread.getAllStackTraces();
         repeat("bystander", Stops::withPolls);
         repeat("sleeper", () -> nap(700));
+        flushLog();
         System.out.println("ready");
         System.in.read();
 
         if (hasLoop) {
             int outer = mode.equals("stuck") ? Integer.MAX_VALUE : 100;
-            repeat("late", () -> sink = withoutPolls(outer, 1_000_000));
+            repeat("late, and with a long name", () -> {
+                sink = withoutPolls(outer, 1_000_000);
+                while (isDone) {
+                    nap(1000);
+                }
+            });
         }
         long end = System.nanoTime() + (long) (Double.parseDouble(arguments[0]) * 1e9);
         for (int round = 0; System.nanoTime() < end; round++) {
@@ -69,6 +83,10 @@ public class Stops {
                 System.gc();
             }
         }
+        isDone = true;
+        nap(50);
+        flushLog();
+        flushLog(); // for the line of the first, which may have waited for the loop
         System.out.println("done");
         System.in.read();
     }

@@ -16,7 +16,7 @@ enum jdk_release {
     // After 11: the linked list of threads is gone, and ThreadsSMRSupport has an array of them.
 
     // 13: the counter sun.rt.safepointTime no longer includes the time to reach the safepoint.
-    // A safepoint for housekeeping is a VM operation too.
+    // A safepoint for housekeeping is a VM operation too. Threads no longer take Safepoint_lock to stop.
     JDK_SAFEPOINT_TRACING = 13,
 
     // 14: a deleted attach socket is opened again (JDK-8225690). Some updates of 8 and 11 do that too.

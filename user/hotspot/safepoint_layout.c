@@ -174,6 +174,7 @@ const char *safepoint_layout__find(struct safepoint_layout *layout, const struct
     found->last_gc_cause = perf_data__find(offsets, remote, "sun.gc.lastCause");
     if (vm_offsets__has(offsets, FEATURE_GC_COUNT))
         found->gc_count = remote_mem__word(remote, offsets->static_java_heap) + offsets->java_heap_gc_count;
+    found->has_safepoint_lock = layout->is_old;
     find_threads(found, offsets);
 
     const struct mapping *libjvm = address_space__library(target->space, LIBRARY_JVM);

@@ -4,6 +4,7 @@
 #include "hotspot/jvm.h"
 #include "recorder/safepoint_tracker.h"
 #include "recorder/source.h"
+#include "recorder/thread_names.h"
 
 #define MAX_BACKLOG_NS (5 * SECOND)
 #define MAX_BACKLOG_RECORDS 4096
@@ -113,9 +114,12 @@ static bool pass_on(struct safepoint_source *source, const struct record *record
         return true;
     }
     unwinder__walk(process->unwinder, &walk, 1);
-    if (walk.outcome != WALK_PENDING)
-        safepoint_tracker__take_sample(source->tracker, walk.snapshot, walk.stack);
-    return walk.outcome != WALK_PENDING;
+    if (walk.outcome == WALK_PENDING)
+        return false;
+    const struct thread *thread = process_sink__thread(process->emitter, record->tid, walk.snapshot->thread_name);
+    thread = thread_names__of(process->thread_names, process_state__jvm(process), thread, walk.snapshot);
+    safepoint_tracker__take_sample(source->tracker, walk.snapshot, thread, walk.stack);
+    return true;
 }
 
 static enum poll_urgency poll_source(void *state, enum retry retry, uint64_t now_ns)

@@ -9,12 +9,16 @@
 
 // An id is the pid and then the safepoint's number, in decimal, so that those of several JVMs differ.
 #define IDS_PER_PROCESS 1000000000ULL
+#define VM_THREAD_NAP_NS (1500 * MICROSECOND) // it looks at the threads about once a millisecond
+#define MAX_SAMPLES 64
 #define HANG_NS (5 * SECOND)
 
 struct late_sample {
     uint32_t tid;
     uint64_t time_ns;
-    const struct stack *stack; // referenced
+    uint64_t arrived_ns;         // when it blocked as the last of the threads that BPF had listed; or 0
+    const struct thread *thread; // both are referenced
+    const struct stack *stack;
 };
 
 struct safepoint_tracker {
@@ -35,7 +39,6 @@ struct safepoint_tracker {
     } current;
     ARRAY(struct late_sample) samples; // each late thread's latest
     uint64_t samples_number;           // the safepoint that they are of
-    uint32_t last_arrival;             // a tid, or 0
     uint64_t end_ns;                   // of the previous safepoint
 };
 
@@ -50,12 +53,17 @@ struct safepoint_tracker *safepoint_tracker__new(struct process_sink *emitter, s
     return tracker;
 }
 
+static void release(const struct late_sample *sample)
+{
+    dictionary_unref(sample->thread);
+    dictionary_unref(sample->stack);
+}
+
 static void forget_samples(struct safepoint_tracker *tracker)
 {
     array__each (sample, &tracker->samples)
-        dictionary_unref(sample->stack);
+        release(sample);
     tracker->samples.count = 0;
-    tracker->last_arrival = 0;
 }
 
 void safepoint_tracker__free(struct safepoint_tracker *tracker)
@@ -95,45 +103,46 @@ void safepoint_tracker__note_time(struct safepoint_tracker *tracker, const struc
 }
 
 void safepoint_tracker__take_sample(struct safepoint_tracker *tracker, const struct snapshot *snapshot,
-                                    const struct stack *stack)
+                                    const struct thread *thread, const struct stack *stack)
 {
-    if (tracker->samples_number != snapshot->weight)
+    if (tracker->samples_number != snapshot->weight || tracker->samples.count == MAX_SAMPLES)
         forget_samples(tracker);
     tracker->samples_number = snapshot->weight;
-    uint32_t tid = snapshot->record.tid;
-    process_sink__thread(tracker->emitter, tid, snapshot->thread_name);
-    bool has_arrived = snapshot->record.type == RECORD_LAST_ARRIVAL;
-    if (has_arrived)
-        tracker->last_arrival = tid;
-
-    struct late_sample *known = NULL, sample = { tid, snapshot->record.time_ns, stack };
+    const struct record *record = &snapshot->record;
+    struct late_sample *known = NULL;
     array__each (other, &tracker->samples)
-        known = other->tid == tid ? other : known;
-    // Where the thread ran without polling says more than the poll that it reached in the end.
-    if (known && has_arrived)
-        return;
-    dictionary_ref(stack);
-    if (known) {
-        dictionary_unref(known->stack);
-        *known = sample;
-    } else {
-        array__push(&tracker->samples, sample);
+        known = other->tid == record->tid ? other : known;
+    if (!known) {
+        array__push(&tracker->samples, (struct late_sample){ .tid = record->tid });
+        known = &tracker->samples.items[tracker->samples.count - 1];
     }
+    if (record->type == RECORD_LAST_ARRIVAL && !known->arrived_ns)
+        known->arrived_ns = record->time_ns;
+    // Where the thread ran without polling says more than the poll that it reached in the end.
+    if (known->stack && known->arrived_ns)
+        return;
+    dictionary_ref(thread);
+    dictionary_ref(stack);
+    release(known);
+    *known = (struct late_sample){ record->tid, record->time_ns, known->arrived_ns, thread, stack };
 }
 
-// Returns the sample of the thread that arrived last, or NULL. A thread that arrives by entering native code does not
-// block, and is known only by having been sampled late in the delay.
+// Returns the sample of the thread that the safepoint waited for, or NULL. That is the first to arrive near the end of
+// the delay: on JDK 8 and 11, others that had queued behind it follow. A thread that arrives by entering native code
+// does not block, and is known only by having been sampled late in the delay.
 static const struct late_sample *late_sample(const struct safepoint_tracker *tracker, uint64_t reach_ns)
 {
-    const struct late_sample *latest = NULL;
+    const struct late_sample *arrival = NULL, *latest = NULL;
+    uint64_t start_ns = tracker->current.start_ns;
     if (tracker->samples_number != tracker->current.number)
         return NULL;
     array__each (sample, &tracker->samples) {
-        if (sample->tid == tracker->last_arrival)
-            return sample;
+        if (sample->arrived_ns + VM_THREAD_NAP_NS >= start_ns + reach_ns / 5 * 4 && sample->arrived_ns &&
+            (!arrival || sample->arrived_ns < arrival->arrived_ns))
+            arrival = sample;
         latest = !latest || sample->time_ns > latest->time_ns ? sample : latest;
     }
-    return latest && latest->time_ns >= tracker->current.start_ns + reach_ns / 3 ? latest : NULL;
+    return arrival ? arrival : latest && latest->time_ns >= start_ns + reach_ns / 3 ? latest : NULL;
 }
 
 // Emits the current safepoint from where its last part ended, up to `elapsed_ns` after its start.
@@ -160,7 +169,7 @@ static void emit_part(struct safepoint_tracker *tracker, uint64_t elapsed_ns, bo
     };
     const struct late_sample *late = event.safepoint.reach_ns ? late_sample(tracker, reach_ns) : NULL;
     if (late) {
-        event.thread = process_sink__thread(tracker->emitter, late->tid, NULL);
+        event.thread = late->thread;
         event.stack = late->stack;
     } else {
         const struct frame *frames[2] = { dictionary__native_frame(dict, LIBRARY_JVM, FRAME_NO_LATE_THREAD,

@@ -20,7 +20,7 @@ void safepoint_tracker__note_time(struct safepoint_tracker *tracker, const struc
 void safepoint_tracker__take(struct safepoint_tracker *tracker, const struct safepoint_record *record,
                              bool emits_pauses);
 void safepoint_tracker__take_sample(struct safepoint_tracker *tracker, const struct snapshot *snapshot,
-                                    const struct stack *stack);
+                                    const struct thread *thread, const struct stack *stack);
 
 // Emits the safepoints that `counters` sum up as one event, for a JVM that had them before weft could read it.
 void safepoint_tracker__take_earlier(struct safepoint_tracker *tracker, const __u64 counters[SAFEPOINT_COUNTERS],

@@ -39,7 +39,7 @@ static void *open_sampler(struct process_state *process)
     sampler->unwinder = unwinder__new(session->unwind, target__view(process->target), process->emitter);
     process->unwinder = sampler->unwinder;
     sampler->tracker = offcpu_tracker__new(&session->options.sampling, process->emitter, process->config.start_ns);
-    sampler->names = thread_names__new(process->target, process->emitter);
+    process->thread_names = sampler->names = thread_names__new(process->target, process->emitter);
     offcpu_tracker__use_stop_times(sampler->tracker, &process->stop_times);
     sampler->locks = session->options.sampling.locks ? lock_tracker__new(process) : NULL;
     sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker, sampler->locks,

@@ -40,7 +40,8 @@ struct process_state {
     struct agent_client *agent;   // the agent source's connection, which other sources may borrow; or NULL
     struct cgroup_memory *cgroup; // see process_state__cgroup
     bool has_sought_cgroup;
-    struct stop_times stop_times; // the safepoint source keeps them
+    struct thread_names *thread_names; // the sampler's; NULL without BPF
+    struct stop_times stop_times;      // the safepoint source keeps them
     // The native source's: its table while it has a session, and the allocator's own figures as last heard, or 0.
     struct native_blocks *native_blocks;
     uint64_t malloc_used_bytes, malloc_free_bytes;
