@@ -156,6 +156,16 @@ def test_a_slow_safepoint_goes_to_the_loop_without_polls_and_the_others_are_stop
     assert {wait.state for wait in naps if 690 * MS < wait.duration - wait.queueDelay < 710 * MS} == {"STATE_SLEEPING"}
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [11, 17, 25])
+def test_g1s_remark_does_not_take_the_cause_of_an_earlier_collection(tmp_path, jdk):
+    command = stops_command(java(jdk), "mixed", 1, "-XX:+ExplicitGCInvokesConcurrent", collector="G1")
+    weft("record", "--safepoints", "-o", tmp_path / "a.jfr", "--", *command, stdin=subprocess.DEVNULL)
+    events = load(tmp_path / "a.jfr").events("weft.Safepoint")
+    remarks = {"CGC_Operation", "G1Concurrent", "G1PauseRemark"}
+    assert {event.cause for event in events if event.operation in remarks} == {None}
+
+
 def test_the_jdks_views_work_and_weft_reads_the_jdks_events(tmp_path):
     log, own, theirs = tmp_path / "safepoints.log", tmp_path / "weft.jfr", tmp_path / "jdk.jfr"
     settings = ",".join(f"+jdk.{name}#enabled=true" for name in ("SafepointBegin", "ExecuteVMOperation"))

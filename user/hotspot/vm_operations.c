@@ -81,6 +81,10 @@ static bool is_collection(const char *name)
 // its cause is in sun.gc.lastCause.
 static void add_cause(struct vm_operation *operation, const struct safepoint_record *record)
 {
+    // G1's remark and cleanup set no cause, so what they would show is that of the young collection before them.
+    if (text_starts_with(operation->name, "G1Pause") || text_starts_with(operation->name, "G1Concurrent") ||
+        text_starts_with(operation->name, "CGC_"))
+        return;
     bool is_running = record->gc_cause[0] && strncmp(record->gc_cause, "No GC", GC_CAUSE_BYTES) != 0;
     const char *cause = is_running ? record->gc_cause : record->collections ? record->last_gc_cause : "";
     if (strncmp(cause, "No GC", GC_CAUSE_BYTES) != 0)
