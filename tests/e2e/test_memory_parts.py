@@ -82,6 +82,7 @@ def test_each_part_is_what_the_jvm_took(tmp_path, jdk, collector, heap_mib):
     assert 300 * MIB < event.rssOther < 450 * MIB
 
 
+@pytest.mark.long
 def test_the_report_and_the_page_name_the_part_that_grows(tmp_path):
     output = tmp_path / "growth.jfr"
     with (

@@ -47,7 +47,7 @@ def test_each_way_to_allocate(tmp_path, jdk, allocator, binding):
     output = tmp_path / "native.jfr"
     in_java = ["viaUnsafe", "viaBuffers", *["viaArena"] * (jdk >= 25)]
     with natives_jvm("-Xms16m", "-Xmx1g", jdk=jdk, allocator=allocator, binding=binding) as jvm:
-        with recording("-p", jvm.pid, "--nativemem=128k", "-F", 0, "-o", output) as recorder:
+        with recording("-p", jvm.pid, "--nativemem=128k", "-F", 0, "--ring-size=64m", "-o", output) as recorder:
             # The library is loaded now. Beside a second allocator, its lazy imports are hooked after its first call.
             ask(jvm, "free_all", 1)
             time.sleep(0.5 * (allocator != "glibc"))
