@@ -5,7 +5,6 @@
 #include "base/units.h"
 #include "hotspot/perf_data.h"
 #include "hotspot/vm_operations.h"
-#include "model/frames.h"
 
 #define MAX_VARIABLE_BYTES (2 * MIB)
 #define VARIABLES_PAST_LAST (256 * KIB) // libjvm's variables go on past the last one that VMStructs lists
@@ -154,7 +153,7 @@ static void find_threads(struct safepoint_offsets *found, const struct vm_offset
 }
 
 const char *safepoint_layout__find(struct safepoint_layout *layout, const struct vm_offsets *offsets,
-                                   const struct target_view *target, struct remote_mem *remote)
+                                   const struct memory *memory, uint64_t libjvm_start, struct remote_mem *remote)
 {
     static const char *const counters[SAFEPOINT_COUNTERS] = {
         [SAFEPOINTS_BEGUN] = "sun.rt.safepoints",
@@ -177,13 +176,9 @@ const char *safepoint_layout__find(struct safepoint_layout *layout, const struct
     found->has_safepoint_lock = layout->is_old;
     find_threads(found, offsets);
 
-    const struct mapping *libjvm = address_space__library(target->space, LIBRARY_JVM);
-    if (libjvm && offsets->named_thread_name >= 0 && offsets->thread_os >= 0 && offsets->os_thread_id >= 0)
-        follow_pointers(&(struct search){ .layout = layout,
-                                          .offsets = offsets,
-                                          .remote = remote,
-                                          .memory = &target->memory,
-                                          .libjvm_start = libjvm->start - libjvm->offset });
+    if (offsets->named_thread_name >= 0 && offsets->thread_os >= 0 && offsets->os_thread_id >= 0)
+        follow_pointers(&(struct search){
+            .layout = layout, .offsets = offsets, .remote = remote, .memory = memory, .libjvm_start = libjvm_start });
     return found->vm_thread ? NULL : "weft cannot find the JVM's VM thread. A newer weft may know this JDK";
 }
 

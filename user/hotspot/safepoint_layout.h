@@ -20,6 +20,7 @@ struct safepoint_layout {
 void safepoint_layout__read_state(const struct safepoint_layout *layout, struct remote_mem *remote,
                                   struct safepoint_watch *watch);
 
-// Returns NULL, or else why this JVM's safepoints cannot be recorded. The JVM must have started.
+// Returns NULL, or else why this JVM's safepoints cannot be recorded. The JVM must have started. `remote`
+// caches `memory`, and `libjvm_start` is where libjvm was loaded.
 const char *safepoint_layout__find(struct safepoint_layout *layout, const struct vm_offsets *offsets,
-                                   const struct target_view *target, struct remote_mem *remote);
+                                   const struct memory *memory, uint64_t libjvm_start, struct remote_mem *remote);

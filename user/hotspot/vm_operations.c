@@ -85,10 +85,13 @@ static void add_cause(struct vm_operation *operation, const struct safepoint_rec
     if (text_starts_with(operation->name, "G1Pause") || text_starts_with(operation->name, "G1Concurrent") ||
         text_starts_with(operation->name, "CGC_"))
         return;
-    bool is_running = record->gc_cause[0] && strncmp(record->gc_cause, "No GC", GC_CAUSE_BYTES) != 0;
-    const char *cause = is_running ? record->gc_cause : record->collections ? record->last_gc_cause : "";
-    if (strncmp(cause, "No GC", GC_CAUSE_BYTES) != 0)
-        snprintf(operation->cause, sizeof(operation->cause), "%.*s", GC_CAUSE_BYTES - 1, cause);
+    char current[GC_CAUSE_BYTES], last[GC_CAUSE_BYTES];
+    snprintf(current, sizeof(current), "%.*s", GC_CAUSE_BYTES - 1, record->gc_cause);
+    snprintf(last, sizeof(last), "%.*s", GC_CAUSE_BYTES - 1, record->last_gc_cause);
+    if (current[0] && strcmp(current, "No GC") != 0)
+        memcpy(operation->cause, current, GC_CAUSE_BYTES);
+    else if (record->collections && strcmp(last, "No GC") != 0)
+        memcpy(operation->cause, last, GC_CAUSE_BYTES);
 }
 
 struct vm_operation operation_log__read(struct operation_log *log, const struct safepoint_record *record,

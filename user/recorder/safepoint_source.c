@@ -2,6 +2,7 @@
 // and passes BPF's records on to a safepoint_tracker in their order.
 #include "base/clock.h"
 #include "hotspot/jvm.h"
+#include "model/frames.h"
 #include "recorder/safepoint_tracker.h"
 #include "recorder/source.h"
 #include "recorder/thread_names.h"
@@ -72,10 +73,14 @@ static void watch(struct safepoint_source *source, const struct jvm *jvm)
     struct process_state *process = source->process;
     const struct target_view *view = target__view(process->target);
     struct remote_mem *remote = jvm->vm.remote;
+    const struct mapping *libjvm = address_space__library(view->space, LIBRARY_JVM);
+    if (!libjvm)
+        return;
     struct safepoint_layout layout;
     uint64_t failed_reads = stalls__failures(view->memory_stalls);
     remote_mem__begin(remote, &view->memory);
-    const char *obstacle = safepoint_layout__find(&layout, &jvm->vm.offsets, view, remote);
+    const char *obstacle =
+        safepoint_layout__find(&layout, &jvm->vm.offsets, &view->memory, libjvm->start - libjvm->offset, remote);
 
     struct safepoint_watch watch = { .offsets = layout.offsets };
     watch.offsets.vm_thread = obstacle ? 0 : target__outer_tid(process->target, (pid_t)layout.offsets.vm_thread);

@@ -41,9 +41,10 @@ bool stop_times__explain(const struct stop_times *times, const struct stack *sta
                          uint64_t until_ns, uint32_t waker_tid)
 {
     uint64_t stopped_ns = 0;
-    for (size_t i = times->stops.count; i-- > 0 && times->stops.items[i].end_ns > since_ns;) {
-        uint64_t from_ns = MAX(times->stops.items[i].start_ns, since_ns);
-        stopped_ns += MAX(MIN(times->stops.items[i].end_ns, until_ns), from_ns) - from_ns;
+    for (size_t left = times->stops.count; left && times->stops.items[left - 1].end_ns > since_ns; left--) {
+        const struct stop_time *stop = &times->stops.items[left - 1];
+        uint64_t from_ns = MAX(stop->start_ns, since_ns);
+        stopped_ns += MAX(MIN(stop->end_ns, until_ns), from_ns) - from_ns;
     }
     uint64_t tenths = waker_tid && waker_tid == times->vm_thread ? 3 : 9;
     return stopped_ns && stopped_ns >= (until_ns - since_ns) / 10 * tenths && is_java_thread_in_jvm(stack);
