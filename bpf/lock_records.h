@@ -103,7 +103,7 @@ struct open_hold {
 // A stretch of time in which one thread held a lock that others were waiting for.
 struct lock_hold {
     __u64 since_ns;
-    __u64 weight_ns; // the time that it stands for, since short holds are sampled
+    __u64 weight_ns; // the time that it stands for, since short holds are sampled; 0 for the moment of a sample
     __u64 address, owner;
     __u32 kind;
     __u16 is_exact;   // the owner had the lock at both ends; otherwise it was seen to have it at only one

@@ -115,14 +115,14 @@ static __always_inline void move_lock(struct lock_state *state, __u64 address)
     bpf_map_delete_elem(&open_holds, &from);
 }
 
-static __always_inline __u64 owner_at(const struct target_entry *entry, const struct lock_wait *wait)
+static __always_inline __u64 owner_at(const struct target_entry *entry, __u32 kind, __u64 address)
 {
-    if (wait->kind == LOCK_MONITOR)
-        return monitor_owner(user_word(wait->address + entry->locks.monitor_owner));
-    if (wait->kind == LOCK_SYNCHRONIZER)
-        return synchronizer_owner(entry, wait->address);
+    if (kind == LOCK_MONITOR)
+        return monitor_owner(user_word(address + entry->locks.monitor_owner));
+    if (kind == LOCK_SYNCHRONIZER)
+        return synchronizer_owner(entry, address);
     struct glibc_mutex mutex;
-    bpf_probe_read_user(&mutex, sizeof(mutex), (void *)wait->address);
+    bpf_probe_read_user(&mutex, sizeof(mutex), (void *)address);
     return mutex_owner(&mutex);
 }
 
@@ -138,7 +138,7 @@ __noinline __u64 owner_after_sleep(const struct target_entry *entry, struct lock
         if (blocker != state->wait.address)
             move_lock(state, blocker);
     }
-    return owner_at(entry, &state->wait);
+    return owner_at(entry, state->wait.kind, state->wait.address);
 }
 
 static __always_inline struct open_hold *open_hold_of(const struct lock_state *state)
@@ -156,6 +156,14 @@ static __always_inline void send(struct lock_record *record)
 
 enum hold_flag { HOLD_EXACT = 1 << 0, HOLD_CURRENT = 1 << 1 };
 
+static __always_inline void send_hold_record(struct lock_record *record, __u32 pid, __u64 end_ns)
+{
+    start_record(&record->record, bpf_get_current_task_btf(), pid, RECORD_LOCK_HOLD);
+    record->record.time_ns = end_ns;
+    bpf_get_current_comm(record->hold.thread_name, sizeof(record->hold.thread_name));
+    send(record);
+}
+
 static __noinline void send_hold(const struct lock_state *state, __u64 since_ns, __u64 end_ns, __u64 owner, __u32 flags)
 {
     struct lock_record record = { .hold = {
@@ -168,10 +176,7 @@ static __noinline void send_hold(const struct lock_state *state, __u64 since_ns,
                                       .is_exact = flags & HOLD_EXACT,
                                       .is_current = (flags & HOLD_CURRENT) / HOLD_CURRENT,
                                   } };
-    start_record(&record.record, bpf_get_current_task_btf(), state->pid, RECORD_LOCK_HOLD);
-    record.record.time_ns = end_ns;
-    bpf_get_current_comm(record.hold.thread_name, sizeof(record.hold.thread_name));
-    send(&record);
+    send_hold_record(&record, state->pid, end_ns);
 }
 
 // Ends the open hold and starts the next. The hold is sent as that of `owner`, unless that is 0.
@@ -294,6 +299,8 @@ static __always_inline void begin_lock_wait(const struct target_entry *entry, st
                                       .java_thread = target->java_thread,
                                       .attempt = target->attempt,
                                       .kind = kind };
+    if (kind == LOCK_MONITOR) // again later, if a GC is in the way now
+        state->wait.klass = monitor_klass(entry, target->address);
     state->self = kind >= LOCK_MONITOR ? current_as_owner(entry, kind) : 0;
 }
 
@@ -393,8 +400,10 @@ __noinline int lock_block(struct lock_state *state)
     if (kind == LOCK_PARK)
         return 1;
 
+    state->last_address = state->wait.address;
+    state->last_kind = kind;
     // A thread that has just got a monitor can stop for a safepoint before it clears its pending monitor.
-    __u64 owner = owner_at(entry, &state->wait);
+    __u64 owner = owner_at(entry, state->wait.kind, state->wait.address);
     if (owner != state->self)
         note_owner(state, owner);
     return 1;
@@ -426,6 +435,34 @@ __noinline int lock_wake(struct lock_state *state)
     return 0;
 }
 
+static __noinline void send_sampled_hold(const struct lock_state *state, __u64 start_ns, __u64 owner)
+{
+    struct lock_record record = { .hold = { .since_ns = start_ns,
+                                            .address = state->last_address,
+                                            .owner = owner,
+                                            .kind = state->last_kind,
+                                            .is_exact = true,
+                                            .is_current = true } };
+    send_hold_record(&record, state->pid, bpf_ktime_get_ns());
+}
+
+// While a woken waiter is on its way, other threads take and release the lock unseen, and a hot lock with short holds
+// is in that state most of the time. Such threads have nearly always waited for it too. So a sample looks at the last
+// lock that its thread waited for, and tells weft if it was taken inside that lock.
+__noinline int lock_sample(const struct lock_state *state, __u64 start_ns)
+{
+    if (!locks_enabled || !state || !state->last_kind)
+        return 0;
+    const struct target_entry *entry = config_of(bpf_get_current_task_btf(), state->pid);
+    // A synchronizer that has moved has no open hold at its old address, where a stale copy may lie.
+    if (!entry || !bpf_map_lookup_elem(&open_holds, &(struct lock_key){ state->last_address, state->pid }))
+        return 0;
+    __u64 owner = owner_at(entry, state->last_kind, state->last_address);
+    if (owner && owner == current_as_owner(entry, state->last_kind) && !runs_virtual_thread(state->pid))
+        send_sampled_hold(state, start_ns, owner);
+    return 0;
+}
+
 // Accounts for the time since the thread was woken, or since it went to sleep if nothing woke it.
 __noinline int note_resumed(const struct target_entry *entry, struct lock_state *state)
 {
@@ -433,6 +470,7 @@ __noinline int note_resumed(const struct target_entry *entry, struct lock_state 
         return 0;
     __u64 owner = owner_after_sleep(entry, state);
     state->was_beaten = owner != 0;
+    state->last_address = state->wait.address;
     struct open_hold *hold = open_hold_of(state);
     if (!hold)
         open_first_hold(state, owner ? owner : state->self, owner || state->wait.kind == LOCK_MONITOR);

@@ -16,6 +16,8 @@ struct lock_state {
     __u64 threshold_ns;
     // After two parks in a row on one blocker: the two words that lead to it, and their addresses.
     __u64 thread_root, thread_word, blocker_field, blocker_word;
+    __u64 last_address; // of the last lock with an owner that it waited for
+    __u32 last_kind;
     __u32 pid, tid;
     bool is_resuming; // it has the CPU again, and lock_resume has not run yet
     bool was_beaten;  // when it resumed, another thread had the lock
@@ -40,6 +42,8 @@ static __always_inline bool lock_state__needs_resume(const struct lock_state *st
 int lock_block(struct lock_state *state);
 // The current thread is waking the thread of `state`.
 int lock_wake(struct lock_state *state);
+// The current thread has been sampled since `start_ns`, and has not run meanwhile.
+int lock_sample(const struct lock_state *state, __u64 start_ns);
 // The current thread runs again, after a sleep from `since_ns` to `now_ns`, of which the task scan may have told weft.
 // Sets and returns `is_wanted`.
 int lock_resume(struct lock_state *state, __u64 since_ns, __u64 now_ns, int is_reported);

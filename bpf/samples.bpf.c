@@ -100,7 +100,13 @@ static __always_inline void sample_kernel_probe(void *context, __u64 link)
 SEC("perf_event")
 int weft_tick(struct pt_regs *context)
 {
+    struct task_state *task_state = locks_enabled && bpf_get_attach_cookie(context) < RECORD_EVENT
+                                        ? bpf_task_storage_get(&task_states, bpf_get_current_task_btf(), NULL, 0)
+                                        : NULL;
+    __u64 start_ns = task_state ? bpf_ktime_get_ns() : 0;
     sample(context, this_ring, interrupted_kernel(context), link_register(context));
+    if (task_state)
+        lock_sample(&task_state->lock, start_ns);
     return 0;
 }
 

@@ -142,6 +142,19 @@ def test_a_wait_with_many_wakeups_is_one_wait_in_each_of_two_recordings(tmp_path
     assert 0.9 * own[0][2] <= sum(not wait.unfinished for wait in entries) <= own[0][2] + 2
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["monitor", "ReentrantLock"])
+def test_the_holder_of_a_hot_lock_is_seen_computing_inside_it(tmp_path, kind):
+    with puppet("-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints", jdk=25) as jvm:
+        jvm("Locks.compete", KINDS[kind], 2, 300)
+        with locks_of(jvm, tmp_path / "r.jfr", "--lock=1ms", "-F", 999):
+            jvm("Locks.compete", KINDS[kind], 6, 3000)
+    text = weft("report", tmp_path / "r.jfr", "-e", "lock").stdout
+    assert "the holder was in Locks.computeInside" in text and "the holder was in Locks.computeOutside" not in text, (
+        text
+    )
+
+
 def assert_deadlock_comes_first(path):
     text = weft("report", path).stdout
     assert text.splitlines()[1].startswith("Deadlock of 3 threads") and text.count("Deadlock") == 1, text

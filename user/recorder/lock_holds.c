@@ -38,13 +38,22 @@ void lock_holds__free(struct lock_holds *holds)
     free(holds);
 }
 
+// The moments at which a sample found a thread inside a lock lie within other holds, so they have a history of their
+// own.
+static uint64_t moments_of(uint64_t address)
+{
+    return address | 1;
+}
+
 void lock_holds__add(struct lock_holds *holds, uint64_t address, struct hold hold)
 {
+    if (!hold.weight_ns)
+        address = moments_of(address);
     history *kept = map__get(&holds->by_address, address);
     uint64_t covered_ns = kept ? kept->items[kept->count - 1].hold.end_ns : 0;
     if (hold.end_ns <= MAX(hold.start_ns, covered_ns) || holds->count == MAX_HOLDS)
         return;
-    if (hold.start_ns < covered_ns) {
+    if (hold.start_ns < covered_ns && hold.weight_ns) {
         hold.start_ns = covered_ns;
         hold.weight_ns = hold.end_ns - covered_ns;
     }
@@ -107,6 +116,9 @@ static const struct hold *emit_history(struct lock_holds *holds, uint64_t addres
 const struct thread *lock_holds__emit(struct lock_holds *holds, const struct lock_wait *wait, uint64_t from_ns,
                                       uint64_t to_ns)
 {
+    emit_history(holds, moments_of(wait->first_address), wait->first_address, from_ns, to_ns);
+    if (wait->address != wait->first_address)
+        emit_history(holds, moments_of(wait->address), wait->first_address, from_ns, to_ns);
     const struct hold *last = emit_history(holds, wait->first_address, wait->first_address, from_ns, to_ns);
     const struct hold *moved = wait->address == wait->first_address
                                    ? NULL

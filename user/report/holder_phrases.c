@@ -64,17 +64,15 @@ static uint64_t phrase_division(struct buffer *out, const ranking *names, uint64
 }
 
 // The shares are of the waiting time. Where the samples cover running and blocked threads alike, they are a fair draw
-// from all of the holds, and so are scaled to those.
+// from the exact holds, and so are scaled up to those. They are never more than the time in which a holder is known.
 static void phrase_activity(struct buffer *out, const struct holders *holders, const struct wait_group *group,
-                            uint64_t total_ns)
+                            uint64_t known_ns, uint64_t total_ns)
 {
     ranking activity = rank(&group->activity);
     uint64_t seen_ns = ranking__sum(&activity);
     bool sees_blocked = holders__sees_blocked(holders), sees_all = sees_blocked && holders__sees_running(holders);
-    bool is_covered = seen_ns >= group->exact_ns / 2;
-    double scale = seen_ns > group->exact_ns || (sees_all && is_covered && seen_ns)
-                       ? (double)group->exact_ns / (double)seen_ns
-                       : 1;
+    uint64_t shown_ns = sees_all && seen_ns >= group->exact_ns / 2 ? MAX(seen_ns, group->exact_ns) : seen_ns;
+    double scale = seen_ns ? (double)MIN(shown_ns, known_ns) / (double)seen_ns : 1;
     for (size_t i = 0; i < MIN(activity.count, MAX_ACTIVITIES); i++) {
         const struct stack *doing = activity.items[i].object;
         double share = scale * percent(activity.items[i].total, total_ns);
@@ -88,7 +86,7 @@ static void phrase_activity(struct buffer *out, const struct holders *holders, c
         }
         buffer__printf(out, " (%.0f%%)\n", share);
     }
-    if (!is_covered && !sees_all)
+    if (seen_ns < known_ns / 2 && !sees_all)
         buffer__printf(out, "no sample shows the holder for most of that time; record with %s\n",
                        sees_blocked ? "CPU samples too" : "--offcpu to see it blocked");
     array__free(&activity);
@@ -111,7 +109,8 @@ void phrase_holders(struct buffer *out, const struct report *report, const struc
 {
     ranking divided = rank_names(report->dict, &group->others), named = rank_names(report->dict, &group->named_holders);
     if (group->has_holds)
-        phrase_activity(out, &report->holders, group, phrase_division(out, &divided, group->total_ns));
+        phrase_activity(out, &report->holders, group, ranking__sum(&divided),
+                        phrase_division(out, &divided, group->total_ns));
     if (named.count)
         phrase_named_holders(out, &named);
     array__free(&divided);

@@ -48,7 +48,7 @@ static enum evidence evidence_of(const struct event *event)
 void holders__observe(struct holders *holders, const struct event *event)
 {
     if (event->thread && event->kind == EVENT_LOCK_HOLD)
-        keep(holders, &holders->holds, event,
+        keep(holders, event->weight ? &holders->holds : &holders->moments, event,
              (struct interval){ lock_key(event), .holder = event->thread, .is_exact = event->lock.is_exact });
     else if (event->thread && event->stack && event->stack->depth)
         keep(holders, &holders->samples[evidence_of(event)], event,
@@ -146,7 +146,7 @@ static const struct stack *summarize_stack(struct dictionary *dict, const struct
 
 struct join {
     struct dictionary *dict;
-    interval_array holds, running, blocked; // sorted
+    interval_array holds, moments, running, blocked; // sorted
     struct map summaries;
     uint64_t steps;
 };
@@ -157,19 +157,29 @@ static bool is_within(struct join *join, const interval_array *sorted, const str
     return at < sorted->items + sorted->count && at->key == key && at->start_ns < end_ns && join->steps++ < MAX_STEPS;
 }
 
+static bool has_moment(struct join *join, uint64_t lock, const struct interval *sample)
+{
+    return is_within(join, &join->moments, first_from(&join->moments, lock, sample->start_ns), lock,
+                     sample->start_ns + 1);
+}
+
 static void add_activity(struct join *join, const interval_array *samples, const struct interval *hold,
                          struct wait_group *group)
 {
     uint64_t key = thread_key(hold->holder);
     bool is_native = group->slowest.kind == EVENT_MUTEX;
     double scale = (double)hold->weight_ns / (double)(hold->end_ns - hold->start_ns); // above 1 for a sampled hold
+    bool is_moment = !hold->weight_ns;
     for (const struct interval *sample = first_from(samples, key, hold->start_ns);
          is_within(join, samples, sample, key, hold->end_ns); sample++) {
+        if (!is_moment && samples == &join->running && has_moment(join, hold->key, sample))
+            continue;
         uintptr_t summary = (uintptr_t)sample->stack + is_native;
         const struct stack *doing = map__get(&join->summaries, summary);
         if (!doing)
             map__put(&join->summaries, summary, doing = summarize_stack(join->dict, sample->stack, is_native));
-        totals_add(&group->activity, doing, (uint64_t)fmin((double)clip(*sample, hold).weight_ns * scale, 1e18));
+        totals_add(&group->activity, doing,
+                   (uint64_t)fmin((double)clip(*sample, hold).weight_ns * (is_moment ? 1 : scale), 1e18));
     }
 }
 
@@ -179,11 +189,16 @@ static void divide_wait(struct join *join, const struct interval *wait)
          is_within(join, &join->holds, whole, wait->key, wait->end_ns); whole++) {
         struct interval hold = clip(*whole, wait);
         totals_add(&wait->group->others, hold.holder, hold.weight_ns);
-        if (!hold.is_exact || hold.end_ns == hold.start_ns)
+        if (!hold.is_exact || !hold.weight_ns || hold.end_ns == hold.start_ns)
             continue;
         wait->group->exact_ns += hold.weight_ns;
         add_activity(join, &join->running, &hold, wait->group);
         add_activity(join, &join->blocked, &hold, wait->group);
+    }
+    for (const struct interval *moment = first_from(&join->moments, wait->key, wait->start_ns);
+         is_within(join, &join->moments, moment, wait->key, wait->end_ns); moment++) {
+        if (moment->end_ns > moment->start_ns)
+            add_activity(join, &join->running, moment, wait->group);
     }
 }
 
@@ -191,12 +206,13 @@ void holders__join(struct holders *holders)
 {
     if (!holders->waits.count)
         return;
-    struct join join = { holders->dict, sorted_copy(&holders->holds), sorted_copy(running_samples(holders)),
-                         .blocked = sorted_copy(blocked_samples(holders)) };
+    struct join join = { holders->dict, sorted_copy(&holders->holds), sorted_copy(&holders->moments),
+                         sorted_copy(running_samples(holders)), .blocked = sorted_copy(blocked_samples(holders)) };
     array__each (wait, &holders->waits)
         divide_wait(&join, wait);
     holders->waits.count = 0;
     array__free(&join.holds);
+    array__free(&join.moments);
     array__free(&join.running);
     array__free(&join.blocked);
     map__free(&join.summaries);
@@ -207,5 +223,6 @@ void holders__free(struct holders *holders)
     for (enum evidence evidence = 0; evidence < EVIDENCE_COUNT; evidence++)
         array__free(&holders->samples[evidence]);
     array__free(&holders->holds);
+    array__free(&holders->moments);
     array__free(&holders->waits);
 }

@@ -33,6 +33,7 @@ typedef ARRAY(struct interval) interval_array;
 struct holders {
     struct dictionary *dict;
     interval_array samples[EVIDENCE_COUNT], holds, waits;
+    interval_array moments; // holds without a weight, which each vouch for one sample
 };
 
 // Takes a hold, or an event that shows what its thread was doing; see KIND_SHOWS_HOLDER.

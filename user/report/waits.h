@@ -24,7 +24,7 @@ struct wait_group {
 
     // For locks.
     bool has_holds;           // `others` and `activity` come from holds, so whatever they lack is unknown
-    uint64_t exact_ns;        // the part of `others` in which the holder's samples count
+    uint64_t exact_ns;        // the part of `others` in which all of the holder's samples count
     struct map named_holders; // of waits without holds, the one holder that each names -> nanoseconds
     uint64_t unfinished;      // the number of waits whose end is not in the report
 };

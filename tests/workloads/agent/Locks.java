@@ -134,6 +134,33 @@ class Locks {
         return waited + " " + waits + " " + blocked;
     }
 
+    static volatile long sink, spare;
+
+    // Each of these two has its own loop, so that it is the call site of its samples.
+    static void computeInside() {
+        for (int i = 0; i < 20_000; i++) sink++;
+    }
+
+    static void computeOutside() {
+        for (int i = 0; i < 20_000; i++) spare++;
+    }
+
+    /** Threads compete for a lock that they hold for microseconds, and compute for as long outside it. */
+    static void compete(int kind, int count, int milliseconds) throws InterruptedException {
+        Gate gate = new Gate(kind);
+        long end = System.nanoTime() + milliseconds * 1_000_000L;
+        List<Thread> threads = new ArrayList<>();
+        for (int i = 0; i < count; i++) {
+            threads.add(Puppet.start("competitor", () -> {
+                while (System.nanoTime() < end) {
+                    gate.pass(Locks::computeInside);
+                    computeOutside();
+                }
+            }));
+        }
+        joinAll(threads);
+    }
+
     static void takeBoth(Gate first, Gate second, CountDownLatch allHaveOne) {
         first.pass(() -> {
             allHaveOne.countDown();
