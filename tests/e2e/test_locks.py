@@ -186,6 +186,7 @@ def test_a_deadlock_from_before_is_in_every_chunk_of_a_killed_recording(tmp_path
             wait_for(lambda: path.stat().st_size > size, "another flush")
             first.send_signal(signal.SIGKILL)
     assert_deadlock_comes_first(path)
+    assert holder_shares(weft("report", path, "-e", "lock").stdout, "Locks$Gate.pass")["unknown"] < 10
     for chunk in map(load, split_chunks(path, tmp_path)):
         assert deadlocked(chunk) == DEAD
         assert any(wait.thread.name == "bystander" and wait.unfinished for wait in gate_waits(chunk))

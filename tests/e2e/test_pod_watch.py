@@ -14,6 +14,7 @@ import pytest
 
 from harness.building import java_classes
 from harness.daemon import Daemon, make_certificate
+from harness.puppet import Puppet, puppet_command
 from harness.recording import QUICK_JVM
 from harness.running import wait_for
 from harness.sandbox import busy, sandbox, service
@@ -121,6 +122,28 @@ def test_a_pod_that_asks_for_locks_gets_the_usual_threshold(host, tmp_path, api)
     daemon = Daemon(host, tmp_path, *api.arguments, env=api.environment)
     daemon.wait_for_samples(10, "lock")
     assert min(park.duration for park in daemon.dump().events("jdk.ThreadPark")) >= 10**7
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("flags", [(), ("--offcpu",)], ids=str)
+def test_pods_that_ask_for_locks_later_show_their_deadlocks_and_get_no_agent(host, tmp_path, api, flags):
+    pods, jvms = {name: host.pod("shop", name) for name in ("cart", "till")}, []
+    for name, pod in pods.items():
+        jvms.append(Puppet(host.start(*puppet_command(), cgroup=pod.cgroup, ready="ready")))
+        jvms[-1]("Locks.deadlock")
+        api.put(pod, name, announce=False)
+    daemon = Daemon(host, tmp_path, *api.arguments, "-F", 99, *flags, env=api.environment)
+    host.start(busy("steady"))
+    daemon.wait_for_samples(200)
+
+    def deadlocked():
+        return {wait.process.pod for wait in daemon.dump().events("jdk.ThreadPark") if wait.deadlocked}
+
+    for count, (name, pod) in enumerate(pods.items()):
+        assert len(deadlocked()) == count
+        api.put(pod, name, events="lock")
+        wait_for(lambda name=name: name in deadlocked(), f"the deadlock in {name}")
+    assert not any(jvm.has_agent() for jvm in jvms)
 
 
 def test_labels_choose_the_pods_and_sampling_outlasts_the_api_server(host, tmp_path, api):

@@ -312,6 +312,12 @@ bool capture__open_hold(const struct capture *capture, pid_t pid, uint64_t addre
     return bpf_map_lookup_elem(bpf_map__fd(capture->programs->maps.open_holds), &key, hold) == 0;
 }
 
+void capture__begin_hold(struct capture *capture, pid_t pid, uint64_t address, const struct open_hold *hold)
+{
+    const struct lock_key key = { address, pid };
+    bpf_map_update_elem(bpf_map__fd(capture->programs->maps.open_holds), &key, hold, BPF_NOEXIST);
+}
+
 void capture__remove_target(struct capture *capture, pid_t pid)
 {
     bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.targets), &pid);

@@ -40,6 +40,8 @@ bool capture__watch_safepoints(struct capture *capture, pid_t pid, const struct 
 void capture__unwatch_safepoints(struct capture *capture, pid_t pid, uint32_t vm_thread);
 // Reads the hold that is in progress on a lock. Returns false, and leaves `hold` alone, if BPF knows of none.
 bool capture__open_hold(const struct capture *capture, pid_t pid, uint64_t address, struct open_hold *hold);
+// Tells BPF of a hold whose start it has not seen, unless it knows of one on that lock.
+void capture__begin_hold(struct capture *capture, pid_t pid, uint64_t address, const struct open_hold *hold);
 // These wrap uprobes__place, uprobes__wait and uprobes__poll. Call the first whenever a target maps another file.
 void capture__place_probes(struct capture *capture, const struct target_view *target);
 int capture__wait_for_probes(struct capture *capture, struct error *error);

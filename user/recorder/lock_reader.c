@@ -125,10 +125,24 @@ static bool read_mutex(const struct lock_reader *reader, uint64_t address, struc
            may_be_mutex(mutex);
 }
 
+// Every waiter that resumes makes BPF open a hold, so if there is none, the lock has not changed hands during the wait.
+static void begin_hold(const struct lock_reader *reader, const struct lock_wait *wait, uint64_t owner)
+{
+    const struct target_view *view = target__view(reader->process->target);
+    // BPF compares the owner with the monitor's own word, which may be anonymous.
+    if (wait->kind == LOCK_MONITOR &&
+        memory__read(&view->memory, wait->address + reader->config.monitor_owner, &owner, WORD))
+        owner = monitor_owner(owner);
+    if (owner)
+        capture__begin_hold(reader->process->session->capture, view->pid, wait->address,
+                            &(struct open_hold){ wait->since_ns, owner, .has_owners = true });
+}
+
 void lock_reader__classify(struct lock_reader *reader, struct lock_wait *wait, uint64_t tls, uint64_t sp)
 {
     struct lock_wait found = *wait;
-    uint64_t owner;
+    struct glibc_mutex mutex;
+    uint64_t owner = 0;
     found.kind = LOCK_NONE;
     if (reader->config.is_jvm) {
         struct jvm *jvm = readable_jvm(reader);
@@ -138,12 +152,15 @@ void lock_reader__classify(struct lock_reader *reader, struct lock_wait *wait, u
         if (found.java_thread && !jvm_locks__read_wait(jvm, &reader->config, &found, &owner))
             return;
     }
-    if (found.kind == LOCK_NONE && read_mutex(reader, wait->address, &(struct glibc_mutex){ 0 })) {
+    if (found.kind == LOCK_NONE && read_mutex(reader, wait->address, &mutex)) {
+        owner = mutex_owner(&mutex);
         found.kind = LOCK_MUTEX;
         found.address = wait->address;
     }
     found.first_address = found.address;
     *wait = found;
+    if (found.kind >= LOCK_MONITOR)
+        begin_hold(reader, wait, owner);
 }
 
 // The thread is looked at after the owner, so if it still sleeps, that owner is not the thread having just got the
