@@ -93,6 +93,14 @@ static __always_inline __u64 read_word(__u64 address)
     return word;
 }
 
+// Reads the current task's memory. Gives 0 if it cannot be read.
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word;
+    bpf_probe_read_user(&word, sizeof(word), (void *)address);
+    return word;
+}
+
 static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 {
     return (void *)pid + bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);

@@ -21,13 +21,6 @@ struct {
     __type(value, struct open_hold);
 } open_holds SEC(".maps");
 
-static __always_inline __u64 user_word(__u64 address)
-{
-    __u64 word;
-    bpf_probe_read_user(&word, sizeof(word), (void *)address);
-    return word;
-}
-
 static __always_inline __u64 current_java_thread(const struct target_entry *entry)
 {
     __s64 slot = entry->jvm_offsets.thread_slot;

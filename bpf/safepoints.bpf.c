@@ -37,13 +37,6 @@ struct {
     __type(value, struct safepoint_watch);
 } safepoint_watches SEC(".maps");
 
-static __always_inline __u64 user_word(__u64 address)
-{
-    __u64 word;
-    bpf_probe_read_user(&word, sizeof(word), (void *)address);
-    return word;
-}
-
 static __always_inline __u32 user_int(__u64 address)
 {
     __u32 value;
