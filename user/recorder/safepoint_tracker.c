@@ -16,9 +16,9 @@
 struct late_sample {
     uint32_t tid;
     uint64_t time_ns;
-    uint64_t arrived_ns;         // when it blocked as the last of the threads that BPF had listed; or 0
-    const struct thread *thread; // both are referenced
-    const struct stack *stack;
+    uint64_t arrived_ns;                       // when it blocked as the last of the threads that BPF had listed; or 0
+    const struct thread *thread;               // all three are referenced
+    const struct stack *stack, *earlier_stack; // the latter is of the sample before, or NULL
 };
 
 struct safepoint_tracker {
@@ -57,6 +57,7 @@ static void release(const struct late_sample *sample)
 {
     dictionary_unref(sample->thread);
     dictionary_unref(sample->stack);
+    dictionary_unref(sample->earlier_stack);
 }
 
 static void forget_samples(struct safepoint_tracker *tracker)
@@ -123,8 +124,9 @@ void safepoint_tracker__take_sample(struct safepoint_tracker *tracker, const str
         return;
     dictionary_ref(thread);
     dictionary_ref(stack);
+    dictionary_ref(known->stack);
     release(known);
-    *known = (struct late_sample){ record->tid, record->time_ns, known->arrived_ns, thread, stack };
+    *known = (struct late_sample){ record->tid, record->time_ns, known->arrived_ns, thread, stack, known->stack };
 }
 
 // Returns the sample of the thread that the safepoint waited for, or NULL. That is the first to arrive near the end of
@@ -170,7 +172,9 @@ static void emit_part(struct safepoint_tracker *tracker, uint64_t elapsed_ns, bo
     const struct late_sample *late = event.safepoint.reach_ns ? late_sample(tracker, reach_ns) : NULL;
     if (late) {
         event.thread = late->thread;
-        event.stack = late->stack;
+        // A thread is often preempted just as it handles its poll, so a sample from the very end says least.
+        bool is_at_end = !unfinished && late->time_ns > current->start_ns + reach_ns / 10 * 9;
+        event.stack = is_at_end && late->earlier_stack ? late->earlier_stack : late->stack;
     } else {
         const struct frame *frames[2] = { dictionary__native_frame(dict, LIBRARY_JVM, FRAME_NO_LATE_THREAD,
                                                                    FRAME_NATIVE) };
