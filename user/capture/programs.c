@@ -75,7 +75,9 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     enum resume_hook hook = waits ? kernel_resume_hook() : RESUME_BY_TRACEPOINT;
     bpf_map__set_autocreate(programs->maps.task_states, waits);
     bpf_map__set_autocreate(programs->maps.being_read, waits);
-    bpf_map__set_autocreate(programs->maps.open_holds, sampling->locks);
+    // Linux 6.1 verifies global functions even if nothing can reach them, so their map must exist.
+    if (!sampling->locks)
+        bpf_map__set_max_entries(programs->maps.open_holds, 1);
     bpf_program__set_autoload(programs->progs.weft_switch, waits);
     bpf_program__set_autoload(programs->progs.weft_waking,
                               waits && (sampling->off_cpu || sampling->locks || sampling->safepoints));
