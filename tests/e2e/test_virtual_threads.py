@@ -1,14 +1,21 @@
 """Virtual threads: their whole stacks, their names, their waits while unmounted, and pinning."""
 
+import re
+import subprocess
+import threading
+import urllib.request
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.building import java_classes
-from harness.recording import load
-from harness.running import read_until, started, weft
+from harness.building import built, java_classes
+from harness.daemon import Daemon
+from harness.recording import assert_readers_agree, jfr_tool, load
+from harness.running import read_until, recording, started, weft
+from harness.sandbox import sandbox
 from harness.stacks import markers
-from harness.tools import java
+from harness.tools import WORKLOADS, java
 from test_java_objects import HEAPS, matrix
 
 ROOT = "jdk/internal/vm/Continuation.enter"
@@ -26,7 +33,7 @@ def judge_paths(path, truth, kind):
     """Counts the events of virtual threads by verdict."""
     verdicts = Counter()
     for event in load(path, jdk=21).events(kind):
-        if event.thread.name not in truth:
+        if event.thread.name not in truth or event.names == ("new virtual thread",):
             continue
         ours = [f"{frame.name}:{frame.line}" for frame in reversed(event.stack) if frame.type == "Paths"]
         callers = [frame for frame in ours if frame.split(":")[0] not in ("work", "pause", "bottom")]
@@ -76,3 +83,192 @@ def test_stacks_have_exactly_the_callers_that_java_reports(tmp_path, jdk, heap):
 @pytest.mark.parametrize("jdk", [21, 25, 27])
 def test_frozen_frames_of_every_tier(tmp_path, jdk, mode):
     record_paths(tmp_path, jdk, MODES[mode])
+
+
+def record_waiting(path, jdk, scenario, *options, flags=()):
+    """Returns the seconds that the program measured for each method."""
+    classes = java_classes("objects/Waiting.java", release=21)
+    with (
+        started(java(jdk), "-Xmx128m", *flags, "-cp", classes, "Waiting", *scenario, ready="ready") as jvm,
+        recording("-p", jvm.pid, "-F", 0, *options, "-o", path),
+    ):
+        print(file=jvm.stdin, flush=True)
+        lines = read_until(jvm.stdout, "done").splitlines()[:-1]
+    return {method: float(seconds) for method, seconds in map(str.split, lines)}
+
+
+def seconds_by_state(recorded, method):
+    seconds = Counter()
+    for event in recorded.events("profiler.WallClockSample"):
+        if f"Waiting.{method}" in event.names:
+            assert event.thread.is_virtual and (event.names[0] == ROOT or markers(event.stack))
+            seconds[event.state] += event.samples * int(recorded.settings["wall interval"]) / 1e9
+    return seconds
+
+
+REASONS = {
+    "nap": "STATE_SLEEPING",
+    "doze": "STATE_SLEEPING",
+    "queue": "STATE_UNMOUNTED_PARKED",
+    "receive": "STATE_UNMOUNTED_SOCKET",
+    "enter": "STATE_UNMOUNTED_MONITOR",
+}
+
+
+@pytest.mark.parametrize(("jdk", "heap"), matrix((25, "G1"), jdks=(21, 25, 27)))
+def test_unmounted_waits_add_up_to_the_program_s_own_clock(tmp_path, jdk, heap):
+    path = tmp_path / "waits.jfr"
+    truth = record_waiting(path, jdk, ("waits", 4, 40), "--wall=20ms", flags=HEAPS[heap])
+    recorded = load(path, jdk=21)
+    for method in truth.keys() & REASONS.keys():
+        seconds = seconds_by_state(recorded, method)
+        print(method, truth[method], dict(seconds))
+        # About 3,000 threads are read, so a site with a twentieth of the time has a standard error of 8%.
+        error = 0.15 if truth[method] > 0.1 * sum(truth.values()) else 0.35
+        assert seconds.total() == pytest.approx(truth[method], rel=error), method
+        assert seconds[REASONS[method]] > 0.9 * (seconds.total() - seconds["STATE_UNMOUNTED_RUNNABLE"])
+    # Thousands of threads came and went, and a report has one row for them.
+    text = weft("report", path, "-e", "wall", "--thread", "request-*").stdout
+    assert "Waiting.doze" in text and "Waiting.queue" not in text
+    assert "request-* (virtual)" in weft("report", path, "-e", "wall").stdout
+    assert len({event.thread for event in recorded.events("profiler.WallClockSample")}) < 1000
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [21, 25])
+def test_threads_that_wait_for_a_carrier_have_their_own_names(tmp_path, jdk):
+    path = tmp_path / "busy.jfr"
+    one_carrier = ["-Djdk.virtualThreadScheduler.parallelism=1"]
+    truth = record_waiting(path, jdk, ("busy", 3), "--wall=20ms", flags=one_carrier)
+    recorded = assert_readers_agree(path, jdk)
+    assert seconds_by_state(recorded, "giveWay")["STATE_UNMOUNTED_RUNNABLE"] == pytest.approx(
+        truth["giveWay"], rel=0.15
+    )
+    threads = {event.thread for event in recorded.events("profiler.WallClockSample")}
+    tasks = {thread for thread in threads if thread.name.startswith("task-")}
+    assert {thread.name for thread in tasks} == {f"task-{i}" for i in range(6)}
+    assert {(thread.carrier_name or "").rstrip("0123456789") for thread in tasks} == {"", "ForkJoinPool-1-worker-"}
+    for pattern in "task-3", f"#{next(iter(tasks)).java_id}", "ForkJoinPool-1-worker-?":
+        assert "Waiting.lambda" in weft("report", path, "--thread", pattern, "--format=collapsed").stdout
+
+
+@pytest.mark.long
+def test_a_jvm_that_does_not_track_its_threads_says_so(tmp_path):
+    path = tmp_path / "waits.jfr"
+    truth = record_waiting(path, 25, ("waits", 2, 10), "--wall", flags=["-Djdk.trackAllThreads=false"])
+    assert "jdk.trackAllThreads=false" in weft("report", path).stdout
+    assert seconds_by_state(load(path), "queue").total() == pytest.approx(truth["queue"], rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("jdk", "flags"),
+    [
+        (21, []),
+        *(
+            pytest.param(*case, marks=pytest.mark.long)
+            for case in [(21, ["-Xcomp", "-XX:CompileOnly=Waiting::*"]), (25, []), (27, [])]
+        ),
+    ],
+)
+def test_pinning_names_the_frame_that_pins(tmp_path, jdk, flags):
+    path = tmp_path / "pins.jfr"
+    flags = [*flags, "-Djdk.virtualThreadScheduler.parallelism=1"]
+    truth = record_waiting(path, jdk, ("pins", 2), "--wall", "--offcpu", flags=flags)
+    pins = load(path, jdk=21).events("jdk.VirtualThreadPinned")
+    expected = {"class initializer Waiting$Tables.<clinit>": truth["<clinit>"]}
+    if jdk < 24:
+        expected["synchronized in Waiting.rate"] = truth["rate"]
+    seconds = Counter()
+    for pin in pins:
+        assert pin.thread.is_virtual and pin.carrierThread.name.startswith("ForkJoinPool-1-worker-")
+        if pin.blockingOperation == "LockSupport.park":
+            seconds[pin.pinnedReason.split(":")[0]] += pin.weight / 1e9
+    assert seconds == pytest.approx(expected, rel=0.15)
+    if jdk < 24:
+        assert re.search(r"synchronized in Waiting.rate:\d+, while others waited", weft("report", path).stdout)
+        assert "Waiting.rate" in jfr_tool("view", "--width", 200, "pinned-threads", path, jdk=21)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [21, 25])
+def test_pinning_is_read_from_the_jdk_s_recordings(tmp_path, jdk):
+    path = tmp_path / "theirs.jfr"
+    classes = java_classes("objects/Waiting.java", release=21)
+    flag = f"-XX:StartFlightRecording=filename={path}"
+    with started(java(jdk), flag, "-cp", classes, "Waiting", "pins", 0, ready="ready") as jvm:
+        print(file=jvm.stdin, flush=True)
+        read_until(jvm.stdout, "done")
+        jvm.terminate()
+        jvm.wait()
+    (pin,) = load(path, jdk).events("jdk.VirtualThreadPinned")
+    stack, nanoseconds = weft("report", path, "-e", "pinned", "--format=collapsed").stdout.rsplit(" ", 1)
+    assert "Waiting$Tables.<clinit>" in stack and int(nanoseconds) == pytest.approx(pin.duration, rel=0.001)
+
+
+def spring_boot_classpath():
+    pom = WORKLOADS / "investigations" / "orders" / "pom.xml"
+    fetch = ["mvn", "--batch-mode", "--quiet", "--file", pom, "dependency:copy-dependencies"]
+    jars = built("spring-boot", [pom], lambda out: subprocess.run([*fetch, f"-DoutputDirectory={out}"], check=True))
+    jars = sorted(jars.glob("*.jar"))
+    return ":".join(map(str, [java_classes("investigations/orders/Orders.java", release=21, classpath=jars), *jars]))
+
+
+def keep_requesting(url, stop):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    while not stop.is_set():
+        opener.open(url, timeout=60).read()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [21, 25])
+def test_a_starved_pool_and_a_pinned_carrier_in_spring_boot(tmp_path, jdk):
+    path = tmp_path / "orders.jfr"
+    options = ["--server.address=127.0.0.1", "--server.port=0", "--spring.threads.virtual.enabled=true"]
+    options += ["--spring.datasource.hikari.maximum-pool-size=4"]
+    command = [java(jdk), "-Xmx256m", "-cp", spring_boot_classpath(), "orders.Orders", *options]
+    stop = threading.Event()
+    with started(*command, cwd=tmp_path) as jvm, ThreadPoolExecutor(15) as clients:
+        port = re.search(r"started on port (\d+)", read_until(jvm.stdout, "Started Orders"))[1]
+        routes = ["order"] * 8 + ["report"] * 6 + ["rate"]
+        requests = [clients.submit(keep_requesting, f"http://127.0.0.1:{port}/{route}", stop) for route in routes]
+        try:
+            read_until(jvm.stdout, "Start completed")
+            weft("record", "-p", jvm.pid, "--wall", "-d", 10, "-o", path)
+        finally:
+            stop.set()
+        for request in requests:
+            request.result()
+
+    text = weft("report", path).stdout
+    print(text)
+    assert re.search(r"ConcurrentBag.borrow\n.*more\n +orders/Orders.order\n", text)
+    assert re.search(r"Orders.callBilling\n +orders/Orders.report\n", text)
+    assert bool(re.search(r"pinned: synchronized in orders/Orders.rate:\d+", text)) == (jdk == 21)
+    samples = Counter()
+    for event in load(path).events("profiler.WallClockSample"):
+        for route in "order", "report":
+            if f"orders/Orders.{route}" in event.names:
+                places = [name for name in event.names if name.endswith((".borrow", ".callBilling"))]
+                samples[route, places[0].rsplit(".")[-1] if places else None] += event.samples
+    assert samples["order", "borrow"] > 4 * samples["order", None]
+    # Four connections are in the remote call for nearly all of the 200 ticks.
+    assert samples["report", "callBilling"] == pytest.approx(4 * 200, rel=0.25)
+
+
+@pytest.mark.long
+def test_the_daemon_names_threads_and_leaves_virtual_ones_without_the_agent(tmp_path):
+    with sandbox() as host:
+        virtual = host.start(
+            java(21), "-Xmx64m", "-cp", java_classes("objects/Paths.java", release=21), "Paths", ready="ready"
+        )
+        host.start(java(21), "-Xmx64m", "-cp", java_classes("objects/Names.java"), "Names", ready="ready")
+        daemon = Daemon(host, tmp_path, "-F", 99, "--alloc=16k")
+        daemon.wait_for_log("it has virtual threads")
+        daemon.wait_for_samples(1, "alloc")
+        daemon.wait_for_samples(200)
+        recorded = daemon.dump("--last", "10m")
+        assert virtual.poll() is None
+    assert {event.process.name for event in recorded.events("jdk.ObjectAllocationSample")} == {"Names"}
+    assert any("it has virtual threads" in gap.description for gap in recorded.events("weft.Gap"))
+    threads = {event.thread for event in recorded.events("jdk.ExecutionSample") if event.process.name == "Paths"}
+    assert any(thread.is_virtual and thread.carrier_name.startswith("ForkJoinPool-1-worker-") for thread in threads)

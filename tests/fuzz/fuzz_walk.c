@@ -137,6 +137,19 @@ static void change_the_jvm(struct fixture *fixture)
     }
 }
 
+// Turns the outermost words of the stack, or all of them, into a virtual thread's chunks.
+static void freeze(struct fixture *fixture, bool is_unmounted)
+{
+    struct snapshot *snapshot = &fixture->jvm->snapshot.head;
+    size_t words = is_unmounted ? FAKE_STACK_WORDS : 16, first = FAKE_STACK_WORDS - words;
+    snapshot->flags |= is_unmounted ? SNAPSHOT_UNMOUNTED : 0;
+    snapshot->stack_size = first * WORD;
+    snapshot->frozen_size = words * WORD;
+    fixture->jvm->snapshot.words[first] = WORD * (take(&fixture->input, 1) % 16);
+    for (size_t i = 1; i < 16; i++)
+        fixture->jvm->snapshot.words[first + i] = take_word(fixture);
+}
+
 static void step(struct fixture *fixture)
 {
     struct fake_jvm *jvm = fixture->jvm;
@@ -166,6 +179,8 @@ static void step(struct fixture *fixture)
         break;
     case 6:
         snapshot->flags = take(input, 1);
+        if (index / 12 % 2)
+            freeze(fixture, index / 24 % 2);
         break;
     case 7:
         if (fixture->blobs < MAX_BLOBS)

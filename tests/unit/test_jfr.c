@@ -130,6 +130,10 @@ static void fill_details(struct event *event)
         event->lock.unfinished = below(2);
         event->lock.deadlocked = below(2);
         break;
+    case EVENT_PINNED:
+        event->pinned =
+            (__typeof__(event->pinned)){ MAYBE(any_thread()), MAYBE(any_symbol()), MAYBE(any_symbol()), any_number() };
+        break;
     case EVENT_LOCK_HOLD:
         event->lock.id = ~any_number();
         event->lock.is_exact = below(2);
@@ -150,7 +154,7 @@ static void fill_details(struct event *event)
         break;
     case EVENT_MEMORY:
         event->memory =
-            (__typeof__(event->memory)){ any_number(), any_number(), any_number(), any_number(), any_number() };
+            (__typeof__(event->memory)){ any_number(), any_number(), any_number(), any_number(), any_number(), { 0 } };
         break;
     case EVENT_LOSS:
         event->count = any_number();
@@ -175,7 +179,7 @@ static bool keeps(enum event_kind kind, char member)
         [EVENT_CPU] = "ts",        [EVENT_WALL] = "tsdS", [EVENT_LIVE_SITE] = "sw",  [EVENT_MONITOR] = "tsd",
         [EVENT_PARK] = "tsd",      [EVENT_PERF] = "tswn", [EVENT_OFF_CPU] = "tswdS", [EVENT_COLLECTION] = "dn",
         [EVENT_MEMORY] = "",       [EVENT_LOSS] = "n",    [EVENT_SETTING] = "n",     [EVENT_GAP] = "n",
-        [EVENT_SAFEPOINT] = "tsd", [EVENT_MUTEX] = "tsd", [EVENT_LOCK_HOLD] = "twd",
+        [EVENT_SAFEPOINT] = "tsd", [EVENT_MUTEX] = "tsd", [EVENT_LOCK_HOLD] = "twd", [EVENT_PINNED] = "tswd",
     };
     return strchr(members[kind] ? members[kind] : "tsw", member);
 }
@@ -211,6 +215,9 @@ static void describe(void *context, const struct event *event)
                        event->type, event->name, event->state);
         buffer__printf(out, " %lu %lu %lu %p", event->context.trace_id_hi, event->context.trace_id_lo,
                        event->context.span_id, event->context.labels);
+        if (event->kind == EVENT_PINNED)
+            buffer__printf(out, " %p %p %p %lu", event->pinned.carrier, event->pinned.operation, event->pinned.reason,
+                           event->pinned.waiting);
         if (event->kind == EVENT_OFF_CPU) {
             buffer__printf(out, " %lu %p %p %p %d", event->wait.queue_ns, event->wait.call, event->wait.file,
                            event->wait.waker, event->wait.unfinished);

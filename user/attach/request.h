@@ -20,10 +20,11 @@ struct agent_request {
     bool leaves_locks; // BPF records the locks, so they are no reason to load the agent
     bool java_stacks;
     uint32_t max_frames;
-    uint64_t method_id_bytes; // the most that the JVM may come to keep for the agent's stacks
-    bool malloc_hooks;        // for a launched JVM; they are no part of a session of the agent
-    bool from_start;          // weft launched the JVMs, so the recording should cover their whole lives
-    bool yields;              // give the agent up to any recording that does not yield, while that one runs
+    uint64_t method_id_bytes;    // the most that the JVM may come to keep for the agent's stacks
+    bool malloc_hooks;           // for a launched JVM; they are no part of a session of the agent
+    bool from_start;             // weft launched the JVMs, so the recording should cover their whole lives
+    bool spares_virtual_threads; // nobody chose this JVM by name, so if it has virtual threads, leave it alone
+    bool yields;                 // give the agent up to any recording that does not yield, while that one runs
 };
 
 static inline bool agent_request__locks(const struct agent_request *request)

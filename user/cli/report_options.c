@@ -51,7 +51,9 @@ static const struct argp_option options[] = {
     { "label", KEY_LABEL, "KEY=VALUE", 0,
       "Only events with this label; * and ? are wildcards in VALUE. Different keys must all match", 2 },
     { "state", KEY_STATE, "STATE,...", 0,
-      "Only running, sleeping, disk, preempted, throttled or stopped (at a safepoint)", 2 },
+      "Only running, sleeping, disk, preempted, throttled or stopped (at a safepoint); for virtual threads also "
+      "parked, socket, monitor or no-carrier",
+      2 },
     { "min-duration", KEY_MIN_DURATION, "TIME", 0, "Only waits of at least this long", 2 },
     { "include", 'I', "REGEX", 0, "Only stacks with a frame or class that matches", 2 },
     { "exclude", 'X', "REGEX", 0, "No stacks with a frame or class that matches", 2 },
@@ -79,7 +81,9 @@ static unsigned state_option(const char *text)
         if (strcasecmp(text, state_name(state)) == 0)
             return 1U << state;
     }
-    usage_error("--state: '%s' is not one of running, sleeping, disk, preempted, throttled and stopped", text);
+    usage_error("--state: '%s' is not one of running, sleeping, disk, preempted, throttled, stopped, parked, socket, "
+                "monitor and no-carrier",
+                text);
 }
 
 static char *trim_blanks(char *text)

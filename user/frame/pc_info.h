@@ -47,7 +47,8 @@ struct pc_info {
     bool used; // used since the last trim
     int32_t frame_bytes;
     uint32_t depth;
-    struct blob *blob; // the code blob, for the JVM's generated code; otherwise NULL
+    uint32_t locking_frame; // as in `struct walk`, but among `frames`
+    struct blob *blob;      // the code blob, for the JVM's generated code; otherwise NULL
     const struct rule *rule;
     uint64_t expires_ns; // native code only: samples from this time on must not use the entry
     struct unwind_candidate *candidates;

@@ -15,7 +15,8 @@ struct unwind_state {
     struct stack_bytes stack;
     const struct frame **frames; // innermost first
     size_t depth, max_depth;
-    bool unnamed; // a marker frame stands in for one or more real frames
+    size_t locking_frame; // see `struct walk`
+    bool unnamed;         // a marker frame stands in for one or more real frames
 
     bool rebuilding;      // the next frames may be ones that deoptimization has not filled in yet
     uint32_t named_ahead; // how many of those frames were already named from the compiled frame they replace

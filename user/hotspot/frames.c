@@ -93,6 +93,22 @@ enum unwind_error jvm__name_interpreted(struct jvm *jvm, struct unwind_state *st
     return name_interpreted(jvm, state, stamp, SLOT_BYTECODE);
 }
 
+// An interpreted frame's monitors lie below its fixed slots, and are two words each, of which the second is the object.
+// The slot that points to the last of them is an address in JDK 21, and later an offset in words.
+static bool holds_monitor(const struct unwind_state *state)
+{
+    enum { MAX_MONITORS = 16 };
+    uint64_t last, object;
+    if (!slot(state, SLOT_MONITORS, &last))
+        return false;
+    int64_t lowest = (int64_t)last < 0 ? (int64_t)last : (int64_t)(last - state->cursor.registers[REGISTER_FP]) / WORD;
+    for (int index = SLOT_MONITORS - 1; index > lowest && index > SLOT_MONITORS - 2 * MAX_MONITORS; index -= 2) {
+        if (slot(state, index, &object) && object)
+            return true;
+    }
+    return false;
+}
+
 static enum unwind_error step_interpreted(struct jvm *jvm, const struct pc_info *pc_info, struct unwind_state *state,
                                           const struct epoch_stamp *stamp)
 {
@@ -125,6 +141,8 @@ static enum unwind_error step_interpreted(struct jvm *jvm, const struct pc_info 
         enum unwind_error err = name_interpreted(jvm, state, stamp, bytecode_slot);
         if (err)
             return err;
+        if (vm_offsets__monitors_pin(&jvm->vm.offsets) && !state->locking_frame && holds_monitor(state))
+            state->locking_frame = state->depth;
     }
 
     // The locals lie between this frame and the caller's, so the caller's sp comes from a slot, not from the frame's

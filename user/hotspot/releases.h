@@ -45,6 +45,9 @@ enum jdk_release {
     // The elements of a byte array follow its length directly.
     JDK_PACKED_ARRAYS = 23,
 
+    // 24: a monitor no longer pins a virtual thread to its carrier (JEP 491).
+    JDK_MONITORS_UNPINNED = 24,
+
     // 25: an nmethod's metadata table moves out of the code cache, to CodeBlob::_mutable_data.
     JDK_MUTABLE_DATA = 25,
     // The link to the parent ContinuationEntry moves from the entry's first word to its second.

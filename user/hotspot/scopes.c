@@ -87,6 +87,14 @@ static bool add_frame(const struct vm *vm, struct methods *methods, const struct
     return true;
 }
 
+// The rest of a ScopeDesc is the offsets of three lists, each 0 if it is empty: locals, expressions and monitors.
+static bool has_monitors(struct compressed_stream *stream)
+{
+    compressed_stream__number(stream);
+    compressed_stream__number(stream);
+    return compressed_stream__number(stream) && !stream->failed;
+}
+
 bool scopes__add_frames(const struct vm *vm, struct methods *methods, const struct blob *blob, uint32_t scope,
                         const struct epoch_stamp *stamp, struct pc_info_builder *builder)
 {
@@ -102,6 +110,8 @@ bool scopes__add_frames(const struct vm *vm, struct methods *methods, const stru
         uint32_t bci_plus_one = compressed_stream__number(&stream); // 0 at method entry, before the first bytecode
         if (stream.failed || caller >= scope || index == 0 || depth == MAX_INLINED)
             return false;
+        if (vm_offsets__monitors_pin(&vm->offsets) && !builder->pc_info.locking_frame && has_monitors(&stream))
+            builder->pc_info.locking_frame = builder->frames.count + 1;
         uint64_t method = remote_mem__word(remote, blob->metadata + WORD * (index - 1));
         uint32_t bci = bci_plus_one && bci_plus_one <= UINT16_MAX ? bci_plus_one - 1 : 0;
         if (!add_frame(vm, methods, blob, method, caller ? FRAME_INLINED : outermost, bci, stamp, builder))

@@ -160,6 +160,11 @@ void vm_offsets__read(struct vm_offsets *offsets, const struct vmstructs *struct
 // Describes the missing fields and their effect, as a phrase to follow "pid 4121: ". Empty if nothing is lost.
 void vm_offsets__describe_limitations(const struct vm_offsets *offsets, char *text, size_t capacity);
 
+static inline bool vm_offsets__monitors_pin(const struct vm_offsets *offsets)
+{
+    return offsets->release >= JDK_CONTINUATIONS && offsets->release < JDK_MONITORS_UNPINNED;
+}
+
 static inline bool vm_offsets__has(const struct vm_offsets *offsets, enum jvm_feature feature)
 {
     return !offsets->missing[feature];

@@ -218,6 +218,12 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
     case JFR_SAFEPOINT:
         event->weight = event->duration_ns;
         return true;
+    case JFR_PINNED:
+        if (!decoder->cpool->is_weft) {
+            event->weight = event->duration_ns;
+            event->pinned.waiting = WAITING_UNKNOWN;
+        }
+        return true;
     case JFR_SAFEPOINT_BEGIN:
     case JFR_VM_OPERATION:
         return complete_jdk_safepoint(decoder, type, record);

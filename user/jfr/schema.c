@@ -207,6 +207,13 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
         PLAIN("file", "File or Socket", JFR_SYMBOL, event.wait.file),
         PLAIN("waker", "Woken By", JFR_THREAD, event.wait.waker),
         PLAIN("unfinished", "Unfinished", JFR_BOOLEAN, event.wait.unfinished)),
+    [JFR_PINNED] = EVENT("jdk.VirtualThreadPinned", "Virtual Thread Pinned", EVENT_PINNED,
+        START, DURATION, THREAD, STACK,
+        PLAIN("blockingOperation", "Blocking Operation", JFR_STRING, event.pinned.operation),
+        PLAIN("pinnedReason", "Pinned Reason", JFR_STRING, event.pinned.reason),
+        PLAIN("carrierThread", "Carrier Thread", JFR_THREAD, event.pinned.carrier),
+        SPAN("weight", "Sample Weight", event.weight),
+        NUMBER("waitingThreads", "Threads Waiting for a Carrier", event.pinned.waiting)),
     [JFR_PERF_SAMPLE] = EVENT("weft.PerfSample", "Perf Event Sample", EVENT_PERF,
         START, THREAD, STACK,
         PLAIN("event", "Event", JFR_SYMBOL, event.name),
@@ -351,8 +358,15 @@ const char *const jfr_frame_types[FRAME_KIND_COUNT] = {
 };
 
 const char *const jfr_thread_states[1 + THREAD_STATE_COUNT] = {
-    [JFR_STATE_OF_CPU_SAMPLE] = "STATE_DEFAULT", [1 + THREAD_RUNNING] = "STATE_RUNNABLE",
-    [1 + THREAD_SLEEPING] = "STATE_SLEEPING",    [1 + THREAD_DISK_WAIT] = "STATE_DISK_WAIT",
-    [1 + THREAD_PREEMPTED] = "STATE_PREEMPTED",  [1 + THREAD_THROTTLED] = "STATE_THROTTLED",
+    [JFR_STATE_OF_CPU_SAMPLE] = "STATE_DEFAULT",
+    [1 + THREAD_RUNNING] = "STATE_RUNNABLE",
+    [1 + THREAD_SLEEPING] = "STATE_SLEEPING",
+    [1 + THREAD_DISK_WAIT] = "STATE_DISK_WAIT",
+    [1 + THREAD_PREEMPTED] = "STATE_PREEMPTED",
+    [1 + THREAD_THROTTLED] = "STATE_THROTTLED",
     [1 + THREAD_STOPPED] = "STATE_AT_SAFEPOINT",
+    [1 + THREAD_PARKED] = "STATE_UNMOUNTED_PARKED",
+    [1 + THREAD_SOCKET] = "STATE_UNMOUNTED_SOCKET",
+    [1 + THREAD_MONITOR] = "STATE_UNMOUNTED_MONITOR",
+    [1 + THREAD_NO_CARRIER] = "STATE_UNMOUNTED_RUNNABLE",
 };

@@ -89,6 +89,7 @@ enum jfr_type_id {
     JFR_FILE_READ,
     JFR_FILE_WRITE,
     JFR_SHUTDOWN,
+    JFR_PINNED,
     JFR_WRITTEN_END,
 
     // Only read: other tools write these.

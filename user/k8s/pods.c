@@ -188,6 +188,7 @@ bool pods__want(struct pods *pods, struct container_info *container_info, struct
     agent->allocations = asked.allocations;
     agent->live = asked.live;
     agent->locks = asked.locks;
+    agent->spares_virtual_threads = false; // only an annotation asks for the agent here
     agent->java_stacks &= agent_request__any(&asked);
     if (asked.allocation_interval)
         agent->allocation_interval = asked.allocation_interval;

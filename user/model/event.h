@@ -13,6 +13,11 @@ enum thread_state {
     THREAD_PREEMPTED,
     THREAD_THROTTLED, // by its cgroup's CPU limit
     THREAD_STOPPED,   // by a safepoint of its JVM
+    // Of virtual threads that are not mounted. Those in Thread.sleep are THREAD_SLEEPING.
+    THREAD_PARKED,
+    THREAD_SOCKET,
+    THREAD_MONITOR,
+    THREAD_NO_CARRIER, // runnable
     THREAD_STATE_COUNT,
 };
 
@@ -44,6 +49,7 @@ struct safepoint_details {
 };
 
 #define COLLECTION_NUMBER_UNKNOWN (1ULL << 63) // which JFR's readers show as N/A
+#define WAITING_UNKNOWN (1ULL << 63)
 
 struct event {
     enum event_kind kind;
@@ -102,6 +108,12 @@ struct event {
             uint64_t number; // as in the JVM's log, or COLLECTION_NUMBER_UNKNOWN
         } collection;
         struct safepoint_details safepoint;
+        struct {
+            const struct thread *carrier;   // or NULL
+            const struct symbol *operation; // what the thread was blocked in, or NULL
+            const struct symbol *reason;    // which frame kept it from unmounting, or NULL
+            uint64_t waiting;               // the most virtual threads seen waiting for a carrier meanwhile
+        } pinned;
         struct {
             uint64_t rss, heap_used, heap_committed, cgroup_used, cgroup_limit; // bytes; 0 if unknown
             uint64_t parts[PART_COUNT]; // of `rss`; all 0 if it was not divided this time

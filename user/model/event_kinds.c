@@ -37,6 +37,8 @@ const struct event_kind_info event_kinds[EVENT_KIND_COUNT] = {
     [EVENT_LOCK_HOLD] = { EVENT_CLASS_INTERVAL, .unit = VALUE_NANOSECONDS, .flags = KIND_SPREAD | KIND_SHOWS_HOLDER },
     [EVENT_SAFEPOINT] = { EVENT_CLASS_WAIT, "safepoint", .title = "Safepoints", .rank = 45, .unit = VALUE_NANOSECONDS,
         .noun = "safepoint", .flags = KIND_SPREAD },
+    [EVENT_PINNED] = { EVENT_CLASS_WAIT, "pinned", .title = "Pinned virtual threads", .rank = 25,
+        .unit = VALUE_NANOSECONDS, .noun = "pinned wait", .tag = "[pinned]", .flags = KIND_SPREAD | KIND_BLOCKED },
     [EVENT_COLLECTION] = { .class = EVENT_CLASS_INTERVAL },
     [EVENT_MEMORY] = { .class = EVENT_CLASS_GAUGE },
     [EVENT_LOSS] = { .class = EVENT_CLASS_META },

@@ -25,6 +25,7 @@ enum event_kind {
     EVENT_NATIVE_BLOCK, // a sample that is not freed yet
     EVENT_FREE,         // has no weight in other tools' recordings
 
+    EVENT_PINNED,     // a virtual thread blocked its carrier; weight: nanoseconds that the wait stands for
     EVENT_COLLECTION, // one GC pause
     EVENT_MEMORY,     // the memory use of a process
     EVENT_LOSS,       // count: how many since the last such event; name: the reason; see model/losses.h

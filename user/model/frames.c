@@ -33,3 +33,13 @@ bool frame__is_marker(const struct frame *frame)
 {
     return frame->method->name->text[0] == '[' && frame__is_in(frame, LIBRARY_MARKER);
 }
+
+bool frame__is_in_class(const struct frame *frame, const char *class)
+{
+    return frame__is_java(frame) && strcmp(frame->method->type->name->text, class) == 0;
+}
+
+bool frame__is_method(const struct frame *frame, const char *class, const char *name)
+{
+    return strcmp(frame->method->name->text, name) == 0 && frame__is_in_class(frame, class);
+}

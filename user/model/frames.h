@@ -35,4 +35,6 @@ static inline bool frame__is_java(const struct frame *frame)
 }
 
 bool frame__is_in(const struct frame *frame, const char *library);
+bool frame__is_in_class(const struct frame *frame, const char *class);
+bool frame__is_method(const struct frame *frame, const char *class, const char *name);
 bool frame__is_marker(const struct frame *frame);

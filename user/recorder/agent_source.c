@@ -1,13 +1,18 @@
 // The source of allocations, live objects and, without BPF, locks: it keeps a connection to the JVMTI agent for as long
 // as the process is a JVM and the recording wants something of the agent.
 #include "agent_client/agent_client.h"
+#include "attach/agent_file.h"
+#include "hotspot/virtual_threads.h"
 #include "recorder/source.h"
+
+#define SPARED "virtual threads and the agent"
 
 struct agent_source {
     struct process_state *process; // whose `agent` this source owns
     struct agent_request request;  // that the connection was made with
     enum agent_state state;
-    bool has_failed;  // ever; the client may be trying again
+    bool has_failed; // ever; the client may be trying again
+    bool has_virtual_threads;
     bool is_outdated; // the request has changed, so the connection is being stopped, and may then be made anew
 };
 
@@ -45,6 +50,36 @@ static bool wants_agent(const struct process_state *process)
            agent_request__any(&process->config.agent);
 }
 
+// Any JVMTI agent slows every switch of a virtual thread for the rest of the JVM's life. That is for the user to
+// choose. Returns false also while it is too early to tell.
+static bool may_load_agent(struct agent_source *source)
+{
+    struct process_state *process = source->process;
+    struct jvm *jvm = process_state__jvm(process);
+    if (!process->config.agent.spares_virtual_threads ||
+        address_space__library(target__view(process->target)->space, AGENT_FILE_NAME)) {
+        process_sink__close_gap(process->emitter, SPARED);
+        return true;
+    }
+    if (source->has_virtual_threads || (process->is_preparing && !jvm))
+        return false;
+    if (!jvm || !jvm->heap || jvm->vm.offsets.release < JDK_CONTINUATIONS)
+        return true;
+
+    struct unmounted_states states;
+    java_heap__begin(jvm->heap);
+    bool is_found = unmounted_states__read(&states, jvm->heap);
+    if (!java_heap__end(jvm->heap))
+        return false;
+    source->has_virtual_threads = is_found;
+    if (is_found)
+        process_sink__open_gap(
+            process->emitter, SPARED, "alloc, live",
+            "it has virtual threads, which an agent would slow for good, so weft's is not loaded; to "
+            "load it anyway, choose the JVM with -p, --container, --pod or an annotation");
+    return !is_found;
+}
+
 static void poll_client(struct agent_source *source, uint64_t now_ns)
 {
     struct process_state *process = source->process;
@@ -77,7 +112,7 @@ static enum poll_urgency poll_agent(void *context, __attribute__((unused)) enum 
 {
     struct agent_source *source = context;
     struct process_state *process = source->process;
-    if (!process->agent && wants_agent(process)) {
+    if (!process->agent && wants_agent(process) && may_load_agent(source)) {
         *source = (struct agent_source){ .process = process, .request = process->config.agent };
         process->agent =
             agent_client__new(process->target, process->emitter, &source->request, process->session->attachers);
@@ -89,7 +124,7 @@ static enum poll_urgency poll_agent(void *context, __attribute__((unused)) enum 
     if (process->agent && !process->ended_ns && process->session->capture &&
         agent_client__needs_fast_poll(process->agent))
         return POLL_FAST;
-    return is_busy(source) || wants_agent(process) ? POLL_NORMAL : POLL_IDLE;
+    return is_busy(source) || (wants_agent(process) && !source->has_virtual_threads) ? POLL_NORMAL : POLL_IDLE;
 }
 
 static void flush(void *context, uint64_t now_ns, bool end_of_chunk)

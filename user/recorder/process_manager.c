@@ -87,6 +87,7 @@ static bool is_wanted(struct process_manager *manager, const struct target *targ
 {
     container_cache__find(manager->containers, target, &config->container_info);
     config->agent = manager->session->options.agent;
+    config->agent.spares_virtual_threads = manager->selector;
     return !manager->selector ||
            manager->selector->wants(manager->selector->context, target, &config->container_info, &config->agent);
 }

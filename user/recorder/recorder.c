@@ -115,8 +115,9 @@ static void record_settings(struct output_writer *output, const struct recorder_
 
 static int open_session(struct recorder *recorder, struct error *error)
 {
-    static const struct source_ops *const sources[] = { &memory_source, &sampler_source, &safepoint_source,
-                                                        &agent_source,  &native_source,  NULL };
+    static const struct source_ops *const sources[] = {
+        &memory_source, &sampler_source, &unmounted_source, &safepoint_source, &agent_source, &native_source, NULL
+    };
     struct session *session = &recorder->session;
     session->sources = sources;
     session->now_ns = clock_now_ns;
@@ -335,6 +336,7 @@ int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, in
     int err = capture ? capture__start(capture, error) : 0;
     if (!err)
         err = hook_locks(recorder, error);
+    recorder->session.has_started = !err;
     if (!err)
         scan_tasks(recorder, true);
     return err;

@@ -17,6 +17,7 @@ struct item {
     bool is_new;                         // no walk has been tried yet
     bool walked;
     enum walk_outcome outcome;
+    size_t locking_frame;
     const struct stack *stack; // referenced while the record is a copy
 };
 
@@ -27,6 +28,7 @@ struct sample_queue {
     struct offcpu_tracker *tracker;
     struct lock_tracker *locks;
     struct thread_names *names;
+    struct pin_tracker *pins;
     struct native_blocks *const *blocks;
 
     ARRAY(struct item) items; // oldest first
@@ -38,12 +40,16 @@ struct sample_queue {
 
 struct sample_queue *sample_queue__new(struct session *session, struct process_sink *emitter, struct unwinder *unwinder,
                                        struct offcpu_tracker *tracker, struct lock_tracker *locks,
-                                       struct thread_names *names)
+                                       struct thread_names *names, struct pin_tracker *pins)
 {
     struct sample_queue *queue = mem_new(struct sample_queue);
-    *queue = (struct sample_queue){
-        .session = session, .emitter = emitter, .unwinder = unwinder, .tracker = tracker, .locks = locks, .names = names
-    };
+    *queue = (struct sample_queue){ .session = session,
+                                    .emitter = emitter,
+                                    .unwinder = unwinder,
+                                    .tracker = tracker,
+                                    .locks = locks,
+                                    .names = names,
+                                    .pins = pins };
     return queue;
 }
 
@@ -171,6 +177,7 @@ static void walk_items(struct sample_queue *queue, enum retry retry, uint64_t no
             item->walked = true;
             item->outcome = walk->outcome;
             item->stack = walk->stack;
+            item->locking_frame = walk->locking_frame;
             if (item->copied)
                 dictionary_ref(item->stack);
             learn_tls_gap(queue, walk);
@@ -233,6 +240,7 @@ static void emit(struct sample_queue *queue, const struct item *queued, struct a
     }
     if (wait) {
         offcpu_tracker__take(queue->tracker, wait, item->thread, item->waker, item->stack);
+        pin_tracker__take(queue->pins, wait, item->thread, item->stack, item->locking_frame);
         if (queue->locks)
             lock_tracker__take_stack(queue->locks, wait, item->thread, item->stack);
         if (for_agent)

@@ -5,6 +5,7 @@
 #include "agent_client/agent_client.h"
 #include "recorder/lock_tracker.h"
 #include "recorder/offcpu_tracker.h"
+#include "recorder/pin_tracker.h"
 #include "recorder/source.h"
 #include "recorder/thread_names.h"
 
@@ -13,7 +14,7 @@ struct sample_queue;
 // Borrows all arguments. `locks` may be NULL.
 struct sample_queue *sample_queue__new(struct session *session, struct process_sink *emitter, struct unwinder *unwinder,
                                        struct offcpu_tracker *tracker, struct lock_tracker *locks,
-                                       struct thread_names *names);
+                                       struct thread_names *names, struct pin_tracker *pins);
 void sample_queue__free(struct sample_queue *queue);
 
 // The stacks of native allocations go to the table in `*blocks`, whenever there is one.

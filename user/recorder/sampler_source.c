@@ -14,6 +14,7 @@ struct sampler {
     struct offcpu_tracker *tracker;
     struct lock_tracker *locks; // NULL unless BPF can record locks
     struct thread_names *names;
+    struct pin_tracker *pins;
     struct sample_queue *queue;
     uint64_t threads_named;    // the process's `threads_begun` at the last scan of its threads, plus 1
     struct target_entry entry; // as BPF has it
@@ -40,10 +41,11 @@ static void *open_sampler(struct process_state *process)
     process->unwinder = sampler->unwinder;
     sampler->tracker = offcpu_tracker__new(&session->options.sampling, process->emitter, process->config.start_ns);
     process->thread_names = sampler->names = thread_names__new(process->target, process->emitter);
+    sampler->pins = pin_tracker__new(process);
     offcpu_tracker__use_stop_times(sampler->tracker, &process->stop_times);
     sampler->locks = session->options.sampling.locks ? lock_tracker__new(process) : NULL;
     sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker, sampler->locks,
-                                       sampler->names);
+                                       sampler->names, sampler->pins);
     sample_queue__send_mallocs(sampler->queue, &process->native_blocks);
     sampler->wait_ends_lost_ns = session->wait_ends_lost_ns;
     sampler->entry.flags = process->config.follow ? TARGET_FOLLOW : 0;
@@ -56,6 +58,7 @@ static void free_sampler(void *source)
 {
     struct sampler *sampler = source;
     sample_queue__free(sampler->queue);
+    pin_tracker__free(sampler->pins);
     thread_names__free(sampler->names);
     offcpu_tracker__free(sampler->tracker);
     lock_tracker__free(sampler->locks);
@@ -136,6 +139,7 @@ static bool is_busy(const void *source)
 static void reset_trackers(struct sampler *sampler, uint64_t time_ns)
 {
     offcpu_tracker__reset(sampler->tracker, time_ns);
+    pin_tracker__reset(sampler->pins, time_ns);
     if (sampler->locks)
         lock_tracker__reset(sampler->locks, time_ns);
 }
@@ -147,6 +151,7 @@ static enum poll_urgency poll_sampler(void *source, enum retry retry, uint64_t n
     follow_mappings(sampler);
     if (sampler->is_preparing)
         sampler->is_preparing = !process->ended_ns && !unwinder__prepare(sampler->unwinder);
+    sampler->process->is_preparing = sampler->is_preparing;
     name_new_threads(sampler);
     struct agent_client *java_stacks = process->config.agent.java_stacks ? process->agent : NULL;
     sampler->has_backlog = sample_queue__walk(sampler->queue, java_stacks, retry, now_ns);
@@ -169,6 +174,7 @@ static void flush(void *source, uint64_t now_ns, bool end_of_chunk)
         reset_trackers(sampler, now_ns);
     sampler->wait_ends_lost_ns = lost_ns;
     offcpu_tracker__flush(sampler->tracker, now_ns, end_of_chunk);
+    pin_tracker__flush(sampler->pins, now_ns, end_of_chunk);
     if (sampler->locks) {
         lock_tracker__poll(sampler->locks, !sampler->is_preparing, now_ns); // an idle process is not polled
         lock_tracker__flush(sampler->locks, now_ns, end_of_chunk);

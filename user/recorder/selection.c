@@ -117,8 +117,8 @@ static bool is_in_cgroup(struct selection *selection, const struct target *targe
 static bool wants(void *context, const struct target *target, struct container_info *container_info,
                   struct agent_request *agent)
 {
-    (void)agent;
     struct selection *selection = context;
+    agent->spares_virtual_threads &= !selection->container && !selection->pod;
     return has_names(selection, container_info->container_id, container_info->container, container_info->pod_namespace,
                      container_info->pod) &&
            (selection->cgroup_dirs.count == 0 || is_in_cgroup(selection, target));

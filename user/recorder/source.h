@@ -4,6 +4,7 @@
 #pragma once
 
 #include "host/program.h"
+#include "recorder/carrier_queue.h"
 #include "recorder/session.h"
 #include "recorder/stop_times.h"
 
@@ -28,7 +29,9 @@ struct process_state {
     struct process_sink *emitter;
     struct process_config config;
     bool is_jvm;
+    bool is_preparing; // the sampler has yet to find out whether it can read the JVM
     uint64_t threads_begun;
+    struct carrier_queue carrier_queue;
     uint64_t ended_ns; // when it exited, ran another program or ceased to be wanted; 0 until then
 
     // How BPF's records name this program, which is known from its first sample on.
@@ -88,4 +91,5 @@ struct source_ops {
     void (*begin_chunk)(void *source);
 };
 
-extern const struct source_ops sampler_source, agent_source, memory_source, safepoint_source, native_source;
+extern const struct source_ops sampler_source, agent_source, memory_source, safepoint_source, native_source,
+    unmounted_source;

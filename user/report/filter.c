@@ -214,7 +214,8 @@ static bool wants_names(struct filter *filter, struct frame_names *naming, const
 bool filter__wants(struct filter *filter, struct frame_names *naming, const struct event *event,
                    const struct frame *detail)
 {
-    enum thread_state state = event_kind_has(event->kind, KIND_LOCK) ? THREAD_SLEEPING : event->state;
+    enum thread_state state =
+        event_kind_has(event->kind, KIND_LOCK) || event->kind == EVENT_PINNED ? THREAD_SLEEPING : event->state;
     if (filter->states && !(filter->states & 1U << state))
         return false;
     if (event_kinds[event->kind].class == EVENT_CLASS_WAIT && event->duration_ns < filter->min_duration_ns)

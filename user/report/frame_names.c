@@ -171,8 +171,10 @@ const struct frame *thread_frame(struct dictionary *dict, const struct thread *t
 const char *state_name(enum thread_state state)
 {
     static const char *const names[THREAD_STATE_COUNT] = {
-        [THREAD_RUNNING] = "running",     [THREAD_SLEEPING] = "sleeping",   [THREAD_DISK_WAIT] = "disk",
-        [THREAD_PREEMPTED] = "preempted", [THREAD_THROTTLED] = "throttled", [THREAD_STOPPED] = "stopped",
+        [THREAD_RUNNING] = "running",       [THREAD_SLEEPING] = "sleeping",   [THREAD_DISK_WAIT] = "disk",
+        [THREAD_PREEMPTED] = "preempted",   [THREAD_THROTTLED] = "throttled", [THREAD_STOPPED] = "stopped",
+        [THREAD_PARKED] = "parked",         [THREAD_SOCKET] = "socket",       [THREAD_MONITOR] = "monitor",
+        [THREAD_NO_CARRIER] = "no-carrier",
     };
     return names[state];
 }
@@ -239,6 +241,7 @@ static bool waits_for_work(const struct method *method)
         { "sun/nio/ch/ServerSocketChannelImpl", "accept" },
         { "sun/nio/ch/SelectorImpl", "lockAndDoSelect" },
         { "sun/nio/ch/Poller", "pollerLoop" },
+        { "sun/nio/ch/Poller", "subPollerLoop" },
         { "org/apache/tomcat/util/threads/ThreadPoolExecutor", "getTask" },
         { "org/eclipse/jetty/util/thread/QueuedThreadPool$Runner", "idleJobPoll" },
         { "io/netty/channel/epoll/Native", "epollWait" },

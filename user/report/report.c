@@ -103,12 +103,28 @@ static inline struct series *series_of(struct report *report, enum event_kind ki
     return report->unnamed_series[kind];
 }
 
+static bool kept_others_waiting(const struct event *pin)
+{
+    return pin->pinned.waiting && pin->pinned.waiting != WAITING_UNKNOWN;
+}
+
+static bool is_unmounted(const struct event *event)
+{
+    return event->kind == EVENT_WALL && event->thread && event->thread->info.is_virtual && !event->thread->info.tid;
+}
+
 static const struct frame *describe_detail(struct dictionary *dict, const struct event *event)
 {
     const char *tag = event_kinds[event->kind].tag;
     char *text;
     if (event->kind == EVENT_SAFEPOINT)
         text = mem_string(safepoint_part_name(event));
+    else if (event->kind == EVENT_PINNED)
+        text = mem_format("[pinned%s%s%s]", event->pinned.reason ? ": " : "",
+                          event->pinned.reason ? event->pinned.reason->text : "",
+                          kept_others_waiting(event) ? ", while others waited for a carrier" : "");
+    else if (is_unmounted(event))
+        text = mem_format("[unmounted: %s]", state_name(event->state));
     else if (event->state == THREAD_STOPPED)
         text = mem_string(FRAME_STOPPED);
     else if (event_kind_has(event->kind, KIND_SCHEDULER))
@@ -132,7 +148,7 @@ static uint64_t id_of(const void *object)
 static const struct frame *detail_of(struct report *report, const struct event *event)
 {
     bool is_wait = event_kinds[event->kind].class == EVENT_CLASS_WAIT;
-    if (is_wait ? !event->time_ns : !event->type) // collapsed text has neither
+    if (is_wait ? !event->time_ns : !event->type && !is_unmounted(event)) // collapsed text has neither
         return NULL;
     // Ids are dense, and memory ends long before 2^28 of them.
     uint64_t key = event_kind_has(event->kind, KIND_SCHEDULER)
@@ -140,6 +156,10 @@ static const struct frame *detail_of(struct report *report, const struct event *
                        : id_of(event->type);
     if (event->kind == EVENT_SAFEPOINT)
         key = event->safepoint.reach_ns > 0;
+    else if (event->kind == EVENT_PINNED)
+        key = id_of(event->pinned.reason) << 1 | kept_others_waiting(event);
+    else if (is_unmounted(event))
+        key = event->state;
     const struct frame *detail = map__get(&report->details[event->kind], key);
     if (!detail)
         map__put(&report->details[event->kind], key, detail = describe_detail(report->dict, event));
@@ -148,7 +168,8 @@ static const struct frame *detail_of(struct report *report, const struct event *
 
 static bool is_idle(struct report *report, const struct event *event, const struct stack *stack)
 {
-    if (!event_kind_has(event->kind, KIND_MAY_BE_IDLE) && event->state != THREAD_SLEEPING)
+    if (!event_kind_has(event->kind, KIND_MAY_BE_IDLE) && event->state != THREAD_SLEEPING &&
+        event->state != THREAD_PARKED && event->state != THREAD_SOCKET)
         return false;
     if (event->thread && text_starts_with(event->thread->info.os_name->text, "weft ")) // the agent's own
         return true;

@@ -14,6 +14,7 @@
 #define JAVA_FRAMES 6
 #define OTHER_FRAMES 3
 #define ALL_FRAMES 14
+#define OWN_FRAMES 2 // of the main class's package, however deep they lie
 
 struct text {
     struct printer printer;
@@ -167,7 +168,8 @@ static void print_owners(struct text *text)
         if (process)
             totals_add(&processes, process, slot->number);
     }
-    print_shares(text, "  share  class", &classes, phrase_detail);
+    print_shares(text, text->series->kind == EVENT_WALL ? "  share  reason" : "  share  class", &classes,
+                 phrase_detail);
     if (processes.count > 1)
         print_shares(text, "  share  process", &processes, phrase_owner);
     if (text->series->threads.count > 1)
@@ -176,17 +178,34 @@ static void print_owners(struct text *text)
     map__free(&classes);
 }
 
+// Whether the frame's class is in or below the package of a recorded program's main class. Under a framework, the
+// call site is often a library's, and these frames say on whose behalf it ran.
+static bool is_in_main_package(const struct text *text, const struct frame *frame)
+{
+    const char *class = frame->method->type->name->text;
+    map__each (slot, &text->report->processes) {
+        const char *main = ((const struct process *)(uintptr_t)slot->key)->info.name->text, *end = strrchr(main, '.');
+        size_t length = 0;
+        while (end && main + length <= end && class[length] == (main[length] == '.' ? '/' : main[length]))
+            length++;
+        if (end && main + length > end && frame__is_java(frame))
+            return true;
+    }
+    return false;
+}
+
 // Prints a shortened stack, whose first frame completes the current line. With `exact`, all frames have their line
 // numbers.
 static void print_stack(struct text *text, const struct stack *stack, int indent, bool exact)
 {
-    size_t shown = 0, skipped = 0, in_stretch = 0, site = stack_call_site(stack);
+    size_t shown = 0, skipped = 0, in_stretch = 0, own = 0, site = stack_call_site(stack);
     for (size_t i = 0; i < stack->depth; i++) {
         const struct frame *frame = stack->frames[i];
         in_stretch = i && code_of(frame) == code_of(stack->frames[i - 1]) ? in_stretch + 1 : 0;
         bool fits = shown < ALL_FRAMES && in_stretch < (code_of(frame) == CODE_JAVA ? JAVA_FRAMES : OTHER_FRAMES);
         // Below the Java frames is only how the thread was started.
         fits &= i <= site || frame__is_java(frame) || !frame__is_java(stack->frames[site]);
+        fits |= own < OWN_FRAMES && is_in_main_package(text, frame) && ++own;
         if (!fits && i != site && frame_category(frame) < CATEGORY_OWNER) {
             skipped++;
             continue;

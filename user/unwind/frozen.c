@@ -14,11 +14,6 @@ struct chunk_walk {
     bool starts_at_call; // the first frame is a Java method that is calling another
 };
 
-static bool is_method(const struct frame *frame, const char *class, const char *name)
-{
-    return strcmp(frame->method->name->text, name) == 0 && strcmp(frame->method->type->name->text, class) == 0;
-}
-
 // Reads a slot that holds an offset in words from `base`.
 static bool relative(const struct stack_bytes *chunk, uint64_t base, int slot, uint64_t *address)
 {
@@ -113,7 +108,7 @@ static struct chunk_walk walk_chunks(struct pc_cache *cache, const struct snapsh
     }
     size_t depth = walk.state.depth;
     if (depth == state->depth ||
-        (depth <= state->max_depth && !is_method(state->frames[depth - 1], CONTINUATION, "enter")))
+        (depth <= state->max_depth && !frame__is_method(state->frames[depth - 1], CONTINUATION, "enter")))
         add_marker(cache, &walk.state);
     return walk;
 }
@@ -144,7 +139,7 @@ void frozen_add_callers(struct pc_cache *cache, const struct snapshot *snapshot,
 
     // After a freeze, and until the thread has left the stack, its newest frames are in both places. The chunk then
     // starts at the yield, or at a monitor. Otherwise it starts at the call of the oldest frame on the stack.
-    if (at_barrier && is_method(frames[first], CONTINUATION, "yield0")) {
+    if (at_barrier && frame__is_method(frames[first], CONTINUATION, "yield0")) {
         size_t same = 0;
         while (same < first && frames[same]->method != frames[first]->method)
             same++;
@@ -162,9 +157,9 @@ void frozen_add_callers(struct pc_cache *cache, const struct snapshot *snapshot,
 size_t depth_without_carrier(const struct frame *const *frames, size_t depth)
 {
     for (size_t i = depth; i-- > 2;) {
-        if (is_method(frames[i], "java/lang/VirtualThread", "runContinuation") &&
-            is_method(frames[i - 2], CONTINUATION, "enterSpecial"))
-            return i > 2 && is_method(frames[i - 3], CONTINUATION, "enter") ? i - 2 : i - 1;
+        if (frame__is_method(frames[i], "java/lang/VirtualThread", "runContinuation") &&
+            frame__is_method(frames[i - 2], CONTINUATION, "enterSpecial"))
+            return i > 2 && frame__is_method(frames[i - 3], CONTINUATION, "enter") ? i - 2 : i - 1;
     }
     return depth;
 }

@@ -233,7 +233,9 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
         frames[depth++] = dictionary__marker(shared->dict, MARKER_BROKEN("between programs"));
         walk->outcome = WALK_INCOMPLETE;
     } else if (snapshot->flags & SNAPSHOT_USER) {
+        size_t kernel_depth = depth;
         depth += walk_user_stack(&unwinder->cache, walk, frames + depth, shared->options.max_frames);
+        walk->locking_frame += walk->locking_frame ? kernel_depth : 0;
     } else if (depth == 0) {
         frames[depth++] = dictionary__marker(shared->dict, MARKER_BROKEN("no stack"));
         walk->outcome = WALK_INCOMPLETE;

@@ -35,6 +35,8 @@ struct walk {
 
     enum walk_outcome outcome;
     const struct stack *stack;
+    // Where a monitor pins a virtual thread: the index of the innermost frame that holds one, plus 1. Otherwise 0.
+    size_t locking_frame;
     uint64_t stack_end; // if the walk reached the root, it needed nothing at or above this address; otherwise 0
 };
 

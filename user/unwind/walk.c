@@ -166,6 +166,8 @@ static enum unwind_error find_pc_info(struct walker *walker, struct pc_info **pc
 
 static void add_frames(struct unwind_state *state, const struct pc_info *pc_info)
 {
+    if (pc_info->locking_frame && !state->locking_frame)
+        state->locking_frame = state->depth + pc_info->locking_frame;
     for (uint32_t i = 0; i < pc_info->depth; i++)
         unwind_state__add(state, pc_info->frames[i]);
     state->unnamed |= (pc_info->flags & PC_UNNAMED) != 0;
@@ -381,6 +383,7 @@ size_t walk_user_stack(struct pc_cache *cache, struct walk *walk, const struct f
     } else {
         err = run(&walker);
     }
+    walk->locking_frame = state->locking_frame;
     walk->stack_end = walker.at_root ? state->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
     // Drop the native frames that start a Java thread. They are the same for every thread, and no Java stack trace has
     // them.
