@@ -74,7 +74,8 @@ def main():
                 share = (profilers.cpu_ns(weft.pid) - before) / 10e9
                 peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{weft.pid}/status").read_text())[1]) / 1024
         samples = [e for e in load(weft.output).events("profiler.WallClockSample") if "Switches.parkForEver" in e.names]
-        seen = sum(e.samples for e in samples) * 50e6 / sum(e.timeSpan for e in samples)
+        span_ns = max(e.startTime + e.timeSpan for e in samples) - min(e.startTime for e in samples)
+        seen = sum(e.samples for e in samples) * 50e6 / span_ns
         size = weft.output.stat().st_size / 1024
         print(f"{PARKED:,} parked: {share:.1%} of a core, {peak:.0f} MiB, file {size:.0f} KiB; {seen:,.0f} seen")
 

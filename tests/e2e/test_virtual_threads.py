@@ -35,11 +35,13 @@ def judge_paths(path, truth, kind):
     for event in load(path, jdk=21).events(kind):
         if event.thread.name not in truth or event.names == ("new virtual thread",):
             continue
-        ours = [f"{frame.name}:{frame.line}" for frame in reversed(event.stack) if frame.type == "Paths"]
+        # In the interrupted frame, C2 may charge an instruction to another inlined call than the one being run.
+        top = next((i for i, frame in enumerate(event.stack) if frame.is_java and frame.kind != "Inlined"), 0)
+        ours = [f"{frame.name}:{frame.line}" for frame in reversed(event.stack[top + 1 :]) if frame.type == "Paths"]
         callers = [frame for frame in ours if frame.split(":")[0] not in ("work", "pause", "bottom")]
         true = truth[event.thread.name]
         # The innermost of these methods may be at another line than its call of the next.
-        is_right = callers == true if "Paths.bottom" in event.names else callers[:-1] == true[: len(callers[:-1])]
+        is_right = callers == true if "bottom:" in " ".join(ours) else callers[:-1] == true[: len(callers[:-1])]
         if event.names[0] != ROOT:  # it is between its carrier's frames and its own
             verdicts["unrooted" if not ours or markers(event.stack) else f"wrong: {event.names}"] += 1
         elif is_right:
