@@ -266,8 +266,8 @@ const struct java_field *java_classes__field(struct java_classes *classes, const
     for (; class && count < MAX_SUPERCLASSES; class = class->super)
         chain[count++] = (struct java_class *)class;
     const struct java_field *field = NULL;
-    while (!class && !field && count > 0 && read_fields(classes, chain[--count]))
-        field = find_field(chain[count], name);
+    for (; !class && !field && count > 0 && read_fields(classes, chain[count - 1]); count--)
+        field = find_field(chain[count - 1], name);
     return field;
 }
 

@@ -87,7 +87,7 @@ static void note_virtual_threads(struct lock_reader *reader, struct jvm *jvm, ui
         return;
     process_sink__open_gap(reader->process->emitter, "locks of virtual threads", event_kind_name(EVENT_MONITOR),
                            "it has virtual threads, whose waits for locks are recorded only while they are pinned; "
- "--wall shows where the others wait");
+                           "--wall shows where the others wait");
 }
 
 bool lock_reader__poll(struct lock_reader *reader, bool is_prepared, uint64_t now_ns)

@@ -205,7 +205,9 @@ static void print_stack(struct text *text, const struct stack *stack, int indent
         bool fits = shown < ALL_FRAMES && in_stretch < (code_of(frame) == CODE_JAVA ? JAVA_FRAMES : OTHER_FRAMES);
         // Below the Java frames is only how the thread was started.
         fits &= i <= site || frame__is_java(frame) || !frame__is_java(stack->frames[site]);
-        fits |= own < OWN_FRAMES && is_in_main_package(text, frame) && ++own;
+        bool is_own = own < OWN_FRAMES && is_in_main_package(text, frame);
+        own += is_own;
+        fits |= is_own;
         if (!fits && i != site && frame_category(frame) < CATEGORY_OWNER) {
             skipped++;
             continue;
