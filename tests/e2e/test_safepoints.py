@@ -153,7 +153,9 @@ def test_a_slow_safepoint_goes_to_the_loop_without_polls_and_the_others_are_stop
     ticks = collapsed(path, "-e", "wall", "--thread", "bystander")
     assert 0.6 * total < total_of(ticks, "[stopped at a safepoint]") * 5 * MS < 1.2 * total
     naps = [wait for wait in profile.events("weft.OffCpu") if wait.thread.name == "sleeper"]
-    assert {wait.state for wait in naps if 690 * MS < wait.duration - wait.queueDelay < 710 * MS} == {"STATE_SLEEPING"}
+    assert {wait.state for wait in naps if wait.duration > 100 * MS and not (wait.waker or wait.unfinished)} == {
+        "STATE_SLEEPING"
+    }
 
 
 @pytest.mark.long

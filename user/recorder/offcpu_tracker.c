@@ -77,6 +77,8 @@ static bool sleeps_in_futex(const struct offcpu_tracker *tracker, const struct w
 
 static bool was_stopped(const struct offcpu_tracker *tracker, const struct wait *wait, const struct stack *stack)
 {
+    if (wait->info.ready_ns && !wait->info.waker_name[0]) // its own timeout ended the wait
+        return false;
     uint64_t until_ns = wait->info.ready_ns ? wait->info.ready_ns : wait->record.time_ns;
     return stop_times__explain(tracker->stop_times, stack, wait->info.since_ns, until_ns, wait->info.waker_tid);
 }
