@@ -13,6 +13,9 @@
 #define MAX_TRACKED (MALLOC_SLOTS / 8 * 3) // at this load, one block in 5,000 finds its bucket full
 #define IN_REALLOC 1                       // a bit of a tracked address
 
+// An interval below the size of the blocks would thin nothing, and leave no room for the later samples.
+#define MIN_CROWDED_INTERVAL (64 << 10)
+
 #define WINDOW_NS (100 * MILLISECOND)
 #define KEPT_PER_WINDOW 200 // in one size class; each time this many are kept in a window, the probability halves
 #define MAX_SHIFT 20
@@ -150,10 +153,10 @@ static uint32_t track(uint64_t address, uint64_t serial)
 void malloc_hooks__tick(void)
 {
     int32_t room = MAX_TRACKED - LOAD(state->tracked);
-    uint64_t interval = LOAD(state->interval), wanted = LOAD(state->asked_interval);
+    uint64_t interval = LOAD(state->interval), asked = LOAD(state->asked_interval), wanted = asked;
     for (int32_t half = MAX_TRACKED / 2; half > 0 && room < half; half /= 2)
-        wanted *= 4;
-    if (interval && wanted && wanted != interval) // never turns sampling back on
+        wanted = wanted < MIN_CROWDED_INTERVAL ? MIN_CROWDED_INTERVAL : 4 * wanted;
+    if (interval && asked && wanted != interval) // never turns sampling back on
         atomic_compare_exchange_strong(&state->interval, &interval, wanted);
 }
 
