@@ -86,11 +86,13 @@ def test_threads_have_their_java_names_without_an_agent(tmp_path, jdk, heap):
     path = tmp_path / "names.jfr"
     truth = record_names(path, jdk, HEAPS[heap])
     recorded = load(path)
+    assert "java_object_unread" not in {loss.code for loss in recorded.events("weft.Loss")}
     for method, count in ("main", 1), ("sleepForEver", 3), ("keepRenaming", 2), ("brief", 10):
         seen = {(thread.tid, thread.java_id, thread.name) for thread in threads_in(recorded, f"Names.{method}")}
         assert seen <= truth and len(seen) >= count, method
     for parity in "Even", "Odd":
-        assert {thread.name for thread in threads_in(recorded, f"Names.as{parity}")} == {LONG_NAME + parity.lower()}
+        samples = [event for event in recorded.events("jdk.ExecutionSample") if f"Names.as{parity}" in event.names]
+        assert {event.thread.name for event in samples} == {LONG_NAME + parity.lower()}
 
     lines = weft("report", path, "-e", "cpu", "--thread", LONG_NAME + "even", "--format=collapsed").stdout
     assert "Names.asEven" in lines and "Names.asOdd" not in lines

@@ -193,6 +193,30 @@ def test_pinning_names_the_frame_that_pins(tmp_path, jdk, flags):
 
 @pytest.mark.long
 @pytest.mark.parametrize("jdk", [21, 25])
+def test_blocking_in_native_code_or_on_a_monitor_is_pinning_too(tmp_path, jdk):
+    truth = record_waiting(tmp_path / "blocks.jfr", jdk, ("blocks", 0), "--offcpu")
+    seconds = Counter()
+    for pin in load(tmp_path / "blocks.jfr").events("jdk.VirtualThreadPinned"):
+        seconds[pin.blockingOperation, (pin.pinnedReason or "").split(":")[0]] += pin.weight / 1e9
+    reading = seconds["Native call", "native frame java/io/FileInputStream.readBytes"]
+    assert 0.3 < reading <= truth["readInput"]
+    entering = seconds["Contended monitor enter", "synchronized in Waiting.enter"]
+    assert entering == pytest.approx(truth["enter"] if jdk < 24 else 0, rel=0.2)
+
+
+@pytest.mark.long
+def test_threads_of_structured_scopes_are_found(tmp_path):
+    with started(java(25), "--enable-preview", WORKLOADS / "objects" / "Scopes.java") as jvm:
+        for _ in range(4):
+            read_until(jvm.stdout, "forked")
+        weft("record", "-p", jvm.pid, "--wall", "-d", 1, "-o", tmp_path / "scopes.jfr")
+    events = load(tmp_path / "scopes.jfr").events("profiler.WallClockSample")
+    for method, count in ("Scopes.outer", 3), ("Scopes.inner", 15):
+        assert len({event.thread.java_id for event in events if method in event.names}) == count
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jdk", [21, 25])
 def test_pinning_is_read_from_the_jdk_s_recordings(tmp_path, jdk):
     path = tmp_path / "theirs.jfr"
     classes = java_classes("objects/Waiting.java", release=21)

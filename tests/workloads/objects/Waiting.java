@@ -122,6 +122,7 @@ public class Waiting {
                         sink += i;
                     timed("giveWay", Waiting::giveWay);
                 });
+                case "blocks" -> blocks(executor);
                 case "pins" -> pins(executor);
                 default -> throw new IllegalArgumentException(arguments[0]);
             }
@@ -129,6 +130,18 @@ public class Waiting {
         SPENT.forEach((method, nanoseconds) -> System.out.println(method + " " + nanoseconds.sum() / 1e9));
         System.out.println("done");
         LockSupport.park();
+    }
+
+    static void readInput() throws Exception {
+        new ProcessBuilder("sleep", "0.5").start().getInputStream().read();
+    }
+
+    static void blocks(ExecutorService executor) throws Exception {
+        executor.submit(() -> timed("readInput", Waiting::readInput)).get();
+        synchronized (MONITOR) {
+            executor.execute(() -> timed("enter", Waiting::enter));
+            Thread.sleep(500);
+        }
     }
 
     static void pins(ExecutorService executor) throws Exception {
