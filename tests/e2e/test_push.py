@@ -142,7 +142,7 @@ def test_an_upload_that_must_wait_holds_up_no_other_and_arrives_later(host, tmp_
     wait_for(lambda: len(server.uploads("host")) >= 3, "the other service's uploads")
     assert not server.uploads("shop.app")
     server.mood.unlink()
-    wait_for(lambda: len(server.uploads("shop.app")) >= len(server.uploads("host")), "the waiting uploads")
+    wait_for(lambda: server.uploads("shop.app"), "a waiting upload")
     daemon.stop()
     samples = daemon.dump("--pod", "shop/cart").events("jdk.ExecutionSample")
     assert server.totals("shop.app")["process_cpu:cpu"] == len(samples) * 10**7

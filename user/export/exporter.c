@@ -15,6 +15,7 @@
 #define REQUEST_TIMEOUT_S 30
 #define POLL_INTERVAL_NS (250 * MILLISECOND)
 #define SHUTDOWN_TIMEOUT_NS (5 * SECOND)
+#define FAILURES_OF_AN_OUTAGE 3 // in a row; after so many, a shutdown does not wait for the server
 #define WARNING_BURST 10
 #define WARNING_INTERVAL_NS (60 * SECOND)
 
@@ -22,6 +23,7 @@ struct exporter {
     const struct exporter_ops *ops;
     void *encoder;
     struct http_client *http;
+    bool has_thread;
     struct repository *repository;
     struct repository_reader reader;
 
@@ -34,6 +36,8 @@ struct exporter {
 
     _Atomic uint64_t done_ns;  // the start of the last chunk that is wholly dealt with
     _Atomic unsigned failures; // in a row
+    _Atomic bool is_stopping;  // everything that waits gets one more try
+    _Atomic bool has_drained;  // and has had it
     _Atomic uint64_t sent, retried, rejected, dropped;
 };
 
@@ -117,7 +121,7 @@ static bool enqueue_next_chunk(struct exporter *exporter)
 
     if (next_ns)
         enqueue_chunk(exporter, next_ns, false);
-    else if (exporter->backfill.count && !exporter->queue.count)
+    else if (exporter->backfill.count && !exporter->queue.count && !exporter->is_stopping)
         enqueue_chunk(exporter, exporter->backfill.items[--exporter->backfill.count], true);
     else
         return false;
@@ -192,12 +196,18 @@ static bool send_request(struct exporter *exporter, struct queued_request *queue
 static void *run(void *context)
 {
     struct exporter *exporter = context;
-    for (bool goes_on = true; goes_on;) {
+    for (bool goes_on = true, is_last_round = false; goes_on;) {
+        if (exporter->is_stopping && !is_last_round) {
+            is_last_round = true;
+            array__each (queued, &exporter->queue)
+                queued->due_ns = 0;
+        }
         forget_evicted(exporter);
         if (!exporter->queue.count)
             advance(exporter, exporter->encoded_ns, WHOLE_CHUNK);
         bool has_encoded = send_queue__wants_more(&exporter->queue) && enqueue_next_chunk(exporter);
         struct queued_request *queued = send_queue__next(&exporter->queue, clock_now_ns());
+        exporter->has_drained = is_last_round && !queued && !has_encoded;
         goes_on = queued ? send_request(exporter, queued)
                          : http_client__pause(exporter->http, has_encoded ? 0 : POLL_INTERVAL_NS);
     }
@@ -222,12 +232,9 @@ int exporter__start(struct exporter *exporter, struct repository *repository, st
     exporter->done_ns = exporter->cursor.position - (exporter->cursor.step != WHOLE_CHUNK);
     exporter->encoded_ns = exporter->reader.read_ns = exporter->done_ns;
     repository__add_reader(repository, &exporter->reader);
-    return http_client__start(exporter->http, exporter->ops->name, run, exporter, error);
-}
-
-static bool is_behind(const struct exporter *exporter)
-{
-    return exporter->cursor_fd >= 0 && repository__state(exporter->repository).finished_ns > exporter->done_ns;
+    int err = http_client__start(exporter->http, exporter->ops->name, run, exporter, error);
+    exporter->has_thread = err == 0;
+    return err;
 }
 
 void exporter__free(struct exporter *exporter)
@@ -236,7 +243,9 @@ void exporter__free(struct exporter *exporter)
         return;
     // The node may be going away for good, so there may be no next daemon to send the rest.
     uint64_t deadline_ns = clock_now_ns() + SHUTDOWN_TIMEOUT_NS;
-    while (is_behind(exporter) && !exporter->failures && clock_now_ns() < deadline_ns)
+    exporter->is_stopping = true;
+    while (exporter->has_thread && !exporter->has_drained && exporter->failures < FAILURES_OF_AN_OUTAGE &&
+           clock_now_ns() < deadline_ns)
         usleep(20 * 1000);
     http_client__free(exporter->http);
     file_close(&exporter->cursor_fd);
