@@ -119,8 +119,7 @@ static const struct thread *platform_thread(struct thread_names *names, struct j
     bool is_unread = snapshot && !(snapshot->flags & SNAPSHOT_THREADS_READ) && jvm && jvm->heap;
     // A thread that the task scan has found blocked may have been renamed since its last sample.
     struct sampled_thread late;
-    if (is_unread && snapshot->record.type == RECORD_WAIT_ONGOING &&
-        read_late(names, jvm->heap, snapshot, &late))
+    if (is_unread && snapshot->record.type == RECORD_WAIT_ONGOING && read_late(names, jvm->heap, snapshot, &late))
         java = &late;
     if (java)
         return process_sink__rename(names->sink, thread, name_of(names, java), java->id);
