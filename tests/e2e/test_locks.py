@@ -66,16 +66,18 @@ def holder_shares(text, site):
 def assert_convoy(jvm, path, kind, flags=("--lock", "--offcpu"), collect=0):
     jvm("Locks.convoy", kind, 1, 0)  # loads the classes
     with locks_of(jvm, path, *flags):
-        waited, by_slow, by_quick = map(int, jvm("Locks.convoy", kind, 2, collect).split())
+        waited, by_slow, by_quick, before_blocking = map(int, jvm("Locks.convoy", kind, 2, collect).split())
     waits = gate_waits(load(path))
-    assert sum(wait.duration for wait in waits) == pytest.approx(waited, rel=0.05)
+    total = sum(wait.duration for wait in waits)
+    # On a busy machine a thread can lose its CPU between reading its clock and blocking.
+    assert 0.95 * (waited - before_blocking) <= total <= 1.05 * waited
     assert sum(not wait.unfinished for wait in waits) == 6
     assert {wait.previousOwner.name for wait in waits} <= {"quick", "slow", "victim"}
 
     text = weft("report", path, "-e", "lock").stdout
     shares = holder_shares(text, "Locks$Gate.pass")
-    assert shares["slow"] == pytest.approx(100 * by_slow / waited, abs=10), text
-    assert shares["quick"] == pytest.approx(100 * by_quick / waited, abs=10), text
+    assert shares["slow"] == pytest.approx(100 * by_slow / total, abs=10), text
+    assert shares["quick"] == pytest.approx(100 * (by_quick - (waited - total)) / total, abs=10), text
     assert "Locks.outsideLock" not in text and "Deadlock" not in text
     assert ("the holder was in Locks.insideLock" in text) == bool({"--offcpu", "--wall"} & set(flags)), text
     return waits
@@ -294,3 +296,10 @@ def test_locks_on_debian_s_kernels(kernel):
     assert deadlocked(recorded) == DEAD
     assert Counter(wait.thread.name for wait in gate_waits(recorded) if not wait.unfinished) == {"victim": 4, "slow": 2}
     assert {"quick", "slow"} <= {hold.thread.name for hold in recorded.events("weft.LockHold") if hold.exact}
+
+
+@pytest.mark.long
+def test_a_jvm_whose_locks_cannot_be_read_is_reported(tmp_path):
+    with puppet("-zero") as jvm:
+        log = weft("record", "-p", jvm.pid, "--lock", "-d", 0.3, "-o", tmp_path / "r.jfr").stderr
+    assert log.count("weft cannot read this JVM's locks") == 1

@@ -58,14 +58,15 @@ class Locks {
 
     /**
      * Each round has a new lock and new threads. "quick" holds the lock while "slow" and two victims queue up, so that
-     * in any order one victim waits for both. Returns the nanoseconds that all of them waited, and how many of those the
-     * lock was with "slow" and with "quick". With `collect`, a GC moves the lock meanwhile.
+     * in any order one victim waits for both. Returns the nanoseconds that all of them waited, how many of those the
+     * lock was with "slow" and with "quick", and how many passed before each was seen blocked. With `collect`, a GC moves
+     * the lock meanwhile.
      */
     static String convoy(int kind, int rounds, int collect) throws InterruptedException {
-        long[] totals = new long[3];
+        long[] totals = new long[4];
         for (int round = 0; round < rounds; round++) {
             Gate gate = new Gate(kind);
-            long[][] waits = new long[3][2], holds = new long[2][2];
+            long[][] waits = new long[3][3], holds = new long[2][2];
             List<Thread> threads = new ArrayList<>();
             Runnable[] waiters = new Runnable[3];
             for (int i = 0; i < 3; i++) {
@@ -85,7 +86,10 @@ class Locks {
             }
             Puppet.start("quick", () -> {
                 gate.pass(() -> {
-                    for (int i = 0; i < 3; i++) threads.add(startAndAwaitBlock(i == 1 ? "slow" : "victim", waiters[i]));
+                    for (int i = 0; i < 3; i++) {
+                        threads.add(startAndAwaitBlock(i == 1 ? "slow" : "victim", waiters[i]));
+                        waits[i][2] = System.nanoTime();
+                    }
                     if (collect != 0) System.gc();
                     insideLock(40);
                     holds[1][1] = System.nanoTime();
@@ -97,9 +101,10 @@ class Locks {
                 totals[0] += wait[1] - wait[0];
                 totals[1] += Math.max(0, Math.min(wait[1], holds[0][1]) - Math.max(wait[0], holds[0][0]));
                 totals[2] += holds[1][1] - wait[0];
+                totals[3] += wait[2] - wait[0];
             }
         }
-        return totals[0] + " " + totals[1] + " " + totals[2];
+        return totals[0] + " " + totals[1] + " " + totals[2] + " " + totals[3];
     }
 
     /**
