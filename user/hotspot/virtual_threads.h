@@ -6,6 +6,13 @@
 #include "base/buffer.h"
 #include "hotspot/jvm.h"
 
+// Whether a virtual thread was mounted. The JVM's own threads have other data in this word, which in a JavaThread
+// points into its stack.
+static inline bool snapshot_has_continuation(const struct snapshot *snapshot)
+{
+    return snapshot->jvm.of_thread[WORD_CONTINUATION] - snapshot->stack_address < snapshot->stack_size;
+}
+
 // Within a transaction: copies a java.lang.Thread's id and name.
 void sampled_thread__read(struct sampled_thread *thread, struct java_heap *heap, uint64_t object);
 

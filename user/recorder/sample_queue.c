@@ -106,9 +106,7 @@ static void add_virtual_thread(struct sample_queue *queue, struct item *item)
 {
     const struct snapshot *snapshot = record__snapshot(item->record);
     struct jvm *jvm = unwinder__jvm(queue->unwinder);
-    // The JVM's own threads have other data where a JavaThread points to its continuation, which is on its stack.
-    if (!snapshot || snapshot->jvm.of_thread[WORD_CONTINUATION] - snapshot->stack_address >= snapshot->stack_size ||
-        !jvm || !jvm->jvm_offsets.java.chunk_stack)
+    if (!snapshot || !snapshot_has_continuation(snapshot) || !jvm || !jvm->jvm_offsets.java.chunk_stack)
         return;
     struct buffer whole = { 0 };
     buffer__append(&whole, item->record, sizeof(struct wait));

@@ -136,7 +136,11 @@ const struct thread *thread_names__of(struct thread_names *names, struct jvm *jv
                                       const struct snapshot *snapshot)
 {
     thread = platform_thread(names, jvm, thread, snapshot);
-    if (snapshot && snapshot->flags & SNAPSHOT_THREADS_DOUBTED)
+    // During a GC pause BPF reads no thread at all. The task scan's snapshots are counted when they are completed.
+    bool is_unread = snapshot && !(snapshot->flags & SNAPSHOT_THREADS_READ) && !snapshot->mounted.id &&
+                     snapshot->record.type != RECORD_WAIT_ONGOING && snapshot_has_continuation(snapshot) && jvm &&
+                     jvm->heap;
+    if (is_unread || (snapshot && snapshot->flags & SNAPSHOT_THREADS_DOUBTED))
         process_sink__count_loss(names->sink, LOSS_JAVA_OBJECT, 1);
     if (!snapshot || !snapshot->mounted.id)
         return thread;
