@@ -42,8 +42,8 @@ def resident_heap(mappings, heap_end):
     return sum(size for _, _, path, size in mappings if "java_heap" in path) or sum(inside)
 
 
-def divided(pid, directory):
-    weft("record", "-p", pid, "-d", "2500ms", "-o", directory / "parts.jfr")
+def divided(pid, directory, *options):
+    weft("record", "-p", pid, *options, "-d", "2500ms", "-o", directory / "parts.jfr")
     return [event for event in load(directory / "parts.jfr").events("weft.Memory") if event.rssFiles][-1]
 
 
@@ -80,6 +80,17 @@ def test_each_part_is_what_the_jvm_took(tmp_path, jdk, collector, heap_mib):
     assert 14 * MIB < event.rssStacks < 30 * MIB  # an interpreted frame takes about 100 bytes
     assert 70 * MIB < event.rssFiles < 120 * MIB
     assert 300 * MIB < event.rssOther < 450 * MIB
+
+
+@pytest.mark.parametrize("options", ["-F0 --alloc", pytest.param("--java-stacks=agent", marks=pytest.mark.long)])
+def test_memory_is_divided_when_no_sampler_reads_the_jvm(tmp_path, options):
+    with parts_jvm(tmp_path, "-Xmx128m") as jvm:
+        take(jvm, "direct", 50)
+        event = divided(jvm.pid, tmp_path, *options.split())
+        mappings = smaps(jvm.pid)
+    assert event.rss == pytest.approx(sum(size for *_, size in mappings), rel=0.05)
+    assert event.rssHeap == pytest.approx(resident_heap(mappings, HEAP_BASE + 128 * MIB), abs=4 * MIB)
+    assert event.rssDirectBuffers == pytest.approx(50 * MIB, abs=MIB)
 
 
 @pytest.mark.long

@@ -39,6 +39,7 @@ struct division {
 
 struct memory_gauge {
     struct process_state *process;
+    struct unwinder *reader;    // for a JVM that no sampler reads: without BPF, or with --java-stacks=agent
     struct memory_areas *areas; // lent to `running`
     struct division *running;
     uint64_t divided_ns, divided_rss, rest_ns; // of the last division
@@ -59,7 +60,22 @@ static void free_memory(void *source)
         gauge->running->gauge = NULL;
     else
         memory_areas__free(gauge->areas);
+    unwinder__free(gauge->reader);
     free(gauge);
+}
+
+// Returns NULL until weft can read the JVM.
+static struct jvm *jvm_of(struct memory_gauge *gauge)
+{
+    const struct process_state *process = gauge->process;
+    if (process->unwinder && !process->session->options.agent.java_stacks)
+        return process_state__jvm(process);
+    if (!process->is_jvm || process->ended_ns || process->config.is_forked_without_exec)
+        return NULL;
+    if (!gauge->reader)
+        gauge->reader = unwinder__new_reader(process->session->unwind, target__view(process->target));
+    unwinder__prepare(gauge->reader);
+    return unwinder__jvm(gauge->reader);
 }
 
 static void read_by_pid(void *context, struct memory_range *ranges, size_t count)
@@ -155,10 +171,10 @@ static bool is_due(const struct memory_gauge *gauge, const struct event *event)
 static bool start_division(struct memory_gauge *gauge, const struct event *event)
 {
     const struct process_state *process = gauge->process;
-    struct jvm *jvm = process_state__jvm(process);
-    if (!jvm || gauge->running || !is_due(gauge, event) || process->config.is_forked_without_exec)
+    if (gauge->running || !is_due(gauge, event) || process->config.is_forked_without_exec)
         return false;
-    if (!gauge->areas && !(gauge->areas = memory_areas__new(jvm)))
+    struct jvm *jvm = jvm_of(gauge);
+    if (!jvm || (!gauge->areas && !(gauge->areas = memory_areas__new(jvm))))
         return false;
     jvm__direct_bytes(jvm, &gauge->direct_bytes);
 
@@ -200,9 +216,11 @@ static enum poll_urgency poll_memory(void *source, __attribute__((unused)) enum 
 {
     struct memory_gauge *gauge = source;
     const struct process_state *process = gauge->process;
+    if (!gauge->reader)
+        jvm_of(gauge); // starts to load libjvm, so that the first flush can divide
     if (!process->tracks_malloc) {
         gauge->has_baseline = gauge->has_sought_baseline = false;
-    } else if (!gauge->has_sought_baseline && !gauge->running && !process->ended_ns && process_state__jvm(process)) {
+    } else if (!gauge->has_sought_baseline && !gauge->running && !process->ended_ns && jvm_of(gauge)) {
         gauge->has_sought_baseline = true;
         gauge->rest_ns = 0;
         flush(gauge, now_ns, false);

@@ -136,7 +136,8 @@ static int open_session(struct recorder *recorder, struct error *error)
     workers__replace_stalled(session->attachers);
     if (sampling__any(&session->options.sampling)) {
         // The unwinder comes first, so that a worker reads kallsyms while the BPF verifier runs.
-        const struct unwind_options unwinding = { session->options.max_frames, session->options.agent.java_stacks };
+        const struct unwind_options unwinding = { .max_frames = session->options.max_frames,
+                                                  .skip_java = session->options.agent.java_stacks };
         int err = capture_check_host(&session->options.sampling, error);
         if (err)
             return err;
@@ -146,6 +147,9 @@ static int open_session(struct recorder *recorder, struct error *error)
         err = capture__new(&session->options.sampling, session->poller, &session->capture, error);
         if (err)
             return err;
+    } else {
+        session->unwind =
+            unwind_shared__new(session->dict, session->loaders, (struct unwind_options){ .no_walks = true });
     }
     session->output = output_writer__new(session->dict, &session->options, &session->stats);
     session->sink = output_writer__sink(session->output);

@@ -21,7 +21,7 @@ struct unwind_shared {
 
 struct unwinder {
     struct unwind_shared *shared;
-    struct process_sink *sink;
+    struct process_sink *sink; // NULL in a reader
     struct pc_cache cache;
     enum jvm_status state;
     uint64_t changes_seen; // the address space's change count plus 1, so that 0 means never
@@ -40,7 +40,7 @@ struct unwind_shared *unwind_shared__new(struct dictionary *dict, struct workers
         .dict = dict,
         .options = options,
         .libraries = library_cache__new(dict, loaders),
-        .kernel = kernel_symbols__new(dict, loaders),
+        .kernel = options.no_walks ? NULL : kernel_symbols__new(dict, loaders),
         .remote = remote_mem__new(),
         .heap_remote = remote_mem__new(),
         .symexec = symexec__new(),
@@ -88,6 +88,13 @@ struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target
     return unwinder;
 }
 
+struct unwinder *unwinder__new_reader(struct unwind_shared *shared, const struct target_view *target)
+{
+    struct unwinder *unwinder = unwinder__new(shared, target, NULL);
+    unwinder->has_libraries = true; // it needs none but libjvm
+    return unwinder;
+}
+
 void unwinder__free(struct unwinder *unwinder)
 {
     if (!unwinder)
@@ -119,6 +126,22 @@ static bool forget_jvm_if_stalled(struct unwinder *unwinder)
     return true;
 }
 
+static void report_diagnosis(const struct unwinder *unwinder, const struct jvm_diagnosis *diagnosis)
+{
+    if (diagnosis->version[0]) {
+        process_sink__set(unwinder->sink, "jvm", diagnosis->version);
+        process_sink__set(unwinder->sink, "DebugNonSafepoints", diagnosis->debug_non_safepoints ? "true" : "false");
+    }
+    if (diagnosis->state == JVM_UNREADABLE && !unwinder->shared->options.skip_java)
+        process_sink__open_gap(
+            unwinder->sink, "Java frames", AFFECTS_BPF_EVENTS,
+            "%s; its stacks have native and kernel frames only. For Java frames, try --java-stacks=agent",
+            diagnosis->obstacle);
+    if (diagnosis->state == JVM_READABLE && diagnosis->limitations[0] && !unwinder->shared->options.skip_java)
+        process_sink__open_gap(unwinder->sink, "Java frames", AFFECTS_BPF_EVENTS, "%s. A newer weft may know this JDK",
+                               diagnosis->limitations);
+}
+
 static void identify_jvm(struct unwinder *unwinder)
 {
     struct unwind_shared *shared = unwinder->shared;
@@ -138,20 +161,10 @@ static void identify_jvm(struct unwinder *unwinder)
     if (diagnosis.state != JVM_READABLE && diagnosis.state != JVM_UNREADABLE)
         return;
 
-    if (diagnosis.version[0]) {
-        process_sink__set(unwinder->sink, "jvm", diagnosis.version);
-        process_sink__set(unwinder->sink, "DebugNonSafepoints", diagnosis.debug_non_safepoints ? "true" : "false");
-    }
-    if (diagnosis.state == JVM_UNREADABLE && !shared->options.skip_java)
-        process_sink__open_gap(
-            unwinder->sink, "Java frames", AFFECTS_BPF_EVENTS,
-            "%s; its stacks have native and kernel frames only. For Java frames, try --java-stacks=agent",
-            diagnosis.obstacle);
-    if (diagnosis.state == JVM_READABLE && diagnosis.limitations[0] && !shared->options.skip_java)
-        process_sink__open_gap(unwinder->sink, "Java frames", AFFECTS_BPF_EVENTS, "%s. A newer weft may know this JDK",
-                               diagnosis.limitations);
+    if (unwinder->sink)
+        report_diagnosis(unwinder, &diagnosis);
     vm.debug_non_safepoints = diagnosis.debug_non_safepoints;
-    sources->is_unsupported_jvm = diagnosis.state == JVM_UNREADABLE || shared->options.skip_java;
+    sources->is_unsupported_jvm = diagnosis.state == JVM_UNREADABLE || (shared->options.skip_java && unwinder->sink);
     // Drop the cached pages, which may have been read before the JVM was initialized.
     remote_mem__begin(shared->remote, &target->memory);
     if (!sources->is_unsupported_jvm)
@@ -207,7 +220,7 @@ bool unwinder__prepare(struct unwinder *unwinder)
     if (!sources->jvm)
         return unwinder->state == JVM_ABSENT || sources->is_unsupported_jvm;
     bool has_started = jvm__start(sources->jvm);
-    if (sources->jvm->heap_obstacle && !unwinder->has_warned_of_heap) {
+    if (sources->jvm->heap_obstacle && unwinder->sink && !unwinder->has_warned_of_heap) {
         unwinder->has_warned_of_heap = true;
         process_sink__open_gap(
             unwinder->sink, "Java objects", AFFECTS_BPF_EVENTS,

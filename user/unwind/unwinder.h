@@ -13,6 +13,7 @@ struct unwind_shared;
 struct unwind_options {
     size_t max_frames;
     bool skip_java; // the agent supplies Java frames, so stop at the first one, as for an unsupported JVM
+    bool no_walks;  // there are no samples, so the kernel's symbols are not needed
 };
 
 // Free the result only after the loaders have been drained and the mapped files freed.
@@ -45,6 +46,9 @@ struct unwinder;
 // Borrows all three arguments. This is cheap, because most processes on a host are never sampled.
 struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target,
                                struct process_sink *sink);
+// An unwinder that is only prepared, for the sake of unwinder__jvm, and never walks. It says nothing in the recording,
+// and reads the JVM in spite of `skip_java`.
+struct unwinder *unwinder__new_reader(struct unwind_shared *shared, const struct target_view *target);
 void unwinder__free(struct unwinder *unwinder);
 
 // Prepares for samples: if the target is a JVM, loads libjvm and reads its VMStructs. Returns false while that is in
