@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "model/frames.h"
 #include "report_kit.h"
 #include "scratch.h"
 
@@ -78,6 +79,27 @@ TEST(a_pool_stands_in_for_its_callers)
                         "[Netty's buffer pool] 8388608\na/Main.big;io/netty/buffer/PoolArena.allocateHuge 33554432\n");
 }
 
+TEST(a_jvm_that_warms_up_is_not_accused)
+{
+    struct recording recording = recording__new();
+    const char *const functions[] = { "CodeHeap::expand_by", "Arena::grow", "JvmtiTagMap::set_tag" };
+    for (uint64_t now_ns = SECOND; now_ns <= 20 * SECOND; now_ns += SECOND) {
+        for (size_t i = 0; i < COUNT_OF(functions); i++) {
+            const struct frame *frame =
+                dictionary__native_frame(recording.dict, LIBRARY_JVM, functions[i], FRAME_NATIVE);
+            struct event event = recording__event(&recording, EVENT_MALLOC, now_ns, NULL);
+            event.stack = dictionary__stack(recording.dict, &frame, 1);
+            event.weight = event.native.size = (3 - i) * MIB;
+            event.native.id = ++next_id;
+            jfr_writer__event(recording.writer, &event);
+        }
+    }
+    const char *text = leaks_of(&recording, FORMAT_TEXT);
+    assert_contains(text, "1. growing: malloc, 20 MiB");
+    assert_contains(text, "2. unclear: [the JVM's code cache], 60 MiB");
+    assert_contains(text, "3. unclear: [the JVM's arenas], 40 MiB");
+}
+
 TEST(memory_that_comes_and_goes_does_not_grow)
 {
     struct recording recording = recording__new();
@@ -97,7 +119,25 @@ TEST(memory_that_comes_and_goes_does_not_grow)
     assert_null(strstr(growing + 1, "Growing: "));
 }
 
+TEST(a_heap_that_fills_up_hides_no_native_growth)
+{
+    struct recording recording = recording__new();
+    for (uint64_t i = 0; i < 30; i++) {
+        struct event event = recording__event(&recording, EVENT_MEMORY, i * SECOND, NULL);
+        event.memory.parts[PART_HEAP] = i * 30 * MIB;
+        event.memory.parts[PART_OTHER] = (100 + 2 * i) * MIB;
+        event.memory.rss = GIB;
+        jfr_writer__event(recording.writer, &event);
+    }
+    scratch_new();
+    recording__save(&recording, "parts.jfr");
+    const char *text = report_of((struct report_options){ 0 }, "parts.jfr", NULL);
+    assert_contains(text, "Growing: Java heap, +30 MiB/s.");
+    assert_contains(text, "Growing: malloc and other anonymous memory, +2 MiB/s.");
+}
+
 RUN_TESTS(cmocka_unit_test(only_what_piles_up_is_called_growing),
           cmocka_unit_test(a_block_that_a_later_snapshot_lacks_is_no_leak),
-          cmocka_unit_test(a_pool_stands_in_for_its_callers),
+          cmocka_unit_test(a_pool_stands_in_for_its_callers), cmocka_unit_test(a_jvm_that_warms_up_is_not_accused),
+          cmocka_unit_test(a_heap_that_fills_up_hides_no_native_growth),
           cmocka_unit_test(memory_that_comes_and_goes_does_not_grow))

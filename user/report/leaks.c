@@ -305,6 +305,9 @@ void leaks__judge(struct leaks *leaks, bool of_whole_sites)
             site->samples = site->history.items[site->history.count - 1].samples;
         }
         trend__judge(site);
+        if (site->trend == TREND_GROWING && site->grows_in_warm_up &&
+            site->heap->last_ns - site->heap->first_ns < LEAKS_WARM_UP)
+            site->trend = TREND_UNSURE;
         if (!of_whole_sites)
             site->trend = TREND_TOO_SHORT;
     }

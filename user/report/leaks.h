@@ -10,6 +10,8 @@
 // With less than this, no site is called growing or steady.
 #define LEAKS_MIN_SNAPSHOTS 3
 #define LEAKS_MIN_SPAN (5 * SECOND)
+// With less than this, no site that grows in a JVM's warm-up is called growing.
+#define LEAKS_WARM_UP (300 * SECOND)
 
 // TREND_UNKNOWN is growth that garbage in the old generation could explain.
 enum trend { TREND_GROWING, TREND_UNKNOWN, TREND_UNSURE, TREND_TOO_SHORT, TREND_STEADY };
@@ -41,6 +43,7 @@ struct leak_site {
     const struct symbol *path;
     uint64_t path_snapshot_ns, path_age_ns;
 
+    bool grows_in_warm_up; // see pools.h
     enum trend trend;
     double bytes_per_second;
 };

@@ -185,7 +185,11 @@ void memory_history__phrase(const struct memory_history *history, bool has_nativ
         buffer__printf(out, "There are too few measurements to judge growth. Record for longer.\n");
     else if (top == 0)
         buffer__printf(out, "No part grew in the second half of the recording.\n");
-    for (enum memory_part part; rates[part = fastest(rates)] > top / 10; rates[part] = 0) {
+    // A heap that fills up for the first time outruns most leaks, so it does not raise the bar for the other parts.
+    rates[PART_HEAP] = 0;
+    double least = rates[fastest(rates)] / 10;
+    rates[PART_HEAP] = history->rates[PART_HEAP];
+    for (enum memory_part part; rates[part = fastest(rates)] > least; rates[part] = 0) {
         buffer__printf(out, "Growing: %s, %s. ", memory_part_names[part], format_rate(rates[part]).text);
         phrase_next_step(out, part, history->process->info.pid, has_native_leaks);
         buffer__printf(out, "\n");

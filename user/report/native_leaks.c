@@ -314,6 +314,11 @@ void native_leaks__judge(struct native_leaks *native, uint64_t start_ns, bool of
         add_survivors(native, process, heap);
         add_histories(process, heap);
     }
+    array__each (site, &native->leaks.sites) {
+        const struct pool *pool =
+            (*site)->stack && (*site)->stack->depth ? pool_of_frame((*site)->stack->frames[0]) : NULL;
+        (*site)->grows_in_warm_up = pool && pool->grows_in_warm_up;
+    }
     leaks__judge(&native->leaks, of_whole_sites);
     drop_empty_sites(&native->leaks);
 }

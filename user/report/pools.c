@@ -4,18 +4,47 @@
 #include "base/text.h"
 #include "model/frames.h"
 
-enum { NETTY, JETTY, NIO, MEMTABLES, BLOCK_CACHE, POOL_COUNT, NO_POOL = POOL_COUNT };
+enum {
+    NETTY,
+    JETTY,
+    NIO,
+    MEMTABLES,
+    BLOCK_CACHE,
+    CODE_CACHE,
+    METASPACE,
+    ARENAS,
+    G1_TABLES,
+    POOL_COUNT,
+    NO_POOL = POOL_COUNT
+};
 
 static const struct pool pools[POOL_COUNT] = {
-    [NETTY] = { "[Netty's buffer pool]", "It grows if buffers are not released. To find those, start the JVM with "
-                                         "-Dio.netty.leakDetection.level=paranoid" },
-    [JETTY] = { "[Jetty's buffer pool]", "It grows if buffers are not released, or with the number of connections" },
+    [NETTY] = { "[Netty's buffer pool]",
+                "It grows if buffers are not released. To find those, start the JVM with "
+                "-Dio.netty.leakDetection.level=paranoid",
+                false },
+    [JETTY] = { "[Jetty's buffer pool]", "It grows if buffers are not released, or with the number of connections",
+                false },
     [NIO] = { "[the JDK's temporary direct buffers]",
-              "Each thread keeps those of its largest reads and writes. -Djdk.nio.maxCachedBufferSize limits them" },
+              "Each thread keeps those of its largest reads and writes. -Djdk.nio.maxCachedBufferSize limits them",
+              false },
     [MEMTABLES] = { "[RocksDB's memtables]",
-                    "A memtable is freed after its flush, unless an iterator that was not closed still refers to it" },
+                    "A memtable is freed after its flush, unless an iterator that was not closed still refers to it",
+                    false },
     [BLOCK_CACHE] = { "[RocksDB's block cache]",
-                      "It grows up to its capacity, and beyond that by the blocks that open iterators pin" },
+                      "It grows up to its capacity, and beyond that by the blocks that open iterators pin", false },
+    [CODE_CACHE] = { "[the JVM's code cache]",
+                     "That is no leak. It grows while the JVM warms up, and stops at -XX:ReservedCodeCacheSize", true },
+    [METASPACE] = { "[the JVM's metaspace]",
+                    "It grows while the JVM warms up. If it never stops, see which loaders "
+                    "have the classes: jcmd PID VM.classloader_stats",
+                    true },
+    [ARENAS] = { "[the JVM's arenas]",
+                 "These are mostly the JIT compilers' working memory, which the JVM frees some "
+                 "seconds after its last use",
+                 true },
+    [G1_TABLES] = { "[G1's tables]", "That is no leak. They grow with the Java heap, up to a few percent of -Xmx",
+                    true },
 };
 
 // A class matches by the end of its name, since libraries are often shaded into another package. A native function
@@ -38,10 +67,26 @@ static const struct {
     { NULL, "rocksdb::BlockBasedTable::MaybeReadBlockAndLoadToCache", BLOCK_CACHE },
 };
 
+// These match by any part of a name in libjvm.so. Every JVM extends them while it warms up.
+static const struct {
+    const char *function;
+    int pool;
+} jvm_patterns[] = {
+    { "CodeHeap::expand_by", CODE_CACHE },
+    { "VirtualSpaceNode::", METASPACE },
+    { "ChunkPool::allocate", ARENAS },
+    { "Arena::grow", ARENAS },
+    { "G1PageBasedVirtualSpace::commit", G1_TABLES },
+};
+
 const struct pool *pool_extended_by(const struct stack *stack)
 {
     for (size_t depth = 0; depth < stack->depth; depth++) {
         const struct method *method = stack->frames[depth]->method;
+        for (size_t i = 0; i < COUNT_OF(jvm_patterns) && frame__is_in(stack->frames[depth], LIBRARY_JVM); i++) {
+            if (strstr(method->name->text, jvm_patterns[i].function))
+                return &pools[jvm_patterns[i].pool];
+        }
         for (size_t i = 0; i < COUNT_OF(patterns); i++) {
             if (patterns[i].class ? strcmp(method->name->text, patterns[i].method) == 0 &&
                                         text_ends_with(method->type->name->text, patterns[i].class)

@@ -5,8 +5,9 @@
 #include "model/dictionary.h"
 
 struct pool {
-    const char *name;   // of the made-up frame that stands for the pool
-    const char *advice; // on finding out why it grows
+    const char *name;      // of the made-up frame that stands for the pool
+    const char *advice;    // on finding out why it grows
+    bool grows_in_warm_up; // in every JVM, so that a short recording cannot tell that from a leak
 };
 
 // The pool that the stack extends, or NULL.
