@@ -122,6 +122,23 @@ uint64_t java_heap__root(struct java_heap *heap, uint64_t address)
     return checked(heap, load_root(&heap->reader, address));
 }
 
+// Generational ZGC keeps plain addresses in a thread's roots, and updates those of a blocked thread only when it next
+// marks. With no colour to say whether the address is out of date, both forwarding tables are tried.
+bool java_heap__thread_root_may_be(struct java_heap *heap, uint64_t address, uint64_t object)
+{
+    const struct oop_format *format = &heap->layout.format;
+    if (format->barrier != BARRIER_ZGC_GENERATIONAL)
+        return java_heap__root(heap, address) == object;
+    uint64_t oop = load_word(&heap->reader, address);
+    for (size_t i = 0; i < COUNT_OF(format->zgc.forwardings) && oop != object; i++) {
+        struct oop_reader reader = heap->reader; // a table without the address is no doubt
+        uint64_t forwarding = zgc_forwarding(&reader, format->zgc.forwardings[i], oop);
+        if (forwarding && zgc_forward(&reader, forwarding, oop) == object)
+            return true;
+    }
+    return oop == object;
+}
+
 const struct java_class *java_heap__class_at(struct java_heap *heap, uint64_t klass)
 {
     const struct java_class *class = klass ? java_classes__at(heap->classes, klass) : NULL;

@@ -39,6 +39,10 @@ struct remote_mem *java_heap__remote(struct java_heap *heap);
 // The object in a root outside the heap: `address` is that of an OopHandle or a WeakHandle, or of a plain oop.
 uint64_t java_heap__handle(struct java_heap *heap, uint64_t address);
 uint64_t java_heap__root(struct java_heap *heap, uint64_t address);
+// Whether a root that belongs to a thread, such as an entry of its lock stack, may refer to `object`. It is true of
+// every root that does. Under generational ZGC it can be true of another, so the caller must see that only one root
+// fits.
+bool java_heap__thread_root_may_be(struct java_heap *heap, uint64_t address, uint64_t object);
 
 // NULL for a null object, and after any doubt. A class of the boot loader is valid as long as the heap, any other until
 // the next transaction.

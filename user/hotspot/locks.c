@@ -131,7 +131,7 @@ static bool has_in_lock_stack(const struct jvm *jvm, uint64_t thread, uint64_t o
     // The top is an offset from the start of the JavaThread.
     uint64_t top = thread + (uint32_t)remote_mem__int(java_heap__remote(jvm->heap), stack + offsets->lock_stack_top);
     for (uint64_t at = first; at < MIN(top, first + LOCK_STACK_CAPACITY * WORD); at += WORD) {
-        if (java_heap__root(jvm->heap, at) == object)
+        if (java_heap__thread_root_may_be(jvm->heap, at, object))
             return true;
     }
     return false;
@@ -143,8 +143,12 @@ static uint64_t find_anonymous_owner(const struct jvm *jvm, const struct lock_co
     if (object && jvm->vm.offsets.thread_lock_stack >= 0)
         thread_list__addresses(jvm->heap, &threads);
     uint64_t owner = 0;
-    for (size_t i = 0; i < threads.count && !owner; i++)
-        owner = has_in_lock_stack(jvm, threads.items[i], object) ? threads.items[i] : 0;
+    size_t count = 0;
+    bool may_be_ambiguous = java_heap__format(jvm->heap)->barrier == BARRIER_ZGC_GENERATIONAL;
+    for (size_t i = 0; i < threads.count && (!count || may_be_ambiguous); i++) {
+        if (has_in_lock_stack(jvm, threads.items[i], object))
+            owner = count++ ? 0 : threads.items[i];
+    }
     array__free(&threads);
     return owner && config->owner_id ? remote_mem__word(java_heap__remote(jvm->heap), owner + config->owner_id) : owner;
 }
