@@ -1,10 +1,12 @@
 """Lock waits from BPF: totals, holders, and waits that never end. See tests/workloads/agent/Locks.java."""
 
+import os
 import re
 import signal
 import subprocess
 import zipfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -192,6 +194,41 @@ def test_a_deadlock_from_before_is_in_every_chunk_of_a_killed_recording(tmp_path
     for chunk in map(load, split_chunks(path, tmp_path)):
         assert deadlocked(chunk) == DEAD
         assert any(wait.thread.name == "bystander" and wait.unfinished for wait in gate_waits(chunk))
+
+
+@pytest.mark.parametrize("jdk", [25, long(27)])
+def test_a_deadlock_is_found_before_and_after_zgc_moves_its_monitor(tmp_path, jdk):
+    path = tmp_path / "r.jfr"
+    with puppet("-XX:+UseZGC", jdk=jdk) as jvm:
+        assert jvm("Locks.deadlock") == "3"
+        for _ in range(2):
+            weft("record", "-p", jvm.pid, "--lock", "-d", 0.5, "-o", path)
+            assert_deadlock_comes_first(path)
+            jvm("Puppet.collect")
+
+
+def test_a_monitor_keeps_its_holder_until_the_jvm_is_killed(tmp_path):
+    path = tmp_path / "r.jfr"
+    with puppet() as jvm, locks_of(jvm, path) as recorder:
+        jvm("Locks.deadlock")
+        jvm("Puppet.sleep", 2500)
+        os.kill(jvm.pid, signal.SIGKILL)
+        recorder.wait()
+    waits = load(path).events("jdk.JavaMonitorEnter")
+    assert {wait.previousOwner and wait.previousOwner.name for wait in waits if wait.thread.name == "dead-2"} == {
+        "dead-0"
+    }
+
+
+@pytest.mark.long
+def test_a_sleep_from_before_the_recording_is_not_taken_for_the_thread_s_next_wait(tmp_path):
+    """The mistake takes a slow start, so several recordings start at once."""
+    paths = [tmp_path / f"{number}.jfr" for number in range(8)]
+    with puppet(jdk=25) as jvm, ThreadPoolExecutor(len(paths)) as pool:
+        jvm("Locks.alternate", 200)
+        list(pool.map(lambda path: weft("record", "-p", jvm.pid, "--lock", "-d", 1, "-o", path), paths))
+    parks = [park for path in paths for park in load(path).events("jdk.ThreadPark")]
+    assert {park.stack[0].name for park in parks if "CountDownLatch" in class_of(park)} == {"park"}
 
 
 @pytest.mark.long

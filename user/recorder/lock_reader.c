@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 
@@ -139,7 +140,20 @@ static void begin_hold(const struct lock_reader *reader, const struct lock_wait 
                             &(struct open_hold){ wait->since_ns, owner, .has_owners = true });
 }
 
-void lock_reader__classify(struct lock_reader *reader, struct lock_wait *wait, uint64_t tls, uint64_t sp)
+// Whether the kernel shows the thread running, or blocked with another stack pointer.
+static bool has_moved_on(const struct lock_reader *reader, uint32_t tid, uint64_t sp)
+{
+    char path[32], expected[32];
+    snprintf(path, sizeof(path), "task/%u/syscall", tid);
+    snprintf(expected, sizeof(expected), " 0x%" PRIx64 " ", sp);
+    struct buffer call = { 0 };
+    bool has_moved =
+        target__read_proc(reader->process->target, path, &call) == 0 && !strstr(buffer__text(&call), expected);
+    buffer__free(&call);
+    return has_moved;
+}
+
+void lock_reader__classify(struct lock_reader *reader, uint32_t tid, struct lock_wait *wait, uint64_t tls, uint64_t sp)
 {
     struct lock_wait found = *wait;
     struct glibc_mutex mutex;
@@ -158,6 +172,9 @@ void lock_reader__classify(struct lock_reader *reader, struct lock_wait *wait, u
         found.kind = LOCK_MUTEX;
         found.address = wait->address;
     }
+    // The thread is read some time after its stack was taken, and may be in another wait by then.
+    if (found.kind != LOCK_NONE && has_moved_on(reader, tid, sp))
+        return;
     found.first_address = found.address;
     *wait = found;
     if (found.kind >= LOCK_MONITOR)

@@ -17,7 +17,7 @@ const struct lock_config *lock_reader__config(const struct lock_reader *reader);
 
 // Fills in a wait of kind LOCK_UNKNOWN, whose thread is blocked with these registers. The kind stays if that cannot be
 // done yet.
-void lock_reader__classify(struct lock_reader *reader, struct lock_wait *wait, uint64_t tls, uint64_t sp);
+void lock_reader__classify(struct lock_reader *reader, uint32_t tid, struct lock_wait *wait, uint64_t tls, uint64_t sp);
 
 enum wait_status {
     STATUS_UNREAD,

@@ -28,13 +28,15 @@ struct tracked_wait {
     struct lock_wait lock;
     uint32_t tid;
     uint64_t tls, sp;    // the thread's registers, for LOCK_UNKNOWN
+    uint64_t read_ns;    // when weft read what such a thread waits for, or 0
     uint64_t until_ns;   // it is known to have lasted until then
     uint64_t written_ns; // the recording has it up to then
     bool is_blocked;     // the task scan has found the thread asleep, and it has not resumed since
     bool is_closed;      // it was written as finished, before BPF could say so
     bool is_deadlocked;
-    // These three are referenced, and NULL until they are known.
-    const struct thread *thread;
+    uint64_t seen_ns; // when a flush last read the lock's owner
+    // These four are referenced, and NULL until they are known.
+    const struct thread *thread, *seen_holder;
     const struct stack *stack;
     const struct type *type;
 
@@ -69,6 +71,7 @@ struct lock_tracker *lock_tracker__new(struct process_state *process)
 static void free_wait(struct tracked_wait *wait)
 {
     dictionary_unref(wait->thread);
+    dictionary_unref(wait->seen_holder);
     dictionary_unref(wait->stack);
     dictionary_unref(wait->type);
     free(wait);
@@ -155,6 +158,12 @@ static void take_wait(struct lock_tracker *tracker, const struct wait *record)
         wait->written_ns = MAX(since_ns, tracker->start_ns);
         map__put(&tracker->waits, key, wait);
     }
+    if (!is_ongoing && record->record.time_ns < wait->read_ns) { // what weft read was a later wait
+        wait->lock = (struct lock_wait){ .since_ns = since_ns, .is_over = wait->lock.is_over };
+        dictionary_unref(wait->type);
+        wait->type = NULL;
+        wait->read_ns = 0;
+    }
     update_lock(tracker, wait, lock);
     if (!is_ongoing) {
         note_resumed(tracker, wait, record->record.time_ns,
@@ -239,6 +248,21 @@ static bool is_in_mutex(const struct stack *stack, bool has_holder)
     return false;
 }
 
+// The holder cannot be read during a GC, or once the process has exited. It is still the one that was last read, if BPF
+// has not seen the lock change hands since.
+static void extend_seen_hold(struct lock_tracker *tracker, const struct tracked_wait *wait)
+{
+    const struct process_state *process = tracker->process;
+    if (!wait->seen_holder || wait->until_ns <= wait->seen_ns)
+        return;
+    struct open_hold open = { .since_ns = UINT64_MAX };
+    capture__open_hold(process->session->capture, target__view(process->target)->pid, wait->lock.address, &open);
+    if (open.since_ns < wait->seen_ns && open.owner)
+        lock_holds__add(
+            tracker->holds, wait->lock.address,
+            (struct hold){ wait->seen_ns, wait->until_ns, wait->until_ns - wait->seen_ns, wait->seen_holder, true });
+}
+
 // Emits what is not yet written of the wait.
 static void emit_part(struct lock_tracker *tracker, struct tracked_wait *wait, bool is_unfinished)
 {
@@ -257,6 +281,7 @@ static void emit_part(struct lock_tracker *tracker, struct tracked_wait *wait, b
     wait->written_ns = to_ns;
     wait->is_closed = !is_unfinished;
 
+    extend_seen_hold(tracker, wait);
     const struct thread *last = lock->kind == LOCK_PARK ? NULL : lock_holds__emit(tracker->holds, lock, from_ns, to_ns);
     const struct thread *holder = is_unfinished && wait->holder ? wait->holder : last;
     const struct stack *stack = trim_stack(tracker->process->session->dict, wait->stack, lock->kind);
@@ -300,7 +325,8 @@ static bool is_lock_wait(const struct map_slot *slot, void *context)
     struct lock_tracker *tracker = context;
     struct tracked_wait *wait = slot->value;
     if (wait->lock.kind == LOCK_UNKNOWN && wait->is_blocked) {
-        lock_reader__classify(tracker->reader, &wait->lock, wait->tls, wait->sp);
+        lock_reader__classify(tracker->reader, wait->tid, &wait->lock, wait->tls, wait->sp);
+        wait->read_ns = clock_now_ns();
         find_class(tracker, wait);
         tracker->has_unclassified |= wait->lock.kind == LOCK_UNKNOWN;
     }
@@ -360,6 +386,10 @@ static void examine(struct lock_tracker *tracker, struct tracked_wait *wait, uin
         return;
     find_class(tracker, wait);
     wait->holder = lock_reader__owner(tracker->reader, wait->lock.kind, owner);
+    dictionary_ref(wait->holder);
+    dictionary_unref(wait->seen_holder);
+    wait->seen_holder = wait->holder;
+    wait->seen_ns = now_ns;
     if (wait->holder)
         add_open_hold(tracker, wait, now_ns);
 }

@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
@@ -189,6 +190,23 @@ class Locks {
         while ((found = ManagementFactory.getThreadMXBean().findDeadlockedThreads()) == null) Puppet.sleep(10);
         startAndAwaitBlock("bystander", () -> gates[0].pass(() -> {}));
         return found.length;
+    }
+
+    /** Leaves threads that take turns at sleeping and at waiting on a latch, each for another length of time. */
+    static void alternate(int count) {
+        for (int i = 0; i < count; i++) {
+            int milliseconds = 100 + 3 * i;
+            Puppet.start("alternator", () -> {
+                try {
+                    while (true) {
+                        Thread.sleep(milliseconds);
+                        new CountDownLatch(1).await(milliseconds, TimeUnit.MILLISECONDS);
+                    }
+                } catch (InterruptedException e) {
+                    throw new IllegalStateException(e);
+                }
+            });
+        }
     }
 
     static void consume(BlockingQueue<Object> queue) {
