@@ -221,6 +221,16 @@ def test_a_monitor_keeps_its_holder_until_the_jvm_is_killed(tmp_path):
 
 
 @pytest.mark.long
+def test_thousands_of_waiters_for_one_monitor_are_all_recorded(tmp_path):
+    path = tmp_path / "r.jfr"
+    with puppet("-Xss256k", jdk=25) as jvm:
+        jvm("Locks.crowd", 3000)
+        weft("record", "-p", jvm.pid, "--lock", "-d", 3, "-o", path)
+    waits = load(path).events("jdk.JavaMonitorEnter")
+    assert len({wait.thread for wait in waits if wait.previousOwner and wait.previousOwner.name == "owner"}) == 3000
+
+
+@pytest.mark.long
 def test_a_sleep_from_before_the_recording_is_not_taken_for_the_thread_s_next_wait(tmp_path):
     """The mistake takes a slow start, so several recordings start at once."""
     paths = [tmp_path / f"{number}.jfr" for number in range(8)]

@@ -137,11 +137,10 @@ static bool has_in_lock_stack(const struct jvm *jvm, uint64_t thread, uint64_t o
     return false;
 }
 
-static uint64_t find_anonymous_owner(const struct jvm *jvm, const struct lock_config *config, uint64_t object)
+static uint64_t search_lock_stacks(const struct jvm *jvm, uint64_t object)
 {
     thread_addresses threads = { 0 };
-    if (object && jvm->vm.offsets.thread_lock_stack >= 0)
-        thread_list__addresses(jvm->heap, &threads);
+    thread_list__addresses(jvm->heap, &threads);
     uint64_t owner = 0;
     size_t count = 0;
     bool may_be_ambiguous = java_heap__format(jvm->heap)->barrier == BARRIER_ZGC_GENERATIONAL;
@@ -150,6 +149,20 @@ static uint64_t find_anonymous_owner(const struct jvm *jvm, const struct lock_co
             owner = count++ ? 0 : threads.items[i];
     }
     array__free(&threads);
+    return owner;
+}
+
+static uint64_t find_anonymous_owner(const struct jvm *jvm, const struct lock_config *config,
+                                     struct owner_search *search, uint64_t monitor, uint64_t object)
+{
+    if (!object || jvm->vm.offsets.thread_lock_stack < 0)
+        return 0;
+    uint64_t owner = map__number(&search->threads_by_monitor, monitor);
+    if (!owner || !has_in_lock_stack(jvm, owner, object)) {
+        owner = search->count++ < search->limit ? search_lock_stacks(jvm, object) : 0;
+        if (owner && !java_heap__has_doubt(jvm->heap))
+            map__put_number(&search->threads_by_monitor, monitor, owner);
+    }
     return owner && config->owner_id ? remote_mem__word(java_heap__remote(jvm->heap), owner + config->owner_id) : owner;
 }
 
@@ -159,7 +172,8 @@ static uint64_t klass_of(struct java_heap *heap, uint64_t object)
     return class ? class->address : 0;
 }
 
-static uint64_t read_monitor(const struct jvm *jvm, const struct lock_config *config, struct lock_wait *wait)
+static uint64_t read_monitor(const struct jvm *jvm, const struct lock_config *config, struct owner_search *search,
+                             struct lock_wait *wait)
 {
     struct java_heap *heap = jvm->heap;
     struct remote_mem *remote = java_heap__remote(heap);
@@ -170,7 +184,7 @@ static uint64_t read_monitor(const struct jvm *jvm, const struct lock_config *co
     if (config->statistics)
         wait->attempt = remote_mem__word(remote, remote_mem__word(remote, wait->java_thread + config->statistics));
     uint64_t owner = monitor_owner(remote_mem__word(remote, wait->address + config->monitor_owner));
-    return owner == OWNER_ANONYMOUS ? find_anonymous_owner(jvm, config, object) : owner;
+    return owner == OWNER_ANONYMOUS ? find_anonymous_owner(jvm, config, search, wait->address, object) : owner;
 }
 
 static uint64_t read_park(const struct jvm *jvm, const struct lock_config *config, struct lock_wait *wait)
@@ -192,12 +206,13 @@ static uint64_t read_park(const struct jvm *jvm, const struct lock_config *confi
     return java_heap__number(heap, java_heap__reference(heap, wait->address, "exclusiveOwnerThread"), "tid");
 }
 
-bool jvm_locks__read_wait(struct jvm *jvm, const struct lock_config *config, struct lock_wait *wait, uint64_t *owner)
+bool jvm_locks__read_wait(struct jvm *jvm, const struct lock_config *config, struct owner_search *search,
+                          struct lock_wait *wait, uint64_t *owner)
 {
     java_heap__begin(jvm->heap);
     wait->attempt = 0;
     wait->address = remote_mem__word(java_heap__remote(jvm->heap), wait->java_thread + config->pending_monitor);
-    *owner = wait->address ? read_monitor(jvm, config, wait) : read_park(jvm, config, wait);
+    *owner = wait->address ? read_monitor(jvm, config, search, wait) : read_park(jvm, config, wait);
     return java_heap__end(jvm->heap);
 }
 

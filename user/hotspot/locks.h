@@ -2,7 +2,15 @@
 // owner stands for. bpf/lock_records.h describes the kinds of lock and their owners.
 #pragma once
 
+#include "base/map.h"
 #include "hotspot/jvm.h"
+
+// Finding the anonymous owner of a monitor reads every thread, and thousands may wait for that monitor. So owners are
+// remembered, and searches are counted. Once `count` reaches `limit`, an owner that is not remembered is unknown.
+struct owner_search {
+    struct map threads_by_monitor; // each is checked before use, so the caller may keep or clear them
+    unsigned count, limit;
+};
 
 // Each function needs a JVM for which this is true, and makes a transaction of its own (java_heap.h).
 bool jvm_locks__are_readable(const struct jvm *jvm);
@@ -16,7 +24,8 @@ uint64_t jvm_locks__java_thread(struct jvm *jvm, uint64_t tls, uint64_t sp);
 
 // Reads what `wait->java_thread` waits for now, into the kind, address, klass and attempt of `wait`, and the lock's
 // owner. An anonymous owner is looked for in the threads' lock stacks. Returns false if a GC got in the way.
-bool jvm_locks__read_wait(struct jvm *jvm, const struct lock_config *config, struct lock_wait *wait, uint64_t *owner);
+bool jvm_locks__read_wait(struct jvm *jvm, const struct lock_config *config, struct owner_search *search,
+                          struct lock_wait *wait, uint64_t *owner);
 
 // Whether owners of this kind of lock are Java thread ids, which are never reused.
 static inline bool lock_config__has_ids(const struct lock_config *config, enum lock_kind kind)

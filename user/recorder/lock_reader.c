@@ -34,12 +34,14 @@ struct lock_reader {
     struct map tids_by_address, types_by_klass;
     struct map last_types; // the same, referenced and kept for the last waits of a JVM that has exited
     unsigned searches;
+    struct owner_search anonymous;
 };
 
 struct lock_reader *lock_reader__new(struct process_state *process)
 {
     struct lock_reader *reader = mem_new(struct lock_reader);
     reader->process = process;
+    reader->anonymous.limit = SEARCHES_PER_STEP;
     return reader;
 }
 
@@ -55,6 +57,7 @@ void lock_reader__free(struct lock_reader *reader)
     if (!reader)
         return;
     map__free(&reader->tids_by_id);
+    map__free(&reader->anonymous.threads_by_monitor);
     map__free(&reader->tids_by_address);
     map__free(&reader->types_by_klass);
     forget_types(reader);
@@ -98,7 +101,9 @@ bool lock_reader__poll(struct lock_reader *reader, bool is_prepared, uint64_t no
     map__clear(&reader->types_by_klass);
     if (reader->tids_by_id.count > MAX_KNOWN_IDS)
         map__clear(&reader->tids_by_id);
-    reader->searches = 0;
+    if (reader->anonymous.threads_by_monitor.count > MAX_KNOWN_IDS)
+        map__clear(&reader->anonymous.threads_by_monitor);
+    reader->searches = reader->anonymous.count = 0;
 
     const struct agent_request *request = &process->config.agent;
     reader->config.threshold_ns = request->locks ? MAX(request->lock_ns, 1) : 0;
@@ -164,7 +169,7 @@ void lock_reader__classify(struct lock_reader *reader, uint32_t tid, struct lock
         if (!jvm || !reader->config.pending_monitor)
             return;
         found.java_thread = jvm_locks__java_thread(jvm, tls, sp);
-        if (found.java_thread && !jvm_locks__read_wait(jvm, &reader->config, &found, &owner))
+        if (found.java_thread && !jvm_locks__read_wait(jvm, &reader->config, &reader->anonymous, &found, &owner))
             return;
     }
     if (found.kind == LOCK_NONE && read_mutex(reader, wait->address, &mutex)) {
@@ -205,7 +210,7 @@ enum wait_status lock_reader__check(struct lock_reader *reader, uint32_t tid, st
         return check_mutex(reader, tid, wait->address, owner);
     struct jvm *jvm = readable_jvm(reader);
     struct lock_wait now = *wait;
-    if (!jvm || !jvm_locks__read_wait(jvm, &reader->config, &now, owner))
+    if (!jvm || !jvm_locks__read_wait(jvm, &reader->config, &reader->anonymous, &now, owner))
         return STATUS_UNREAD;
     // A synchronizer may have moved, and the same GC has then emptied the thread's TLAB.
     bool is_monitor = wait->kind == LOCK_MONITOR;

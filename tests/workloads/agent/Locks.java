@@ -192,6 +192,28 @@ class Locks {
         return found.length;
     }
 
+    /** Leaves a crowd waiting for a monitor whose owner is the last of all threads, and took it without contention. */
+    static void crowd(int count) {
+        Gate gate = new Gate(0);
+        CountDownLatch isTaken = new CountDownLatch(1);
+        List<Thread> threads = new ArrayList<>();
+        for (int i = 0; i < count; i++) {
+            threads.add(Puppet.start("waiter", () -> {
+                try {
+                    isTaken.await();
+                } catch (InterruptedException e) {
+                    throw new IllegalStateException(e);
+                }
+                gate.pass(() -> {});
+            }));
+        }
+        Puppet.start("owner", () -> gate.pass(() -> {
+            isTaken.countDown();
+            Puppet.sleep(Long.MAX_VALUE);
+        }));
+        for (Thread thread : threads) while (thread.getState() != Thread.State.BLOCKED) Puppet.sleep(1);
+    }
+
     /** Leaves threads that take turns at sleeping and at waiting on a latch, each for another length of time. */
     static void alternate(int count) {
         for (int i = 0; i < count; i++) {
