@@ -249,6 +249,22 @@ TEST(only_a_closed_cycle_of_waits_at_one_time_is_a_deadlock)
     assert_contains(first, "worker (3) waits for [monitor] a.Item 0x0, held by worker (2)\n      at a/S.enter\n");
 }
 
+TEST(a_cycle_with_a_timeout_is_no_deadlock)
+{
+    begin();
+    for (uint32_t tid = 1; tid <= 2; tid++) {
+        struct event wait = wait_of(EVENT_PARK, "a/S.tryBoth", SECOND, SECOND);
+        wait.thread = recording__thread(&recording, tid, "worker");
+        wait.lock.holder = recording__thread(&recording, 3 - tid, "worker");
+        wait.lock.deadlocked = wait.lock.unfinished = true;
+        wait.lock.timeout_ns = tid == 2 ? 2 * SECOND : 0;
+        add(wait);
+    }
+    recording__save(&recording, "a.jfr");
+    assert_contains(report(TEXT), "Cycle of waits, until a timeout, among 2 threads");
+    assert_null(strstr(report(TEXT), "Deadlock"));
+}
+
 TEST(idle_threads_are_folded_away_in_text_only)
 {
     begin();
@@ -317,6 +333,7 @@ RUN_TESTS(cmocka_unit_test(filters_by_process_pod_and_thread),
           cmocka_unit_test(only_a_rising_floor_after_whole_gcs_is_growth),
           cmocka_unit_test(a_holder_is_shown_only_with_what_it_did_during_the_wait),
           cmocka_unit_test(only_a_closed_cycle_of_waits_at_one_time_is_a_deadlock),
+          cmocka_unit_test(a_cycle_with_a_timeout_is_no_deadlock),
           cmocka_unit_test(idle_threads_are_folded_away_in_text_only),
           cmocka_unit_test(a_comparison_is_in_shares_and_ignores_generated_names),
           cmocka_unit_test(collapsed_text_is_merged_whatever_its_line_ends),

@@ -44,7 +44,7 @@ static int check_privilege(struct error *error)
         return 0;
     return error__set(error, EPERM,
                       "sampling needs root, or CAP_BPF and CAP_PERFMON; run it with sudo "
-                      "('-F 0 --alloc --live' works on your own JVM without)");
+                      "(on your own JVM, '-F 0' with --alloc, --live or --lock works without)");
 }
 
 static int check_btf(struct error *error)

@@ -76,14 +76,18 @@ static void describe_cycle(const struct deadlocks *deadlocks, struct buffer *out
 {
     size_t count = 0;
     uint64_t start_ns = 0, end_ns = UINT64_MAX;
+    bool has_timeout = false;
     const struct event *wait = first;
     do {
         count++;
+        has_timeout |= wait->lock.timeout_ns != 0;
         start_ns = MAX(start_ns, wait->time_ns);
         end_ns = MIN(end_ns, event__end_ns(wait));
     } while ((wait = next_wait(deadlocks, wait)) != first);
 
-    buffer__printf(out, "Deadlock of %zu thread%s", count, count == 1 ? "" : "s");
+    // Threads that back off with tryLock wait for each other too, but only until one gives up.
+    buffer__printf(out, "%s %zu thread%s", has_timeout ? "Cycle of waits, until a timeout, among" : "Deadlock of",
+                   count, count == 1 ? "" : "s");
     if (first->process) {
         buffer__printf(out, " in ");
         phrase_process(out, first->process);
