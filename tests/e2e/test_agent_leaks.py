@@ -106,7 +106,7 @@ def test_humongous_garbage_is_not_shown(tmp_path):
 
 
 COLLECTORS = [
-    (25, Z),  # generational: no minor cycle clears a weak reference
+    pytest.param(25, Z, marks=pytest.mark.long),  # generational: no minor cycle clears a weak reference
     *(
         pytest.param(jdk, recorder, marks=pytest.mark.long)
         for jdk in (11, 17, 21, 25)
