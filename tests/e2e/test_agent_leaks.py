@@ -106,7 +106,7 @@ def test_humongous_garbage_is_not_shown(tmp_path):
 
 
 COLLECTORS = [
-    pytest.param(25, Z, marks=pytest.mark.long),  # generational: no minor cycle clears a weak reference
+    (25, Z),  # generational: no minor cycle clears a weak reference
     *(
         pytest.param(jdk, recorder, marks=pytest.mark.long)
         for jdk in (11, 17, 21, 25)
@@ -121,6 +121,7 @@ def test_garbage_does_not_pass_for_a_leak(tmp_path, jdk, recorder):
     with puppet("-XX:+UnlockExperimentalVMOptions", recorder, "-Xmx256m", jdk=jdk) as jvm:
         with agent_recording(jvm, tmp_path / "r.jfr", "--alloc=32k", "--live"):
             jvm("Heap.serve", 20)
+            time.sleep(1.5)  # under generational ZGC, a collection vouches only for objects that are half a second old
             jvm("Puppet.collect")
             jvm("Heap.serve", 20)
         retained = bytes_by_method(final_snapshot(load(tmp_path / "r.jfr")))

@@ -77,7 +77,8 @@ def line_of(text):
 
 
 def test_a_command_is_recorded_from_its_start_with_the_agent(tmp_path):
-    result = weft("record", "--alloc=16k", "--", *shop(17, 1), "--password=hunter2", cwd=tmp_path)
+    # A fast machine creates the JVM in less than one period of the default rate.
+    result = weft("record", "-F", 1999, "--alloc=16k", "--", *shop(17, 1), "--password=hunter2", cwd=tmp_path)
     assert result.stdout == "the shop is open\n"
     profile = load(tmp_path / "weft.jfr")
     samples = profile.events("jdk.ExecutionSample")
