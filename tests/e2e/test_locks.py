@@ -324,14 +324,6 @@ def test_async_profiler_and_weft_see_the_same_parks(tmp_path):
 
 
 @pytest.mark.long
-def test_the_waits_of_virtual_threads_are_said_to_be_missing(tmp_path):
-    with puppet(jdk=25) as jvm, locks_of(jvm, tmp_path / "r.jfr") as recorder:
-        jvm("Contention.contendFromVirtualThread", 50)
-        recorder.log += read_until(recorder.stderr, "it has virtual threads")
-    assert "it has virtual threads" in weft("report", tmp_path / "r.jfr").stdout
-
-
-@pytest.mark.long
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_locks_on_debian_s_kernels(kernel):

@@ -137,6 +137,39 @@ def test_unmounted_waits_add_up_to_the_program_s_own_clock(tmp_path, jdk, heap):
     assert len({event.thread for event in recorded.events("profiler.WallClockSample")}) < 1000
 
 
+@pytest.mark.parametrize(("jdk", "heap"), matrix((25, "G1"), jdks=(21, 25, 27)))
+def test_lock_waits_add_up_to_the_program_s_own_clock(tmp_path, jdk, heap):
+    path = tmp_path / "locks.jfr"
+    truth = record_waiting(path, jdk, ("waits", 3, 20), "--lock", flags=HEAPS[heap])
+    recorded = load(path, jdk=21)
+    sites = {"queue": ("jdk.ThreadPark", "FairSync"), "enter": ("jdk.JavaMonitorEnter", "java.lang.Object")}
+    text = weft("report", path, "-e", "lock").stdout
+    locks, conditions = text.split("== Conditions and queues")
+    for method in truth.keys() & sites.keys():
+        kind, class_name = sites[method]
+        waits = [wait for wait in recorded.events(kind) if f"Waiting.{method}" in wait.names]
+        seconds = sum(wait.sampledTime for wait in waits) / 1e9
+        print(method, truth[method], seconds)
+        # The time in `enter` includes the one thread at a time that sleeps inside the monitor.
+        assert seconds == pytest.approx(truth[method] - (3 if method == "enter" else 0), rel=0.15)
+        assert re.search(rf"- +Waiting.{method}:\d+ .*{class_name}\n.*\n +held by task-\* ", locks), text
+    assert "CountDownLatch" in conditions and "CountDownLatch" not in locks and "Deadlock" not in text
+
+
+@pytest.mark.parametrize(("jdk", "heap"), matrix((25, "G1"), jdks=(21, 25, 26, 27)))
+def test_deadlocks_are_found_and_a_timed_wait_is_none(tmp_path, jdk, heap):
+    classes = java_classes("objects/Stuck.java", release=21)
+    carriers = "-Djdk.virtualThreadScheduler.parallelism=8"  # on JDK 21, monitors pin
+    with started(java(jdk), "-Xmx64m", carriers, *HEAPS[heap], "-cp", classes, "Stuck", ready="ready") as jvm:
+        weft("record", "-p", jvm.pid, "-F", 0, "--lock", "-d", 2, "-o", tmp_path / "stuck.jfr")
+    text = weft("report", tmp_path / "stuck.jfr").stdout
+    waiters = re.findall(r"^ +(\w+-[ab]) \(.*\) waits for .*, held by ", text, re.MULTILINE)
+    pairs = "both", "locks", "mixed", "monitors", "platform"
+    assert sorted(waiters) == [f"{pair}-{end}" for pair in pairs for end in "ab"], text
+    assert text.count("Deadlock of 2 threads") == len(pairs)
+    assert re.search(r"mixed-b \(\d+\) waits for .*ReentrantLock.*, held by mixed-a \(virtual #\d+\)", text)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("jdk", [21, 25])
 def test_threads_that_wait_for_a_carrier_have_their_own_names(tmp_path, jdk):

@@ -216,17 +216,19 @@ static bool read_field_stream(struct java_classes *classes, struct java_class *c
 {
     struct compressed_stream stream = { .remote = classes->remote, .address = data, .excluded = 1 };
     uint32_t count = compressed_stream__number(&stream);
-    compressed_stream__number(&stream); // the number of injected fields, which come last
-    for (uint32_t i = 0; i < count && count <= UINT16_MAX; i++) {
+    uint32_t injected = compressed_stream__number(&stream); // these come last, and their names are not in the class
+    for (uint32_t i = 0; i < count + injected && (count | injected) <= UINT16_MAX; i++) {
         uint32_t name = compressed_stream__number(&stream), descriptor = compressed_stream__number(&stream);
         uint32_t offset = compressed_stream__number(&stream), access = compressed_stream__number(&stream);
         uint32_t flags = compressed_stream__number(&stream);
         for (int n = __builtin_popcount(flags & (FIELD_HAS_VALUE | FIELD_IS_GENERIC | FIELD_IS_CONTENDED)); n > 0; n--)
             compressed_stream__number(&stream);
-        if (stream.failed || !add_field(classes, class, name, descriptor, offset, access))
+        if (stream.failed || (i < count && !add_field(classes, class, name, descriptor, offset, access)))
             return false;
+        if (i >= count && offset < class->instance_bytes)
+            class->last_injected_offset = offset;
     }
-    return !stream.failed && count <= UINT16_MAX;
+    return !stream.failed && (count | injected) <= UINT16_MAX;
 }
 
 static bool read_fields(struct java_classes *classes, struct java_class *class)

@@ -122,6 +122,14 @@ uint64_t java_heap__root(struct java_heap *heap, uint64_t address)
     return checked(heap, load_root(&heap->reader, address));
 }
 
+bool java_heap__slot_may_be(struct java_heap *heap, uint64_t address, bool is_root, uint64_t object)
+{
+    struct oop_reader reader = heap->reader;
+    if (is_root)
+        return load_root(&reader, address) == object;
+    return load_word(&reader, address) == object || load_reference(&reader, address, 0) == object;
+}
+
 // Generational ZGC keeps plain addresses in a thread's roots, and updates those of a blocked thread only when it next
 // marks. With no colour to say whether the address is out of date, both forwarding tables are tried.
 bool java_heap__thread_root_may_be(struct java_heap *heap, uint64_t address, uint64_t object)

@@ -43,6 +43,9 @@ uint64_t java_heap__root(struct java_heap *heap, uint64_t address);
 // every root that does. Under generational ZGC it can be true of another, so the caller must see that only one root
 // fits.
 bool java_heap__thread_root_may_be(struct java_heap *heap, uint64_t address, uint64_t object);
+// Whether a word that may hold anything refers to `object`, as a root if `is_root`, or else as a slot of a stack chunk,
+// which is a plain address until a GC encodes it like a field. A word that is no reference causes no doubt.
+bool java_heap__slot_may_be(struct java_heap *heap, uint64_t address, bool is_root, uint64_t object);
 
 // NULL for a null object, and after any doubt. A class of the boot loader is valid as long as the heap, any other until
 // the next transaction.

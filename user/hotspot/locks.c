@@ -4,10 +4,8 @@
 
 #include "hotspot/thread_list.h"
 
-#define OWNABLE_CLASS "java/util/concurrent/locks/AbstractOwnableSynchronizer"
 #define THREADS_TO_EXAMINE 32
 #define MAX_THREAD_BYTES 8192
-#define LOCK_STACK_CAPACITY 8
 
 bool jvm_locks__are_readable(const struct jvm *jvm)
 {
@@ -124,7 +122,7 @@ uint64_t jvm_locks__java_thread(struct jvm *jvm, uint64_t tls, uint64_t sp)
     return is_read && has_java_frames(anchor_sp, sp) ? thread : 0;
 }
 
-static bool has_in_lock_stack(const struct jvm *jvm, uint64_t thread, uint64_t object)
+bool jvm_locks__is_in_lock_stack(const struct jvm *jvm, uint64_t thread, uint64_t object)
 {
     const struct vm_offsets *offsets = &jvm->vm.offsets;
     uint64_t stack = thread + offsets->thread_lock_stack, first = stack + offsets->lock_stack_base;
@@ -137,7 +135,7 @@ static bool has_in_lock_stack(const struct jvm *jvm, uint64_t thread, uint64_t o
     return false;
 }
 
-static uint64_t search_lock_stacks(const struct jvm *jvm, uint64_t object)
+uint64_t jvm_locks__search_lock_stacks(const struct jvm *jvm, uint64_t object)
 {
     thread_addresses threads = { 0 };
     thread_list__addresses(jvm->heap, &threads);
@@ -145,7 +143,7 @@ static uint64_t search_lock_stacks(const struct jvm *jvm, uint64_t object)
     size_t count = 0;
     bool may_be_ambiguous = java_heap__format(jvm->heap)->barrier == BARRIER_ZGC_GENERATIONAL;
     for (size_t i = 0; i < threads.count && (!count || may_be_ambiguous); i++) {
-        if (has_in_lock_stack(jvm, threads.items[i], object))
+        if (jvm_locks__is_in_lock_stack(jvm, threads.items[i], object))
             owner = count++ ? 0 : threads.items[i];
     }
     array__free(&threads);
@@ -158,8 +156,8 @@ static uint64_t find_anonymous_owner(const struct jvm *jvm, const struct lock_co
     if (!object || jvm->vm.offsets.thread_lock_stack < 0)
         return 0;
     uint64_t owner = map__number(&search->threads_by_monitor, monitor);
-    if (!owner || !has_in_lock_stack(jvm, owner, object)) {
-        owner = search->count++ < search->limit ? search_lock_stacks(jvm, object) : 0;
+    if (!owner || !jvm_locks__is_in_lock_stack(jvm, owner, object)) {
+        owner = search->count++ < search->limit ? jvm_locks__search_lock_stacks(jvm, object) : 0;
         if (owner && !java_heap__has_doubt(jvm->heap))
             map__put_number(&search->threads_by_monitor, monitor, owner);
     }
@@ -216,7 +214,7 @@ bool jvm_locks__read_wait(struct jvm *jvm, const struct lock_config *config, str
     return java_heap__end(jvm->heap);
 }
 
-static uint64_t thread_at_or_around(const struct jvm *jvm, uint64_t address)
+uint64_t jvm_locks__thread_at_or_around(const struct jvm *jvm, uint64_t address)
 {
     const struct vm_offsets *offsets = &jvm->vm.offsets;
     struct remote_mem *remote = java_heap__remote(jvm->heap);
@@ -241,7 +239,7 @@ bool jvm_locks__owner_tid(struct jvm *jvm, bool is_java_id, uint64_t owner, uint
         *inner_tid = thread_list__of_id(jvm->heap, owner, &thread) ? thread.inner_tid : 0;
         return java_heap__end(jvm->heap);
     }
-    uint64_t thread = thread_at_or_around(jvm, owner);
+    uint64_t thread = jvm_locks__thread_at_or_around(jvm, owner);
     *inner_tid = thread ? thread_list__inner_tid(jvm->heap, thread) : 0;
     return true; // no object was read
 }
@@ -254,14 +252,4 @@ const struct type *jvm_locks__class(struct jvm *jvm, uint64_t klass)
     return class ? dictionary__type(jvm->vm.dict, dictionary__text(jvm->vm.dict, class->name),
                                     class->is_boot ? TYPE_BOOTSTRAP : TYPE_APPLICATION)
                  : NULL;
-}
-
-bool jvm_locks__has_virtual_threads(struct jvm *jvm)
-{
-    if (jvm->vm.offsets.release < JDK_CONTINUATIONS)
-        return false;
-    java_heap__begin(jvm->heap);
-    const struct java_class *class = java_heap__boot_class(jvm->heap, "java/lang/VirtualThread");
-    bool has_scheduler = class && java_heap__static_reference(jvm->heap, class, "DEFAULT_SCHEDULER");
-    return java_heap__end(jvm->heap) && has_scheduler;
 }

@@ -5,6 +5,9 @@
 #include "base/map.h"
 #include "hotspot/jvm.h"
 
+#define OWNABLE_CLASS "java/util/concurrent/locks/AbstractOwnableSynchronizer"
+#define LOCK_STACK_CAPACITY 8
+
 // Finding the anonymous owner of a monitor reads every thread, and thousands may wait for that monitor. So owners are
 // remembered, and searches are counted. Once `count` reaches `limit`, an owner that is not remembered is unknown.
 struct owner_search {
@@ -40,5 +43,8 @@ bool jvm_locks__owner_tid(struct jvm *jvm, bool is_java_id, uint64_t owner, uint
 // The class with this Klass*, or NULL.
 const struct type *jvm_locks__class(struct jvm *jvm, uint64_t klass);
 
-// Whether the JVM has made the scheduler for virtual threads, as it does for the first one.
-bool jvm_locks__has_virtual_threads(struct jvm *jvm);
+// These three make no transaction, and are called within one. Threads are JavaThread*, and 0 if none is found.
+bool jvm_locks__is_in_lock_stack(const struct jvm *jvm, uint64_t thread, uint64_t object);
+uint64_t jvm_locks__search_lock_stacks(const struct jvm *jvm, uint64_t object);
+// Up to JDK 23, a monitor's owner is the address of a JavaThread, or one in its stack.
+uint64_t jvm_locks__thread_at_or_around(const struct jvm *jvm, uint64_t address);

@@ -160,6 +160,37 @@ static void add_scopes_of_platform_threads(const struct sampling_context *contex
     array__free(&owners);
 }
 
+// A virtual thread's hash code is its id, so only one bin of a set can have it.
+static uint64_t find_in_set(struct java_heap *heap, uint64_t set, uint64_t java_id)
+{
+    uint64_t table = java_heap__reference(heap, java_heap__reference(heap, set, "map"), "table"), found = 0;
+    uint32_t length = java_heap__length(heap, table), hash = (uint32_t)java_id ^ (uint32_t)java_id >> 16;
+    picked_objects keys = { 0 };
+    if (length)
+        add_bin(heap, table, hash & (length - 1), 1, &keys);
+    array__each (key, &keys)
+        found = (uint64_t)java_heap__number(heap, key->object, "tid") == java_id ? key->object : found;
+    array__free(&keys);
+    return found;
+}
+
+uint64_t thread_containers_find(struct java_heap *heap, uint64_t java_id)
+{
+    const struct java_class *root = java_heap__boot_class(heap, CONTAINERS "$RootContainer$TrackingRootContainer");
+    uint64_t found = find_in_set(heap, java_heap__static_reference(heap, root, "VTHREADS"), java_id);
+    if (found)
+        return found;
+    struct sampling_context context = { heap, (unsigned short[3]){ 0 } };
+    picked_objects references = { 0 };
+    add_set(&context, java_heap__static_reference(heap, java_heap__boot_class(heap, CONTAINERS), "CONTAINER_REGISTRY"),
+            1, MAX_CONTAINERS, &references);
+    for (size_t i = 0; i < references.count && !found; i++)
+        found = find_in_set(heap, set_of(heap, java_heap__reference(heap, references.items[i].object, "referent")),
+                            java_id);
+    array__free(&references);
+    return found;
+}
+
 bool thread_containers_track_all(struct java_heap *heap)
 {
     return !java_heap__boot_class(heap, CONTAINERS "$RootContainer$CountingRootContainer") ||

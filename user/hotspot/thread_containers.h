@@ -18,5 +18,8 @@ typedef ARRAY(struct picked_object) picked_objects;
 // Within a transaction: replaces `threads` with about `limit` threads or fewer, not all of which need be virtual.
 // `random` is the state of the random numbers.
 void thread_containers_sample(struct java_heap *heap, size_t limit, unsigned short random[3], picked_objects *threads);
+// Within a transaction: the thread with this id, or 0. It looks in the root container and in the first executors, and
+// not in structured scopes.
+uint64_t thread_containers_find(struct java_heap *heap, uint64_t java_id);
 // Within a transaction: false if the JVM has -Djdk.trackAllThreads=false, which leaves the root container empty.
 bool thread_containers_track_all(struct java_heap *heap);

@@ -115,27 +115,36 @@ bool unmounted_states__read(struct unmounted_states *states, struct java_heap *h
         uint64_t value = java_heap__static_number(heap, class, constants[i].name);
         if (value < COUNT_OF(states->by_value))
             states->by_value[value] = constants[i].state;
+        // The first updates of JDK 21 have one state for parks with and without a timeout.
+        if (value < COUNT_OF(states->by_value) &&
+            (constants[i].state == UNMOUNTED_BLOCKED ||
+             (strcmp(constants[i].name, "PARKED") == 0 && java_heap__own_field(heap, class, "TIMED_PARKED"))))
+            states->indefinite |= 1U << value;
     }
     return true;
 }
 
-static enum unmounted_state state_of(struct java_heap *heap, const struct unmounted_states *states, uint64_t object)
+enum unmounted_state unmounted_states__of(const struct unmounted_states *states, struct java_heap *heap,
+                                          uint64_t object, bool *is_indefinite)
 {
     uint64_t value = java_heap__number(heap, object, "state") & ~STATE_SUSPENDED;
+    if (is_indefinite)
+        *is_indefinite = value < COUNT_OF(states->by_value) && states->indefinite >> value & 1;
     return value < COUNT_OF(states->by_value) ? states->by_value[value] : UNMOUNTED_NO;
 }
 
 enum unmounted_state virtual_thread_read_unmounted(struct jvm *jvm, const struct unmounted_states *states,
-                                                   uint64_t object, struct buffer *out)
+                                                   uint64_t object, const struct snapshot *common, struct buffer *out)
 {
     struct java_heap *heap = jvm->heap;
     const struct java_class *class = java_heap__class_of(heap, object);
     if (!class || strcmp(class->name, VIRTUAL_THREAD) != 0)
         return UNMOUNTED_NO;
-    enum unmounted_state state = state_of(heap, states, object);
+    enum unmounted_state state = unmounted_states__of(states, heap, object, NULL);
     if (state == UNMOUNTED_NO)
         return state;
-    struct snapshot head = { .flags = SNAPSHOT_USER | SNAPSHOT_UNMOUNTED };
+    struct snapshot head = *common;
+    head.flags |= SNAPSHOT_USER | SNAPSHOT_UNMOUNTED;
     sampled_thread__read(&head.mounted, heap, object);
     uint64_t continuation = java_heap__reference_at(heap, object, java_heap__own_field(heap, class, "cont"));
 
@@ -148,7 +157,7 @@ enum unmounted_state virtual_thread_read_unmounted(struct jvm *jvm, const struct
         java_heap__refresh(heap);
         bool is_same = append_chunks(jvm, continuation, out) == size &&
                        memcmp(out->bytes + frames, out->bytes + frames + size, size) == 0;
-        enum unmounted_state after = state_of(heap, states, object);
+        enum unmounted_state after = unmounted_states__of(states, heap, object, NULL);
         if (is_same && after == state) {
             head.frozen_size = size;
             memcpy(out->bytes + start, &head, sizeof(head));

@@ -33,11 +33,15 @@ enum unmounted_state {
 // The values of VirtualThread.state, which differ between releases and updates.
 struct unmounted_states {
     uint8_t by_value[32]; // enum unmounted_state
+    uint32_t indefinite;  // a bit for each value that is a wait for a lock without a timeout
 };
 
 // Within a transaction: returns false if the JVM has never started a virtual thread.
 bool unmounted_states__read(struct unmounted_states *states, struct java_heap *heap);
-// Within a transaction. If the thread is unmounted, appends a snapshot of it to `out`, padded to 8 bytes. The caller
-// fills in the record and the JVM's state.
+// Within a transaction: the state of a VirtualThread. `is_indefinite` may be NULL.
+enum unmounted_state unmounted_states__of(const struct unmounted_states *states, struct java_heap *heap,
+                                          uint64_t object, bool *is_indefinite);
+// Within a transaction. If the thread is unmounted, appends a snapshot of it to `out`, padded to 8 bytes. The record
+// and the JVM's state are those of `common`.
 enum unmounted_state virtual_thread_read_unmounted(struct jvm *jvm, const struct unmounted_states *states,
-                                                   uint64_t object, struct buffer *out);
+                                                   uint64_t object, const struct snapshot *common, struct buffer *out);

@@ -213,7 +213,8 @@ static bool complete(struct event_decoder *decoder, enum jfr_type_id type, struc
     case JFR_MONITOR_ENTER:
     case JFR_MUTEX_WAIT:
         event->lock.timeout_ns = record->timeout_ns;
-        event->weight = event->duration_ns;
+        event->lock.is_sampled = record->sampled_ns;
+        event->weight = record->sampled_ns ? record->sampled_ns : event->duration_ns;
         return true;
     case JFR_SAFEPOINT:
         event->weight = event->duration_ns;

@@ -34,6 +34,7 @@
     PLAIN("hasHolds", "Holds Are Recorded", JFR_BOOLEAN, event.lock.has_holds), \
         PLAIN("unfinished", "Unfinished", JFR_BOOLEAN, event.lock.unfinished),  \
         PLAIN("deadlocked", "Part of a Deadlock", JFR_BOOLEAN, event.lock.deadlocked)
+#define SAMPLED_TIME SPAN("sampledTime", "Sampled Waiting Time", sampled_ns)
 #define SAFEPOINT_ID NUMBER("safepointId", "Safepoint Identifier", event.safepoint.id)
 #define OPERATION PLAIN("operation", "Operation", JFR_STRING, event.safepoint.operation)
 #define PHASE_NAME PLAIN("name", "Name", JFR_STRING, event.name)
@@ -186,13 +187,13 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
     [JFR_MONITOR_ENTER] = EVENT("jdk.JavaMonitorEnter", "Java Monitor Blocked", EVENT_MONITOR,
         START, DURATION, THREAD, STACK,
         PLAIN("monitorClass", "Monitor Class", JFR_CLASS, event.type),
-        OWNER, LOCK_ID, APPENDIX, LOCK_FLAGS),
+        OWNER, LOCK_ID, APPENDIX, LOCK_FLAGS, SAMPLED_TIME),
     [JFR_THREAD_PARK] = EVENT("jdk.ThreadPark", "Java Thread Park", EVENT_PARK,
         START, DURATION, THREAD, STACK,
         PLAIN("parkedClass", "Class Parked On", JFR_CLASS, event.type),
         FIELD("timeout", "Park Timeout", JFR_LONG, UNIT_NANOSECONDS, timeout_ns),
         FIELD("until", "Park Until", JFR_LONG, UNIT_EPOCH_MS, until),
-        LOCK_ID, APPENDIX, OWNER, LOCK_FLAGS),
+        LOCK_ID, APPENDIX, OWNER, LOCK_FLAGS, SAMPLED_TIME),
     [JFR_MUTEX_WAIT] = EVENT("weft.MutexWait", "Wait for a pthread Mutex", EVENT_MUTEX,
         START, DURATION, THREAD, STACK, OWNER, LOCK_ID, LOCK_FLAGS),
     [JFR_LOCK_HOLD] = EVENT("weft.LockHold", "Hold of a Contended Lock", EVENT_LOCK_HOLD,

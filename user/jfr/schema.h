@@ -117,6 +117,7 @@ struct jfr_record {
     uint64_t setting_owner; // the id of the event type that a jdk.ActiveSetting is for
     uint32_t unknown_int;   // always JFR_NO_INT
     bool at_safepoint;
+    uint64_t sampled_ns; // the weight of a sampled lock event, or else 0
     uint64_t appendix_size, appendix_type;
 };
 

@@ -229,6 +229,8 @@ void jfr_writer__event(struct jfr_writer *writer, const struct event *event)
     enum jfr_type_id type = writer->types[event->kind];
     writer->has_events = true;
     struct jfr_record record = { .event = *event, .state = 1 + event->state, .appendix_type = JFR_RECORD_METADATA };
+    if (event_kind_has(event->kind, KIND_LOCK) && event->lock.is_sampled)
+        record.sampled_ns = event->weight;
 
     switch (type) {
     case JFR_EXECUTION_SAMPLE: // has no field for a count

@@ -157,6 +157,17 @@ const struct symbol *dictionary__group_name(struct dictionary *dict, const char 
 const struct label_set *dictionary__label_set(struct dictionary *dict, const struct symbol *text,
                                               const struct label *items, size_t count);
 
+// These keys tell the threads of one process apart, in 41 bits: by tid, or for an unmounted virtual thread by Java id.
+static inline uint64_t virtual_thread_key(uint64_t java_id)
+{
+    return 1ULL << 40 | java_id % (1ULL << 40);
+}
+
+static inline uint64_t thread__key(const struct thread *thread)
+{
+    return thread->info.tid || !thread->info.is_virtual ? thread->info.tid : virtual_thread_key(thread->info.java_id);
+}
+
 // Reference counting for any interned object. While its count is above zero, the object and all that it points to
 // survive sweeps. Both functions accept NULL.
 void dictionary_ref(const void *object);

@@ -95,6 +95,7 @@ struct event {
             bool has_holds;              // the recording has EVENT_LOCK_HOLDs for the time of this wait
             bool unfinished;             // the wait went on past this event's end
             bool deadlocked; // at that end, `holder` had the lock and was waiting, in a cycle, for this thread
+            bool is_sampled; // `weight` is an estimate of the time in waits whose lengths are unknown
             bool is_exact;   // EVENT_LOCK_HOLD: the thread had the lock throughout, and not just at one end
         } lock;
         struct {

@@ -9,6 +9,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "hotspot/locks.h"
+#include "hotspot/thread_containers.h"
+#include "hotspot/virtual_threads.h"
+#include "recorder/thread_names.h"
 
 // A search for an owner reads every thread. These limit how many there are, and how many answers are remembered.
 #define SEARCHES_PER_STEP 32
@@ -27,12 +30,13 @@
 struct lock_reader {
     struct process_state *process;
     struct lock_config config;
-    bool is_configured, has_virtual_threads;
-    uint64_t first_try_ns, next_try_ns, next_examination_ns, next_look_ns;
+    bool is_configured;
+    uint64_t first_try_ns, next_try_ns, next_examination_ns;
     struct map tids_by_id;
     // An address can be reused, so these two last for one step.
     struct map tids_by_address, types_by_klass;
-    struct map last_types; // the same, referenced and kept for the last waits of a JVM that has exited
+    struct map virtual_threads; // by id, or NO_THREAD; they are not referenced, so these too last for one step
+    struct map last_types;      // the same, referenced and kept for the last waits of a JVM that has exited
     unsigned searches;
     struct owner_search anonymous;
 };
@@ -60,6 +64,7 @@ void lock_reader__free(struct lock_reader *reader)
     map__free(&reader->anonymous.threads_by_monitor);
     map__free(&reader->tids_by_address);
     map__free(&reader->types_by_klass);
+    map__free(&reader->virtual_threads);
     forget_types(reader);
     free(reader);
 }
@@ -82,23 +87,12 @@ static void configure(struct lock_reader *reader, struct jvm *jvm, uint64_t now_
     }
 }
 
-static void note_virtual_threads(struct lock_reader *reader, struct jvm *jvm, uint64_t now_ns)
-{
-    if (now_ns < reader->next_look_ns)
-        return;
-    reader->next_look_ns = now_ns + SECOND / 2;
-    if (reader->has_virtual_threads || !(reader->has_virtual_threads = jvm_locks__has_virtual_threads(jvm)))
-        return;
-    process_sink__open_gap(reader->process->emitter, "locks of virtual threads", event_kind_name(EVENT_MONITOR),
-                           "it has virtual threads, whose waits for locks are recorded only while they are pinned; "
-                           "--wall shows where the others wait");
-}
-
 bool lock_reader__poll(struct lock_reader *reader, bool is_prepared, uint64_t now_ns)
 {
     const struct process_state *process = reader->process;
     map__clear(&reader->tids_by_address);
     map__clear(&reader->types_by_klass);
+    map__clear(&reader->virtual_threads);
     if (reader->tids_by_id.count > MAX_KNOWN_IDS)
         map__clear(&reader->tids_by_id);
     if (reader->anonymous.threads_by_monitor.count > MAX_KNOWN_IDS)
@@ -113,7 +107,6 @@ bool lock_reader__poll(struct lock_reader *reader, bool is_prepared, uint64_t no
     reader->config.is_jvm = process->is_jvm && (jvm || !is_prepared || reader->first_try_ns);
     if (jvm) {
         configure(reader, jvm, now_ns);
-        note_virtual_threads(reader, jvm, now_ns);
     } else if (process->is_jvm && !reader->config.is_jvm && !process->config.is_forked_without_exec) {
         process_sink__open_gap(process->emitter, "locks", event_kind_name(EVENT_MONITOR),
                                "weft cannot read this JVM's locks, so monitors and parks are missing; " AGENT_ADVICE);
@@ -246,6 +239,27 @@ static struct map *tids_of(struct lock_reader *reader, enum lock_kind kind)
     return lock_config__has_ids(&reader->config, kind) ? &reader->tids_by_id : &reader->tids_by_address;
 }
 
+// The thread is given without a carrier, since it may have had several while it held the lock.
+static const struct thread *virtual_owner(struct lock_reader *reader, uint64_t java_id)
+{
+    struct jvm *jvm = readable_jvm(reader);
+    uint64_t known = map__number(&reader->virtual_threads, java_id);
+    if (known || !jvm || !jvm->jvm_offsets.java.chunk_stack || reader->virtual_threads.count >= SEARCHES_PER_STEP)
+        return known == NO_THREAD ? NULL : map__get(&reader->virtual_threads, java_id);
+    struct sampled_thread found;
+    java_heap__begin(jvm->heap);
+    sampled_thread__read(&found, jvm->heap, thread_containers_find(jvm->heap, java_id));
+    if (!java_heap__end(jvm->heap) || !found.id) {
+        map__put_number(&reader->virtual_threads, java_id, NO_THREAD);
+        return NULL;
+    }
+    char name[THREAD_NAME_CAPACITY];
+    const struct thread *thread = process_sink__virtual_thread(
+        reader->process->emitter, NULL, dictionary__text(jvm->vm.dict, sampled_thread__name(&found, name)), java_id);
+    map__put(&reader->virtual_threads, java_id, thread);
+    return thread;
+}
+
 const struct thread *lock_reader__owner(struct lock_reader *reader, enum lock_kind kind, uint64_t owner)
 {
     uint64_t tid = owner ? map__number(tids_of(reader, kind), owner) : NO_THREAD;
@@ -259,6 +273,8 @@ const struct thread *lock_reader__owner(struct lock_reader *reader, enum lock_ki
         tid = name_thread(reader, inner_tid);
         map__put_number(tids_of(reader, kind), owner, tid = tid ? tid : NO_THREAD);
     }
+    if (tid == NO_THREAD && owner && lock_config__has_ids(&reader->config, kind))
+        return virtual_owner(reader, owner);
     return tid == NO_THREAD ? NULL : process_sink__thread(reader->process->emitter, tid, NULL);
 }
 

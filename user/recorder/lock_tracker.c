@@ -394,9 +394,9 @@ static void examine(struct lock_tracker *tracker, struct tracked_wait *wait, uin
         add_open_hold(tracker, wait, now_ns);
 }
 
-static struct tracked_wait *wait_of_holder(const struct map *by_tid, const struct tracked_wait *wait)
+static struct tracked_wait *wait_of_holder(const struct map *by_thread, const struct tracked_wait *wait)
 {
-    struct tracked_wait *next = wait->holder ? map__get(by_tid, wait->holder->info.tid) : NULL;
+    struct tracked_wait *next = wait->holder ? map__get(by_thread, thread__key(wait->holder)) : NULL;
     // A thread that has just got a lock still seems to wait for it. Only a mutex can keep its own owner waiting.
     bool is_same_lock = next && next->lock.address == wait->lock.address;
     return is_same_lock && (next != wait || wait->lock.kind != LOCK_MUTEX) ? NULL : next;
@@ -404,30 +404,46 @@ static struct tracked_wait *wait_of_holder(const struct map *by_tid, const struc
 
 // Follows the holders from `first`. Each thread waits for at most one other, so the path ends, joins an earlier path or
 // runs into itself.
-static void mark_cycle(const struct map *by_tid, struct tracked_wait *first)
+static void mark_cycle(const struct map *by_thread, struct tracked_wait *first)
 {
     struct tracked_wait *wait = first;
-    for (; wait && !wait->reached_from; wait = wait_of_holder(by_tid, wait))
+    for (; wait && !wait->reached_from; wait = wait_of_holder(by_thread, wait))
         wait->reached_from = first;
     if (!wait || wait->reached_from != first)
         return;
-    for (; wait && !wait->is_deadlocked; wait = wait_of_holder(by_tid, wait))
+    for (struct tracked_wait *next; wait && !wait->is_deadlocked; wait = next) {
+        next = wait_of_holder(by_thread, wait);
         wait->is_deadlocked = true;
+        if (next && wait->holder->info.is_virtual)
+            wait->holder = next->thread; // with its carrier, as that thread's own wait names it
+    }
 }
 
 // The threads are read one after the other, and could form a cycle only by changing in between. So only waits count
 // that BPF has not seen end, and that began well before the first read.
 static void find_deadlocks(struct lock_tracker *tracker, uint64_t now_ns)
 {
-    struct map by_tid = { 0 };
+    struct map by_thread = { 0 };
     map__each (slot, &tracker->waits) {
         struct tracked_wait *wait = slot->value;
-        if (wait->holder && wait->lock.since_ns + QUIET_NS < now_ns)
-            map__put(&by_tid, wait->tid, wait);
+        if (!wait->holder || wait->lock.since_ns + QUIET_NS >= now_ns)
+            continue;
+        map__put(&by_thread, wait->tid, wait);
+        if (wait->thread && wait->thread->info.is_virtual) // as a holder, a pinned thread is known only by its id
+            map__put(&by_thread, virtual_thread_key(wait->thread->info.java_id), wait);
     }
-    map__each (slot, &by_tid)
-        mark_cycle(&by_tid, slot->value);
-    map__free(&by_tid);
+    map__each (slot, &by_thread)
+        mark_cycle(&by_thread, slot->value);
+    map__free(&by_thread);
+
+    map__each (slot, &tracker->waits) {
+        struct tracked_wait *wait = slot->value;
+        const struct thread *holder = map__get(&tracker->process->deadlock_holders, wait->tid);
+        if (holder && wait->goes_on) {
+            wait->holder = holder;
+            wait->is_deadlocked = true;
+        }
+    }
 }
 
 struct flush {

@@ -3,6 +3,7 @@
 // dictionary.
 #pragma once
 
+#include "base/map.h"
 #include "host/program.h"
 #include "recorder/carrier_queue.h"
 #include "recorder/session.h"
@@ -32,6 +33,9 @@ struct process_state {
     bool is_preparing; // the sampler has yet to find out whether it can read the JVM
     uint64_t threads_begun;
     struct carrier_queue carrier_queue;
+    // The platform threads that are in a deadlock with an unmounted virtual thread: tid -> the holder of their lock.
+    // unmounted_deadlocks.c owns it, and the lock tracker reads it.
+    struct map deadlock_holders;
     uint64_t ended_ns; // when it exited, ran another program or ceased to be wanted; 0 until then
 
     // How BPF's records name this program, which is known from its first sample on.

@@ -1,21 +1,23 @@
-// The source of wall-clock samples for virtual threads that are not mounted. Such a thread is only an object on the
-// heap, which the kernel never sees. At each tick weft reads a random sample of them from outside, so the JVM pays
-// nothing, and weft pays the same for a thousand threads as for a million.
+// The source of wall-clock samples and lock waits for virtual threads that are not mounted. Such a thread is only an
+// object on the heap, which the kernel never sees. At each tick weft reads a random sample of them from outside, so the
+// JVM pays nothing, and weft pays the same for a thousand threads as for a million.
 #include <math.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "hotspot/thread_containers.h"
-#include "hotspot/virtual_threads.h"
+#include "hotspot/locks.h"
 #include "model/frames.h"
 #include "recorder/source.h"
 #include "recorder/thread_names.h"
+#include "recorder/unmounted_deadlocks.h"
 
 #define THREADS_PER_SECOND 640
 #define MIN_THREADS 16 // at one tick
 #define MAX_THREADS 128
 #define LOOK_EVERY_NS (20 * MILLISECOND) // for the first virtual thread
 #define MAX_CARRIED_NS SECOND            // ticks at which the heap is in doubt count for the next one, up to this
+#define LOCK_INTERVAL_NS (25 * MILLISECOND)
+#define ATTEMPTS 3
 #define TOPIC "unmounted virtual threads"
 
 // Samples with the same thread, stack and state are added up until the next flush.
@@ -28,6 +30,7 @@ struct read_thread {
     size_t offset; // of its snapshot
     double weight;
     enum unmounted_state state;
+    struct sampled_lock lock;
 };
 
 struct unmounted {
@@ -38,8 +41,11 @@ struct unmounted {
     unsigned short random[3];
     struct map pending;
     uint64_t doubts;
+    struct lock_samples lock_samples;
+    struct holder_search search;
+    struct unmounted_deadlocks *deadlocks;
 
-    picked_objects picked;
+    picked_objects picked, holders;
     struct buffer snapshots;
     ARRAY(struct read_thread) threads;
     ARRAY(struct walk) walks;
@@ -47,10 +53,12 @@ struct unmounted {
 
 static void *open_unmounted(struct process_state *process)
 {
-    if (!process->unwinder || !process->session->options.sampling.wall_ns)
+    const struct sampling *sampling = &process->session->options.sampling;
+    if (!process->unwinder || !(sampling->wall_ns || sampling->locks))
         return NULL;
     struct unmounted *source = mem_new(struct unmounted);
     source->process = process;
+    source->deadlocks = unmounted_deadlocks__new(process, &source->states, &source->search);
     memcpy(source->random, &map_multiplier, sizeof(source->random));
     return source;
 }
@@ -71,6 +79,8 @@ static void flush(void *state, __attribute__((unused)) uint64_t now_ns, __attrib
         free(pending);
     }
     map__clear(&source->pending);
+    lock_samples__flush(&source->lock_samples, sink);
+    unmounted_deadlocks__flush(source->deadlocks);
     process_sink__count_loss(sink, LOSS_JAVA_OBJECT, source->doubts);
     source->doubts = 0;
 }
@@ -85,6 +95,10 @@ static void free_unmounted(void *state)
         free(pending);
     }
     map__free(&source->pending);
+    lock_samples__flush(&source->lock_samples, NULL);
+    unmounted_deadlocks__free(source->deadlocks);
+    holder_search__free(&source->search);
+    array__free(&source->holders);
     array__free(&source->picked);
     buffer__free(&source->snapshots);
     array__free(&source->threads);
@@ -92,44 +106,81 @@ static void free_unmounted(void *state)
     free(source);
 }
 
-static void look_for_virtual_threads(struct unmounted *source, struct java_heap *heap, uint64_t now_ns)
+// Returns false if that is still to be done.
+static bool look_for_virtual_threads(struct unmounted *source, struct java_heap *heap, uint64_t now_ns)
 {
     if (now_ns < source->looked_ns + LOOK_EVERY_NS)
-        return;
+        return false;
     source->looked_ns = source->sampled_ns = now_ns;
     java_heap__begin(heap);
     bool is_found = unmounted_states__read(&source->states, heap);
     bool tracks_all = is_found && thread_containers_track_all(heap);
-    source->has_virtual_threads = is_found && java_heap__end(heap);
+    bool is_sure = java_heap__end(heap);
+    source->has_virtual_threads = is_found && is_sure;
     if (source->has_virtual_threads && !tracks_all)
-        process_sink__open_gap(source->process->emitter, TOPIC, "wall",
+        process_sink__open_gap(source->process->emitter, TOPIC, "wall, lock",
                                "it runs with -Djdk.trackAllThreads=false, so the waits of virtual threads are recorded "
                                "only if an executor started them; remove that option to see the rest");
+    return is_sure;
+}
+
+// What one reading is for.
+struct tick {
+    uint64_t from_ns, to_ns;
+    uint64_t wall_ticks;
+    bool wants_locks;
+};
+
+// The lock counts if it is the same before and after the frames are copied.
+static enum unmounted_state read_with_lock(struct unmounted *source, struct jvm *jvm, const struct tick *tick,
+                                           uint64_t object, const struct snapshot *common, struct read_thread *thread)
+{
+    struct awaited_lock lock = awaited_lock_of(jvm, &source->states, object);
+    for (int i = 0; i < ATTEMPTS; i++) {
+        if (!lock.is_unmounted || (lock.kind == LOCK_NONE && !tick->wall_ticks))
+            return UNMOUNTED_NO;
+        source->snapshots.size = thread->offset;
+        enum unmounted_state state =
+            virtual_thread_read_unmounted(jvm, &source->states, object, common, &source->snapshots);
+        if (state == UNMOUNTED_NO || state == UNMOUNTED_CHANGING)
+            return state;
+        uint64_t before = lock.address;
+        lock = awaited_lock_of(jvm, &source->states, object);
+        if (lock.address != before || !lock.is_unmounted)
+            continue;
+        uint64_t holder = holder_search__holder(&source->search, jvm, &lock);
+        sampled_lock__read(&thread->lock, jvm, &lock, holder == object ? 0 : holder);
+        if (holder && lock.is_indefinite)
+            array__push(&source->holders, (struct picked_object){ holder, 1 });
+        return state;
+    }
+    return UNMOUNTED_CHANGING;
 }
 
 // Returns false if the heap was in doubt.
-static bool read_threads(struct unmounted *source, struct jvm *jvm, size_t limit)
+static bool read_threads(struct unmounted *source, struct jvm *jvm, const struct tick *tick, size_t limit)
 {
     struct java_heap *heap = jvm->heap;
-    struct jvm_state counters = { 0 };
-    uint64_t changing = 0, time_ns = clock_now_ns();
-    source->snapshots.size = source->threads.count = 0;
+    struct snapshot common = { .record = { .time_ns = clock_now_ns(), .type = RECORD_WALL },
+                               .flags = SNAPSHOT_JVM_STATE };
+    uint64_t changing = 0;
+    source->snapshots.size = source->threads.count = source->holders.count = 0;
     java_heap__begin(heap);
     for (int i = 0; i < JVM_GLOBAL_WORDS && jvm->jvm_offsets.global_addresses[i]; i++)
-        counters.globals[i] = remote_mem__word(java_heap__remote(heap), jvm->jvm_offsets.global_addresses[i]);
+        common.jvm.globals[i] = remote_mem__word(java_heap__remote(heap), jvm->jvm_offsets.global_addresses[i]);
     thread_containers_sample(heap, limit, source->random, &source->picked);
+    holder_search__begin(&source->search, &source->picked);
     array__each (picked, &source->picked) {
         struct read_thread thread = { .offset = source->snapshots.size, .weight = picked->weight };
-        thread.state = virtual_thread_read_unmounted(jvm, &source->states, picked->object, &source->snapshots);
+        thread.state = tick->wants_locks ? read_with_lock(source, jvm, tick, picked->object, &common, &thread)
+                                         : virtual_thread_read_unmounted(jvm, &source->states, picked->object, &common,
+                                                                         &source->snapshots);
         changing += thread.state == UNMOUNTED_CHANGING;
-        if (thread.state == UNMOUNTED_NO || thread.state == UNMOUNTED_CHANGING)
-            continue;
-        struct snapshot *snapshot = (struct snapshot *)(source->snapshots.bytes + thread.offset);
-        snapshot->record = (struct record){ .time_ns = time_ns, .type = RECORD_WALL };
-        snapshot->flags |= SNAPSHOT_JVM_STATE;
-        snapshot->jvm = counters;
-        array__push(&source->threads, thread);
+        if (thread.state != UNMOUNTED_NO && thread.state != UNMOUNTED_CHANGING)
+            array__push(&source->threads, thread);
     }
+    if (tick->wants_locks)
+        unmounted_deadlocks__read(source->deadlocks, jvm, &source->holders, &common);
     if (!java_heap__end(heap))
         return false;
     source->doubts += changing;
@@ -180,7 +231,18 @@ static void add_samples(struct unmounted *source, const struct event *event, dou
     pending->count += count;
 }
 
-static void add_threads(struct unmounted *source, uint64_t from_ns, uint64_t to_ns, uint64_t ticks)
+static void add_lock_sample(struct unmounted *source, const struct read_thread *thread, const struct event *sample)
+{
+    struct event wait = sampled_lock__event(&thread->lock, source->process, false);
+    wait.time_ns = sample->time_ns;
+    wait.duration_ns = sample->duration_ns;
+    wait.weight = (uint64_t)MIN(thread->weight * (double)sample->duration_ns, 1e17);
+    wait.thread = sample->thread;
+    wait.stack = sample->stack;
+    lock_samples__add(&source->lock_samples, &wait);
+}
+
+static void add_threads(struct unmounted *source, const struct tick *tick)
 {
     struct process_state *process = source->process;
     source->walks.count = 0;
@@ -195,9 +257,10 @@ static void add_threads(struct unmounted *source, uint64_t from_ns, uint64_t to_
     for (size_t i = 0; i < source->threads.count; i++) {
         const struct read_thread *thread = &source->threads.items[i];
         const struct walk *walk = &source->walks.items[i];
-        struct event event = {
-            .kind = EVENT_WALL, .time_ns = from_ns, .duration_ns = to_ns - from_ns, .stack = walk->stack
-        };
+        struct event event = { .kind = EVENT_WALL,
+                               .time_ns = tick->from_ns,
+                               .duration_ns = tick->to_ns - tick->from_ns,
+                               .stack = walk->stack };
         if (thread->state == UNMOUNTED_STARTED) {
             const struct frame *frames[2] = { dictionary__native_frame(process->session->dict, LIBRARY_JVM,
                                                                        "new virtual thread", FRAME_NATIVE) };
@@ -209,9 +272,15 @@ static void add_threads(struct unmounted *source, uint64_t from_ns, uint64_t to_
         event.thread = thread_of(process->emitter, walk->snapshot, thread->weight);
         event.state = state_of(thread->state, event.stack);
         runnable += event.state == THREAD_NO_CARRIER ? thread->weight : 0;
-        add_samples(source, &event, thread->weight * (double)ticks);
+        if (tick->wall_ticks)
+            add_samples(source, &event, thread->weight * (double)tick->wall_ticks);
+        if (thread->lock.kind > LOCK_NONE && !unmounted_deadlocks__has(source->deadlocks, walk->snapshot->mounted.id))
+            add_lock_sample(source, thread, &event);
     }
-    carrier_queue__add(&process->carrier_queue, to_ns, (uint64_t)MIN(ceil(runnable), INT32_MAX));
+    if (tick->wants_locks)
+        unmounted_deadlocks__commit(source->deadlocks, tick->to_ns);
+    if (tick->wall_ticks)
+        carrier_queue__add(&process->carrier_queue, tick->to_ns, (uint64_t)MIN(ceil(runnable), INT32_MAX));
 }
 
 static enum poll_urgency poll_unmounted(void *state, enum retry retry, uint64_t now_ns)
@@ -224,23 +293,32 @@ static enum poll_urgency poll_unmounted(void *state, enum retry retry, uint64_t 
     }
     if (!jvm || !jvm->heap || !jvm->jvm_offsets.java.chunk_stack || !source->process->session->has_started)
         return source->has_virtual_threads ? POLL_NORMAL : POLL_IDLE;
-    // The first virtual thread starts a carrier, whose waits bring another poll.
-    if (!source->has_virtual_threads)
-        look_for_virtual_threads(source, jvm->heap, now_ns);
+    const struct sampling *sampling = &source->process->session->options.sampling;
+    uint64_t wall_ns = sampling->wall_ns;
+    bool wants_locks = sampling->locks && source->process->config.agent.locks && jvm_locks__are_readable(jvm);
+    if (!wall_ns && !wants_locks) {
+        source->sampled_ns = now_ns;
+        return POLL_IDLE;
+    }
+    // The first virtual thread starts a carrier, which brings another poll.
+    if (!source->has_virtual_threads && !look_for_virtual_threads(source, jvm->heap, now_ns))
+        return POLL_NORMAL;
     if (!source->has_virtual_threads)
         return POLL_IDLE;
 
-    uint64_t interval_ns = source->process->session->options.sampling.wall_ns;
+    uint64_t interval_ns = !wants_locks || (wall_ns && wall_ns < LOCK_INTERVAL_NS) ? wall_ns : LOCK_INTERVAL_NS;
     uint64_t from_ns = MAX(source->sampled_ns, now_ns - MIN(now_ns, MAX_CARRIED_NS + interval_ns));
     uint64_t ticks = now_ns / interval_ns - from_ns / interval_ns;
-    size_t limit = MIN(MAX(ticks * interval_ns * THREADS_PER_SECOND / SECOND, MIN_THREADS), MAX_THREADS);
-    if (ticks && read_threads(source, jvm, limit)) {
-        source->doubts += from_ns / interval_ns - source->sampled_ns / interval_ns;
+    struct tick tick = { from_ns, now_ns, wall_ns ? now_ns / wall_ns - from_ns / wall_ns : 0, wants_locks };
+    if (!ticks && !tick.wall_ticks)
+        return POLL_NORMAL;
+    uint64_t covered_ns = MAX(ticks * interval_ns, tick.wall_ticks * wall_ns);
+    size_t limit = MIN(MAX(covered_ns * THREADS_PER_SECOND / SECOND, MIN_THREADS), MAX_THREADS);
+    source->doubts += from_ns / interval_ns - source->sampled_ns / interval_ns;
+    source->sampled_ns = from_ns;
+    if (read_threads(source, jvm, &tick, limit)) {
         source->sampled_ns = now_ns;
-        add_threads(source, from_ns, now_ns, ticks);
-    } else if (ticks && from_ns > source->sampled_ns) {
-        source->doubts += from_ns / interval_ns - source->sampled_ns / interval_ns;
-        source->sampled_ns = from_ns;
+        add_threads(source, &tick);
     }
     return POLL_NORMAL;
 }

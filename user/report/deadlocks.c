@@ -9,7 +9,7 @@
 
 static uint64_t key_of(const struct event *wait, const struct thread *thread)
 {
-    return (uint64_t)(wait->process ? wait->process->info.pid : 0) << 32 | thread->info.tid;
+    return (uint64_t)(wait->process ? wait->process->info.pid : 0) << 41 | thread__key(thread);
 }
 
 void deadlocks__take(struct deadlocks *deadlocks, const struct event *wait)
@@ -42,7 +42,10 @@ static const struct event *next_wait(const struct deadlocks *deadlocks, const st
 static void describe_thread(struct buffer *out, const struct thread *thread)
 {
     phrase_name(out, thread_name(thread));
-    buffer__printf(out, " (%u)", thread->info.tid);
+    if (thread->info.is_virtual)
+        buffer__printf(out, " (virtual #%" PRIu64 ")", thread->info.java_id);
+    else
+        buffer__printf(out, " (%u)", thread->info.tid);
 }
 
 static void describe_wait(struct buffer *out, struct dictionary *dict, const struct event *wait)

@@ -14,8 +14,12 @@
 static ranking rank_names(struct dictionary *dict, const struct map *threads)
 {
     struct map names = { 0 };
-    map__each (slot, threads)
-        totals_add(&names, dictionary__text(dict, thread_name((const void *)(uintptr_t)slot->key)), slot->number);
+    map__each (slot, threads) {
+        const struct thread *thread = (const void *)(uintptr_t)slot->key;
+        const char *name = thread_name(thread);
+        totals_add(&names, thread->info.is_virtual ? dictionary__group_name(dict, name) : dictionary__text(dict, name),
+                   slot->number);
+    }
     ranking ranked = rank(&names);
     map__free(&names);
     return ranked;
@@ -108,7 +112,9 @@ static void phrase_named_holders(struct buffer *out, const ranking *names)
 void phrase_holders(struct buffer *out, const struct report *report, const struct wait_group *group)
 {
     ranking divided = rank_names(report->dict, &group->others), named = rank_names(report->dict, &group->named_holders);
-    if (group->has_holds)
+    if (group->is_sampled && divided.count)
+        phrase_division(out, &divided, group->total_ns);
+    else if (group->has_holds)
         phrase_activity(out, &report->holders, group, ranking__sum(&divided),
                         phrase_division(out, &divided, group->total_ns));
     if (named.count)

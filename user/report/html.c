@@ -99,9 +99,12 @@ static void put_waits(struct page *page, const struct waits *waits)
         put_member(page, "reason", group->reason->method->name->text);
         phrase_wait_details(&page->scratch, page->report, group);
         put_scratch(page, "details");
-        fprintf(page->out, "\"idle\":%d,\"total\":%lu,\"count\":%.0f,\"p50\":%lu,\"p99\":%lu,\"slowest\":%lu}",
-                group->is_idle, group->total_ns, group->count, wait_group__percentile(group, 0.5),
-                wait_group__percentile(group, 0.99), group->slowest.duration_ns);
+        if (group->is_sampled)
+            fprintf(page->out, "\"idle\":%d,\"total\":%lu,\"sampled\":1}", group->is_idle, group->total_ns);
+        else
+            fprintf(page->out, "\"idle\":%d,\"total\":%lu,\"count\":%.0f,\"p50\":%lu,\"p99\":%lu,\"slowest\":%lu}",
+                    group->is_idle, group->total_ns, group->count, wait_group__percentile(group, 0.5),
+                    wait_group__percentile(group, 0.99), group->slowest.duration_ns);
     }
 }
 

@@ -7,7 +7,7 @@
 static uint64_t key_of(const struct event *event)
 {
     uint64_t pid = event->process ? event->process->info.pid : 0;
-    return (uint64_t)event_kind_has(event->kind, KIND_LOCK) << 63 | pid << 32 | event->thread->info.tid;
+    return (uint64_t)event_kind_has(event->kind, KIND_LOCK) << 63 | pid << 41 | thread__key(event->thread);
 }
 
 static bool is_unfinished(const struct event *wait)

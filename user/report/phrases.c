@@ -237,6 +237,11 @@ void phrase_age(struct buffer *out, const struct leak_site *site)
 void phrase_wait_details(struct buffer *out, const struct report *report, const struct wait_group *group)
 {
     const struct event *slowest = &group->slowest;
+    if (group->is_sampled) {
+        buffer__printf(out, "sampled from unmounted virtual threads, so single waits are not timed\n");
+        phrase_holders(out, report, group);
+        return;
+    }
     buffer__printf(out, "slowest at %s",
                    format_time(slowest->time_ns > report->origin_ns ? slowest->time_ns - report->origin_ns : 0).text);
     if (slowest->thread) {

@@ -260,11 +260,14 @@ static void print_waits(struct text *text)
             continue;
         if (!shown++)
             print_heading(text, "    total    count       p50       p99   slowest  call site and reason");
-        buffer__printf(LINE, "  %9s %8s %9s %9s %9s  ", format_time(group->total_ns).text,
-                       format_count((uint64_t)MIN(group->count + 0.5, 1e18)).text,
-                       format_time(wait_group__percentile(group, 0.5)).text,
-                       format_time(wait_group__percentile(group, 0.99)).text,
-                       format_time(group->slowest.duration_ns).text);
+        if (group->is_sampled)
+            buffer__printf(LINE, "  %9s %8s %9s %9s %9s  ", format_time(group->total_ns).text, "-", "-", "-", "-");
+        else
+            buffer__printf(LINE, "  %9s %8s %9s %9s %9s  ", format_time(group->total_ns).text,
+                           format_count((uint64_t)MIN(group->count + 0.5, 1e18)).text,
+                           format_time(wait_group__percentile(group, 0.5)).text,
+                           format_time(wait_group__percentile(group, 0.99)).text,
+                           format_time(group->slowest.duration_ns).text);
         phrase_frame(LINE, group->site);
         PRINT("  %s", group->reason->method->name->text);
         phrase_wait_details(&text->scratch, text->report, group);

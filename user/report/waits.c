@@ -56,7 +56,7 @@ static void add_lock_wait(struct wait_group *group, const struct event *event)
     group->unfinished += event->lock.unfinished;
     group->has_holds |= event->lock.has_holds && !event_is_condition_wait(event);
     if (!event->lock.has_holds && event->lock.holder)
-        totals_add(&group->named_holders, event->lock.holder, event->weight);
+        totals_add(group->is_sampled ? &group->others : &group->named_holders, event->lock.holder, event->weight);
 }
 
 // Whether a lock was contended is told by its class, which works for any recorder's files. A class that weft does not
@@ -74,11 +74,12 @@ struct wait_group *waits__add(struct waits *waits, const struct event *event, co
                               const struct frame *reason, bool is_idle)
 {
     const struct frame *site = site_of(waits, stack);
-    uint64_t key = (uint64_t)site->entry.id << 32 | reason->entry.id << 1 | is_idle;
+    bool is_sampled = event_kind_has(event->kind, KIND_LOCK) && event->lock.is_sampled;
+    uint64_t key = (uint64_t)site->entry.id << 32 | reason->entry.id << 2 | is_sampled << 1 | is_idle;
     struct wait_group *group = map__get(&waits->by_key, key);
     if (!group) {
         group = mem_new(struct wait_group);
-        *group = (struct wait_group){ .site = site, .reason = reason, .is_idle = is_idle };
+        *group = (struct wait_group){ .site = site, .reason = reason, .is_idle = is_idle, .is_sampled = is_sampled };
         map__put(&waits->by_key, key, group);
         array__push(&waits->groups, group);
     }

@@ -23,6 +23,7 @@ struct wait_group {
     struct map activity; // the holders' stacks, cut off at their call site -> nanoseconds
 
     // For locks.
+    bool is_sampled;          // of unmounted virtual threads: only `total_ns` and the holders in `others` are known
     bool has_holds;           // `others` and `activity` come from holds, so whatever they lack is unknown
     uint64_t exact_ns;        // the part of `others` in which all of the holder's samples count
     struct map named_holders; // of waits without holds, the one holder that each names -> nanoseconds

@@ -91,7 +91,7 @@ function waitCards(waits, find) {
   const cards = waits.map((wait) => activates(element("article", {},
     element("h3", {}, element("span", { className: "badge" }, formatTime(wait.total)), wait.site),
     paragraph(wait.reason),
-    paragraph(`${formatCount(wait.count)} × · p50 ${formatTime(wait.p50)} · p99 ${formatTime(wait.p99)} · slowest ${formatTime(wait.slowest)}`),
+    ...(wait.sampled ? [] : [paragraph(`${formatCount(wait.count)} × · p50 ${formatTime(wait.p50)} · p99 ${formatTime(wait.p99)} · slowest ${formatTime(wait.slowest)}`)]),
     ...wait.details.trim().split("\n").map((line) => paragraph(line, "faint"))), () => find(withoutLine(wait.site))));
   return [paragraph(cards.length ? "Of the whole recording, whatever the filters above." : "Only idle threads waited.", "faint"), ...cards];
 }
