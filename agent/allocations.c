@@ -101,7 +101,7 @@ static void send(JNIEnv *jni, jthread thread, jobject object, jclass class, stru
     allocation.sample.head.allocation = info;
     if (request.features & WIRE_LIVE)
         prepare_to_track(jni, &allocation, object, class);
-    sample__send(jni, &allocation.sample);
+    sample__send(jni, thread, &allocation.sample);
     live_objects__discard(jni, &allocation.object);
 }
 

@@ -61,6 +61,7 @@ static void cache_fields(JNIEnv *jni)
 {
     java.thread_id_field = field(jni, java.thread, "tid", "J");
     java.thread_address = field(jni, java.thread, "eetop", "J");
+    java.thread_name = field(jni, java.thread, "name", "Ljava/lang/String;");
     java.park_blocker = field(jni, java.thread, "parkBlocker", "Ljava/lang/Object;");
     java.owner = field(jni, java.ownable, "exclusiveOwnerThread", "Ljava/lang/Thread;");
     java.redefinitions = field(jni, java.class_class, "classRedefinedCount", "I");

@@ -16,6 +16,7 @@ struct java_ids {
     jmethodID fill_in_stack, throwable_stack; // optional
     jmethodID runtime_get, total_memory, free_memory, add_hook, remove_hook;
     jfieldID thread_id_field, thread_address, park_blocker, owner, redefinitions; // optional
+    jfieldID thread_name;                                                         // optional
     jfieldID element_class, element_method, element_line;                         // optional, of StackTraceElement
     jfieldID element_module, element_loader;                                      // optional
 };

@@ -30,7 +30,7 @@ static void send_wait(JNIEnv *jni, enum wire_type type, jthread thread, jobject 
     JNI(DeleteLocalRef, class);
     sample.head.time_ns = start_ns;
     sample.head.wait = wait;
-    sample__send(jni, &sample);
+    sample__send(jni, thread, &sample);
 }
 
 void JNICALL locks__on_contended(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, jthread thread,

@@ -60,11 +60,13 @@ enum wire_feature {
     WIRE_MONITORS = 1 << 3,
     WIRE_PARKS = 1 << 4,
     WIRE_JAVA_STACKS = 1 << 5,
-    WIRE_WEIGHTS = 1 << 6, // only granted: the agent places and weighs the allocation samples
+    WIRE_WEIGHTS = 1 << 6,         // only granted: the agent places and weighs the allocation samples
+    WIRE_VIRTUAL_THREADS = 1 << 7, // only granted: a wire_sample names its virtual thread
 };
 
 // What this build implements.
-#define WIRE_FEATURES (WIRE_SAMPLED | WIRE_MONITORS | WIRE_PARKS | WIRE_JAVA_STACKS | WIRE_WEIGHTS)
+#define WIRE_FEATURES \
+    (WIRE_SAMPLED | WIRE_MONITORS | WIRE_PARKS | WIRE_JAVA_STACKS | WIRE_WEIGHTS | WIRE_VIRTUAL_THREADS)
 #define WIRE_SAMPLED (WIRE_ALLOCATIONS | WIRE_LIVE | WIRE_LIVE_GC)
 
 struct wire_request {
@@ -235,6 +237,8 @@ enum wire_cut { WIRE_WHOLE, WIRE_CUT_AT_DEPTH, WIRE_CUT_FOR_IDS };
 
 // WIRE_ALLOCATION, WIRE_MONITOR and WIRE_PARK. Then: frames, innermost first, and the object's class. The frames are
 // wire_frames; or, if `by_name`, a uint32_t size and so many bytes of frames as in a wire_java_stack.
+// Then, with WIRE_VIRTUAL_THREADS: a uint64_t Java thread id and a name, which are 0 and empty unless the thread is
+// virtual. `tid` is then its carrier's.
 struct wire_sample {
     struct wire_record record;
     uint64_t time_ns;

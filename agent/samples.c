@@ -20,10 +20,18 @@ static uint32_t mix(uint32_t hash, uint64_t word)
     return (hash ^ word) * 0x9e3779b97f4a7c15ULL >> 32;
 }
 
+// The size of what follows the frames.
+static size_t tail_bytes(const struct sample *sample)
+{
+    return class_bytes(sample->class) + sizeof(sample->mounted.java_id) + text_bytes(sample->mounted.name);
+}
+
 // Under the lock, once the frames are in the record.
 static void finish(struct record_builder *builder, struct sample *sample, uint32_t site)
 {
     record_builder__class(builder, sample->class);
+    record_builder__bytes(builder, &sample->mounted.java_id, sizeof(sample->mounted.java_id));
+    record_builder__text(builder, sample->mounted.name);
     if (sample->on_sending)
         sample->on_sending(sample, site);
     record_builder__head(builder, &sample->head, sizeof(sample->head));
@@ -36,7 +44,7 @@ static enum attempt attempt(struct sample *sample, const jvmtiFrameInfo *frames,
     struct record_builder builder;
     size_t depth = sample->head.depth;
     if (!record_builder__begin(&builder, sample->type,
-                               sizeof(sample->head) + depth * sizeof(struct wire_frame) + class_bytes(sample->class)))
+                               sizeof(sample->head) + depth * sizeof(struct wire_frame) + tail_bytes(sample)))
         return NO_ROOM;
 
     uint32_t site = sample->on_sending ? hash_text(sample->class.signature) : 0;
@@ -121,8 +129,8 @@ static void send_by_name(JNIEnv *jni, struct sample *sample)
 
     struct record_builder builder;
     ring_writer__lock();
-    bool room = record_builder__begin(
-        &builder, sample->type, sizeof(sample->head) + sizeof(stack.size) + stack.size + class_bytes(sample->class));
+    bool room = record_builder__begin(&builder, sample->type,
+                                      sizeof(sample->head) + sizeof(stack.size) + stack.size + tail_bytes(sample));
     if (room) {
         builder.at += sizeof(sample->head);
         record_builder__bytes(&builder, &stack.size, sizeof(stack.size));
@@ -138,8 +146,9 @@ static void send_by_name(JNIEnv *jni, struct sample *sample)
     free(stack.bytes);
 }
 
-void sample__send(JNIEnv *jni, struct sample *sample)
+void sample__send(JNIEnv *jni, jthread thread, struct sample *sample)
 {
+    threads__identify_virtual(jni, thread, &sample->mounted);
     sample->head.tid = current_tid();
     if (jmethodid_budget__exceed(request.id_bytes))
         send_by_name(jni, sample);

@@ -148,6 +148,7 @@ static enum wire_ending start(struct session *session)
     gc__start(jni, session->granted & WIRE_LIVE);
     if (request.features & (WIRE_MONITORS | WIRE_PARKS))
         session->granted |= locks__start(jni);
+    session->granted |= WIRE_VIRTUAL_THREADS;
     if (named_stacks__start(jni))
         session->granted |= request.features & WIRE_JAVA_STACKS;
     java_stacks__start();

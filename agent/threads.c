@@ -98,6 +98,22 @@ void threads__announce(JNIEnv *jni, jthread thread)
         threads__began(jni, thread);
 }
 
+// Reads the fields with JNI. JVMTI's functions on a virtual thread may hold up the switches of others.
+void threads__identify_virtual(JNIEnv *jni, jthread thread, struct virtual_identity *identity)
+{
+    if (!java.virtual_thread || !java.thread_name || !jvmti_call__is_valid_ref(thread) ||
+        !JNI(IsInstanceOf, thread, java.virtual_thread))
+        return;
+    identity->java_id = jvm__thread_id(jni, thread);
+    jstring name = JNI(GetObjectField, thread, java.thread_name);
+    if (!name)
+        return;
+    jsize length = JNI(GetStringLength, name);
+    JNI(GetStringUTFRegion, name, 0, length < VIRTUAL_NAME_CHARS ? length : VIRTUAL_NAME_CHARS, identity->name);
+    jvm__threw(jni);
+    JNI(DeleteLocalRef, name);
+}
+
 void JNICALL threads__on_end(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, __attribute__((unused)) jthread thread)
 {
     sampler__end_thread(jni);

@@ -114,3 +114,4 @@ def test_a_virtual_thread_s_wait_is_seen(tmp_path):
     assert "it has virtual threads" in gap.description
     (wait,) = waits(recorded, "jdk.JavaMonitorEnter", "enterLedger")
     assert wait.duration >= 10 * MS and "java/lang/VirtualThread.run" in wait.names
+    assert wait.thread.is_virtual and wait.thread.java_id

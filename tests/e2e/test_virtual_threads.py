@@ -170,6 +170,18 @@ def test_deadlocks_are_found_and_a_timed_wait_is_none(tmp_path, jdk, heap):
     assert re.search(r"mixed-b \(\d+\) waits for .*ReentrantLock.*, held by mixed-a \(virtual #\d+\)", text)
 
 
+@pytest.mark.parametrize("jdk", [25, *(pytest.param(jdk, marks=pytest.mark.long) for jdk in (21, 27))])
+def test_the_agent_s_events_name_the_virtual_thread(tmp_path, jdk):
+    path = tmp_path / "kept.jfr"
+    record_waiting(path, jdk, ("keeps", 0), "--alloc=16k", "--live", flags=["-Xcheck:jni"])
+    recorded = load(path, jdk=21)
+    for kind in "jdk.ObjectAllocationSample", "jdk.OldObjectSample":
+        threads = {event.thread for event in recorded.events(kind) if "Waiting.keep" in event.names}
+        assert {thread.name for thread in threads} == {"task-0", "task-1", "task-2"}, kind
+        assert len({thread.java_id for thread in threads}) == 3
+        assert all(thread.is_virtual and thread.carrier_name.startswith("ForkJoinPool-1-") for thread in threads)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("jdk", [21, 25])
 def test_threads_that_wait_for_a_carrier_have_their_own_names(tmp_path, jdk):

@@ -201,9 +201,18 @@ static bool take_sample(struct decoder *decoder, struct record_reader *reader)
     record_reader__copy(reader, &head, sizeof(head));
     struct event event = { .stack = read_stack(decoder, reader, &head) };
     event.type = or_unknown(decoder, record_reader__class(reader));
+    uint64_t virtual_id = 0;
+    const struct symbol *name = NULL;
+    if (decoder->decoding->names_virtual_threads) {
+        record_reader__copy(reader, &virtual_id, sizeof(virtual_id));
+        name = record_reader__text(reader);
+    }
     if (reader->broken)
         return false;
     event.thread = java_threads__get(decoder->threads, head.tid);
+    if (virtual_id)
+        event.thread = process_sink__virtual_thread(decoder->decoding->emitter, event.thread,
+                                                    name ? name : dictionary__text(decoder->dict, ""), virtual_id);
     if (head.record.type == WIRE_ALLOCATION)
         return take_allocation(decoder, &event, &head);
 

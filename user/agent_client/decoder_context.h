@@ -14,6 +14,7 @@ struct decoder_context {
     int64_t clock_offset_ns; // how far the JVM's time namespace is ahead
     struct memory memory;
     uint32_t stack_base_offset, stack_size_offset; // as in wire_header
+    bool names_virtual_threads;                    // WIRE_VIRTUAL_THREADS is granted
 
     // Translates a tid from the JVM's PID namespace to weft's. Returns 0 if the thread is gone.
     pid_t (*outer_tid)(void *context, pid_t inner_tid);

@@ -51,6 +51,7 @@ void session_reader__begin(struct session_reader *reader, const struct wire_head
     struct decoder_context *context = reader->context;
     uint32_t granted = header->granted;
     reader->awaits_root_search = context->request.live_roots_ns && granted & WIRE_LIVE;
+    context->names_virtual_threads = granted & WIRE_VIRTUAL_THREADS;
     context->stack_base_offset = header->stack_base_offset;
     context->stack_size_offset = header->stack_size_offset;
     memset(reader->losses, 0, sizeof(reader->losses));

@@ -1,6 +1,8 @@
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutorService;
@@ -19,6 +21,7 @@ public class Waiting {
     static final Map<String, LongAdder> SPENT = new ConcurrentHashMap<>();
     static final ReentrantLock GATE = new ReentrantLock(true);
     static final Object MONITOR = new Object();
+    static final List<byte[]> KEPT = new ArrayList<>();
     static long end;
     static volatile long sink;
 
@@ -61,6 +64,11 @@ public class Waiting {
         synchronized (MONITOR) {
             Thread.sleep(10);
         }
+    }
+
+    static void keep() {
+        for (int i = 0; i < 1000; i++)
+            KEPT.add(new byte[8192]);
     }
 
     static void giveWay() {
@@ -122,6 +130,11 @@ public class Waiting {
                         sink += i;
                     timed("giveWay", Waiting::giveWay);
                 });
+                case "keeps" -> {
+                    for (int i = 0; i < 3; i++)
+                        executor.submit(Waiting::keep).get();
+                    System.gc();
+                }
                 case "blocks" -> blocks(executor);
                 case "pins" -> pins(executor);
                 default -> throw new IllegalArgumentException(arguments[0]);
