@@ -10,11 +10,6 @@
 #define MAX_KEPT (1 << 18)
 #define MAX_STEPS (1 << 26) // of one join; any further share stays unknown
 
-static uint64_t thread_key(const struct thread *thread)
-{
-    return thread->info.tid ? thread->info.tid : ~thread->info.java_id; // a virtual thread has no tid
-}
-
 // A lock's id is its address, which leaves the top bits free.
 static uint64_t lock_key(const struct event *event)
 {
@@ -50,9 +45,14 @@ void holders__observe(struct holders *holders, const struct event *event)
     if (event->thread && event->kind == EVENT_LOCK_HOLD)
         keep(holders, event->weight ? &holders->holds : &holders->moments, event,
              (struct interval){ lock_key(event), .holder = event->thread, .is_exact = event->lock.is_exact });
-    else if (event->thread && event->stack && event->stack->depth)
-        keep(holders, &holders->samples[evidence_of(event)], event,
-             (struct interval){ thread_key(event->thread), .stack = event->stack });
+    if (!event->thread || event->kind == EVENT_LOCK_HOLD || !event->stack || !event->stack->depth)
+        return;
+    const struct thread_info *info = &event->thread->info;
+    interval_array *samples = &holders->samples[evidence_of(event)];
+    keep(holders, samples, event, (struct interval){ thread__key(event->thread), .stack = event->stack });
+    // A hold names a virtual thread by its id, or by its carrier if the lock is a monitor that pins.
+    if (info->is_virtual && info->tid)
+        keep(holders, samples, event, (struct interval){ virtual_thread_key(info->java_id), .stack = event->stack });
 }
 
 void holders__add_wait(struct holders *holders, const struct event *event, struct wait_group *group)
@@ -166,7 +166,7 @@ static bool has_moment(struct join *join, uint64_t lock, const struct interval *
 static void add_activity(struct join *join, const interval_array *samples, const struct interval *hold,
                          struct wait_group *group)
 {
-    uint64_t key = thread_key(hold->holder);
+    uint64_t key = thread__key(hold->holder);
     bool is_native = group->slowest.kind == EVENT_MUTEX;
     double scale = (double)hold->weight_ns / (double)(hold->end_ns - hold->start_ns); // above 1 for a sampled hold
     bool is_moment = !hold->weight_ns;
