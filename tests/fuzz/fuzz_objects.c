@@ -1,5 +1,6 @@
 // Fuzzes the reading of Java objects, on a fake heap with a few virtual threads. The input is a list of changes to that
 // heap, and to its format, with samples in between.
+#include "hotspot/lock_waiters.h"
 #include "hotspot/thread_containers.h"
 #include "hotspot/thread_list.h"
 #include "hotspot/virtual_threads.h"
@@ -28,12 +29,17 @@ static void sample(struct fake_heap *fake)
     thread_containers_sample(heap, 4, (unsigned short[3]){ 1 }, &threads);
     array__each (thread, &threads) {
         size_t start = snapshots.size;
-        virtual_thread_read_unmounted(&fake->jvm, &states, thread->object, &snapshots);
+        virtual_thread_read_unmounted(&fake->jvm, &states, thread->object, &(struct snapshot){ 0 }, &snapshots);
         if (snapshots.size > start &&
             snapshots.size != start + snapshot__size((struct snapshot *)(snapshots.bytes + start)))
             abort();
         thread_list__of_object(heap, thread->object, &(struct listed_thread){ 0 });
     }
+    struct holder_search search = { 0 };
+    holder_search__begin(&search, &threads);
+    struct awaited_lock lock = awaited_lock_of(&fake->jvm, &states, holder_search__thread(&search, &fake->jvm, 2));
+    holder_search__holder(&search, &fake->jvm, &lock);
+    holder_search__free(&search);
     java_heap__end(heap);
     array__free(&threads);
     buffer__free(&snapshots);

@@ -125,7 +125,7 @@ static void fill_details(struct event *event)
                                                  number("holds", 0),
                                                  number("unfinished", 0),
                                                  number("deadlocked", 0),
-                                                 number("exact", 1) };
+                                                 .is_exact = number("exact", 1) };
         break;
     case EVENT_OFF_CPU:
         event->wait = (__typeof__(event->wait)){ number("queue", 0), symbol("call"), symbol("file"),

@@ -151,8 +151,10 @@ TEST(only_an_unmounted_thread_gives_a_snapshot)
     struct buffer out = { 0 };
     java_heap__begin(fake->jvm.heap);
     assert_true(unmounted_states__read(&states, fake->jvm.heap));
-    assert_int_equal(virtual_thread_read_unmounted(&fake->jvm, &states, running, &out), UNMOUNTED_NO);
-    assert_int_equal(virtual_thread_read_unmounted(&fake->jvm, &states, parked, &out), UNMOUNTED_PARKED);
+    assert_int_equal(virtual_thread_read_unmounted(&fake->jvm, &states, running, &(struct snapshot){ 0 }, &out),
+                     UNMOUNTED_NO);
+    assert_int_equal(virtual_thread_read_unmounted(&fake->jvm, &states, parked, &(struct snapshot){ 0 }, &out),
+                     UNMOUNTED_PARKED);
     const struct snapshot *snapshot = (const struct snapshot *)out.bytes;
     assert_int_equal(out.size, snapshot__size(snapshot));
     assert_int_equal(snapshot->mounted.id, 7);

@@ -129,6 +129,9 @@ static void fill_details(struct event *event)
         event->lock.has_holds = below(2);
         event->lock.unfinished = below(2);
         event->lock.deadlocked = below(2);
+        event->lock.is_sampled = event->kind != EVENT_MUTEX && below(2);
+        if (event->lock.is_sampled)
+            event->weight = 1 + below(1000000);
         break;
     case EVENT_PINNED:
         event->pinned =
