@@ -225,8 +225,8 @@ static bool read_field_stream(struct java_classes *classes, struct java_class *c
             compressed_stream__number(&stream);
         if (stream.failed || (i < count && !add_field(classes, class, name, descriptor, offset, access)))
             return false;
-        if (i >= count && offset < class->instance_bytes)
-            class->last_injected_offset = offset;
+        if (i >= count && i - count < COUNT_OF(class->injected_offsets) && offset < class->instance_bytes)
+            class->injected_offsets[i - count] = offset;
     }
     return !stream.failed && (count | injected) <= UINT16_MAX;
 }

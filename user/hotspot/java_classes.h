@@ -24,7 +24,7 @@ struct java_class {
 
     uint64_t name_symbol, loader, checked_generation;
     bool has_read_fields;
-    uint32_t last_injected_offset; // of the last field that HotSpot injects, once the fields are read; or 0
+    uint32_t injected_offsets[6]; // of the first fields that HotSpot injects, once the fields are read; or 0
     ARRAY(struct java_field) fields;
 };
 

@@ -8,6 +8,10 @@
 #define MAX_REMEMBERED 4096
 #define NO_HOLDER 1 // in a map
 
+// Injected fields have no names that weft can read, so they are known by their positions among those of their class.
+#define OBJECT_WAITER_POSITION 0   // in VirtualThread
+#define LOCK_STACK_SIZE_POSITION 4 // in StackChunk
+
 // The start of HotSpot's ObjectWaiter from JDK 24 on, which VMStructs does not describe.
 struct object_waiter {
     uint64_t next, previous, platform_thread, virtual_thread_handle, monitor;
@@ -23,18 +27,20 @@ uint64_t platform_thread_of(struct java_heap *heap, uint64_t thread)
     return is_virtual_thread(heap, thread) ? java_heap__reference(heap, thread, "carrierThread") : thread;
 }
 
-// The offset of the last field that HotSpot injects into the object's class, or 0.
-static uint32_t injected_offset(struct java_heap *heap, uint64_t object)
+// The offset of one of the fields that HotSpot injects into the object's class, or 0.
+static uint32_t injected_offset(struct java_heap *heap, uint64_t object, size_t position)
 {
     const struct java_class *class = java_heap__class_of(heap, object);
-    return class ? class->last_injected_offset : 0;
+    return class ? class->injected_offsets[position] : 0;
 }
 
 // HotSpot injects a pointer to the thread's ObjectWaiter into VirtualThread. The waiter counts if it points back.
 static uint64_t monitor_of_unmounted(struct jvm *jvm, uint64_t thread)
 {
     struct remote_mem *remote = java_heap__remote(jvm->heap);
-    uint32_t offset = jvm->vm.offsets.release >= JDK_MONITORS_UNPINNED ? injected_offset(jvm->heap, thread) : 0;
+    uint32_t offset = jvm->vm.offsets.release >= JDK_MONITORS_UNPINNED
+                          ? injected_offset(jvm->heap, thread, OBJECT_WAITER_POSITION)
+                          : 0;
     uint64_t address = offset ? remote_mem__word(remote, thread + offset) : 0;
     struct object_waiter waiter;
     if (!address || !remote_mem__read(remote, address, &waiter, sizeof(waiter)) || waiter.platform_thread ||
@@ -123,7 +129,7 @@ static bool has_in_frozen_lock_stack(struct jvm *jvm, uint64_t thread, uint64_t 
     uint64_t chunk = java_heap__reference(heap, java_heap__reference_at(heap, thread, field), "tail");
     if (!java_heap__field(heap, java_heap__class_of(heap, chunk), "sp")) // which also reads the injected fields
         return false;
-    uint32_t offset = injected_offset(heap, chunk);
+    uint32_t offset = injected_offset(heap, chunk, LOCK_STACK_SIZE_POSITION);
     uint64_t count = offset ? remote_mem__number(java_heap__remote(heap), chunk + offset, 1) : 0;
     for (uint64_t i = 0; i < count && count <= LOCK_STACK_CAPACITY; i++) {
         if (java_heap__slot_may_be(heap, chunk + jvm->jvm_offsets.java.chunk_stack + WORD * i, false, object))
