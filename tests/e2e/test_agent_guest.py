@@ -170,7 +170,9 @@ def test_threads_have_their_whole_names_and_ids(tmp_path):
     assert {thread.name for thread in allocating} >= {"brief 0", "brief 2"}
     assert any(thread.name.startswith("a busy thread with a long name, ") for thread in allocating)
     virtual = [e for e in recorded.events("jdk.ObjectAllocationSample") if "java/lang/VirtualThread.run" in e.names]
-    assert virtual and all(event.thread.name.startswith("ForkJoinPool-1-worker") for event in virtual)
+    assert len({event.thread.java_id for event in virtual if event.thread.is_virtual}) == 3
+    carriers = {e.thread.carrier_name if e.thread.is_virtual else e.thread.name for e in virtual}
+    assert all(name.startswith("ForkJoinPool-1-worker") for name in carriers)
     # It ran before the agent came, and never calls into it.
     spinning = {e.thread for e in recorded.events("jdk.ExecutionSample") if e.thread.java_name == "in Java"}
     assert {names[thread.tid] for thread in spinning} == {"in Java"}

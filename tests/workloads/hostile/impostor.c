@@ -314,7 +314,8 @@ static void flood(void)
         uint8_t unused;
         uint8_t class[8192 - sizeof(struct wire_sample) - 1];
     } record = { .head = { .record = { sizeof(record), WIRE_ALLOCATION }, .tid = 1, .allocation.size = 8 } };
-    memset(record.class, 'x', sizeof(record.class));
+    // The zeros after the class say that the thread is not virtual.
+    memset(record.class, 'x', sizeof(uint16_t) + WIRE_MAX_NAME);
     memcpy(record.class, &(uint16_t){ WIRE_MAX_NAME }, sizeof(uint16_t));
     while (is_watched() && channel->head - channel->tail < WIRE_RING_BYTES) {
         record.head.allocation.slot = noise() % WIRE_MAX_OBJECTS;
