@@ -143,6 +143,15 @@ def test_a_file_cut_short_gives_what_is_whole(path, pack):
     assert re.search(rb"standard input: offset \d+: the recording is cut short", result.stderr)
 
 
+def test_a_file_cut_short_is_as_long_as_what_is_whole(tmp_path):
+    sample = {"stack": "a/B.c", "count": 50, "weight": 500 * MS}
+    lines = [line("cpu", **sample), line("flush", time=2 * SECOND), line("cpu", time=10 * SECOND, **sample)]
+    whole = scripted(tmp_path / "x.jfr", lines).read_bytes()
+    assert ": 10 s from" in weft("report", input=whole, text=False).stdout.decode()
+    text = weft("report", "-e", "cpu", input=whole[:-5], text=False).stdout.decode()
+    assert ": 2 s from" in text and "0.25 cores" in text
+
+
 def zipped(data):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:

@@ -158,37 +158,6 @@ static int take_header(struct jfr_reader *reader, uint64_t offset, const struct 
     return 1;
 }
 
-int jfr_reader__next(struct jfr_reader *reader, struct jfr_chunk *chunk, struct error *error)
-{
-    if (reader->is_cut)
-        return 0;
-    uint64_t offset = reader->chunk.offset + reader->chunk.size;
-    input__release(reader->input, offset);
-    struct jfr_header header;
-    ssize_t size = read_header(reader, offset, &header, error);
-    if (size < 0)
-        return (int)size;
-
-    bool is_chunk = size && memcmp(header.magic, JFR_MAGIC, MIN(size, 4)) == 0;
-    if (is_chunk && size == sizeof(header)) {
-        int err = take_header(reader, offset, &header, error);
-        *chunk = reader->chunk;
-        return err;
-    }
-    if (offset == 0)
-        return refuse(reader, 0,
-                      !size      ? "it is empty"
-                      : is_chunk ? "it ends within its first header"
-                                 : "this is not a JFR recording",
-                      error);
-    if (is_chunk || input__is_cut(reader->input))
-        warn(reader, offset, "the recording is cut short after this chunk");
-    else if (size && !reader->chunk.growing)
-        warn(reader, offset,
-             "what follows is no chunk, and is left out; the file was still being written, or is damaged");
-    return 0;
-}
-
 static int fill_window(struct jfr_reader *reader, uint64_t offset, size_t min, struct error *error)
 {
     size_t size = MIN(MAX(min, WINDOW), reader->data_end - offset);
@@ -243,10 +212,11 @@ static inline int read_body(struct jfr_reader *reader, const struct record *reco
 }
 
 // Limits a truncated chunk to the end of its last whole flush, where every id that its events use has been defined. The
-// chunk's metadata is then the last metadata record in that part.
+// chunk's metadata is then the last metadata record in that part, and the chunk ends at the time of that flush.
 static int keep_whole_flushes(struct jfr_reader *reader, struct error *error)
 {
-    uint64_t offset = reader->chunk.offset + sizeof(struct jfr_header), metadata = 0, end = 0;
+    uint64_t offset = reader->chunk.offset + sizeof(struct jfr_header), metadata = 0, end = 0, end_ns = 0;
+    reader->window.size = 0;
     struct record record;
     int err;
     for (; (err = read_head(reader, offset, &record, error)) > 0; offset += record.size) {
@@ -258,15 +228,51 @@ static int keep_whole_flushes(struct jfr_reader *reader, struct error *error)
         if ((err = view(reader, offset + record.head_size, MIN(record.size - record.head_size, 32), &cursor, error)) <
             0)
             break;
-        for (int i = 0; i < 3; i++)
-            take_varint(&cursor);
+        uint64_t ticks = take_varint(&cursor);
+        take_varint(&cursor); // the duration
+        take_varint(&cursor); // the distance to the checkpoint before
         if (take_byte(&cursor) & JFR_CHECKPOINT_FLUSH) {
             end = offset + record.size;
+            end_ns = cpool_reader__time(&reader->cpool, &(struct layout_field){ 0 }, ticks);
             reader->metadata_offset = metadata;
         }
     }
     reader->data_end = end;
+    reader->chunk.end_ns = MAX(reader->chunk.start_ns, MIN(reader->chunk.end_ns, end_ns));
     return err;
+}
+
+int jfr_reader__next(struct jfr_reader *reader, struct jfr_chunk *chunk, struct error *error)
+{
+    if (reader->is_cut)
+        return 0;
+    uint64_t offset = reader->chunk.offset + reader->chunk.size;
+    input__release(reader->input, offset);
+    struct jfr_header header;
+    ssize_t size = read_header(reader, offset, &header, error);
+    if (size < 0)
+        return (int)size;
+
+    bool is_chunk = size && memcmp(header.magic, JFR_MAGIC, MIN(size, 4)) == 0;
+    if (is_chunk && size == sizeof(header)) {
+        int err = take_header(reader, offset, &header, error);
+        if (err > 0 && reader->is_cut && (err = keep_whole_flushes(reader, error)) == 0)
+            err = 1;
+        *chunk = reader->chunk;
+        return err;
+    }
+    if (offset == 0)
+        return refuse(reader, 0,
+                      !size      ? "it is empty"
+                      : is_chunk ? "it ends within its first header"
+                                 : "this is not a JFR recording",
+                      error);
+    if (is_chunk || input__is_cut(reader->input))
+        warn(reader, offset, "the recording is cut short after this chunk");
+    else if (size && !reader->chunk.growing)
+        warn(reader, offset,
+             "what follows is no chunk, and is left out; the file was still being written, or is damaged");
+    return 0;
 }
 
 static const struct layout *event_layout(const struct jfr_reader *reader, uint64_t type)
@@ -411,12 +417,11 @@ static void report_unread(const struct jfr_reader *reader)
 static int read_chunk(struct jfr_reader *reader, const struct event_sink *sink, struct error *error)
 {
     reader->window.size = 0;
-    int err = reader->is_cut ? keep_whole_flushes(reader, error) : 0;
     // A chunk that was never flushed has nothing but its header.
-    if (err < 0 || reader->data_end <= reader->chunk.offset + sizeof(struct jfr_header))
-        return err;
+    if (reader->data_end <= reader->chunk.offset + sizeof(struct jfr_header))
+        return 0;
 
-    err = read_metadata(reader, error);
+    int err = read_metadata(reader, error);
     if (err == 0 && (sink || reader->cpool.is_async_profiler)) {
         err = scan_records(reader, error);
         if (err == 0)
