@@ -207,7 +207,7 @@ def test_anything_else_gets_its_cause_and_leaves_the_output_alone(path, tmp_path
         ("-o out.svg", 2, "use .html, .collapsed, .pb.gz or .txt"),
         ("-o /dev/full --format=html", 1, "No space left on device"),
         ("-I *Cart*", 2, "leave out the leading *"),
-        ("--from 14:05", 2, "needs its date"),
+        ("--from 14:65", 2, "not a time of day"),
         ("--from 5 --to 2", 2, "later than --from"),
         ("--state blocked", 2, "running, sleeping"),
         ("missing.jfr", 1, "cannot read missing.jfr: No such file"),

@@ -16,10 +16,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char path[32];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 
-    // The last byte of a chunk's header that no reader looks at chooses what to do.
+    // Two bytes of a chunk's header that no reader looks at choose what to do.
     unsigned choice = size > 66 ? data[66] : 0;
     struct report_options options = { .format = choice % FORMAT_COUNT, .threads = choice & 4, .idle = choice & 8 };
     options.compare = choice & 16 && options.format != FORMAT_PPROF;
+    unsigned view = size > 65 ? data[65] : 0;
+    options.signatures = view & 1;
+    if (options.format == FORMAT_TEXT) {
+        options.by = view / 2 % GROUPING_COUNT;
+        options.tree = !options.compare && view & 8;
+        options.callers = !options.compare && view & 16 ? "run" : NULL;
+        options.min_share = 2;
+    }
     report_run(&options, (char *[]){ path, path }, 1 + options.compare, "/dev/null", &(struct error){ 0 });
     filter__free(&options.filter);
     return 0;

@@ -123,6 +123,8 @@ static void quantity(struct text text)
     if (parse_count(text.first, 1, 1000000, &number, &error) == 0)
         require(number >= 1 && number <= 1000000);
     parse_date(text.first, &number, &error);
+    if (parse_time_of_day(text.first, 1ULL << 60, &number, &error) == 0)
+        require(number >= 1ULL << 60);
     // What weft prints, it takes.
     if (parse_time(text.first, 1000, &number, &error) == 0 && number < 1ULL << 62)
         require(parse_time(format_time(number).text, 0, &again, &error) == 0);

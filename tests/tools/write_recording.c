@@ -44,7 +44,7 @@ static const struct type *java_type(const char *name)
                             strncmp(name, "java/", 5) == 0 ? TYPE_BOOTSTRAP : TYPE_APPLICATION);
 }
 
-// LIBRARY!SYMBOL[@ADDRESS], or CLASS.METHOD[:LINE[:KIND]].
+// LIBRARY!SYMBOL[@ADDRESS], or CLASS.METHOD[DESCRIPTOR][:LINE[:KIND]]. A descriptor has | for each semicolon.
 static const struct frame *frame(char *word)
 {
     char *head = strsep(&word, "!");
@@ -56,10 +56,14 @@ static const struct frame *frame(char *word)
                                          strcmp(head, LIBRARY_KERNEL) == 0 ? FRAME_KERNEL : kind);
     }
     const struct type *type = java_type(strsep(&head, "."));
-    const struct symbol *name = dictionary__text(dict, strsep(&head, ":"));
+    char *method = strsep(&head, ":"), *descriptor = strchrnul(method, '(');
+    const struct symbol *name = dictionary__symbol(dict, method, descriptor - method);
+    for (char *bar; (bar = strchr(descriptor, '|'));)
+        *bar = ';';
     uint32_t line = head ? strtoul(strsep(&head, ":"), NULL, 10) : 0;
-    return dictionary__frame(dict, dictionary__method(dict, type, name, dictionary__text(dict, "()V")),
-                             head ? strtoul(head, NULL, 10) : FRAME_COMPILED, line, line / 2);
+    return dictionary__frame(
+        dict, dictionary__method(dict, type, name, dictionary__text(dict, *descriptor ? descriptor : "()V")),
+        head ? strtoul(head, NULL, 10) : FRAME_COMPILED, line, line / 2);
 }
 
 // Frames separated by semicolons, the outermost first.

@@ -27,6 +27,9 @@
 #define array__each(item, array) \
     for (__auto_type item = (array)->items; item && item < (array)->items + (array)->count; item++)
 
+// Of borrowed strings.
+typedef ARRAY(const char *) word_array;
+
 static inline void *array_with_room(void *items, size_t *capacity, size_t needed, size_t item_size)
 {
     if (items && needed <= *capacity)

@@ -33,6 +33,11 @@ static inline bool text_ends_with(const char *text, const char *suffix)
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
+static inline bool text_is_number(const char *text)
+{
+    return text[0] && !text[strspn(text, "0123456789")];
+}
+
 // What follows the last slash.
 static inline const char *text_base_name(const char *path)
 {

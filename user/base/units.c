@@ -171,6 +171,28 @@ int parse_date(const char *text, uint64_t *ns, struct error *error)
     return 0;
 }
 
+int parse_time_of_day(const char *text, uint64_t earliest_ns, uint64_t *ns, struct error *error)
+{
+    enum { DAY = 24 * 3600, MAX_LENGTH = 64 };
+    text = skip_spaces(text);
+    size_t digits = strspn(text, "0123456789");
+    if (!digits || text[digits] != ':')
+        return error__set(error, ENOMSG, "'%s' does not begin with a time of day such as 14:05", text);
+    // No zone's date is more than a day from that of UTC.
+    time_t earliest = (time_t)(earliest_ns / SECOND);
+    for (time_t day = earliest - DAY; day <= earliest + 2L * DAY && strlen(text) < MAX_LENGTH; day += DAY) {
+        char whole[2 * MAX_LENGTH];
+        size_t length = strftime(whole, MAX_LENGTH, "%F ", gmtime_r(&day, &(struct tm){ 0 }));
+        snprintf(whole + length, MAX_LENGTH, "%s", text);
+        uint64_t candidate_ns;
+        if (parse_date(whole, &candidate_ns, error) == 0 && candidate_ns >= earliest_ns) {
+            *ns = candidate_ns;
+            return 0;
+        }
+    }
+    return error__set(error, EINVAL, "'%s' is not a time of day; write it like 14:05, 14:05:30 or 13:05:30Z", text);
+}
+
 // Shows one decimal below 100, unless it would be ".0".
 static struct quantity scaled(uint64_t value, uint64_t scale, const char *unit)
 {

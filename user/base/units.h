@@ -16,6 +16,9 @@ int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, s
 // local unless a zone follows: an offset, Z, UTC, or the local zone's name. Returns -ENOMSG if `text` does not begin
 // with a date.
 int parse_date(const char *text, uint64_t *ns, struct error *error);
+// Parses the same without the date, as `14:05` or `14:05:00Z`, and gives the first such moment from `earliest_ns` on.
+// Returns -ENOMSG if `text` does not begin with hours and a colon.
+int parse_time_of_day(const char *text, uint64_t earliest_ns, uint64_t *ns, struct error *error);
 
 // Returned by value, so that a call can stand in an argument list: printf("%s", format_size(n).text).
 struct quantity {

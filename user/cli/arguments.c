@@ -25,6 +25,25 @@ void single_option(const char *option, const char **chosen, const char *text)
     *chosen = text;
 }
 
+void process_option(char *list, word_array *words)
+{
+    size_t before = words->count;
+    // `-p "$(pgrep java)"` has newlines, and pidof prints spaces.
+    for (const char *word; (word = strsep(&list, ", \t\r\n"));) {
+        if (word[0])
+            array__push(words, word);
+    }
+    if (words->count == before)
+        usage_error("-p is empty; give a pid or a main class");
+}
+
+pid_t sole_pid(const word_array *words)
+{
+    uint64_t pid = 0;
+    return words->count == 1 && parse_count(words->items[0], 1, INT32_MAX, &pid, &(struct error){ 0 }) == 0 ? (pid_t)pid
+                                                                                                            : 0;
+}
+
 uint64_t time_option(const char *option, const char *text, uint64_t bare_unit_ns)
 {
     struct error error;

@@ -15,8 +15,9 @@ enum { KEY_LAST = 256, KEY_UNTIL, KEY_POD, KEY_CONTAINER, KEY_REPOSITORY };
 
 static const struct argp_option options[] = {
     { "last", KEY_LAST, "TIME", 0, "Only the last TIME (default: everything)", 0 },
-    { "until", KEY_UNTIL, "WHEN", 0, "End at WHEN instead of now: '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z",
-      0 },
+    { "until", KEY_UNTIL, "WHEN", 0,
+      "End at WHEN instead of now: '5m ago', 14:30, '2026-01-31 14:30' or 2026-01-31T13:30:00Z", 0 },
+    { "pid", 'p', "PID|NAME[,...]", 0, "Only these processes, by pid, main class, jar or program", 0 },
     { "pod", KEY_POD, "NS/NAME", 0, "Only this pod; either name may have * and ?", 0 },
     { "container", KEY_CONTAINER, "ID|NAME", 0, "Only this container", 0 },
     { "repository", KEY_REPOSITORY, "DIR", 0, "The daemon's directory (default: " DEFAULT_REPOSITORY ")", 0 },
@@ -35,6 +36,8 @@ static uint64_t point_in_time_option(char *text)
     struct error error;
     uint64_t time_ns, now_ns = clock_read_ns(CLOCK_REALTIME), ago_ns = 0;
     int err = parse_date(text, &time_ns, &error);
+    if (err == -ENOMSG) // the last time that it was that late
+        err = parse_time_of_day(text, now_ns - 24 * 3600 * SECOND, &time_ns, &error);
     if (err == 0)
         return time_ns ? time_ns : 1; // 0 would mean now
     if (err != -ENOMSG)
@@ -43,8 +46,9 @@ static uint64_t point_in_time_option(char *text)
     if (text_ends_with(text, " ago"))
         text[strlen(text) - strlen(" ago")] = '\0';
     if (strcmp(text, "now") != 0 && (parse_time(text, 0, &ago_ns, &error) != 0 || ago_ns >= now_ns))
-        usage_error("--until: '%s' is not a point in time; write '5m ago', '2026-01-31 14:30' or 2026-01-31T13:30:00Z",
-                    text);
+        usage_error(
+            "--until: '%s' is not a point in time; write '5m ago', 14:30, '2026-01-31 14:30' or 2026-01-31T13:30:00Z",
+            text);
     return now_ns - ago_ns;
 }
 
@@ -58,6 +62,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         return 0;
     case KEY_UNTIL:
         dump->request.until_ns = point_in_time_option(value);
+        return 0;
+    case 'p':
+        process_option(value, &dump->selection.processes);
         return 0;
     case KEY_POD:
         single_option("--pod", &dump->selection.pod, value);
@@ -83,6 +90,7 @@ static const struct argp parser = {
     .parser = parse_option,
     .doc = "Extract one recording from the repository of weft daemon, which need not be running.\n\n"
            "  weft dump --last 10m -o host.jfr\n"
+           "  weft dump --last 10m -p Bootstrap -o tomcat-%t.jfr\n"
            "  weft dump --last 10m --pod shop/cart -o cart.jfr\n"
            "  weft dump --last 5m --until '2026-01-31 14:30' --container db -o db.jfr",
 };
@@ -117,12 +125,13 @@ int dump_main(int argc, char **argv)
         usage_error("%s", error.text);
     dump.request.selection = selection;
     struct output_spec spec;
-    int err = output_spec__open(&spec, dump.output, JFR_COMMIT_AT_END, &error);
+    int err = output_spec__open(&spec, dump.output, sole_pid(&dump.selection.processes), JFR_COMMIT_AT_END, &error);
     if (err == 0)
         err = write_dump(&dump.request, &spec, &error);
     if (err < 0)
         log_error("%s", error.text);
     output_spec__close(&spec);
     selection__free(selection);
+    array__free(&dump.selection.processes);
     return err < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

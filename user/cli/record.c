@@ -14,8 +14,6 @@
 #include "cli/record_options.h"
 #include "cli/signals.h"
 #include "cli/summary.h"
-#include "host/procfs.h"
-#include "host/program.h"
 #include "model/gaps.h"
 #include "recorder/lock_choice.h"
 
@@ -23,8 +21,6 @@
 
 struct run {
     struct record_options options;
-    pid_array pids;
-    struct selection *selection;
     struct child *child;
     struct output_spec spec;
     struct recorder *recorder;
@@ -33,25 +29,6 @@ struct run {
     bool asked_to_stop;
     int signal_to_forward; // a signal to forward to the command, or 0
 };
-
-static int find_processes(struct run *run, struct error *error)
-{
-    array__each (word, &run->options.processes) {
-        uint64_t number = 0;
-        pid_t pid = 0;
-        int err = strspn(*word, "0123456789") == strlen(*word) ? parse_count(*word, 1, INT32_MAX, &number, error)
-                                                               : program_find(*word, &pid, error);
-        if (err)
-            return err;
-        pid = number ? (pid_t)number : pid;
-        bool repeated = false;
-        array__each (earlier, &run->pids)
-            repeated |= *earlier == pid;
-        if (!repeated)
-            array__push(&run->pids, pid);
-    }
-    return 0;
-}
 
 static void read_signals(struct run *run)
 {
@@ -65,37 +42,34 @@ static void read_signals(struct run *run)
     }
 }
 
-static int add_targets(struct run *run, struct error *error)
+// For %p in the output's name; 0 unless there is one.
+static pid_t only_pid(const struct run *run)
 {
-    if (run->selection) {
-        recorder__select(run->recorder, selection__selector(run->selection));
-        return 0;
-    }
-    int err = run->child ? recorder__add_command(run->recorder, child__pid(run->child), error) : 0;
-    for (size_t i = 0; i < run->pids.count && !err; i++)
-        err = recorder__add(run->recorder, run->pids.items[i], error);
-    return err;
+    const struct targets *targets = &run->options.targets;
+    if (run->child)
+        return targets->selects ? 0 : child__pid(run->child);
+    return targets->pids.count == 1 ? targets->pids.items[0] : 0;
 }
 
 // Does everything that can fail up front, before the output's old content is touched.
 static int prepare(struct run *run, struct error *error)
 {
     const struct record_options *options = &run->options;
-    int err = find_processes(run, error);
-    if (!err && options->selects)
-        err = selection__new(&options->selection, &run->selection, error);
+    int err = targets__find(&run->options.targets, error);
     if (!err && options->command)
         err = child__new(options->command, &options->recorder.agent, strcmp(options->output, "-") == 0, &run->child,
                          error);
     // The output is opened before signals are blocked, so that Ctrl-C works while a FIFO waits for its reader.
     if (!err)
-        err = output_spec__open(&run->spec, options->output, JFR_COMMIT_EACH_FLUSH, error);
+        err = output_spec__open(&run->spec, options->output, only_pid(run), JFR_COMMIT_EACH_FLUSH, error);
     if (!err && (run->signals = signals_watch(run->child, error)) < 0)
         err = run->signals;
     if (!err)
         err = recorder__new(&options->recorder, &run->recorder, error);
     if (!err)
-        err = add_targets(run, error);
+        err = run->child && !options->targets.selects
+                  ? recorder__add_command(run->recorder, child__pid(run->child), error)
+                  : targets__add(&options->targets, run->recorder, error);
     if (!err)
         err = recorder__start(run->recorder, output_spec__take(&run->spec), run->signals, error);
     return err;
@@ -104,25 +78,22 @@ static int prepare(struct run *run, struct error *error)
 static void announce(const struct run *run)
 {
     struct buffer what = { 0 };
-    if (run->selection)
-        buffer__printf(&what, "%s", selection__description(run->selection));
-    else if (run->child)
+    targets__describe(&run->options.targets, &what);
+    if (!what.size)
         buffer__printf(&what, "%s (pid %d)", run->options.command[0], child__pid(run->child));
-    array__each (pid, &run->pids) {
-        SCOPED_FD process = procfs_open(*pid);
-        buffer__printf(&what, "%s%s (pid %d)", what.size ? ", " : "", program_name_of(process, NULL).text, *pid);
-    }
     uint64_t limit_ns = run->options.duration_ns;
     log_info("recording %s%s%s", buffer__text(&what), limit_ns ? " for " : "",
              limit_ns ? format_time(limit_ns).text : "");
     buffer__free(&what);
+    if (run->spec.kept_path)
+        log_info("until the report is written, the recording is in %s", run->spec.kept_path);
 }
 
 static bool targets_are_gone(struct run *run)
 {
     int status;
     bool command_exited = run->child && child__exited(run->child, &status);
-    if (run->selection)
+    if (run->options.targets.selection)
         return command_exited;
     uint64_t left = recorder__stats(run->recorder)->processes_now;
     // The message waits a few steps: the recorder may learn of an exit late, and the last processes of a pipeline may
@@ -165,10 +136,10 @@ static int record(struct run *run, uint64_t start_ns, struct error *error)
 static void open_last_gaps(struct run *run, int err)
 {
     const struct recorder_stats *stats = recorder__stats(run->recorder);
-    if (run->selection && !stats->processes) {
+    if (run->options.targets.selection && !stats->processes) {
         char *text = mem_format("no process was found in %s, so nothing was recorded; check the name, or name the "
                                 "processes with -p",
-                                selection__description(run->selection));
+                                selection__description(run->options.targets.selection));
         recorder__open_gap(run->recorder, "selection", AFFECTS_ALL, text);
         free(text);
     } else if (agent_request__any(&run->options.recorder.agent) && !stats->agents_connected && !stats->agents_failed) {
@@ -204,7 +175,9 @@ static int record_and_finish(struct run *run)
     bool is_complete = show_summary(recorder__stats(run->recorder), &run->options.recorder, elapsed_ns);
     recorder__free(run->recorder); // rendering a report needs the memory
     run->recorder = NULL;
-    if (!unfinished)
+    if (unfinished)
+        output_spec__abandon(&run->spec);
+    else
         unfinished = output_spec__finish(&run->spec, err ? &later : &error);
     signals_end_finishing();
 
@@ -270,9 +243,7 @@ int record_main(int argc, char **argv)
     recorder__free(run.recorder);
     output_spec__close(&run.spec);
     child__free(run.child);
-    selection__free(run.selection);
     file_close(&run.signals);
-    array__free(&run.pids);
-    array__free(&run.options.processes);
+    targets__free(&run.options.targets);
     return status;
 }

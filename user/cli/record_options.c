@@ -6,17 +6,10 @@
 #include "base/clock.h"
 #include "cli/arguments.h"
 #include "cli/events.h"
+#include "cli/habits.h"
 #include "cli/output_spec.h"
 
-enum { CGROUP = 0x100, CONTAINER, POD };
-
 static const struct argp_option options[] = {
-    { .doc = "Targets:", .group = 1 },
-    { "pid", 'p', "PID|NAME[,...]", 0, "Running processes, by pid, main class, jar or program", 0 },
-    { "host", 'a', NULL, 0, "Every process in weft's PID namespace and below", 0 },
-    { "cgroup", CGROUP, "PATH", 0, "The processes in and below a cgroup", 0 },
-    { "container", CONTAINER, "ID|NAME", 0, "The processes of a container", 0 },
-    { "pod", POD, "NAMESPACE/NAME", 0, "The processes of a pod", 0 },
     { .doc = "Recording:", .group = 2 },
     { "duration", 'd', "TIME", 0,
       "Stop after TIME, such as 30 or 1m30s; by default, on Ctrl-C or when the targets exit", 0 },
@@ -34,25 +27,12 @@ static const char documentation[] =
     "  weft record -a -F 19 -d 1m\v"
     "COMMAND and its children are recorded. It runs as the user who ran sudo, and weft exits with its status.";
 
-static void add_processes(struct record_options *chosen, char *list)
-{
-    size_t before = chosen->processes.count;
-    for (const char *word; (word = strsep(&list, PID_SEPARATORS));) {
-        if (word[0])
-            array__push(&chosen->processes, word);
-    }
-    if (chosen->processes.count == before)
-        usage_error("-p is empty; give a pid or a main class");
-}
-
 static void check(const struct record_options *chosen)
 {
     const struct recorder_options *recorder = &chosen->recorder;
-    if (!chosen->processes.count && !chosen->selects && !chosen->command)
+    if (!chosen->targets.processes.count && !chosen->targets.selects && !chosen->command)
         usage_error("nothing to record; give -p PID, -a, or a command after --");
-    if (chosen->processes.count && chosen->selects)
-        usage_error("-p does not go with -a, --cgroup, --container or --pod; give one kind of target");
-    if (chosen->processes.count && chosen->command)
+    if (chosen->targets.processes.count && chosen->command)
         usage_error("'%s' would be a command, which does not go with -p; separate pids by commas, and limit the time "
                     "with -d",
                     chosen->command[0]);
@@ -69,10 +49,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     struct record_options *chosen = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &chosen->recorder;
-        return 0;
-    case 'p':
-        add_processes(chosen, value);
+        state->child_inputs[0] = &chosen->targets;
+        state->child_inputs[1] = &chosen->recorder;
         return 0;
     case 'd':
         chosen->duration_ns = time_option("-d", value, SECOND);
@@ -86,32 +64,21 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         chosen->command = &state->argv[state->next - 1];
         state->next = state->argc;
         return 0;
-    case CGROUP:
-        single_option("--cgroup", &chosen->selection.cgroup, value);
-        break;
-    case CONTAINER:
-        single_option("--container", &chosen->selection.container, value);
-        break;
-    case POD:
-        single_option("--pod", &chosen->selection.pod, value);
-        break;
-    case 'a':
-        break;
     default:
         return ARGP_ERR_UNKNOWN;
     }
-    chosen->selects = true;
-    return 0;
 }
 
 struct record_options record_options__parse(int argc, char **argv)
 {
-    const struct argp_child children[] = { { .argp = &events_parser }, { 0 } };
+    const struct argp_child children[] = {
+        { .argp = &targets_parser }, { .argp = &events_parser }, { .argp = &recording_habits }, { 0 }
+    };
     const struct argp parser = { options, parse_option, "[-- COMMAND...]", documentation, .children = children };
     struct record_options chosen = { .recorder = recorder_defaults(), .output = DEFAULT_RECORDING };
     parse_arguments(&parser, argc, argv, &chosen);
     check(&chosen);
-    chosen.recorder.agent.from_start = chosen.command && !chosen.selects;
-    chosen.recorder.name_processes = chosen.selects || chosen.processes.count > 1;
+    chosen.recorder.agent.from_start = chosen.command && !chosen.targets.selects;
+    chosen.recorder.name_processes = targets__are_several(&chosen.targets);
     return chosen;
 }

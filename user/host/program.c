@@ -94,6 +94,11 @@ bool program_is_called(const char *name, const char *wanted)
     return text_ends_with(name, wanted) && (length == wanted_length || name[length - wanted_length - 1] == '.');
 }
 
+bool process_is_called(uint32_t pid, const char *name, const char *word)
+{
+    return text_is_number(word) ? strtoull(word, NULL, 10) == pid : program_is_called(name, word);
+}
+
 int program_find(const char *wanted, pid_t *pid, struct error *error)
 {
     enum { MAX_LISTED = 8 };

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -22,6 +23,9 @@ const char *program_java_main(const char *arguments, size_t size);
 
 // Returns whether the user's `wanted` matches `name`. A class matches without its package, and a jar without ".jar".
 bool program_is_called(const char *name, const char *wanted);
+
+// The same for a word of -p, which may also be a pid.
+bool process_is_called(uint32_t pid, const char *name, const char *word);
 
 // Finds the process that is called `wanted`. Fails unless there is exactly one.
 int program_find(const char *wanted, pid_t *pid, struct error *error);

@@ -31,7 +31,7 @@ struct jfr_reader {
 
     struct jfr_chunk chunk;
     uint64_t metadata_offset, data_end;
-    bool is_cut;
+    bool is_cut, is_foreign;
     ARRAY(struct record) checkpoints, settings;
     const struct layout *events[SMALL_IDS]; // by id: the types that become events
 
@@ -86,6 +86,11 @@ void jfr_reader__drop_addresses(struct jfr_reader *reader)
 void jfr_reader__watch_unread(struct jfr_reader *reader, struct unread_sink sink)
 {
     reader->unread = sink;
+}
+
+bool jfr_reader__is_foreign(const struct jfr_reader *reader)
+{
+    return reader->is_foreign;
 }
 
 const char *jfr_reader__warning(const struct jfr_reader *reader)
@@ -300,6 +305,7 @@ static int read_metadata(struct jfr_reader *reader, struct error *error)
         return damaged(reader, record.offset, fault, error);
 
     reader->cpool.is_weft = reader->cpool.metadata.by_known[JFR_SETTING];
+    reader->is_foreign = !reader->cpool.is_weft;
     reader->cpool.is_async_profiler = !reader->cpool.is_weft && reader->cpool.metadata.has_profiler_types;
     for (size_t type = 0; type < SMALL_IDS; type++)
         reader->events[type] = event_layout(reader, type);

@@ -52,5 +52,7 @@ int jfr_reader__events(struct jfr_reader *reader, struct event_sink sink, struct
 // Call this in place of jfr_reader__events for a chunk whose events are not wanted, since the chunk may have settings
 // that later chunks depend on.
 int jfr_reader__pass_over(struct jfr_reader *reader, struct error *error);
+// Whether another tool than weft wrote the chunk that was last read or passed over.
+bool jfr_reader__is_foreign(const struct jfr_reader *reader);
 // After the last chunk: a message that says what was left unread because the input is cut short, or NULL.
 const char *jfr_reader__warning(const struct jfr_reader *reader);

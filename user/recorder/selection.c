@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "host/cgroup.h"
+#include "host/program.h"
 
 #define MIN_ID_DIGITS 4
 #define KUBERNETES_PATTERN "abcdefghijklmnopqrstuvwxyz0123456789-.*?"
@@ -14,6 +15,7 @@ struct selection {
     struct selector selector;
     ARRAY(char *) cgroup_dirs; // one for each hierarchy that has the path
     char *container, *pod_namespace, *pod;
+    word_array processes;
     struct buffer description, cgroups;
 };
 
@@ -143,6 +145,9 @@ int selection__new(const struct selection_options *options, struct selection **r
         return err;
     }
 
+    selection->processes = options->processes;
+    array__each (word, &options->processes)
+        buffer__printf(&selection->description, "%s%s", word == options->processes.items ? "process " : " or ", *word);
     describe(&selection->description, "container", selection->container);
     describe(&selection->description, "pod", options->pod);
     describe(&selection->description, "cgroup", options->cgroup);
@@ -187,6 +192,9 @@ static const char *text_of(const struct symbol *symbol)
 
 bool selection__has_process(const struct selection *selection, const struct process_info *info)
 {
-    return has_names(selection, text_of(info->container_id), text_of(info->container), text_of(info->pod_namespace),
-                     text_of(info->pod));
+    bool is_listed = !selection->processes.count;
+    array__each (word, &selection->processes)
+        is_listed |= process_is_called(info->pid, text_of(info->name), *word);
+    return is_listed && has_names(selection, text_of(info->container_id), text_of(info->container),
+                                  text_of(info->pod_namespace), text_of(info->pod));
 }

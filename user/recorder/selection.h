@@ -9,6 +9,7 @@ struct selection_options {
     const char *cgroup;    // a directory under a cgroup mount, or a path as in /proc/PID/cgroup; with all below it
     const char *container; // a name, or the start of an id
     const char *pod;       // NAMESPACE/NAME. Names of pods and containers may have * and ?
+    word_array processes;  // pids and names, of which any may fit; borrowed. Only selection__has_process applies them.
 };
 
 struct selection;

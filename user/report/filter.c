@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "host/program.h"
 #include "model/process_name.h"
 
 enum { JUDGED = 1, WANTED = 2, INCLUDED = 2, EXCLUDED = 4 };
@@ -66,28 +67,24 @@ void filter__free(struct filter *filter)
     free_patterns(filter->includes.items, filter->includes.count);
     free_patterns(filter->excludes.items, filter->excludes.count);
     array__free(&filter->pids);
+    array__free(&filter->programs);
+    array__free(&filter->programs_seen);
     array__free(&filter->pods);
     array__free(&filter->threads);
     array__free(&filter->labels);
     map__free(&filter->verdicts);
 }
 
+static bool selects_processes(const struct filter *filter)
+{
+    return filter->pids.count || filter->programs.count || filter->pods.count;
+}
+
 bool filter__is_empty(const struct filter *filter)
 {
-    return !filter->from.is_set && !filter->to.is_set && !filter->pids.count && !filter->pods.count &&
-           !filter->threads.count && !filter->labels.count && !filter->states && !filter->min_duration_ns &&
-           !filter->includes.count && !filter->excludes.count;
-}
-
-static uint64_t moment_ns(struct time_spec moment, uint64_t origin_ns)
-{
-    return moment.is_absolute ? moment.ns : origin_ns + moment.ns;
-}
-
-struct period filter__period(const struct filter *filter, uint64_t origin_ns)
-{
-    return (struct period){ filter->from.is_set ? moment_ns(filter->from, origin_ns) : 0,
-                            filter->to.is_set ? moment_ns(filter->to, origin_ns) : UINT64_MAX };
+    return !filter->from.is_set && !filter->to.is_set && !selects_processes(filter) && !filter->threads.count &&
+           !filter->labels.count && !filter->states && !filter->min_duration_ns && !filter->includes.count &&
+           !filter->excludes.count;
 }
 
 static uint64_t recall(const struct filter *filter, const void *object)
@@ -107,11 +104,25 @@ static bool is_named(const char *pattern, const char *name)
     return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
 }
 
-static bool judge_process(const struct filter *filter, const struct process_info *info)
+static void note_program(struct filter *filter, const struct symbol *name)
 {
-    bool pid_fits = !filter->pids.count, pod_fits = !filter->pods.count;
+    array__each (known, &filter->programs_seen) {
+        if (*known == name)
+            return;
+    }
+    array__push(&filter->programs_seen, name);
+}
+
+static bool judge_process(struct filter *filter, const struct process_info *info)
+{
+    bool pid_fits = !filter->pids.count && !filter->programs.count, pod_fits = !filter->pods.count;
     array__each (pid, &filter->pids)
         pid_fits |= *pid == info->pid;
+    if (filter->programs.count && info->name) {
+        note_program(filter, info->name);
+        array__each (program, &filter->programs)
+            pid_fits |= program_is_called(info->name->text, *program);
+    }
     if (info->pod) {
         struct buffer full_name = { 0 };
         process_name__pod(&full_name, info);
@@ -124,8 +135,8 @@ static bool judge_process(const struct filter *filter, const struct process_info
 
 bool filter__wants_process(struct filter *filter, const struct process *process)
 {
-    if (!process || (!filter->pids.count && !filter->pods.count))
-        return !filter->pids.count && !filter->pods.count;
+    if (!process || !selects_processes(filter))
+        return !selects_processes(filter);
     uint64_t verdict = recall(filter, process);
     return (verdict ? verdict : remember(filter, process, judge_process(filter, &process->info) * WANTED)) & WANTED;
 }

@@ -13,6 +13,7 @@
 struct time_spec {
     bool is_set, is_absolute; // else it counts from the recording's start
     uint64_t ns;
+    const char *time_of_day; // if not NULL, this text stands for `ns`, and the recording gives its date
 };
 
 struct period {
@@ -33,13 +34,16 @@ struct label_pattern {
 struct filter {
     struct time_spec from, to;
     ARRAY(uint32_t) pids;
+    word_array programs;                // main classes, jars or programs; these and `pids` are one list
     ARRAY(const char *) pods, threads;  // shell patterns; for a thread also its tid
     ARRAY(struct label_pattern) labels; // each key that is listed must match one of its patterns
     unsigned states;                    // a bit for each thread_state
     uint64_t min_duration_ns;
     ARRAY(struct pattern *) includes, excludes;
 
-    struct map verdicts; // cached results, by the address of an interned object
+    uint64_t input_end_ns;                      // see filter__measure_input; 0 if unknown
+    ARRAY(const struct symbol *) programs_seen; // the names of the processes that were asked about, each once
+    struct map verdicts;                        // cached results, by the address of an interned object
 };
 
 int filter__add_pattern(struct filter *filter, bool include, const char *text, struct error *error);
@@ -52,6 +56,11 @@ static inline bool filter__divides_sites(const struct filter *filter)
 }
 
 bool filter__is_empty(const struct filter *filter);
+// Call it with a recording before filter__period. If a time of day needs a date, this finds out when the recording
+// ends, unless it comes through a pipe.
+void filter__measure_input(struct filter *filter, int fd);
+// Call it after the last event. Warns of names that no process had, and of times of day far outside the recording.
+void filter__warn_of_misses(const struct filter *filter, uint64_t origin_ns);
 struct period filter__period(const struct filter *filter, uint64_t origin_ns);
 bool filter__wants_process(struct filter *filter, const struct process *process);
 // Applies every filter but the time range. `detail` is the frame that the report adds to the event's stack, or NULL.

@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "model/process_name.h"
+#include "report/signatures.h"
 
 enum frame_category frame_category(const struct frame *frame)
 {
@@ -104,6 +105,8 @@ const struct symbol *frame_names__make(struct frame_names *naming, const struct 
     append_name(&name, frame, naming->stable);
     if (!name.size)
         buffer__printf(&name, "[unknown]");
+    if (naming->signatures && frame__is_java(frame))
+        append_parameters(&name, frame->method->descriptor->text);
     if (naming->lines && frame->line)
         buffer__printf(&name, ":%u", frame->line);
     if (naming->annotate && (frame__is_java(frame) || frame->kind == FRAME_KERNEL))

@@ -33,6 +33,7 @@ enum frame_category frame_category(const struct frame *frame);
 struct frame_names {
     struct dictionary *dict; // is never swept, so its ids are dense
     bool lines;              // pkg/Class.method:12
+    bool signatures;         // pkg/Class.method(int, String)
     bool annotate;           // _[j], _[i] and _[k], by which flamegraph.pl colours
     bool stable;             // without the parts that differ from run to run, for comparisons
     ARRAY(const struct symbol *) by_id;

@@ -331,7 +331,9 @@ void write_html(FILE *out, struct report *report, const struct series *chosen)
 {
     struct page page = { .out = out,
                          .report = report,
-                         .naming = { .dict = report->dict, .stable = report->options->compare } };
+                         .naming = { .dict = report->dict,
+                                     .signatures = report->options->signatures,
+                                     .stable = report->options->compare } };
     const char *rest = put_template(&page, page_html, "/* STYLE */");
     fputs(page_css, out);
     rest = put_template(&page, rest, "/* DATA */");

@@ -169,7 +169,9 @@ static size_t put_head(struct pprof *pprof, const struct report *report, const s
 
 void write_pprof(FILE *out, struct report *report, const struct series *chosen)
 {
-    struct pprof pprof = { .out = out, .stream.dict = report->dict, .naming.dict = report->dict };
+    struct pprof pprof = { .out = out,
+                           .stream.dict = report->dict,
+                           .naming = { .dict = report->dict, .signatures = report->options->signatures } };
     if (deflateInit2(&pprof.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
         abort();
     size_t value_count = put_head(&pprof, report, chosen);

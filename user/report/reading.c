@@ -12,8 +12,16 @@
 #include "report/collapsed_input.h"
 #include "report/other_formats.h"
 
-static void note_chunk(struct report *report, const struct jfr_chunk *chunk)
+static void set_period(struct report *report, const struct jfr_chunk *chunk)
 {
+    if (!report->origin_ns)
+        report->origin_ns = chunk->start_ns;
+    report->period = filter__period(&report->options->filter, report->origin_ns);
+}
+
+void report__begin_chunk(struct report *report, const struct jfr_chunk *chunk)
+{
+    set_period(report, chunk);
     uint64_t from = MAX(chunk->start_ns, report->period.from_ns), to = MIN(chunk->end_ns, report->period.to_ns);
     struct report_side *side = &report->sides[report->side];
     report__start_timeline(report, from);
@@ -67,13 +75,11 @@ static bool may_have_waits(const struct report *report, const struct jfr_chunk *
 static int read_chunk(struct report *report, struct jfr_reader *reader, const struct jfr_chunk *chunk,
                       struct error *error)
 {
-    if (!report->origin_ns)
-        report->origin_ns = chunk->start_ns;
-    report->period = filter__period(&report->options->filter, report->origin_ns);
+    set_period(report, chunk);
     // An event may be written a little after it happened, into the next chunk.
     if (chunk->end_ns >= report->period.from_ns &&
         chunk->start_ns - MIN(2 * SECOND, chunk->start_ns) <= report->period.to_ns) {
-        note_chunk(report, chunk);
+        report__begin_chunk(report, chunk);
         jfr_reader__skim(reader, unused_kinds(report));
         return jfr_reader__events(reader, (struct event_sink){ report__take, report }, error);
     }
@@ -134,6 +140,10 @@ int report__read(struct report *report, int fd, const char *name, struct error *
     // kernel in between.
     mallopt(M_TRIM_THRESHOLD, 16 * MIB);
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    if (!report->origin_ns) {
+        report->options->filter.input_end_ns = 0;
+        filter__measure_input(&report->options->filter, fd);
+    }
     struct input *input;
     int err = input__open(fd, name, &input, error);
     if (err < 0)

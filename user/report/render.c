@@ -8,6 +8,7 @@
 #include "base/out_file.h"
 #include "report/formats.h"
 #include "report/phrases.h"
+#include "report/tree_text.h"
 
 static const struct format {
     const char *name;
@@ -80,15 +81,27 @@ static void warn_of_omissions(const struct report *report, const char *kind)
     buffer__free(&text);
 }
 
+static bool has_own_text(const struct report_options *options)
+{
+    return options->format == FORMAT_TEXT && !options->compare && (options->tree || options->callers || options->by);
+}
+
 static int write_report(struct report *report, struct out_file *output, struct error *error)
 {
     const struct report_options *options = report->options;
     const struct series *chosen = NULL;
+    filter__warn_of_misses(&options->filter, report->origin_ns);
+    if (options->signatures && (report->sides[0].has_text || report->sides[1].has_text))
+        return error__set(error, EINVAL, "--signatures needs recordings, since collapsed stacks have only names");
+    group_frames(report);
     int err = report__choose(report, &chosen, error);
+    if (err == 0 && options->callers)
+        err = choose_series_with_method(report, &chosen, error);
     if (err == 0 && options->compare && options->format == FORMAT_COLLAPSED)
         err = check_sides(report, chosen, error);
     // Text can say that there are no samples, and why: it has the losses.
-    if (err < 0 && (options->format != FORMAT_TEXT || options->kind || options->compare || report->is_filtered)) {
+    if (err < 0 && (options->format != FORMAT_TEXT || options->kind || options->compare || report->is_filtered ||
+                    has_own_text(options))) {
         warn_of_omissions(report, report->series.count ? options->kind : NULL);
         return err;
     }
@@ -99,15 +112,20 @@ static int write_report(struct report *report, struct out_file *output, struct e
     FILE *out = fopencookie(&stream, "w", (cookie_io_functions_t){ .write = write_stream });
     if (!out)
         return out_file__fail(output, -errno, error);
-    (options->compare && options->format == FORMAT_TEXT ? write_diff_text : formats[options->format].write)(out, report,
-                                                                                                            chosen);
+    if (has_own_text(options))
+        write_tree_text(out, report, chosen);
+    else if (options->compare && options->format == FORMAT_TEXT)
+        write_diff_text(out, report, chosen);
+    else
+        formats[options->format].write(out, report, chosen);
     fclose(out);
     if (stream.status < 0)
         return out_file__fail(output, stream.status, error);
     if ((err = out_file__commit(output, error)) < 0)
         return err;
 
-    if (chosen && report__has(report, FORMAT_ONE_SERIES) && !options->kind && report->series.count > 1) {
+    if (chosen && (report__has(report, FORMAT_ONE_SERIES) || has_own_text(options)) && !options->kind &&
+        report->series.count > 1) {
         char *others = report__kinds(report, chosen);
         log_info("wrote the %s events; there is also: %s (choose with -e)", chosen->name, others);
         free(others);

@@ -28,13 +28,23 @@ static void take_whole(void *context, const struct event *event);
 
 struct report *report__new(struct report_options *options)
 {
+    struct report *report = report__new_in(options, dictionary__new(1));
+    report->owns_dict = true;
+    return report;
+}
+
+struct report *report__new_in(struct report_options *options, struct dictionary *dict)
+{
     struct report *report = mem_new(struct report);
-    struct dictionary *dict = dictionary__new(1);
     const struct frame *marker = dictionary__marker(dict, "[no stack]");
     *report = (struct report){
         .options = options,
         .dict = dict,
-        .naming = { .dict = dict, .lines = options->lines, .annotate = options->annotate, .stable = options->compare },
+        .naming = { .dict = dict,
+                    .lines = options->lines,
+                    .annotate = options->annotate,
+                    .signatures = options->signatures,
+                    .stable = options->compare },
         .plain_naming.dict = dict,
         .leaks.dict = dict,
         .native.leaks.dict = dict,
@@ -77,7 +87,8 @@ void report__free(struct report *report)
     }
     map__free(&report->idle_stacks);
     shown_threads__free(&report->shown_threads);
-    dictionary__free(report->dict);
+    if (report->owns_dict)
+        dictionary__free(report->dict);
     free(report);
 }
 

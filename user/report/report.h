@@ -4,6 +4,7 @@
 
 #include "report/deadlocks.h"
 #include "report/filter.h"
+#include "report/grouping.h"
 #include "report/holders.h"
 #include "report/leaks.h"
 #include "report/long_waits.h"
@@ -13,6 +14,8 @@
 #include "report/safepoints.h"
 #include "report/series.h"
 #include "report/shown_threads.h"
+
+struct jfr_chunk;
 
 enum report_format { FORMAT_TEXT, FORMAT_HTML, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_COUNT };
 
@@ -33,8 +36,13 @@ struct report_options {
     enum report_format format;
     const char *kind; // or NULL
     bool threads, lines, annotate, idle;
-    bool compare; // two sets of recordings, before and after
-    size_t top;   // rows of a table; 0 for the usual
+    bool signatures;
+    enum grouping by;
+    bool tree;
+    const char *callers; // the method whose callers to show, or NULL
+    double min_share;    // of the rows of those trees, in percent
+    bool compare;        // two sets of recordings, before and after
+    size_t top;          // rows of a table; 0 for the usual
     struct filter filter;
 };
 
@@ -52,6 +60,7 @@ struct report_side {
 struct report {
     struct report_options *options;
     struct dictionary *dict;
+    bool owns_dict;
     struct frame_names naming; // as the options ask
     struct report_side sides[2];
     int side;
@@ -100,6 +109,8 @@ static inline const struct leaks *report__leaks(const struct report *report, con
 
 // `options` is borrowed.
 struct report *report__new(struct report_options *options);
+// The same with a borrowed dictionary, which is never swept, for events that have been read already.
+struct report *report__new_in(struct report_options *options, struct dictionary *dict);
 void report__free(struct report *report);
 
 // Adds a JFR recording or collapsed text, gzipped or not. `fd` is borrowed.
@@ -120,6 +131,8 @@ void report__take(void *context, const struct event *event);
 void report__add(struct report *report, const struct event *event);
 // The same for a line of collapsed text, whose count stands for the event's own count and weight.
 void report__add_count(struct report *report, const struct event *event, long double count);
+// Call it before a chunk's events.
+void report__begin_chunk(struct report *report, const struct jfr_chunk *chunk);
 // For what an input itself lacks, such as its end.
 PRINTF_LIKE(2) void report__add_gap(struct report *report, const char *format, ...);
 // Makes the timeline start no later than this: recordings may be named in any order.

@@ -234,3 +234,22 @@ method_array lines__methods(const line_array *lines, struct frame_names *naming,
     map__free(&positions);
     return methods;
 }
+
+static int by_total(const void *one, const void *other)
+{
+    const struct method_total *a = one, *b = other;
+    if (a->total[0] != b->total[0])
+        return a->total[0] < b->total[0] ? 1 : -1;
+    return strcmp(a->name->text, b->name->text);
+}
+
+static int by_self(const void *one, const void *other)
+{
+    const struct method_total *a = one, *b = other;
+    return a->self[0] == b->self[0] ? by_total(one, other) : a->self[0] < b->self[0] ? 1 : -1;
+}
+
+void methods__sort(method_array *methods, bool inclusive)
+{
+    qsort(methods->items, methods->count, sizeof(*methods->items), inclusive ? by_total : by_self);
+}

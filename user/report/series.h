@@ -90,5 +90,7 @@ struct method_total {
 };
 typedef ARRAY(struct method_total) method_array;
 
+// Sorts by the first side's self time, or its inclusive time, from the largest down.
+void methods__sort(method_array *methods, bool inclusive);
 // `self` goes to the innermost frame of code, or with `at_call_site` to the call site.
 method_array lines__methods(const line_array *lines, struct frame_names *naming, bool at_call_site);
