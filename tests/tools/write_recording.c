@@ -156,7 +156,8 @@ static void fill_details(struct event *event)
 // labels=KEY=VALUE;KEY=VALUE
 static struct event_context context(void)
 {
-    struct event_context result = { number("trace_hi", 0), number("trace_lo", 0), number("span", 0), NULL };
+    struct event_context result = { number("trace_hi", 0), number("trace_lo", 0), number("span", 0), NULL,
+                                    number("root_span", 0) };
     for (char *words = text("labels"); words;) {
         char *value = strsep(&words, ";"), *key = strsep(&value, "=");
         result.labels = dictionary__with_label(dict, result.labels, key, value ? value : "");

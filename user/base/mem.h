@@ -8,6 +8,7 @@
 #include "base/log.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define COMPARE(left, right) (((left) > (right)) - ((left) < (right))) // for qsort
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 #define KIB ((size_t)1 << 10)

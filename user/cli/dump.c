@@ -8,10 +8,11 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/output_spec.h"
+#include "cli/trace_options.h"
 #include "repository/chunks.h"
 #include "repository/dump.h"
 
-enum { KEY_LAST = 256, KEY_UNTIL, KEY_POD, KEY_CONTAINER, KEY_REPOSITORY };
+enum { KEY_LAST = 256, KEY_UNTIL, KEY_POD, KEY_CONTAINER, KEY_TRACE, KEY_SPAN, KEY_REPOSITORY };
 
 static const struct argp_option options[] = {
     { "last", KEY_LAST, "TIME", 0, "Only the last TIME (default: everything)", 0 },
@@ -20,6 +21,8 @@ static const struct argp_option options[] = {
     { "pid", 'p', "PID|NAME[,...]", 0, "Only these processes, by pid, main class, jar or program", 0 },
     { "pod", KEY_POD, "NS/NAME", 0, "Only this pod; either name may have * and ?", 0 },
     { "container", KEY_CONTAINER, "ID|NAME", 0, "Only this container", 0 },
+    { "trace", KEY_TRACE, "ID", 0, TRACE_HELP, 0 },
+    { "span", KEY_SPAN, "ID", 0, SPAN_HELP, 0 },
     { "repository", KEY_REPOSITORY, "DIR", 0, "The daemon's directory (default: " DEFAULT_REPOSITORY ")", 0 },
     { "output", 'o', "FILE", 0, OUTPUT_HELP, 0 },
     { 0 },
@@ -72,6 +75,12 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     case KEY_CONTAINER:
         single_option("--container", &dump->selection.container, value);
         return 0;
+    case KEY_TRACE:
+        trace_option(&dump->request.ids, value);
+        return 0;
+    case KEY_SPAN:
+        span_option(&dump->request.ids, value);
+        return 0;
     case KEY_REPOSITORY:
         dump->request.repository = value;
         return 0;
@@ -92,6 +101,7 @@ static const struct argp parser = {
            "  weft dump --last 10m -o host.jfr\n"
            "  weft dump --last 10m -p Bootstrap -o tomcat-%t.jfr\n"
            "  weft dump --last 10m --pod shop/cart -o cart.jfr\n"
+           "  weft dump --trace 4bf92f3577b34da6a3ce929d0e0e4736 -o slow.html\n"
            "  weft dump --last 5m --until '2026-01-31 14:30' --container db -o db.jfr",
 };
 
@@ -133,5 +143,6 @@ int dump_main(int argc, char **argv)
     output_spec__close(&spec);
     selection__free(selection);
     array__free(&dump.selection.processes);
+    trace_filter__free(&dump.request.ids);
     return err < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/habits.h"
 #include "cli/output_spec.h"
+#include "cli/trace_options.h"
 #include "report/excerpt.h"
 #include "report/render.h"
 #include "report/tree_text.h"
@@ -31,6 +32,8 @@ enum {
     KEY_POD,
     KEY_THREAD,
     KEY_LABEL,
+    KEY_TRACE,
+    KEY_SPAN,
     KEY_STATE,
     KEY_MIN_DURATION
 };
@@ -64,6 +67,8 @@ static const struct argp_option options[] = {
     { "thread", KEY_THREAD, "NAME|TID", 0, "Only this thread; * and ? are wildcards", 2 },
     { "label", KEY_LABEL, "KEY=VALUE", 0,
       "Only events with this label; * and ? are wildcards in VALUE. Different keys must all match", 2 },
+    { "trace", KEY_TRACE, "ID", 0, TRACE_HELP, 2 },
+    { "span", KEY_SPAN, "ID", 0, SPAN_HELP, 2 },
     { "state", KEY_STATE, "STATE,...", 0,
       "Only running, sleeping, disk, preempted, throttled or stopped (at a safepoint); for virtual threads also "
       "parked, socket, monitor or no-carrier",
@@ -180,6 +185,12 @@ static error_t parse_filter(int key, char *value, struct filter *filter)
         return 0;
     case KEY_LABEL:
         array__push(&filter->labels, label_option(value));
+        return 0;
+    case KEY_TRACE:
+        trace_option(&filter->ids, value);
+        return 0;
+    case KEY_SPAN:
+        span_option(&filter->ids, value);
         return 0;
     case KEY_STATE:
         for (char *word; (word = strsep(&value, ","));)

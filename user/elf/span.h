@@ -27,5 +27,3 @@ static inline bool span__has(struct span span, uint64_t address)
         }                                             \
         low_;                                         \
     })
-
-#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))

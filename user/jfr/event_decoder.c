@@ -47,6 +47,8 @@ static void store_context(struct cpool_reader *cpool, const struct layout *layou
         context->trace_id_hi = values[CONTEXT_TRACE_ID_HI].number;
     if (fields[CONTEXT_TRACE_ID_LO])
         context->trace_id_lo = values[CONTEXT_TRACE_ID_LO].number;
+    if (fields[CONTEXT_ROOT_SPAN_ID])
+        context->root_span_id = values[CONTEXT_ROOT_SPAN_ID].number;
     if (fields[CONTEXT_LABELS])
         context->labels = cpool_reader__labels(cpool, fields[CONTEXT_LABELS]->type, values[CONTEXT_LABELS].number);
 }

@@ -318,6 +318,7 @@ const struct jfr_field jfr_context_fields[CONTEXT_FIELD_COUNT] = {
     [CONTEXT_TRACE_ID_HI] = { "traceIdHi", "Trace Id, High Half", .type = JFR_LONG },
     [CONTEXT_TRACE_ID_LO] = { "traceIdLo", "Trace Id, Low Half", .type = JFR_LONG },
     [CONTEXT_LABELS] = { "labels", "Labels", .type = JFR_SYMBOL },
+    [CONTEXT_ROOT_SPAN_ID] = { "localRootSpanId", "Local Root Span Id", .type = JFR_LONG },
 };
 
 const struct jfr_field jfr_appendix_fields[2] = { APPENDIX };

@@ -147,7 +147,14 @@ extern const struct jfr_type jfr_types[JFR_TYPE_COUNT];
 // type that has a stack, which is where Grafana's parser looks for them. Any other recording pays nothing for them, and
 // puts a weft.Context record with these fields right before each event that has a context after all. A recording cannot
 // change its form midway, because Mission Control takes an event type with other fields for another type.
-enum { CONTEXT_SPAN_ID, CONTEXT_TRACE_ID_HI, CONTEXT_TRACE_ID_LO, CONTEXT_LABELS, CONTEXT_FIELD_COUNT };
+enum {
+    CONTEXT_SPAN_ID,
+    CONTEXT_TRACE_ID_HI,
+    CONTEXT_TRACE_ID_LO,
+    CONTEXT_LABELS,
+    CONTEXT_ROOT_SPAN_ID,
+    CONTEXT_FIELD_COUNT
+};
 extern const struct jfr_field jfr_context_fields[CONTEXT_FIELD_COUNT];
 
 // async-profiler's converter takes whatever follows the fields that it knows for the next record. So added fields

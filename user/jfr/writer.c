@@ -122,6 +122,7 @@ static void put_context(struct jfr_writer *writer, const struct event_context *c
     put_varint(out, context->trace_id_hi);
     put_varint(out, context->trace_id_lo);
     put_varint(out, constants__symbol(&writer->constants, context->labels ? context->labels->text : NULL));
+    put_varint(out, context->root_span_id);
 }
 
 static void put_record(struct jfr_writer *writer, enum jfr_type_id type, const struct jfr_record *record)

@@ -76,6 +76,16 @@ const struct label_set *dictionary__parse_labels(struct dictionary *dict, const 
     return finish(&builder, dict);
 }
 
+const struct label_set *dictionary__span_labels(struct dictionary *dict, const char *span_name, const char *endpoint)
+{
+    struct label_builder builder = { 0 };
+    if (span_name[0])
+        set_label(&builder, dict, LABEL_SPAN_NAME, strlen(LABEL_SPAN_NAME), span_name, strlen(span_name));
+    if (endpoint[0])
+        set_label(&builder, dict, LABEL_ENDPOINT, strlen(LABEL_ENDPOINT), endpoint, strlen(endpoint));
+    return finish(&builder, dict);
+}
+
 const struct symbol *label_set__find(const struct label_set *labels, const char *key)
 {
     for (size_t i = 0; labels && i < labels->count; i++) {

@@ -11,7 +11,13 @@ struct event_context {
     // OpenTelemetry's ids: 16 hexadecimal digits read as one number. `trace_id_hi` is the first half of the trace id.
     uint64_t trace_id_hi, trace_id_lo, span_id;
     const struct label_set *labels;
+    uint64_t root_span_id; // of the local root: the outermost span of the trace in this process
 };
+
+static inline bool event_context__has_trace(const struct event_context *context)
+{
+    return context->trace_id_hi | context->trace_id_lo;
+}
 
 static inline bool event_context__is_set(const struct event_context *context)
 {
@@ -30,5 +36,12 @@ const struct label_set *dictionary__with_label(struct dictionary *dict, const st
                                                const char *value);
 // The set that has `text` as its label_set.text. Ignores lines without an =, and returns NULL if no label is left.
 const struct label_set *dictionary__parse_labels(struct dictionary *dict, const char *text);
+
+// The labels that hold the names of the current span and of the local root.
+#define LABEL_SPAN_NAME "span_name"
+#define LABEL_ENDPOINT "endpoint"
+// A set of those two. A name that is empty is left out.
+const struct label_set *dictionary__span_labels(struct dictionary *dict, const char *span_name, const char *endpoint);
+
 // Returns the value of `key`, or NULL. `labels` may be NULL.
 const struct symbol *label_set__find(const struct label_set *labels, const char *key);

@@ -72,6 +72,7 @@ void filter__free(struct filter *filter)
     array__free(&filter->pods);
     array__free(&filter->threads);
     array__free(&filter->labels);
+    trace_filter__free(&filter->ids);
     map__free(&filter->verdicts);
 }
 
@@ -84,7 +85,7 @@ bool filter__is_empty(const struct filter *filter)
 {
     return !filter->from.is_set && !filter->to.is_set && !selects_processes(filter) && !filter->threads.count &&
            !filter->labels.count && !filter->states && !filter->min_duration_ns && !filter->includes.count &&
-           !filter->excludes.count;
+           !filter->excludes.count && trace_filter__is_empty(&filter->ids);
 }
 
 static uint64_t recall(const struct filter *filter, const void *object)
@@ -231,7 +232,7 @@ bool filter__wants(struct filter *filter, struct frame_names *naming, const stru
         return false;
     if (event_kinds[event->kind].class == EVENT_CLASS_WAIT && event->duration_ns < filter->min_duration_ns)
         return false;
-    return filter__wants_process(filter, event->process) &&
+    return trace_filter__wants(&filter->ids, &event->context) && filter__wants_process(filter, event->process) &&
            (!filter->threads.count || wants_thread(filter, event->thread)) &&
            (!filter->labels.count || wants_labels(filter, event->context.labels)) &&
            (filter->includes.count + filter->excludes.count == 0 || wants_names(filter, naming, event, detail));

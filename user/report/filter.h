@@ -1,5 +1,5 @@
-// The filters of a report: by time, process, pod, thread, label, state, duration and frame. A zeroed filter lets every
-// event pass.
+// The filters of a report: by time, process, pod, thread, label, trace, state, duration and frame. A zeroed filter lets
+// every event pass.
 #pragma once
 
 #include <regex.h>
@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "model/event.h"
+#include "model/trace_ids.h"
 #include "report/frame_names.h"
 
 // The time that was given to --from or --to.
@@ -37,7 +38,8 @@ struct filter {
     word_array programs;                // main classes, jars or programs; these and `pids` are one list
     ARRAY(const char *) pods, threads;  // shell patterns; for a thread also its tid
     ARRAY(struct label_pattern) labels; // each key that is listed must match one of its patterns
-    unsigned states;                    // a bit for each thread_state
+    struct trace_filter ids;
+    unsigned states; // a bit for each thread_state
     uint64_t min_duration_ns;
     ARRAY(struct pattern *) includes, excludes;
 
@@ -52,7 +54,7 @@ void filter__free(struct filter *filter);
 // Whether it selects among the objects of one allocation site, whose totals over time then do not apply.
 static inline bool filter__divides_sites(const struct filter *filter)
 {
-    return filter->threads.count || filter->labels.count;
+    return filter->threads.count || filter->labels.count || !trace_filter__is_empty(&filter->ids);
 }
 
 bool filter__is_empty(const struct filter *filter);

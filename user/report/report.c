@@ -74,6 +74,7 @@ void report__free(struct report *report)
     leaks__free(&report->leaks);
     native_leaks__free(&report->native);
     memory_use__free(&report->memory);
+    requests__free(&report->requests);
     holders__free(&report->holders);
     deadlocks__free(&report->deadlocks);
     long_waits__free(&report->long_waits);
@@ -386,6 +387,8 @@ static void take_whole(void *context, const struct event *event)
         event = &part;
     }
 
+    if (has_tables(report) && event_context__is_set(&event->context))
+        requests__add(&report->requests, report->dict, event);
     if (event_kind_has(event->kind, KIND_NATIVE)) {
         native_leaks__add(&report->native, event, stack_of(report, event), report->chunks);
         if (event_kind_is_additive(event->kind))
@@ -401,6 +404,12 @@ static void take_whole(void *context, const struct event *event)
 void report__take(void *context, const struct event *event)
 {
     struct report *report = context;
+    if (event_context__has_trace(&event->context)) {
+        report->has_trace_ids = true;
+        report->has_wanted_id |= trace_filter__wants(&report->options->filter.ids, &event->context);
+    }
+    if (has_tables(report))
+        requests__observe(&report->requests, event);
     // The holder of a lock matters even if the filters select only the threads that wait for it.
     if (has_tables(report) && event_kind_has(event->kind, KIND_SHOWS_HOLDER))
         holders__observe(&report->holders, event);
@@ -463,6 +472,7 @@ void report__end_side(struct report *report)
 {
     long_waits__flush(&report->long_waits);
     holders__join(&report->holders);
+    requests__finish(&report->requests, report->dict);
     bool of_whole_sites = !filter__divides_sites(&report->options->filter);
     leaks__judge(&report->leaks, of_whole_sites);
     add_survivors(report, &report->leaks, EVENT_LIVE);
@@ -506,6 +516,9 @@ int report__choose(const struct report *report, const struct series **result, st
             return 0;
         }
     }
+    const struct trace_filter *ids = &report->options->filter.ids;
+    if (!report->series.count && report->filtered_out && !trace_filter__is_empty(ids) && !report->has_wanted_id)
+        return error__set(error, ENODATA, "%s", trace_filter__advice(ids, report->has_trace_ids));
     if (!report->series.count && report->filtered_out)
         return error__set(error, ENODATA, "none of the %s events passes the filters; loosen them",
                           format_count(report->filtered_out).text);

@@ -11,6 +11,7 @@
 #include "report/memory_use.h"
 #include "report/native_leaks.h"
 #include "report/omissions.h"
+#include "report/requests.h"
 #include "report/safepoints.h"
 #include "report/series.h"
 #include "report/shown_threads.h"
@@ -77,6 +78,7 @@ struct report {
     struct safepoint_totals safepoints;
     uint64_t peak_rss, peak_heap;
     struct memory_use memory;
+    struct requests requests;
     uint64_t slots_start_ns, slot_ns; // of the page's timeline
     uint32_t slot_count;
 
@@ -91,7 +93,7 @@ struct report {
     struct shown_threads shown_threads;
     const struct stack *no_stack;
     uint64_t origin_ns, chunks, filtered_out;
-    bool is_filtered;
+    bool is_filtered, has_trace_ids, has_wanted_id;
 };
 
 static inline bool report__has(const struct report *report, enum report_format_flag flag)

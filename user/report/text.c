@@ -7,6 +7,7 @@
 #include "report/pools.h"
 #include "report/printer.h"
 #include "report/ranking.h"
+#include "report/requests_text.h"
 
 #define DEFAULT_TOP 10
 // A stack is shortened to this many of the innermost frames of each run of Java or other code, and to ALL_FRAMES in
@@ -378,6 +379,8 @@ void write_text(FILE *out, struct report *report, const struct series *chosen)
     size_t top = report->options->top ? report->options->top : DEFAULT_TOP;
     struct text text = { .printer.out = out, .report = report, .top = top, .few = (top + 1) / 2 };
     print_overview(&text);
+    if (!report->options->kind)
+        requests__print(&report->requests, &text.printer, report->options->top ? top : DEFAULT_REQUEST_ROWS);
     array__each (series, &report->series) {
         if (!report->options->kind || *series == chosen || series__is_called(*series, report->options->kind))
             print_section(&text, *series);

@@ -15,6 +15,7 @@
 #include "base/units.h"
 #include "model/gaps.h"
 #include "repository/chunks.h"
+#include "repository/trace_search.h"
 
 #define MAX_HINTS 8
 #define MAX_SEAM (100 * MILLISECOND) // between two chunks that count as adjoining
@@ -31,6 +32,7 @@ struct dump {
     struct dump_summary *summary;
     int dir;
     uint64_t from_ns, until_ns;
+    struct trace_search traces; // if it has `ids`
 
     struct dictionary *dict;
     struct map verdicts;        // the address of each process of this chunk -> enum verdict
@@ -85,6 +87,8 @@ static bool is_wanted(struct dump *dump, struct event *event)
 {
     if (event__lasts_for_chunk(event) && event->time_ns < dump->from_ns)
         event->time_ns = dump->from_ns;
+    if (dump->traces.ids && !trace_search__wants(&dump->traces, event))
+        return false;
     return event__clip(event, dump->from_ns, dump->until_ns) && (!event->process || is_selected(dump, event->process));
 }
 
@@ -231,6 +235,21 @@ static uint64_t newest_moment(const struct dump *dump, const chunk_starts *start
     return 0;
 }
 
+// Narrows the time range to that of the traces.
+static int find_traces(struct dump *dump, const chunk_starts *starts, struct error *error)
+{
+    struct trace_search *search = &dump->traces;
+    *search = (struct trace_search){ .ids = &dump->request->ids, .from_ns = dump->from_ns, .until_ns = dump->until_ns };
+    if (trace_search__run(search, dump->dir, starts) < 0)
+        return error__set(error, EACCES, "cannot read the repository %s: %m; run as root", dump->request->repository);
+    if (!search->end_ns)
+        return error__set(error, ENODATA, "%s: %s", dump->request->repository,
+                          trace_filter__advice(search->ids, search->has_any_id));
+    dump->from_ns = MAX(dump->from_ns, search->start_ns);
+    dump->until_ns = MIN(dump->until_ns, search->end_ns);
+    return 0;
+}
+
 static int scan(struct dump *dump, const chunk_starts *starts, struct error *error)
 {
     const struct dump_request *request = dump->request;
@@ -240,6 +259,10 @@ static int scan(struct dump *dump, const chunk_starts *starts, struct error *err
     dump->from_ns = request->length_ns && request->length_ns < until_ns ? until_ns - request->length_ns : 0;
     // Both passes must see the same, although the newest chunk grows meanwhile.
     dump->until_ns = until_ns < newest_ns || !newest_ns ? until_ns : newest_ns;
+    bool has_that_time = newest_ns && newest_ns >= dump->from_ns && dump->until_ns >= starts->items[0];
+    int unfound = has_that_time && !trace_filter__is_empty(&request->ids) ? find_traces(dump, starts, error) : 0;
+    if (unfound)
+        return unfound;
 
     size_t i = 0;
     for (; i < starts->count && starts->items[i] < dump->until_ns; i++) {
@@ -353,6 +376,7 @@ int dump_write(const struct dump_request *request, struct chunk_sink *chunk_sink
     array__free(&dump.spans);
     array__free(&dump.later_chunks);
     map__free(&dump.verdicts);
+    trace_search__free(&dump.traces);
     map__free(&dump.final_snapshots);
     array__free(&starts);
     return err;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jfr/chunk_sink.h"
+#include "model/trace_ids.h"
 #include "recorder/selection.h"
 
 struct dump_request {
@@ -9,6 +10,7 @@ struct dump_request {
     uint64_t until_ns;  // since 1970; 0 for now
     uint64_t length_ns; // 0 for the whole repository
     const struct selection *selection;
+    struct trace_filter ids;
 };
 
 struct dump_summary {
