@@ -188,7 +188,8 @@ def test_strings_have_paths_and_what_has_none_says_why(tmp_path):
     ]
     assert len(leaked) > 20 and {event.root and event.root.description for event in leaked} == {"Heap.NAMES"}
     assert re.search(
-        r"held by  unknown: the search found no strong.*\n +made at  Heap.holdSoftly", weft("report", path).stdout
+        r"held by  unknown: the search found no strong.*\n +made at  Heap.holdSoftly",
+        weft("report", path, "-e", "live").stdout,
     )
 
 

@@ -2,16 +2,14 @@
 
 import re
 import shlex
-import socket
-import subprocess
 import tempfile
-from pathlib import Path
 
 import pytest
 
+from harness.applications import kafka_with_producers, lucene_command
 from harness.building import java_classes
 from harness.running import started, weft
-from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS, jar, java
+from harness.tools import BUILD, ROOT, jar, java
 from harness.waiting import cpu_limit
 
 SQLITE = ["/usr/share/java/sqlite-jdbc.jar", "/usr/share/java/slf4j-api.jar"]
@@ -38,7 +36,7 @@ def test_commits_that_stall_in_fsync(tmp_path):
     # The usual temporary directory may be in memory.
     with tempfile.TemporaryDirectory(dir=BUILD) as disk, service("Ledger", f"{disk}/ledger.db") as jvm:
         waits, calls = follow("Ledger", jvm.pid, tmp_path)
-    assert re.search(rf"NativeDB\.step +\[disk in f(data)?sync {re.escape(disk)}/ledger\.db", waits)
+    assert re.search(rf"NativeDB\.step +\[(run queue, after )?disk in f(data)?sync {re.escape(disk)}/ledger\.db", waits)
     assert "Ledger.book" in waits
     assert "SQLiteConnection.commit" in calls and "Ledger.book:11" in calls
 
@@ -51,27 +49,10 @@ def test_a_contended_lock_and_its_holder(tmp_path):
     assert "the holder was in Rates.download" in locks and "the holder was in Rates.recompute" in locks
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"127.0.0.1:{server.getsockname()[1]}"
-
-
 @pytest.mark.long
 def test_a_contended_lock_in_kafka(tmp_path):
-    kafka = java(21), "-Xmx512m", "-cp", TOOLS / "kafka" / "*"
-    clients, controller = free_address(), free_address()
-    with tempfile.TemporaryDirectory(dir=BUILD) as disk:
-        settings = Path(disk) / "server.properties"
-        settings.write_text(
-            f"process.roles=broker,controller\nnode.id=1\nlog.dirs={disk}/logs\ncontroller.listener.names=CONTROLLER\n"
-            f"controller.quorum.voters=1@{controller}\nlisteners=PLAINTEXT://{clients},CONTROLLER://{controller}\n"
-        )
-        subprocess.run([*kafka, "kafka.tools.StorageTool", "format", "-t", "weft", "-c", settings], check=True)
-        with (
-            started(*kafka, "kafka.Kafka", settings) as broker,
-            started(*kafka, WORKLOADS / "investigations" / "Orders.java", clients, ready="ready"),
-        ):
-            (locks,) = follow("kafka", broker.pid, tmp_path, target="kafka.Kafka")
+    with kafka_with_producers() as broker:
+        (locks,) = follow("kafka", broker.pid, tmp_path, target="kafka.Kafka")
     assert re.search(r"UnifiedLog\.\w+:\d+ +\[monitor\].*\n.*\n +held by data-plane-kafka-request-handler-\d", locks), (
         locks
     )
@@ -105,10 +86,7 @@ def test_pooled_buffers_that_are_not_released(tmp_path):
 
 @pytest.mark.long
 def test_a_jvm_that_stands_still(tmp_path):
-    lucene = jar("lucene-core")
-    classes = java_classes("investigations/Indexer.java", release=17, classpath=[lucene])
-    command = [java(), "-XX:+UseParallelGC", "-cp", f"{classes}:{lucene}", "Indexer", tmp_path / "index"]
-    with started(*command, ready="ready") as jvm:
+    with started(*lucene_command(tmp_path / "index"), ready="ready") as jvm:
         safepoints, victims = follow("Indexer", jvm.pid, tmp_path)
     assert "waiting for Indexer.checksum" in safepoints
     assert re.search(r"Indexer\.checksum:\d+ +\[time to safepoint\]\n.* in verifier", safepoints)

@@ -161,7 +161,9 @@ def test_the_holder_of_a_hot_lock_is_seen_computing_inside_it(tmp_path, kind):
 
 def assert_deadlock_comes_first(path):
     text = weft("report", path).stdout
-    assert text.splitlines()[1].startswith("Deadlock of 3 threads") and text.count("Deadlock") == 1, text
+    assert "\n1. Deadlock: 3 threads" in text and "\nDeadlock of 3 threads" in text and text.count("Deadlock") == 2, (
+        text
+    )
     cycle = re.findall(r"^  (\S+) \(\d+\) waits for (.*) 0x\w+, held by (\S+) .*\n((?: +at .*\n)+)", text, re.MULTILINE)
     assert {thread: holder for thread, _, holder, _ in cycle} == DEAD
     assert {lock for _, lock, *_ in cycle} == {
@@ -268,7 +270,7 @@ def test_a_wait_on_a_queue_is_not_contention(tmp_path):
         jvm("Locks.keepQueueEmpty", 4, 40)
         jvm("Contention.timeOut", 100)
         jvm("Contention.contend", 1, 50)
-    locks, conditions = weft("report", path, "-e", "lock").stdout.split("== Conditions and queues")
+    locks, conditions = weft("report", path, "-e", "lock", "--idle").stdout.split("== Conditions and queues")
     assert "Contention.takeLock" in locks and "Contention.takeLock" not in conditions
     for method in "Locks.consume", "Contention.timeOut":
         assert method in conditions and method not in locks
@@ -295,7 +297,9 @@ def test_pthread_mutexes_have_their_owners(tmp_path):
         waits = load(path).events("weft.MutexWait")
         assert [(wait.thread.name, wait.previousOwner.name) for wait in waits] == [("waiter", "holder")] * 4
         assert sum(wait.duration for wait in waits) == pytest.approx(waited, rel=0.05)
-        assert re.search(r"held by holder \((9\d|100)%\).*\n +the holder was in hold ", weft("report", path).stdout)
+        assert re.search(
+            r"held by holder \((9\d|100)%\).*\n +the holder was in hold ", weft("report", path, "-e", "lock").stdout
+        )
 
         ask("deadlock")
         weft("record", "-p", process.pid, "--lock", "-d", 0.5, "-o", path)

@@ -107,7 +107,7 @@ def test_the_report_and_the_page_name_the_part_that_grows(tmp_path):
     events = [event for event in assert_readers_agree(output).events("weft.Memory") if event.rssFiles]
     rate = (events[-1].rss - events[0].rss) / (events[-1].startTime - events[0].startTime) * 1e9 / MIB
 
-    text = weft("report", output).stdout
+    text = weft("report", output, "--top", 10).stdout
     assert re.search(rf"^== Memory of Parts \({jvm.pid}\): .* resident; its cgroup uses ", text, re.MULTILINE), text
     ((part, reported, advice),) = re.findall(r"Growing: (.*), \+([\d.]+) MiB/s\. (.*)", text)
     assert part == "direct buffers" and float(reported) == pytest.approx(rate, rel=0.35)

@@ -117,7 +117,7 @@ def test_freed_memory_that_the_allocator_keeps_is_told_from_a_leak(tmp_path, all
     assert leaked.rssMallocFree < 15 << 20 and leaked.rssOther > 50 << 20
     # jemalloc gives freed pages back over ten seconds.
     assert (20 if allocator == "jemalloc" else 150) << 20 < events[-1].rssMallocFree < 230 << 20
-    assert "freed, but kept by malloc" in weft("report", output).stdout
+    assert "freed, but kept by malloc" in weft("report", output, "--top", 10).stdout
 
 
 @long

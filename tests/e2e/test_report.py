@@ -45,7 +45,7 @@ def report(directory, lines, *arguments):
 
 
 def test_text_has_a_section_for_each_kind_and_the_losses(path):
-    text = weft("report", path).stdout
+    text = weft("report", path, "--top", 10).stdout
     titles = [
         "CPU",
         "Wall clock",

@@ -66,7 +66,7 @@ def test_a_recording_of_the_jdk(tmp_path, jdk):
     assert as_weft_reads(path, "alloc") == as_the_jdk_reads(recording, **allocations)
     assert_same_waits(path, recording)
 
-    text = weft("report", path, "--threads").stdout
+    text = weft("report", path, "--threads", "--top", 10).stdout
     assert f"Collections: {recording.counts['jdk.GCPhasePause']} pause" in text
     assert "[auditör 🧾]" in text
     old_objects = recording.counts["jdk.OldObjectSample"]

@@ -1,15 +1,12 @@
 """Virtual threads: their whole stacks, their names, their waits while unmounted, and pinning."""
 
 import re
-import subprocess
-import threading
-import urllib.request
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.building import built, java_classes
+from harness.applications import spring_boot_command, spring_boot_under_load
+from harness.building import java_classes
 from harness.daemon import Daemon
 from harness.recording import assert_readers_agree, jfr_tool, load
 from harness.running import read_until, recording, started, weft
@@ -143,7 +140,7 @@ def test_lock_waits_add_up_to_the_program_s_own_clock(tmp_path, jdk, heap):
     truth = record_waiting(path, jdk, ("waits", 3, 20), "--lock", flags=HEAPS[heap])
     recorded = load(path, jdk=21)
     sites = {"queue": ("jdk.ThreadPark", "FairSync"), "enter": ("jdk.JavaMonitorEnter", "java.lang.Object")}
-    text = weft("report", path, "-e", "lock").stdout
+    text = weft("report", path, "-e", "lock", "--idle").stdout
     locks, conditions = text.split("== Conditions and queues")
     for method in truth.keys() & sites.keys():
         kind, class_name = sites[method]
@@ -162,7 +159,7 @@ def test_deadlocks_are_found_and_a_timed_wait_is_none(tmp_path, jdk, heap):
     carriers = "-Djdk.virtualThreadScheduler.parallelism=8"  # on JDK 21, monitors pin
     with started(java(jdk), "-Xmx64m", carriers, *HEAPS[heap], "-cp", classes, "Stuck", ready="ready") as jvm:
         weft("record", "-p", jvm.pid, "-F", 0, "--lock", "-d", 2, "-o", tmp_path / "stuck.jfr")
-    text = weft("report", tmp_path / "stuck.jfr").stdout
+    text = weft("report", tmp_path / "stuck.jfr", "-e", "lock").stdout
     waiters = re.findall(r"^ +(\w+-[ab]) \(.*\) waits for .*, held by ", text, re.MULTILINE)
     pairs = "both", "locks", "mixed", "monitors", "platform"
     assert sorted(waiters) == [f"{pair}-{end}" for pair in pairs for end in "ab"], text
@@ -233,7 +230,9 @@ def test_pinning_names_the_frame_that_pins(tmp_path, jdk, flags):
             seconds[pin.pinnedReason.split(":")[0]] += pin.weight / 1e9
     assert seconds == pytest.approx(expected, rel=0.15)
     if jdk < 24:
-        assert re.search(r"synchronized in Waiting.rate:\d+, while others waited", weft("report", path).stdout)
+        assert re.search(
+            r"synchronized in Waiting.rate:\d+, while others waited", weft("report", path, "-e", "pinned").stdout
+        )
         assert "Waiting.rate" in jfr_tool("view", "--width", 200, "pinned-threads", path, jdk=21)
 
 
@@ -277,41 +276,15 @@ def test_pinning_is_read_from_the_jdk_s_recordings(tmp_path, jdk):
     assert "Waiting$Tables.<clinit>" in stack and int(nanoseconds) == pytest.approx(pin.duration, rel=0.001)
 
 
-def spring_boot_classpath():
-    pom = WORKLOADS / "investigations" / "orders" / "pom.xml"
-    fetch = ["mvn", "--batch-mode", "--quiet", "--file", pom, "dependency:copy-dependencies"]
-    jars = built("spring-boot", [pom], lambda out: subprocess.run([*fetch, f"-DoutputDirectory={out}"], check=True))
-    jars = sorted(jars.glob("*.jar"))
-    return ":".join(map(str, [java_classes("investigations/orders/Orders.java", release=21, classpath=jars), *jars]))
-
-
-def keep_requesting(url, stop):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    while not stop.is_set():
-        opener.open(url, timeout=60).read()
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("jdk", [21, 25])
 def test_a_starved_pool_and_a_pinned_carrier_in_spring_boot(tmp_path, jdk):
     path = tmp_path / "orders.jfr"
-    options = ["--server.address=127.0.0.1", "--server.port=0", "--spring.threads.virtual.enabled=true"]
-    options += ["--spring.datasource.hikari.maximum-pool-size=4"]
-    command = [java(jdk), "-Xmx256m", "-cp", spring_boot_classpath(), "orders.Orders", *options]
-    stop = threading.Event()
-    with started(*command, cwd=tmp_path) as jvm, ThreadPoolExecutor(15) as clients:
-        port = re.search(r"started on port (\d+)", read_until(jvm.stdout, "Started Orders"))[1]
-        routes = ["order"] * 8 + ["report"] * 6 + ["rate"]
-        requests = [clients.submit(keep_requesting, f"http://127.0.0.1:{port}/{route}", stop) for route in routes]
-        try:
-            read_until(jvm.stdout, "Start completed")
-            weft("record", "-p", jvm.pid, "--wall", "-d", 10, "-o", path)
-        finally:
-            stop.set()
-        for request in requests:
-            request.result()
+    command = spring_boot_command(jdk, 4, "--spring.threads.virtual.enabled=true")
+    with spring_boot_under_load(command, ["order"] * 8 + ["report"] * 6 + ["rate"], tmp_path) as jvm:
+        weft("record", "-p", jvm.pid, "--wall", "-d", 10, "-o", path)
 
-    text = weft("report", path).stdout
+    text = weft("report", path, "--top", 10).stdout
     print(text)
     assert re.search(r"ConcurrentBag.borrow\n.*more\n +orders/Orders.order\n", text)
     assert re.search(r"Orders.callBilling\n +orders/Orders.report\n", text)

@@ -74,45 +74,55 @@ static void describe_wait(struct buffer *out, struct dictionary *dict, const str
         buffer__printf(out, "      ... %zu more\n", depth - end);
 }
 
-static void describe_cycle(const struct deadlocks *deadlocks, struct buffer *out, struct dictionary *dict,
-                           const struct event *first, uint64_t origin_ns)
+static struct cycle cycle_from(const struct deadlocks *deadlocks, const struct event *first)
 {
-    size_t count = 0;
-    uint64_t start_ns = 0, end_ns = UINT64_MAX;
-    bool has_timeout = false;
+    struct cycle cycle = { first, .end_ns = UINT64_MAX };
     const struct event *wait = first;
     do {
-        count++;
-        has_timeout |= wait->lock.timeout_ns != 0;
-        start_ns = MAX(start_ns, wait->time_ns);
-        end_ns = MIN(end_ns, event__end_ns(wait));
+        cycle.threads++;
+        cycle.has_timeout |= wait->lock.timeout_ns != 0;
+        cycle.start_ns = MAX(cycle.start_ns, wait->time_ns);
+        cycle.end_ns = MIN(cycle.end_ns, event__end_ns(wait));
     } while ((wait = next_wait(deadlocks, wait)) != first);
-
-    // Threads that back off with tryLock wait for each other too, but only until one gives up.
-    buffer__printf(out, "%s %zu thread%s", has_timeout ? "Cycle of waits, until a timeout, among" : "Deadlock of",
-                   count, count == 1 ? "" : "s");
-    if (first->process) {
-        buffer__printf(out, " in ");
-        phrase_process(out, first->process);
-    }
-    buffer__printf(out, ", seen from %s for %s:\n", format_time(start_ns - MIN(origin_ns, start_ns)).text,
-                   format_time(end_ns - MIN(start_ns, end_ns)).text);
-    do
-        describe_wait(out, dict, wait);
-    while ((wait = next_wait(deadlocks, wait)) != first);
+    return cycle;
 }
 
-void deadlocks__describe(const struct deadlocks *deadlocks, struct buffer *out, struct dictionary *dict,
-                         uint64_t origin_ns)
+cycle_array deadlocks__cycles(const struct deadlocks *deadlocks)
 {
     // A path from any wait ends, joins an earlier path, or runs into itself, which makes a cycle.
+    cycle_array cycles = { 0 };
     struct map reached_from = { 0 };
     array__each (first, &deadlocks->waits) {
         const struct event *wait = first;
         for (; wait && !map__get(&reached_from, (uintptr_t)wait); wait = next_wait(deadlocks, wait))
             map__put(&reached_from, (uintptr_t)wait, first);
         if (wait && map__get(&reached_from, (uintptr_t)wait) == first)
-            describe_cycle(deadlocks, out, dict, wait, origin_ns);
+            array__push(&cycles, cycle_from(deadlocks, wait));
     }
     map__free(&reached_from);
+    return cycles;
+}
+
+void deadlocks__describe(const struct deadlocks *deadlocks, struct buffer *out, struct dictionary *dict,
+                         uint64_t origin_ns)
+{
+    cycle_array cycles = deadlocks__cycles(deadlocks);
+    array__each (cycle, &cycles) {
+        // Threads that back off with tryLock wait for each other too, but only until one gives up.
+        buffer__printf(out, "%s %zu thread%s",
+                       cycle->has_timeout ? "Cycle of waits, until a timeout, among" : "Deadlock of", cycle->threads,
+                       cycle->threads == 1 ? "" : "s");
+        if (cycle->first->process) {
+            buffer__printf(out, " in ");
+            phrase_process(out, cycle->first->process);
+        }
+        buffer__printf(out, ", seen from %s for %s:\n",
+                       format_time(cycle->start_ns - MIN(origin_ns, cycle->start_ns)).text,
+                       format_time(cycle->end_ns - MIN(cycle->start_ns, cycle->end_ns)).text);
+        const struct event *wait = cycle->first;
+        do
+            describe_wait(out, dict, wait);
+        while ((wait = next_wait(deadlocks, wait)) != cycle->first);
+    }
+    array__free(&cycles);
 }

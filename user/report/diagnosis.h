@@ -7,7 +7,9 @@
 enum finding_kind {
     FINDING_DEADLOCK,
     FINDING_LOCK,    // contention
-    FINDING_BLOCKED, // a pool's tasks wait: for a connection, a socket, a future or a sleep
+    FINDING_STARVED, // threads wait for a pooled resource, such as a connection
+    FINDING_BLOCKED, // all of a pool's threads wait in their tasks: for a socket, a future or a sleep
+    FINDING_FLUSH,   // all the time in fsync and its like, of which the disk may be a small part
     FINDING_DISK,
     FINDING_STOPS,     // safepoints, or GC pauses
     FINDING_THROTTLED, // by a cgroup's CPU limit
@@ -48,6 +50,7 @@ struct diagnosis {
     // Without findings: "Nothing stands out.", or why nothing can be judged. Otherwise NULL.
     const char *summary;
     const char *unknown; // a sentence on what the recording cannot show, and how to record that; or NULL
+    bool has_several_processes;
 };
 
 // "Lock contention", "CPU limit"

@@ -198,9 +198,14 @@ static uint64_t judge_name(struct filter *filter, const struct symbol *name)
     uint64_t verdict = recall(filter, name);
     if (verdict)
         return verdict;
-    return remember(filter, name,
-                    any_matches(filter->includes.items, filter->includes.count, name->text) * INCLUDED |
-                        any_matches(filter->excludes.items, filter->excludes.count, name->text) * EXCLUDED);
+    struct buffer shown = { 0 }; // as text prints it
+    append_class_without_address(&shown, name->text);
+    const char *forms[] = { name->text, buffer__text(&shown) };
+    for (size_t i = 0; i < 1U + (shown.size != name->length); i++)
+        verdict |= any_matches(filter->includes.items, filter->includes.count, forms[i]) * INCLUDED |
+                   any_matches(filter->excludes.items, filter->excludes.count, forms[i]) * EXCLUDED;
+    buffer__free(&shown);
+    return remember(filter, name, verdict);
 }
 
 static bool wants_names(struct filter *filter, struct frame_names *naming, const struct event *event,

@@ -57,6 +57,13 @@ static inline bool filter__divides_sites(const struct filter *filter)
     return filter->threads.count || filter->labels.count || !trace_filter__is_empty(&filter->ids);
 }
 
+// Whether it selects by nothing but time, process and thread.
+static inline bool filter__keeps_whole_threads(const struct filter *filter)
+{
+    return !filter->labels.count && !filter->states && !filter->min_duration_ns && !filter->includes.count &&
+           !filter->excludes.count && trace_filter__is_empty(&filter->ids);
+}
+
 bool filter__is_empty(const struct filter *filter);
 // Call it with a recording before filter__period. If a time of day needs a date, this finds out when the recording
 // ends, unless it comes through a pipe.

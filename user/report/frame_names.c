@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "base/buffer.h"
 #include "base/text.h"
 #include "model/process_name.h"
 #include "report/signatures.h"
@@ -57,6 +56,14 @@ static void append_stable_class(struct buffer *out, const char *name)
     }
 }
 
+void append_class_without_address(struct buffer *out, const char *name)
+{
+    if (strstr(name, "$$Lambda") || strstr(name, "0x"))
+        append_stable_class(out, name);
+    else
+        buffer__append(out, name, strlen(name));
+}
+
 // For recordings without build ids: File.createTempFile puts a random long into the name of an unpacked library.
 static void append_stable_library(struct buffer *out, const char *name, const char *suffix)
 {
@@ -77,12 +84,15 @@ static void append_stable_thread(struct buffer *out, const char *name)
                    id && text_starts_with(id, " tid=") ? "]" : "");
 }
 
-static void append_name(struct buffer *out, const struct frame *frame, bool stable)
+static void append_name(struct buffer *out, const struct frame *frame, const struct frame_names *naming)
 {
+    bool stable = naming->stable;
     const struct symbol *type = frame->method->type->name, *name = frame->method->name;
     if (frame__is_java(frame)) {
         if (stable)
             append_stable_class(out, type->text);
+        else if (naming->no_addresses)
+            append_class_without_address(out, type->text);
         else
             buffer__append(out, type->text, type->length);
         buffer__printf(out, "%s%s", type->length ? "." : "", name->text);
@@ -102,7 +112,7 @@ static void append_name(struct buffer *out, const struct frame *frame, bool stab
 const struct symbol *frame_names__make(struct frame_names *naming, const struct frame *frame)
 {
     struct buffer name = { 0 };
-    append_name(&name, frame, naming->stable);
+    append_name(&name, frame, naming);
     if (!name.size)
         buffer__printf(&name, "[unknown]");
     if (naming->signatures && frame__is_java(frame))
@@ -180,6 +190,17 @@ const char *state_name(enum thread_state state)
         [THREAD_NO_CARRIER] = "no-carrier",
     };
     return names[state];
+}
+
+const struct frame *scheduler_reason(struct dictionary *dict, const char *prefix, const struct event *wait,
+                                     const char *file)
+{
+    const struct symbol *call = wait->wait.call;
+    char *text = mem_format("[%s%s%s%s%s%s]", prefix, state_name(wait->state), call ? " in " : "",
+                            call ? call->text : "", file ? " " : "", file ? file : "");
+    const struct frame *frame = dictionary__native_frame(dict, LIBRARY_DETAIL, text, FRAME_NATIVE);
+    free(text);
+    return frame;
 }
 
 static bool starts_with_any(const char *text, const char *const *prefixes)

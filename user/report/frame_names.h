@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/buffer.h"
 #include "model/event.h"
 #include "model/frames.h"
 
@@ -35,6 +36,7 @@ struct frame_names {
     bool lines;              // pkg/Class.method:12
     bool signatures;         // pkg/Class.method(int, String)
     bool annotate;           // _[j], _[i] and _[k], by which flamegraph.pl colours
+    bool no_addresses;       // in the names of lambdas and other hidden classes
     bool stable;             // without the parts that differ from run to run, for comparisons
     ARRAY(const struct symbol *) by_id;
 };
@@ -50,6 +52,8 @@ static inline const struct symbol *frame_names__of(struct frame_names *naming, c
                                                                : frame_names__make(naming, frame);
 }
 
+// Appends the name of a class, or of a frame, without the number and the address of a lambda or a hidden class.
+void append_class_without_address(struct buffer *out, const char *name);
 // As in source code: java.lang.String, byte[][].
 const struct symbol *type_name(struct dictionary *dict, const struct type *type);
 const char *thread_name(const struct thread *thread);
@@ -60,6 +64,9 @@ struct thread_number {
 struct thread_number thread_number(const struct thread *thread);
 const struct frame *thread_frame(struct dictionary *dict, const struct thread *thread);
 const char *state_name(enum thread_state state);
+// The detail frame of a scheduler's wait, such as "[disk in fsync /a.log]". `file` may be NULL.
+const struct frame *scheduler_reason(struct dictionary *dict, const char *prefix, const struct event *wait,
+                                     const char *file);
 
 // Whether the frame is Java code outside the JDK.
 bool frame_is_of_application(const struct frame *frame);

@@ -137,7 +137,7 @@ void memory_use__free(struct memory_use *use)
     map__free(&use->by_process);
 }
 
-static void phrase_next_step(struct buffer *out, enum memory_part part, uint32_t pid, bool has_native_leaks)
+void memory_part__phrase_next_step(struct buffer *out, enum memory_part part, uint32_t pid, bool has_native_leaks)
 {
     switch (part) {
     case PART_HEAP:
@@ -191,7 +191,7 @@ void memory_history__phrase(const struct memory_history *history, bool has_nativ
     rates[PART_HEAP] = history->rates[PART_HEAP];
     for (enum memory_part part; rates[part = fastest(rates)] > least; rates[part] = 0) {
         buffer__printf(out, "Growing: %s, %s. ", memory_part_names[part], format_rate(rates[part]).text);
-        phrase_next_step(out, part, history->process->info.pid, has_native_leaks);
+        memory_part__phrase_next_step(out, part, history->process->info.pid, has_native_leaks);
         buffer__printf(out, "\n");
     }
 }

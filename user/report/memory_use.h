@@ -32,6 +32,8 @@ void memory_use__add(struct memory_use *use, const struct event *event);
 void memory_use__judge(struct memory_use *use);
 void memory_use__free(struct memory_use *use);
 
+// Appends what it means if the part grows, and what to run next.
+void memory_part__phrase_next_step(struct buffer *out, enum memory_part part, uint32_t pid, bool has_native_leaks);
 // Appends which parts grow, how fast, and what to run next: a line each. `has_native_leaks` says that the report has
 // that section already.
 void memory_history__phrase(const struct memory_history *history, bool has_native_leaks, struct buffer *out);

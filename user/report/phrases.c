@@ -18,12 +18,23 @@ void phrase_name(struct buffer *out, const char *name)
 void phrase_frame(struct buffer *out, const struct frame *frame)
 {
     if (frame__is_java(frame)) {
-        phrase_name(out, frame->method->type->name->text);
+        struct buffer class = { 0 };
+        append_class_without_address(&class, frame->method->type->name->text);
+        phrase_name(out, buffer__text(&class));
         buffer__printf(out, ".");
+        buffer__free(&class);
     }
     phrase_name(out, frame->method->name->text);
     if (frame->line)
         buffer__printf(out, ":%u", frame->line);
+}
+
+void phrase_short_frame(struct buffer *out, const struct frame *frame)
+{
+    struct buffer whole = { 0 };
+    phrase_frame(&whole, frame);
+    buffer__printf(out, "%s", frame__is_java(frame) ? text_base_name(buffer__text(&whole)) : buffer__text(&whole));
+    buffer__free(&whole);
 }
 
 void phrase_process(struct buffer *out, const struct process *process)

@@ -8,6 +8,8 @@
 void phrase_name(struct buffer *out, const char *name);
 // Java frames with their line.
 void phrase_frame(struct buffer *out, const struct frame *frame);
+// "Shop.order:8", without the package.
+void phrase_short_frame(struct buffer *out, const struct frame *frame);
 void phrase_process(struct buffer *out, const struct process *process);
 // "a.jfr: 20 s from 2026-01-02 03:04:05 UTC"
 void phrase_side(struct buffer *out, const struct report_side *side);

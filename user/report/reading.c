@@ -158,6 +158,7 @@ int report__read_path(struct report *report, const char *path, struct error *err
 {
     if (strcmp(path, "-") == 0)
         return report__read(report, STDIN_FILENO, "standard input", error);
+    report->sides[report->side].paths++;
     SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 && errno == EACCES)
         return error__set(error, errno,

@@ -44,7 +44,8 @@ struct report *report__new_in(struct report_options *options, struct dictionary 
                     .lines = options->lines,
                     .annotate = options->annotate,
                     .signatures = options->signatures,
-                    .stable = options->compare },
+                    .stable = options->compare,
+                    .no_addresses = report_format_flags[options->format] & FORMAT_TABLES },
         .plain_naming.dict = dict,
         .leaks.dict = dict,
         .native.leaks.dict = dict,
@@ -79,6 +80,9 @@ void report__free(struct report *report)
     deadlocks__free(&report->deadlocks);
     long_waits__free(&report->long_waits);
     safepoint_totals__free(&report->safepoints);
+    stops__free(&report->stops);
+    thread_times__free(&report->thread_times);
+    idleness__free(&report->idleness);
     frame_names__free(&report->naming);
     frame_names__free(&report->plain_naming);
     map__free(&report->processes);
@@ -140,9 +144,7 @@ static const struct frame *describe_detail(struct dictionary *dict, const struct
     else if (event->state == THREAD_STOPPED)
         text = mem_string(FRAME_STOPPED);
     else if (event_kind_has(event->kind, KIND_SCHEDULER))
-        text = mem_format("[%s%s%s%s%s]", state_name(event->state), event->wait.call ? " in " : "",
-                          event->wait.call ? event->wait.call->text : "", event->wait.file ? " " : "",
-                          event->wait.file ? event->wait.file->text : "");
+        return scheduler_reason(dict, "", event, event->wait.file ? event->wait.file->text : NULL);
     else if (tag && !event->type)
         text = mem_string(tag);
     else
@@ -180,8 +182,7 @@ static const struct frame *detail_of(struct report *report, const struct event *
 
 static bool is_idle(struct report *report, const struct event *event, const struct stack *stack)
 {
-    if (!event_kind_has(event->kind, KIND_MAY_BE_IDLE) && event->state != THREAD_SLEEPING &&
-        event->state != THREAD_PARKED && event->state != THREAD_SOCKET)
+    if (!event_may_be_idle(event))
         return false;
     if (event->thread && text_starts_with(event->thread->info.os_name->text, "weft ")) // the agent's own
         return true;
@@ -247,8 +248,10 @@ static bool has_tables(const struct report *report)
 static void add_wait(struct report *report, struct series *series, const struct event *event,
                      const struct bucket *bucket)
 {
-    if (!series->waits)
+    if (!series->waits) {
         series->waits = mem_new(struct waits);
+        series->waits->dict = report->dict;
+    }
     struct wait_group *group = waits__add(series->waits, event, bucket->stack, bucket->detail, bucket->is_idle);
     if (event_kind_has(event->kind, KIND_LOCK) && event->lock.has_holds && !series__is_of_conditions(series))
         holders__add_wait(&report->holders, event, group);
@@ -280,6 +283,8 @@ static void add_to(struct report *report, struct series *series, const struct ev
         .thread = keeps_threads ? shown_threads__get(&report->shown_threads, report->dict, event->thread) : NULL,
         .labels = report__has(report, FORMAT_LABELS) ? event->context.labels : NULL,
         .is_idle = is_idle(report, event, stack),
+        .may_be_idle = event_may_be_idle(event),
+        .state = event->state,
         .count = count,
         .weight = weight,
     };
@@ -309,12 +314,27 @@ static const struct symbol *series_name(const struct report *report, const struc
     return is_apart ? dictionary__text(report->dict, conditions) : event->name;
 }
 
+static void add_thread_time(struct report *report, const struct event *event, bool passes_filters)
+{
+    if (!report__has(report, FORMAT_TABLES) || !event_is_thread_time(event))
+        return;
+    const struct stack *stack = stack_of(report, event);
+    const struct thread *thread = (passes_filters ? shown_threads__get : shown_threads__peek)(
+        &report->shown_threads, report->dict, event->thread);
+    thread_times__add(&report->thread_times, event, thread,
+                      (struct thread_time){ stack, detail_of(report, event), .is_idle = is_idle(report, event, stack) },
+                      passes_filters);
+}
+
 void report__add(struct report *report, const struct event *event)
 {
     struct series *series = series_of(report, event->kind, series_name(report, event));
-    if (event->kind == EVENT_SAFEPOINT)
+    if (event->kind == EVENT_SAFEPOINT) {
         safepoint_totals__add(&report->safepoints, event);
+        stops__add(&report->stops, event);
+    }
     add_to(report, series, event, event->count * series->scale, event->weight * series__weight_scale(series));
+    add_thread_time(report, event, true);
 }
 
 void report__add_count(struct report *report, const struct event *event, long double count)
@@ -346,6 +366,7 @@ static void add_bookkeeping(struct report *report, const struct event *event)
             leaks__add_setting(&report->leaks, event);
     } else if (event->kind == EVENT_COLLECTION) {
         leaks__add_collection(&report->leaks, event->process);
+        stops__add(&report->stops, event);
         report->pauses.count++;
         report->pauses.total_ns += event->duration_ns;
         report->pauses.longest_ns = MAX(report->pauses.longest_ns, event->duration_ns);
@@ -380,6 +401,8 @@ static void take_whole(void *context, const struct event *event)
         if (!in_time || (is_sample && !filter__wants(&report->options->filter, &report->plain_naming, event,
                                                      detail_of(report, event)))) {
             report->filtered_out += is_sample;
+            if (filter__wants_process(&report->options->filter, event->process))
+                add_thread_time(report, event, false);
             if (in_time && event_kind_has(event->kind, KIND_LIVE_OBJECT))
                 leaks__pass_over(&report->leaks, event, report->chunks);
             return;
@@ -486,11 +509,14 @@ void report__end_side(struct report *report)
         report->origin_ns = 0;
         return;
     }
+    idleness__infer(&report->idleness, &report->thread_times);
+    array__each (series, &report->series)
+        idleness__apply(&report->idleness, &report->thread_times, *series, report->options->idle);
     if (report->options->compare)
         align_sides(report);
     array__each (series, &report->series) {
         if ((*series)->waits)
-            waits__sort((*series)->waits);
+            waits__finish((*series)->waits);
         series__settle_unit(*series);
     }
     if (report->series.count)

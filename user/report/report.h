@@ -6,6 +6,7 @@
 #include "report/filter.h"
 #include "report/grouping.h"
 #include "report/holders.h"
+#include "report/idleness.h"
 #include "report/leaks.h"
 #include "report/long_waits.h"
 #include "report/memory_use.h"
@@ -15,6 +16,7 @@
 #include "report/safepoints.h"
 #include "report/series.h"
 #include "report/shown_threads.h"
+#include "report/stops.h"
 
 struct jfr_chunk;
 
@@ -50,6 +52,7 @@ struct report_options {
 // The inputs of a report, or of one side of a comparison.
 struct report_side {
     ARRAY(char *) names;
+    size_t paths;              // how many of the names are those of files
     uint64_t start_ns, end_ns; // since 1970; 0 for collapsed text, which has no times
     uint64_t recorded_ns;      // without the gaps between recordings
     struct omissions omissions;
@@ -76,6 +79,9 @@ struct report {
         uint64_t count, total_ns, longest_ns;
     } pauses;
     struct safepoint_totals safepoints;
+    struct stops stops;
+    struct thread_times thread_times;
+    struct idleness idleness;
     uint64_t peak_rss, peak_heap;
     struct memory_use memory;
     struct requests requests;

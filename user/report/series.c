@@ -38,7 +38,7 @@ static uint32_t *place_of(const struct series *series, const struct bucket *buck
         const struct bucket *other = &series->buckets.items[*place - 1];
         if (other->stack == bucket->stack && other->detail == bucket->detail && other->thread == bucket->thread &&
             other->labels == bucket->labels && other->slot == bucket->slot && other->last_slot == bucket->last_slot &&
-            other->is_idle == bucket->is_idle)
+            other->is_idle == bucket->is_idle && other->state == bucket->state)
             return place;
     }
 }

@@ -15,7 +15,8 @@ struct bucket {
     const struct thread *thread;    // NULL unless the output needs it
     const struct label_set *labels; // NULL unless the output needs them
     uint16_t slot, last_slot;       // the time slots that it spans; in a comparison, 0 is before and 1 after
-    bool is_idle;
+    bool is_idle, may_be_idle;
+    uint8_t state; // an enum thread_state, in wall clock and off-CPU waits
     uint64_t count, weight;
 };
 

@@ -20,8 +20,8 @@ static uint64_t identity_of(struct dictionary *dict, const struct thread *thread
     return process ? (uint64_t)process->entry.id << 32 | thread->info.tid : thread_frame(dict, thread)->entry.id;
 }
 
-const struct thread *shown_threads__get(struct shown_threads *shown, struct dictionary *dict,
-                                        const struct thread *thread)
+static const struct thread *find(struct shown_threads *shown, struct dictionary *dict, const struct thread *thread,
+                                 bool renames)
 {
     if (!thread || thread->info.is_virtual || !thread->info.tid)
         return thread && thread->info.is_virtual ? group_of(dict, &thread->info) : thread;
@@ -37,9 +37,21 @@ const struct thread *shown_threads__get(struct shown_threads *shown, struct dict
         }
         map__put(&shown->by_entry, (uintptr_t)thread, copy);
     }
-    if (info->java_name || !copy->info.java_name)
+    if (renames && (info->java_name || !copy->info.java_name))
         copy->info = *info;
     return copy;
+}
+
+const struct thread *shown_threads__get(struct shown_threads *shown, struct dictionary *dict,
+                                        const struct thread *thread)
+{
+    return find(shown, dict, thread, true);
+}
+
+const struct thread *shown_threads__peek(struct shown_threads *shown, struct dictionary *dict,
+                                         const struct thread *thread)
+{
+    return find(shown, dict, thread, false);
 }
 
 void shown_threads__free(struct shown_threads *shown)

@@ -16,4 +16,7 @@ struct shown_threads {
 // NULL gives NULL. The result's name can change with later calls.
 const struct thread *shown_threads__get(struct shown_threads *shown, struct dictionary *dict,
                                         const struct thread *thread);
+// The same without changing its name, for an event that the filters leave out.
+const struct thread *shown_threads__peek(struct shown_threads *shown, struct dictionary *dict,
+                                         const struct thread *thread);
 void shown_threads__free(struct shown_threads *shown);

@@ -1,4 +1,5 @@
-// Writes the text report: an overview, and then a section of tables for each kind of event.
+// Writes the text report: the findings, the thread pools, and then a section of tables for each kind of event. Without
+// -e and --top, the rows that matter least are left out until it fits MAX_LINES.
 #include <string.h>
 #include <sys/param.h>
 
@@ -8,17 +9,29 @@
 #include "report/printer.h"
 #include "report/ranking.h"
 #include "report/requests_text.h"
+#include "report/short_stacks.h"
+#include "report/text_summary.h"
 
 #define DEFAULT_TOP 10
-// A stack is shortened to this many of the innermost frames of each run of Java or other code, and to ALL_FRAMES in
-// all.
-#define JAVA_FRAMES 6
-#define OTHER_FRAMES 3
-#define ALL_FRAMES 14
-#define OWN_FRAMES 2 // of the main class's package, however deep they lie
+#define MAX_LINES 100
+#define FIRST_SCREEN 25  // lines, which must hold the findings
+#define MAX_EARLY_GAPS 4 // lines on what the recording lacks; more come after the findings
+#define MAX_DEADLOCK_LINES 40
+
+// The priority of a table's first row in the line budget. That of each further row is higher, so it goes sooner.
+enum priority {
+    PRIORITY_TITLE,
+    PRIORITY_ROW,
+    PRIORITY_WAIT_DETAILS = 3,
+    PRIORITY_CLASS = 4,
+    PRIORITY_MEMORY = 5,
+    PRIORITY_STACK = 6,
+    PRIORITY_THREAD = 12,
+};
 
 struct text {
     struct printer printer;
+    struct line_budget budget;
     struct report *report;
     struct buffer scratch;
     size_t top, few;
@@ -31,21 +44,7 @@ struct text {
 #define PRINT(...) printer__line(&text->printer, __VA_ARGS__)
 #define LINE (&text->printer.line)
 
-enum code { CODE_JAVA, CODE_NATIVE, CODE_JVM, CODE_KERNEL, CODE_OTHER, CODE_COUNT };
-
-static enum code code_of(const struct frame *frame)
-{
-    enum frame_category category = frame_category(frame);
-    return category <= CATEGORY_INTERPRETED ? CODE_JAVA
-           : category <= CATEGORY_KERNEL    ? CODE_NATIVE + (category - CATEGORY_NATIVE)
-                                            : CODE_OTHER;
-}
-
-static const char *code_suffix(const struct frame *frame)
-{
-    static const char *const suffixes[CODE_COUNT] = { "", "  [native]", "  [JVM]", "  [kernel]", "" };
-    return suffixes[code_of(frame)];
-}
+#define BLOCK(priority) line_budget__block(&text->budget, priority)
 
 static void print_heading(struct text *text, const char *heading)
 {
@@ -57,6 +56,7 @@ static void print_title(struct text *text, uint64_t idle)
 {
     const struct series *series = text->series;
     uint64_t recorded_ns = text->report->sides[0].recorded_ns;
+    BLOCK(PRIORITY_TITLE);
     PRINT("%s", "");
     buffer__printf(LINE, "== %s: %s", series->title, series__format(series, text->total + idle).text);
     if (series->unit == VALUE_SAMPLES && series->weight)
@@ -120,11 +120,14 @@ static void print_methods(struct text *text, const line_array *lines)
     bool at_call_site = event_kind_has(text->series->kind, KIND_BY_CALL_SITE);
     method_array methods = lines__methods(lines, &text->report->naming, at_call_site);
     qsort(methods.items, methods.count, sizeof(*methods.items), by_self);
-    print_heading(text, at_call_site ? "   self   total  call site" : "   self   total  method");
-    for (const struct method_total *method = methods.items;
-         method < methods.items + MIN(methods.count, text->top) && method->self[0]; method++)
+    for (size_t i = 0; i < MIN(methods.count, text->top) && methods.items[i].self[0]; i++) {
+        const struct method_total *method = &methods.items[i];
+        BLOCK(PRIORITY_ROW + i * 2 / 3);
+        if (!i)
+            print_heading(text, at_call_site ? "   self   total  call site" : "   self   total  method");
         PRINT("  %6.1f%% %6.1f%%  %s%s", percent(method->self[0], text->total), percent(method->total[0], text->total),
               method->name->text, code_suffix(method->frame));
+    }
     array__free(&methods);
 }
 
@@ -144,12 +147,13 @@ static void phrase_detail(struct buffer *out, const void *frame)
 }
 
 static void print_shares(struct text *text, const char *heading, const struct map *totals,
-                         void (*phrase)(struct buffer *, const void *))
+                         void (*phrase)(struct buffer *, const void *), enum priority priority)
 {
     ranking ranked = rank(totals);
-    if (ranked.count)
-        print_heading(text, heading);
     for (size_t i = 0; i < MIN(ranked.count, text->few); i++) {
+        BLOCK(priority + i);
+        if (!i)
+            print_heading(text, heading);
         buffer__printf(LINE, "  %6.1f%%  ", percent(ranked.items[i].total, text->total));
         phrase(LINE, ranked.items[i].object);
         PRINT("%s", "");
@@ -161,7 +165,7 @@ static void print_owners(struct text *text)
 {
     struct map processes = { 0 }, classes = { 0 };
     array__each (bucket, &text->series->buckets) {
-        if (bucket->detail)
+        if (bucket->detail && (!bucket->is_idle || text->report->options->idle))
             totals_add(&classes, bucket->detail, series__value(text->series, bucket));
     }
     map__each (slot, &text->series->threads) {
@@ -169,87 +173,33 @@ static void print_owners(struct text *text)
         if (process)
             totals_add(&processes, process, slot->number);
     }
-    print_shares(text, text->series->kind == EVENT_WALL ? "  share  reason" : "  share  class", &classes,
-                 phrase_detail);
+    print_shares(text, text->series->kind == EVENT_WALL ? "  share  reason" : "  share  class", &classes, phrase_detail,
+                 PRIORITY_CLASS);
     if (processes.count > 1)
-        print_shares(text, "  share  process", &processes, phrase_owner);
+        print_shares(text, "  share  process", &processes, phrase_owner, PRIORITY_ROW);
     if (text->series->threads.count > 1)
-        print_shares(text, "  share  thread", &text->series->threads, phrase_thread);
+        print_shares(text, "  share  thread", &text->series->threads, phrase_thread, PRIORITY_THREAD);
     map__free(&processes);
     map__free(&classes);
 }
 
-// Whether the frame's class is in or below the package of a recorded program's main class. Under a framework, the
-// call site is often a library's, and these frames say on whose behalf it ran.
-static bool is_in_main_package(const struct text *text, const struct frame *frame)
+static void print_stacks(struct text *text, const line_array *all)
 {
-    const char *class = frame->method->type->name->text;
-    map__each (slot, &text->report->processes) {
-        const char *main = ((const struct process *)(uintptr_t)slot->key)->info.name->text, *end = strrchr(main, '.');
-        size_t length = 0;
-        while (end && main + length <= end && class[length] == (main[length] == '.' ? '/' : main[length]))
-            length++;
-        if (end && main + length > end && frame__is_java(frame))
-            return true;
+    line_array lines =
+        lines__without_glue(all, &text->report->naming, !event_kind_has(text->series->kind, KIND_BLOCKED));
+    for (size_t i = 0; i < MIN(lines.count, MAX(text->few * 3 / 5, 1)); i++) {
+        BLOCK(PRIORITY_STACK + 4 * i);
+        if (!i)
+            print_heading(text, "  share  stack, innermost first");
+        buffer__printf(LINE, "  %6.1f%%  ", percent(lines.items[i].value[0], text->total));
+        print_short_stack(&text->printer, text->report, lines.items[i].stack, 11, false);
     }
-    return false;
-}
-
-// Prints a shortened stack, whose first frame completes the current line. With `exact`, all frames have their line
-// numbers.
-static void print_stack(struct text *text, const struct stack *stack, int indent, bool exact)
-{
-    size_t shown = 0, skipped = 0, in_stretch = 0, own = 0, site = stack_call_site(stack);
-    for (size_t i = 0; i < stack->depth; i++) {
-        const struct frame *frame = stack->frames[i];
-        in_stretch = i && code_of(frame) == code_of(stack->frames[i - 1]) ? in_stretch + 1 : 0;
-        bool fits = shown < ALL_FRAMES && in_stretch < (code_of(frame) == CODE_JAVA ? JAVA_FRAMES : OTHER_FRAMES);
-        // Below the Java frames is only how the thread was started.
-        fits &= i <= site || frame__is_java(frame) || !frame__is_java(stack->frames[site]);
-        bool is_own = own < OWN_FRAMES && is_in_main_package(text, frame);
-        own += is_own;
-        fits |= is_own;
-        if (!fits && i != site && frame_category(frame) < CATEGORY_OWNER) {
-            skipped++;
-            continue;
-        }
-        if (skipped)
-            PRINT("%*s... %zu more", indent, "", skipped);
-        skipped = 0;
-        buffer__printf(LINE, "%*s", shown++ ? indent : 0, "");
-        if (exact)
-            phrase_frame(LINE, frame);
-        buffer__printf(LINE, "%s%s", exact ? "" : frame_names__of(&text->report->naming, frame)->text,
-                       code_suffix(frame));
-        size_t times = 1;
-        for (; !exact && i + 1 < stack->depth && stack->frames[i + 1]->method == frame->method; i++)
-            times++;
-        if (times > 1)
-            buffer__printf(LINE, "  (%zu times)", times);
-        PRINT("%s", "");
-    }
-    if (skipped)
-        PRINT("%*s... %zu more", indent, "", skipped);
-}
-
-static int by_value(const void *one, const void *other)
-{
-    const struct line *a = one, *b = other;
-    return (a->value[0] < b->value[0]) - (a->value[0] > b->value[0]);
-}
-
-static void print_stacks(struct text *text, line_array *lines)
-{
-    qsort(lines->items, lines->count, sizeof(*lines->items), by_value);
-    print_heading(text, "  share  stack, innermost first");
-    for (size_t i = 0; i < MIN(lines->count, MAX(text->few * 3 / 5, 1)); i++) {
-        buffer__printf(LINE, "  %6.1f%%  ", percent(lines->items[i].value[0], text->total));
-        print_stack(text, lines->items[i].stack, 11, false);
-    }
+    array__free(&lines);
 }
 
 static void print_waits(struct text *text)
 {
+    BLOCK(PRIORITY_ROW);
     if (event_kind_has(text->series->kind, KIND_SCHEDULER))
         PRINT("  Short waits are sampled, so the counts below are estimates.");
     if (series__is_of_conditions(text->series))
@@ -259,6 +209,7 @@ static void print_waits(struct text *text)
         const struct wait_group *group = *entry;
         if ((group->is_idle && !text->report->options->idle) || shown == text->top)
             continue;
+        BLOCK(PRIORITY_ROW + shown);
         if (!shown++)
             print_heading(text, "    total    count       p50       p99   slowest  call site and reason");
         if (group->is_sampled)
@@ -271,6 +222,7 @@ static void print_waits(struct text *text)
                            format_time(group->slowest.duration_ns).text);
         phrase_frame(LINE, group->site);
         PRINT("  %s", group->reason->method->name->text);
+        BLOCK(PRIORITY_WAIT_DETAILS + 2 * (shown - 1));
         phrase_wait_details(&text->scratch, text->report, group);
         printer__lines(&text->printer, 14, &text->scratch);
     }
@@ -279,6 +231,9 @@ static void print_waits(struct text *text)
 static void print_suspect(struct text *text, const struct leaks *leaks, size_t number)
 {
     const struct leak_site *site = leaks->sites.items[number - 1];
+    // A site that does not grow is no suspect.
+    unsigned priority = (site->trend == TREND_GROWING ? PRIORITY_ROW : PRIORITY_STACK) + 3 * (number - 1);
+    BLOCK(priority);
     PRINT("%s", "");
     buffer__printf(LINE, "  %zu. %s: ", number, trend_name(site->trend));
     phrase_site_title(LINE, text->report->dict, site);
@@ -308,11 +263,12 @@ static void print_suspect(struct text *text, const struct leaks *leaks, size_t n
         PRINT("     differs  %s", buffer__text(&text->scratch));
     text->scratch.size = 0;
     buffer__printf(LINE, "     made at  ");
-    print_stack(text, site->stack, 14, true);
+    print_short_stack(&text->printer, text->report, site->stack, 14, true);
 }
 
 static void print_suspects(struct text *text, const struct leaks *leaks)
 {
+    BLOCK(leaks->sites.items[0]->trend == TREND_GROWING ? PRIORITY_ROW : PRIORITY_STACK);
     print_heading(text, "Leak suspects, by growth and then by what they retain");
     phrase_leak_notes(&text->scratch, text->report, leaks);
     printer__lines(&text->printer, 2, &text->scratch);
@@ -358,36 +314,97 @@ static void print_section(struct text *text, const struct series *series)
     array__free(&lines);
 }
 
-static void print_overview(struct text *text)
+static size_t count_lines(struct buffer *text)
+{
+    size_t count = 0;
+    for (const char *at = buffer__text(text); (at = strchr(at, '\n')); at++)
+        count++;
+    return count;
+}
+
+static void print_deadlocks(struct text *text, bool is_limited)
 {
     const struct report *report = text->report;
+    deadlocks__describe(&report->deadlocks, &text->scratch, report->dict, report->origin_ns);
+    size_t count = count_lines(&text->scratch);
+    if (is_limited && count > MAX_DEADLOCK_LINES) {
+        const char *start = buffer__text(&text->scratch), *end = start;
+        for (int i = 0; i < MAX_DEADLOCK_LINES; i++)
+            end = strchr(end, '\n') + 1;
+        text->scratch.size = end - start;
+        buffer__printf(&text->scratch, "... %zu more lines, which -e lock shows\n", count - MAX_DEADLOCK_LINES);
+    }
+    printer__lines(&text->printer, 0, &text->scratch);
+}
+
+static void print_overview(struct text *text, bool is_limited)
+{
+    struct report *report = text->report;
     phrase_side(LINE, &report->sides[0]);
     phrase_processes(LINE, report);
     PRINT("%s", "");
-    deadlocks__describe(&report->deadlocks, &text->scratch, report->dict, report->origin_ns);
-    phrase_omissions(&text->scratch, report, report->options->kind);
-    phrase_notes(&text->scratch, report);
-    printer__lines(&text->printer, 0, &text->scratch);
+    struct diagnosis diagnosis = report->options->kind ? (struct diagnosis){ 0 } : diagnose(report);
+    struct buffer gaps = { 0 };
+    phrase_omissions(&gaps, report, report->options->kind);
+    size_t early_lines = count_lines(&gaps);
+    if (early_lines <= MAX_EARLY_GAPS || !diagnosis.findings.count)
+        printer__lines(&text->printer, 0, &gaps);
+    else
+        early_lines = 0;
     if (!report->series.count && report->sides[0].omissions.unread_stacks.count)
         PRINT("None of its events with stacks is of a type that weft reads.");
     else if (!report->series.count && !report->sides[0].omissions.gaps.count)
         PRINT("There are no samples. Record for longer, or while the target is busy.");
+
+    bool has_verdict = diagnosis.findings.count || (diagnosis.summary && report->series.count);
+    if (has_verdict) {
+        PRINT("%s", "");
+        print_findings(&text->printer, &diagnosis,
+                       is_limited ? FIRST_SCREEN - 2 - MIN(early_lines, MAX_EARLY_GAPS) : SIZE_MAX);
+    }
+    BLOCK(PRIORITY_TITLE);
+    phrase_notes(&gaps, report);
+    if (has_verdict && (gaps.size || report->deadlocks.waits.count))
+        PRINT("%s", "");
+    printer__lines(&text->printer, 0, &gaps);
+    BLOCK(PRIORITY_ROW);
+    print_deadlocks(text, is_limited);
+    buffer__free(&gaps);
+    diagnosis__free(&diagnosis);
 }
 
 void write_text(FILE *out, struct report *report, const struct series *chosen)
 {
-    size_t top = report->options->top ? report->options->top : DEFAULT_TOP;
-    struct text text = { .printer.out = out, .report = report, .top = top, .few = (top + 1) / 2 };
-    print_overview(&text);
-    if (!report->options->kind)
-        requests__print(&report->requests, &text.printer, report->options->top ? top : DEFAULT_REQUEST_ROWS);
+    const struct report_options *options = report->options;
+    size_t top = options->top ? options->top : DEFAULT_TOP;
+    bool is_limited = !options->kind && !options->top;
+    struct text *text = &(struct text){ .report = report, .top = top, .few = (top + 1) / 2 };
+    line_budget__open(&text->budget);
+    text->printer.out = text->budget.out;
+    print_overview(text, is_limited);
+    if (!options->kind && filter__keeps_whole_threads(&options->filter))
+        print_pools(&text->printer, &text->budget, report, top);
+    BLOCK(PRIORITY_ROW);
+    if (!options->kind)
+        requests__print(&report->requests, &text->printer, options->top ? top : DEFAULT_REQUEST_ROWS);
     array__each (series, &report->series) {
-        if (!report->options->kind || *series == chosen || series__is_called(*series, report->options->kind))
-            print_section(&text, *series);
+        if (!options->kind || *series == chosen || series__is_called(*series, options->kind))
+            print_section(text, *series);
     }
-    bool shows_memory = !report->options->kind || (chosen && event_kind_has(chosen->kind, KIND_NATIVE));
-    for (size_t i = 0; shows_memory && i < MIN(report->memory.histories.count, MAX(text.few * 3 / 5, 1)); i++)
-        memory_history__print(report->memory.histories.items[i], report->native.leaks.sites.count, &text.printer);
-    printer__free(&text.printer);
-    buffer__free(&text.scratch);
+    bool shows_memory = !options->kind || (chosen && event_kind_has(chosen->kind, KIND_NATIVE));
+    for (size_t i = 0; shows_memory && i < MIN(report->memory.histories.count, MAX(text->few * 3 / 5, 1)); i++) {
+        BLOCK(PRIORITY_MEMORY + 4 * i);
+        memory_history__print(report->memory.histories.items[i], report->native.leaks.sites.count, &text->printer);
+    }
+
+    bool is_cut = line_budget__close(&text->budget, out, is_limited ? MAX_LINES - 2 : SIZE_MAX);
+    text->printer.out = out;
+    if (is_cut) {
+        char *kinds = report__kinds(report, NULL);
+        PRINT("%s", "");
+        PRINT("Rows and stacks are left out. -e KIND shows more of one kind (%s), and --top 10 of all.", kinds);
+        free(kinds);
+    }
+    printer__free(&text->printer);
+    buffer__free(&text->scratch);
 }

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "report/series.h"
+#include "report/thread_times.h"
 
 enum activity {
     ACTIVITY_CPU,
@@ -22,7 +23,7 @@ struct pool_site {
     enum activity activity;
     const struct frame *site;
     uint64_t ns;
-    // Of the stack with the most time. The reason is NULL unless the time comes from off-CPU waits.
+    // Of the stack with the most time. The reason is its detail frame, or NULL.
     const struct stack *stack;
     const struct frame *reason;
     uint64_t stack_ns;
@@ -34,8 +35,11 @@ struct thread_pool {
     size_t threads;                // that have an event; 0 for virtual threads, which are not counted
     bool is_virtual;
     bool has_waits; // the recording shows these threads while they are blocked; if not, only their CPU time is known
+    enum event_kind running_kind, blocked_kind; // from which its time is taken
     uint64_t ns[ACTIVITY_COUNT];
-    uint64_t busy_ns;              // all but ACTIVITY_IDLE
+    uint64_t carried_cpu_ns; // the part of its CPU time that a pool of virtual threads has too
+    uint64_t busy_ns;        // all but ACTIVITY_IDLE
+    ARRAY(const struct timed_thread *) members;
     ARRAY(struct pool_site) sites; // the longest first; without idle time
 };
 
@@ -49,6 +53,8 @@ void thread_pools__free(thread_pool_array *pools);
 
 // The share of its threads' time in which the pool was not idle, from 0 to 1. It needs `has_waits`.
 double thread_pool__busy_share(const struct thread_pool *pool);
+// What the threads of a bucket did. Only for a series of CPU time, wall clock or waits.
+enum activity bucket__activity(const struct bucket *bucket, const struct series *series);
 // "CPU", "locks", "run queue"
 const char *activity_name(enum activity activity);
 // Appends where the busy time goes: "locks 61%, disk 22%, CPU 9%".

@@ -1,7 +1,9 @@
 #include "report/waits.h"
 
 #include <string.h>
+#include <sys/param.h>
 
+#include "base/text.h"
 #include "report/frame_names.h"
 #include "report/ranking.h"
 
@@ -70,12 +72,75 @@ bool event_is_condition_wait(const struct event *event)
            !strstr(name, "StampedLock") && !strstr(name, "Semaphore$");
 }
 
+uint64_t event_queue_weight(const struct event *event)
+{
+    return event->duration_ns
+               ? (unsigned __int128)event->weight * MIN(event->wait.queue_ns, event->duration_ns) / event->duration_ns
+               : 0;
+}
+
+// The length of "tcp" or "pipe" at the start of a descriptor's text; 0 for a file.
+static size_t protocol_length(const struct symbol *file)
+{
+    static const char *const protocols[] = { "tcp ", "udp ", "ip ", "unix:[", "socket:[", "pipe:[" };
+    for (size_t i = 0; file && i < COUNT_OF(protocols); i++) {
+        if (text_starts_with(file->text, protocols[i]))
+            return strcspn(protocols[i], " :");
+    }
+    return 0;
+}
+
+// What the reasons of one group share: a server has a socket for each client.
+static const struct frame *group_reason(struct waits *waits, const struct event *event, const struct frame *reason)
+{
+    size_t length = event_kind_has(event->kind, KIND_SCHEDULER) ? protocol_length(event->wait.file) : 0;
+    const struct frame *shared = length ? map__get(&waits->reasons, (uintptr_t)reason) : reason;
+    if (!shared) {
+        char *protocol = mem_format("%.*s", (int)length, event->wait.file->text);
+        shared = scheduler_reason(waits->dict, "", event, protocol);
+        map__put(&waits->reasons, (uintptr_t)reason, shared);
+        free(protocol);
+    }
+    return shared;
+}
+
+static void append_shared(struct buffer *out, const char *one, size_t length, const char *other, size_t other_length)
+{
+    bool is_same = length == other_length && memcmp(one, other, length) == 0;
+    buffer__append(out, is_same ? one : "*", is_same ? length : 1);
+}
+
+// Both are words such as "tcp", "10.0.0.1:5432" and "->". Puts a * for each host, port or inode that differs.
+static const struct symbol *shared_descriptor(struct dictionary *dict, const char *one, const char *other)
+{
+    struct buffer text = { 0 };
+    while (*one && *other) {
+        size_t length = strcspn(one, " "), other_length = strcspn(other, " ");
+        const char *port = memrchr(one, ':', length), *other_port = memrchr(other, ':', other_length);
+        if (port && other_port) {
+            append_shared(&text, one, port - one, other, other_port - other);
+            buffer__append(&text, ":", 1);
+            append_shared(&text, port + 1, one + length - port - 1, other_port + 1,
+                          other + other_length - other_port - 1);
+        } else {
+            append_shared(&text, one, length, other, other_length);
+        }
+        one += length + (one[length] == ' ');
+        other += other_length + (other[other_length] == ' ');
+        buffer__append(&text, " ", *one && *other);
+    }
+    const struct symbol *shared = dictionary__text(dict, buffer__text(&text));
+    buffer__free(&text);
+    return shared;
+}
+
 struct wait_group *waits__add(struct waits *waits, const struct event *event, const struct stack *stack,
                               const struct frame *reason, bool is_idle)
 {
     const struct frame *site = site_of(waits, stack);
     bool is_sampled = event_kind_has(event->kind, KIND_LOCK) && event->lock.is_sampled;
-    uint64_t key = (uint64_t)site->entry.id << 32 | reason->entry.id << 2 | is_sampled << 1 | is_idle;
+    uint64_t key =
+        (uint64_t)site->entry.id << 32 | group_reason(waits, event, reason)->entry.id << 2 | is_sampled << 1 | is_idle;
     struct wait_group *group = map__get(&waits->by_key, key);
     if (!group) {
         group = mem_new(struct wait_group);
@@ -91,7 +156,10 @@ struct wait_group *waits__add(struct waits *waits, const struct event *event, co
     group->total_ns += event->weight;
     bool is_scheduler_wait = event_kind_has(event->kind, KIND_SCHEDULER);
     if (is_scheduler_wait)
-        group->queue_ns += event->wait.queue_ns * (uint64_t)(count < 1e18 ? count + 0.5 : 1);
+        group->queue_ns += event_queue_weight(event);
+    if (is_scheduler_wait && event->wait.file && event->wait.file != group->file)
+        group->file =
+            group->file ? shared_descriptor(waits->dict, group->file->text, event->wait.file->text) : event->wait.file;
     if (event->duration_ns >= group->slowest.duration_ns) {
         group->slowest = *event;
         group->slowest.stack = stack;
@@ -109,8 +177,19 @@ static int by_total(const void *one, const void *other)
     return (a->total_ns < b->total_ns) - (a->total_ns > b->total_ns);
 }
 
-void waits__sort(struct waits *waits)
+void waits__finish(struct waits *waits)
 {
+    array__each (entry, &waits->groups) {
+        struct wait_group *group = *entry;
+        const struct event *wait = &group->slowest;
+        if (!event_kind_has(wait->kind, KIND_SCHEDULER) ||
+            (wait->state != THREAD_SLEEPING && wait->state != THREAD_DISK_WAIT))
+            continue;
+        // Otherwise the disk, or the other end of a socket, would be blamed for a lack of CPUs.
+        bool was_mostly_ready = group->queue_ns > group->total_ns / 2;
+        group->reason = scheduler_reason(waits->dict, was_mostly_ready ? "run queue, after " : "", wait,
+                                         group->file ? group->file->text : NULL);
+    }
     qsort((void *)waits->groups.items, waits->groups.count, sizeof(*waits->groups.items), by_total);
 }
 
@@ -128,6 +207,7 @@ void waits__free(struct waits *waits)
     array__free(&waits->groups);
     map__free(&waits->by_key);
     map__free(&waits->sites);
+    map__free(&waits->reasons);
     free(waits);
 }
 

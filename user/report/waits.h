@@ -14,6 +14,7 @@ struct duration_bucket {
 struct wait_group {
     const struct frame *site;
     const struct frame *reason;
+    const struct symbol *file; // of a scheduler's wait; a socket has a * for each part that differs among the waits
     bool is_idle;
     double count; // a sampled wait stands for several
     uint64_t total_ns, queue_ns;
@@ -31,19 +32,23 @@ struct wait_group {
 };
 
 struct waits {
+    struct dictionary *dict;
     ARRAY(struct wait_group *) groups;
-    struct map by_key, sites;
+    struct map by_key, sites, reasons;
 };
 
 // Whether the event is a park that waits for something to happen, as on a condition, a queue, a latch or a future, and
 // not for a lock that another thread holds.
 bool event_is_condition_wait(const struct event *event);
 
+// The part of a scheduler's wait's weight that was spent in the run queue.
+uint64_t event_queue_weight(const struct event *event);
+
 // Adds a wait and returns its group. `stack` is the event's, or a placeholder if it has none.
 struct wait_group *waits__add(struct waits *waits, const struct event *event, const struct stack *stack,
                               const struct frame *reason, bool is_idle);
-// The longest in total first.
-void waits__sort(struct waits *waits);
+// Call it after the last wait. Settles each group's reason, and sorts the groups: the longest in total first.
+void waits__finish(struct waits *waits);
 void waits__free(struct waits *waits);
 
 // Exact if the durations near it are equal, and within 2% otherwise.

@@ -7,7 +7,10 @@ import org.apache.lucene.index.IndexWriter;
 import org.apache.lucene.index.IndexWriterConfig;
 import org.apache.lucene.store.FSDirectory;
 
-/** Indexer DIRECTORY: feeds Lucene, beside a job that verifies data and a health check that dumps the threads. */
+/**
+ * Indexer DIRECTORY [PAUSE_MS]: feeds Lucene, beside a job that verifies data, with that pause in between, and a health
+ * check that dumps the threads.
+ */
 public class Indexer {
     static volatile long digest;
 
@@ -33,7 +36,8 @@ public class Indexer {
             digest = checksum(100);
         }
         IndexWriter writer = new IndexWriter(FSDirectory.open(Paths.get(arguments[0])), new IndexWriterConfig());
-        every(200, "verifier", () -> digest = checksum(200_000_000));
+        int pause = arguments.length > 1 ? Integer.parseInt(arguments[1]) : 200;
+        every(pause, "verifier", () -> digest = checksum(200_000_000));
         every(300, "health-check", Thread::getAllStackTraces);
         System.out.println("ready");
         for (Random random = new Random(1); ; ) {
