@@ -240,7 +240,7 @@ uint64_t constants__process(struct constants *constants, const struct process *p
         VALUES([PROCESS_PID] = number(info->pid), [PROCESS_SEEN] = number(constants__ticks(constants, info->start_ns)),
                [PROCESS_NAME] = text_of(info->name), [PROCESS_CONTAINER_ID] = text_of(info->container_id),
                [PROCESS_CONTAINER] = text_of(info->container), [PROCESS_POD] = text_of(info->pod),
-               [PROCESS_NAMESPACE] = text_of(info->pod_namespace)));
+               [PROCESS_NAMESPACE] = text_of(info->pod_namespace), [PROCESS_POD_UID] = text_of(info->pod_uid)));
 }
 
 uint64_t constants__thread(struct constants *constants, const struct thread *thread)

@@ -273,6 +273,7 @@ static const struct process *make_process(struct cpool_reader *cpool, const stru
         .container = text_in(cpool, entry, PROCESS_CONTAINER),
         .pod = text_in(cpool, entry, PROCESS_POD),
         .pod_namespace = text_in(cpool, entry, PROCESS_NAMESPACE),
+        .pod_uid = text_in(cpool, entry, PROCESS_POD_UID),
     };
     return dictionary__process(cpool->dict, &info);
 }

@@ -100,7 +100,7 @@ const struct jfr_type jfr_types[JFR_TYPE_COUNT] = {
     [JFR_PROCESS] = POOLED("weft.types.Process",
         PART("pid", JFR_LONG), { .name = "firstSeen", .type = JFR_LONG, .unit = UNIT_TIME }, PART("name", JFR_STRING),
         PART("containerId", JFR_STRING), PART("container", JFR_STRING), PART("pod", JFR_STRING),
-        PART("namespace", JFR_STRING)),
+        PART("namespace", JFR_STRING), PART("podUid", JFR_STRING)),
     [JFR_CLASS] = POOLED("java.lang.Class",
         PART("classLoader", JFR_CLASS_LOADER), PART("name", JFR_SYMBOL), PART("package", JFR_PACKAGE),
         PART("modifiers", JFR_INT), PART("buildId", JFR_SYMBOL)),

@@ -254,6 +254,7 @@ const struct process *dictionary__process(struct dictionary *dict, const struct 
     process.info.container = info->container;
     process.info.pod = info->pod;
     process.info.pod_namespace = info->pod_namespace;
+    process.info.pod_uid = info->pod_uid;
     return intern(dict, PROCESSES, KEY_OF(process));
 }
 
@@ -344,6 +345,7 @@ static void mark_parts(const struct dictionary *dict, enum entry_kind kind, cons
         mark(dict, process->info.container);
         mark(dict, process->info.pod);
         mark(dict, process->info.pod_namespace);
+        mark(dict, process->info.pod_uid);
         break;
     case THREADS:
         mark(dict, thread->info.process);

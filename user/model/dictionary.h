@@ -83,7 +83,7 @@ struct process_info {
     uint64_t start_ns;         // when weft first saw the process; tells apart processes that reuse a pid
     const struct symbol *name; // the main class, or the program
     // The rest are NULL outside a container or pod.
-    const struct symbol *container_id, *container, *pod, *pod_namespace;
+    const struct symbol *container_id, *container, *pod, *pod_namespace, *pod_uid;
 };
 
 struct process {

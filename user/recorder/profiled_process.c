@@ -36,6 +36,7 @@ static struct process_info info_of(const struct process_state *process)
         .container = dictionary__text_if_any(dict, container->container),
         .pod = dictionary__text_if_any(dict, container->pod),
         .pod_namespace = dictionary__text_if_any(dict, container->pod_namespace),
+        .pod_uid = dictionary__text_if_any(dict, container->pod_uid),
     };
 }
 
