@@ -12,7 +12,7 @@
 #include "repository/cursor_file.h"
 
 #define WHOLE_CHUNK UINT64_MAX
-#define REQUEST_TIMEOUT_S 30
+#define MAX_RETRY_AFTER_NS (3600 * SECOND)
 #define POLL_INTERVAL_NS (250 * MILLISECOND)
 #define SHUTDOWN_TIMEOUT_NS (5 * SECOND)
 #define FAILURES_OF_AN_OUTAGE 3 // in a row; after so many, a shutdown does not wait for the server
@@ -40,13 +40,6 @@ struct exporter {
     _Atomic bool has_drained;  // and has had it
     _Atomic uint64_t sent, retried, rejected, dropped;
 };
-
-void export_request__free(struct export_request *request)
-{
-    free(request->subject);
-    free(request->path);
-    buffer__free(&request->body);
-}
 
 int exporter__new(const struct exporter_ops *ops, void *encoder, const struct server *server, struct exporter **result,
                   struct error *error)
@@ -140,14 +133,19 @@ static void forget_evicted(struct exporter *exporter)
     }
 }
 
-static void give_up(struct exporter *exporter, const struct queued_request *queued, const struct error *error)
+// Keeps a server that objects to every request from filling the log.
+static enum log_level take_warning(struct exporter *exporter)
 {
     uint64_t now_ns = clock_now_ns();
     bool may_warn = exporter->warnings_paid_up_ns < now_ns + WARNING_BURST * WARNING_INTERVAL_NS;
     if (may_warn)
         exporter->warnings_paid_up_ns = MAX(exporter->warnings_paid_up_ns, now_ns) + WARNING_INTERVAL_NS;
-    log_line(may_warn ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "dropping an upload of %s: %s", queued->request.subject,
-             error->text);
+    return may_warn ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG;
+}
+
+static void give_up(struct exporter *exporter, const struct queued_request *queued, const struct error *error)
+{
+    log_line(take_warning(exporter), "dropping an upload of %s: %s", queued->request.subject, error->text);
     exporter->rejected++;
     if (queued->is_backfill && exporter->backfill.count) {
         log_warning("not pushing %zu chunks that are older still; 'weft dump' can read them", exporter->backfill.count);
@@ -156,37 +154,75 @@ static void give_up(struct exporter *exporter, const struct queued_request *queu
     }
 }
 
+struct outcome {
+    int status;           // HTTP's, or -errno
+    bool is_taken_whole;  // a 2xx can still reject a part
+    uint64_t wait_ns;     // for which the server has asked
+    struct error message; // empty after a plain success
+};
+
+static struct outcome post(struct exporter *exporter, const struct export_request *encoded)
+{
+    struct response response = { 0 };
+    const struct request request = {
+        .path = encoded->path,
+        .headers = { encoded->headers[0], encoded->headers[1] },
+        .body = &encoded->body,
+        .timeout_s = encoded->timeout_s,
+        .response = &response,
+    };
+    struct outcome outcome = { 0 };
+    outcome.status = http_client__request(exporter->http, &request, &outcome.message);
+    outcome.is_taken_whole = outcome.status / 100 == 2;
+    outcome.wait_ns = MIN(response.retry_after_s, MAX_RETRY_AFTER_NS / SECOND) * SECOND;
+    if (outcome.status > 0 && exporter->ops->read_response) {
+        struct buffer text = { 0 };
+        outcome.is_taken_whole = exporter->ops->read_response(outcome.status, &response.body, &text);
+        if (text.size)
+            http_client__describe(exporter->http, outcome.status, buffer__text(&text), &outcome.message);
+        buffer__free(&text);
+    }
+    buffer__free(&response.body);
+    return outcome;
+}
+
+static void note_success(struct exporter *exporter, const struct queued_request *queued, const struct outcome *outcome)
+{
+    exporter->sent += outcome->is_taken_whole;
+    exporter->rejected += !outcome->is_taken_whole;
+    if (outcome->message.text[0])
+        log_line(take_warning(exporter), "after an upload of %s, %s", queued->request.subject, outcome->message.text);
+    send_queue__note_success(&exporter->queue);
+    if (atomic_exchange(&exporter->failures, 0))
+        log_info("pushing works again: %s", http_client__url(exporter->http));
+}
+
+// Returns false when it is time to stop.
+static bool wait_to_retry(struct exporter *exporter, const struct queued_request *queued, const struct outcome *outcome)
+{
+    exporter->retried++;
+    bool is_outage = http_status_is_outage(outcome->status);
+    if (queued->is_overtaken && !is_outage) // the fault is this request's, so the others need not back off
+        return http_client__pause(exporter->http, outcome->wait_ns);
+    log_line(++exporter->failures == 1 ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG,
+             "cannot push: %s; trying again for as long as the repository keeps the data", outcome->message.text);
+    return http_client__pause(exporter->http, outcome->wait_ns) &&
+           http_client__back_off(exporter->http, queued->failures == 1 && !is_outage ? 1 : exporter->failures);
+}
+
 // Tries one request once. Returns false when it is time to stop.
 static bool send_request(struct exporter *exporter, struct queued_request *queued)
 {
-    const struct request request = {
-        .path = queued->request.path,
-        .headers = { queued->request.headers[0], queued->request.headers[1] },
-        .body = &queued->request.body,
-        .timeout_s = REQUEST_TIMEOUT_S,
-    };
-    struct error error;
-    int status = http_client__request(exporter->http, &request, &error);
-    if (status == -ECANCELED)
+    struct outcome outcome = post(exporter, &queued->request);
+    if (outcome.status == -ECANCELED)
         return false;
-
-    if (status / 100 == 2) {
-        exporter->sent++;
-        send_queue__note_success(&exporter->queue);
-        if (atomic_exchange(&exporter->failures, 0))
-            log_info("pushing works again");
-    } else if (exporter->ops->is_rejection(status, error.text) ||
-               queued_request__note_failure(queued, status, clock_now_ns())) {
-        give_up(exporter, queued, &error);
-    } else {
-        exporter->retried++;
-        if (queued->is_overtaken && !http_status_is_outage(status))
-            return true; // the fault is this request's, so only this request waits
-        log_line(++exporter->failures == 1 ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG,
-                 "cannot push: %s; trying again for as long as the repository keeps the data", error.text);
-        bool is_first_refusal = queued->failures == 1 && !http_status_is_outage(status);
-        return http_client__back_off(exporter->http, is_first_refusal ? 1 : exporter->failures);
-    }
+    if (outcome.status / 100 == 2)
+        note_success(exporter, queued, &outcome);
+    else if (exporter->ops->is_rejection(outcome.status, outcome.message.text) ||
+             queued_request__note_failure(queued, outcome.status, clock_now_ns()))
+        give_up(exporter, queued, &outcome.message);
+    else
+        return wait_to_retry(exporter, queued, &outcome);
     if (!queued->is_backfill)
         advance(exporter, queued->chunk_ns, queued->index + 1 == queued->count ? WHOLE_CHUNK : queued->index + 1);
     send_queue__remove(&exporter->queue, queued);

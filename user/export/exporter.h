@@ -1,23 +1,12 @@
 // Sends the repository's finished chunks to one HTTP server, on a thread of its own, and retries what fails. The
 // repository is the only queue. A cursor file there lets the next daemon go on where this one stopped.
 //
-// What differs from one kind of server to another is in an exporter_ops, such as that of pyroscope.c.
+// What differs from one kind of server to another is in an exporter_ops, in pyroscope.c or otlp_exporter.c.
 #pragma once
 
-#include "base/array.h"
+#include "export/export_request.h"
 #include "http/http_client.h"
 #include "repository/repository.h"
-
-struct export_request {
-    char *subject;          // what it holds, for messages: "shop.cart"
-    char *path;             // with its query, after the server's URL
-    const char *headers[2]; // borrowed from the encoder
-    struct buffer body;
-};
-
-typedef ARRAY(struct export_request) export_request_array;
-
-void export_request__free(struct export_request *request);
 
 struct exporter_ops {
     const char *name;        // of the thread, and in the metrics: weft_NAME_uploads_total
@@ -25,6 +14,9 @@ struct exporter_ops {
     // Appends the requests for the chunk of directory `dir` that starts at `start_ns`. A chunk must give the same
     // requests in the same order every time, since the cursor counts them. Returns -ENOENT if the chunk is gone.
     int (*encode)(void *encoder, int dir, uint64_t start_ns, export_request_array *requests, struct error *error);
+    // For a server whose answers are not plain text; otherwise NULL. Appends what `body` says to `message`, and returns
+    // whether the server has taken the whole request.
+    bool (*read_response)(int status, const struct buffer *body, struct buffer *message);
     // Whether the server will never take a request that it has refused with this HTTP status and message.
     bool (*is_rejection)(int status, const char *message);
     // Older chunks wait until all newer ones are sent, since a server with default settings refuses them. 0 for no

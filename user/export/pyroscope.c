@@ -8,6 +8,7 @@
 #include "export/uploads.h"
 
 #define MAX_AGE_NS (3540 * SECOND) // a minute short of the hour that Pyroscope takes by default
+#define TIMEOUT_S 30
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 struct pyroscope {
@@ -60,6 +61,7 @@ static int encode(void *encoder, int dir, uint64_t start_ns, export_request_arra
                                   .subject = mem_string(upload->service),
                                   .path = path_of(pyroscope, upload),
                                   .headers = { "Content-Type: application/octet-stream", pyroscope->tenant_header },
+                                  .timeout_s = TIMEOUT_S,
                                   .body = upload->body,
                               });
         upload->body = (struct buffer){ 0 };

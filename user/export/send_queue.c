@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "http/http_client.h"
 
 #define SHORT_QUEUE 16
 #define MAX_OWN_FAILURES 10 // about five minutes

@@ -4,7 +4,7 @@
 // keeps failing while the server takes others is given up, and one that fails along with all the others is kept.
 #pragma once
 
-#include "export/exporter.h"
+#include "export/export_request.h"
 
 struct queued_request {
     struct export_request request;

@@ -14,7 +14,8 @@
 #include "http/dynload.h"
 
 #define MAX_CREDENTIAL_BYTES (16 * KIB)
-#define MAX_ERROR_BODY_BYTES (64 * KIB)
+#define MAX_KEPT_BODY_BYTES (64 * KIB)
+#define MIN_SECRET_LENGTH 4 // to blank out shorter values would garble a message
 #define CONNECT_TIMEOUT_S 10L
 
 struct http_client {
@@ -23,12 +24,13 @@ struct http_client {
     int stop_fd;
     pthread_t thread;
     bool started;
+    char *credentials; // of the latest request, or NULL
 };
 
 struct exchange {
     struct http_client *http;
     const struct request *request;
-    struct buffer error_body; // the start of the body of a response other than 2xx
+    struct response response;
 };
 
 // Returns the file's one line, inside `contents`, without the blanks and byte-order mark that editors add.
@@ -61,10 +63,16 @@ static int check_server(const struct server *server, struct error *error)
     bool secure = text_starts_with(url, "https://");
     if (strchr(url, '@'))
         return error__set(error, EINVAL, "a password in a URL shows in ps; put USER:PASSWORD in a file instead");
+    int shown = (int)strcspn(url, "?"); // a query may hold a key
     if (!(secure || text_starts_with(url, "http://")) || strchr("/:", host[3]) || strpbrk(url, "?# "))
-        return error__set(error, EINVAL, "'%s' is not a URL such as https://HOST:PORT/PATH, without a query", url);
+        return error__set(error, EINVAL, "'%.*s%s' is not a URL such as https://HOST:PORT/PATH, without a query", shown,
+                          url, url[shown] ? "?..." : "");
     if (server->authority_file && access(server->authority_file, R_OK) != 0)
         return error__set(error, errno, "cannot read the certificates in %s: %m", server->authority_file);
+    if (server->certificate_file && access(server->certificate_file, R_OK) != 0)
+        return error__set(error, errno, "cannot read the client's certificate in %s: %m", server->certificate_file);
+    if (server->key_file && access(server->key_file, R_OK) != 0) // someone may have given the key for its path
+        return error__set(error, errno, "cannot read the file with the client's key: %m");
     if (!server->credentials_file)
         return 0;
 
@@ -110,7 +118,13 @@ void http_client__free(struct http_client *http)
     }
     libcurl.easy_cleanup(http->curl);
     file_close(&http->stop_fd);
+    free(http->credentials);
     free(http);
+}
+
+const char *http_client__url(const struct http_client *http)
+{
+    return http->server.url;
 }
 
 bool http_client__pause(struct http_client *http, uint64_t ns)
@@ -137,10 +151,10 @@ static size_t on_bytes(char *bytes, size_t one, size_t size, void *context)
     (void)one;
     struct exchange *exchange = context;
     const struct request *request = exchange->request;
-    if (status_of(exchange->http) / 100 == 2)
-        return !request->receive || request->receive(request->context, bytes, size) ? size : 0;
-    size_t room = MAX_ERROR_BODY_BYTES - exchange->error_body.size;
-    buffer__append(&exchange->error_body, bytes, size < room ? size : room);
+    if (request->receive && status_of(exchange->http) / 100 == 2)
+        return request->receive(request->context, bytes, size) ? size : 0;
+    size_t room = MAX_KEPT_BODY_BYTES - exchange->response.body.size;
+    buffer__append(&exchange->response.body, bytes, size < room ? size : room);
     return size;
 }
 
@@ -163,6 +177,8 @@ static int set_credentials(struct http_client *http, struct error *error)
         SET(HTTPAUTH, CURLAUTH_BEARER);
         SET(XOAUTH2_BEARER, credentials);
     }
+    free(http->credentials);
+    http->credentials = credentials ? mem_string(credentials) : NULL;
     buffer__free(&contents);
     return credentials ? 0 : -EACCES;
 }
@@ -188,23 +204,45 @@ static void set_request(struct http_client *http, struct exchange *exchange)
         SET(CAINFO, http->server.authority_file);
         SET(CAPATH, NULL);
     }
+    SET(SSLCERT, http->server.certificate_file);
+    SET(SSLKEY, http->server.key_file);
     if (request->body) {
         SET(POSTFIELDS, request->body->bytes);
         SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body->size);
     }
 }
 
+// Blanks out each word of `secret`, since a server may quote a token without the "Bearer" before it.
+static void blank_out(char *text, const char *secret)
+{
+    for (size_t length; *secret; secret += length + !!secret[length]) {
+        length = strcspn(secret, " :,;=");
+        for (char *at = text; length >= MIN_SECRET_LENGTH && (at = memmem(at, strlen(at), secret, length));)
+            at = (char *)memset(at, '*', length) + length;
+    }
+}
+
 // A long message loses its middle. Servers start with the class of the error, quote the request, and end with the
 // reason.
-static void describe_refusal(const struct http_client *http, int status, const char *body, struct error *error)
+void http_client__describe(const struct http_client *http, int status, const char *text, struct error *error)
 {
     enum { HEAD = 200, TAIL = 400 };
+    char *body = mem_string(text);
+    if (http->credentials)
+        blank_out(body, http->credentials);
+    for (char *at = body; http->credentials && (at = strstr(at, "Basic "));) { // the same, in base64
+        at += strlen("Basic ");
+        memset(at, '*', strcspn(at, " \"',\r\n"));
+    }
+    for (const char *const *header = http->server.headers; header && *header; header++)
+        blank_out(body, strchrnul(*header, ':'));
     int length = (int)strcspn(body, "\r\n");
     if (length > HEAD + TAIL)
         error__format(error, "%s answers %d: %.*s ... %.*s", http->server.url, status, HEAD, body, TAIL,
                       body + length - TAIL);
     else
         error__format(error, "%s answers %d%s%.*s", http->server.url, status, length ? ": " : "", length, body);
+    free(body);
 }
 
 int http_client__request(struct http_client *http, const struct request *request, struct error *error)
@@ -217,21 +255,28 @@ int http_client__request(struct http_client *http, const struct request *request
     struct curl_slist *headers = NULL;
     for (size_t i = 0; i < COUNT_OF(request->headers) && request->headers[i]; i++)
         headers = libcurl.slist_append(headers, request->headers[i]);
+    for (const char *const *header = http->server.headers; header && *header; header++)
+        headers = libcurl.slist_append(headers, *header);
     SET(HTTPHEADER, headers);
     char detail[CURL_ERROR_SIZE] = "";
     SET(ERRORBUFFER, detail);
 
     CURLcode code = libcurl.easy_perform(http->curl);
     int status = (int)status_of(http);
-    char *error_body = buffer__text(&exchange.error_body);
+    curl_off_t retry_after_s = 0;
+    libcurl.easy_getinfo(http->curl, CURLINFO_RETRY_AFTER, &retry_after_s);
+    exchange.response.retry_after_s = retry_after_s > 0 ? retry_after_s : 0;
     if (code != CURLE_OK)
         status = error__set(error, code == CURLE_ABORTED_BY_CALLBACK ? ECANCELED : EIO, "%s: %s", http->server.url,
                             detail[0] ? detail : libcurl.easy_strerror(code));
     else if (status / 100 != 2)
-        describe_refusal(http, status, error_body, error);
+        http_client__describe(http, status, buffer__text(&exchange.response.body), error);
     libcurl.easy_reset(http->curl);
     libcurl.slist_free_all(headers);
-    buffer__free(&exchange.error_body);
+    if (request->response)
+        *request->response = exchange.response;
+    else
+        buffer__free(&exchange.response.body);
     return status;
 }
 

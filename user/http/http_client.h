@@ -12,6 +12,15 @@ struct server {
     const char *url;
     const char *authority_file;   // CA certificates to trust instead of the system's, or NULL
     const char *credentials_file; // USER:PASSWORD or a bearer token, reread for each request; or NULL
+    const char *certificate_file; // the client's own, or NULL
+    const char *key_file;         // its key; NULL if that is in the same file
+    // "NAME: VALUE" for every request, up to a NULL; or NULL. The values are kept out of messages.
+    const char *const *headers;
+};
+
+struct response {
+    struct buffer body;     // its start, unless it went to `receive`
+    uint64_t retry_after_s; // 0 if the server did not say
 };
 
 struct request {
@@ -22,6 +31,7 @@ struct request {
     // Receives the body of a 2xx response as it arrives. Returning false aborts the request. May be NULL.
     bool (*receive)(void *context, const char *bytes, size_t size);
     void *context;
+    struct response *response; // a zeroed one to fill in, whose body the caller frees; or NULL
 };
 
 struct http_client;
@@ -32,11 +42,15 @@ int http_client__start(struct http_client *http, const char *name, void *(*run)(
                        struct error *error);
 // Stops the thread and waits for it.
 void http_client__free(struct http_client *http);
+const char *http_client__url(const struct http_client *http);
 
 // The functions below are for the client's own thread.
 
 // Returns the HTTP status, or -errno. Sets `error` unless the status is 2xx.
 int http_client__request(struct http_client *http, const struct request *request, struct error *error);
+// Sets `error` to say that the server has answered with this status and text. A server may quote a request's
+// credentials or headers, so those are blanked out.
+void http_client__describe(const struct http_client *http, int status, const char *text, struct error *error);
 // Whether a result of http_client__request says that the server is down, whatever the request was.
 static inline bool http_status_is_outage(int status)
 {
