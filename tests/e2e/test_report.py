@@ -204,7 +204,7 @@ def test_anything_else_gets_its_cause_and_leaves_the_output_alone(path, tmp_path
     [
         ("-e cycles", 1, "choose among: cpu, wall, alloc"),
         ("-p 999", 1, "passes the filters"),
-        ("-o out.svg", 2, "use .html, .collapsed, .pb.gz or .txt"),
+        ("-o out.svg", 2, "use .html, .collapsed, .pb.gz, .otlp or .txt"),
         ("-o /dev/full --format=html", 1, "No space left on device"),
         ("-I *Cart*", 2, "leave out the leading *"),
         ("--from 14:65", 2, "not a time of day"),

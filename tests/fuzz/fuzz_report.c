@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     // Two bytes of a chunk's header that no reader looks at choose what to do.
     unsigned choice = size > 66 ? data[66] : 0;
     struct report_options options = { .format = choice % FORMAT_COUNT, .threads = choice & 4, .idle = choice & 8 };
-    options.compare = choice & 16 && options.format != FORMAT_PPROF;
+    options.compare = choice & 16 && !(report_format_flags[options.format] & FORMAT_BINARY);
     unsigned view = size > 65 ? data[65] : 0;
     options.signatures = view & 1;
     if (options.format == FORMAT_TEXT) {

@@ -157,6 +157,12 @@ static void check_reports(enum event_kind kind)
     assert_contains(text, "a/Main.work");
     if (kind != EVENT_LIVE_SITE) // a site is the total of objects with any labels
         assert_contains(text, "acme");
+
+    options.format = FORMAT_OTLP;
+    text = report_of(options, CHUNK, NULL);
+    assert_contains(text, "a/Main.work");
+    if (kind != EVENT_LIVE_SITE)
+        assert_contains(text, "acme");
 }
 
 TEST(every_kind_shows_in_reports)

@@ -18,5 +18,7 @@ int diff_main(int argc, char **argv)
         usage_error("name two recordings, as in 'weft diff before.jfr after.jfr'");
     if (request.options.format == FORMAT_PPROF)
         usage_error("a comparison is text, html or collapsed; for pprof, report each side and use its -diff_base");
+    if (request.options.format == FORMAT_OTLP)
+        usage_error("a comparison is text, html or collapsed; for OTLP, report each side");
     return report_request__run(&request);
 }

@@ -17,7 +17,8 @@ static void warn_of_foreign_suffix(const char *path)
     static const char *const suffixes[] = { ".svg", ".png", ".json", ".csv", ".gz", ".data" };
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
         if (text_ends_with(path, suffixes[i]))
-            log_warning("%s will be a plain JFR recording; a report ends in .html, .collapsed, .pb.gz or .txt", path);
+            log_warning("%s will be a plain JFR recording; a report ends in .html, .collapsed, .pb.gz, .otlp or .txt",
+                        path);
     }
 }
 

@@ -8,7 +8,7 @@
 
 #define OUTPUT_PATTERN_HELP "%p is the pid, and %t the date and time"
 #define OUTPUT_HELP                                                                            \
-    "weft.jfr by default; - is standard output. .html, .collapsed, .pb.gz and .txt give that " \
+    "weft.jfr by default; - is standard output. .html, .collapsed, .pb.gz, .otlp and .txt give that " \
     "report. " OUTPUT_PATTERN_HELP
 
 struct output_spec {

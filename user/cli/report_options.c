@@ -41,15 +41,13 @@ enum {
 static const struct argp_option options[] = {
     { NULL, 0, NULL, 0, "Output:", 1 },
     { "output", 'o', "FILE", 0,
-      "Write to FILE, whose suffix chooses the format: .html, .collapsed, .pb.gz (pprof) or .txt; for 'weft report' "
-      "also .jfr, a recording of what passes the filters. Without it, text "
-      "goes to standard output. " OUTPUT_PATTERN_HELP,
+      "Write to FILE, whose suffix chooses the format: .html, .collapsed, .pb.gz (pprof), .otlp or .txt; for 'weft report' "
+      "also .jfr, a recording of what passes the filters. Without it, text goes to standard output. " OUTPUT_PATTERN_HELP,
       1 },
-    { "format", KEY_FORMAT, "FORMAT", 0, "text, html, collapsed or pprof, whatever the suffix", 1 },
+    { "format", KEY_FORMAT, "FORMAT", 0, "text, html, collapsed, pprof or otlp, whatever the suffix", 1 },
     { "event", 'e', "KIND", 0,
-      "cpu, wall, alloc, live, nativemem, nativeleak, lock, offcpu or the name of a perf event. Text and the page have "
-      "all kinds by default; "
-      "the other formats have CPU, or else the first",
+      "cpu, wall, alloc, live, nativemem, nativeleak, lock, offcpu or the name of a perf event. Text, the page and "
+      "OTLP have all kinds by default; the other formats have CPU, or else the first",
       1 },
     { "threads", KEY_THREADS, NULL, 0, "Add the thread as a frame", 1 },
     { "lines", KEY_LINES, NULL, 0, "Tell the lines of a method apart", 1 },
@@ -263,9 +261,9 @@ static enum report_format choose_format(const struct report_request *request)
                  : strcmp(request->output, "-") == 0 ? FORMAT_TEXT
                                                      : report_format_of_path(request->output);
     if (format < 0 && request->format)
-        usage_error("--format: '%s' is not one of text, html, collapsed and pprof", request->format);
+        usage_error("--format: '%s' is not one of text, html, collapsed, pprof and otlp", request->format);
     if (format < 0)
-        usage_error("-o %s: the suffix names no format; use .html, .collapsed, .pb.gz or .txt, or add --format",
+        usage_error("-o %s: the suffix names no format; use .html, .collapsed, .pb.gz, .otlp or .txt, or add --format",
                     request->output);
     return format;
 }

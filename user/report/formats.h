@@ -11,3 +11,4 @@ void write_diff_text(FILE *out, struct report *report, const struct series *chos
 void write_html(FILE *out, struct report *report, const struct series *chosen);
 void write_collapsed(FILE *out, struct report *report, const struct series *chosen);
 void write_pprof(FILE *out, struct report *report, const struct series *chosen);
+void write_otlp(FILE *out, struct report *report, const struct series *chosen);

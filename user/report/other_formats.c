@@ -62,6 +62,17 @@ static bool is_pprof(const uint8_t *head, size_t size)
     return fields >= 4;
 }
 
+// OTLP starts with four first fields, one inside the other: a resource's data, the resource, an attribute and its key.
+static bool is_otlp(const uint8_t *head, size_t size)
+{
+    struct jfr_cursor cursor = { .at = head, .end = head + size };
+    for (int depth = 0; depth < 4; depth++) {
+        if (take_byte(&cursor) != 0x0a || !take_varint(&cursor))
+            return false;
+    }
+    return true;
+}
+
 // Detects UTF-16 without a byte order mark: every other byte of the first characters is zero.
 static bool is_utf16(const uint8_t *head, size_t size)
 {
@@ -75,6 +86,7 @@ static bool is_utf16(const uint8_t *head, size_t size)
 const struct other_format *other_format_of(const uint8_t *head, size_t size)
 {
     static const struct other_format pprof = { "a pprof profile", "open it with 'go tool pprof', or " GIVE_RECORDING };
+    static const struct other_format otlp = { "OTLP", "send it to an OpenTelemetry Collector, or " GIVE_RECORDING };
     static const struct other_format utf16 = { "text in UTF-16", CONVERT };
     for (size_t i = 0; i < COUNT_OF(signatures); i++) {
         if (size >= signatures[i].offset + signatures[i].magic_size &&
@@ -83,5 +95,7 @@ const struct other_format *other_format_of(const uint8_t *head, size_t size)
     }
     if (!is_binary(head, size))
         return NULL;
+    if (is_otlp(head, size))
+        return &otlp;
     return is_pprof(head, size) ? &pprof : is_utf16(head, size) ? &utf16 : NULL;
 }

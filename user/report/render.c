@@ -19,6 +19,7 @@ static const struct format {
     [FORMAT_HTML] = { "html", { ".html", ".htm" }, write_html },
     [FORMAT_COLLAPSED] = { "collapsed", { ".collapsed", ".folded" }, write_collapsed },
     [FORMAT_PPROF] = { "pprof", { ".pb.gz", ".pprof" }, write_pprof },
+    [FORMAT_OTLP] = { "otlp", { ".otlp" }, write_otlp },
 };
 
 int report_format_of_path(const char *path)
@@ -107,6 +108,8 @@ static int write_report(struct report *report, struct out_file *output, struct e
     }
     if (chosen && report__has(report, FORMAT_ONE_SERIES))
         warn_of_omissions(report, chosen->name);
+    else if (report__has(report, FORMAT_OTLP_SAMPLES))
+        warn_of_omissions(report, options->kind);
 
     struct stream stream = { .fd = output->fd };
     FILE *out = fopencookie(&stream, "w", (cookie_io_functions_t){ .write = write_stream });

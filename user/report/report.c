@@ -22,6 +22,7 @@ const unsigned report_format_flags[FORMAT_COUNT] = {
     [FORMAT_HTML] = FORMAT_TABLES | FORMAT_TIMELINE | FORMAT_THREADS,
     [FORMAT_COLLAPSED] = FORMAT_ONE_SERIES,
     [FORMAT_PPROF] = FORMAT_ONE_SERIES | FORMAT_THREADS | FORMAT_LABELS | FORMAT_ADDRESSES | FORMAT_BINARY,
+    [FORMAT_OTLP] = FORMAT_OTLP_SAMPLES | FORMAT_THREADS | FORMAT_ADDRESSES | FORMAT_BINARY,
 };
 
 static void take_whole(void *context, const struct event *event);
@@ -76,6 +77,7 @@ void report__free(struct report *report)
     native_leaks__free(&report->native);
     memory_use__free(&report->memory);
     requests__free(&report->requests);
+    otlp_samples__free(&report->otlp);
     holders__free(&report->holders);
     deadlocks__free(&report->deadlocks);
     long_waits__free(&report->long_waits);
@@ -290,6 +292,8 @@ static void add_to(struct report *report, struct series *series, const struct ev
     };
     place_in_time(report, series, event, &bucket);
     series__add(series, &bucket);
+    if (report__has(report, FORMAT_OTLP_SAMPLES))
+        otlp_samples__add(&report->otlp, series, &bucket, event);
     if (options->compare && event->process)
         note_program(&report->sides[report->side], event->process->info.name);
     if (!has_tables(report))
@@ -304,13 +308,13 @@ static void add_to(struct report *report, struct series *series, const struct ev
         add_wait(report, series, event, &bucket);
 }
 
-// A wait on a condition is not contention, so tables keep it apart. Collapsed stacks, pprof and comparisons have all
-// parks together, unless -e asks for just those waits.
+// A wait on a condition is not contention, so tables and OTLP keep it apart. Collapsed stacks, pprof and comparisons
+// have all parks together, unless -e asks for just those waits.
 static const struct symbol *series_name(const struct report *report, const struct event *event)
 {
     const char *conditions = event_kinds[EVENT_MONITOR].second_series, *wanted = report->options->kind;
-    bool is_apart =
-        event_is_condition_wait(event) && (has_tables(report) || (wanted && strcasecmp(wanted, conditions) == 0));
+    bool is_apart = event_is_condition_wait(event) && (has_tables(report) || report__has(report, FORMAT_OTLP_SAMPLES) ||
+                                                       (wanted && strcasecmp(wanted, conditions) == 0));
     return is_apart ? dictionary__text(report->dict, conditions) : event->name;
 }
 
@@ -364,6 +368,8 @@ static void add_bookkeeping(struct report *report, const struct event *event)
         omissions__take(&report->sides[report->side].omissions, report->dict, event);
         if (event->kind == EVENT_SETTING)
             leaks__add_setting(&report->leaks, event);
+        if (event->kind == EVENT_SETTING && report__has(report, FORMAT_OTLP_SAMPLES))
+            otlp_samples__add_setting(&report->otlp, event);
     } else if (event->kind == EVENT_COLLECTION) {
         leaks__add_collection(&report->leaks, event->process);
         stops__add(&report->stops, event);

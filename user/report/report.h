@@ -13,6 +13,7 @@
 #include "report/native_leaks.h"
 #include "report/omissions.h"
 #include "report/requests.h"
+#include "report/otlp_samples.h"
 #include "report/safepoints.h"
 #include "report/series.h"
 #include "report/shown_threads.h"
@@ -20,7 +21,7 @@
 
 struct jfr_chunk;
 
-enum report_format { FORMAT_TEXT, FORMAT_HTML, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_COUNT };
+enum report_format { FORMAT_TEXT, FORMAT_HTML, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_OTLP, FORMAT_COUNT };
 
 // What a format shows, and so what a report must gather for it.
 enum report_format_flag {
@@ -29,8 +30,9 @@ enum report_format_flag {
     FORMAT_THREADS = 1 << 2,    // the thread of each stack, even without --threads
     FORMAT_ONE_SERIES = 1 << 3, // one kind of event, and no room for losses and gaps
     FORMAT_BINARY = 1 << 4,
-    FORMAT_LABELS = 1 << 5,    // the labels of each stack
-    FORMAT_ADDRESSES = 1 << 6, // the address of each native function
+    FORMAT_LABELS = 1 << 5,        // the labels of each stack
+    FORMAT_ADDRESSES = 1 << 6,     // the address of each native function
+    FORMAT_OTLP_SAMPLES = 1 << 15, // the process and span of each stack; no room for losses and gaps
 };
 
 extern const unsigned report_format_flags[FORMAT_COUNT];
@@ -85,6 +87,7 @@ struct report {
     uint64_t peak_rss, peak_heap;
     struct memory_use memory;
     struct requests requests;
+    struct otlp_samples otlp;
     uint64_t slots_start_ns, slot_ns; // of the page's timeline
     uint32_t slot_count;
 

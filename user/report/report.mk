@@ -1,11 +1,11 @@
-# The code for pprof's messages, and the files that make up the page.
+# The code for the messages of pprof and OTLP, and the files that make up the page.
 
-PPROF_CODE := $(BUILD)/generated/pprof.pb-c
-GENERATED += $(PPROF_CODE).h
-LIBRARY_SOURCES += $(PPROF_CODE).c
+PROTOBUF_CODE := $(patsubst user/report/%.proto,$(BUILD)/generated/%.pb-c,$(wildcard user/report/*.proto))
+GENERATED += $(PROTOBUF_CODE:=.h)
+LIBRARY_SOURCES += $(PROTOBUF_CODE:=.c)
 LIBRARIES += -lprotobuf-c
 
-$(PPROF_CODE).c $(PPROF_CODE).h &: user/report/pprof.proto
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: user/report/%.proto
 	$(call show,PROTOC) protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 $(call objects_of,user/report/html.c): $(wildcard user/report/page/*)
