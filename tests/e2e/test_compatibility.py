@@ -81,7 +81,7 @@ def names_today(directory):
         yield from (f"field {name}.{field}" for field in re.findall(r"(\w+);$", body, re.MULTILINE))
 
     with sandbox() as host:
-        daemon = Daemon(host, directory, "--push", "http://127.0.0.1:1")
+        daemon = Daemon(host, directory, "--push", "http://127.0.0.1:1", "--otlp", "http://127.0.0.1:1")
         wait_for(lambda: daemon.metric("weft_processes"), "the first metrics")
         yield from (f"metric {name}" for name in re.findall(r"^# TYPE (\w+)", daemon.get("/metrics"), re.MULTILINE))
 

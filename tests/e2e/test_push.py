@@ -4,27 +4,15 @@ import base64
 import json
 import os
 import subprocess
-import time
 from collections import Counter
 
 import pytest
 
-from harness.building import built
-from harness.daemon import Daemon, make_certificate, parse_metrics
+from harness.building import go_program
+from harness.daemon import Daemon, make_certificate, parse_metrics, unsent_repository
 from harness.running import started, wait_for
 from harness.sandbox import busy, sandbox, service
-from harness.scripted import EPOCH, MS, SECOND, line, scripted
-from harness.tools import ROOT, TOOLS
-
-SOURCES = ROOT / "tests" / "e2e" / "pyroscope"
-
-
-def server_program():
-    def build(directory):
-        command = [TOOLS / "go" / "bin" / "go", "build", "-buildvcs=false", "-o", directory / "pyroscope"]
-        subprocess.run(command, cwd=SOURCES, env={**os.environ, "CGO_ENABLED": "0"}, check=True)
-
-    return built("pyroscope", sorted(SOURCES.iterdir()), build) / "pyroscope"
+from harness.scripted import EPOCH, MS, SECOND, line
 
 
 class Pyroscope:
@@ -49,7 +37,7 @@ class Pyroscope:
 @pytest.fixture
 def server(tmp_path):
     pyroscope = Pyroscope(tmp_path)
-    command = [server_program(), pyroscope.mood, pyroscope.certificate, pyroscope.key]
+    command = [go_program("pyroscope"), pyroscope.mood, pyroscope.certificate, pyroscope.key]
     with pyroscope.output.open("w") as output, started(*command, stdout=output, stderr=subprocess.DEVNULL):
         yield pyroscope
 
@@ -148,22 +136,6 @@ def test_an_upload_that_must_wait_holds_up_no_other_and_arrives_later(host, tmp_
     assert server.totals("shop.app")["process_cpu:cpu"] == len(samples) * 10**7
 
 
-def unsent_repository(directory, *chunks):
-    """The options for a daemon that takes over these chunks, each a list of script lines. They are years old."""
-    repository = directory / "repository"
-    repository.mkdir(mode=0o700)
-    lines = [each for i, chunk in enumerate(chunks) for each in (*chunk, line("chunk", time=(i + 1) * SECOND))]
-    data = scripted(directory / "old.jfr", lines).read_bytes()
-    for i in range(len(chunks)):
-        size = int.from_bytes(data[8:16], "big")
-        (repository / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(EPOCH // SECOND + i))}.000000000Z.jfr").write_bytes(
-            data[:size]
-        )
-        data = data[size:]
-    (repository / "pushed").write_text(f"{1:020} {2**64 - 1:020}\n")
-    return "--repository", repository, "--max-age", "36500d"
-
-
 def old_uploads(server):
     return [upload for upload in server.uploads() if upload["start"] < EPOCH + 100 * SECOND]
 
@@ -176,7 +148,7 @@ def test_a_chunk_past_the_servers_limits_is_split(host, tmp_path, server, count,
         for kind in ("cpu", "alloc")
         for i in range(count)
     ]
-    daemon = pushing(host, tmp_path, server, *unsent_repository(tmp_path, events))
+    daemon = pushing(host, tmp_path, server, *unsent_repository(tmp_path, "pushed", events))
     wait_for(lambda: len(old_uploads(server)) == 4 or "answers" in daemon.log, "the old chunk")
     totals = sum((Counter(upload["totals"]) for upload in old_uploads(server)), Counter())
     assert totals == {"process_cpu:cpu": count * 10 * MS, "memory:alloc_space": count * 1000}, daemon.log
@@ -188,7 +160,7 @@ def test_after_a_long_outage_only_one_chunk_that_is_too_old_is_tried(host, tmp_p
     host.start(busy("steady"))
     chunks = [[line("cpu", "a/A.run", time=i * SECOND + MS)] for i in range(5)]
     label = "--push-label", "long=" + "x" * 1500
-    daemon = pushing(host, tmp_path, server, *label, *unsent_repository(tmp_path, *chunks))
+    daemon = pushing(host, tmp_path, server, *label, *unsent_repository(tmp_path, "pushed", *chunks))
     wait_for(lambda: server.uploads("host") and daemon.metric("weft_push_dropped_chunks_total") == 4, "the uploads")
     assert daemon.metric("weft_push_uploads_total", "rejected") == 1
     assert "is outside of ingestion window" in daemon.log

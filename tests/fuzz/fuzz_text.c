@@ -11,6 +11,8 @@
 #include "base/units.h"
 #include "capture/event_name.h"
 #include "capture/features.h"
+#include "export/otlp_exporter.h"
+#include "export/otlp_settings.h"
 #include "host/cgroup.h"
 #include "host/container.h"
 #include "host/procfs.h"
@@ -203,6 +205,27 @@ static void name(struct text text)
         require(*at >= ' ' && *at != 0x7f && !(at[0] == 0xc2 && at[1] < 0xa0));
 }
 
+static void otlp_lists(struct text text)
+{
+    setenv("OTEL_EXPORTER_OTLP_PROFILES_HEADERS", text.first, 1);
+    setenv("OTEL_RESOURCE_ATTRIBUTES", text.second, 1);
+    struct otlp_settings settings;
+    if (otlp_settings__read(&settings, &(struct server){ .url = "http://127.0.0.1" }, NULL, &error) == 0) {
+        for (const char *const *header = settings.server.headers; *header; header++)
+            require(!strpbrk(*header, "\r\n"));
+    }
+    otlp_settings__free(&settings);
+}
+
+static void otlp_response(struct text text)
+{
+    struct buffer body = { (uint8_t *)text.bytes, text.size, text.size }, message = { 0 };
+    otlp_read_response(200, &body, &message);
+    message.size = 0;
+    require(!otlp_read_response(404, &body, &message));
+    buffer__free(&message);
+}
+
 #define PARSER(name) { #name "\n", name }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -210,9 +233,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const struct {
         const char *line;
         void (*parse)(struct text);
-    } parsers[] = { PARSER(maps),      PARSER(status),     PARSER(arguments),    PARSER(mountinfo), PARSER(cgroup),
-                    PARSER(container), PARSER(quantity),   PARSER(event),        PARSER(kernel),    PARSER(pod),
-                    PARSER(name),      PARSER(repository), PARSER(attach_reply), PARSER(counters) };
+    } parsers[] = { PARSER(maps),         PARSER(status),    PARSER(arguments),  PARSER(mountinfo),
+                    PARSER(cgroup),       PARSER(container), PARSER(quantity),   PARSER(event),
+                    PARSER(kernel),       PARSER(pod),       PARSER(name),       PARSER(repository),
+                    PARSER(attach_reply), PARSER(counters),  PARSER(otlp_lists), PARSER(otlp_response) };
     if (!root)
         root = scratch_new();
     for (size_t i = 0; i < COUNT_OF(parsers); i++) {

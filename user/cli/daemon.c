@@ -11,6 +11,7 @@
 #include "cli/signals.h"
 #include "daemon/metrics.h"
 #include "daemon/status_server.h"
+#include "export/otlp_exporter.h"
 #include "recorder/lock_choice.h"
 
 #define REPORT_EVERY_NS (500 * MILLISECOND)
@@ -50,6 +51,8 @@ static int apply_options(struct daemon *daemon, struct error *error)
         err = status_server_check(options->listen, error);
     struct exporter *exporter;
     if (err == 0 && options->push.server.url && (err = pyroscope_exporter__new(&options->push, &exporter, error)) == 0)
+        array__push(&daemon->exporters, exporter);
+    if (err == 0 && (err = otlp_exporter__new(&options->otlp, options->watch.node, &exporter, error)) == 0 && exporter)
         array__push(&daemon->exporters, exporter);
     if (err == 0 && options->label_selector)
         err = label_selector__new(options->label_selector, &labels, error);

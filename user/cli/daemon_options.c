@@ -31,6 +31,9 @@ enum {
     KEY_PUSH_CA,
     KEY_PUSH_TENANT,
     KEY_PUSH_LABEL,
+    KEY_OTLP,
+    KEY_OTLP_CREDENTIALS,
+    KEY_OTLP_CA,
 };
 
 static const struct argp_option known_options[] = {
@@ -57,6 +60,11 @@ static const struct argp_option known_options[] = {
     { "push-ca", KEY_PUSH_CA, "FILE", 0, "Trust these certificates in place of the system's", 0 },
     { "push-tenant", KEY_PUSH_TENANT, "ID", 0, "Send this X-Scope-OrgID", 0 },
     { "push-label", KEY_PUSH_LABEL, "KEY=VALUE", 0, "Add a label to every upload; may be repeated", 0 },
+    { NULL, 0, NULL, 0, "OpenTelemetry (the OTEL_EXPORTER_OTLP_* variables apply too):", 5 },
+    { "otlp", KEY_OTLP, "URL", 0,
+      "Send each finished chunk by OTLP/HTTP to this server, such as http://collector:4318; or none", 0 },
+    { "otlp-credentials", KEY_OTLP_CREDENTIALS, "FILE", 0, "A file with USER:PASSWORD, or a bearer token", 0 },
+    { "otlp-ca", KEY_OTLP_CA, "FILE", 0, "Trust these certificates in place of the system's", 0 },
     { 0 },
 };
 
@@ -79,6 +87,10 @@ static const char **text_option(struct daemon_options *options, int key)
         return &options->push.server.authority_file;
     case KEY_PUSH_TENANT:
         return &options->push.tenant;
+    case KEY_OTLP_CREDENTIALS:
+        return &options->otlp.credentials_file;
+    case KEY_OTLP_CA:
+        return &options->otlp.authority_file;
     default:
         return NULL;
     }
@@ -112,6 +124,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         return 0;
     case KEY_PUSH:
         single_option("--push", &options->push.server.url, value);
+        return 0;
+    case KEY_OTLP:
+        single_option("--otlp", &options->otlp.url, value);
         return 0;
     case KEY_MAX_SIZE:
         options->limits.bytes = size_option("--max-size", value);
@@ -160,6 +175,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
                "By default it samples the CPU at 19 Hz, and records safepoints.\n\n"
                "  weft daemon --max-size 2GiB --alloc\n"
                "  weft daemon --push https://pyroscope.example --push-credentials FILE\n"
+               "  weft daemon --otlp http://collector:4318\n"
                "  weft daemon --node \"$NODE_NAME\" --selector 'team in (shop,search)'",
     };
     *options = (struct daemon_options){

@@ -12,6 +12,7 @@ struct daemon_options {
     struct repository_limits limits;
     const char *listen;             // NULL for --listen none
     struct push_options push;       // used only if it has a URL
+    struct server otlp;             // the environment can add to it
     struct pod_watch_options watch; // used only if it has a node
     const char *label_selector;     // or NULL
 };

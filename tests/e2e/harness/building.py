@@ -2,11 +2,12 @@
 
 import fcntl
 import hashlib
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
-from harness.tools import BUILD, WORKLOADS, jdk_home, jdk_tool
+from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS, jdk_home, jdk_tool
 
 
 def built(name, sources, make, recipe=()):
@@ -48,3 +49,14 @@ def native(output, *names, flags=(), compiler="gcc"):
         command += ["-shared", "-fPIC"]
     directory = built(output, sources, lambda out: subprocess.run([*command, "-o", out / output], check=True), command)
     return directory / output
+
+
+def go_program(name):
+    """Builds the Go module tests/e2e/NAME."""
+    sources = ROOT / "tests" / "e2e" / name
+
+    def build(directory):
+        command = [TOOLS / "go" / "bin" / "go", "build", "-buildvcs=false", "-o", directory / name]
+        subprocess.run(command, cwd=sources, env={**os.environ, "CGO_ENABLED": "0"}, check=True)
+
+    return built(name, sorted(sources.iterdir()), build) / name

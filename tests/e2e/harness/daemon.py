@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import time
 import urllib.request
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from harness.recording import load
 from harness.running import wait_for
+from harness.scripted import EPOCH, SECOND, line, scripted
 from harness.tools import WEFT
 
 
@@ -72,3 +74,19 @@ def make_certificate(directory, name):
     names = ["-subj", f"/CN={name}", "-out", certificate, "-keyout", key]
     subprocess.run([*command.split(), *names], check=True, capture_output=True)
     return certificate, key
+
+
+def unsent_repository(directory, cursor_file, *chunks):
+    """The options for a daemon that takes over these chunks, each a list of script lines. They are years old."""
+    repository = directory / "repository"
+    repository.mkdir(mode=0o700)
+    lines = [each for i, chunk in enumerate(chunks) for each in (*chunk, line("chunk", time=(i + 1) * SECOND))]
+    data = scripted(directory / "old.jfr", lines).read_bytes()
+    for i in range(len(chunks)):
+        size = int.from_bytes(data[8:16], "big")
+        (repository / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(EPOCH // SECOND + i))}.000000000Z.jfr").write_bytes(
+            data[:size]
+        )
+        data = data[size:]
+    (repository / cursor_file).write_text(f"{1:020} {2**64 - 1:020}\n")
+    return "--repository", repository, "--max-age", "36500d"
