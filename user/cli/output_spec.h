@@ -7,7 +7,7 @@
 #include "jfr/chunk_sink.h"
 
 #define OUTPUT_PATTERN_HELP "%p is the pid, and %t the date and time"
-#define OUTPUT_HELP                                                                            \
+#define OUTPUT_HELP                                                                                   \
     "weft.jfr by default; - is standard output. .html, .collapsed, .pb.gz, .otlp and .txt give that " \
     "report. " OUTPUT_PATTERN_HELP
 

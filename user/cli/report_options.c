@@ -41,8 +41,10 @@ enum {
 static const struct argp_option options[] = {
     { NULL, 0, NULL, 0, "Output:", 1 },
     { "output", 'o', "FILE", 0,
-      "Write to FILE, whose suffix chooses the format: .html, .collapsed, .pb.gz (pprof), .otlp or .txt; for 'weft report' "
-      "also .jfr, a recording of what passes the filters. Without it, text goes to standard output. " OUTPUT_PATTERN_HELP,
+      "Write to FILE, whose suffix chooses the format: .html, .collapsed, .pb.gz (pprof), .otlp or .txt; for 'weft "
+      "report' "
+      "also .jfr, a recording of what passes the filters. Without it, text goes to standard "
+      "output. " OUTPUT_PATTERN_HELP,
       1 },
     { "format", KEY_FORMAT, "FORMAT", 0, "text, html, collapsed, pprof or otlp, whatever the suffix", 1 },
     { "event", 'e', "KIND", 0,
