@@ -163,8 +163,8 @@ struct outcome {
 
 static struct outcome post(struct exporter *exporter, const struct export_request *encoded)
 {
-    struct response response = { 0 };
-    const struct request request = {
+    struct http_response response = { 0 };
+    const struct http_request request = {
         .path = encoded->path,
         .headers = { encoded->headers[0], encoded->headers[1] },
         .body = &encoded->body,

@@ -36,8 +36,7 @@ static int encode(void *encoder, int dir, uint64_t start_ns, export_request_arra
 
     struct report_options options = { .format = FORMAT_OTLP };
     struct report *report = report__new(&options);
-    report->sides[0].start_ns = start_ns;
-    report->sides[0].end_ns = chunk_end_ns(&header);
+    report__begin_chunk(report, &(struct jfr_chunk){ .start_ns = start_ns, .end_ns = chunk_end_ns(&header) });
     otlp_request_array encoded = { 0 };
     int err = chunk_read(fd, start_ns, report->dict, (struct event_sink){ report__take, report }, error);
     if (err == 0) {

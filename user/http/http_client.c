@@ -29,8 +29,8 @@ struct http_client {
 
 struct exchange {
     struct http_client *http;
-    const struct request *request;
-    struct response response;
+    const struct http_request *request;
+    struct http_response response;
 };
 
 // Returns the file's one line, inside `contents`, without the blanks and byte-order mark that editors add.
@@ -150,7 +150,7 @@ static size_t on_bytes(char *bytes, size_t one, size_t size, void *context)
 {
     (void)one;
     struct exchange *exchange = context;
-    const struct request *request = exchange->request;
+    const struct http_request *request = exchange->request;
     if (request->receive && status_of(exchange->http) / 100 == 2)
         return request->receive(request->context, bytes, size) ? size : 0;
     size_t room = MAX_KEPT_BODY_BYTES - exchange->response.body.size;
@@ -185,7 +185,7 @@ static int set_credentials(struct http_client *http, struct error *error)
 
 static void set_request(struct http_client *http, struct exchange *exchange)
 {
-    const struct request *request = exchange->request;
+    const struct http_request *request = exchange->request;
     const char *base = http->server.url;
     char *url = mem_format("%.*s%s", (int)strlen(base) - text_ends_with(base, "/"), base, request->path);
     SET(URL, url);
@@ -245,7 +245,7 @@ void http_client__describe(const struct http_client *http, int status, const cha
     free(body);
 }
 
-int http_client__request(struct http_client *http, const struct request *request, struct error *error)
+int http_client__request(struct http_client *http, const struct http_request *request, struct error *error)
 {
     libcurl.easy_reset(http->curl);
     if (http->server.credentials_file && set_credentials(http, error) < 0)

@@ -18,12 +18,12 @@ struct server {
     const char *const *headers;
 };
 
-struct response {
+struct http_response {
     struct buffer body;     // its start, unless it went to `receive`
     uint64_t retry_after_s; // 0 if the server did not say
 };
 
-struct request {
+struct http_request {
     const char *path; // appended to the server's URL; includes the query
     const char *headers[2];
     const struct buffer *body; // if set, the request is a POST
@@ -31,7 +31,7 @@ struct request {
     // Receives the body of a 2xx response as it arrives. Returning false aborts the request. May be NULL.
     bool (*receive)(void *context, const char *bytes, size_t size);
     void *context;
-    struct response *response; // a zeroed one to fill in, whose body the caller frees; or NULL
+    struct http_response *response; // a zeroed one to fill in, whose body the caller frees; or NULL
 };
 
 struct http_client;
@@ -47,7 +47,7 @@ const char *http_client__url(const struct http_client *http);
 // The functions below are for the client's own thread.
 
 // Returns the HTTP status, or -errno. Sets `error` unless the status is 2xx.
-int http_client__request(struct http_client *http, const struct request *request, struct error *error);
+int http_client__request(struct http_client *http, const struct http_request *request, struct error *error);
 // Sets `error` to say that the server has answered with this status and text. A server may quote a request's
 // credentials or headers, so those are blanked out.
 void http_client__describe(const struct http_client *http, int status, const char *text, struct error *error);

@@ -61,7 +61,7 @@ static bool take_events(void *context, const char *bytes, size_t size)
     return watch->version && collect(watch, bytes, size);
 }
 
-static int request_pods(struct pod_watch *watch, struct request request, const char *query, const char *version,
+static int request_pods(struct pod_watch *watch, struct http_request request, const char *query, const char *version,
                         struct error *error)
 {
     struct buffer path = { 0 };
@@ -79,7 +79,7 @@ static int request_pods(struct pod_watch *watch, struct request request, const c
 
 static int list_pods(struct pod_watch *watch, struct error *error)
 {
-    struct request request = {
+    struct http_request request = {
         .headers = { ACCEPT("PartialObjectMetadataList") },
         .timeout_s = LIST_TIMEOUT_S,
         .receive = collect,
@@ -101,7 +101,7 @@ static int list_pods(struct pod_watch *watch, struct error *error)
 
 static int watch_pods(struct pod_watch *watch, struct error *error)
 {
-    struct request request = {
+    struct http_request request = {
         .headers = { ACCEPT("PartialObjectMetadata") },
         .timeout_s = WATCH_S + LIST_TIMEOUT_S,
         .receive = take_events,

@@ -333,8 +333,9 @@ void otlp_encode(struct report *report, const struct otlp_options *options, otlp
     if (!report->otlp.all.count)
         return;
     struct range rest = { report->otlp.all.items, report->otlp.all.items + report->otlp.all.count };
+    struct frame_names naming = { .dict = report->dict, .signatures = report->options->signatures };
     for (unsigned part = 0; rest.first < rest.end;) {
-        struct encoder encoder = { report, options, otlp_dictionary__new(&report->plain_naming), .part = part };
+        struct encoder encoder = { report, options, otlp_dictionary__new(&naming), .part = part };
         struct range range = { rest.first, options->is_for_server ? end_of_request(&encoder, rest) : rest.end };
         array__push(requests, request_of(&encoder, range));
         rest.first = range.end;
@@ -345,6 +346,7 @@ void otlp_encode(struct report *report, const struct otlp_options *options, otlp
             free(*allocation);
         array__free(&encoder.owned);
     }
+    frame_names__free(&naming);
 }
 
 void write_otlp(FILE *out, struct report *report, const struct series *chosen)
