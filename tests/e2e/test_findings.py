@@ -80,7 +80,7 @@ CASES = [
         lambda n: pool((f"{REQUEST};{LOCK}", n)),
         0.45,
         1,
-        r"web-\* spend 50% .* \(0.40 threads on average\), in Web.order:7",
+        r"4 threads web-\* spend 50% .* \(0.40 at a time\), in Web.order:7",
     ),
     (
         "Disk",
@@ -98,7 +98,7 @@ CASES = [
     ),
     ("Starved pool", lambda n: pool((f"{REQUEST};{ACQUIRE}", n)), 0.45, 3, "75% .* in Web.order:7"),
     ("Starved pool", lambda n: pool((BORROW, n)), 0.45, 3, r"75% .* Bag.borrow:9\n.*\n   at shop/Web.order:7"),
-    ("Blocked threads", lambda n: pool((READ, n)), 7.5, 9, r"all 4 threads of web-\* .* 90% .* Stream.read:5"),
+    ("Blocked threads", lambda n: pool((READ, n)), 7.5, 9, r"all 4 threads web-\* .* 90% .* Stream.read:5"),
     ("CPU limit", lambda n: spread(9) + waits("a/B.main", n, state=THROTTLED), 0.8, 1, r"10% .*\n.* 0.90 cores"),
     ("Run queue", lambda n: spread(4) + waits("a/B.main", n, state=PREEMPTED), 4.5, 6, "6 s and run for 4 s, .* 60% "),
     ("JVM stops", lambda n: pauses(n, 10), 45, 100, "10% of the time, in 100 GC pauses of up to 10 ms"),
@@ -163,10 +163,12 @@ def test_the_default_text_fits_100_lines_and_its_findings_the_first_25(tmp_path)
     for pid in range(1000, 1040):
         lines += runs(f"{FRAMEWORK};a/B.hash{pid}", 9, f"{pid}:main", pid=pid)
         lines += waits(f"{FRAMEWORK};a/B.read{pid}", 1, f"{pid}:main", pid=pid)
+    lines += spread(6) + runs(LOAD_CLASS, 2)
     text = report(tmp_path, lines).splitlines()
+    assert titles("\n".join(text))[:4] == ["Hot code", "Hot code", "Class loading", "Hot code"]
     assert len(text) <= 100 and "-e KIND shows more" in text[-1]
     assert any(re.match(r"3\d more, .*: Hot code$", row) for row in text[:25])
-    assert len(titles(report(tmp_path, lines, "--top", 10))) == 40
+    assert len(titles(report(tmp_path, lines, "--top", 10))) == 41
 
 
 def test_pools_by_name_with_their_busy_share(tmp_path):
@@ -223,6 +225,14 @@ def test_a_wait_is_idle_only_at_the_top_of_a_loop(tmp_path, wait, other_work, is
     assert "a/X.here" in report(tmp_path, lines, "--idle")
 
 
+@pytest.mark.parametrize(("gap", "is_idle"), [(0, True), (MS, False)])
+def test_wall_clock_tells_one_long_sleep_from_many_short_ones(tmp_path, gap, is_idle):
+    part = {"count": 10, "duration": 500 * MS - gap}
+    lines = [line("wall", f"{THREAD};a/X.here;{SLEEP}", time=i * 500 * MS, **part) for i in range(20)]
+    lines += [line("wall", f"{THREAD};a/X.here;{SLEEP}0", count=1, duration=50 * MS)]  # the end of an earlier one
+    assert ("a/X.here" not in report(tmp_path, lines)) == is_idle
+
+
 @pytest.mark.parametrize(("waker", "found"), [("300:network", []), (WORKERS[0], ["Starved pool"])])
 def test_a_queue_that_only_its_own_waiters_fill_is_a_pool(tmp_path, waker, found):
     lines = []
@@ -231,6 +241,18 @@ def test_a_queue_that_only_its_own_waiters_fill_is_a_pool(tmp_path, waker, found
         lines += waits(f"{TASK};a/Db.query:3;{TAKE}", 1, thread, waker=WORKERS[1]) * 8
     text = report(tmp_path, lines)
     assert titles(text) == found and ("Db.query:3" in text) == bool(found)
+
+
+def test_a_lock_is_not_hidden_with_a_wait_for_work_in_the_same_native_function(tmp_path):
+    lines = waits("libx.so!work;libc.so.6!pthread_cond_wait", 10, "7:spare")
+    assert "work" not in report(tmp_path, lines, "-e", "offcpu").partition("--idle")[2]
+    lines += waits("libx.so!work;libc.so.6!pthread_mutex_lock", 5, "8:stuck")
+    assert "work  [sleeping]" in report(tmp_path, lines, "-e", "offcpu")
+
+
+def test_a_wait_for_a_promise_is_not_contention(tmp_path):
+    latch = "java/util/concurrent/locks/AbstractQueuedSynchronizer.acquireSharedInterruptibly"
+    assert titles(report(tmp_path, pool((f"{REQUEST};scala/Promise.await;{latch};{PARK}", 5)))) == []
 
 
 def test_a_wait_that_was_mostly_run_queue_time_is_headed_and_judged_as_that(tmp_path):

@@ -5,13 +5,15 @@ import contextlib
 import os
 import re
 import shlex
+import signal
 import time
 from pathlib import Path
 
 import pytest
 
 from harness.applications import kafka_with_producers, lucene_command, spring_boot_command, spring_boot_under_load
-from harness.running import recording, started, wait_for, weft
+from harness.running import read_until, started, wait_for, weft
+from harness.tools import WEFT
 from harness.waiting import cpu_limit
 
 pytestmark = pytest.mark.long
@@ -24,9 +26,9 @@ def container(cores):
     """Yields the words that start a command in a cgroup. It goes before the host's other work, since on a busy host a
     healthy service does wait for a CPU, and the report would say so."""
     with cpu_limit(cores) as members:
-        for name, highest in ("cpu.shares", 262144), ("cpu.weight", 10000):
+        for name, weight in ("cpu.shares", 20480), ("cpu.weight", 2000):
             if members.with_name(name).exists():
-                members.with_name(name).write_text(str(highest))
+                members.with_name(name).write_text(str(weight))
         yield "sh", "-c", f'echo $$ >{members} && exec "$@"', "-"
 
 
@@ -76,7 +78,7 @@ def examine(jvm, directory):
 def test_kafka_flushing_each_message(tmp_path, ahead):
     with kafka_with_producers(1, 2, prefix=ahead) as broker:
         found = examine(broker, tmp_path)
-    assert re.match(r"\d\. File flushes: data-plane-kafka-request-handler-\* ", found["File flushes"])
+    assert re.match(r"\d\. File flushes: the \d+ threads data-plane-kafka-request-handler-\* ", found["File flushes"])
     assert re.search(r"in [fm](data)?sync", found["File flushes"])
 
 
@@ -107,11 +109,10 @@ def test_spring_boot_with_enough_connections(tmp_path, ahead):
 
 
 def test_spring_boot_starting_up(tmp_path, ahead):
-    with (
-        started(*ahead, *spring_boot_command(21, 4), cwd=tmp_path, ready=":: Spring Boot ::") as jvm,
-        recording("--all", "-p", jvm.pid, "-o", tmp_path / "weft.jfr"),
-    ):
-        assert any("Started Orders" in line for line in jvm.stdout)
+    with started(*ahead, WEFT, "record", "--all", "--", *spring_boot_command(21, 4), cwd=tmp_path) as recorder:
+        read_until(recorder.stdout, "Started Orders")
+        recorder.send_signal(signal.SIGINT)
+        recorder.communicate(timeout=120)
     found = findings_of(tmp_path)
     assert {"Class loading", "JIT compilation"} <= set(found)
 

@@ -8,6 +8,7 @@
 #include "report/phrases.h"
 
 #define MIN_RECORDED (900 * MILLISECOND)
+#define MAX_LEADING_OF_KIND 2
 #define MAX_NAMED_INPUTS 4
 
 const char *finding_title(enum finding_kind kind)
@@ -165,6 +166,16 @@ static int by_score(const void *one, const void *other)
     return strcmp(a->command, b->command) ?: strcmp(a->sentence, b->sentence);
 }
 
+// On a host that is short of CPUs, every process has the same finding. That must not crowd out the other kinds.
+static void rank_findings(struct diagnosis *diagnosis)
+{
+    size_t counts[FINDING_KIND_COUNT] = { 0 };
+    qsort(diagnosis->findings.items, diagnosis->findings.count, sizeof(struct finding), by_score);
+    array__each (finding, &diagnosis->findings)
+        finding->score -= counts[finding->kind]++ < MAX_LEADING_OF_KIND ? 0 : TIER_FATAL + 1;
+    qsort(diagnosis->findings.items, diagnosis->findings.count, sizeof(struct finding), by_score);
+}
+
 static bool was_recorded(const struct report *report, enum event_kind kind)
 {
     array__each (name, &report->sides[0].omissions.requested) {
@@ -245,7 +256,7 @@ struct diagnosis diagnose(struct report *report)
     thread_pools__free(&pools);
 
     if (diagnosis.findings.count)
-        qsort(diagnosis.findings.items, diagnosis.findings.count, sizeof(struct finding), by_score);
+        rank_findings(&diagnosis);
     else
         diagnosis.summary = obstacle               ? obstacle
                             : report->series.count ? "Nothing stands out."

@@ -35,7 +35,7 @@ struct finding_view {
 // The strings have no control characters, and live as long as the report.
 struct finding {
     enum finding_kind kind;
-    double score;                  // ranks the findings; about the share of the process's work that is affected
+    double score;                  // only ranks the findings
     const char *figure;            // "62%", "1.2 MiB/s"; the sentence has it too
     const char *sentence;          // what was found, without a full stop
     const char *detail;            // a second sentence, such as what the lock's holder did; or NULL

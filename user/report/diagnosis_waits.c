@@ -180,15 +180,18 @@ static void report_suspect(struct examined *examined, const struct wait_rule *ru
         pool->has_waits ? format_percent(percent(suspect->ns, pool->busy_ns)) : format_time(suspect->ns);
     struct buffer *sentence = &examined->sentence;
     bool is_plural = pool->threads != 1;
-    if (rule->kind == FINDING_BLOCKED)
-        buffer__printf(sentence, "all %zu threads of %s are busy, and", pool->threads, pool->name);
-    else
-        buffer__printf(sentence, "%s%s", pool->is_virtual ? "the virtual threads " : "", pool->name);
-    buffer__printf(sentence, " spend%s %s%s %s (%s threads on average), ", is_plural ? "" : "s", figure.text,
+    if (is_plural)
+        buffer__printf(sentence, "%s %s threads ", rule->kind == FINDING_BLOCKED ? "all" : "the",
+                       pool->is_virtual ? "virtual" : format_count(pool->threads).text);
+    buffer__printf(sentence, "%s%s spend%s %s%s %s", pool->name, rule->kind == FINDING_BLOCKED ? " are busy, and" : "",
+                   is_plural ? "" : "s", figure.text,
                    !pool->has_waits ? ""
                    : is_plural      ? " of their busy time"
                                     : " of its busy time",
-                   rule->verb, format_threads(examined, suspect->ns).text);
+                   rule->verb);
+    if (is_plural)
+        buffer__printf(sentence, " (%s at a time)", format_threads(examined, suspect->ns).text);
+    buffer__printf(sentence, ", ");
     if (percent(suspect->site_ns, suspect->ns) < 95)
         buffer__printf(sentence, "%s of that ", format_percent(percent(suspect->site_ns, suspect->ns)).text);
     buffer__printf(sentence, "in ");

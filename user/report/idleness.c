@@ -13,6 +13,7 @@
 #define NOTHING_ELSE_PERCENT 98 // of a thread's time, for it to do nothing but wait
 #define LONG_SLEEP SECOND
 #define MIN_WAKEUPS 10
+#define MAX_DOUBTFUL_PERCENT 2
 
 enum { VOTE_IDLE = 1, VOTE_BUSY = 2 };
 
@@ -78,7 +79,7 @@ struct thread_view {
     ARRAY(struct loop) loops;
     struct map loop_positions; // by the outermost method
     struct map site_ns;        // by the call site's method and the kind of event
-    uint64_t kind_ns[EVENT_KIND_COUNT];
+    uint64_t kind_ns[EVENT_KIND_COUNT], longest_ns;
     bool has_known_wait; // it also waits for work at a place that is known by name
 };
 
@@ -113,6 +114,7 @@ static struct thread_view view_of(const struct timed_thread *thread)
     array__each (time, &thread->times) {
         add_to_loop(&view, time->stack);
         view.kind_ns[time->kind] += time->unfiltered_ns;
+        view.longest_ns = MAX(view.longest_ns, time->longest_ns);
         view.has_known_wait |= time->is_idle && java_depth(time->stack);
         if (is_undecided(time))
             totals_add(&view.site_ns, (const void *)(uintptr_t)time_key(time), time->unfiltered_ns);
@@ -151,7 +153,7 @@ static bool may_wait_for_work(const struct idleness *idleness, const struct thre
     case BLOCKS_ON_SEMAPHORE:
         return does_nothing_else || (is_java && !view->has_known_wait && below <= MAX_BELOW_FOR_SIGNAL);
     case BLOCKS_IN_SLEEP: // a short one may stand for a remote call, or be a back-off
-        return does_nothing_else && time->longest_ns >= LONG_SLEEP;
+        return does_nothing_else && view->longest_ns >= LONG_SLEEP;
     default:
         return false;
     }
@@ -183,11 +185,15 @@ static void vote(struct idleness *idleness, const struct timed_thread *thread)
     struct thread_view view = view_of(thread);
     ARRAY(struct candidate) candidates = { 0 };
     array__each (time, &thread->times) {
-        struct wait_shape shape = is_undecided(time) ? wait_shape(time->stack) : (struct wait_shape){ 0 };
-        // At the line of a wait for work, a thread can also block briefly inside the JVM, for one to load a class.
+        if (!is_undecided(time))
+            continue;
+        struct wait_shape shape = wait_shape(time->stack);
+        const struct frame *site = time->stack->frames[shape.site];
         if (shape.is_whole && shape.call != BLOCKS_OTHERWISE && shape.call != BLOCKS_ON_LOCK)
             array__push(&candidates,
                         (struct candidate){ time, shape, may_wait_for_work(idleness, &view, time, shape) });
+        else if (shape.call == BLOCKS_ON_LOCK || !site->line || !frame_is_of_application(site))
+            totals_add(&idleness->doubtful_ns, (const void *)(uintptr_t)frame_place(site), time->unfiltered_ns);
     }
     const struct candidate *best = NULL;
     array__each (candidate, &candidates) {
@@ -198,6 +204,7 @@ static void vote(struct idleness *idleness, const struct timed_thread *thread)
         bool is_idle = best && candidate->may_wait_for_work && candidate->shape.call == best->shape.call &&
                        candidate__site(candidate)->method == candidate__site(best)->method;
         uint64_t site = frame_place(candidate__site(candidate));
+        totals_add(&idleness->idle_ns, (const void *)(uintptr_t)site, is_idle ? candidate->time->unfiltered_ns : 0);
         map__put_number(&idleness->votes, site,
                         map__number(&idleness->votes, site) | (is_idle ? VOTE_IDLE : VOTE_BUSY));
     }
@@ -207,9 +214,13 @@ static void vote(struct idleness *idleness, const struct timed_thread *thread)
     map__free(&view.site_ns);
 }
 
+// A call site also has waits of other sorts: for the queue's lock, or any at all if it is a whole native function or a
+// method of the JDK. Those are hidden with it only if they are slight.
 static bool is_idle_site(const struct idleness *idleness, uint64_t site)
 {
-    return map__number(&idleness->votes, site) == VOTE_IDLE;
+    return map__number(&idleness->votes, site) == VOTE_IDLE &&
+           percent(map__number(&idleness->doubtful_ns, site), map__number(&idleness->idle_ns, site)) <=
+               MAX_DOUBTFUL_PERCENT;
 }
 
 void idleness__infer(struct idleness *idleness, struct thread_times *times)
@@ -261,5 +272,7 @@ void idleness__apply(const struct idleness *idleness, const struct thread_times 
 void idleness__free(struct idleness *idleness)
 {
     map__free(&idleness->votes);
+    map__free(&idleness->idle_ns);
+    map__free(&idleness->doubtful_ns);
     map__free(&idleness->shared);
 }

@@ -8,7 +8,8 @@
 
 // A zeroed one is empty. The keys are from frame_place.
 struct idleness {
-    struct map votes;  // of each call site
+    struct map votes; // of each call site
+    struct map idle_ns, doubtful_ns;
     struct map shared; // the call sites whose waits are ended only by threads that wait there too
 };
 

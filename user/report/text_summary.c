@@ -111,7 +111,7 @@ void print_pools(struct printer *printer, struct line_budget *budget, struct rep
         line_budget__block(budget, i ? 1 + i / 2 : 0);
         if (!i) {
             printer__line(printer, "%s", "");
-            printer__line(printer, "Thread pools: the %zu busiest of %zu, which have %s threads", shown, pools.count,
+            printer__line(printer, "Thread pools, the busiest first: %zu in all, with %s threads", pools.count,
                           format_count(threads).text);
             printer__line(printer, "  threads  busy  cores  %-*s  where the busy time goes", width, "pool");
         }

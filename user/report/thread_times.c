@@ -72,7 +72,9 @@ void thread_times__add(struct thread_times *times, const struct event *event, co
     struct timed_thread *thread = thread_of(times, shown);
     struct thread_time *time = time_of(thread, event, place);
     time->unfiltered_ns += event->weight;
-    time->longest_ns = MAX(time->longest_ns, event->duration_ns);
+    time->latest_start_ns = event->time_ns == time->latest_end_ns ? time->latest_start_ns : event->time_ns;
+    time->latest_end_ns = event__end_ns(event);
+    time->longest_ns = MAX(time->longest_ns, time->latest_end_ns - time->latest_start_ns);
     if (event->kind == EVENT_OFF_CPU && event->wait.waker && time->may_be_idle && !time->is_idle)
         add_wakeup(times, time->stack, event->wait.waker->info.tid);
     if (!passes_filters)

@@ -19,6 +19,7 @@ struct thread_time {
     uint64_t count, ns, queue_ns;
     // Of all events, since a filter must not change which waits are idle.
     uint64_t unfiltered_ns, longest_ns;
+    uint64_t latest_start_ns, latest_end_ns; // of the latest wait, which wall-clock samples give in parts
 };
 
 struct timed_thread {

@@ -25,6 +25,7 @@ static const struct blocking_pattern java_calls[] = {
     { "java/lang/Thread", "join", BLOCKS_ON_SIGNAL },
     { "LockSupport", "park", BLOCKS_ON_SIGNAL },
     { "misc/Unsafe", "park", BLOCKS_ON_SIGNAL },
+    { "Synchronizer", "cquireShared", BLOCKS_ON_SIGNAL }, // a latch of the caller's own, as in Scala's promises
     { "java/util/concurrent/locks/", "", BLOCKS_ON_LOCK },
     { "Semaphore", "cquire", BLOCKS_ON_SEMAPHORE },
 };
@@ -40,6 +41,7 @@ static const struct blocking_pattern native_calls[] = {
 
 // For any frame inside the call site.
 static const struct blocking_pattern inner_calls[] = {
+    { "java/util/concurrent/locks/Reentrant", "ock", BLOCKS_ON_LOCK }, // such as a PrintStream's
     { "", "monitorenter", BLOCKS_ON_LOCK },
     { "", "monitor_locking", BLOCKS_ON_LOCK },
     { "", "ObjectMonitor::enter", BLOCKS_ON_LOCK },
@@ -65,21 +67,18 @@ static enum blocking_call match(const struct blocking_pattern *patterns, size_t 
 
 static enum blocking_call call_of(const struct stack *stack, size_t site)
 {
+    const struct frame *frame = stack->frames[site];
     enum blocking_call call = BLOCKS_OTHERWISE;
-    if (!frame__is_java(stack->frames[site]))
+    if (frame_is_of_application(frame))
+        call = match(java_calls, COUNT_OF(java_calls), stack, site ? site - 1 : 0, site);
+    else if (!frame__is_java(frame))
         call = match(native_calls, COUNT_OF(native_calls), stack, 0, site + 1);
-    else if (!frame_is_of_application(stack->frames[site])) // the call site is the JDK's innermost method
-        call = match(java_calls, COUNT_OF(java_calls), stack, site, site + 1);
-    else if (site)
-        call = match(java_calls, COUNT_OF(java_calls), stack, site - 1, site);
-    if (call != BLOCKS_OTHERWISE)
-        return call;
-    // A lock inside the JDK's own code, such as a PrintStream's.
-    for (size_t i = 0; i < site; i++) {
-        if (text_starts_with(stack->frames[i]->method->type->name->text, "java/util/concurrent/locks/Reentrant"))
-            return BLOCKS_ON_LOCK;
-    }
-    return match(inner_calls, COUNT_OF(inner_calls), stack, 0, site);
+    // Without a frame of the application, the call site is the JDK's innermost method, and its callers say more.
+    bool is_in_jdk = frame__is_java(frame) && !frame_is_of_application(frame);
+    if (call == BLOCKS_OTHERWISE)
+        call = match(inner_calls, COUNT_OF(inner_calls), stack, 0, is_in_jdk ? stack->depth : site);
+    return call == BLOCKS_OTHERWISE && is_in_jdk ? match(java_calls, COUNT_OF(java_calls), stack, 0, stack->depth)
+                                                 : call;
 }
 
 static bool runs_tasks(const struct frame *frame)
