@@ -135,6 +135,10 @@ static void fill_details(struct event *event)
         event->wait = (__typeof__(event->wait)){ number("queue", 0), symbol("call"), symbol("file"),
                                                  thread(event->process, text("waker")), number("unfinished", 0) };
         break;
+    case EVENT_SAFEPOINT:
+        event->safepoint =
+            (struct safepoint_details){ number("id", 1), number("reach", 0), .operation = symbol("operation") };
+        break;
     case EVENT_COLLECTION:
         event->collection.number = number("id", 1);
         break;

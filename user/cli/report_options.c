@@ -169,6 +169,10 @@ static error_t parse_tree_option(int key, char *value, struct argp_state *state)
 
 static error_t parse_filter(int key, char *value, struct filter *filter)
 {
+    for (const struct argp_option *option = options; option < options + COUNT_OF(options); option++) {
+        if (option->name && option->key == key && value)
+            array__push(&filter->given, (struct given_option){ option->name, mem_string(value) });
+    }
     struct error error;
     switch (key) {
     case KEY_FROM:

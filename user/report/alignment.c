@@ -208,7 +208,7 @@ void align_sides(struct report *report)
     }
     align_processes(report);
     array__each (series, &report->series)
-        series__move_slots(*series, 0, 0); // merges the buckets that have become equal
+        series__rehash(*series);
     map__free(&alignment.library_names);
     map__free(&alignment.known_frames);
     array__free(&alignment.frames);

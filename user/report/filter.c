@@ -66,6 +66,9 @@ void filter__free(struct filter *filter)
 {
     free_patterns(filter->includes.items, filter->includes.count);
     free_patterns(filter->excludes.items, filter->excludes.count);
+    array__each (option, &filter->given)
+        free(option->value);
+    array__free(&filter->given);
     array__free(&filter->pids);
     array__free(&filter->programs);
     array__free(&filter->programs_seen);

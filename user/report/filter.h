@@ -31,6 +31,12 @@ struct label_pattern {
     const char *key, *value; // the value is a shell pattern
 };
 
+// An option as it was typed. The filter owns `value`.
+struct given_option {
+    const char *name; // the long one, without its dashes
+    char *value;
+};
+
 // An event must pass every list that is not empty, and passes a list if it matches any item. The strings are borrowed.
 struct filter {
     struct time_spec from, to;
@@ -42,6 +48,8 @@ struct filter {
     unsigned states; // a bit for each thread_state
     uint64_t min_duration_ns;
     ARRAY(struct pattern *) includes, excludes;
+
+    ARRAY(struct given_option) given; // all of the above, for a report that must say what it leaves out
 
     uint64_t input_end_ns;                      // see filter__measure_input; 0 if unknown
     ARRAY(const struct symbol *) programs_seen; // the names of the processes that were asked about, each once

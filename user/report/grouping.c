@@ -58,7 +58,7 @@ void group_frames(struct report *report)
             }
             bucket->stack = dictionary__stack(report->dict, frames.items, frames.count);
         }
-        series__move_slots(*series, 0, 0); // merges the buckets that have become equal
+        series__rehash(*series);
     }
     array__free(&frames);
     map__free(&groups);

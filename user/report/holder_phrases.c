@@ -10,16 +10,17 @@
 #define MAX_ACTIVITIES 3
 #define MIN_ACTIVITY_PERCENT 5
 
-// Threads of one name count as one, since a program may start a new one for each task.
+const struct symbol *name_in_shares(struct dictionary *dict, const struct thread *thread)
+{
+    const char *name = thread_name(thread);
+    return thread->info.is_virtual ? dictionary__group_name(dict, name) : dictionary__text(dict, name);
+}
+
 static ranking rank_names(struct dictionary *dict, const struct map *threads)
 {
     struct map names = { 0 };
-    map__each (slot, threads) {
-        const struct thread *thread = (const void *)(uintptr_t)slot->key;
-        const char *name = thread_name(thread);
-        totals_add(&names, thread->info.is_virtual ? dictionary__group_name(dict, name) : dictionary__text(dict, name),
-                   slot->number);
-    }
+    map__each (slot, threads)
+        totals_add(&names, name_in_shares(dict, (const void *)(uintptr_t)slot->key), slot->number);
     ranking ranked = rank(&names);
     map__free(&names);
     return ranked;
@@ -67,6 +68,15 @@ static uint64_t phrase_division(struct buffer *out, const ranking *names, uint64
     return total_ns;
 }
 
+void phrase_doing(struct buffer *out, const struct stack *doing)
+{
+    phrase_frame(out, doing->frames[doing->depth - 1]);
+    if (doing->depth > 1) {
+        buffer__printf(out, " > ");
+        phrase_frame(out, doing->frames[0]);
+    }
+}
+
 // The shares are of the waiting time. Where the samples cover running and blocked threads alike, they are a fair draw
 // from the exact holds, and so are scaled up to those. They are never more than the time in which a holder is known.
 static void phrase_activity(struct buffer *out, const struct holders *holders, const struct wait_group *group,
@@ -83,11 +93,7 @@ static void phrase_activity(struct buffer *out, const struct holders *holders, c
         if (share < MIN_ACTIVITY_PERCENT)
             break;
         buffer__printf(out, "the holder was in ");
-        phrase_frame(out, doing->frames[doing->depth - 1]);
-        if (doing->depth > 1) {
-            buffer__printf(out, " > ");
-            phrase_frame(out, doing->frames[0]);
-        }
+        phrase_doing(out, doing);
         buffer__printf(out, " (%.0f%%)\n", share);
     }
     if (seen_ns < known_ns / 2 && !sees_all)

@@ -5,3 +5,8 @@
 
 void phrase_holders(struct buffer *out, const struct report *report, const struct wait_group *group);
 void phrase_wakers(struct buffer *out, const struct report *report, const struct wait_group *group);
+
+// Threads of one name count as one, since a program may start a new one for each task.
+const struct symbol *name_in_shares(struct dictionary *dict, const struct thread *thread);
+// "a/B.save:4 > java/lang/Thread.sleep", for a key of wait_group.activity.
+void phrase_doing(struct buffer *out, const struct stack *doing);

@@ -55,9 +55,12 @@ void holders__observe(struct holders *holders, const struct event *event)
         keep(holders, samples, event, (struct interval){ virtual_thread_key(info->java_id), .stack = event->stack });
 }
 
-void holders__add_wait(struct holders *holders, const struct event *event, struct wait_group *group)
+void holders__add_wait(struct holders *holders, const struct event *event, struct waiter waiter)
 {
-    keep(holders, &holders->waits, event, (struct interval){ lock_key(event), .group = group });
+    if (holders->waits.count == MAX_KEPT)
+        holders__join(holders);
+    keep(holders, &holders->waits, event, (struct interval){ lock_key(event), .waiter = holders->waiters.count });
+    array__push(&holders->waiters, waiter);
 }
 
 static const interval_array *running_samples(const struct holders *holders)
@@ -145,6 +148,7 @@ static const struct stack *summarize_stack(struct dictionary *dict, const struct
 }
 
 struct join {
+    struct event_log *log;
     struct dictionary *dict;
     interval_array holds, moments, running, blocked; // sorted
     struct map summaries;
@@ -163,9 +167,18 @@ static bool has_moment(struct join *join, uint64_t lock, const struct interval *
                      sample->start_ns + 1);
 }
 
-static void add_activity(struct join *join, const interval_array *samples, const struct interval *hold,
-                         struct wait_group *group)
+static void log_share(struct join *join, const struct waiter *waiter, enum share_role role, const void *object,
+                      const struct interval *share)
 {
+    event_log__add_share(
+        join->log, waiter, role, object,
+        (struct timed_row){ .start_ns = share->start_ns, .end_ns = share->end_ns, .weight = (double)share->weight_ns });
+}
+
+static void add_activity(struct join *join, const interval_array *samples, const struct interval *hold,
+                         const struct waiter *waiter)
+{
+    struct wait_group *group = waiter->group;
     uint64_t key = thread__key(hold->holder);
     bool is_native = group->slowest.kind == EVENT_MUTEX;
     double scale = (double)hold->weight_ns / (double)(hold->end_ns - hold->start_ns); // above 1 for a sampled hold
@@ -178,27 +191,31 @@ static void add_activity(struct join *join, const interval_array *samples, const
         const struct stack *doing = map__get(&join->summaries, summary);
         if (!doing)
             map__put(&join->summaries, summary, doing = summarize_stack(join->dict, sample->stack, is_native));
-        totals_add(&group->activity, doing,
-                   (uint64_t)fmin((double)clip(*sample, hold).weight_ns * (is_moment ? 1 : scale), 1e18));
+        struct interval seen = clip(*sample, hold);
+        seen.weight_ns = (uint64_t)fmin((double)seen.weight_ns * (is_moment ? 1 : scale), 1e18);
+        totals_add(&group->activity, doing, seen.weight_ns);
+        log_share(join, waiter, SHARE_ACTIVITY, doing, &seen);
     }
 }
 
-static void divide_wait(struct join *join, const struct interval *wait)
+static void divide_wait(struct join *join, const struct interval *wait, const struct waiter *waiter)
 {
     for (const struct interval *whole = first_from(&join->holds, wait->key, wait->start_ns);
          is_within(join, &join->holds, whole, wait->key, wait->end_ns); whole++) {
         struct interval hold = clip(*whole, wait);
-        totals_add(&wait->group->others, hold.holder, hold.weight_ns);
+        totals_add(&waiter->group->others, hold.holder, hold.weight_ns);
+        log_share(join, waiter, SHARE_OTHER, hold.holder, &hold);
         if (!hold.is_exact || !hold.weight_ns || hold.end_ns == hold.start_ns)
             continue;
-        wait->group->exact_ns += hold.weight_ns;
-        add_activity(join, &join->running, &hold, wait->group);
-        add_activity(join, &join->blocked, &hold, wait->group);
+        waiter->group->exact_ns += hold.weight_ns;
+        log_share(join, waiter, SHARE_EXACT, NULL, &hold);
+        add_activity(join, &join->running, &hold, waiter);
+        add_activity(join, &join->blocked, &hold, waiter);
     }
     for (const struct interval *moment = first_from(&join->moments, wait->key, wait->start_ns);
          is_within(join, &join->moments, moment, wait->key, wait->end_ns); moment++) {
         if (moment->end_ns > moment->start_ns)
-            add_activity(join, &join->running, moment, wait->group);
+            add_activity(join, &join->running, moment, waiter);
     }
 }
 
@@ -206,11 +223,15 @@ void holders__join(struct holders *holders)
 {
     if (!holders->waits.count)
         return;
-    struct join join = { holders->dict, sorted_copy(&holders->holds), sorted_copy(&holders->moments),
-                         sorted_copy(running_samples(holders)), .blocked = sorted_copy(blocked_samples(holders)) };
+    struct join join = { holders->log,
+                         holders->dict,
+                         sorted_copy(&holders->holds),
+                         sorted_copy(&holders->moments),
+                         sorted_copy(running_samples(holders)),
+                         .blocked = sorted_copy(blocked_samples(holders)) };
     array__each (wait, &holders->waits)
-        divide_wait(&join, wait);
-    holders->waits.count = 0;
+        divide_wait(&join, wait, &holders->waiters.items[wait->waiter]);
+    holders->waits.count = holders->waiters.count = 0;
     array__free(&join.holds);
     array__free(&join.moments);
     array__free(&join.running);
@@ -225,4 +246,5 @@ void holders__free(struct holders *holders)
     array__free(&holders->holds);
     array__free(&holders->moments);
     array__free(&holders->waits);
+    array__free(&holders->waiters);
 }

@@ -85,7 +85,7 @@ static bool affects_kind(const struct reported_gap *gap, const char *kind)
            (!event_kind_by_name(kind, &known) && kind_list_has(gap->affects->text, event_kinds[EVENT_PERF].name));
 }
 
-static bool is_affected(const struct omissions *omissions, const struct reported_gap *gap, const char *kind)
+bool omissions__affects(const struct omissions *omissions, const struct reported_gap *gap, const char *kind)
 {
     if (!gap->affects->length)
         return true;
@@ -145,7 +145,7 @@ void omissions__describe(const struct omissions *omissions, struct buffer *out, 
 {
     size_t count = 0;
     array__each (gap, &omissions->gaps) {
-        if (is_affected(omissions, gap, kind) && count++ < MAX_GAPS_SHOWN) {
+        if (omissions__affects(omissions, gap, kind) && count++ < MAX_GAPS_SHOWN) {
             buffer__printf(out, "Incomplete%s: ", label);
             phrase_gap(out, gap);
         }

@@ -29,6 +29,8 @@ void omissions__add_gap(struct omissions *omissions, struct dictionary *dict, co
 void omissions__add_unread(struct omissions *omissions, const struct symbol *type, bool has_stacks, uint64_t count);
 void omissions__free(struct omissions *omissions);
 
+// Whether the gap affects the kind that -e calls `kind`, or for NULL any kind that the recording may have.
+bool omissions__affects(const struct omissions *omissions, const struct reported_gap *gap, const char *kind);
 // Appends a line for each loss, and for each gap that affects the kind that -e calls `kind`. If `kind` is NULL, it
 // lists the gaps of any kind, and adds a line for the event types that were not read. `label` follows the first word of
 // each line.

@@ -201,7 +201,7 @@ void phrase_holder(struct buffer *out, const struct leak_site *site)
         buffer__printf(out, "unknown: no path was recorded; --live-roots searches for one");
 }
 
-static void phrase_caller(struct buffer *out, const struct frame *frame)
+void phrase_caller(struct buffer *out, const struct frame *frame)
 {
     if (frame)
         phrase_frame(out, frame);

@@ -30,6 +30,8 @@ void phrase_retained(struct buffer *out, const struct leak_site *site);
 void phrase_growth(struct buffer *out, const struct leak_site *site);
 // The path to a root, or why there is none. For native memory, any advice on that kind of memory.
 void phrase_holder(struct buffer *out, const struct leak_site *site);
+// The frame, or "no further caller" for NULL.
+void phrase_caller(struct buffer *out, const struct frame *frame);
 // "has a/B.c:4 where suspect 1 has a/B.d:9"; nothing if no earlier suspect looks the same.
 void phrase_difference(struct buffer *out, const struct leaks *leaks, size_t index);
 // "80 samples, ±11%"

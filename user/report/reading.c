@@ -24,7 +24,6 @@ void report__begin_chunk(struct report *report, const struct jfr_chunk *chunk)
     set_period(report, chunk);
     uint64_t from = MAX(chunk->start_ns, report->period.from_ns), to = MIN(chunk->end_ns, report->period.to_ns);
     struct report_side *side = &report->sides[report->side];
-    report__start_timeline(report, from);
     side->start_ns = side->start_ns ? MIN(side->start_ns, from) : from;
     side->end_ns = MAX(side->end_ns, to);
     side->recorded_ns = MIN(side->recorded_ns + to - MIN(from, to), side->end_ns - MIN(side->start_ns, side->end_ns));

@@ -12,11 +12,6 @@
 #include "report/alignment.h"
 #include "report/ranking.h"
 
-// The timeline's slots start at this width. They double when the recording gets too long or the buckets too many.
-#define FIRST_SLOT (10 * MILLISECOND)
-#define MAX_SLOTS 400
-#define MAX_BUCKETS 1500000
-
 const unsigned report_format_flags[FORMAT_COUNT] = {
     [FORMAT_TEXT] = FORMAT_TABLES,
     [FORMAT_HTML] = FORMAT_TABLES | FORMAT_TIMELINE | FORMAT_THREADS,
@@ -52,10 +47,13 @@ struct report *report__new_in(struct report_options *options, struct dictionary 
         .native.leaks.dict = dict,
         .holders.dict = dict,
         .long_waits.whole = { take_whole, report },
-        .slot_ns = FIRST_SLOT,
         .no_stack = dictionary__stack(dict, &marker, 1),
         .is_filtered = !filter__is_empty(&options->filter),
     };
+    if (report__has(report, FORMAT_TIMELINE) && !options->compare) {
+        report->log = report->holders.log = event_log__new(dict);
+        report->requests.ended = (struct request_sink){ event_log__end_request, report->log };
+    }
     return report;
 }
 
@@ -73,6 +71,7 @@ void report__free(struct report *report)
         omissions__free(&side->omissions);
     }
     buffer__free(&report->alignment_note);
+    event_log__free(report->log);
     leaks__free(&report->leaks);
     native_leaks__free(&report->native);
     memory_use__free(&report->memory);
@@ -194,61 +193,13 @@ static bool is_idle(struct report *report, const struct event *event, const stru
     return verdict - 1;
 }
 
-static void coarsen_slots(struct report *report)
-{
-    array__each (series, &report->series)
-        series__move_slots(*series, 1, 0);
-    report->slot_ns *= 2;
-    report->slot_count = (report->slot_count + 1) / 2;
-}
-
-static bool has_timeline(const struct report *report)
-{
-    return report__has(report, FORMAT_TIMELINE) && !report->options->compare;
-}
-
-void report__start_timeline(struct report *report, uint64_t time_ns)
-{
-    if (!report->slots_start_ns || !has_timeline(report))
-        report->slots_start_ns = time_ns;
-    if (time_ns >= report->slots_start_ns)
-        return;
-    uint64_t lead_ns = report->slots_start_ns - time_ns;
-    while (lead_ns / report->slot_ns + report->slot_count >= MAX_SLOTS)
-        coarsen_slots(report);
-    uint32_t added = lead_ns / report->slot_ns + 1;
-    array__each (series, &report->series)
-        series__move_slots(*series, 0, added);
-    report->slot_count += added;
-    report->slots_start_ns -= MIN(added * report->slot_ns, report->slots_start_ns - 1);
-}
-
-static void place_in_time(struct report *report, const struct series *series, const struct event *event,
-                          struct bucket *bucket)
-{
-    if (!has_timeline(report)) {
-        bucket->slot = bucket->last_slot = report->side;
-        return;
-    }
-    uint64_t start_ns = event->time_ns, last_ns = start_ns;
-    if (event__is_spread(event))
-        last_ns = MAX(MIN(event__end_ns(event) - 1, report->sides[0].end_ns), start_ns);
-    start_ns -= MIN(report->slots_start_ns, start_ns);
-    last_ns -= MIN(report->slots_start_ns, last_ns);
-    while (last_ns / report->slot_ns >= MAX_SLOTS || (series->buckets.count > MAX_BUCKETS && report->slot_count > 1))
-        coarsen_slots(report);
-    bucket->slot = start_ns / report->slot_ns;
-    bucket->last_slot = last_ns / report->slot_ns;
-    report->slot_count = MAX(report->slot_count, bucket->last_slot + 1U);
-}
-
 static bool has_tables(const struct report *report)
 {
     return report__has(report, FORMAT_TABLES) && !report->options->compare;
 }
 
-static void add_wait(struct report *report, struct series *series, const struct event *event,
-                     const struct bucket *bucket)
+static struct wait_group *add_wait(struct report *report, struct series *series, const struct event *event,
+                                   const struct bucket *bucket)
 {
     if (!series->waits) {
         series->waits = mem_new(struct waits);
@@ -256,7 +207,8 @@ static void add_wait(struct report *report, struct series *series, const struct 
     }
     struct wait_group *group = waits__add(series->waits, event, bucket->stack, bucket->detail, bucket->is_idle);
     if (event_kind_has(event->kind, KIND_LOCK) && event->lock.has_holds && !series__is_of_conditions(series))
-        holders__add_wait(&report->holders, event, group);
+        holders__add_wait(&report->holders, event, event_log__waiter(report->log, event, group, bucket->thread));
+    return group;
 }
 
 static const struct stack *stack_of(const struct report *report, const struct event *event)
@@ -287,13 +239,13 @@ static void add_to(struct report *report, struct series *series, const struct ev
         .is_idle = is_idle(report, event, stack),
         .may_be_idle = event_may_be_idle(event),
         .state = event->state,
+        .slot = report->side,
         .count = count,
         .weight = weight,
     };
-    place_in_time(report, series, event, &bucket);
-    series__add(series, &bucket);
     if (report__has(report, FORMAT_OTLP_SAMPLES))
         otlp_samples__add(&report->otlp, series, &bucket, event);
+    struct logged_place place = { series, .bucket = series__add(series, &bucket) };
     if (options->compare && event->process)
         note_program(&report->sides[report->side], event->process->info.name);
     if (!has_tables(report))
@@ -305,7 +257,8 @@ static void add_to(struct report *report, struct series *series, const struct ev
     if (event->process)
         totals_add(&report->processes, event->process, 1);
     if (event_kinds[event->kind].class == EVENT_CLASS_WAIT && bucket.detail)
-        add_wait(report, series, event, &bucket);
+        place.group = add_wait(report, series, event, &bucket);
+    event_log__add_sample(report->log, event, place, count, weight);
 }
 
 // A wait on a condition is not contention, so tables and OTLP keep it apart. Collapsed stacks, pprof and comparisons
@@ -364,6 +317,7 @@ static void add_bookkeeping(struct report *report, const struct event *event)
 {
     if (event->process && !filter__wants_process(&report->options->filter, event->process))
         return;
+    event_log__add_note(report->log, event);
     if (event_kinds[event->kind].class == EVENT_CLASS_META) {
         omissions__take(&report->sides[report->side].omissions, report->dict, event);
         if (event->kind == EVENT_SETTING)
@@ -416,8 +370,9 @@ static void take_whole(void *context, const struct event *event)
         event = &part;
     }
 
-    if (has_tables(report) && event_context__is_set(&event->context))
-        requests__add(&report->requests, report->dict, event);
+    bool may_have_request = has_tables(report) && event_context__is_set(&event->context);
+    event_log__set_request(report->log,
+                           may_have_request ? requests__add(&report->requests, report->dict, event) : NULL);
     if (event_kind_has(event->kind, KIND_NATIVE)) {
         native_leaks__add(&report->native, event, stack_of(report, event), report->chunks);
         if (event_kind_is_additive(event->kind))
@@ -502,6 +457,7 @@ void report__end_side(struct report *report)
     long_waits__flush(&report->long_waits);
     holders__join(&report->holders);
     requests__finish(&report->requests, report->dict);
+    event_log__end(report->log);
     bool of_whole_sites = !filter__divides_sites(&report->options->filter);
     leaks__judge(&report->leaks, of_whole_sites);
     add_survivors(report, &report->leaks, EVENT_LIVE);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "report/deadlocks.h"
+#include "report/event_log.h"
 #include "report/filter.h"
 #include "report/grouping.h"
 #include "report/holders.h"
@@ -88,8 +89,7 @@ struct report {
     struct memory_use memory;
     struct requests requests;
     struct otlp_samples otlp;
-    uint64_t slots_start_ns, slot_ns; // of the page's timeline
-    uint32_t slot_count;
+    struct event_log *log; // NULL unless the format has a timeline, and in a comparison
 
     // While reading.
     struct frame_names plain_naming;
@@ -146,5 +146,3 @@ void report__add_count(struct report *report, const struct event *event, long do
 void report__begin_chunk(struct report *report, const struct jfr_chunk *chunk);
 // For what an input itself lacks, such as its end.
 PRINTF_LIKE(2) void report__add_gap(struct report *report, const char *format, ...);
-// Makes the timeline start no later than this: recordings may be named in any order.
-void report__start_timeline(struct report *report, uint64_t time_ns);

@@ -185,6 +185,8 @@ static void end_request(struct requests *requests, struct dictionary *dict, stru
         if (requests->slowest.count == 4 * MAX_SLOWEST_REQUESTS)
             trim_slowest(requests);
     }
+    if (requests->ended.take)
+        requests->ended.take(requests->ended.context, request, open->allocated_bytes);
     requests->open_count--;
     free(open);
 }
@@ -259,8 +261,8 @@ static struct open_request *request_of(struct requests *requests, struct diction
     if (open)
         return open;
     open = mem_new(struct open_request);
-    open->request = (struct request){ context->trace_id_hi, context->trace_id_lo, .process = event->process,
-                                      .start_ns = event->time_ns };
+    open->request = (struct request){ ++requests->last_serial, context->trace_id_hi, context->trace_id_lo,
+                                      .process = event->process, .start_ns = event->time_ns };
     open->older = list;
     map__put(&requests->open, key, open);
     requests->open_count++;
@@ -289,13 +291,13 @@ static void add_off_cpu(struct requests *requests, struct open_request *open, co
     open->off_cpu_ns[part] += event->weight - queue_ns;
 }
 
-void requests__add(struct requests *requests, struct dictionary *dict, const struct event *event)
+const struct request *requests__add(struct requests *requests, struct dictionary *dict, const struct event *event)
 {
     const struct event_context *context = &event->context;
     if (!event_kind_is_additive(event->kind) ||
         (!event_context__has_trace(context) && !label_set__find(context->labels, LABEL_ENDPOINT) &&
          !label_set__find(context->labels, LABEL_SPAN_NAME)))
-        return;
+        return NULL;
     struct open_request *open = request_of(requests, dict, event);
     open->request.root_span_id = context->root_span_id ? context->root_span_id : open->request.root_span_id;
     open->request.start_ns = MIN(open->request.start_ns, event->time_ns);
@@ -316,6 +318,7 @@ void requests__add(struct requests *requests, struct dictionary *dict, const str
         open->lock_ns += event->weight;
         open->has_unmounted_locks |= is_unmounted;
     }
+    return &open->request;
 }
 
 static int by_total(const void *one, const void *other)

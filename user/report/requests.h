@@ -22,6 +22,7 @@ enum request_part {
 extern const char *const request_part_names[REQUEST_PART_COUNT]; // "CPU", "locks", "I/O", ...
 
 struct request {
+    uint32_t serial; // counts from 1, in the order in which requests were first seen
     uint64_t trace_id_hi, trace_id_lo;
     uint64_t root_span_id; // 0 if unknown
     const struct process *process;
@@ -41,6 +42,12 @@ struct endpoint {
 
 #define MAX_SLOWEST_REQUESTS 1000
 
+// Is told of each request once all its events are in, also of one that stands for a group of virtual threads.
+struct request_sink {
+    void (*take)(void *context, const struct request *request, uint64_t allocated_bytes);
+    void *context;
+};
+
 // A zeroed one is empty.
 struct requests {
     // These are set by requests__finish. All are empty if no event has a trace id.
@@ -50,6 +57,8 @@ struct requests {
     unsigned measured;                  // a bit for each request_part that the recording's kinds of event can show
 
     // While reading.
+    struct request_sink ended; // optional
+    uint32_t last_serial;
     kind_set kinds;
     struct map open, by_name, stops, stack_parts;
     size_t open_count;
@@ -57,7 +66,8 @@ struct requests {
 
 // Takes every event, whatever the filters are, to learn which kinds were recorded and when each JVM was stopped.
 void requests__observe(struct requests *requests, const struct event *event);
-// Takes the events that pass the filters. A wait that was written in parts may come whole or in parts.
-void requests__add(struct requests *requests, struct dictionary *dict, const struct event *event);
+// Takes the events that pass the filters. A wait that was written in parts may come whole or in parts. Returns the
+// event's request as far as it is known, which is borrowed until the next call; or NULL.
+const struct request *requests__add(struct requests *requests, struct dictionary *dict, const struct event *event);
 void requests__finish(struct requests *requests, struct dictionary *dict);
 void requests__free(struct requests *requests);

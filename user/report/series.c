@@ -29,21 +29,20 @@ bool series__is_called(const struct series *series, const char *name)
 static uint32_t *place_of(const struct series *series, const struct bucket *bucket)
 {
     uint64_t hash = ((uintptr_t)bucket->stack * 31 + (uintptr_t)bucket->thread) * 31 + (uintptr_t)bucket->labels;
-    hash = ((hash * 31 + (uintptr_t)bucket->detail) * 1031 + ((uint64_t)bucket->last_slot << 16 | bucket->slot)) *
-           map_multiplier;
+    hash = ((hash * 31 + (uintptr_t)bucket->detail) * 1031 + bucket->slot) * map_multiplier;
     for (size_t at = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32;; at++) {
         uint32_t *place = &series->index[at & (series->index_size - 1)];
         if (!*place)
             return place;
         const struct bucket *other = &series->buckets.items[*place - 1];
         if (other->stack == bucket->stack && other->detail == bucket->detail && other->thread == bucket->thread &&
-            other->labels == bucket->labels && other->slot == bucket->slot && other->last_slot == bucket->last_slot &&
-            other->is_idle == bucket->is_idle && other->state == bucket->state)
+            other->labels == bucket->labels && other->slot == bucket->slot && other->is_idle == bucket->is_idle &&
+            other->state == bucket->state)
             return place;
     }
 }
 
-static void put(struct series *series, const struct bucket *bucket)
+static size_t put(struct series *series, const struct bucket *bucket)
 {
     uint32_t *place = place_of(series, bucket);
     if (*place) {
@@ -53,10 +52,11 @@ static void put(struct series *series, const struct bucket *bucket)
         array__push(&series->buckets, *bucket);
         *place = series->buckets.count;
     }
+    return *place - 1;
 }
 
 // Rehashes every bucket in place. That is safe because no bucket moves to a higher index.
-void series__move_slots(struct series *series, int shift, uint32_t added)
+void series__rehash(struct series *series)
 {
     size_t count = series->buckets.count;
     for (series->index_size = 64; series->index_size < 3 * count;)
@@ -66,19 +66,17 @@ void series__move_slots(struct series *series, int shift, uint32_t added)
     series->buckets.count = 0;
     for (size_t i = 0; i < count; i++) {
         struct bucket bucket = series->buckets.items[i];
-        bucket.slot = (bucket.slot >> shift) + added;
-        bucket.last_slot = (bucket.last_slot >> shift) + added;
         put(series, &bucket);
     }
 }
 
-void series__add(struct series *series, const struct bucket *bucket)
+size_t series__add(struct series *series, const struct bucket *bucket)
 {
     if (2 * series->buckets.count >= series->index_size)
-        series__move_slots(series, 0, 0);
-    put(series, bucket);
+        series__rehash(series);
     series->count += bucket->count;
     series->weight += bucket->weight;
+    return put(series, bucket);
 }
 
 void series__allow_fractions(struct series *series)

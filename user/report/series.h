@@ -1,4 +1,4 @@
-// A series: the events of one kind, aggregated into buckets by stack, thread, labels and time slot. Its size depends on
+// A series: the events of one kind, aggregated into buckets by stack, thread and labels. Its size depends on
 // the number of distinct buckets, and not on the number of events.
 #pragma once
 
@@ -14,7 +14,7 @@ struct bucket {
     const struct frame *detail;     // or NULL
     const struct thread *thread;    // NULL unless the output needs it
     const struct label_set *labels; // NULL unless the output needs them
-    uint16_t slot, last_slot;       // the time slots that it spans; in a comparison, 0 is before and 1 after
+    uint8_t slot;                   // in a comparison, 0 is before and 1 after
     bool is_idle, may_be_idle;
     uint8_t state; // an enum thread_state, in wall clock and off-CPU waits
     uint64_t count, weight;
@@ -38,9 +38,10 @@ struct series {
 struct series *series__new(enum event_kind kind, const char *name);
 // Whether -e `name` selects the series. The waits on conditions are selected along with those for locks.
 bool series__is_called(const struct series *series, const char *name);
-void series__add(struct series *series, const struct bucket *bucket);
-// Each slot of time becomes (slot >> shift) + added.
-void series__move_slots(struct series *series, int shift, uint32_t added);
+// Returns the position in `buckets` at which it was added, or added up.
+size_t series__add(struct series *series, const struct bucket *bucket);
+// Merges the buckets that have become equal, which changes their positions.
+void series__rehash(struct series *series);
 // Switches to FRACTION_SCALE, for collapsed text with fractional counts. Bytes and nanoseconds are rounded instead.
 void series__allow_fractions(struct series *series);
 // Call it after the last event. If weights are missing, the series counts samples instead.

@@ -9,7 +9,7 @@
 
 #define PRECISION_BITS 6
 
-static uint32_t bucket_key(uint64_t ns)
+uint32_t duration_class(uint64_t ns)
 {
     int shift = ns >> PRECISION_BITS ? 63 - __builtin_clzll(ns) - PRECISION_BITS : 0;
     return ((uint32_t)shift << PRECISION_BITS) + (uint32_t)(ns >> shift);
@@ -17,7 +17,7 @@ static uint32_t bucket_key(uint64_t ns)
 
 static void add_duration(struct wait_group *group, uint64_t ns, double count)
 {
-    uint32_t key = bucket_key(ns);
+    uint32_t key = duration_class(ns);
     size_t low = 0, high = group->durations.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -70,6 +70,12 @@ bool event_is_condition_wait(const struct event *event)
     const char *name = event->type ? event->type->name->text : "";
     return !strstr(name, "ReentrantLock$") && !strstr(name, "ReentrantReadWriteLock$") &&
            !strstr(name, "StampedLock") && !strstr(name, "Semaphore$");
+}
+
+double event_wait_count(const struct event *event)
+{
+    return event->duration_ns && event->weight > event->duration_ns ? (double)event->weight / (double)event->duration_ns
+                                                                    : 1;
 }
 
 uint64_t event_queue_weight(const struct event *event)
@@ -149,10 +155,7 @@ struct wait_group *waits__add(struct waits *waits, const struct event *event, co
         array__push(&waits->groups, group);
     }
 
-    double count = event->duration_ns && event->weight > event->duration_ns
-                       ? (double)event->weight / (double)event->duration_ns
-                       : 1;
-    add_duration(group, event->duration_ns, count);
+    add_duration(group, event->duration_ns, event_wait_count(event));
     group->total_ns += event->weight;
     bool is_scheduler_wait = event_kind_has(event->kind, KIND_SCHEDULER);
     if (is_scheduler_wait)
@@ -177,13 +180,19 @@ static int by_total(const void *one, const void *other)
     return (a->total_ns < b->total_ns) - (a->total_ns > b->total_ns);
 }
 
+bool wait_group__is_woken(const struct wait_group *group)
+{
+    const struct event *wait = &group->slowest;
+    return event_kind_has(wait->kind, KIND_SCHEDULER) &&
+           (wait->state == THREAD_SLEEPING || wait->state == THREAD_DISK_WAIT);
+}
+
 void waits__finish(struct waits *waits)
 {
     array__each (entry, &waits->groups) {
         struct wait_group *group = *entry;
         const struct event *wait = &group->slowest;
-        if (!event_kind_has(wait->kind, KIND_SCHEDULER) ||
-            (wait->state != THREAD_SLEEPING && wait->state != THREAD_DISK_WAIT))
+        if (!wait_group__is_woken(group))
             continue;
         // Otherwise the disk, or the other end of a socket, would be blamed for a lack of CPUs.
         bool was_mostly_ready = group->queue_ns > group->total_ns / 2;

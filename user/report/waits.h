@@ -53,3 +53,10 @@ void waits__free(struct waits *waits);
 
 // Exact if the durations near it are equal, and within 2% otherwise.
 uint64_t wait_group__percentile(const struct wait_group *group, double share);
+// Whether its waits end with a wake-up, after which the thread may wait in the run queue.
+bool wait_group__is_woken(const struct wait_group *group);
+
+// How many waits the event stands for.
+double event_wait_count(const struct event *event);
+// Durations within 2% of each other have the same class, and longer ones a greater.
+uint32_t duration_class(uint64_t ns);

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from urllib.parse import urlencode
 
 from playwright.sync_api import sync_playwright
 
@@ -22,8 +23,8 @@ def chromium():
 
 
 @contextlib.contextmanager
-def opened(browser, path, **options):
-    """Yields the page of a file. On exit, checks that the page raised no error and requested nothing else."""
+def opened(browser, path, view=None, **options):
+    """Yields the page of a file, at a view. On exit, checks that it raised no error and requested nothing else."""
     page = browser.new_page(**{"viewport": {"width": 1440, "height": 860}, "offline": True, **options})
     problems = []
     page.on("pageerror", lambda error: problems.append(error.stack))
@@ -31,9 +32,20 @@ def opened(browser, path, **options):
     page.on("dialog", lambda dialog: problems.append(dialog.message) or dialog.dismiss())
     page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
     try:
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + (f"#{urlencode(view)}" if view else ""))
         assert not problems, problems
         yield page
         assert not problems, problems
     finally:
         page.close()
+
+
+def visit(page, **view):
+    """Goes to another view, as a link does, and returns once it is shown."""
+    page.evaluate(
+        """(hash) => hash === location.hash.slice(1) || new Promise((shown) => {
+            addEventListener("hashchange", () => shown(), { once: true });
+            location.hash = hash;
+        })""",
+        urlencode(view),
+    )

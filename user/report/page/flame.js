@@ -7,52 +7,36 @@ const LEAST_LABELLED = 26;
 
 class Flame {
   // `onPoint` gets the node under the pointer or the keyboard, or null, and the pointer's event if there is one.
-  constructor(onPoint) {
-    this.canvas = $("flame");
-    this.scroller = $("scroller");
-    this.onPoint = onPoint;
-    this.rows = [];
+  // `onZoom` gets a path.
+  constructor(onPoint, onZoom) {
+    Object.assign(this, { canvas: $("flame"), scroller: $("scroller"), onPoint, onZoom, rows: [] });
     this.scroller.addEventListener("scroll", () => this.draw());
-    new ResizeObserver(() => this.tree && this.layOut()).observe(this.scroller);
+    new ResizeObserver(() => this.tree && this.scroller.clientWidth !== this.width ? this.layOut() : this.draw()).observe(this.scroller);
     this.canvas.addEventListener("pointermove", (event) => onPoint(this.nodeAt(event), event));
-    this.canvas.addEventListener("pointerleave", () => onPoint(null));
-    this.canvas.addEventListener("click", (event) => this.zoomTo(this.nodeAt(event) ?? this.zoomed));
+    this.canvas.addEventListener("pointerleave", () => onPoint(this.selected));
+    this.canvas.addEventListener("click", (event) => this.nodeAt(event) && onZoom(this.tree.pathTo(this.nodeAt(event))));
   }
 
-  // Stays zoomed into the same path, as far as the new tree has it.
   show(tree, matches) {
-    const path = [];
-    for (let node = this.tree?.reversed === tree.reversed && this.zoomed; node?.parent; node = node.parent) path.unshift(this.tree.text(node));
-    Object.assign(this, { tree, matches, selected: null, zoomed: tree.root });
-    for (const text of path) {
-      const child = tree.children(this.zoomed).find((node) => tree.text(node) === text);
-      if (!child) break;
-      this.zoomed = child;
-    }
+    const isNew = tree !== this.tree;
+    Object.assign(this, { tree, matches, matchingNodes: new Map() });
+    if (!isNew) return this.draw();
+    this.selected = null;
     this.layOut();
-  }
-
-  highlight(matches) {
-    this.matches = matches;
-    this.draw();
-  }
-
-  zoomTo(node) {
-    this.zoomed = node;
-    this.layOut();
-    this.onPoint(null);
+    // The zoomed frame stays in sight, with room for what it calls.
+    const { scroller } = this, top = tree.zoom.length * ROW;
+    if (top < scroller.scrollTop || top > scroller.scrollTop + scroller.clientHeight * 0.6) scroller.scrollTop = top - 3 * ROW;
   }
 
   // Boxes by row. Neighbours too narrow to tell apart share one box without a node.
   layOut() {
-    const { tree, zoomed } = this, width = this.scroller.clientWidth, scale = width / zoomed.value;
-    this.rows = [];
-    for (let node = zoomed; node; node = node.parent) this.rows[node.depth] = [{ node, x: 0, width }];
-    for (let row = this.rows[zoomed.depth]; row.length && zoomed.value;) {
+    const { tree } = this, width = (this.width = this.scroller.clientWidth), scale = width / tree.top.value;
+    this.rows = tree.top.value ? tree.path.map((node) => [{ node, x: 0, width }]) : [];
+    for (let row = [{ node: tree.top }]; row.length && tree.top.value && width;) {
       const next = [];
       for (const { node } of row) {
         for (const child of node ? tree.children(node) : []) {
-          const x = (child.offset - zoomed.offset) * scale, size = child.value * scale, last = next.at(-1);
+          const x = child.offset * scale, size = child.value * scale, last = next.at(-1);
           if (size >= LEAST_WIDTH) next.push({ node: child, x, width: size });
           else if (last && !last.node && x - last.x - last.width < LEAST_WIDTH) last.width = x + size - last.x;
           else next.push({ node: null, x, width: size });
@@ -60,15 +44,16 @@ class Flame {
       }
       this.rows.push((row = next));
     }
-    $("extent").style.height = `${Math.max(this.rows.length * ROW, this.scroller.clientHeight)}px`;
+    $("extent").style.height = `max(100%, ${this.rows.length * ROW}px)`;
     this.draw();
   }
 
   colorOf(node, colors) {
+    const { tree, matches } = this;
     if (!node) return colors.dimmed;
-    if (this.matches && node.parent) return this.matches[node.label] ? colors.match : colors.dimmed;
-    if (!this.tree.profile.isDiff) return colors.shades[this.tree.shade(node)];
-    const change = (node.after - node.before) / (Math.max(node.after, node.before) || 1);
+    if (matches && node.parent) return entryOf(this.matchingNodes, node, () => tree.isMatch(node, matches)) ? colors.match : colors.dimmed;
+    if (!tree.profile.isDiff) return colors.shades[tree.shade(node)];
+    const change = tree.mayBeChance(node.before, node.after) ? 0 : (node.after - node.before) / (Math.max(node.after, node.before) || 1);
     return colors.changes[Math.round(Math.sign(change) * Math.sqrt(Math.abs(change)) * 10) + 10];
   }
 
@@ -90,16 +75,12 @@ class Flame {
 
   draw() {
     const { clientWidth, clientHeight, scrollTop } = this.scroller, colors = Flame.colors();
+    if (!this.tree || !clientWidth) return;
     this.canvas.style.height = `${clientHeight}px`;
     const context = prepareCanvas(this.canvas, clientWidth, clientHeight);
-    if (!this.tree.root.value) {
-      context.fillStyle = colors.faint;
-      context.fillText("No event matches the filters and the range.", 4, ROW);
-      return;
-    }
     for (let depth = Math.floor(scrollTop / ROW); depth < this.rows.length && depth * ROW < scrollTop + clientHeight; depth++) {
       const y = depth * ROW - scrollTop;
-      context.globalAlpha = depth < this.zoomed.depth ? 0.55 : 1;
+      context.globalAlpha = depth < this.tree.zoom.length ? 0.55 : 1;
       for (const { node, x, width } of this.rows[depth]) {
         context.fillStyle = this.colorOf(node, colors);
         context.fillRect(x, y, width > 3 ? width - 1 : width, ROW - 1);
@@ -116,7 +97,7 @@ class Flame {
   }
 
   nodeAt({ offsetX, offsetY }) {
-    const row = this.tree.root.value ? this.rows[Math.floor((offsetY + this.scroller.scrollTop) / ROW)] : null;
+    const row = this.rows[Math.floor((offsetY + this.scroller.scrollTop) / ROW)];
     return row?.find(({ x, width }) => offsetX >= x && offsetX < x + width)?.node ?? null;
   }
 
@@ -128,33 +109,28 @@ class Flame {
     this.onPoint(node);
   }
 
-  // Returns whether the key was the graph's.
-  press(key) {
-    const nodesAt = (depth) => (this.rows[depth] ?? []).map((box) => box.node).filter(Boolean);
-    const from = this.selected && nodesAt(this.selected.depth).includes(this.selected) ? this.selected : this.zoomed;
-    const row = nodesAt(from.depth), below = nodesAt(from.depth + 1).filter((node) => node.parent === from);
-    const moves = {
-      ArrowUp: from.parent, ArrowDown: below.sort((a, b) => b.value - a.value)[0],
-      ArrowLeft: row[row.indexOf(from) - 1], ArrowRight: row[row.indexOf(from) + 1], Enter: from,
-    };
-    if (!(key in moves)) return false;
-    if (key === "Enter") this.zoomTo(from);
-    this.select(moves[key] ?? from);
-    return true;
+  nodesAt(depth) { return (this.rows[depth] ?? []).map((box) => box.node).filter(Boolean); }
+
+  // The widest box of the zoomed frame.
+  get start() { return this.nodesAt(this.tree.zoom.length).sort((a, b) => b.value - a.value)[0]; }
+
+  // Zooms, and leaves the keyboard there.
+  enter(node) {
+    this.onZoom(this.tree.pathTo(node));
+    if (this.start) this.select(this.start);
   }
 
-  // Even if it is too narrow to be drawn.
-  zoomToWidestMatch() {
-    const { tree, matches } = this;
-    let best = null;
-    for (const open = [tree.root]; open.length;) {
-      const node = open.pop();
-      if (best && node.value <= best.value) continue;
-      if (matches[node.label]) best = node;
-      else if (tree.children(node).length === 1 || tree.matched(node, matches).value > (best?.value ?? 0)) for (const child of tree.children(node)) open.push(child);
-    }
-    if (!best) return;
-    this.zoomTo(best);
-    this.select(best);
+  // Returns whether the key was the graph's.
+  press(key) {
+    const from = this.selected && this.nodesAt(this.selected.depth).includes(this.selected) ? this.selected : this.start;
+    if (!from) return false;
+    const row = this.nodesAt(from.depth), below = this.nodesAt(from.depth + 1).filter((node) => node.parent === from);
+    const moves = {
+      ArrowUp: from.parent, ArrowDown: below.sort((a, b) => b.value - a.value)[0],
+      ArrowLeft: row[row.indexOf(from) - 1], ArrowRight: row[row.indexOf(from) + 1],
+    };
+    if (key === "Enter") this.enter(from);
+    else if (key in moves) this.select(moves[key] ?? from);
+    return key === "Enter" || key in moves;
   }
 }

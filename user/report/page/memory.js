@@ -19,15 +19,15 @@ function memoryPlot(points) {
     plot.append(area);
   }
   if (showsCgroup) plot.append(svgShape("polyline", { points: line((point) => point[1]) }), svgShape("polyline", { class: "limit", points: line(() => limit) }));
-  const marks = [formatOffset(Math.max(start, 0)), `peak ${formatSize(peak)}${showsCgroup ? "; lines: cgroup's use and limit" : ""}`, formatOffset(end)];
-  return [plot, element("div", { className: "axis" }, ...marks.map((mark) => element("span", {}, mark)))];
+  return [plot, plotAxis(start, end, `peak ${formatSize(peak)}${showsCgroup ? "; lines: cgroup's use and limit" : ""}`)];
 }
 
-function memoryCards(data, histories) {
-  return histories.map(({ process, verdict, points }) => {
+function memoryPanel({ profile: { data }, filter }) {
+  const cards = data.memory.filter(({ process }) => filter.hasProcess(process)).map(({ process, verdict, points: all }) => {
+    const points = all.filter(([ns]) => filter.overlaps(ns, ns)), card = element("article", {}, element("h3", {}, data.processes[process].name));
+    if (!points.length) return element("article", {}, card.firstChild, paragraph("It was not measured in the range.", "faint"));
     const last = points.at(-1), [, used, limit] = last;
-    const card = element("article", { className: "memory" }, element("h3", {}, data.processes[process].name),
-      ...verdict.trim().split("\n").map((line) => paragraph(line)));
+    card.append(...linesOf(verdict).map((line) => (filter.hasRange ? fact("In the whole recording:", line) : paragraph(line))));
     if (last[0] > points[0][0]) card.append(...memoryPlot(points));
     const legend = data.memoryParts.map((name, part) => last[FIRST_PART + part] &&
       element("p", {}, swatch(`var(--shade${PART_SHADES[part]})`), `${formatSize(last[FIRST_PART + part])} ${name}`));
@@ -35,4 +35,5 @@ function memoryCards(data, histories) {
     if (used) card.append(fact("Its cgroup uses", `${formatSize(used)}${limit ? ` of ${formatSize(limit)}` : ", with no limit"}`));
     return card;
   });
+  return cards.length ? cards : [paragraph("The memory of the chosen processes was not measured.", "faint")];
 }

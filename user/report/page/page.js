@@ -1,34 +1,28 @@
 
-// Joins the controls to the graph, the timeline and the panel.
-
-const MOST_CHOICES = 1000;
-const SURVIVORS = new Set(["live", "nativeleak"]);
+// Shows the view that the address names. Every control only asks for another view, through `go`.
 
 class Page {
   constructor(data) {
-    this.data = data;
-    this.profile = new Profile(data);
-    this.flame = new Flame((node, event) => this.point(node, event));
-    this.timeline = new Timeline(data, (range) => this.update({ range }));
-    this.order = { key: "self", descending: true };
-    this.range = null;
+    Object.assign(this, { data, profile: new Profile(data), address: new Address(data), memos: new Map() });
+    this.go = this.go.bind(this);
+    this.href = (changes) => this.address.format({ ...this.view, ...changes });
+    this.controls = new Controls(this);
+    this.flame = new Flame((node, event) => this.point(node, event), (zoom) => this.go({ zoom }));
+    this.timeline = new Timeline(data, this.go);
+    this.lanes = new Lanes(this.profile, this.go);
 
-    const heading = this.profile.isDiff ? `${data.heading}  →  ${data.after}` : data.heading;
-    $("subject").textContent = $("subject").title = heading;
-    document.title = `${heading} · weft`;
-    $("time").hidden = !data.slots;
-    for (const [name, value] of Object.entries(data.options)) $(name).checked = value;
-    $("threads").parentNode.hidden = !data.threads.length;
+    this.heading = data.sides.map((side) => side.heading).join("  →  ");
+    $("subject").textContent = $("subject").title = this.heading;
+    $("time").hidden = !this.address.hasTimes;
     this.listen();
-    this.choose(data.series.find((series) => series.name === data.chosen));
+    this.follow();
   }
 
   listen() {
-    for (const id of ["reversed", "lines", "threads", "idle", "thread"]) $(id).onchange = () => this.update();
-    for (const id of ["pod", "process"]) $(id).onchange = () => (this.fillChoices(), this.update());
-    $("search").oninput = () => this.search();
-    $("reset").onclick = () => this.reset();
+    addEventListener("popstate", () => this.follow());
+    addEventListener("hashchange", () => this.follow());
     $("help-button").onclick = () => $("help").showModal();
+    $("command").onclick = () => getSelection().selectAllChildren($("command"));
     $("theme").onclick = () => this.setTheme(document.documentElement.dataset.theme !== "dark");
     const prefersDark = matchMedia("(prefers-color-scheme: dark)");
     prefersDark.onchange = () => this.setTheme(prefersDark.matches);
@@ -41,210 +35,214 @@ class Page {
 
   setTheme(dark) {
     document.documentElement.dataset.theme = dark ? "dark" : "light";
-    this.flame.draw();
-    this.timeline.draw();
+    for (const drawing of [this.flame, this.timeline, this.lanes]) drawing.draw();
   }
+
+  // Shows what the address says, unless that is shown already.
+  follow() {
+    const view = this.address.parse(location.hash);
+    this.controls.isTyping = false;
+    if (!this.view || this.address.format(view) !== this.href({})) this.show(view);
+  }
+
+  // With `replaces`, Back skips the view that is left.
+  go(changes, replaces = false) {
+    const hash = this.href(changes);
+    if (hash === this.href({})) return;
+    try {
+      history[replaces ? "replaceState" : "pushState"](null, "", hash);
+    } catch {
+      // A sandboxed frame has no history, and Safari limits how often it may change. The view must change all the same.
+    }
+    this.show(this.address.parse(hash));
+  }
+
+  choose(kind) { this.go({ kind, zoom: [], card: "", panel: "" }); }
 
   // Returns whether the key was the page's.
   press({ key, target }) {
+    const { view, flame } = this, hasTree = view.kind !== FINDINGS;
     if (target === $("search")) {
       if (key !== "Enter" && key !== "Escape") return false;
-      if (key === "Escape") this.find("");
-      else if (this.matches) this.flame.zoomToWidestMatch();
+      const isFinding = key === "Enter" && this.matches;
+      if (isFinding && !this.tree.matched(this.tree.top, this.matches).value) this.go({ zoom: [] }); // it may be elsewhere
+      const widest = isFinding && this.tree.widestMatch(this.matches);
       $("flame").focus();
+      if (key === "Escape") this.go({ search: "" });
+      else if (widest) flame.enter(widest);
       return true;
     }
     if (target.tagName === "SELECT") return false;
-    if ((target === document.body || target === $("flame") || (key !== "Enter" && !$("panel").contains(target))) && this.flame.press(key)) {
+    const isGraphs = target === document.body || target === $("flame") || (key !== "Enter" && !target.closest("#panel, #threads-over-time"));
+    if (hasTree && isGraphs && flame.press(key)) {
       $("flame").focus();
       return true;
     }
-    const clicks = { r: "reversed", l: "lines", t: "threads", i: "idle", d: "theme", "?": "help-button" };
-    if (key in clicks) $(clicks[key]).click();
-    else if (key === "/") $("search").select();
+    const step = { ArrowUp: "previousElementSibling", ArrowDown: "nextElementSibling" }[key];
+    const clicks = { r: "reversed", l: "lines", t: "threads", i: "idle", a: "lanes", d: "theme", "?": "help-button" };
+    if (step && target.dataset.key && target[step]?.dataset.key) target[step].focus();
+    else if (Object.hasOwn(clicks, key)) $(clicks[key]).checkVisibility() && $(clicks[key]).click();
+    else if (key === "/") this.startSearch();
     else if (key === "p") $("panel").hidden = !$("panel").hidden;
-    else if (key === "Escape") this.undo();
-    else if (this.data.series[key - 1]) this.choose(this.data.series[key - 1]);
+    else if (key === "Escape") this.go(view.zoom.length ? { zoom: [] } : view.search ? { search: "" } : view.card ? { card: "" } : this.filter.hasRange ? { from: null, to: null } : { trace: "" });
+    else if (key === "0" && this.data.findings) this.choose(FINDINGS);
+    else if (this.data.series[key - 1]) this.choose(this.data.series[key - 1].name);
     else return false;
     return true;
   }
 
-  undo() {
-    if (this.flame.zoomed.parent) this.flame.zoomTo(this.tree.root);
-    else if ($("search").value) this.find("");
-    else this.update({ range: null });
+  startSearch() {
+    if (this.view.kind === FINDINGS) this.choose(this.series.name);
+    $("search").select();
   }
 
-  reset() {
-    for (const id of ["search", "pod", "process", "thread"]) $(id).value = "";
-    this.range = null;
-    this.choose(this.series);
+  // Makes a value anew only if one of the `inputs` has changed.
+  memo(name, inputs, make) {
+    const old = this.memos.get(name);
+    if (!old || inputs.some((input, i) => input !== old.inputs[i])) this.memos.set(name, { inputs, value: make() });
+    return this.memos.get(name).value;
   }
 
-  static tabs(nav, titles, current, onChoose) {
-    const hadFocus = nav.contains(document.activeElement);
-    nav.replaceChildren(...titles.map((title, i) =>
-      element("button", { ariaPressed: String(i === current), onclick: () => onChoose(i) }, title)));
-    if (hadFocus) nav.children[current].focus();
-  }
+  show(view) {
+    const { profile, data } = this, hasTree = view.kind !== FINDINGS, focused = document.activeElement?.dataset.key;
+    const series = profile.series(hasTree ? view.kind : data.chosen);
+    const filter = this.memo("filter", [...Object.keys(NO_FILTERS), "idle", "allocated", "kind"].map((name) => view[name]), () => new Filter(profile, view));
+    const tree = hasTree && this.memo("tree", [filter, view.card, view.zoom.join(), view.reversed, view.lines, view.threads], () => new Tree(profile, series, filter.select(series), view));
+    const search = hasTree && view.search.trim() && this.memo("search", [view.search], () => searchFrames(profile, view.search));
+    Object.assign(this, { view, series, filter, tree, matches: search ? search.matches : null });
 
-  choose(series) {
-    const all = this.data.series;
-    this.series = series;
-    this.panel = 0;
-    $("omissions").hidden = !series.omissions;
-    $("omissions").replaceChildren(...series.omissions.trim().split("\n").map((line) => paragraph(line)));
-    $("timeline").title = SURVIVORS.has(series.name) ? "When what survives was allocated" : "";
-    this.flame.zoomed = null;
-    Page.tabs($("kinds"), all.map((each) => each.title), all.indexOf(series), (i) => this.choose(all[i]));
-    $("idle").parentNode.hidden = !series.buckets.some((value, at) => at % BUCKET === 2 && value & 1);
-    this.fillChoices();
-    this.update();
-  }
-
-  facetsOf(thread) {
-    const process = this.data.processes[thread.process];
-    return { pod: process?.pod ?? "", process: process?.name ?? "", thread: thread.name };
-  }
-
-  // Each list offers what the lists before it leave, the busiest first.
-  fillChoices() {
-    const weights = new Float64Array(this.data.threads.length), buckets = this.series.buckets;
-    for (let at = 0; at < buckets.length; at += BUCKET) if (buckets[at + 1] >= 0) weights[buckets[at + 1]] += buckets[at + 3];
-    let threads = this.data.threads.map((thread, i) => ({ ...this.facetsOf(thread), weight: weights[i] }));
-    for (const [id, everything] of Object.entries({ pod: "All pods", process: "All processes", thread: "All threads" })) {
-      const sums = new Map(), chosen = $(id).value;
-      for (const thread of threads) if (thread[id] && thread.weight) sums.set(thread[id], (sums.get(thread[id]) ?? 0) + thread.weight);
-      const names = [...sums].sort((a, b) => b[1] - a[1]).slice(0, MOST_CHOICES).map(([name]) => name);
-      $(id).replaceChildren(new Option(everything, ""), ...names.map((name) => new Option(name, name)));
-      $(id).value = names.includes(chosen) ? chosen : "";
-      $(id).hidden = new Set(this.data.threads.map((thread) => this.facetsOf(thread)[id])).size < 2;
-      threads = threads.filter((thread) => !$(id).value || thread[id] === $(id).value);
-    }
-  }
-
-  // For each thread whether the lists let it pass; null if they let everything pass.
-  allowedThreads() {
-    const chosen = ["pod", "process", "thread"].filter((id) => $(id).value).map((id) => [id, $(id).value]);
-    if (!chosen.length) return null;
-    return this.data.threads.map((thread) => chosen.every(([id, value]) => this.facetsOf(thread)[id] === value));
-  }
-
-  update(changes = {}) {
-    Object.assign(this, changes);
-    const view = { series: this.series, range: this.range, allowed: this.allowedThreads() };
-    for (const id of ["reversed", "lines", "threads", "idle"]) view[id] = $(id).checked;
-    this.tree = new Tree(this.profile, this.profile.select(view), view);
-    this.timeline.show(this.tree.slots, this.range);
-    this.match();
-    this.flame.show(this.tree, this.matches);
-    this.showLegend();
+    document.title = `${hasTree ? series.title : "Findings"} · ${this.heading} · weft`;
+    document.body.classList.toggle("overview", !hasTree);
+    $("findings").hidden = hasTree;
+    $("graph").hidden = !hasTree;
+    $("threads-over-time").hidden = !Lanes.isPossible(data) || (hasTree && !view.lanes);
+    showTabs($("kinds"), this.address.kinds.map((kind) => [kind, profile.series(kind)?.title ?? "Findings"]), view.kind, (kind) => this.choose(kind));
+    this.controls.show();
+    this.showNotices();
     this.showPanel();
+    $("command").textContent = $("command").title = commandOf(profile, view, filter);
+    if (hasTree) this.showGraph(search);
+    else $("findings").replaceChildren(...findingsView(this).filter(Boolean));
+    if (this.address.hasTimes) this.timeline.show(filter, series, this.markedKeys());
+    if (!$("threads-over-time").hidden) this.lanes.show(filter);
+    this.showLegend();
     this.point(null);
+    if (focused) [...document.querySelectorAll("[data-key]")].find((control) => control.dataset.key === focused)?.focus({ preventScroll: true });
   }
 
-  find(name) {
-    $("search").value = name && `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}(:\\d+)?$`;
-    this.search();
+  showNotices() {
+    const { profile, filter, series, view, data } = this;
+    const slot = Math.max(series.samples.slot, series.waits?.slot ?? 0);
+    const lines = [
+      data.filters.length > 0 && `This page has only what passed its filters: ${data.filters.flat().map(quoteForShell).join(" ")}`,
+      ...(view.kind === FINDINGS ? omissionLines(profile, filter, null).filter((line) => /^(Incomplete|Lost)/.test(line)) : omissionLines(profile, filter, series)),
+      slot > 0 && filter.hasRange && `This kind has too many events for the page to keep each one's time, so the range is exact only to ${formatTime(slot)}.`,
+      slot > 0 && (view.trace || (view.endpoint && !data.endpointsAreLabels)) && "This kind has too many events for the page to keep each one's request, so some may be missing here.",
+      view.trace && !filter.requests.size && "The page can select only the traces of the slowest requests, and this is not one of them. The command below can.",
+    ].filter(Boolean);
+    $("omissions").hidden = !lines.length;
+    $("omissions").replaceChildren(...lines.map((line) => paragraph(line)));
   }
 
-  search() {
-    this.match();
-    this.flame.highlight(this.matches);
-    if (this.panels[this.panel].title === "Methods") this.showPanel();
-  }
-
-  // A name that is pasted matches itself, even if it has a $ or is no regular expression.
-  match() {
-    const text = $("search").value;
-    let pattern = null;
-    try {
-      // [truncated] and byte[] would be taken for sets of characters.
-      const escape = (part) => (/\[\]|^\[[^\]]*(\]$|\] )/.test(part) ? part.replace(/\W/g, "\\$&") : part);
-      pattern = new RegExp(text.split("|").map(escape).join("|"), text === text.toLowerCase() ? "i" : "");
-    } catch {
-      // It may be half typed.
-    }
-    this.matches = text ? this.tree.labels.texts.map((name) => name.includes(text) || Boolean(pattern?.test(name))) : null;
-    const sums = text && this.tree.matched(this.tree.root, this.matches), isInvalid = !pattern && !sums.value;
+  showGraph(search) {
+    const { tree, view, series } = this, { totals, idle } = tree.selection, sums = search && tree.matched(tree.top, search.matches);
+    const isInvalid = Boolean(search) && !search.isValid && !sums.value;
     $("search").ariaInvalid = String(isInvalid);
-    $("matched").textContent = !text ? "" : isInvalid ? "Not a regular expression" : `Matched: ${this.amount(sums)}`;
+    $("matched").textContent = !search ? "" : isInvalid ? "Not a regular expression" : `Matched${view.zoom.length ? " in the zoom" : ""}: ${this.amount(sums, tree.zoomed)}`;
+    $("nothing").hidden = tree.top.value > 0;
+    $("nothing").textContent = tree.root.value ? "The zoomed frame has no events in this selection."
+      : idle && !sumOf(totals) ? "The threads of this selection were idle. Tick Idle to see where they waited."
+        : `${series.title}: nothing passes the filters${view.card ? " and belongs to the chosen card" : ""}.`;
+    this.flame.show(tree, this.matches);
   }
 
-  amount(node) {
-    if (this.profile.isDiff) return `${formatShare(node.before)} → ${formatShare(node.after)} (${formatChange(node.after - node.before)})`;
-    return `${formatShare(node.value / (this.tree.root.value || 1))}, ${formatValue(node.value, this.series)}`;
+  markedKeys() {
+    const { tree, view, matches } = this;
+    if (!tree || !(matches || view.card || view.zoom.length)) return null;
+    const marked = new Uint8Array(this.series.samples.keyCount);
+    for (const item of tree.items) marked[item.key] = !matches || tree.hasMatch(item, matches);
+    return marked;
+  }
+
+  // Whether the search leaves a wait group or a site in the list of cards.
+  isFound(group) {
+    const { tree, matches } = this;
+    return !matches || this.memo("found", [tree, matches], () =>
+      new Set(tree.everyItem.filter((item) => tree.hasMatch(item, matches)).map((item) => this.series.samples.keys.group[item.key]))).has(group);
+  }
+
+  amount(node, whole = this.tree.root) {
+    if (!this.profile.isDiff) return `${formatShare(node.value / (whole.value || 1))}, ${formatValue(node.value, this.series)}`;
+    const change = node.after - node.before, isChance = Math.abs(change) >= 0.0005 && this.tree.mayBeChance(node.before, node.after);
+    return `${formatShare(node.before)} → ${formatShare(node.after)} (${formatChange(change)}${isChance ? ", may be chance" : ""})`;
+  }
+
+  // In a comparison, the value behind a share of one side, and its rate.
+  sideAmount(share, side) {
+    const { series } = this, value = share * this.tree.selection.totals[side], rate = formatRate(value, this.filter.recordedNs(side), series, side);
+    return `${formatValue(series.decimals ? value : Math.round(value), series)}${rate && ` (${rate})`}`;
   }
 
   summary() {
-    const { root, totals } = this.tree, series = this.series, zoomed = this.flame.zoomed;
-    if (zoomed.parent) return `Zoomed into ${this.tree.text(zoomed)}: ${this.amount(zoomed)}`;
-    if (totals) return `${formatValue(totals[0], series)} before, ${formatValue(totals[1], series)} after; widths are the mean of both shares`;
-    const when = this.range ? `${SURVIVORS.has(this.series.name) ? " allocated" : ""} from ${this.timeline.describe(this.range)}` : "";
-    const folded = $("idle").parentNode.hidden || $("idle").checked ? "" : ", without idle threads";
-    return `${formatValue(root.value, series)}${when}${folded}`;
+    const { tree, series, view, filter, data } = this;
+    if (!tree) return "";
+    if (view.zoom.length && tree.zoomed.value) return `Zoomed into ${tree.text(tree.zoomed)}: ${this.amount(tree.zoomed)}`;
+    if (this.profile.isDiff) {
+      const [before, after] = tree.selection.totals;
+      return `${this.sideAmount(1, 0)} before, ${this.sideAmount(1, 1)} after; ${before && after ? "widths are the mean of both shares" : "there is nothing to compare"}`;
+    }
+    const range = filter.hasRange && formatRange(view.from ?? data.start, view.to ?? data.end);
+    const when = !range ? "" : !series.sites ? ` from ${range}` : view.allocated ? ` allocated from ${range}` : ` alive at ${range.split(" to ")[1]}`;
+    return `${formatValue(tree.root.value, series)}${when}${tree.selection.idle ? ", without idle threads" : ""}`;
   }
 
   describe(node) {
     const { tree, profile } = this;
     const mix = (property, word) => {
       const parts = tree.split(node, property).filter(([key]) => key !== 0 || word === SHADES).slice(0, 4);
-      const named = ([key, value]) => `${word?.[key] ?? key}${value < node.value * 0.995 ? ` ${Math.round((100 * value) / node.value)}%` : ""}`;
-      return parts.map(named).join(" · ");
+      return parts.map(([key, value]) => `${word?.[key] ?? key}${value < node.value * 0.995 ? ` ${formatPercent(value / node.value)}` : ""}`).join(" · ");
     };
     const lines = mix((frame) => profile.line(frame)), library = mix((frame) => profile.library(frame) || 0);
-    return [mix((frame) => profile.shade(frame), SHADES) + (library && ` in ${library}`), lines && `line ${lines}`].filter(Boolean);
+    const sides = profile.isDiff && `${this.sideAmount(node.before, 0)} → ${this.sideAmount(node.after, 1)}`;
+    return [sides, mix((frame) => profile.shade(frame), SHADES) + (library && ` in ${library}`), lines && `line ${lines}`].filter(Boolean);
   }
 
   point(node, event) {
-    const tip = $("tip");
     $("status").textContent = node ? `${this.tree.text(node)}: ${this.amount(node)}` : this.summary();
-    tip.hidden = !(node?.parent && event);
-    if (tip.hidden) return;
-    if (node !== this.pointed) {
-      const facts = this.describe(node).map((text) => paragraph(text, "faint"));
-      tip.replaceChildren(element("b", {}, this.tree.text(node)), paragraph(this.amount(node)), ...facts);
-      this.pointed = node;
-    }
-    tip.style.left = "0";
-    const fitsBelow = event.clientY + 18 + tip.offsetHeight < innerHeight;
-    tip.style.top = `${fitsBelow ? event.clientY + 18 : event.clientY - 10 - tip.offsetHeight}px`;
-    tip.style.left = `${Math.max(0, Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 8))}px`;
+    if (!node?.parent || !event) return showTip();
+    showTip(event, ...this.memo("tip", [node], () =>
+      [element("b", {}, this.tree.text(node)), paragraph(this.amount(node)), ...this.describe(node).map((text) => paragraph(text, "faint"))]));
   }
 
   showLegend() {
-    this.shadesUsed ??= new Set(this.data.frames.filter((_, at) => at % 4 === 1));
-    const entries = this.profile.isDiff ? [["--grew", "grew"], ["--dimmed", "unchanged"], ["--shrank", "shrank"]]
-      : SHADES.map((name, shade) => [`--shade${shade}`, name]).filter((_, shade) => this.shadesUsed.has(shade));
+    const used = this.memo("shades", [], () => new Set(this.data.frames.filter((_, at) => at % 4 === 1)));
+    const entries = !this.tree ? [] : this.profile.isDiff ? [["--grew", "grew"], ["--dimmed", "unchanged, or may be chance"], ["--shrank", "shrank"]]
+      : SHADES.map((name, shade) => [`--shade${shade}`, name]).filter((_, shade) => used.has(shade));
     $("legend").replaceChildren(...entries.map(([color, name]) => element("span", {}, swatch(`var(${color})`), name)));
   }
 
+  // Which panels there are does not depend on the filters, so that none vanishes under the user's hands.
   showPanel() {
-    const { data, series } = this, find = (name) => this.find(name);
-    const reorder = (order) => {
-      this.order = order;
-      this.showPanel();
-      $(`sort-${order.key}`).focus();
-    };
-    const isChosen = (owned) => ["pod", "process"].every((id) => !$(id).value || this.facetsOf(owned)[id] === $(id).value);
-    const [all, leakNotes] = series.name === "nativeleak" ? [data.nativeSuspects, data.nativeLeakNotes] : [data.suspects, data.leakNotes];
-    const suspects = SURVIVORS.has(series.name) ? all.filter(isChosen) : [], memory = data.memory.filter(isChosen);
-    const waits = series.waits.filter((wait) => !wait.idle || $("idle").checked);
-    const hasLosses = /^(Lost|Incomplete)/m.test(data.notes);
-    this.panels = [
-      data.deadlocks && { title: "Deadlocks", make: () => deadlockCards(data.deadlocks) },
-      suspects.length && { title: "Leak suspects", make: () => suspectCards(data, suspects, leakNotes, find) },
-      series.waits.length && { title: "Waits", make: () => waitCards(waits, find) },
-      { title: "Methods", make: () => methodTable(this.tree, this.matches, this.order, reorder, find) },
-      memory.length && { title: "Memory", make: () => memoryCards(data, memory) },
-      data.notes && { title: hasLosses ? "Notes and losses" : "Notes", make: () => data.notes.trim().split("\n").map((line) => paragraph(line)) },
+    const { data, series, view, tree, profile } = this;
+    const hasNotes = data.unread || data.sides.some(({ gaps, lost }) => gaps.length + lost.length) || [profile.stops, profile.peaks, profile.losses].some((table) => table?.size);
+    const deadlocks = data.deadlocks.length > 0 && ["deadlocks", "Deadlocks", deadlocksPanel], leads = !tree || series.name === "lock";
+    const panels = [
+      leads && deadlocks,
+      tree && series.sites && ["suspects", "Leak suspects", suspectsPanel],
+      tree && series.waits && ["waits", "Waits", waitsPanel],
+      tree && ["methods", "Methods", methodsPanel],
+      data.endpoints && ["endpoints", "Endpoints", endpointsPanel],
+      data.requests?.length > 0 && ["requests", "Slowest", requestsPanel],
+      !leads && deadlocks,
+      data.memory.length > 0 && ["memory", "Memory", memoryPanel],
+      hasNotes && ["notes", "Notes", notesPanel],
     ].filter(Boolean);
-    this.panel = Math.min(this.panel, this.panels.length - 1);
-    Page.tabs($("panels"), this.panels.map(({ title }) => title), this.panel, (i) => {
-      this.panel = i;
-      this.showPanel();
-    });
-    $("details").replaceChildren(...this.panels[this.panel].make());
+    const [id, , make] = panels.find(([each]) => each === view.panel) ?? panels[0] ?? [], details = $("details");
+    const top = details.shows === `${view.kind} ${id}` ? details.scrollTop : 0;
+    $("panel").classList.toggle("empty", !id);
+    showTabs($("panels"), panels, id, (panel) => this.go({ panel }));
+    details.replaceChildren(...(make?.(this).filter(Boolean) ?? []));
+    Object.assign(details, { scrollTop: top, shows: `${view.kind} ${id}` });
   }
 }
 

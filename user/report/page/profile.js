@@ -1,16 +1,33 @@
 
-// The data, and the tree of a selection from it. The long lists are flat arrays of numbers:
-//   frames         name, shade, line, name of the library or -1
-//   stacks         number, outer frames shared with the stack before, how many follow, and those, outermost first
-//   series.buckets   stack, thread or -1, twice the slot of time plus 1 if idle, value, further slots that share it
-// In a comparison, slot 0 is before and slot 1 is after.
+// The data that report/page_*.c writes. Times are nanoseconds from the start of the recording, and -1 refers to nothing.
+// The long lists are flat arrays of numbers:
+//   frames   name, shade, line, name of the library
+//   stacks   number, outer frames shared with the stack before, how many follow, and those, outermost first
+// An owner is a thread, or a process for events without one. Events come in tables; see report/timed_table.h. A table has
+// `keys`, with the `fields` of each in turn, and columns with an entry for each row. In a comparison, `start` is the side.
 
-const BUCKET = 5;
+class Table {
+  constructor(coded) {
+    const size = coded.key.length, fields = coded.fields.split(" "), { keys } = coded;
+    Object.assign(this, { size, slot: coded.slot, key: coded.key, keyCount: keys.length / fields.length });
+    this.keys = Object.fromEntries(fields.map((field, at) => {
+      const column = new Int32Array(this.keyCount);
+      for (let key = 0; key < column.length; key++) column[key] = keys[key * fields.length + at];
+      return [field, column];
+    }));
+    // A column may be empty for zeros, one number for all rows, or the name of a column that it equals.
+    for (const name of ["start", "duration", "count", "weight", "part", "endpoint", "request"]) {
+      const cells = coded[name];
+      this[name] = typeof cells === "string" ? this[cells] : cells?.length ? Float64Array.from(cells) : new Float64Array(size).fill(Number(cells ?? 0));
+    }
+    for (let row = 1; row < size; row++) this.start[row] += this.start[row - 1];
+  }
+}
 
 class Profile {
   constructor(data) {
     this.data = data;
-    this.isDiff = "after" in data;
+    this.isDiff = data.sides.length > 1;
     this.labelSets = [];
 
     const coded = data.stacks;
@@ -26,184 +43,67 @@ class Profile {
       this.depths[stack] = shared + own;
       for (end += shared; end < before + shared + own;) this.frames[end++] = coded[at++];
     }
+
+    for (const name of ["shares", "stops", "losses", "peaks", "endpointTimes"]) this[name] = data[name] && new Table(data[name]);
+    for (const series of data.series) {
+      series.samples = new Table(series.samples);
+      series.values = series.unit === "samples" ? series.samples.count : series.samples.weight;
+      series.waits &&= new Table(series.waits);
+      if (this.isDiff) this.findPrograms(series.samples.keys);
+    }
+  }
+
+  // In a comparison, events without a thread name their process only in their outermost frame.
+  findPrograms({ owner, stack }) {
+    const { owners, processes } = this.data;
+    this.programOwners ??= new Map();
+    owner.forEach((number, key) => {
+      const frame = this.frames[this.starts[stack[key]]];
+      if (owners[number].process >= 0 || this.shade(frame) !== OWNER_SHADE || this.name(frame).startsWith("[")) return;
+      owner[key] = entryOf(this.programOwners, this.name(frame), () =>
+        owners.push({ frame: -1, process: processes.push({ name: this.name(frame), program: this.name(frame), pod: "" }) - 1 }) - 1);
+    });
   }
 
   shade(frame) { return this.data.frames[4 * frame + 1]; }
   line(frame) { return this.data.frames[4 * frame + 2]; }
   library(frame) { return this.data.names[this.data.frames[4 * frame + 3]]; }
   name(frame) { return this.data.names[this.data.frames[4 * frame]]; }
+  nameAndLine(frame) { return this.line(frame) ? `${this.name(frame)}:${this.line(frame)}` : this.name(frame); }
+  frameOf(stack, level) { return this.frames[this.starts[stack] + level]; }
+  series(name) { return this.data.series.find((series) => series.name === name); }
+
+  // What the address calls a process. A pid means nothing across the sides of a comparison.
+  processId(process) { return this.isDiff ? process.program : String(process.pid); }
+
+  // The line that tells a card's process from the others, or nothing if there are none.
+  whereIs(process) { return this.data.processes.length > 1 && process >= 0 && fact("In", this.data.processes[process].name); }
 
   // Frames with one label are one box in the graph.
   labels(withLines) {
     if (this.labelSets[+withLines]) return this.labelSets[+withLines];
-    const ofFrame = new Int32Array(this.data.frames.length / 4), texts = [], shades = [], numbers = new Map();
+    const ofFrame = new Int32Array(this.data.frames.length / 4), texts = [], shades = [];
+    const byName = new Int32Array(this.data.names.length), others = new Map();
     for (let frame = 0; frame < ofFrame.length; frame++) {
       // libc and the kernel have names in common.
       const line = withLines ? this.line(frame) : 0, variant = this.shade(frame) === KERNEL_SHADE ? -1 : line;
-      const key = this.data.frames[4 * frame] + variant * this.data.names.length;
-      if (!numbers.has(key)) {
-        numbers.set(key, texts.length);
-        texts.push(line ? `${this.name(frame)}:${line}` : this.name(frame));
+      const name = this.data.frames[4 * frame], key = name + variant * byName.length;
+      let number = variant ? others.get(key) : byName[name];
+      if (!number) {
+        number = texts.push(line ? this.nameAndLine(frame) : this.name(frame));
         shades.push(this.shade(frame));
+        if (variant) others.set(key, number);
+        else byName[name] = number;
       }
-      ofFrame[frame] = numbers.get(key);
+      ofFrame[frame] = number - 1;
     }
     return (this.labelSets[+withLines] = { ofFrame, texts, shades });
   }
 
-  // Adds up the buckets that `view` selects: by stack, and for the timeline by slot, whatever the time range is.
-  select(view) {
-    const buckets = view.series.buckets, slots = new Float64Array(this.data.slots);
-    const stackCount = this.starts.length, items = [], byKey = new Map();
-    for (let at = 0; at < buckets.length; at += BUCKET) {
-      const stack = buckets[at], thread = buckets[at + 1], slot = buckets[at + 2] >> 1, span = buckets[at + 4] + 1;
-      let value = buckets[at + 3];
-      if ((buckets[at + 2] & 1 && !view.idle) || (view.allowed && !view.allowed[thread])) continue;
-      for (let each = slot; each < Math.min(slot + span, slots.length); each++) slots[each] += value / span;
-      if (view.range) {
-        const before = (edge) => Math.round(value * Math.min(Math.max(edge - slot, 0), span) / span);
-        value = before(view.range[1] + 1) - before(view.range[0]);
-      }
-      if (!value) continue;
-      const key = view.threads ? stack + (thread + 1) * stackCount : stack;
-      let item = byKey.get(key);
-      if (!item) {
-        item = { start: this.starts[stack], depth: this.depths[stack], thread, value: 0, before: 0, after: 0 };
-        byKey.set(key, item);
-        items.push(item);
-      }
-      if (!this.isDiff) item.value += value;
-      else if (slot) item.after += value;
-      else item.before += value;
-    }
-    const totals = this.isDiff ? Profile.normalise(items) : null;
-    return { items, slots, totals, frames: view.threads ? this.addThreads(items) : this.frames };
-  }
-
-  // A box is as wide as the mean of its two shares, so that what has gone stays in sight.
-  static normalise(items) {
-    const totals = ["before", "after"].map((side) => items.reduce((sum, item) => sum + item[side], 0));
-    for (const item of items) {
-      item.before /= totals[0] || 1;
-      item.after /= totals[1] || 1;
-      item.value = (item.before + item.after) / 2;
-    }
-    return totals;
-  }
-
-  // Copies the items' stacks, each with its thread's frame just inside its process's.
-  addThreads(items) {
-    const frames = new Int32Array(items.reduce((size, item) => size + item.depth + 1, 0));
-    let end = 0;
-    for (const item of items) {
-      const own = this.frames.subarray(item.start, item.start + item.depth), added = +(item.thread >= 0);
-      frames.set(own, end + added);
-      if (added) {
-        frames[end] = own[0];
-        frames[end + (this.shade(own[0]) === OWNER_SHADE)] = this.data.threads[item.thread].frame;
-      }
-      item.start = end;
-      end += item.depth += added;
-    }
-    return frames;
-  }
-}
-
-// A node is a range of items that have their first `depth` labels in common. Its children are found when it is first
-// wide enough to be drawn, so the work follows what is on the screen and not the size of the profile.
-class Tree {
-  constructor(profile, selection, { lines, reversed }) {
-    Object.assign(this, selection, { profile, reversed, labels: profile.labels(lines) });
-    this.root = this.makeNode(null, -1);
-    for (const item of this.items) Tree.count(this.root, item);
-    this.byLabel = new Array(this.labels.texts.length).fill(null);
-  }
-
-  makeNode(parent, label) {
-    const depth = parent ? parent.depth + 1 : 0;
-    return { parent, label, depth, from: 0, to: 0, offset: 0, value: 0, before: 0, after: 0, children: null, shade: -1 };
-  }
-
-  static count(node, item) {
-    node.to++;
-    node.value += item.value;
-    node.before += item.before;
-    node.after += item.after;
-  }
-
-  frameAt(item, level) { return this.frames[item.start + (this.reversed ? item.depth - 1 - level : level)]; }
-  text(node) { return node.parent ? this.labels.texts[node.label] : "all"; }
-
-  children(node) {
-    if (node.children) return node.children;
-    const { ofFrame, texts } = this.labels, items = this.items.slice(node.from, node.to), children = [];
-    const owners = items.map((item) => {
-      if (item.depth <= node.depth) return null;
-      const label = ofFrame[this.frameAt(item, node.depth)];
-      if (!this.byLabel[label]) children.push((this.byLabel[label] = this.makeNode(node, label)));
-      Tree.count(this.byLabel[label], item);
-      return this.byLabel[label];
-    });
-    children.sort(this.reversed ? (a, b) => b.value - a.value : (a, b) => (texts[a.label] < texts[b.label] ? -1 : 1));
-
-    let next = node.from, offset = node.offset;
-    for (const child of children) {
-      const size = child.to;
-      this.byLabel[child.label] = null;
-      child.from = child.to = next;
-      child.offset = offset;
-      next += size;
-      offset += child.value;
-    }
-    items.forEach((item, i) => { this.items[owners[i] ? owners[i].to++ : next++] = item; });
-    return (node.children = children);
-  }
-
-  // A node's value by some property of its frames, the largest first.
-  split(node, property) {
-    const sums = new Map();
-    for (let i = node.from; i < node.to; i++) {
-      const key = property(this.frameAt(this.items[i], node.depth - 1));
-      sums.set(key, (sums.get(key) ?? 0) + this.items[i].value);
-    }
-    return [...sums].sort((a, b) => b[1] - a[1]);
-  }
-
-  shade(node) {
-    if (node.shade < 0) node.shade = node.parent ? this.split(node, (frame) => this.profile.shade(frame))[0][0] : OWNER_SHADE;
-    return node.shade;
-  }
-
-  // The sums of a node's stacks that have a matching label, each stack once.
-  matched(node, matches) {
-    const sums = this.makeNode(null, -1), ofFrame = this.labels.ofFrame;
-    for (let i = node.from; i < node.to; i++) {
-      const item = this.items[i], end = item.start + item.depth;
-      let at = item.start;
-      while (at < end && !matches[ofFrame[this.frames[at]]]) at++;
-      if (at < end) Tree.count(sums, item);
-    }
-    return sums;
-  }
-
-  // For each label: in a comparison the changes of its shares, otherwise its values. Recursion counts once.
-  get methods() {
-    if (this.methodRows) return this.methodRows;
-    const { ofFrame, texts, shades } = this.labels, rows = [];
-    const self = new Float64Array(texts.length), total = new Float64Array(texts.length), seenIn = new Int32Array(texts.length);
-    this.items.forEach((item, i) => {
-      const value = this.profile.isDiff ? item.after - item.before : item.value, last = item.start + item.depth - 1;
-      for (let at = item.start; at <= last; at++) {
-        const label = ofFrame[this.frames[at]];
-        if (seenIn[label] !== i + 1) total[label] += value;
-        seenIn[label] = i + 1;
-      }
-      const isDetail = item.depth > 1 && this.profile.shade(this.frames[last]) === DETAIL_SHADE;
-      self[ofFrame[this.frames[last - isDetail]]] += value;
-    });
-    seenIn.forEach((seen, label) => {
-      if (seen) rows.push({ label, name: texts[label], shade: shades[label], self: self[label], total: total[label] });
-    });
-    return (this.methodRows = rows);
+  // What stands for a frame in the path of a zoom: for its method, or for just its line.
+  step(frame, withLine) {
+    this.steps ??= new Int32Array(this.data.frames.length / 2);
+    return (this.steps[2 * frame + withLine] ||=
+      hashOf(`${this.name(frame)}${this.shade(frame) === KERNEL_SHADE ? "\t" : ""}${withLine && this.line(frame) ? `\n${this.line(frame)}` : ""}`));
   }
 }
