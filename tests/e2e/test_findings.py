@@ -63,6 +63,12 @@ def leak(mebibytes):
     ]
 
 
+def memory(heap, direct, limit=0):
+    """The heap and the direct buffers each grow by so many MiB a second."""
+    sizes = [{"heap_part": t * heap << 20, "direct_part": t * direct << 20, "limit": limit << 20} for t in range(11)]
+    return spread(1) + [line("memory", time=t * SECOND, rss=1 << 30, **sizes[t]) for t in range(1, 11)]
+
+
 def pauses(count, length):
     return spread(1) + [line("gc", time=i * 90 * MS, duration=length * MS, id=i) for i in range(count)]
 
@@ -104,6 +110,8 @@ CASES = [
     ("JVM stops", lambda n: pauses(n, 10), 45, 100, "10% of the time, in 100 GC pauses of up to 10 ms"),
     ("JVM stops", lambda n: pauses(1, n), 450, 800, "in 1 GC pause of up to 800 ms"),
     ("Pinning", lambda n: [line("pinned", "a/B.rate:3", duration=int(n * SECOND))], 1.5, 4, r"4 s \(0.40 carriers"),
+    ("Memory", lambda n: memory(100, n), 12, 20, '"direct buffers" grew by 100 MiB in the last 5 s, to 200 MiB'),
+    ("Memory", lambda n: memory(n, 0, limit=1000), 89, 95, "95% of its cgroup's limit"),
     ("Leak", leak, 0.4, 2, r"byte\[\] .* \+2 MiB/s, with 20 MiB retained\n   at a/B.keep:3"),
     (
         "Hot code",

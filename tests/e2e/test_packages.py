@@ -237,8 +237,8 @@ def test_both_packages_for_arm64():
         script = f"""
             {shared}/deb/usr/bin/weft record -o deb.jfr -F 499 --alloc -- {jvm}
             {shared}/tarball/bin/weft record -o tarball.jfr -F 499 --alloc -- {jvm}
-            {shared}/deb/usr/bin/weft report tarball.jfr >deb.txt
-            {shared}/tarball/bin/weft report deb.jfr >tarball.txt
+            {shared}/deb/usr/bin/weft report tarball.jfr --top 10 >deb.txt
+            {shared}/tarball/bin/weft report deb.jfr --top 10 >tarball.txt
         """
         directory = run_in_guest(script, "--steady", "--timeout", "3000")
     for name in "deb", "tarball":

@@ -145,6 +145,9 @@ static void fill_details(struct event *event)
     case EVENT_MEMORY:
         event->memory.rss = number("rss", 0);
         event->memory.heap_used = number("heap", 0);
+        event->memory.cgroup_limit = number("limit", 0);
+        event->memory.parts[PART_HEAP] = number("heap_part", 0);
+        event->memory.parts[PART_DIRECT_BUFFERS] = number("direct_part", 0);
         break;
     case EVENT_SETTING:
         event->setting.value = symbol("value");

@@ -122,7 +122,7 @@ static void print_methods(struct text *text, const line_array *lines)
     qsort(methods.items, methods.count, sizeof(*methods.items), by_self);
     for (size_t i = 0; i < MIN(methods.count, text->top) && methods.items[i].self[0]; i++) {
         const struct method_total *method = &methods.items[i];
-        BLOCK(PRIORITY_ROW + i * 2 / 3);
+        BLOCK(PRIORITY_ROW + (i + 1) * 2 / 3);
         if (!i)
             print_heading(text, at_call_site ? "   self   total  call site" : "   self   total  method");
         PRINT("  %6.1f%% %6.1f%%  %s%s", percent(method->self[0], text->total), percent(method->total[0], text->total),
@@ -233,7 +233,8 @@ static void print_suspect(struct text *text, const struct leaks *leaks, size_t n
     const struct leak_site *site = leaks->sites.items[number - 1];
     // A site that does not grow is no suspect.
     unsigned priority = (site->trend == TREND_GROWING ? PRIORITY_ROW : PRIORITY_STACK) + 3 * (number - 1);
-    BLOCK(priority);
+    if (number > 1) // the first is in the heading's block
+        BLOCK(priority);
     PRINT("%s", "");
     buffer__printf(LINE, "  %zu. %s: ", number, trend_name(site->trend));
     phrase_site_title(LINE, text->report->dict, site);
