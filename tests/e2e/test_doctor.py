@@ -1,5 +1,6 @@
 """`weft doctor`, with and without privilege, on JVMs that are well and unwell."""
 
+import errno
 import os
 import re
 import shutil
@@ -39,6 +40,16 @@ def test_the_host():
     assert {found[subject][0] for subject in ("privilege", "BPF", "perf events", "kernel symbols")} == {"yes"}
     assert (found["kprobes"][0] == "yes") == Path("/sys/bus/event_source/devices/kprobe").exists()
     assert all(";" in said for verdict, said in found.values() if verdict != "yes"), "each must say what to do"
+
+
+@pytest.mark.parametrize(("answer", "advice"), [(errno.ENOSYS, "both PERFMON and SYS_ADMIN"), (errno.EPERM, "allow")])
+def test_a_seccomp_filter_that_refuses_perf_events_is_named(tmp_path, answer, advice):
+    filtered = native("refusing_perf", "refusing_perf.c"), answer
+    found = findings(weft("doctor", prefix=filtered, status=1).stdout)
+    verdict, said = found["perf events"]
+    assert verdict == "no" and "seccomp filter" in said and advice in said and "weft doctor" not in said
+    assert found["BPF"][0] == "yes" and found["hardware counters"][0] == "unknown"
+    assert advice in weft("record", "-o", tmp_path / "r.jfr", "--", "true", prefix=filtered, status=1).stderr
 
 
 @pytest.mark.parametrize(
