@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "host/cgroup.h"
+#include "host/container.h"
 #include "host/container_info.h"
 #include "scratch.h"
 
@@ -113,6 +114,45 @@ TEST(a_name_that_the_kubelet_writes_late_is_found_by_a_refresh)
     assert_false(container_cache__refresh(containers));
 }
 
+// Links a log as the kubelet does, for a pod whose name leaves room for that many digits of the id.
+static void link_with_digits(int digits, const char *container, const char *id)
+{
+    int length = NAME_MAX - (int)strlen("_shop_-.log") - (int)strlen(container) - digits;
+    char *target = mem_format("/var/log/pods/shop_%0*d_" UID "/%s/0.log", length, 0, container);
+    assert_int_equal(
+        symlink(target, scratch_path("var/log/containers/%0*d_shop_%s-%.*s.log", length, 0, container, digits, id)), 0);
+    free(target);
+}
+
+TEST(a_link_that_the_kubelet_has_cut_names_its_container_unless_it_could_be_anothers)
+{
+    for (int digits = 0; digits <= 64; digits++) {
+        new_node();
+        link_with_digits(digits, "proxy", OTHER_ID);
+        link_with_digits(digits, "app-1", ID);
+        assert_string_equal(place(IN_POD).container, digits >= 10 ? "app-1" : "334dfc8dcbd4");
+    }
+    new_node();
+    assert_int_equal(symlink("/a/b_c_d/e/0.log", scratch_path("var/log/containers/c_b_e-334dfc8dcbd4.log")), 0);
+    assert_string_equal(place(IN_POD).container, "334dfc8dcbd4");
+}
+
+TEST(the_mount_of_the_termination_message_names_a_container)
+{
+    struct container_info container_info = { .container_id = ID, .pod_uid = UID, .pod_namespace = "shop" };
+    memset(container_info.pod, 'p', 171);
+    assert_false(container_may_lack_link(&container_info));
+    memset(container_info.pod, 'p', 172);
+    assert_true(container_may_lack_link(&container_info));
+    assert_false(
+        container_name_from_mounts("7 6 8:1 /pods/1/containers/app/0a /dev/termination-log rw", &container_info));
+    assert_false(container_name_from_mounts("7 6 8:1 /pods/" UID "/containers/\033/0a /x rw", &container_info));
+    assert_true(container_name_from_mounts("5 6 8:1 /var/lib/kubelet/pods/" UID "/etc-hosts /etc/hosts rw\n"
+                                           "7 6 8:1 /var/lib/kubelet/pods/" UID "/containers/app-1/0a1b2c3d /end rw\n",
+                                           &container_info));
+    assert_string_equal(container_info.container, "app-1");
+}
+
 TEST(each_runtime_names_its_containers)
 {
     static const struct {
@@ -198,5 +238,7 @@ TEST(memory_is_that_of_the_cgroup_whose_limit_binds)
 
 RUN_TESTS(cmocka_unit_test(ids_come_from_every_runtime_and_driver),
           cmocka_unit_test(a_name_that_the_kubelet_writes_late_is_found_by_a_refresh),
+          cmocka_unit_test(a_link_that_the_kubelet_has_cut_names_its_container_unless_it_could_be_anothers),
+          cmocka_unit_test(the_mount_of_the_termination_message_names_a_container),
           cmocka_unit_test(each_runtime_names_its_containers), cmocka_unit_test(a_cgroup_namespace_is_seen_through),
           cmocka_unit_test(memory_is_that_of_the_cgroup_whose_limit_binds))

@@ -12,6 +12,10 @@
 
 #define MAX_JSON_BYTES (8 * MIB)
 #define MAX_LISTED 65536
+#define MAX_CONTAINER_NAME 63 // in Kubernetes
+#define LOG_SUFFIX ".log"
+// With fewer digits, a link could be that of another container.
+#define MIN_LINKED_DIGITS 10
 
 #define FILL(field, text) fill(field, sizeof(field), text)
 
@@ -39,7 +43,8 @@ static void take_pod_dir(char *name, struct container_info *container_info)
     FILL(container_info->pod_uid, name);
 }
 
-static bool find_entry(const char *dir, const char *suffix, char name[NAME_MAX + 1])
+static bool find_entry(const char *dir, bool (*fits)(const char *name, const char *wanted), const char *wanted,
+                       char name[NAME_MAX + 1])
 {
     DIR *listing = opendir(dir);
     if (!listing)
@@ -47,11 +52,22 @@ static bool find_entry(const char *dir, const char *suffix, char name[NAME_MAX +
     bool found = false;
     const struct dirent *entry;
     for (size_t i = 0; !found && i < MAX_LISTED && (entry = readdir(listing)); i++) {
-        if ((found = text_ends_with(entry->d_name, suffix)))
+        if ((found = fits(entry->d_name, wanted)))
             snprintf(name, NAME_MAX + 1, "%s", entry->d_name);
     }
     closedir(listing);
     return found;
+}
+
+// The kubelet cuts a link's name to NAME_MAX, at the expense of the id.
+static bool is_link_of(const char *name, const char *container_id)
+{
+    const char *dash = strrchr(name, '-');
+    if (!dash || !text_ends_with(name, LOG_SUFFIX))
+        return false;
+    size_t digits = strlen(dash + 1) - strlen(LOG_SUFFIX);
+    bool is_cut = strlen(name) == NAME_MAX && digits >= MIN_LINKED_DIGITS;
+    return (is_cut || digits == CONTAINER_ID_DIGITS) && strncmp(dash + 1, container_id, digits) == 0;
 }
 
 // Once a container has started, the kubelet links /var/log/containers/POD_NAMESPACE_CONTAINER-ID.log to
@@ -59,10 +75,9 @@ static bool find_entry(const char *dir, const char *suffix, char name[NAME_MAX +
 // name may be truncated.
 static void read_container_logs(const char *root, struct container_info *container_info)
 {
-    char path[PATH_MAX], suffix[80], name[NAME_MAX + 1], link[PATH_MAX] = { 0 };
+    char path[PATH_MAX], name[NAME_MAX + 1], link[PATH_MAX] = { 0 };
     snprintf(path, sizeof(path), "%s/var/log/containers", root);
-    snprintf(suffix, sizeof(suffix), "-%s.log", container_info->container_id);
-    if (!find_entry(path, suffix, name))
+    if (!find_entry(path, is_link_of, container_info->container_id, name))
         return;
     snprintf(path, sizeof(path), "%s/var/log/containers/%s", root, name);
     if (readlink(path, link, sizeof(link) - 1) < 0)
@@ -84,8 +99,31 @@ static void read_pod_logs(const char *root, struct container_info *container_inf
     char path[PATH_MAX], suffix[48], name[NAME_MAX + 1];
     snprintf(path, sizeof(path), "%s/var/log/pods", root);
     snprintf(suffix, sizeof(suffix), "_%s", container_info->pod_uid);
-    if (find_entry(path, suffix, name))
+    if (find_entry(path, text_ends_with, suffix, name))
         take_pod_dir(name, container_info);
+}
+
+bool container_may_lack_link(const struct container_info *container_info)
+{
+    size_t longest = strlen(container_info->pod) + strlen(container_info->pod_namespace) + strlen("__-" LOG_SUFFIX) +
+                     MAX_CONTAINER_NAME + MIN_LINKED_DIGITS;
+    return container_info->container_id[0] && container_info->pod_uid[0] && longest > NAME_MAX;
+}
+
+// The file's place on the node is pods/UID/containers/NAME/RANDOM, below the kubelet's directory.
+bool container_name_from_mounts(const char *mountinfo, struct container_info *container_info)
+{
+    char parent[64];
+    snprintf(parent, sizeof(parent), "/%s/containers/", container_info->pod_uid);
+    const char *name = strstr(mountinfo, parent);
+    if (!name)
+        return false;
+    name += strlen(parent);
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-");
+    if (length == 0 || length > MAX_CONTAINER_NAME || name[length] != '/')
+        return false;
+    snprintf(container_info->container, sizeof(container_info->container), "%.*s", (int)length, name);
+    return true;
 }
 
 static json_t *load_json(const char *root, const char *dir, const char *id, const char *file)

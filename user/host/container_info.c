@@ -107,7 +107,9 @@ static void look_up(struct container_cache *containers, struct cache_entry *entr
         snprintf(container_info->container, sizeof(container_info->container), "%.12s", container_info->container_id);
 }
 
-void container_cache__find_in(struct container_cache *containers, char *cgroups, struct container_info *container_info)
+// Returns NULL for a process in no container.
+static struct cache_entry *find_entry(struct container_cache *containers, char *cgroups,
+                                      struct container_info *container_info)
 {
     *container_info = (struct container_info){ 0 };
     for (struct membership line; membership__next(&cgroups, &line);) {
@@ -118,7 +120,7 @@ void container_cache__find_in(struct container_cache *containers, char *cgroups,
             *container_info = ids;
     }
     if (!ids_known(container_info))
-        return;
+        return NULL;
 
     uint64_t key = XXH3_64bits_withSeed(container_info, sizeof(*container_info), map_multiplier);
     struct cache_entry *entry = map__get(&containers->entries, key);
@@ -131,6 +133,12 @@ void container_cache__find_in(struct container_cache *containers, char *cgroups,
         map__put(&containers->entries, key, entry);
     }
     *container_info = entry->container_info;
+    return entry;
+}
+
+void container_cache__find_in(struct container_cache *containers, char *cgroups, struct container_info *container_info)
+{
+    find_entry(containers, cgroups, container_info);
 }
 
 void container_cache__find(struct container_cache *containers, const struct target *target,
@@ -138,7 +146,16 @@ void container_cache__find(struct container_cache *containers, const struct targ
 {
     containers->cgroups.size = 0;
     target__read_proc(target, "cgroup", &containers->cgroups);
-    container_cache__find_in(containers, buffer__text(&containers->cgroups), container_info);
+    struct cache_entry *entry = find_entry(containers, buffer__text(&containers->cgroups), container_info);
+    if (!entry || entry->complete || !container_may_lack_link(container_info))
+        return;
+
+    // The mounts are not there yet when the runtime enters the cgroup, but they are at the exec, when weft asks again.
+    struct buffer mounts = { 0 };
+    target__read_proc(target, "mountinfo", &mounts);
+    entry->complete = container_name_from_mounts(buffer__text(&mounts), &entry->container_info);
+    *container_info = entry->container_info;
+    buffer__free(&mounts);
 }
 
 // Exponential backoff: waits 1, 2, 4... refreshes between tries, since a pod's sandbox never gets a name.

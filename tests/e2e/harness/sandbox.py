@@ -122,7 +122,8 @@ class Sandbox:
         logs = f"/var/log/pods/{namespace}_{name}_{uid}/{container}/0.log"
         self.write(logs, "")
         (self.root / "var/log/containers").mkdir(exist_ok=True)
-        (self.root / f"var/log/containers/{name}_{namespace}_{container}-{container_id}.log").symlink_to(logs)
+        link = f"{name}_{namespace}_{container}-{container_id}"[:251]
+        (self.root / f"var/log/containers/{link}.log").symlink_to(logs)
         path = f"kubepods.slice/kubepods-pod{uid.replace('-', '_')}.slice/cri-containerd-{container_id}.scope"
         return Pod(uid, container_id, self.cgroup(path, controller))
 
