@@ -94,6 +94,8 @@ enum record_type {
     RECORD_LOCK_HOLD,
     // A bare `struct record`.
     RECORD_CGROUP_CHANGED,
+    // A `struct exit_record`.
+    RECORD_EXIT,
     // A `struct safepoint_record`; see safepoints.h.
     RECORD_SAFEPOINT,
     // A `struct snapshot` of a thread that a safepoint waits for, whose weight is the safepoint's number.
@@ -121,6 +123,13 @@ struct record {
     __u32 pid, tid;
     __u32 exec_count;
     __u32 type;
+};
+
+// The end of a process that failed or was killed.
+struct exit_record {
+    struct record record;
+    __u32 status; // as wait gives it
+    __u32 is_oom_victim;
 };
 
 enum snapshot_flag {
@@ -256,8 +265,8 @@ static inline const struct snapshot *record__snapshot(const struct record *recor
     const struct wait *wait = (const struct wait *)record;
     if (record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_ONGOING)
         return wait->info.flags & WAIT_SNAPSHOT ? (const struct snapshot *)(wait + 1) : NULL;
-    bool has_none =
-        record->type == RECORD_CGROUP_CHANGED || record->type == RECORD_SAFEPOINT || record__is_of_lock(record);
+    bool has_none = record->type == RECORD_CGROUP_CHANGED || record->type == RECORD_EXIT ||
+                    record->type == RECORD_SAFEPOINT || record__is_of_lock(record);
     return has_none ? NULL : (const struct snapshot *)record;
 }
 

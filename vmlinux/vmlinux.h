@@ -120,12 +120,23 @@ struct uprobe_task {
     unsigned long vaddr, xol_vaddr;
 };
 
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct signal_struct {
+    atomic_t live;
+    int group_exit_code;
+    unsigned int flags;
+    struct mm_struct *oom_mm;
+};
+
 struct task_struct {
     unsigned int __state;
     void *stack;
     unsigned int flags;
     int on_cpu;
-    int exit_state;
+    int exit_state, exit_code;
     struct task_group *sched_task_group;
     struct mm_struct *mm;
     unsigned int in_execve : 1;
@@ -137,6 +148,7 @@ struct task_struct {
     char comm[16];
     struct fs_struct *fs;
     struct files_struct *files;
+    struct signal_struct *signal;
     __u64 self_exec_id;
     struct uprobe_task *utask;
     struct thread_struct thread;
@@ -155,6 +167,8 @@ struct bpf_iter__task {
 #define PF_EXITING 0x00000004
 #define PF_IO_WORKER 0x00000010
 #define PF_KTHREAD 0x00200000
+
+#define SIGNAL_GROUP_EXIT 0x00000004
 
 #define TASK_UNINTERRUPTIBLE 0x0002
 #define TASK_DEAD 0x0080

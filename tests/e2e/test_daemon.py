@@ -102,6 +102,16 @@ def test_a_pod_that_ran_out_of_memory_is_there_up_to_its_last_second(host, tmp_p
         assert any("Cart.addItems" in event.names for event in recording.events(kind)), kind
     assert most in {event.cgroupLimit for event in recording.events("weft.Memory")}
 
+    (incident,) = wait_for(daemon.incidents, "the incident")
+    assert (incident.cause, incident.jvm) == (
+        "OOM-killed by the kernel",
+        f"Cart (pid {jvm.inner_pid}) in shop/cart/app",
+    )
+    of_incident = daemon.dump("--incident", incident.id)
+    for kind in ("jdk.ExecutionSample", "jdk.ObjectAllocationSample", "profiler.LiveObject"):
+        assert len(of_incident.events(kind)) == len(recording.events(kind)), kind
+    wait_for(lambda: daemon.metric("weft_incidents_total", "oom_kill") == 1, "the metric")
+
     missing = host.weft("dump", "--pod", "shop/door", "-o", tmp_path / "door.jfr", status=1)
     assert "--pod shop/till" in missing.stderr
     assert not (tmp_path / "door.jfr").exists()

@@ -1,5 +1,6 @@
 """The main job: one command gives one JFR with kernel, native and Java stacks, allocations and live objects."""
 
+import subprocess
 import time
 from collections import Counter
 
@@ -7,9 +8,9 @@ import pytest
 
 from harness.building import java_classes, native
 from harness.recording import assert_chunks_stand_alone, assert_readers_agree, jfr_tool, load
-from harness.running import started, weft
+from harness.running import read_until, started, weft
 from harness.tomcat import load_beside, tomcat
-from harness.tools import WORKLOADS, java
+from harness.tools import WEFT, WORKLOADS, java
 from harness.waiting import MS, record_waits
 
 
@@ -130,3 +131,13 @@ def test_tomcat_from_thread_run_through_the_servlet_into_tcp(tmp_path):
     assert any(in_order(sample.names, *way) for sample in profile.events("jdk.ExecutionSample"))
     for kind in ("jdk.ObjectAllocationSample", "jdk.OldObjectSample"):
         assert any(in_order(event.names, way[0], "SessionExample.doGet") for event in profile.events(kind))
+
+
+def test_until_eof_stops_at_the_end_of_standard_input(tmp_path):
+    with started("sleep", 600) as target:
+        command = WEFT, "record", "--until-eof", "-p", target.pid, "-o", tmp_path / "r.jfr"
+        with started(*command, stderr=subprocess.PIPE) as recorder:
+            read_until(recorder.stderr, "weft: recording")
+            recorder.communicate("ignored\n")
+    assert recorder.returncode == 0 and load(tmp_path / "r.jfr").settings["has an end"] == "true"
+    assert "does not go with a command" in weft("record", "--until-eof", "--", "true", status=2).stderr

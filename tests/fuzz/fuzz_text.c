@@ -21,6 +21,7 @@
 #include "k8s/pods.h"
 #include "repository/chunks.h"
 #include "repository/cursor_file.h"
+#include "repository/pins.h"
 #include "tests/unit/scratch.h"
 
 #define ID "334dfc8dcbd4bc18f574dcf0a50fd63878a0d115b00af4e2019725636d497af8"
@@ -117,6 +118,7 @@ static void container(struct text text)
     symlink(text.second, client);
     container_find_names(root, &(struct container_info){ .container_id = ID, .pod_uid = "1" });
     unlink(client);
+    container_name_from_mounts(text.first, &(struct container_info){ .pod_uid = "1" });
 }
 
 static void quantity(struct text text)
@@ -184,6 +186,24 @@ static void repository(struct text text)
     unlinkat(dir, text.first, 0);
 }
 
+static void incidents(struct text text)
+{
+    scratch_write(INCIDENTS_FILE, text.first);
+    SCOPED_FD dir = open(root, O_RDONLY);
+    struct incident_list list = { 0 }, again = { 0 };
+    if (incident_list__load(&list, dir) != 0)
+        return;
+    array__each (incident, &list.all) {
+        death__phrase(&incident->death);
+        require(incident__from_ns(incident) < incident__until_ns(incident));
+    }
+    require(incident_list__save(&list, dir) == 0 && incident_list__load(&again, dir) == 0);
+    require(again.all.count == list.all.count);
+    pins_prune(&(stored_chunk_array){ 0 }, &list, (struct pin_limits){ 0 }, 0);
+    incident_list__free(&list);
+    incident_list__free(&again);
+}
+
 static void attach_reply(struct text text)
 {
     struct attach_check check;
@@ -236,7 +256,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } parsers[] = { PARSER(maps),         PARSER(status),    PARSER(arguments),  PARSER(mountinfo),
                     PARSER(cgroup),       PARSER(container), PARSER(quantity),   PARSER(event),
                     PARSER(kernel),       PARSER(pod),       PARSER(name),       PARSER(repository),
-                    PARSER(attach_reply), PARSER(counters),  PARSER(otlp_lists), PARSER(otlp_response) };
+                    PARSER(attach_reply), PARSER(counters),  PARSER(otlp_lists), PARSER(otlp_response),
+                    PARSER(incidents) };
     if (!root)
         root = scratch_new();
     for (size_t i = 0; i < COUNT_OF(parsers); i++) {

@@ -1,6 +1,8 @@
 #include "unit.h"
 
 #include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,6 +15,7 @@
 #include "model/process_sink.h"
 #include "repository/chunks.h"
 #include "repository/dump.h"
+#include "repository/pins.h"
 #include "repository/repository.h"
 #include "scratch.h"
 
@@ -136,7 +139,7 @@ static void describe_event(void *text, const struct event *event)
 
 static void assert_dump(const char *pod, unsigned until_second, unsigned seconds, const char *expected)
 {
-    struct dump_request request = { dir, EPOCH + until_second * SECOND, seconds * SECOND, NULL };
+    struct dump_request request = { dir, EPOCH + until_second * SECOND, .length_ns = seconds * SECOND };
     struct selection *selection;
     struct chunk_sink *chunk_sink;
     struct dump_summary summary;
@@ -293,6 +296,128 @@ TEST(a_chunk_splits_into_an_upload_for_each_container)
     abandon(&run);
 }
 
+static struct death death_at(unsigned second, unsigned lifetime, const char *pod, int status)
+{
+    uint64_t time_ns = EPOCH + second * SECOND - SECOND / 10;
+    struct death death = { .pid = 10, .start_ns = time_ns - lifetime * SECOND, time_ns, time_ns, status };
+    snprintf(death.container_info.pod, sizeof(death.container_info.pod), "%s", pod);
+    return death;
+}
+
+static size_t saved_incidents(void)
+{
+    struct incident_list incidents = { 0 };
+    SCOPED_FD directory = open(dir, O_RDONLY);
+    assert_int_equal(incident_list__load(&incidents, directory), 0);
+    size_t count = incidents.all.count;
+    incident_list__free(&incidents);
+    return count;
+}
+
+TEST(an_incident_keeps_five_minutes_from_every_eviction_until_it_expires)
+{
+    dir = scratch_new();
+    struct repository_limits limits = { GIB, 400 * SECOND, GIB / 4, 1000 * SECOND };
+    struct run run = begin(limits, 0);
+    for (int second = 1; second <= 900; second++) {
+        struct death death = death_at(400, 400, "cart", SIGABRT);
+        if (second == 400)
+            repository__add_death(run.repository, &death);
+        pass_second(&run, second % 50 ? JFR_FLUSH : JFR_END_CHUNK, "work");
+    }
+    // The five minutes begin a moment before second 100.
+    assert_int_equal(be64toh(header_of(0, NULL).start_ns), EPOCH + 50 * SECOND);
+    assert_int_equal(be64toh(header_of(7, NULL).start_ns), EPOCH + 450 * SECOND);
+    struct repository_state seen = repository__state(run.repository);
+    assert_int_equal(seen.oldest_ns, EPOCH + 450 * SECOND);
+    abandon(&run);
+
+    limits.bytes = 2 * seen.pinned_bytes;
+    limits.incident_bytes = seen.pinned_bytes;
+    run = begin(limits, 1000);
+    for (int i = 0; i < 50; i++) {
+        assert_int_equal(pass_second(&run, JFR_END_CHUNK, "more"), 0);
+        assert_true(repository__state(run.repository).bytes <= limits.bytes);
+    }
+    assert_true(repository__state(run.repository).evictions[EVICTED_BY_SIZE] > 20);
+    assert_dump("shop/cart", 101, 2, "work@99 work@100 ");
+    assert_dump("shop/cart", 400, 1, "work@399 ");
+    assert_int_equal(saved_incidents(), 1);
+    abandon(&run);
+
+    run = begin(limits, 1400);
+    pass_second(&run, JFR_END_CHUNK, "later");
+    pass_second(&run, JFR_END_CHUNK, "later");
+    assert_true(be64toh(header_of(0, NULL).start_ns) > EPOCH + 1000 * SECOND);
+    assert_int_equal(saved_incidents(), 0);
+    abandon(&run);
+}
+
+// One letter for each chunk of one second: that of the pod which dies in it, in upper case for a crash, or a dot.
+static struct incident_list incidents_of(const char *history, unsigned lifetime, stored_chunk_array *chunks)
+{
+    struct incident_list incidents = { 0 };
+    for (unsigned i = 0; history[i]; i++) {
+        array__push(chunks, (struct stored_chunk){ EPOCH + i * SECOND, EPOCH + (i + 1) * SECOND, .bytes = 1 });
+        struct death death = death_at(i + 1, lifetime, (char[]){ history[i], 0 },
+                                      history[i] == 'Z'  ? 127 << 8
+                                      : history[i] < 'a' ? SIGSEGV
+                                                         : SIGKILL);
+        if (history[i] != '.')
+            array__push(&incidents.all, (struct incident){ ++incidents.last_id, death });
+    }
+    return incidents;
+}
+
+static void assert_pins(const char *history, unsigned lifetime, uint64_t room, const char *expected)
+{
+    stored_chunk_array chunks = { 0 };
+    struct incident_list incidents = incidents_of(history, lifetime, &chunks);
+    assert_true(pins_choose(&chunks, &incidents, (struct pin_limits){ .bytes = room }) <= room);
+    char pins[32] = { 0 };
+    for (size_t i = 0; i < chunks.count; i++)
+        pins[i] = chunks.items[i].is_pinned ? '#' : '.';
+    assert_string_equal(pins, expected);
+    incident_list__free(&incidents);
+    array__free(&chunks);
+}
+
+TEST(the_share_goes_to_the_incidents_that_say_most)
+{
+    assert_pins("....A..", 2, 9, "..###..");
+    assert_pins("....A..", 4, 2, "...##..");
+    assert_pins("...AB..", 2, 4, ".####..");
+    assert_pins("A.B.C", 0, 2, "..#.#");
+    assert_pins("A.BBBBB", 0, 3, "#.#...#");
+    assert_pins("A.bcd", 0, 2, "#...#");
+    assert_pins("Z.bcd", 0, 2, "#...#");
+    assert_pins("A", 0, 0, ".");
+}
+
+TEST(a_crash_loop_does_not_push_others_off_the_list)
+{
+    char history[3 * MAX_INCIDENTS] = { 'A' };
+    memset(history + 1, 'B', sizeof(history) - 2);
+    stored_chunk_array chunks = { 0 };
+    struct incident_list incidents = incidents_of(history, 0, &chunks);
+    assert_true(pins_prune(&chunks, &incidents, (struct pin_limits){ 0 }, UINT64_MAX));
+    assert_int_equal(incidents.all.count, MAX_INCIDENTS);
+    assert_int_equal(incidents.all.items[1].id, 2);
+    assert_int_equal(incidents.all.items[MAX_INCIDENTS - 1].id, incidents.last_id);
+    incident_list__free(&incidents);
+    array__free(&chunks);
+}
+
+TEST(a_damaged_list_of_incidents_does_not_stop_the_daemon)
+{
+    dir = scratch_new();
+    scratch_write(INCIDENTS_FILE, "{\"lastId\": 3, \"incid");
+    struct run run = begin(ROOMY, 0);
+    pass_second(&run, JFR_FLUSH, "work");
+    assert_int_equal(saved_incidents(), 0);
+    abandon(&run);
+}
+
 TEST(a_directory_that_others_can_write_to_is_refused)
 {
     struct repository *repository;
@@ -305,4 +430,8 @@ RUN_TESTS(cmocka_unit_test(a_killed_daemons_chunk_is_sealed_and_the_next_goes_on
           cmocka_unit_test(time_never_runs_backwards), cmocka_unit_test(the_oldest_chunks_go_and_other_files_stay),
           cmocka_unit_test(a_dump_has_its_time_and_pod_and_one_final_snapshot_for_each_process),
           cmocka_unit_test(a_chunk_splits_into_an_upload_for_each_container),
+          cmocka_unit_test(an_incident_keeps_five_minutes_from_every_eviction_until_it_expires),
+          cmocka_unit_test(the_share_goes_to_the_incidents_that_say_most),
+          cmocka_unit_test(a_crash_loop_does_not_push_others_off_the_list),
+          cmocka_unit_test(a_damaged_list_of_incidents_does_not_stop_the_daemon),
           cmocka_unit_test(a_directory_that_others_can_write_to_is_refused))

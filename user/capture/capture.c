@@ -178,6 +178,8 @@ int capture__new(const struct sampling *sampling, int poller, struct capture **r
     if (!err)
         err = add_hook(capture, capture->programs->progs.weft_fork, error);
     if (!err)
+        err = add_hook(capture, capture->programs->progs.weft_exit, error);
+    if (!err)
         err = add_hook(capture, capture->programs->progs.weft_safepoint_switch, error);
     if (!err)
         err = add_hook(capture, capture->programs->progs.weft_safepoint_timer, error);

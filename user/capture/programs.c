@@ -91,6 +91,8 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     bpf_program__set_autoload(programs->progs.weft_safepoint_switch, sampling->safepoints);
     bpf_program__set_autoload(programs->progs.weft_safepoint_timer, sampling->safepoints);
 
+    bpf_program__set_autoload(programs->progs.weft_exit, sampling->exits);
+
     programs->rodata->max_stack = sampling->stack_bytes;
     programs->rodata->off_cpu_enabled = sampling->off_cpu;
     programs->rodata->locks_enabled = sampling->locks;

@@ -130,6 +130,17 @@ static int keep_recording(struct daemon *daemon, struct recorder *recorder, stru
     return 0;
 }
 
+static void take_death(void *context, const struct death *death)
+{
+    struct daemon *daemon = context;
+    struct death dated = *death;
+    int64_t offset_ns = daemon->options.recorder.epoch_offset_ns;
+    dated.start_ns += offset_ns;
+    dated.time_ns += offset_ns;
+    dated.last_event_ns += offset_ns;
+    repository__add_death(daemon->repository, &dated);
+}
+
 static int record(struct daemon *daemon, struct error *error)
 {
     struct recorder_options *options = &daemon->options.recorder;
@@ -138,6 +149,8 @@ static int record(struct daemon *daemon, struct error *error)
     options->first_id = continuation.first_id;
     options->epoch_offset_ns = continuation.epoch_offset_ns;
     options->tick_shift_ns = continuation.tick_shift_ns;
+    options->sampling.exits = true;
+    options->death_listener = (struct death_listener){ take_death, daemon };
 
     struct recorder *recorder;
     int err = recorder__new(options, &recorder, error);

@@ -14,11 +14,15 @@
 #define DEFAULT_LISTEN "127.0.0.1:7466"
 // Eviction takes whole chunks, so each must be a small part of the repository.
 #define MIN_CHUNKS 8
+#define DAY_NS (SECOND * 60 * 60 * 24)
+#define NOT_GIVEN UINT64_MAX
 
 enum {
     KEY_REPOSITORY = 256,
     KEY_MAX_SIZE,
     KEY_MAX_AGE,
+    KEY_INCIDENT_SIZE,
+    KEY_INCIDENT_AGE,
     KEY_LISTEN,
     KEY_CGROUP,
     KEY_CONTAINER,
@@ -40,7 +44,10 @@ static const struct argp_option known_options[] = {
     { NULL, 0, NULL, 0, "Repository:", 1 },
     { "repository", KEY_REPOSITORY, "DIR", 0, "Keep the chunks here (default: " DEFAULT_REPOSITORY ")", 0 },
     { "max-size", KEY_MAX_SIZE, "SIZE", 0, "Keep no more than this (default: 1GiB)", 0 },
-    { "max-age", KEY_MAX_AGE, "TIME", 0, "Keep nothing older (default: 24h)", 0 },
+    { "max-age", KEY_MAX_AGE, "TIME", 0, "Keep nothing older, apart from incidents (default: 24h)", 0 },
+    { "incident-size", KEY_INCIDENT_SIZE, "SIZE", 0,
+      "Let the last minutes of JVMs that have died take this much of --max-size (default: a quarter)", 0 },
+    { "incident-age", KEY_INCIDENT_AGE, "TIME", 0, "Keep those for this long (default: 7d)", 0 },
     { "listen", KEY_LISTEN, "ADDRESS", 0,
       "Serve /healthz and /metrics on HOST:PORT, on :PORT of every address, or none (default: " DEFAULT_LISTEN ")", 0 },
     { NULL, 0, NULL, 0, "Targets (default: the whole host):", 2 },
@@ -139,6 +146,12 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         if (options->limits.age_ns < SECOND || options->limits.age_ns > INT64_MAX)
             usage_error("--max-age: '%s' is out of range; the least is 1s", value);
         return 0;
+    case KEY_INCIDENT_SIZE:
+        options->limits.incident_bytes = size_option("--incident-size", value);
+        return 0;
+    case KEY_INCIDENT_AGE:
+        options->limits.incident_age_ns = time_option("--incident-age", value, SECOND);
+        return 0;
     case KEY_PUSH_LABEL:
         array__push(&options->push.labels, value);
         return 0;
@@ -164,6 +177,15 @@ static void check_dependent_options(const struct daemon_options *options)
         usage_error("--node: '%s' is not the name of a node; see 'kubectl get nodes'", watch->node);
 }
 
+static void fit_incident_size(struct repository_limits *limits)
+{
+    if (limits->incident_bytes == NOT_GIVEN)
+        limits->incident_bytes = limits->bytes / 4;
+    if (limits->incident_bytes > limits->bytes / 2)
+        usage_error("--incident-size: %s would leave too little for recording; the most is half of --max-size, %s",
+                    format_size(limits->incident_bytes).text, format_size(limits->bytes / 2).text);
+}
+
 void daemon_options__parse(struct daemon_options *options, int argc, char **argv)
 {
     static const struct argp_child children[] = { { .argp = &events_parser }, { 0 } };
@@ -181,7 +203,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
     *options = (struct daemon_options){
         .recorder = recorder_defaults(),
         .repository = DEFAULT_REPOSITORY,
-        .limits = { .bytes = GIB, .age_ns = SECOND * 60 * 60 * 24 },
+        .limits = { .bytes = GIB, .age_ns = DAY_NS, .incident_bytes = NOT_GIVEN, .incident_age_ns = 7 * DAY_NS },
         .listen = DEFAULT_LISTEN,
     };
     options->recorder.sampling.cpu_hz = DEFAULT_HZ;
@@ -190,6 +212,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
     options->recorder.agent.yields = true;
     parse_arguments(&parser, argc, argv, options);
     check_dependent_options(options);
+    fit_incident_size(&options->limits);
     // A daemon that records only the agent's events needs no BPF, and so cannot have safepoints by default.
     if (!options->recorder.safepoints_chosen && sampling__any(&options->recorder.sampling) &&
         !options->recorder.agent.java_stacks)

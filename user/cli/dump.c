@@ -7,12 +7,23 @@
 #include "base/units.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/dump_incidents.h"
 #include "cli/output_spec.h"
 #include "cli/trace_options.h"
 #include "repository/chunks.h"
 #include "repository/dump.h"
 
-enum { KEY_LAST = 256, KEY_UNTIL, KEY_POD, KEY_CONTAINER, KEY_TRACE, KEY_SPAN, KEY_REPOSITORY };
+enum {
+    KEY_LAST = 256,
+    KEY_UNTIL,
+    KEY_POD,
+    KEY_CONTAINER,
+    KEY_TRACE,
+    KEY_SPAN,
+    KEY_REPOSITORY,
+    KEY_INCIDENTS,
+    KEY_INCIDENT
+};
 
 static const struct argp_option options[] = {
     { "last", KEY_LAST, "TIME", 0, "Only the last TIME (default: everything)", 0 },
@@ -23,6 +34,8 @@ static const struct argp_option options[] = {
     { "container", KEY_CONTAINER, "ID|NAME", 0, "Only this container", 0 },
     { "trace", KEY_TRACE, "ID", 0, TRACE_HELP, 0 },
     { "span", KEY_SPAN, "ID", 0, SPAN_HELP, 0 },
+    { "incidents", KEY_INCIDENTS, NULL, 0, "List the JVMs that were OOM-killed, crashed or failed", 0 },
+    { "incident", KEY_INCIDENT, "ID", 0, "Only the last five minutes of one of those, by its id or as 'last'", 0 },
     { "repository", KEY_REPOSITORY, "DIR", 0, "The daemon's directory (default: " DEFAULT_REPOSITORY ")", 0 },
     { "output", 'o', "FILE", 0, OUTPUT_HELP, 0 },
     { 0 },
@@ -32,6 +45,8 @@ struct dump_options {
     struct dump_request request;
     struct selection_options selection;
     const char *output;
+    bool names_output, lists_incidents;
+    uint64_t incident; // or 0
 };
 
 static uint64_t point_in_time_option(char *text)
@@ -84,10 +99,25 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     case KEY_REPOSITORY:
         dump->request.repository = value;
         return 0;
+    case KEY_INCIDENTS:
+        dump->lists_incidents = true;
+        return 0;
+    case KEY_INCIDENT:
+        dump->incident = strcmp(value, "last") == 0 ? LAST_INCIDENT : count_option("--incident", value, 1, UINT32_MAX);
+        return 0;
+    case ARGP_KEY_END:
+        if (dump->lists_incidents && (dump->incident || dump->names_output))
+            usage_error("--incidents only prints a list; to dump one, give --incident ID or --incident last");
+        if (dump->incident && dump->request.until_ns)
+            usage_error("--until does not go with --incident, which ends when its JVM died");
+        return 0;
     case 'o':
         dump->output = value;
+        dump->names_output = true;
         return 0;
     case ARGP_KEY_ARG:
+        if (dump->lists_incidents)
+            usage_error("--incidents takes no value; to dump one, give --incident %s", value);
         usage_error("'%s' is not an option; the output is named with -o, and the source with --repository", value);
     default:
         return ARGP_ERR_UNKNOWN;
@@ -102,6 +132,7 @@ static const struct argp parser = {
            "  weft dump --last 10m -p Bootstrap -o tomcat-%t.jfr\n"
            "  weft dump --last 10m --pod shop/cart -o cart.jfr\n"
            "  weft dump --trace 4bf92f3577b34da6a3ce929d0e0e4736 -o slow.html\n"
+           "  weft dump --incident last -o crash.jfr\n"
            "  weft dump --last 5m --until '2026-01-31 14:30' --container db -o db.jfr",
 };
 
@@ -122,6 +153,20 @@ static int write_dump(const struct dump_request *request, struct output_spec *sp
     return 0;
 }
 
+static int extract(struct dump_options *dump, struct error *error)
+{
+    int err = dump->incident ? dump_choose_incident(&dump->request, dump->incident, error) : 0;
+    if (err < 0)
+        return err;
+    pid_t pid = dump->request.pid ? dump->request.pid : sole_pid(&dump->selection.processes);
+    struct output_spec spec;
+    err = output_spec__open(&spec, dump->output, pid, JFR_COMMIT_AT_END, error);
+    if (err == 0)
+        err = write_dump(&dump->request, &spec, error);
+    output_spec__close(&spec);
+    return err;
+}
+
 int dump_main(int argc, char **argv)
 {
     struct dump_options dump = { .request.repository = DEFAULT_REPOSITORY, .output = DEFAULT_RECORDING };
@@ -134,13 +179,9 @@ int dump_main(int argc, char **argv)
     if (selection__new(&dump.selection, &selection, &error) != 0)
         usage_error("%s", error.text);
     dump.request.selection = selection;
-    struct output_spec spec;
-    int err = output_spec__open(&spec, dump.output, sole_pid(&dump.selection.processes), JFR_COMMIT_AT_END, &error);
-    if (err == 0)
-        err = write_dump(&dump.request, &spec, &error);
+    int err = dump.lists_incidents ? dump_list_incidents(&dump.request, &error) : extract(&dump, &error);
     if (err < 0)
         log_error("%s", error.text);
-    output_spec__close(&spec);
     selection__free(selection);
     array__free(&dump.selection.processes);
     trace_filter__free(&dump.request.ids);

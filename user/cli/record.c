@@ -1,4 +1,5 @@
 // `weft record`: one recording, from the command line to the closing summary.
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -40,6 +41,16 @@ static void read_signals(struct run *run)
         if (info.ssi_code != SI_KERNEL)
             run->signal_to_forward = (int)info.ssi_signo;
     }
+}
+
+// Discards whatever is there to read.
+static bool input_has_ended(void)
+{
+    char ignored[PIPE_BUF];
+    if (poll(&(struct pollfd){ .fd = STDIN_FILENO, .events = POLLIN }, 1, 0) <= 0)
+        return false;
+    ssize_t size = read(STDIN_FILENO, ignored, sizeof(ignored));
+    return size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
 }
 
 // For %p in the output's name; 0 unless there is one.
@@ -122,6 +133,7 @@ static int record(struct run *run, uint64_t start_ns, struct error *error)
         uint64_t elapsed_ns = clock_now_ns() - start_ns;
         warn_of_clock_step(&epoch_offset_ns);
         read_signals(run);
+        run->asked_to_stop |= run->options.until_eof && input_has_ended();
         if (err || run->asked_to_stop || (limit_ns && elapsed_ns >= limit_ns) || targets_are_gone(run))
             return err;
         // No progress line when weft runs a command, whose own output goes to the terminal.

@@ -9,10 +9,13 @@
 #include "cli/habits.h"
 #include "cli/output_spec.h"
 
+enum { UNTIL_EOF = 0x100 };
+
 static const struct argp_option options[] = {
     { .doc = "Recording:", .group = 2 },
     { "duration", 'd', "TIME", 0,
       "Stop after TIME, such as 30 or 1m30s; by default, on Ctrl-C or when the targets exit", 0 },
+    { "until-eof", UNTIL_EOF, NULL, 0, "Also stop when standard input ends, for where Ctrl-C cannot reach weft", 0 },
     { "output", 'o', "FILE", 0, OUTPUT_HELP, 0 },
     { 0 },
 };
@@ -36,6 +39,8 @@ static void check(const struct record_options *chosen)
         usage_error("'%s' would be a command, which does not go with -p; separate pids by commas, and limit the time "
                     "with -d",
                     chosen->command[0]);
+    if (chosen->until_eof && chosen->command)
+        usage_error("--until-eof does not go with a command, since standard input is the command's");
     if (!sampling__any(&recorder->sampling) && !agent_request__any(&recorder->agent))
         usage_error("-F 0 leaves no event to record; add one such as --alloc or --offcpu");
     if (!recorder->sampling.cpu_hz && !recorder->sampling.wall_ns && recorder->agent.java_stacks)
@@ -59,6 +64,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         return 0;
     case 'o':
         chosen->output = value;
+        return 0;
+    case UNTIL_EOF:
+        chosen->until_eof = true;
         return 0;
     case ARGP_KEY_ARG:
         chosen->command = &state->argv[state->next - 1];

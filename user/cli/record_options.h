@@ -6,6 +6,7 @@
 
 struct record_options {
     struct recorder_options recorder;
+    bool until_eof;
     uint64_t duration_ns; // 0 for no limit
     const char *output;
 

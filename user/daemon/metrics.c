@@ -88,6 +88,12 @@ void metrics_put_repository(struct buffer *out, const struct repository_state *s
     put_labelled(&evictions, "size", state->evictions[EVICTED_BY_SIZE]);
     put_labelled(&evictions, "age", state->evictions[EVICTED_BY_AGE]);
     put_labelled(&evictions, "disk_full", state->evictions[EVICTED_BY_FULL_DISK]);
+    put_number(out, "weft_repository_incident_bytes", state->pinned_bytes, "Size of the chunks that incidents keep.");
+    struct family incidents = begin(out, "weft_incidents_total", "cause", "JVMs that have ended abnormally.");
+    put_labelled(&incidents, "oom_kill", state->deaths[DEATH_BY_OOM_KILL]);
+    put_labelled(&incidents, "crash", state->deaths[DEATH_BY_CRASH]);
+    put_labelled(&incidents, "sigkill", state->deaths[DEATH_BY_KILL]);
+    put_labelled(&incidents, "exit_status", state->deaths[DEATH_BY_STATUS]);
 }
 
 void metrics_put_exporter(struct buffer *out, const struct export_totals *totals)

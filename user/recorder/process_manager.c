@@ -349,7 +349,7 @@ static void take_record(struct process_manager *manager, const struct record *re
         return;
     }
     struct process_entry *entry = process_table__find_at(&manager->table, record->pid, record->time_ns);
-    if (!entry || !profiled_process__owns(entry->profiled, record))
+    if (record->type != RECORD_EXIT && (!entry || !profiled_process__owns(entry->profiled, record)))
         entry = add_unknown_pid(manager, record);
     if (!entry || !profiled_process__owns(entry->profiled, record))
         return;

@@ -8,6 +8,7 @@
 #include "host/container_info.h"
 #include "jfr/chunk_sink.h"
 #include "model/losses.h"
+#include "recorder/death.h"
 
 struct recorder_options {
     struct sampling sampling;
@@ -18,6 +19,8 @@ struct recorder_options {
     bool has_end;           // it is not a daemon's, so a reader can tell if its last chunk is missing
     bool safepoints_chosen; // the user said whether to record them, so no default applies
     bool name_processes;    // give every stack an outermost frame that names its process
+
+    struct death_listener death_listener; // optional; it needs sampling.exits
 
     // For continuing a repository that an earlier daemon wrote; zero otherwise.
     uint32_t first_id;

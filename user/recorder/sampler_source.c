@@ -71,7 +71,7 @@ static void take(void *source, const struct record *record, const struct thread 
     struct sampler *sampler = source;
     if (sampler->locks)
         lock_tracker__take(sampler->locks, record);
-    if (!record__is_of_lock(record) && !record__is_of_safepoint(record))
+    if (!record__is_of_lock(record) && !record__is_of_safepoint(record) && record->type != RECORD_EXIT)
         sample_queue__add(sampler->queue, record, waker);
 }
 

@@ -190,11 +190,24 @@ static const char *text_of(const struct symbol *symbol)
     return symbol ? symbol->text : "";
 }
 
+static bool is_listed(const struct selection *selection, pid_t pid, const char *name)
+{
+    bool found = !selection->processes.count;
+    array__each (word, &selection->processes)
+        found |= process_is_called(pid, name, *word);
+    return found;
+}
+
 bool selection__has_process(const struct selection *selection, const struct process_info *info)
 {
-    bool is_listed = !selection->processes.count;
-    array__each (word, &selection->processes)
-        is_listed |= process_is_called(info->pid, text_of(info->name), *word);
-    return is_listed && has_names(selection, text_of(info->container_id), text_of(info->container),
-                                  text_of(info->pod_namespace), text_of(info->pod));
+    return is_listed(selection, (pid_t)info->pid, text_of(info->name)) &&
+           has_names(selection, text_of(info->container_id), text_of(info->container), text_of(info->pod_namespace),
+                     text_of(info->pod));
+}
+
+bool selection__has_death(const struct selection *selection, const struct death *death)
+{
+    const struct container_info *names = &death->container_info;
+    return is_listed(selection, death->pid, death->program.text) &&
+           has_names(selection, names->container_id, names->container, names->pod_namespace, names->pod);
 }

@@ -9,7 +9,7 @@ struct selection_options {
     const char *cgroup;    // a directory under a cgroup mount, or a path as in /proc/PID/cgroup; with all below it
     const char *container; // a name, or the start of an id
     const char *pod;       // NAMESPACE/NAME. Names of pods and containers may have * and ?
-    word_array processes;  // pids and names, of which any may fit; borrowed. Only selection__has_process applies them.
+    word_array processes;  // pids and names, of which any may fit; borrowed. The selector ignores them.
 };
 
 struct selection;
@@ -25,3 +25,4 @@ const char *selection__description(const struct selection *selection);
 
 // For a process of a recording, which says nothing of cgroups.
 bool selection__has_process(const struct selection *selection, const struct process_info *info);
+bool selection__has_death(const struct selection *selection, const struct death *death);

@@ -96,4 +96,4 @@ struct source_ops {
 };
 
 extern const struct source_ops sampler_source, agent_source, memory_source, safepoint_source, native_source,
-    unmounted_source;
+    unmounted_source, death_source;

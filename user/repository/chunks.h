@@ -3,10 +3,12 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "jfr/format.h"
 #include "jfr/reader.h"
 
 #define DEFAULT_REPOSITORY "/var/lib/weft"
+#define MAX_SEAM_NS (100 * MILLISECOND) // between two chunks that count as adjoining
 
 // 20260102T030405.000000006Z.jfr
 struct chunk_name {

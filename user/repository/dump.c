@@ -18,7 +18,6 @@
 #include "repository/trace_search.h"
 
 #define MAX_HINTS 8
-#define MAX_SEAM (100 * MILLISECOND) // between two chunks that count as adjoining
 
 struct span {
     uint64_t file_ns; // names the chunk
@@ -72,6 +71,8 @@ static void add_hint(struct dump *dump, const struct process_info *info)
 
 static bool is_selected(struct dump *dump, const struct process *process)
 {
+    if (dump->request->pid && (pid_t)process->info.pid != dump->request->pid)
+        return false;
     enum verdict verdict = map__number(&dump->verdicts, (uintptr_t)process);
     if (verdict == UNKNOWN) {
         verdict = selection__has_process(dump->request->selection, &process->info) ? SELECTED : PASSED_OVER;
@@ -165,7 +166,7 @@ static int open_chunk(const struct dump *dump, uint64_t file_ns, struct jfr_head
 static void note_cover(struct dump *dump, uint64_t start_ns, uint64_t end_ns)
 {
     uint64_t hole_ns = MAX(dump->covered_until_ns, dump->from_ns);
-    if (dump->covered_until_ns && start_ns > hole_ns + MAX_SEAM)
+    if (dump->covered_until_ns && start_ns > hole_ns + MAX_SEAM_NS)
         dump->missing_ns += start_ns - hole_ns;
     dump->covered_until_ns = end_ns;
 }
@@ -213,6 +214,9 @@ static int explain_emptiness(const struct dump *dump, const chunk_starts *starts
     if (newest_ns < dump->from_ns)
         return error__set(error, ENODATA, "%s ends %s before that time begins; is weft daemon running?", path,
                           format_time(dump->from_ns - newest_ns).text);
+
+    if (dump->request->pid)
+        return error__set(error, ENODATA, "%s has nothing of pid %d in that time", path, dump->request->pid);
 
     struct buffer hints = { 0 };
     for (size_t i = 0; i < dump->hints.count; i++)
@@ -289,9 +293,10 @@ static void put_gap(struct dump *dump, uint64_t time_ns)
     if (dump->unread_chunks)
         text = mem_format("%zu of the repository's chunks in this time could not be read", dump->unread_chunks);
     else if (dump->missing_ns)
-        text = mem_format("the repository has nothing for %s of this time: the daemon was not running or had no room, "
-                          "or the clock jumped",
-                          format_time(dump->missing_ns).text);
+        text = mem_format(
+            "the repository has nothing for %s of this time: it was evicted, the daemon was not running or had "
+            "no room, or the clock jumped",
+            format_time(dump->missing_ns).text);
     else
         return;
     struct open_gap gap = { .affects = dictionary__text(dump->dict, AFFECTS_ALL),
@@ -348,19 +353,28 @@ static int copy_span(struct dump *dump, const struct span *span, bool is_last, s
     return err;
 }
 
+int dump_open_repository(const char *path, chunk_starts *starts, struct error *error)
+{
+    int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int err = dir < 0 ? -errno : chunks_list(dir, starts);
+    if (err == 0)
+        return dir;
+    file_close(&dir);
+    return error__set(error, -err, "cannot read the repository %s: %m; %s", path,
+                      err == -EACCES ? "run as root" : "start weft daemon, or give its --repository");
+}
+
 int dump_write(const struct dump_request *request, struct chunk_sink *chunk_sink, struct dump_summary *summary,
                struct error *error)
 {
     *summary = (struct dump_summary){ 0 };
     chunk_starts starts = { 0 };
-    SCOPED_FD dir = open(request->repository, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int err = dir < 0 ? -errno : chunks_list(dir, &starts);
-    if (err < 0)
-        return error__set(error, -err, "cannot read the repository %s: %m; %s", request->repository,
-                          err == -EACCES ? "run as root" : "start weft daemon, or give its --repository");
+    SCOPED_FD dir = dump_open_repository(request->repository, &starts, error);
+    if (dir < 0)
+        return dir;
 
     struct dump dump = { .request = request, .summary = summary, .dir = dir, .dict = dictionary__new(0) };
-    err = scan(&dump, &starts, error);
+    int err = scan(&dump, &starts, error);
     summary->processes = dump.final_snapshots.count;
     // A new dictionary, so that threads get their tids as ids again.
     dictionary__free(dump.dict);

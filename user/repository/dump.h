@@ -4,6 +4,7 @@
 #include "jfr/chunk_sink.h"
 #include "model/trace_ids.h"
 #include "recorder/selection.h"
+#include "repository/chunks.h"
 
 struct dump_request {
     const char *repository;
@@ -11,6 +12,7 @@ struct dump_request {
     uint64_t length_ns; // 0 for the whole repository
     const struct selection *selection;
     struct trace_filter ids;
+    pid_t pid; // only this one of the selected processes; 0 for all
 };
 
 struct dump_summary {
@@ -18,6 +20,8 @@ struct dump_summary {
     uint64_t samples, processes, bytes;
 };
 
+// Lists the chunks, and returns the directory's descriptor or -errno.
+int dump_open_repository(const char *path, chunk_starts *starts, struct error *error);
 // Writes nothing, and fails with -ENODATA, if no process matches. A damaged chunk is skipped with a warning.
 int dump_write(const struct dump_request *request, struct chunk_sink *chunk_sink, struct dump_summary *summary,
                struct error *error);

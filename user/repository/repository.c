@@ -1,11 +1,14 @@
 #include "repository/repository.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,6 +16,7 @@
 #include "base/units.h"
 #include "repository/chunks.h"
 #include "repository/cursor_file.h"
+#include "repository/pins.h"
 
 // Readers open only *.jfr, so a new chunk has this name until it is valid.
 #define UNNAMED_CHUNK "next.part"
@@ -23,17 +27,13 @@
 #define WARN_EVERY_NS (600 * SECOND)
 #define READ_ONLY_REMEDY "choose another with --repository, or under systemd add it to the unit's ReadWritePaths"
 
-struct stored_chunk {
-    uint64_t start_ns, end_ns, bytes;
-};
-
 struct repository {
     struct chunk_sink chunk_sink;
     char *path;
     int dir, ids;
     struct repository_limits limits;
 
-    ARRAY(struct stored_chunk) finished; // oldest first
+    stored_chunk_array finished;
     uint64_t finished_bytes;
     int chunk_fd;             // the descriptor of the chunk being written; -1 between chunks
     struct jfr_header header; // the newest chunk's header as it is on disk; zeroed if there never was a chunk
@@ -41,14 +41,45 @@ struct repository {
     uint64_t quiet_until_ns;
     ARRAY(struct repository_reader *) readers;
 
+    struct incident_list incidents;
+    bool has_unsaved_incidents;
+    int save_error; // of the last try to save them
+
     struct repository_state state;
-    pthread_mutex_t lock; // guards `published`
+    pthread_mutex_t lock; // guards the fields below
     struct repository_state published;
+    ARRAY(struct death) deaths; // that are not incidents yet
 };
 
 static uint64_t open_chunk_bytes(const struct repository *repository)
 {
     return repository->chunk_fd >= 0 ? be64toh(repository->header.size) : 0;
+}
+
+static uint64_t earlier_by(uint64_t time_ns, uint64_t ns)
+{
+    return time_ns - MIN(time_ns, ns);
+}
+
+static size_t first_unpinned(const struct repository *repository)
+{
+    size_t index = 0;
+    while (index < repository->finished.count && repository->finished.items[index].is_pinned)
+        index++;
+    return index;
+}
+
+// Pinned chunks count only as long as nothing after them has been evicted.
+static uint64_t oldest_unbroken_ns(const struct repository *repository)
+{
+    const stored_chunk_array *finished = &repository->finished;
+    size_t index = first_unpinned(repository);
+    uint64_t oldest_ns = index < finished->count     ? finished->items[index].start_ns
+                         : repository->chunk_fd >= 0 ? be64toh(repository->header.start_ns)
+                                                     : 0;
+    while (index-- > 0 && finished->items[index].end_ns + MAX_SEAM_NS >= oldest_ns)
+        oldest_ns = finished->items[index].start_ns;
+    return oldest_ns;
 }
 
 static void publish(struct repository *repository)
@@ -57,25 +88,26 @@ static void publish(struct repository *repository)
     bool is_open = repository->chunk_fd >= 0;
     state->bytes = repository->finished_bytes + open_chunk_bytes(repository);
     state->chunks = repository->finished.count + is_open;
-    state->oldest_ns = is_open ? be64toh(repository->header.start_ns) : 0;
-    if (repository->finished.count)
-        state->oldest_ns = repository->finished.items[0].start_ns;
+    state->oldest_ns = oldest_unbroken_ns(repository);
     state->last_flush_ns = clock_now_ns();
     pthread_mutex_lock(&repository->lock);
     repository->published = *state;
     pthread_mutex_unlock(&repository->lock);
 }
 
-static bool evict_oldest(struct repository *repository, enum eviction reason)
+// Evicts the oldest chunk that is not pinned, if it ends before `before_ns`.
+static bool evict_oldest(struct repository *repository, enum eviction reason, uint64_t before_ns)
 {
-    if (repository->finished.count == 0)
+    stored_chunk_array *finished = &repository->finished;
+    size_t index = first_unpinned(repository);
+    if (index == finished->count || finished->items[index].end_ns >= before_ns)
         return false;
-    struct stored_chunk *oldest = repository->finished.items;
+    struct stored_chunk *oldest = &finished->items[index];
     unlinkat(repository->dir, chunk_name(oldest->start_ns).text, 0);
     repository->finished_bytes -= oldest->bytes;
     array__each (reader, &repository->readers)
         (*reader)->evicted_unread += oldest->start_ns > (*reader)->read_ns;
-    memmove(oldest, oldest + 1, --repository->finished.count * sizeof(*oldest));
+    memmove(oldest, oldest + 1, (--finished->count - index) * sizeof(*oldest));
     repository->state.evictions[reason]++;
     return true;
 }
@@ -87,7 +119,7 @@ static bool is_disk_full(int err)
 
 static bool made_room_after(struct repository *repository, int err)
 {
-    return is_disk_full(err) && evict_oldest(repository, EVICTED_BY_FULL_DISK);
+    return is_disk_full(err) && evict_oldest(repository, EVICTED_BY_FULL_DISK, UINT64_MAX);
 }
 
 static int write_at(int fd, const void *bytes, size_t size, uint64_t offset)
@@ -107,7 +139,7 @@ static int write_state(int fd, uint8_t state)
 static void seal(struct repository *repository)
 {
     const struct jfr_header *header = &repository->header;
-    struct stored_chunk chunk = { be64toh(header->start_ns), chunk_end_ns(header), be64toh(header->size) };
+    struct stored_chunk chunk = { be64toh(header->start_ns), chunk_end_ns(header), .bytes = be64toh(header->size) };
     if (header->state != JFR_STATE_FINISHED && (ftruncate(repository->chunk_fd, (off_t)chunk.bytes) != 0 ||
                                                 write_state(repository->chunk_fd, JFR_STATE_FINISHED) != 0))
         log_warning("%s/%s stays unfinished: %m", repository->path, chunk_name(chunk.start_ns).text);
@@ -179,17 +211,87 @@ static int store(struct repository *repository, const struct jfr_flush *flush)
     return err;
 }
 
+// A disk that is smaller than --max-size must not fill up with pinned chunks, so it gets the same share.
+static struct pin_limits pin_limits_at(const struct repository *repository, uint64_t now_ns)
+{
+    const struct repository_limits *limits = &repository->limits;
+    struct statvfs disk;
+    double scale = 1;
+    if (fstatvfs(repository->dir, &disk) == 0 && disk.f_blocks)
+        scale = MIN(1, (double)disk.f_blocks * (double)disk.f_frsize / (double)limits->bytes);
+    return (struct pin_limits){ (uint64_t)((double)limits->incident_bytes * scale),
+                                earlier_by(now_ns, limits->incident_age_ns) };
+}
+
+static void add_incident(struct repository *repository, const struct death *death)
+{
+    struct incident incident = { ++repository->incidents.last_id, *death };
+    array__push(&repository->incidents.all, incident);
+    repository->state.deaths[death__cause(death)]++;
+    repository->has_unsaved_incidents = true;
+
+    struct buffer process = { 0 };
+    incident__describe_process(&incident, &process);
+    log_info("incident %" PRIu64 ": %s: %s", incident.id, buffer__text(&process), death__phrase(death).text);
+    buffer__free(&process);
+}
+
+// Makes incidents of the deaths whose last events are before `until_ns`. Returns whether there were any.
+static bool take_deaths(struct repository *repository, uint64_t until_ns)
+{
+    ARRAY(struct death) due = { 0 };
+    size_t kept = 0;
+    pthread_mutex_lock(&repository->lock);
+    array__each (death, &repository->deaths) {
+        if (death->last_event_ns < until_ns)
+            array__push(&due, *death);
+        else
+            repository->deaths.items[kept++] = *death;
+    }
+    repository->deaths.count = kept;
+    pthread_mutex_unlock(&repository->lock);
+
+    bool any = due.count > 0;
+    array__each (death, &due)
+        add_incident(repository, death);
+    array__free(&due);
+    return any;
+}
+
+// `open_ns` is the start of the chunk that is being written, which is not yet subject to eviction.
+static void review_incidents(struct repository *repository, uint64_t open_ns, uint64_t now_ns)
+{
+    struct pin_limits limits = pin_limits_at(repository, now_ns);
+    repository->has_unsaved_incidents |= pins_prune(&repository->finished, &repository->incidents, limits, open_ns);
+    repository->state.pinned_bytes = pins_choose(&repository->finished, &repository->incidents, limits);
+}
+
+// If this fails the chunks stay pinned, and the next flush tries again.
+static void save_incidents(struct repository *repository)
+{
+    if (!repository->has_unsaved_incidents)
+        return;
+    int err;
+    do
+        err = incident_list__save(&repository->incidents, repository->dir);
+    while (made_room_after(repository, err));
+    if (err < 0 && err != repository->save_error)
+        log_warning("cannot write %s/" INCIDENTS_FILE ": %s; until that works, a restart would lose the new incidents",
+                    repository->path, strerror(-err));
+    repository->save_error = err;
+    repository->has_unsaved_incidents = err < 0;
+}
+
 static int store_within_limits(struct repository *repository, const struct jfr_flush *flush)
 {
-    while (repository->finished.count &&
-           repository->finished.items[0].end_ns + repository->limits.age_ns < flush->chunk_end_ns)
-        evict_oldest(repository, EVICTED_BY_AGE);
+    while (evict_oldest(repository, EVICTED_BY_AGE, earlier_by(flush->chunk_end_ns, repository->limits.age_ns)))
+        continue;
 
     uint64_t needed = open_chunk_bytes(repository) + flush->bytes.size;
-    if (needed > repository->limits.bytes)
+    if (repository->state.pinned_bytes + needed > repository->limits.bytes)
         return -EFBIG;
     while (repository->finished_bytes + needed > repository->limits.bytes)
-        evict_oldest(repository, EVICTED_BY_SIZE);
+        evict_oldest(repository, EVICTED_BY_SIZE, UINT64_MAX);
 
     int err;
     do
@@ -206,7 +308,11 @@ static int write_flush(struct chunk_sink *chunk_sink, const struct jfr_flush *fl
     if (flush->starts_chunk && repository->chunk_fd >= 0)
         seal(repository);
 
+    if (take_deaths(repository, flush->chunk_end_ns) || flush->starts_chunk)
+        review_incidents(repository, flush->chunk_start_ns, flush->chunk_end_ns);
     int err = store_within_limits(repository, flush);
+    // Before the seal, since on a full disk this evicts whatever is finished and not yet pinned.
+    save_incidents(repository);
     if (repository->chunk_fd >= 0 && (err < 0 || flush->ends_chunk))
         seal(repository);
     publish(repository);
@@ -228,6 +334,9 @@ static int end_recording(struct chunk_sink *chunk_sink, struct error *error)
     struct repository *repository = CONTAINER_OF(chunk_sink, struct repository, chunk_sink);
     if (repository->chunk_fd >= 0)
         seal(repository);
+    take_deaths(repository, UINT64_MAX);
+    review_incidents(repository, UINT64_MAX, chunk_end_ns(&repository->header));
+    save_incidents(repository);
     publish(repository);
     return 0;
 }
@@ -278,6 +387,18 @@ static int adopt_chunks(struct repository *repository)
     return err;
 }
 
+static int adopt_incidents(struct repository *repository)
+{
+    int err = incident_list__load(&repository->incidents, repository->dir);
+    if (err == -EBADMSG) {
+        log_warning("%s/" INCIDENTS_FILE " is damaged; starting a new list", repository->path);
+        repository->has_unsaved_incidents = true;
+        return 0;
+    }
+    review_incidents(repository, UINT64_MAX, chunk_end_ns(&repository->header));
+    return err;
+}
+
 static int open_ids(struct repository *repository)
 {
     do
@@ -305,7 +426,8 @@ int repository__open(const char *path, struct repository_limits limits, struct r
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     int err = take_dir(repository, error);
-    if (err == 0 && ((err = adopt_chunks(repository)) < 0 || (err = open_ids(repository)) < 0))
+    if (err == 0 && ((err = adopt_chunks(repository)) < 0 || (err = adopt_incidents(repository)) < 0 ||
+                     (err = open_ids(repository)) < 0))
         err = error__set(error, -err, "cannot open the repository %s: %m%s", path,
                          err == -EROFS ? "; " READ_ONLY_REMEDY : "");
     if (err < 0) {
@@ -326,6 +448,8 @@ void repository__free(struct repository *repository)
     file_close(&repository->dir);
     array__free(&repository->finished);
     array__free(&repository->readers);
+    array__free(&repository->deaths);
+    incident_list__free(&repository->incidents);
     free(repository->path);
     free(repository);
 }
@@ -359,6 +483,13 @@ struct continuation repository__continuation(const struct repository *repository
     // monotonic clock. So the ticks keep the origin that they have in the existing chunks.
     next.tick_shift_ns = next.epoch_offset_ns - (int64_t)(be64toh(newest->start_ns) - be64toh(newest->start_ticks));
     return next;
+}
+
+void repository__add_death(struct repository *repository, const struct death *death)
+{
+    pthread_mutex_lock(&repository->lock);
+    array__push(&repository->deaths, *death);
+    pthread_mutex_unlock(&repository->lock);
 }
 
 struct repository_state repository__state(struct repository *repository)

@@ -4,11 +4,13 @@
 #pragma once
 
 #include "jfr/chunk_sink.h"
+#include "recorder/death.h"
 
 #define MIN_REPOSITORY_BYTES (256 * KIB)
 
 struct repository_limits {
     uint64_t bytes, age_ns;
+    uint64_t incident_bytes, incident_age_ns; // for the chunks that incidents pin, which are a part of `bytes`
 };
 
 // The ids and clock offsets with which a new recording continues the repository. See recorder_options for the fields.
@@ -21,9 +23,11 @@ enum eviction { EVICTED_BY_SIZE, EVICTED_BY_AGE, EVICTED_BY_FULL_DISK, EVICTION_
 
 struct repository_state {
     uint64_t bytes, chunks;
-    uint64_t oldest_ns;   // the start of the oldest chunk, since 1970; 0 if there is none
+    uint64_t pinned_bytes;
+    uint64_t oldest_ns;   // the start of the oldest chunk, since 1970, apart from those that only incidents keep; or 0
     uint64_t finished_ns; // the start of the newest finished chunk
     uint64_t evictions[EVICTION_COUNT];
+    uint64_t deaths[DEATH_CAUSE_COUNT];
     uint64_t last_flush_ns; // when the last flush arrived, by clock_now_ns
 };
 
@@ -49,6 +53,8 @@ struct chunk_sink *repository__chunk_sink(struct repository *repository);
 struct continuation repository__continuation(const struct repository *repository, uint64_t now_ns,
                                              int64_t epoch_offset_ns);
 
-// These two are safe on any thread. The descriptor is borrowed.
+// These three are safe on any thread. The descriptor is borrowed.
+// A death, whose times count from 1970, becomes an incident with the flush that has its last events.
+void repository__add_death(struct repository *repository, const struct death *death);
 struct repository_state repository__state(struct repository *repository);
 int repository__dir(const struct repository *repository);

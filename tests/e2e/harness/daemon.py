@@ -7,6 +7,7 @@ import tempfile
 import time
 import urllib.request
 from pathlib import Path
+from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -20,6 +21,18 @@ def parse_metrics(text):
     """Values by name, or by (name, value of the one label)."""
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     return {(each.name, *each.labels.values()) if each.labels else each.name: each.value for each in samples}
+
+
+class Incident(NamedTuple):
+    id: str
+    time: str
+    recorded: str
+    cause: str
+    jvm: str
+
+
+def parse_incidents(text):
+    return [Incident(*re.split("  +", row.strip())) for row in text.splitlines()[1:]]
 
 
 class Daemon:
@@ -61,6 +74,9 @@ class Daemon:
         output = self._directory / "dump.jfr"
         self._host.weft("dump", *arguments, "-o", output)
         return load(output)
+
+    def incidents(self, *arguments):
+        return parse_incidents(self._host.weft("dump", "--incidents", *arguments).stdout)
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
