@@ -156,6 +156,24 @@ def test_a_chunk_past_the_servers_limits_is_split(host, tmp_path, server, count,
     assert len(starts) == len(set(starts)) == 4
 
 
+def test_the_ids_and_names_of_spans_arrive(host, tmp_path, server):
+    server.mood.write_text("any age")
+    worth = {"cpu": ("process_cpu", 10 * MS), "wall": ("wall", 50 * MS), "monitor": ("mutex", MS), "alloc": ("memory", MS)}
+    trace = {"trace_hi": 2**63 + 1, "trace_lo": 2}
+    spans = {2**64 - 1: "SELECT naïve", 4: "GET /cart"}
+    contexts = [{**trace, "span": span, "labels": f"span_name={name};endpoint=GET /cart"} for span, name in spans.items()]
+    events = [
+        line(kind, "a/A.run", time=MS, duration=MS, type="[B", **context) for kind in worth for context in (*contexts, {})
+    ]
+    pushing(host, tmp_path, server, *unsent_repository(tmp_path, "pushed", events))
+    wait_for(lambda: len(old_uploads(server)) == 3, "the old chunk")
+    assert sum((Counter(upload["spans"]) for upload in old_uploads(server)), Counter()) == {
+        f"{metric} {2**63 + 1:016x}{2:016x} {span:016x} {name} GET /cart": value
+        for metric, value in worth.values()
+        for span, name in spans.items()
+    }
+
+
 def test_after_a_long_outage_only_one_chunk_that_is_too_old_is_tried(host, tmp_path, server):
     host.start(busy("steady"))
     chunks = [[line("cpu", "a/A.run", time=i * SECOND + MS)] for i in range(5)]

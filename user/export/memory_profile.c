@@ -1,10 +1,10 @@
 #include "export/memory_profile.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 #include "base/array.h"
+#include "model/trace_ids.h"
 #include "report/pprof_stream.h"
 
 struct sample {
@@ -24,7 +24,7 @@ uint64_t pyroscope_sample_key(const struct event *event)
 {
     const struct event_context *context = &event->context;
     const uint64_t parts[] = { event->kind, event->stack->entry.id, context->span_id, context->trace_id_hi,
-                               context->trace_id_lo };
+                               context->trace_id_lo, (uintptr_t)context->labels };
     return XXH3_64bits(parts, sizeof(parts));
 }
 
@@ -97,19 +97,19 @@ static void put_sample(struct memory_profile *profile, const struct sample *samp
         locations[i] = location_of(profile, sample->stack->frames[i]);
 
     const struct event_context *context = &sample->context;
-    Pprof__Label labels[2], *list[] = { &labels[0], &labels[1] };
+    struct pprof_stream *stream = &profile->stream;
+    Pprof__Label labels[2 + MAX_LABELS], *list[COUNT_OF(labels)];
     size_t label_count = 0;
-    char id[33];
-    if (context->span_id) {
-        snprintf(id, sizeof(id), "%016" PRIx64, context->span_id);
-        labels[label_count++] = label(&profile->stream, "span_id", id);
-    }
-    if (context->trace_id_hi || context->trace_id_lo) {
-        snprintf(id, sizeof(id), "%016" PRIx64 "%016" PRIx64, context->trace_id_hi, context->trace_id_lo);
-        labels[label_count++] = label(&profile->stream, "trace_id", id);
-    }
+    if (context->span_id)
+        labels[label_count++] = label(stream, "span_id", format_span_id(context->span_id).text);
+    if (event_context__has_trace(context))
+        labels[label_count++] = label(stream, "trace_id", format_trace_id(context->trace_id_hi, context->trace_id_lo).text);
+    for (size_t i = 0; context->labels && i < MIN(context->labels->count, MAX_LABELS); i++)
+        labels[label_count++] = label(stream, context->labels->items[i].key->text, context->labels->items[i].value->text);
+    for (size_t i = 0; i < label_count; i++)
+        list[i] = &labels[i];
     int64_t bytes = (int64_t)sample->bytes;
-    PPROF_PUT_ONE(&profile->stream, sample,
+    PPROF_PUT_ONE(stream, sample,
                   PPROF_MESSAGE(Sample, sample, .n_location_id = sample->stack->depth, .location_id = locations,
                                 .n_value = 1, .value = &bytes, .n_label = label_count, .label = list));
     free(locations);

@@ -14,6 +14,7 @@
 struct pyroscope {
     const char *path;
     char *tenant_header;
+    char *form_header; // ends in the boundary, which is random, so that no target can put it into a name
     struct buffer labels; // of every upload
 };
 
@@ -51,20 +52,43 @@ static char *path_of(struct pyroscope *pyroscope, struct upload *upload)
     return buffer__text(&path);
 }
 
+static void put_form_part(struct buffer *form, const char *boundary, const char *name, const struct buffer *content)
+{
+    buffer__printf(form, "--%s\r\nContent-Disposition: form-data; name=\"%s\"; filename=\"%s\"\r\n\r\n", boundary, name,
+                   name);
+    buffer__append(form, content->bytes, content->size);
+    buffer__printf(form, "\r\n");
+}
+
+static struct buffer body_of(const struct pyroscope *pyroscope, struct upload *upload)
+{
+    struct buffer body = { 0 };
+    if (!upload->label_table.size) {
+        body = upload->body;
+        upload->body = (struct buffer){ 0 };
+        return body;
+    }
+    const char *boundary = strchr(pyroscope->form_header, '=') + 1;
+    put_form_part(&body, boundary, "jfr", &upload->body);
+    put_form_part(&body, boundary, "labels", &upload->label_table);
+    buffer__printf(&body, "--%s--\r\n", boundary);
+    return body;
+}
+
 static int encode(void *encoder, int dir, uint64_t start_ns, export_request_array *requests, struct error *error)
 {
     struct pyroscope *pyroscope = encoder;
     struct uploads uploads;
     int err = uploads__split(&uploads, dir, start_ns, error);
     array__each (upload, &uploads.all) {
+        const char *type = upload->label_table.size ? pyroscope->form_header : "Content-Type: application/octet-stream";
         array__push(requests, (struct export_request){
                                   .subject = mem_string(upload->service),
                                   .path = path_of(pyroscope, upload),
-                                  .headers = { "Content-Type: application/octet-stream", pyroscope->tenant_header },
+                                  .headers = { type, pyroscope->tenant_header },
                                   .timeout_s = TIMEOUT_S,
-                                  .body = upload->body,
+                                  .body = body_of(pyroscope, upload),
                               });
-        upload->body = (struct buffer){ 0 };
     }
     uploads__free(&uploads);
     return err;
@@ -83,6 +107,7 @@ static void free_encoder(void *encoder)
     struct pyroscope *pyroscope = encoder;
     buffer__free(&pyroscope->labels);
     free(pyroscope->tenant_header);
+    free(pyroscope->form_header);
     free(pyroscope);
 }
 
@@ -102,6 +127,8 @@ int pyroscope_exporter__new(const struct push_options *options, struct exporter 
     struct pyroscope *pyroscope = mem_new(struct pyroscope);
     pyroscope->path = text_ends_with(url, "/ingest") || text_ends_with(url, "/ingest/") ? "" : "/ingest";
     pyroscope->tenant_header = tenant ? mem_format("X-Scope-OrgID: %s", tenant) : NULL;
+    pyroscope->form_header = mem_format("Content-Type: multipart/form-data; boundary=%08x%08x%08x%08x", arc4random(),
+                                        arc4random(), arc4random(), arc4random());
     array__each (label, &options->labels) {
         int err = add_label(pyroscope, *label, error);
         if (err < 0) {

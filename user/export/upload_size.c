@@ -8,6 +8,7 @@
 // The most that each takes in pprof, with ids of up to three bytes.
 #define SAMPLE_BYTES 28
 #define SPAN_BYTES 80 // two labels and their strings
+#define LABEL_BYTES 10 // and its strings
 #define LOCATION_ID_BYTES 3
 #define LOCATION_BYTES 20
 #define FUNCTION_BYTES 16 // and its name
@@ -24,6 +25,9 @@ bool upload_size__add(struct upload_size *size, const struct event *event)
 {
     const struct stack *stack = event->stack;
     size->bytes += SAMPLE_BYTES + SPAN_BYTES * event_context__is_set(&event->context);
+    const struct label_set *labels = event->context.labels;
+    if (labels)
+        size->bytes += labels->count * LABEL_BYTES + (is_new(size, event->kind, labels) ? 2 * labels->text->length : 0);
     for (size_t i = 0; i < stack->depth; i++) {
         const struct method *method = stack->frames[i]->method;
         size->bytes += LOCATION_ID_BYTES + LOCATION_BYTES * is_new(size, event->kind, stack->frames[i]);

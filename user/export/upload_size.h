@@ -8,7 +8,7 @@
 // A zeroed one is empty.
 struct upload_size {
     size_t samples, bytes;
-    struct map counted; // the frames and methods of each kind of event
+    struct map counted; // the frames, methods and label sets of each kind of event
 };
 
 // Counts an event that is a new sample in the upload. Returns false if the upload has no room for it, and then takes no

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
+#include "export/label_table.h"
 #include "export/memory_profile.h"
 #include "export/upload_size.h"
 #include "jfr/writer.h"
@@ -21,6 +22,7 @@ struct part {
     // One of these two is NULL.
     struct jfr_writer *writer;
     struct memory_profile *memory;
+    struct label_table labels; // of the writer's events
     struct upload_size size;
     uint64_t start_ns;
     unsigned hz;
@@ -63,7 +65,7 @@ static void start_part(struct splitter *splitter, const struct event *event)
     else
         part.writer = jfr_writer__new(splitter->start_ns, 0);
     if (part.writer && splitter->context_in_events)
-        jfr_writer__put_context_in_events(part.writer);
+        jfr_writer__put_context_ids_in_events(part.writer);
     upload_size__add(&part.size, event);
     array__push(&splitter->parts, part);
 }
@@ -133,8 +135,10 @@ static void take_event(void *context, const struct event *original)
         event.weight = event.count * (SECOND / part->hz);
         part->unsent_ns -= event.weight;
     }
-    if (event.count)
+    if (event.count) {
         jfr_writer__event(part->writer, &event);
+        label_table__add(&part->labels, event.context.labels);
+    }
 }
 
 void upload_put_label(struct buffer *labels, const char *key, const char *value)
@@ -181,6 +185,9 @@ static void finish_parts(struct splitter *splitter, struct uploads *uploads)
             flush->bytes = (struct buffer){ 0 };
             jfr_flush__free(flush);
             jfr_writer__free(part->writer);
+            upload.label_table = part->labels.bytes;
+            part->labels.bytes = (struct buffer){ 0 };
+            label_table__free(&part->labels);
         }
         upload_size__free(&part->size);
         name_upload(&upload, &part->process->info);
@@ -221,6 +228,7 @@ void uploads__free(struct uploads *uploads)
         free(upload->service);
         buffer__free(&upload->labels);
         buffer__free(&upload->body);
+        buffer__free(&upload->label_table);
     }
     array__free(&uploads->all);
 }

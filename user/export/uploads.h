@@ -12,6 +12,7 @@ struct upload {
     uint64_t start_ns, end_ns;
     unsigned hz; // Pyroscope turns samples into time by this alone
     struct buffer body;
+    struct buffer label_table; // goes with JFR whose events have labels; otherwise empty
 };
 
 struct uploads {

@@ -10,7 +10,7 @@ struct declaration {
     ARRAY(char *) strings;
     struct buffer tree;
     uint32_t pool_offset;
-    bool context_in_events;
+    bool context_in_events, context_ids;
 };
 
 struct attribute {
@@ -97,9 +97,10 @@ static void put_class(struct declaration *declaration, enum jfr_type_id id)
     while (type->fields[fields].name)
         fields++;
     size_t context = jfr_schema__has_context(id, declaration->context_in_events) ? CONTEXT_FIELD_COUNT : 0;
+    bool context_id = context && declaration->context_ids;
     size_t appendix = context && jfr_schema__needs_appendix(id) ? COUNT_OF(jfr_appendix_fields) : 0;
 
-    put_element(declaration, "class", is_unit + 2 * is_event + fields + appendix + context,
+    put_element(declaration, "class", is_unit + 2 * is_event + fields + appendix + context + context_id,
                 ATTRIBUTES({ "name", type->name }, { "id", decimal(declaration, id).text },
                            { "superType", parents[type->sort] }, { "simpleType", type->is_simple ? "true" : NULL }));
     if (is_unit)
@@ -114,6 +115,8 @@ static void put_class(struct declaration *declaration, enum jfr_type_id id)
         put_field(declaration, &jfr_appendix_fields[i]);
     for (size_t i = 0; i < context; i++)
         put_field(declaration, &jfr_context_fields[i]);
+    if (context_id)
+        put_field(declaration, &jfr_context_id_field);
 }
 
 static void put_tree(struct declaration *declaration)
@@ -138,9 +141,11 @@ uint32_t jfr_schema__random_pool_offset(void)
     return LOWEST + arc4random_uniform(SLOTS) * JFR_POOLS_END;
 }
 
-void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset, bool context_in_events)
+void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset, bool context_in_events, bool context_ids)
 {
-    struct declaration declaration = { .pool_offset = pool_offset, .context_in_events = context_in_events };
+    struct declaration declaration = { .pool_offset = pool_offset,
+                                       .context_in_events = context_in_events,
+                                       .context_ids = context_ids };
     put_tree(&declaration);
 
     struct buffer body = { 0 };

@@ -321,6 +321,8 @@ const struct jfr_field jfr_context_fields[CONTEXT_FIELD_COUNT] = {
     [CONTEXT_ROOT_SPAN_ID] = { "localRootSpanId", "Local Root Span Id", .type = JFR_LONG },
 };
 
+const struct jfr_field jfr_context_id_field = { "contextId", "Context Id", .type = JFR_LONG };
+
 const struct jfr_field jfr_appendix_fields[2] = { APPENDIX };
 
 bool jfr_schema__has_context(enum jfr_type_id type, bool context_in_events)

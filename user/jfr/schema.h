@@ -156,6 +156,8 @@ enum {
     CONTEXT_FIELD_COUNT
 };
 extern const struct jfr_field jfr_context_fields[CONTEXT_FIELD_COUNT];
+// Follows those in an upload to Pyroscope, and is never read back.
+extern const struct jfr_field jfr_context_id_field;
 
 // async-profiler's converter takes whatever follows the fields that it knows for the next record. So added fields
 // follow these two, which make them look like a record of a type that the converter skips: a size and a type.
@@ -220,4 +222,4 @@ static inline uint32_t jfr_schema__file_id(enum jfr_type_id type, uint32_t pool_
 }
 
 // Appends the record that declares every type that weft writes.
-void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset, bool context_in_events);
+void jfr_schema__put_metadata(struct buffer *out, uint32_t pool_offset, bool context_in_events, bool context_ids);

@@ -18,7 +18,7 @@ struct jfr_writer {
     struct {
         bool has_context, needs_appendix;
     } endings[JFR_WRITTEN_END]; // what follows each type's own fields
-    bool context_in_events, has_events;
+    bool context_in_events, context_ids, has_events;
     struct constants constants;
     struct buffer flush;
     // Of the open chunk.
@@ -29,7 +29,8 @@ struct jfr_writer {
 static void put_header_and_metadata(struct jfr_writer *writer)
 {
     buffer__append(&writer->flush, &(struct jfr_header){ 0 }, JFR_HEADER_SIZE);
-    jfr_schema__put_metadata(&writer->flush, writer->constants.pool_offset, writer->context_in_events);
+    jfr_schema__put_metadata(&writer->flush, writer->constants.pool_offset, writer->context_in_events,
+                             writer->context_ids);
     for (enum jfr_type_id type = 0; type < JFR_WRITTEN_END; type++) {
         writer->endings[type].has_context = jfr_schema__has_context(type, writer->context_in_events);
         writer->endings[type].needs_appendix = writer->endings[type].has_context && jfr_schema__needs_appendix(type);
@@ -71,6 +72,12 @@ void jfr_writer__put_context_in_events(struct jfr_writer *writer)
     writer->context_in_events = true;
     writer->flush.size = 0;
     put_header_and_metadata(writer);
+}
+
+void jfr_writer__put_context_ids_in_events(struct jfr_writer *writer)
+{
+    writer->context_ids = true;
+    jfr_writer__put_context_in_events(writer);
 }
 
 void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t ahead_ns)
@@ -123,6 +130,8 @@ static void put_context(struct jfr_writer *writer, const struct event_context *c
     put_varint(out, context->trace_id_lo);
     put_varint(out, constants__symbol(&writer->constants, context->labels ? context->labels->text : NULL));
     put_varint(out, context->root_span_id);
+    if (writer->context_ids)
+        put_varint(out, context->labels ? context->labels->entry.id : 0);
 }
 
 static void put_record(struct jfr_writer *writer, enum jfr_type_id type, const struct jfr_record *record)

@@ -32,6 +32,8 @@ void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t
 // Makes the context a part of each event that has a stack, which other tools need in order to see it; see
 // jfr_context_fields. That costs up to 7 bytes for each event without a context. Call it before the first event.
 void jfr_writer__put_context_in_events(struct jfr_writer *writer);
+// The same, with a further field contextId for Pyroscope: the id of the event's label set, or 0.
+void jfr_writer__put_context_ids_in_events(struct jfr_writer *writer);
 
 // The objects that the event points to must stay valid until the next flush. After a flush that ends a chunk, the next
 // chunk starts at the same time.

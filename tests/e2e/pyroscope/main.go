@@ -9,10 +9,13 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"log"
+	"mime"
+	"mime/multipart"
 	"net"
 	"net/http"
 	"os"
@@ -35,6 +38,7 @@ type upload struct {
 	Tenant        string            `json:"tenant"`
 	Totals        map[string]int64  `json:"totals"` // by sample type, such as "process_cpu:cpu"
 	Functions     map[string]bool   `json:"functions"`
+	Spans         map[string]int64  `json:"spans"` // by "TYPE TRACE SPAN NAME ENDPOINT"
 	samples       int               // of its largest profile
 	bytes         int               // of all its profiles, as pprof
 }
@@ -67,6 +71,7 @@ func parse(request *http.Request, body []byte) (*upload, error) {
 		Service: name[1], Start: number(request, "from", 0), End: number(request, "until", 0),
 		Authorization: request.Header.Get("Authorization"), Tenant: request.Header.Get("X-Scope-OrgID"),
 		Labels: map[string]string{}, Totals: map[string]int64{}, Functions: map[string]bool{},
+		Spans: map[string]int64{},
 	}
 	for _, label := range strings.Split(name[2], ",") {
 		key, value, _ := strings.Cut(label, "=")
@@ -74,16 +79,42 @@ func parse(request *http.Request, body []byte) (*upload, error) {
 	}
 	switch request.URL.Query().Get("format") {
 	case "jfr":
-		return result, result.addJFR(body, number(request, "sampleRate", 100))
+		recording, labels, err := unpack(request.Header.Get("Content-Type"), body)
+		if err != nil {
+			return nil, err
+		}
+		return result, result.addJFR(recording, labels, number(request, "sampleRate", 100))
 	case "pprof":
 		return result, result.addPprof("memory", body)
 	}
 	return nil, fmt.Errorf("unknown format: %s", request.URL.RawQuery)
 }
 
-func (result *upload) addJFR(body []byte, rate int64) error {
+// JFR comes alone, or in a form with a table of labels. Only the parts that have a file name count.
+func unpack(contentType string, body []byte) ([]byte, *pprof.LabelsSnapshot, error) {
+	labels := &pprof.LabelsSnapshot{}
+	kind, parameters, err := mime.ParseMediaType(contentType)
+	if err != nil || kind != "multipart/form-data" {
+		return body, labels, err
+	}
+	files := map[string][]byte{}
+	for form := multipart.NewReader(bytes.NewReader(body), parameters["boundary"]); ; {
+		part, err := form.NextPart()
+		if err == io.EOF {
+			return files["jfr"], labels, labels.UnmarshalVT(files["labels"])
+		}
+		if err == nil && part.FileName() != "" {
+			files[part.FormName()], err = io.ReadAll(part)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+func (result *upload) addJFR(body []byte, labels *pprof.LabelsSnapshot, rate int64) error {
 	input := &pprof.ParseInput{StartTime: time.Unix(0, result.Start), EndTime: time.Unix(0, result.End), SampleRate: rate}
-	profiles, err := pprof.ParseJFR(body, input, nil)
+	profiles, err := pprof.ParseJFR(body, input, labels)
 	if err != nil {
 		return err
 	}
@@ -112,6 +143,11 @@ func (result *upload) addPprof(metric string, body []byte) error {
 	for _, sample := range parsed.Sample {
 		for i, value := range sample.Value {
 			result.Totals[metric+":"+parsed.SampleType[i].Type] += value
+		}
+		if span := append(sample.Label["span_id"], sample.Label["profile_id"]...); len(span) > 0 {
+			key := append([]string{metric}, sample.Label["trace_id"]...)
+			key = append(append(append(key, span...), sample.Label["span_name"]...), sample.Label["endpoint"]...)
+			result.Spans[strings.Join(key, " ")] += sample.Value[len(sample.Value)-1]
 		}
 	}
 	for _, function := range parsed.Function {
