@@ -84,17 +84,21 @@ def test_samples_have_their_frames_threads_times_and_resources(every):
 
 def test_spans_become_links_and_labels_attributes(tmp_path):
     context = {**IDS, "labels": "span_name=GET /cart;thread.name=forged"}
+    contexts = {}, context, {**context, "span": 2}
     kinds = {"cpu": CPU, "wall": WALL, "offcpu": OFF_CPU, "alloc": ALLOC, "monitor": LOCK}
     lines = [
         line(word, stack, time=MS, duration=MS, type="[B", **fields)
         for word in kinds
         for stack in ("a/A.run:1:0", "a/A.run:1:1")  # interpreted and compiled, which OTLP does not tell apart
-        for fields in ({}, context, {**context, "span": 2})
+        for fields in contexts
     ]
+    lines += [line("live", "a/A.run", time=MS, type="[B", weight=1, **fields) for fields in contexts]
     named = line("setting", name="service.name", value="checkout")
     samples = exported(scripted(tmp_path / "traced.jfr", [named, *lines]))
     assert Counter((each.type, each.trace, each.span) for each in samples) == {
-        (kind, *ids): 1 for kind in kinds.values() for ids in ((None, None), (TRACE, SPAN), (TRACE, f"{2:016x}"))
+        (kind, *ids): 1
+        for kind in (*kinds.values(), LIVE)
+        for ids in ((None, None), (TRACE, SPAN), (TRACE, f"{2:016x}"))
     }
     for each in samples:
         assert each.attributes.get("span_name") == ("GET /cart" if each.span else None)

@@ -158,12 +158,21 @@ def test_a_chunk_past_the_servers_limits_is_split(host, tmp_path, server, count,
 
 def test_the_ids_and_names_of_spans_arrive(host, tmp_path, server):
     server.mood.write_text("any age")
-    worth = {"cpu": ("process_cpu", 10 * MS), "wall": ("wall", 50 * MS), "monitor": ("mutex", MS), "alloc": ("memory", MS)}
+    worth = {
+        "cpu": ("process_cpu", 10 * MS),
+        "wall": ("wall", 50 * MS),
+        "monitor": ("mutex", MS),
+        "alloc": ("memory", MS),
+    }
     trace = {"trace_hi": 2**63 + 1, "trace_lo": 2}
     spans = {2**64 - 1: "SELECT naïve", 4: "GET /cart"}
-    contexts = [{**trace, "span": span, "labels": f"span_name={name};endpoint=GET /cart"} for span, name in spans.items()]
+    contexts = [
+        {**trace, "span": span, "labels": f"span_name={name};endpoint=GET /cart"} for span, name in spans.items()
+    ]
     events = [
-        line(kind, "a/A.run", time=MS, duration=MS, type="[B", **context) for kind in worth for context in (*contexts, {})
+        line(kind, "a/A.run", time=MS, duration=MS, type="[B", **context)
+        for kind in worth
+        for context in (*contexts, {})
     ]
     pushing(host, tmp_path, server, *unsent_repository(tmp_path, "pushed", events))
     wait_for(lambda: len(old_uploads(server)) == 3, "the old chunk")

@@ -23,8 +23,8 @@ struct memory_profile {
 uint64_t pyroscope_sample_key(const struct event *event)
 {
     const struct event_context *context = &event->context;
-    const uint64_t parts[] = { event->kind, event->stack->entry.id, context->span_id, context->trace_id_hi,
-                               context->trace_id_lo, (uintptr_t)context->labels };
+    const uint64_t parts[] = { event->kind,          event->stack->entry.id, context->span_id,
+                               context->trace_id_hi, context->trace_id_lo,   (uintptr_t)context->labels };
     return XXH3_64bits(parts, sizeof(parts));
 }
 
@@ -103,9 +103,11 @@ static void put_sample(struct memory_profile *profile, const struct sample *samp
     if (context->span_id)
         labels[label_count++] = label(stream, "span_id", format_span_id(context->span_id).text);
     if (event_context__has_trace(context))
-        labels[label_count++] = label(stream, "trace_id", format_trace_id(context->trace_id_hi, context->trace_id_lo).text);
+        labels[label_count++] =
+            label(stream, "trace_id", format_trace_id(context->trace_id_hi, context->trace_id_lo).text);
     for (size_t i = 0; context->labels && i < MIN(context->labels->count, MAX_LABELS); i++)
-        labels[label_count++] = label(stream, context->labels->items[i].key->text, context->labels->items[i].value->text);
+        labels[label_count++] =
+            label(stream, context->labels->items[i].key->text, context->labels->items[i].value->text);
     for (size_t i = 0; i < label_count; i++)
         list[i] = &labels[i];
     int64_t bytes = (int64_t)sample->bytes;

@@ -14,7 +14,7 @@
 struct pyroscope {
     const char *path;
     char *tenant_header;
-    char *form_header; // ends in the boundary, which is random, so that no target can put it into a name
+    char *form_header;    // ends in the boundary, which is random, so that no target can put it into a name
     struct buffer labels; // of every upload
 };
 

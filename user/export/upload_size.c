@@ -7,7 +7,7 @@
 
 // The most that each takes in pprof, with ids of up to three bytes.
 #define SAMPLE_BYTES 28
-#define SPAN_BYTES 80 // two labels and their strings
+#define SPAN_BYTES 80  // two labels and their strings
 #define LABEL_BYTES 10 // and its strings
 #define LOCATION_ID_BYTES 3
 #define LOCATION_BYTES 20

@@ -202,7 +202,7 @@ static void add_survivor(struct leaks *leaks, struct heap *heap, const struct ev
         .site = site_of(leaks, heap, stack, event),
         .stack = stack,
         .thread = event->thread,
-        .labels = event->context.labels,
+        .context = event->context,
         .bytes = event->weight,
         .age_ns = event->time_ns - MIN(event->live.allocated_ns, event->time_ns),
         .collections = event->live.collections,

@@ -65,7 +65,7 @@ struct survivor {
     struct leak_site *site;
     const struct stack *stack;
     const struct thread *thread;
-    const struct label_set *labels;
+    struct event_context context;
     uint64_t bytes, age_ns;
     uint32_t collections;
 };

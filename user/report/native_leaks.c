@@ -26,7 +26,7 @@ struct native_block {
     struct chain *chain;
     const struct stack *stack;
     const struct thread *thread;
-    const struct label_set *labels;
+    struct event_context context;
     uint64_t weight, size, allocated_ns;
     uint64_t snapshot; // the number of the latest snapshot that had begun when the block was last heard of
 };
@@ -132,7 +132,7 @@ static struct native_block block_of(struct native_leaks *native, struct native_p
     struct native_block block = {
         .stack = shown_stack(native, event->stack),
         .thread = event->thread,
-        .labels = event->context.labels,
+        .context = event->context,
         .weight = event->weight,
         .size = event->native.size,
         .allocated_ns = event->kind == EVENT_MALLOC ? event->time_ns : MIN(event->native.allocated_ns, event->time_ns),
@@ -250,7 +250,7 @@ static void add_survivors(struct native_leaks *native, struct native_process *pr
         array__push(&heap->survivors, (struct survivor){ .site = block->site,
                                                          .stack = block->stack,
                                                          .thread = block->thread,
-                                                         .labels = block->labels,
+                                                         .context = block->context,
                                                          .bytes = block->weight,
                                                          .age_ns = process->last_ns - block->allocated_ns });
         array__push(&process->lives,

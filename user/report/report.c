@@ -414,7 +414,7 @@ static void add_survivors(struct report *report, const struct leaks *leaks, enum
                                    .time_ns = (*heap)->snapshot_ns - survivor->age_ns,
                                    .process = (*heap)->process,
                                    .thread = survivor->thread,
-                                   .context.labels = survivor->labels,
+                                   .context = survivor->context,
                                    .count = 1,
                                    .weight = survivor->bytes,
                                    .type = survivor->site->type,
