@@ -59,6 +59,7 @@ def test_a_file_has_every_kind_with_the_totals_of_its_events(every, tmp_path):
     }
     assert totals(exported(every, "-e", "lock")).keys() == {LOCK, CONDITION}
     assert totals(exported(every, "--pod", "shop-1")) == {CPU: 1}
+    assert "keeps methods" in weft("report", every, "--format=otlp", "--by=class", status=2).stderr
     assert "is OTLP" in weft("report", tmp_path / "every.otlp", status=1).stderr
     assert "report each side" in weft("diff", every, every, "-o", tmp_path / "diff.otlp", status=2).stderr
 

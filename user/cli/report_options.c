@@ -308,6 +308,8 @@ static void check_view(const struct report_options *chosen)
         usage_error("--tree and --callers are text; for the stacks through a method in another format, use --include");
     if (chosen->by >= BY_CLASS && chosen->format == FORMAT_HTML)
         usage_error("the page shows methods; --by goes with text, collapsed stacks and pprof");
+    if (chosen->by >= BY_CLASS && chosen->format == FORMAT_OTLP)
+        usage_error("OTLP keeps methods; --by goes with text, collapsed stacks and pprof");
     if (chosen->by >= BY_CLASS && (chosen->lines || chosen->signatures))
         usage_error("--by %s adds up what --lines and --signatures tell apart; choose one", grouping_name(chosen->by));
     if (chosen->min_share >= 0 && !chosen->tree && !chosen->callers)
