@@ -383,7 +383,7 @@ def test_a_slow_request_can_be_seen_and_selected_in_its_lane(browser, tmp_path):
     ]
     with opened(browser, page_of(tmp_path, lines)) as page:
         names = page.locator("#lane-names button")
-        assert names.all_inner_texts() == ["Stops of the JVM", "exec-*", "exec-1", "exec-2"]
+        assert names.all_inner_texts() == ["JVM stops", "exec-*", "exec-1", "exec-2"]
         box = page.locator("#tracks").bounding_box()
 
         def state_at(seconds, lane):

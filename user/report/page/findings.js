@@ -19,7 +19,7 @@ function findingCard(page, finding, i) {
 
 function totalTile({ filter, href }, series) {
   const [total] = filter.select(series).totals;
-  return element("a", { className: "tile", href: href({ kind: series.name, panel: "" }) }, faint(series.title),
+  return element("a", { className: "tile", title: series.title, href: href({ kind: series.name, panel: "" }) }, faint(series.title),
     element("b", {}, formatValue(total, series)), faint(formatRate(total, filter.recordedNs(), series) || " "));
 }
 
@@ -41,5 +41,6 @@ function findingsView(page) {
     ...findings.map((finding, i) => findingCard(page, finding, i)),
     ...notes.filter(Boolean).map((note) => paragraph(note, "faint")),
     element("div", { className: "tiles" }, data.series.map((series) => totalTile(page, series))),
+    ...omissionLines(page.profile, filter, null).map((line) => paragraph(line, "faint")),
   ];
 }

@@ -17,16 +17,31 @@ class Flame {
     this.canvas.addEventListener("click", (event) => this.nodeAt(event) && onZoom(this.tree.pathTo(this.nodeAt(event))));
   }
 
-  show(tree, matches) {
-    const isNew = tree !== this.tree;
+  // With `seeksSite`, the view is of few events, and their call site matters more than the root.
+  show(tree, matches, seeksSite) {
+    const isNewTree = tree !== this.tree, isNewSearch = matches !== this.matches, isNewZoom = String(tree.zoom) !== String(this.tree?.zoom);
+    const isNewKind = tree.series !== this.tree?.series || tree.reversed !== this.tree.reversed;
     Object.assign(this, { tree, matches, matchingNodes: new Map() });
-    if (!isNew) return this.draw();
-    this.selected = null;
-    this.layOut();
-    // The zoomed frame stays in sight, with room for what it calls.
-    const { scroller } = this, top = tree.zoom.length * ROW;
-    if (top < scroller.scrollTop || top > scroller.scrollTop + scroller.clientHeight * 0.6) scroller.scrollTop = top - 3 * ROW;
+    if (isNewTree) {
+      this.selected = null;
+      this.layOut();
+    }
+    const hits = matches && (isNewTree || isNewSearch) ? this.rows.flat().filter(({ node }) => node?.parent && this.isMatch(node)) : [];
+    if (isNewZoom && tree.zoom.length) this.reveal(tree.zoom.length, 0.1);
+    else if (hits.length) this.reveal(hits.reduce((widest, box) => (box.width > widest.width + 1 ? box : widest)).node.depth, 0.5);
+    else if (isNewTree && seeksSite && !tree.reversed) this.reveal(tree.siteDepth, 0.5);
+    else if (isNewZoom || isNewKind) this.scroller.scrollTop = 0;
+    this.draw();
   }
+
+  // Under a framework, what matters is a hundred rows down. If a row is out of sight, or nearly, this scrolls it to a
+  // share of the height.
+  reveal(depth, share) {
+    const { scroller } = this, top = depth * ROW;
+    if (top < scroller.scrollTop || top > scroller.scrollTop + scroller.clientHeight * 0.75) scroller.scrollTop = top - share * scroller.clientHeight;
+  }
+
+  isMatch(node) { return entryOf(this.matchingNodes, node, () => this.tree.isMatch(node, this.matches)); }
 
   // Boxes by row. Neighbours too narrow to tell apart share one box without a node.
   layOut() {
@@ -51,7 +66,7 @@ class Flame {
   colorOf(node, colors) {
     const { tree, matches } = this;
     if (!node) return colors.dimmed;
-    if (matches && node.parent) return entryOf(this.matchingNodes, node, () => tree.isMatch(node, matches)) ? colors.match : colors.dimmed;
+    if (matches && node.parent) return this.isMatch(node) ? colors.match : colors.dimmed;
     if (!tree.profile.isDiff) return colors.shades[tree.shade(node)];
     const change = tree.mayBeChance(node.before, node.after) ? 0 : (node.after - node.before) / (Math.max(node.after, node.before) || 1);
     return colors.changes[Math.round(Math.sign(change) * Math.sqrt(Math.abs(change)) * 10) + 10];

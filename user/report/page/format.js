@@ -18,6 +18,8 @@ const paragraph = (text, className = "") => element("p", { className }, text);
 
 const faint = (text) => element("span", { className: "faint" }, text);
 const fact = (name, text) => element("p", {}, faint(`${name} `), text);
+// A long name wraps after its slashes, and not in the middle of a word.
+const wrapping = (name) => element("span", {}, name.split(/(?<=\/)/).flatMap((part) => [part, element("wbr", {})]));
 const badge = (text) => element("span", { className: "badge" }, text);
 
 // `key` names the control, so that it keeps the focus when its part of the page is made anew.
@@ -122,10 +124,10 @@ function formatRate(value, ns, series, side = 0) {
   const rate = (value * 1e9) / ns;
   if (!(ns > 0) || !series.isAdditive) return "";
   if (series.unit === "bytes") return `${formatSize(rate)}/s`;
-  if (series.unit === "ns") return `${formatTime(rate)}/s`;
-  if (!series.sampleNs[side]) return `${Number(rate.toPrecision(3)).toLocaleString("en-US")}/s`;
-  const threads = (rate * series.sampleNs[side]) / 1e9;
-  return `${threads.toFixed(threads && threads < 0.1 ? 3 : 2)} ${series.isOnCpu ? "cores" : "threads"}`;
+  if (series.unit === "ns" && (rate < 1e9 || !series.showsThreads)) return `${formatTime(rate)}/s`;
+  if (series.unit !== "ns" && !series.sampleNs[side]) return `${Number(rate.toPrecision(3)).toLocaleString("en-US")}/s`;
+  const threads = (rate * (series.sampleNs[side] || 1)) / 1e9;
+  return `${threads.toFixed(threads >= 10 ? 1 : threads && threads < 0.1 ? 3 : 2)} ${series.isOnCpu ? "cores" : "threads"}`;
 }
 
 // A short name for a text, which stays the same when the page is made again.

@@ -5,6 +5,7 @@
 // In the order of enum activity in report/thread_pools.h.
 const ACTIVITIES = ["CPU", "lock", "disk", "network", "other wait", "run queue", "throttled", "stopped", "idle"];
 const [RUNNING, LOCKED, WAITING, QUEUED, STOPPED, IDLE] = ["CPU", "lock", "other wait", "run queue", "stopped", "idle"].map((name) => ACTIVITIES.indexOf(name));
+const FOUND = ACTIVITIES.length; // what the search finds, whatever its activity
 const LANE = 16;
 const MOST_LANES = 600;
 const LEAST_GAP_NS = 25e6; // between two stretches of work, unless the thread is seen to be idle
@@ -34,9 +35,9 @@ class Lane {
     }
   }
 
-  // For each activity and each of `count` pixels, the share of that pixel's time.
-  coverage(filter, from, to, count) {
-    const scale = count / (to - from), locks = ACTIVITIES.length * count, cover = new Float32Array(locks + count);
+  // For each activity and each of `count` pixels, the share of that pixel's time. `isFound` tests a stack.
+  coverage(filter, from, to, count, isFound) {
+    const scale = count / (to - from), locks = (FOUND + 1) * count, cover = new Float32Array(locks + count);
     this.each((series, row, activity, start, end, margin, role) => {
       if (end + margin < from || start - margin > to || !filter.passes(series.samples, row)) return;
       // A short wait that was sampled stands for others around it, which belong to no pixel in particular.
@@ -44,6 +45,7 @@ class Lane {
       const first = (start - margin - from) * scale, last = (end + margin - from) * scale, woken = last - (last - first) * queued;
       const amount = Math.min(ns * scale, this.owner.tid ? Math.max(last - first, 1) : Infinity);
       spread(cover, role === "locks" && activity === LOCKED ? locks : activity * count, count, first, woken, amount * (1 - queued));
+      if (isFound?.(series.samples.keys.stack[series.samples.key[row]])) spread(cover, FOUND * count, count, first, last, amount);
       if (queued) spread(cover, QUEUED * count, count, woken, last, amount * queued);
     });
     for (let x = 0; x < count; x++) {
@@ -54,6 +56,8 @@ class Lane {
       let blocked = 0;
       for (let activity = RUNNING + 1; activity < ACTIVITIES.length; activity++) blocked += cover[activity * count + x];
       if (this.owner.tid && this.sources.blocked?.name === "offcpu") cover[x] = Math.min(cover[x], Math.max(0, 1 - blocked));
+      const all = cover[x] + blocked, found = (cover[FOUND * count + x] = Math.min(cover[FOUND * count + x], all));
+      for (let activity = 0; found && activity < FOUND; activity++) cover[activity * count + x] *= 1 - found / all;
     }
     return cover;
   }
@@ -138,7 +142,7 @@ class Lanes {
     for (const [process, pools] of [...processes].sort((a, b) => busyIn(b[1]) - busyIn(a[1]))) {
       const stops = stopsOf(this.profile, filter).filter((stop) => stop.process === process), pid = data.processes.length > 1 && process >= 0 ? { pid: String(data.processes[process].pid) } : {};
       if (stops.length) this.activities.add(STOPPED);
-      if (stops.length || pid.pid) rows.push({ name: pid.pid ? data.processes[process].name : "Stops of the JVM", className: "process", stops, changes: pid });
+      if (stops.length || pid.pid) rows.push({ name: pid.pid ? data.processes[process].name : "JVM stops", className: "process", stops, changes: pid });
       for (const [name, { lanes }] of [...pools].sort((a, b) => b[1].busy - a[1].busy)) {
         if (lanes.length > 1) rows.push({ name, className: "pool", changes: { ...pid, thread: name } });
         for (const lane of lanes) rows.push({ name: lane.owner.name, className: lanes.length > 1 ? "member" : "", lane, stops, changes: { ...pid, thread: this.idOf(lane.owner) } });
@@ -153,8 +157,12 @@ class Lanes {
     return tid && (this.nameCounts.get(`${process} ${name}`) > 1 || !name) ? String(tid) : name;
   }
 
-  show(filter) {
-    if (filter === this.filter) return this.draw();
+  // `matches` has a flag for each frame that the search finds, or is null.
+  show(filter, matches) {
+    if (filter === this.filter && matches === this.matches) return this.draw();
+    const { frames, starts, depths } = this.profile, found = new Map();
+    this.matches = matches;
+    this.isFound = matches && ((stack) => entryOf(found, stack, () => frames.subarray(starts[stack], starts[stack] + depths[stack]).some((frame) => matches[frame])));
     const { start, end } = this.profile.data, rows = this.arrange(filter);
     Object.assign(this, { filter, rows: rows.slice(0, MOST_LANES), outlined: null, picture: null });
     const [from, to] = filter.span, margin = filter.hasRange || !Number.isFinite(from) ? 0 : Math.max((to - from) / 20, 10e6);
@@ -166,19 +174,20 @@ class Lanes {
     $("lane-names").replaceChildren(...names, more ? paragraph(`${formatCount(more)} more; choose a pool or a process.`, "faint") : "",
       rows.length ? "" : paragraph("No thread was busy.", "faint"));
     $("lane-legend").replaceChildren(...ACTIVITIES.flatMap((name, activity) =>
-      (this.activities.has(activity) ? [element("span", {}, swatch(`var(--activity${activity})`), name)] : [])));
+      (this.activities.has(activity) ? [element("span", {}, swatch(`var(--activity${activity})`), name)] : [])),
+    matches ? element("span", {}, swatch("var(--match)"), "found by the search") : "");
     this.draw();
   }
 
   // Paints the lanes in sight. A fillRect for each pixel of each would be too slow.
   paint(width, height, top) {
     const image = new ImageData(width, height), pixels = new Uint32Array(image.data.buffer);
-    const colors = ACTIVITIES.map((_, activity) => {
-      const rgb = parseInt(cssValue(`--activity${activity}`).slice(1), 16);
+    const colors = [...ACTIVITIES.map((_, activity) => `--activity${activity}`), "--match"].map((name) => {
+      const rgb = parseInt(cssValue(name).slice(1), 16);
       return new Uint32Array(Uint8Array.of(rgb >> 16, rgb >> 8, rgb, 255).buffer)[0];
     });
     for (let index = Math.floor(top / LANE); index < this.rows.length && index * LANE < top + height; index++) {
-      const cover = this.rows[index].lane?.coverage(this.filter, this.from, this.to, width), floor = (index + 1) * LANE - 2 - top;
+      const cover = this.rows[index].lane?.coverage(this.filter, this.from, this.to, width, this.isFound), floor = (index + 1) * LANE - 2 - top;
       for (let x = 0; cover && x < width; x++) {
         let total = 0, filled = 0, below = 0;
         for (let activity = 0; activity < colors.length; activity++) total += cover[activity * width + x];

@@ -72,6 +72,7 @@ function methodsPanel(page) {
     return selectable(element("tr", { title: name }, cells, named), `method ${label}`, isSelected, () => go({ search: isSelected ? "" : exactly(name) }));
   });
   const more = labels.length - body.length;
-  return [methodsCaption(page), element("table", { className: isDiff ? "changes" : "" }, element("thead", {}, element("tr", {}, head)), element("tbody", {}, body)),
+  const isAllChance = isDiff && labels.length > 0 && labels.every((label) => tree.mayBeChance(sums[0][label], sums[1][label]));
+  return [methodsCaption(page), isAllChance && paragraph("No change here is greater than chance could explain."), element("table", { className: isDiff ? "changes" : "" }, element("thead", {}, element("tr", {}, head)), element("tbody", {}, body)),
     more > 0 && paragraph(`${formatCount(more)} more; search to narrow them down.`, "faint")];
 }

@@ -124,7 +124,7 @@ class Page {
     if (hasTree) this.showGraph(search);
     else $("findings").replaceChildren(...findingsView(this).filter(Boolean));
     if (this.address.hasTimes) this.timeline.show(filter, series, this.markedKeys());
-    if (!$("threads-over-time").hidden) this.lanes.show(filter);
+    if (!$("threads-over-time").hidden) this.lanes.show(filter, this.matches);
     this.showLegend();
     this.point(null);
     if (focused) [...document.querySelectorAll("[data-key]")].find((control) => control.dataset.key === focused)?.focus({ preventScroll: true });
@@ -135,7 +135,7 @@ class Page {
     const slot = Math.max(series.samples.slot, series.waits?.slot ?? 0);
     const lines = [
       data.filters.length > 0 && `This page has only what passed its filters: ${data.filters.flat().map(quoteForShell).join(" ")}`,
-      ...(view.kind === FINDINGS ? omissionLines(profile, filter, null).filter((line) => /^(Incomplete|Lost)/.test(line)) : omissionLines(profile, filter, series)),
+      ...(view.kind === FINDINGS ? [] : omissionLines(profile, filter, series)), // the findings list them below themselves
       slot > 0 && filter.hasRange && `This kind has too many events for the page to keep each one's time, so the range is exact only to ${formatTime(slot)}.`,
       slot > 0 && (view.trace || (view.endpoint && !data.endpointsAreLabels)) && "This kind has too many events for the page to keep each one's request, so some may be missing here.",
       view.trace && !filter.requests.size && "The page can select only the traces of the slowest requests, and this is not one of them. The command below can.",
@@ -153,7 +153,7 @@ class Page {
     $("nothing").textContent = tree.root.value ? "The zoomed frame has no events in this selection."
       : idle && !sumOf(totals) ? "The threads of this selection were idle. Tick Idle to see where they waited."
         : `${series.title}: nothing passes the filters${view.card ? " and belongs to the chosen card" : ""}.`;
-    this.flame.show(tree, this.matches);
+    this.flame.show(tree, this.matches, Boolean(view.card || view.trace || (view.thread && this.filter.hasRange)));
   }
 
   markedKeys() {

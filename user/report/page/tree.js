@@ -87,6 +87,12 @@ class Tree {
 
   text(node) { return node.label >= 0 ? this.labels.texts[node.label] : node.parent ? node.name : "all"; }
 
+  // The depth of the frame that the heaviest stack is charged to.
+  get siteDepth() {
+    const heaviest = this.items.reduce((most, item) => (item.value > most.value ? item : most), this.items[0]);
+    return heaviest ? this.series.samples.keys.self[heaviest.key] + 1 : 0;
+  }
+
   // The zoom that shows a node.
   pathTo(node) {
     const steps = [];

@@ -126,7 +126,7 @@ function waitsPanel(page) {
   const cards = waits.slice(0, MOST_WAIT_CARDS).map((wait) => {
     const id = cardId(profile, series, wait.group, wait.process);
     const figures = `${formatCount(wait.count)} × · p50 ${formatTime(percentile(wait, 0.5))} · p99 ${formatTime(percentile(wait, 0.99))} · slowest ${formatTime(wait.slowest.duration)}`;
-    const card = element("article", {}, element("h3", {}, badge(formatTime(wait.total)), wait.site), paragraph(reasonOf(profile.data, wait)),
+    const card = element("article", {}, element("h3", {}, badge(formatTime(wait.total)), wrapping(wait.site)), paragraph(reasonOf(profile.data, wait)),
       wait.isSampled ? paragraph("sampled from unmounted virtual threads, so single waits are not timed", "faint") : [paragraph(figures), slowestLine(page, wait)],
       (wait.isLock ? holderLines(profile.data, wait) : wakerLines(wait)).map((line) => paragraph(line, "faint")), profile.whereIs(wait.process));
     return selectable(card, `card ${id}`, view.card === id, () => go({ card: view.card === id ? "" : id, zoom: [] }));
