@@ -54,7 +54,7 @@ def events_of_a_jvm(chance, pid):
         timing = {"time": chance.randrange(9 * SECOND)}
         owner = {"thread": chance.choice(threads)} if stack else {}
         fields = {**timing, **owner, **place, **fields}
-        if word in ("cpu", "wall", "offcpu", "monitor", "park", "alloc") and "http" in fields["thread"]:
+        if word in ("cpu", "wall", "offcpu", "monitor", "park", "alloc", "live") and "http" in fields["thread"]:
             number = int(fields["thread"][:2]) * 100 + fields["time"] // (2 * SECOND)
             fields |= {"trace_hi": 1, "trace_lo": number, "span": number, "labels": f"endpoint={ENDPOINTS[number % 3]}"}
         return line(word, stack, **fields)
@@ -332,7 +332,7 @@ def test_more_events_than_the_page_has_rows_for(browser, tmp_path):
         for i in range(400_000)
     )
     weft("report", scripted(tmp_path / "x.jfr", lines), "-o", tmp_path / "x.html")
-    assert (tmp_path / "x.html").stat().st_size < 12 << 20
+    assert (tmp_path / "x.html").stat().st_size < 8 << 20
     with opened(browser, tmp_path / "x.html") as page:
         for view in {"kind": "offcpu"}, {"kind": "offcpu", "thread": "t1"}, {"kind": "offcpu", **RANGES[1]}:
             assert_total(page, view)

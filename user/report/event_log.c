@@ -13,6 +13,7 @@ struct event_log *event_log__new(struct dictionary *dict)
     struct event_log *log = mem_new(struct event_log);
     log->dict = dict;
     log->stops.merging = MERGE_LONGEST;
+    log->shares.is_rough = true;
     log->memory.merging = MERGE_PEAKS;
     return log;
 }

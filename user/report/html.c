@@ -15,6 +15,7 @@ EMBED(tree_js, "user/report/page/tree.js");
 EMBED(search_js, "user/report/page/search.js");
 EMBED(flame_js, "user/report/page/flame.js");
 EMBED(timeline_js, "user/report/page/timeline.js");
+EMBED(lane_js, "user/report/page/lane.js");
 EMBED(lanes_js, "user/report/page/lanes.js");
 EMBED(methods_js, "user/report/page/methods.js");
 EMBED(waits_js, "user/report/page/waits.js");
@@ -23,12 +24,14 @@ EMBED(memory_js, "user/report/page/memory.js");
 EMBED(notes_js, "user/report/page/notes.js");
 EMBED(requests_js, "user/report/page/requests.js");
 EMBED(findings_js, "user/report/page/findings.js");
+EMBED(captions_js, "user/report/page/captions.js");
 EMBED(controls_js, "user/report/page/controls.js");
 EMBED(page_js, "user/report/page/page.js");
 
 static const char *const scripts[] = {
-    format_js,  address_js, profile_js, filter_js, tree_js,  search_js,   flame_js,    timeline_js, lanes_js,
-    methods_js, waits_js,   leaks_js,   memory_js, notes_js, requests_js, findings_js, controls_js, page_js,
+    format_js,   address_js,  profile_js,  filter_js,   tree_js,     search_js, flame_js,
+    timeline_js, lane_js,     lanes_js,    methods_js,  waits_js,    leaks_js,  memory_js,
+    notes_js,    requests_js, findings_js, captions_js, controls_js, page_js,
 };
 
 // Copies the template up to a placeholder, and returns what follows that.

@@ -17,18 +17,31 @@ static struct timed_key key_of(const struct leak_site *site, const struct stack 
     return (struct timed_key){ .subject = site, .object = stack, .thread = thread, .process = site->heap->process };
 }
 
+static void add_survivor(struct page *page, const struct heap *heap, const struct survivor *survivor,
+                         struct timed_table *table)
+{
+    struct report *report = page->report;
+    const struct event_context *context = &survivor->context;
+    struct timed_key key = key_of(survivor->site, survivor->stack,
+                                  shown_threads__get(&report->shown_threads, report->dict, survivor->thread));
+    key.endpoint = label_set__find(context->labels, LABEL_ENDPOINT);
+    uint64_t time_ns = heap->snapshot_ns - survivor->age_ns;
+    size_t listed = map__number(
+        &page->traces, trace_key(&(struct request){ .trace_id_hi = context->trace_id_hi, context->trace_id_lo }));
+    timed_table__add(table, key,
+                     (struct timed_row){ .request = listed ? report->requests.slowest.items[listed - 1].serial : 0,
+                                         .start_ns = time_ns,
+                                         .end_ns = time_ns,
+                                         .count = 1,
+                                         .weight = (double)survivor->bytes });
+}
+
 // These are the events that add_survivors in report.c adds to the series.
-static void add_survivors(struct report *report, const struct leaks *leaks, struct timed_table *table)
+static void add_survivors(struct page *page, const struct leaks *leaks, struct timed_table *table)
 {
     array__each (heap, &leaks->heaps) {
-        array__each (survivor, &(*heap)->survivors) {
-            const struct thread *thread = shown_threads__get(&report->shown_threads, report->dict, survivor->thread);
-            uint64_t time_ns = (*heap)->snapshot_ns - survivor->age_ns;
-            timed_table__add(
-                table, key_of(survivor->site, survivor->stack, thread),
-                (struct timed_row){
-                    .start_ns = time_ns, .end_ns = time_ns, .count = 1, .weight = (double)survivor->bytes });
-        }
+        array__each (survivor, &(*heap)->survivors)
+            add_survivor(page, *heap, survivor, table);
     }
     array__each (entry, &leaks->sites) {
         const struct leak_site *site = *entry;
@@ -110,7 +123,7 @@ void page__put_survivors(struct page *page, const struct series *series, const s
     struct timed_table table = { 0 };
     struct numbering sites = { 0 }, heaps = { 0 };
     struct map described = { 0 };
-    add_survivors(page->report, leaks, &table);
+    add_survivors(page, leaks, &table);
 
     page__open(page, "sites", '[');
     array__each (entry, &leaks->sites) {

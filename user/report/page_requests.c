@@ -65,6 +65,7 @@ void page__put_request_columns(struct page *page, const struct timed_table *tabl
     // A request may have been given its name after the event.
     const struct logged_request *logged = page->report->log->requests.items;
     page__open(page, "endpoint", '[');
+    page__integer(page, NULL, 1);
     array__each (row, &table->rows) {
         const struct symbol *name =
             row->request ? logged[row->request - 1].endpoint : table->keys.items[row->key].endpoint;
@@ -72,6 +73,7 @@ void page__put_request_columns(struct page *page, const struct timed_table *tabl
     }
     page__close(page, ']');
     page__open(page, "request", '[');
+    page__integer(page, NULL, 1);
     array__each (row, &table->rows) {
         int64_t listed = row->request ? (int64_t)map__number(&page->traces, logged[row->request - 1].trace) : 0;
         page__integer(page, NULL, listed ?: -(int64_t)row->request);

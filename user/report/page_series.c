@@ -40,10 +40,11 @@ static void put_samples(struct page *page, const struct series *series, struct t
     array__each (key, &table->keys)
         page__put_sample_key(page, series, &series->buckets.items[key->tag], key->process,
                              numbering__of(&page->groups, key->subject));
-    bool counts = series->unit == VALUE_SAMPLES;
-    page__close_table(page, table,
-                      (counts ? COLUMN_COUNT : COLUMN_WEIGHT) | (page->report->options->compare ? COLUMN_COUNT : 0) |
-                          (event_kind_has(series->kind, KIND_SCHEDULER) ? COLUMN_PART : 0));
+    unsigned columns = series->unit == VALUE_SAMPLES       ? COLUMN_COUNT
+                       : series->unit == VALUE_NANOSECONDS ? COLUMN_TIME
+                                                           : COLUMN_WEIGHT;
+    columns |= page->report->options->compare ? COLUMN_COUNT : 0;
+    page__close_table(page, table, columns | (event_kind_has(series->kind, KIND_SCHEDULER) ? COLUMN_PART : 0));
 }
 
 // A comparison has no log, since its stacks are aligned only after they were read. Each bucket is a row, whose time is
@@ -74,7 +75,7 @@ static void put_waits(struct page *page, struct timed_table *table)
         page__integer(page, NULL, (int64_t)key->tag);
         page__integer(page, NULL, numbering__of(&page->names, ((const struct frame *)key->object)->method->name));
     }
-    page__close_table(page, table, COLUMN_COUNT | COLUMN_WEIGHT | COLUMN_PART);
+    page__close_table(page, table, COLUMN_COUNT | COLUMN_TIME | COLUMN_PART);
 }
 
 // For each side: the time that one sample stands for, and whether the number of samples is known.
@@ -142,7 +143,7 @@ static void put_shares(struct page *page, struct timed_table *table)
                       numbering__of(&page->names, dictionary__text(page->report->dict, buffer__text(&page->scratch))));
         page->scratch.size = 0;
     }
-    page__close_table(page, table, COLUMN_WEIGHT);
+    page__close_table(page, table, COLUMN_TIME);
     page__flag(page, "seesRunning", holders__sees_running(&page->report->holders));
     page__flag(page, "seesBlocked", holders__sees_blocked(&page->report->holders));
 }

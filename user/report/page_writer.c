@@ -122,33 +122,60 @@ long page__owner(struct page *page, const struct thread *thread, const struct pr
                             (struct timed_key){ .thread = thread, .process = thread ? thread->info.process : process });
 }
 
-static double cell_of(const struct timed_row *row, enum page_column column)
+// The columns of a table whose rows have merged are written in coarser units, which nearly halves a large page.
+struct column {
+    const char *name;
+    enum page_column holds; // 0 for the duration
+    double unit;
+};
+
+static double cell_of(const struct timed_row *row, const struct column *column)
 {
-    // Estimated counts have fractions, but need few of them.
-    return column == COLUMN_COUNT    ? round(row->count * FRACTION_SCALE) / FRACTION_SCALE
-           : column == COLUMN_WEIGHT ? row->weight
-                                     : round(row->part);
+    double value = column->holds == COLUMN_COUNT    ? row->count
+                   : column->holds == COLUMN_WEIGHT ? row->weight
+                   : column->holds == COLUMN_PART   ? round(row->part)
+                                                    : (double)(row->end_ns - row->start_ns);
+    // Estimated counts and collapsed text have fractions, but need few of them.
+    return column->unit == 1 ? round(value * FRACTION_SCALE) / FRACTION_SCALE : round(value / column->unit);
 }
 
-static void put_column(struct page *page, const char *key, const struct timed_table *table, enum page_column column)
+static void put_column(struct page *page, const struct timed_table *table, struct column column)
 {
     const struct timed_row *rows = table->rows.items;
-    size_t equal = 1, as_duration = 0;
-    while (equal < table->rows.count && cell_of(&rows[equal], column) == cell_of(rows, column))
+    size_t equal = 0, as_duration = 0;
+    while (equal < table->rows.count && cell_of(&rows[equal], &column) == cell_of(rows, &column))
         equal++;
-    while (as_duration < table->rows.count &&
-           cell_of(&rows[as_duration], column) == (double)(rows[as_duration].end_ns - rows[as_duration].start_ns))
+    while (column.holds && !table->slot_ns && as_duration < table->rows.count &&
+           cell_of(&rows[as_duration], &column) == (double)(rows[as_duration].end_ns - rows[as_duration].start_ns))
         as_duration++;
-    if (as_duration == table->rows.count) {
-        page__string(page, key, "duration");
-    } else if (equal == table->rows.count) {
-        page__real(page, key, cell_of(rows, column));
+    if (equal == table->rows.count) {
+        page__real(page, column.name, equal ? cell_of(rows, &column) * column.unit : 0);
+    } else if (as_duration == table->rows.count) {
+        page__string(page, column.name, "duration");
     } else {
-        page__open(page, key, '[');
+        page__open(page, column.name, '[');
+        page__real(page, NULL, column.unit);
         array__each (row, &table->rows)
-            page__real(page, NULL, cell_of(row, column));
+            page__real(page, NULL, cell_of(row, &column));
         page__close(page, ']');
     }
+}
+
+// Each as its distance from the one before.
+static void put_starts(struct page *page, const struct timed_table *table, int64_t unit_ns)
+{
+    if (!table->rows.count || !table->rows.items[table->rows.count - 1].start_ns)
+        return;
+    page__open(page, "start", '[');
+    page__integer(page, NULL, unit_ns);
+    uint64_t before = 0;
+    array__each (row, &table->rows) {
+        // Collapsed text has no times.
+        uint64_t start = row->start_ns ? (int64_t)(row->start_ns - page->report->origin_ns) / unit_ns : 0;
+        page__integer(page, NULL, (int64_t)(start - before));
+        before = start;
+    }
+    page__close(page, ']');
 }
 
 void page__open_table(struct page *page, const char *key, const char *fields)
@@ -163,34 +190,22 @@ void page__close_table(struct page *page, struct timed_table *table, unsigned co
     page__close(page, ']');
     timed_table__sort(table);
     page__integer(page, "slot", (int64_t)table->slot_ns);
-    bool has_times = false, has_durations = false;
     page__open(page, "key", '[');
-    array__each (row, &table->rows) {
+    array__each (row, &table->rows)
         page__integer(page, NULL, row->key);
-        has_times |= row->start_ns;
-        has_durations |= row->end_ns > row->start_ns;
-    }
     page__close(page, ']');
 
-    page__open(page, "start", '[');
-    uint64_t before_ns = page->report->origin_ns;
-    for (size_t i = 0; has_times && i < table->rows.count; i++) {
-        uint64_t start_ns = table->rows.items[i].start_ns ?: page->report->origin_ns; // collapsed text has no times
-        page__integer(page, NULL, (int64_t)(start_ns - before_ns));
-        before_ns = start_ns;
-    }
-    page__close(page, ']');
-    page__open(page, "duration", '[');
-    for (size_t i = 0; has_durations && i < table->rows.count; i++)
-        page__real(page, NULL, (double)(table->rows.items[i].end_ns - table->rows.items[i].start_ns));
-    page__close(page, ']');
-
+    double ns_unit = table->slot_ns ? MICROSECOND : 1,
+           time_unit = table->slot_ns >= SECOND / 10 ? 100 * ns_unit : ns_unit;
+    bool are_waits = table->merging == MERGE_LONGEST;
+    put_starts(page, table, (int64_t)time_unit);
+    put_column(page, table, (struct column){ "duration", .unit = are_waits ? ns_unit : time_unit });
     if (columns & COLUMN_COUNT)
-        put_column(page, "count", table, COLUMN_COUNT);
-    if (columns & COLUMN_WEIGHT)
-        put_column(page, "weight", table, COLUMN_WEIGHT);
+        put_column(page, table, (struct column){ "count", COLUMN_COUNT, are_waits && table->slot_ns ? 0.1 : 1 });
+    if (columns & (COLUMN_WEIGHT | COLUMN_TIME))
+        put_column(page, table, (struct column){ "weight", COLUMN_WEIGHT, columns & COLUMN_TIME ? ns_unit : 1 });
     if (columns & COLUMN_PART)
-        put_column(page, "part", table, COLUMN_PART);
+        put_column(page, table, (struct column){ "part", COLUMN_PART, ns_unit });
     page__put_request_columns(page, table);
     page__close(page, '}');
 }

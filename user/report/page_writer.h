@@ -46,7 +46,8 @@ void page__time(struct page *page, const char *key, uint64_t time_ns);
 long page__process(struct page *page, const struct process *process);
 long page__owner(struct page *page, const struct thread *thread, const struct process *process);
 
-enum page_column { COLUMN_COUNT = 1 << 0, COLUMN_WEIGHT = 1 << 1, COLUMN_PART = 1 << 2 };
+// COLUMN_TIME is for a weight in nanoseconds.
+enum page_column { COLUMN_COUNT = 1 << 0, COLUMN_WEIGHT = 1 << 1, COLUMN_TIME = 1 << 2, COLUMN_PART = 1 << 3 };
 
 // Between these two, the caller writes the `fields` of each of the table's keys, as integers. The second sorts the
 // rows.

@@ -7,10 +7,11 @@
 #include "base/clock.h"
 #include "report/waits.h"
 
-// A row takes about 25 bytes of a page. The limit doubles, at most MAX_DOUBLINGS times, to keep MIN_SLOTS.
+// A row takes about 20 bytes of a page. The limit doubles, at most MAX_DOUBLINGS times, to keep MIN_SLOTS.
 #define FIRST_LIMIT (1 << 17)
 #define MAX_DOUBLINGS 3
-#define MIN_SLOTS 256
+#define MIN_SLOTS 128
+#define MIN_ROUGH_SLOTS 8
 #define FIRST_SLOTS 32768
 
 static uint64_t mix(uint64_t hash, uint64_t value)
@@ -81,7 +82,8 @@ static void make_room(struct timed_table *table)
     uint64_t span_ns = table->last_ns - table->first_ns;
     while (table->rows.count > limit_of(table) / 4 * 3) {
         uint64_t slots = table->slot_ns ? span_ns / table->slot_ns : UINT64_MAX;
-        if (slots < 2 || (slots / 2 < MIN_SLOTS && table->doublings < MAX_DOUBLINGS)) {
+        if (slots < 2 ||
+            (slots / 2 < (table->is_rough ? MIN_ROUGH_SLOTS : MIN_SLOTS) && table->doublings < MAX_DOUBLINGS)) {
             table->doublings++;
             continue;
         }

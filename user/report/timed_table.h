@@ -31,6 +31,7 @@ enum merging {
 // A zeroed one is empty.
 struct timed_table {
     enum merging merging;
+    bool is_rough; // its size matters more than its times
     ARRAY(struct timed_key) keys;
     ARRAY(struct timed_row) rows;
     uint64_t slot_ns; // 0 while no rows have merged

@@ -15,11 +15,19 @@ function svgShape(tag, attributes) {
 }
 
 const paragraph = (text, className = "") => element("p", { className }, text);
+const remarks = (lines) => lines.filter(Boolean).map((line) => paragraph(line, "faint"));
+// What ends a list that was cut.
+const moreLine = (count, rest) => count > 0 && paragraph(`${formatCount(count)} more${rest}.`, "faint");
 
 const faint = (text) => element("span", { className: "faint" }, text);
 const fact = (name, text) => element("p", {}, faint(`${name} `), text);
 // A long name wraps after its slashes, and not in the middle of a word.
-const wrapping = (name) => element("span", {}, name.split(/(?<=\/)/).flatMap((part) => [part, element("wbr", {})]));
+const wrapping = (name) =>
+  element(
+    "span",
+    {},
+    name.split(/(?<=\/)/).flatMap((part) => [part, element("wbr", {})]),
+  );
 const badge = (text) => element("span", { className: "badge" }, text);
 
 // `key` names the control, so that it keeps the focus when its part of the page is made anew.
@@ -61,6 +69,7 @@ function swatch(color) {
   return made;
 }
 
+const legendEntry = (color, name) => element("span", {}, swatch(`var(${color})`), name);
 const cssValue = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 // Sizes a canvas for the screen's pixels, and returns its context in the page's.
@@ -82,17 +91,27 @@ function scaled(value, scale, unit) {
 }
 
 function formatSize(bytes) {
-  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"], step = Math.max(0, units.findLastIndex((_, i) => bytes >= 1024 ** i));
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  const step = Math.max(
+    0,
+    units.findLastIndex((_, i) => bytes >= 1024 ** i),
+  );
   return scaled(bytes, 1024 ** step, units[step]);
 }
 
 const twoDigits = (number) => String(number).padStart(2, "0");
 
 function formatTime(ns) {
-  const units = ["ns", "µs", "ms", "s"], step = Math.max(0, units.findLastIndex((_, i) => ns >= 1000 ** i));
+  const units = ["ns", "µs", "ms", "s"];
+  const step = Math.max(
+    0,
+    units.findLastIndex((_, i) => ns >= 1000 ** i),
+  );
   if (ns < 60e9) return scaled(ns, 1000 ** step, units[step]);
   const minutes = Math.floor(ns / 60e9);
-  return minutes < 60 ? `${minutes}m${twoDigits(Math.floor(ns / 1e9) % 60)}s` : `${Math.floor(minutes / 60)}h${twoDigits(minutes % 60)}m`;
+  return minutes < 60
+    ? `${minutes}m${twoDigits(Math.floor(ns / 1e9) % 60)}s`
+    : `${Math.floor(minutes / 60)}h${twoDigits(minutes % 60)}m`;
 }
 
 const formatCount = (count) => Math.round(count).toLocaleString("en-US");
@@ -105,10 +124,12 @@ const formatChange = (share) => `${share <= -0.0005 ? "−" : "+"}${Math.abs(100
 function formatOffset(ns, step = 1e7) {
   if (ns < 0) return `−${formatOffset(-ns, step)}`;
   const decimals = Math.max(0, Math.min(6, 9 - Math.floor(Math.log10(step))));
-  const seconds = Number((ns / 1e9).toFixed(decimals)), minutes = Math.floor(seconds / 60);
+  const seconds = Number((ns / 1e9).toFixed(decimals));
+  const minutes = Math.floor(seconds / 60);
   if (!minutes) return `${seconds} s`;
   const rest = Number((seconds % 60).toFixed(decimals));
-  return `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${twoDigits(minutes % 60)}`}:${rest < 10 ? "0" : ""}${rest}`;
+  const lead = minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${twoDigits(minutes % 60)}`;
+  return `${lead}:${rest < 10 ? "0" : ""}${rest}`;
 }
 
 const formatRange = (from, to) => `${formatOffset(from, (to - from) / 100)} to ${formatOffset(to, (to - from) / 100)}`;
@@ -116,7 +137,8 @@ const formatRange = (from, to) => `${formatOffset(from, (to - from) / 100)} to $
 function formatValue(value, { unit, decimals }) {
   if (unit === "bytes") return formatSize(value);
   if (unit === "ns") return formatTime(value);
-  return `${value.toLocaleString("en-US", { maximumFractionDigits: decimals })} ${value === 1 ? unit.slice(0, -1) : unit}`;
+  const noun = value === 1 ? unit.slice(0, -1) : unit;
+  return `${value.toLocaleString("en-US", { maximumFractionDigits: decimals })} ${noun}`;
 }
 
 // A value that accrued in `ns`, per second; nothing if that means nothing. Samples count as the time they stand for.
@@ -127,7 +149,9 @@ function formatRate(value, ns, series, side = 0) {
   if (series.unit === "ns" && (rate < 1e9 || !series.showsThreads)) return `${formatTime(rate)}/s`;
   if (series.unit !== "ns" && !series.sampleNs[side]) return `${Number(rate.toPrecision(3)).toLocaleString("en-US")}/s`;
   const threads = (rate * (series.sampleNs[side] || 1)) / 1e9;
-  return `${threads.toFixed(threads >= 10 ? 1 : threads && threads < 0.1 ? 3 : 2)} ${series.isOnCpu ? "cores" : "threads"}`;
+  const noun = series.isOnCpu ? "cores" : "threads";
+  if (threads >= 10) return `${threads.toFixed(1)} ${noun}`;
+  return `${threads.toFixed(threads && threads < 0.1 ? 3 : 2)} ${noun}`;
 }
 
 // A short name for a text, which stays the same when the page is made again.
@@ -149,8 +173,18 @@ function entryOf(map, key, make) {
 }
 
 // In the order of enum frame_category in report/frame_names.h.
-const SHADES = ["Java", "Java, C1", "inlined", "interpreted", "native", "JVM", "kernel", "class or reason",
-  "process or thread", "marker"];
+const SHADES = [
+  "Java",
+  "Java, C1",
+  "inlined",
+  "interpreted",
+  "native",
+  "JVM",
+  "kernel",
+  "class or reason",
+  "process or thread",
+  "marker",
+];
 const LAST_JAVA_SHADE = 3;
 const KERNEL_SHADE = 6;
 const DETAIL_SHADE = 7;

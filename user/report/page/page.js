@@ -1,5 +1,20 @@
-
 // Shows the view that the address names. Every control only asks for another view, through `go`.
+
+const CONTROLS_BY_KEY = {
+  r: "reversed",
+  l: "lines",
+  t: "threads",
+  i: "idle",
+  a: "lanes",
+  d: "theme",
+  "?": "help-button",
+};
+
+const CHANGE_LEGEND = [
+  ["--grew", "grew"],
+  ["--dimmed", "unchanged, or may be chance"],
+  ["--shrank", "shrank"],
+];
 
 class Page {
   constructor(data) {
@@ -7,7 +22,10 @@ class Page {
     this.go = this.go.bind(this);
     this.href = (changes) => this.address.format({ ...this.view, ...changes });
     this.controls = new Controls(this);
-    this.flame = new Flame((node, event) => this.point(node, event), (zoom) => this.go({ zoom }));
+    this.flame = new Flame(
+      (node, event) => this.point(node, event),
+      (zoom) => this.go({ zoom }),
+    );
     this.timeline = new Timeline(data, this.go);
     this.lanes = new Lanes(this.profile, this.go);
 
@@ -57,38 +75,57 @@ class Page {
     this.show(this.address.parse(hash));
   }
 
-  choose(kind) { this.go({ kind, zoom: [], card: "", panel: "" }); }
+  choose(kind) {
+    this.go({ kind, zoom: [], card: "", panel: "" });
+  }
 
   // Returns whether the key was the page's.
   press({ key, target }) {
-    const { view, flame } = this, hasTree = view.kind !== FINDINGS;
-    if (target === $("search")) {
-      if (key !== "Enter" && key !== "Escape") return false;
-      const isFinding = key === "Enter" && this.matches;
-      if (isFinding && !this.tree.matched(this.tree.top, this.matches).value) this.go({ zoom: [] }); // it may be elsewhere
-      const widest = isFinding && this.tree.widestMatch(this.matches);
-      $("flame").focus();
-      if (key === "Escape") this.go({ search: "" });
-      else if (widest) flame.enter(widest);
-      return true;
-    }
+    if (target === $("search")) return this.pressInSearch(key);
     if (target.tagName === "SELECT") return false;
-    const isGraphs = target === document.body || target === $("flame") || (key !== "Enter" && !target.closest("#panel, #threads-over-time"));
-    if (hasTree && isGraphs && flame.press(key)) {
+    const isForGraph =
+      target === document.body ||
+      target === $("flame") ||
+      (key !== "Enter" && !target.closest("#panel, #threads-over-time"));
+    if (this.tree && isForGraph && this.flame.press(key)) {
       $("flame").focus();
       return true;
     }
-    const step = { ArrowUp: "previousElementSibling", ArrowDown: "nextElementSibling" }[key];
-    const clicks = { r: "reversed", l: "lines", t: "threads", i: "idle", a: "lanes", d: "theme", "?": "help-button" };
-    if (step && target.dataset.key && target[step]?.dataset.key) target[step].focus();
-    else if (Object.hasOwn(clicks, key)) $(clicks[key]).checkVisibility() && $(clicks[key]).click();
+    const neighbour = { ArrowUp: target.previousElementSibling, ArrowDown: target.nextElementSibling }[key];
+    const control = Object.hasOwn(CONTROLS_BY_KEY, key) && $(CONTROLS_BY_KEY[key]);
+    if (target.dataset.key && neighbour?.dataset?.key) neighbour.focus();
+    else if (control && control.offsetParent) control.click();
     else if (key === "/") this.startSearch();
     else if (key === "p") $("panel").hidden = !$("panel").hidden;
-    else if (key === "Escape") this.go(view.zoom.length ? { zoom: [] } : view.search ? { search: "" } : view.card ? { card: "" } : this.filter.hasRange ? { from: null, to: null } : { trace: "" });
+    else if (key === "Escape") this.go(this.widening());
     else if (key === "0" && this.data.findings) this.choose(FINDINGS);
     else if (this.data.series[key - 1]) this.choose(this.data.series[key - 1].name);
     else return false;
     return true;
+  }
+
+  pressInSearch(key) {
+    if (key !== "Enter" && key !== "Escape") return false;
+    $("flame").focus();
+    if (key === "Escape") this.go({ search: "" });
+    else if (this.matches) this.zoomIntoMatch();
+    return true;
+  }
+
+  zoomIntoMatch() {
+    if (!this.tree.matched(this.tree.top, this.matches).value) this.go({ zoom: [] }); // it may be outside the zoom
+    const widest = this.tree.widestMatch(this.matches);
+    if (widest) this.flame.enter(widest);
+  }
+
+  // The changes that undo the narrowest of the user's choices.
+  widening() {
+    const { view } = this;
+    if (view.zoom.length) return { zoom: [] };
+    if (view.search) return { search: "" };
+    if (view.card) return { card: "" };
+    if (this.filter.hasRange) return { from: null, to: null };
+    return view.trace ? { trace: "" } : { endpoint: "" };
   }
 
   startSearch() {
@@ -104,11 +141,24 @@ class Page {
   }
 
   show(view) {
-    const { profile, data } = this, hasTree = view.kind !== FINDINGS, focused = document.activeElement?.dataset.key;
+    const { profile, data } = this;
+    const hasTree = view.kind !== FINDINGS;
+    const focused = document.activeElement?.dataset.key;
     const series = profile.series(hasTree ? view.kind : data.chosen);
-    const filter = this.memo("filter", [...Object.keys(NO_FILTERS), "idle", "allocated", "kind"].map((name) => view[name]), () => new Filter(profile, view));
-    const tree = hasTree && this.memo("tree", [filter, view.card, view.zoom.join(), view.reversed, view.lines, view.threads], () => new Tree(profile, series, filter.select(series), view));
-    const search = hasTree && view.search.trim() && this.memo("search", [view.search], () => searchFrames(profile, view.search));
+    const filter = this.memo(
+      "filter",
+      [...Object.keys(NO_FILTERS), "idle", "allocated", "kind"].map((name) => view[name]),
+      () => new Filter(profile, view),
+    );
+    const tree =
+      hasTree &&
+      this.memo(
+        "tree",
+        [filter, view.card, view.zoom.join(), view.reversed, view.lines, view.threads],
+        () => new Tree(profile, series, filter.select(series), view),
+      );
+    const search =
+      hasTree && view.search.trim() && this.memo("search", [view.search], () => searchFrames(profile, view.search));
     Object.assign(this, { view, series, filter, tree, matches: search ? search.matches : null });
 
     document.title = `${hasTree ? series.title : "Findings"} · ${this.heading} · weft`;
@@ -116,46 +166,44 @@ class Page {
     $("findings").hidden = hasTree;
     $("graph").hidden = !hasTree;
     $("threads-over-time").hidden = !Lanes.isPossible(data) || (hasTree && !view.lanes);
-    showTabs($("kinds"), this.address.kinds.map((kind) => [kind, profile.series(kind)?.title ?? "Findings"]), view.kind, (kind) => this.choose(kind));
+    showTabs(
+      $("kinds"),
+      this.address.kinds.map((kind) => [kind, profile.series(kind)?.title ?? "Findings"]),
+      view.kind,
+      (kind) => this.choose(kind),
+    );
     this.controls.show();
-    this.showNotices();
+    $("omissions").replaceChildren(...noticesOf(this).map((line) => paragraph(line)));
+    $("omissions").hidden = !$("omissions").firstChild;
     this.showPanel();
     $("command").textContent = $("command").title = commandOf(profile, view, filter);
     if (hasTree) this.showGraph(search);
     else $("findings").replaceChildren(...findingsView(this).filter(Boolean));
     if (this.address.hasTimes) this.timeline.show(filter, series, this.markedKeys());
     if (!$("threads-over-time").hidden) this.lanes.show(filter, this.matches);
-    this.showLegend();
+    $("legend").replaceChildren(...this.legendEntries().map(([color, name]) => legendEntry(color, name)));
     this.point(null);
-    if (focused) [...document.querySelectorAll("[data-key]")].find((control) => control.dataset.key === focused)?.focus({ preventScroll: true });
-  }
-
-  showNotices() {
-    const { profile, filter, series, view, data } = this;
-    const slot = Math.max(series.samples.slot, series.waits?.slot ?? 0);
-    const lines = [
-      data.filters.length > 0 && `This page has only what passed its filters: ${data.filters.flat().map(quoteForShell).join(" ")}`,
-      ...(view.kind === FINDINGS ? [] : omissionLines(profile, filter, series)), // the findings list them below themselves
-      slot > 0 && filter.hasRange && `This kind has too many events for the page to keep each one's time, so the range is exact only to ${formatTime(slot)}.`,
-      slot > 0 && (view.trace || (view.endpoint && !data.endpointsAreLabels)) && "This kind has too many events for the page to keep each one's request, so some may be missing here.",
-      view.trace && !filter.requests.size && "The page can select only the traces of the slowest requests, and this is not one of them. The command below can.",
-    ].filter(Boolean);
-    $("omissions").hidden = !lines.length;
-    $("omissions").replaceChildren(...lines.map((line) => paragraph(line)));
+    if (focused)
+      [...document.querySelectorAll("[data-key]")]
+        .find((control) => control.dataset.key === focused)
+        ?.focus({ preventScroll: true });
   }
 
   showGraph(search) {
-    const { tree, view, series } = this, { totals, idle } = tree.selection, sums = search && tree.matched(tree.top, search.matches);
+    const { tree, view } = this;
+    const sums = search && tree.matched(tree.top, search.matches);
     const isInvalid = Boolean(search) && !search.isValid && !sums.value;
+    const matched = search
+      ? `Matched${view.zoom.length ? " in the zoom" : ""}: ${amountOf(tree, sums, tree.zoomed)}`
+      : "";
     $("search").ariaInvalid = String(isInvalid);
-    $("matched").textContent = !search ? "" : isInvalid ? "Not a regular expression" : `Matched${view.zoom.length ? " in the zoom" : ""}: ${this.amount(sums, tree.zoomed)}`;
+    $("matched").textContent = isInvalid ? "Not a regular expression" : matched;
     $("nothing").hidden = tree.top.value > 0;
-    $("nothing").textContent = tree.root.value ? "The zoomed frame has no events in this selection."
-      : idle && !sumOf(totals) ? "The threads of this selection were idle. Tick Idle to see where they waited."
-        : `${series.title}: nothing passes the filters${view.card ? " and belongs to the chosen card" : ""}.`;
+    $("nothing").textContent = whyEmpty(this);
     this.flame.show(tree, this.matches, Boolean(view.card || view.trace || (view.thread && this.filter.hasRange)));
   }
 
+  // For the timeline: a flag for each key of the series that the zoom, the card and the search leave.
   markedKeys() {
     const { tree, view, matches } = this;
     if (!tree || !(matches || view.card || view.zoom.length)) return null;
@@ -167,65 +215,45 @@ class Page {
   // Whether the search leaves a wait group or a site in the list of cards.
   isFound(group) {
     const { tree, matches } = this;
-    return !matches || this.memo("found", [tree, matches], () =>
-      new Set(tree.everyItem.filter((item) => tree.hasMatch(item, matches)).map((item) => this.series.samples.keys.group[item.key]))).has(group);
+    return (
+      !matches ||
+      this.memo(
+        "found",
+        [tree, matches],
+        () =>
+          new Set(
+            tree.everyItem
+              .filter((item) => tree.hasMatch(item, matches))
+              .map((item) => this.series.samples.keys.group[item.key]),
+          ),
+      ).has(group)
+    );
   }
 
-  amount(node, whole = this.tree.root) {
-    if (!this.profile.isDiff) return `${formatShare(node.value / (whole.value || 1))}, ${formatValue(node.value, this.series)}`;
-    const change = node.after - node.before, isChance = Math.abs(change) >= 0.0005 && this.tree.mayBeChance(node.before, node.after);
-    return `${formatShare(node.before)} → ${formatShare(node.after)} (${formatChange(change)}${isChance ? ", may be chance" : ""})`;
-  }
-
-  // In a comparison, the value behind a share of one side, and its rate.
-  sideAmount(share, side) {
-    const { series } = this, value = share * this.tree.selection.totals[side], rate = formatRate(value, this.filter.recordedNs(side), series, side);
-    return `${formatValue(series.decimals ? value : Math.round(value), series)}${rate && ` (${rate})`}`;
-  }
-
-  summary() {
-    const { tree, series, view, filter, data } = this;
-    if (!tree) return "";
-    if (view.zoom.length && tree.zoomed.value) return `Zoomed into ${tree.text(tree.zoomed)}: ${this.amount(tree.zoomed)}`;
-    if (this.profile.isDiff) {
-      const [before, after] = tree.selection.totals;
-      return `${this.sideAmount(1, 0)} before, ${this.sideAmount(1, 1)} after; ${before && after ? "widths are the mean of both shares" : "there is nothing to compare"}`;
-    }
-    const range = filter.hasRange && formatRange(view.from ?? data.start, view.to ?? data.end);
-    const when = !range ? "" : !series.sites ? ` from ${range}` : view.allocated ? ` allocated from ${range}` : ` alive at ${range.split(" to ")[1]}`;
-    return `${formatValue(tree.root.value, series)}${when}${tree.selection.idle ? ", without idle threads" : ""}`;
-  }
-
-  describe(node) {
-    const { tree, profile } = this;
-    const mix = (property, word) => {
-      const parts = tree.split(node, property).filter(([key]) => key !== 0 || word === SHADES).slice(0, 4);
-      return parts.map(([key, value]) => `${word?.[key] ?? key}${value < node.value * 0.995 ? ` ${formatPercent(value / node.value)}` : ""}`).join(" · ");
-    };
-    const lines = mix((frame) => profile.line(frame)), library = mix((frame) => profile.library(frame) || 0);
-    const sides = profile.isDiff && `${this.sideAmount(node.before, 0)} → ${this.sideAmount(node.after, 1)}`;
-    return [sides, mix((frame) => profile.shade(frame), SHADES) + (library && ` in ${library}`), lines && `line ${lines}`].filter(Boolean);
-  }
-
+  // Names the node under the pointer or the keyboard, or with null the whole selection.
   point(node, event) {
-    $("status").textContent = node ? `${this.tree.text(node)}: ${this.amount(node)}` : this.summary();
-    if (!node?.parent || !event) return showTip();
-    showTip(event, ...this.memo("tip", [node], () =>
-      [element("b", {}, this.tree.text(node)), paragraph(this.amount(node)), ...this.describe(node).map((text) => paragraph(text, "faint"))]));
+    const { tree } = this;
+    $("status").textContent = node ? `${tree.text(node)}: ${amountOf(tree, node)}` : summaryOf(this);
+    if (node?.parent && event) showTip(event, ...this.memo("tip", [node], () => tipOf(this, node)));
+    else showTip();
   }
 
-  showLegend() {
+  legendEntries() {
+    if (!this.tree) return [];
+    if (this.profile.isDiff) return CHANGE_LEGEND;
     const used = this.memo("shades", [], () => new Set(this.data.frames.filter((_, at) => at % 4 === 1)));
-    const entries = !this.tree ? [] : this.profile.isDiff ? [["--grew", "grew"], ["--dimmed", "unchanged, or may be chance"], ["--shrank", "shrank"]]
-      : SHADES.map((name, shade) => [`--shade${shade}`, name]).filter((_, shade) => used.has(shade));
-    $("legend").replaceChildren(...entries.map(([color, name]) => element("span", {}, swatch(`var(${color})`), name)));
+    return SHADES.map((name, shade) => [`--shade${shade}`, name]).filter((_, shade) => used.has(shade));
   }
 
   // Which panels there are does not depend on the filters, so that none vanishes under the user's hands.
   showPanel() {
     const { data, series, view, tree, profile } = this;
-    const hasNotes = data.unread || data.sides.some(({ gaps, lost }) => gaps.length + lost.length) || [profile.stops, profile.peaks, profile.losses].some((table) => table?.size);
-    const deadlocks = data.deadlocks.length > 0 && ["deadlocks", "Deadlocks", deadlocksPanel], leads = !tree || series.name === "lock";
+    const hasNotes =
+      data.unread ||
+      data.sides.some(({ gaps, lost }) => gaps.length + lost.length) ||
+      [profile.stops, profile.peaks, profile.losses].some((table) => table?.size);
+    const deadlocks = data.deadlocks.length > 0 && ["deadlocks", "Deadlocks", deadlocksPanel];
+    const leads = !tree || series.name === "lock";
     const panels = [
       leads && deadlocks,
       tree && series.sites && ["suspects", "Leak suspects", suspectsPanel],
@@ -237,7 +265,8 @@ class Page {
       data.memory.length > 0 && ["memory", "Memory", memoryPanel],
       hasNotes && ["notes", "Notes", notesPanel],
     ].filter(Boolean);
-    const [id, , make] = panels.find(([each]) => each === view.panel) ?? panels[0] ?? [], details = $("details");
+    const [id, , make] = panels.find(([each]) => each === view.panel) ?? panels[0] ?? [];
+    const details = $("details");
     const top = details.shows === `${view.kind} ${id}` ? details.scrollTop : 0;
     $("panel").classList.toggle("empty", !id);
     showTabs($("panels"), panels, id, (panel) => this.go({ panel }));

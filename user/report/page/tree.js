@@ -1,4 +1,3 @@
-
 // The tree of a selection. An item is a stack with its value. A node is a range of items that have their first `depth`
 // labels in common. Its children are found when it is first wide enough to be drawn, so the work follows what is on the
 // screen and not the size of the profile.
@@ -8,13 +7,22 @@
 
 class Tree {
   constructor(profile, series, selection, view) {
-    Object.assign(this, { profile, series, selection, frames: profile.frames, reversed: view.reversed, lines: view.lines, zoom: view.zoom });
+    Object.assign(this, {
+      profile,
+      series,
+      selection,
+      frames: profile.frames,
+      reversed: view.reversed,
+      lines: view.lines,
+      zoom: view.zoom,
+    });
     this.labels = profile.labels(view.lines);
     this.byLabel = new Array(this.labels.texts.length).fill(null);
     this.everyItem = this.makeItems();
 
     // The path is drawn as it is, but for its last step, which is divided by line like any node below it.
-    const path = [this.makeNode(null, -1)], isOnCard = cardTest(profile, series, view.card);
+    const path = [this.makeNode(null, -1)];
+    const isOnCard = cardTest(profile, series, view.card);
     for (const _ of view.zoom) path.push(this.makeNode(path.at(-1), -1));
     this.items = this.everyItem.filter((item) => {
       const steps = isOnCard(item.key) ? this.follow(item, path) : -1;
@@ -33,13 +41,26 @@ class Tree {
 
   // In a comparison a box is as wide as the mean of its two shares, so that what has gone stays in sight.
   makeItems() {
-    const { profile } = this, { sums, totals } = this.selection, { stack, owner } = this.series.samples.keys, items = [];
+    const { profile } = this;
+    const { sums, totals } = this.selection;
+    const { stack, owner } = this.series.samples.keys;
+    const items = [];
     for (let key = 0; key < stack.length; key++) {
-      const before = profile.isDiff ? sums[0][key] / (totals[0] || 1) : 0, after = profile.isDiff ? sums[1][key] / (totals[1] || 1) : 0;
+      const before = profile.isDiff ? sums[0][key] / (totals[0] || 1) : 0;
+      const after = profile.isDiff ? sums[1][key] / (totals[1] || 1) : 0;
       const value = profile.isDiff ? (before + after) / 2 : sums[0][key];
       if (!value) continue;
       const thread = profile.data.owners[owner[key]].frame;
-      items.push({ key, start: profile.starts[stack[key]], depth: profile.depths[stack[key]], thread, threadAt: -1, value, before, after });
+      items.push({
+        key,
+        start: profile.starts[stack[key]],
+        depth: profile.depths[stack[key]],
+        thread,
+        threadAt: -1,
+        value,
+        before,
+        after,
+      });
     }
     return items;
   }
@@ -51,10 +72,16 @@ class Tree {
     for (; level < zoom.length; level++) {
       if (item.threadAt < 0 && item.thread >= 0 && profile.step(item.thread, 0) === zoom[level]) item.threadAt = level;
       if (level >= Tree.depthOf(item)) break;
-      const frame = this.frameAt(item, level), isMethod = profile.step(frame, 0) === zoom[level];
+      const frame = this.frameAt(item, level);
+      const isMethod = profile.step(frame, 0) === zoom[level];
       if (!isMethod && profile.step(frame, 1) !== zoom[level]) break;
       const node = path[level + 1];
-      if (node.shade < 0) Object.assign(node, { name: isMethod ? profile.name(frame) : profile.nameAndLine(frame), frame, shade: profile.shade(frame) });
+      if (node.shade < 0)
+        Object.assign(node, {
+          name: isMethod ? profile.name(frame) : profile.nameAndLine(frame),
+          frame,
+          shade: profile.shade(frame),
+        });
     }
     return level;
   }
@@ -68,7 +95,21 @@ class Tree {
 
   makeNode(parent, label) {
     const depth = parent ? parent.depth + 1 : 0;
-    return { parent, label, depth, from: 0, to: 0, offset: 0, value: 0, before: 0, after: 0, children: null, shade: -1, frame: -1, name: "" };
+    return {
+      parent,
+      label,
+      depth,
+      from: 0,
+      to: 0,
+      offset: 0,
+      value: 0,
+      before: 0,
+      after: 0,
+      children: null,
+      shade: -1,
+      frame: -1,
+      name: "",
+    };
   }
 
   static count(node, item) {
@@ -77,7 +118,9 @@ class Tree {
     node.after += item.after;
   }
 
-  static depthOf(item) { return item.depth + (item.threadAt >= 0); }
+  static depthOf(item) {
+    return item.depth + (item.threadAt >= 0);
+  }
 
   frameAt(item, level) {
     if (level === item.threadAt) return item.thread;
@@ -85,7 +128,9 @@ class Tree {
     return this.frames[item.start + (this.reversed ? item.depth - 1 - own : own)];
   }
 
-  text(node) { return node.label >= 0 ? this.labels.texts[node.label] : node.parent ? node.name : "all"; }
+  text(node) {
+    return node.label >= 0 ? this.labels.texts[node.label] : node.parent ? node.name : "all";
+  }
 
   // The depth of the frame that the heaviest stack is charged to.
   get siteDepth() {
@@ -102,10 +147,13 @@ class Tree {
 
   children(node) {
     if (node.children) return node.children;
-    const { ofFrame, texts } = this.labels, items = this.items.slice(node.from, node.to), children = [];
+    const { ofFrame, texts } = this.labels;
+    const items = this.items.slice(node.from, node.to);
+    const children = [];
     const owners = items.map((item) => {
       if (Tree.depthOf(item) <= node.depth) return null;
-      const frame = this.frameAt(item, node.depth), label = ofFrame[frame];
+      const frame = this.frameAt(item, node.depth);
+      const label = ofFrame[frame];
       if (!this.byLabel[label]) {
         children.push((this.byLabel[label] = this.makeNode(node.stands ?? node, label)));
         this.byLabel[label].frame = frame;
@@ -116,7 +164,8 @@ class Tree {
     });
     children.sort(this.reversed ? (a, b) => b.value - a.value : (a, b) => (texts[a.label] < texts[b.label] ? -1 : 1));
 
-    let next = node.from, offset = node.offset;
+    let next = node.from;
+    let offset = node.offset;
     for (const child of children) {
       const size = child.to;
       this.byLabel[child.label] = null;
@@ -125,19 +174,23 @@ class Tree {
       next += size;
       offset += child.value;
     }
-    items.forEach((item, i) => { this.items[owners[i] ? owners[i].to++ : next++] = item; });
+    items.forEach((item, i) => {
+      this.items[owners[i] ? owners[i].to++ : next++] = item;
+    });
     return (node.children = children);
   }
 
   // A node's value by some property of its frames, the largest first.
   split(node, property) {
     const sums = new Map();
-    for (let i = node.from; i < node.to; i++) addTo(sums, property(this.frameAt(this.items[i], node.depth - 1)), this.items[i].value);
+    for (let i = node.from; i < node.to; i++)
+      addTo(sums, property(this.frameAt(this.items[i], node.depth - 1)), this.items[i].value);
     return ranked(sums);
   }
 
   shade(node) {
-    if (node.shade < 0) node.shade = node.label >= 0 ? this.split(node, (frame) => this.profile.shade(frame))[0][0] : OWNER_SHADE;
+    if (node.shade < 0)
+      node.shade = node.label >= 0 ? this.split(node, (frame) => this.profile.shade(frame))[0][0] : OWNER_SHADE;
     return node.shade;
   }
 
@@ -156,7 +209,8 @@ class Tree {
   // The sums of a node's stacks that have a matching frame, each stack once.
   matched(node, matches) {
     const sums = this.makeNode(null, -1);
-    for (let i = node.from; i < node.to; i++) if (this.hasMatch(this.items[i], matches)) Tree.count(sums, this.items[i]);
+    for (let i = node.from; i < node.to; i++)
+      if (this.hasMatch(this.items[i], matches)) Tree.count(sums, this.items[i]);
     return sums;
   }
 
@@ -167,7 +221,8 @@ class Tree {
       const node = open.pop();
       if (best && node.value <= best.value) continue;
       if (node.label >= 0 && this.isMatch(node, matches)) best = node;
-      else if (this.children(node).length === 1 || this.matched(node, matches).value > (best?.value ?? 0)) for (const child of this.children(node)) open.push(child);
+      else if (this.children(node).length === 1 || this.matched(node, matches).value > (best?.value ?? 0))
+        for (const child of this.children(node)) open.push(child);
     }
     return best;
   }
@@ -175,18 +230,26 @@ class Tree {
   // Whether sampling noise could explain a change of shares, by the test of baseline__is_significant. The page applies
   // it to any selection, which is why it cannot take the answers from there.
   mayBeChance(before, after) {
-    const [m, n] = this.selection.sizes, pooled = (before * m + after * n) / (m + n);
+    const [m, n] = this.selection.sizes;
+    const pooled = (before * m + after * n) / (m + n);
     if (!m || !n) return false;
-    const variance = Math.max((before * (1 - before)) / m + (after * (1 - after)) / n, pooled * (1 - pooled) * (1 / m + 1 / n), 1e-18);
+    const variance = Math.max(
+      (before * (1 - before)) / m + (after * (1 - after)) / n,
+      pooled * (1 - pooled) * (1 / m + 1 / n),
+      1e-18,
+    );
     return Math.abs(after - before) <= this.profile.data.significantErrors * Math.sqrt(variance);
   }
 
   // For each label and side, what the zoomed items spent in it, and in it or below it. Recursion counts once.
   get methods() {
     if (this.methodSums) return this.methodSums;
-    const { ofFrame, texts } = this.labels, levels = this.series.samples.keys.self;
+    const { ofFrame, texts } = this.labels;
+    const levels = this.series.samples.keys.self;
     return (this.methodSums = (this.profile.isDiff ? ["before", "after"] : ["value"]).map((side) => {
-      const self = new Float64Array(texts.length), total = new Float64Array(texts.length), seenIn = new Int32Array(texts.length);
+      const self = new Float64Array(texts.length);
+      const total = new Float64Array(texts.length);
+      const seenIn = new Int32Array(texts.length);
       this.items.forEach((item, i) => {
         const value = item[side];
         for (let at = item.start; at < item.start + item.depth && value; at++) {
