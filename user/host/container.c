@@ -65,7 +65,7 @@ static bool is_link_of(const char *name, const char *container_id)
     const char *dash = strrchr(name, '-');
     if (!dash || !text_ends_with(name, LOG_SUFFIX))
         return false;
-    size_t digits = strlen(dash + 1) - strlen(LOG_SUFFIX);
+    size_t digits = strrchr(dash, '.') - dash - 1;
     bool is_cut = strlen(name) == NAME_MAX && digits >= MIN_LINKED_DIGITS;
     return (is_cut || digits == CONTAINER_ID_DIGITS) && strncmp(dash + 1, container_id, digits) == 0;
 }

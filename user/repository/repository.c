@@ -77,8 +77,8 @@ static uint64_t oldest_unbroken_ns(const struct repository *repository)
     uint64_t oldest_ns = index < finished->count     ? finished->items[index].start_ns
                          : repository->chunk_fd >= 0 ? be64toh(repository->header.start_ns)
                                                      : 0;
-    while (index-- > 0 && finished->items[index].end_ns + MAX_SEAM_NS >= oldest_ns)
-        oldest_ns = finished->items[index].start_ns;
+    for (; index > 0 && finished->items[index - 1].end_ns + MAX_SEAM_NS >= oldest_ns; index--)
+        oldest_ns = finished->items[index - 1].start_ns;
     return oldest_ns;
 }
 
