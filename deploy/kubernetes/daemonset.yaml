@@ -62,6 +62,7 @@ spec:
               add:
                 # BPF, perf events (Debian's perf_event_paranoid=3 requires it), and /proc/PID/map_files.
                 - SYS_ADMIN
+                - PERFMON # without it, CRI-O's default seccomp profile of 2024 and 2025 refuses perf events
                 - SYS_PTRACE # reading other processes' memory, mappings and root directories
                 - SYSLOG # the addresses in /proc/kallsyms, which name kernel frames
                 - DAC_READ_SEARCH # reading the libraries and the /proc files of other users
