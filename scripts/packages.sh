@@ -15,12 +15,13 @@ test_packages=(
     libxerial-sqlite-jdbc-java libxerial-sqlite-jdbc-jni linux-perf maven musl-tools openjdk-17-jre-zero openssl
     patchelf python3-venv runc rustc shellcheck squashfs-tools tomcat10-examples tomcat10-user util-linux wrk xz-utils
 )
-conda_packages=(jdk8:openjdk=8 jdk11:openjdk=11 jdk21:openjdk=21 jdk25:openjdk=25 go:go-nocgo)
+conda_packages=(jdk8:openjdk=8 jdk11:openjdk=11 jdk21:openjdk=21 jdk25:openjdk=25 go:go-nocgo helm:kubernetes-helm)
 new_jdks=(26 27)
 jars=(
     org.openjdk.jmc:common:9.1.2 org.openjdk.jmc:flightrecorder:9.1.2 org.lz4:lz4-java:1.8.0
     tools.profiler:async-profiler:4.5 tools.profiler:jfr-converter:4.5
 )
+kubernetes_packages=(kubernetes-{server,node,client}"=1.34" etcd)
 early_jdk=28
 kafka_jar=org.apache.kafka:kafka_2.13:4.4.0
 lucene_jar=org.apache.lucene:lucene-core:9.12.3

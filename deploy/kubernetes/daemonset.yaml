@@ -1,19 +1,27 @@
+# Made from deploy/helm/weft by scripts/manifests.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: weft
+  labels:
+    app.kubernetes.io/name: weft
 spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: weft
   template:
     metadata:
+      labels:
+        app.kubernetes.io/name: weft
       annotations:
-        prometheus.io/scrape: "true"
         prometheus.io/port: "7466"
+        prometheus.io/scrape: "true"
     spec:
       serviceAccountName: weft
       hostPID: true # weft records its own PID namespace and those below it
       nodeSelector:
+        kubernetes.io/arch: amd64
         kubernetes.io/os: linux
-        kubernetes.io/arch: amd64 # or arm64: the image is for the CPU that built it
       tolerations:
         - operator: Exists
       containers:
@@ -25,6 +33,7 @@ spec:
             - --node=$(NODE_NAME)
             - --listen=:7466 # the pod's own addresses, for the probes and Prometheus
             - --max-size=1GiB
+            - --frequency=19
           env:
             - name: NODE_NAME
               valueFrom:
@@ -45,9 +54,13 @@ spec:
             httpGet: { path: /healthz, port: metrics }
             periodSeconds: 30
             timeoutSeconds: 10
-          resources:
-            requests: { cpu: 50m, memory: 256Mi }
-            limits: { cpu: "1", memory: 1Gi } # `weft dump` counts against these too
+          resources: # `weft dump` counts against these too
+            limits:
+              cpu: "1"
+              memory: 1Gi
+            requests:
+              cpu: 50m
+              memory: 256Mi
           securityContext:
             runAsUser: 0 # Kubernetes gives added capabilities to no other user
             readOnlyRootFilesystem: true
@@ -78,7 +91,7 @@ spec:
       volumes:
         # On the node, so that recordings outlive this pod.
         - name: repository
-          hostPath: { path: /var/lib/weft, type: DirectoryOrCreate }
+          hostPath: { path: "/var/lib/weft", type: DirectoryOrCreate }
         # Other pods' memory use and limits.
         - name: cgroups
           hostPath: { path: /sys/fs/cgroup, type: Directory }

@@ -1,12 +1,17 @@
+# Made from deploy/helm/weft by scripts/manifests.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: weft
+  labels:
+    app.kubernetes.io/name: weft
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: weft
+  labels:
+    app.kubernetes.io/name: weft
 rules:
   # For the labels and annotations of its node's pods. RBAC cannot narrow this to one node.
   - apiGroups: [""]
@@ -17,6 +22,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: weft
+  labels:
+    app.kubernetes.io/name: weft
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
