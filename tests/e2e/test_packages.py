@@ -96,6 +96,7 @@ def assert_reports(directory, weft):
 def test_make_install(tmp_path, products, commit):
     prefix = shutil.copytree(products / "opt/weft", tmp_path / "prefix")
     assert_main_job(tmp_path, [prefix / "bin/weft"], commit)
+    assert "Usage: kubectl weft" in run(prefix / "bin/kubectl-weft", "--help")
     assert "\nExecStart=/opt/weft/bin/weft daemon" in (prefix / "lib/systemd/system/weft.service").read_text()
 
 
