@@ -111,6 +111,8 @@ def test_samples_of_different_or_unknown_worth_are_not_given_one_period(tmp_path
     first = scripted(tmp_path / "a.jfr", [line("cpu", "a/A.run", time=MS)])
     second = scripted(tmp_path / "b.jfr", [faster, line("cpu", "a/A.walk", time=MS)])
     assert totals(exported(first, second)) == {"cpu:nanoseconds:cpu:nanoseconds": 11 * MS}
+    (tmp_path / "whole.collapsed").write_text("a;b 2\n")
+    assert totals(exported(first, tmp_path / "whole.collapsed")) == {CPU: 1, "samples:count:cpu:count": 2}
     (tmp_path / "text.collapsed").write_text("a;b 2\na;c 0.5\n")
     stacks = totals(exported(tmp_path / "text.collapsed"), lambda each: (each.type, each.stack))
     assert stacks == {

@@ -94,6 +94,14 @@ static uint64_t common_period(struct range range)
     return period;
 }
 
+// As in collapsed text, which may have been added to a recording.
+static bool any_lacks_weight(struct range range)
+{
+    while (range.first < range.end && range.first->bucket.weight)
+        range.first++;
+    return range.first < range.end;
+}
+
 // A server joins the types and units with colons into one name, and Pyroscope also refuses a dash.
 static const char *type_named(struct encoder *encoder, const char *name)
 {
@@ -111,7 +119,7 @@ static struct measure measure_of(struct encoder *encoder, struct range range)
     const struct event_kind_info *kind = &event_kinds[series->kind];
     const char *name = type_named(encoder, series->name), *counted = series->scale > 1 ? "millionths" : "count";
     bool is_plain = strcmp(series->name, kind->name) == 0;
-    if (!series->weight)
+    if (!series->weight || any_lacks_weight(range))
         return (struct measure){ "samples", counted, name, "count", 1, .by_count = true };
     if (series->kind == EVENT_CPU && is_plain && series->scale == 1 && common_period(range))
         return (struct measure){ "samples", "count", "cpu", "nanoseconds", common_period(range), .by_count = true };
