@@ -169,7 +169,7 @@ def test_the_variables_alone_send_each_container_with_its_attributes(host, tmp_p
             CLIENT_CERTIFICATE=client[0],
             CLIENT_KEY=client[1],
             PROTOCOL="",
-            OTEL_RESOURCE_ATTRIBUTES="k8s.cluster.name=eu%20west,k8s.pod.name=weft-1",
+            OTEL_RESOURCE_ATTRIBUTES="k8s.cluster.name='eu%20west',k8s.pod.name=weft-1",
         )
         wait_for(lambda: len(server.requests) >= 4, "requests")
         daemon.stop()
@@ -206,11 +206,11 @@ def test_each_exporter_goes_on_from_its_own_checkpoint(host, tmp_path, server):
         both = "--otlp", server.url, "--push", pyroscope.url
         first = exporting(host, tmp_path, *both)
         wait_for(lambda: server.requests, "a request")
-        server.is_down = True
+        server.status_for = lambda body: 503
         first.wait_for_log("answers 503")
         first.wait_for_more(2, "weft_push_uploads_total", "sent")
         first.stop()
-        server.is_down = False
+        server.status_for = lambda body: 200
         second = exporting(host, tmp_path, *both)
         second.wait_for_more(1, "weft_otlp_uploads_total", "sent")
         second.stop()
@@ -234,6 +234,7 @@ def test_only_passing_faults_are_retried_and_no_header_is_logged(host, tmp_path,
         (429, {"Retry-After": 2}, b""),
         (200, {}, b""),
         (500, {}, b"failed to make a GRPC request: unavailable: no ingester"),
+        (308, {"Location": f"{server.url}/elsewhere"}, b"<html>"),
     ]
     chunks = [[line("cpu", f"a/A.m{i}", time=i * SECOND + MS)] for i in range(7)]
     daemon = exporting(
@@ -251,7 +252,7 @@ def test_only_passing_faults_are_retried_and_no_header_is_logged(host, tmp_path,
         return {each.stack for each in server.samples() if each.start < EPOCH + 100 * SECOND}
 
     wait_for(lambda: len(arrived()) == 3, "the last three chunks")
-    wait_for(lambda: daemon.metric("weft_otlp_uploads_total", "retried") == 2, "the metrics")
+    wait_for(lambda: daemon.metric("weft_otlp_uploads_total", "retried") == 3, "the metrics")
     assert daemon.metric("weft_otlp_uploads_total", "rejected") == 5
     daemon.stop()
     assert arrived() == {"a/A.m4", "a/A.m5", "a/A.m6"}
@@ -259,7 +260,24 @@ def test_only_passing_faults_are_retried_and_no_header_is_logged(host, tmp_path,
     assert all(each.path == "/as/it/is/" and "Content-Encoding" not in each.headers for each in server.requests)
     for text in (r"400: bad\x1b token ***", "profiles pipeline", "1 of its profiles rejected: too odd"):
         assert text in daemon.log
-    assert SECRET not in daemon.log
+    assert SECRET not in daemon.log and "308, a redirect" in daemon.log
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("status", [429, 504])
+def test_many_requests_that_keep_failing_hold_up_no_other_and_arrive_later(host, tmp_path, server, status):
+    server.status_for = lambda body: status if b"Stuck" in body else 200
+    names = ["Stuck" if i % 4 else "Fine" for i in range(29)]
+    chunks = [[line("cpu", f"a/{name}.m{i}", time=i * SECOND + MS)] for i, name in enumerate(names)]
+    daemon = exporting(host, tmp_path, "--otlp", server.url, *unsent_repository(tmp_path, "exported", *chunks))
+
+    def arrived():
+        return Counter(each.stack.split(".")[0] for each in server.samples() if each.start < EPOCH + 100 * SECOND)
+
+    wait_for(lambda: arrived() == {"a/Fine": 8}, "the requests that the server takes", timeout=60)
+    server.status_for = lambda body: 200
+    daemon.stop()
+    assert arrived() == {"a/Fine": 8, "a/Stuck": 21}
 
 
 @pytest.mark.parametrize(("count", "name"), [(17_000, "a/A.m"), (5_000, "a/A." + "m" * 500)], ids=["samples", "bytes"])

@@ -114,7 +114,7 @@ static bool enqueue_next_chunk(struct exporter *exporter)
 
     if (next_ns)
         enqueue_chunk(exporter, next_ns, false);
-    else if (exporter->backfill.count && !exporter->queue.count && !exporter->is_stopping)
+    else if (exporter->backfill.count && send_queue__is_idle(&exporter->queue) && !exporter->is_stopping)
         enqueue_chunk(exporter, exporter->backfill.items[--exporter->backfill.count], true);
     else
         return false;
@@ -175,7 +175,7 @@ static struct outcome post(struct exporter *exporter, const struct export_reques
     outcome.status = http_client__request(exporter->http, &request, &outcome.message);
     outcome.is_taken_whole = outcome.status / 100 == 2;
     outcome.wait_ns = MIN(response.retry_after_s, MAX_RETRY_AFTER_NS / SECOND) * SECOND;
-    if (outcome.status > 0 && exporter->ops->read_response) {
+    if ((outcome.status / 100 == 2 || outcome.status >= 400) && exporter->ops->read_response) {
         struct buffer text = { 0 };
         outcome.is_taken_whole = exporter->ops->read_response(outcome.status, &response.body, &text);
         if (text.size)
@@ -201,13 +201,14 @@ static void note_success(struct exporter *exporter, const struct queued_request 
 static bool wait_to_retry(struct exporter *exporter, const struct queued_request *queued, const struct outcome *outcome)
 {
     exporter->retried++;
-    bool is_outage = http_status_is_outage(outcome->status);
-    if (queued->is_overtaken && !is_outage) // the fault is this request's, so the others need not back off
+    if (queued->is_overtaken) { // the fault may be this request's alone, so the others need not back off
+        log_debug("an upload of %s has failed again: %s", queued->request.subject, outcome->message.text);
         return http_client__pause(exporter->http, outcome->wait_ns);
+    }
     log_line(++exporter->failures == 1 ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG,
              "cannot push: %s; trying again for as long as the repository keeps the data", outcome->message.text);
     return http_client__pause(exporter->http, outcome->wait_ns) &&
-           http_client__back_off(exporter->http, queued->failures == 1 && !is_outage ? 1 : exporter->failures);
+           http_client__back_off(exporter->http, queued->failures);
 }
 
 // Tries one request once. Returns false when it is time to stop.
@@ -219,7 +220,7 @@ static bool send_request(struct exporter *exporter, struct queued_request *queue
     if (outcome.status / 100 == 2)
         note_success(exporter, queued, &outcome);
     else if (exporter->ops->is_rejection(outcome.status, outcome.message.text) ||
-             queued_request__note_failure(queued, outcome.status, clock_now_ns()))
+             send_queue__note_failure(&exporter->queue, queued, clock_now_ns()))
         give_up(exporter, queued, &outcome.message);
     else
         return wait_to_retry(exporter, queued, &outcome);
@@ -273,6 +274,21 @@ int exporter__start(struct exporter *exporter, struct repository *repository, st
     return err;
 }
 
+// The next daemon sends only what lies after the cursor.
+static void warn_of_unsent(const struct exporter *exporter)
+{
+    const struct file_cursor *cursor = &exporter->cursor;
+    size_t passed = 0;
+    array__each (queued, &exporter->queue)
+        passed +=
+            queued->chunk_ns == cursor->position ? queued->index < cursor->step : queued->chunk_ns < cursor->position;
+    if (passed)
+        log_warning("dropping %zu uploads that the server has not taken, since later ones are done", passed);
+    if (exporter->backfill.count && exporter->backfill.items[0] <= cursor->position)
+        log_warning("not pushing %zu chunks from an earlier outage; 'weft dump' can read them",
+                    exporter->backfill.count);
+}
+
 void exporter__free(struct exporter *exporter)
 {
     if (!exporter)
@@ -285,11 +301,7 @@ void exporter__free(struct exporter *exporter)
         usleep(20 * 1000);
     http_client__free(exporter->http);
     file_close(&exporter->cursor_fd);
-    size_t passed = 0;
-    array__each (queued, &exporter->queue)
-        passed += queued->chunk_ns <= exporter->cursor.position && queued->is_overtaken;
-    if (passed)
-        log_warning("dropping %zu uploads that the server has not taken, though it took later ones", passed);
+    warn_of_unsent(exporter);
     send_queue__free(&exporter->queue);
     array__free(&exporter->backfill);
     exporter->ops->free(exporter->encoder);

@@ -96,12 +96,15 @@ bool otlp_read_response(int status, const struct buffer *body, struct buffer *me
     return false;
 }
 
-// OTLP allows a retry after these four statuses alone. But Pyroscope answers 500 also when its back ends are down, or
-// when it limits the rate.
+// Of the errors, OTLP allows a retry after these four alone. But Pyroscope answers 500 also when its back ends are
+// down, or when it limits the rate.
 static bool is_rejection(int status, const char *message)
 {
-    bool may_pass = status == 500 && (strstr(message, "unavailable") || strstr(message, "resource_exhausted"));
-    return status != 429 && !http_status_is_outage(status) && !may_pass;
+    if (status == 500)
+        return strstr(message, "invalid_argument") ||
+               !(strstr(message, "unavailable") || strstr(message, "deadline_exceeded") ||
+                 strstr(message, "resource_exhausted"));
+    return status >= 400 && status != 429 && (status < 502 || status > 504);
 }
 
 static void free_settings(void *settings)

@@ -32,15 +32,19 @@ static char *trimmed(char *text)
     return text;
 }
 
-// Docker's --env-file keeps the quotes that a shell would remove.
+// Docker's --env-file and Kubernetes keep the quotes that a shell would remove.
+static char *unquoted(char *text)
+{
+    text = trimmed(text);
+    if (!text[0] || !strchr("\"'", text[0]) || strchr(text + 1, text[0]) != text + strlen(text) - 1)
+        return text;
+    text[strlen(text) - 1] = '\0';
+    return text + 1;
+}
+
 static struct variable variable_named(struct otlp_settings *settings, const char *name)
 {
-    char *value = trimmed(own(settings, mem_string(getenv(name) ?: "")));
-    size_t length = strlen(value);
-    if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0]) {
-        value[length - 1] = '\0';
-        value++;
-    }
+    char *value = unquoted(own(settings, mem_string(getenv(name) ?: "")));
     return (struct variable){ name, value[0] ? value : NULL };
 }
 
@@ -87,7 +91,7 @@ static int parse_list(struct variable variable, otlp_attribute_array *items, str
                               "%s: item %d is not KEY=VALUE; part the items with commas, and write a comma in a value "
                               "as %%2C",
                               variable.name, number);
-        value = trimmed(value);
+        value = unquoted(value);
         if (!percent_decode(value))
             return error__set(error, EINVAL, "%s: the value of item %d has a line break or another control character",
                               variable.name, number);

@@ -269,6 +269,9 @@ int http_client__request(struct http_client *http, const struct http_request *re
     if (code != CURLE_OK)
         status = error__set(error, code == CURLE_ABORTED_BY_CALLBACK ? ECANCELED : EIO, "%s: %s", http->server.url,
                             detail[0] ? detail : libcurl.easy_strerror(code));
+    else if (status / 100 == 3) // to follow it could take the credentials or the data to another host
+        error__format(error, "%s answers %d, a redirect, which weft does not follow; give the URL that it leads to",
+                      http->server.url, status);
     else if (status / 100 != 2)
         http_client__describe(http, status, buffer__text(&exchange.response.body), error);
     libcurl.easy_reset(http->curl);

@@ -51,11 +51,6 @@ int http_client__request(struct http_client *http, const struct http_request *re
 // Sets `error` to say that the server has answered with this status and text. A server may quote a request's
 // credentials or headers, so those are blanked out.
 void http_client__describe(const struct http_client *http, int status, const char *text, struct error *error);
-// Whether a result of http_client__request says that the server is down, whatever the request was.
-static inline bool http_status_is_outage(int status)
-{
-    return status < 0 || (status >= 502 && status <= 504);
-}
 // Appends `text`, percent-encoded for use in a query.
 void http_put_escaped(struct buffer *url, const char *text);
 // Sleeps. This function and the next return false when the thread should stop.

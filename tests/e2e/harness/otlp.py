@@ -131,13 +131,13 @@ class Request(NamedTuple):
 
 
 class Server(http.server.ThreadingHTTPServer):
-    """Keeps each request. It answers with the first of `answers`, each (status, headers, body), and then with 200."""
+    """Keeps each request. It gives the `answers`, each (status, headers, body), and after them `status_for(body)`."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.answers = [], []
-        self.is_down = False
+        self.status_for = lambda body: 200
 
     def samples(self):
         return [sample for each in list(self.requests) if each.status == 200 for sample in samples_of(each.body)]
@@ -150,7 +150,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.headers["Content-Encoding"] == "gzip":
             body = gzip.decompress(body)
-        usual = (503 if self.server.is_down else 200, {}, b"")
+        usual = (self.server.status_for(body), {}, b"")
         status, headers, answer = self.server.answers.pop(0) if self.server.answers else usual
         self.server.requests.append(Request(self.path, dict(self.headers), body, status, time.monotonic()))
         self.send_response(status)
