@@ -4,7 +4,7 @@
 # The libraries that weft links or loads, on any CPU.
 library_packages=(
     libbpf-dev libc6-dev libcurl4-openssl-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev
-    libmicrohttpd-dev libprotobuf-c-dev libxxhash-dev zlib1g-dev
+    libmicrohttpd-dev libncurses-dev libprotobuf-c-dev libxxhash-dev zlib1g-dev
 )
 build_packages=(bpftool clang-19 gcc llvm-19 make openjdk-17-jdk-headless protobuf-c-compiler "${library_packages[@]}")
 [ "$(uname -m)" != x86_64 ] || build_packages+=(libzydis-dev)
@@ -13,7 +13,7 @@ test_packages=(
     groff-base jattach libc6-dbg libclang-rt-19-dev libcmocka-dev libdevel-nytprof-perl libfuse3-dev libjemalloc2
     libtcmalloc-minimal4 libtomcat10-embed-java
     libxerial-sqlite-jdbc-java libxerial-sqlite-jdbc-jni linux-perf maven musl-tools openjdk-17-jre-zero openssl
-    patchelf python3-venv runc rustc shellcheck squashfs-tools tomcat10-examples tomcat10-user util-linux wrk xz-utils
+    patchelf python3-venv runc rustc shellcheck squashfs-tools tmux tomcat10-examples tomcat10-user util-linux wrk xz-utils
 )
 conda_packages=(jdk8:openjdk=8 jdk11:openjdk=11 jdk21:openjdk=21 jdk25:openjdk=25 go:go-nocgo helm:kubernetes-helm)
 new_jdks=(26 27)

@@ -10,7 +10,7 @@ import pytest
 from harness.running import weft
 from harness.tools import ROOT, WEFT
 
-COMMANDS = ["record", "report", "diff", "doctor", "daemon", "dump"]
+COMMANDS = ["record", "top", "report", "diff", "doctor", "daemon", "dump"]
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 

@@ -3,10 +3,17 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "report/excerpt.h"
 #include "report/render.h"
 #include "report/report.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static int discard(__attribute__((unused)) struct chunk_sink *sink,
+                   __attribute__((unused)) const struct jfr_flush *flush, __attribute__((unused)) struct error *error)
+{
+    return 0;
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -27,6 +34,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         options.tree = !options.compare && view & 8;
         options.callers = !options.compare && view & 16 ? "run" : NULL;
         options.min_share = 2;
+    }
+    if (view & 32) {
+        struct chunk_sink nowhere = { .write = discard };
+        excerpt_write(&options.filter, (char *[]){ path }, 1, &nowhere, &(struct excerpt_summary){ 0 },
+                      &(struct error){ 0 });
     }
     report_run(&options, (char *[]){ path, path }, 1 + options.compare, "/dev/null", &(struct error){ 0 });
     filter__free(&options.filter);

@@ -14,6 +14,10 @@
 static enum log_level threshold = LOG_LEVEL_INFO;
 static bool progress_shown; // guarded by stderr's lock
 static atomic_bool has_warned;
+static struct {
+    void (*take)(void *context, const char *text);
+    void *context;
+} diversion; // guarded by stderr's lock
 
 void log_set_level(enum log_level level)
 {
@@ -23,6 +27,14 @@ void log_set_level(enum log_level level)
 bool log_enabled(enum log_level level)
 {
     return level <= threshold;
+}
+
+void log_divert(void (*take)(void *context, const char *text), void *context)
+{
+    flockfile(stderr);
+    diversion.take = take;
+    diversion.context = context;
+    funlockfile(stderr);
 }
 
 bool log_has_warned(void)
@@ -42,12 +54,16 @@ void log_line(enum log_level level, const char *format, ...)
     char raw[2048], shown[4096];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw, sizeof(raw), format, arguments);
+    size_t start = stpcpy(raw, prefixes[level]) - raw;
+    vsnprintf(raw + start, sizeof(raw) - start, format, arguments);
     va_end(arguments);
+    text_printable(raw, shown, sizeof(shown));
 
     flockfile(stderr);
-    fprintf(stderr, "%sweft: %s%s\n", progress_shown ? ERASE_LINE : "", prefixes[level],
-            text_printable(raw, shown, sizeof(shown)));
+    if (diversion.take)
+        diversion.take(diversion.context, shown);
+    else
+        fprintf(stderr, "%sweft: %s\n", progress_shown ? ERASE_LINE : "", shown);
     progress_shown = false;
     funlockfile(stderr);
     errno = saved_errno;

@@ -18,6 +18,10 @@ PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
 #define log_info(...) log_line(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_line(LOG_LEVEL_DEBUG, __VA_ARGS__)
 
+// Passes each message to `take` instead, with stderr locked, until it is called with NULL. The text has no control
+// characters.
+void log_divert(void (*take)(void *context, const char *text), void *context);
+
 // Whether there has been a warning or an error, shown or not.
 bool log_has_warned(void);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 int record_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);

@@ -9,7 +9,6 @@
 #include "capture/event_name.h"
 #include "cli/arguments.h"
 
-#define DEFAULT_WAIT_NS (10 * MILLISECOND)
 #define DEFAULT_WALL_NS (50 * MILLISECOND)
 #define DEFAULT_ROOTS_NS SECOND
 #define DEFAULT_MALLOC_INTERVAL (256 * KIB)
@@ -74,8 +73,7 @@ static const struct argp_option options[] = {
       "Let the agent's jmethodIDs use up to SIZE in a JVM, then take stacks a slower way (default: 32m)", 0 },
     { "chunk", CHUNK, "TIME", 0, "Start a new JFR chunk every TIME", 0 },
     { "ring-size", RING_SIZE, "SIZE", 0, "Size of each BPF ring buffer (default: from the CPU count and the rate)", 0 },
-    { "any-kernel", ANY_KERNEL, NULL, 0, "Run on a kernel version that BPF can hang, if yours has the fix backported",
-      0 },
+    { "any-kernel", ANY_KERNEL, NULL, 0, ANY_KERNEL_HELP, 0 },
     { 0 },
 };
 
@@ -119,7 +117,7 @@ static uint64_t optional_time(struct argp_state *state, const char *option, cons
     return value ? time_within(option, value, 0, min, 3600 * SECOND) : otherwise;
 }
 
-static uint32_t frequency(char *text)
+uint32_t frequency_option(char *text)
 {
     size_t length = strlen(text);
     if (length > 2 && strcasecmp(text + length - 2, "hz") == 0)
@@ -210,7 +208,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     struct sampling *sampling = &chosen->sampling;
     switch (key) {
     case 'F':
-        sampling->cpu_hz = frequency(value);
+        sampling->cpu_hz = frequency_option(value);
         return 0;
     case 'e':
         add_events(sampling, value);

@@ -15,6 +15,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     { "record", record_main, "record processes, or a command, into a JFR file" },
+    { "top", top_main, "show live what a JVM or the host is doing" },
     { "report", report_main, "turn recordings into text, a flame graph, collapsed stacks or pprof" },
     { "diff", diff_main, "show what grew and shrank between two recordings" },
     { "doctor", doctor_main, "check what works on this host and for a JVM, and say how to fix the rest" },
@@ -25,6 +26,7 @@ static const struct command {
 static void print_help(FILE *out)
 {
     fputs("weft profiles Linux hosts that run JVMs: kernel, native and Java frames in one stack.\n\n"
+          "  weft top -p Bootstrap                    a JVM, live\n"
           "  weft record -p Bootstrap -d 30           30 s of a running JVM, by main class or pid\n"
           "  weft record --all -- java -jar app.jar   a command, with every kind of event\n"
           "  weft report weft.jfr -o weft.html        a flame graph\n\n"

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "report/short_stacks.h"
+
 struct position {
     const struct stack *stack;
     ptrdiff_t at;  // the index of a frame
@@ -158,15 +160,6 @@ void tree_rows__free(tree_row_array *rows)
     array__each (row, rows)
         free(row->branches);
     array__free(rows);
-}
-
-static const char *code_suffix(const struct frame *frame)
-{
-    enum frame_category category = frame_category(frame);
-    return category == CATEGORY_NATIVE   ? "  [native]"
-           : category == CATEGORY_JVM    ? "  [JVM]"
-           : category == CATEGORY_KERNEL ? "  [kernel]"
-                                         : "";
 }
 
 void tree_row__phrase(const struct tree_row *row, struct frame_names *naming, struct buffer *out)

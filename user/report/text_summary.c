@@ -8,7 +8,6 @@
 #include "report/thread_pools.h"
 
 #define MIN_POOL_PERCENT 0.5 // of the busiest pool's busy time, for a row
-#define MIN_SITE_PERCENT 25  // of a pool's busy time, to be named
 #define MAX_NAME_WIDTH 44
 
 static bool has_place(const struct diagnosis *diagnosis, const struct finding *finding)
@@ -67,21 +66,9 @@ static void print_pool(struct printer *printer, const struct report *report, con
 {
     struct buffer *line = &printer->line;
     buffer__printf(line, "  %7s ", pool->is_virtual ? "virtual" : format_count(pool->threads).text);
-    // A virtual thread ends with its task, so it is never idle.
-    if (pool->has_waits && !pool->is_virtual)
-        buffer__printf(line, "%4.0f%%", 100 * thread_pool__busy_share(pool));
-    else
-        buffer__printf(line, "%5s", "-");
-    buffer__printf(line, " %6.2f  %-*s  ", (double)pool->ns[ACTIVITY_CPU] / (double)report->sides[0].recorded_ns, width,
-                   pool->name);
-    if (pool->has_waits)
-        thread_pool__phrase_activities(pool, line);
-    const struct pool_site *site = pool->sites.count ? &pool->sites.items[0] : NULL;
-    if (site && site->activity <= ACTIVITY_WAIT && percent(site->ns, pool->busy_ns) >= MIN_SITE_PERCENT &&
-        frame__is_java(site->site)) {
-        buffer__printf(line, "%s%.0f%% in ", pool->has_waits ? "; " : "", percent(site->ns, pool->busy_ns));
-        phrase_short_frame(line, site->site);
-    }
+    buffer__printf(line, "%5s %6.2f  %-*s  ", thread_pool__format_busy(pool).text,
+                   (double)pool->ns[ACTIVITY_CPU] / (double)report->sides[0].recorded_ns, width, pool->name);
+    thread_pool__phrase_busy_time(pool, line);
     if (names_process && pool->process) {
         buffer__printf(line, "  [");
         phrase_process(line, pool->process);

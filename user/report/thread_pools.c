@@ -3,12 +3,14 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "report/phrases.h"
 #include "report/pool_names.h"
 #include "report/ranking.h"
 #include "report/report.h"
 #include "report/wait_shape.h"
 
 #define MAX_ACTIVITIES 4
+#define MIN_SITE_PERCENT 25 // of a pool's busy time, to be named
 
 // What the threads of one process have in common.
 struct process_threads {
@@ -266,5 +268,26 @@ void thread_pool__phrase_activities(const struct thread_pool *pool, struct buffe
             return;
         buffer__printf(out, "%s%s %.0f%%", count ? ", " : "", activity_name(best), share);
         shown |= 1U << best;
+    }
+}
+
+struct quantity thread_pool__format_busy(const struct thread_pool *pool)
+{
+    struct quantity busy = { "-" };
+    // A virtual thread ends with its task, so it is never idle.
+    if (pool->has_waits && !pool->is_virtual)
+        snprintf(busy.text, sizeof(busy.text), "%.0f%%", 100 * thread_pool__busy_share(pool));
+    return busy;
+}
+
+void thread_pool__phrase_busy_time(const struct thread_pool *pool, struct buffer *out)
+{
+    if (pool->has_waits)
+        thread_pool__phrase_activities(pool, out);
+    const struct pool_site *site = pool->sites.count ? &pool->sites.items[0] : NULL;
+    if (site && site->activity <= ACTIVITY_WAIT && percent(site->ns, pool->busy_ns) >= MIN_SITE_PERCENT &&
+        frame__is_java(site->site)) {
+        buffer__printf(out, "%s%.0f%% in ", pool->has_waits ? "; " : "", percent(site->ns, pool->busy_ns));
+        phrase_short_frame(out, site->site);
     }
 }

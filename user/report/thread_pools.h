@@ -59,3 +59,7 @@ enum activity bucket__activity(const struct bucket *bucket, const struct series 
 const char *activity_name(enum activity activity);
 // Appends where the busy time goes: "locks 61%, disk 22%, CPU 9%".
 void thread_pool__phrase_activities(const struct thread_pool *pool, struct buffer *out);
+// "62%", or "-" if the recording does not show how busy the pool is.
+struct quantity thread_pool__format_busy(const struct thread_pool *pool);
+// Appends the activities if they are known, and the method with the most time if one stands out.
+void thread_pool__phrase_busy_time(const struct thread_pool *pool, struct buffer *out);
