@@ -158,6 +158,7 @@ def test_a_diff_leads_with_the_method_behind_a_change_that_is_flat_in_self_time(
         "cpu -30.0 90.0% 60.0% +0% shop/Page.draw",
         "In all: cpu +50% a second.",
     ]
+    assert leading(tmp_path, side(6), side(1))[0].startswith("cpu -30.0 40.0% 10.0% -83% shop/Rules.check")
 
 
 def test_two_samples_of_one_profile_have_no_significant_change(tmp_path):

@@ -114,28 +114,34 @@ static struct change measure(const struct search *search, const struct frame *me
     return change;
 }
 
-change_array leading_changes(const line_array *lines, struct frame_names *naming, const struct baseline *baseline,
-                             int direction, size_t limit)
+static void add_changes(struct search *search, size_t limit, change_array *changes)
 {
-    struct search search = { .naming = naming, .baseline = baseline, .direction = direction, .all = lines };
-    array__each (line, lines)
-        array__push(&search.rest, *line);
-    change_array changes = { 0 };
+    array__each (line, search->all)
+        array__push(&search->rest, *line);
     // A method can stand out in the rest and not as a whole, so there may be more rounds than changes.
-    for (size_t round = 0; round < 2 * limit && changes.count < limit; round++) {
-        const struct frame *method = next_method(&search);
+    for (size_t round = 0, end = changes->count + limit; round < 2 * limit && changes->count < end; round++) {
+        const struct frame *method = next_method(search);
         if (!method)
             break;
-        struct change change = measure(&search, method);
-        if (stands_out(&search, change.values))
-            array__push(&changes, change);
+        struct change change = measure(search, method);
+        if (stands_out(search, change.values))
+            array__push(changes, change);
         size_t kept = 0;
-        array__each (line, &search.rest) {
-            if (find(&search, line->stack, method) == line->stack->depth)
-                search.rest.items[kept++] = *line;
+        array__each (line, &search->rest) {
+            if (find(search, line->stack, method) == line->stack->depth)
+                search->rest.items[kept++] = *line;
         }
-        search.rest.count = kept;
+        search->rest.count = kept;
     }
-    array__free(&search.rest);
+    array__free(&search->rest);
+}
+
+change_array leading_changes(const line_array *lines, struct frame_names *naming, const struct baseline *baseline,
+                             size_t limit)
+{
+    change_array changes = { 0 };
+    array__reserve(&changes, 1);
+    for (int direction = 1; direction >= -1; direction -= 2)
+        add_changes(&(struct search){ naming, baseline, direction, .all = lines }, limit, &changes);
     return changes;
 }

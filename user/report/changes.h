@@ -14,7 +14,7 @@ struct change {
 };
 typedef ARRAY(struct change) change_array;
 
-// Returns up to `limit` methods that grew, if `direction` is 1, or shrank, if it is -1. Each is significant by itself,
-// and also without the stacks of those before it.
+// Returns up to `limit` methods that grew, and as many that shrank. Each is significant by itself, and also without
+// the stacks of those before it.
 change_array leading_changes(const line_array *lines, struct frame_names *naming, const struct baseline *baseline,
-                             int direction, size_t limit);
+                             size_t limit);

@@ -33,19 +33,34 @@ static bool can_be_judged(const struct comparison *comparison)
     return comparison->baseline.samples[0] > 0 && comparison->baseline.samples[1] > 0;
 }
 
-// How much of the series' weight the values stand for in each second, after, as a multiple of that before. A share also
-// changes when all else does, and this does not. Returns NAN if it is unknown.
-static double ratio_per_second(const struct comparison *comparison, const uint64_t values[2])
+// How much of the series' weight a value stands for in each nanosecond of its side, or NAN if that is unknown. A share
+// also changes when all else does, and a rate does not.
+static double rate_of(const struct comparison *comparison, const uint64_t values[2], int side)
 {
     const struct baseline *baseline = &comparison->baseline;
-    double rates[2];
-    for (int side = 0; side < 2; side++) {
-        double recorded_ns = (double)comparison->report->sides[side].recorded_ns;
-        if (!recorded_ns || !event_kind_is_additive(comparison->series->kind))
-            return NAN;
-        rates[side] = percent(values[side], baseline->totals[side]) * (double)baseline->weights[side] / recorded_ns;
+    double recorded_ns = (double)comparison->report->sides[side].recorded_ns;
+    if (!recorded_ns || !baseline->weights[side] || !event_kind_is_additive(comparison->series->kind))
+        return NAN;
+    return percent(values[side], baseline->totals[side]) / 100 * (double)baseline->weights[side] / recorded_ns;
+}
+
+static double ratio_per_second(const struct comparison *comparison, const uint64_t values[2])
+{
+    double before = rate_of(comparison, values, 0);
+    return before > 0 ? rate_of(comparison, values, 1) / before : NAN;
+}
+
+// By rates if they are known, so that a method whose share only gave way to another's comes after that one.
+static int by_size_of_change(const void *one, const void *other, void *context)
+{
+    const struct comparison *comparison = context;
+    const uint64_t *values[2] = { ((const struct change *)one)->values, ((const struct change *)other)->values };
+    double sizes[2];
+    for (int i = 0; i < 2; i++) {
+        sizes[i] = fabs(rate_of(comparison, values[i], 1) - rate_of(comparison, values[i], 0));
+        sizes[i] = isnan(sizes[i]) ? baseline__change(&comparison->baseline, values[i]) : sizes[i];
     }
-    return rates[0] > 0 ? rates[1] / rates[0] : NAN;
+    return (sizes[0] < sizes[1]) - (sizes[0] > sizes[1]);
 }
 
 static void print_leading_change(const struct comparison *comparison, const struct change *change)
@@ -65,19 +80,20 @@ static void print_leading_change(const struct comparison *comparison, const stru
 }
 
 // Returns how many rows there are now.
-static size_t print_leading_changes(const struct comparison *comparison, size_t rows)
+static size_t print_leading_changes(struct comparison *comparison, size_t rows)
 {
+    if (!has_both_sides(comparison))
+        return rows;
     size_t top = comparison->report->options->top;
-    for (int direction = 1; direction >= -1 && has_both_sides(comparison); direction -= 2) {
-        change_array changes = leading_changes(&comparison->lines, &comparison->report->naming, &comparison->baseline,
-                                               direction, top ? top : LEADING_CHANGES);
-        array__each (change, &changes) {
-            if (!rows++)
-                printer__line(comparison->printer, "  kind        change  before   after  a second  method");
-            print_leading_change(comparison, change);
-        }
-        array__free(&changes);
+    change_array changes = leading_changes(&comparison->lines, &comparison->report->naming, &comparison->baseline,
+                                           top ? top : LEADING_CHANGES);
+    qsort_r(changes.items, changes.count, sizeof(*changes.items), by_size_of_change, comparison);
+    array__each (change, &changes) {
+        if (!rows++)
+            printer__line(comparison->printer, "  kind        change  before   after  a second  method");
+        print_leading_change(comparison, change);
     }
+    array__free(&changes);
     return rows;
 }
 
