@@ -21,6 +21,9 @@ struct jfr_writer {
     bool context_in_events, context_ids, has_events;
     struct constants constants;
     struct buffer flush;
+    // The last chunk's metadata, and what it depends on. Making it takes a millisecond, and a chunk may last a second.
+    struct buffer metadata;
+    uint64_t metadata_key;
     // Of the open chunk.
     uint64_t start_ns, end_ns;
     uint64_t bytes_flushed, last_checkpoint;
@@ -29,8 +32,14 @@ struct jfr_writer {
 static void put_header_and_metadata(struct jfr_writer *writer)
 {
     buffer__append(&writer->flush, &(struct jfr_header){ 0 }, JFR_HEADER_SIZE);
-    jfr_schema__put_metadata(&writer->flush, writer->constants.pool_offset, writer->context_in_events,
-                             writer->context_ids);
+    uint64_t key = (uint64_t)writer->constants.pool_offset << 2 | writer->context_in_events << 1 | writer->context_ids;
+    if (!writer->metadata.size || key != writer->metadata_key) {
+        writer->metadata.size = 0;
+        writer->metadata_key = key;
+        jfr_schema__put_metadata(&writer->metadata, writer->constants.pool_offset, writer->context_in_events,
+                                 writer->context_ids);
+    }
+    buffer__append(&writer->flush, writer->metadata.bytes, writer->metadata.size);
     for (enum jfr_type_id type = 0; type < JFR_WRITTEN_END; type++) {
         writer->endings[type].has_context = jfr_schema__has_context(type, writer->context_in_events);
         writer->endings[type].needs_appendix = writer->endings[type].has_context && jfr_schema__needs_appendix(type);
@@ -98,6 +107,7 @@ void jfr_writer__free(struct jfr_writer *writer)
         return;
     constants__free(&writer->constants);
     buffer__free(&writer->flush);
+    buffer__free(&writer->metadata);
     free(writer);
 }
 
