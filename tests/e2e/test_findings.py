@@ -275,9 +275,11 @@ def test_one_call_site_is_one_row_whatever_the_peer(tmp_path):
         lines += waits("a/B.serve:1", 1, call="read", file=f"tcp 10.0.0.1:8080 -> 10.0.1.{i}:5000{i}")
         lines += waits("a/B.ask:2", 1, call="poll", file=f"tcp [::1]:4000{i} -> [::1]:5432")
         lines += waits("a/B.pipe:3", 1, call="read", file=f"pipe:[{i}]")
+        lines += waits("a/B.reply:4", 1, state=PREEMPTED, call="write", file=f"tcp [::1]:80 -> [::1]:5000{i}")
     assert sorted(re.findall(r" 3 s +3 .*  (a/B.*  .*)", report(tmp_path, lines, "-e", "offcpu"))) == [
         "a/B.ask:2  [sleeping in poll tcp [::1]:* -> [::1]:5432]",
         "a/B.pipe:3  [sleeping in read pipe:*]",
+        "a/B.reply:4  [preempted in write tcp [::1]:80 -> [::1]:*]",
         "a/B.serve:1  [sleeping in read tcp 10.0.0.1:8080 -> *:*]",
     ]
 

@@ -192,10 +192,10 @@ void waits__finish(struct waits *waits)
     array__each (entry, &waits->groups) {
         struct wait_group *group = *entry;
         const struct event *wait = &group->slowest;
-        if (!wait_group__is_woken(group))
+        if (!wait_group__is_woken(group) && !group->file)
             continue;
         // Otherwise the disk, or the other end of a socket, would be blamed for a lack of CPUs.
-        bool was_mostly_ready = group->queue_ns > group->total_ns / 2;
+        bool was_mostly_ready = wait_group__is_woken(group) && group->queue_ns > group->total_ns / 2;
         group->reason = scheduler_reason(waits->dict, was_mostly_ready ? "run queue, after " : "", wait,
                                          group->file ? group->file->text : NULL);
     }
