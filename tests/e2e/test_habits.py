@@ -51,7 +51,7 @@ def test_a_time_of_day_takes_the_recordings_date(tmp_path):
     assert steps_in(tmp_path / "long.gz", "--from", "20:00", "--to", "21:00", env=UTC) == [22]
 
     assert "is taken as 2023-11-15 01:30:00 UTC" in weft("report", short, "--to", "1:30", env=UTC).stderr
-    weft("report", short, "--from", "22:13:24", "--to", "22:13:22", env=UTC, status=1)
+    assert "later than" in weft("report", short, "--from", "22:13:24", "--to", "22:13:22", env=UTC, status=1).stderr
     assert "is not a time of day" in weft("report", short, "--from", "25:00", status=2).stderr
 
 

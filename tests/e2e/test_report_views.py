@@ -123,6 +123,8 @@ def test_names_stay_text(tmp_path):
     ("options", "status", "message"),
     [
         ("--callers Map.getnode", 1, "there is java/util/HashMap.getNode"),
+        ("--callers hashmap.getnode", 1, "there is java/util/HashMap.getNode\n"),
+        ("--tree --top 5", 2, "--min-share"),
         ("--callers copy -e cpu", 1, "no stack of -e cpu has 'copy'"),
         ("--tree -o a.html", 2, "are text"),
         ("--tree --callers get", 2, "choose one"),

@@ -41,9 +41,8 @@ enum {
 static const struct argp_option options[] = {
     { NULL, 0, NULL, 0, "Output:", 1 },
     { "output", 'o', "FILE", 0,
-      "Write to FILE, whose suffix chooses the format: .html, .collapsed, .pb.gz (pprof), .otlp or .txt; for 'weft "
-      "report' "
-      "also .jfr, a recording of what passes the filters. Without it, text goes to standard "
+      "Write to FILE, whose suffix chooses the format: .html, .collapsed, .pb.gz (pprof), .otlp or .txt; for "
+      "'weft report' also .jfr, a recording of what passes the filters. Without it, text goes to standard "
       "output. " OUTPUT_PATTERN_HELP,
       1 },
     { "format", KEY_FORMAT, "FORMAT", 0, "text, html, collapsed, pprof or otlp, whatever the suffix", 1 },
@@ -312,6 +311,8 @@ static void check_view(const struct report_options *chosen)
         usage_error("OTLP keeps methods; --by goes with text, collapsed stacks and pprof");
     if (chosen->by >= BY_CLASS && (chosen->lines || chosen->signatures))
         usage_error("--by %s adds up what --lines and --signatures tell apart; choose one", grouping_name(chosen->by));
+    if (chosen->top && (chosen->tree || chosen->callers))
+        usage_error("--top is for tables; --tree and --callers have --min-share");
     if (chosen->min_share >= 0 && !chosen->tree && !chosen->callers)
         usage_error("--min-share is for --tree and --callers; tables have --top");
 }

@@ -92,6 +92,9 @@ void filter__warn_of_misses(const struct filter *filter, uint64_t origin_ns)
     struct period period = filter__period(filter, origin_ns), recording = { origin_ns, filter->input_end_ns };
     warn_of_far_time("--from", filter->from.time_of_day, period.from_ns, recording);
     warn_of_far_time("--to", filter->to.time_of_day, period.to_ns, recording);
+    if (filter->from.is_set && period.from_ns >= period.to_ns)
+        log_warning("--to must be later than --from, but they are taken as %s and %s", format_date(period.to_ns).text,
+                    format_date(period.from_ns).text);
     array__each (program, &filter->programs)
         warn_of_unknown_program(filter, *program);
 }

@@ -82,11 +82,15 @@ bool method_pattern__matches(void *context, const struct frame *frame)
     return verdict == MATCH;
 }
 
-bool method_pattern__resembles(const struct method_pattern *pattern, const struct frame *frame)
+enum resemblance method_pattern__resemblance(const struct method_pattern *pattern, const struct frame *frame)
 {
     char *name = mem_format("%.*s", (int)strcspn(pattern->whole, "(:"), pattern->whole), *dot = strrchr(name, '.');
     const char *word = dot ? dot + 1 : name;
-    bool result = word[0] && strcasestr(frame_names__of(&pattern->report->plain_naming, frame)->text, word);
+    char *text = dotted(frame_names__of(&pattern->report->plain_naming, frame)->text);
+    enum resemblance result = !word[0] || !strcasestr(text, word) ? RESEMBLES_NOT
+                              : strcasestr(text, name)            ? RESEMBLES_IN_ALL
+                                                                  : RESEMBLES_IN_LAST_WORD;
+    free(text);
     free(name);
     return result;
 }

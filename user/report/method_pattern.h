@@ -12,5 +12,7 @@ void method_pattern__free(struct method_pattern *pattern);
 
 // `pattern` is a struct method_pattern, so that this fits a frame_test.
 bool method_pattern__matches(void *pattern, const struct frame *frame);
-// Whether the frame's name contains the pattern's last word, in any letter case. For suggestions.
-bool method_pattern__resembles(const struct method_pattern *pattern, const struct frame *frame);
+
+// For suggestions. Letter case does not count.
+enum resemblance { RESEMBLES_NOT, RESEMBLES_IN_LAST_WORD, RESEMBLES_IN_ALL };
+enum resemblance method_pattern__resemblance(const struct method_pattern *pattern, const struct frame *frame);

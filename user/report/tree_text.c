@@ -45,10 +45,15 @@ static void suggest(struct report *report, const struct method_search *search, s
 {
     ranking frames = rank(&search->similar);
     struct map names = { 0 };
+    enum resemblance closest = RESEMBLES_IN_LAST_WORD;
+    array__each (frame, &frames) {
+        if (method_pattern__resemblance(search->pattern, frame->object) == RESEMBLES_IN_ALL)
+            closest = RESEMBLES_IN_ALL;
+    }
     array__each (frame, &frames) {
         const struct symbol *name = frame_names__of(&report->naming, frame->object);
         if (names.count == MAX_SUGGESTIONS || map__number(&names, (uintptr_t)name) ||
-            !method_pattern__resembles(search->pattern, frame->object))
+            method_pattern__resemblance(search->pattern, frame->object) != closest)
             continue;
         buffer__printf(out, "%s%s", names.count ? ", " : "there is ", name->text);
         map__put_number(&names, (uintptr_t)name, 1);
