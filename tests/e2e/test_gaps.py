@@ -2,6 +2,7 @@
 
 import re
 import resource
+import struct
 
 import pytest
 
@@ -69,6 +70,16 @@ def test_a_late_attach_hides_inlined_methods(tmp_path):
         log = weft("record", "-p", jvm.pid, "-d", 0.5, "-o", path).stderr
     assert ALL_THERE not in log and "-XX:+DebugNonSafepoints" in log
     assert f"Incomplete: Cart ({jvm.pid}): inlined methods are hidden" in head(path)
+
+
+def test_the_time_that_an_attach_takes_is_not_counted_as_recorded(tmp_path):
+    """Rates, such as a number of cores, would otherwise be too low."""
+    path = tmp_path / "a.jfr"
+    with started(*service("Cart"), ready="ready") as jvm:
+        weft("record", "--alloc", "--wall", "-p", jvm.pid, "-d", 0.5, "-o", path)
+    recording, (start,) = load(path), struct.unpack_from(">32xq", path.read_bytes())
+    (attached,) = (event.startTime for event in recording.events("weft.Setting") if event.name == "agent")
+    assert attached <= start <= min(event.startTime for event in recording.events("profiler.WallClockSample"))
 
 
 def test_a_gap_is_shown_with_the_kinds_processes_and_times_that_it_affects(tmp_path):

@@ -46,10 +46,15 @@ static void put_header_and_metadata(struct jfr_writer *writer)
     }
 }
 
-static void begin_chunk(struct jfr_writer *writer, uint64_t start_ns)
+void jfr_writer__start_at(struct jfr_writer *writer, uint64_t start_ns)
 {
     writer->start_ns = start_ns;
     writer->end_ns = start_ns + 1; // Mission Control drops a chunk that starts when an earlier one did
+}
+
+static void begin_chunk(struct jfr_writer *writer, uint64_t start_ns)
+{
+    jfr_writer__start_at(writer, start_ns);
     writer->bytes_flushed = writer->last_checkpoint = 0;
     put_header_and_metadata(writer);
     constants__begin_chunk(&writer->constants);

@@ -26,6 +26,8 @@ void jfr_writer__free(struct jfr_writer *writer);
 // Adds `ns` to every tick, and changes no time. The JDK reads all chunks by the first one's clock, so a repository
 // keeps its ticks running across reboots. Call it before the first event.
 void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns);
+// Moves the start of the first chunk. Call it before the first flush. Earlier events keep their times.
+void jfr_writer__start_at(struct jfr_writer *writer, uint64_t start_ns);
 // Follows a jump of the wall clock: times from `from_ns` on are dated `ahead_ns` later. Call it right after a flush at
 // `from_ns` that ended a chunk.
 void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t ahead_ns);

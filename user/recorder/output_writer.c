@@ -70,6 +70,12 @@ void output_writer__set_chunk_sink(struct output_writer *output, struct chunk_si
     output->chunk_sink = chunk_sink;
 }
 
+void output_writer__start(struct output_writer *output)
+{
+    output->chunk_start_ns = clock_now_ns();
+    jfr_writer__start_at(output->writer, output->chunk_start_ns);
+}
+
 void output_writer__limit(struct output_writer *output, size_t bytes)
 {
     output->max_unwritten_bytes = bytes < MAX_UNWRITTEN ? bytes : MAX_UNWRITTEN;

@@ -14,6 +14,8 @@ struct output_writer *output_writer__new(struct dictionary *dict, const struct r
 void output_writer__free(struct output_writer *output);
 // Takes ownership of `chunk_sink`.
 void output_writer__set_chunk_sink(struct output_writer *output, struct chunk_sink *chunk_sink);
+// Begins the recording's length now, since readers divide by it to get rates. Call it before the first flush.
+void output_writer__start(struct output_writer *output);
 
 struct event_sink output_writer__sink(struct output_writer *output);
 // A loss and a setting of the recording as a whole. A setting is repeated in every chunk.

@@ -338,6 +338,7 @@ int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, in
             break;
     }
 
+    output_writer__start(recorder->session.output);
     int err = capture ? capture__start(capture, error) : 0;
     if (!err)
         err = hook_locks(recorder, error);
