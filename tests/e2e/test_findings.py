@@ -258,6 +258,56 @@ def test_a_lock_is_not_hidden_with_a_wait_for_work_in_the_same_native_function(t
     assert "work  [sleeping]" in report(tmp_path, lines, "-e", "offcpu")
 
 
+SELECT = "sun/nio/ch/SelectorImpl.select;sun/nio/ch/SelectorImpl.lockAndDoSelect;libc.so.6!epoll_wait"
+
+
+def test_a_selector_is_idle_in_an_event_loop_but_not_inside_a_read(tmp_path):
+    assert titles(report(tmp_path, pool((f"{REQUEST};a/Loop.poll;{SELECT}", 9)))) == []
+    text = report(tmp_path, pool((f"{REQUEST};hdfs/Stream.read;hdfs/Io.doIO;hdfs/Pool.select:4;{SELECT}", 9)))
+    assert titles(text) == ["Blocked threads"] and "network 90%" in text
+
+
+@pytest.mark.parametrize(
+    ("socket", "call", "found"),
+    [
+        ("a:80 -> b:500{}", "read", []),
+        ("a:80 -> b:500{}", "write", ["Blocked threads"]),
+        ("a:500{} -> b:80", "read", ["Blocked threads"]),
+    ],
+)
+def test_threads_that_wait_for_their_clients_requests_are_not_blocked(tmp_path, socket, call, found):
+    lines = []
+    for i, thread in enumerate(WORKERS):
+        stack = f"{TASK};java/net/Socket$SocketInputStream.{call}"
+        lines += waits(stack, 10, thread, call="poll", file="tcp " + socket.format(i))
+    assert titles(report(tmp_path, lines)) == found
+
+
+def test_flushes_are_told_from_other_time_at_their_call_site_and_shown_together(tmp_path):
+    put, sync = f"{REQUEST};a/Db.put:1", "libdb.so!sync;libc.so.6!fdatasync"
+    join = f"{put};libdb.so!join;libc.so.6!pthread_cond_wait"
+    lines = pool((f"{put};{sync}", 1), (join, 2), (f"{REQUEST};{sync}", 1))
+    assert re.search(r"File flushes: .* spend 40% .*\n(.*\n){2}.* -I fdatasync\n", report(tmp_path, lines))
+    assert "== Off CPU: 8 s" in report(tmp_path, lines, "-e", "offcpu", "-I", "fdatasync")
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [(FLUSH.replace("Log.sync", "Index.sync"), "flushing files (90%)"), (READ, "in Log.sync:2 > Unix")],
+)
+def test_contention_says_what_the_holder_did(tmp_path, second, words):
+    lines = [line("monitor", "a/B.enter:3", duration=10 * SECOND, type="a/Gate", holds=True)]
+    lines += [line("hold", duration=9 * SECOND, thread="102:slow"), *waits(f"a/B.enter:3;{LOCK}", 10)]
+    lines += waits(FLUSH, 5, "102:slow") + waits(second, 4, "102:slow", time=5 * SECOND)
+    assert f"   [monitor] a.Gate; the holder was {words}" in report(tmp_path, lines)
+
+
+def test_the_command_for_compilation_shows_both_compilers(tmp_path):
+    lines = spread(4) + runs("libjvm.so!a", 2, "7:C1 CompilerThread0") + runs("libjvm.so!b", 4, "8:C2 CompilerThre")
+    command = shlex.split(re.search(r"\$ weft (.*)", report(tmp_path, lines))[1])
+    assert "== CPU: 600 samples" in weft(*command, cwd=tmp_path).stdout
+
+
 def test_a_wait_for_a_promise_is_not_contention(tmp_path):
     latch = "java/util/concurrent/locks/AbstractQueuedSynchronizer.acquireSharedInterruptibly"
     assert titles(report(tmp_path, pool((f"{REQUEST};scala/Promise.await;{latch};{PARK}", 5)))) == []

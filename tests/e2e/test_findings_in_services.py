@@ -26,7 +26,7 @@ def container(cores):
     """Yields the words that start a command in a cgroup. It goes before the host's other work, since on a busy host a
     healthy service does wait for a CPU, and the report would say so."""
     with cpu_limit(cores) as members:
-        for name, weight in ("cpu.shares", 20480), ("cpu.weight", 2000):
+        for name, weight in ("cpu.shares", 102400), ("cpu.weight", 10000):
             if members.with_name(name).exists():
                 members.with_name(name).write_text(str(weight))
         yield "sh", "-c", f'echo $$ >{members} && exec "$@"', "-"
@@ -80,6 +80,7 @@ def test_kafka_flushing_each_message(tmp_path, ahead):
         found = examine(broker, tmp_path)
     assert re.match(r"\d\. File flushes: the \d+ threads data-plane-kafka-request-handler-\* ", found["File flushes"])
     assert re.search(r"in [fm](data)?sync", found["File flushes"])
+    assert "; the holder was flushing files" in found["Lock contention"]
 
 
 def test_kafka_without_flushing(tmp_path, ahead):

@@ -1,4 +1,5 @@
 // The findings about CPU time: where it goes, and what keeps a process from having it.
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
@@ -95,7 +96,7 @@ void diagnose_stops(struct examined *examined)
     if (share < MIN_STOPPED_PERCENT && longest_ns < LONG_STOP)
         return;
     struct quantity figure = share < MIN_STOPPED_PERCENT ? format_time(longest_ns) : format_percent(share);
-    buffer__printf(&examined->sentence, "all Java threads stand still for %s of the time, in %s %s%s of up to %s",
+    buffer__printf(&examined->sentence, "Java threads stand still for %s of the time, in %s %s%s of up to %s",
                    format_percent(share).text, format_count(count).text, by_safepoints ? "safepoint" : "GC pause",
                    count == 1 ? "" : "s", format_time(longest_ns).text);
     const struct frame *frame = by_safepoints ? explain_safepoints(examined, stops) : NULL;
@@ -318,8 +319,10 @@ void diagnose_cpu(struct examined *examined)
     }
     if (takes_much(examined, compilation, &use, WORK_JIT, use.ns[WORK_JIT], use.all_ns)) {
         buffer__printf(&examined->sentence, "the JVM is warming up or recompiling: its compilers take");
-        report_share(examined,
-                     (struct finding){ FINDING_JIT, .view = { use.kind, .threads = use.pools[WORK_JIT]->name } },
+        // C1 and C2 are a pool each.
+        const char *pattern = "C* Compiler*", *busiest = use.pools[WORK_JIT]->name;
+        const char *threads = fnmatch(pattern, busiest, 0) == 0 ? pattern : busiest;
+        report_share(examined, (struct finding){ FINDING_JIT, .view = { use.kind, .threads = threads } },
                      use.ns[WORK_JIT], use.all_ns, "the CPU time");
     }
     uint64_t loading_ns = use.ns[WORK_CLASS_LOADING], program_ns = use.ns[WORK_PROGRAM] + loading_ns;

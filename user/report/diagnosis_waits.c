@@ -81,18 +81,36 @@ static bool is_deadlocked(const struct examined *examined, const struct frame *s
     return false;
 }
 
+// Whether the pool reads from sockets that a server accepted, which share their local address and port.
+static bool reads_from_clients(const struct thread_pool *pool, const struct pool_site *site, struct wait_shape shape)
+{
+    const char *reason = site->reason ? site->reason->method->name->text : "", *peer = strstr(reason, " -> ");
+    if (!peer || !shape.site || !text_starts_with(site->stack->frames[shape.site - 1]->method->name->text, "read"))
+        return false;
+    array__each (thread, &pool->members) {
+        array__each (time, &(*thread)->times) {
+            if (time->reason && time->reason != site->reason &&
+                strncmp(time->reason->method->name->text, reason, peer + 1 - reason) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 // Most services wait for others, so that is a finding only if it takes up a whole pool.
 static bool blocks_tasks(const struct thread_pool *pool, const struct pool_site *site)
 {
     struct wait_shape shape = wait_shape(site->stack);
-    return pool->has_waits && pool->threads > 1 && thread_pool__busy_share(pool) >= SATURATED &&
-           !pool->carried_cpu_ns && (shape.depth > MAX_LOOP_DEPTH || (shape.in_executor && shape.depth));
+    if (!pool->has_waits || pool->threads < 2 || thread_pool__busy_share(pool) < SATURATED || pool->carried_cpu_ns)
+        return false;
+    // A server with a thread for each connection waits for the next request in a task, and is none the worse for it.
+    return shape.depth > MAX_LOOP_DEPTH || (shape.in_executor && shape.depth && !reads_from_clients(pool, site, shape));
 }
 
 static bool is_covered(const struct examined *examined, const struct wait_rule *rule, const struct thread_pool *pool,
                        const struct pool_site *site)
 {
-    if (stack_flushes_file(site->stack))
+    if (stack_flush_frame(site->stack))
         return rule->kind == FINDING_FLUSH;
     if (site->activity == ACTIVITY_DISK)
         return rule->kind == FINDING_DISK;
@@ -127,18 +145,8 @@ static bool describe_lock(struct examined *examined, const struct suspect *suspe
     const struct wait_group *group = lock_group(examined, suspect->site->site);
     if (!group)
         return false;
-    struct buffer lines = { 0 };
-    phrase_holders(&lines, examined->report, group);
-    const char *line = strstr(buffer__text(&lines), "\nthe holder was in ");
-    line = line ? line + 1 : buffer__text(&lines);
-    buffer__printf(&examined->detail, "%s%s", group->reason->method->name->text, line[0] ? "; " : "");
-    bool has_frames = text_starts_with(line, "the holder was in ");
-    for (size_t length; *line && *line != '\n'; line += length) {
-        length = strcspn(line, " /\n");
-        length += line[length] == ' ' || line[length] == '/';
-        buffer__append(&examined->detail, line, has_frames && line[length - 1] == '/' ? 0 : length); // no packages
-    }
-    buffer__free(&lines);
+    buffer__printf(&examined->detail, "%s", group->reason->method->name->text);
+    phrase_holder_briefly(&examined->detail, examined->report, group);
     return true;
 }
 
@@ -161,7 +169,7 @@ static void describe_flushes(struct examined *examined, const struct thread_pool
 {
     struct thread_pool flushing = { 0 };
     array__each (other, &pool->sites) {
-        uint64_t ns = stack_flushes_file(other->stack) ? other->ns : 0;
+        uint64_t ns = stack_flush_frame(other->stack) ? other->ns : 0;
         flushing.ns[other->activity] += ns;
         flushing.busy_ns += ns;
     }
@@ -198,6 +206,9 @@ static void report_suspect(struct examined *examined, const struct wait_rule *ru
     phrase_short_frame(sentence, site->site);
 
     const char *kind = event_kind_name(pool->blocked_kind);
+    // One write is often flushed from several call sites.
+    const char *search = rule->kind == FINDING_FLUSH ? stack_flush_frame(site->stack)->method->name->text
+                                                     : search_for(examined->report, site->site);
     if (rule->kind == FINDING_STARVED)
         describe_other_work(examined, suspect);
     else if (rule->kind == FINDING_FLUSH)
@@ -209,7 +220,7 @@ static void report_suspect(struct examined *examined, const struct wait_rule *ru
     examined__add(examined,
                   (struct finding){ rule->kind, score_of(TIER_SLOWS, examined__threads(examined, suspect->ns)),
                                     figure.text, .frame = stack_own_frame(site->stack, examined->process),
-                                    .view = { kind, .search = search_for(examined->report, site->site) } });
+                                    .view = { kind, .search = search } });
 }
 
 static int by_ns(const void *one, const void *other)
@@ -222,13 +233,22 @@ static struct suspect suspect_of(const struct examined *examined, const struct w
                                  const struct thread_pool *pool)
 {
     struct suspect suspect = { .pool = pool };
+    struct map place_ns = { 0 }, longest = { 0 }; // a call site has an entry for each activity
     array__each (site, &pool->sites) {
         if (!is_covered(examined, rule, pool, site))
             continue;
-        suspect.site = suspect.site ? suspect.site : site;
+        uint64_t place = frame_place(site->site), ns = map__number(&place_ns, place) + site->ns;
+        map__put_number(&place_ns, place, ns);
+        if (!map__get(&longest, place))
+            map__put(&longest, place, site);
         suspect.ns += site->ns;
-        suspect.site_ns += frame_place(site->site) == frame_place(suspect.site->site) ? site->ns : 0;
+        if (ns > suspect.site_ns) {
+            suspect.site = map__get(&longest, place);
+            suspect.site_ns = ns;
+        }
     }
+    map__free(&place_ns);
+    map__free(&longest);
     return suspect;
 }
 

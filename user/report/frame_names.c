@@ -266,6 +266,7 @@ static bool waits_for_work(const struct method *method)
         { "sun/nio/ch/SelectorImpl", "lockAndDoSelect" },
         { "sun/nio/ch/Poller", "pollerLoop" },
         { "sun/nio/ch/Poller", "subPollerLoop" },
+        { "org/apache/catalina/core/StandardServer", "await" },
         { "org/apache/tomcat/util/threads/ThreadPoolExecutor", "getTask" },
         { "org/eclipse/jetty/util/thread/QueuedThreadPool$Runner", "idleJobPoll" },
         { "io/netty/channel/epoll/Native", "epollWait" },
@@ -278,13 +279,30 @@ static bool waits_for_work(const struct method *method)
     return false;
 }
 
+// Hadoop, XNIO and others make a blocking socket out of a selector. An event loop does not select inside a read.
+static bool selects_for_one_socket(const struct stack *stack, size_t index)
+{
+    enum { NEAR_FRAMES = 3 };
+    static const char *const calls[] = { "read", "write", "connect", "awaitReadable", "awaitWritable" };
+    if (strcmp(stack->frames[index]->method->name->text, "lockAndDoSelect") != 0)
+        return false;
+    for (size_t seen = 0; index < stack->depth && seen < NEAR_FRAMES; index++) {
+        seen += frame_is_of_application(stack->frames[index]);
+        for (size_t i = 0; i < COUNT_OF(calls); i++) {
+            if (strcmp(stack->frames[index]->method->name->text, calls[i]) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 bool stack_is_idle(const struct stack *stack)
 {
     bool may_be_in_java = false, in_jvm = false;
     for (size_t i = 0; i < stack->depth; i++) {
         const struct frame *frame = stack->frames[i];
         if (frame__is_java(frame) && waits_for_work(frame->method))
-            return true;
+            return !selects_for_one_socket(stack, i);
         // A timer's task that sleeps has the timer's loop among its callers too, so the search stops at a run().
         if (frame__is_java(frame) && strcmp(frame->method->name->text, "run") == 0)
             return false;

@@ -1,9 +1,11 @@
 #include "report/holder_phrases.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "report/phrases.h"
 #include "report/ranking.h"
+#include "report/wait_shape.h"
 
 #define MAX_WAKERS 2
 #define MAX_HOLDERS 3
@@ -79,14 +81,21 @@ void phrase_doing(struct buffer *out, const struct stack *doing)
 
 // The shares are of the waiting time. Where the samples cover running and blocked threads alike, they are a fair draw
 // from the exact holds, and so are scaled up to those. They are never more than the time in which a holder is known.
+static double activity_scale(const struct holders *holders, const struct wait_group *group, uint64_t seen_ns,
+                             uint64_t known_ns)
+{
+    bool sees_all = holders__sees_blocked(holders) && holders__sees_running(holders);
+    uint64_t shown_ns = sees_all && seen_ns >= group->exact_ns / 2 ? MAX(seen_ns, group->exact_ns) : seen_ns;
+    return seen_ns ? (double)MIN(shown_ns, known_ns) / (double)seen_ns : 1;
+}
+
 static void phrase_activity(struct buffer *out, const struct holders *holders, const struct wait_group *group,
                             uint64_t known_ns, uint64_t total_ns)
 {
     ranking activity = rank(&group->activity);
     uint64_t seen_ns = ranking__sum(&activity);
     bool sees_blocked = holders__sees_blocked(holders), sees_all = sees_blocked && holders__sees_running(holders);
-    uint64_t shown_ns = sees_all && seen_ns >= group->exact_ns / 2 ? MAX(seen_ns, group->exact_ns) : seen_ns;
-    double scale = seen_ns ? (double)MIN(shown_ns, known_ns) / (double)seen_ns : 1;
+    double scale = activity_scale(holders, group, seen_ns, known_ns);
     for (size_t i = 0; i < MIN(activity.count, MAX_ACTIVITIES); i++) {
         const struct stack *doing = activity.items[i].object;
         double share = scale * percent(activity.items[i].total, total_ns);
@@ -127,4 +136,44 @@ void phrase_holders(struct buffer *out, const struct report *report, const struc
         phrase_named_holders(out, &named);
     array__free(&divided);
     array__free(&named);
+}
+
+// Returns false if the samples show too little. Flushes count as one activity, from whichever call sites they come.
+static bool phrase_main_activity(struct buffer *out, const struct holders *holders, const struct wait_group *group)
+{
+    ranking activity = rank(&group->activity), names = rank(&group->others);
+    uint64_t known_ns = ranking__sum(&names), flush_ns = 0;
+    array__each (doing, &activity)
+        flush_ns += stack_flush_frame(doing->object) ? doing->total : 0;
+    struct ranked first = activity.count ? activity.items[0] : (struct ranked){ 0 };
+    double share = activity_scale(holders, group, ranking__sum(&activity), known_ns) *
+                   percent(MAX(flush_ns, first.total), MAX(known_ns, group->total_ns));
+    array__free(&activity);
+    array__free(&names);
+    if (!first.object || share < MIN_ACTIVITY_PERCENT)
+        return false;
+    if (flush_ns > first.total) {
+        buffer__printf(out, "; the holder was flushing files (%.0f%%)", share);
+        return true;
+    }
+    const struct stack *doing = first.object;
+    buffer__printf(out, "; the holder was in ");
+    phrase_short_frame(out, doing->frames[doing->depth - 1]);
+    if (doing->depth > 1) {
+        buffer__printf(out, " > ");
+        phrase_short_frame(out, doing->frames[0]);
+    }
+    buffer__printf(out, " (%.0f%%)", share);
+    return true;
+}
+
+void phrase_holder_briefly(struct buffer *out, const struct report *report, const struct wait_group *group)
+{
+    if (group->has_holds && !group->is_sampled && phrase_main_activity(out, &report->holders, group))
+        return;
+    struct buffer lines = { 0 };
+    phrase_holders(&lines, report, group);
+    const char *text = buffer__text(&lines);
+    buffer__printf(out, "%s%.*s", text[0] ? "; " : "", (int)strcspn(text, "\n"), text);
+    buffer__free(&lines);
 }

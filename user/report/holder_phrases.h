@@ -4,6 +4,8 @@
 #include "report/report.h"
 
 void phrase_holders(struct buffer *out, const struct report *report, const struct wait_group *group);
+// For a finding: appends "; " and what the holder mostly did, or else who it was. Nothing if neither is known.
+void phrase_holder_briefly(struct buffer *out, const struct report *report, const struct wait_group *group);
 void phrase_wakers(struct buffer *out, const struct report *report, const struct wait_group *group);
 
 // Threads of one name count as one, since a program may start a new one for each task.

@@ -17,6 +17,7 @@
 #define FIRST_SCREEN 25  // lines, which must hold the findings
 #define MAX_EARLY_GAPS 4 // lines on what the recording lacks; more come after the findings
 #define MAX_DEADLOCK_LINES 40
+#define MIN_STACK_PERCENT 0.1
 
 // The priority of a table's first row in the line budget. That of each further row is higher, so it goes sooner.
 enum priority {
@@ -188,6 +189,8 @@ static void print_stacks(struct text *text, const line_array *all)
     line_array lines =
         lines__without_glue(all, &text->report->naming, !event_kind_has(text->series->kind, KIND_BLOCKED));
     for (size_t i = 0; i < MIN(lines.count, MAX(text->few * 3 / 5, 1)); i++) {
+        if (i && !text->report->options->top && percent(lines.items[i].value[0], text->total) < MIN_STACK_PERCENT)
+            break;
         BLOCK(PRIORITY_STACK + 4 * i);
         if (!i)
             print_heading(text, "  share  stack, innermost first");

@@ -4,11 +4,11 @@
 
 #include "report/phrases.h"
 #include "report/ranking.h"
-
 #include "report/thread_pools.h"
 
-#define MIN_POOL_PERCENT 0.5 // of the busiest pool's busy time, for a row
-#define MAX_NAME_WIDTH 44
+#define MIN_POOL_PERCENT 0.5              // of the busiest pool's busy time, for a row
+#define MIN_POOL_TIME (100 * MILLISECOND) // less is too few samples to divide
+#define MAX_NAME_WIDTH 60
 
 static bool has_place(const struct diagnosis *diagnosis, const struct finding *finding)
 {
@@ -88,7 +88,8 @@ void print_pools(struct printer *printer, struct line_budget *budget, struct rep
     array__each (pool, &pools) {
         threads += pool->threads;
         names_process |= process__key(pool->process) != process__key(pools.items[0].process);
-        if (shown == rows || percent(pool->busy_ns, pools.items[0].busy_ns) < MIN_POOL_PERCENT)
+        if (shown == rows || (shown && pool->busy_ns < MIN_POOL_TIME) ||
+            percent(pool->busy_ns, pools.items[0].busy_ns) < MIN_POOL_PERCENT)
             continue;
         shown++;
         int length = (int)strnlen(pool->name, MAX_NAME_WIDTH);

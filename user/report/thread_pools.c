@@ -127,7 +127,9 @@ static void add_time(struct gathering *gathering, struct thread_pool *pool, enum
     if (!ns || activity == ACTIVITY_IDLE)
         return;
     const struct frame *frame = time->stack->frames[stack_call_site(time->stack)];
-    uint64_t key = frame_place(frame) * map_multiplier + (pool - gathering->pools.items) * ACTIVITY_COUNT + activity;
+    // One call of a native library can both flush and do other work.
+    uint64_t what = activity * 2 + (stack_flush_frame(time->stack) != NULL);
+    uint64_t key = frame_place(frame) * map_multiplier + (pool - gathering->pools.items) * ACTIVITY_COUNT * 2 + what;
     size_t position = map__number(&gathering->site_positions, key);
     if (!position || position > pool->sites.count) {
         array__push(&pool->sites, (struct pool_site){ .activity = activity, .site = frame });

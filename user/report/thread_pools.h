@@ -18,7 +18,7 @@ enum activity {
     ACTIVITY_COUNT,
 };
 
-// The time that a pool spent in one activity at one call site.
+// The time that a pool spent in one activity at one call site, either all in a flush or none of it.
 struct pool_site {
     enum activity activity;
     const struct frame *site;

@@ -48,6 +48,7 @@ static const struct blocking_pattern inner_calls[] = {
     { "", "pthread_mutex_lock", BLOCKS_ON_LOCK },
     { "Socket", "", BLOCKS_ON_SOCKET },
     { "sun/nio/ch/Net", "", BLOCKS_ON_SOCKET },
+    { "sun/nio/ch/SelectorImpl", "lockAndDoSelect", BLOCKS_ON_SOCKET }, // an event loop's is idle by its name
     { "", "sock_recvmsg", BLOCKS_ON_SOCKET },
     { "", "sock_sendmsg", BLOCKS_ON_SOCKET },
 };
@@ -112,17 +113,17 @@ static bool borrows(const struct frame *frame)
     return false;
 }
 
-bool stack_flushes_file(const struct stack *stack)
+const struct frame *stack_flush_frame(const struct stack *stack)
 {
     static const char *const names[] = { "force0", "fsync", "fdatasync", "msync", "vfs_fsync_range", "do_fsync" };
-    for (size_t i = 0, site = stack_call_site(stack); i <= site; i++) {
-        const struct frame *frame = stack->frames[i];
+    for (size_t i = stack_call_site(stack) + 1; i; i--) {
+        const struct frame *frame = stack->frames[i - 1];
         for (size_t j = 0; j < COUNT_OF(names) && !frame_is_of_application(frame); j++) {
             if (strcmp(frame->method->name->text, names[j]) == 0)
-                return true;
+                return frame;
         }
     }
-    return false;
+    return NULL;
 }
 
 uint64_t call_site_place(const struct stack *stack)

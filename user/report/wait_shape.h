@@ -29,8 +29,8 @@ struct wait_shape {
 // The stack must not be empty.
 struct wait_shape wait_shape(const struct stack *stack);
 
-// Whether the thread is in fsync or its like, asleep or not.
-bool stack_flushes_file(const struct stack *stack);
+// The outermost frame of fsync or its like, if the thread is in one, asleep or not; otherwise NULL.
+const struct frame *stack_flush_frame(const struct stack *stack);
 
 // Identifies a line of code, however it was compiled.
 static inline uint64_t frame_place(const struct frame *frame)
