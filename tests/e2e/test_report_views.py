@@ -180,6 +180,15 @@ def test_one_long_wait_among_many_short_ones_is_one_sample(tmp_path):
     assert "new a/B.sync" in leading(tmp_path, usual, [*usual, *waits("sync", 500, 10 * MS)])[0]
 
 
+@pytest.mark.parametrize("file", ["tcp 10.0.0.1:80 -> 10.0.0.2:5000{}", "pipe:[{}]", "/data/0000{}.log"])
+def test_another_port_or_segment_is_no_change(tmp_path, file):
+    def writes(run):
+        wait = {"call": "write", "file": file.format(run), "duration": SECOND // 100}
+        return [line("offcpu", "a/B.reply", time=n * SECOND // 50, **wait) for n in range(400)]
+
+    assert leading(tmp_path, writes(1), writes(2))[0].startswith("None")
+
+
 def test_collapsed_bytes_do_not_pass_for_samples(tmp_path):
     (tmp_path / "a").write_text("a;b 1048576\na;c 524288\n")
     (tmp_path / "b").write_text("a;b 524288\na;c 1048576\n")

@@ -130,8 +130,9 @@ static bool is_unmounted(const struct event *event)
     return event->kind == EVENT_WALL && event->thread && event->thread->info.is_virtual && !event->thread->info.tid;
 }
 
-static const struct frame *describe_detail(struct dictionary *dict, const struct event *event)
+static const struct frame *describe_detail(const struct report *report, const struct event *event)
 {
+    struct dictionary *dict = report->dict;
     const char *tag = event_kinds[event->kind].tag;
     char *text;
     if (event->kind == EVENT_SAFEPOINT)
@@ -144,6 +145,8 @@ static const struct frame *describe_detail(struct dictionary *dict, const struct
         text = mem_format("[unmounted: %s]", state_name(event->state));
     else if (event->state == THREAD_STOPPED)
         text = mem_string(FRAME_STOPPED);
+    else if (event_kind_has(event->kind, KIND_SCHEDULER) && report->options->compare)
+        return stable_scheduler_reason(dict, event);
     else if (event_kind_has(event->kind, KIND_SCHEDULER))
         return scheduler_reason(dict, "", event, event->wait.file ? event->wait.file->text : NULL);
     else if (tag && !event->type)
@@ -177,7 +180,7 @@ static const struct frame *detail_of(struct report *report, const struct event *
         key = event->state;
     const struct frame *detail = map__get(&report->details[event->kind], key);
     if (!detail)
-        map__put(&report->details[event->kind], key, detail = describe_detail(report->dict, event));
+        map__put(&report->details[event->kind], key, detail = describe_detail(report, event));
     return detail;
 }
 

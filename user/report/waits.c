@@ -96,17 +96,22 @@ static size_t protocol_length(const struct symbol *file)
     return 0;
 }
 
+const struct frame *stable_scheduler_reason(struct dictionary *dict, const struct event *wait)
+{
+    const struct symbol *file = wait->wait.file;
+    size_t length = protocol_length(file);
+    if (file)
+        file = length ? dictionary__symbol(dict, file->text, length) : dictionary__group_name(dict, file->text);
+    return scheduler_reason(dict, "", wait, file ? file->text : NULL);
+}
+
 // What the reasons of one group share: a server has a socket for each client.
 static const struct frame *group_reason(struct waits *waits, const struct event *event, const struct frame *reason)
 {
     size_t length = event_kind_has(event->kind, KIND_SCHEDULER) ? protocol_length(event->wait.file) : 0;
     const struct frame *shared = length ? map__get(&waits->reasons, (uintptr_t)reason) : reason;
-    if (!shared) {
-        char *protocol = mem_format("%.*s", (int)length, event->wait.file->text);
-        shared = scheduler_reason(waits->dict, "", event, protocol);
-        map__put(&waits->reasons, (uintptr_t)reason, shared);
-        free(protocol);
-    }
+    if (!shared)
+        map__put(&waits->reasons, (uintptr_t)reason, shared = stable_scheduler_reason(waits->dict, event));
     return shared;
 }
 
