@@ -334,6 +334,12 @@ def test_one_call_site_is_one_row_whatever_the_peer(tmp_path):
     ]
 
 
+def test_a_pools_name_selects_it_though_it_has_brackets(tmp_path):
+    lines = [row for i in (1, 2) for row in runs("a/B.search", 1, f"20{i}:es[node][T#{i}]")] + runs("a/B.other", 1)
+    assert "  es[node][T#*]  " in report(tmp_path, lines)
+    assert "CPU: 200 samples" in report(tmp_path, lines, "--thread", "es[node][T#*]")
+
+
 def test_a_short_stack_keeps_the_application_and_drops_the_glue(tmp_path):
     reflection = (
         "java/lang/reflect/Method.invoke;jdk/internal/reflect/Accessor.invoke;java/lang/invoke/LambdaForm$MH.invoke"

@@ -102,10 +102,20 @@ static uint64_t remember(struct filter *filter, const void *object, uint64_t ver
     return verdict;
 }
 
-// A name that is pasted as it is matches itself, whatever characters it has.
+// A name that is pasted as it is matches itself, whatever characters it has. So does a pool's, such as
+// "elasticsearch[node][T#*]", whose brackets fnmatch would take for sets.
 static bool is_named(const char *pattern, const char *name)
 {
-    return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
+    if (fnmatch(pattern, name, 0) == 0)
+        return true;
+    struct buffer escaped = { 0 };
+    for (; *pattern; pattern++) {
+        buffer__append(&escaped, "\\", *pattern == '[' || *pattern == '\\');
+        buffer__append(&escaped, pattern, 1);
+    }
+    bool matches = fnmatch(buffer__text(&escaped), name, 0) == 0;
+    buffer__free(&escaped);
+    return matches;
 }
 
 static void note_program(struct filter *filter, const struct symbol *name)
