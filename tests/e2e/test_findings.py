@@ -340,6 +340,12 @@ def test_a_pools_name_selects_it_though_it_has_brackets(tmp_path):
     assert "CPU: 200 samples" in report(tmp_path, lines, "--thread", "es[node][T#*]")
 
 
+def test_wefts_own_workers_are_idle_while_they_sleep(tmp_path):
+    work = "weft!work"
+    lines = runs(work, 1, "201:weft-loader") + waits(f"{work};libc.so.6!pthread_cond_wait", 9, "201:weft-loader")
+    assert re.search(r" 1 +10% .* weft-loader", report(tmp_path, lines + runs("a/B.main", 1)))
+
+
 def test_a_short_stack_keeps_the_application_and_drops_the_glue(tmp_path):
     reflection = (
         "java/lang/reflect/Method.invoke;jdk/internal/reflect/Accessor.invoke;java/lang/invoke/LambdaForm$MH.invoke"

@@ -188,7 +188,9 @@ static bool is_idle(struct report *report, const struct event *event, const stru
 {
     if (!event_may_be_idle(event))
         return false;
-    if (event->thread && text_starts_with(event->thread->info.os_name->text, "weft ")) // the agent's own
+    // The agent's threads, and weft's own in a recording of the host.
+    const char *thread = event->thread ? event->thread->info.os_name->text : "";
+    if (text_starts_with(thread, "weft ") || text_starts_with(thread, "weft-"))
         return true;
     uint64_t verdict = map__number(&report->idle_stacks, (uintptr_t)stack);
     if (!verdict)

@@ -44,7 +44,8 @@ bool event_is_condition_wait(const struct event *event);
 // The part of a scheduler's wait's weight that was spent in the run queue.
 uint64_t event_queue_weight(const struct event *event);
 
-// The reason of a scheduler's wait without what differs between runs: a socket's ends, and the numbers in a file's name.
+// The reason of a scheduler's wait without what differs between runs: a socket's ends, and the numbers in a file's
+// name.
 const struct frame *stable_scheduler_reason(struct dictionary *dict, const struct event *wait);
 
 // Adds a wait and returns its group. `stack` is the event's, or a placeholder if it has none.
