@@ -168,6 +168,11 @@ uint64_t fake_heap__array(struct fake_heap *fake, uint32_t length)
     return array;
 }
 
+void fake_heap__set_element(struct fake_heap *fake, uint64_t array, uint64_t index, uint64_t object)
+{
+    write_reference(fake, array + HEADER_BYTES + index * fake->layout.format.reference_bytes, object);
+}
+
 uint64_t fake_heap__string(struct fake_heap *fake, const char *bytes, size_t size, bool is_utf16)
 {
     uint64_t string = fake_heap__object(fake, "java/lang/String"), value = instance(fake, "[B", HEADER_BYTES + size);
@@ -191,8 +196,7 @@ uint64_t fake_heap__virtual_thread(struct fake_heap *fake, uint32_t id)
     fake_heap__set(fake, thread, "java/lang/VirtualThread.state", 4);
     fake_heap__set(fake, thread, "java/lang/Thread.tid", id);
     fake_heap__set(fake, node, MAP "$Node.key", thread);
-    write_reference(
-        fake, fake->virtual_threads + HEADER_BYTES + (uint64_t)(id % BINS) * fake->layout.format.reference_bytes, node);
+    fake_heap__set_element(fake, fake->virtual_threads, id % BINS, node);
     return thread;
 }
 
@@ -203,7 +207,7 @@ static void add_class_library(struct fake_heap *fake)
         { "java/lang/String", "Lvalue Bcoder" },
         { "[B", "" },
         { "[Ljava/lang/Object;", "" },
-        { "java/lang/Thread", "Jtid Lname Jeetop Lcont LheadStackableScopes" },
+        { "java/lang/Thread", "Jtid Lname Jeetop Lcont LheadStackableScopes LthreadLocals" },
         { "jdk/internal/vm/Continuation", "Lparent Ltail" },
         { "jdk/internal/vm/StackChunk", "Lparent Isp Ibottom" },
         { MAP, "Ltable JbaseCount LcounterCells" },
@@ -235,7 +239,7 @@ struct fake_heap *fake_heap__new(int release, enum load_barrier barrier)
     struct fake_heap *fake = mem_new(struct fake_heap);
     *fake =
         (struct fake_heap){ mem_zeroed(FAKE_HEAP_BYTES, 1), WORD, { read_memory, fake }, .remote = remote_mem__new() };
-    fake->loader = word_with(fake, 0);
+    fake->loader = fake_heap__allocate(fake, 2UL * WORD); // its first class, and the next loader
 #define KLASS(member) offsetof(struct klass, member)
     fake->layout = (struct heap_layout){
         .class_name = KLASS(name),
@@ -248,6 +252,8 @@ struct fake_heap *fake_heap__new(int release, enum load_barrier barrier)
         .class_pool = KLASS(pool),
         .class_fields = KLASS(fields),
         .class_field_count = release < 21 ? (int64_t)KLASS(field_count) : -1,
+        .static_loaders = (int64_t)word_with(fake, fake->loader),
+        .loader_next = WORD,
         .symbol_body = 2,
         .thread_mounted = WORD,
         .release = release,

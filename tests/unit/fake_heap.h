@@ -31,6 +31,7 @@ uint64_t fake_heap__class(struct fake_heap *fake, const char *name, const char *
 void fake_heap__rename_class(struct fake_heap *fake, uint64_t klass, const char *name);
 uint64_t fake_heap__object(struct fake_heap *fake, const char *class);
 uint64_t fake_heap__array(struct fake_heap *fake, uint32_t length);
+void fake_heap__set_element(struct fake_heap *fake, uint64_t array, uint64_t index, uint64_t object);
 uint64_t fake_heap__string(struct fake_heap *fake, const char *bytes, size_t size, bool is_utf16);
 // `field` is "Class.name". `object` is 0 for a static field.
 void fake_heap__set(struct fake_heap *fake, uint64_t object, const char *field, uint64_t value);

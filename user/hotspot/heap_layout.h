@@ -32,6 +32,8 @@
     X(class_pool, true, "InstanceKlass::_constants")                                                                  \
     X(class_fields, true, "InstanceKlass::_fields", "InstanceKlass::_fieldinfo_stream")                               \
     X(class_field_count, false, "InstanceKlass::_java_fields_count")                                                  \
+    X(static_loaders, false, "ClassLoaderDataGraph::_head")                                                           \
+    X(loader_next, false, "ClassLoaderData::_next")                                                                   \
     X(loader_bytes, true, "ClassLoaderData")                                                                          \
     X(loader_classes, false, "ClassLoaderData::_klasses")                                                             \
     X(pool_bytes, true, "ConstantPool")                                                                               \

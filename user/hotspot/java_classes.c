@@ -4,7 +4,6 @@
 
 #include "hotspot/stream.h"
 
-#define MAX_NAME_BYTES 1024
 #define MAX_SUPERCLASSES 64
 #define MAX_CLASSES 4096     // cached at once; far more than the classes of threads and locks
 #define MAX_FIELDS (1 << 18) // cached at once, in all classes
@@ -27,6 +26,7 @@ struct java_classes {
     size_t field_count;
     bool needs_trim;
 
+    int64_t list_offset;        // of ClassLoaderData::_klasses, or -1
     uint64_t boot_loader;       // its ClassLoaderData*
     struct map boot_by_name;    // hash of a name -> Klass*
     uint64_t newest_boot_class; // the list of the boot loader's classes is indexed from here to its end
@@ -35,7 +35,7 @@ struct java_classes {
 struct java_classes *java_classes__new(const struct heap_layout *layout, struct remote_mem *remote)
 {
     struct java_classes *classes = mem_new(struct java_classes);
-    *classes = (struct java_classes){ .layout = layout, .remote = remote };
+    *classes = (struct java_classes){ .layout = layout, .remote = remote, .list_offset = layout->loader_classes };
     return classes;
 }
 
@@ -75,10 +75,10 @@ void java_classes__trim(struct java_classes *classes)
 }
 
 // Returns the length, or 0 if `symbol` is no Symbol of a name.
-static size_t read_symbol(const struct java_classes *classes, uint64_t symbol, char text[MAX_NAME_BYTES])
+static size_t read_symbol(const struct java_classes *classes, uint64_t symbol, char text[MAX_CLASS_NAME_BYTES])
 {
     size_t length = remote_mem__short(classes->remote, symbol + classes->layout->symbol_length);
-    if (length >= MAX_NAME_BYTES ||
+    if (length >= MAX_CLASS_NAME_BYTES ||
         !remote_mem__read(classes->remote, symbol + classes->layout->symbol_body, text, length))
         return 0;
     text[length] = '\0';
@@ -120,7 +120,7 @@ static bool is_unchanged(struct java_classes *classes, struct java_class *class)
     uint64_t generation = remote_mem__generation(classes->remote);
     if (class->is_boot || class->checked_generation == generation)
         return true;
-    char name[MAX_NAME_BYTES];
+    char name[MAX_CLASS_NAME_BYTES];
     if (member(classes, class->address, layout->class_name) != class->name_symbol ||
         member(classes, class->address, layout->class_loader) != class->loader ||
         member(classes, class->address, layout->class_super) != (class->super ? class->super->address : 0) ||
@@ -133,7 +133,7 @@ static bool is_unchanged(struct java_classes *classes, struct java_class *class)
 static struct java_class *read_class(struct java_classes *classes, uint64_t address, struct java_class *super)
 {
     const struct heap_layout *layout = classes->layout;
-    char name[MAX_NAME_BYTES];
+    char name[MAX_CLASS_NAME_BYTES];
     struct java_class class = {
         .address = address,
         .name = name,
@@ -188,7 +188,8 @@ static bool add_field(struct java_classes *classes, struct java_class *class, ui
     const struct heap_layout *layout = classes->layout;
     uint64_t constants = member(classes, class->address, layout->class_pool) + layout->pool_bytes;
     uint64_t descriptor = remote_mem__word(classes->remote, constants + WORD * (uint64_t)descriptor_index);
-    char name[MAX_NAME_BYTES], type = (char)remote_mem__number(classes->remote, descriptor + layout->symbol_body, 1);
+    char name[MAX_CLASS_NAME_BYTES],
+        type = (char)remote_mem__number(classes->remote, descriptor + layout->symbol_body, 1);
     size_t length =
         read_symbol(classes, remote_mem__word(classes->remote, constants + WORD * (uint64_t)name_index), name);
     bool is_static = access & ACC_STATIC;
@@ -279,25 +280,41 @@ const struct java_field *java_classes__own_field(struct java_classes *classes, c
     return class && read_fields(classes, (struct java_class *)class) ? find_field(class, name) : NULL;
 }
 
-// The head of the boot loader's list of classes, newest first. JDK 8 does not export the field, but it is the only one
-// that points to a class of that loader.
-static uint64_t first_boot_class(struct java_classes *classes)
+// JDK 8 does not export the head of a loader's list, but it is the only field of the boot loader that points to a class
+// of that loader.
+static void find_list_offset(struct java_classes *classes)
 {
     const struct heap_layout *layout = classes->layout;
     uint64_t loader = boot_loader(classes);
-    if (!loader || layout->loader_classes >= 0)
-        return loader ? member(classes, loader, layout->loader_classes) : 0;
-    for (int64_t offset = 0; offset < layout->loader_bytes && offset < MAX_LOADER_BYTES; offset += WORD) {
+    for (int64_t offset = 0; loader && offset < layout->loader_bytes && offset < MAX_LOADER_BYTES; offset += WORD) {
         uint64_t klass = member(classes, loader, offset);
-        if (klass && member(classes, klass, layout->class_loader) == loader && java_classes__at(classes, klass))
-            return klass;
+        if (klass && member(classes, klass, layout->class_loader) == loader && java_classes__at(classes, klass)) {
+            classes->list_offset = offset;
+            return;
+        }
     }
-    return 0;
 }
 
-static bool is_loaded(const struct java_classes *classes, uint64_t klass)
+uint64_t java_classes__first(struct java_classes *classes, uint64_t loader)
 {
-    return remote_mem__number(classes->remote, klass + classes->layout->class_state, 1) >= STATE_LOADED;
+    if (classes->list_offset < 0)
+        find_list_offset(classes);
+    return loader && classes->list_offset >= 0 ? member(classes, loader, classes->list_offset) : 0;
+}
+
+uint64_t java_classes__next(const struct java_classes *classes, uint64_t klass)
+{
+    const struct heap_layout *layout = classes->layout;
+    return member(classes, klass, layout->class_next >= 0 ? layout->class_next : layout->class_sibling + WORD);
+}
+
+size_t java_classes__loaded_name(const struct java_classes *classes, uint64_t klass, char name[MAX_CLASS_NAME_BYTES])
+{
+    const struct heap_layout *layout = classes->layout;
+    size_t length = read_symbol(classes, member(classes, klass, layout->class_name), name);
+    bool is_loaded = length && (name[0] == '[' ||
+                                remote_mem__number(classes->remote, klass + layout->class_state, 1) >= STATE_LOADED);
+    return is_loaded ? length : 0;
 }
 
 // Indexes the classes that are new since the last call. A class enters the list before it has a name, so such a class
@@ -305,15 +322,13 @@ static bool is_loaded(const struct java_classes *classes, uint64_t klass)
 // works on.
 static void index_boot_classes(struct java_classes *classes)
 {
-    const struct heap_layout *layout = classes->layout;
-    int64_t next = layout->class_next >= 0 ? layout->class_next : layout->class_sibling + WORD;
     struct map found = { 0 };
-    uint64_t klass = first_boot_class(classes), newest = klass;
+    uint64_t klass = java_classes__first(classes, boot_loader(classes)), newest = klass;
     for (int i = 0; klass && klass != classes->newest_boot_class && i < MAX_BOOT_CLASSES; i++) {
-        char name[MAX_NAME_BYTES];
-        size_t length = read_symbol(classes, member(classes, klass, layout->class_name), name);
-        uint64_t following = member(classes, klass, next);
-        if (!length || (name[0] != '[' && !is_loaded(classes, klass)))
+        char name[MAX_CLASS_NAME_BYTES];
+        size_t length = java_classes__loaded_name(classes, klass, name);
+        uint64_t following = java_classes__next(classes, klass);
+        if (!length)
             newest = following;
         else
             map__put_number(&found, XXH3_64bits(name, length), klass);
@@ -333,7 +348,7 @@ static void index_well_known_classes(struct java_classes *classes)
 {
     const struct heap_layout *layout = classes->layout;
     for (int64_t i = 0; i < WELL_KNOWN_CLASSES; i++) {
-        char name[MAX_NAME_BYTES];
+        char name[MAX_CLASS_NAME_BYTES];
         uint64_t klass = remote_mem__word(classes->remote, layout->static_string_class + WORD * i);
         size_t length = klass ? read_symbol(classes, member(classes, klass, layout->class_name), name) : 0;
         if (length && member(classes, klass, layout->class_loader) == boot_loader(classes))

@@ -5,6 +5,8 @@
 #include "base/array.h"
 #include "hotspot/heap_layout.h"
 
+#define MAX_CLASS_NAME_BYTES 1024
+
 struct java_field {
     uint64_t name_hash;
     uint32_t offset; // in the object, or for a static field in the class's java.lang.Class
@@ -40,6 +42,11 @@ void java_classes__trim(struct java_classes *classes);
 struct java_class *java_classes__at(struct java_classes *classes, uint64_t address);
 // The Klass* of a loaded class of the boot loader, or 0.
 uint64_t java_classes__find_boot(struct java_classes *classes, const char *name);
+// A loader's list of classes, newest first. These take a ClassLoaderData* or a Klass*, and give a Klass* or 0.
+uint64_t java_classes__first(struct java_classes *classes, uint64_t loader);
+uint64_t java_classes__next(const struct java_classes *classes, uint64_t klass);
+// A class enters that list before it has a name and fields. Until then, this returns 0 and not the name's length.
+size_t java_classes__loaded_name(const struct java_classes *classes, uint64_t klass, char name[MAX_CLASS_NAME_BYTES]);
 // See java_heap__field and java_heap__own_field.
 const struct java_field *java_classes__field(struct java_classes *classes, const struct java_class *class,
                                              const char *name);

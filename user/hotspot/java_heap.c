@@ -40,6 +40,11 @@ void java_heap__free(struct java_heap *heap)
     free(heap);
 }
 
+struct java_classes *java_heap__classes(struct java_heap *heap)
+{
+    return heap->classes;
+}
+
 const struct heap_layout *java_heap__layout(const struct java_heap *heap)
 {
     return &heap->layout;

@@ -85,6 +85,7 @@ char *java_heap__string(struct java_heap *heap, uint64_t string, char *into, siz
 // Converts the contents of a String, which are Latin-1 or UTF-16, as java_heap__string does.
 char *java_string_to_utf8(const uint8_t *bytes, size_t size, bool is_utf16, char *into, size_t capacity);
 
+struct java_classes *java_heap__classes(struct java_heap *heap);
 const struct heap_layout *java_heap__layout(const struct java_heap *heap);
 // What BPF needs to read objects at the moment of a sample: see bpf/oops.h.
 const struct oop_format *java_heap__format(const struct java_heap *heap);
