@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "elf/tls_symbol.h"
 #include "symbols/library.h"
 #include "symbols/probe_point.h"
 
@@ -44,6 +45,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     struct error error;
     probe_point_find(fd, "/input", -1, "shape::draw", &address, &error);
+    if (library)
+        tls_symbol__find(&file, "otel_thread_ctx_v1");
     library__unref(library);
     elf_file__close(&file);
     return 0;

@@ -42,11 +42,14 @@ SPECIMEN_FILES := $(patsubst %,$(SPECIMENS)/specimen-%.so,0xaa11 0xbb22 none)
 $(BUILD)/unit/test_native_files: $(SPECIMEN_FILES) $(STEPS)-fixed
 
 # Seeds are small, so that more changes hit something that is read.
+SMALL_LIBRARY := -Os -shared -fPIC -nostdlib -Wl,--build-id,-z,noseparate-code,-z,norelro,-z,max-page-size=64
 $(SPECIMENS)/seed-%.so: tests/workloads/native_%.c
-	$(call show,CC) gcc -Os -shared -fPIC -nostdlib -Wl,--build-id,-z,noseparate-code,-z,norelro,-z,max-page-size=64 $(SEED_FLAGS) $< -o $@
+	$(call show,CC) gcc $(SMALL_LIBRARY) $(SEED_FLAGS) $< -o $@
+$(SPECIMENS)/seed-tls.so: tests/workloads/spans/thread_context.c
+	$(call show,CC) gcc $(SMALL_LIBRARY) $< -o $@
 $(SPECIMENS)/seed-steps.so: SEED_FLAGS = -g1 -gz -fno-asynchronous-unwind-tables
 
-$(BUILD)/fuzz/elf.seeds: $(patsubst %,$(SPECIMENS)/seed-%.so,specimen steps)
+$(BUILD)/fuzz/elf.seeds: $(patsubst %,$(SPECIMENS)/seed-%.so,specimen steps tls)
 
 $(SPECIMENS)/section.%: $(SPECIMENS)/seed-specimen.so
 	$(call show,CUT) objcopy -O binary --only-section=.$* $< $@

@@ -9,6 +9,9 @@
 #define MACHINE_JUMP_SLOT R_X86_64_JUMP_SLOT
 #define MACHINE_GLOB_DAT R_X86_64_GLOB_DAT
 #define MACHINE_IRELATIVE R_X86_64_IRELATIVE
+#define MACHINE_TLS_OFFSET R_X86_64_TPOFF64
+#define MACHINE_TLS_MODULE R_X86_64_DTPMOD64
+#define MACHINE_TLS_DESCRIPTOR R_X86_64_TLSDESC
 #define HAS_MAPPING_SYMBOLS false
 #define CFI_MAY_BE_SYNCHRONOUS false
 
@@ -20,6 +23,12 @@
 #define REGISTER_RESULT REGISTER_RAX // holds a system call's result
 #define CALL_PUSHES_BYTES 8
 #define CALL_ALIGNMENT 16
+
+// Thread-local storage lies below the TLS pointer. The other two are where a C library keeps the pointer to the dynamic
+// thread vector.
+#define TLS_HEADER_BYTES 0
+#define GLIBC_THREAD_VECTOR 8
+#define MUSL_THREAD_VECTOR 8
 
 // The prefix of the kernel functions through which an interrupt enters.
 #define INTERRUPT_ENTRY_PREFIX "asm_"
