@@ -15,6 +15,7 @@
 #include "agent/park_hook.h"
 #include "agent/ring_writer.h"
 #include "agent/session.h"
+#include "agent/span_classes.h"
 #include "agent/threads.h"
 
 static JavaVM *the_vm;
@@ -56,6 +57,7 @@ static bool join(JavaVM *vm)
         .VMDeath = session__on_death,
         .ThreadStart = session__on_thread_start,
         .ThreadEnd = threads__on_end,
+        .ClassPrepare = span_classes__on_prepare,
         .NativeMethodBind = park_hook__on_bind,
         .MonitorContendedEnter = locks__on_contended,
         .MonitorContendedEntered = locks__on_entered,

@@ -62,11 +62,12 @@ enum wire_feature {
     WIRE_JAVA_STACKS = 1 << 5,
     WIRE_WEIGHTS = 1 << 6,         // only granted: the agent places and weighs the allocation samples
     WIRE_VIRTUAL_THREADS = 1 << 7, // only granted: a wire_sample names its virtual thread
+    WIRE_SPANS = 1 << 8,           // a wire_sample has its OpenTelemetry span
 };
 
 // What this build implements.
 #define WIRE_FEATURES \
-    (WIRE_SAMPLED | WIRE_MONITORS | WIRE_PARKS | WIRE_JAVA_STACKS | WIRE_WEIGHTS | WIRE_VIRTUAL_THREADS)
+    (WIRE_SAMPLED | WIRE_MONITORS | WIRE_PARKS | WIRE_JAVA_STACKS | WIRE_WEIGHTS | WIRE_VIRTUAL_THREADS | WIRE_SPANS)
 #define WIRE_SAMPLED (WIRE_ALLOCATIONS | WIRE_LIVE | WIRE_LIVE_GC)
 
 struct wire_request {
@@ -142,6 +143,7 @@ struct wire_header {
     _Atomic uint64_t unsampled_bytes; // allocated, and so far in no sample's weight, since the JVM offered none
     _Atomic uint64_t losses[WIRE_LOSS_SLOTS];
     _Alignas(64) _Atomic uint64_t head;
+    _Atomic uint32_t has_unknown_library; // with WIRE_SPANS: a class of OpenTelemetry lacks a field, so no span is read
 };
 
 // Whether the session that began with the JVM is still waiting for the weft that launched that JVM.
@@ -233,12 +235,18 @@ struct wire_wait {
     uint32_t hash;
 };
 
+struct wire_span {
+    uint64_t trace_id[2], span_id; // as in model/context.h
+    uint64_t root_span_id;         // 0 if unknown
+};
+
 enum wire_cut { WIRE_WHOLE, WIRE_CUT_AT_DEPTH, WIRE_CUT_FOR_IDS };
 
 // WIRE_ALLOCATION, WIRE_MONITOR and WIRE_PARK. Then: frames, innermost first, and the object's class. The frames are
 // wire_frames; or, if `by_name`, a uint32_t size and so many bytes of frames as in a wire_java_stack.
 // Then, with WIRE_VIRTUAL_THREADS: a uint64_t Java thread id and a name, which are 0 and empty unless the thread is
 // virtual. `tid` is then its carrier's.
+// Then, with WIRE_SPANS: a byte. If it is 1, a wire_span follows, and the names of the span and of its local root.
 struct wire_sample {
     struct wire_record record;
     uint64_t time_ns;

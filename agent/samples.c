@@ -23,7 +23,9 @@ static uint32_t mix(uint32_t hash, uint64_t word)
 // The size of what follows the frames.
 static size_t tail_bytes(const struct sample *sample)
 {
-    return class_bytes(sample->class) + sizeof(sample->mounted.java_id) + text_bytes(sample->mounted.name);
+    const struct current_span *span = &sample->span;
+    return class_bytes(sample->class) + sizeof(sample->mounted.java_id) + text_bytes(sample->mounted.name) + 1 +
+           (span->ids.span_id ? sizeof(span->ids) + text_bytes(span->name) + text_bytes(span->root_name) : 0);
 }
 
 // Under the lock, once the frames are in the record.
@@ -32,6 +34,13 @@ static void finish(struct record_builder *builder, struct sample *sample, uint32
     record_builder__class(builder, sample->class);
     record_builder__bytes(builder, &sample->mounted.java_id, sizeof(sample->mounted.java_id));
     record_builder__text(builder, sample->mounted.name);
+    uint8_t has_span = sample->span.ids.span_id != 0;
+    record_builder__bytes(builder, &has_span, sizeof(has_span));
+    if (has_span) {
+        record_builder__bytes(builder, &sample->span.ids, sizeof(sample->span.ids));
+        record_builder__text(builder, sample->span.name);
+        record_builder__text(builder, sample->span.root_name);
+    }
     if (sample->on_sending)
         sample->on_sending(sample, site);
     record_builder__head(builder, &sample->head, sizeof(sample->head));
@@ -150,9 +159,11 @@ void sample__send(JNIEnv *jni, jthread thread, struct sample *sample)
 {
     threads__identify_virtual(jni, thread, &sample->mounted);
     sample->head.tid = current_tid();
+    sample->span = current_span__read(jni, thread);
     if (jmethodid_budget__exceed(request.id_bytes))
         send_by_name(jni, sample);
     else
         send_by_ids(jni, sample);
+    current_span__free(&sample->span);
     jvmti_call__free(sample->class.signature);
 }

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "agent/ring_writer.h"
+#include "agent/spans.h"
 #include "agent/threads.h"
 
 struct sample {
     enum wire_type type;
     struct wire_sample head; // sample__send fills in the thread and the depth
     struct class_name class;
-    struct virtual_identity mounted; // sample__send fills it in
+    struct virtual_identity mounted; // sample__send fills in this and the next
+    struct current_span span;
     // If set, it is called under the ring's lock once the sample is sure to be sent, and may still change `head`.
     // `site` is a hash of the stack and the class.
     void (*on_sending)(struct sample *sample, uint32_t site);

@@ -16,6 +16,8 @@
 #include "agent/ring_writer.h"
 #include "agent/roots.h"
 #include "agent/sampler.h"
+#include "agent/span_classes.h"
+#include "agent/spans.h"
 #include "agent/threads.h"
 #include "base/clock.h"
 
@@ -149,6 +151,8 @@ static enum wire_ending start(struct session *session)
     if (request.features & (WIRE_MONITORS | WIRE_PARKS))
         session->granted |= locks__start(jni);
     session->granted |= WIRE_VIRTUAL_THREADS;
+    if (request.features & WIRE_SPANS && spans__start(jni))
+        session->granted |= WIRE_SPANS;
     if (named_stacks__start(jni))
         session->granted |= request.features & WIRE_JAVA_STACKS;
     java_stacks__start();
@@ -157,6 +161,8 @@ static enum wire_ending start(struct session *session)
     callback_guard__open();
     threads__start(jni);
     sampler__add_existing_threads(jni);
+    if (session->granted & WIRE_SPANS)
+        span_classes__start(jni);
     return WIRE_RUNNING;
 }
 
@@ -234,6 +240,7 @@ static void stop(const struct session *session)
     allocations__stop();
     remove_exit_hook(session);
     threads__stop(jni);
+    span_classes__stop(jni);
     gc__stop(jni);
     live_objects__stop(jni);
     methods__stop(jni);

@@ -20,6 +20,7 @@
 
 #include "lock_records.h"
 #include "oop_format.h"
+#include "span_records.h"
 
 #define JVM_THREAD_WORDS 7
 #define JVM_ANCHOR_WORDS 3      // the first thread words (the Java frame anchor) must be adjacent: one read copies them
@@ -96,6 +97,8 @@ enum record_type {
     RECORD_CGROUP_CHANGED,
     // A `struct exit_record`.
     RECORD_EXIT,
+    // A `struct span_record`.
+    RECORD_SPAN,
     // A `struct safepoint_record`; see safepoints.h.
     RECORD_SAFEPOINT,
     // A `struct snapshot` of a thread that a safepoint waits for, whose weight is the safepoint's number.
@@ -253,6 +256,12 @@ struct lock_record {
     };
 };
 
+// The span of the thread's sample or wait whose time is one nanosecond later, so that this record sorts before it.
+struct span_record {
+    struct record record;
+    struct sampled_span span;
+};
+
 #ifndef __bpf__
 static inline int record__is_of_lock(const struct record *record)
 {
@@ -266,7 +275,7 @@ static inline const struct snapshot *record__snapshot(const struct record *recor
     if (record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_ONGOING)
         return wait->info.flags & WAIT_SNAPSHOT ? (const struct snapshot *)(wait + 1) : NULL;
     bool has_none = record->type == RECORD_CGROUP_CHANGED || record->type == RECORD_EXIT ||
-                    record->type == RECORD_SAFEPOINT || record__is_of_lock(record);
+                    record->type == RECORD_SPAN || record->type == RECORD_SAFEPOINT || record__is_of_lock(record);
     return has_none ? NULL : (const struct snapshot *)record;
 }
 

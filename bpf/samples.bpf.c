@@ -1,6 +1,7 @@
 // The programs that a perf event triggers: clock ticks, counters, tracepoints, kprobes and uprobes. Each takes a
 // snapshot of the current task. The attachment's BPF cookie is the record type to write.
 #include "snapshot.h"
+#include "spans.h"
 #include "waits.h"
 
 #define WINDOW_NS 100000000ULL
@@ -83,7 +84,11 @@ __noinline int prepare_sample(struct sample_params *params, __u32 type)
 static __always_inline void sample(void *context, void *(*ring)(void), bool in_kernel, __u64 link)
 {
     struct sample_params params = { .in_kernel = in_kernel, .kernel_link = link };
-    if (prepare_sample(&params, bpf_get_attach_cookie(context)) && !take_snapshot(context, ring(), &params))
+    if (!prepare_sample(&params, bpf_get_attach_cookie(context)))
+        return;
+    if (params.record.type != RECORD_MALLOC)
+        send_span(ring(), &params);
+    if (!take_snapshot(context, ring(), &params))
         count_drop(DROP_RING_FULL);
 }
 

@@ -5,6 +5,8 @@
 // that stay blocked.
 #include "waits.h"
 
+#include "spans.h"
+
 #define PREFIX_BYTES sizeof(struct wait)
 #define WRITE_PREFIX(record, params) write_wait(record, (const struct wait_params *)(params))
 #include "snapshot.h"
@@ -60,6 +62,7 @@ static __always_inline void end_wait(struct task_state *task_state, struct task_
                                        lock_state__needs_resume(&task_state->lock, duration, since & SINCE_REPORTED);
     if (since & SINCE_REPORTED) {
         info->flags = WAIT_REPORTED;
+        reported_ends_ns[thread_id(task) % REPORTED_END_SLOTS] = now;
     } else {
         if (off_cpu_enabled)
             info->weight_ns = weigh_wait(task_state, duration);
@@ -196,6 +199,7 @@ static __noinline void send_resumed(void *context, struct task_state *task_state
     struct wait_params params = { .params.kernel_link = link };
     if (!prepare_wait(&params, task_state))
         return;
+    send_span(this_ring(), &params.params);
     if (!(params.info.flags & WAIT_REPORTED)) {
         params.info.flags |= WAIT_SNAPSHOT;
         if (take_snapshot(context, this_ring(), &params.params))

@@ -20,9 +20,11 @@ new_jdks=(26 27)
 jars=(
     org.openjdk.jmc:common:9.1.2 org.openjdk.jmc:flightrecorder:9.1.2 org.lz4:lz4-java:1.8.0
     tools.profiler:async-profiler:4.5 tools.profiler:jfr-converter:4.5
+    io.opentelemetry:opentelemetry-{api,common,context,sdk-common,sdk-trace}:1.68.0
 )
 kubernetes_packages=(kubernetes-{server,node,client}"=1.34" etcd)
 early_jdk=28
+opentelemetry_agent_jar=io.opentelemetry.javaagent:opentelemetry-javaagent:2.34.0
 kafka_jar=org.apache.kafka:kafka_2.13:4.4.0
 lucene_jar=org.apache.lucene:lucene-core:9.12.3
 # For the long tests and the benchmark of native memory.

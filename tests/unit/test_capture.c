@@ -61,18 +61,18 @@ TEST(a_wait_is_counted_once_even_if_its_account_is_reset)
 
     struct wait wait = { .record = { .time_ns = 2 * SECOND, .tid = 2, .type = RECORD_WAIT_ONGOING },
                          .info.since_ns = SECOND };
-    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL);
+    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL, &(struct event_context){ 0 });
     offcpu_tracker__flush(sleepers, 3 * SECOND, false);
-    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL);
+    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL, &(struct event_context){ 0 });
     offcpu_tracker__flush(sleepers, 4 * SECOND, true);
     dictionary__sweep(dict);
     dictionary__sweep(dict);
     offcpu_tracker__reset(sleepers, 5 * SECOND);
-    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL);
+    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL, &(struct event_context){ 0 });
 
     wait.record = (struct record){ .time_ns = 7 * SECOND, .tid = 2, .type = RECORD_WAIT_ENDED };
     wait.info.flags = WAIT_REPORTED;
-    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL);
+    offcpu_tracker__take(sleepers, &wait, thread, NULL, NULL, &(struct event_context){ 0 });
     offcpu_tracker__flush(sleepers, 9 * SECOND, true);
     assert_int_equal(totals[EVENT_OFF_CPU], 6 * SECOND);
     assert_int_equal(totals[EVENT_WALL], 6 * SECOND);

@@ -195,6 +195,20 @@ static bool take_allocation(struct decoder *decoder, struct event *event, const 
     return true;
 }
 
+static struct event_context read_span(struct decoder *decoder, struct record_reader *reader)
+{
+    uint8_t has_span;
+    struct wire_span span;
+    if (!record_reader__copy(reader, &has_span, sizeof(has_span)) || !has_span)
+        return (struct event_context){ 0 };
+    record_reader__copy(reader, &span, sizeof(span));
+    const struct symbol *name = record_reader__text(reader), *root = record_reader__text(reader);
+    return (struct event_context){
+        span.trace_id[0], span.trace_id[1], span.span_id,
+        dictionary__span_labels(decoder->dict, name ? name->text : "", root ? root->text : ""), span.root_span_id
+    };
+}
+
 static bool take_sample(struct decoder *decoder, struct record_reader *reader)
 {
     struct wire_sample head;
@@ -207,6 +221,8 @@ static bool take_sample(struct decoder *decoder, struct record_reader *reader)
         record_reader__copy(reader, &virtual_id, sizeof(virtual_id));
         name = record_reader__text(reader);
     }
+    if (decoder->decoding->has_spans)
+        event.context = read_span(decoder, reader);
     if (reader->broken)
         return false;
     event.thread = java_threads__get(decoder->threads, head.tid);

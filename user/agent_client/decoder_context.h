@@ -15,6 +15,7 @@ struct decoder_context {
     struct memory memory;
     uint32_t stack_base_offset, stack_size_offset; // as in wire_header
     bool names_virtual_threads;                    // WIRE_VIRTUAL_THREADS is granted
+    bool has_spans;                                // so is WIRE_SPANS
 
     // Translates a tid from the JVM's PID namespace to weft's. Returns 0 if the thread is gone.
     pid_t (*outer_tid)(void *context, pid_t inner_tid);

@@ -104,6 +104,13 @@ void diagnose_started(struct process_sink *emitter, const struct session_start *
     buffer__free(&lacks.affects);
 }
 
+void diagnose_unknown_library(struct process_sink *emitter)
+{
+    process_sink__open_gap(emitter, "the agent and OpenTelemetry", "alloc, lock",
+                           "its OpenTelemetry library has other fields than weft's agent knows, so the agent's events "
+                           "have no span ids; a newer weft may know that version");
+}
+
 void diagnose_virtual_threads(struct process_sink *emitter)
 {
     process_sink__open_gap(

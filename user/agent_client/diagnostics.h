@@ -14,6 +14,8 @@ struct session_start {
 void diagnose_no_agent(struct process_sink *emitter, const char *affects, const char *finding, const char *remedy);
 // The session has begun, perhaps without some of what was asked.
 void diagnose_started(struct process_sink *emitter, const struct session_start *start);
+// A class of OpenTelemetry lacks a field that the agent needs.
+void diagnose_unknown_library(struct process_sink *emitter);
 // The JVM has virtual threads, whose parks are not recorded.
 void diagnose_virtual_threads(struct process_sink *emitter);
 // The agent has hooked Unsafe.park in a JVM that has async-profiler too.

@@ -52,6 +52,7 @@ void session_reader__begin(struct session_reader *reader, const struct wire_head
     uint32_t granted = header->granted;
     reader->awaits_root_search = context->request.live_roots_ns && granted & WIRE_LIVE;
     context->names_virtual_threads = granted & WIRE_VIRTUAL_THREADS;
+    context->has_spans = granted & WIRE_SPANS;
     context->stack_base_offset = header->stack_base_offset;
     context->stack_size_offset = header->stack_size_offset;
     memset(reader->losses, 0, sizeof(reader->losses));
@@ -120,6 +121,8 @@ void session_reader__read_counters(struct session_reader *reader, struct wire_he
     java_threads__trim(decoder__threads(reader->decoder), now_ns);
     if (agent_request__locks(&reader->context->request) && header->has_carriers)
         diagnose_virtual_threads(reader->context->emitter);
+    if (reader->context->has_spans && header->has_unknown_library)
+        diagnose_unknown_library(reader->context->emitter);
     for (size_t loss = 0; loss < WIRE_LOSS_COUNT; loss++) {
         uint64_t total = header->losses[loss];
         diagnose_loss(reader->context->emitter, loss, (total - reader->losses[loss]) & UINT32_MAX);

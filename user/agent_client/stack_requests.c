@@ -57,6 +57,7 @@ static void each_name(const struct event *sample, void (*visit)(const void *thin
     visit(sample->thread);
     visit(sample->stack);
     visit(sample->name);
+    visit(sample->context.labels);
 }
 
 static bool is_jvm_library(const char *name)

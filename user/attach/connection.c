@@ -10,11 +10,12 @@ static uint32_t clamp_max(uint64_t value, uint32_t max)
 
 struct wire_request connection__request(const struct agent_request *request)
 {
+    bool wants_spans = !request->no_spans && (request->allocations || agent_request__locks(request));
     return (struct wire_request){
         .features = (request->allocations ? WIRE_ALLOCATIONS : 0) | (request->live ? WIRE_LIVE : 0) |
                     (request->live && request->live_gc ? WIRE_LIVE_GC : 0) |
                     (agent_request__locks(request) ? WIRE_MONITORS | WIRE_PARKS : 0) |
-                    (request->java_stacks ? WIRE_JAVA_STACKS : 0),
+                    (request->java_stacks ? WIRE_JAVA_STACKS : 0) | (wants_spans ? WIRE_SPANS : 0),
         .allocation_interval = clamp_max(request->allocation_interval, INT32_MAX),
         .live_objects = clamp_max(request->live_objects, WIRE_MAX_OBJECTS),
         .max_frames = clamp_max(request->max_frames, WIRE_MAX_FRAMES),

@@ -19,6 +19,7 @@ struct agent_request {
     uint64_t lock_ns;  // the least wait to record
     bool leaves_locks; // BPF records the locks, so they are no reason to load the agent
     bool java_stacks;
+    bool no_spans; // do not read OpenTelemetry's spans
     uint32_t max_frames;
     uint64_t method_id_bytes;    // the most that the JVM may come to keep for the agent's stacks
     bool malloc_hooks;           // for a launched JVM; they are no part of a session of the agent

@@ -308,6 +308,29 @@ bool capture__set_target(struct capture *capture, pid_t pid, const struct target
     return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.targets), &pid, entry, BPF_ANY) == 0;
 }
 
+bool capture__reads_spans(const struct capture *capture)
+{
+    return capture->programs->rodata->spans_enabled;
+}
+
+bool capture__set_spans(struct capture *capture, pid_t pid, const struct span_layout *layout)
+{
+    int map = bpf_map__fd(capture->programs->maps.span_layouts);
+    if (!layout) {
+        bpf_map_delete_elem(map, &pid);
+        return true;
+    }
+    capture->programs->bss->has_spans = true;
+    return bpf_map_update_elem(map, &pid, layout, BPF_ANY) == 0;
+}
+
+bool capture__may_have_resumed(const struct capture *capture, const struct record *record)
+{
+    __atomic_thread_fence(__ATOMIC_ACQUIRE); // what the caller has read of the thread comes first
+    const __u64 *end_ns = &capture->programs->bss->reported_ends_ns[record->tid % REPORTED_END_SLOTS];
+    return __atomic_load_n(end_ns, __ATOMIC_RELAXED) >= record->time_ns;
+}
+
 bool capture__open_hold(const struct capture *capture, pid_t pid, uint64_t address, struct open_hold *hold)
 {
     const struct lock_key key = { address, pid };
@@ -323,6 +346,8 @@ void capture__begin_hold(struct capture *capture, pid_t pid, uint64_t address, c
 void capture__remove_target(struct capture *capture, pid_t pid)
 {
     bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.targets), &pid);
+    if (capture->programs->bss->has_spans)
+        capture__set_spans(capture, pid, NULL);
     if (capture->uprobes)
         uprobes__remove(capture->uprobes, pid);
 }

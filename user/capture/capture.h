@@ -34,6 +34,11 @@ int capture__watch_host(struct capture *capture, bool every_process, struct erro
 // Adds or updates a target. Returns false if the map is full.
 bool capture__set_target(struct capture *capture, pid_t pid, const struct target_entry *entry);
 void capture__remove_target(struct capture *capture, pid_t pid);
+bool capture__reads_spans(const struct capture *capture);
+// Tells BPF where a target keeps its spans, or with NULL that it has none. Returns false if the map is full.
+bool capture__set_spans(struct capture *capture, pid_t pid, const struct span_layout *layout);
+// For a RECORD_WAIT_ONGOING. False only if the thread has certainly not run since.
+bool capture__may_have_resumed(const struct capture *capture, const struct record *record);
 // Start and stop to record the safepoints of a JVM, even before capture__start. The first returns false if there are
 // too many JVMs.
 bool capture__watch_safepoints(struct capture *capture, pid_t pid, const struct safepoint_watch *watch);

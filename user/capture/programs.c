@@ -96,6 +96,7 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     programs->rodata->max_stack = sampling->stack_bytes;
     programs->rodata->off_cpu_enabled = sampling->off_cpu;
     programs->rodata->locks_enabled = sampling->locks;
+    programs->rodata->spans_enabled = !sampling->no_spans;
     programs->rodata->off_cpu_ns = sampling->off_cpu_ns;
     programs->rodata->wall_ns = sampling->wall_ns;
     // A wait that the task scan reports is recorded in full, so it must be long enough to have been kept anyway.

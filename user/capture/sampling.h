@@ -11,6 +11,7 @@ struct sampling {
     bool off_cpu;
     bool safepoints;
     bool exits;                // report the processes that fail or are killed; it is no reason of its own to load BPF
+    bool no_spans;             // do not read OpenTelemetry's spans
     uint64_t off_cpu_ns;       // every wait at least this long is recorded; shorter ones are sampled
     uint64_t off_cpu_part_ns;  // a wait in progress is written in parts of this length; 0 for one part per chunk
     bool locks;                // for the processes whose entries ask for them; see struct lock_config

@@ -26,6 +26,7 @@ enum {
     OFF_CPU,
     SAFEPOINTS,
     NO_SAFEPOINTS,
+    NO_SPANS,
     JAVA_STACKS,
     METHOD_IDS,
     DEPTH,
@@ -52,6 +53,7 @@ static const struct argp_option options[] = {
     { "safepoints", SAFEPOINTS, NULL, 0, "Record every stop of a JVM, and the thread that it waited for", 0 },
     { "all", ALL, NULL, 0, "Record CPU, --alloc, --live, --lock, --wall, --offcpu and --safepoints", 0 },
     { "no-safepoints", NO_SAFEPOINTS, NULL, 0, "Leave safepoints out of --all, or out of the daemon's recording", 0 },
+    { "no-spans", NO_SPANS, NULL, 0, "Do not read the ids and names of OpenTelemetry spans", 0 },
     { "event", 'e', "EVENT[/PERIOD]", 0,
       "Sample a perf event: page-faults, cycles, syscalls:sys_enter_fsync, kprobe:SYMBOL, uprobe:LIB:SYMBOL; may be "
       "repeated",
@@ -230,6 +232,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         sampling->off_cpu_ns = optional_time(state, "--offcpu", value, 0, DEFAULT_WAIT_NS);
         return 0;
     case SAFEPOINTS:
+    case NO_SPANS:
+        chosen->sampling.no_spans = chosen->agent.no_spans = true;
+        return 0;
     case NO_SAFEPOINTS:
         chosen->safepoints_chosen = true;
         sampling->safepoints = key == SAFEPOINTS;

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "cli/child.h"
 #include "cli/commands.h"
+#include "cli/context_fields.h"
 #include "cli/output_spec.h"
 #include "cli/record_options.h"
 #include "cli/signals.h"
@@ -184,9 +185,12 @@ static int record_and_finish(struct run *run)
     open_last_gaps(run, err);
     int unfinished = recorder__finish(run->recorder, err ? &later : &error);
     uint64_t bytes = recorder__stats(run->recorder)->bytes;
+    bool has_context_records = recorder__stats(run->recorder)->has_context_records;
     bool is_complete = show_summary(recorder__stats(run->recorder), &run->options.recorder, elapsed_ns);
     recorder__free(run->recorder); // rendering a report needs the memory
     run->recorder = NULL;
+    if (!unfinished && has_context_records && run->spec.scratch < 0)
+        put_context_in_events(run->spec.path, &bytes);
     if (unfinished)
         output_spec__abandon(&run->spec);
     else

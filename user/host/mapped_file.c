@@ -37,6 +37,7 @@ static void free_file(struct open_file *open)
 {
     if (open->file.contents)
         open->file.free_contents(open->file.contents);
+    free(open->file.thread_context);
     watchdog_close(&open->file.fd);
     free(open->file.path);
     free(open);

@@ -22,6 +22,7 @@ struct mapped_file {
     // Data parsed from the file, which is freed with it.
     void *contents;
     void (*free_contents)(void *contents);
+    void *thread_context; // see otel/thread_context.c
 };
 
 struct mapped_files *mapped_files__new(void);

@@ -18,7 +18,7 @@ struct jfr_writer {
     struct {
         bool has_context, needs_appendix;
     } endings[JFR_WRITTEN_END]; // what follows each type's own fields
-    bool context_in_events, context_ids, has_events;
+    bool context_in_events, context_ids, has_settled_form;
     struct constants constants;
     struct buffer flush;
     // The last chunk's metadata, and what it depends on. Making it takes a millisecond, and a chunk may last a second.
@@ -80,12 +80,18 @@ void jfr_writer__shift_ticks(struct jfr_writer *writer, int64_t ns)
     array__push(&writer->constants.tick_shifts, (struct tick_shift){ 0, ns });
 }
 
-void jfr_writer__put_context_in_events(struct jfr_writer *writer)
+bool jfr_writer__put_context_in_events(struct jfr_writer *writer)
 {
-    assert(!writer->has_events && !writer->bytes_flushed);
+    if (writer->has_settled_form)
+        return writer->context_in_events;
+    struct buffer before = writer->flush;
+    size_t start = JFR_HEADER_SIZE + writer->metadata.size;
     writer->context_in_events = true;
-    writer->flush.size = 0;
+    writer->flush = (struct buffer){ 0 };
     put_header_and_metadata(writer);
+    buffer__append(&writer->flush, before.bytes + start, before.size - start);
+    buffer__free(&before);
+    return true;
 }
 
 void jfr_writer__put_context_ids_in_events(struct jfr_writer *writer)
@@ -252,7 +258,8 @@ static void put_period(struct jfr_writer *writer, const struct event *setting)
 void jfr_writer__event(struct jfr_writer *writer, const struct event *event)
 {
     enum jfr_type_id type = writer->types[event->kind];
-    writer->has_events = true;
+    writer->has_settled_form |= event_kind_has_stacks(event->kind) || event_kind_has(event->kind, KIND_NATIVE) ||
+                                event_context__is_set(&event->context);
     struct jfr_record record = { .event = *event, .state = 1 + event->state, .appendix_type = JFR_RECORD_METADATA };
     if (event_kind_has(event->kind, KIND_LOCK) && event->lock.is_sampled)
         record.sampled_ns = event->weight;
@@ -298,6 +305,7 @@ struct jfr_flush *jfr_writer__flush(struct jfr_writer *writer, uint64_t now_ns, 
     if (now_ns > writer->end_ns)
         writer->end_ns = now_ns;
     put_checkpoint(writer);
+    writer->has_settled_form = true;
 
     struct jfr_flush *flush = mem_new(struct jfr_flush);
     *flush = (struct jfr_flush){

@@ -32,9 +32,10 @@ void jfr_writer__start_at(struct jfr_writer *writer, uint64_t start_ns);
 // `from_ns` that ended a chunk.
 void jfr_writer__step_clock(struct jfr_writer *writer, uint64_t from_ns, int64_t ahead_ns);
 // Makes the context a part of each event that has a stack, which other tools need in order to see it; see
-// jfr_context_fields. That costs up to 7 bytes for each event without a context. Call it before the first event.
-void jfr_writer__put_context_in_events(struct jfr_writer *writer);
-// The same, with a further field contextId for Pyroscope: the id of the event's label set, or 0.
+// jfr_context_fields. That costs up to 7 bytes for each event without a context. Returns false, and does nothing, after
+// a flush or such an event.
+bool jfr_writer__put_context_in_events(struct jfr_writer *writer);
+// The same, with a further field contextId for Pyroscope: the id of the event's label set, or 0. Call it first.
 void jfr_writer__put_context_ids_in_events(struct jfr_writer *writer);
 
 // The objects that the event points to must stay valid until the next flush. After a flush that ends a chunk, the next

@@ -24,6 +24,12 @@ static inline bool event_context__is_set(const struct event_context *context)
     return context->trace_id_hi | context->trace_id_lo | context->span_id | (uintptr_t)context->labels;
 }
 
+static inline bool event_context__equals(const struct event_context *a, const struct event_context *b)
+{
+    return a->span_id == b->span_id && a->trace_id_hi == b->trace_id_hi && a->trace_id_lo == b->trace_id_lo &&
+           a->labels == b->labels && a->root_span_id == b->root_span_id;
+}
+
 // These limits keep the text of a whole set within one symbol.
 #define MAX_LABELS 16
 #define MAX_LABEL_KEY_BYTES 60

@@ -42,6 +42,8 @@ const struct loss_info loss_infos[LOSS_REASON_COUNT] = {
         "samples without Java frames: the agent gave none in time" },
     [LOSS_JAVA_OBJECT] = { "java_object_unread", "times",
         "reads of Java objects given up: a collection was moving them, or they had changed" },
+    [LOSS_SPAN] = { "span_unread", "events",
+        "events whose span, if they had one, is unknown: a collection was moving it, or weft cannot read its class" },
     [LOSS_NATIVE_SAMPLES] = { "native_samples", "events",
         "native allocations dropped: they could not be read, or there were too many at once" },
     [LOSS_NATIVE_UNTRACKED] = { "native_untracked", "objects",

@@ -39,6 +39,7 @@ struct tracked_wait {
     const struct thread *thread, *seen_holder;
     const struct stack *stack;
     const struct type *type;
+    struct event_context context; // its labels are referenced
 
     // During a flush.
     bool goes_on;
@@ -73,6 +74,7 @@ static void free_wait(struct tracked_wait *wait)
     dictionary_unref(wait->thread);
     dictionary_unref(wait->seen_holder);
     dictionary_unref(wait->stack);
+    dictionary_unref(wait->context.labels);
     dictionary_unref(wait->type);
     free(wait);
 }
@@ -223,7 +225,7 @@ static const struct stack *trim_stack(struct dictionary *dict, const struct stac
 }
 
 void lock_tracker__take_stack(struct lock_tracker *tracker, const struct wait *record, const struct thread *thread,
-                              const struct stack *stack)
+                              const struct stack *stack, const struct event_context *context)
 {
     struct tracked_wait *wait = map__get(&tracker->waits, key_of(record->record.tid, since_of(record)));
     if (!wait || wait->stack || (!stack && record->info.flags & WAIT_REPORTED))
@@ -231,6 +233,8 @@ void lock_tracker__take_stack(struct lock_tracker *tracker, const struct wait *r
     const struct frame *marker[2] = { dictionary__marker(tracker->process->session->dict, MARKER_TRUNCATED) };
     dictionary_ref(wait->stack = stack ? stack : process_sink__stack(tracker->process->emitter, marker, 1));
     dictionary_ref(wait->thread = thread);
+    wait->context = *context;
+    dictionary_ref(context->labels);
 }
 
 // Other locks look like a mutex to BPF, such as malloc's and those of other languages. The functions that wait for a
@@ -297,6 +301,7 @@ static void emit_part(struct lock_tracker *tracker, struct tracked_wait *wait, b
                                         .thread = wait->thread,
                                         .stack = stack,
                                         .type = wait->type,
+                                        .context = wait->context,
                                         .lock = { .holder = holder,
                                                   .id = lock->first_address,
                                                   .timeout_ns = lock->timeout_ns & INT64_MAX,

@@ -14,7 +14,7 @@ void lock_tracker__free(struct lock_tracker *tracker);
 void lock_tracker__take(struct lock_tracker *tracker, const struct record *record);
 // Takes a wait record again once it is unwound. `stack` is NULL if it came without a snapshot.
 void lock_tracker__take_stack(struct lock_tracker *tracker, const struct wait *record, const struct thread *thread,
-                              const struct stack *stack);
+                              const struct stack *stack, const struct event_context *context);
 // Emits the waits that have ended. See lock_reader__poll for `is_prepared` and the result.
 bool lock_tracker__poll(struct lock_tracker *tracker, bool is_prepared, uint64_t now_ns);
 // What BPF is to know of the process's locks.

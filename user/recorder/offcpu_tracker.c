@@ -14,7 +14,7 @@
 #define PARTS_PER_SECOND 100 // of off-CPU waits that go on
 
 struct blocked_thread {
-    struct event event; // an off-CPU event without times; its thread, stack, call and file are referenced
+    struct event event; // an off-CPU event without times; what it points to is referenced
     uint64_t since_ns;
     uint64_t off_cpu_flushed_ns, wall_flushed_ns;
     bool sleeps_in_futex;
@@ -45,6 +45,7 @@ static void change_refs(const struct event *event, void (*change)(const void *))
 {
     change(event->thread);
     change(event->stack);
+    change(event->context.labels);
     change(event->wait.call);
     change(event->wait.file);
 }
@@ -124,6 +125,7 @@ static void emit_wall(struct offcpu_tracker *tracker, const struct event *wait, 
                                                               .thread = wait->thread,
                                                               .stack = wait->stack,
                                                               .state = wait->state,
+                                                              .context = wait->context,
                                                               .count = ticks,
                                                               .weight = ticks * tracker->sampling->wall_ns });
 }
@@ -171,7 +173,7 @@ static void begin_sleep(struct offcpu_tracker *tracker, const struct wait *wait,
 }
 
 void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wait, const struct thread *thread,
-                          const struct thread *waker, const struct stack *stack)
+                          const struct thread *waker, const struct stack *stack, const struct event_context *context)
 {
     const struct wait_info *info = &wait->info;
     uint64_t end_ns = wait->record.time_ns;
@@ -193,6 +195,7 @@ void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wai
         return;
 
     struct event event = describe(tracker, wait, thread, stack);
+    event.context = *context;
     if (wait->record.type == RECORD_WAIT_ONGOING) {
         if (!map__get(&tracker->by_tid, wait->record.tid))
             begin_sleep(tracker, wait, event);

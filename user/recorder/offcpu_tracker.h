@@ -19,7 +19,7 @@ void offcpu_tracker__use_stop_times(struct offcpu_tracker *tracker, const struct
 
 // Takes a thread's waits in their order. `stack` is NULL if the wait came without a snapshot; `waker` may be NULL.
 void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wait, const struct thread *thread,
-                          const struct thread *waker, const struct stack *stack);
+                          const struct thread *waker, const struct stack *stack, const struct event_context *context);
 // An event_sink for stacks that the agent supplies late. Gives the event's stack to the wait that began at the event's
 // time, if that wait still goes on.
 void offcpu_tracker__restack(void *context, const struct event *wait);

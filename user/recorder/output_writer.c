@@ -28,7 +28,7 @@ struct output_writer {
     size_t flushed_bytes, queued_bytes; // flushed of the open chunk; handed to the worker and not yet written
     size_t max_unwritten_bytes;
     uint64_t dropped, flushes_lost;
-    bool chunk_lost;
+    bool chunk_lost, has_context_in_events;
     int64_t clock_step_ns; // for the next chunk
 
     struct chunk_sink *chunk_sink; // while flushes are queued, only the worker uses it
@@ -144,9 +144,15 @@ static void take_event(void *context, const struct event *event)
     if (event_kind_has(event->kind, KIND_NAMED_BY_EVENT))
         note_perf_event(output->stats, event->name->text);
     output->stats->hides_inlining |= setting_hides_inlining(event);
+    output->stats->has_context_records |= !output->has_context_in_events && event_context__is_set(&event->context);
     if (!is_repeated(event))
         output->stats->events[event->kind] += event->count;
     jfr_writer__event(output->writer, event);
+}
+
+void output_writer__put_context_in_events(struct output_writer *output)
+{
+    output->has_context_in_events = jfr_writer__put_context_in_events(output->writer);
 }
 
 struct event_sink output_writer__sink(struct output_writer *output)

@@ -17,6 +17,8 @@ void output_writer__set_chunk_sink(struct output_writer *output, struct chunk_si
 // Begins the recording's length now, since readers divide by it to get rates. Call it before the first flush.
 void output_writer__start(struct output_writer *output);
 
+// See jfr_writer__put_context_in_events.
+void output_writer__put_context_in_events(struct output_writer *output);
 struct event_sink output_writer__sink(struct output_writer *output);
 // A loss and a setting of the recording as a whole. A setting is repeated in every chunk.
 void output_writer__count_loss(struct output_writer *output, enum loss_reason reason, uint64_t count);

@@ -31,6 +31,7 @@ static void change_refs(const struct event *event, void (*change)(const void *))
 {
     change(event->thread);
     change(event->stack);
+    change(event->context.labels);
     change(event->pinned.carrier);
     change(event->pinned.operation);
     change(event->pinned.reason);
@@ -150,7 +151,7 @@ static uint64_t weight_of(const struct sampling *sampling, const struct wait *wa
 }
 
 void pin_tracker__take(struct pin_tracker *tracker, const struct wait *wait, const struct thread *thread,
-                       const struct stack *stack, size_t locking_frame)
+                       const struct stack *stack, const struct event_context *context, size_t locking_frame)
 {
     const struct sampling *sampling = &tracker->process->session->options.sampling;
     const struct wait_info *info = &wait->info;
@@ -165,7 +166,9 @@ void pin_tracker__take(struct pin_tracker *tracker, const struct wait *wait, con
 
     const struct snapshot *snapshot = record__snapshot(&wait->record);
     uint64_t weight_ns = is_ongoing ? sampling->off_cpu || sampling->wall_ns : weight_of(sampling, wait);
-    struct event event = { .kind = EVENT_PINNED, .time_ns = info->since_ns, .thread = thread, .stack = stack };
+    struct event event = {
+        .kind = EVENT_PINNED, .time_ns = info->since_ns, .thread = thread, .stack = stack, .context = *context
+    };
     if (!thread->info.is_virtual || !snapshot || !stack || !weight_ns || info->state > WAIT_DISK ||
         !describe_pin(tracker, snapshot, locking_frame, &event))
         return;

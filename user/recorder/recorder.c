@@ -115,10 +115,9 @@ static void record_settings(struct output_writer *output, const struct recorder_
 
 static int open_session(struct recorder *recorder, struct error *error)
 {
-    static const struct source_ops *const sources[] = { &memory_source,    &sampler_source,
-                                                        &unmounted_source, &safepoint_source,
-                                                        &agent_source,     &native_source,
-                                                        &death_source,     NULL };
+    static const struct source_ops *const sources[] = { &memory_source,    &sampler_source,   &span_source,
+                                                        &unmounted_source, &safepoint_source, &agent_source,
+                                                        &native_source,    &death_source,     NULL };
     struct session *session = &recorder->session;
     session->sources = sources;
     session->now_ns = clock_now_ns;
@@ -339,6 +338,9 @@ int recorder__start(struct recorder *recorder, struct chunk_sink *chunk_sink, in
     }
 
     output_writer__start(recorder->session.output);
+    // A repository always has the form that costs nothing, and dumps and uploads change it.
+    if (recorder->session.has_spans && recorder->session.options.has_end)
+        output_writer__put_context_in_events(recorder->session.output);
     int err = capture ? capture__start(capture, error) : 0;
     if (!err)
         err = hook_locks(recorder, error);

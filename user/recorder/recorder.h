@@ -47,6 +47,7 @@ struct recorder_stats {
     uint64_t stacks, whole_stacks;     // from BPF
     uint64_t losses[LOSS_REASON_COUNT];
     ARRAY(char *) perf_events; // the names of those that occurred
+    bool has_context_records;  // and not the fields that other tools read; see jfr_context_fields
     bool hides_inlining;       // some JVM runs without DebugNonSafepoints
     uint64_t bytes;
     uint64_t agents_connected, agents_failed;

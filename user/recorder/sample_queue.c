@@ -5,6 +5,8 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "hotspot/virtual_threads.h"
+#include "model/frames.h"
+#include "recorder/span_source.h"
 
 #define MAX_BACKLOG_NS (5 * SECOND)
 #define RETRY_EVERY_NS (100 * MILLISECOND)
@@ -18,7 +20,10 @@ struct item {
     bool walked;
     enum walk_outcome outcome;
     size_t locking_frame;
-    const struct stack *stack; // referenced while the record is a copy
+    const struct stack *stack;    // referenced while the record is a copy
+    struct event_context context; // so are its labels
+    bool lacks_span;              // it is unknown whether there is one
+    bool awaits_span;             // that may still be found out
 };
 
 struct sample_queue {
@@ -30,6 +35,8 @@ struct sample_queue {
     struct thread_names *names;
     struct pin_tracker *pins;
     struct native_blocks *const *blocks;
+    struct span_source *const *spans;
+    size_t awaiting_spans; // items
 
     ARRAY(struct item) items; // oldest first
     ARRAY(struct walk) walks;
@@ -58,6 +65,11 @@ void sample_queue__send_mallocs(struct sample_queue *queue, struct native_blocks
     queue->blocks = blocks;
 }
 
+void sample_queue__use_spans(struct sample_queue *queue, struct span_source *const *spans)
+{
+    queue->spans = spans;
+}
+
 static const struct wait *wait_of(const struct record *record)
 {
     return record->type == RECORD_WAIT_ENDED || record->type == RECORD_WAIT_ONGOING ? (const struct wait *)record
@@ -75,6 +87,7 @@ static void copy_out(struct sample_queue *queue, struct item *item)
     dictionary_ref(item->thread);
     dictionary_ref(item->waker);
     dictionary_ref(item->stack);
+    dictionary_ref(item->context.labels);
 }
 
 static void release(struct sample_queue *queue, struct item *item)
@@ -86,6 +99,7 @@ static void release(struct sample_queue *queue, struct item *item)
     dictionary_unref(item->thread);
     dictionary_unref(item->waker);
     dictionary_unref(item->stack);
+    dictionary_unref(item->context.labels);
 }
 
 void sample_queue__free(struct sample_queue *queue)
@@ -119,6 +133,36 @@ static void add_virtual_thread(struct sample_queue *queue, struct item *item)
     buffer__free(&whole);
 }
 
+static void set_context(struct sample_queue *queue, struct item *item, struct event_context context, bool is_known,
+                        bool is_final)
+{
+    item->context = context;
+    if (item->copied)
+        dictionary_ref(context.labels);
+    item->lacks_span = !is_known;
+    queue->awaiting_spans -= item->awaits_span;
+    item->awaits_span = !is_known && !is_final;
+    queue->awaiting_spans += item->awaits_span;
+}
+
+static void read_span(struct sample_queue *queue, struct item *item, bool is_last_try)
+{
+    struct event_context context = { 0 };
+    bool is_known = !queue->spans || span_source__of_record(*queue->spans, item->record, &context);
+    set_context(queue, item, context, is_known, is_last_try || item->record->type != RECORD_WAIT_ONGOING);
+}
+
+// If a blocked thread has resumed before weft could read its span, the end of its wait tells it.
+static void pass_span_back(struct sample_queue *queue, const struct item *end)
+{
+    for (size_t i = queue->items.count; queue->awaiting_spans && i-- > 0;) {
+        struct item *item = &queue->items.items[i];
+        if (item->awaits_span && item->record->tid == end->record->tid &&
+            wait_of(item->record)->info.since_ns == wait_of(end->record)->info.since_ns)
+            set_context(queue, item, end->context, !end->lacks_span, true);
+    }
+}
+
 void sample_queue__add(struct sample_queue *queue, const struct record *record, const struct thread *waker)
 {
     const struct snapshot *snapshot = record__snapshot(record);
@@ -128,8 +172,12 @@ void sample_queue__add(struct sample_queue *queue, const struct record *record, 
     array__push(
         &queue->items,
         (struct item){ .record = record, .thread = thread, .waker = waker, .is_new = true, .walked = !snapshot });
+    struct item *item = &queue->items.items[queue->items.count - 1];
+    read_span(queue, item, false);
     if (record->type == RECORD_WAIT_ONGOING)
-        add_virtual_thread(queue, &queue->items.items[queue->items.count - 1]);
+        add_virtual_thread(queue, item);
+    else if (wait_of(record) && wait_of(record)->info.flags & WAIT_REPORTED)
+        pass_span_back(queue, item);
 }
 
 uint64_t sample_queue__tls_gap(const struct sample_queue *queue)
@@ -150,16 +198,25 @@ static void learn_tls_gap(struct sample_queue *queue, const struct walk *walk)
     }
 }
 
+static bool is_full(const struct sample_queue *queue)
+{
+    return queue->session->backlog_bytes > queue->session->max_backlog_bytes;
+}
+
+static bool is_last_chance(const struct sample_queue *queue, const struct item *item, enum retry retry, uint64_t now_ns)
+{
+    return retry == RETRY_LAST || is_full(queue) || (item->copied && now_ns > item->record->time_ns + MAX_BACKLOG_NS);
+}
+
 static void walk_items(struct sample_queue *queue, enum retry retry, uint64_t now_ns)
 {
-    bool is_full = queue->session->backlog_bytes > queue->session->max_backlog_bytes;
-    bool again = retry != RETRY_IF_DUE || is_full || now_ns > queue->retried_ns + RETRY_EVERY_NS;
+    bool again = retry != RETRY_IF_DUE || is_full(queue) || now_ns > queue->retried_ns + RETRY_EVERY_NS;
     if (again)
         queue->retried_ns = now_ns;
 
     queue->walks.count = 0;
     array__each (item, &queue->items) {
-        bool last = retry == RETRY_LAST || is_full || (item->copied && now_ns > item->record->time_ns + MAX_BACKLOG_NS);
+        bool last = is_last_chance(queue, item, retry, now_ns);
         if (!item->walked && (again || item->is_new))
             array__push(&queue->walks,
                         (struct walk){ .snapshot = record__snapshot(item->record), .last_chance = last });
@@ -190,7 +247,9 @@ static struct event sample_event(const struct sample_queue *queue, const struct 
 {
     const struct sampling *sampling = &queue->session->options.sampling;
     uint64_t weight = record__snapshot(item->record)->weight;
-    struct event event = { .time_ns = item->record->time_ns, .thread = item->thread, .stack = item->stack };
+    struct event event = {
+        .time_ns = item->record->time_ns, .thread = item->thread, .stack = item->stack, .context = item->context
+    };
     if (item->record->type >= RECORD_EVENT) {
         const struct named_event *named = capture__event(queue->session->capture, item->record->type);
         event.kind = EVENT_PERF;
@@ -222,6 +281,16 @@ static void complete_wait(struct sample_queue *queue, const struct item *item, s
                                   (struct event_sink){ offcpu_tracker__restack, queue->tracker });
 }
 
+// The JVM's own threads are never in a span, although BPF cannot tell them from the rest during a GC.
+static bool has_java_frame(const struct stack *stack)
+{
+    for (size_t i = 0; stack && i < stack->depth; i++) {
+        if (frame__is_java(stack->frames[i]))
+            return true;
+    }
+    return false;
+}
+
 static void emit(struct sample_queue *queue, const struct item *queued, struct agent_client *client)
 {
     struct item named = *queued, *item = &named;
@@ -233,16 +302,18 @@ static void emit(struct sample_queue *queue, const struct item *queued, struct a
         queue->session->stats.stacks++;
         queue->session->stats.whole_stacks += item->stack && item->outcome == WALK_WHOLE;
     }
+    if (item->lacks_span && has_java_frame(item->stack) && span_source__has_spans(*queue->spans))
+        process_sink__count_loss(queue->emitter, LOSS_SPAN, 1);
     if (item->record->type == RECORD_MALLOC) {
         if (*queue->blocks)
             native_blocks__set_stack(*queue->blocks, record__snapshot(item->record), item->thread, item->stack);
         return;
     }
     if (wait) {
-        offcpu_tracker__take(queue->tracker, wait, item->thread, item->waker, item->stack);
-        pin_tracker__take(queue->pins, wait, item->thread, item->stack, item->locking_frame);
+        offcpu_tracker__take(queue->tracker, wait, item->thread, item->waker, item->stack, &item->context);
+        pin_tracker__take(queue->pins, wait, item->thread, item->stack, &item->context, item->locking_frame);
         if (queue->locks)
-            lock_tracker__take_stack(queue->locks, wait, item->thread, item->stack);
+            lock_tracker__take_stack(queue->locks, wait, item->thread, item->stack, &item->context);
         if (for_agent)
             complete_wait(queue, item, client);
         return;
@@ -262,9 +333,11 @@ bool sample_queue__walk(struct sample_queue *queue, struct agent_client *client,
     size_t kept = 0;
     map__clear(&queue->blocked_tids);
     array__each (item, &queue->items) {
+        if (item->awaits_span)
+            read_span(queue, item, is_last_chance(queue, item, retry, now_ns));
         // The end of a wait must not overtake its beginning.
         bool is_wait = wait_of(item->record);
-        if (item->walked && !(is_wait && map__number(&queue->blocked_tids, item->record->tid))) {
+        if (item->walked && !item->awaits_span && !(is_wait && map__number(&queue->blocked_tids, item->record->tid))) {
             emit(queue, item, client);
             release(queue, item);
             continue;

@@ -20,6 +20,9 @@ void sample_queue__free(struct sample_queue *queue);
 // The stacks of native allocations go to the table in `*blocks`, whenever there is one.
 void sample_queue__send_mallocs(struct sample_queue *queue, struct native_blocks *const *blocks);
 
+// Events get their spans from `*spans`, whenever there is one.
+void sample_queue__use_spans(struct sample_queue *queue, struct span_source *const *spans);
+
 // `record` is borrowed until sample_queue__walk. `waker` is for a wait, and may be NULL.
 void sample_queue__add(struct sample_queue *queue, const struct record *record, const struct thread *waker);
 

@@ -47,6 +47,7 @@ static void *open_sampler(struct process_state *process)
     sampler->queue = sample_queue__new(session, process->emitter, sampler->unwinder, sampler->tracker, sampler->locks,
                                        sampler->names, sampler->pins);
     sample_queue__send_mallocs(sampler->queue, &process->native_blocks);
+    sample_queue__use_spans(sampler->queue, &process->spans);
     sampler->wait_ends_lost_ns = session->wait_ends_lost_ns;
     sampler->entry.flags = process->config.follow ? TARGET_FOLLOW : 0;
     if (process->config.needs_entry && target__pidfd(process->target) >= 0)
@@ -71,7 +72,8 @@ static void take(void *source, const struct record *record, const struct thread 
     struct sampler *sampler = source;
     if (sampler->locks)
         lock_tracker__take(sampler->locks, record);
-    if (!record__is_of_lock(record) && !record__is_of_safepoint(record) && record->type != RECORD_EXIT)
+    if (!record__is_of_lock(record) && !record__is_of_safepoint(record) && record->type != RECORD_EXIT &&
+        record->type != RECORD_SPAN)
         sample_queue__add(sampler->queue, record, waker);
 }
 

@@ -24,6 +24,7 @@ struct session {
     struct capture *capture;
     struct unwind_shared *unwind;
 
+    bool has_spans;       // some process has been found to keep spans
     bool has_started;     // BPF is sampling
     size_t backlog_bytes; // of samples that wait for a file to load
     // When BPF was last found to have dropped the end of a wait. Any thread that seemed blocked then may not have been.

@@ -48,6 +48,7 @@ struct process_state {
     struct cgroup_memory *cgroup; // see process_state__cgroup
     bool has_sought_cgroup;
     struct thread_names *thread_names; // the sampler's; NULL without BPF
+    struct span_source *spans;         // NULL without BPF, and with --no-spans
     struct stop_times stop_times;      // the safepoint source keeps them
     // The native source's: its table while it has a session, and the allocator's own figures as last heard, or 0.
     struct native_blocks *native_blocks;
@@ -96,4 +97,4 @@ struct source_ops {
 };
 
 extern const struct source_ops sampler_source, agent_source, memory_source, safepoint_source, native_source,
-    unmounted_source, death_source;
+    unmounted_source, span_source, death_source;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "hotspot/thread_list.h"
+#include "recorder/span_source.h"
 #include "recorder/thread_names.h"
 
 #define MAX_CYCLES 32
@@ -12,9 +13,10 @@ enum verdict { SUSPECTED = 1, CONFIRMED };
 
 struct member {
     uint64_t java_id;
-    uint32_t inner_tid;       // of the thread or its carrier; 0 if it is unmounted
-    struct sampled_lock lock; // its type is valid only until the commit
-    size_t offset;            // of its snapshot, if it is unmounted
+    uint32_t inner_tid;           // of the thread or its carrier; 0 if it is unmounted
+    struct sampled_lock lock;     // its type is valid only until the commit
+    struct event_context context; // so are its labels
+    size_t offset;                // of its snapshot, if it is unmounted
     // Once the cycle is confirmed.
     uint32_t tid;
     struct event wait; // referenced; it begins where the last part ended
@@ -112,6 +114,7 @@ static struct cycle read_cycle(struct unmounted_deadlocks *deadlocks, struct jvm
                 virtual_thread_read_unmounted(jvm, deadlocks->states, thread, head, &deadlocks->snapshots);
             if (state != UNMOUNTED_PARKED && state != UNMOUNTED_BLOCKED)
                 break;
+            member.context = span_source__of_thread(deadlocks->process->spans, heap, thread);
         }
         array__push(&cycle.members, member);
         if (holder == first)
@@ -200,6 +203,7 @@ static void confirm_member(struct unmounted_deadlocks *deadlocks, struct member 
         unwinder__walk(process->unwinder, &walk, 1);
         sampled_thread__name(&walk.snapshot->mounted, name);
         member->wait.stack = walk.stack;
+        member->wait.context = read->context;
         member->wait.thread = process_sink__virtual_thread(
             process->emitter, NULL, dictionary__text(process->session->dict, name), member->java_id);
     }

@@ -51,6 +51,7 @@ void lock_event__ref(const struct event *event)
     dictionary_ref(event->thread);
     dictionary_ref(event->stack);
     dictionary_ref(event->type);
+    dictionary_ref(event->context.labels);
     dictionary_ref(event->lock.holder);
 }
 
@@ -59,19 +60,20 @@ void lock_event__unref(const struct event *event)
     dictionary_unref(event->thread);
     dictionary_unref(event->stack);
     dictionary_unref(event->type);
+    dictionary_unref(event->context.labels);
     dictionary_unref(event->lock.holder);
 }
 
 static bool is_alike(const struct event *a, const struct event *b)
 {
     return a->kind == b->kind && a->thread == b->thread && a->stack == b->stack && a->type == b->type &&
-           a->lock.holder == b->lock.holder;
+           a->lock.holder == b->lock.holder && event_context__equals(&a->context, &b->context);
 }
 
 void lock_samples__add(struct lock_samples *samples, const struct event *event)
 {
     uint64_t key = ((uint64_t)event->thread->entry.id << 32 | event->stack->entry.id) * map_multiplier;
-    key += (uintptr_t)event->lock.holder;
+    key += (uintptr_t)event->lock.holder + event->context.span_id;
     struct event *sum;
     while ((sum = map__get(&samples->pending, key)) && !is_alike(sum, event))
         key++;

@@ -20,7 +20,7 @@ void sampled_lock__read(struct sampled_lock *copy, struct jvm *jvm, const struct
 // An event with the lock's kind, class, id and holder. A virtual holder has its carrier only `with_carrier`.
 struct event sampled_lock__event(const struct sampled_lock *lock, struct process_state *process, bool with_carrier);
 
-// Samples with the same thread, stack, class and holder are added up until the next flush.
+// Samples with the same thread, stack, class, holder and span are added up until the next flush.
 struct lock_samples {
     struct map pending;
 };

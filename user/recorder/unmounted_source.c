@@ -8,6 +8,7 @@
 #include "hotspot/locks.h"
 #include "model/frames.h"
 #include "recorder/source.h"
+#include "recorder/span_source.h"
 #include "recorder/thread_names.h"
 #include "recorder/unmounted_deadlocks.h"
 
@@ -20,9 +21,9 @@
 #define ATTEMPTS 3
 #define TOPIC "unmounted virtual threads"
 
-// Samples with the same thread, stack and state are added up until the next flush.
+// Samples with the same thread, stack, state and span are added up until the next flush.
 struct pending_samples {
-    struct event event; // its thread and stack are referenced
+    struct event event; // its thread, stack and labels are referenced
     double count;
 };
 
@@ -31,6 +32,7 @@ struct read_thread {
     double weight;
     enum unmounted_state state;
     struct sampled_lock lock;
+    struct event_context context;
 };
 
 struct unmounted {
@@ -76,6 +78,7 @@ static void flush(void *state, __attribute__((unused)) uint64_t now_ns, __attrib
             process_sink__emit(sink, event);
         dictionary_unref(event->thread);
         dictionary_unref(event->stack);
+        dictionary_unref(event->context.labels);
         free(pending);
     }
     map__clear(&source->pending);
@@ -92,6 +95,7 @@ static void free_unmounted(void *state)
         struct pending_samples *pending = slot->value;
         dictionary_unref(pending->event.thread);
         dictionary_unref(pending->event.stack);
+        dictionary_unref(pending->event.context.labels);
         free(pending);
     }
     map__free(&source->pending);
@@ -163,7 +167,7 @@ static bool read_threads(struct unmounted *source, struct jvm *jvm, const struct
     struct java_heap *heap = jvm->heap;
     struct snapshot common = { .record = { .time_ns = clock_now_ns(), .type = RECORD_WALL },
                                .flags = SNAPSHOT_JVM_STATE };
-    uint64_t changing = 0;
+    uint64_t changing = 0, unread_spans = 0;
     source->snapshots.size = source->threads.count = source->holders.count = 0;
     java_heap__begin(heap);
     for (int i = 0; i < JVM_GLOBAL_WORDS && jvm->jvm_offsets.global_addresses[i]; i++)
@@ -172,18 +176,27 @@ static bool read_threads(struct unmounted *source, struct jvm *jvm, const struct
     holder_search__begin(&source->search, &source->picked);
     array__each (picked, &source->picked) {
         struct read_thread thread = { .offset = source->snapshots.size, .weight = picked->weight };
+        struct event_context before = span_source__of_thread(source->process->spans, heap, picked->object);
         thread.state = tick->wants_locks ? read_with_lock(source, jvm, tick, picked->object, &common, &thread)
                                          : virtual_thread_read_unmounted(jvm, &source->states, picked->object, &common,
                                                                          &source->snapshots);
         changing += thread.state == UNMOUNTED_CHANGING;
-        if (thread.state != UNMOUNTED_NO && thread.state != UNMOUNTED_CHANGING)
-            array__push(&source->threads, thread);
+        if (thread.state == UNMOUNTED_NO || thread.state == UNMOUNTED_CHANGING)
+            continue;
+        // Like the lock, the span counts if it is the same before and after the frames are copied.
+        thread.context = span_source__of_thread(source->process->spans, heap, picked->object);
+        if (!event_context__equals(&before, &thread.context)) {
+            thread.context = (struct event_context){ 0 };
+            unread_spans++;
+        }
+        array__push(&source->threads, thread);
     }
     if (tick->wants_locks)
         unmounted_deadlocks__read(source->deadlocks, jvm, &source->holders, &common);
     if (!java_heap__end(heap))
         return false;
     source->doubts += changing;
+    process_sink__count_loss(source->process->emitter, LOSS_SPAN, unread_spans);
     return true;
 }
 
@@ -215,31 +228,46 @@ static const struct thread *thread_of(struct process_sink *sink, const struct sn
 static void add_samples(struct unmounted *source, const struct event *event, double count)
 {
     uint64_t key = (uint64_t)event->thread->entry.id << 32 | event->stack->entry.id;
-    key = key * (2 * THREAD_STATE_COUNT + 1) + event->state;
+    key = key * (2 * THREAD_STATE_COUNT + 1) + event->state + event->context.span_id;
     struct pending_samples *pending;
     while ((pending = map__get(&source->pending, key)) &&
            (pending->event.thread != event->thread || pending->event.stack != event->stack ||
-            pending->event.state != event->state))
+            pending->event.state != event->state || !event_context__equals(&pending->event.context, &event->context)))
         key++;
     if (!pending) {
         map__put(&source->pending, key, pending = mem_new(struct pending_samples));
         pending->event = *event;
         dictionary_ref(event->thread);
         dictionary_ref(event->stack);
+        dictionary_ref(event->context.labels);
     }
     pending->event.duration_ns = event__end_ns(event) - pending->event.time_ns;
     pending->count += count;
 }
 
-static void add_lock_sample(struct unmounted *source, const struct read_thread *thread, const struct event *sample)
+static void add_lock_sample(struct unmounted *source, const struct read_thread *thread, const struct event *sample,
+                            double weight)
 {
     struct event wait = sampled_lock__event(&thread->lock, source->process, false);
     wait.time_ns = sample->time_ns;
     wait.duration_ns = sample->duration_ns;
-    wait.weight = (uint64_t)MIN(thread->weight * (double)sample->duration_ns, 1e17);
+    wait.weight = (uint64_t)MIN(weight * (double)sample->duration_ns, 1e17);
     wait.thread = sample->thread;
     wait.stack = sample->stack;
+    wait.context = sample->context;
     lock_samples__add(&source->lock_samples, &wait);
+}
+
+// Adds the time of `weight` threads, out of a group of `group_size`.
+static void add_share(struct unmounted *source, const struct tick *tick, const struct read_thread *thread,
+                      struct event event, double weight, double group_size)
+{
+    const struct snapshot *snapshot = (const struct snapshot *)(source->snapshots.bytes + thread->offset);
+    event.thread = thread_of(source->process->emitter, snapshot, group_size);
+    if (tick->wall_ticks)
+        add_samples(source, &event, weight * (double)tick->wall_ticks);
+    if (thread->lock.kind > LOCK_NONE && !unmounted_deadlocks__has(source->deadlocks, snapshot->mounted.id))
+        add_lock_sample(source, thread, &event, weight);
 }
 
 static void add_threads(struct unmounted *source, const struct tick *tick)
@@ -269,13 +297,16 @@ static void add_threads(struct unmounted *source, const struct tick *tick)
             process->session->stats.stacks++;
             process->session->stats.whole_stacks += walk->outcome == WALK_WHOLE;
         }
-        event.thread = thread_of(process->emitter, walk->snapshot, thread->weight);
         event.state = state_of(thread->state, event.stack);
         runnable += event.state == THREAD_NO_CARRIER ? thread->weight : 0;
-        if (tick->wall_ticks)
-            add_samples(source, &event, thread->weight * (double)tick->wall_ticks);
-        if (thread->lock.kind > LOCK_NONE && !unmounted_deadlocks__has(source->deadlocks, walk->snapshot->mounted.id))
-            add_lock_sample(source, thread, &event);
+        // A trace gets only its own thread's time. The time of those that the thread stands for goes to its endpoint.
+        double own = event_context__has_trace(&thread->context) ? MIN(thread->weight, 1) : 0;
+        event.context = thread->context;
+        if (own > 0)
+            add_share(source, tick, thread, event, own, own);
+        event.context = (struct event_context){ .labels = thread->context.labels };
+        if (thread->weight > own)
+            add_share(source, tick, thread, event, thread->weight - own, thread->weight);
     }
     if (tick->wants_locks)
         unmounted_deadlocks__commit(source->deadlocks, tick->to_ns);

@@ -144,6 +144,9 @@ static void phrase_too_short(struct buffer *out, const struct report *report, co
         buffer__printf(out, "Growth is recorded for sites, not for threads; leave out --thread to have it judged.");
     else if (best && report->options->filter.labels.count)
         buffer__printf(out, "Growth is recorded for sites, not for labels; leave out --label to have it judged.");
+    else if (best && !trace_filter__is_empty(&report->options->filter.ids))
+        buffer__printf(out,
+                       "Growth is recorded for sites, not for spans; leave out --trace and --span to have it judged.");
     else if (best && best->is_native)
         buffer__printf(out, "The recording is too short to judge growth, which needs %s. Record for longer.",
                        format_time(LEAKS_MIN_SPAN).text);

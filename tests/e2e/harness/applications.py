@@ -46,15 +46,20 @@ def lucene_command(directory, *flags):
     return [java(), "-XX:+UseParallelGC", *flags, "-cp", f"{classes}:{lucene}", "Indexer", directory]
 
 
-def spring_boot_command(jdk, connections, *options):
+def spring_boot_classpath(source):
+    """Compiles a service of tests/workloads for JDK 21 and later."""
     pom = WORKLOADS / "investigations" / "orders" / "pom.xml"
     fetch = ["mvn", "--batch-mode", "--quiet", "--file", pom, "dependency:copy-dependencies"]
     jars = built("spring-boot", [pom], lambda out: subprocess.run([*fetch, f"-DoutputDirectory={out}"], check=True))
     jars = sorted(jars.glob("*.jar"))
-    classes = java_classes("investigations/orders/Orders.java", release=21, classpath=jars)
+    return ":".join(map(str, [java_classes(source, release=21, classpath=jars), *jars]))
+
+
+def spring_boot_command(jdk, connections, *options):
+    classpath = spring_boot_classpath("investigations/orders/Orders.java")
     options += "--server.address=127.0.0.1", "--server.port=0"
     options += (f"--spring.datasource.hikari.maximum-pool-size={connections}",)
-    return [java(jdk), "-Xmx256m", "-cp", ":".join(map(str, [classes, *jars])), "orders.Orders", *options]
+    return [java(jdk), "-Xmx256m", "-cp", classpath, "orders.Orders", *options]
 
 
 def keep_requesting(url, stop, pause):
