@@ -20,6 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct agent_kit kit;
     agent_kit__open(&kit, 1024, 64);
+    kit.decoding.has_spans = size % 2;
     for (size_t at = 0; at + 2 <= size && at + 2 + bytes[at] <= size; at += 2 + bytes[at]) {
         struct wire_record head = { .type = bytes[at + 1] % 16 };
         struct buffer record = { 0 };

@@ -19,6 +19,7 @@
 #include "host/program.h"
 #include "input.h"
 #include "k8s/pods.h"
+#include "otel/process_context.h"
 #include "repository/chunks.h"
 #include "repository/cursor_file.h"
 #include "repository/pins.h"
@@ -41,6 +42,7 @@ static void maps(struct text text)
     struct maps_line line;
     if (procfs_parse_mapping(text.first, &line))
         require(text_ends_with(text.first, line.path));
+    process_context_find(text.first);
 }
 
 static void status(struct text text)
