@@ -76,10 +76,11 @@ def test_the_time_that_an_attach_takes_is_not_counted_as_recorded(tmp_path):
     """Rates, such as a number of cores, would otherwise be too low."""
     path = tmp_path / "a.jfr"
     with started(*service("Cart"), ready="ready") as jvm:
-        weft("record", "--alloc", "--wall", "-p", jvm.pid, "-d", 0.5, "-o", path)
+        weft("record", "--all", "-p", jvm.pid, "-d", 0.5, "-o", path)
     recording, (start,) = load(path), struct.unpack_from(">32xq", path.read_bytes())
     (attached,) = (event.startTime for event in recording.events("weft.Setting") if event.name == "agent")
     assert attached <= start <= min(event.startTime for event in recording.events("profiler.WallClockSample"))
+    assert all(event.startTime + event.duration >= start for event in recording.events("weft.Safepoint"))
 
 
 def test_a_gap_is_shown_with_the_kinds_processes_and_times_that_it_affects(tmp_path):

@@ -25,6 +25,7 @@ struct output_writer {
 
     uint64_t chunk_ns, chunk_bytes;
     uint64_t chunk_start_ns;
+    uint64_t start_ns;                  // of the recording; UINT64_MAX until then
     size_t flushed_bytes, queued_bytes; // flushed of the open chunk; handed to the worker and not yet written
     size_t max_unwritten_bytes;
     uint64_t dropped, flushes_lost;
@@ -58,6 +59,7 @@ struct output_writer *output_writer__new(struct dictionary *dict, const struct r
         .chunk_bytes = options->chunk_bytes,
         .max_unwritten_bytes = MAX_UNWRITTEN,
         .chunk_start_ns = clock_now_ns(),
+        .start_ns = UINT64_MAX,
     };
     output->writer = jfr_writer__new(output->chunk_start_ns,
                                      options->epoch_offset_ns ? options->epoch_offset_ns : clock_epoch_offset_ns());
@@ -72,7 +74,7 @@ void output_writer__set_chunk_sink(struct output_writer *output, struct chunk_si
 
 void output_writer__start(struct output_writer *output)
 {
-    output->chunk_start_ns = clock_now_ns();
+    output->start_ns = output->chunk_start_ns = clock_now_ns();
     jfr_writer__start_at(output->writer, output->chunk_start_ns);
 }
 
@@ -133,6 +135,9 @@ static bool is_repeated(const struct event *event)
 static void take_event(void *context, const struct event *event)
 {
     struct output_writer *output = context;
+    // A JVM's stops are seen while weft still attaches, and would inflate their share of the recording's length.
+    if ((event->kind == EVENT_SAFEPOINT || event->kind == EVENT_COLLECTION) && event__end_ns(event) < output->start_ns)
+        return;
     size_t unwritten = jfr_writer__chunk_size(output->writer) - output->flushed_bytes + output->queued_bytes;
     bool bookkeeping = event_kinds[event->kind].class == EVENT_CLASS_META;
     if (unwritten > output->max_unwritten_bytes && output->queued_bytes && !bookkeeping) {
