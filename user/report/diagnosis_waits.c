@@ -216,7 +216,7 @@ static void report_suspect(struct examined *examined, const struct wait_rule *ru
     else if (rule->kind == FINDING_LOCK && describe_lock(examined, suspect))
         kind = event_kind_name(EVENT_MONITOR);
     else if (rule->kind != FINDING_LOCK && site->reason)
-        buffer__printf(&examined->detail, "%s", site->reason->method->name->text);
+        buffer__printf(&examined->detail, "for example %s", site->reason->method->name->text);
     examined__add(examined,
                   (struct finding){ rule->kind, score_of(TIER_SLOWS, examined__threads(examined, suspect->ns)),
                                     figure.text, .frame = stack_own_frame(site->stack, examined->process),
