@@ -36,7 +36,7 @@ def test_each_chunk_stands_alone_and_keeps_every_field(path, tmp_path):
     assert [frame.kind for frame in samples[0].stack] == kinds
     assert samples[0].stack[3][:5] == ("shop/Journal", "append", "()V", 7, 3)
     assert samples[3].thread.name == "wörker 🧵"
-    assert samples[3].thread.process == (200, EPOCH, "Shop", None, "app", "shop-1", "prod")
+    assert samples[3].thread.process == (200, EPOCH, "Shop", None, "app", "shop-1", "prod", None)
 
     kept = chunk.events("jdk.OldObjectSample")[0]
     assert (kept.weight, kept.collections, kept.objectSize, kept.allocationTime) == (4096, 3, 24, EPOCH + 5)

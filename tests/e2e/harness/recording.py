@@ -73,6 +73,7 @@ class Process(NamedTuple):
     container: str | None
     pod: str | None
     namespace: str | None
+    podUid: str | None = None  # older recordings lack it
 
 
 class Event(SimpleNamespace):
@@ -131,7 +132,7 @@ class Recording:
             tid, java_id = fields["osThreadId"], fields["javaThreadId"]
             virtual = bool(fields.get("virtual")), fields.get("carrierName")
             return Thread(java_name or os_name, os_name, tid, fields.get("process"), java_name, java_id, *virtual)
-        return Process(**fields) if tuple(fields) == Process._fields else SimpleNamespace(**fields)
+        return Process(**fields) if tuple(fields)[:7] == Process._fields[:7] else SimpleNamespace(**fields)
 
     def events(self, name):
         """The events of one type, such as "jdk.ExecutionSample", in the file's order."""
