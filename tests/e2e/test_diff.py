@@ -44,6 +44,16 @@ def test_temporary_names_where_there_is_no_build_id(tmp_path):
     assert changes(before, side("c.jfr", "librocks2.so"))["librocks2.so+0x1234567890"] == 100
 
 
+def test_the_total_of_safepoints_has_the_time_at_them(tmp_path):
+    def side(name, ms):
+        stop = line("safepoint", "a/B.loop", id=1, time=MS, duration=ms * MS, reach=2 * MS, operation="Cleanup")
+        return scripted(tmp_path / name, [stop])
+
+    text = weft("diff", side("a.jfr", 10), side("b.jfr", 100)).stdout
+    assert "== Safepoints: 10 ms before, 100 ms after" in text
+    assert re.search(r"\+18.0 +80.0% +98.0%  Cleanup", text)
+
+
 def test_one_process_against_several(tmp_path):
     alone = scripted(tmp_path / "alone.jfr", work())
     other = line("cpu", "process!sshd (7);sshd!main", count=40, pid=7, process="sshd")

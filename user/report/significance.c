@@ -9,13 +9,15 @@ struct baseline baseline_of(const struct report *report, const struct series *se
     struct baseline baseline = { 0 };
     double squares[2] = { 0 };
     array__each (bucket, &series->buckets) {
-        if ((bucket->is_idle && !report->options->idle) || !bucket->count)
+        if (bucket->is_idle && !report->options->idle)
             continue;
         uint64_t value = series__value(series, bucket);
         baseline.totals[bucket->slot] += value;
         baseline.weights[bucket->slot] += bucket->weight;
-        // The events of one bucket are taken to weigh the same.
-        squares[bucket->slot] += (double)value * (double)value * (double)series->scale / (double)bucket->count;
+        // The events of one bucket are taken to weigh the same. It has no count if it holds only later parts of events,
+        // such as the time at a safepoint.
+        double events = bucket->count ? (double)bucket->count / (double)series->scale : 1;
+        squares[bucket->slot] += (double)value * (double)value / events;
     }
     for (int side = 0; side < 2; side++) {
         bool counts_samples = !report->sides[side].has_text || series->unit == VALUE_SAMPLES;

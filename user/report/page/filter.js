@@ -123,7 +123,7 @@ class Filter {
         continue;
       }
       selection.sums[side][key] += value;
-      if (isDiff && table.count[row]) selection.squares[side] += (value * value) / table.count[row];
+      if (isDiff) selection.squares[side] += (value * value) / (table.count[row] || 1);
     }
   }
 }
