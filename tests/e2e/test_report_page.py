@@ -429,6 +429,12 @@ def test_a_comparison_of_one_process_among_several(browser, tmp_path):
     weft("diff", "before", "after", "-o", "diff.html", cwd=tmp_path)
     with opened(browser, tmp_path / "diff.html") as page:
         page.select_option("#process", "Shop")
+        parse = page.locator(".finding", has_text="a/Shop.parse")
+        expect(page.locator(".finding h3")).to_have_text(["a/Shop.parse", "a/Shop.render"])
+        expect(parse).to_contain_text("60.0% → 30.0%, \u221275% a second")
+        parse.click()
+        expect(page.locator("#matched")).to_have_text("Matched: 60.0% → 30.0% (\u221230.0)")
+        page.fill("#search", "")
         expect(page.locator("#status")).to_contain_text("1,000 samples (1.00 cores) before, 1,000 samples (0.50 cores)")
         assert [" ".join(row.split()) for row in page.locator("#details tbody tr").all_inner_texts()[:3]] == [
             "\u221230.0 60.0% 0.60 cores 30.0% 0.15 cores Shop.parse a",

@@ -77,7 +77,7 @@ def events_of_a_jvm(chance, pid):
         yield event("park", f"{work()};{PARK}", type="a/Gate", duration=length(), holder=chance.choice(threads))
         ns = length()
         socket = {"call": "read", "file": f"tcp 10.0.0.1:80 -> 10.0.0.{i % 2}:{4000 + i}"}
-        wait = chance.choice([socket, {"call": "fsync", "file": "/j.log", "state": 2}, {"state": 3}])
+        wait = chance.choice([socket, {"call": "fsync", "file": "/j.log", "state": 2}, {**socket, "state": 3}])
         wait = {
             **wait,
             "weight": max(ns, chance.randrange(4 * MS, 6 * MS)),
@@ -92,7 +92,8 @@ def events_of_a_jvm(chance, pid):
         yield event("hold", thread=holder, time=start, duration=ns * 0.8, id=7)
         yield event("cpu", f"{LOOP};a/Cart.total:{8 + i % 2}", thread=holder, time=start + 50 * MS, count=2 + i)
         stop = {"id": pid * 100 + i, "time": start + 240 * MS, "duration": length() // 10, "reach": 2 * MS}
-        yield event("safepoint", work(), operation=chance.choice(["G1CollectForAllocation", "Cleanup"]), **stop)
+        late, operation = f"{work()};libc.so.6!syscall", chance.choice(["G1CollectForAllocation", "Cleanup"])
+        yield event("safepoint", late, operation=operation, **stop)
         yield event("gc", duration=length() // 10)
         yield event("memory", rss=chance.randrange(2**30), heap=chance.randrange(2**29))
     yield event("loss", name="samples dropped", count=pid * 5, time=pid * 2 * SECOND)
@@ -245,6 +246,31 @@ def assert_requests(page, view):
         assert [duration, *figures(parts)] == figures(row) and row.endswith(f"  {where[:32]}  {name}")
 
 
+def assert_findings(page, text):
+    printed = re.findall(r"^\d+\. (.*?): (.*(?:\n   [^$].*)*)", text.split("\n== ")[0], re.MULTILINE)
+    cards = page.locator(".finding").all()
+    for card, (title, lines) in zip(cards, printed, strict=True):
+        assert card.locator(".figure .faint").text_content() == title
+        assert " ".join(lines.split()).startswith(card.locator("h3").text_content())
+    return len(cards)
+
+
+def assert_changes(page, text):
+    """Returns how many there are."""
+    row = r"^  \S+ +([-+][\d.]+) +([\d.]+)% +([\d.]+)% +(new|gone|[-+]\d+%)  (.*?)(?:, mostly in .*)?$"
+    printed = re.findall(row, text, re.MULTILINE)
+    cards = [card.replace("\u2212", "-") for card in page.locator(".finding").all_inner_texts()]
+    for card, (change, before, after, rate, name) in zip(cards, printed, strict=True):
+        shown_change, _, shown_name, figures = filter(None, card.splitlines())
+        *shares, shown_rate = re.match(r"([\d.]+)% → ([\d.]+)%, ([^ ,]+)", figures).groups()
+        assert shown_name == name
+        assert shown_rate == rate or abs(int(shown_rate[:-1]) - int(rate[:-1])) == 1  # a half is rounded either way
+        assert [*map(float, [shown_change, *shares])] == pytest.approx([*map(float, [change, before, after])], abs=0.11)
+    totals = re.findall(r"\w+ (only \w+|[-+]\d+%(?: a second)?)", re.search(r"In all: .*", text)[0])
+    assert [tile.replace("\u2212", "-") for tile in page.locator(".tile b").all_text_contents()] == totals
+    return len(cards)
+
+
 def merged(*parts):
     return {name: value for part in parts for name, value in part.items()}
 
@@ -252,12 +278,22 @@ def merged(*parts):
 def test_each_kind_under_some_filters(browser, two_jvms):
     filters = itertools.cycle([{"pid": 2, **RANGES[1]}, {"thread": "http-*", **RANGES[2]}, {**PLACES[2], "lines": 1}])
     with opened(browser, two_jvms) as page:
+        assert assert_findings(page, weft("report", two_jvms.with_suffix(".jfr")).stdout) > 1
         for kind in [*KINDS, "lock", "live", "offcpu"]:
             assert_agreement(page, {"kind": kind, **next(filters)})
         assert_agreement(page, {"kind": "offcpu", **REQUESTS[0]})
         assert_agreement(page, {"kind": "lock", **REQUESTS[1]})
         assert_notes(page, {"kind": "cpu", **RANGES[1]})
         assert_requests(page, {"kind": "cpu", "pid": 2})
+
+
+def test_a_comparison_opens_on_the_changes_that_the_text_leads_with(browser, two_jvms, tmp_path):
+    lines = [line("cpu", f"{LOOP};a/Shop.serve:10;a/Tax.round:2", count=400, pid=1, process="Shop")]
+    lines += [each.replace("\tthread=\t", "\t") for each in events_of_a_jvm(random.Random(3), 1)]
+    sides = two_jvms.with_suffix(".jfr"), scripted(tmp_path / "after.jfr", lines)
+    weft("diff", *sides, "-o", tmp_path / "diff.html")
+    with opened(browser, tmp_path / "diff.html") as page:
+        assert assert_changes(page, weft("diff", *sides).stdout) > 1
 
 
 def test_the_page_and_the_text_take_the_same_changes_for_chance(browser, tmp_path):
@@ -272,7 +308,7 @@ def test_the_page_and_the_text_take_the_same_changes_for_chance(browser, tmp_pat
     text = weft("diff", "before", "after", "--top=100", cwd=tmp_path).stdout.split("with what it calls", 1)[1]
     printed = re.findall(r"^ +[-+][\d.]+ +([\d.]+%) +([\d.]+%)  (a/\S+)(  \(may be chance\))?", text, re.MULTILINE)
     weft("diff", "before", "after", "-o", "diff.html", cwd=tmp_path)
-    with opened(browser, tmp_path / "diff.html") as page:
+    with opened(browser, tmp_path / "diff.html", {"kind": "offcpu"}) as page:
         rows = {name: (before, after) for _, before, after, name in page.evaluate(SHOWN)["rows"]}
         marked = {row.get_attribute("title") for row in page.locator("tr", has_text="may be chance").all()}
     assert {name for *_, name, remark in printed if remark} == marked and 5 < len(marked) < 25
@@ -309,6 +345,7 @@ def test_a_real_recording(browser, tmp_path):
         weft("record", "-p", server.pid, *options, "-d", 8, "-o", tmp_path / "x.jfr")
     weft("report", tmp_path / "x.jfr", "-o", tmp_path / "x.html")
     with opened(browser, tmp_path / "x.html") as page:
+        assert_findings(page, weft("report", tmp_path / "x.jfr").stdout)
         kinds = [tab.get_attribute("data-key").split()[1] for tab in page.locator("#kinds button").all()[1:]]
         assert {"cpu", "wall", "alloc", "live", "offcpu", "safepoint", "nativemem"} <= set(kinds)
         for kind, threads, times in itertools.product(kinds, THREADS[:2], RANGES[:3]):

@@ -6,6 +6,7 @@
 
 // A change of fewer points is not worth a headline, however sure it is.
 #define MIN_LEADING_CHANGE 1.0
+#define LEADING_CHANGES 3 // of each kind, in each direction
 
 struct change {
     const struct symbol *name;

@@ -10,8 +10,7 @@
 #include "report/ranking.h"
 
 #define DEFAULT_TOP 10
-#define LEADING_CHANGES 3 // of each kind, in each direction
-#define MIN_CHANGE 0.05   // percentage points
+#define MIN_CHANGE 0.05 // percentage points
 
 // Of one series.
 struct comparison {

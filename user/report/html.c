@@ -24,14 +24,15 @@ EMBED(memory_js, "user/report/page/memory.js");
 EMBED(notes_js, "user/report/page/notes.js");
 EMBED(requests_js, "user/report/page/requests.js");
 EMBED(findings_js, "user/report/page/findings.js");
+EMBED(changes_js, "user/report/page/changes.js");
 EMBED(captions_js, "user/report/page/captions.js");
 EMBED(controls_js, "user/report/page/controls.js");
 EMBED(page_js, "user/report/page/page.js");
 
 static const char *const scripts[] = {
-    format_js,   address_js,  profile_js,  filter_js,   tree_js,     search_js, flame_js,
-    timeline_js, lane_js,     lanes_js,    methods_js,  waits_js,    leaks_js,  memory_js,
-    notes_js,    requests_js, findings_js, captions_js, controls_js, page_js,
+    format_js,   address_js,  profile_js,  filter_js,  tree_js,     search_js,   flame_js,
+    timeline_js, lane_js,     lanes_js,    methods_js, waits_js,    leaks_js,    memory_js,
+    notes_js,    requests_js, findings_js, changes_js, captions_js, controls_js, page_js,
 };
 
 // Copies the template up to a placeholder, and returns what follows that.

@@ -1,4 +1,5 @@
 // Writes the page's series: the events of each kind, and the waits among them.
+#include "report/changes.h"
 #include "report/event_log.h"
 #include "report/holder_phrases.h"
 #include "report/page_writer.h"
@@ -14,7 +15,7 @@ static bool shows_threads(const struct series *series)
 // Every sleeping thread is in the scheduler, and every hit of a tracepoint at that point, which says nothing.
 static bool is_by_call_site(const struct series *series)
 {
-    return event_kind_has(series->kind, KIND_BY_CALL_SITE | KIND_BLOCKED);
+    return event_kind_has(series->kind, KIND_BY_CALL_SITE | KIND_BLOCKED) || series->waits;
 }
 
 void page__put_sample_key(struct page *page, const struct series *series, const struct bucket *bucket,
@@ -99,6 +100,27 @@ static void put_sides(struct page *page, const struct series *series)
     page__close(page, ']');
 }
 
+// The methods that `weft diff` leads with. The page works out their figures, for whatever its filters leave.
+static void put_changes(struct page *page, const struct series *series)
+{
+    const struct report_options *options = page->report->options;
+    struct baseline baseline = baseline_of(page->report, series);
+    line_array lines = series__lines(series, &page->naming,
+                                     (struct line_options){ .idle = options->idle, .details = true, .compare = true });
+    change_array changes = leading_changes(&lines, &page->naming, &baseline, options->top ?: LEADING_CHANGES);
+    page__open(page, "changes", '[');
+    array__each (change, &changes) {
+        page__open(page, NULL, '{');
+        page__string(page, "name", change->name->text);
+        page__string(page, "callee", change->callee ? change->callee->text : NULL);
+        page__close(page, '}');
+    }
+    page__close(page, ']');
+    array__free(&changes);
+    page__real(page, "leastChange", MIN_LEADING_CHANGE / 100);
+    array__free(&lines);
+}
+
 static void put_one_series(struct page *page, const struct series *series)
 {
     static const char *const units[] = {
@@ -123,6 +145,9 @@ static void put_one_series(struct page *page, const struct series *series)
         page__put_survivors(page, series, leaks);
     else
         put_samples(page, series, &event_log__of(report->log, series)->samples);
+    // Collapsed text has one kind of event, so its page opens on that.
+    if (report->options->compare && !report->sides[0].has_text && !report->sides[1].has_text)
+        put_changes(page, series);
     if (report->log && series->waits)
         put_waits(page, &event_log__of(report->log, series)->waits);
     page__close(page, '}');

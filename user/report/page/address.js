@@ -8,9 +8,10 @@ const NO_FOCUS = { card: "", search: "", zoom: [] };
 class Address {
   constructor(data) {
     const { threads, lines, idle } = data.options;
-    this.kinds = [...(data.findings ? [FINDINGS] : []), ...data.series.map((series) => series.name)];
+    this.hasFindings = Boolean(data.findings ?? data.series[0].changes);
+    this.kinds = [...(this.hasFindings ? [FINDINGS] : []), ...data.series.map((series) => series.name)];
     this.first = {
-      kind: data.findings && !data.options.kind ? FINDINGS : data.chosen,
+      kind: this.hasFindings && !data.options.kind ? FINDINGS : data.chosen,
       ...NO_FILTERS,
       ...NO_FOCUS,
       panel: "",

@@ -3,6 +3,9 @@
 const MOST_CHOICES = 1000;
 const SWITCHES = ["reversed", "lines", "threads", "idle", "lanes", "allocated"];
 
+// A list shows only the start of its choice, and the main class and the pid come last.
+const withoutPackage = (name) => name.replace(/(?<=^| )(?:[a-z]\w*\.)+(?=[A-Z][\w$]* \(\d+\)$)/, "");
+
 function showTabs(nav, tabs, current, onChoose) {
   nav.replaceChildren(
     ...tabs.map(([id, title]) =>
@@ -87,7 +90,7 @@ class Controls {
     const pods = isDiff ? [] : this.options(processOf, (owner) => [processOf(owner).pod]);
     const named = (owner) => [
       profile.processId(processOf(owner)),
-      isDiff ? processOf(owner).program : processOf(owner).name,
+      isDiff ? processOf(owner).program : withoutPackage(processOf(owner).name),
     ];
     const pools = this.options(inProcess, (owner) => [owner.pool]).filter(({ names }) => names.size > 1);
     const threads = this.options(inProcess, (owner) => [owner.name]).filter(
@@ -175,5 +178,7 @@ class Controls {
     );
     this.showLists();
     this.showChips();
+    const range = this.page.address.hasTimes ? " Drag on the timeline to select a range." : "";
+    $("hint").textContent = hasTree && !view.search && !$("chips").firstChild ? `Click a frame to zoom.${range}` : "";
   }
 }

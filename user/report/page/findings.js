@@ -24,59 +24,66 @@ function findingCard(page, finding, i) {
       {},
       element("h3", {}, finding.sentence),
       finding.detail && paragraph(finding.detail),
-      finding.frame && element("p", {}, element("code", {}, finding.frame)),
-      page.profile.whereIs(finding.process),
+      element(
+        "div",
+        { className: "where" },
+        finding.frame && fact("At", element("code", {}, finding.frame)),
+        page.profile.whereIs(finding.process),
+      ),
     ),
   );
   card.dataset.key = `finding ${i}`;
   return card;
 }
 
-function totalTile({ filter, href }, series) {
-  const [total] = filter.select(series).totals;
+function tile({ href }, series, figure, detail) {
   return element(
     "a",
     { className: "tile", title: series.title, href: href({ kind: series.name, panel: "" }) },
     faint(series.title),
-    element("b", {}, formatValue(total, series)),
-    faint(formatRate(total, filter.recordedNs(), series) || " "),
+    element("b", {}, figure),
+    faint(detail || "\u00a0"),
+  );
+}
+
+function totalTile(page, series) {
+  const [total] = page.filter.select(series).totals;
+  return tile(page, series, formatValue(total, series), formatRate(total, page.filter.recordedNs(), series));
+}
+
+const selectionAdvice = ({ profile, view, filter }) =>
+  commandOf(profile, view, filter) && " The command below judges this selection.";
+
+function concernsSelection({ data, filter, view }, { threads, process }) {
+  if (!filter.hasProcess(process)) return false;
+  if (!view.thread || !threads) return true;
+  const isNamed = namePattern(threads);
+  return data.owners.some(
+    (owner, i) => filter.owners[i] && isNamed(owner.name) && (process < 0 || owner.process === process),
   );
 }
 
 function findingsView(page) {
-  const {
-    profile: { data },
-    filter,
-    view,
-  } = page;
-  const concernsThreads = ({ threads, process }) => {
-    const isNamed = namePattern(threads ?? "*");
-    return (
-      !view.thread ||
-      !threads ||
-      data.owners.some(
-        (owner, i) => filter.owners[i] && isNamed(owner.name) && (process < 0 || owner.process === process),
-      )
-    );
-  };
-  const findings = data.findings.filter((finding) => filter.hasProcess(finding.process) && concernsThreads(finding));
+  const { profile, data, filter } = page;
+  const findings = data.findings.filter((finding) => concernsSelection(page, finding));
   const hidden = data.findings.length - findings.length;
   const isPart = filter.hasRange || filter.splitsProcesses;
-  const advice = commandOf(page.profile, view, filter) && " The command below judges this selection.";
-  const notes = [
-    hidden > 0 && `The filters hide ${counted(hidden, "finding")}.`,
-    isPart && `Findings are judged over the whole recording.${advice}`,
-    data.unknown,
-  ];
   return [
     !findings.length && element("h2", {}, data.summary ?? "No finding concerns this selection."),
     ...findings.map((finding, i) => findingCard(page, finding, i)),
-    ...remarks(notes),
+    ...remarks([
+      hidden > 0 && `The filters hide ${counted(hidden, "finding")}.`,
+      isPart && `Findings are judged over the whole recording.${selectionAdvice(page)}`,
+      data.unknown,
+    ]),
     element(
       "div",
       { className: "tiles" },
       data.series.map((series) => totalTile(page, series)),
     ),
-    ...remarks(omissionLines(page.profile, filter, null)),
+    ...remarks([
+      data.series.some((series) => filter.select(series).idle) && "These totals are without idle threads.",
+      ...omissionLines(profile, filter, null),
+    ]),
   ];
 }

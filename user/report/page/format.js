@@ -21,12 +21,12 @@ const moreLine = (count, rest) => count > 0 && paragraph(`${formatCount(count)} 
 
 const faint = (text) => element("span", { className: "faint" }, text);
 const fact = (name, text) => element("p", {}, faint(`${name} `), text);
-// A long name wraps after its slashes, and not in the middle of a word.
-const wrapping = (name) =>
+// A long name wraps where `breaks` matches, by default after its slashes, and not in the middle of a word.
+const wrapping = (name, breaks = /(?<=\/)/) =>
   element(
     "span",
     {},
-    name.split(/(?<=\/)/).flatMap((part) => [part, element("wbr", {})]),
+    name.split(breaks).flatMap((part) => [part, element("wbr", {})]),
   );
 const badge = (text) => element("span", { className: "badge" }, text);
 

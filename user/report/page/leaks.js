@@ -135,7 +135,15 @@ function suspectCard({ profile, filter, series, view, go }, number, retained) {
   return selectable(card, `card ${id}`, view.card === id, () => go({ card: view.card === id ? "" : id, zoom: [] }));
 }
 
-function suspectNotes({ filter, series, view }) {
+// A note that does not hold for every process names its own.
+function heapNotes({ data }, heaps) {
+  const byLine = new Map();
+  for (const { notes, process } of heaps)
+    for (const line of linesOf(notes)) entryOf(byLine, line, () => []).push(data.processes[process]?.name);
+  return [...byLine].map(([line, names]) => (names.length < heaps.length ? `${names.join(", ")}: ${line}` : line));
+}
+
+function suspectNotes({ profile, filter, series, view }) {
   const heaps = series.heaps.filter(({ process }) => filter.hasProcess(process));
   const isEarly = heaps.some((heap) => isBeforeSnapshot(filter, heap));
   if (filter.splitsProcesses)
@@ -145,7 +153,7 @@ function suspectNotes({ filter, series, view }) {
     ];
   if (view.allocated && filter.hasRange) return ["What was allocated in the range, and survives to the end."];
   return [
-    ...new Set(heaps.flatMap((heap) => linesOf(heap.notes))),
+    ...heapNotes(profile, heaps),
     filter.hasRange &&
       "Sizes are from the last measurement up to the range's end; verdicts are of the whole recording.",
     isEarly && heaps[0].isNative && "Sites that were empty at the end of the recording are missing.",

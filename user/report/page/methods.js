@@ -123,7 +123,7 @@ function methodsPanel(page) {
       "td",
       {},
       swatch(`var(--shade${shades[label] <= LAST_JAVA_SHADE ? 0 : shades[label]})`),
-      short,
+      isDiff ? wrapping(short, /(?=\.)/) : short,
       short !== name && faint(` ${name.slice(0, -short.length - 1)}`),
       isDiff && element("small", {}, columns.change.remark(label)),
     );

@@ -98,7 +98,7 @@ class Page {
     else if (key === "/") this.startSearch();
     else if (key === "p") $("panel").hidden = !$("panel").hidden;
     else if (key === "Escape") this.go(this.widening());
-    else if (key === "0" && this.data.findings) this.choose(FINDINGS);
+    else if (key === "0" && this.address.hasFindings) this.choose(FINDINGS);
     else if (this.data.series[key - 1]) this.choose(this.data.series[key - 1].name);
     else return false;
     return true;
@@ -178,7 +178,7 @@ class Page {
     this.showPanel();
     $("command").textContent = $("command").title = commandOf(profile, view, filter);
     if (hasTree) this.showGraph(search);
-    else $("findings").replaceChildren(...findingsView(this).filter(Boolean));
+    else $("findings").replaceChildren(...(profile.isDiff ? changesView(this) : findingsView(this)).filter(Boolean));
     if (this.address.hasTimes) this.timeline.show(filter, series, this.markedKeys());
     if (!$("threads-over-time").hidden) this.lanes.show(filter, this.matches);
     $("legend").replaceChildren(...this.legendEntries().map(([color, name]) => legendEntry(color, name)));

@@ -3,6 +3,7 @@
 const AXIS = 16;
 const BAR = 4;
 const SHORTEST_BAR_NS = 50e6;
+const SAMPLES_IN_A_BAR = 4;
 
 // Calls `onDrag` with the two ends while the pointer is dragged, in pixels, and `onDrop` with them or with null.
 function followDrags(canvas, onDrag, onDrop) {
@@ -142,9 +143,9 @@ class Timeline {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     const { start, end } = this.data;
     if (!width || !this.filter) return;
-    const count = Math.ceil(
-      Math.min(width / BAR, Math.max(20, (end - start) / Math.max(SHORTEST_BAR_NS, this.series.samples.slot))),
-    );
+    // A bar of only one or two samples would show their jitter, and not the load.
+    const barNs = Math.max(SHORTEST_BAR_NS, this.series.samples.slot, SAMPLES_IN_A_BAR * this.series.sampleNs[0]);
+    const count = Math.ceil(Math.min(width / BAR, Math.max(20, (end - start) / barNs)));
     if (this.bins.length !== 2 * count) this.bins = this.fill(count);
     const context = prepareCanvas(this.canvas, width, height);
     const floor = height - AXIS;

@@ -104,6 +104,7 @@ function waitsOf(profile, filter, series) {
 
 // As waits__finish heads a group: a * for each host or port that differs, and the run queue if that took longest.
 function reasonOf({ names }, { reasons, isWoken, queue, total }) {
+  if (!isWoken && reasons.size === 1) return names[[...reasons][0]];
   const shared = (one, other) => (one === other ? one : "*");
   const hostAndPort = (word) => /^(.*):(.*)$/s.exec(word);
   const words = [...reasons]
@@ -114,7 +115,7 @@ function reasonOf({ names }, { reasons, isWoken, queue, total }) {
         return one && other ? `${shared(one[1], other[1])}:${shared(one[2], other[2])}` : shared(word, next[i]);
       }),
     );
-  return isWoken ? `[${queue > total / 2 ? "run queue, after " : ""}${words.join(" ")}]` : names[[...reasons][0]];
+  return `[${isWoken && queue > total / 2 ? "run queue, after " : ""}${words.join(" ")}]`;
 }
 
 // The first few names with their shares of `total`.
