@@ -19,6 +19,8 @@ from harness.waiting import cpu_limit
 pytestmark = pytest.mark.long
 
 ROUTES = ["order"] * 8 + ["report"] * 6
+# At full speed the indexer, its merges and the JIT fill two cores, and do wait for a CPU.
+INDEXER_PACE = 900, 20
 
 
 @contextlib.contextmanager
@@ -121,7 +123,7 @@ def test_spring_boot_starting_up(tmp_path, ahead):
 @pytest.mark.parametrize("polls", [False, True])
 def test_lucene_with_slow_safepoints_and_without(tmp_path, ahead, polls):
     flags = ["-XX:+UseCountedLoopSafepoints", "-XX:LoopStripMiningIter=1000"] if polls else []
-    with started(*ahead, *lucene_command(tmp_path / "index", *flags), 900, ready="ready") as jvm:
+    with started(*ahead, *lucene_command(tmp_path / "index", *flags), *INDEXER_PACE, ready="ready") as jvm:
         found = examine(jvm, tmp_path)
     assert list(found) == ([] if polls else ["JVM stops"])
     assert polls or re.match(
@@ -133,7 +135,7 @@ def test_lucene_with_slow_safepoints_and_without(tmp_path, ahead, polls):
 def test_lucene_with_a_tight_cpu_limit_and_a_loose_one(tmp_path, cores):
     flags = "-XX:+UseCountedLoopSafepoints", "-XX:LoopStripMiningIter=1000"
     command = lucene_command(tmp_path / "index", *flags)
-    with container(cores) as prefix, started(*prefix, *command, 900, ready="ready") as jvm:
+    with container(cores) as prefix, started(*prefix, *command, *INDEXER_PACE, ready="ready") as jvm:
         found = examine(jvm, tmp_path)
     assert list(found)[:1] == (["CPU limit"] if cores < 1 else [])
     assert cores > 1 or re.search(r"the process gets 0\.[23]\d cores.*\[throttled", found["CPU limit"], re.DOTALL)

@@ -8,8 +8,8 @@ import org.apache.lucene.index.IndexWriterConfig;
 import org.apache.lucene.store.FSDirectory;
 
 /**
- * Indexer DIRECTORY [PAUSE_MS]: feeds Lucene, beside a job that verifies data, with that pause in between, and a health
- * check that dumps the threads.
+ * Indexer DIRECTORY [PAUSE_MS [REST_MS]]: feeds Lucene, beside a job that verifies data, with that pause in between,
+ * and a health check that dumps the threads. With REST_MS, it rests and works for that long in turn.
  */
 public class Indexer {
     static volatile long digest;
@@ -40,6 +40,7 @@ public class Indexer {
         every(pause, "verifier", () -> digest = checksum(200_000_000));
         every(300, "health-check", Thread::getAllStackTraces);
         System.out.println("ready");
+        long rest = arguments.length > 2 ? Integer.parseInt(arguments[2]) : 0, rested = System.nanoTime();
         for (Random random = new Random(1); ; ) {
             StringBuilder text = new StringBuilder();
             for (int i = 0; i < 200; i++) {
@@ -48,6 +49,10 @@ public class Indexer {
             Document document = new Document();
             document.add(new TextField("body", text.toString(), Field.Store.YES));
             writer.addDocument(document);
+            if (rest > 0 && System.nanoTime() - rested > rest * 1_000_000L) {
+                Thread.sleep(rest);
+                rested = System.nanoTime();
+            }
         }
     }
 }
