@@ -128,7 +128,7 @@ TEST(ever_new_threads_and_methods_take_bounded_memory)
         assert_int_equal(window__advance(scene.window, &(struct error){ 0 }), 0);
         size_t size = window__size(scene.window);
         if (size < largest && second % 2) // it has been renewed
-            assert_contains(text_of(&scene, (struct view){ VIEW_CALL_TREE }, 22), "last 10 s CPU 50% ");
+            assert_contains(text_of(&scene, (struct view){ .kind = VIEW_CALL_TREE }, 22), "last 10 s CPU 50% ");
         largest = size > largest ? size : largest;
     }
     assert_in_range(largest, 1, SECONDS * EACH_SECOND * 2); // each sample has eight objects of its own
