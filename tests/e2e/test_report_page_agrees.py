@@ -204,7 +204,7 @@ def assert_agreement(page, view):
         }
     elif "Leak suspects" in section:
         # A range has the verdicts of the whole recording, and says so.
-        is_judged = not {"from", "to", "thread"} & set(view)
+        is_judged = not {"from", "to", "thread", "endpoint", "trace"} & set(view)
         cards = shown(page, view, "suspects")["cards"]
         assert_cards(cards, command, kind, lambda own, text: assert_suspects(own, text, is_judged))
     else:
