@@ -10,9 +10,11 @@ from harness.browser import chromium, opened  # noqa: E402
 from harness.running import weft  # noqa: E402
 from tables import interleaved, show  # noqa: E402
 
+THIRD_ROW = "{clientX: 200, clientY: flame.getBoundingClientRect().top + 2.5 * ROW}"
 ACTIONS = {
-    "hover": "flame.dispatchEvent(new PointerEvent('pointermove', {clientX: 200, clientY: 220}))",
-    "zoom": "flame.dispatchEvent(new MouseEvent('click', {clientX: 200, clientY: 220}))",
+    "hover": f"flame.dispatchEvent(new PointerEvent('pointermove', {THIRD_ROW}))",
+    "zoom": f"flame.dispatchEvent(new MouseEvent('click', {THIRD_ROW}))",
+    "undo zoom": "document.querySelector('.chip').click()",
     "search": "search.value = 'L1.*7'; search.dispatchEvent(new Event('input'))",
     "reverse": "reversed.click()",
 }
