@@ -8,7 +8,7 @@ _weft_offer() {
 # _weft_value COMMAND OPTION PLACEHOLDER
 _weft_value() {
     case "$1 $2 $3" in
-    report\ --event\ * | diff\ --event\ *) _weft_offer "cpu wall alloc live nativemem nativeleak lock offcpu safepoint pinned" ;;
+    report\ --event\ * | diff\ --event\ *) _weft_offer "cpu wall alloc live nativemem nativeleak lock condition offcpu safepoint pinned" ;;
     *\ --event\ *) _weft_offer "page-faults context-switches cycles instructions cache-misses" ;;
     *\ --format\ *) _weft_offer "text html collapsed pprof otlp" ;;
     *\ --state\ *) _weft_offer "running sleeping disk preempted throttled stopped parked socket monitor no-carrier" ;;

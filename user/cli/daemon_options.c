@@ -47,7 +47,8 @@ static const struct argp_option known_options[] = {
     { "max-age", KEY_MAX_AGE, "TIME", 0, "Keep nothing older, apart from incidents (default: 24h)", 0 },
     { "incident-size", KEY_INCIDENT_SIZE, "SIZE", 0,
       "Let the last minutes of JVMs that have died take this much of --max-size (default: a quarter)", 0 },
-    { "incident-age", KEY_INCIDENT_AGE, "TIME", 0, "Keep those for this long (default: 7d)", 0 },
+    { "incident-age", KEY_INCIDENT_AGE, "TIME", 0, "Keep the last minutes of a JVM that died for TIME (default: 7d)",
+      0 },
     { "listen", KEY_LISTEN, "ADDRESS", 0,
       "Serve /healthz and /metrics on HOST:PORT, on :PORT of every address, or none (default: " DEFAULT_LISTEN ")", 0 },
     { NULL, 0, NULL, 0, "Targets (default: the whole host):", 2 },
@@ -193,7 +194,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
         .options = known_options,
         .parser = parse_option,
         .children = children,
-        .doc = "Record the host continuously into a repository, from which 'weft dump' extracts recordings. "
+        .doc = "Records the host continuously into a repository, from which 'weft dump' extracts recordings. "
                "By default it samples the CPU at 19 Hz, and records safepoints.\n\n"
                "  weft daemon --max-size 2GiB --alloc\n"
                "  weft daemon --push https://pyroscope.example --push-credentials FILE\n"

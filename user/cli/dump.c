@@ -35,7 +35,8 @@ static const struct argp_option options[] = {
     { "trace", KEY_TRACE, "ID", 0, TRACE_HELP, 0 },
     { "span", KEY_SPAN, "ID", 0, SPAN_HELP, 0 },
     { "incidents", KEY_INCIDENTS, NULL, 0, "List the JVMs that were OOM-killed, crashed or failed", 0 },
-    { "incident", KEY_INCIDENT, "ID", 0, "Only the last five minutes of one of those, by its id or as 'last'", 0 },
+    { "incident", KEY_INCIDENT, "ID", 0,
+      "Only the last five minutes of a JVM that --incidents lists, by its id or as 'last'", 0 },
     { "repository", KEY_REPOSITORY, "DIR", 0, "The daemon's directory (default: " DEFAULT_REPOSITORY ")", 0 },
     { "output", 'o', "FILE", 0, OUTPUT_HELP, 0 },
     { 0 },
@@ -127,7 +128,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 static const struct argp parser = {
     .options = options,
     .parser = parse_option,
-    .doc = "Extract one recording from the repository of weft daemon, which need not be running.\n\n"
+    .doc = "Extracts one recording from the repository of weft daemon, which need not be running.\n\n"
            "  weft dump --last 10m -o host.jfr\n"
            "  weft dump --last 10m -p Bootstrap -o tomcat-%t.jfr\n"
            "  weft dump --last 10m --pod shop/cart -o cart.jfr\n"

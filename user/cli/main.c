@@ -16,7 +16,7 @@ static const struct command {
 } commands[] = {
     { "record", record_main, "record processes, or a command, into a JFR file" },
     { "top", top_main, "show live what a JVM or the host is doing" },
-    { "report", report_main, "turn recordings into text, a flame graph, collapsed stacks or pprof" },
+    { "report", report_main, "turn recordings into findings, flame graphs, collapsed stacks, pprof or OTLP" },
     { "diff", diff_main, "show what grew and shrank between two recordings" },
     { "doctor", doctor_main, "check what works on this host and for a JVM, and say how to fix the rest" },
     { "daemon", daemon_main, "record the whole host continuously into a bounded repository" },
@@ -28,7 +28,7 @@ static void print_help(FILE *out)
     fputs("weft profiles Linux hosts that run JVMs: kernel, native and Java frames in one stack.\n\n"
           "  weft top -p Bootstrap                    a JVM, live\n"
           "  weft record -p Bootstrap -d 30           30 s of a running JVM, by main class or pid\n"
-          "  weft record --all -- java -jar app.jar   a command, with every kind of event\n"
+          "  weft record --all -- java -jar app.jar   a command, with its waits, locks and allocations\n"
           "  weft report weft.jfr -o weft.html        a flame graph\n\n"
           "Commands:\n",
           out);

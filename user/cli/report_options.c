@@ -41,22 +41,23 @@ enum {
 static const struct argp_option options[] = {
     { NULL, 0, NULL, 0, "Output:", 1 },
     { "output", 'o', "FILE", 0,
-      "Write to FILE, whose suffix chooses the format: .html, .collapsed, .pb.gz (pprof), .otlp or .txt; for "
-      "'weft report' also .jfr, a recording of what passes the filters. Without it, text goes to standard "
+      "Write to FILE, whose suffix chooses the format: .html, .collapsed or .txt; for 'weft report' also .pb.gz "
+      "(pprof), .otlp, or .jfr for a recording of what passes the filters. Without it, text goes to standard "
       "output. " OUTPUT_PATTERN_HELP,
       1 },
     { "format", KEY_FORMAT, "FORMAT", 0, "text, html, collapsed, pprof or otlp, whatever the suffix", 1 },
     { "event", 'e', "KIND", 0,
-      "cpu, wall, alloc, live, nativemem, nativeleak, lock, offcpu or the name of a perf event. Text, the page and "
-      "OTLP have all kinds by default; the other formats have CPU, or else the first",
+      "cpu, wall, alloc, live, nativemem, nativeleak, lock, condition, offcpu, safepoint, pinned or the name of a perf "
+      "event. Text, the page and OTLP have all kinds by default; the other formats have CPU, or else the first",
       1 },
     { "threads", KEY_THREADS, NULL, 0, "Add the thread as a frame", 1 },
     { "lines", KEY_LINES, NULL, 0, "Tell the lines of a method apart", 1 },
     { "signatures", KEY_SIGNATURES, NULL, 0, "Tell overloaded methods apart by their parameters", 1 },
-    { "by", KEY_BY, "package|class|method", 0, "Add up Java frames by that, and the others by their library", 1 },
+    { "by", KEY_BY, "package|class|method", 0, "Add up Java frames by package, class or method, and others by library",
+      1 },
     { "annotate", KEY_ANNOTATE, NULL, 0, "Mark frames with _[j], _[i] and _[k], for flamegraph.pl --colors=java", 1 },
     { "idle", KEY_IDLE, NULL, 0, "Show threads that only wait for work, which text and the page fold away", 1 },
-    { "top", KEY_TOP, "N", 0, "Rows in a table of text (10)", 1 },
+    { "top", KEY_TOP, "N", 0, "Show N rows in each table of text (default: up to 10, as far as they fit)", 1 },
     { NULL, 0, NULL, 0, "Filters (those that name things may be repeated):", 2 },
     { "from", KEY_FROM, "TIME", 0,
       "From this long after the start (90s), or this local time (14:05:00 or 2026-03-01T14:05:00, with Z for UTC)", 2 },
@@ -82,7 +83,7 @@ static const struct argp_option options[] = {
 static const struct argp_option tree_options[] = {
     { "tree", KEY_TREE, NULL, 0, "Show the call tree, from the outermost frames down", 1 },
     { "callers", KEY_CALLERS, "METHOD", 0, "Show who calls METHOD, such as HashMap.get, and who calls those", 1 },
-    { "min-share", KEY_MIN_SHARE, "PERCENT", 0, "Leave smaller rows out of those two (2)", 1 },
+    { "min-share", KEY_MIN_SHARE, "PERCENT", 0, "Leave smaller rows out of --tree and --callers (default: 2)", 1 },
     { 0 },
 };
 
