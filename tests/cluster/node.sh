@@ -6,7 +6,7 @@ out=$PWD/build/cluster
 address=10.96.0.1
 export KUBECONFIG=/run/kubeconfig
 export GOGC=400 # the guest has more memory than time
-PATH="$PATH:$WEFT_TOOLS/kubernetes/bin:$WEFT_TOOLS/containerd/usr/bin"
+PATH="$PATH:$PWD/deploy:$WEFT_TOOLS/helm/bin:$WEFT_TOOLS/kubernetes/bin:$WEFT_TOOLS/containerd/usr/bin"
 
 say() {
     echo "[$SECONDS s] $*"

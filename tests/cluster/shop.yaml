@@ -10,6 +10,19 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: { name: shop, namespace: shop }
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: read, namespace: shop }
+rules:
+  - { apiGroups: [""], resources: [pods, events], verbs: [get, list] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: { name: read, namespace: shop }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: read }
+subjects:
+  - { kind: User, name: ann }
+---
 apiVersion: v1
 kind: List
 items:

@@ -1,6 +1,6 @@
 """Checks what `scenario` took out of the cluster. scripts/test-cluster runs both."""
 
-from harness.daemon import parse_metrics
+from harness.daemon import parse_incidents, parse_metrics
 from harness.recording import assert_readers_agree, load
 from harness.tools import BUILD
 
@@ -44,3 +44,28 @@ def test_the_service_account_can_watch_pods_and_no_attach_failed():
     metrics = parse_metrics((OUT / "metrics.txt").read_text())
     assert (metrics["weft_api_server_up"], metrics["weft_pods"]) == (1, 3)
     assert metrics["weft_attaches_total", "failed"] == 0
+
+
+def test_the_charts_values_reach_the_daemon():
+    settings = load(OUT / "node.jfr").events("weft.Setting")
+    assert {round(1e9 / int(each.value)) for each in settings if each.name == "cpu interval"} == {19, 29}
+
+
+def test_a_timed_recording_comes_back_by_itself():
+    samples = assert_readers_agree(OUT / "cart-new.jfr").events("jdk.ExecutionSample")
+    assert {each.process.pod for each in samples} == {"cart"} and any("Cart.main" in each.names for each in samples)
+
+
+def test_ctrl_c_ends_a_recording_through_the_kubelet():
+    stacks = (OUT / "till.collapsed").read_text().splitlines()
+    assert all(stack.startswith("shop/till") for stack in stacks) and any("Cart.readPrices" in each for each in stacks)
+
+
+def test_a_deleted_pods_oom_kill_is_there_under_its_long_names():
+    pod, container = f"leak-{'a' * 95}{'b' * 100}", f"app-{'c' * 46}"
+    (incident,) = parse_incidents((OUT / "incidents.txt").read_text())
+    assert incident.cause == "OOM-killed by the kernel" and incident.jvm.endswith(f" in shop/{pod}/{container}")
+    recording = assert_readers_agree(OUT / "leak.jfr")
+    last = max(recording.events("jdk.ExecutionSample"), key=lambda sample: sample.startTime)
+    assert (last.process.pod, last.process.container) == (pod, container)
+    assert 96 * 2**20 in {each.cgroupLimit for each in recording.events("weft.Memory")}

@@ -25,8 +25,8 @@ public final class Cart {
                 long start = System.nanoTime();
                 readPrices(source, prices);
                 addItems(arguments.length > 0);
-                // A fifth of a CPU, however slow the machine.
-                Thread.sleep(1 + 4 * (System.nanoTime() - start) / 1_000_000);
+                // A fifth of a CPU, however slow the machine. A round that was held up must not cause a long silence.
+                Thread.sleep(Math.min(1000, 1 + 4 * (System.nanoTime() - start) / 1_000_000));
             }
         }
     }
