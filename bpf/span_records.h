@@ -57,7 +57,10 @@ struct span_layout {
     __u16 thread_object, thread_object_is_handle, mounted_thread, continuation; // in the JavaThread
     __u16 thread_address, thread_locals, map_table, entry_key, entry_value, key_hash;
     __u16 string_value, string_coder, string_data, array_data;
-    __u16 unused[2];
+    // From a carrier to the virtual thread that it runs: Thread.cont, Continuation.target, and a field of that task.
+    __u16 carrier_continuation, continuation_task, task_thread;
+    __u16 unused[3];
+    __u64 task_klass;
     struct context_storage storages[MAX_STORAGES];
     struct span_class span_classes[MAX_SPAN_CLASSES];
     struct ids_class ids_classes[MAX_STORAGES];
@@ -109,7 +112,7 @@ struct sampled_span {
     struct thread_context thread_context;
 };
 
-_Static_assert(sizeof(struct span_layout) == 560 && sizeof(struct sampled_span) == 760,
+_Static_assert(sizeof(struct span_layout) == 576 && sizeof(struct sampled_span) == 760,
                "no padding, so both compilers agree");
 
 // BPF notes when a wait that the task scan has reported ends, at the thread's id modulo this.

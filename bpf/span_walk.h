@@ -65,9 +65,18 @@ SPAN_STEP __u64 running_thread(const struct span_layout *layout, __u64 thread, s
         return object;
     __u64 mounted = load_handle(&reader, thread + layout->mounted_thread);
     span->is_virtual = mounted != object;
-    // While a carrier mounts or unmounts a virtual thread, its samples are its own.
-    if (span->is_virtual && layout->continuation && !load_word(&reader, thread + layout->continuation))
-        mounted = 0;
+    if (!layout->continuation)
+        return reader.failed ? READ_FAILED : mounted;
+    if (!load_word(&reader, thread + layout->continuation)) {
+        // While a carrier mounts or unmounts a virtual thread, its samples are its own.
+        mounted = span->is_virtual ? 0 : mounted;
+    } else if (!span->is_virtual && layout->task_klass) {
+        // Up to JDK 23, a virtual thread poses as its carrier while it calls the scheduler, as in every unpark.
+        __u64 task = load_reference(&reader, load_reference(&reader, object, layout->carrier_continuation),
+                                    layout->continuation_task);
+        span->is_virtual = load_klass(&reader, task) == layout->task_klass;
+        mounted = span->is_virtual ? load_reference(&reader, task, layout->task_thread) : mounted;
+    }
     return reader.failed ? READ_FAILED : mounted;
 }
 
@@ -174,22 +183,22 @@ SPAN_STEP int copy_ids(const struct span_layout *layout, __u32 offset, int is_ro
     return !reader.failed;
 }
 
-// Leaves the name empty if it cannot be read.
+// Leaves the name empty if it cannot be read. Returns false if a GC may be why, and it is worth reading again.
 SPAN_STEP int copy_name(const struct span_layout *layout, __u64 object, __u32 offset, struct sampled_name *name)
 {
     if (!layout || !name || !offset)
-        return 0;
+        return true;
     struct oop_reader reader = SPAN_READER(layout);
     __u64 string = load_reference(&reader, object, offset);
     if (load_klass(&reader, string) != layout->string_klass)
-        return 0;
+        return READS_AT_ONCE || !reader.failed;
     __u64 value = load_reference(&reader, string, layout->string_value);
     __u64 size = at_most((__u64)load_length(&reader, value) << !layout->string_coder, SPAN_NAME_BYTES);
     name->is_utf16 = !layout->string_coder || load_number(&reader, string + layout->string_coder, 1);
     if (OOP_READ(reader.source, name->bytes, at_most(size, SPAN_NAME_BYTES), value + layout->string_data) &&
         !reader.failed)
         name->size = size;
-    return 0;
+    return READS_AT_ONCE || !reader.failed;
 }
 
 // Whether the current span's parent, at `offset`, is in another process or does not exist.
@@ -216,7 +225,8 @@ OOP_INLINE enum span_state copy_spans(const struct span_layout *layout, struct s
     if (index < 0 || !copy_ids(layout, span_class_at(layout, index)->ids, false, span))
         return SPAN_DOUBTED;
     const struct span_class *class = span_class_at(layout, index);
-    copy_name(layout, span->span, class->name, &span->name);
+    if (!copy_name(layout, span->span, class->name, &span->name))
+        return SPAN_DOUBTED;
     span->is_root = span->root == span->span;
     if (span->is_root)
         return SPAN_FOUND;

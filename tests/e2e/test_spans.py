@@ -51,10 +51,12 @@ def check(result, table):
             trace, root, child = requests[number]
             spans = [root] if "Traced.inRoot" in event.names else [child] if "Traced.inChild" in event.names else None
             inside[kind] += bool(spans)
-            found[kind] += bool(spans and ids)
+            found[kind] += bool(spans and ids and event.labels)
             if not ids:
                 continue
             assert ids[0] == trace and ids[1] in (spans or [root, child]) and ids[2] in (root, None), event
+            if not event.labels:
+                continue
             endpoint = "GET /ödd/€" if number % 2 else "GET /even"
             labels = labels_of(event)
             assert labels.pop("span_name") == (endpoint if ids[1] == root else "query"), event

@@ -18,7 +18,7 @@
 #define STARTING_NS (2 * SECOND) // for this long after one class of the library, others are expected
 #define NO_CLASS 1               // which no object has
 
-enum role { STORAGE, CONTEXT, SPAN_KEY, ROOT_KEY, RECORDING_SPAN, PROPAGATED_SPAN, IDS, ROLE_COUNT };
+enum role { STORAGE, CONTEXT, SPAN_KEY, ROOT_KEY, RECORDING_SPAN, PROPAGATED_SPAN, IDS, VIRTUAL_TASK, ROLE_COUNT };
 
 static const char *const class_names[ROLE_COUNT] = {
     [STORAGE] = "context/ThreadLocalContextStorage",
@@ -28,6 +28,7 @@ static const char *const class_names[ROLE_COUNT] = {
     [RECORDING_SPAN] = "sdk/trace/SdkSpan",
     [PROPAGATED_SPAN] = "api/trace/PropagatedSpan",
     [IDS] = "api/internal/AutoValue_ImmutableSpanContext",
+    [VIRTUAL_TASK] = "java/lang/VirtualThread$VThreadContinuation$1",
 };
 
 struct found_class {
@@ -67,7 +68,7 @@ void java_library__free(struct java_library *library)
 static enum role role_of(const char *name)
 {
     if (!text_starts_with(name, PACKAGE))
-        return ROLE_COUNT;
+        return strcmp(name, class_names[VIRTUAL_TASK]) == 0 ? VIRTUAL_TASK : ROLE_COUNT;
     if (text_starts_with(name, AGENT_PREFIX))
         name += strlen(AGENT_PREFIX);
     if (text_starts_with(name, PACKAGE))
@@ -217,6 +218,23 @@ static void add_storage(struct resolving *resolving, const struct found_class *f
     }
 }
 
+// Without these fields only a few samples lack their span, so they are not required.
+static void add_virtual_task(struct resolving *resolving, const struct java_class *class)
+{
+    struct java_heap *heap = resolving->heap;
+    const struct java_field *continuation =
+        java_heap__field(heap, java_heap__boot_class(heap, "java/lang/Thread"), "cont");
+    const struct java_field *task =
+        java_heap__field(heap, java_heap__boot_class(heap, "jdk/internal/vm/Continuation"), "target");
+    const struct java_field *thread = java_heap__field(heap, class, "val$vthread");
+    if (!continuation || !task || !thread)
+        return;
+    resolving->layout.carrier_continuation = continuation->offset;
+    resolving->layout.continuation_task = task->offset;
+    resolving->layout.task_thread = thread->offset;
+    resolving->layout.task_klass = class->address;
+}
+
 static void add_class(struct resolving *resolving, const struct found_class *found)
 {
     const struct java_class *class = class_of(resolving, found);
@@ -225,6 +243,8 @@ static void add_class(struct resolving *resolving, const struct found_class *fou
         return;
     if (found->role == STORAGE) {
         add_storage(resolving, found, class);
+    } else if (found->role == VIRTUAL_TASK) {
+        add_virtual_task(resolving, class);
     } else if (found->role == RECORDING_SPAN && resolving->span_classes < MAX_SPAN_CLASSES) {
         layout->span_classes[resolving->span_classes++] =
             (struct span_class){ class->address, offset_of(resolving, class, "context", 'L'),
@@ -270,7 +290,7 @@ static void resolve(struct java_library *library, struct jvm *jvm, struct span_l
     // after many redeployments, the newest count.
     for (size_t i = library->found.count; i-- > 0;) {
         const struct found_class *found = &library->found.items[i];
-        if (!resolving.has_agent || found->is_of_agent || found->role == RECORDING_SPAN)
+        if (!resolving.has_agent || found->is_of_agent || found->role == RECORDING_SPAN || found->role == VIRTUAL_TASK)
             add_class(&resolving, found);
     }
     if (!java_heap__end(jvm->heap))
