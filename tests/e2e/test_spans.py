@@ -36,7 +36,7 @@ def number_of(event):
     return int(bits, 2) if len(bits) == 20 and "Traced.request" in event.names else None
 
 
-def check(result, table):
+def check(result, table, has_agent=False):
     """Fails for any wrong id or name. Returns how many events of each kind were in a span, and how many had its id."""
     requests = {int(words[0]): words[1:] for words in map(str.split, table.read_text().splitlines()) if len(words) == 4}
     inside, found = Counter(), Counter()
@@ -44,7 +44,9 @@ def check(result, table):
         for event in result.events(name):
             ids, number = ids_of(event), number_of(event)
             is_whole = not any(frame.type == "weft" for frame in event.stack)
-            if "Traced.outside" in event.names or (number is None and is_whole):
+            # The agent passes a virtual thread's span on to the tasks with which the JDK schedules that thread.
+            schedules = has_agent and "java/util/concurrent/ForkJoinTask.doExec" in event.names
+            if "Traced.outside" in event.names or (number is None and is_whole and not schedules):
                 assert not ids and not event.labels, event
             if number not in requests:
                 continue
@@ -91,7 +93,9 @@ def record_and_check(directory, jdk, heap, is_long, **options):
     result = load(record(directory, command, *events, requests=400 if is_long else 100)[0], 25)
     # On a busy machine a GC takes longer, and a thread that wakes during one has no id.
     kinds = set(TYPES.values()) - ({"alloc"} if jdk == 8 else set())
-    assert_nearly_all(*check(result, directory / "table"), kinds, 0.98 if is_long else 0.8)
+    assert_nearly_all(
+        *check(result, directory / "table", options.get("source") == "agent"), kinds, 0.98 if is_long else 0.8
+    )
     # The request that hangs was asleep before weft began, so only the task scan or the reading of the heap sees it.
     hung = [event for event in result.events("profiler.WallClockSample") if number_of(event) == 0]
     assert any(map(ids_of, hung))
