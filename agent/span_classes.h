@@ -16,7 +16,7 @@ enum span_role {
 };
 
 // Indexes of `fields`. The first four roles have one field, and a span that does not record has only SPAN_IDS.
-enum { SPAN_IDS, SPAN_NAME, SPAN_PARENT_IDS };
+enum { SPAN_IDS, SPAN_NAME, SPAN_PARENT_IDS, SPAN_END_TIME };
 enum { IDS_TRACE, IDS_SPAN, IDS_IS_REMOTE, IDS_IS_VALID, MAX_ROLE_FIELDS };
 
 struct library_class {

@@ -158,7 +158,7 @@ static struct current_span read_from(const struct reading *reading, jobjectArray
     jobject span = entries ? context_value(reading, entries, ROLE_SPAN_KEY, storage->is_of_agent) : NULL;
     struct current_span found = { 0 };
     const struct library_class *class = read_ids(reading, span, &found.ids);
-    if (!class)
+    if (!class || (class->fields[SPAN_END_TIME] && JNI(GetLongField, span, class->fields[SPAN_END_TIME])))
         return (struct current_span){ 0 };
     found.name = read_name(jni, span, class);
 

@@ -22,10 +22,10 @@ struct context_storage {
     struct static_field span_key, root_key;
 };
 
-// A class that implements Span. One that does not record has neither a name nor a parent.
+// A class that implements Span. One that does not record has only ids.
 struct span_class {
     __u64 klass;
-    __u16 ids, name, parent_ids, unused;
+    __u16 ids, name, parent_ids, end_time;
 };
 
 // A class that implements SpanContext.

@@ -214,6 +214,15 @@ SPAN_STEP int has_no_local_parent(const struct span_layout *layout, __u32 offset
            !reader.failed;
 }
 
+// A thread that a request starts can keep the request's context for ever, as the JDK's pollers do under the agent.
+SPAN_STEP int has_ended(const struct span_layout *layout, __u64 object, __u32 offset)
+{
+    if (!layout || !offset)
+        return false;
+    struct oop_reader reader = SPAN_READER(layout);
+    return load_word(&reader, object + offset) != 0;
+}
+
 OOP_INLINE const struct span_class *span_class_at(const struct span_layout *layout, int index)
 {
     return &layout->span_classes[at_most((__u32)index, MAX_SPAN_CLASSES - 1)];
@@ -222,6 +231,8 @@ OOP_INLINE const struct span_class *span_class_at(const struct span_layout *layo
 OOP_INLINE enum span_state copy_spans(const struct span_layout *layout, struct sampled_span *span)
 {
     int index = span_class_of(layout, span->span, span);
+    if (index >= 0 && has_ended(layout, span->span, span_class_at(layout, index)->end_time))
+        return SPAN_NONE;
     if (index < 0 || !copy_ids(layout, span_class_at(layout, index)->ids, false, span))
         return SPAN_DOUBTED;
     const struct span_class *class = span_class_at(layout, index);

@@ -46,7 +46,7 @@ static uint64_t add_library(struct fake_heap *fake)
         { STORAGE, "$LTHREAD_LOCAL_STORAGE" },
         { CONTEXT, "Lentries" },
         { KEY, "$LKEY" },
-        { SPAN, "Lcontext Lname LparentSpanContext" },
+        { SPAN, "Lcontext Lname LparentSpanContext JendEpochNanos" },
         { IDS, "LtraceId LspanId Zremote Zvalid" },
     };
     for (size_t i = 0; i < COUNT_OF(classes); i++)

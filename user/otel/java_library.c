@@ -246,10 +246,10 @@ static void add_class(struct resolving *resolving, const struct found_class *fou
     } else if (found->role == VIRTUAL_TASK) {
         add_virtual_task(resolving, class);
     } else if (found->role == RECORDING_SPAN && resolving->span_classes < MAX_SPAN_CLASSES) {
-        layout->span_classes[resolving->span_classes++] =
-            (struct span_class){ class->address, offset_of(resolving, class, "context", 'L'),
-                                 offset_of(resolving, class, "name", 'L'),
-                                 .parent_ids = offset_of(resolving, class, "parentSpanContext", 'L') };
+        layout->span_classes[resolving->span_classes++] = (struct span_class){
+            class->address, offset_of(resolving, class, "context", 'L'), offset_of(resolving, class, "name", 'L'),
+            offset_of(resolving, class, "parentSpanContext", 'L'), offset_of(resolving, class, "endEpochNanos", 'J')
+        };
     } else if (found->role == PROPAGATED_SPAN && resolving->span_classes < MAX_SPAN_CLASSES) {
         layout->span_classes[resolving->span_classes++] =
             (struct span_class){ class->address, .ids = offset_of(resolving, class, "spanContext", 'L') };

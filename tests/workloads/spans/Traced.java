@@ -70,8 +70,9 @@ public class Traced {
             inRoot(number);
             try (Scope inner = child.makeCurrent()) {
                 inChild(number);
+                child.end();
+                if (number % 8 == 1) outside(number); // a span that has ended is still current
             }
-            child.end();
         }
         root.end();
         outside(number);
