@@ -14,8 +14,9 @@ struct walk_source {
 
 static bool read_from(const struct walk_source *source, void *into, size_t size, uint64_t address)
 {
-    return source->remote ? remote_mem__read(source->remote, address, into, size)
-                          : !size || memory__read(source->memory, address, into, size);
+    if (source->remote)
+        return remote_mem__read(source->remote, address, into, size);
+    return !size || (source->memory && memory__read(source->memory, address, into, size));
 }
 
 #define OOP_READ(source, to, size, from) read_from(source, to, size, from)

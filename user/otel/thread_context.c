@@ -96,14 +96,14 @@ static bool locate(const struct target_view *target, const struct mapping *mappi
         !read_slots(&target->memory, mapping->start - mapping->offset + symbol->slot, symbol->access, &module, &offset))
         return false;
     // An entry of glibc's vector is two words, and the one before the first has the length. musl's starts with that.
-    *variable = (struct tls_variable){
-        .offset = (int64_t)((uint64_t)offset + symbol->offset),
-        .module = module,
-        .vector_offset = is_musl ? MUSL_THREAD_VECTOR : GLIBC_THREAD_VECTOR,
-        .length_offset = is_musl ? 0 : -16,
-        .entry_bytes = is_musl ? 8 : 16,
-        .is_known = true,
-    };
+    static const struct tls_variable glibc = { .vector_offset = GLIBC_THREAD_VECTOR,
+                                               .length_offset = -16,
+                                               .entry_bytes = 16 };
+    static const struct tls_variable musl = { .vector_offset = MUSL_THREAD_VECTOR, .entry_bytes = 8 };
+    *variable = is_musl ? musl : glibc;
+    variable->offset = (int64_t)((uint64_t)offset + symbol->offset);
+    variable->module = module;
+    variable->is_known = true;
     return true;
 }
 
