@@ -67,7 +67,8 @@ static const struct process *any_process(void)
 {
     return dictionary__process(dict,
                                &(struct process_info){ below(5), START - below(9), any_symbol(), MAYBE(any_symbol()),
-                                                       MAYBE(any_symbol()), MAYBE(any_symbol()), MAYBE(any_symbol()) });
+                                                       MAYBE(any_symbol()), MAYBE(any_symbol()), MAYBE(any_symbol()),
+                                                       MAYBE(any_symbol()) });
 }
 
 static const struct thread *any_thread(void)
@@ -203,7 +204,9 @@ static void make_event(struct event *event, uint64_t now)
     event->state = keeps(event->kind, 'S') ? below(THREAD_STATE_COUNT) : 0;
     if (!below(3))
         event->context = (struct event_context){ below(2) ? ~any_number() : 0, below(2) * any_number(),
-                                                 below(2) * any_number(), MAYBE(any_labels()) };
+                                                 below(2) * any_number(), .labels = MAYBE(any_labels()) };
+    if (event->context.span_id)
+        event->context.root_span_id = below(2) * any_number();
     fill_details(event);
 }
 
@@ -216,8 +219,8 @@ static void describe(void *context, const struct event *event)
         buffer__printf(out, "%d %lu %lu %p %p %p %lu %lu %p %p %d", event->kind, event->time_ns, event->duration_ns,
                        event->process, event->thread, event->stack, event->count / repeats, event->weight / repeats,
                        event->type, event->name, event->state);
-        buffer__printf(out, " %lu %lu %lu %p", event->context.trace_id_hi, event->context.trace_id_lo,
-                       event->context.span_id, event->context.labels);
+        buffer__printf(out, " %lu %lu %lu %p %lu", event->context.trace_id_hi, event->context.trace_id_lo,
+                       event->context.span_id, event->context.labels, event->context.root_span_id);
         if (event->kind == EVENT_PINNED)
             buffer__printf(out, " %p %p %p %lu", event->pinned.carrier, event->pinned.operation, event->pinned.reason,
                            event->pinned.waiting);
