@@ -201,6 +201,8 @@ def test_pools_by_name_with_their_busy_share(tmp_path):
 LOOP = f"{THREAD};a/Handler.run"
 TASK = f"{EXECUTOR};a/Task.run"
 LATCH = f"java/util/concurrent/CountDownLatch.await;{PARK}"
+STDIN = "java/io/BufferedReader.readLine;java/io/FileInputStream.readBytes;libc.so.6!read"
+JOIN = f"java/util/concurrent/CompletableFuture.join;{PARK}"
 
 
 @pytest.mark.parametrize(
@@ -211,6 +213,13 @@ LATCH = f"java/util/concurrent/CountDownLatch.await;{PARK}"
         (f"{TASK};a/X.here;{TAKE}", f"{TASK};a/X.here;a/Inbox.process", True),  # a task that never returns
         (f"a/Main.main;a/X.here;{LATCH}", None, True),
         (f"a/Main.main;a/X.here;{ACQUIRE}", None, True),
+        (f"a/Main.main;a/X.here;{STDIN}", "a/Main.main;a/Main.start", True),
+        (f"{LOOP};a/X.here;{STDIN}", None, True),
+        (f"{LOOP};a/X.here;{STDIN}", f"{LOOP};a/Api.handle", False),
+        (f"{TASK};a/X.here;{STDIN}", None, False),
+        (f"a/Main.main;a/X.here;java/lang/ProcessImpl.waitFor;{PARK}", None, True),
+        (f"a/Main.main;a/X.here;{JOIN}", None, True),
+        (f"a/Main.main;a/X.here;{JOIN}", "a/Main.main;a/Main.merge", False),
         (f"{THREAD};a/X.here;{SLEEP}", None, True),
         (f"{LOOP};a/X.here;{SLEEP}", f"{LOOP};a/X.here", False),
         (f"{TASK};a/X.here;{SLEEP}", None, False),
@@ -281,6 +290,35 @@ def test_threads_that_wait_for_their_clients_requests_are_not_blocked(tmp_path, 
         stack = f"{TASK};java/net/Socket$SocketInputStream.{call}"
         lines += waits(stack, 10, thread, call="poll", file="tcp " + socket.format(i))
     assert titles(report(tmp_path, lines)) == found
+
+
+@pytest.mark.parametrize(
+    ("calls", "found"),
+    [
+        ("a/Client.serve;a/Protocol.readMessage;a/Protocol.readInt;java/io/DataInputStream.readInt", []),
+        ("a/Client.serve;java/util/Scanner.nextLine", []),
+        ("a/Client.serve;java/io/DataOutputStream.write", ["Blocked threads"]),
+        ("a/Dao.find;db/Query.run;db/Link.call;db/Link.receive;java/io/DataInputStream.read", ["Blocked threads"]),
+    ],
+)
+def test_wall_clock_alone_tells_a_wait_for_a_request_by_its_place(tmp_path, calls, found):
+    stack = f"{TASK};{calls};sun/nio/ch/NioSocketImpl.park"
+    lines = [line("wall", stack, count=200, duration=10 * SECOND, thread=thread) for thread in WORKERS]
+    assert titles(report(tmp_path, lines)) == found
+
+
+def test_only_a_long_wait_for_input_is_idle(tmp_path):
+    for stack in f"a/Main.main;a/X.here;{STDIN}", "cat!here;libc.so.6!read;vmlinux!pipe_read":
+        short = [row for i in range(40) for row in waits(stack, 0.2, time=i * 250 * MS)]
+        assert "here" in report(tmp_path, short) and "here" not in report(tmp_path, waits(stack, 10))
+
+
+def test_the_pause_for_a_final_snapshot_is_no_finding(tmp_path):
+    assert titles(report(tmp_path, [*spread(1), line("gc", time=9 * SECOND, duration=SECOND)])) == ["JVM stops"]
+    with open(tmp_path / "x.jfr", "r+b") as file:
+        file.seek(40)  # the chunk's duration
+        file.write((8 * SECOND).to_bytes(8, "big"))
+    assert titles(weft("report", tmp_path / "x.jfr").stdout) == []
 
 
 def test_flushes_are_told_from_other_time_at_their_call_site_and_shown_together(tmp_path):

@@ -12,6 +12,7 @@
 
 #define MAX_PER_RULE 3
 #define SATURATED 0.9 // the busy share from which a pool has no thread to spare
+#define MAX_DEPTH_OF_REQUEST_READ 4
 #define MIN_PINNED_THREADS 0.2
 
 // Time of one sort is a finding if it takes `min_percent` of a pool's busy time, and the pools for which that holds
@@ -81,12 +82,30 @@ static bool is_deadlocked(const struct examined *examined, const struct frame *s
     return false;
 }
 
+static bool is_read(const struct frame *frame)
+{
+    return text_starts_with(frame->method->name->text, "read") ||
+           strcmp(frame->method->type->name->text, "java/util/Scanner") == 0;
+}
+
+// Wall-clock samples do not name the socket. A server reads a request at the top of its task, apart from the methods
+// that only pass the read on, whereas a driver reads an answer far below.
+static bool reads_at_top_of_task(const struct stack *stack)
+{
+    size_t depth = 0;
+    for (size_t i = 0; i < stack->depth; i++)
+        depth += frame_counts_for_depth(stack->frames[i]) && !is_read(stack->frames[i]);
+    return depth <= MAX_DEPTH_OF_REQUEST_READ;
+}
+
 // Whether the pool reads from sockets that a server accepted, which share their local address and port.
 static bool reads_from_clients(const struct thread_pool *pool, const struct pool_site *site, struct wait_shape shape)
 {
     const char *reason = site->reason ? site->reason->method->name->text : "", *peer = strstr(reason, " -> ");
-    if (!peer || !shape.site || !text_starts_with(site->stack->frames[shape.site - 1]->method->name->text, "read"))
+    if (!shape.site || !is_read(site->stack->frames[shape.site - 1]))
         return false;
+    if (!peer)
+        return pool->blocked_kind == EVENT_WALL && shape.call == BLOCKS_ON_SOCKET && reads_at_top_of_task(site->stack);
     array__each (thread, &pool->members) {
         array__each (time, &(*thread)->times) {
             if (time->reason && time->reason != site->reason &&

@@ -12,6 +12,7 @@
 #define MAX_BELOW_FOR_SIGNAL 2
 #define NOTHING_ELSE_PERCENT 98 // of a thread's time, for it to do nothing but wait
 #define LONG_SLEEP SECOND
+#define LONG_WAIT (SECOND / 2) // less than the first window of weft top
 #define MIN_WAKEUPS 10
 #define MAX_DOUBTFUL_PERCENT 2
 
@@ -152,6 +153,11 @@ static bool may_wait_for_work(const struct idleness *idleness, const struct thre
     case BLOCKS_ON_SIGNAL:
     case BLOCKS_ON_SEMAPHORE:
         return does_nothing_else || (is_java && !view->has_known_wait && below <= MAX_BELOW_FOR_SIGNAL);
+    case BLOCKS_ON_INPUT: // short waits are for the answers of a helper process
+        return view->longest_ns >= LONG_WAIT &&
+               (does_nothing_else || (shape.in_main && below <= MAX_BELOW_FOR_SIGNAL && time->longest_ns >= LONG_WAIT));
+    case BLOCKS_ON_FUTURE: // as for the end of a server that main has started
+        return shape.in_main && does_nothing_else && view->longest_ns >= LONG_WAIT;
     case BLOCKS_IN_SLEEP: // a short one may stand for a remote call, or be a back-off
         return does_nothing_else && view->longest_ns >= LONG_SLEEP;
     default:
@@ -254,7 +260,7 @@ static void subtract_from_threads(const struct thread_times *times, struct serie
 void idleness__apply(const struct idleness *idleness, const struct thread_times *times, struct series *series,
                      bool shows_idle)
 {
-    bool is_contention = series->kind == EVENT_MONITOR && !series__is_of_conditions(series) && series->waits;
+    bool is_contention = series->kind == EVENT_MONITOR && !series__is_of_conditions(series);
     if (!idleness->votes.count || !event_kind_has(series->kind, KIND_BLOCKED) || series->kind == EVENT_PINNED ||
         is_contention)
         return;

@@ -23,6 +23,7 @@ static const struct blocking_pattern java_calls[] = {
     { "java/util/concurrent/", "await", BLOCKS_ON_SIGNAL },
     { "java/lang/Object", "wait", BLOCKS_ON_SIGNAL },
     { "java/lang/Thread", "join", BLOCKS_ON_SIGNAL },
+    { "java/lang/Process", "waitFor", BLOCKS_ON_SIGNAL },
     { "LockSupport", "park", BLOCKS_ON_SIGNAL },
     { "misc/Unsafe", "park", BLOCKS_ON_SIGNAL },
     { "Synchronizer", "cquireShared", BLOCKS_ON_SIGNAL }, // a latch of the caller's own, as in Scala's promises
@@ -37,6 +38,7 @@ static const struct blocking_pattern native_calls[] = {
     { "", "sys_ppoll", BLOCKS_ON_SIGNAL },     { "", "do_select", BLOCKS_ON_SIGNAL },
     { "", "sigtimedwait", BLOCKS_ON_SIGNAL },  { "", "sigsuspend", BLOCKS_ON_SIGNAL },
     { "", "do_wait", BLOCKS_ON_SIGNAL },       { "", "nanosleep", BLOCKS_IN_SLEEP },
+    { "", "tty_read", BLOCKS_ON_INPUT },       { "", "pipe_read", BLOCKS_ON_INPUT },
 };
 
 // For any frame inside the call site.
@@ -51,6 +53,7 @@ static const struct blocking_pattern inner_calls[] = {
     { "sun/nio/ch/SelectorImpl", "lockAndDoSelect", BLOCKS_ON_SOCKET }, // an event loop's is idle by its name
     { "", "sock_recvmsg", BLOCKS_ON_SOCKET },
     { "", "sock_sendmsg", BLOCKS_ON_SOCKET },
+    { "java/io/FileInputStream", "read", BLOCKS_ON_INPUT }, // a wait for a file is in another state than a sleep
 };
 
 static enum blocking_call match(const struct blocking_pattern *patterns, size_t count, const struct stack *stack,
@@ -144,6 +147,8 @@ struct wait_shape wait_shape(const struct stack *stack)
         const struct frame *frame = stack->frames[i];
         shape.is_whole &= !frame__is_marker(frame);
         shape.in_executor |= runs_tasks(frame);
+        if (frame_counts_for_depth(frame))
+            shape.in_main = strcmp(frame->method->name->text, "main") == 0;
         if (frame_counts_for_depth(frame) && shape.depth++ < NEAR_FRAMES) {
             const char *class = frame->method->type->name->text;
             shape.borrows |= borrows(frame);
@@ -152,6 +157,6 @@ struct wait_shape wait_shape(const struct stack *stack)
         }
     }
     shape.borrows &= shape.call != BLOCKS_OTHERWISE && shape.call != BLOCKS_IN_SLEEP &&
-                     shape.call != BLOCKS_ON_SOCKET && shape.call != BLOCKS_ON_LOCK;
+                     shape.call != BLOCKS_ON_SOCKET && shape.call != BLOCKS_ON_LOCK && shape.call != BLOCKS_ON_INPUT;
     return shape;
 }

@@ -7,7 +7,8 @@ enum blocking_call {
     BLOCKS_OTHERWISE,
     BLOCKS_ON_LOCK,
     BLOCKS_ON_QUEUE,  // takes from a queue, or waits for the events of many descriptors
-    BLOCKS_ON_SIGNAL, // Object.wait, a condition, a latch, a bare park, or the end of a thread
+    BLOCKS_ON_SIGNAL, // Object.wait, a condition, a latch, a bare park, or the end of a thread or a process
+    BLOCKS_ON_INPUT,  // reads from a terminal or a pipe
     BLOCKS_ON_SEMAPHORE,
     BLOCKS_ON_FUTURE,
     BLOCKS_IN_SLEEP,
@@ -23,6 +24,7 @@ struct wait_shape {
     size_t depth;     // the number of application frames, without those of lambdas' classes
     bool is_whole;    // no marker hides a frame
     bool in_executor; // it is below the code that runs an executor's task, or a virtual thread
+    bool in_main;     // the outermost frame of the application is a method called main
     bool borrows;     // a method near the call site has a name such as getConnection
 };
 
