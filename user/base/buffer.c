@@ -40,3 +40,13 @@ void buffer__free(struct buffer *buffer)
     free(buffer->bytes);
     *buffer = (struct buffer){ 0 };
 }
+
+void buffer__shell_word(struct buffer *buffer, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:=@%";
+    bool needs_quotes = !word[0] || word[strspn(word, plain)];
+    buffer__append(buffer, "'", needs_quotes);
+    for (; *word; word++)
+        buffer__append(buffer, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    buffer__append(buffer, "'", needs_quotes);
+}

@@ -162,19 +162,6 @@ void output_spec__abandon(struct output_spec *spec)
     remove_scratch(spec);
 }
 
-// Quotes a path, so that the hint can be pasted into a shell.
-static char *quoted(const char *path)
-{
-    if (!strpbrk(path, " \t\"'$&()*;<>?[\\]`{|}~!#"))
-        return mem_string(path);
-    struct buffer text = { 0 };
-    buffer__append(&text, "'", 1);
-    for (; *path; path++)
-        buffer__append(&text, *path == '\'' ? "'\\''" : path, *path == '\'' ? 4 : 1);
-    buffer__append(&text, "'", 1);
-    return buffer__text(&text);
-}
-
 void output_spec__announce(const struct output_spec *spec, uint64_t bytes)
 {
     const char *path = spec->path;
@@ -186,12 +173,14 @@ void output_spec__announce(const struct output_spec *spec, uint64_t bytes)
     bool is_report = spec->scratch >= 0;
     log_info("wrote %s (%s)", path,
              format_size(is_report && stat(path, &status) == 0 ? (uint64_t)status.st_size : bytes).text);
-    char *word = quoted(path);
+    struct buffer quoted = { 0 };
+    buffer__shell_word(&quoted, path);
+    const char *word = buffer__text(&quoted);
     if (!is_report)
         log_info("next: weft report %s    or, for a flame graph: weft report %s -o weft.html", word, word);
     else if (text_ends_with(path, ".html"))
         log_info("next: open %s in a browser", word);
-    free(word);
+    buffer__free(&quoted);
 }
 
 void output_spec__close(struct output_spec *spec)

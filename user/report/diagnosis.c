@@ -63,16 +63,8 @@ static const char *keep_text(struct report *report, struct buffer *text)
 
 static void append_word(struct buffer *out, const char *option, const char *word)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:=@%";
     buffer__printf(out, " %s%s", option, option[0] ? " " : "");
-    if (word[0] && !word[strspn(word, plain)]) {
-        buffer__printf(out, "%s", word);
-        return;
-    }
-    buffer__printf(out, "'");
-    for (; *word; word++)
-        buffer__append(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    buffer__printf(out, "'");
+    buffer__shell_word(out, word);
 }
 
 static void append_inputs(struct buffer *out, const struct report_side *side)
