@@ -3,6 +3,7 @@
 import math
 import re
 import signal
+import struct
 import time
 from collections import defaultdict
 
@@ -10,7 +11,7 @@ import pytest
 
 from harness.puppet import MB, agent_recording, bytes_by_method, final_snapshot, puppet
 from harness.recording import assert_readers_agree, convert, jfr_tool, load
-from harness.running import weft
+from harness.running import recording, weft
 
 SIZES = ("small", "medium", "huge")
 G1, SERIAL, PARALLEL, Z, SHENANDOAH = (f"-XX:+Use{name}GC" for name in ("G1", "Serial", "Parallel", "Z", "Shenandoah"))
@@ -214,3 +215,23 @@ def test_the_search_for_roots_keeps_to_its_time(tmp_path):
         jvm("Heap.garbage", 16)
         jvm("Heap.chain", 300_000)
     assert "before its time was up" in recorder.log
+
+
+def test_attaching_and_the_final_snapshot_are_outside_the_recorded_time(tmp_path):
+    """Rates would otherwise be too high, or too low."""
+    path = tmp_path / "r.jfr"
+    with puppet(SERIAL) as busy, puppet(SERIAL) as other:
+        print("Heap.garbage", 8_000_000, file=busy.process.stdin, flush=True)
+        flags = "--alloc=64k", "--live", "--live-gc", "--live-roots", "-F", 0
+        with recording("-p", f"{busy.pid},{other.pid}", *flags, "-o", path):
+            other("Heap.serve", 10)
+    recorded, (start, length) = load(path), struct.unpack_from(">32xqq", path.read_bytes())
+    times = [event.startTime for event in recorded.events("jdk.ObjectAllocationSample")]
+    assert start <= min(times) and max(times) <= start + length
+    assert max(event.startTime for event in recorded.events("jdk.GCPhasePause")) > start + length
+
+    to = "--to", f"{length // 1000 + 1}us"
+    weft("report", path, *to, "-o", tmp_path / "cut.jfr")
+    whole = weft("report", path, "-e", "live", "--format=collapsed").stdout
+    for source in (path, *to), (tmp_path / "cut.jfr",):
+        assert weft("report", *source, "-e", "live", "--format=collapsed").stdout == whole != ""

@@ -87,3 +87,20 @@ def test_collapsed_text_against_its_own_recording(tmp_path, kind):
         weft("report", path, "-e", kind, *options, "-o", tmp_path / "a.collapsed")
         assert SAME in weft("diff", path, tmp_path / "a.collapsed", "-e", kind).stdout
         assert SAME in weft("diff", tmp_path / "a.collapsed", path, "-e", kind, *options).stdout
+
+
+@pytest.mark.parametrize("options", [(), ("--idle",), ("-e", "lock")])
+def test_the_totals_of_locks_and_conditions_are_the_reports(tmp_path, options):
+    path = scripted(tmp_path / "a.jfr", every_kind())
+    report, diff = weft("report", path, "-e", "lock").stdout, weft("diff", path, path, *options).stdout
+    for title, total in ("Locks", "50 ms"), ("Conditions and queues", "10 ms"):
+        assert f"== {title}: {total} " in report and f"== {title}: {total} before, {total} after" in diff
+
+
+def test_a_total_has_the_idle_threads_as_in_a_report(tmp_path):
+    stacks = "a/B.read", "java/util/concurrent/ThreadPoolExecutor.getTask"
+    path = scripted(tmp_path / "a.jfr", [line("offcpu", stack, duration=5 * MS, state=1) for stack in stacks])
+    assert "== Off CPU: 10 ms in" in weft("report", path).stdout
+    assert re.search(
+        r"Off CPU: 10 ms before, 10 ms after\n  Without idle .*: 5 ms before", weft("diff", path, path).stdout
+    )

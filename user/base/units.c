@@ -247,3 +247,11 @@ struct quantity format_count(uint64_t count)
     *out = '\0';
     return result;
 }
+
+struct quantity format_local_date(uint64_t ns)
+{
+    struct quantity date = { "" };
+    strftime(date.text, sizeof(date.text), "%F %T %Z",
+             localtime_r(&(time_t){ (time_t)(ns / SECOND) }, &(struct tm){ 0 }));
+    return date;
+}

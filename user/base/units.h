@@ -25,6 +25,7 @@ struct quantity {
     char text[32];
 };
 
-struct quantity format_time(uint64_t ns);     // 850 ns, 12.5 ms, 3.2 s, 4m05s
-struct quantity format_size(uint64_t bytes);  // 512 B, 1.5 MiB
-struct quantity format_count(uint64_t count); // 1,234,567
+struct quantity format_time(uint64_t ns);       // 850 ns, 12.5 ms, 3.2 s, 4m05s
+struct quantity format_size(uint64_t bytes);    // 512 B, 1.5 MiB
+struct quantity format_count(uint64_t count);   // 1,234,567
+struct quantity format_local_date(uint64_t ns); // 2026-03-01 14:05:00 CET

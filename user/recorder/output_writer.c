@@ -26,6 +26,7 @@ struct output_writer {
     uint64_t chunk_ns, chunk_bytes;
     uint64_t chunk_start_ns;
     uint64_t start_ns;                  // of the recording; UINT64_MAX until then
+    uint64_t end_ns;                    // likewise
     size_t flushed_bytes, queued_bytes; // flushed of the open chunk; handed to the worker and not yet written
     size_t max_unwritten_bytes;
     uint64_t dropped, flushes_lost;
@@ -60,6 +61,7 @@ struct output_writer *output_writer__new(struct dictionary *dict, const struct r
         .max_unwritten_bytes = MAX_UNWRITTEN,
         .chunk_start_ns = clock_now_ns(),
         .start_ns = UINT64_MAX,
+        .end_ns = UINT64_MAX,
     };
     output->writer = jfr_writer__new(output->chunk_start_ns,
                                      options->epoch_offset_ns ? options->epoch_offset_ns : clock_epoch_offset_ns());
@@ -76,6 +78,11 @@ void output_writer__start(struct output_writer *output)
 {
     output->start_ns = output->chunk_start_ns = clock_now_ns();
     jfr_writer__start_at(output->writer, output->chunk_start_ns);
+}
+
+void output_writer__end(struct output_writer *output, uint64_t end_ns)
+{
+    output->end_ns = end_ns;
 }
 
 void output_writer__limit(struct output_writer *output, size_t bytes)
@@ -132,12 +139,26 @@ static bool is_repeated(const struct event *event)
     return event_kind_has(event->kind, KIND_LIVE_OBJECT) && !event->live.last;
 }
 
+// A JVM sends events while weft still attaches to others, and until it has been told to stop. They would inflate rates.
+// The pause for a final snapshot stays, since it shows that the snapshot has no garbage.
+static bool is_outside_recording(const struct output_writer *output, const struct event *event)
+{
+    bool is_additive = event_kind_is_additive(event->kind);
+    return ((is_additive || event->kind == EVENT_COLLECTION) && event__end_ns(event) < output->start_ns) ||
+           (is_additive && event->time_ns > output->end_ns);
+}
+
 static void take_event(void *context, const struct event *event)
 {
     struct output_writer *output = context;
-    // A JVM's stops are seen while weft still attaches, and would inflate their share of the recording's length.
-    if ((event->kind == EVENT_SAFEPOINT || event->kind == EVENT_COLLECTION) && event__end_ns(event) < output->start_ns)
+    if (is_outside_recording(output, event))
         return;
+    struct event part;
+    if (event_kind_has(event->kind, KIND_LOCK) && event->time_ns < output->start_ns) {
+        part = *event;
+        event__clip(&part, output->start_ns, UINT64_MAX);
+        event = &part;
+    }
     size_t unwritten = jfr_writer__chunk_size(output->writer) - output->flushed_bytes + output->queued_bytes;
     bool bookkeeping = event_kinds[event->kind].class == EVENT_CLASS_META;
     if (unwritten > output->max_unwritten_bytes && output->queued_bytes && !bookkeeping) {

@@ -16,6 +16,8 @@ void output_writer__free(struct output_writer *output);
 void output_writer__set_chunk_sink(struct output_writer *output, struct chunk_sink *chunk_sink);
 // Begins the recording's length now, since readers divide by it to get rates. Call it before the first flush.
 void output_writer__start(struct output_writer *output);
+// Samples and waits from after `end_ns` are left out from now on.
+void output_writer__end(struct output_writer *output, uint64_t end_ns);
 
 // See jfr_writer__put_context_in_events.
 void output_writer__put_context_in_events(struct output_writer *output);

@@ -143,9 +143,17 @@ static void print_title(const struct comparison *comparison)
 {
     const struct series *series = comparison->series;
     const uint64_t *totals = comparison->baseline.totals;
+    uint64_t with_idle[2] = { 0 };
+    array__each (bucket, &series->buckets)
+        with_idle[bucket->slot] += series__value(series, bucket);
     printer__line(comparison->printer, "%s", "");
     buffer__printf(&comparison->printer->line, "== %s: %s before, %s after", series->title,
-                   series__format(series, totals[0]).text, series__format(series, totals[1]).text);
+                   series__format(series, with_idle[0]).text, series__format(series, with_idle[1]).text);
+    if (with_idle[0] != totals[0] || with_idle[1] != totals[1]) {
+        printer__line(comparison->printer, "%s", "");
+        buffer__printf(&comparison->printer->line, "  Without idle threads, which --idle shows: %s before, %s after",
+                       series__format(series, totals[0]).text, series__format(series, totals[1]).text);
+    }
     double ratio = ratio_per_second(comparison, totals);
     if (!isnan(ratio))
         buffer__printf(&comparison->printer->line, "; %+.1f%% a second", 100 * ratio - 100);
@@ -216,7 +224,7 @@ void write_diff_text(FILE *out, struct report *report, const struct series *chos
     };
     ARRAY(struct comparison) comparisons = { 0 };
     array__each (series, &report->series) {
-        if (!options->kind || *series == chosen)
+        if (!options->kind || *series == chosen || series__is_called(*series, options->kind))
             array__push(&comparisons, (struct comparison){ &printer, report, *series, baseline_of(report, *series),
                                                            .lines = series__lines(*series, &report->naming, shown) });
     }

@@ -122,6 +122,7 @@ static int read_chunk(struct excerpt *excerpt, struct jfr_reader *reader, const 
 {
     excerpt->origin_ns = excerpt->origin_ns ? excerpt->origin_ns : chunk->start_ns;
     struct period period = excerpt->period = filter__period(excerpt->filter, excerpt->origin_ns);
+    excerpt->period.to_ns = period__last_event_ns(period, chunk);
     if (chunk->end_ns <= period.from_ns)
         return jfr_reader__pass_over(reader, error);
     int err = 0;

@@ -79,6 +79,10 @@ void filter__measure_input(struct filter *filter, int fd);
 // Call it after the last event. Warns of names that no process had, and of times of day far outside the recording.
 void filter__warn_of_misses(const struct filter *filter, uint64_t origin_ns);
 struct period filter__period(const struct filter *filter, uint64_t origin_ns);
+struct jfr_chunk;
+// How late an event of the chunk may be. A final snapshot is taken after its recording has ended, and belongs to any
+// period that reaches that end.
+uint64_t period__last_event_ns(struct period period, const struct jfr_chunk *chunk);
 bool filter__wants_process(struct filter *filter, const struct process *process);
 // Applies every filter but the time range. `detail` is the frame that the report adds to the event's stack, or NULL.
 bool filter__wants(struct filter *filter, struct frame_names *naming, const struct event *event,

@@ -2,7 +2,6 @@
 // that seem to miss what was meant.
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "base/buffer.h"
 #include "base/clock.h"
@@ -50,13 +49,9 @@ struct period filter__period(const struct filter *filter, uint64_t origin_ns)
     return period;
 }
 
-static struct quantity format_date(uint64_t ns)
+uint64_t period__last_event_ns(struct period period, const struct jfr_chunk *chunk)
 {
-    struct quantity date;
-    time_t seconds = (time_t)(ns / SECOND);
-    struct tm calendar;
-    strftime(date.text, sizeof(date.text), "%F %T %Z", localtime_r(&seconds, &calendar));
-    return date;
+    return chunk->is_last && period.to_ns >= chunk->end_ns ? UINT64_MAX : period.to_ns;
 }
 
 // 1:30 may have been meant as a minute and a half, or a time may be of another zone.
@@ -67,8 +62,8 @@ static void warn_of_far_time(const char *option, const char *text, uint64_t ns, 
     if (text && recording.to_ns && (ns + slack_ns < recording.from_ns || ns > recording.to_ns + slack_ns))
         log_warning("%s %s is taken as %s, but the recording is from %s to %s; a time after its start is written like "
                     "1m30s",
-                    option, text, format_date(ns).text, format_date(recording.from_ns).text,
-                    format_date(recording.to_ns).text);
+                    option, text, format_local_date(ns).text, format_local_date(recording.from_ns).text,
+                    format_local_date(recording.to_ns).text);
 }
 
 static void warn_of_unknown_program(const struct filter *filter, const char *wanted)
@@ -93,8 +88,8 @@ void filter__warn_of_misses(const struct filter *filter, uint64_t origin_ns)
     warn_of_far_time("--from", filter->from.time_of_day, period.from_ns, recording);
     warn_of_far_time("--to", filter->to.time_of_day, period.to_ns, recording);
     if (filter->from.is_set && period.from_ns >= period.to_ns)
-        log_warning("--to must be later than --from, but they are taken as %s and %s", format_date(period.to_ns).text,
-                    format_date(period.from_ns).text);
+        log_warning("--to must be later than --from, but they are taken as %s and %s",
+                    format_local_date(period.to_ns).text, format_local_date(period.from_ns).text);
     array__each (program, &filter->programs)
         warn_of_unknown_program(filter, *program);
 }

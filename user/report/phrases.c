@@ -52,10 +52,7 @@ void phrase_side(struct buffer *out, const struct report_side *side)
         buffer__printf(out, " and %zu more", side->names.count - 1);
     if (!side->start_ns)
         return;
-    time_t seconds = (time_t)(side->start_ns / SECOND);
-    char date[64];
-    strftime(date, sizeof(date), "%F %T %Z", localtime(&seconds));
-    buffer__printf(out, ": %s from %s", format_time(side->recorded_ns).text, date);
+    buffer__printf(out, ": %s from %s", format_time(side->recorded_ns).text, format_local_date(side->start_ns).text);
 }
 
 void phrase_processes(struct buffer *out, const struct report *report)

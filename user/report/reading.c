@@ -17,6 +17,7 @@ static void set_period(struct report *report, const struct jfr_chunk *chunk)
     if (!report->origin_ns)
         report->origin_ns = chunk->start_ns;
     report->period = filter__period(&report->options->filter, report->origin_ns);
+    report->last_event_ns = period__last_event_ns(report->period, chunk);
 }
 
 void report__begin_chunk(struct report *report, const struct jfr_chunk *chunk)

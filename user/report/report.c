@@ -266,12 +266,12 @@ static void add_to(struct report *report, struct series *series, const struct ev
     event_log__add_sample(report->log, event, place, count, weight);
 }
 
-// A wait on a condition is not contention, so tables and OTLP keep it apart. Collapsed stacks, pprof and comparisons
-// have all parks together, unless -e asks for just those waits.
+// A wait on a condition is not contention, so tables and OTLP keep it apart. Collapsed stacks and pprof have all parks
+// together, unless -e asks for just those waits.
 static const struct symbol *series_name(const struct report *report, const struct event *event)
 {
     const char *conditions = event_kinds[EVENT_MONITOR].second_series, *wanted = report->options->kind;
-    bool is_apart = event_is_condition_wait(event) && (has_tables(report) || report__has(report, FORMAT_OTLP_SAMPLES) ||
+    bool is_apart = event_is_condition_wait(event) && (report__has(report, FORMAT_TABLES | FORMAT_OTLP_SAMPLES) ||
                                                        (wanted && strcasecmp(wanted, conditions) == 0));
     return is_apart ? dictionary__text(report->dict, conditions) : event->name;
 }
@@ -331,7 +331,8 @@ static void add_bookkeeping(struct report *report, const struct event *event)
             otlp_samples__add_setting(&report->otlp, event);
     } else if (event->kind == EVENT_COLLECTION) {
         leaks__add_collection(&report->leaks, event->process);
-        stops__add(&report->stops, event);
+        if (event->time_ns <= report->sides[report->side].end_ns) // a later one is for weft's final snapshot
+            stops__add(&report->stops, event);
         report->pauses.count++;
         report->pauses.total_ns += event->duration_ns;
         report->pauses.longest_ns = MAX(report->pauses.longest_ns, event->duration_ns);
@@ -362,7 +363,7 @@ static void take_whole(void *context, const struct event *event)
         if (event__lasts_for_chunk(event))
             part.time_ns = MAX(part.time_ns, report->period.from_ns);
         bool is_sample = event_kind_has_stacks(event->kind) || (event->kind == EVENT_FREE && event->weight);
-        bool in_time = event__clip(&part, report->period.from_ns, report->period.to_ns);
+        bool in_time = event__clip(&part, report->period.from_ns, report->last_event_ns);
         if (!in_time || (is_sample && !filter__wants(&report->options->filter, &report->plain_naming, event,
                                                      detail_of(report, event)))) {
             report->filtered_out += is_sample;
@@ -457,6 +458,23 @@ static int by_section_order(const void *one, const void *other)
     return by_rank ? by_rank : strcmp(a->name, b->name);
 }
 
+// Collapsed stacks have the waits on conditions under `lock`, so a recording that is compared with them must too.
+static void join_conditions_to_locks(struct report *report)
+{
+    const char *wanted = report->options->kind;
+    for (size_t i = 0; i < report->series.count; i++) {
+        struct series *conditions = report->series.items[i];
+        if (!series__is_of_conditions(conditions) || (wanted && strcasecmp(wanted, conditions->name) == 0))
+            continue;
+        struct series *locks = series_of(report, EVENT_MONITOR, NULL);
+        array__each (bucket, &conditions->buckets)
+            series__add(locks, bucket);
+        report->series.items[i] = report->series.items[--report->series.count];
+        series__free(conditions);
+        return;
+    }
+}
+
 void report__end_side(struct report *report)
 {
     long_waits__flush(&report->long_waits);
@@ -476,6 +494,8 @@ void report__end_side(struct report *report)
         report->origin_ns = 0;
         return;
     }
+    if (report->options->compare && (report->sides[0].has_text || report->sides[1].has_text))
+        join_conditions_to_locks(report);
     idleness__infer(&report->idleness, &report->thread_times);
     array__each (series, &report->series)
         idleness__apply(&report->idleness, &report->thread_times, *series, report->options->idle);

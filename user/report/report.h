@@ -95,7 +95,8 @@ struct report {
     struct frame_names plain_naming;
     struct holders holders;
     struct long_waits long_waits;
-    struct period period; // the time range that the filter selects
+    struct period period;   // the time range that the filter selects
+    uint64_t last_event_ns; // see period__last_event_ns
     struct map series_by_name[EVENT_KIND_COUNT], details[EVENT_KIND_COUNT];
     struct series *unnamed_series[EVENT_KIND_COUNT]; // saves most events the look-up by name
     struct map idle_stacks;

@@ -18,6 +18,8 @@ class Filter {
     const isNamed = namePattern(view.thread);
     const isInPod = namePattern(view.pod);
     Object.assign(this, { profile, view, from: view.from ?? -Infinity, to: view.to ?? Infinity });
+    // The final snapshot is taken after the end, and belongs to any range that reaches the end.
+    if (this.to >= data.end) this.to = Infinity;
     this.hasRange = view.from !== null || view.to !== null;
     this.splitsProcesses = Boolean(view.thread || view.endpoint || view.trace);
     this.endpoint = view.endpoint ? data.endpoints?.indexOf(view.endpoint) + 1 || -1 : 0;
