@@ -231,10 +231,10 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         sampling->off_cpu = true;
         sampling->off_cpu_ns = optional_time(state, "--offcpu", value, 0, DEFAULT_WAIT_NS);
         return 0;
-    case SAFEPOINTS:
     case NO_SPANS:
         chosen->sampling.no_spans = chosen->agent.no_spans = true;
         return 0;
+    case SAFEPOINTS:
     case NO_SAFEPOINTS:
         chosen->safepoints_chosen = true;
         sampling->safepoints = key == SAFEPOINTS;
