@@ -163,6 +163,8 @@ def test_no_verdict_is_given_on_a_part_of_a_process_or_on_what_was_not_recorded(
     for options in ("-I", "hash"), ("--thread", "main"), ("--to", "0.5"):
         text = report(tmp_path, lines, *options)
         assert "Hot code" not in text and "Nothing stands out" not in text
+    weft("report", "x.jfr", "--thread", "main", "-o", "cut.jfr", cwd=tmp_path)
+    assert "Findings need whole processes" in weft("report", tmp_path / "cut.jfr").stdout
     assert "Nothing stands out" not in weft("report", input="a;b 5\n").stdout
 
 

@@ -158,6 +158,7 @@ def test_a_dump_has_one_trace_and_its_time(tmp_path):
     assert "1.9" in weft("dump", *options, "--trace", PARENT).stderr
     assert innermost(weft("report", tmp_path / "dump.jfr", "--format=collapsed").stdout) == {**OF_SLOW, "Late": 1}
     assert rows(tmp_path / "dump.jfr")[f"{SLOW}  GET /checkout"]["I/O"] == "300 ms"
+    assert "Findings need whole processes" in weft("report", tmp_path / "dump.jfr").stdout
     weft("dump", *options, "--span", CHILD)
     assert innermost(weft("report", tmp_path / "dump.jfr", "--format=collapsed").stdout) == {"Db": 2}
     assert "no event has that id" in weft("dump", *options, "--trace", "5" * 32, status=1).stderr

@@ -161,6 +161,17 @@ bool event__clip(struct event *event, uint64_t from_ns, uint64_t to_ns);
 #define SETTING_NO_PATH "objects without a path"
 // "true" if the last chunk will be marked as such. A daemon's repository has no last chunk.
 #define SETTING_HAS_END "has an end"
+// "true" in a recording that has only some threads, labels or traces of its processes.
+#define SETTING_IS_PART "is a part"
+
+static inline struct event setting_of_part(struct dictionary *dict, uint64_t time_ns)
+{
+    return (struct event){ .kind = EVENT_SETTING,
+                           .time_ns = time_ns,
+                           .count = 1,
+                           .name = dictionary__text(dict, SETTING_IS_PART),
+                           .setting.value = dictionary__text(dict, "true") };
+}
 
 // A callback that receives events.
 struct event_sink {

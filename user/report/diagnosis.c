@@ -212,6 +212,8 @@ static const char *why_not_judged(const struct report *report)
 {
     if (!filter__keeps_whole_threads(&report->options->filter) || report->options->filter.threads.count)
         return "Findings need whole processes, so there are none under these filters.";
+    if (report->sides[0].omissions.is_part)
+        return "Findings need whole processes, and this recording has only some of their work.";
     if (!report->sides[0].start_ns)
         return "Findings need times and threads, which collapsed stacks lack.";
     if (report->sides[0].recorded_ns < MIN_RECORDED)

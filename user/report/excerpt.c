@@ -88,8 +88,11 @@ static int end_chunk(struct excerpt *excerpt, enum jfr_flush_kind kind, struct e
 {
     if (!excerpt->writer)
         return 0;
-    if (filter__divides_sites(excerpt->filter))
+    if (filter__divides_sites(excerpt->filter)) {
         put_gap(excerpt, "this recording was cut from a larger one, and has only some of its threads or labels");
+        struct event setting = setting_of_part(excerpt->dict, excerpt->chunk_end_ns - 1);
+        jfr_writer__event(excerpt->writer, &setting);
+    }
     struct jfr_flush *flush = jfr_writer__flush(excerpt->writer, excerpt->chunk_end_ns, kind);
     excerpt->summary->recorded_ns += flush->chunk_end_ns - flush->chunk_start_ns;
     excerpt->summary->bytes += flush->bytes.size;

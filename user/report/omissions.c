@@ -64,6 +64,8 @@ void omissions__take(struct omissions *omissions, struct dictionary *dict, const
         add_requested(omissions, dict, event->setting.value->text);
     else if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_HAS_END) == 0)
         omissions->awaits_end = true;
+    else if (event->kind == EVENT_SETTING && strcmp(event->name->text, SETTING_IS_PART) == 0)
+        omissions->is_part = true;
 }
 
 void omissions__free(struct omissions *omissions)

@@ -20,6 +20,7 @@ struct omissions {
     struct map gap_positions;               // the symbol of a description -> its index in `gaps`, plus one
     ARRAY(const struct symbol *) requested; // the names of the kinds that were asked for
     bool awaits_end; // the recording that is being read says that it has a last chunk, which has not come
+    bool is_part;    // see SETTING_IS_PART
 };
 
 // Takes a loss, a gap or a setting.

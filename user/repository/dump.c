@@ -342,6 +342,10 @@ static int copy_span(struct dump *dump, const struct span *span, bool is_last, s
     if (err < 0)
         return err;
     put_gap(dump, span->start_ns);
+    if (dump->traces.ids) {
+        struct event setting = setting_of_part(dump->dict, span->start_ns);
+        jfr_writer__event(dump->writer, &setting);
+    }
 
     uint64_t end_ns = span->end_ns < dump->until_ns ? span->end_ns : dump->until_ns;
     struct jfr_flush *flush = jfr_writer__flush(dump->writer, end_ns, is_last ? JFR_END_RECORDING : JFR_END_CHUNK);
