@@ -2,7 +2,8 @@
 //
 // A `struct task_struct *` here is a BTF-typed pointer, so its fields are plain loads, whereas bpf_probe_read_kernel
 // costs tens of nanoseconds. A global function can take a task only as a plain address, so its caller loads the fields
-// that every sample needs.
+// that every sample needs. Kernels without the task helpers have no typed pointer to the current task, so the code that
+// CPU sampling runs loads fields with KERNEL_FIELD.
 #pragma once
 
 #include "vmlinux/vmlinux.h"
@@ -14,8 +15,10 @@
 #include "records.h"
 
 // Set before loading, so that the verifier removes the code that these settings rule out.
-extern const volatile __u32 max_stack; // the most bytes to copy of one user stack
-extern const volatile __u32 ring_size; // bytes of each ring
+extern const volatile bool has_task_helpers; // see user/capture/bpf_support.h
+extern const volatile bool defers_reads;     // the task scan cannot read user memory
+extern const volatile __u32 max_stack;       // the most bytes to copy of one user stack
+extern const volatile __u32 ring_size;       // bytes of each ring
 extern const volatile __u32 cpus_per_ring;
 extern const volatile bool has_kernel_probes; // -e names a kprobe or a tracepoint
 extern const volatile __u32 first_probe_ring;
@@ -26,8 +29,9 @@ extern const volatile __u64 wall_ns;
 // Set while the programs run. The first two identify weft's PID namespace; see weft_locate.
 extern __u32 namespace_level;
 extern __u64 namespace_address;
-extern __u32 every_process; // if set, a process is a target even without an entry in `targets`
-extern __u32 sample_shift;  // under overload, one sample in 2^sample_shift is kept
+extern __u32 registers_offset; // of the saved user registers in a kernel stack, without the task helpers
+extern __u32 every_process;    // if set, a process is a target even without an entry in `targets`
+extern __u32 sample_shift;     // under overload, one sample in 2^sample_shift is kept
 extern __u64 losses[DROP_COUNT];
 
 struct {
@@ -43,6 +47,13 @@ struct {
     __type(key, __u32);
     __type(value, __u32);
 } rings SEC(".maps") __weak;
+
+#define KERNEL_FIELD(pointer, field) (has_task_helpers ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
+static __always_inline struct task_struct *current_task(void)
+{
+    return has_task_helpers ? bpf_get_current_task_btf() : (struct task_struct *)bpf_get_current_task();
+}
 
 static __always_inline void count_drop(enum bpf_loss reason)
 {
@@ -111,17 +122,17 @@ static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 static __always_inline __u32 thread_id(struct task_struct *task)
 {
     if (namespace_level == 0)
-        return task->pid;
-    struct pid *pid = task->thread_pid;
+        return KERNEL_FIELD(task, pid);
+    struct pid *pid = KERNEL_FIELD(task, thread_pid);
     struct upid *upid = upid_at((struct pid *)address_of(pid), namespace_level);
-    if (pid->level < namespace_level || (__u64)BPF_CORE_READ(upid, ns) != namespace_address)
+    if (KERNEL_FIELD(pid, level) < namespace_level || (__u64)BPF_CORE_READ(upid, ns) != namespace_address)
         return 0;
     return BPF_CORE_READ(upid, nr);
 }
 
 static __always_inline __u32 process_id(struct task_struct *task)
 {
-    return namespace_level == 0 ? task->tgid : thread_id(task->group_leader);
+    return namespace_level == 0 ? KERNEL_FIELD(task, tgid) : thread_id(KERNEL_FIELD(task, group_leader));
 }
 
 static __always_inline bool is_target(__u32 pid)
@@ -131,12 +142,13 @@ static __always_inline bool is_target(__u32 pid)
 
 static __always_inline void start_record(struct record *record, struct task_struct *task, __u32 pid, __u32 type)
 {
+    struct task_struct *leader = KERNEL_FIELD(task, group_leader);
     *record = (struct record){
         .time_ns = bpf_ktime_get_ns(),
-        .process_start_ns = task->group_leader->start_time,
+        .process_start_ns = KERNEL_FIELD(leader, start_time),
         .pid = pid,
         .tid = thread_id(task),
-        .exec_count = task->self_exec_id,
+        .exec_count = KERNEL_FIELD(task, self_exec_id),
         .type = type,
     };
 }

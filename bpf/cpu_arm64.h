@@ -17,6 +17,8 @@ struct pt_regs {
     __s32 syscallno;
 } __attribute__((preserve_access_index));
 
+#define SAVED_REGISTERS_BYTES bpf_core_type_size(struct pt_regs)
+
 // `saved` is the address of the task's user-mode pt_regs, which the kernel saved on entry.
 #define SAVED_REGISTER(saved, name) read_word((saved) + __builtin_offsetof(struct user_pt_regs, name))
 
@@ -69,7 +71,7 @@ static __always_inline bool is_poll(__s64 call)
 // does, this value is stale until the thread has been switched out once.
 static __always_inline __u64 tls_pointer(struct task_struct *task)
 {
-    return task->thread.uw.tp_value;
+    return KERNEL_FIELD(task, thread.uw.tp_value);
 }
 
 static __always_inline bool interrupted_kernel(const struct pt_regs *interrupted)

@@ -8,6 +8,7 @@
 
 #define PAGE_BYTES 4096
 #define USER_32_CS 0x23
+#define SAVED_REGISTERS_BYTES sizeof(struct pt_regs)
 
 // `saved` is the address of the task's user-mode pt_regs, which the kernel saved on entry.
 #define SAVED_REGISTER(saved, name) read_word((saved) + __builtin_offsetof(struct pt_regs, name))
@@ -60,7 +61,7 @@ static __always_inline bool is_poll(__s64 call)
 
 static __always_inline __u64 tls_pointer(struct task_struct *task)
 {
-    return task->thread.fsbase;
+    return KERNEL_FIELD(task, thread.fsbase);
 }
 
 static __always_inline bool interrupted_kernel(const struct pt_regs *interrupted)

@@ -2,13 +2,11 @@
 #pragma once
 
 #include "cpu.h"
+#include "user_reads.h"
 
-// <linux/futex.h> needs the C library's headers.
-#define FUTEX_WAIT 0
 #define FUTEX_LOCK_PI 6
 #define FUTEX_WAIT_BITSET 9
 #define FUTEX_LOCK_PI2 13
-#define FUTEX_COMMAND_MASK 0x7f
 #define FUTEX_CLOCK_REALTIME 0x100
 #define FUTEX_WAITERS 0x80000000
 #define MUTEX_CONTENDED 2 // the futex word of a plain mutex that has waiters
@@ -40,11 +38,4 @@ static __always_inline bool has_mutex_arguments(const struct futex_wait *futex)
 static __always_inline bool has_timeout(const struct futex_wait *futex)
 {
     return futex->deadline && !(futex->operation & FUTEX_CLOCK_REALTIME);
-}
-
-// `time` is the timespec at `futex->deadline`.
-static __always_inline __u64 timeout_from(const struct futex_wait *futex, const __u64 time[2], __u64 since_ns)
-{
-    __u64 ns = time[0] * 1000000000 + time[1];
-    return (futex->operation & FUTEX_COMMAND_MASK) == FUTEX_WAIT ? ns : ns > since_ns ? ns - since_ns : 1;
 }

@@ -18,6 +18,12 @@ struct chunk_cursor {
     __u32 pid, exec_count;
 };
 
+// Without global functions, the verifier would give up on the many paths through a load barrier.
+static __always_inline bool reads_java_objects(void)
+{
+    return has_task_helpers;
+}
+
 // Fills in `platform` and `mounted`. Call it after copy_jvm_state.
 int copy_java_threads(struct snapshot *snapshot);
 // Puts the cursor before the current task's first chunk. Returns 0 if there are no frozen frames, or no room for them

@@ -216,7 +216,7 @@ static __always_inline __u64 timeout_of(const struct futex_wait *futex, __u64 si
 {
     __u64 time[2];
     bool is_known = has_timeout(futex) && bpf_probe_read_user(time, sizeof(time), (void *)futex->deadline) == 0;
-    return is_known ? timeout_from(futex, time, since_ns) : 0;
+    return is_known ? futex_timeout_ns(futex->operation, time, since_ns) : 0;
 }
 
 // What a thread waits for in one futex wait.

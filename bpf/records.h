@@ -192,6 +192,7 @@ enum wait_flag {
     WAIT_SNAPSHOT = 1 << 0, // a snapshot follows
     WAIT_REPORTED = 1 << 1, // the snapshot was sent earlier, in a RECORD_WAIT_ONGOING
     WAIT_MISSED = 1 << 2,   // the thread resumed by a path that has no hook on this kernel, so there is no snapshot
+    WAIT_READS_DEFERRED = 1 << 3, // the snapshot has nothing from user memory; see struct deferred_reads
 };
 
 enum wait_file {
@@ -234,15 +235,24 @@ struct wait_info {
     char waker_name[16]; // empty if an interrupt woke the thread, or nothing did
 };
 
+// What a task scan that cannot read user memory leaves for weft to read.
+struct deferred_reads {
+    __u64 futex_deadline; // the address of a timespec, or 0
+    __u32 futex_operation;
+    __u32 stack_size;
+    __u64 snapshot_flags; // once the stack is there
+};
+
 struct wait {
     struct record record;
     struct wait_info info;
     struct lock_wait lock; // the wait for a lock that this one is part of, if that is to be recorded; else LOCK_NONE
     __s64 system_call;     // negative for none
     struct open_object object;
+    struct deferred_reads deferred; // only with WAIT_READS_DEFERRED
 };
 
-_Static_assert(sizeof(struct wait) == 496 + sizeof(struct lock_wait), "no padding, so both compilers agree");
+_Static_assert(sizeof(struct wait) == 520 + sizeof(struct lock_wait), "no padding, so both compilers agree");
 
 struct lock_record {
     struct record record;

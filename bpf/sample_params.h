@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu.h"
+#include "user_reads.h"
 
 #define KERNEL_STACK_ROOM (MAX_KERNEL_FRAMES * sizeof(__u64))
 #define SHORT_STACK_BYTES 2048 // what a stack is truncated to when the ring is nearly full
@@ -35,14 +36,19 @@ static __always_inline void init_params(struct sample_params *params, struct tas
                                         __u32 pid, __u32 type)
 {
     start_record(&params->record, task, pid, type);
-    __builtin_memcpy(params->thread_name, task->comm, sizeof(params->thread_name));
     params->task = address;
-    params->saved_registers = address_of((void *)bpf_task_pt_regs(task));
-    struct mm_struct *memory = task->mm;
-    if (!memory || (task->flags & (PF_KTHREAD | PF_IO_WORKER)))
+    if (has_task_helpers) {
+        __builtin_memcpy(params->thread_name, task->comm, sizeof(params->thread_name));
+        params->saved_registers = address_of((void *)bpf_task_pt_regs(task));
+    } else {
+        BPF_CORE_READ_INTO(&params->thread_name, task, comm);
+        params->saved_registers = (__u64)BPF_CORE_READ(task, stack) + registers_offset;
+    }
+    struct mm_struct *memory = KERNEL_FIELD(task, mm);
+    if (!memory || (KERNEL_FIELD(task, flags) & (PF_KTHREAD | PF_IO_WORKER)))
         return;
     params->tls = tls_pointer(task);
-    locate_stack(params, memory->start_stack + sizeof(__u64));
+    locate_stack(params, KERNEL_FIELD(memory, start_stack) + sizeof(__u64));
 }
 
 static __always_inline const struct target_entry *pid_config_of(const struct record *record)
@@ -53,30 +59,6 @@ static __always_inline const struct target_entry *pid_config_of(const struct rec
         return NULL;
     return entry->exec_count == record->exec_count || entry->exec_count == EXEC_COUNT_ANY ? entry : NULL;
 }
-
-static __always_inline bool has_jvm_offsets(const struct target_entry *entry)
-{
-    return entry->jvm_offsets.thread_slot || entry->jvm_offsets.global_addresses[0];
-}
-
-// Fills in `snapshot->jvm`. It is a macro because the task iterator reads user memory with another helper than the
-// other programs do. `read` takes a destination, a size and a user address.
-#define READ_JVM_STATE(snapshot, jvm_offsets, read)                                                                    \
-    do {                                                                                                               \
-        struct jvm_state *state = &(snapshot)->jvm;                                                                    \
-        if ((jvm_offsets)->thread_slot)                                                                                \
-            read(&state->thread, sizeof(__u64), (snapshot)->tls + (jvm_offsets)->thread_slot);                         \
-        if (state->thread)                                                                                             \
-            read(state->of_thread, JVM_ANCHOR_WORDS * sizeof(__u64),                                                   \
-                 state->thread + (jvm_offsets)->thread_offsets[0]);                                                    \
-        for (int i = JVM_ANCHOR_WORDS; i < JVM_THREAD_WORDS && state->thread && (jvm_offsets)->thread_offsets[i]; i++) \
-            read(&state->of_thread[i], sizeof(__u64), state->thread + (jvm_offsets)->thread_offsets[i]);               \
-        if ((jvm_offsets)->pointee_offset && state->of_thread[JVM_POINTER_WORD])                                       \
-            read(&state->pointee, sizeof(__u64), state->of_thread[JVM_POINTER_WORD] + (jvm_offsets)->pointee_offset);  \
-        for (int i = 0; i < JVM_GLOBAL_WORDS && (jvm_offsets)->global_addresses[i]; i++)                               \
-            read(&state->globals[i], sizeof(__u64), (jvm_offsets)->global_addresses[i]);                               \
-        (snapshot)->flags |= SNAPSHOT_JVM_STATE;                                                                       \
-    } while (0)
 
 // Gives the verifier an upper bound that holds anyway. It is assembly so that the compiler cannot move or drop it.
 static __always_inline __u64 clamp_max(__u64 value, const __u64 max)

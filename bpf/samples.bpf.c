@@ -1,5 +1,6 @@
 // The programs that a perf event triggers: clock ticks, counters, tracepoints, kprobes and uprobes. Each takes a
-// snapshot of the current task. The attachment's BPF cookie is the record type to write.
+// snapshot of the current task. The attachment's BPF cookie is the record type to write. A kernel without cookies
+// runs only the CPU clock.
 #include "snapshot.h"
 #include "spans.h"
 #include "waits.h"
@@ -63,7 +64,7 @@ static __always_inline __u64 weigh_event(__u32 index)
 // Decides whether to sample the current task, and if so fills in `params`. Returns 0 for no sample.
 __noinline int prepare_sample(struct sample_params *params, __u32 type)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     __u32 pid = process_id(task);
     if (!params || !is_target(pid))
         return 0;
@@ -84,7 +85,8 @@ __noinline int prepare_sample(struct sample_params *params, __u32 type)
 static __always_inline void sample(void *context, void *(*ring)(void), bool in_kernel, __u64 link)
 {
     struct sample_params params = { .in_kernel = in_kernel, .kernel_link = link };
-    if (!prepare_sample(&params, bpf_get_attach_cookie(context)))
+    __u32 type = has_task_helpers ? bpf_get_attach_cookie(context) : RECORD_CPU;
+    if (!prepare_sample(&params, type))
         return;
     if (params.record.type != RECORD_MALLOC)
         send_span(ring(), &params);

@@ -19,29 +19,21 @@ static __always_inline void copy_by_pages(struct snapshot *snapshot, void *to, c
     snapshot->flags |= SNAPSHOT_HOLES;
 }
 
-struct chunk_copy {
-    struct snapshot *snapshot;
-    void *stack;
-    struct chunk_cursor *chunk;
-    __u64 room;
-};
-
 // Appends a virtual thread's next stack chunk to its stack. All of them fit in `room`, but the verifier can bound only
-// an offset and a size, not their sum, so twice as much is reserved. Returns 1 to end the loop.
-static long copy_chunk(__u32 index, struct chunk_copy *copy)
+// an offset and a size, not their sum, so twice as much is reserved. Returns whether there was one.
+static __noinline bool copy_chunk(struct snapshot *snapshot, void *stack, struct chunk_cursor *chunk, __u64 room)
 {
-    struct snapshot *snapshot = copy->snapshot;
-    if (!next_chunk(copy->chunk))
-        return 1;
-    __u64 offset = snapshot->stack_size + snapshot->frozen_size, size = copy->chunk->size, room = copy->room;
+    if (!next_chunk(chunk))
+        return false;
+    __u64 offset = snapshot->stack_size + snapshot->frozen_size, size = chunk->size;
     if (offset > room - sizeof(size) || size > room || offset + sizeof(size) + size > room)
-        return 1;
-    __u64 *header = copy->stack + offset;
+        return false;
+    __u64 *header = stack + offset;
     *header = size;
-    if (bpf_probe_read_user(header + 1, size, (void *)copy->chunk->address))
-        return 1;
+    if (bpf_probe_read_user(header + 1, size, (void *)chunk->address))
+        return false;
     snapshot->frozen_size += sizeof(size) + size;
-    return 0;
+    return true;
 }
 
 enum attempt { ATTEMPT_DONE, ATTEMPT_NO_ROOM, ATTEMPT_HOLE };
@@ -74,10 +66,11 @@ static __always_inline enum attempt attempt(void *context, void *ring, const str
         bpf_ringbuf_discard(record, params->wake);
         return ATTEMPT_HOLE;
     }
-    if (chunks)
-        bpf_loop(MAX_CHUNKS, copy_chunk, &(struct chunk_copy){ snapshot, stack, chunks, room }, 0);
+    for (int i = 0; chunks && i < MAX_CHUNKS && copy_chunk(snapshot, stack, chunks, room); i++)
+        continue;
     copy_jvm_state(snapshot);
-    copy_java_threads(snapshot);
+    if (reads_java_objects())
+        copy_java_threads(snapshot);
     WRITE_PREFIX(record, params);
     bpf_ringbuf_submit(record, params->wake);
     return ATTEMPT_DONE;
@@ -95,8 +88,24 @@ static __always_inline enum attempt attempt(void *context, void *ring, const str
         CLASS((from) * 7 / 4, (from) * 2, false);     \
     } while (0)
 
+// Without global functions, the verifier checks all that a class calls once for each class, so there are fewer.
+static __always_inline enum attempt copy_in_few_classes(void *context, void *ring, const struct sample_params *params)
+{
+    __u32 size = params->stack_size;
+    CLASS(0, 8 << 10, false);
+    CLASS(8 << 10, 32 << 10, false);
+    CLASS(32 << 10, 128 << 10, false);
+    CLASS(128 << 10, 512 << 10, false);
+    CLASS(512 << 10, 1 << 20, false);
+    CLASS(1 << 20, 2 << 20, false);
+    CLASS(2 << 20, MAX_STACK_BYTES, false);
+    return ATTEMPT_NO_ROOM;
+}
+
 static __noinline enum attempt copy_whole(void *context, void *ring, const struct sample_params *params)
 {
+    if (!has_task_helpers)
+        return copy_in_few_classes(context, ring, params);
     __u32 size = params->stack_size;
     CLASS(0, SHORT_STACK_BYTES, false);
     CLASS(SHORT_STACK_BYTES, 4 << 10, false);
@@ -151,7 +160,7 @@ static __always_inline bool take_snapshot(void *context, void *ring, struct samp
         return false;
     struct chunk_cursor chunks = { 0 };
     enum attempt result = ATTEMPT_HOLE;
-    if (find_chunks(params, &chunks, used))
+    if (reads_java_objects() && find_chunks(params, &chunks, used))
         result = copy_with_chunks(context, ring, params, &chunks);
     else if (!has_evident_hole(params))
         result = copy_whole(context, ring, params);

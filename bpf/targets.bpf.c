@@ -1,9 +1,12 @@
 // Keeps the map of target processes up to date across forks, and reports moves between cgroups. Also defines the
 // settings that common.h declares.
+#include "cpu.h"
 #include "recursion.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
+const volatile bool has_task_helpers = true;
+const volatile bool defers_reads = false;
 const volatile __u32 max_stack = 1;
 const volatile __u32 ring_size = 1;
 const volatile __u32 cpus_per_ring = 1;
@@ -15,11 +18,25 @@ const volatile __u64 wall_ns = 0;
 
 __u32 namespace_level = 0;
 __u64 namespace_address = 0;
+__u32 registers_offset = 0;
 __u32 every_process = 0;
 __u32 sample_shift = 0;
 __u64 losses[DROP_COUNT] = { 0 };
 
-// Finds weft's PID namespace. weft runs this once, with BPF_PROG_TEST_RUN, so that the current task is its own.
+// The kernel saves the user registers at the top of a task's stack, whose size depends on its configuration. weft is in
+// the bpf system call now, so the right size is the one at which the registers say so.
+static __always_inline __u32 find_registers(struct task_struct *task)
+{
+    __u64 stack = (__u64)BPF_CORE_READ(task, stack);
+    for (__u32 size = 16 << 10; size <= 128 << 10; size *= 2) {
+        if (system_call_number(stack + size - SAVED_REGISTERS_BYTES) == __NR_bpf)
+            return size - SAVED_REGISTERS_BYTES;
+    }
+    return 0;
+}
+
+// Finds weft's PID namespace, and where a task's registers are. weft runs this once, with BPF_PROG_TEST_RUN, so that
+// the current task is its own.
 SEC("raw_tp")
 int weft_locate(void *context)
 {
@@ -28,6 +45,8 @@ int weft_locate(void *context)
     namespace_level = BPF_CORE_READ(pid, level);
     struct upid *upid = upid_at(pid, namespace_level);
     namespace_address = (__u64)BPF_CORE_READ(upid, ns);
+    if (!has_task_helpers)
+        registers_offset = find_registers(task);
     return 0;
 }
 

@@ -3,6 +3,9 @@
 // waits.bpf.c reports a wait only when it ends, which may be never, so weft runs this scan about once a second. Each
 // wait is reported once, however long it lasts. From then on user space accounts for its time, until waits.bpf.c
 // reports the end.
+//
+// Where an iterator cannot sleep, it cannot read user memory either. It then sends the registers and the kernel stack,
+// and weft reads the rest.
 #include "waits.h"
 
 #define RETRY 1 // makes weft's read() fail with EAGAIN; the next read resumes at the same task
@@ -54,6 +57,51 @@ struct task_scan {
     __u64 since, switches;
 };
 
+// Completes the wait's flags and state. Returns 0 if the copy of `info` is of another wait than the one found.
+__noinline int complete_scan(struct task_scan *scan)
+{
+    if (!scan)
+        return 0;
+    struct wait_info *info = &scan->wait.info;
+    info->flags = WAIT_SNAPSHOT;
+    if (info->state == WAIT_PREEMPTED && is_throttled((struct task_struct *)scan->wait.params.task))
+        info->state = WAIT_THROTTLED;
+    return info->since_ns == (scan->since & ~SINCE_REPORTED);
+}
+
+// weft works out for itself what a thread waits for if BPF did not see it block, and needs the futex's arguments.
+// Returns whether it also needs the timeout, which is in user memory.
+static __always_inline bool describe_lock(struct task_struct *task, const struct task_state *task_state,
+                                          struct task_scan *scan, struct futex_wait *futex)
+{
+    if (scan->wait.info.state != WAIT_SLEEPING || !find_futex_wait(task, futex))
+        return false;
+    scan->wait.lock = address_of(&task_state->lock.wait);
+    scan->wait.may_be_mutex = has_mutex_arguments(futex);
+    return task_state->lock.wait.kind == LOCK_UNKNOWN && has_timeout(futex);
+}
+
+// Writes all that needs no user memory, and returns the place for the user stack.
+static __always_inline void *begin_report(struct task_struct *task, const struct task_scan *scan, struct wait *wait)
+{
+    struct snapshot *snapshot = (struct snapshot *)(wait + 1);
+    write_wait(wait, &scan->wait);
+    begin_snapshot(snapshot, &scan->wait.params);
+    return end_kernel_stack(snapshot, bpf_get_task_stack(task, snapshot + 1, KERNEL_STACK_ROOM, 0));
+}
+
+static __always_inline void submit_if_still_blocked(struct task_struct *task, struct task_state *task_state,
+                                                    const struct task_scan *scan, struct wait *wait)
+{
+    // The time is taken before the compare-and-swap, so that this record sorts before the record of the wait's end.
+    wait->record.time_ns = ((struct snapshot *)(wait + 1))->record.time_ns = bpf_ktime_get_ns();
+    if (!is_on_cpu(task) && switches(task) == scan->switches &&
+        __sync_val_compare_and_swap(&task_state->since, scan->since, scan->since | SINCE_REPORTED) == scan->since)
+        bpf_ringbuf_submit(wait, BPF_RB_NO_WAKEUP);
+    else
+        bpf_ringbuf_discard(wait, BPF_RB_NO_WAKEUP);
+}
+
 static __always_inline void report_wait(struct task_struct *task, struct task_state *task_state, void *ring,
                                         struct task_scan *scan, const __u32 room)
 {
@@ -62,9 +110,7 @@ static __always_inline void report_wait(struct task_struct *task, struct task_st
     if (!wait)
         return;
     struct snapshot *snapshot = (struct snapshot *)(wait + 1);
-    write_wait(wait, &scan->wait);
-    begin_snapshot(snapshot, &scan->wait.params);
-    void *stack = end_kernel_stack(snapshot, bpf_get_task_stack(task, snapshot + 1, KERNEL_STACK_ROOM, 0));
+    void *stack = begin_report(task, scan, wait);
 
     // This read can fault pages in, so it fails only if it runs past the end of a stack whose end was unknown.
     if (READ(stack, clamp_max(snapshot->stack_size, room), snapshot->stack_address)) {
@@ -76,13 +122,34 @@ static __always_inline void report_wait(struct task_struct *task, struct task_st
     if (config && has_jvm_offsets(config))
         READ_JVM_STATE(snapshot, &config->jvm_offsets, READ);
 
-    // The time is taken before the compare-and-swap, so that this record sorts before the record of the wait's end.
-    wait->record.time_ns = snapshot->record.time_ns = bpf_ktime_get_ns();
-    if (!is_on_cpu(task) && switches(task) == scan->switches &&
-        __sync_val_compare_and_swap(&task_state->since, scan->since, scan->since | SINCE_REPORTED) == scan->since)
-        bpf_ringbuf_submit(wait, BPF_RB_NO_WAKEUP);
-    else
-        bpf_ringbuf_discard(wait, BPF_RB_NO_WAKEUP);
+    submit_if_still_blocked(task, task_state, scan, wait);
+}
+
+static __always_inline void report_wait_without_reads(struct task_struct *task, struct task_state *task_state,
+                                                      void *ring, struct task_scan *scan)
+{
+    scan->wait.polled = -1;
+    struct futex_wait futex = { 0 };
+    bool needs_timeout = locks_enabled && describe_lock(task, task_state, scan, &futex);
+    if (!complete_scan(scan))
+        return;
+    struct wait *wait = bpf_ringbuf_reserve(ring, sizeof(*wait) + sizeof(struct snapshot) + KERNEL_STACK_ROOM, 0);
+    if (!wait)
+        return;
+    struct snapshot *snapshot = (struct snapshot *)(wait + 1);
+    begin_report(task, scan, wait);
+    if (snapshot->flags & SNAPSHOT_USER) {
+        wait->info.flags |= WAIT_READS_DEFERRED;
+        wait->deferred = (struct deferred_reads){
+            .futex_deadline = needs_timeout ? futex.deadline : 0,
+            .futex_operation = futex.operation,
+            .stack_size = snapshot->stack_size,
+            .snapshot_flags = snapshot->flags,
+        };
+        snapshot->stack_size = 0;
+        snapshot->flags |= SNAPSHOT_TRUNCATED;
+    }
+    submit_if_still_blocked(task, task_state, scan, wait);
 }
 
 // Starts to track a thread that the scan sees for the first time. If the thread is blocked, its wait counts from now.
@@ -91,18 +158,6 @@ static __always_inline void track_scanned_task(struct task_struct *task)
     struct task_state *task_state = track_task(task);
     if (task_state && !is_on_cpu(task) && !task->exit_state)
         __sync_val_compare_and_swap(&task_state->since, 0, begin_wait(task_state, task, wait_state_of(task->__state)));
-}
-
-// Completes the wait's flags and state. Returns 0 if the copy of `info` is of another wait than the one found.
-__noinline int complete_scan(struct task_scan *scan)
-{
-    if (!scan)
-        return 0;
-    struct wait_info *info = &scan->wait.info;
-    info->flags = WAIT_SNAPSHOT;
-    if (info->state == WAIT_PREEMPTED && is_throttled((struct task_struct *)scan->wait.params.task))
-        info->state = WAIT_THROTTLED;
-    return info->since_ns == (scan->since & ~SINCE_REPORTED);
 }
 
 // Faults in the pages that the snapshot will read. weft cannot read past an open reservation in a ring, so any wait for
@@ -119,20 +174,6 @@ static __always_inline void fault_in(struct task_struct *task, const struct samp
     scratch.tls = params->tls;
     if (config && has_jvm_offsets(config))
         READ_JVM_STATE(&scratch, &config->jvm_offsets, READ);
-}
-
-// weft works out for itself what a thread waits for if BPF did not see it block, and needs the futex's arguments.
-static __always_inline void describe_lock(struct task_struct *task, const struct task_state *task_state,
-                                          struct task_scan *scan)
-{
-    struct futex_wait futex;
-    __u64 time[2];
-    if (scan->wait.info.state != WAIT_SLEEPING || !find_futex_wait(task, &futex))
-        return;
-    scan->wait.lock = address_of(&task_state->lock.wait);
-    scan->wait.may_be_mutex = has_mutex_arguments(&futex);
-    if (task_state->lock.wait.kind == LOCK_UNKNOWN && has_timeout(&futex) && !READ(time, sizeof(time), futex.deadline))
-        scan->wait.timeout_ns = timeout_from(&futex, time, scan->wait.info.since_ns);
 }
 
 static __always_inline bool may_wait_for_lock(struct task_struct *task, const struct task_state *task_state)
@@ -158,8 +199,10 @@ static __always_inline void scan_task(struct task_struct *task, struct task_stat
     __u64 polled = single_pollfd(&scan->wait.params);
     if (!polled || READ(&scan->wait.polled, sizeof(scan->wait.polled), polled))
         scan->wait.polled = -1;
-    if (locks_enabled)
-        describe_lock(task, task_state, scan);
+    struct futex_wait futex;
+    __u64 time[2];
+    if (locks_enabled && describe_lock(task, task_state, scan, &futex) && !READ(time, sizeof(time), futex.deadline))
+        scan->wait.timeout_ns = futex_timeout_ns(futex.operation, time, scan->wait.info.since_ns);
     fault_in(task, &scan->wait.params);
     if (!complete_scan(scan))
         return;
@@ -183,11 +226,9 @@ static __always_inline void scan_task(struct task_struct *task, struct task_stat
     // clang-format on
 }
 
-SEC("iter.s/task")
-int weft_task_iter(struct bpf_iter__task *context)
+static __always_inline int visit(struct task_struct *task, const bool may_sleep)
 {
     GUARD_AGAINST_PROBES;
-    struct task_struct *task = context->task;
     if (!task)
         return 0;
     struct task_state *task_state = bpf_task_storage_get(&task_states, task, NULL, 0);
@@ -212,9 +253,25 @@ int weft_task_iter(struct bpf_iter__task *context)
     scan.wait.params.in_kernel = true;
     init_params(&scan.wait.params, task, address_of(task), pid, RECORD_WAIT_ONGOING);
     scan.wait.info = task_state->info;
+    if (!may_sleep) {
+        report_wait_without_reads(task, task_state, ring, &scan);
+        return 0;
+    }
     if (bpf_map_update_elem(&being_read, &pid, &pid, BPF_NOEXIST) != 0)
         return 0;
     scan_task(task, task_state, ring, &scan);
     bpf_map_delete_elem(&being_read, &pid);
     return 0;
+}
+
+SEC("iter.s/task")
+int weft_task_iter(struct bpf_iter__task *context)
+{
+    return visit(context->task, true);
+}
+
+SEC("iter/task")
+int weft_task_iter_atomic(struct bpf_iter__task *context)
+{
+    return visit(context->task, false);
 }

@@ -200,7 +200,8 @@ static __noinline void send_resumed(void *context, struct task_state *task_state
     if (!prepare_wait(&params, task_state))
         return;
     send_span(this_ring(), &params.params);
-    if (!(params.info.flags & WAIT_REPORTED)) {
+    // If weft came too late to read the stack of a reported wait, this is its second chance.
+    if (!(params.info.flags & WAIT_REPORTED) || defers_reads) {
         params.info.flags |= WAIT_SNAPSHOT;
         if (take_snapshot(context, this_ring(), &params.params))
             return;

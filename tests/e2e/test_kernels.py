@@ -2,7 +2,6 @@
 
 import datetime
 import os
-import re
 from collections import Counter
 
 import pytest
@@ -133,12 +132,20 @@ def test_a_recording_keeps_its_own_time_when_the_clock_is_set():
 
 
 @long
-def test_5_10_is_told_what_it_lacks_and_still_has_the_agent():
+def test_5_10_samples_whole_mixed_stacks_and_names_what_it_lacks():
     with shared_directory() as directory:
-        in_guest("old_kernel", directory, *puppet_command(*SMALL_JVM, orders=["Heap.garbage 64"]), kernel="5.10")
+        in_guest("old_kernel", directory, *puppet_command(*SMALL_JVM, *COUNTERS), kernel="5.10", options=["--steady"])
         said = {log.stem: log.read_text() for log in directory.glob("*.log")}
-        assert [path.name for path in directory.glob("*.jfr")] == ["agent.jfr"]
-        assert has(load(directory / "agent.jfr").events("jdk.ObjectAllocationSample"), "Heap.garbage")
-    for use in "doctor", "cpu", "waits", "daemon":
-        assert re.search(r"lacks the BPF helper bpf_\w+;.* Linux 5\.15 or later", said[use]), use
-        assert said[use].endswith("status 1\n")
+        recorded, dumped = load(directory / "all.jfr"), load(directory / "dump.jfr")
+    assert recorded.settings["kernel"].startswith("5.10.")
+    cpu = recorded.events("jdk.ExecutionSample")
+    assert_share(Counter(event.stack for event in cpu), lambda stack: not markers(stack), 0.97)
+    assert any({"Java", "Kernel"} <= {"Java" if f.is_java else f.kind for f in e.stack} for e in cpu)
+    for events in cpu, recorded.events("jdk.ObjectAllocationSample"), dumped.events("jdk.ExecutionSample"):
+        assert has(events, "Puppet.main", "Heap.garbage")
+    assert has(recorded.events("jdk.JavaMonitorEnter"), "Contention.enterLedger")
+
+    assert "wall, offcpu, safepoint events are left out" in said["all"]
+    assert "safepoint events are left out" in said["daemon"]
+    for use, status in ("doctor", 0), ("waits", 1):
+        assert "need Linux 5.15 or later" in " ".join(said[use].split()) and said[use].endswith(f"status {status}\n")

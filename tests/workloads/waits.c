@@ -248,13 +248,35 @@ static void *parked(void *unused)
     return unused;
 }
 
-static void park_threads(void)
+// These two leave different return addresses in the same place, so a stack that is read too late names the wrong one.
+static __attribute__((noinline)) void doze_in_clock_nanosleep(void)
+{
+    usleep(12000);
+    __asm__ volatile("");
+}
+
+static __attribute__((noinline)) void doze_in_ppoll(void)
+{
+    ppoll(NULL, 0, &(struct timespec){ .tv_nsec = 12000000 }, NULL);
+    __asm__ volatile("");
+}
+
+static void *dozing(void *unused)
+{
+    for (;;) {
+        doze_in_clock_nanosleep();
+        doze_in_ppoll();
+    }
+    return unused;
+}
+
+static void start_threads(void *(*run)(void *))
 {
     pthread_attr_t small;
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, 64 << 10);
     for (long i = strtol(argument, NULL, 10); i > 0; i--)
-        pthread_create(&(pthread_t){ 0 }, &small, parked, NULL);
+        pthread_create(&(pthread_t){ 0 }, &small, run, NULL);
 }
 
 static int is(const char *mode, const char *name)
@@ -267,7 +289,9 @@ int main(int argc, char **argv)
     const char *mode = argv[1];
     argument = argc > 2 ? argv[2] : "";
     if (is(mode, "parked"))
-        park_threads();
+        start_threads(parked);
+    if (is(mode, "dozing"))
+        start_threads(dozing);
     puts("ready");
     fflush(stdout);
     if (is(mode, "undisturbed"))

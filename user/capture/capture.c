@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "capture/bpf_support.h"
 #include "capture/cpus.h"
 #include "capture/features.h"
 #include "capture/programs.h"
@@ -26,6 +27,7 @@ struct capture {
     ARRAY(struct bpf_link *) hooks, sources; // hooks stay attached until capture__free, sources until capture__stop
     int task_iter;                           // the task iterator's descriptor during a scan, otherwise -1
     pid_t scan_pid;
+    bool scans_all;
     bool hooks_scheduler;
     int task_event; // see perf_enable_switch_hooks
 
@@ -166,7 +168,11 @@ int capture__new(const struct sampling *sampling, int poller, struct capture **r
     capture->sampling = *sampling;
     capture->task_iter = capture->task_event = -1;
 
-    int err = read_events(capture, error);
+    bool is_cpu_only =
+        !sampling__waits(sampling) && !sampling->event_count && !sampling->safepoints && !sampling->malloc_interval;
+    int err = is_cpu_only ? 0 : feature__check(FEATURE_OTHER_EVENTS, error);
+    if (!err)
+        err = read_events(capture, error);
     if (!err && sampling->malloc_interval)
         err = feature__check(FEATURE_UPROBES, error);
     if (!err)
@@ -444,7 +450,15 @@ bool capture__begin_task_scan(struct capture *capture, pid_t pid, bool again)
 {
     union bpf_iter_link_info scope = { .task.pid = pid };
     LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &scope, .link_info_len = sizeof(scope));
-    struct bpf_link *link = bpf_program__attach_iter(capture->programs->progs.weft_task_iter, pid ? &options : NULL);
+    const struct bpf_program *iterator = capture->programs->rodata->defers_reads
+                                             ? capture->programs->progs.weft_task_iter_atomic
+                                             : capture->programs->progs.weft_task_iter;
+    // Before Linux 6.1, an iterator cannot be limited to one process.
+    struct bpf_link *link = pid && !capture->scans_all ? bpf_program__attach_iter(iterator, &options) : NULL;
+    if (!link) {
+        capture->scans_all |= pid && errno == E2BIG;
+        link = bpf_program__attach_iter(iterator, NULL);
+    }
     file_close(&capture->task_iter);
     capture->task_iter = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
     capture->scan_pid = pid;

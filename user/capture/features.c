@@ -1,7 +1,5 @@
 #include "capture/features.h"
 
-#include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -14,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "capture/bpf_support.h"
 #include "capture/perf.h"
 #include "host/procfs.h"
 
@@ -106,13 +105,13 @@ struct helper {
     const char *name;
 };
 
-static int check_helper(struct helper helper, const char *needed_for, const char *version, struct error *error)
+static int check_helper(struct helper helper, struct error *error)
 {
     int found = libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, helper.id, NULL);
     if (found == 1)
         return 0;
-    return error__set(error, ENOTSUP, "this kernel lacks the BPF helper %s; %s needs Linux %s or later", helper.name,
-                      needed_for, version);
+    return error__set(error, ENOTSUP, "this kernel lacks the BPF helper %s; sampling needs Linux 5.10 or later",
+                      helper.name);
 }
 
 static int check_bpf(struct error *error)
@@ -120,9 +119,6 @@ static int check_bpf(struct error *error)
     static const struct helper helpers[] = {
         { BPF_FUNC_ringbuf_reserve, "bpf_ringbuf_reserve" },
         { BPF_FUNC_probe_read_kernel, "bpf_probe_read_kernel (or lockdown forbids it)" },
-        { BPF_FUNC_get_current_task_btf, "bpf_get_current_task_btf" },
-        { BPF_FUNC_task_pt_regs, "bpf_task_pt_regs" },
-        { BPF_FUNC_get_attach_cookie, "bpf_get_attach_cookie" },
     };
     if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_PERF_EVENT, NULL) != 1)
         return error__set(error, EPERM,
@@ -130,7 +126,7 @@ static int check_bpf(struct error *error)
                           "and seccomp filters, on a kernel with CONFIG_BPF_EVENTS");
     int err = 0;
     for (size_t i = 0; i < COUNT_OF(helpers) && !err; i++)
-        err = check_helper(helpers[i], "sampling", "5.15", error);
+        err = check_helper(helpers[i], error);
     return err;
 }
 
@@ -151,48 +147,23 @@ static int check_counters(struct error *error)
     return check_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, "cycles", error);
 }
 
-// An fentry program loads even where it cannot be attached. Attaching needs ftrace's direct calls, so this looks for
-// register_ftrace_direct.
-enum resume_hook kernel_resume_hook(void)
+static int check_other_events(struct error *error)
 {
-    struct btf *kernel = btf__load_vmlinux_btf();
-    enum resume_hook hook = RESUME_BY_KPROBE;
-    if (kernel && btf__find_by_name_kind(kernel, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0)
-        hook = RESUME_BY_TRACEPOINT;
-    else if (kernel && btf__find_by_name_kind(kernel, "register_ftrace_direct", BTF_KIND_FUNC) > 0 &&
-             btf__find_by_name_kind(kernel, "__perf_event_task_sched_in", BTF_KIND_FUNC) > 0)
-        hook = RESUME_BY_FENTRY;
-    btf__free(kernel);
-    return hook;
-}
-
-struct bpf_link *resume_kprobe_attach(const struct bpf_program *program)
-{
-    // GCC's interprocedural optimisation usually gives the function a suffix.
-    struct bpf_link *link = bpf_program__attach_kprobe(program, false, "finish_task_switch.isra.0");
-    return link ? link : bpf_program__attach_kprobe(program, false, "finish_task_switch");
-}
-
-// Loads, and does not attach, a tracing program that does nothing.
-static bool can_trace(const char *target, enum bpf_attach_type how, uint32_t flags)
-{
-    const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K }, { .code = BPF_JMP | BPF_EXIT } };
-    int id = libbpf_find_vmlinux_btf_id(target, how);
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = how, .attach_btf_id = id, .prog_flags = flags);
-    SCOPED_FD fd = id > 0 ? bpf_prog_load(BPF_PROG_TYPE_TRACING, "weft_try", "GPL", nothing, 2, &options) : -1;
-    return fd >= 0;
+    if (kernel_has_task_helpers())
+        return 0;
+    return error__set(error, ENOTSUP,
+                      "this kernel's BPF can sample only the CPU; --offcpu, --wall, --safepoints, --nativemem and -e "
+                      "need Linux 5.15 or later");
 }
 
 static int check_waits(struct error *error)
 {
-    if (!can_trace("task", BPF_TRACE_ITER, BPF_F_SLEEPABLE))
-        return error__set(error, ENOTSUP,
-                          "this kernel lacks sleepable BPF iterators; --offcpu and --wall need Linux 6.1 or later");
-    if (kernel_resume_hook() == RESUME_BY_KPROBE && access(KPROBE_SOURCE, F_OK) != 0)
+    int err = check_other_events(error);
+    if (!err && kernel_resume_hook() == RESUME_BY_KPROBE && access(KPROBE_SOURCE, F_OK) != 0)
         return error__set(error, ENOTSUP,
                           "this kernel has no sched_exit_tp tracepoint, no fentry and no kprobes; --offcpu and --wall "
                           "need Linux 6.15, CONFIG_FUNCTION_TRACER or CONFIG_KPROBE_EVENTS");
-    return 0;
+    return err;
 }
 
 int tracefs_open(struct error *error)
@@ -243,6 +214,7 @@ static const struct {
     [FEATURE_SAFE_KERNEL] = { "safe reads from interrupts", check_safe_kernel },
     [FEATURE_BPF] = { "BPF", check_bpf },
     [FEATURE_PERF] = { "perf events", check_perf },
+    [FEATURE_OTHER_EVENTS] = { "events other than CPU", check_other_events },
     [FEATURE_WAITS] = { "off-CPU and wall clock", check_waits },
     [FEATURE_COUNTERS] = { "hardware counters", check_counters },
     [FEATURE_TRACEPOINTS] = { "tracepoints", check_tracepoints },

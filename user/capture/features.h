@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 
-struct bpf_program;
-
 enum feature {
     // CPU sampling needs these.
     FEATURE_PROC,
@@ -14,6 +12,8 @@ enum feature {
     FEATURE_SAFE_KERNEL,
     FEATURE_BPF,
     FEATURE_PERF,
+    // All other events of BPF need this.
+    FEATURE_OTHER_EVENTS,
     // Each of the rest serves one kind of event.
     FEATURE_WAITS,
     FEATURE_COUNTERS,
@@ -27,12 +27,6 @@ enum feature {
 const char *feature__name(enum feature feature);
 // Returns 0 if the feature works. The checks after FEATURE_SAFE_KERNEL mean nothing without FEATURE_PRIVILEGE.
 int feature__check(enum feature feature, struct error *error);
-
-// The hooks that can run when a thread gets the CPU back, best first. See the end of bpf/waits.bpf.c.
-enum resume_hook { RESUME_BY_TRACEPOINT, RESUME_BY_FENTRY, RESUME_BY_KPROBE };
-enum resume_hook kernel_resume_hook(void);
-// Attaches `program` to finish_task_switch. Returns NULL, with errno set, on failure.
-struct bpf_link *resume_kprobe_attach(const struct bpf_program *program);
 
 // Returns whether reading user memory from an interrupt can hang this kernel. Takes `uname -r`, `uname -v`, and the
 // contents of /proc/version_signature or "".

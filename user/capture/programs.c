@@ -4,10 +4,12 @@
 #include <bpf/btf.h>
 
 #include "base/clock.h"
+#include "capture/bpf_support.h"
 #include "capture/features.h"
 
 #define CPUS_PER_RING 32
 #define MAX_TARGETS 16384
+#define PREALLOCATED_SPAN_LAYOUTS 1024
 
 static size_t round_up_pow2(size_t min)
 {
@@ -82,7 +84,9 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     bpf_program__set_autoload(programs->progs.weft_waking,
                               waits && (sampling->off_cpu || sampling->locks || sampling->safepoints));
     bpf_program__set_autoload(programs->progs.weft_new_thread, waits);
-    bpf_program__set_autoload(programs->progs.weft_task_iter, waits);
+    programs->rodata->defers_reads = waits && !kernel_has_sleepable_iterators();
+    bpf_program__set_autoload(programs->progs.weft_task_iter, waits && !programs->rodata->defers_reads);
+    bpf_program__set_autoload(programs->progs.weft_task_iter_atomic, programs->rodata->defers_reads);
     bpf_program__set_autoload(programs->progs.weft_resume, waits && hook == RESUME_BY_TRACEPOINT);
     bpf_program__set_autoload(programs->progs.weft_switched, hook == RESUME_BY_KPROBE);
     bpf_program__set_autoload(programs->progs.weft_sched_in, hook == RESUME_BY_FENTRY);
@@ -96,12 +100,28 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     programs->rodata->max_stack = sampling->stack_bytes;
     programs->rodata->off_cpu_enabled = sampling->off_cpu;
     programs->rodata->locks_enabled = sampling->locks;
-    programs->rodata->spans_enabled = !sampling->no_spans;
+    if (!kernel_allocates_in_perf_events()) {
+        bpf_map__set_map_flags(programs->maps.span_layouts, 0);
+        bpf_map__set_max_entries(programs->maps.span_layouts, PREALLOCATED_SPAN_LAYOUTS);
+    }
+    programs->rodata->spans_enabled = !sampling->no_spans && kernel_has_task_helpers();
     programs->rodata->off_cpu_ns = sampling->off_cpu_ns;
     programs->rodata->wall_ns = sampling->wall_ns;
     // A wait that the task scan reports is recorded in full, so it must be long enough to have been kept anyway.
     uint64_t min = sampling->off_cpu ? sampling->off_cpu_ns : 0;
     programs->rodata->report_after_ns = min > 10 * MILLISECOND ? min : 10 * MILLISECOND;
+}
+
+// Before Linux 5.12 a global function cannot take a pointer to memory. If BTF calls the function static, the verifier
+// checks it at each call instead.
+static void make_functions_static(struct bpf_object *object)
+{
+    struct btf *types = bpf_object__btf(object);
+    for (uint32_t id = 1; id < btf__type_cnt(types); id++) {
+        struct btf_type *type = (struct btf_type *)btf__type_by_id(types, id);
+        if (btf_is_func(type) && !bpf_object__find_program_by_name(object, btf__name_by_offset(types, type->name_off)))
+            type->info = BTF_KIND_FUNC << 24 | BTF_FUNC_STATIC;
+    }
 }
 
 // Replaces a load error with a more specific one. The feature checks are slow, so they run only after a failure.
@@ -139,6 +159,9 @@ static int load(struct programs *programs, const struct rings *rings, uint32_t r
         err = bpf_prog_test_run_opts(bpf_program__fd(programs->progs.weft_locate), &run);
     if (err)
         return error__set(error, -err, "the kernel refuses weft's BPF programs: %m; -v shows its reasons");
+    if (!programs->rodata->has_task_helpers && !programs->bss->registers_offset)
+        return error__set(error, ENOTSUP,
+                          "cannot find where this kernel saves a task's registers; use Linux 5.15 or later");
     return 0;
 }
 
@@ -150,6 +173,9 @@ int programs_load(const struct sampling *sampling, const struct named_event *eve
     if (!*programs)
         return error__set(error, errno, "cannot open weft's BPF programs: %m; is /sys mounted?");
     choose_programs(*programs, sampling, events);
+    (*programs)->rodata->has_task_helpers = kernel_has_task_helpers();
+    if (!kernel_has_task_helpers())
+        make_functions_static((*programs)->obj);
 
     struct ring_layout layout = programs_ring_layout(sampling);
     (*programs)->rodata->cpus_per_ring = layout.cpus_each;

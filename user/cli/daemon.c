@@ -12,7 +12,7 @@
 #include "daemon/metrics.h"
 #include "daemon/status_server.h"
 #include "export/otlp_exporter.h"
-#include "recorder/lock_choice.h"
+#include "recorder/kernel_fit.h"
 
 #define REPORT_EVERY_NS (500 * MILLISECOND)
 // The repository gets a flush every second, which has passed through the whole recorder, so it serves as a heartbeat.
@@ -182,7 +182,7 @@ int daemon_main(int argc, char **argv)
     struct error error;
     struct daemon daemon = { 0 };
     daemon_options__parse(&daemon.options, argc, argv);
-    choose_lock_source(&daemon.options.recorder, daemon.options.watch.node);
+    fit_to_kernel(&daemon.options.recorder, daemon.options.watch.node);
     daemon.signals = signals_watch(false, &error);
 
     // systemd starts the daemon again unless it exits with EXIT_USAGE, and a missing cgroup or file may yet come.

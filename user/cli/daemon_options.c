@@ -217,7 +217,7 @@ void daemon_options__parse(struct daemon_options *options, int argc, char **argv
     // A daemon that records only the agent's events needs no BPF, and so cannot have safepoints by default.
     if (!options->recorder.safepoints_chosen && sampling__any(&options->recorder.sampling) &&
         !options->recorder.agent.java_stacks)
-        options->recorder.sampling.safepoints = true;
+        options->recorder.sampling.safepoints = options->recorder.implied.safepoints = true;
 
     if (strcmp(options->listen, "none") == 0)
         options->listen = NULL;

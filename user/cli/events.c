@@ -148,12 +148,16 @@ static void add_events(struct sampling *sampling, char *list)
 
 static void add_all(struct recorder_options *chosen)
 {
-    if (!chosen->sampling.off_cpu)
+    if (!chosen->sampling.off_cpu) {
         chosen->sampling.off_cpu_ns = DEFAULT_WAIT_NS;
+        chosen->implied.off_cpu = true;
+    }
     if (!chosen->safepoints_chosen)
-        chosen->sampling.safepoints = true;
-    if (!chosen->sampling.wall_ns)
+        chosen->sampling.safepoints = chosen->implied.safepoints = true;
+    if (!chosen->sampling.wall_ns) {
         chosen->sampling.wall_ns = DEFAULT_WALL_NS;
+        chosen->implied.wall = true;
+    }
     chosen->agent.allocations = chosen->agent.live = chosen->agent.locks = chosen->sampling.off_cpu = true;
 }
 
@@ -226,9 +230,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     }
     case WALL:
         sampling->wall_ns = optional_time(state, "--wall", value, 100 * MICROSECOND, DEFAULT_WALL_NS);
+        chosen->implied.wall = false;
         return 0;
     case OFF_CPU:
         sampling->off_cpu = true;
+        chosen->implied.off_cpu = false;
         sampling->off_cpu_ns = optional_time(state, "--offcpu", value, 0, DEFAULT_WAIT_NS);
         return 0;
     case NO_SPANS:
@@ -237,6 +243,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     case SAFEPOINTS:
     case NO_SAFEPOINTS:
         chosen->safepoints_chosen = true;
+        chosen->implied.safepoints = false;
         sampling->safepoints = key == SAFEPOINTS;
         return 0;
     case DEPTH:

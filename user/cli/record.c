@@ -17,7 +17,7 @@
 #include "cli/signals.h"
 #include "cli/summary.h"
 #include "model/gaps.h"
-#include "recorder/lock_choice.h"
+#include "recorder/kernel_fit.h"
 
 #define PROGRESS_EVERY_NS (250 * MILLISECOND)
 
@@ -250,7 +250,7 @@ int record_main(int argc, char **argv)
 {
     struct run run = { .options = record_options__parse(argc, argv), .spec = OUTPUT_SPEC_CLOSED, .signals = -1 };
     run.options.recorder.has_end = true;
-    choose_lock_source(&run.options.recorder, false);
+    fit_to_kernel(&run.options.recorder, false);
     // The JDK converts the ticks of joined recordings to dates by the first one's header, so every recording counts its
     // ticks from 1970.
     run.options.recorder.tick_shift_ns = run.options.recorder.epoch_offset_ns = clock_epoch_offset_ns();

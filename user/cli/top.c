@@ -13,7 +13,7 @@
 #include "cli/output_spec.h"
 #include "cli/signals.h"
 #include "cli/targets.h"
-#include "recorder/lock_choice.h"
+#include "recorder/kernel_fit.h"
 #include "top/display.h"
 #include "top/terminal.h"
 
@@ -109,13 +109,15 @@ static void choose_events(struct top *top)
     recording->chunk_ns = SECOND;
     recording->name_processes = targets__are_several(&top->targets);
     recording->tick_shift_ns = recording->epoch_offset_ns = clock_epoch_offset_ns();
-    recording->sampling.safepoints = true;
-    if (top->no_waits)
-        return;
-    recording->sampling.off_cpu = recording->agent.locks = true;
-    recording->sampling.off_cpu_ns = OFF_CPU_NS;
-    recording->agent.lock_ns = DEFAULT_WAIT_NS;
-    choose_lock_source(recording, false);
+    recording->sampling.safepoints = recording->implied.safepoints = true;
+    if (!top->no_waits) {
+        recording->sampling.off_cpu = recording->implied.off_cpu = recording->agent.locks = true;
+        recording->sampling.off_cpu_ns = OFF_CPU_NS;
+        recording->agent.lock_ns = DEFAULT_WAIT_NS;
+    }
+    fit_to_kernel(recording, false);
+    // Where BPF cannot record locks, top does without them, and still loads nothing into a JVM.
+    recording->agent.locks &= recording->agent.leaves_locks;
 }
 
 // Runs on the display's thread too.

@@ -34,6 +34,7 @@ struct tracked_wait {
     bool is_blocked;     // the task scan has found the thread asleep, and it has not resumed since
     bool is_closed;      // it was written as finished, before BPF could say so
     bool is_deadlocked;
+    bool lacks_stack; // the thread resumed before weft had read its stack
     uint64_t seen_ns; // when a flush last read the lock's owner
     // These four are referenced, and NULL until they are known.
     const struct thread *thread, *seen_holder;
@@ -228,8 +229,11 @@ void lock_tracker__take_stack(struct lock_tracker *tracker, const struct wait *r
                               const struct stack *stack, const struct event_context *context)
 {
     struct tracked_wait *wait = map__get(&tracker->waits, key_of(record->record.tid, since_of(record)));
-    if (!wait || wait->stack || (!stack && record->info.flags & WAIT_REPORTED))
+    if (!wait || (wait->stack && !wait->lacks_stack) || (!stack && record->info.flags & WAIT_REPORTED))
         return;
+    wait->lacks_stack = record->info.flags & WAIT_READS_DEFERRED;
+    dictionary_unref(wait->stack);
+    dictionary_unref(wait->thread);
     const struct frame *marker[2] = { dictionary__marker(tracker->process->session->dict, MARKER_TRUNCATED) };
     dictionary_ref(wait->stack = stack ? stack : process_sink__stack(tracker->process->emitter, marker, 1));
     dictionary_ref(wait->thread = thread);

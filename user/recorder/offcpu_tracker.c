@@ -18,6 +18,7 @@ struct blocked_thread {
     uint64_t since_ns;
     uint64_t off_cpu_flushed_ns, wall_flushed_ns;
     bool sleeps_in_futex;
+    bool lacks_stack; // it resumed before weft had read its stack
 };
 
 struct offcpu_tracker {
@@ -166,7 +167,12 @@ static void begin_sleep(struct offcpu_tracker *tracker, const struct wait *wait,
     uint64_t since_ns = wait->info.since_ns;
     uint64_t from_ns = since_ns > tracker->reset_ns ? since_ns : tracker->reset_ns;
     struct blocked_thread *blocked = mem_new(struct blocked_thread);
-    *blocked = (struct blocked_thread){ event, since_ns, from_ns, from_ns, sleeps_in_futex(tracker, wait) };
+    *blocked = (struct blocked_thread){ event,
+                                        since_ns,
+                                        from_ns,
+                                        from_ns,
+                                        sleeps_in_futex(tracker, wait),
+                                        .lacks_stack = wait->info.flags & WAIT_READS_DEFERRED };
     blocked->event.wait.unfinished = true;
     change_refs(&event, dictionary_ref);
     map__put(&tracker->by_tid, wait->record.tid, blocked);
@@ -181,6 +187,12 @@ void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wai
     bool same = blocked && blocked->since_ns == info->since_ns;
     if (same && wait->record.type == RECORD_WAIT_ONGOING)
         return;
+    if (same && blocked->lacks_stack && stack) {
+        change_refs(&blocked->event, dictionary_unref);
+        blocked->event.thread = thread;
+        blocked->event.stack = stack;
+        change_refs(&blocked->event, dictionary_ref);
+    }
     if (same) {
         bool stopped = blocked->sleeps_in_futex && was_stopped(tracker, wait, blocked->event.stack);
         blocked->event.state = stopped ? THREAD_STOPPED : state_of(wait);

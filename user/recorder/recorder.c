@@ -15,6 +15,7 @@
 #include "base/units.h"
 #include "capture/programs.h"
 #include "host/procfs.h"
+#include "recorder/kernel_fit.h"
 #include "recorder/memory_limits.h"
 #include "recorder/process_manager.h"
 #include "recorder/requested.h"
@@ -154,6 +155,7 @@ static int open_session(struct recorder *recorder, struct error *error)
     session->output = output_writer__new(session->dict, &session->options, &session->stats);
     session->sink = output_writer__sink(session->output);
     record_settings(session->output, &session->options);
+    report_left_out(session->output, &session->options);
     recorder->manager = process_manager__new(session);
     memory_limits_apply(&recorder->session, recorder->guard);
     return 0;

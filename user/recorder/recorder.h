@@ -10,6 +10,11 @@
 #include "model/losses.h"
 #include "recorder/death.h"
 
+// Events that come with --all, or by default, and that not every kernel can record.
+struct implied_events {
+    bool wall, off_cpu, safepoints;
+};
+
 struct recorder_options {
     struct sampling sampling;
     struct agent_request agent; // for every JVM that is recorded, unless a selector says otherwise
@@ -19,6 +24,9 @@ struct recorder_options {
     bool has_end;           // it is not a daemon's, so a reader can tell if its last chunk is missing
     bool safepoints_chosen; // the user said whether to record them, so no default applies
     bool name_processes;    // give every stack an outermost frame that names its process
+
+    struct implied_events implied, left_out; // those that the user did not name; of them, those that cannot work here
+    struct error why_left_out;
 
     struct death_listener death_listener; // optional; it needs sampling.exits
 

@@ -163,7 +163,7 @@ static void pass_span_back(struct sample_queue *queue, const struct item *end)
     }
 }
 
-void sample_queue__add(struct sample_queue *queue, const struct record *record, const struct thread *waker)
+void sample_queue__add(struct sample_queue *queue, const struct record *record, const struct thread *waker, bool copy)
 {
     const struct snapshot *snapshot = record__snapshot(record);
     // The kernel leaves the last byte of a name zero.
@@ -178,6 +178,8 @@ void sample_queue__add(struct sample_queue *queue, const struct record *record, 
         add_virtual_thread(queue, item);
     else if (wait_of(record) && wait_of(record)->info.flags & WAIT_REPORTED)
         pass_span_back(queue, item);
+    if (copy)
+        copy_out(queue, item);
 }
 
 uint64_t sample_queue__tls_gap(const struct sample_queue *queue)

@@ -23,8 +23,8 @@ void sample_queue__send_mallocs(struct sample_queue *queue, struct native_blocks
 // Events get their spans from `*spans`, whenever there is one.
 void sample_queue__use_spans(struct sample_queue *queue, struct span_source *const *spans);
 
-// `record` is borrowed until sample_queue__walk. `waker` is for a wait, and may be NULL.
-void sample_queue__add(struct sample_queue *queue, const struct record *record, const struct thread *waker);
+// `record` is borrowed until sample_queue__walk, unless it is to be copied. `waker` is for a wait, and may be NULL.
+void sample_queue__add(struct sample_queue *queue, const struct record *record, const struct thread *waker, bool copy);
 
 // Unwinds the records and emits their events. `client` is the agent that supplies Java frames, or NULL. Returns whether
 // any record still waits.

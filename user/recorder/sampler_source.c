@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "recorder/deferred_reads.h"
 #include "recorder/sample_queue.h"
 
 // A JVM counts as warming up for this long after a sample has shown code that was not seen before.
@@ -70,11 +71,19 @@ static void free_sampler(void *source)
 static void take(void *source, const struct record *record, const struct thread *waker)
 {
     struct sampler *sampler = source;
+    const struct process_state *process = sampler->process;
+    const struct wait *wait = (const struct wait *)record;
+    struct buffer whole = { 0 };
+    if (record->type == RECORD_WAIT_ONGOING && wait->info.flags & WAIT_READS_DEFERRED &&
+        complete_deferred_reads(wait, &sampler->entry, &target__view(process->target)->memory,
+                                process->session->capture, &whole))
+        record = (const struct record *)whole.bytes;
     if (sampler->locks)
         lock_tracker__take(sampler->locks, record);
     if (!record__is_of_lock(record) && !record__is_of_safepoint(record) && record->type != RECORD_EXIT &&
         record->type != RECORD_SPAN)
-        sample_queue__add(sampler->queue, record, waker);
+        sample_queue__add(sampler->queue, record, waker, whole.size > 0);
+    buffer__free(&whole);
 }
 
 // A new mapping may be libjvm, or a file that a uprobe is waiting for.

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "capture/bpf_support.h"
 #include "hotspot/thread_list.h"
 #include "hotspot/virtual_threads.h"
 
@@ -139,7 +140,7 @@ const struct thread *thread_names__of(struct thread_names *names, struct jvm *jv
     // During a GC pause BPF reads no thread at all. The task scan's snapshots are counted when they are completed.
     bool is_unread = snapshot && !(snapshot->flags & SNAPSHOT_THREADS_READ) && !snapshot->mounted.id &&
                      snapshot->record.type != RECORD_WAIT_ONGOING && snapshot_has_continuation(snapshot) && jvm &&
-                     jvm->heap;
+                     jvm->heap && kernel_has_task_helpers();
     if (is_unread || (snapshot && snapshot->flags & SNAPSHOT_THREADS_DOUBTED))
         process_sink__count_loss(names->sink, LOSS_JAVA_OBJECT, 1);
     if (!snapshot || !snapshot->mounted.id)
