@@ -17,6 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import profilers  # noqa: E402
+from accounting import interruptions, profiler_threads_ns  # noqa: E402
 from harness.building import native  # noqa: E402
 from harness.recording import jfr_tool  # noqa: E402
 from harness.running import read_until, recording, started  # noqa: E402
@@ -108,6 +109,64 @@ def javac(directory, rounds):
 
         variants = {**RIVALS, "empty BPF program": profilers.empty_program, "perf record": profilers.perf}
         show(interleaved(rounds, variants, measure))
+
+
+@contextlib.contextmanager
+def warm_javac(directory):
+    """Yields a pid, and a function that keeps it busy for some seconds."""
+
+    def work(seconds):
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            ask(jvm, f"compile 0 5 {directory}")
+
+    write_sources(directory)
+    with bench_jvm() as jvm:
+        ask(jvm, f"compile 0 600 {directory}")
+        yield jvm.pid, work
+
+
+@contextlib.contextmanager
+def warm_tomcat(directory):
+    with tomcat(Path(tempfile.mkdtemp(dir=directory))) as running:
+        load_for(running.url, 25)
+        yield running.pid, partial(load_for, running.url)
+
+
+def cost_of_recording(profiler, pid, work, directory, hz, seconds):
+    """Returns three shares of the JVM's CPU time: its interruptions, the profiler's threads, and its own process."""
+    with interruptions(pid, directory) as interrupted:
+        before, jvm_before, reaped_before = profiler_threads_ns(pid), cpu_ns(pid), reaped_cpu_ns()
+        with profiler(pid, directory, hz):
+            working_from = reaped_cpu_ns()
+            work(seconds)
+            load = reaped_cpu_ns() - working_from
+            after = profiler_threads_ns(pid)
+        after |= profiler_threads_ns(pid)
+        outside, jvm_ns = reaped_cpu_ns() - reaped_before - load, cpu_ns(pid) - jvm_before
+    threads = sum(ns - before.get(tid, 0) for tid, ns in after.items())
+    return [ns / jvm_ns for ns in (interrupted[0], threads, outside)]
+
+
+def rates(directory, rounds):
+    """All that a recording of 30 s costs at the default rates, from its start until its file is written. Each JVM is
+    new to the profilers. The interruptions are those beyond the kernel's own ticks."""
+    for title, workload in ("javac", warm_javac), ("Tomcat", warm_tomcat):
+        for hz in 99, 19:
+            results = {}
+            for _ in range(max(1, rounds // 5)):
+                with workload(directory) as (pid, work):
+                    ticks, _, _ = cost_of_recording(profilers.nothing, pid, work, directory, hz, 5)
+                    for name, profiler in {**RIVALS, "JDK recorder": profilers.jdk_recorder}.items():
+                        interrupted, threads, outside = cost_of_recording(profiler, pid, work, directory, hz, 30)
+                        for figure, share in {
+                            f"{title} at {hz} Hz: all CPU, % of the JVM's": interrupted - ticks + threads + outside,
+                            "of that, in interrupted threads": interrupted - ticks,
+                            "in the profiler's threads in the JVM": threads,
+                            "in its own process": outside,
+                        }.items():
+                            results.setdefault(figure, {}).setdefault(name, []).append(100 * share)
+            show(results)
 
 
 def replay(directory, rounds):
@@ -236,7 +295,7 @@ def switches(directory, rounds):
 
 MEASURES = {
     measure.__name__: measure
-    for measure in (pause, javac, replay, server, allocation, agent_memory, start, parked, switches)
+    for measure in (rates, pause, javac, replay, server, allocation, agent_memory, start, parked, switches)
 }
 
 
