@@ -21,6 +21,7 @@
 #include "lock_records.h"
 #include "oop_format.h"
 #include "span_records.h"
+#include "tlab_records.h"
 
 #define JVM_THREAD_WORDS 7
 #define JVM_ANCHOR_WORDS 3      // the first thread words (the Java frame anchor) must be adjacent: one read copies them
@@ -80,6 +81,7 @@ struct target_entry {
     __u64 tls_gap; // the distance from the end of a pthread's stack up to its TLS pointer
     struct jvm_offsets jvm_offsets;
     struct lock_config locks;
+    struct tlab_config tlabs;
 };
 
 enum record_type {
@@ -87,6 +89,8 @@ enum record_type {
     RECORD_CPU,
     RECORD_WALL,   // a wall-clock sample of a running thread
     RECORD_MALLOC, // a sample of the malloc hooks; see agent/malloc_protocol.h
+    // A `struct snapshot` at the allocation of a Java object, whose weight is bytes. See tlabs.bpf.c.
+    RECORD_ALLOCATION,
     // A `struct wait`, followed by a snapshot if WAIT_SNAPSHOT is set.
     RECORD_WAIT_ENDED,
     RECORD_WAIT_ONGOING,
@@ -146,6 +150,10 @@ enum snapshot_flag {
     SNAPSHOT_THREADS_DOUBTED = 1 << 9, // a virtual thread was mounted, but could not be read
     SNAPSHOT_ENTERS_MONITOR = 1 << 10, // the mounted thread is waiting to enter a monitor
     SNAPSHOT_UNMOUNTED = 1 << 11,      // weft made it, for a virtual thread that has only frozen frames
+    // For a RECORD_ALLOCATION. It has neither of the last two if it stands only for its own object.
+    SNAPSHOT_UNSEEN_BYTES = 1 << 12, // the weight is of bytes whose stacks are unknown
+    SNAPSHOT_REPEATS = 1 << 13,      // the thread has just had the same hit
+    SNAPSHOT_VARIES = 1 << 14,
 };
 
 #define THREAD_NAME_BYTES 240

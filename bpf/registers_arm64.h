@@ -11,5 +11,6 @@ enum {
     REGISTER_COUNT,
 };
 
+#define REGISTER_FIRST_ARGUMENT REGISTER_X0
 // The ABI has no red zone, but Go keeps its caller's frame pointer just below the stack pointer.
 #define RED_ZONE_BYTES 64

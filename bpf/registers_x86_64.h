@@ -22,4 +22,5 @@ enum {
     REGISTER_COUNT,
 };
 
+#define REGISTER_FIRST_ARGUMENT REGISTER_RDI
 #define RED_ZONE_BYTES 128 // what a leaf function may use below the stack pointer

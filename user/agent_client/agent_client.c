@@ -271,6 +271,8 @@ static void report_start(struct agent_client *client)
         .sampler_error = channel->header->sampler_error,
         .attach_refusal = channel__is_own(channel) ? NULL : client->attach_refusal,
     };
+    if (client->decoding.request.leaves_allocations)
+        start.asked &= ~WIRE_ALLOCATIONS;
     if (start.granted & WIRE_PARKS && has_async_profiler(client))
         diagnose_shared_park_hook(client->decoding.emitter);
     diagnose_started(client->decoding.emitter, &start);

@@ -69,9 +69,12 @@ void diagnose_started(struct process_sink *emitter, const struct session_start *
     uint32_t missing = start->asked & start->implemented & ~granted;
     struct lacks lacks = { 0 };
     lack_unimplemented(&lacks, start);
-    if (missing & (WIRE_ALLOCATIONS | WIRE_LIVE))
+    if (missing & WIRE_LIVE && !(start->asked & WIRE_ALLOCATIONS) && sampler_error == 0)
+        lack(&lacks, "live", "no live objects: tracking them takes JDK 11 or later");
+    else if (missing & (WIRE_ALLOCATIONS | WIRE_LIVE))
         lack(&lacks, AFFECTS_ALLOCATIONS,
-             sampler_error == 0 ? "no allocations or live objects: sampling them takes JDK 11 or later"
+             sampler_error == 0 ? "no allocations or live objects: the agent samples them on JDK 11 or later; on "
+                                  "HotSpot 8, allocations need CPU sampling beside them, and Linux 5.15"
              : sampler_error == JVMTI_NOT_AVAILABLE
                  ? "no allocations or live objects: another agent holds the JVM's one allocation sampler; stop the "
                    "other profiler and record again"

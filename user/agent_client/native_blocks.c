@@ -15,12 +15,6 @@
 #define NEWEST_BLOCKS 2048
 #define MAX_UNMAPPED_STARTS 4096
 
-#ifdef FOR_ARM64
-#define FIRST_ARGUMENT REGISTER_X0
-#else
-#define FIRST_ARGUMENT REGISTER_RDI
-#endif
-
 struct block {
     uint64_t id, allocated_ns, freed_ns; // `freed_ns` is 0 while it is in use
     uint64_t seen_ns;                    // when it was last known to be in use
@@ -213,7 +207,7 @@ static uint64_t key_of(const struct snapshot *snapshot)
 
 static bool read_sample(const struct snapshot *snapshot, struct malloc_sample *sample)
 {
-    uint64_t offset = snapshot->registers[FIRST_ARGUMENT] - snapshot->stack_address;
+    uint64_t offset = snapshot->registers[REGISTER_FIRST_ARGUMENT] - snapshot->stack_address;
     if (offset > snapshot->stack_size || snapshot->stack_size - offset < sizeof(*sample))
         return false;
     memcpy(sample, snapshot__stack(snapshot) + offset, sizeof(*sample));

@@ -10,6 +10,7 @@
 
 struct agent_request {
     bool allocations;
+    bool leaves_allocations; // uprobes sample them, so they are no reason to load the agent
     bool live;
     uint64_t allocation_interval; // mean bytes between samples, for either
     uint32_t live_objects;        // the most to track
@@ -35,5 +36,6 @@ static inline bool agent_request__locks(const struct agent_request *request)
 
 static inline bool agent_request__any(const struct agent_request *request)
 {
-    return request->allocations || request->live || agent_request__locks(request) || request->java_stacks;
+    return (request->allocations && !request->leaves_allocations) || request->live || agent_request__locks(request) ||
+           request->java_stacks;
 }

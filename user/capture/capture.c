@@ -24,6 +24,7 @@ struct capture {
     struct rings *rings;
     struct cpus *cpus;
     struct uprobes *uprobes;                 // NULL if there are none
+    struct uprobes *tlab_probes;             // NULL until a JVM needs them
     ARRAY(struct bpf_link *) hooks, sources; // hooks stay attached until capture__free, sources until capture__stop
     int task_iter;                           // the task iterator's descriptor during a scan, otherwise -1
     pid_t scan_pid;
@@ -207,7 +208,8 @@ void capture__stop(struct capture *capture)
     file_close(&capture->task_iter);
     file_close(&capture->task_event);
     uprobes__free(capture->uprobes);
-    capture->uprobes = NULL;
+    uprobes__free(capture->tlab_probes);
+    capture->uprobes = capture->tlab_probes = NULL;
 }
 
 void capture__free(struct capture *capture)
@@ -356,6 +358,8 @@ void capture__remove_target(struct capture *capture, pid_t pid)
         capture__set_spans(capture, pid, NULL);
     if (capture->uprobes)
         uprobes__remove(capture->uprobes, pid);
+    if (capture->tlab_probes)
+        uprobes__remove(capture->tlab_probes, pid);
 }
 
 bool capture__watch_safepoints(struct capture *capture, pid_t pid, const struct safepoint_watch *watch)
@@ -393,6 +397,31 @@ void capture__poll_probes(struct capture *capture, struct probe_listener listene
 {
     if (capture->uprobes)
         uprobes__poll(capture->uprobes, listener, last);
+    if (capture->tlab_probes)
+        uprobes__advance(capture->tlab_probes);
+}
+
+void capture__probe_tlabs(struct capture *capture, const struct target_view *target, bool is_on)
+{
+    static const struct named_event functions[TLAB_PROBE_COUNT] = {
+        [PROBE_NEW_TLAB] = { .place = "libjvm.so", .symbol = "AllocTracer::send_allocation_in_new_tlab_event" },
+        [PROBE_OUTSIDE_TLAB] = { .place = "libjvm.so", .symbol = "AllocTracer::send_allocation_outside_tlab_event" },
+        [PROBE_THREAD_EXIT] = { .place = "libjvm.so", .symbol = "JavaThread::exit" },
+    };
+    if (is_on && !capture->tlab_probes) {
+        capture->tlab_probes = uprobes__new(capture->programs->progs.weft_tlab);
+        for (enum tlab_probe probe = 0; probe < TLAB_PROBE_COUNT; probe++)
+            uprobes__add(capture->tlab_probes, &functions[probe], probe);
+    }
+    if (is_on)
+        uprobes__place(capture->tlab_probes, target, false);
+    else if (capture->tlab_probes)
+        uprobes__remove(capture->tlab_probes, target->pid);
+}
+
+int capture__tlab_probes_status(struct capture *capture, pid_t pid, struct error *error)
+{
+    return capture->tlab_probes ? uprobes__status(capture->tlab_probes, pid, error) : 0;
 }
 
 int capture__uprobe_program(const struct capture *capture)

@@ -51,6 +51,9 @@ void capture__begin_hold(struct capture *capture, pid_t pid, uint64_t address, c
 void capture__place_probes(struct capture *capture, const struct target_view *target);
 int capture__wait_for_probes(struct capture *capture, struct error *error);
 void capture__poll_probes(struct capture *capture, struct probe_listener listener, bool last);
+// Starts to place, or to remove, the uprobes of bpf/tlabs.bpf.c in one JVM. The second wraps uprobes__status.
+void capture__probe_tlabs(struct capture *capture, const struct target_view *target, bool is_on);
+int capture__tlab_probes_status(struct capture *capture, pid_t pid, struct error *error);
 // The descriptor of the program for agent_probe_attach, borrowed.
 int capture__uprobe_program(const struct capture *capture);
 

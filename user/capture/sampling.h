@@ -18,6 +18,7 @@ struct sampling {
     const char *const *events; // perf's names, each with an optional /PERIOD
     size_t event_count;
     uint64_t malloc_interval; // mean bytes between samples of native allocations; 0 for none
+    bool tlabs;               // be ready to sample allocations on JDK 8; it is no reason of its own to load BPF
     uint32_t stack_bytes;     // the most bytes to copy of one user stack
     uint64_t ring_bytes;      // 0 to derive it from the number of CPUs and the rate
     bool allow_any_kernel;    // run even on a kernel that can hang; see kernel_can_hang

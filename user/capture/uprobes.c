@@ -92,8 +92,7 @@ static void free_placement(struct placement *placement)
     free(placement);
 }
 
-// Submits each attach or detach that is due, and frees the placements that are no longer wanted.
-static void advance(struct uprobes *uprobes)
+void uprobes__advance(struct uprobes *uprobes)
 {
     workers__reap(uprobes->workers);
     for (size_t i = uprobes->placements.count; i-- > 0;) {
@@ -122,7 +121,7 @@ void uprobes__free(struct uprobes *uprobes)
         return;
     array__each (placement, &uprobes->placements)
         (*placement)->is_wanted = false;
-    for (advance(uprobes); workers__pending(uprobes->workers) > 0; advance(uprobes)) {
+    for (uprobes__advance(uprobes); workers__pending(uprobes->workers) > 0; uprobes__advance(uprobes)) {
         // A worker that is stuck on a file may still use these structures, so they are leaked.
         if (!workers__drain_unless_stalled(uprobes->workers))
             return;
@@ -249,7 +248,7 @@ void uprobes__place(struct uprobes *uprobes, const struct target_view *target, b
         (strchr(uprobe->event->place, '/') ? place_by_path : place_by_name)(uprobes, uprobe, target,
                                                                             everywhere ? -1 : target->pid);
     if (uprobes->placements.count > before)
-        advance(uprobes);
+        uprobes__advance(uprobes);
 }
 
 int uprobes__wait(struct uprobes *uprobes, struct error *error)
@@ -263,6 +262,28 @@ int uprobes__wait(struct uprobes *uprobes, struct error *error)
         }
     }
     return 0;
+}
+
+int uprobes__status(const struct uprobes *uprobes, pid_t pid, struct error *error)
+{
+    int status = error__set(error, ENOSPC, "weft places %d probes at most; record fewer processes", MAX_PLACEMENTS);
+    size_t count = 0;
+    array__each (entry, &uprobes->placements) {
+        const struct placement *placement = *entry;
+        if (placement->request.pid != pid || !placement->is_wanted)
+            continue;
+        if (placement->is_with_worker && !placement->blocked_since_ns)
+            return -EINPROGRESS;
+        if (placement->blocked_since_ns)
+            return error__set(error, EAGAIN, "%s is open for writing, or on a network file system",
+                              placement->request.path);
+        if (placement->err) {
+            *error = placement->error;
+            return placement->err;
+        }
+        count++;
+    }
+    return count >= uprobes->wanted.count ? 0 : status;
 }
 
 static void report_missing(struct uprobes *uprobes, struct probe_listener listener, uint32_t record_type,
@@ -287,7 +308,7 @@ void uprobes__poll(struct uprobes *uprobes, struct probe_listener listener, bool
         if (has_failed(placement) && !placement->requester)
             placement->is_wanted = false;
     }
-    advance(uprobes);
+    uprobes__advance(uprobes);
 
     struct error reason;
     if (uprobes->over_limit) {

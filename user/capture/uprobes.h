@@ -24,11 +24,14 @@ void uprobes__add(struct uprobes *uprobes, const struct named_event *event, uint
 void uprobes__place(struct uprobes *uprobes, const struct target_view *target, bool everywhere);
 // Waits until the workers have attached the probes, and returns the first error.
 int uprobes__wait(struct uprobes *uprobes, struct error *error);
+// Returns 0 if all probes are attached to this one process, -EINPROGRESS while a worker is at it, or else why not.
+int uprobes__status(const struct uprobes *uprobes, pid_t pid, struct error *error);
 void uprobes__remove(struct uprobes *uprobes, pid_t pid);
 
-// Detaches probes whose file has a writer, retries blocked ones and reports failures. Call it on every turn of the main
-// loop, since the writer is blocked until then. With `last`, it also reports probes whose library no target ever
-// mapped.
+// Detaches probes that are unwanted or whose file has a writer, and retries blocked ones. Call it on every turn of the
+// main loop, since the writer is blocked until then.
+void uprobes__advance(struct uprobes *uprobes);
+// Does that, and reports failures. With `last`, it also reports probes whose library no target ever mapped.
 void uprobes__poll(struct uprobes *uprobes, struct probe_listener listener, bool last);
 // Returns how many times since the last call a probe was detached for a writer.
 uint64_t uprobes__take_interruptions(struct uprobes *uprobes);

@@ -155,7 +155,8 @@ static void open_last_gaps(struct run *run, int err)
                                 selection__description(run->options.targets.selection));
         recorder__open_gap(run->recorder, "selection", AFFECTS_ALL, text);
         free(text);
-    } else if (agent_request__any(&run->options.recorder.agent) && !stats->agents_connected && !stats->agents_failed) {
+    } else if (agent_request__any(&run->options.recorder.agent) && !stats->agents_connected && !stats->agents_failed &&
+               !stats->tlabs_probed) {
         if (run->options.recorder.agent.leaves_locks)
             recorder__open_gap(run->recorder, "agent", AFFECTS_HEAP_EVENTS,
                                "the agent ran in no JVM, so there are no allocations or live objects; they need one");

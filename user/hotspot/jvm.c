@@ -121,6 +121,7 @@ static bool start(struct jvm *jvm)
     if (!epochs__start(&vm->epochs, offsets, &jvm->structs, vm->remote))
         return false;
     open_heap(jvm);
+    jvm->uses_tlabs = vmstructs__flag_is_on(&jvm->structs, vm->remote, "UseTLAB");
     vmstructs__free(&jvm->structs);
 
     for (int i = 0; i < COUNTER_COUNT; i++)

@@ -24,6 +24,7 @@ struct jvm {
     struct jvm_offsets jvm_offsets;
     struct java_heap *heap;            // NULL until jvm__start has succeeded, and if this JVM's objects cannot be read
     char *heap_obstacle;               // why they cannot, as a phrase to follow "pid 4121: "; otherwise NULL
+    bool uses_tlabs;                   // valid once jvm__start has succeeded
     const struct frame *enter_special; // the frame for Continuation.enterSpecial; holds a reference
 };
 

@@ -116,6 +116,10 @@ enum jvm_feature {
     X(monitor_owner, FEATURE_LOCKS, "ObjectMonitor::_owner")                                                           \
     X(monitor_object, FEATURE_LOCKS, "ObjectMonitor::_object")                                                         \
     X(class_supers, FEATURE_LOCKS, "Klass::_primary_supers[0]")                                                        \
+    X(thread_allocated, FEATURE_NONE, "Thread::_allocated_bytes")                                                      \
+    X(tlab_start, FEATURE_NONE, "ThreadLocalAllocBuffer::_start")                                                      \
+    X(tlab_end, FEATURE_NONE, "ThreadLocalAllocBuffer::_end")                                                          \
+    X(static_tlab_reserve, FEATURE_NONE, "Abstract_VM_Version::_reserve_for_allocation_prefetch")                      \
     X(thread_owner_id, FEATURE_NONE, "JavaThread::_monitor_owner_id")                                                  \
     X(thread_lock_stack, FEATURE_NONE, "JavaThread::_lock_stack")                                                      \
     X(lock_stack_top, FEATURE_NONE, "LockStack::_top")                                                                 \

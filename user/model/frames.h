@@ -15,6 +15,7 @@
 #define MARKER_UNLOADED "[unloaded]"
 #define MARKER_EXITED "[exited]"
 #define MARKER_FROZEN "[frozen frames]"
+#define MARKER_NOT_SAMPLED "[not sampled]"
 #define MARKER_BROKEN_PREFIX "[broken: "
 #define MARKER_BROKEN(reason) MARKER_BROKEN_PREFIX reason "]"
 

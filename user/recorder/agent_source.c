@@ -3,7 +3,7 @@
 #include "agent_client/agent_client.h"
 #include "attach/agent_file.h"
 #include "hotspot/virtual_threads.h"
-#include "recorder/source.h"
+#include "recorder/tlab_source.h"
 
 #define SPARED "virtual threads and the agent"
 
@@ -44,10 +44,22 @@ static bool same_request(const struct agent_request *a, const struct agent_reque
            a->live_objects == b->live_objects;
 }
 
+static struct agent_request wanted_request(const struct process_state *process)
+{
+    struct agent_request request = process->config.agent;
+    request.leaves_allocations = tlab_source_serves(process);
+    return request;
+}
+
+// A JVM that weft has launched with the agent has begun a session, even if that has nothing to do.
 static bool wants_agent(const struct process_state *process)
 {
-    return process->is_jvm && !process->config.is_forked_without_exec && !process->ended_ns &&
-           agent_request__any(&process->config.agent);
+    if (!process->is_jvm || process->config.is_forked_without_exec || process->ended_ns ||
+        !agent_request__any(&process->config.agent))
+        return false;
+    struct agent_request request = wanted_request(process);
+    return agent_request__any(&request) ||
+           (request.from_start && address_space__library(target__view(process->target)->space, AGENT_FILE_NAME));
 }
 
 // Any JVMTI agent slows every switch of a virtual thread for the rest of the JVM's life. That is for the user to
@@ -113,7 +125,7 @@ static enum poll_urgency poll_agent(void *context, __attribute__((unused)) enum 
     struct agent_source *source = context;
     struct process_state *process = source->process;
     if (!process->agent && wants_agent(process) && may_load_agent(source)) {
-        *source = (struct agent_source){ .process = process, .request = process->config.agent };
+        *source = (struct agent_source){ .process = process, .request = wanted_request(process) };
         process->agent =
             agent_client__new(process->target, process->emitter, &source->request, process->session->attachers);
     }

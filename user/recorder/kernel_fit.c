@@ -1,6 +1,7 @@
 #include "recorder/kernel_fit.h"
 
 #include "base/log.h"
+#include "capture/bpf_support.h"
 #include "capture/capture.h"
 #include "capture/features.h"
 
@@ -37,10 +38,12 @@ static void choose_lock_source(struct recorder_options *options, bool by_annotat
     options->sampling.locks = options->agent.leaves_locks = true;
 }
 
-void fit_to_kernel(struct recorder_options *options, bool locks_by_annotation)
+void fit_to_kernel(struct recorder_options *options, bool by_annotation)
 {
     leave_out_implied(options);
-    choose_lock_source(options, locks_by_annotation);
+    choose_lock_source(options, by_annotation);
+    options->sampling.tlabs = (options->agent.allocations || by_annotation) && !options->agent.java_stacks &&
+                              sampling__any(&options->sampling) && kernel_has_task_helpers();
 }
 
 void report_left_out(struct output_writer *output, const struct recorder_options *options)

@@ -116,9 +116,10 @@ static void record_settings(struct output_writer *output, const struct recorder_
 
 static int open_session(struct recorder *recorder, struct error *error)
 {
-    static const struct source_ops *const sources[] = { &memory_source,    &sampler_source,   &span_source,
-                                                        &unmounted_source, &safepoint_source, &agent_source,
-                                                        &native_source,    &death_source,     NULL };
+    static const struct source_ops *const sources[] = {
+        &memory_source, &sampler_source, &span_source,   &unmounted_source, &safepoint_source,
+        &tlab_source,   &agent_source,   &native_source, &death_source,     NULL
+    };
     struct session *session = &recorder->session;
     session->sources = sources;
     session->now_ns = clock_now_ns;

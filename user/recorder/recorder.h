@@ -60,6 +60,7 @@ struct recorder_stats {
     uint64_t bytes;
     uint64_t agents_connected, agents_failed;
     uint64_t hooks_connected, hooks_failed; // the same for the malloc hooks
+    bool tlabs_probed;                      // some JVM's allocations were left to uprobes
     uint64_t processes;                     // that were recorded
     uint64_t processes_now;                 // of them, still running
     uint64_t bpf_ns;                        // time in the BPF programs, if the kernel keeps such statistics

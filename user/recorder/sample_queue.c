@@ -7,6 +7,7 @@
 #include "hotspot/virtual_threads.h"
 #include "model/frames.h"
 #include "recorder/span_source.h"
+#include "recorder/tlab_source.h"
 
 #define MAX_BACKLOG_NS (5 * SECOND)
 #define RETRY_EVERY_NS (100 * MILLISECOND)
@@ -257,6 +258,8 @@ static struct event sample_event(const struct sample_queue *queue, const struct 
         event.kind = EVENT_PERF;
         event.name = dictionary__text(queue->session->dict, named->name);
         event.weight = weight * named->period;
+    } else if (item->record->type == RECORD_ALLOCATION) {
+        tlab_source_describe(queue->emitter, unwinder__jvm(queue->unwinder), record__snapshot(item->record), &event);
     } else {
         event.kind = item->record->type == RECORD_CPU ? EVENT_CPU : EVENT_WALL;
         event.count = weight;

@@ -110,9 +110,9 @@ static void update_entry(struct sampler *sampler)
     if (process->ended_ns || (!jvm_offsets && !has_locks && !(tls_gap && process->is_identified)))
         return;
 
-    struct target_entry entry = { .flags = sampler->entry.flags | TARGET_HAS_CONFIG,
-                                  .tls_gap = tls_gap,
-                                  .locks = locks };
+    struct target_entry entry = {
+        .flags = sampler->entry.flags | TARGET_HAS_CONFIG, .tls_gap = tls_gap, .locks = locks, .tlabs = process->tlabs
+    };
     entry.exec_count = process->is_identified ? process->exec_count : EXEC_COUNT_ANY;
     entry.jvm_offsets = jvm_offsets ? *jvm_offsets : sampler->entry.jvm_offsets;
     if (memcmp(&entry, &sampler->entry, sizeof(entry)) != 0) {

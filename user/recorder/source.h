@@ -50,6 +50,7 @@ struct process_state {
     struct thread_names *thread_names; // the sampler's; NULL without BPF
     struct span_source *spans;         // NULL without BPF, and with --no-spans
     struct stop_times stop_times;      // the safepoint source keeps them
+    struct tlab_config tlabs;          // the TLAB source's, which the sampler passes on to BPF
     // The native source's: its table while it has a session, and the allocator's own figures as last heard, or 0.
     struct native_blocks *native_blocks;
     uint64_t malloc_used_bytes, malloc_free_bytes;
@@ -97,4 +98,4 @@ struct source_ops {
 };
 
 extern const struct source_ops sampler_source, agent_source, memory_source, safepoint_source, native_source,
-    unmounted_source, span_source, death_source;
+    unmounted_source, span_source, tlab_source, death_source;

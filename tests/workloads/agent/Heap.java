@@ -36,6 +36,20 @@ class Heap {
         }
     }
 
+    /** The same, but with a random number of small objects in each turn. Returns their megabytes. */
+    static long shuffle(int megabytes, int mediumSize, int hugeSize) {
+        java.util.Random random = new java.util.Random(1);
+        long smallBytes = 0;
+        for (long done = 0; done < (long) megabytes * MB; done += hugeSize) {
+            sink = huge(hugeSize);
+            for (int i = 0; i < hugeSize / mediumSize; i++) {
+                sink = medium(mediumSize);
+                for (int j = random.nextInt(mediumSize / 64 + 1); j > 0; j--, smallBytes += 128) sink = small();
+            }
+        }
+        return smallBytes / MB;
+    }
+
     static void use(Object object, int keep) {
         sink = object;
         if (keep != 0) kept.add(object);
