@@ -102,7 +102,10 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
     programs->rodata->max_stack = sampling->stack_bytes;
     programs->rodata->off_cpu_enabled = sampling->off_cpu;
     programs->rodata->locks_enabled = sampling->locks;
-    if (!kernel_allocates_in_perf_events()) {
+    // A preallocated map takes megabytes, and milliseconds to fill.
+    if (kernel_allocates_in_perf_events()) {
+        bpf_map__set_map_flags(programs->maps.targets, BPF_F_NO_PREALLOC);
+    } else {
         bpf_map__set_map_flags(programs->maps.span_layouts, 0);
         bpf_map__set_max_entries(programs->maps.span_layouts, PREALLOCATED_SPAN_LAYOUTS);
     }
