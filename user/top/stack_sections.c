@@ -9,7 +9,7 @@
 #include "report/wait_shape.h"
 #include "top/sections.h"
 
-#define MIN_TREE_SHARE 2 // percent
+#define MIN_TREE_SHARE 2   // percent
 #define MIN_LOCK_PERCENT 1 // of one thread's time, for a row in the overview
 
 struct cpu_lines {
