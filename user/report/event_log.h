@@ -67,7 +67,7 @@ void event_log__free(struct event_log *log);
 // Says which request the events that follow belong to; NULL for none.
 void event_log__set_request(struct event_log *log, const struct request *request);
 // A request_sink.
-void event_log__end_request(void *log, const struct request *request, uint64_t allocated_bytes);
+void event_log__end_request(void *context, const struct request *request, uint64_t allocated_bytes);
 struct waiter event_log__waiter(const struct event_log *log, const struct event *wait, struct wait_group *group,
                                 const struct thread *thread);
 
