@@ -170,6 +170,7 @@ struct sampled_thread {
 };
 
 #define MAX_KERNEL_FRAMES 127
+#define KERNEL_NAME_BYTES 640     // with its module
 #define MAX_STACK_BYTES (4 << 20) // the largest size class
 
 // A raw sample: one thread's registers and stacks at one moment, for user space to unwind. The struct is followed by

@@ -424,6 +424,13 @@ int capture__tlab_probes_status(struct capture *capture, pid_t pid, struct error
     return capture->tlab_probes ? uprobes__status(capture->tlab_probes, pid, error) : 0;
 }
 
+const char *capture__name_kernel_address(struct capture *capture, uint64_t address)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+    int err = bpf_prog_test_run_opts(bpf_program__fd(capture->programs->progs.weft_name), &run);
+    return err || run.retval ? NULL : capture->programs->bss->kernel_name;
+}
+
 int capture__uprobe_program(const struct capture *capture)
 {
     return bpf_program__fd(capture->programs->progs.weft_uprobe);

@@ -54,6 +54,8 @@ void capture__poll_probes(struct capture *capture, struct probe_listener listene
 // Starts to place, or to remove, the uprobes of bpf/tlabs.bpf.c in one JVM. The second wraps uprobes__status.
 void capture__probe_tlabs(struct capture *capture, const struct target_view *target, bool is_on);
 int capture__tlab_probes_status(struct capture *capture, pid_t pid, struct error *error);
+// See bpf/kernel_names.bpf.c. The text is valid until the next call. NULL if this kernel cannot tell.
+const char *capture__name_kernel_address(struct capture *capture, uint64_t address);
 // The descriptor of the program for agent_probe_attach, borrowed.
 int capture__uprobe_program(const struct capture *capture);
 

@@ -97,6 +97,7 @@ static void choose_programs(struct programs *programs, const struct sampling *sa
 
     bpf_map__set_autocreate(programs->maps.tlab_states, sampling->tlabs);
     bpf_program__set_autoload(programs->progs.weft_tlab, sampling->tlabs);
+    bpf_program__set_autoload(programs->progs.weft_name, kernel_has_task_helpers());
     bpf_program__set_autoload(programs->progs.weft_exit, sampling->exits);
 
     programs->rodata->max_stack = sampling->stack_bytes;

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
+#include "capture/bpf_support.h"
 #include "capture/programs.h"
 #include "host/procfs.h"
 #include "recorder/kernel_fit.h"
@@ -114,6 +115,12 @@ static void record_settings(struct output_writer *output, const struct recorder_
         output_writer__set(output, "lock threshold", "%" PRIu64, options->agent.lock_ns);
 }
 
+static const char *name_kernel_address(void *context, uint64_t address)
+{
+    const struct session *session = context;
+    return capture__name_kernel_address(session->capture, address);
+}
+
 static int open_session(struct recorder *recorder, struct error *error)
 {
     static const struct source_ops *const sources[] = {
@@ -137,12 +144,14 @@ static int open_session(struct recorder *recorder, struct error *error)
     workers__replace_stalled(session->loaders);
     workers__replace_stalled(session->attachers);
     if (sampling__any(&session->options.sampling)) {
-        // The unwinder comes first, so that a worker reads kallsyms while the BPF verifier runs.
-        const struct unwind_options unwinding = { .max_frames = session->options.max_frames,
-                                                  .skip_java = session->options.agent.java_stacks };
+        // The unwinder comes first, so that a worker can read kallsyms while the BPF verifier runs.
+        struct unwind_options unwinding = { .max_frames = session->options.max_frames,
+                                            .skip_java = session->options.agent.java_stacks };
         int err = capture_check_host(&session->options.sampling, error);
         if (err)
             return err;
+        if (kernel_has_task_helpers())
+            unwinding.kernel_namer = (struct kernel_namer){ name_kernel_address, session };
         session->unwind = unwind_shared__new(session->dict, session->loaders, unwinding);
         struct ring_layout rings = programs_ring_layout(&session->options.sampling);
         session->usual_backlog_bytes = MAX(MIN_BACKLOG_BYTES, rings.count * rings.bytes);

@@ -108,7 +108,7 @@ static int by_start(const void *left_ksym, const void *right_ksym)
     return left->start != right->start ? COMPARE(left->start, right->start) : COMPARE(right->name, left->name);
 }
 
-struct kallsyms *kallsyms__read(const char *path, const char *modules)
+static struct kallsyms *read_table(const char *path, const char *modules, size_t max_symbols)
 {
     FILE *file = fopen(path, "re");
     if (!file)
@@ -117,7 +117,7 @@ struct kallsyms *kallsyms__read(const char *path, const char *modules)
     array__push(&symbols->modules, (struct module){ 0 });
     char line[1024], block[64 * KIB];
     setvbuf(file, block, _IOFBF, sizeof(block));
-    while (symbols->ksyms.count < MAX_SYMBOLS && fgets_unlocked(line, sizeof(line), file))
+    while (symbols->ksyms.count < max_symbols && fgets_unlocked(line, sizeof(line), file))
         parse_line(symbols, line, modules);
     fclose(file);
 
@@ -127,6 +127,19 @@ struct kallsyms *kallsyms__read(const char *path, const char *modules)
     }
     qsort(symbols->ksyms.items, symbols->ksyms.count, sizeof(struct ksym), by_start);
     return symbols;
+}
+
+struct kallsyms *kallsyms__read(const char *path, const char *modules)
+{
+    return read_table(path, modules, MAX_SYMBOLS);
+}
+
+bool kallsyms_shows_addresses(const char *path)
+{
+    struct kallsyms *first = read_table(path, "", 1);
+    bool is_shown = first;
+    kallsyms__free(first);
+    return is_shown;
 }
 
 void kallsyms__free(struct kallsyms *symbols)

@@ -13,6 +13,8 @@ struct kernel_symbol {
 // `path` is that of /proc/kallsyms. `modules` is the text of /proc/modules, which gives each module's size. This is
 // slow, and safe on any thread. Returns NULL if the file shows no addresses, as under kptr_restrict.
 struct kallsyms *kallsyms__read(const char *path, const char *modules);
+// The same answer, but quick if it is yes.
+bool kallsyms_shows_addresses(const char *path);
 // The functions below accept a NULL table.
 void kallsyms__free(struct kallsyms *symbols);
 

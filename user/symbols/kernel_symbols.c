@@ -1,6 +1,8 @@
 #include "symbols/kernel_symbols.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include <xxhash.h>
@@ -34,6 +36,8 @@ enum role { ROLE_ORDINARY, ROLE_OWN_PROGRAM, ROLE_TRACING, ROLE_INTERRUPT_ENTRY,
 struct kernel_symbols {
     struct dictionary *dict;
     struct workers *loaders;
+    struct kernel_namer namer; // serves until there is a table
+    struct span named_core;    // from the lowest to the highest address that the namer has found in the core kernel
     struct kallsyms *table;
     struct bpf_programs programs;
     struct map frames; // address -> struct frame (a reference), tagged with its role
@@ -49,10 +53,7 @@ struct kernel_symbols {
 
 int kernel_symbols_check(struct error *error)
 {
-    struct kallsyms *table = kallsyms__read(KALLSYMS, "");
-    int err = table ? 0 : error__set(error, EPERM, HIDDEN);
-    kallsyms__free(table);
-    return err;
+    return kallsyms_shows_addresses(KALLSYMS) ? 0 : error__set(error, EPERM, HIDDEN);
 }
 
 static void forget_frames(struct kernel_symbols *symbols)
@@ -81,9 +82,9 @@ static void load(void *argument)
     struct buffer modules = { 0 };
     file_read_at(AT_FDCWD, "/proc/modules", 4 * MIB, &modules);
     uint64_t hash = hash_of_modules(buffer__text(&modules));
-    symbols->reloaded = symbols->must_reload || hash != symbols->modules_hash;
+    symbols->reloaded = symbols->must_reload || !symbols->loaded_ns || hash != symbols->modules_hash;
     symbols->modules_hash = hash;
-    if (symbols->reloaded)
+    if (symbols->must_reload || (symbols->reloaded && symbols->table))
         symbols->fresh = kallsyms__read(KALLSYMS, buffer__text(&modules));
     if (!symbols->loaded_ns)
         bpf_programs__update(&symbols->first_programs);
@@ -114,12 +115,15 @@ static void start_loading(struct kernel_symbols *symbols, bool must_reload)
     symbols->working = workers__submit(symbols->loaders, load, finish_load, symbols);
 }
 
-struct kernel_symbols *kernel_symbols__new(struct dictionary *dict, struct workers *loaders)
+struct kernel_symbols *kernel_symbols__new(struct dictionary *dict, struct workers *loaders, struct kernel_namer namer)
 {
     struct kernel_symbols *symbols = mem_new(struct kernel_symbols);
     symbols->dict = dict;
     symbols->loaders = loaders;
-    start_loading(symbols, true);
+    // Where the administrator hides the kernel's symbols, weft does not ask for them in another way.
+    if (namer.name && kallsyms_shows_addresses(KALLSYMS))
+        symbols->namer = namer;
+    start_loading(symbols, !symbols->namer.name);
     return symbols;
 }
 
@@ -136,7 +140,43 @@ void kernel_symbols__free(struct kernel_symbols *symbols)
 
 bool kernel_symbols__loading(const struct kernel_symbols *symbols)
 {
-    return symbols->working && symbols->must_reload;
+    return symbols->working && (symbols->must_reload || !symbols->loaded_ns);
+}
+
+static bool has_names(const struct kernel_symbols *symbols)
+{
+    return symbols->table || symbols->namer.name;
+}
+
+// The kernel prints no module after the name of code that BPF has generated.
+static bool is_generated_by_bpf(const char *name)
+{
+    return (text_starts_with(name, "bpf_prog_") && strspn(name + strlen("bpf_prog_"), "0123456789abcdef") >= 16) ||
+           fnmatch("bpf_trampoline_[0-9]*", name, 0) == 0 || text_starts_with(name, "bpf__") ||
+           strcmp(name, "bpf_dispatcher_xdp") == 0;
+}
+
+// The names in `found` point into `text`.
+static bool ask_kernel(struct kernel_symbols *symbols, uint64_t address, char text[KERNEL_NAME_BYTES],
+                       struct kernel_symbol *found)
+{
+    const char *answer = symbols->namer.name ? symbols->namer.name(symbols->namer.context, address) : NULL;
+    if (!answer || text_starts_with(answer, "0x"))
+        return false;
+    snprintf(text, KERNEL_NAME_BYTES, "%s", answer);
+    found->name = strsep(&text, " ");
+    found->module = text ? strsep(&text, " ]") + 1 : is_generated_by_bpf(found->name) ? LIBRARY_BPF : NULL;
+    struct span *core = &symbols->named_core;
+    if (!found->module) {
+        uint64_t start = core->size ? MIN(core->start, address) : address;
+        *core = (struct span){ start, MAX(core->start + core->size, address + 1) - start };
+    }
+    return true;
+}
+
+static bool is_core(const struct kernel_symbols *symbols, uint64_t address)
+{
+    return symbols->table ? kallsyms__is_core(symbols->table, address) : span__has(symbols->named_core, address);
 }
 
 // Refreshes the BPF programs and the modules, at a limited rate. Called for addresses outside the core kernel.
@@ -144,7 +184,7 @@ bool kernel_symbols__loading(const struct kernel_symbols *symbols)
 static void refresh(struct kernel_symbols *symbols)
 {
     uint64_t now_ns = clock_now_ns();
-    if (symbols->table && now_ns - symbols->programs_checked_ns >= PROGRAMS_INTERVAL_NS) {
+    if (has_names(symbols) && now_ns - symbols->programs_checked_ns >= PROGRAMS_INTERVAL_NS) {
         symbols->programs_checked_ns = now_ns;
         if (bpf_programs__update(&symbols->programs))
             forget_frames(symbols);
@@ -153,10 +193,11 @@ static void refresh(struct kernel_symbols *symbols)
         return;
     if (!symbols->loaded_ns) {
         start_loading(symbols, true);
-    } else if (symbols->table && symbols->saw_unknown && now_ns - symbols->loaded_ns >= symbols->reload_interval_ns) {
+    } else if (has_names(symbols) && symbols->saw_unknown &&
+               now_ns - symbols->loaded_ns >= symbols->reload_interval_ns) {
         symbols->reload_interval_ns = MIN(2 * symbols->reload_interval_ns + SECOND, MAX_RELOAD_INTERVAL_NS);
         start_loading(symbols, true);
-    } else if (symbols->table && now_ns - symbols->modules_checked_ns >= MODULES_INTERVAL_NS) {
+    } else if (has_names(symbols) && now_ns - symbols->modules_checked_ns >= MODULES_INTERVAL_NS) {
         start_loading(symbols, false);
     }
 }
@@ -195,13 +236,15 @@ static enum role role_of(const char *name)
 static uint64_t look_up(struct kernel_symbols *symbols, uint64_t address)
 {
     struct kernel_symbol symbol = { .module = LIBRARY_BPF };
-    if (!kallsyms__is_core(symbols->table, address)) {
+    if (!is_core(symbols, address)) {
         if (bpf_programs__update(&symbols->programs))
             forget_frames(symbols);
         symbol.name = bpf_programs__find(&symbols->programs, address);
     }
     bool is_listed = symbol.name;
-    if (!is_listed && !kallsyms__find(symbols->table, address, &symbol)) {
+    char text[KERNEL_NAME_BYTES];
+    if (!is_listed && !(symbols->table ? kallsyms__find(symbols->table, address, &symbol)
+                                       : ask_kernel(symbols, address, text, &symbol))) {
         symbol = (struct kernel_symbol){ .name = UNKNOWN_CODE };
         symbols->saw_unknown = true;
     }
@@ -229,8 +272,11 @@ static uint64_t entry_at(struct kernel_symbols *symbols, uint64_t address)
 // register then holds that caller. In any other case it holds addresses[1], an address in the function itself, or data.
 static bool link_is_missing(struct kernel_symbols *symbols, const uint64_t *addresses, size_t depth, uint64_t link)
 {
-    if (!link || !depth || depth >= MAX_KERNEL_FRAMES || (depth > 1 && link == addresses[1]) ||
-        !(kallsyms__is_core(symbols->table, link) || bpf_programs__find(&symbols->programs, link)))
+    if (!link || !depth || depth >= MAX_KERNEL_FRAMES || (depth > 1 && link == addresses[1]))
+        return false;
+    if (!symbols->table && !is_core(symbols, link))
+        ask_kernel(symbols, link, (char[KERNEL_NAME_BYTES]){ 0 }, &(struct kernel_symbol){ 0 });
+    if (!is_core(symbols, link) && !bpf_programs__find(&symbols->programs, link))
         return false;
     uint64_t caller = entry_at(symbols, link - 1);
     return caller == entry_at(symbols, link) && caller != entry_at(symbols, addresses[0]);
@@ -244,12 +290,12 @@ size_t kernel_symbols__symbolize(struct kernel_symbols *symbols, const struct sn
     uint64_t link = snapshot->kernel_link;
     bool is_first_load = !symbols->reload_interval_ns;
     for (size_t i = 0; i < depth; i++) {
-        if (!kallsyms__is_core(symbols->table, addresses[i])) {
+        if (!is_core(symbols, addresses[i])) {
             refresh(symbols);
             break;
         }
     }
-    if (depth && !symbols->table) {
+    if (depth && !has_names(symbols)) {
         if (symbols->loaded_ns && !symbols->warned)
             log_warning(HIDDEN);
         symbols->warned = symbols->loaded_ns;

@@ -12,8 +12,15 @@ struct kernel_symbols;
 // Fails if /proc/kallsyms hides its addresses from weft.
 int kernel_symbols_check(struct error *error);
 
-// Starts reading /proc/kallsyms on a worker. Free the result only after the workers have been drained.
-struct kernel_symbols *kernel_symbols__new(struct dictionary *dict, struct workers *loaders);
+// Has the kernel name an address, as printk's %ps does. `name` returns NULL if it cannot, and may itself be NULL.
+struct kernel_namer {
+    const char *(*name)(void *context, uint64_t address);
+    void *context;
+};
+
+// /proc/kallsyms is read, on a worker, only if there is no namer or an address is unknown to it. Free the result only
+// after the workers have been drained.
+struct kernel_symbols *kernel_symbols__new(struct dictionary *dict, struct workers *loaders, struct kernel_namer namer);
 void kernel_symbols__free(struct kernel_symbols *symbols);
 bool kernel_symbols__loading(const struct kernel_symbols *symbols);
 

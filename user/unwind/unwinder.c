@@ -40,7 +40,7 @@ struct unwind_shared *unwind_shared__new(struct dictionary *dict, struct workers
         .dict = dict,
         .options = options,
         .libraries = library_cache__new(dict, loaders),
-        .kernel = options.no_walks ? NULL : kernel_symbols__new(dict, loaders),
+        .kernel = options.no_walks ? NULL : kernel_symbols__new(dict, loaders, options.kernel_namer),
         .remote = remote_mem__new(),
         .heap_remote = remote_mem__new(),
         .symexec = symexec__new(),

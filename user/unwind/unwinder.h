@@ -6,6 +6,7 @@
 #include "bpf/records.h"
 #include "host/target.h"
 #include "model/process_sink.h"
+#include "symbols/kernel_symbols.h"
 
 // What all unwinders of a recording share: the library cache, the kernel's symbols and scratch space.
 struct unwind_shared;
@@ -14,6 +15,7 @@ struct unwind_options {
     size_t max_frames;
     bool skip_java; // the agent supplies Java frames, so stop at the first one, as for an unsupported JVM
     bool no_walks;  // there are no samples, so the kernel's symbols are not needed
+    struct kernel_namer kernel_namer;
 };
 
 // Free the result only after the loaders have been drained and the mapped files freed.
