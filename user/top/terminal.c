@@ -26,6 +26,9 @@ bool terminal_is_available(void)
 int terminal__open(struct terminal **result, struct error *error)
 {
     setlocale(LC_CTYPE, "");
+    // An exported LINES or COLUMNS would otherwise override the terminal's size, even after a resize.
+    unsetenv("LINES");
+    unsetenv("COLUMNS");
     SCREEN *screen = newterm(NULL, stdout, stdin);
     if (!screen)
         return error__set(error, ENOTTY,
