@@ -500,7 +500,9 @@ int recorder__finish(struct recorder *recorder, struct error *error)
         poll_probes(recorder, true);
         check_health(recorder, end_ns);
     }
-    output_writer__end(session->output, end_ns);
+    // The last drain has also taken what the agents sent while it ran.
+    uint64_t recorded_ns = clock_now_ns();
+    output_writer__end(session->output, recorded_ns);
     process_manager__end_all(recorder->manager, end_ns);
     poll_processes(recorder, false, clock_now_ns());
     if (session->capture)
@@ -511,6 +513,6 @@ int recorder__finish(struct recorder *recorder, struct error *error)
     }
     // The time that a final snapshot takes is not recorded time. But a dump reads no further than a repository's last
     // chunk says, so that must cover the snapshot.
-    output_writer__flush(session->output, session->options.has_end ? end_ns : clock_now_ns(), JFR_END_RECORDING);
+    output_writer__flush(session->output, session->options.has_end ? recorded_ns : clock_now_ns(), JFR_END_RECORDING);
     return output_writer__close(session->output, error);
 }
