@@ -44,7 +44,7 @@ def assert_records(jvm, path, **options):
 
 def refusal(jvm, tmp_path):
     """Records, and returns why there was no agent. The JVM must be untouched, and CPU sampling go on."""
-    with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", "-F", 499, until="no agent") as recorder:
+    with agent_recording(jvm, tmp_path / "r.jfr", "--alloc", "--live", "-F", 499, until="no agent") as recorder:
         jvm("Heap.garbage", 1000)
     recorded = load(tmp_path / "r.jfr")
     assert recorded.events("jdk.ExecutionSample") and recorded.settings["agent"] in recorder.log

@@ -318,6 +318,7 @@ static void flood(void)
     memset(record.class, 'x', sizeof(uint16_t) + WIRE_MAX_NAME);
     memcpy(record.class, &(uint16_t){ WIRE_MAX_NAME }, sizeof(uint16_t));
     while (is_watched() && channel->head - channel->tail < WIRE_RING_BYTES) {
+        record.head.time_ns = UINT64_MAX / 2; // weft takes a time in the future for the present
         record.head.allocation.slot = noise() % WIRE_MAX_OBJECTS;
         snprintf((char *)record.class + 2, 64, "%lx" ESCAPES, noise());
         memcpy(ring_at(channel->head), &record, sizeof(record));
