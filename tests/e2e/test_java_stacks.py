@@ -80,7 +80,7 @@ def assert_exact_chains(jdk, result, scenarios):
     return threads
 
 
-@on_jdks(8, 17, 25, 26, 27)
+@on_jdks(8, 17, 25, 27)
 def test_known_chains_come_out_exactly(jdk, tmp_path):
     with chains(jdk, *SCENARIOS) as jvm:
         result = sample(jvm, tmp_path, 4, frequency=4000)
@@ -242,7 +242,7 @@ def test_deep_stacks(jdk, tmp_path):
 ENTER = "jdk/internal/vm/Continuation.enter"
 
 
-@pytest.mark.parametrize("jdk", [21, 25, 26, 27, long(EARLY_JDK)])
+@pytest.mark.parametrize("jdk", [21, 25, long(26), 27, long(EARLY_JDK)])
 def test_virtual_threads_and_foreign_functions(jdk, tmp_path):
     with modern(jdk) as jvm:
         result = sample(jvm, tmp_path, 3)

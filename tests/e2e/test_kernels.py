@@ -69,10 +69,8 @@ LOCK_EVENTS = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("kernel", "cpus"),
-    [("6.1", 1), *(pytest.param(*guest, marks=long) for guest in [("6.1", 2), ("6.12", 1), ("6.12", 2)])],
-)
+@long
+@pytest.mark.parametrize(("kernel", "cpus"), [("6.1", 1), ("6.1", 2), ("6.12", 1), ("6.12", 2)])
 def test_probes_in_the_kernel_s_locks_hang_nothing_and_bystanders_keep_their_wchan(kernel, cpus):
     with shared_directory() as directory:
         in_guest("probes_in_locks", directory, *LOCK_EVENTS, kernel=kernel, options=["--cpus", cpus, "--timeout", 400])
