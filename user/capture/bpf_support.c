@@ -10,6 +10,7 @@
 #include "base/file.h"
 
 static bool has_task_helpers, has_sleepable_iterators;
+static struct btf *loaded_btf;
 static enum resume_hook resume_hook = RESUME_BY_KPROBE;
 
 static bool is_turned_off(const char *feature)
@@ -60,9 +61,22 @@ static bool can_sleep_in(int iterator)
     return fd >= 0;
 }
 
+const struct btf *kernel_btf(void)
+{
+    if (!loaded_btf)
+        loaded_btf = btf__load_vmlinux_btf();
+    return loaded_btf;
+}
+
+void kernel_btf_release(void)
+{
+    btf__free(loaded_btf);
+    loaded_btf = NULL;
+}
+
 static void probe_tracing(void)
 {
-    struct btf *kernel = btf__load_vmlinux_btf();
+    const struct btf *kernel = kernel_btf();
     if (!kernel)
         return;
     // An fentry program loads even where it cannot be attached. Attaching needs ftrace's direct calls.
@@ -73,10 +87,8 @@ static void probe_tracing(void)
         resume_hook = RESUME_BY_FENTRY;
     has_sleepable_iterators = !is_turned_off("sleepable-iterators") &&
                               can_sleep_in(btf__find_by_name_kind(kernel, "bpf_iter_task", BTF_KIND_FUNC));
-    btf__free(kernel);
 }
 
-// Reading the kernel's BTF takes milliseconds, so these probes share one reading.
 static void probe_tracing_once(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;

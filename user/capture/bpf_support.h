@@ -7,6 +7,11 @@
 #include <stdbool.h>
 
 struct bpf_program;
+struct btf;
+
+// Reading the kernel's BTF takes milliseconds and megabytes, so it is kept until it is released. NULL on failure.
+const struct btf *kernel_btf(void);
+void kernel_btf_release(void);
 
 // Whether BPF can get the current task as a typed pointer, its saved registers, and an attachment's cookie. All of that
 // came by Linux 5.15, as did task storage, atomic exchanges and pointer arguments to global functions. Without it,

@@ -2,9 +2,12 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "capture/bpf_support.h"
+#include "capture/core_types.h"
 #include "capture/features.h"
 
 #define CPUS_PER_RING 32
@@ -130,16 +133,28 @@ static void make_functions_static(struct bpf_object *object)
     }
 }
 
+static int lacks_btf(struct error *error)
+{
+    return error__set(error, ENOMEM, "cannot load the kernel's BTF, most likely for lack of memory; see ulimit -v");
+}
+
+static int write_core_types(const struct bpf_object *object, int fd, struct error *error)
+{
+    if (!kernel_btf())
+        return lacks_btf(error);
+    int err = core_types_write(kernel_btf(), bpf_object__btf(object), fd);
+    kernel_btf_release();
+    return err ? error__set(error, -err, "cannot copy the kernel's types into memory: %m; see ulimit -f and -v") : 0;
+}
+
 // Replaces a load error with a more specific one. The feature checks are slow, so they run only after a failure.
 static int explain_load_error(const struct sampling *sampling, int err, struct error *error)
 {
     // When memory is short, the checks would wrongly find every feature missing.
     if (err == -ENOMEM)
         return err;
-    struct btf *types = btf__load_vmlinux_btf();
-    if (!types)
-        return error__set(error, ENOMEM, "cannot load the kernel's BTF, most likely for lack of memory; see ulimit -v");
-    btf__free(types);
+    if (!kernel_btf())
+        return lacks_btf(error);
 
     struct error better;
     int cause = feature__check(FEATURE_BPF, &better);
@@ -175,10 +190,16 @@ int programs_load(const struct sampling *sampling, const struct named_event *eve
                   struct programs **programs, struct rings **rings, struct error *error)
 {
     int cpus = libbpf_num_possible_cpus();
-    *programs = cpus > 0 ? programs__open() : NULL;
+    SCOPED_FD core_types = memfd_create("weft-core-types", MFD_CLOEXEC);
+    struct fd_path path = file_path_of(core_types);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path.text);
+    *programs = cpus > 0 && core_types >= 0 ? programs__open_opts(&options) : NULL;
     if (!*programs)
         return error__set(error, errno, "cannot open weft's BPF programs: %m; is /sys mounted?");
     choose_programs(*programs, sampling, events);
+    int err = write_core_types((*programs)->obj, core_types, error);
+    if (err)
+        return err;
     (*programs)->rodata->has_task_helpers = kernel_has_task_helpers();
     if (!kernel_has_task_helpers())
         make_functions_static((*programs)->obj);
@@ -188,7 +209,7 @@ int programs_load(const struct sampling *sampling, const struct named_event *eve
     (*programs)->rodata->has_kernel_probes = layout.for_probes > 0;
     (*programs)->rodata->first_probe_ring = layout.count - layout.for_probes;
     (*programs)->rodata->ring_size = layout.bytes;
-    int err = rings__new(layout.count, layout.bytes, poller, rings, error);
+    err = rings__new(layout.count, layout.bytes, poller, rings, error);
     if (!err)
         err = load(*programs, *rings, layout.count, error);
     return err ? explain_load_error(sampling, err, error) : 0;
