@@ -15,11 +15,13 @@
 #include "recorder/source.h"
 
 // After a division, weft waits this many times the CPU time that it took. A host may have many JVMs. The wait is
-// shorter once the resident set has changed, so that the last division before an OOM kill is recent.
+// shorter once the resident set has changed notably, so that the last division before an OOM kill is recent, and longer
+// while it is flat.
 #define REST_IF_ASKED_FOR 500
 #define REST_ON_A_HOST 4000
 #define HASTE 5
 #define NOTABLE_CHANGE 0.02
+#define LEAST_CHANGE 0.002
 #define MAX_REST_NS (600 * SECOND)
 
 // A division that runs on a worker. It outlives a source that is freed first.
@@ -162,9 +164,13 @@ static void end_division(void *argument)
 
 static bool is_due(const struct memory_gauge *gauge, const struct event *event)
 {
-    bool has_changed =
-        fabs((double)event->memory.rss - (double)gauge->divided_rss) > NOTABLE_CHANGE * (double)gauge->divided_rss;
-    return event->time_ns >= gauge->divided_ns + gauge->rest_ns / (has_changed ? HASTE : 1);
+    double change = fabs((double)event->memory.rss - (double)gauge->divided_rss), before = (double)gauge->divided_rss;
+    uint64_t rest_ns = gauge->rest_ns;
+    if (change > NOTABLE_CHANGE * before)
+        rest_ns /= HASTE;
+    else if (change < LEAST_CHANGE * before && !gauge->process->tracks_malloc)
+        rest_ns = MIN(rest_ns * HASTE, MAX_REST_NS);
+    return event->time_ns >= gauge->divided_ns + rest_ns;
 }
 
 // Returns whether a worker has taken over the event.
