@@ -23,10 +23,6 @@
 #include "recorder/task_scan.h"
 #include "version.h"
 
-#define STEP_MS 25
-#define FAST_STEP_MS 4
-#define STEPS_PER_AGE 1000
-#define MAX_STEP_MS 100
 #define FLUSH_NS SECOND
 #define SHORT_CHUNK_NS (5 * SECOND) // when memory is short
 #define MIN_BACKLOG_BYTES (24 * MIB)
@@ -424,38 +420,21 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
         malloc_trim(0);
 }
 
-// Code that weft has not seen before can be named only while its JVM lives, and a JVM gives about a millisecond's
-// notice of its exit. So beside a JVM that is warming up, a step lasts a thousandth of the JVM's age, which bounds the
-// share of its samples that can come too late. A step need not be shorter than the sampling interval.
-static int warming_step_ms(const struct recorder *recorder)
-{
-    const struct warming_jvm *jvm = &recorder->session.warming_jvm;
-    uint64_t now_ns = clock_now_ns(), cpu_hz = recorder->session.options.sampling.cpu_hz;
-    if (!cpu_hz || now_ns >= jvm->until_ns)
-        return STEP_MS;
-    uint64_t step_ns = MAX((now_ns - jvm->start_ns) / STEPS_PER_AGE, SECOND / cpu_hz);
-    return (int)MIN(MAX(step_ns / MILLISECOND, FAST_STEP_MS), STEP_MS);
-}
-
-// Steps are short because a sample that waits in the ring may outlive its code or its process. Below 99 Hz, waking up
-// costs more than the samples do, so the step grows, and holds as many samples as the usual step does at 99 Hz.
 static int step_ms(const struct recorder *recorder)
 {
-    const struct sampling *sampling = &recorder->session.options.sampling;
+    const struct session *session = &recorder->session;
+    const struct sampling *sampling = &session->options.sampling;
     if (recorder->scan.is_running)
         return 0;
     if (recorder->urgency == POLL_FAST)
         return FAST_STEP_MS;
-    int warming_ms = warming_step_ms(recorder);
-    if (warming_ms < STEP_MS)
-        return warming_ms;
-    if (recorder->urgency != POLL_IDLE || sampling->event_count)
-        return STEP_MS;
-    if (!recorder->session.capture || capture__hooks_scheduler(recorder->session.capture))
-        return STEP_MS;
-    if (!sampling->cpu_hz)
-        return sampling->safepoints && !agent_request__any(&recorder->session.options.agent) ? MAX_STEP_MS : STEP_MS;
-    return (int)MIN(MAX(STEP_MS * 99 / sampling->cpu_hz, STEP_MS), MAX_STEP_MS);
+    bool has_only_samples = recorder->urgency == POLL_IDLE && !sampling->event_count && session->capture &&
+                            !capture__hooks_scheduler(session->capture);
+    if (sampling->cpu_hz)
+        return step_interval_ms(&session->step_limits, sampling->cpu_hz, has_only_samples ? MAX_STEP_MS : STEP_MS,
+                                clock_now_ns());
+    bool has_only_safepoints = has_only_samples && sampling->safepoints && !agent_request__any(&session->options.agent);
+    return has_only_safepoints ? MAX_STEP_MS : STEP_MS;
 }
 
 int recorder__step(struct recorder *recorder, int wake_fd, struct error *error)

@@ -2,12 +2,8 @@
 // process, and keeps that process's entry in BPF's map of targets up to date.
 #include <string.h>
 
-#include "base/clock.h"
 #include "recorder/deferred_reads.h"
 #include "recorder/sample_queue.h"
-
-// A JVM counts as warming up for this long after a sample has shown code that was not seen before.
-#define WARMING_UP_NS (250 * MILLISECOND)
 
 struct sampler {
     struct process_state *process;
@@ -121,14 +117,14 @@ static void update_entry(struct sampler *sampler)
     }
 }
 
-static void note_warming_up(const struct sampler *sampler, uint64_t now_ns)
+static void limit_steps(const struct sampler *sampler, uint64_t now_ns)
 {
     const struct process_state *process = sampler->process;
-    struct warming_jvm *youngest = &process->session->warming_jvm;
-    uint64_t until_ns = unwinder__new_code_ns(sampler->unwinder) + WARMING_UP_NS;
-    if (!process->ended_ns && until_ns > now_ns &&
-        (youngest->until_ns <= now_ns || process->kernel_start_ns >= youngest->start_ns))
-        *youngest = (struct warming_jvm){ process->kernel_start_ns, until_ns };
+    if (process->ended_ns || !process->is_identified)
+        return;
+    struct step_limits *limits = &process->session->step_limits;
+    step_limits__note_process(limits, process->kernel_start_ns, unwinder__new_code_ns(sampler->unwinder), now_ns);
+    step_limits__note_unloading(limits, unwinder__unloading_ns(sampler->unwinder));
 }
 
 // Waits name other threads than the sampled one: the thread that woke it, or that holds its lock.
@@ -168,7 +164,7 @@ static enum poll_urgency poll_sampler(void *source, enum retry retry, uint64_t n
     sampler->has_backlog = sample_queue__walk(sampler->queue, java_stacks, retry, now_ns);
     bool awaits_locks = sampler->locks && lock_tracker__poll(sampler->locks, !sampler->is_preparing, now_ns);
     update_entry(sampler);
-    note_warming_up(sampler, now_ns);
+    limit_steps(sampler, now_ns);
     if (process->ended_ns && !sampler->has_backlog)
         reset_trackers(sampler, process->ended_ns);
 

@@ -3,6 +3,7 @@
 
 #include "capture/capture.h"
 #include "recorder/output_writer.h"
+#include "recorder/step_interval.h"
 #include "unwind/unwinder.h"
 
 struct session {
@@ -32,10 +33,7 @@ struct session {
     bool must_report_again; // the next task scan is to report the threads that an earlier one has reported
     bool wants_locks;       // some process has been asked for its locks
 
-    // The youngest JVM whose samples keep showing new code.
-    struct warming_jvm {
-        uint64_t start_ns, until_ns;
-    } warming_jvm;
+    struct step_limits step_limits;
 
     // See memory_limits.h.
     size_t max_backlog_bytes, usual_backlog_bytes;

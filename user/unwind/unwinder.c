@@ -319,6 +319,14 @@ uint64_t unwinder__new_code_ns(const struct unwinder *unwinder)
     return unwinder->cache.new_code_ns;
 }
 
+uint64_t unwinder__unloading_ns(const struct unwinder *unwinder)
+{
+    const struct jvm *jvm = unwinder->cache.sources.jvm;
+    if (!jvm)
+        return 0;
+    return jvm->vm.epochs.addresses[COUNTER_UNLOADED] ? jvm->vm.epochs.churn_ns : clock_now_ns();
+}
+
 bool unwinder__needs_fast_poll(const struct unwinder *unwinder)
 {
     const struct jvm *jvm = unwinder->cache.sources.jvm;

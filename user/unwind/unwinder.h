@@ -69,6 +69,8 @@ struct jvm *unwinder__jvm(const struct unwinder *unwinder);
 bool unwinder__is_unsupported_jvm(const struct unwinder *unwinder);
 // When a sample last hit JVM code that was not cached, and so needed a read of the JVM's memory. 0 if none has.
 uint64_t unwinder__new_code_ns(const struct unwinder *unwinder);
+// When the JVM last freed classes or running code: 0 if it never has, and now if that cannot be told.
+uint64_t unwinder__unloading_ns(const struct unwinder *unwinder);
 // True if the JVM has recently unloaded classes or freed code. Its samples should then be unwound without delay.
 bool unwinder__needs_fast_poll(const struct unwinder *unwinder);
 // Evicts cache entries that no sample has used since the last trim, if a trim is due. Call it between chunks.
