@@ -10,10 +10,10 @@ from pathlib import Path
 from harness.running import read_until, started
 
 # The tracepoints at which a thread's interruptions begin and end. async-profiler samples in SIGPROF's handler, and the
-# JDK's recorder holds a thread in that of SIGUSR2.
+# JDK's recorder holds a thread in that of SIGUSR2. The interrupt that sends SIGPROF is left out, because the kernel
+# lets nobody sample its end.
 ENDS = {
     "irq_vectors:local_timer_entry": "irq_vectors:local_timer_exit",
-    "irq_vectors:irq_work_entry": "irq_vectors:irq_work_exit",
     "signal:signal_deliver": "syscalls:sys_enter_rt_sigreturn",
 }
 SIGNALS = f"sig == {signal.SIGPROF} || sig == {signal.SIGUSR2}"
