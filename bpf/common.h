@@ -48,7 +48,10 @@ struct {
     __type(value, __u32);
 } rings SEC(".maps") __weak;
 
+// A file whose pointers have no type for the verifier defines this first.
+#ifndef KERNEL_FIELD
 #define KERNEL_FIELD(pointer, field) (has_task_helpers ? (pointer)->field : BPF_CORE_READ(pointer, field))
+#endif
 
 static __always_inline struct task_struct *current_task(void)
 {

@@ -1,5 +1,9 @@
 // Keeps the map of target processes up to date across forks, and reports moves between cgroups. Also defines the
 // settings that common.h declares.
+//
+// The hooks are raw tracepoints. For typed ones, libbpf would read all of the kernel's BTF at every start.
+#define KERNEL_FIELD BPF_CORE_READ
+
 #include "cpu.h"
 #include "recursion.h"
 
@@ -52,11 +56,11 @@ int weft_locate(void *context)
 
 // Following forks in BPF means that a child is sampled from its first instruction, and that a reused pid does not
 // inherit a stale entry.
-SEC("tp_btf/sched_process_fork")
+SEC("raw_tp/sched_process_fork")
 int BPF_PROG(weft_fork, struct task_struct *parent, struct task_struct *child)
 {
     GUARD_AGAINST_PROBES;
-    if (child->pid != child->tgid)
+    if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
         return 0;
     __u32 parent_pid = process_id(parent), pid = process_id(child);
     if (!pid)
@@ -71,7 +75,7 @@ int BPF_PROG(weft_fork, struct task_struct *parent, struct task_struct *child)
     return 0;
 }
 
-SEC("tp_btf/cgroup_attach_task")
+SEC("raw_tp/cgroup_attach_task")
 int BPF_PROG(weft_cgroup, struct cgroup *cgroup, const char *path, struct task_struct *task)
 {
     GUARD_AGAINST_PROBES;
