@@ -150,18 +150,17 @@ def cost_of_recording(profiler, pid, work, directory, hz, seconds):
 
 def rates(directory, rounds):
     """All that a recording of 30 s costs at the default rates, from its start until its file is written. Each JVM is
-    new to the profilers. The interruptions are those beyond the kernel's own ticks."""
+    new to the profilers."""
     for title, workload in ("javac", warm_javac), ("Tomcat", warm_tomcat):
         for hz in 99, 19:
             results = {}
             for _ in range(max(1, rounds // 5)):
                 with workload(directory) as (pid, work):
-                    ticks, _, _ = cost_of_recording(profilers.nothing, pid, work, directory, hz, 5)
                     for name, profiler in {**RIVALS, "JDK recorder": profilers.jdk_recorder}.items():
                         interrupted, threads, outside = cost_of_recording(profiler, pid, work, directory, hz, 30)
                         for figure, share in {
-                            f"{title} at {hz} Hz: all CPU, % of the JVM's": interrupted - ticks + threads + outside,
-                            "of that, in interrupted threads": interrupted - ticks,
+                            f"{title} at {hz} Hz: all CPU, % of the JVM's": interrupted + threads + outside,
+                            "of that, in interrupted threads": interrupted,
                             "in the profiler's threads in the JVM": threads,
                             "in its own process": outside,
                         }.items():
