@@ -88,6 +88,23 @@ def test_each_way_to_allocate(tmp_path, jdk, allocator, binding):
     }
 
 
+def test_the_agents_own_memory_is_not_taken_for_the_applications(tmp_path):
+    """The agent makes its table of live objects before its own recording starts, but within another's."""
+    output = tmp_path / "native.jfr"
+    with natives_jvm() as jvm, recording("-p", jvm.pid, "--nativemem", "--live", "-o", output):
+        ask(jvm, "leak_one_block", 10)
+    recorded = load(output)
+    allocated = {event.address for event in recorded.events("profiler.Malloc")}
+    assert allocated >= {event.address for event in recorded.events("weft.NativeBlock")} != set()
+    assert allocated >= {event.address for event in recorded.events("profiler.Free")}
+
+    with natives_jvm() as jvm, recording("-p", jvm.pid, "--nativemem", "-o", output):
+        weft("record", "-p", jvm.pid, "--live", "-d", "0.1", "-o", tmp_path / "live.jfr")
+        ask(jvm, "leak_one_block", 10)
+    callers = [event.names[-2] for event in load(output).events("profiler.Malloc") if event.size >= 1 << 20]
+    assert "live_objects__start" in callers and "leak_one_block" in callers
+
+
 @long
 @pytest.mark.parametrize("jdk", [8, 17, 25])
 def test_a_launched_jvm_is_sampled_from_its_start(tmp_path, jdk):

@@ -7,6 +7,7 @@
 
 #include "attach/agent_file.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "model/frames.h"
 
 #define MAX_BLOCKS (2 * MALLOC_SLOTS)
@@ -243,7 +244,15 @@ void native_blocks__take(struct native_blocks *blocks, const struct snapshot *sn
     map__put(&blocks->waiting, key_of(snapshot), block);
 }
 
-// Replaces the frames of the hooks with one for the function that was called.
+// Whether the frame is the outermost one of the hooks in agent/malloc_hooks.c.
+static bool is_wrapper(const struct frame *frame)
+{
+    const char *name = frame->method->name->text;
+    return text_starts_with(name, "weft_") || text_starts_with(name, "reallocate");
+}
+
+// Replaces the frames of the hooks with one for the function that was called. If the caller is the agent itself, its
+// frames stay, so that its memory is not taken for the application's.
 static const struct stack *stack_from_caller(struct dictionary *dict, const struct stack *stack, enum malloc_call call)
 {
     static const char *const names[CALL_COUNT] = {
@@ -252,7 +261,8 @@ static const struct stack *stack_from_caller(struct dictionary *dict, const stru
         [CALL_MREMAP] = "mremap",
     };
     size_t depth = stack ? stack->depth : 0, own = 0;
-    while (own < depth && frame__is_in(stack->frames[own], AGENT_FILE_NAME))
+    while (own < depth && frame__is_in(stack->frames[own], AGENT_FILE_NAME) &&
+           !(own && is_wrapper(stack->frames[own - 1])))
         own++;
     const struct frame **frames = (const struct frame **)mem_zeroed(1 + depth - own, sizeof(*frames));
     frames[0] = dictionary__native_frame(dict, LIBRARY_ALLOCATOR, names[call], FRAME_NATIVE);

@@ -143,6 +143,9 @@ static bool is_repeated(const struct event *event)
 // The pause for a final snapshot stays, since it shows that the snapshot has no garbage.
 static bool is_outside_recording(const struct output_writer *output, const struct event *event)
 {
+    // Such a block's allocation is left out, so more could otherwise be unfreed than was allocated.
+    if (event->kind == EVENT_FREE || event->kind == EVENT_NATIVE_BLOCK)
+        return event->native.allocated_ns < output->start_ns;
     bool is_additive = event_kind_is_additive(event->kind);
     return ((is_additive || event->kind == EVENT_COLLECTION) && event__end_ns(event) < output->start_ns) ||
            (is_additive && event->time_ns > output->end_ns);
