@@ -10,18 +10,19 @@ from pathlib import Path
 
 import pytest
 
-from harness.daemon import Daemon
+from harness.daemon import Daemon, parse_incidents
 from harness.recording import jfr_tool, load
 from harness.running import wait_for, weft
 from harness.sandbox import busy, sandbox
 from harness.scripted import every_kind, scripted
 
 FORMATS = sorted(Path(__file__).with_name("formats").glob("[0-9]*"))
+LOCKS = ("jdk.JavaMonitorEnter", "jdk.ThreadPark", "weft.MutexWait")
 each_format = pytest.mark.parametrize("directory", FORMATS, ids=lambda directory: directory.name)
 
 
-def reported(path, kind):
-    rows = weft("report", "--format=collapsed", "-e", kind, path).stdout.splitlines()
+def reported(path, kind, *options):
+    rows = weft("report", "--format=collapsed", "-e", kind, *options, path).stdout.splitlines()
     return sum(int(row.rpartition(" ")[2]) for row in rows)
 
 
@@ -34,12 +35,33 @@ def test_a_report_has_all_that_the_jdk_finds_in_an_old_recording(directory):
         "wall": sum(event.samples for event in events("profiler.WallClockSample")),
         "alloc": sum(event.weight for event in events("jdk.ObjectAllocationSample")),
         "live": sum(event.allocationSize for event in events("profiler.LiveObject")[-1:]),
-        "lock": sum(event.duration for event in events("jdk.JavaMonitorEnter") + events("jdk.ThreadPark")),
+        "lock": sum(getattr(event, "sampledTime", 0) or event.duration for name in LOCKS for event in events(name)),
         "offcpu": sum(event.weight for event in events("weft.OffCpu")),
         "page-faults": sum(event.weight for event in events("weft.PerfSample")),
     }
+    if directory.name != "1":
+        totals["safepoint"] = sum(event.duration for event in events("weft.Safepoint"))
+        totals["pinned"] = sum(event.weight for event in events("jdk.VirtualThreadPinned"))
+        totals["nativemem"] = sum(event.size for event in events("profiler.Malloc"))
     assert all(totals.values())
     assert {kind: reported(path, kind) for kind in totals} == totals
+
+
+@pytest.mark.parametrize("directory", FORMATS[1:], ids=lambda directory: directory.name)
+def test_old_spans_and_incidents_are_still_found(tmp_path, directory):
+    path = directory / "recording.jfr"
+    allocations = [event for event in load(path).events("jdk.ObjectAllocationSample") if event.spanId]
+    span = allocations[0].spanId
+    in_span = sum(event.weight for event in allocations if span in (event.spanId, event.localRootSpanId))
+    assert reported(path, "alloc", "--span", f"{span % 2**64:016x}") == in_span
+
+    repository = ("--repository", directory / "repository")
+    (incident,) = parse_incidents(weft("dump", *repository, "--incidents").stdout)
+    assert incident.cause == "died of SIGABRT"
+    weft("dump", *repository, "--incident", incident.id, "-o", tmp_path / "crash.jfr")
+    assert any("Mortal.lastWork" in event.names for event in load(tmp_path / "crash.jfr").events("jdk.ExecutionSample"))
+    weft("dump", *repository, "-o", tmp_path / "all.jfr")
+    assert any(event.spanId for event in load(tmp_path / "all.jfr").events("jdk.ObjectAllocationSample"))
 
 
 def samples_in(*recordings):
