@@ -6,6 +6,8 @@
 
 #include <stdbool.h>
 
+#define KERNEL_BTF_PATH "/sys/kernel/btf/vmlinux"
+
 struct bpf_program;
 struct btf;
 

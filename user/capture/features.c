@@ -48,7 +48,7 @@ static int check_privilege(struct error *error)
 
 static int check_btf(struct error *error)
 {
-    if (access("/sys/kernel/btf/vmlinux", R_OK) == 0)
+    if (access(KERNEL_BTF_PATH, R_OK) == 0)
         return 0;
     return error__set(error, errno,
                       "/sys/kernel/btf/vmlinux: %m; weft needs the kernel's BTF: mount /sys, or boot a kernel built "

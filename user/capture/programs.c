@@ -2,7 +2,9 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -144,7 +146,9 @@ static int write_core_types(const struct bpf_object *object, int fd, struct erro
         return lacks_btf(error);
     int err = core_types_write(kernel_btf(), bpf_object__btf(object), fd);
     kernel_btf_release();
-    return err ? error__set(error, -err, "cannot copy the kernel's types into memory: %m; see ulimit -f and -v") : 0;
+    // The copy only saves time, so a low `ulimit -f` need not keep weft from starting.
+    SCOPED_FD whole = err ? open(KERNEL_BTF_PATH, O_RDONLY | O_CLOEXEC) : -1;
+    return err && dup3(whole, fd, O_CLOEXEC) < 0 ? lacks_btf(error) : 0;
 }
 
 // Replaces a load error with a more specific one. The feature checks are slow, so they run only after a failure.
