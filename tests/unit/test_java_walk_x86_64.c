@@ -149,6 +149,15 @@ TEST(a_caller_that_made_no_call_is_not_believed)
     assert_string_equal(fake_jvm__walk(jvm, leaf_code), "[broken: caller not found] B.leaf:100");
 }
 
+TEST(holes_are_blamed_only_in_a_stack_whose_end_is_known)
+{
+    call_from_outer(outer_code + 9);
+    jvm->snapshot.head.flags |= SNAPSHOT_HOLES;
+    assert_string_equal(fake_jvm__walk(jvm, leaf_code), "[broken: stack not in memory] B.leaf:100");
+    jvm->snapshot.head.flags |= SNAPSHOT_TRUNCATED;
+    assert_string_equal(fake_jvm__walk(jvm, leaf_code), "[broken: caller not found] B.leaf:100");
+}
+
 TEST(a_broken_walk_goes_on_from_the_anchor)
 {
     call_from_outer(outer_code + OUTER_RETURN);
@@ -282,8 +291,10 @@ RUN_TESTS(WALK_TEST(every_instruction_of_a_compiled_method_has_the_same_callers)
           WALK_TEST(an_adapter_that_holds_the_return_address_in_a_register_keeps_its_callers),
           WALK_TEST(a_deoptimized_frame_is_named_by_its_original_pc),
           WALK_TEST(frames_that_are_being_rebuilt_are_named_from_the_compiled_one),
-          WALK_TEST(a_caller_that_made_no_call_is_not_believed), WALK_TEST(a_broken_walk_goes_on_from_the_anchor),
-          WALK_TEST(a_deep_stack_keeps_its_newest_frames), WALK_TEST(a_known_stack_costs_one_read),
+          WALK_TEST(a_caller_that_made_no_call_is_not_believed),
+          WALK_TEST(holes_are_blamed_only_in_a_stack_whose_end_is_known),
+          WALK_TEST(a_broken_walk_goes_on_from_the_anchor), WALK_TEST(a_deep_stack_keeps_its_newest_frames),
+          WALK_TEST(a_known_stack_costs_one_read),
           WALK_TEST(a_class_that_took_the_address_since_the_sample_does_not_lend_its_name),
           WALK_TEST(a_class_that_was_replaced_before_the_sample_does_not_keep_its_name),
           WALK_TEST(a_class_that_was_known_keeps_its_name_though_it_is_gone),

@@ -261,7 +261,9 @@ static const char *marker_for(const struct walker *walker, enum unwind_error err
         return MARKER_BROKEN("memory too slow to read");
     if (needed_memory && has_exited(walker))
         return MARKER_EXITED;
-    if (err != UNWIND_ERR_UNSUPPORTED_JVM && walker->snapshot->flags & SNAPSHOT_HOLES && !needed_memory)
+    // A copy of a stack whose end is unknown, such as a fiber's, can have holes that are merely past that end.
+    bool has_holes = (walker->snapshot->flags & (SNAPSHOT_HOLES | SNAPSHOT_TRUNCATED)) == SNAPSHOT_HOLES;
+    if (err != UNWIND_ERR_UNSUPPORTED_JVM && has_holes && !needed_memory)
         return MARKER_BROKEN("stack not in memory");
     return markers[err];
 }
