@@ -207,7 +207,7 @@ void diagnose_survivors(struct process_sink *emitter, struct live_summary summar
         process_sink__open_gap(
             emitter, "survivors", "live",
             "no sampled object has survived a collection, and no collection has examined the %s newest; "
-            "record for longer, or add --live-gc",
+            "record for longer, or with --live-gc and an end before the JVM's",
             format_count(summary.tracked).text);
     else if (summary.examined > 0 && !summary.heap_collected)
         log_info("pid %u: only young collections ran, so objects that died in the old generation count as live; "

@@ -45,7 +45,8 @@ static const struct argp_option options[] = {
       "(pprof), .otlp, or .jfr for a recording of what passes the filters. Without it, text goes to standard "
       "output. " OUTPUT_PATTERN_HELP,
       1 },
-    { "format", KEY_FORMAT, "FORMAT", 0, "text, html, collapsed, pprof or otlp, whatever the suffix", 1 },
+    { "format", KEY_FORMAT, "FORMAT", 0,
+      "The format, whatever the suffix: text, html or collapsed; for 'weft report' also pprof or otlp", 1 },
     { "event", 'e', "KIND", 0,
       "cpu, wall, alloc, live, nativemem, nativeleak, lock, condition, offcpu, safepoint, pinned or the name of a perf "
       "event. Text, the page and OTLP have all kinds by default; the other formats have CPU, or else the first",
