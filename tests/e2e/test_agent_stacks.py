@@ -10,7 +10,11 @@ from harness.recording import load
 BIASED = "[safepoint-biased]"
 
 
-@pytest.mark.parametrize("flags", [("-XX:+UseSerialGC",), ("-zero", "-XX:+UseSerialGC")], ids=["hotspot", "zero"])
+@pytest.mark.parametrize(
+    "flags",
+    [pytest.param(("-XX:+UseSerialGC",), marks=pytest.mark.long), ("-zero", "-XX:+UseSerialGC")],
+    ids=["hotspot", "zero"],
+)
 def test_java_frames_are_joined_only_where_they_fit(tmp_path, flags):
     with puppet(*flags) as jvm:
         jvm("Spin.start")

@@ -41,6 +41,7 @@ def test_commits_that_stall_in_fsync(tmp_path):
     assert "SQLiteConnection.commit" in calls and "Ledger.book:11" in calls
 
 
+@pytest.mark.long
 def test_a_contended_lock_and_its_holder(tmp_path):
     with service("Rates") as jvm:
         (locks,) = follow("Rates", jvm.pid, tmp_path)
@@ -59,6 +60,7 @@ def test_a_contended_lock_in_kafka(tmp_path):
     assert re.search(r"the holder was in .*[fF]lush.* > .*force0", locks), locks
 
 
+@pytest.mark.long
 def test_a_jvm_that_is_throttled(tmp_path):
     with cpu_limit(0.25) as members, service("Thumbnails") as jvm:
         members.write_text(str(jvm.pid))

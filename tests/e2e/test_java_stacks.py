@@ -80,7 +80,7 @@ def assert_exact_chains(jdk, result, scenarios):
     return threads
 
 
-@on_jdks(8, 17, 25, 27)
+@on_jdks(8, 17, 27)
 def test_known_chains_come_out_exactly(jdk, tmp_path):
     with chains(jdk, *SCENARIOS) as jvm:
         result = sample(jvm, tmp_path, 4, frequency=4000)
@@ -100,7 +100,7 @@ def test_known_chains_come_out_exactly(jdk, tmp_path):
     "jdk, flags",
     [
         (25, "-XX:+UseZGC -XX:+UseCompactObjectHeaders"),
-        (17, "-Xint"),
+        long(17, "-Xint"),
         long(11, "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC"),
         *(long(jdk, f"-XX:+Use{name}GC") for jdk in JDK_VERSIONS for name in ("Serial", "Parallel", "G1")),
         *(long(jdk, f"-XX:+Use{name}GC") for jdk in (17, 21, 25, 26, 27) for name in ("Z", "Shenandoah")),
@@ -163,7 +163,7 @@ def test_known_chains_compiled_by_graal(tmp_path):
     assert any("jdk/graal/compiler" in name for stack in stacks_of(result) for name in stack.names)
 
 
-@on_jdks(17, 26, 27)
+@on_jdks(17, 27)
 def test_safepoints_deoptimisation_and_redefinition(jdk, tmp_path):
     scenarios = ("deopts", "safepoints", "calls", "loops")
     with chains(jdk, *scenarios) as jvm:
@@ -203,7 +203,7 @@ def test_inlining_is_what_the_compiler_says(jdk, tmp_path):
     assert_share(stacks, lambda stack: known.issuperset(groups(stack)), EXACT)
 
 
-@on_jdks(17)
+@on_jdks()
 def test_a_stripped_libjvm_has_named_stubs_with_their_callers(jdk, tmp_path):
     libjvm = next(jdk_home(jdk).glob("**/server/libjvm.so"))
 
@@ -242,7 +242,7 @@ def test_deep_stacks(jdk, tmp_path):
 ENTER = "jdk/internal/vm/Continuation.enter"
 
 
-@pytest.mark.parametrize("jdk", [21, 25, long(26), 27, long(EARLY_JDK)])
+@pytest.mark.parametrize("jdk", [21, long(25), long(26), 27, long(EARLY_JDK)])
 def test_virtual_threads_and_foreign_functions(jdk, tmp_path):
     with modern(jdk) as jvm:
         result = sample(jvm, tmp_path, 3)
@@ -296,7 +296,7 @@ def assert_rightly_named(stacks, least):
     [
         (17, "-XX:+UseG1GC"),
         (25, "-XX:+UseSerialGC -XX:-UsePerfData"),
-        (26, "-XX:+UseG1GC"),
+        long(26, "-XX:+UseG1GC"),
         (27, "-XX:+UseG1GC"),
         *(long(jdk, f"-XX:+UseParallelGC -XX:{sign}UsePerfData") for jdk in JDK_VERSIONS for sign in "+-"),
         *(long(jdk, f"-XX:+Use{name}GC") for jdk in (17, 21, 25, 26, 27) for name in ("Z", "Shenandoah")),

@@ -67,6 +67,7 @@ def test_everything_of_tomcat_by_attach(jdk, tmp_path):
 
 
 @pytest.mark.parametrize("jdk", NEW_JDKS)
+@pytest.mark.long
 def test_everything_of_tomcat_by_launch(jdk, tmp_path):
     with tomcat(tmp_path, jdk, prefix=(WEFT, "record", *EVERYTHING, "-o", tmp_path / "a.jfr", "--")) as server:
         load_for(server.url, 2)

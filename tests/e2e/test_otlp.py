@@ -200,6 +200,7 @@ def test_the_variables_alone_send_each_container_with_its_attributes(host, tmp_p
     assert not any("(" in each.frames[-1].name or "thread.id" in each.attributes for each in samples)
 
 
+@pytest.mark.long
 def test_each_exporter_goes_on_from_its_own_checkpoint(host, tmp_path, server):
     host.start(busy("steady"))
     with serving() as pyroscope:

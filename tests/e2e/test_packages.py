@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -54,9 +55,21 @@ def from_a_clone(name, commit, git_env, make):
     return built(name, [], fill, commit)
 
 
+def reuse_objects(clone):
+    """Compiling the same sources again would take a minute."""
+    now = time.time()
+    for path in [path for part in ("agent", "bpf", "generated", "release/user") for path in (BUILD / part).rglob("*")]:
+        copy = clone / "build" / path.relative_to(BUILD)
+        if path.suffix in (".o", ".d", ".c", ".h") and path.name != "version.h":
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            os.utime(shutil.copy(path, copy), (now, now))
+
+
 @pytest.fixture(scope="module")
 def products(commit, git_env):
     def make(clone, directory):
+        if not run("git", "status", "--porcelain", cwd=ROOT, env=git_env):
+            reuse_objects(Path(clone))
         run("make", "-j2", "install", f"DESTDIR={directory}", "PREFIX=/opt/weft", cwd=clone)
         run("make", "dist", cwd=clone)
         shutil.copytree(f"{clone}/build/dist", directory / "dist")

@@ -146,6 +146,7 @@ def test_pods_that_ask_for_locks_later_show_their_deadlocks_and_get_no_agent(hos
     assert not any(jvm.has_agent() for jvm in jvms)
 
 
+@pytest.mark.long
 def test_labels_choose_the_pods_and_sampling_outlasts_the_api_server(host, tmp_path, api):
     steady = busy("steady")
     pods = {name: host.pod("shop", name) for name in ("cart", "till", "door")}

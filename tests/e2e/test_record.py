@@ -38,7 +38,7 @@ THROUGH_JNI_TWICE = (
 )
 
 
-@pytest.mark.parametrize("jdk", [17, 25])
+@pytest.mark.parametrize("jdk", [pytest.param(17, marks=pytest.mark.long), 25])
 def test_a_running_jvm_gives_mixed_stacks_allocations_and_live_objects(tmp_path, jdk):
     output = tmp_path / "shop.jfr"
     with started(*shop(jdk, 120), ready="open") as target:

@@ -157,7 +157,7 @@ def test_sources_that_fire_together_keep_their_own_stacks(tmp_path):
     [
         pytest.param(["setarch", "--addr-no-randomize"], [8], [], id="no address randomisation"),
         pytest.param([], [600], ["--stack-size=1m", "--ring-size=2m"], id="a stack of half the ring"),
-        pytest.param([], [8, "leave"], [], id="no first thread"),
+        pytest.param([], [8, "leave"], [], id="no first thread", marks=pytest.mark.long),
     ],
 )
 def test_every_sleeper_has_its_whole_stack(tmp_path, prefix, arguments, flags):
