@@ -43,5 +43,5 @@ def assert_probed_chains(samples):
         assert_chains(samples, name, f"{MAIN};call_{name};{name}")
         assert_chains(samples, f"call_{name}", f"{MAIN};call_{name}(;{name})?")
     markers = Counter(name for sample in samples for name in sample.names if name.startswith("["))
-    # Another test's weft may run a BPF program in this process, and unload it before it can be named.
-    assert set(markers) <= {"[broken: between programs]", "[bpf program]"}, markers
+    # Another test's weft may run a BPF program or trampoline in this process, and unload it before it can be named.
+    assert set(markers) <= {"[broken: between programs]", "[bpf program]", "[kernel]"}, markers
