@@ -30,7 +30,6 @@ from workloads import ask, bench_jvm, write_sources  # noqa: E402
 
 NONE = {"none": profilers.nothing}
 RIVALS = {"weft": profilers.weft, "async-profiler": profilers.async_profiler}
-OTHERS = {"JDK recorder": profilers.jdk_recorder, "perf record": profilers.perf}
 MIB = 1 << 20
 
 
@@ -193,23 +192,19 @@ def replay(directory, rounds):
 
 
 def server(directory, rounds):
-    """wrk against Tomcat, on the same CPUs."""
+    """wrk against Tomcat, on the same CPUs. A turn's p99 varies by a factor of two, so there are many turns."""
     everything = peers(["--all"], ["alloc=512k", "live", "lock=10ms", "wall=50ms"])
     with tomcat(directory) as running:
-        load_for(running.url, 40)
-        for title, hz, variants in (
-            ("99 Hz", 99, {**RIVALS, **OTHERS, **NONE}),
-            ("999 Hz", 999, {**RIVALS, **OTHERS, **NONE}),
-            ("every event", 99, {**everything, **NONE}),
-        ):
+        load_for(running.url, 30)
+        for title, variants in ("99 Hz", RIVALS), ("every event", everything):
 
-            def measure(profiler, title=title, hz=hz):
-                with profiler(running.pid, directory, hz):
+            def measure(profiler, title=title):
+                with profiler(running.pid, directory, 99):
                     load_for(running.url, 1)
-                    rate, slow = load_for(running.url, 3)
+                    rate, slow = load_for(running.url, 2)
                 return {f"Tomcat, {title}: requests a second": rate, f"Tomcat, {title}: p99, ms": slow * 1000}
 
-            show(interleaved(rounds, variants, measure))
+            show(interleaved(4 * rounds, {**variants, **NONE}, measure))
 
 
 def allocation(directory, rounds):
