@@ -10,7 +10,7 @@ from harness.building import java_classes
 from harness.recording import assert_readers_agree, load
 from harness.running import read_until, started, weft
 from harness.scripted import tool
-from harness.tools import java
+from harness.tools import EARLY_JDK, java
 
 UNLOCK = "-XX:+UnlockExperimentalVMOptions"
 HEAPS = {
@@ -38,6 +38,7 @@ CASES = {
     25: [*EVERYWHERE, "ZGC", "Shenandoah", "Shenandoah-compact", "compact", "plain-classes"],
     26: ["G1", "ZGC", "Shenandoah", "compact"],
     27: [*EVERYWHERE, "ZGC", "Shenandoah", "not-compact"],
+    EARLY_JDK: ["G1", "ZGC", "Shenandoah", "not-compact"],
 }
 
 

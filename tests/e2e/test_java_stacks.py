@@ -211,10 +211,13 @@ def test_a_stripped_libjvm_has_named_stubs_with_their_callers(jdk, tmp_path):
         removed = ["--strip-all", "-R", ".gnu_debuglink", "-R", ".note.gnu.build-id"]
         subprocess.run(["objcopy", *removed, libjvm, directory / "libjvm.so"], check=True)
 
+    # copytree's ignore_dangling_symlinks would also drop good relative links, such as those in conf/.
+    def unneeded(directory, names):
+        dangling = {name for name in names if not os.path.exists(f"{directory}/{name}")}
+        return dangling | shutil.ignore_patterns("jmods", "*.zip", "zero")(directory, names)
+
     home = tmp_path / "jdk"
-    shutil.copytree(
-        jdk_home(jdk), home, ignore=shutil.ignore_patterns("jmods", "*.zip", "zero"), ignore_dangling_symlinks=True
-    )
+    shutil.copytree(jdk_home(jdk), home, ignore=unneeded)
     shutil.copy(built("stripped-libjvm", [libjvm], strip) / "libjvm.so", home / libjvm.relative_to(jdk_home(jdk)))
     # If C2 inlined CRC32.update, no debug record would say that it is the stub's caller.
     flags = ["-XX:CompileCommand=dontinline,java.util.zip.CRC32::update"]
@@ -329,7 +332,7 @@ def test_samples_that_wait_are_not_named_from_later_code(jdk, tmp_path):
             collector.send_signal(signal.SIGSTOP)
             time.sleep(1.8)
             collector.send_signal(signal.SIGCONT)
-    verdicts = [churn_verdict(stack) for stack in java_thread_stacks(load(tmp_path / "a.jfr"))]
+    verdicts = [churn_verdict(sample.stack) for sample in load(tmp_path / "a.jfr").events("jdk.ExecutionSample")]
     assert "wrong" not in verdicts and "right" in verdicts
 
 

@@ -17,7 +17,7 @@ from harness.puppet import puppet, puppet_command
 from harness.recording import assert_readers_agree, load, split_chunks
 from harness.running import read_until, recording, started, wait_for, weft
 from harness.sandbox import sandbox
-from harness.tools import JDK_VERSIONS, WEFT, jar
+from harness.tools import EARLY_JDK, JDK_VERSIONS, WEFT, jar
 
 MS = 1_000_000
 KINDS = {"monitor": 0, "ReentrantLock": 1, "write lock": 2}
@@ -85,7 +85,7 @@ def assert_convoy(jvm, path, kind, flags=("--lock", "--offcpu"), collect=0):
     return waits
 
 
-@pytest.mark.parametrize("jdk", [25, *(long(jdk) for jdk in JDK_VERSIONS if jdk != 25)])
+@pytest.mark.parametrize("jdk", [25, *(long(jdk) for jdk in (*JDK_VERSIONS, EARLY_JDK) if jdk != 25)])
 def test_a_wait_is_divided_among_its_holders_with_nothing_in_the_jvm(tmp_path, jdk):
     with puppet("-XX:+DisableAttachMechanism", jdk=jdk) as jvm:
         monitors = assert_convoy(jvm, tmp_path / "r.jfr", KINDS["monitor"])
@@ -126,7 +126,7 @@ def test_locks_are_followed_under_every_collector(tmp_path, jdk, flags):
             assert_convoy(jvm, tmp_path / "r.jfr", kind, collect=1)
 
 
-@pytest.mark.parametrize("jdk", [17, *(long(jdk) for jdk in JDK_VERSIONS if jdk != 17)])
+@pytest.mark.parametrize("jdk", [17, *(long(jdk) for jdk in (*JDK_VERSIONS, EARLY_JDK) if jdk != 17)])
 def test_a_wait_with_many_wakeups_is_one_wait_in_each_of_two_recordings(tmp_path, jdk):
     with puppet(jdk=jdk) as jvm:
         jvm("Locks.barge", KINDS["monitor"], 2, 20, 10)
@@ -178,7 +178,7 @@ def deadlocked(recorded):
     return {wait.thread.name: wait.previousOwner.name for wait in gate_waits(recorded) if wait.deadlocked}
 
 
-@pytest.mark.parametrize("jdk", [25, *(long(jdk) for jdk in JDK_VERSIONS if jdk != 25)])
+@pytest.mark.parametrize("jdk", [25, *(long(jdk) for jdk in (*JDK_VERSIONS, EARLY_JDK) if jdk != 25)])
 def test_a_deadlock_from_before_is_in_every_chunk_of_a_killed_recording(tmp_path, jdk):
     path = tmp_path / "r.jfr"
     with puppet(jdk=jdk) as jvm:

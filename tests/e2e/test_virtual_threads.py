@@ -12,7 +12,7 @@ from harness.recording import assert_readers_agree, jfr_tool, load
 from harness.running import read_until, recording, started, weft
 from harness.sandbox import sandbox
 from harness.stacks import markers
-from harness.tools import WORKLOADS, java
+from harness.tools import EARLY_JDK, WORKLOADS, java
 from test_java_objects import HEAPS, matrix
 
 ROOT = "jdk/internal/vm/Continuation.enter"
@@ -72,7 +72,7 @@ def record_paths(tmp_path, jdk, flags):
         assert verdicts["unrooted"] <= 2 + 0.01 * verdicts.total()
 
 
-@pytest.mark.parametrize(("jdk", "heap"), matrix((25, "ZGC"), jdks=(21, 25, 26, 27)))
+@pytest.mark.parametrize(("jdk", "heap"), matrix((25, "ZGC"), jdks=(21, 25, 26, 27, EARLY_JDK)))
 def test_stacks_have_exactly_the_callers_that_java_reports(tmp_path, jdk, heap):
     record_paths(tmp_path, jdk, HEAPS[heap] + MODES["mixed"])
 

@@ -257,6 +257,7 @@ struct fake_heap *fake_heap__new(int release, enum load_barrier barrier)
         .symbol_body = 2,
         .thread_mounted = WORD,
         .release = release,
+        .field_flags_with_number = 4,
         .gc_count = word_with(fake, 0),
         .format = { .base = FAKE_HEAP_BASE,
                     .klass_base = FAKE_HEAP_BASE,

@@ -124,6 +124,23 @@ static void read_header_format(struct oop_format *format, const struct vmstructs
     format->length_offset = format->klass_offset + format->klass_bytes;
 }
 
+// Returns the mask of one of a field's flags, or 0 if this JVM has no such flag.
+static uint32_t field_flag(const struct vmstructs *structs, const char *flag)
+{
+    char name[64];
+    snprintf(name, sizeof(name), "FieldInfo::FieldFlags::_ff_%s", flag);
+    int64_t bit = vmstructs__find(structs, name);
+    return bit >= 0 && bit < 32 ? 1U << bit : 0;
+}
+
+static void read_field_flags(struct heap_layout *layout, const struct vmstructs *structs)
+{
+    static const char *const with_number[] = { "initialized", "generic", "contended", "flat", "null_marker" };
+    for (size_t i = 0; i < COUNT_OF(with_number); i++)
+        layout->field_flags_with_number |= field_flag(structs, with_number[i]);
+    layout->field_flag_flat = field_flag(structs, "flat");
+}
+
 int heap_layout__read(struct heap_layout *layout, const struct vmstructs *structs, int release,
                       struct remote_mem *remote, struct error *why_not)
 {
@@ -148,6 +165,9 @@ int heap_layout__read(struct heap_layout *layout, const struct vmstructs *struct
         .klass_shift = remote_mem__int(remote, layout->static_klass_shift),
     };
     read_header_format(format, structs, remote);
+    read_field_flags(layout, structs);
+    if (layout->class_field_count < 0 && !field_flag(structs, "initialized"))
+        return error__set(why_not, ENOTSUP, "its VMStructs have no FieldInfo::FieldFlags::_ff_initialized");
     if (vmstructs__flag_is_on(structs, remote, "UseZGC") && !read_zgc(format, structs, remote, heap))
         return error__set(why_not, ENOTSUP, "its ZGC keeps forwarding tables in a way that weft does not know");
     return 0;

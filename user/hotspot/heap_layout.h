@@ -56,6 +56,8 @@ struct heap_layout {
     int release;
     uint64_t gc_count; // the address of the number of GCs
     struct oop_format format;
+    // Masks for a field's flags, from JDK 21 on. Each flag in the first announces one more number in its record.
+    uint32_t field_flags_with_number, field_flag_flat;
 };
 
 // Call it once the JVM can run Java code. On failure, `why_not` is a phrase to follow "pid 4121: ".

@@ -14,11 +14,6 @@
 #define ACC_STATIC 8
 #define STATE_LOADED 1
 
-// From JDK 21 on, each of these flags of a field announces one more number in its record.
-#define FIELD_HAS_VALUE (1 << 0)
-#define FIELD_IS_GENERIC (1 << 2)
-#define FIELD_IS_CONTENDED (1 << 4)
-
 struct java_classes {
     const struct heap_layout *layout;
     struct remote_mem *remote;
@@ -222,8 +217,11 @@ static bool read_field_stream(struct java_classes *classes, struct java_class *c
         uint32_t name = compressed_stream__number(&stream), descriptor = compressed_stream__number(&stream);
         uint32_t offset = compressed_stream__number(&stream), access = compressed_stream__number(&stream);
         uint32_t flags = compressed_stream__number(&stream);
-        for (int n = __builtin_popcount(flags & (FIELD_HAS_VALUE | FIELD_IS_GENERIC | FIELD_IS_CONTENDED)); n > 0; n--)
+        for (int n = __builtin_popcount(flags & classes->layout->field_flags_with_number); n > 0; n--)
             compressed_stream__number(&stream);
+        // A flat field holds a value object's contents, which must not be followed as a reference.
+        if (flags & classes->layout->field_flag_flat)
+            continue;
         if (stream.failed || (i < count && !add_field(classes, class, name, descriptor, offset, access)))
             return false;
         if (i >= count && i - count < COUNT_OF(class->injected_offsets) && offset < class->instance_bytes)

@@ -67,5 +67,6 @@ enum jdk_release {
     // -XX:+HotCodeHeap adds a fourth code heap, and moves compiled methods there.
 
     // 28: CodeBlob::_frame_complete_offset is an int again.
+    // Value objects renumber the flags of a field, and add flat fields (heap_layout.c).
     JDK_NEWEST = 28,
 };

@@ -21,6 +21,10 @@ enum export {
     TYPE_STRIDE,
     TYPE_NAME,
     TYPE_SIZE,
+    CONSTANTS,
+    CONSTANT_STRIDE,
+    CONSTANT_NAME,
+    CONSTANT_VALUE,
     EXPORT_COUNT,
 };
 
@@ -36,6 +40,10 @@ static const char *const export_names[EXPORT_COUNT] = {
     [TYPE_STRIDE] = "gHotSpotVMTypeEntryArrayStride",
     [TYPE_NAME] = "gHotSpotVMTypeEntryTypeNameOffset",
     [TYPE_SIZE] = "gHotSpotVMTypeEntrySizeOffset",
+    [CONSTANTS] = "gHotSpotVMIntConstants",
+    [CONSTANT_STRIDE] = "gHotSpotVMIntConstantEntryArrayStride",
+    [CONSTANT_NAME] = "gHotSpotVMIntConstantEntryNameOffset",
+    [CONSTANT_VALUE] = "gHotSpotVMIntConstantEntryValueOffset",
 };
 
 static uint64_t key_of(const char *name)
@@ -93,6 +101,11 @@ enum lookup vmstructs__read(struct vmstructs *structs, struct library_cache *lib
     for (int i = 0; i < MAX_ENTRIES && *string_at(remote, row + exports[TYPE_NAME], name); i++) {
         add(structs, name, remote_mem__word(remote, row + exports[TYPE_SIZE]));
         row += exports[TYPE_STRIDE];
+    }
+    row = exports[CONSTANTS];
+    for (int i = 0; i < MAX_ENTRIES && *string_at(remote, row + exports[CONSTANT_NAME], name); i++) {
+        add(structs, name, remote_mem__int(remote, row + exports[CONSTANT_VALUE]));
+        row += exports[CONSTANT_STRIDE];
     }
 
     // Relocations and static constructors fill in the tables. The Java heap is created after both, so it shows they are

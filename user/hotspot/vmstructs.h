@@ -1,5 +1,5 @@
 // Reads VMStructs, the tables that libjvm exports for the Serviceability Agent: the offsets of HotSpot's fields, the
-// addresses of its static fields, the sizes of its types, and from those its flags.
+// addresses of its static fields, the sizes of its types, its constants, and from those its flags.
 #pragma once
 
 #include "base/map.h"
@@ -18,7 +18,8 @@ enum lookup vmstructs__read(struct vmstructs *structs, struct library_cache *lib
                             const struct target_view *target, const struct mapping *libjvm, struct remote_mem *remote);
 void vmstructs__free(struct vmstructs *structs);
 
-// "Type::_field" gives an offset or, for a static field, an address; "Type" gives a size. -1 if there is none.
+// "Type::_field" gives an offset or, for a static field, an address; "Type" gives a size; a constant's name gives
+// its value. -1 if there is none.
 int64_t vmstructs__find(const struct vmstructs *structs, const char *name);
 
 // See jvm_read_flag in diagnosis.h.

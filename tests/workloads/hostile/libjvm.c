@@ -11,7 +11,8 @@ static size_t field_count, type_count, words_used;
 uint64_t gHotSpotVMStructs, gHotSpotVMStructEntryArrayStride, gHotSpotVMStructEntryTypeNameOffset,
     gHotSpotVMStructEntryFieldNameOffset, gHotSpotVMStructEntryIsStaticOffset, gHotSpotVMStructEntryOffsetOffset,
     gHotSpotVMStructEntryAddressOffset, gHotSpotVMTypes, gHotSpotVMTypeEntryArrayStride,
-    gHotSpotVMTypeEntryTypeNameOffset, gHotSpotVMTypeEntrySizeOffset;
+    gHotSpotVMTypeEntryTypeNameOffset, gHotSpotVMTypeEntrySizeOffset, gHotSpotVMIntConstants,
+    gHotSpotVMIntConstantEntryArrayStride, gHotSpotVMIntConstantEntryNameOffset, gHotSpotVMIntConstantEntryValueOffset;
 
 static void export_tables(void)
 {
@@ -27,6 +28,11 @@ static void export_tables(void)
     *(*next++ = &gHotSpotVMTypeEntryArrayStride) = sizeof(struct mock_type);
     *(*next++ = &gHotSpotVMTypeEntryTypeNameOffset) = offsetof(struct mock_type, name);
     *(*next++ = &gHotSpotVMTypeEntrySizeOffset) = offsetof(struct mock_type, size);
+    // A constant is a name and a number too, so the same rows serve.
+    *(*next++ = &gHotSpotVMIntConstants) = (uintptr_t)mock.world.types;
+    *(*next++ = &gHotSpotVMIntConstantEntryArrayStride) = sizeof(struct mock_type);
+    *(*next++ = &gHotSpotVMIntConstantEntryNameOffset) = offsetof(struct mock_type, name);
+    *(*next++ = &gHotSpotVMIntConstantEntryValueOffset) = offsetof(struct mock_type, size);
 }
 
 static void *allocate(size_t size)

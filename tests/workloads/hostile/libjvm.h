@@ -24,7 +24,7 @@ struct mock_jvm {
         struct mock_type types[16];
         uint64_t objects[2048];
     } world;
-    uint64_t *exports[11]; // the variables that say where the tables are and how their rows are laid out
+    uint64_t *exports[15]; // the variables that say where the tables are and how their rows are laid out
     uint8_t *code;
     char *blob_name; // has room for 32 bytes
     uint64_t *compile_id, *unloaded_classes;
