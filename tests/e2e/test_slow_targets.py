@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +60,25 @@ def test_programs_whose_files_do_not_answer(tmp_path, operation):
                 assert not has_stack(output, ";served")
             for name in programs:
                 wait_for(lambda name=name: has_stack(output, name, ";_start;", ";served"), f"whole stacks of {name}")
+
+
+def thread_arenas(pid):
+    """glibc reserves an aligned 64 MiB for each arena but the first, and leaves the unused end inaccessible."""
+    rows = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
+    reserved = [[int(address, 16) for address in row[0].split("-")] for row in rows if row[1] == "---p"]
+    return [end for start, end in reserved if end % (64 << 20) == 0 and 32 << 20 < end - start < 64 << 20]
+
+
+def test_a_thread_that_takes_over_has_the_same_heap(tmp_path):
+    """Or weft would grow by the size of its heap at each stall."""
+    shutil.copy(busy("served"), tmp_path / "one")
+    with sandbox() as host:
+        slow = SlowDirectory(host, tmp_path, tmp_path)
+        with host.recording("-a", "-o", tmp_path / "a.jfr") as collector, slow.withhold("open"):
+            host.start(f"{MOUNT}/one", ready="ready")
+            slow.wait_for_weft()
+            see_a_new_bystander(host, tmp_path / "a.jfr")
+            assert not thread_arenas(collector.pid)
 
 
 def test_a_jvm_whose_files_do_not_answer_at_first(tmp_path):

@@ -40,7 +40,7 @@ SLACK = {
     "collector: anonymous KiB": 1024,
     "collector: mappings": 8,
     "collector: descriptors": 4,
-    "collector: threads": 0,
+    "collector: threads": 1,  # the first read that stalls leaves a spare watchdog
     "hasty JVM: resident KiB": 1024,
     "steady JVM: descriptors": 0,
     "steady JVM: JNI global references": 2,

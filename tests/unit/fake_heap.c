@@ -88,7 +88,7 @@ static void add_fields(struct fake_heap *fake, struct klass *klass, const char *
     klass->fields = fake_heap__allocate(fake, 4 + 12 * MAX_FIELDS);
     uint8_t *records = at(fake, klass->fields + 4);
     for (uint16_t i = 0; *fields; i++, fields += strspn(fields, " "), klass->field_count++) {
-        uint16_t access = *fields == '$' ? 8 : 0, offset = access ? HEADER_BYTES + WORD * i : klass->layout;
+        uint16_t access = *fields == '$' ? 8 : 0, offset = access ? HEADER_BYTES + (uint64_t)WORD * i : klass->layout;
         fields += access > 0;
         size_t length = strcspn(fields, " ");
         fake_heap__write(fake, klass->pool + 2ULL * i * WORD, symbol(fake, fields + 1, length - 1), WORD);

@@ -1,6 +1,7 @@
 #include "base/watchdog.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -218,6 +219,9 @@ void watchdog_start(void)
     static char second_stack[SECOND_STACK_BYTES] __attribute__((aligned(16)));
     if (first.tid)
         return;
+    // With an arena for each thread, a new main thread could not reuse what the last one allocated once that is freed,
+    // and each takeover would add a copy of the heap.
+    mallopt(M_ARENA_MAX, 1);
     first.tid = gettid();
     first.stack = stack_prepare(second_stack, sizeof(second_stack), make_calls);
     shared.main = this_runner = &first;
