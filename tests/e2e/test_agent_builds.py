@@ -133,6 +133,7 @@ def test_a_daemon_of_another_build_yields_and_resumes(tmp_path):
         def allocated():
             return bytes_by_method(daemon.dump().events("jdk.ObjectAllocationSample"))
 
+        daemon.wait_for_a_flush()
         wait_for(lambda: allocated()["humongous"] > 20 * MB, "the daemon to record again")
         assert allocated()["garbage"] == 0 and agent_count(jvm) == 2 and jvm.finish() == ""
 

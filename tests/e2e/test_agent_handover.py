@@ -50,6 +50,7 @@ def test_the_daemon_lends_the_agent_and_takes_it_back(host, tmp_path):
     jvm("Heap.humongous", 10)
     daemon.wait_for_samples(0, "alloc")  # a dump fails until the first flush, which may be still to come
     daemon.wait_for_more(1, "weft_repository_bytes")
+    daemon.wait_for_a_flush()
     wait_for(lambda: allocated(daemon.dump())["humongous"] > 60 * MB, "all three turns to be in the repository")
     dumped = daemon.dump()
     assert allocated(dumped)["garbage"] == 0 and any(TAKEN in gap.description for gap in dumped.events("weft.Gap"))

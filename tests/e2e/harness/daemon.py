@@ -70,6 +70,11 @@ class Daemon:
         self.wait_for_more(count, "weft_samples_total", event)
         self.wait_for_more(1, "weft_repository_bytes")
 
+    def wait_for_a_flush(self):
+        """A dump fails until some process's events are in the repository."""
+        output = self._directory / "dump.jfr"
+        wait_for(lambda: self._host.weft("dump", "-o", output, status=None).returncode == 0, "a first flush")
+
     def dump(self, *arguments):
         output = self._directory / "dump.jfr"
         self._host.weft("dump", *arguments, "-o", output)
