@@ -64,12 +64,14 @@ def record_paths(tmp_path, jdk, flags):
         truth = {words[0]: words[:0:-1] for words in lines if words[1:] and words[1].startswith("next:")}
         weft("record", "-p", jvm.pid, "-F", 997, "--wall=20ms", "-d", 2, "-o", tmp_path / "paths.jfr")
     assert len(truth) == 12
+    # ZGC without generations is a documented limit: see docs/support.md.
+    unrooted_share = 0.03 if jdk == 21 and "-XX:+UseZGC" in flags and "-XX:+ZGenerational" not in flags else 0.01
     for kind in "jdk.ExecutionSample", "profiler.WallClockSample":
         verdicts = judge_paths(tmp_path / "paths.jfr", truth, kind)
         print(dict(verdicts))
         assert set(verdicts) <= {"exact", "thawing", "unrooted"}
         assert verdicts["exact"] > max(20, 0.9 * verdicts.total())
-        assert verdicts["unrooted"] <= 2 + 0.01 * verdicts.total()
+        assert verdicts["unrooted"] <= 2 + unrooted_share * verdicts.total()
 
 
 @pytest.mark.parametrize(("jdk", "heap"), matrix((25, "ZGC"), jdks=(21, 25, 26, 27, EARLY_JDK)))
