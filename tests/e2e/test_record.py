@@ -105,7 +105,9 @@ def test_a_threads_samples_add_up_to_its_cpu_time(tmp_path):
     profile, truth = record_waits(tmp_path, "mixed", "-F", 1999)
     counts = Counter(sample.thread.name for sample in profile.events("jdk.ExecutionSample"))
     assert counts["spinner"] * 1000 * MS / 1999 == pytest.approx(truth["spinner"], rel=0.05)
-    assert counts["mixed"] * 1000 * MS / 1999 == pytest.approx(truth["cpu"], rel=0.05)
+    # This thread spins for 750 ms between 600 sleeps. In a virtual machine, its CPU clock can also count 100 µs for
+    # each wake-up that the samples do not show.
+    assert 0.95 * 750 * MS < counts["mixed"] * 1000 * MS / 1999 < 1.05 * truth["cpu"]
 
 
 @pytest.mark.parametrize("kibibytes", [20, 64, 500])
