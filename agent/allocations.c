@@ -7,6 +7,7 @@
 #include "agent/live_objects.h"
 #include "agent/sampler.h"
 #include "agent/samples.h"
+#include "agent/stack_copy.h"
 #include "agent/thread_bytes.h"
 #include "agent/threads.h"
 #include "base/clock.h"
@@ -14,6 +15,7 @@
 #define SAMPLER CAPABILITY(can_generate_sampled_object_alloc_events)
 #define FIRST_JDK_WITH_SAMPLER 11
 #define JVM_DEFAULT_INTERVAL (512 * 1024)
+#define LARGE_OBJECT_BYTES (64 << 10)
 #define PRIMING_STEP (16 << 10)
 #define MAX_PRIMING (16 << 20)
 
@@ -40,7 +42,8 @@ uint32_t allocations__start(JavaVM *vm, JNIEnv *jni)
     if (!error)
         error = JVMTI_ERROR_IN(jvmti, SetHeapSamplingInterval, (jint)request.allocation_interval);
     channel->sampler_error = error;
-    return error ? 0 : (request.features & WIRE_SAMPLED) | (weighs ? WIRE_WEIGHTS : 0);
+    uint32_t extras = weighs ? WIRE_WEIGHTS | (stack_copy__start() ? WIRE_STACK_COPIES : 0) : 0;
+    return error ? 0 : (request.features & WIRE_SAMPLED) | extras;
 }
 
 void allocations__stop(void)
@@ -101,6 +104,10 @@ static void send(JNIEnv *jni, jthread thread, jobject object, jclass class, stru
     allocation.sample.head.allocation = info;
     if (request.features & WIRE_LIVE)
         prepare_to_track(jni, &allocation, object, class);
+    // A large object may be the last before the JVM is killed for its memory, and a copy is of no use after that.
+    // Thinning by site and the search for roots need the site.
+    allocation.sample.may_copy =
+        info.size < LARGE_OBJECT_BYTES && allocation.object.charge.pool == POOL_NONE && !request.roots_ns;
     sample__send(jni, thread, &allocation.sample);
     live_objects__discard(jni, &allocation.object);
 }

@@ -29,6 +29,7 @@
 
 #define WIRE_RING_BYTES (2U << 20)
 #define WIRE_MAX_RECORD_BYTES (256U << 10)
+#define WIRE_MAX_COPY_BYTES (64U << 10)
 #define WIRE_METHOD_SLOTS 32768U
 #define WIRE_MAX_OBJECTS (1U << 22)
 #define WIRE_MAX_FRAMES 16384U
@@ -63,11 +64,12 @@ enum wire_feature {
     WIRE_WEIGHTS = 1 << 6,         // only granted: the agent places and weighs the allocation samples
     WIRE_VIRTUAL_THREADS = 1 << 7, // only granted: a wire_sample names its virtual thread
     WIRE_SPANS = 1 << 8,           // a wire_sample has its OpenTelemetry span
+    WIRE_STACK_COPIES = 1 << 9,    // only granted: the agent follows the header's `copying`
 };
 
 // What this build implements.
-#define WIRE_FEATURES \
-    (WIRE_SAMPLED | WIRE_MONITORS | WIRE_PARKS | WIRE_JAVA_STACKS | WIRE_WEIGHTS | WIRE_VIRTUAL_THREADS | WIRE_SPANS)
+#define WIRE_FEATURES (WIRE_SAMPLED | WIRE_MONITORS | WIRE_PARKS | WIRE_JAVA_STACKS | WIRE_SPANS | WIRE_ONLY_GRANTED)
+#define WIRE_ONLY_GRANTED (WIRE_WEIGHTS | WIRE_VIRTUAL_THREADS | WIRE_STACK_COPIES)
 #define WIRE_SAMPLED (WIRE_ALLOCATIONS | WIRE_LIVE | WIRE_LIVE_GC)
 
 struct wire_request {
@@ -107,6 +109,13 @@ enum wire_loss {
     WIRE_LOSS_COUNT,
 };
 
+// How weft wants the stacks of allocation samples. The agent may always send frames instead of a copy.
+enum wire_copying {
+    WIRE_COPY_NONE,
+    WIRE_COPY_BOTH, // a wire_stack_copy, and the sample's frames to check it against
+    WIRE_COPY_ONLY,
+};
+
 struct wire_stack_request {
     uint32_t serial, tid;
 };
@@ -144,6 +153,10 @@ struct wire_header {
     _Atomic uint64_t losses[WIRE_LOSS_SLOTS];
     _Alignas(64) _Atomic uint64_t head;
     _Atomic uint32_t has_unknown_library; // with WIRE_SPANS: a class of OpenTelemetry lacks a field, so no span is read
+
+    // From weft, with WIRE_STACK_COPIES. The agent clears them when a session begins.
+    _Alignas(64) _Atomic uint32_t copying; // a wire_copying
+    _Atomic uint64_t decoded;              // weft has finished with the records up to here
 };
 
 // Whether the session that began with the JVM is still waiting for the weft that launched that JVM.
@@ -174,6 +187,7 @@ enum wire_type {
     WIRE_PATH,
     WIRE_THINNED,
     WIRE_SEARCHED,
+    WIRE_STACK_COPY,
 };
 
 // A record is a struct, and then what its comment lists, unaligned. A "text" is a uint16_t length and that many bytes
@@ -240,7 +254,8 @@ struct wire_span {
     uint64_t root_span_id;         // 0 if unknown
 };
 
-enum wire_cut { WIRE_WHOLE, WIRE_CUT_AT_DEPTH, WIRE_CUT_FOR_IDS };
+// With WIRE_CUT_FOR_COPY a sample has no frames, and the record before it is its wire_stack_copy.
+enum wire_cut { WIRE_WHOLE, WIRE_CUT_AT_DEPTH, WIRE_CUT_FOR_IDS, WIRE_CUT_FOR_COPY };
 
 // WIRE_ALLOCATION, WIRE_MONITOR and WIRE_PARK. Then: frames, innermost first, and the object's class. The frames are
 // wire_frames; or, if `by_name`, a uint32_t size and so many bytes of frames as in a wire_java_stack.
@@ -257,6 +272,15 @@ struct wire_sample {
         struct wire_allocation allocation;
         struct wire_wait wait;
     };
+};
+
+// The stack of the later sample that has the same time and thread. Then: its bytes.
+struct wire_stack_copy {
+    struct wire_record record;
+    uint64_t time_ns;
+    uint32_t tid, size;
+    uint64_t address;    // of the first byte
+    uint64_t sp, pc, fp; // HotSpot's JavaFrameAnchor
 };
 
 struct wire_pause {

@@ -43,8 +43,8 @@ void ring_writer__unlock(void)
 
 void ring_writer__reset(void)
 {
-    channel->start = channel->head = channel->tail = head;
-    channel->unsampled_bytes = channel->has_carriers = 0;
+    channel->start = channel->head = channel->tail = channel->decoded = head;
+    channel->unsampled_bytes = channel->has_carriers = channel->copying = 0;
     for (size_t loss = 0; loss < WIRE_LOSS_COUNT; loss++)
         channel->losses[loss] = 0;
 }
@@ -52,6 +52,11 @@ void ring_writer__reset(void)
 void ring_writer__count_loss(enum wire_loss loss)
 {
     channel->losses[loss]++;
+}
+
+uint64_t ring_writer__used(void)
+{
+    return channel->head - channel->tail;
 }
 
 static struct wire_record *record_at(uint64_t position)

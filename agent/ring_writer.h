@@ -24,6 +24,9 @@ void ring_writer__unlock(void);
 void ring_writer__reset(void);
 void ring_writer__count_loss(enum wire_loss loss);
 
+// The bytes that weft has yet to read. Without the lock, this is a hint.
+uint64_t ring_writer__used(void);
+
 // A record that is being written.
 struct record_builder {
     char *start, *at;

@@ -8,6 +8,7 @@
 #include "agent/methods.h"
 #include "agent/named_stacks.h"
 #include "agent/sampler.h"
+#include "agent/stack_copy.h"
 
 // Caching one method can evict another of the same stack, so a second round helps. A method that is still missing after
 // that is one that the JVM refuses to name.
@@ -155,6 +156,31 @@ static void send_by_name(JNIEnv *jni, struct sample *sample)
     free(stack.bytes);
 }
 
+// Returns whether the sample is sent. If it is not, a copy may have been, which weft checks against the frames.
+static bool send_by_copy(JNIEnv *jni, struct sample *sample)
+{
+    // Part of a virtual thread's stack is in the heap.
+    struct wire_stack_copy copy;
+    enum wire_copying copying =
+        sample->may_copy && !sample->mounted.java_id ? stack_copy__prepare(jni, &copy) : WIRE_COPY_NONE;
+    if (copying == WIRE_COPY_NONE)
+        return false;
+    copy.time_ns = sample->head.time_ns;
+    copy.tid = sample->head.tid;
+
+    struct record_builder builder;
+    ring_writer__lock();
+    bool is_sent = stack_copy__send(&copy) && copying == WIRE_COPY_ONLY &&
+                   record_builder__begin(&builder, sample->type, sizeof(sample->head) + tail_bytes(sample));
+    if (is_sent) {
+        sample->head.cut = WIRE_CUT_FOR_COPY;
+        builder.at += sizeof(sample->head);
+        finish(&builder, sample, 0);
+    }
+    ring_writer__unlock();
+    return is_sent;
+}
+
 void sample__send(JNIEnv *jni, jthread thread, struct sample *sample)
 {
     threads__identify_virtual(jni, thread, &sample->mounted);
@@ -162,7 +188,7 @@ void sample__send(JNIEnv *jni, jthread thread, struct sample *sample)
     sample->span = current_span__read(jni, thread);
     if (jmethodid_budget__exceed(request.id_bytes))
         send_by_name(jni, sample);
-    else
+    else if (!send_by_copy(jni, sample))
         send_by_ids(jni, sample);
     current_span__free(&sample->span);
     jvmti_call__free(sample->class.signature);

@@ -9,6 +9,7 @@ struct sample {
     enum wire_type type;
     struct wire_sample head; // sample__send fills in the thread and the depth
     struct class_name class;
+    bool may_copy;                   // the stack may be sent as a copy; `site` is then 0
     struct virtual_identity mounted; // sample__send fills in this and the next
     struct current_span span;
     // If set, it is called under the ring's lock once the sample is sure to be sent, and may still change `head`.

@@ -18,6 +18,7 @@
 #include "agent/sampler.h"
 #include "agent/span_classes.h"
 #include "agent/spans.h"
+#include "agent/stack_copy.h"
 #include "agent/threads.h"
 #include "base/clock.h"
 
@@ -274,6 +275,8 @@ void session__run(JavaVM *vm, uint32_t number)
         take_final_snapshot(&session);
     callback_guard__close();
     sampler__stop(session.jni);
+    if (ending == WIRE_JVM_EXITING)
+        stack_copy__await_walks();
     // A JVM that is exiting needs nothing released, and should not wait for that.
     if (exit_stage != EXIT_DEATH) {
         stop(&session);

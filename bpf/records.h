@@ -146,6 +146,7 @@ enum snapshot_flag {
     SNAPSHOT_HOLES = 1 << 3,           // some pages could not be read and are zero
     SNAPSHOT_JVM_STATE = 1 << 4,       // `jvm` was filled in, using the process's `jvm_offsets`
     SNAPSHOT_IN_EXEC = 1 << 5,         // the registers may be the old program's and the memory the new one's
+    SNAPSHOT_AT_ANCHOR = 1 << 6,       // weft made it of the agent's copy; the registers are the thread's anchor
     SNAPSHOT_THREADS_READ = 1 << 8,    // `platform` and `mounted` are filled in, if there are such threads
     SNAPSHOT_THREADS_DOUBTED = 1 << 9, // a virtual thread was mounted, but could not be read
     SNAPSHOT_ENTERS_MONITOR = 1 << 10, // the mounted thread is waiting to enter a monitor

@@ -48,7 +48,7 @@ def agent_without_parks():
     def make(directory):
         shutil.copytree(ROOT / "agent", directory / "agent")
         protocol = directory / "agent/protocol.h"
-        text, count = re.subn(r"(#define WIRE_FEATURES \\\n.*)WIRE_PARKS \| ", r"\1", protocol.read_text())
+        text, count = re.subn(r"(#define WIRE_FEATURES .*)WIRE_PARKS \| ", r"\1", protocol.read_text())
         assert count == 1
         protocol.write_text(text)
         include = jdk_home(17) / "include"

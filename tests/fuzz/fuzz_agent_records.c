@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         buffer__append(&longer, bytes, at % 24 + 1);
 
         size_t events = kit.events.count;
-        bool accepted = agent_kit__send(&kit, &record), unknown = head.type > WIRE_SEARCHED;
+        bool accepted = agent_kit__send(&kit, &record), unknown = head.type > WIRE_STACK_COPY;
         if (unknown && (!accepted || kit.events.count != events))
             abort();
         if (accepted && !agent_kit__send(&kit, &longer))

@@ -399,6 +399,16 @@ bool agent_client__needs_fast_poll(const struct agent_client *client)
     return client->connection.state == CONNECTION_BEGUN && client->reader.polled_ns < client->reader.fast_poll_until_ns;
 }
 
+bool agent_client__is_filling(const struct agent_client *client)
+{
+    return client->connection.state == CONNECTION_BEGUN && client->reader.is_filling;
+}
+
+void agent_client__use_unwinder(struct agent_client *client, struct unwinder *unwinder)
+{
+    client->decoding.unwinder = unwinder;
+}
+
 void agent_client__heap(const struct agent_client *client, uint64_t *used, uint64_t *committed)
 {
     *used = client->reader.heap_used;

@@ -8,6 +8,7 @@
 #include "model/process_sink.h"
 
 struct agent_client;
+struct unwinder;
 
 enum agent_state {
     CLIENT_CONNECTING, // waiting for the JVM to start, or attaching
@@ -32,6 +33,10 @@ enum agent_state agent_client__poll(struct agent_client *client, uint64_t now_ns
 bool agent_client__has_run(const struct agent_client *client);
 // Whether a garbage collection has begun lately, after which classes and code may vanish.
 bool agent_client__needs_fast_poll(const struct agent_client *client);
+// Whether the agent writes so fast that it should be polled more often.
+bool agent_client__is_filling(const struct agent_client *client);
+// Lets the agent send copies of stacks, which `unwinder` walks. It must outlive the client's last poll.
+void agent_client__use_unwinder(struct agent_client *client, struct unwinder *unwinder);
 // Bytes of Java heap as last heard, or 0.
 void agent_client__heap(const struct agent_client *client, uint64_t *used, uint64_t *committed);
 

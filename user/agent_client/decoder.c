@@ -20,6 +20,7 @@ struct decoder {
     struct method_slots *methods;
     struct java_threads *threads;
     struct live_objects *live_objects;
+    struct stack_copies *copies;
     ARRAY(const struct frame *) frames;
     uint64_t now_ns;
 
@@ -40,6 +41,7 @@ struct decoder *decoder__new(const struct decoder_context *decoding, struct deco
     decoder->methods = method_slots__new(decoder->dict);
     decoder->threads = java_threads__new(decoding);
     decoder->live_objects = live_objects__new(decoding);
+    decoder->copies = stack_copies__new(decoding);
     return decoder;
 }
 
@@ -56,12 +58,18 @@ void decoder__free(struct decoder *decoder)
 {
     if (!decoder)
         return;
+    stack_copies__free(decoder->copies);
     live_objects__free(decoder->live_objects);
     java_threads__free(decoder->threads);
     method_slots__free(decoder->methods);
     array__free(&decoder->frames);
     forget_recent(decoder);
     free(decoder);
+}
+
+struct stack_copies *decoder__stack_copies(const struct decoder *decoder)
+{
+    return decoder->copies;
 }
 
 struct live_objects *decoder__live_objects(const struct decoder *decoder)
@@ -139,6 +147,8 @@ static const struct stack *name_frames(struct decoder *decoder, struct record_re
         frames[depth] = head->by_name ? read_named_frame(decoder, reader) : read_slot_frame(decoder, reader);
     if (head->cut == WIRE_CUT_FOR_IDS)
         frames[depth++] = dictionary__marker(decoder->dict, MARKER_BROKEN("too many method ids"));
+    else if (head->cut == WIRE_CUT_FOR_COPY)
+        frames[depth++] = dictionary__marker(decoder->dict, MARKER_BROKEN("Java frames not read"));
     else if (head->cut != WIRE_WHOLE)
         frames[depth++] = dictionary__marker(decoder->dict, MARKER_TRUNCATED);
     else if (depth == 0)
@@ -186,6 +196,7 @@ static bool take_allocation(struct decoder *decoder, struct event *event, const 
         head->allocation.weight > MAX_OBJECT_BYTES)
         return false;
     event->kind = EVENT_ALLOCATION;
+    event->stack = stack_copies__resolve(decoder->copies, head, event->stack, decoder->now_ns);
     event->time_ns = own_time(decoder, head->time_ns);
     event->weight = head->allocation.weight ?: unbiased_weight(head->allocation.size, request->allocation_interval);
     if (request->live)
@@ -361,6 +372,18 @@ static bool take_searched(struct decoder *decoder, struct record_reader *reader)
     return true;
 }
 
+size_t decoder__look_ahead(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t now_ns)
+{
+    for (const uint8_t *at = bytes; at < bytes + size;) {
+        const struct wire_record *record = (const struct wire_record *)at;
+        struct record_reader reader = { .at = at, .end = at + record->size };
+        if (record->type == WIRE_STACK_COPY)
+            stack_copies__add(decoder->copies, reader, now_ns);
+        at = reader.end;
+    }
+    return stack_copies__walk(decoder->copies);
+}
+
 bool decoder__take(struct decoder *decoder, const void *bytes, size_t size, uint64_t now_ns)
 {
     struct record_reader reader = { .dict = decoder->dict, .at = bytes, .end = (const uint8_t *)bytes + size };
@@ -395,6 +418,8 @@ bool decoder__take(struct decoder *decoder, const void *bytes, size_t size, uint
         return take_path(decoder, &reader);
     case WIRE_SEARCHED:
         return take_searched(decoder, &reader);
+    case WIRE_STACK_COPY:
+        return stack_copies__take(decoder->copies, reader);
     default: // WIRE_PADDING, or a record of a newer agent
         return true;
     }

@@ -8,6 +8,8 @@
 #include "host/memory.h"
 #include "model/process_sink.h"
 
+struct unwinder;
+
 struct decoder_context {
     struct process_sink *emitter;
     struct agent_request request;
@@ -16,6 +18,7 @@ struct decoder_context {
     uint32_t stack_base_offset, stack_size_offset; // as in wire_header
     bool names_virtual_threads;                    // WIRE_VIRTUAL_THREADS is granted
     bool has_spans;                                // so is WIRE_SPANS
+    struct unwinder *unwinder;                     // for copies of stacks; borrowed, or NULL
 
     // Translates a tid from the JVM's PID namespace to weft's. Returns 0 if the thread is gone.
     pid_t (*outer_tid)(void *context, pid_t inner_tid);

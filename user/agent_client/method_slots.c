@@ -88,16 +88,19 @@ bool method_slots__define(struct method_slots *slots, struct record_reader *read
     return true;
 }
 
+// As in the JVM's own stack traces: the first entry at `bci`, or else the last one before it.
 static uint32_t line_at(const struct slot *slot, uint32_t bci)
 {
     size_t low = 0, high = slot->line_count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (slot->lines[middle].bci <= bci)
+        if (slot->lines[middle].bci < bci)
             low = middle + 1;
         else
             high = middle;
     }
+    if (low < slot->line_count && slot->lines[low].bci == bci)
+        return slot->lines[low].line;
     return low > 0 ? slot->lines[low - 1].line : 0;
 }
 

@@ -1,6 +1,7 @@
 #include "agent_client/session_reader.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "agent_client/diagnostics.h"
@@ -16,6 +17,9 @@
 #define GROWTH_BYTES_PER_SECOND (4.0 * MIB)
 #define BYTES_PER_ENTRY 64
 
+#define BATCH_BYTES (128 * KIB)
+#define FILLING_BYTES_PER_SECOND (24.0 * MIB) // in a usual step, nearly as much as copies of stacks may take
+
 void session_reader__init(struct session_reader *reader, struct decoder_context *context,
                           const struct target_view *target)
 {
@@ -28,7 +32,7 @@ void session_reader__destroy(struct session_reader *reader)
 {
     session_reader__end(reader);
     session_reader__forget(reader);
-    free(reader->record);
+    free(reader->batch);
 }
 
 static void on_java_stack(void *argument, const struct java_stack *stack)
@@ -61,8 +65,8 @@ void session_reader__begin(struct session_reader *reader, const struct wire_head
                                  live_objects__summary(decoder__live_objects(reader->decoder)).tracked);
     session_reader__forget(reader);
     reader->decoder = decoder__new(context, (struct decoder_hooks){ on_java_stack, on_searched, reader });
-    if (!reader->record)
-        reader->record = mem_resize(NULL, WIRE_MAX_RECORD_BYTES, 1);
+    if (!reader->batch)
+        reader->batch = mem_resize(NULL, BATCH_BYTES + WIRE_MAX_RECORD_BYTES, 1);
     if (granted & WIRE_JAVA_STACKS && !reader->stack_requests)
         reader->stack_requests = stack_requests__new(context->emitter, reader->target);
 }
@@ -79,27 +83,44 @@ void session_reader__forget(struct session_reader *reader)
     reader->decoder = NULL;
 }
 
-int session_reader__drain(struct session_reader *reader, struct connection *connection, bool is_over)
+// Returns false if a record is malformed.
+static bool decode_batch(struct session_reader *reader, size_t size)
 {
     const struct dictionary *dict = process_sink__dictionary(reader->context->emitter);
-    uint64_t start_ns = clock_now_ns(), time_ns = is_over ? LAST_DRAIN_TIME : DRAIN_TIME;
-    reader->growth_bytes += (double)(start_ns - reader->polled_ns) / SECOND * GROWTH_BYTES_PER_SECOND;
-    if (reader->growth_bytes > GROWTH_BURST_BYTES)
-        reader->growth_bytes = GROWTH_BURST_BYTES;
+    uint64_t now_ns = clock_now_ns();
+    size_t before = dictionary__size(dict), walked = decoder__look_ahead(reader->decoder, reader->batch, size, now_ns);
+    reader->growth_bytes -= (double)(walked + (dictionary__size(dict) - before) * BYTES_PER_ENTRY);
+    for (const uint8_t *at = reader->batch; at < reader->batch + size;) {
+        size_t entries = dictionary__size(dict), length = ((const struct wire_record *)at)->size;
+        if (!decoder__take(reader->decoder, at, length, now_ns))
+            return false;
+        if (dictionary__size(dict) > entries)
+            reader->growth_bytes -= 2.0 * (double)length + (double)(dictionary__size(dict) - entries) * BYTES_PER_ENTRY;
+        at += length;
+    }
+    return true;
+}
+
+int session_reader__drain(struct session_reader *reader, struct connection *connection, bool is_over)
+{
+    uint64_t start_ns = clock_now_ns(), time_ns = is_over ? LAST_DRAIN_TIME : DRAIN_TIME, tail = connection->tail;
+    double seconds = (double)(start_ns - reader->polled_ns) / SECOND;
+    reader->growth_bytes = fmin(reader->growth_bytes + seconds * GROWTH_BYTES_PER_SECOND, GROWTH_BURST_BYTES);
     reader->polled_ns = start_ns;
 
-    for (uint64_t now_ns = start_ns; now_ns - start_ns < time_ns && reader->growth_bytes > 0;) {
-        int size = connection__read(connection, reader->record);
-        if (size <= 0)
-            return size;
-        size_t entries = dictionary__size(dict);
-        now_ns = clock_now_ns();
-        if (!decoder__take(reader->decoder, reader->record, size, now_ns))
+    int length = 1;
+    while (length > 0 && clock_now_ns() - start_ns < time_ns && reader->growth_bytes > 0) {
+        size_t size = 0;
+        while (size < BATCH_BYTES && (length = connection__read(connection, reader->batch + size)) > 0)
+            size += length;
+        if (!decode_batch(reader, size))
             return -EBADMSG;
-        if (dictionary__size(dict) > entries)
-            reader->growth_bytes -= 2.0 * size + (double)(dictionary__size(dict) - entries) * BYTES_PER_ENTRY;
     }
-    return 1;
+    struct wire_header *header = connection->channel->header;
+    header->decoded = connection->tail;
+    header->copying = stack_copies__wanted(decoder__stack_copies(reader->decoder), start_ns);
+    reader->is_filling = (double)(connection->tail - tail) > seconds * FILLING_BYTES_PER_SECOND;
+    return length > 0 ? 1 : length;
 }
 
 void session_reader__read_counters(struct session_reader *reader, struct wire_header *header, uint64_t now_ns,

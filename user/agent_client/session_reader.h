@@ -11,7 +11,8 @@ struct session_reader {
     const struct target_view *target;
     struct decoder *decoder;               // of the latest session, or NULL
     struct stack_requests *stack_requests; // NULL unless the agent supplies Java stacks
-    void *record;
+    uint8_t *batch;                        // private copies of records
+    bool is_filling;                       // the ring fills too fast for the usual time between polls
     bool awaits_root_search;
     double growth_bytes; // a token bucket: how much more the agent's records may add to the dictionary
     uint64_t polled_ns, counted_ns, fast_poll_until_ns, pause_started_ns;

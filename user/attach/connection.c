@@ -103,6 +103,7 @@ int connection__read(struct connection *connection, void *into)
         size > WIRE_MAX_RECORD_BYTES || size > WIRE_RING_BYTES - offset)
         return -EBADMSG;
     memcpy(into, start, size);
+    memcpy(into, &size, sizeof(size)); // the target may have changed it since it was checked
     connection->tail += size;
     atomic_store_explicit(&header->tail, connection->tail, memory_order_release);
     return (int)size;

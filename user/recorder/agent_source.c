@@ -99,6 +99,8 @@ static void poll_client(struct agent_source *source, uint64_t now_ns)
     bool ending = source->is_outdated || process->ended_ns;
     if (ending)
         agent_client__stop(process->agent);
+    if (source->request.allocations || source->request.live)
+        agent_client__use_unwinder(process->agent, process_state__reader(process));
     bool had_run = agent_client__has_run(process->agent);
     source->state = agent_client__poll(process->agent, now_ns);
 
@@ -133,8 +135,9 @@ static enum poll_urgency poll_agent(void *context, __attribute__((unused)) enum 
         poll_client(source, now_ns);
 
     // A GC may unload the classes that BPF's samples are in, so those samples should be unwound soon.
-    if (process->agent && !process->ended_ns && process->session->capture &&
-        agent_client__needs_fast_poll(process->agent))
+    if (process->agent && !process->ended_ns &&
+        (agent_client__is_filling(process->agent) ||
+         (process->session->capture && agent_client__needs_fast_poll(process->agent))))
         return POLL_FAST;
     return is_busy(source) || (wants_agent(process) && !source->has_virtual_threads) ? POLL_NORMAL : POLL_IDLE;
 }

@@ -41,7 +41,6 @@ struct division {
 
 struct memory_gauge {
     struct process_state *process;
-    struct unwinder *reader;    // for a JVM that no sampler reads: without BPF, or with --java-stacks=agent
     struct memory_areas *areas; // lent to `running`
     struct division *running;
     uint64_t divided_ns, divided_rss, rest_ns; // of the last division
@@ -62,22 +61,14 @@ static void free_memory(void *source)
         gauge->running->gauge = NULL;
     else
         memory_areas__free(gauge->areas);
-    unwinder__free(gauge->reader);
     free(gauge);
 }
 
 // Returns NULL until weft can read the JVM.
 static struct jvm *jvm_of(struct memory_gauge *gauge)
 {
-    const struct process_state *process = gauge->process;
-    if (process->unwinder && !process->session->options.agent.java_stacks)
-        return process_state__jvm(process);
-    if (!process->is_jvm || process->ended_ns || process->config.is_forked_without_exec)
-        return NULL;
-    if (!gauge->reader)
-        gauge->reader = unwinder__new_reader(process->session->unwind, target__view(process->target));
-    unwinder__prepare(gauge->reader);
-    return unwinder__jvm(gauge->reader);
+    struct unwinder *reader = process_state__reader(gauge->process);
+    return reader ? unwinder__jvm(reader) : NULL;
 }
 
 static void read_by_pid(void *context, struct memory_range *ranges, size_t count)
@@ -222,7 +213,7 @@ static enum poll_urgency poll_memory(void *source, __attribute__((unused)) enum 
 {
     struct memory_gauge *gauge = source;
     const struct process_state *process = gauge->process;
-    if (!gauge->reader)
+    if (!process->reader)
         jvm_of(gauge); // starts to load libjvm, so that the first flush can divide
     if (!process->tracks_malloc) {
         gauge->has_baseline = gauge->has_sought_baseline = false;

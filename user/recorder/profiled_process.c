@@ -72,6 +72,7 @@ void profiled_process__free(struct profiled_process *profiled)
             profiled->sources.items[i].ops->free(profiled->sources.items[i].state);
     }
     array__free(&profiled->sources);
+    unwinder__free(profiled->state.reader);
     process_sink__free(profiled->state.emitter);
     cgroup_memory__free(profiled->state.cgroup);
     map__free(&profiled->exited_threads);
@@ -100,6 +101,18 @@ struct cgroup_memory *process_state__cgroup(struct process_state *process)
         process->cgroup = cgroup_memory__open(target__proc(process->target));
     process->has_sought_cgroup = true;
     return process->ended_ns ? NULL : process->cgroup;
+}
+
+struct unwinder *process_state__reader(struct process_state *process)
+{
+    if (process->unwinder && !process->session->options.agent.java_stacks)
+        return process->unwinder;
+    if (!process->is_jvm || process->ended_ns || process->config.is_forked_without_exec)
+        return process->reader;
+    if (!process->reader)
+        process->reader = unwinder__new_reader(process->session->unwind, target__view(process->target));
+    unwinder__prepare(process->reader);
+    return process->reader;
 }
 
 struct cgroup_memory *profiled_process__cgroup(struct profiled_process *profiled)
@@ -245,6 +258,8 @@ void profiled_process__flush(struct profiled_process *profiled, uint64_t now_ns,
 void profiled_process__begin_chunk(struct profiled_process *profiled, uint64_t now_ns)
 {
     process_sink__repeat_settings(profiled->state.emitter, now_ns);
+    if (profiled->state.reader)
+        unwinder__trim(profiled->state.reader, profiled->state.session->memory_is_short);
     array__each (source, &profiled->sources) {
         if (source->ops->begin_chunk)
             source->ops->begin_chunk(source->state);

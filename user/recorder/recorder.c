@@ -155,8 +155,9 @@ static int open_session(struct recorder *recorder, struct error *error)
         if (err)
             return err;
     } else {
-        session->unwind =
-            unwind_shared__new(session->dict, session->loaders, (struct unwind_options){ .no_walks = true });
+        session->unwind = unwind_shared__new(
+            session->dict, session->loaders,
+            (struct unwind_options){ .max_frames = session->options.agent.max_frames, .no_kernel = true });
     }
     session->output = output_writer__new(session->dict, &session->options, &session->stats);
     session->sink = output_writer__sink(session->output);

@@ -44,6 +44,7 @@ struct process_state {
     uint32_t exec_count;
 
     struct unwinder *unwinder;    // the sampler's; NULL without BPF
+    struct unwinder *reader;      // see process_state__reader
     struct agent_client *agent;   // the agent source's connection, which other sources may borrow; or NULL
     struct cgroup_memory *cgroup; // see process_state__cgroup
     bool has_sought_cgroup;
@@ -65,6 +66,10 @@ static inline struct jvm *process_state__jvm(const struct process_state *process
 {
     return process->unwinder ? unwinder__jvm(process->unwinder) : NULL;
 }
+
+// The unwinder that reads the JVM: the sampler's or, without BPF or with --java-stacks=agent, one that is made and
+// prepared here. Borrowed for the process's life. NULL if there is none, as for a process that is no JVM.
+struct unwinder *process_state__reader(struct process_state *process);
 
 // How soon a source wants its next poll.
 enum poll_urgency {

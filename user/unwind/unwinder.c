@@ -40,7 +40,7 @@ struct unwind_shared *unwind_shared__new(struct dictionary *dict, struct workers
         .dict = dict,
         .options = options,
         .libraries = library_cache__new(dict, loaders),
-        .kernel = options.no_walks ? NULL : kernel_symbols__new(dict, loaders, options.kernel_namer),
+        .kernel = options.no_kernel ? NULL : kernel_symbols__new(dict, loaders, options.kernel_namer),
         .remote = remote_mem__new(),
         .heap_remote = remote_mem__new(),
         .symexec = symexec__new(),
@@ -239,7 +239,8 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     walk->stack = NULL;
     walk->stack_end = 0;
     bool kernel_pending = snapshot->kernel_depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
-    size_t depth = kernel_pending ? 0 : kernel_symbols__symbolize(shared->kernel, snapshot, frames);
+    size_t depth =
+        kernel_pending || !snapshot->kernel_depth ? 0 : kernel_symbols__symbolize(shared->kernel, snapshot, frames);
     // Symbolizing may have found the kernel's symbols out of date and started a reload.
     kernel_pending |= depth && !walk->last_chance && kernel_symbols__loading(shared->kernel);
     if (snapshot->flags & SNAPSHOT_IN_EXEC) {
@@ -258,7 +259,7 @@ static void walk_one(struct unwinder *unwinder, struct walk *walk)
     if (kernel_pending)
         walk->outcome = WALK_PENDING;
     if (walk->outcome != WALK_PENDING)
-        walk->stack = process_sink__stack(unwinder->sink, frames, depth);
+        walk->stack = process_sink__stack(unwinder->sink ?: walk->sink, frames, depth);
 }
 
 // Whether to read the JVM's epoch counters now: a sample came without them, or the newest sample shows that classes
@@ -291,7 +292,9 @@ static void walk_all(struct unwinder *unwinder, struct walk *walks, size_t count
 void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
 {
     unwinder__prepare(unwinder);
-    unwinder->walks_since_trim += count;
+    // Allocation samples say nothing of which entries other samples still need.
+    if (count && !(walks->snapshot->flags & SNAPSHOT_AT_ANCHOR))
+        unwinder->walks_since_trim += count;
     walk_all(unwinder, walks, count);
     if (forget_jvm_if_stalled(unwinder))
         walk_all(unwinder, walks, count);

@@ -14,7 +14,7 @@ struct unwind_shared;
 struct unwind_options {
     size_t max_frames;
     bool skip_java; // the agent supplies Java frames, so stop at the first one, as for an unsupported JVM
-    bool no_walks;  // there are no samples, so the kernel's symbols are not needed
+    bool no_kernel; // there are no samples from BPF, so the kernel's symbols are not needed
     struct kernel_namer kernel_namer;
 };
 
@@ -34,7 +34,8 @@ enum walk_outcome {
 // One snapshot to unwind, and the result.
 struct walk {
     const struct snapshot *snapshot;
-    bool last_chance; // the sample cannot wait any longer, so never answer WALK_PENDING
+    bool last_chance;          // the sample cannot wait any longer, so never answer WALK_PENDING
+    struct process_sink *sink; // makes the stack, if the unwinder has no sink of its own
 
     enum walk_outcome outcome;
     const struct stack *stack;
@@ -48,8 +49,8 @@ struct unwinder;
 // Borrows all three arguments. This is cheap, because most processes on a host are never sampled.
 struct unwinder *unwinder__new(struct unwind_shared *shared, const struct target_view *target,
                                struct process_sink *sink);
-// An unwinder that is only prepared, for the sake of unwinder__jvm, and never walks. It says nothing in the recording,
-// and reads the JVM in spite of `skip_java`.
+// An unwinder for unwinder__jvm and for the agent's copies of stacks, where no sampler reads the JVM. It says nothing
+// in the recording, and reads the JVM in spite of `skip_java`.
 struct unwinder *unwinder__new_reader(struct unwind_shared *shared, const struct target_view *target);
 void unwinder__free(struct unwinder *unwinder);
 
@@ -59,6 +60,7 @@ void unwinder__free(struct unwinder *unwinder);
 bool unwinder__prepare(struct unwinder *unwinder);
 
 // Unwinds a batch of snapshots, given oldest first. If every pc is cached, this costs at most one read of the target.
+// A SNAPSHOT_AT_ANCHOR gives the stack that JVMTI would: only Java frames, all typed as compiled.
 void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count);
 
 // The JVM fields that BPF should copy with each snapshot. NULL if there are none, or they are not known yet.

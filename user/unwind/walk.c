@@ -207,6 +207,27 @@ static void track_deoptimization(struct walker *walker, const struct pc_info *pc
         state->may_be_pushing = state->cursor.interrupted;
 }
 
+// Moves the cursor up to the Java frame that the anchor records, and uses up the anchor.
+static bool move_to_anchor(struct unwind_state *state)
+{
+    struct anchor anchor = state->anchor;
+    state->anchor.sp = 0;
+    if (!anchor.sp || anchor.sp < state->cursor.registers[REGISTER_SP] ||
+        anchor.sp - state->stack.address > state->stack.size ||
+        (!anchor.pc && !stack_bytes__word(&state->stack, anchor.sp - WORD, &anchor.pc)))
+        return false;
+    unwind_state__move(state, anchor.pc, anchor.sp, anchor.fp, anchor.fp);
+    state->cursor.interrupted = true; // an anchor's pc is not always a return address
+    return true;
+}
+
+// After an entry frame, in a walk that wants only Java frames.
+static enum unwind_error skip_native_frames(struct walker *walker)
+{
+    walker->at_java_root = walker->state.java_depth != 0;
+    return walker->at_java_root || move_to_anchor(&walker->state) ? UNWIND_OK : UNWIND_ERR_NO_CALLER;
+}
+
 // Adds the frames of the cursor's pc, and moves the cursor to its caller.
 static enum unwind_error step(struct walker *walker)
 {
@@ -240,7 +261,9 @@ static enum unwind_error step(struct walker *walker)
         __attribute__((fallthrough));
     default:
         walker->required = pc_info->kind == PC_ENTRY ? 0 : required_of_caller(pc_info);
-        return jvm__step(walker->jvm, pc_info, state, walker->snapshot, &walker->stamp);
+        err = jvm__step(walker->jvm, pc_info, state, walker->snapshot, &walker->stamp);
+        bool skips = pc_info->kind == PC_ENTRY && walker->snapshot->flags & SNAPSHOT_AT_ANCHOR;
+        return !err && skips ? skip_native_frames(walker) : err;
     }
 }
 
@@ -273,18 +296,13 @@ static bool resume_at_anchor(const struct jvm *jvm, struct unwind_state *state)
 {
     struct anchor anchor = state->anchor;
     const uint64_t *registers = state->cursor.registers;
-    state->anchor.sp = 0;
     // Do not resume at the very frame that failed. Only JVM code can be that frame: native code can share the anchor's
     // fp, and also its sp on a CPU where a call pushes nothing.
     bool is_failed_frame = blobs__contain(jvm->code.blobs, registers[REGISTER_PC]) &&
                            (anchor.sp == registers[REGISTER_SP] || (anchor.fp && anchor.fp == registers[REGISTER_FP]));
-    if (is_failed_frame || !anchor.sp || anchor.sp < registers[REGISTER_SP] ||
-        anchor.sp - state->stack.address > state->stack.size ||
-        (!anchor.pc && !stack_bytes__word(&state->stack, anchor.sp - WORD, &anchor.pc)))
-        return false;
-    unwind_state__move(state, anchor.pc, anchor.sp, anchor.fp, anchor.fp);
-    state->cursor.interrupted = true; // an anchor's pc is not always a return address
-    return true;
+    if (is_failed_frame)
+        state->anchor.sp = 0;
+    return move_to_anchor(state);
 }
 
 // Handles an unwind error: backtracks to the next candidate, or else adds a marker frame and resumes at the anchor.
@@ -330,7 +348,8 @@ static enum unwind_error run(struct walker *walker)
 {
     struct unwind_state *state = &walker->state;
     size_t max_steps = 2 * state->max_depth + MAX_STEPS_WITHOUT_FRAMES;
-    for (size_t steps = 0; !walker->at_root && state->depth <= state->max_depth && steps < max_steps; steps++) {
+    for (size_t steps = 0;
+         !walker->at_root && !walker->at_java_root && state->depth <= state->max_depth && steps < max_steps; steps++) {
         enum unwind_error err = step(walker);
         if (err == UNWIND_ERR_LOADING && can_skip_thread_start(walker)) {
             walker->at_java_root = true;
@@ -354,6 +373,33 @@ static enum unwind_error run(struct walker *walker)
             walker->backtrack.pc_info = NULL;
     }
     return UNWIND_OK;
+}
+
+static enum unwind_error run_from_anchor(struct walker *walker)
+{
+    struct unwind_state *state = &walker->state;
+    const uint64_t *registers = state->cursor.registers;
+    state->anchor = (struct anchor){ registers[REGISTER_SP], registers[REGISTER_PC], registers[REGISTER_FP] };
+    enum unwind_error err = UNWIND_ERR_UNSUPPORTED_JVM;
+    if (walker->jvm && move_to_anchor(state))
+        return run(walker);
+    recover(walker, &err);
+    return err;
+}
+
+// Leaves what JVMTI reports, so that a site has one stack whichever way its samples came. Returns the new depth.
+static size_t keep_java_frames(struct dictionary *dict, const struct frame **frames, size_t depth)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < depth; i++) {
+        const struct frame *frame = frames[i];
+        bool is_java = frame__is_java(frame);
+        if (is_java && frame->kind != FRAME_COMPILED && frame->kind != FRAME_NATIVE)
+            frame = dictionary__frame(dict, frame->method, FRAME_COMPILED, frame->line, frame->bci);
+        if (is_java || frame__is_marker(frame))
+            frames[kept++] = frame;
+    }
+    return kept;
 }
 
 size_t walk_user_stack(struct pc_cache *cache, struct walk *walk, const struct frame **frames, size_t max_frames)
@@ -383,7 +429,7 @@ size_t walk_user_stack(struct pc_cache *cache, struct walk *walk, const struct f
         frozen_add_all(cache, snapshot, &walker.stamp, state);
         walker.at_java_root = true;
     } else {
-        err = run(&walker);
+        err = snapshot->flags & SNAPSHOT_AT_ANCHOR ? run_from_anchor(&walker) : run(&walker);
     }
     walk->locking_frame = state->locking_frame;
     walk->stack_end = walker.at_root ? state->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
@@ -393,10 +439,13 @@ size_t walk_user_stack(struct pc_cache *cache, struct walk *walk, const struct f
     size_t depth = rooted && state->java_depth ? state->java_depth : state->depth;
     if (snapshot->flags & SNAPSHOT_JVM_STATE && snapshot->jvm.of_thread[WORD_CONTINUATION] && depth <= state->max_depth)
         depth = depth_without_carrier(frames, depth);
+    bool overflows = depth > state->max_depth;
+    if (snapshot->flags & SNAPSHOT_AT_ANCHOR)
+        depth = keep_java_frames(cache->sources.dict, frames, overflows ? state->max_depth : depth);
     if (walker.pending) {
         walk->stack_end = 0;
         walk->outcome = WALK_PENDING;
-    } else if (depth > max_frames || (!err && !rooted)) {
+    } else if (overflows || depth > max_frames || (!err && !rooted)) {
         depth = depth < max_frames ? depth : max_frames;
         frames[depth++] = dictionary__marker(cache->sources.dict, MARKER_TRUNCATED);
         walk->outcome = WALK_INCOMPLETE;
