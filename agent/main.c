@@ -16,6 +16,7 @@
 #include "agent/ring_writer.h"
 #include "agent/session.h"
 #include "agent/span_classes.h"
+#include "agent/stack_copy.h"
 #include "agent/threads.h"
 
 static JavaVM *the_vm;
@@ -50,6 +51,12 @@ static void JNICALL on_init(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni, 
         session__await_start(jni);
 }
 
+static void JNICALL on_class_prepare(jvmtiEnv *env, JNIEnv *jni, jthread thread, jclass class)
+{
+    stack_copy__note_new_class();
+    span_classes__on_prepare(env, jni, thread, class);
+}
+
 static bool join(JavaVM *vm)
 {
     static const jvmtiEventCallbacks callbacks = {
@@ -57,7 +64,7 @@ static bool join(JavaVM *vm)
         .VMDeath = session__on_death,
         .ThreadStart = session__on_thread_start,
         .ThreadEnd = threads__on_end,
-        .ClassPrepare = span_classes__on_prepare,
+        .ClassPrepare = on_class_prepare,
         .NativeMethodBind = park_hook__on_bind,
         .MonitorContendedEnter = locks__on_contended,
         .MonitorContendedEntered = locks__on_entered,

@@ -161,12 +161,11 @@ static bool send_by_copy(JNIEnv *jni, struct sample *sample)
 {
     // Part of a virtual thread's stack is in the heap.
     struct wire_stack_copy copy;
-    enum wire_copying copying =
-        sample->may_copy && !sample->mounted.java_id ? stack_copy__prepare(jni, &copy) : WIRE_COPY_NONE;
+    enum wire_copying copying = sample->may_copy && !sample->mounted.java_id
+                                    ? stack_copy__prepare(jni, sample->head.time_ns, &copy)
+                                    : WIRE_COPY_NONE;
     if (copying == WIRE_COPY_NONE)
         return false;
-    copy.time_ns = sample->head.time_ns;
-    copy.tid = sample->head.tid;
 
     struct record_builder builder;
     ring_writer__lock();

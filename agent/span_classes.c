@@ -41,6 +41,7 @@ static const struct {
 static struct library_class classes[MAX_CLASSES];
 static _Atomic size_t class_count;
 static _Atomic bool has_storage;
+static _Atomic bool is_on; // the event is also enabled for copies of stacks
 
 static bool skip(const char **text, const char *prefix)
 {
@@ -133,7 +134,7 @@ static void consider(JNIEnv *jni, jclass class)
 void JNICALL span_classes__on_prepare(__attribute__((unused)) jvmtiEnv *env, JNIEnv *jni,
                                       __attribute__((unused)) jthread thread, jclass class)
 {
-    if (!callback_guard__enter())
+    if (!is_on || !callback_guard__enter())
         return;
     consider(jni, class);
     callback_guard__leave();
@@ -144,6 +145,7 @@ void span_classes__start(JNIEnv *jni)
     jint count = 0;
     jclass *loaded;
     channel->has_unknown_library = false;
+    is_on = true;
     if (!jvm__enable_event(JVMTI_EVENT_CLASS_PREPARE) || !JVMTI_GET(loaded, GetLoadedClasses, &count, &loaded))
         return;
     JNI(EnsureLocalCapacity, count); // or -Xcheck:jni would warn
@@ -158,7 +160,7 @@ void span_classes__start(JNIEnv *jni)
 
 void span_classes__stop(JNIEnv *jni)
 {
-    has_storage = false;
+    is_on = has_storage = false;
     for (; class_count > 0; class_count--)
         JNI(DeleteWeakGlobalRef, classes[class_count - 1].class);
 }

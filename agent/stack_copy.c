@@ -2,13 +2,16 @@
 
 #include <unistd.h>
 
+#include "agent/callback_guard.h"
 #include "agent/hotspot.h"
 #include "agent/thread_bytes.h"
+#include "base/clock.h"
 
 #define CHECKED_ONE_IN 64
 // Copies are many times larger than other records, and must not crowd those out when weft is slow.
 #define MAX_RING_USE (WIRE_RING_BYTES * 3 / 8)
 #define ENTRY_FRAME_BYTES 1024 // covers the call stub's frame, and the JavaCallWrapper in its caller's
+#define QUIET_NS SECOND        // without a new class
 #define EXIT_WAIT_MS 100
 
 _Static_assert(MAX_RING_USE + WIRE_MAX_COPY_BYTES + 2 * WIRE_MAX_RECORD_BYTES < WIRE_RING_BYTES * 7 / 8,
@@ -25,6 +28,7 @@ static bool is_ready;
 static uint64_t entry_return;      // where Java code returns to the native code that called it
 static _Atomic uint32_t copies;    // of this agent, to count out the checked ones
 static _Atomic uint64_t last_copy; // where it ends in the ring
+static _Atomic uint64_t class_loaded_ns;
 
 bool stack_copy__start(void)
 {
@@ -38,8 +42,14 @@ bool stack_copy__start(void)
     anchor.fp = start + fp;
     entry_return = address ? *address : 0;
     last_copy = 0;
-    is_ready = start >= 0 && sp >= 0 && pc >= 0 && fp >= 0 && entry_return && hotspot.stack_base && hotspot.stack_size;
+    is_ready = start >= 0 && sp >= 0 && pc >= 0 && fp >= 0 && entry_return && hotspot.stack_base &&
+               hotspot.stack_size && jvm__enable_event(JVMTI_EVENT_CLASS_PREPARE);
     return is_ready;
+}
+
+void stack_copy__note_new_class(void)
+{
+    class_loaded_ns = clock_now_ns();
 }
 
 static uint64_t word_at(uint64_t address)
@@ -58,10 +68,11 @@ static uint64_t end_of_java_frames(uint64_t sp, uint64_t base)
     return base;
 }
 
-enum wire_copying stack_copy__prepare(JNIEnv *jni, struct wire_stack_copy *copy)
+enum wire_copying stack_copy__prepare(JNIEnv *jni, uint64_t time_ns, struct wire_stack_copy *copy)
 {
     enum wire_copying copying = channel->copying;
-    if (copying == WIRE_COPY_NONE || !is_ready || ring_writer__used() > MAX_RING_USE)
+    if (copying == WIRE_COPY_NONE || !is_ready || time_ns < class_loaded_ns + QUIET_NS ||
+        ring_writer__used() > MAX_RING_USE)
         return WIRE_COPY_NONE;
 
     // Only the bytes between this function's frame and the stack's base are sure to be readable. A thread that runs on
@@ -74,7 +85,9 @@ enum wire_copying stack_copy__prepare(JNIEnv *jni, struct wire_stack_copy *copy)
 
     // The copy starts below sp, where the return address is if the anchor has no pc.
     uint64_t end = end_of_java_frames(sp, base), size = ((end - sp) / sizeof(word_pair) + 1) * sizeof(word_pair);
-    *copy = (struct wire_stack_copy){ .size = size,
+    *copy = (struct wire_stack_copy){ .time_ns = time_ns,
+                                      .tid = current_tid(),
+                                      .size = size,
                                       .address = end - size,
                                       .sp = sp,
                                       .pc = word_at(thread + anchor.pc),

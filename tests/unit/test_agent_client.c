@@ -36,7 +36,7 @@ static void finish(void)
 
 static struct buffer method(uint32_t slot, const char *signature, const char *name)
 {
-    static const struct wire_line lines[] = { { 20, 12 }, { 0, 10 }, { 5, 11 } };
+    static const struct wire_line lines[] = { { 20, 12 }, { 0, 10 }, { 5, 11 }, { 20, 13 } };
     struct buffer record = RECORD(WIRE_METHOD, wire_method, .slot = slot, .line_count = COUNT_OF(lines));
     buffer__append(&record, lines, sizeof(lines));
     record__class(&record, signature[1] == 'j', signature);
@@ -117,6 +117,7 @@ TEST(frames_have_their_lines_and_follow_their_slot)
     assert_int_equal(frame->method->type->origin, TYPE_BOOTSTRAP);
     assert_int_equal(frame->line, 11);
     assert_int_equal(frame_for(3, 20)->line, 12);
+    assert_int_equal(frame_for(3, 21)->line, 13);
     assert_int_equal(frame_for(3, WIRE_BCI_NATIVE)->kind, FRAME_NATIVE);
 
     send(method(3, "LShop$$Lambda$1/1831932724;", "run"));
@@ -306,6 +307,21 @@ static void send_with_tail(struct buffer record)
     send(record);
 }
 
+TEST(a_copy_that_nothing_walked_gives_a_marker_and_a_short_one_is_refused)
+{
+    agent_kit__open(&kit, 1, 8);
+    struct buffer record = RECORD(WIRE_STACK_COPY, wire_stack_copy, .time_ns = 5, .tid = 1, .size = 8);
+    assert_false(agent_kit__send(&kit, &record));
+    send(RECORD(WIRE_STACK_COPY, wire_stack_copy, .time_ns = 5, .tid = 1));
+    record =
+        RECORD(WIRE_ALLOCATION, wire_sample, .time_ns = 5, .tid = 1, .cut = WIRE_CUT_FOR_COPY, .allocation.size = 8);
+    record__class(&record, true, "[B");
+    send(record);
+    assert_int_equal(latest()->stack->depth, 1);
+    assert_true(frame__is_marker(latest()->stack->frames[0]));
+    finish();
+}
+
 TEST(unknown_records_and_the_tails_of_known_ones_are_skipped)
 {
     agent_kit__open(&kit, 1, 8);
@@ -466,6 +482,7 @@ RUN_TESTS(cmocka_unit_test(survivors_cannot_keep_names_without_end),
           cmocka_unit_test(times_are_on_the_recording_s_clock_and_never_ahead),
           cmocka_unit_test(a_record_that_is_cut_short_is_refused),
           cmocka_unit_test(a_channel_that_could_shrink_is_not_mapped),
+          cmocka_unit_test(a_copy_that_nothing_walked_gives_a_marker_and_a_short_one_is_refused),
           cmocka_unit_test(unknown_records_and_the_tails_of_known_ones_are_skipped),
           cmocka_unit_test(the_own_agent_is_chosen_and_then_the_ablest),
           cmocka_unit_test(another_agent_s_session_must_end_first),

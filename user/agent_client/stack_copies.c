@@ -11,6 +11,7 @@
 
 #define RATE_WINDOW_NS (250 * MILLISECOND)
 #define MIN_SAMPLES_PER_SECOND 100 // fewer cost next to nothing either way
+#define MAX_COMPILATIONS_PER_SECOND 100
 #define AGREEMENTS_TO_TRUST 32
 #define QUIET_NS (10 * SECOND) // without unloading; also the first pause after a failed walk
 #define MAX_PAUSE_NS (3600 * SECOND)
@@ -28,7 +29,8 @@ struct stack_copies {
     bool is_whole;
 
     uint64_t window_start_ns, window_samples;
-    bool is_busy, has_differed;
+    uint64_t compilations; // the JVM's count when the window began, if it `was_busy`
+    bool was_busy, is_busy_and_warm, has_differed;
     uint32_t agreements; // since copies were last unwanted
     uint64_t paused_until_ns, pause_ns;
     uint64_t samples, copied, checked, failed;
@@ -168,24 +170,29 @@ const struct stack *stack_copies__resolve(struct stack_copies *copies, const str
     return sent;
 }
 
-static bool is_readable_and_quiet(const struct unwinder *unwinder, uint64_t now_ns)
+// A JVM that is warming up soon frees the code that it runs now.
+static void end_window(struct stack_copies *copies, struct jvm *jvm, uint64_t now_ns)
 {
-    if (!unwinder || !unwinder__jvm(unwinder))
-        return false;
-    uint64_t unloading_ns = unwinder__unloading_ns(unwinder);
-    return !unloading_ns || unloading_ns + QUIET_NS < now_ns;
+    double seconds = (double)(now_ns - copies->window_start_ns) / SECOND;
+    bool is_busy = jvm && (double)copies->window_samples >= MIN_SAMPLES_PER_SECOND * seconds;
+    uint64_t compilations = is_busy ? epochs__now(&jvm->vm.epochs).compilations : 0;
+    copies->is_busy_and_warm = is_busy && copies->was_busy &&
+                               (double)(compilations - copies->compilations) <= MAX_COMPILATIONS_PER_SECOND * seconds;
+    copies->was_busy = is_busy;
+    copies->compilations = compilations;
+    copies->window_start_ns = now_ns;
+    copies->window_samples = 0;
 }
 
 enum wire_copying stack_copies__wanted(struct stack_copies *copies, uint64_t now_ns)
 {
-    if (now_ns >= copies->window_start_ns + RATE_WINDOW_NS) {
-        uint64_t length_ns = now_ns - copies->window_start_ns;
-        copies->is_busy = copies->window_samples >= length_ns / (SECOND / MIN_SAMPLES_PER_SECOND);
-        copies->window_start_ns = now_ns;
-        copies->window_samples = 0;
-    }
-    if (copies->is_busy && !copies->has_differed && now_ns >= copies->paused_until_ns &&
-        is_readable_and_quiet(copies->decoding->unwinder, now_ns))
+    const struct unwinder *unwinder = copies->decoding->unwinder;
+    struct jvm *jvm = unwinder && !copies->has_differed ? unwinder__jvm(unwinder) : NULL;
+    if (now_ns >= copies->window_start_ns + RATE_WINDOW_NS)
+        end_window(copies, jvm, now_ns);
+    uint64_t unloading_ns = jvm ? unwinder__unloading_ns(unwinder) : now_ns;
+    bool is_quiet = !unloading_ns || unloading_ns + QUIET_NS < now_ns;
+    if (copies->is_busy_and_warm && is_quiet && now_ns >= copies->paused_until_ns)
         return copies->agreements < AGREEMENTS_TO_TRUST ? WIRE_COPY_BOTH : WIRE_COPY_ONLY;
     copies->agreements = 0;
     return WIRE_COPY_NONE;

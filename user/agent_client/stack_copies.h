@@ -1,8 +1,8 @@
 // Walks the stacks that the agent copies for allocation samples, and decides when it may send copies.
 //
 // A stack from JVMTI is named at once, and a copy only when weft gets to it. So copies are wanted only where they save
-// much and risk little: from a JVM that sends many samples and has not unloaded classes lately. Some samples come both
-// ways, and copies are trusted only as long as the two agree.
+// much and risk little: from a warm JVM that sends many samples and has not unloaded classes lately. Some samples come
+// both ways, and copies are trusted only as long as the two agree.
 #pragma once
 
 #include "agent/protocol.h"

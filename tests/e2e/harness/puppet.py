@@ -7,6 +7,7 @@ import subprocess
 import zipfile
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 from harness.building import built, java_classes
 from harness.running import read_until, recording, started
@@ -105,3 +106,9 @@ def bytes_by_method(events):
 
 def final_snapshot(recorded):
     return [event for event in recorded.events("jdk.OldObjectSample") if event.last]
+
+
+def copy_counts(log):
+    """What --verbose says of the allocation stacks: how many there were, were copied, were checked, and failed."""
+    found = re.search(r"of (\d+) allocation stacks, (\d+) were copied and (\d+) checked; (\d+) copies", log)
+    return SimpleNamespace(**dict(zip(("all", "copied", "checked", "failed"), map(int, found.groups()), strict=True)))
