@@ -210,27 +210,26 @@ def server(directory, rounds):
 def allocation(directory, rounds):
     """The cost per allocation sample: the added CPU time of weft and of a thread that only allocates, 50 frames
     deep."""
-    amount = 1 << 30
-    for interval in 16 << 10, 64 << 10:
-        variants = {**peers([f"--alloc={interval}", "--live"], [f"alloc={interval}", "live"]), **NONE}
+    interval, amount = 16 << 10, 1 << 30
+    variants = {**peers([f"--alloc={interval}", "--live"], [f"alloc={interval}", "live"]), **NONE}
 
-        def measure(profiler):
-            # A JVM each, since only one agent at a time can sample allocations.
-            with bench_jvm() as jvm, profiler(jvm.pid, directory, 0) as run:
-                warm_at = time.monotonic() + 1.5
-                while time.monotonic() < warm_at:
-                    ask(jvm, f"allocate 50 {amount // 16}")
-                before = cpu_ns(jvm.pid, run.pid)
-                thread_ns = ask(jvm, f"allocate 50 {amount}")
-                return {"all": cpu_ns(jvm.pid, run.pid) - before, "thread": thread_ns}
+    def measure(profiler):
+        # A JVM each, since only one agent at a time can sample allocations.
+        with bench_jvm() as jvm, profiler(jvm.pid, directory, 0) as run:
+            warm_at = time.monotonic() + 1.5
+            while time.monotonic() < warm_at:
+                ask(jvm, f"allocate 50 {amount // 16}")
+            before = cpu_ns(jvm.pid, run.pid)
+            thread_ns = ask(jvm, f"allocate 50 {amount}")
+            return {"all": cpu_ns(jvm.pid, run.pid) - before, "thread": thread_ns}
 
-        results, per = interleaved(3 * rounds, variants, measure), amount / interval * 1000
-        show(
-            {
-                f"CPU per allocation sample, each {interval >> 10} KiB, µs": less(results, "all", per=per),
-                "of that, in the allocating thread": less(results, "thread", per=per),
-            }
-        )
+    results, per = interleaved(3 * rounds, variants, measure), amount / interval * 1000
+    show(
+        {
+            "CPU per allocation sample, µs": less(results, "all", per=per),
+            "of that, in the allocating thread": less(results, "thread", per=per),
+        }
+    )
 
 
 def agent_memory(directory, rounds):
