@@ -1,19 +1,21 @@
 """Span ids, read from JVMs that run OpenTelemetry's own library, against the ids that the program says it had."""
 
 import re
+import time
 import zipfile
 from collections import Counter
 
 import pytest
 
+from harness.building import java_classes
 from harness.daemon import Daemon
 from harness.otlp import collector, totals
 from harness.recording import assert_readers_agree, go_reader, load
 from harness.running import recording, started, wait_for, weft
 from harness.sandbox import sandbox
 from harness.scripted import MS
-from harness.tools import jar
-from harness.traced import ids_of, labels_of, spring_boot, traced_command
+from harness.tools import jar, java
+from harness.traced import ids_of, labels_of, sdk_jars, spring_boot, traced_command
 from test_java_objects import HEAPS, matrix
 from test_otlp import CPU, LOCK, OFF_CPU, WALL
 
@@ -227,3 +229,22 @@ def test_the_trace_id_of_a_slow_request_gives_its_stacks(tmp_path, jdk, is_virtu
     assert cpu > 50 and unknown < seen / 5
     assert re.search(r"GET /slow \(2\)", everything) and "GET /items/{id} (" in everything
     assert other in everything and trace in everything
+
+
+def test_a_blocked_thread_loses_a_span_that_another_thread_ends(tmp_path):
+    classes = java_classes("spans/Lingering.java", "spans/Traced.java", classpath=sdk_jars())
+    command = [java(), "-cp", ":".join(map(str, [classes, *sdk_jars()])), "Lingering"]
+    with started(*command, ready="ready") as jvm:
+        with recording("-p", jvm.pid, "--wall", "--offcpu", "--lock", "-o", tmp_path / "r.jfr"):
+            time.sleep(1.5)
+            print(file=jvm.stdin, flush=True)
+            ended = int(jvm.stdout.readline()) * MS
+            time.sleep(2.5)
+    recorded = load(tmp_path / "r.jfr")
+    for name in "profiler.WallClockSample", "weft.OffCpu", "jdk.ThreadPark":
+        events = [event for event in recorded.events(name) if event.thread.name == "lingering"]
+        assert not ids_of(max(events, key=lambda event: event.startTime)), name
+        assert all(event.startTime < ended for event in events if ids_of(event)), name
+    waits = [event for event in recorded.events("weft.OffCpu") if event.thread.name == "lingering"]
+    assert [bool(ids_of(wait)) for wait in waits] == [True, False]
+    assert waits[0].startTime + waits[0].duration < ended + 50 * MS and sum(wait.duration for wait in waits) > 3900 * MS

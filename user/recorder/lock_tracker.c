@@ -241,6 +241,17 @@ void lock_tracker__take_stack(struct lock_tracker *tracker, const struct wait *r
     dictionary_ref(context->labels);
 }
 
+void lock_tracker__end_span(struct lock_tracker *tracker, uint32_t tid, uint64_t span_id)
+{
+    map__each (slot, &tracker->waits) {
+        struct tracked_wait *wait = slot->value;
+        if (wait->tid == tid && wait->context.span_id == span_id) {
+            dictionary_unref(wait->context.labels);
+            wait->context = (struct event_context){ 0 };
+        }
+    }
+}
+
 // Other locks look like a mutex to BPF, such as malloc's and those of other languages. The functions that wait for a
 // timed or robust mutex have no name in a stripped C library, but only a mutex has an owner.
 static bool is_in_mutex(const struct stack *stack, bool has_holder)

@@ -12,6 +12,7 @@
 // With many blocked threads, each one's events cover a longer time, so that a process emits no more than these.
 #define WALL_EVENTS_PER_SECOND 500
 #define PARTS_PER_SECOND 100 // of off-CPU waits that go on
+#define SPAN_CHECKS_PER_SECOND 50
 
 struct blocked_thread {
     struct event event; // an off-CPU event without times; what it points to is referenced
@@ -19,6 +20,7 @@ struct blocked_thread {
     uint64_t off_cpu_flushed_ns, wall_flushed_ns;
     bool sleeps_in_futex;
     bool lacks_stack; // it resumed before weft had read its stack
+    uint64_t tls, span_seen_ns;
 };
 
 struct offcpu_tracker {
@@ -26,7 +28,7 @@ struct offcpu_tracker {
     struct process_sink *emitter;
     const struct stop_times *stop_times; // or NULL
     struct map by_tid;
-    uint64_t reset_ns, wall_flushed_ns;
+    uint64_t reset_ns, wall_flushed_ns, spans_due_ns;
 };
 
 struct offcpu_tracker *offcpu_tracker__new(const struct sampling *sampling, struct process_sink *emitter,
@@ -172,7 +174,10 @@ static void begin_sleep(struct offcpu_tracker *tracker, const struct wait *wait,
                                         from_ns,
                                         from_ns,
                                         sleeps_in_futex(tracker, wait),
-                                        .lacks_stack = wait->info.flags & WAIT_READS_DEFERRED };
+                                        .lacks_stack = wait->info.flags & WAIT_READS_DEFERRED,
+                                        .span_seen_ns = wait->record.time_ns };
+    const struct snapshot *snapshot = record__snapshot(&wait->record);
+    blocked->tls = snapshot ? snapshot->tls : 0;
     blocked->event.wait.unfinished = true;
     change_refs(&event, dictionary_ref);
     map__put(&tracker->by_tid, wait->record.tid, blocked);
@@ -228,6 +233,30 @@ void offcpu_tracker__restack(void *context, const struct event *wait)
     dictionary_ref(wait->stack);
     dictionary_unref(blocked->event.stack);
     blocked->event.stack = wait->stack;
+}
+
+void offcpu_tracker__check_spans(struct offcpu_tracker *tracker, span_test *has_ended, void *context, uint64_t now_ns)
+{
+    if (now_ns < tracker->spans_due_ns)
+        return;
+    tracker->spans_due_ns = now_ns;
+    map__each (slot, &tracker->by_tid) {
+        struct blocked_thread *blocked = slot->value;
+        struct event_context *span = &blocked->event.context;
+        // A thread that this second's scan has found was read just now.
+        if (!span->span_id || now_ns < blocked->span_seen_ns + SECOND / 2)
+            continue;
+        tracker->spans_due_ns += SECOND / SPAN_CHECKS_PER_SECOND;
+        if (!has_ended(context,
+                       &(struct blocked_span){ slot->key, blocked->tls, span->span_id, blocked->span_seen_ns })) {
+            blocked->span_seen_ns = now_ns;
+            continue;
+        }
+        flush_wall(tracker, blocked, blocked->span_seen_ns);
+        flush_off_cpu(tracker, blocked, blocked->span_seen_ns, 0);
+        dictionary_unref(span->labels);
+        *span = (struct event_context){ 0 };
+    }
 }
 
 void offcpu_tracker__flush(struct offcpu_tracker *tracker, uint64_t now_ns, bool end_of_chunk)

@@ -4,6 +4,7 @@
 
 #include "recorder/deferred_reads.h"
 #include "recorder/sample_queue.h"
+#include "recorder/span_source.h"
 
 struct sampler {
     struct process_state *process;
@@ -173,6 +174,15 @@ static enum poll_urgency poll_sampler(void *source, enum retry retry, uint64_t n
     return is_busy(sampler) || awaits_locks ? POLL_NORMAL : POLL_IDLE;
 }
 
+static bool has_span_ended(void *source, const struct blocked_span *blocked)
+{
+    const struct sampler *sampler = source;
+    bool has_ended = span_source__has_ended(sampler->process->spans, blocked);
+    if (has_ended && sampler->locks)
+        lock_tracker__end_span(sampler->locks, blocked->tid, blocked->span_id);
+    return has_ended;
+}
+
 static void flush(void *source, uint64_t now_ns, bool end_of_chunk)
 {
     struct sampler *sampler = source;
@@ -180,6 +190,7 @@ static void flush(void *source, uint64_t now_ns, bool end_of_chunk)
     if (sampler->wait_ends_lost_ns != lost_ns)
         reset_trackers(sampler, now_ns);
     sampler->wait_ends_lost_ns = lost_ns;
+    offcpu_tracker__check_spans(sampler->tracker, has_span_ended, sampler, now_ns);
     offcpu_tracker__flush(sampler->tracker, now_ns, end_of_chunk);
     pin_tracker__flush(sampler->pins, now_ns, end_of_chunk);
     if (sampler->locks) {

@@ -178,6 +178,20 @@ bool span_source__of_record(struct span_source *spans, const struct record *reco
     return is_known;
 }
 
+bool span_source__has_ended(struct span_source *spans, const struct blocked_span *blocked)
+{
+    if (!span_source__has_spans(spans) || !readable_jvm(spans))
+        return false;
+    const struct process_state *process = spans->process;
+    struct sampled_span span;
+    struct event_context context;
+    sampled_span__read_blocked(&span, &spans->written, readable_jvm(spans), &target__view(process->target)->memory,
+                               blocked->tls);
+    struct record since = { .time_ns = blocked->seen_ns, .tid = blocked->tid };
+    return !capture__may_have_resumed(process->session->capture, &since) && decode(spans, &span, &context) &&
+           context.span_id != blocked->span_id;
+}
+
 struct event_context span_source__of_thread(struct span_source *spans, struct java_heap *heap, uint64_t thread)
 {
     struct event_context context = { 0 };
