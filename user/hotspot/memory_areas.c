@@ -98,15 +98,28 @@ void memory_areas__free(struct memory_areas *areas)
     free(areas);
 }
 
+// A loader's classes lie side by side, so one read of a page serves several.
+struct reader {
+    const struct memory *memory;
+    uint64_t page_address; // 0 if there is none
+    uint8_t page[4 * KIB];
+};
+
 struct copy {
     uint8_t bytes[MAX_STRUCT_BYTES];
     size_t size;
 };
 
-static bool copy__read(struct copy *copy, const struct memory *memory, uint64_t address, int64_t size)
+static bool copy__read(struct copy *copy, struct reader *reader, uint64_t address, int64_t size)
 {
     copy->size = MIN(size, MAX_STRUCT_BYTES);
-    return address && memory__read(memory, address, copy->bytes, copy->size);
+    uint64_t offset = address % sizeof(reader->page), page = address - offset;
+    if (offset + copy->size > sizeof(reader->page))
+        return memory__read(reader->memory, address, copy->bytes, copy->size);
+    if (page && page != reader->page_address)
+        reader->page_address = memory__read(reader->memory, page, reader->page, sizeof(reader->page)) ? page : 0;
+    memcpy(copy->bytes, reader->page + offset, copy->size);
+    return page && reader->page_address;
 }
 
 static uint64_t copy__word(const struct copy *copy, int64_t offset)
@@ -117,20 +130,20 @@ static uint64_t copy__word(const struct copy *copy, int64_t offset)
     return word;
 }
 
-static bool read_class(const struct memory_areas *areas, const struct memory *memory, uint64_t klass, uint64_t loader,
+static bool read_class(const struct memory_areas *areas, struct reader *reader, uint64_t klass, uint64_t loader,
                        struct copy *class)
 {
     int64_t size = MAX(MAX(areas->class_pool, areas->class_next), areas->class_loader) + WORD;
-    return copy__read(class, memory, klass, size) && copy__word(class, areas->class_loader) == loader;
+    return copy__read(class, reader, klass, size) && copy__word(class, areas->class_loader) == loader;
 }
 
 // JDK 8 does not export ClassLoaderData::_klasses. It is the field that points to a class of this very loader.
-static void find_class_list(struct memory_areas *areas, const struct memory *memory, uint64_t loader,
+static void find_class_list(struct memory_areas *areas, struct reader *reader, uint64_t loader,
                             const struct copy *fields)
 {
     struct copy class;
     for (int64_t offset = 0; areas->loader_classes < 0 && offset < areas->loader_bytes; offset += WORD) {
-        if (read_class(areas, memory, copy__word(fields, offset), loader, &class) &&
+        if (read_class(areas, reader, copy__word(fields, offset), loader, &class) &&
             copy__word(&class, areas->class_pool) && (int32_t)copy__word(&class, areas->class_layout) > 0)
             areas->loader_classes = offset;
     }
@@ -143,14 +156,14 @@ static void mark(struct memory_areas *areas, uint64_t address)
 }
 
 // A loader's newest class is the first of its list. Returns the number of classes read.
-static size_t mark_new_classes(struct memory_areas *areas, const struct memory *memory, uint64_t loader, uint64_t klass,
+static size_t mark_new_classes(struct memory_areas *areas, struct reader *reader, uint64_t loader, uint64_t klass,
                                size_t max)
 {
     uint64_t known = map__number(&areas->newest_classes, loader);
     if (klass)
         map__put_number(&areas->newest_classes, loader, klass);
     size_t count = 0;
-    for (struct copy class; klass != known && count < max && read_class(areas, memory, klass, loader, &class);) {
+    for (struct copy class; klass != known && count < max && read_class(areas, reader, klass, loader, &class);) {
         mark(areas, klass);
         if ((int32_t)copy__word(&class, areas->class_layout) > 0) // an array's class has no constant pool
             mark(areas, copy__word(&class, areas->class_pool));
@@ -166,13 +179,14 @@ void memory_areas__list(struct memory_areas *areas, const struct memory *memory,
         map__clear(&areas->blocks);
         map__clear(&areas->newest_classes);
     }
+    struct reader *reader = &(struct reader){ .memory = memory };
     uint64_t loader = 0;
     size_t loaders = 0, classes = 0;
     memory__read(memory, areas->static_loaders, &loader, sizeof(loader));
     for (struct copy fields;
-         ++loaders + classes < MAX_READS && copy__read(&fields, memory, loader, areas->loader_bytes);) {
-        find_class_list(areas, memory, loader, &fields);
-        classes += mark_new_classes(areas, memory, loader, copy__word(&fields, areas->loader_classes),
+         ++loaders + classes < MAX_READS && copy__read(&fields, reader, loader, areas->loader_bytes);) {
+        find_class_list(areas, reader, loader, &fields);
+        classes += mark_new_classes(areas, reader, loader, copy__word(&fields, areas->loader_classes),
                                     MAX_READS - loaders - classes);
         loader = copy__word(&fields, areas->loader_next);
     }

@@ -14,13 +14,15 @@
 // An instruction is a head (prefixes, opcode and operand bytes), a displacement and an immediate. No head is a prefix
 // of another, so a form whose head matches is the right one.
 struct form {
-    uint64_t head; // the head's bytes, with its length in the top byte; 0 if the slot is free
     uint8_t displacement_bytes, constant_bytes;
     bool has_constant; // the immediate is an operand that matters
     struct instruction instruction;
 };
 
 struct decode_cache {
+    // A head's bytes, with its length in the top byte; 0 if the slot is free. A look-up tries several, so they are kept
+    // close together.
+    uint64_t heads[1 << FORM_BITS];
     struct form forms[1 << FORM_BITS];
 };
 
@@ -118,9 +120,9 @@ static uint64_t head_of(uint64_t bytes, size_t length)
     return (bytes & ((1ULL << 8 * length) - 1)) | (uint64_t)length << 56;
 }
 
-static struct form *slot_of(struct decode_cache *cache, uint64_t head)
+static size_t slot_of(uint64_t head)
 {
-    return &cache->forms[head * 0x9e3779b97f4a7c15ULL >> (64 - FORM_BITS)];
+    return head * 0x9e3779b97f4a7c15ULL >> (64 - FORM_BITS);
 }
 
 static int32_t signed_at(const uint8_t *bytes, size_t size)
@@ -144,18 +146,20 @@ static void cache_form(struct decode_cache *cache, const ZydisDecodedInstruction
                  (from->encoding == ZYDIS_INSTRUCTION_ENCODING_VEX && !form.constant_bytes);
     if (!plain || length > MAX_HEAD_BYTES || from->raw.imm[1].size || form.constant_bytes == 2)
         return;
-    form.head = head_of(bytes, length);
+    uint64_t head = head_of(bytes, length);
     form.has_constant = instruction->action != ACTION_OTHER;
     form.instruction = *instruction;
-    *slot_of(cache, form.head) = form;
+    cache->heads[slot_of(head)] = head;
+    cache->forms[slot_of(head)] = form;
 }
 
 static bool find_form(struct decode_cache *cache, const uint8_t *bytes, uint64_t start, struct instruction *instruction)
 {
     for (size_t length = 1; length <= MAX_HEAD_BYTES; length++) {
-        const struct form *form = slot_of(cache, head_of(start, length));
-        if (form->head != head_of(start, length))
+        uint64_t head = head_of(start, length);
+        if (cache->heads[slot_of(head)] != head)
             continue;
+        const struct form *form = &cache->forms[slot_of(head)];
         *instruction = form->instruction;
         if (form->instruction.first.kind == OPERAND_MEMORY || form->instruction.second.kind == OPERAND_MEMORY)
             instruction->displacement = signed_at(bytes + length, form->displacement_bytes);

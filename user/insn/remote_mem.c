@@ -15,9 +15,12 @@ struct remote_mem {
     struct slot {
         uint64_t number, generation;
         const struct memory *memory;
+        uint8_t *bytes; // NULL until the slot is first used
         bool readable;
     } *slots;
+    // Handed out in order, so that a cache with few pages in use touches little memory.
     uint8_t (*bytes)[PAGE_BYTES];
+    size_t slots_used;
     struct remote_mem *long_lived; // the cache behind remote_mem__since; created on first use
 };
 
@@ -26,7 +29,7 @@ static struct remote_mem *with_slots(size_t count)
     struct remote_mem *remote = mem_new(struct remote_mem);
     remote->slot_count = count;
     remote->slots = mem_zeroed(count, sizeof(*remote->slots));
-    remote->bytes = mem_zeroed(count, sizeof(*remote->bytes));
+    remote->bytes = mem_resize(NULL, count, sizeof(*remote->bytes));
     return remote;
 }
 
@@ -71,15 +74,15 @@ const uint8_t *remote_mem__view(struct remote_mem *remote, uint64_t address, siz
     uint64_t number = address / PAGE_BYTES, offset = address % PAGE_BYTES;
     // Adjacent pages get adjacent slots. The first slot is a hash of the address's upper bits and of the target.
     uint64_t start = (number / SLOTS ^ (uintptr_t)remote->memory) * 0x9e3779b97f4a7c15ULL >> 40;
-    size_t index = (start + number) & (remote->slot_count - 1);
-    struct slot *slot = &remote->slots[index];
-    if (slot->number != number || slot->memory != remote->memory ||
+    struct slot *slot = &remote->slots[(start + number) & (remote->slot_count - 1)];
+    if (!slot->bytes || slot->number != number || slot->memory != remote->memory ||
         slot->generation < (slot->readable ? remote->oldest_generation : remote->generation)) {
-        bool readable = memory__read(remote->memory, number * PAGE_BYTES, remote->bytes[index], PAGE_BYTES);
-        *slot = (struct slot){ number, remote->generation, remote->memory, readable };
+        uint8_t *bytes = slot->bytes ? slot->bytes : remote->bytes[remote->slots_used++];
+        bool readable = memory__read(remote->memory, number * PAGE_BYTES, bytes, PAGE_BYTES);
+        *slot = (struct slot){ number, remote->generation, remote->memory, bytes, readable };
     }
     *size = slot->readable ? PAGE_BYTES - offset : 0;
-    return remote->bytes[index] + offset;
+    return slot->bytes + offset;
 }
 
 size_t remote_mem__read_some(struct remote_mem *remote, uint64_t address, void *into, size_t size)

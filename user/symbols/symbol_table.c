@@ -39,14 +39,37 @@ static bool is_code(const Elf64_Sym *symbol, const struct elf_file *program)
 }
 
 // Symbols with the same start are ordered so that a backward search meets the sized ones first, smallest first.
-static int by_start(const void *left_row, const void *right_row)
+static int among_aliases(const void *left_row, const void *right_row)
 {
     const struct row *left = left_row, *right = right_row;
-    if (left->start != right->start)
-        return COMPARE(left->start, right->start);
     if (left->size != right->size)
         return COMPARE(right->size - 1U, left->size - 1U);
     return COMPARE(right->name, left->name);
+}
+
+// A radix sort, since qsort would take most of the time that libjvm's 60,000 symbols need to load.
+static void sort_rows(struct row *rows, size_t count)
+{
+    struct row *from = rows, *to = mem_resize(NULL, count, sizeof(*rows));
+    for (int shift = 0; shift < 32; shift += 8) {
+        size_t places[256 + 1] = { 0 };
+        for (size_t i = 0; i < count; i++)
+            places[(from[i].start >> shift & 0xff) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++)
+            places[digit] += places[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            to[places[from[i].start >> shift & 0xff]++] = from[i];
+        struct row *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    free(to); // after an even number of passes, the result is in `rows`
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && rows[end].start == rows[first].start)
+            end++;
+        if (end - first > 1)
+            qsort(rows + first, end - first, sizeof(*rows), among_aliases);
+    }
 }
 
 struct symbol_table *symbol_table__new(const struct elf_file *file, uint32_t type, const struct elf_file *program)
@@ -66,7 +89,7 @@ struct symbol_table *symbol_table__new(const struct elf_file *file, uint32_t typ
 
     table.rows.items = mem_resize(table.rows.items, table.rows.count, sizeof(struct row));
     table.rows.capacity = table.rows.count;
-    qsort(table.rows.items, table.rows.count, sizeof(struct row), by_start);
+    sort_rows(table.rows.items, table.rows.count);
     table.names = symbols.names;
     file_range__prefetch(&table.names, MAX_SECTION_BYTES);
     return mem_copy(&table, sizeof(table));

@@ -56,7 +56,7 @@ size_t peak_bytes_of_debug_frame(const struct elf_file *file)
     return 2 * capped(size_of(file, ".debug_frame") * (is_compressed ? USUAL_COMPRESSION : 1));
 }
 
-// A table entry is half the size of an Elf64_Sym, and qsort needs as much again.
+// A table entry is half the size of an Elf64_Sym, and sorting needs as much again.
 size_t peak_bytes_of_symbols(const struct elf_file *file, uint32_t type)
 {
     return entries_size(file, type) + if_network_fs(file, names_size(file, type));
