@@ -84,6 +84,17 @@ static void read_fields(struct vmstructs *structs, struct remote_mem *remote, co
     }
 }
 
+// For the types and the constants. `table` is their four exports: the first entry, the stride, and two offsets.
+static void read_numbers(struct vmstructs *structs, struct remote_mem *remote, const uint64_t *table, size_t size)
+{
+    char name[NAME_BYTES];
+    uint64_t row = table[0], stride = table[1], name_offset = table[2], value_offset = table[3];
+    for (int i = 0; i < MAX_ENTRIES && *string_at(remote, row + name_offset, name); i++, row += stride) {
+        uint64_t at = row + value_offset;
+        add(structs, name, size == WORD ? remote_mem__word(remote, at) : (uint64_t)remote_mem__int(remote, at));
+    }
+}
+
 enum lookup vmstructs__read(struct vmstructs *structs, struct library_cache *libraries,
                             const struct target_view *target, const struct mapping *libjvm, struct remote_mem *remote)
 {
@@ -96,17 +107,8 @@ enum lookup vmstructs__read(struct vmstructs *structs, struct library_cache *lib
     }
 
     read_fields(structs, remote, exports);
-    char name[NAME_BYTES];
-    uint64_t row = exports[TYPES];
-    for (int i = 0; i < MAX_ENTRIES && *string_at(remote, row + exports[TYPE_NAME], name); i++) {
-        add(structs, name, remote_mem__word(remote, row + exports[TYPE_SIZE]));
-        row += exports[TYPE_STRIDE];
-    }
-    row = exports[CONSTANTS];
-    for (int i = 0; i < MAX_ENTRIES && *string_at(remote, row + exports[CONSTANT_NAME], name); i++) {
-        add(structs, name, remote_mem__int(remote, row + exports[CONSTANT_VALUE]));
-        row += exports[CONSTANT_STRIDE];
-    }
+    read_numbers(structs, remote, &exports[TYPES], sizeof(uint64_t));
+    read_numbers(structs, remote, &exports[CONSTANTS], sizeof(int32_t));
 
     // Relocations and static constructors fill in the tables. The Java heap is created after both, so it shows they are
     // ready.
