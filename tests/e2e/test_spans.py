@@ -234,17 +234,18 @@ def test_the_trace_id_of_a_slow_request_gives_its_stacks(tmp_path, jdk, is_virtu
 def test_a_blocked_thread_loses_a_span_that_another_thread_ends(tmp_path):
     classes = java_classes("spans/Lingering.java", "spans/Traced.java", classpath=sdk_jars())
     command = [java(), "-cp", ":".join(map(str, [classes, *sdk_jars()])), "Lingering"]
-    with started(*command, ready="ready") as jvm:
-        with recording("-p", jvm.pid, "--wall", "--offcpu", "--lock", "-o", tmp_path / "r.jfr"):
-            time.sleep(1.5)
-            print(file=jvm.stdin, flush=True)
-            ended = int(jvm.stdout.readline()) * MS
-            time.sleep(2.5)
+    events = "--wall", "--offcpu", "--lock"
+    with started(*command, ready="ready") as jvm, recording("-p", jvm.pid, *events, "-o", tmp_path / "r.jfr"):
+        time.sleep(1.5)
+        print(file=jvm.stdin, flush=True)
+        ended = int(jvm.stdout.readline()) * MS
+        time.sleep(2.5)
     recorded = load(tmp_path / "r.jfr")
     for name in "profiler.WallClockSample", "weft.OffCpu", "jdk.ThreadPark":
-        events = [event for event in recorded.events(name) if event.thread.name == "lingering"]
-        assert not ids_of(max(events, key=lambda event: event.startTime)), name
-        assert all(event.startTime < ended for event in events if ids_of(event)), name
-    waits = [event for event in recorded.events("weft.OffCpu") if event.thread.name == "lingering"]
-    assert [bool(ids_of(wait)) for wait in waits] == [True, False]
-    assert waits[0].startTime + waits[0].duration < ended + 50 * MS and sum(wait.duration for wait in waits) > 3900 * MS
+        parts = [event for event in recorded.events(name) if event.thread.name == "lingering"]
+        parts.sort(key=lambda event: event.startTime)
+        assert ids_of(parts[0]) and not ids_of(parts[-1]), name
+        assert all(part.startTime < ended for part in parts if ids_of(part)), name
+        if name != "profiler.WallClockSample":
+            assert all(part.startTime + part.duration < ended + 50 * MS for part in parts if ids_of(part)), name
+            assert sum(part.duration for part in parts) > 3900 * MS, name

@@ -29,8 +29,11 @@ void sampled_span__read_blocked(struct sampled_span *span, const struct span_lay
     struct walk_source source = { *layout, .memory = memory };
     copy_thread_context(&source.layout, tls, span);
     uint64_t thread = 0;
-    if (!layout->thread_slot || !jvm || !jvm->heap || !memory__read(memory, tls + layout->thread_slot, &thread, WORD) ||
-        !thread)
+    if (!layout->thread_slot || !tls || !jvm || !jvm->heap)
+        return;
+    if (!memory__read(memory, tls + layout->thread_slot, &thread, WORD))
+        span->state = SPAN_DOUBTED;
+    if (!thread)
         return;
     java_heap__begin(jvm->heap);
     source.remote = java_heap__remote(jvm->heap);

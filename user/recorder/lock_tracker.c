@@ -41,6 +41,7 @@ struct tracked_wait {
     const struct stack *stack;
     const struct type *type;
     struct event_context context; // its labels are referenced
+    uint64_t span_until_ns;       // if not 0, the context is to be dropped from then on
 
     // During a flush.
     bool goes_on;
@@ -241,14 +242,12 @@ void lock_tracker__take_stack(struct lock_tracker *tracker, const struct wait *r
     dictionary_ref(context->labels);
 }
 
-void lock_tracker__end_span(struct lock_tracker *tracker, uint32_t tid, uint64_t span_id)
+void lock_tracker__end_span(struct lock_tracker *tracker, uint32_t tid, uint64_t seen_ns)
 {
     map__each (slot, &tracker->waits) {
         struct tracked_wait *wait = slot->value;
-        if (wait->tid == tid && wait->context.span_id == span_id) {
-            dictionary_unref(wait->context.labels);
-            wait->context = (struct event_context){ 0 };
-        }
+        if (wait->tid == tid && wait->is_blocked && wait->context.span_id)
+            wait->span_until_ns = seen_ns;
     }
 }
 
@@ -481,11 +480,24 @@ static bool is_due(const struct flush *flush, const struct tracked_wait *wait)
     return flush->is_forced || wait->is_deadlocked || flush->now_ns + QUIET_NS >= wait->written_ns + part_ns;
 }
 
+static void drop_ended_span(struct lock_tracker *tracker, struct tracked_wait *wait)
+{
+    uint64_t until_ns = wait->until_ns;
+    wait->until_ns = MIN(wait->span_until_ns, until_ns);
+    emit_part(tracker, wait, true);
+    wait->until_ns = until_ns;
+    dictionary_unref(wait->context.labels);
+    wait->context = (struct event_context){ 0 };
+    wait->span_until_ns = 0;
+}
+
 static bool flush_wait(const struct map_slot *slot, void *context)
 {
     struct flush *flush = context;
     struct tracked_wait *wait = slot->value;
     uint64_t quiet_ns = flush->now_ns - MIN(wait->until_ns, flush->now_ns);
+    if (wait->goes_on && wait->span_until_ns)
+        drop_ended_span(flush->tracker, wait);
     if (wait->goes_on && is_due(flush, wait) && wait->thread) {
         // The thread may have got its Java name since the wait began.
         if (!wait->thread->info.is_virtual) {

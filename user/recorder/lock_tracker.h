@@ -15,8 +15,8 @@ void lock_tracker__take(struct lock_tracker *tracker, const struct record *recor
 // Takes a wait record again once it is unwound. `stack` is NULL if it came without a snapshot.
 void lock_tracker__take_stack(struct lock_tracker *tracker, const struct wait *record, const struct thread *thread,
                               const struct stack *stack, const struct event_context *context);
-// Takes the span from what is left of a thread's waits, since it has ended.
-void lock_tracker__end_span(struct lock_tracker *tracker, uint32_t tid, uint64_t span_id);
+// The span of a blocked thread has ended, so its wait has none after `seen_ns`.
+void lock_tracker__end_span(struct lock_tracker *tracker, uint32_t tid, uint64_t seen_ns);
 // Emits the waits that have ended. See lock_reader__poll for `is_prepared` and the result.
 bool lock_tracker__poll(struct lock_tracker *tracker, bool is_prepared, uint64_t now_ns);
 // What BPF is to know of the process's locks.

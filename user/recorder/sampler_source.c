@@ -179,7 +179,7 @@ static bool has_span_ended(void *source, const struct blocked_span *blocked)
     const struct sampler *sampler = source;
     bool has_ended = span_source__has_ended(sampler->process->spans, blocked);
     if (has_ended && sampler->locks)
-        lock_tracker__end_span(sampler->locks, blocked->tid, blocked->span_id);
+        lock_tracker__end_span(sampler->locks, blocked->tid, blocked->seen_ns);
     return has_ended;
 }
 
@@ -190,7 +190,8 @@ static void flush(void *source, uint64_t now_ns, bool end_of_chunk)
     if (sampler->wait_ends_lost_ns != lost_ns)
         reset_trackers(sampler, now_ns);
     sampler->wait_ends_lost_ns = lost_ns;
-    offcpu_tracker__check_spans(sampler->tracker, has_span_ended, sampler, now_ns);
+    if (!sampler->has_backlog) // which may hold the end of a wait
+        offcpu_tracker__check_spans(sampler->tracker, has_span_ended, sampler, now_ns);
     offcpu_tracker__flush(sampler->tracker, now_ns, end_of_chunk);
     pin_tracker__flush(sampler->pins, now_ns, end_of_chunk);
     if (sampler->locks) {
