@@ -1,5 +1,6 @@
 #include "agent/stack_copy.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "agent/callback_guard.h"
@@ -12,7 +13,7 @@
 #define MAX_RING_USE (WIRE_RING_BYTES * 3 / 8)
 #define ENTRY_FRAME_BYTES 1024 // covers the call stub's frame, and the JavaCallWrapper in its caller's
 #define QUIET_NS SECOND        // without a new class
-#define EXIT_WAIT_MS 100
+#define EXIT_WAIT_MS 250
 
 _Static_assert(MAX_RING_USE + WIRE_MAX_COPY_BYTES + 2 * WIRE_MAX_RECORD_BYTES < WIRE_RING_BYTES * 7 / 8,
                "a sample fits after a copy");
@@ -61,9 +62,9 @@ static uint64_t word_at(uint64_t address)
 // makes the copy longer.
 static uint64_t end_of_java_frames(uint64_t sp, uint64_t base)
 {
-    for (uint64_t end = base; end > sp + ENTRY_FRAME_BYTES; end -= sizeof(uint64_t)) {
-        if (word_at(end - ENTRY_FRAME_BYTES) == entry_return)
-            return end;
+    for (uint64_t at = base - sizeof(uint64_t); at > sp; at -= sizeof(uint64_t)) {
+        if (word_at(at) == entry_return)
+            return MIN(at + ENTRY_FRAME_BYTES, base);
     }
     return base;
 }

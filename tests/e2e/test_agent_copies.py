@@ -5,12 +5,13 @@ import re
 
 import pytest
 
-from harness.building import native
+from harness.building import java_classes, native
 from harness.puppet import COUNTERS, agent_recording, copy_counts, puppet
 from harness.recording import load
-from harness.running import recording
+from harness.running import recording, weft
 from harness.stacks import markers
 from harness.tomcat import load_for, tomcat
+from harness.tools import java
 
 long = pytest.mark.long
 DIFFERS = "no more stacks are copied"
@@ -100,6 +101,18 @@ def test_a_virtual_thread_keeps_its_frozen_frames(tmp_path):
     samples = array_samples(tmp_path / "r.jfr")
     assert len(samples) > 500 and all("java/lang/VirtualThread.run" in event.names for event in samples)
     assert not any(markers(event.stack) for event in samples) and copy_counts(recorder.log).failed == 0
+
+
+def test_a_jvm_that_makes_upcalls_gives_its_own_stacks(tmp_path):
+    command = java(25), "-cp", java_classes("Upcalls.java", release=25), "Upcalls", RUN_MS
+    counts = copy_counts(weft("record", "--verbose", ALLOC, "-o", tmp_path / "r.jfr", "--", *command).stderr)
+    assert counts.copied == 0
+    inside = [
+        event
+        for event in load(tmp_path / "r.jfr").events("jdk.ObjectAllocationSample")
+        if "Upcalls.compare" in event.names
+    ]
+    assert len(inside) > 300 and {event.names[0] for event in inside} == {"Upcalls.main"}
 
 
 @long

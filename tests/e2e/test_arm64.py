@@ -12,7 +12,7 @@ import pytest
 from harness.arm64 import SYSROOT, cross_build, cross_compile, run_in_guest
 from harness.building import built, native
 from harness.chains import ENOUGH, MAIN, THREAD, assert_chains, assert_probed_chains, probing, samples_of, user_names
-from harness.puppet import MB, bytes_by_method, final_snapshot, puppet_classes, redefining_flag
+from harness.puppet import MB, bytes_by_method, copy_counts, final_snapshot, puppet_classes, redefining_flag
 from harness.recording import assert_readers_agree, load
 from harness.tools import BUILD, ROOT, TOOLS, WORKLOADS
 
@@ -25,6 +25,7 @@ GUESTS = {
     "a72": (("--kernel", "6.12", "--cpu", "cortex-a72"), ("glibc", "waits")),
     "languages": (("--kernel", "6.12"), ("musl", "cpp", "go", "arm32")),
     "unloading": (("--kernel", "6.1"), ("unloading",)),
+    "copies": (("--kernel", "6.1"), ("copies",)),
 }
 
 
@@ -88,6 +89,9 @@ def recorded_in(guest):
             "-o unloading.jfr -F 997 --alloc=8k --live",
             ["Heap.garbage 8", "Churn.leaveOrphans 100", "Churn.pass 600 25 50", "Churn.loadersAlive"],
             redefining_flag(),
+        ),
+        "copies": puppet_job(
+            "-o copies.jfr --alloc=8k", ["Sites.rounds 8000", "Sites.run 4000"], "-XX:TieredStopAtLevel=4 -Xbatch"
         ),
     }
     options, names = GUESTS[guest]
@@ -207,6 +211,14 @@ def test_classes_keep_their_names_while_they_are_unloaded(guest):
     named = [name for name in orphans if re.fullmatch(r"Churn\$Passing\d+\.call", name)]
     print(f"{len(arrays)} allocations in {len(classes)} classes; {len(named)} gone classes have live objects")
     assert len(named) > 20 and not [name for name in orphans if name.startswith("[")]
+
+
+@guests_with("copies")
+def test_copied_stacks_agree_with_the_jvm_s(guest):
+    log = (recorded_in(guest) / "log").read_text()
+    counts = copy_counts(log)
+    print(counts)
+    assert counts.copied > 1000 and counts.failed == 0 and "no more stacks are copied" not in log
 
 
 # Stepping under emulation takes minutes for each build of the program, so here it is only some.

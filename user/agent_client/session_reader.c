@@ -18,6 +18,7 @@
 #define BYTES_PER_ENTRY 64
 
 #define BATCH_BYTES (128 * KIB)
+#define BATCH_RECORDS 128                     // since time and growth are checked only between batches
 #define FILLING_BYTES_PER_SECOND (24.0 * MIB) // in a usual step, nearly as much as copies of stacks may take
 
 void session_reader__init(struct session_reader *reader, struct decoder_context *context,
@@ -111,8 +112,10 @@ int session_reader__drain(struct session_reader *reader, struct connection *conn
     int length = 1;
     while (length > 0 && clock_now_ns() - start_ns < time_ns && reader->growth_bytes > 0) {
         size_t size = 0;
-        while (size < BATCH_BYTES && (length = connection__read(connection, reader->batch + size)) > 0)
-            size += length;
+        for (int count = 0; count < BATCH_RECORDS && size < BATCH_BYTES && length > 0; count++) {
+            length = connection__read(connection, reader->batch + size);
+            size += length > 0 ? length : 0;
+        }
         if (!decode_batch(reader, size))
             return -EBADMSG;
     }

@@ -100,13 +100,14 @@ size_t stack_copies__walk(struct stack_copies *copies)
         next += snapshot__size(walk->snapshot);
     }
     const struct dictionary *dict = process_sink__dictionary(copies->decoding->emitter);
-    size_t entries = dictionary__size(dict), frames = 0;
+    size_t entries = dictionary__size(dict), frames = 0, deepest = 0;
     unwinder__walk(copies->decoding->unwinder, copies->walks.items, copies->walks.count);
     copies->snapshots.size = 0;
-    array__each (walk, &copies->walks)
+    array__each (walk, &copies->walks) {
         frames += walk->stack->depth;
-    return frames * sizeof(struct frame *) * MIN(dictionary__size(dict) - entries, copies->walks.count) /
-           copies->walks.count;
+        deepest = MAX(deepest, walk->stack->depth);
+    }
+    return MIN(frames, (dictionary__size(dict) - entries) * deepest) * sizeof(struct frame *);
 }
 
 bool stack_copies__take(struct stack_copies *copies, struct record_reader reader)
@@ -170,11 +171,23 @@ const struct stack *stack_copies__resolve(struct stack_copies *copies, const str
     return sent;
 }
 
+// Between an upcall of the foreign function API and the Java frames above it, there is no entry frame to step by.
+static bool may_make_upcalls(struct java_heap *heap)
+{
+    if (!heap)
+        return true;
+    java_heap__refresh(heap);
+    struct java_classes *classes = java_heap__classes(heap);
+    return java_classes__find_boot(classes, "jdk/internal/foreign/abi/UpcallLinker") ||
+           java_classes__find_boot(classes, "jdk/internal/foreign/abi/ProgrammableUpcallHandler");
+}
+
 // A JVM that is warming up soon frees the code that it runs now.
 static void end_window(struct stack_copies *copies, struct jvm *jvm, uint64_t now_ns)
 {
     double seconds = (double)(now_ns - copies->window_start_ns) / SECOND;
-    bool is_busy = jvm && (double)copies->window_samples >= MIN_SAMPLES_PER_SECOND * seconds;
+    bool is_busy =
+        jvm && (double)copies->window_samples >= MIN_SAMPLES_PER_SECOND * seconds && !may_make_upcalls(jvm->heap);
     uint64_t compilations = is_busy ? epochs__now(&jvm->vm.epochs).compilations : 0;
     copies->is_busy_and_warm = is_busy && copies->was_busy &&
                                (double)(compilations - copies->compilations) <= MAX_COMPILATIONS_PER_SECOND * seconds;

@@ -18,7 +18,7 @@ void stack_copies__free(struct stack_copies *copies);
 // Samples are cheaper to walk in a batch. So each wire_stack_copy is first added, then all are walked, and then each is
 // taken, in the same order.
 void stack_copies__add(struct stack_copies *copies, struct record_reader reader, uint64_t now_ns);
-// Returns about how many bytes of stacks are new to the dictionary.
+// Returns an upper bound on the bytes of stacks that are new to the dictionary.
 size_t stack_copies__walk(struct stack_copies *copies);
 // Returns false if the record is malformed.
 bool stack_copies__take(struct stack_copies *copies, struct record_reader reader);

@@ -6,6 +6,7 @@
 #include "hotspot/perf_data.h"
 
 #define FIRST_EPOCH 1
+#define KEPT_INTERVAL_NS (2 * SECOND)
 #define CLASS_CHURN_WINDOW_NS (2 * SECOND)
 
 void epochs__init(struct epochs *epochs, const struct memory *memory)
@@ -60,13 +61,21 @@ static struct epoch_stamp stamp_of(const struct epochs *epochs, uint64_t time_ns
     };
 }
 
+// Returns a count of compilations that the JVM had reached by this time, or 0.
+static uint64_t compilations_by(const struct epochs *epochs, uint64_t time_ns)
+{
+    const struct epoch_stamp *kept = &epochs->kept[time_ns < epochs->kept[0].time_ns];
+    return time_ns < kept->time_ns ? 0 : kept->compilations;
+}
+
 struct epoch_stamp epochs__of_sample(const struct epochs *epochs, const struct snapshot *snapshot)
 {
     uint64_t time_ns = snapshot->record.time_ns;
     bool class_epoch_seen = time_ns >= epochs->class_epoch_since_ns;
     if (!(snapshot->flags & SNAPSHOT_JVM_STATE)) {
         return (struct epoch_stamp){ time_ns, class_epoch_seen ? epochs->latest.class_epoch : 0,
-                                     time_ns >= epochs->code_epoch_since_ns ? epochs->latest.code_epoch : 0, 0 };
+                                     time_ns >= epochs->code_epoch_since_ns ? epochs->latest.code_epoch : 0,
+                                     compilations_by(epochs, time_ns) };
     }
     struct epoch_stamp stamp = stamp_of(epochs, time_ns, (const uint64_t *)snapshot->jvm.globals);
     // The counters never decrease, so a lower value means that BPF could not read it.
@@ -101,6 +110,10 @@ struct epoch_stamp epochs__finish_read(struct epochs *epochs, const struct memor
     }
     if (now.code_epoch != epochs->latest.code_epoch)
         epochs->code_epoch_since_ns = now.time_ns;
+    if (now.time_ns > epochs->kept[0].time_ns + KEPT_INTERVAL_NS) {
+        epochs->kept[1] = epochs->kept[0];
+        epochs->kept[0] = now;
+    }
     return epochs->latest = now;
 }
 

@@ -27,6 +27,7 @@ struct epochs {
     bool frees_only_in_full_gc;        // Serial and Parallel GC free classes and code only in a full GC
     uint64_t addresses[COUNTER_COUNT]; // the counters' addresses; a 0 ends the list
     struct epoch_stamp latest;         // the latest stamp that weft read itself, rather than from a sample
+    struct epoch_stamp kept[2];        // earlier ones, the newer first, seconds apart
     uint64_t class_epoch_since_ns, code_epoch_since_ns;
     uint64_t churn_ns; // when classes or running code were last seen to be freed
     bool gone;         // the target's memory can no longer be read

@@ -435,7 +435,7 @@ size_t walk_user_stack(struct pc_cache *cache, struct walk *walk, const struct f
     walk->stack_end = walker.at_root ? state->cursor.registers[REGISTER_SP] + 2 * WORD : 0;
     // Drop the native frames that start a Java thread. They are the same for every thread, and no Java stack trace has
     // them.
-    bool rooted = walker.at_root || walker.at_java_root;
+    bool rooted = walker.at_java_root || (walker.at_root && !(snapshot->flags & SNAPSHOT_AT_ANCHOR));
     size_t depth = rooted && state->java_depth ? state->java_depth : state->depth;
     if (snapshot->flags & SNAPSHOT_JVM_STATE && snapshot->jvm.of_thread[WORD_CONTINUATION] && depth <= state->max_depth)
         depth = depth_without_carrier(frames, depth);
