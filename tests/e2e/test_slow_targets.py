@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 
 from harness.building import native
+from harness.puppet import puppet
 from harness.recording import load
 from harness.running import read_until, wait_for, weft
 from harness.sandbox import busy, sandbox, service
-from harness.tools import jdk_home
+from harness.stacks import markers
+from harness.tools import WEFT, jdk_home
 from harness.waiting import waits_program
 
 MOUNT = "/var/lib/slow"
@@ -127,3 +129,12 @@ def test_a_sleeper_whose_stack_cannot_be_paged_in(tmp_path):
                 wait_for(lambda: has_stack(output, ";start_thread;parked;", event="wall"), "a later sleeper")
                 assert not has_stack(output, "sleep_deep", event="wall")
             wait_for(lambda: has_stack(output, ";start_thread;", ";sleep_deep;", event="wall"), "the stack")
+
+
+def test_weft_s_own_reads_have_whole_stacks(tmp_path):
+    """It makes them on a second stack, and samples itself whenever it records a host."""
+    with puppet() as jvm:
+        inner = WEFT, "record", "-p", jvm.pid, "-d", "200ms", "-o", tmp_path / "inner.jfr"
+        weft("record", "-F", 0, "-e", "syscalls:sys_enter_process_vm_readv", "-o", tmp_path / "r.jfr", "--", *inner)
+    reads = [event for event in load(tmp_path / "r.jfr").events("weft.PerfSample") if "make_calls" in event.names]
+    assert len(reads) > 20 and not any(markers(event.stack) for event in reads)

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #define SAVED_WORDS 20
+#define WORD_OF_X19 0
 #define WORD_OF_X30 11
 
 __asm__(".pushsection .text\n"
@@ -36,11 +37,24 @@ __asm__(".pushsection .text\n"
         "    ldp x19, x20, [sp], #160\n"
         "    ret\n"
         ".size stack_switch, . - stack_switch\n"
+        ".globl stack_start\n"
+        ".type stack_start, %function\n"
+        "stack_start:\n"
+        "    .cfi_startproc\n"
+        "    .cfi_undefined x30\n"
+        "    blr x19\n"
+        "    brk #0\n"
+        "    .cfi_endproc\n"
+        ".size stack_start, . - stack_start\n"
         ".popsection");
+
+// The root of a prepared stack, which tells profilers and debuggers that it has no caller. It calls what is in x19.
+__attribute__((visibility("hidden"))) void stack_start(void);
 
 void *stack_prepare(void *memory, size_t size, void (*entry)(void))
 {
     uintptr_t *saved = (uintptr_t *)((char *)memory + size) - SAVED_WORDS;
-    saved[WORD_OF_X30] = (uintptr_t)entry;
+    saved[WORD_OF_X19] = (uintptr_t)entry;
+    saved[WORD_OF_X30] = (uintptr_t)stack_start;
     return saved;
 }
