@@ -109,7 +109,10 @@ def test_a_pod_that_ran_out_of_memory_is_there_up_to_its_last_second(host, tmp_p
     )
     of_incident = daemon.dump("--incident", incident.id)
     for kind in ("jdk.ExecutionSample", "jdk.ObjectAllocationSample", "profiler.LiveObject"):
-        assert len(of_incident.events(kind)) == len(recording.events(kind)), kind
+        # The incident also has the process's moments before it joined the pod.
+        assert sum(event.process.pod == "cart" for event in of_incident.events(kind)) == len(recording.events(kind)), (
+            kind
+        )
     wait_for(lambda: daemon.metric("weft_incidents_total", "oom_kill") == 1, "the metric")
 
     missing = host.weft("dump", "--pod", "shop/door", "-o", tmp_path / "door.jfr", status=1)
