@@ -45,7 +45,9 @@ def check(result, table, has_agent=False):
     for name, kind in TYPES.items():
         for event in result.events(name):
             ids, number = ids_of(event), number_of(event)
-            is_whole = not any(frame.type == "weft" for frame in event.stack)
+            # While it is mounted or unmounted, a virtual thread has its span but none of its frames.
+            switches = event.names[:1] == ("jdk/internal/vm/Continuation.enterSpecial",)
+            is_whole = not switches and not any(frame.type == "weft" for frame in event.stack)
             # The agent passes a virtual thread's span on to the tasks with which the JDK schedules that thread.
             schedules = has_agent and "java/util/concurrent/ForkJoinTask.doExec" in event.names
             if "Traced.outside" in event.names or (number is None and is_whole and not schedules):
