@@ -159,8 +159,8 @@ static void send_by_name(JNIEnv *jni, struct sample *sample)
 // Returns whether the sample is sent. If it is not, a copy may have been, which weft checks against the frames.
 static bool send_by_copy(JNIEnv *jni, struct sample *sample)
 {
-    // Part of a virtual thread's stack is in the heap.
     struct wire_stack_copy copy;
+    // Part of a virtual thread's stack is in the heap.
     enum wire_copying copying = sample->may_copy && !sample->mounted.java_id
                                     ? stack_copy__prepare(jni, sample->head.time_ns, &copy)
                                     : WIRE_COPY_NONE;

@@ -6,7 +6,6 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "hotspot/jvm.h"
-#include "model/frames.h"
 #include "unwind/unwinder.h"
 
 #define RATE_WINDOW_NS (250 * MILLISECOND)
@@ -118,8 +117,7 @@ bool stack_copies__take(struct stack_copies *copies, struct record_reader reader
     const struct walk *walk = copies->taken < copies->walks.count ? &copies->walks.items[copies->taken++] : NULL;
     dictionary_unref(copies->stack);
     copies->stack = walk ? walk->stack : NULL;
-    if (copies->stack)
-        dictionary_ref(copies->stack);
+    dictionary_ref(copies->stack);
     copies->is_whole = walk && walk->outcome == WALK_WHOLE;
     copies->time_ns = head.time_ns;
     copies->tid = head.tid;

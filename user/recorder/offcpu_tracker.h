@@ -10,6 +10,15 @@
 
 struct offcpu_tracker;
 
+// The span that a blocked thread had when it was last read.
+struct blocked_span {
+    uint32_t tid;
+    uint64_t tls, span_id;
+    uint64_t seen_ns; // when the thread was last taken to be blocked in it
+};
+
+typedef bool span_test(void *context, const struct blocked_span *span);
+
 // Borrows both. No long wait counts from before `start_ns`.
 struct offcpu_tracker *offcpu_tracker__new(const struct sampling *sampling, struct process_sink *emitter,
                                            uint64_t start_ns);
@@ -23,13 +32,6 @@ void offcpu_tracker__take(struct offcpu_tracker *tracker, const struct wait *wai
 // An event_sink for stacks that the agent supplies late. Gives the event's stack to the wait that began at the event's
 // time, if that wait still goes on.
 void offcpu_tracker__restack(void *context, const struct event *wait);
-struct blocked_span {
-    uint32_t tid;
-    uint64_t tls, span_id;
-    uint64_t seen_ns; // when the thread was last taken to be blocked in it
-};
-
-typedef bool span_test(void *context, const struct blocked_span *span);
 // Another thread can end a blocked thread's span. From the last time that the span was seen, the wait then has none.
 void offcpu_tracker__check_spans(struct offcpu_tracker *tracker, span_test *has_ended, void *context, uint64_t now_ns);
 // Emits the wall-clock samples up to now. With `end_of_chunk`, also the part of each wait that lies in the chunk.

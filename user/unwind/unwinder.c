@@ -273,7 +273,7 @@ static bool needs_counters(const struct epochs *epochs, const struct walk *walks
     return epochs__of_sample(epochs, walks[count - 1].snapshot).class_epoch != epochs->latest.class_epoch;
 }
 
-static bool are_of_agent(const struct walk *walks, size_t count)
+static bool are_stack_copies(const struct walk *walks, size_t count)
 {
     return count && walks->snapshot->flags & SNAPSHOT_AT_ANCHOR;
 }
@@ -284,7 +284,7 @@ static void walk_all(struct unwinder *unwinder, struct walk *walks, size_t count
     struct jvm *jvm = unwinder->cache.sources.jvm;
     // Each sample adds to the token bucket several times what a normal sample costs, so that a JVM on hundreds of CPUs
     // does not run out. The agent's samples add nothing, since the target chooses their number.
-    if (jvm && !are_of_agent(walks, count))
+    if (jvm && !are_stack_copies(walks, count))
         time_budget__grant(&jvm->vm.time_budget, count * 100 * MICROSECOND);
     if (jvm && count && needs_counters(&jvm->vm.epochs, walks, count))
         epochs__now(&jvm->vm.epochs);
@@ -298,7 +298,7 @@ void unwinder__walk(struct unwinder *unwinder, struct walk *walks, size_t count)
 {
     unwinder__prepare(unwinder);
     // Allocation samples say nothing of which entries other samples still need.
-    if (!are_of_agent(walks, count))
+    if (!are_stack_copies(walks, count))
         unwinder->walks_since_trim += count;
     walk_all(unwinder, walks, count);
     if (forget_jvm_if_stalled(unwinder))
